@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from figures import figure
 
-from benchseal.stats.changes import PERSISTENCE, Step, standing_step
+from benchseal.stats.changes import PERSISTENCE, ChangePoint, standing_step
 
 NIGHTS, NOISE, STEP, WITHIN = 100, 0.02, 0.05, 10
 SERIES, CORRELATED_SERIES, PEER_SERIES = 1000, 300, 100  # Otava is slower, and gets the first of each kind
@@ -46,7 +46,7 @@ class Case(NamedTuple):
 
 class Alert(NamedTuple):
     night: int
-    step: Step
+    step: ChangePoint
 
 
 def make(seed: Sequence[int], kind: str, correlation: float) -> Case:
@@ -66,7 +66,7 @@ def make(seed: Sequence[int], kind: str, correlation: float) -> Case:
     return Case(values.tolist(), reruns.tolist(), step_at and step_at - 1)
 
 
-def first_alert(case: Case, raised: Callable[[int], Step | None]) -> Alert | None:
+def first_alert(case: Case, raised: Callable[[int], ChangePoint | None]) -> Alert | None:
     """In a stepped series, only an alert about that step counts."""
     for night in case.judged:
         step = raised(night)
@@ -78,7 +78,7 @@ def first_alert(case: Case, raised: Callable[[int], Step | None]) -> Alert | Non
 
 
 def ours(case: Case) -> Alert | None:
-    def raised(night: int) -> Step | None:
+    def raised(night: int) -> ChangePoint | None:
         step = standing_step(case.values[: night + 1])
         return step if step and step.shows(case.reruns[night]) else None
 
@@ -88,10 +88,10 @@ def ours(case: Case) -> Alert | None:
 def otava(case: Case, answers: dict[str, list[float] | None], *, confirmed: bool) -> Alert | None:
     """`confirmed` lends Otava our rules: three nights' persistence, and a rerun."""
 
-    def raised(night: int) -> Step | None:
+    def raised(night: int) -> ChangePoint | None:
         if not (answer := answers[str(night)]):
             return None
-        step, recent = Step._make(answer), case.values[night + 1 - PERSISTENCE : night + 1]
+        step, recent = ChangePoint._make(answer), case.values[night + 1 - PERSISTENCE : night + 1]
         checks = (recent[-1], statistics.median(recent), case.reruns[night])
         lasted = night + 1 - step.night >= PERSISTENCE and all(map(step.shows, checks))
         return step if lasted or not confirmed else None

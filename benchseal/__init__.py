@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from benchseal.analysis.result import Result
     from benchseal.bundle.verify import Verification, verify
+    from benchseal.engine.driver import drive, finish, reopen, review, start
+    from benchseal.engine.job import Job
+    from benchseal.engine.lifecycle import PhaseFailedError, run_phase
     from benchseal.errors import BenchsealError, InputError, OperationError
-    from benchseal.phases.driver import drive, finish, reopen, review, start
-    from benchseal.phases.job import Job
-    from benchseal.phases.lifecycle import PhaseFailedError, run_phase
-    from benchseal.phases.observer import Observer
     from benchseal.store.ledger import PHASES, RefusedError
+    from benchseal.trials.observer import Observer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -42,10 +42,10 @@ _HOMES = {
     "analysis.result": ("Result",),
     "bundle.verify": ("Verification", "verify"),
     "errors": ("BenchsealError", "InputError", "OperationError"),
-    "phases.driver": ("drive", "finish", "reopen", "review", "start"),
-    "phases.job": ("Job",),
-    "phases.lifecycle": ("PhaseFailedError", "run_phase"),
-    "phases.observer": ("Observer",),
+    "engine.driver": ("drive", "finish", "reopen", "review", "start"),
+    "engine.job": ("Job",),
+    "engine.lifecycle": ("PhaseFailedError", "run_phase"),
+    "trials.observer": ("Observer",),
     "store.ledger": ("PHASES", "RefusedError"),
 }
 

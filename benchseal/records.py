@@ -7,8 +7,6 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from benchseal.errors import InputError, OperationError
 
-SCHEMA = 1
-
 Scalar = bool | int | float | str
 
 
@@ -23,9 +21,13 @@ class Record(BaseModel):
 
 
 class Versioned(Record):
-    """A record that is a whole file."""
+    """A record that is a whole file.
 
-    schema_version: int = Field(default=SCHEMA, alias="schema")
+    The default of `schema_version` is the newest that this release reads and writes. Each family of
+    records (runs, monitor bundles, Spark reports, history) raises its own, by overriding that field.
+    """
+
+    schema_version: int = Field(default=1, alias="schema")
 
 
 class Caveat(Record):
@@ -49,9 +51,11 @@ R = TypeVar("R", bound=Record)
 def parse(model: type[R], document: object, source: str) -> R:
     """Validate stored JSON data, refusing a schema that this release does not know."""
     version = document.get("schema") if isinstance(document, dict) else None
-    if isinstance(version, int) and version > SCHEMA:
+    field = model.model_fields.get("schema_version")
+    if field and isinstance(version, int) and version > field.default:
         raise NewerFormatError(
-            f"{source} has schema {version}, and this benchseal reads up to {SCHEMA}. Upgrade benchseal."
+            f"{source} has schema {version}, and this benchseal reads up to {field.default}. "
+            "Upgrade benchseal."
         )
     try:
         return model.model_validate(document)

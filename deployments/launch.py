@@ -23,9 +23,9 @@ from prefect.settings import (
 from benchseal.analysis.result import FailOn, Result
 from benchseal.campaign.project import Project
 from benchseal.deployments.server import LOOPBACK, Server, embedded_server
+from benchseal.engine.job import Job
 from benchseal.errors import OperationError
 from benchseal.flows.campaign import run_in_flow
-from benchseal.phases.job import Job
 from benchseal.process.signals import gentle_signals
 from benchseal.store.ledger import Review
 from benchseal.tasks import delivery

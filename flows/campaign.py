@@ -15,10 +15,10 @@ from prefect.utilities.annotations import quote
 
 from benchseal.analysis.result import FailOn, Result
 from benchseal.campaign.load import load, parse_overrides
+from benchseal.engine import driver
+from benchseal.engine.job import Job
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.review import ask_for_review
-from benchseal.phases import driver
-from benchseal.phases.job import Job
 from benchseal.store.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import open_store
 from benchseal.tasks import common, delivery

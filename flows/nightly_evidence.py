@@ -8,12 +8,11 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 
 from benchseal.analysis.result import FailOn, Result
+from benchseal.engine.job import Job
 from benchseal.errors import OperationError
 from benchseal.flows.campaign import run_in_flow
 from benchseal.history.night import UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
-from benchseal.phases.job import Job
-from benchseal.phases.observer import Observer
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
 from benchseal.tasks.common import (
@@ -26,6 +25,7 @@ from benchseal.tasks.common import (
     ending,
     keep_results_in,
 )
+from benchseal.trials.observer import Observer
 
 
 class Caller(NamedTuple):

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from prefect import flow, runtime
 from prefect.client.schemas.objects import State
 
-from benchseal.phases import driver
-from benchseal.phases.lifecycle import run_phase
+from benchseal.engine import driver
+from benchseal.engine.lifecycle import run_phase
 from benchseal.tasks import common
 from benchseal.tasks.pools import PHASE_FLOW
 

@@ -5,9 +5,9 @@ from prefect.exceptions import FlowPauseTimeout
 from prefect.input import RunInput
 from pydantic import Field
 
+from benchseal.engine import driver
+from benchseal.engine.job import Job
 from benchseal.errors import InputError, OperationError
-from benchseal.phases import driver
-from benchseal.phases.job import Job
 from benchseal.records import now
 from benchseal.store.ledger import RefusedError, Review
 from benchseal.tasks import common

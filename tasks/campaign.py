@@ -8,8 +8,8 @@ from prefect.client.schemas.objects import State
 from benchseal.analysis.result import Result
 from benchseal.bundle.export import markdown
 from benchseal.campaign import shell
-from benchseal.phases.job import Job
-from benchseal.phases.lifecycle import run_phase
+from benchseal.engine.job import Job
+from benchseal.engine.lifecycle import run_phase
 from benchseal.report import forest_svg
 from benchseal.store import documents
 from benchseal.store.ledger import Review

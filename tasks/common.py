@@ -29,11 +29,11 @@ from prefect.states import Cancelled, Completed, Failed
 
 from benchseal.errors import BenchsealError, InputError
 from benchseal.masking import Masker
-from benchseal.phases.observer import Observer
 from benchseal.store.folder import Store
 from benchseal.store.ledger import Entry, RefusedError
 from benchseal.tasks import delivery
 from benchseal.text import duration, plain
+from benchseal.trials.observer import Observer
 
 
 def _own_key(context: TaskRunContext, _parameters: object) -> str:

@@ -14,9 +14,9 @@ from prefect.states import Cancelling, Crashed
 
 from benchseal.analysis.summaries import is_alive
 from benchseal.campaign.project import Project
+from benchseal.engine.job import Job
+from benchseal.engine.lifecycle import PhaseFailedError
 from benchseal.errors import InputError, OperationError, suggest
-from benchseal.phases.job import Job
-from benchseal.phases.lifecycle import PhaseFailedError
 from benchseal.store.ledger import PHASES, Entry, RefusedError, Review
 from benchseal.tasks import common, delivery
 

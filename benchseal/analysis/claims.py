@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from benchseal.analysis.observations import Subject
 from benchseal.analysis.result import ClaimResult, ClaimStatus, Comparison
-from benchseal.analysis.series import Subject
 from benchseal.analysis.wording import interval, where
 from benchseal.campaign.model import Claim
 from benchseal.campaign.selection import covers, same

@@ -5,8 +5,8 @@ import statistics
 from collections import Counter
 from collections.abc import Iterator
 
+from benchseal.analysis.observations import CaseId, Observations, Subject, Subjects, case_id, collect
 from benchseal.analysis.result import Comparison, Estimate, FailedEstimate, Level, Measurement, Verdict
-from benchseal.analysis.series import CaseId, Series, Subject, Subjects, case_id, collect
 from benchseal.campaign.model import Scale
 from benchseal.records import Caveat
 from benchseal.stats import speedup
@@ -153,7 +153,7 @@ class Judge:
                     replicates=levels,
                 )
 
-    def _estimate(self, series: Series, key: Key, variant: str) -> speedup.Speedup | None:
+    def _estimate(self, series: Observations, key: Key, variant: str) -> speedup.Speedup | None:
         subject = self.subjects[key]
         ours, theirs = series.pairs(key, self.baseline, variant)
         if not ours or subject.mixed:

@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from benchseal.analysis.series import CaseId, case_id
+from benchseal.analysis.observations import CaseId, case_id
 from benchseal.campaign.model import HarnessSamples
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.sources import matching

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from benchseal.machine.host import Host
-from benchseal.records import Caveat, Record, Scalar, Versioned
-from benchseal.store.documents import EvidenceResult
+from benchseal.records import Caveat, Record, Scalar
+from benchseal.store.documents import EvidenceResult, RunRecord
 from benchseal.store.ledger import Review
 from benchseal.text import SECONDS_PER
 
@@ -133,7 +133,7 @@ class EarlierRun(Record):
     claims: list[ClaimStatus]
 
 
-class Result(Versioned):
+class Result(RunRecord):
     run_id: str
     name: str
     status: RunStatus

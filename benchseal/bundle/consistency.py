@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchseal.analysis.harness_rows import OUT, harness_trials
+from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Result
-from benchseal.analysis.series import case_id
 from benchseal.bundle import seal
 from benchseal.campaign import schedule
 from benchseal.campaign.model import MAX_COMBINATIONS, combinations
@@ -17,7 +17,7 @@ from benchseal.campaign.selection import config_of, evidence_items, resolve_clai
 from benchseal.files import sha256_file
 from benchseal.records import DamagedError
 from benchseal.store import documents, ledger
-from benchseal.store.contents import Attempt, Contents
+from benchseal.store.contents import Contents, StoredAttempt
 from benchseal.store.run import SEAL
 from benchseal.store.samples import Trial
 from benchseal.text import label
@@ -118,7 +118,7 @@ def trial_problems(contents: Contents) -> Iterator[str]:
             yield "the recorded evidence is not the planned evidence"
 
 
-def _against_schedule(contents: Contents, attempt: Attempt) -> str | None:
+def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
     campaign, frozen = contents.campaign, contents.frozen
     if frozen is None or len(frozen.blocks) != combinations(campaign.cases):
         return "there is no frozen plan for these trials"
@@ -151,7 +151,7 @@ def _adds_up(trial: Trial, metrics: set[str], timed: set[str]) -> bool:
     return trial.returncode == 0 and copied and {value.metric for value in trial.values} == metrics
 
 
-def _against_harness(contents: Contents, attempt: Attempt) -> str | None:
+def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
     harness, blocks = contents.campaign.harness, contents.campaign.measure.blocks
     expected = (
         harness_trials(harness.samples, attempt.folder / OUT, attempt.entry.phase)[0]

@@ -11,7 +11,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from benchseal.analysis.series import CaseId, Subjects, case_id, collect
+from benchseal.analysis.observations import CaseId, Subjects, case_id, collect
 from benchseal.errors import InputError
 from benchseal.files import strict_json
 from benchseal.store.contents import Contents

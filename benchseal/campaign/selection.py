@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from benchseal.campaign.model import Campaign, Claim, Evidence
 from benchseal.campaign.placeholders import Scope, names_in
-from benchseal.evidence import Step, steps
+from benchseal.evidence import PresetStep, steps
 from benchseal.records import Scalar
 from benchseal.text import scalar
 
@@ -62,7 +62,7 @@ class EvidenceItem(NamedTuple):
     name: str
     evidence: Evidence
     row: dict[str, Scalar]
-    step: Step | None
+    step: PresetStep | None
 
 
 def evidence_items(campaign: Campaign, selection: Any) -> list[EvidenceItem]:

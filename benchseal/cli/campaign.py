@@ -16,10 +16,10 @@ from benchseal.cli import output
 from benchseal.cli.options import Json, RunArgument, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
+from benchseal.engine import driver
+from benchseal.engine.dry_run import dry_run as plan_of
+from benchseal.engine.job import Job
 from benchseal.errors import InputError
-from benchseal.phases import driver
-from benchseal.phases.dry_run import dry_run as plan_of
-from benchseal.phases.job import Job
 from benchseal.process.signals import gentle_signals
 from benchseal.store.ledger import Review
 from benchseal.text import plain

@@ -14,8 +14,8 @@ from benchseal.cli.campaign import FailOnOption, Sign, drive_directly
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
+from benchseal.engine import driver
 from benchseal.errors import InputError
-from benchseal.phases import driver
 from benchseal.stats.sizing import alpha_for, minimum_blocks
 
 

@@ -12,7 +12,7 @@ from benchseal.errors import InputError
 from benchseal.files import write_atomic
 from benchseal.history import retention
 from benchseal.history.page import commit_of, render_history
-from benchseal.history.records import History, Series
+from benchseal.history.records import History, Trend
 from benchseal.history.trend import read_history
 from benchseal.text import count
 
@@ -67,7 +67,7 @@ def _show(found: History) -> None:
         output.say(f"Missed {missed.dates}: {missed.reason}", "yellow")
 
 
-def _row(series: Series) -> Sequence[object]:
+def _row(series: Trend) -> Sequence[object]:
     last = series.points[-1]
     return (
         series.subject.title,
@@ -78,7 +78,7 @@ def _row(series: Series) -> Sequence[object]:
     )
 
 
-def _sparks(series: Series) -> Text:
+def _sparks(series: Trend) -> Text:
     """The newest runs, on a scale of at least 5% so that a steady series looks steady."""
     bars = "_.-:=+*#" if output.console().options.ascii_only else "▁▂▃▄▅▆▇█"
     points = [point for point in series.points if not point.rerun][-_SPARKS:]

@@ -9,9 +9,9 @@ import sys
 import time
 
 from benchseal.cli import output
-from benchseal.phases.observer import Observer
 from benchseal.store.ledger import Entry
 from benchseal.text import duration
+from benchseal.trials.observer import Observer
 
 _BAR = 24
 _TOO_FAR_OFF = 3600  # a limit that says nothing about how long the wait is

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from benchseal.analysis import wording
+from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Comparison, Result
-from benchseal.analysis.series import case_id
 from benchseal.cli import output
 from benchseal.store import documents
 from benchseal.store.run import Run

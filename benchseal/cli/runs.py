@@ -51,7 +51,7 @@ def show(run: RunArgument = "latest", /, *, store: StoreOption = None, json: Jso
 
 def upload(run: RunArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Send what a failed upload left on this machine to the run's S3 store. Nothing is measured again."""
-    from benchseal.phases.driver import finish_upload
+    from benchseal.engine.driver import finish_upload
 
     found = find_run(run, store)
     if not found.location.startswith("s3://"):

@@ -26,7 +26,7 @@ NCU_METRICS = {
 
 
 @dataclass(frozen=True)
-class Step:
+class PresetStep:
     """One run of one tool. `suffix` tells it from the preset's other steps."""
 
     suffix: str
@@ -67,7 +67,7 @@ def _literal(path: Path) -> str:
     return str(path.absolute()).replace("%", "%%")
 
 
-class _ComputeSanitizer(Step):
+class _ComputeSanitizer(PresetStep):
     preset = executable = "compute-sanitizer"
     _tools = _default_tools = ("memcheck", "racecheck", "synccheck", "initcheck")
     _reserved = ("--tool", "--log-file", "--prefix", "--xml", "--quiet", "-q")
@@ -77,7 +77,7 @@ class _ComputeSanitizer(Step):
         return [["compute-sanitizer", f"--tool={self.suffix}", *flags, *program]]
 
 
-class _Nsys(Step):
+class _Nsys(PresetStep):
     preset = executable = "nsys"
     _reserved = ("--output", "-o", "--stats")
 
@@ -94,7 +94,7 @@ class _Nsys(Step):
         ]
 
 
-class _Ncu(Step):
+class _Ncu(PresetStep):
     preset = executable = "ncu"
     needs_counters = True
     _reserved = ("--export", "-o", "--log-file", "--import", "-i")
@@ -115,7 +115,7 @@ class _Ncu(Step):
         ]
 
 
-class _Valgrind(Step):
+class _Valgrind(PresetStep):
     preset = executable = "valgrind"
     _tools = ("memcheck", "helgrind", "drd")
     _reserved = ("--tool", "--log-file", "--log-fd", "--log-socket", "--xml", "--quiet", "-q")
@@ -135,7 +135,7 @@ class _Valgrind(Step):
         return [["valgrind", f"--tool={tool}", *self._flags(*defaults), log, *program]]
 
 
-class _Sanitizer(Step):
+class _Sanitizer(PresetStep):
     preset = "sanitizer"
     executable = None
     _reserved = ("log_path", "verbosity")
@@ -155,7 +155,7 @@ def preset_names() -> list[str]:
     return list(_PRESETS)
 
 
-def steps(preset: str, *, tools: Sequence[str] = (), args: Sequence[str] = ()) -> list[Step]:
+def steps(preset: str, *, tools: Sequence[str] = (), args: Sequence[str] = ()) -> list[PresetStep]:
     """A preset's steps, one a tool. A flag in `args` replaces the default of the same name."""
     if preset not in _PRESETS:
         raise InputError(f"There is no evidence preset {preset!r}: {suggest(preset, _PRESETS)}")

@@ -23,7 +23,7 @@ class Suspect(NamedTuple):
     """A step that awaits its rerun."""
 
     step: Step
-    levels: changes.Step
+    levels: changes.ChangePoint
 
 
 def _key(group: str) -> str:

@@ -12,20 +12,20 @@ from filelock import FileLock, Timeout
 from benchseal.analysis.result import FailOn, Result, RunStatus
 from benchseal.campaign import shell
 from benchseal.campaign.placeholders import Scope
+from benchseal.engine import driver
+from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
 from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, Night
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker, secrets_in
-from benchseal.phases import driver
-from benchseal.phases.job import Job
-from benchseal.phases.observer import Observer
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
 from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.text import count
+from benchseal.trials.observer import Observer
 
 UPDATE_SECONDS = 600.0
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from markupsafe import Markup
 
 from benchseal import pages
-from benchseal.history.records import History, Point, Series
+from benchseal.history.records import History, Point, Trend
 
 _DOTS = 120  # the newest runs of a series get a dot each; the line covers them all
 _ROWS = 30
@@ -14,7 +14,7 @@ _TONES = {"regression": "bad", "improvement": "good"}
 
 
 def render_history(history: History) -> str:
-    places: dict[str, list[tuple[Series, Markup]]] = {}
+    places: dict[str, list[tuple[Trend, Markup]]] = {}
     for series in history.series:
         places.setdefault(series.subject.place, []).append((series, _chart(series, history)))
     steps = sorted((step for each in history.series for step in each.steps), key=lambda step: step.run_id)
@@ -50,7 +50,7 @@ def _dates(low: float, high: float) -> pages.Scale:
     )
 
 
-def _chart(series: Series, history: History) -> Markup:
+def _chart(series: Trend, history: History) -> Markup:
     subject = series.subject
     times = {point.run_id: _seconds(point.created_at) for point in series.points}
     x = _dates(min(times.values()), max(times.values()))
@@ -79,9 +79,7 @@ def _chart(series: Series, history: History) -> Markup:
     values = [point.value for point in series.points]
     low, high = min(values), max(values)
     room = max(abs(high + low) * 0.025 - (high - low) / 2, 0)  # a steady series should look steady
-    line = pages.Series(
-        "", [(times[point.run_id], point.value) for point in series.points if not point.rerun]
-    )
+    line = pages.Curve("", [(times[point.run_id], point.value) for point in series.points if not point.rerun])
     return pages.time_chart(
         subject.title,
         [line],

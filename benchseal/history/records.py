@@ -77,7 +77,7 @@ class Step(Record):
         return f"{self.subject.title} went from {self.movement} around {self.created_at[:10]}. {self.cause}"
 
 
-class Series(Record):
+class Trend(Record):
     subject: Subject
     points: list[Point]
     steps: list[Step]
@@ -100,7 +100,7 @@ class MissedNights(Record):
 class History(Versioned):
     name: str
     runs: int
-    series: list[Series]
+    series: list[Trend]
     missed_nights: list[MissedNights]
     alerts: list[Step]  # as they were raised; later nights may since have moved a step's estimate
     warnings: list[Caveat]

@@ -33,7 +33,7 @@ class Track:
         """Without reruns: each was made because of the run before it, and would count that one twice."""
         return [reading for reading in self.readings if not reading.rerun]
 
-    def describe(self, step: changes.Step) -> Step:
+    def describe(self, step: changes.ChangePoint) -> Step:
         runs = [reading.run for reading in self.nights]
         old, new = runs[step.earliest - 1], runs[step.latest]
         commits = None

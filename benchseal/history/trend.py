@@ -7,7 +7,7 @@ from pathlib import Path
 from benchseal.analysis.summaries import Summary, read_summaries
 from benchseal.errors import InputError, suggest
 from benchseal.history.alerts import covers, read_alerts
-from benchseal.history.records import CONFIRMS, NIGHT, History, MissedNights, Point, Series, Step
+from benchseal.history.records import CONFIRMS, NIGHT, History, MissedNights, Point, Step, Trend
 from benchseal.history.tracks import Track, tracks_of
 from benchseal.records import Caveat
 from benchseal.stats.changes import PERSISTENCE, find_steps
@@ -45,7 +45,7 @@ def read_history(name: str, store: str | Path | None = None) -> History:
     )
 
 
-def _series(track: Track, alerts: Sequence[Step]) -> Series:
+def _series(track: Track, alerts: Sequence[Step]) -> Trend:
     nights = track.nights
     found = find_steps([each.value for each in nights], track.readings[-1].run.margin)
     steps = []
@@ -71,7 +71,7 @@ def _series(track: Track, alerts: Sequence[Step]) -> Series:
         )
         for each in track.readings
     ]
-    return Series(subject=track.subject, points=points, steps=steps)
+    return Trend(subject=track.subject, points=points, steps=steps)
 
 
 def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNights]:
@@ -94,7 +94,7 @@ def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNigh
             )
 
 
-def _caveats(runs: Sequence[Summary], series: Sequence[Series]) -> Iterator[Caveat]:
+def _caveats(runs: Sequence[Summary], series: Sequence[Trend]) -> Iterator[Caveat]:
     if unfinished := [run for run in runs if run.status != "complete"]:
         yield Caveat(
             code="runs-left-out",

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from benchseal.monitor.records import Period, Summary
 from benchseal.monitor.summary import HIGH_PCT, LOW_PCT, MERGE_SECONDS
 from benchseal.monitor.timeline import COLUMNS, Column, Timeline
-from benchseal.pages import Series, Span, render, time_chart, time_scale
+from benchseal.pages import Curve, Span, render, time_chart, time_scale
 
 _LISTED_PERIODS = 30
 
@@ -19,7 +19,7 @@ def render_report(summary: Summary, timeline: Timeline) -> str:
     charts = [
         time_chart(
             title,
-            [Series(track.name, track.points) for track in tracks],
+            [Curve(track.name, track.points) for track in tracks],
             unit=tracks[0].unit,
             spans=spans if tracks[0].column == "memory_used_mb" else (),
             x=axis,

@@ -4,14 +4,14 @@ A page is a template in its own package that extends `base.html`. Charts are inl
 percent so that they fill any width while their text keeps its size, and coloured by `style.css`.
 """
 
-from benchseal.pages.charts import Marker, Series, Span, downsample, time_chart
+from benchseal.pages.charts import Curve, Marker, Span, downsample, time_chart
 from benchseal.pages.scales import Scale, Tick, linear_scale, log_scale, time_scale
 from benchseal.pages.templates import environment, render
 
 __all__ = [
+    "Curve",
     "Marker",
     "Scale",
-    "Series",
     "Span",
     "Tick",
     "downsample",

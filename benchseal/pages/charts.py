@@ -13,7 +13,7 @@ Point = tuple[float, float | None]
 COLOURS = 8  # the classes c0 to c7 in style.css
 
 
-class Series(NamedTuple):
+class Curve(NamedTuple):
     """A line. `points` are in order of time, and a value of None breaks the line."""
 
     name: str
@@ -76,7 +76,7 @@ def _path(points: Sequence[Point], x: Scale, y: Scale) -> str:
 
 def time_chart(
     title: str,
-    series: Sequence[Series],
+    series: Sequence[Curve],
     *,
     unit: str = "",
     spans: Sequence[Span] = (),

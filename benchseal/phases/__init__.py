@@ -1,1 +1,1 @@
-"""Running a campaign, phase by phase."""
+"""The bodies of the five phases."""

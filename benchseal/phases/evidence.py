@@ -7,15 +7,15 @@ from typing import Any
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.project import Project
 from benchseal.campaign.selection import EvidenceItem, evidence_items
+from benchseal.engine.attempt import Attempt, OutOfTimeError, with_log
 from benchseal.errors import OperationError
 from benchseal.evidence import EvidenceReading, detect
-from benchseal.phases.attempt import Attempt, OutOfTimeError, with_log
-from benchseal.phases.harness import frozen_scope
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
 from benchseal.stats import draws
 from benchseal.store.documents import EvidenceResult
 from benchseal.text import count, file_name
+from benchseal.trials.harness import frozen_scope
 
 _PASSING = ("passed", "clean", "recorded")
 _MOST_FILES = 50  # listed for one item; all are stored

@@ -8,10 +8,10 @@ from typing import Any
 
 from benchseal.campaign import sources
 from benchseal.campaign.selection import resolve_claims
+from benchseal.engine.attempt import Attempt
+from benchseal.engine.job import Job
 from benchseal.errors import OperationError
 from benchseal.files import read_json, sha256_file, sha256_files, write_json
-from benchseal.phases.attempt import Attempt
-from benchseal.phases.job import Job
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import RefusedError

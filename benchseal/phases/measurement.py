@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from benchseal.campaign import schedule
 from benchseal.campaign.schedule import Slot
 from benchseal.campaign.selection import config_of
+from benchseal.engine.attempt import Attempt
 from benchseal.errors import OperationError
-from benchseal.phases.attempt import Attempt
-from benchseal.phases.trials import Trials, describe_failure
 from benchseal.store.contents import Contents
+from benchseal.trials.commands import Trials, describe_failure
 
 _BATCH_SECONDS = 0.1  # of quick blocks that are recorded together, and so the most that a kill can lose
 _QUICK_SECONDS = 0.02

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from benchseal.campaign import schedule
 from benchseal.campaign.selection import case_key
+from benchseal.engine.attempt import Attempt
 from benchseal.errors import OperationError
 from benchseal.files import write_json
-from benchseal.phases.attempt import Attempt
 from benchseal.phases.planning import Rehearsal, plan
-from benchseal.phases.trials import Config, Trials, describe_failure
 from benchseal.phases.tuning import Contest
 from benchseal.store import documents
 from benchseal.text import label
+from benchseal.trials.commands import Config, Trials, describe_failure
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left

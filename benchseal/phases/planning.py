@@ -6,12 +6,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchseal.analysis.series import collect
+from benchseal.analysis.observations import collect
 from benchseal.campaign.model import Campaign, Claim
 from benchseal.campaign.schedule import Slot
 from benchseal.campaign.selection import covers, resolve_claims
+from benchseal.engine.attempt import Attempt
 from benchseal.errors import OperationError
-from benchseal.phases.attempt import Attempt
 from benchseal.stats import sizing
 from benchseal.store.documents import PilotReport, Sizing
 from benchseal.store.samples import Trial

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 
 from benchseal.campaign.model import product
 from benchseal.campaign.schedule import Slot
-from benchseal.phases.attempt import Attempt
-from benchseal.phases.trials import Trials, describe_failure
+from benchseal.engine.attempt import Attempt
 from benchseal.process.service import ServiceError
 from benchseal.stats import draws
 from benchseal.stats.racing import lag, race
 from benchseal.store.documents import Contender, Tuning
 from benchseal.store.samples import Trial
 from benchseal.text import SECONDS_PER
+from benchseal.trials.commands import Trials, describe_failure
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
 

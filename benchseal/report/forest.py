@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from benchseal.analysis import wording
+from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Comparison, Estimate, Result
-from benchseal.analysis.series import case_id
 from benchseal.campaign.selection import same
 from benchseal.pages import Scale, log_scale
 from benchseal.report.markup import (

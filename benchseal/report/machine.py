@@ -10,7 +10,7 @@ from benchseal.machine.devices import Device
 from benchseal.machine.host import Host
 from benchseal.report.links import Links
 from benchseal.report.markup import aside, facts, fill, fold, join, more, note, short, table, titled
-from benchseal.store.contents import Attempt, Contents
+from benchseal.store.contents import Contents, StoredAttempt
 from benchseal.store.documents import PhaseStatus
 from benchseal.store.ledger import REPLICATES
 from benchseal.text import duration, label, number, size
@@ -111,7 +111,7 @@ def _devices(statuses: Sequence[PhaseStatus], link: Links) -> Markup:
     )
 
 
-def _cache(measuring: Sequence[Attempt]) -> Markup:
+def _cache(measuring: Sequence[StoredAttempt]) -> Markup:
     seen: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for attempt in measuring:
         for trial in attempt.trials:

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from markupsafe import Markup
 
 from benchseal.analysis.comparisons import failure_words
+from benchseal.analysis.observations import Observations, Subjects, case_id, collect
 from benchseal.analysis.result import Measurement, Result
-from benchseal.analysis.series import Series, Subjects, case_id, collect
 from benchseal.pages import Scale, log_scale
 from benchseal.report.markup import (
     REPLICATE_TONES,
@@ -38,7 +38,7 @@ _WIDEST = 1e6
 Values = Mapping[str, Sequence[float]]  # by replicate, in run order
 
 
-def measured(contents: Contents) -> dict[str, Series]:
+def measured(contents: Contents) -> dict[str, Observations]:
     """The replicates that completed, in the units that the result uses."""
     subjects: Subjects = {}
     return {
@@ -48,7 +48,7 @@ def measured(contents: Contents) -> dict[str, Series]:
     }
 
 
-def samples_html(result: Result, replicates: Mapping[str, Series]) -> Markup:
+def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Markup:
     groups: dict[tuple[str, str], list[Measurement]] = {}
     for each in result.measurements[:_MOST_ROWS]:
         groups.setdefault((label(each.case), each.metric), []).append(each)
@@ -85,7 +85,7 @@ def _value_scale(low: float, high: float, unit: str) -> Scale:
     return Scale(scale.low / factor, scale.high / factor, True, labels)
 
 
-def _case(levels: Sequence[Measurement], replicates: Mapping[str, Series]) -> Markup:
+def _case(levels: Sequence[Measurement], replicates: Mapping[str, Observations]) -> Markup:
     key, unit = (case_id(levels[0].case), levels[0].metric), levels[0].unit
     rows = [
         (level, values)

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from benchseal.analysis.series import Series as Measured
+from benchseal.analysis.observations import Observations
 from benchseal.monitor import Track, read_timeline
-from benchseal.pages import Marker, Series, Span, downsample, linear_scale, time_chart, time_scale
+from benchseal.pages import Curve, Marker, Span, downsample, linear_scale, time_chart, time_scale
 from benchseal.report.markup import REPLICATE_TONES, fill, fold, join, note, short
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES
@@ -24,7 +24,7 @@ _LEGEND = (
 _FIRST = ("CPU", "GPU utilisation", "SM clock")  # what most often explains a slow trial
 
 
-def timeline_html(contents: Contents, replicates: Mapping[str, Measured]) -> Markup:
+def timeline_html(contents: Contents, replicates: Mapping[str, Observations]) -> Markup:
     attempts = [each for each in contents.attempts if each.path in REPLICATES.values()]
     timelines = [read_timeline(each.folder, _POINTS) for each in attempts]
     tops: dict[str, float] = {}  # both replicates share each chart's axis
@@ -48,7 +48,7 @@ def timeline_html(contents: Contents, replicates: Mapping[str, Measured]) -> Mar
         for title, tracks in charts.items():
             chart = time_chart(
                 title,
-                [Series(track.name, track.points) for track in tracks],
+                [Curve(track.name, track.points) for track in tracks],
                 unit=tracks[0].unit,
                 spans=spans if title in _FIRST else (),
                 x=x,
@@ -87,7 +87,7 @@ def _spans(trials: list[Trial]) -> list[Span]:
     ]
 
 
-def _markers(trials: list[Trial], series: Measured | None, style: str) -> list[Marker]:
+def _markers(trials: list[Trial], series: Observations | None, style: str) -> list[Marker]:
     """The first metric of every trial, or of each stretch's extremes, and the trials that failed."""
     failed = [
         Marker(trial.start or 0, f"{_name(trial)}: {trial.status}", "bad")

@@ -8,12 +8,14 @@ from typing import Any
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_json
-from benchseal.records import SCHEMA, now
+from benchseal.records import now
 from benchseal.spark.auditing import AuditReport, audit_route, report_path, write_report
 from benchseal.spark.checks import MEMORY_POOL
 from benchseal.spark.ledger import MemoryLedger
 from benchseal.spark.profile import Profile, load_profile
 from benchseal.spark.worker import POLL_SECONDS, Reply, Setup, Worker
+
+_REPORT_SCHEMA = 1
 
 Progress = Callable[[str], None]
 
@@ -92,7 +94,7 @@ class _RouteDrill:
         self._path, self._log, self._restart_log = (folder / name for name in profile.files.of(route))
         self._ledger = MemoryLedger(setup.capacity_bytes)
         self._report: dict[str, Any] = {
-            "schema": SCHEMA,
+            "schema": _REPORT_SCHEMA,
             "scope": "whole chat requests sent straight to llama-server by `benchseal spark drill`",
             "status": "running",
             "started": now(),

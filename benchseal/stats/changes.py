@@ -28,7 +28,7 @@ _MOST_CORRELATION = 0.8
 _PLAUSIBLE = -2 * math.log(1 - math.sqrt(0.95))  # the likelihood-ratio bound on a change point's place
 
 
-class Step(NamedTuple):
+class ChangePoint(NamedTuple):
     """`night` is the likeliest first night at the new level. It lies in `earliest..latest` at about 95%."""
 
     night: int
@@ -42,7 +42,7 @@ class Step(NamedTuple):
         return (value - (self.before + self.after) / 2) * (self.after - self.before) > 0
 
 
-def find_steps(values: Sequence[float], margin: float = 0.02) -> list[Step]:
+def find_steps(values: Sequence[float], margin: float = 0.02) -> list[ChangePoint]:
     """In order of time, each step whose 95% interval is beyond `margin`, a fraction of the level before."""
     if len(values) < 2 * PERSISTENCE:
         return []
@@ -66,11 +66,11 @@ def find_steps(values: Sequence[float], margin: float = 0.02) -> list[Step]:
         edges[at], earliest, latest = _place(series, low, high)
         before, after = float(np.median(raw[low : edges[at]])), float(np.median(raw[edges[at] : high]))
         if abs(after - before) * _sure_share(series, low, edges[at], high) > margin * abs(before):
-            steps.append(Step(edges[at], earliest, latest, before, after))
+            steps.append(ChangePoint(edges[at], earliest, latest, before, after))
     return steps
 
 
-def standing_step(values: Sequence[float], margin: float = 0.02) -> Step | None:
+def standing_step(values: Sequence[float], margin: float = 0.02) -> ChangePoint | None:
     """The newest step, if the last night, and most of the last few, still show it."""
     steps = find_steps(values, margin)
     if steps and steps[-1].shows(values[-1]) and steps[-1].shows(statistics.median(values[-PERSISTENCE:])):

@@ -20,7 +20,7 @@ def _optional(model: type[R], path: Path) -> R | None:
 
 
 @dataclass
-class Attempt:
+class StoredAttempt:
     entry: Entry
     path: str  # its folder, relative to data/
     folder: Path
@@ -47,12 +47,12 @@ class Contents:
         if unknown := {entry.phase for entry in own} - set(ledger.PHASES):
             raise DamagedError(f"{documents.LEDGER} names an unknown phase, {min(unknown)!r}")
         self.attempts = [
-            Attempt(entry, where, self.data / where)
+            StoredAttempt(entry, where, self.data / where)
             for entry in own
             for where in [attempt_folder(own, entry)]
         ]
 
-    def completed(self, phase: str) -> Attempt | None:
+    def completed(self, phase: str) -> StoredAttempt | None:
         """The attempt whose samples count."""
         return next(
             (each for each in self.attempts if (each.entry.phase, each.entry.status) == (phase, "complete")),

@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from benchseal.campaign.model import Campaign, Claim
 from benchseal.evidence.reading import EvidenceReading
 from benchseal.machine.devices import DeviceState
@@ -9,6 +11,7 @@ from benchseal.machine.host import Host
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.store.ledger import AttemptStatus
 
+SCHEMA = 1  # of new runs. A run keeps the one that it was made with
 INFO = "run.json"
 LEDGER = "gpu-ledger.json"
 CAMPAIGN = "campaign.json"
@@ -24,7 +27,13 @@ STATUS = "phase-status.json"
 SAMPLES = "samples.jsonl"
 
 
-class RunInfo(Versioned):
+class RunRecord(Versioned):
+    """A file of a run. All of them carry the run's schema."""
+
+    schema_version: int = Field(default=SCHEMA, alias="schema")
+
+
+class RunInfo(RunRecord):
     """Written when the run is made. Files without a schema of their own inherit this one's."""
 
     run_id: str
@@ -39,11 +48,11 @@ class RunInfo(Versioned):
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
 
 
-class StoredCampaign(Versioned):
+class StoredCampaign(RunRecord):
     campaign: Campaign
 
 
-class Frozen(Versioned):
+class Frozen(RunRecord):
     """The plan. Its hash, published before the measurements, shows that the plan came first."""
 
     run_id: str
@@ -83,7 +92,7 @@ class Sizing(Record):
     blocks: int
 
 
-class PilotReport(Versioned):
+class PilotReport(RunRecord):
     comparisons: int = 0
     tuning: list[Tuning] = []
     sizing: list[Sizing] = []
@@ -114,7 +123,7 @@ class EvidenceResult(Record):
     files: list[str] = []  # relative to the attempt's folder
 
 
-class PhaseStatus(Versioned):
+class PhaseStatus(RunRecord):
     run_id: str
     phase: str
     attempt: int

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchseal.campaign.load import from_document, load
+from benchseal.engine.dry_run import dry_run
 from benchseal.errors import InputError
-from benchseal.phases.dry_run import dry_run
 
 EMIT = "command = " + campaigns.emit(1)
 

@@ -5,10 +5,10 @@ import pytest
 import s3_servers
 from support import cli, cli_json
 
+from benchseal.engine import job as jobs
 from benchseal.errors import InputError
 from benchseal.history.retention import prune
 from benchseal.history.trend import read_history
-from benchseal.phases import job as jobs
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 

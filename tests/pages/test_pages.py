@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchseal.pages import (
+    Curve,
     Marker,
-    Series,
     Span,
     downsample,
     environment,
@@ -73,7 +73,7 @@ def test_downsampling_keeps_the_extremes_in_order(values, points):
 
 
 def test_a_blank_breaks_the_line():
-    chart = time_chart("x", [Series("", [(0, 0), (1, 4), (2, math.nan), (4, 2)])])
+    chart = time_chart("x", [Curve("", [(0, 0), (1, 4), (2, math.nan), (4, 2)])])
     assert 'd="M0 100h0L25 0M100 50h0"' in chart
 
 
@@ -81,7 +81,7 @@ def test_a_page_works_offline_in_the_dark_and_on_a_phone(tmp_path):
     name = "<script>alert(1)</script>" + "x" * 80
     chart = time_chart(
         name,
-        [Series(name[:25], [(t, t % 7) for t in range(5000)])],
+        [Curve(name[:25], [(t, t % 7) for t in range(5000)])],
         spans=[Span(1000, 2000, name, "warn")],
         markers=[Marker(30, name), Marker(40, name, "bad", 3)],
     )

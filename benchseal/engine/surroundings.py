@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from benchseal.campaign.model import Proxy
+from benchseal.engine.attempt import Attempt
+from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import write_json
 from benchseal.machine import host
 from benchseal.machine.doctor import examine
 from benchseal.monitor import PhaseMonitor
-from benchseal.phases.attempt import Attempt
-from benchseal.phases.job import Job
 from benchseal.records import Caveat
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES, RefusedError

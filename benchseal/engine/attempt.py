@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.campaign.placeholders import Scope
+from benchseal.engine.job import Job
 from benchseal.errors import OperationError
 from benchseal.files import tail, write_json
-from benchseal.phases import outputs
-from benchseal.phases.job import Job
 from benchseal.process import TIMER, Command, Outcome, Supervisor
 from benchseal.records import Caveat
 from benchseal.store import documents
 from benchseal.store.documents import CommandRecord, EvidenceResult, PhaseStatus
 from benchseal.store.ledger import Entry
 from benchseal.text import file_name
+from benchseal.trials import outputs
 
 _LEAST_CLEANUP_SECONDS = 2.0
 

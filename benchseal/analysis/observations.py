@@ -32,7 +32,7 @@ Subjects = dict[tuple[CaseId, str], Subject]
 
 
 @dataclass
-class Series:
+class Observations:
     """One attempt's trials. Attempts share `subjects`, so that all their values are in the same units."""
 
     subjects: Subjects
@@ -49,9 +49,9 @@ class Series:
         return [ours[block] for block in blocks], [theirs[block] for block in blocks]
 
 
-def collect(trials: Iterable[Trial], subjects: Subjects) -> Series:
+def collect(trials: Iterable[Trial], subjects: Subjects) -> Observations:
     """Warm-ups give no values, but their failures count."""
-    series = Series(subjects)
+    series = Observations(subjects)
     for trial in trials:
         identity = case_id(trial.case)
         if trial.status != "ok":

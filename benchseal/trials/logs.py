@@ -5,7 +5,7 @@ A command's `> /dev/stdout` truncates the file behind it, so trials never get th
 
 import shutil
 
-from benchseal.phases.attempt import Attempt
+from benchseal.engine.attempt import Attempt
 
 OUTPUT_LIMIT = 256 << 20  # of one command
 _LOG_LIMIT = 8 << 20  # from here on, a log takes only what failed commands print

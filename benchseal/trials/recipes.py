@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.campaign.project import HOOKS, Project
-from benchseal.phases.trial_logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.process import Command, Outcome
 from benchseal.records import Scalar
 from benchseal.text import label
+from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
 
 
 def trial_name(variant: str, values: Mapping[str, Scalar]) -> str:

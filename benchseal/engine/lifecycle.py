@@ -8,12 +8,13 @@ import traceback
 from benchseal.bundle.seal import unseal
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.selection import evidence_items, resolve_claims
+from benchseal.engine import surroundings
+from benchseal.engine.attempt import Attempt
+from benchseal.engine.job import Job, require_dead, store_campaign
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
 from benchseal.files import sha256_file, write_atomic
 from benchseal.masking import Masker
-from benchseal.phases import evidence, freeze, harness, measurement, outputs, pilot, surroundings
-from benchseal.phases.attempt import Attempt
-from benchseal.phases.job import Job, require_dead, store_campaign
+from benchseal.phases import evidence, freeze, measurement, pilot
 from benchseal.records import now
 from benchseal.store import documents, ledger
 from benchseal.store.documents import PhaseStatus
@@ -21,6 +22,7 @@ from benchseal.store.folder import StoreError
 from benchseal.store.ledger import PHASES, AttemptStatus, Entry, RefusedError, Review
 from benchseal.store.run import Run, read_document, read_record
 from benchseal.text import plain
+from benchseal.trials import harness, outputs
 
 # What a phase that completes leaves beside its own folder.
 _PRODUCTS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 from benchseal.campaign.model import Cache
 from benchseal.campaign.placeholders import Scope
-from benchseal.phases.attempt import Attempt
+from benchseal.engine.attempt import Attempt
 
 
 class Snapshots:

@@ -14,13 +14,13 @@ from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
-from benchseal.phases.observer import Observer
-from benchseal.records import SCHEMA, now
+from benchseal.records import now
 from benchseal.store import documents, ledger
 from benchseal.store.folder import Store
 from benchseal.store.ledger import BusyError, Entry, RefusedError
 from benchseal.store.run import Run, new_run_id, read_record
 from benchseal.text import duration, file_name
+from benchseal.trials.observer import Observer
 
 _HOME = "campaign-path.json"
 
@@ -79,7 +79,7 @@ def store_campaign(job: Job) -> None:
 
 
 def _stored_campaign(project: Project) -> bytes:
-    return strict_json({"schema": SCHEMA, "campaign": project.masked_campaign()}).encode() + b"\n"
+    return strict_json({"schema": documents.SCHEMA, "campaign": project.masked_campaign()}).encode() + b"\n"
 
 
 def create(

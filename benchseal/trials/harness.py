@@ -10,9 +10,9 @@ from benchseal.analysis.harness_rows import OUT, harness_trials, sample_files
 from benchseal.campaign.model import Harness
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.shell import Template
+from benchseal.engine.attempt import Attempt, OutOfTimeError
 from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text, write_atomic
-from benchseal.phases.attempt import Attempt, OutOfTimeError
 from benchseal.stats import draws
 from benchseal.store import documents
 from benchseal.store.run import read_document

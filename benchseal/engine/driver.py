@@ -11,14 +11,13 @@ from benchseal.analysis.summaries import analyse_in_store, summarise, write_summ
 from benchseal.bundle import seal, signature
 from benchseal.campaign.load import load
 from benchseal.campaign.project import Project
+from benchseal.engine import job as jobs
+from benchseal.engine.job import Job
+from benchseal.engine.lifecycle import PhaseFailedError, recover, run_phase
+from benchseal.engine.preflight import examine_project
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_atomic, write_json
 from benchseal.masking import Masker, secrets_in
-from benchseal.phases import job as jobs
-from benchseal.phases.job import Job
-from benchseal.phases.lifecycle import PhaseFailedError, recover, run_phase
-from benchseal.phases.observer import Observer
-from benchseal.phases.preflight import examine_project
 from benchseal.records import now
 from benchseal.report import render_report
 from benchseal.store import documents, ledger
@@ -26,8 +25,9 @@ from benchseal.store.contents import Contents
 from benchseal.store.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.run import Run, read_record
+from benchseal.trials.observer import Observer
 
-Step = Callable[[Job, str, Review | None], object]
+PhaseRunner = Callable[[Job, str, Review | None], object]
 
 
 def _signing_key(given: str | Path | None) -> Path | None:
@@ -96,7 +96,9 @@ def review(job: Job, reason: str, add_budget: float = 0) -> Review:
     return Review(reason=job.project.masker.text(reason.strip()), added_seconds=add_budget, at=now())
 
 
-def drive(job: Job, *, review: Review | None = None, step: Step = run_phase, local: bool = True) -> Result:
+def drive(
+    job: Job, *, review: Review | None = None, step: PhaseRunner = run_phase, local: bool = True
+) -> Result:
     """Run the phases that are not complete, in order, until one fails. Then seal, however it ended.
 
     A failure is in the result. What leaves the run exactly as it was, such as a refusal on a sealed

@@ -13,19 +13,19 @@ from typing import Self
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.schedule import Slot
 from benchseal.campaign.sources import matching
-from benchseal.phases import outputs
-from benchseal.phases.attempt import Attempt, with_log
-from benchseal.phases.metrics import NoValueError, read_metric
-from benchseal.phases.recipes import Recipe, trial_name
-from benchseal.phases.serving import serving
-from benchseal.phases.snapshots import Snapshots
-from benchseal.phases.trial_logs import OUTPUT_LIMIT, TrialLogs
+from benchseal.engine.attempt import Attempt, with_log
 from benchseal.process import TIMER, Command, Outcome, Service, free_port
 from benchseal.process.supervisor import SERIES_SECONDS
 from benchseal.records import Scalar
 from benchseal.store import documents
 from benchseal.store.samples import SampleWriter, Trial, TrialStatus
 from benchseal.text import file_name
+from benchseal.trials import outputs
+from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
+from benchseal.trials.metrics import NoValueError, read_metric
+from benchseal.trials.recipes import Recipe, trial_name
+from benchseal.trials.serving import serving
+from benchseal.trials.snapshots import Snapshots
 
 Config = Mapping[str, Scalar]
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from benchseal.campaign import model
 from benchseal.campaign.placeholders import Scope
-from benchseal.phases.attempt import Attempt
+from benchseal.engine.attempt import Attempt
 from benchseal.process import Outcome, Service
 
 
