@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchseal.stats.speedup import estimate
+from benchseal.method.v1.speedup import estimate
 from benchseal.text import duration
 
 BENCHSEAL = str(Path(sys.executable).with_name("benchseal"))

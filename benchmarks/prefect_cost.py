@@ -15,7 +15,7 @@ import psutil
 from figures import figure
 
 from benchseal.deployments.server import embedded_server
-from benchseal.stats.speedup import estimate
+from benchseal.method.v1.speedup import estimate
 from benchseal.store.samples import read_trials
 
 ROUNDS = 5

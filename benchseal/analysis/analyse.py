@@ -7,30 +7,31 @@ from functools import cache
 from pathlib import Path
 
 from benchseal import __version__
-from benchseal.analysis import claims, wording
-from benchseal.analysis.comparisons import Judge, failure_words
-from benchseal.analysis.result import AttemptResult, BudgetUse, EarlierRun, EvidenceRow, Result, RunStatus
-from benchseal.campaign.selection import resolve_claims
+from benchseal.analysis import reasons, wording
+from benchseal.analysis.advice import Advice
+from benchseal.analysis.inputs import inputs_of
+from benchseal.analysis.reasons import failure_words
+from benchseal.analysis.result import (
+    AttemptResult,
+    BudgetUse,
+    ClaimResult,
+    Comparison,
+    EarlierRun,
+    EvidenceRow,
+    Measurement,
+    Result,
+    RunStatus,
+)
 from benchseal.files import sha256_file
 from benchseal.machine.devices import device_caveats
+from benchseal.method.terms import Why
 from benchseal.records import Caveat
 from benchseal.store import documents, ledger
 from benchseal.store.contents import Contents
 from benchseal.store.run import SEAL
 from benchseal.text import count
 
-INPUT_FILES = (documents.SOURCES, documents.VARIABLES)
 _MOST_OF_A_KIND = 5
-
-
-def inputs_digest(files: Sequence[bytes | None]) -> str | None:
-    """One hash of the contents of INPUT_FILES."""
-    return hashlib.sha256(b"".join(filter(None, files))).hexdigest() if all(files) else None
-
-
-def inputs_of(contents: Contents) -> str | None:
-    paths = [contents.data / name for name in INPUT_FILES]
-    return inputs_digest([path.read_bytes() if path.is_file() else None for path in paths])
 
 
 @cache
@@ -71,8 +72,6 @@ def analyse(
     """`refusal` is why the next phase did not start, which no file records."""
     info, campaign = contents.info, contents.campaign
     status = run_status(contents.ledger, info.run_id, alive=alive)
-    judge = Judge(contents)
-    measurements, comparisons = list(judge.measurements()), list(judge.comparisons())
     evidence = [
         EvidenceRow(**dict(item), attempt=attempt.entry.attempt, folder=attempt.path)
         for attempt in contents.attempts
@@ -80,23 +79,17 @@ def analyse(
         for item in attempt.status.evidence
     ]
     # The inputs are frozen, so a finding in any attempt is a finding in the measured program.
-    finding = next(
-        (
-            f"{row.name} found errors, which blocks every claim"
-            for row in evidence
-            if row.status == "findings"
-        ),
-        None,
-    )
-    unfinished = None if status == "complete" else "the run did not complete"
+    finding = next((Why("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
+    obstacle = finding or (None if status == "complete" else Why("incomplete"))
+    judgement = contents.method.judge(contents.study, contents.plan, contents.takes, obstacle)
+    advice = Advice.of(campaign, info)
+    measurements = [Measurement.model_validate(row) for row in judgement.measurements]
+    comparisons = [
+        Comparison(**keys, reason=reasons.of_comparison(why, advice)) for keys, why in judgement.comparisons
+    ]
     judged = [
-        claims.judge(
-            claim,
-            list(judge.subjects.values()),
-            comparisons,
-            finding or unfinished or _failed(judge, claim.variant),
-        )
-        for claim in (contents.frozen.claims if contents.frozen else resolve_claims(campaign, None))
+        ClaimResult(**keys, reason=reasons.of_claim(why, keys["threshold"], comparisons, advice))
+        for keys, why in judgement.claims
     ]
     summary, error = wording.summary(measurements, comparisons), None
     if status != "complete":
@@ -108,11 +101,12 @@ def analyse(
         )
         summary = f"{phase} {what}, so the run has no final result"
     elif finding:
-        summary += f"; but {finding}" if judged else "; but the evidence found errors"
+        summary += f"; but {finding.what} found errors" + (", which blocks every claim" if judged else "")
     measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
     first = measured.status if measured else None
     seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
     return Result(
+        schema=info.schema_version,
         run_id=info.run_id,
         name=info.name,
         status=status,
@@ -138,8 +132,8 @@ def analyse(
         evidence=evidence,
         warnings=_condensed(
             [
-                *_failure_caveats(contents, judge),
-                *judge.caveats,
+                *(reasons.of_doubt(why, comparisons) for why in judgement.doubts),
+                *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
                 *_machine_caveats(contents),
             ]
@@ -157,15 +151,6 @@ def recompute(contents: Contents, recorded: Result) -> Result:
         earlier=recorded.earlier_runs,
         earlier_total=recorded.earlier_runs_total,
         refusal=recorded.error,
-    )
-
-
-def _failed(judge: Judge, variant: str) -> str | None:
-    failures = judge.failures_of(variant)
-    return (
-        f"{variant} failed in a measurement ({failure_words(failures)}), so it cannot win"
-        if failures
-        else None
     )
 
 
@@ -187,22 +172,16 @@ def _attempts(contents: Contents, alive: bool) -> Iterator[AttemptResult]:
         )
 
 
-def _failure_caveats(contents: Contents, judge: Judge) -> Iterator[Caveat]:
-    for variant in dict.fromkeys(variant for _, variant in judge.failures):
-        yield Caveat(
-            code="trials-failed",
-            message=f"{variant} failed in the measurements ({failure_words(judge.failures_of(variant))}). "
-            "It cannot win, and its figures leave those trials out. samples.jsonl has each error.",
-        )
+def _retry_caveats(contents: Contents) -> Iterator[Caveat]:
     for attempt in contents.attempts:
         if attempt.path != attempt.entry.phase:
             failures = Counter[str](trial.status for trial in attempt.trials if trial.status != "ok")
             seen = f" Its trials had failures: {failure_words(failures)}." if failures else ""
-            reasons = "; ".join(review.reason for review in attempt.entry.reviews)
+            reviews = "; ".join(review.reason for review in attempt.entry.reviews)
             yield Caveat(
                 code="retried",
                 message=f"Attempt {attempt.entry.attempt} at {attempt.entry.phase} did not complete and was "
-                f"retried ({reasons}). "
+                f"retried ({reviews}). "
                 f"Its samples are in no estimate.{seen} Its files are in {attempt.path}.",
             )
 

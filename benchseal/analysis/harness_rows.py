@@ -3,11 +3,11 @@
 import statistics
 from pathlib import Path
 
-from benchseal.analysis.observations import CaseId, case_id
 from benchseal.campaign.model import HarnessSamples
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.sources import matching
 from benchseal.errors import OperationError
+from benchseal.method.v1.observations import CaseId, case_id
 from benchseal.store.samples import Trial, Value, usable
 
 OUT = "out"  # where a harness's {out} is stored, in its phase's folder

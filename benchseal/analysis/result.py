@@ -1,8 +1,9 @@
 """`result.json`: what a run found."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from benchseal.machine.host import Host
+from benchseal.method import method_of
 from benchseal.records import Caveat, Record, Scalar
 from benchseal.store.documents import EvidenceResult, RunRecord
 from benchseal.store.ledger import Review
@@ -158,6 +159,9 @@ class Result(RunRecord):
     earlier_runs: list[EarlierRun] = []  # the newest of them
     earlier_runs_total: int = 0
     earlier_seals: list[str] = []
+
+    def document(self) -> dict[str, Any]:
+        return method_of(self.schema_version).stored_keys(super().document())
 
     def exit_code(self, fail_on: FailOn = "undecided") -> int:
         """0 when every claim holds, 1 when one does not, 3 when the run did not complete.

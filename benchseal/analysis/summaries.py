@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 
-from benchseal.analysis.analyse import INPUT_FILES, analyse, inputs_digest, inputs_of, run_status
+from benchseal.analysis.analyse import analyse, run_status
+from benchseal.analysis.inputs import INPUT_FILES, inputs_digest, inputs_of
 from benchseal.analysis.result import ClaimResult, Comparison, EarlierRun, Measurement, Result, RunStatus
 from benchseal.campaign.placeholders import Scope
 from benchseal.files import strict_json

@@ -1,6 +1,5 @@
 """Whether a run's files tell one story. These checks catch an edit even under regenerated manifests."""
 
-import itertools
 import math
 import re
 from collections import Counter
@@ -8,13 +7,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchseal.analysis.harness_rows import OUT, harness_trials
-from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Result
 from benchseal.bundle import seal
-from benchseal.campaign import schedule
 from benchseal.campaign.model import MAX_COMBINATIONS, combinations
 from benchseal.campaign.selection import config_of, evidence_items, resolve_claims
 from benchseal.files import sha256_file
+from benchseal.method import case_id, replay
 from benchseal.records import DamagedError
 from benchseal.store import documents, ledger
 from benchseal.store.contents import Contents, StoredAttempt
@@ -53,12 +51,16 @@ def freeze_problems(contents: Contents) -> Iterator[str]:
         each.model_dump() for each in resolve_claims(contents.campaign, contents.selection)
     ]:
         yield "the frozen claims are not the campaign's"
-    if frozen.blocks != [case.blocks for case in (contents.pilot.sizing if contents.pilot else [])]:
+    pilot = contents.pilot or documents.PilotReport()
+    if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
 
 
 def ledger_problems(contents: Contents) -> Iterator[str]:
     info = contents.info
+    records = (contents.frozen, contents.pilot, *(attempt.status for attempt in contents.attempts))
+    if any(each and each.schema_version != info.schema_version for each in records):
+        yield f"some files are not of the run's schema, {info.schema_version}"
     yield from (
         f"{documents.LEDGER}: {each}"
         for each in ledger.violations(contents.ledger, info.run_id, info.total_seconds)
@@ -98,14 +100,9 @@ def ledger_problems(contents: Contents) -> Iterator[str]:
 def trial_problems(contents: Contents) -> Iterator[str]:
     campaign = contents.campaign
     for phase in ledger.REPLICATES.values():
-        if attempt := contents.completed(phase):
-            problem = (
-                _against_harness(contents, attempt)
-                if campaign.harness
-                else _against_schedule(contents, attempt)
-            )
-            if problem:
-                yield f"{phase}/{documents.SAMPLES}: {problem}"
+        attempt = contents.completed(phase)
+        if problem := attempt and _AGAINST[campaign.kind](contents, attempt):
+            yield f"{phase}/{documents.SAMPLES}: {problem}"
     if (gathered := contents.completed("evidence")) and gathered.status:
         if any(
             combinations(each.matrix) > MAX_COMBINATIONS
@@ -119,23 +116,25 @@ def trial_problems(contents: Contents) -> Iterator[str]:
 
 
 def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
-    campaign, frozen = contents.campaign, contents.frozen
-    if frozen is None or len(frozen.blocks) != combinations(campaign.cases):
+    campaign, study, plan, phase = contents.campaign, contents.study, contents.plan, attempt.entry.phase
+    if plan is None or len(plan.blocks) != len(study.cases):
         return "there is no frozen plan for these trials"
-    cases, timed = (
-        campaign.case_list(),
-        {name for name, metric in campaign.metric_table().items() if metric.is_timed(name)},
+    looks = attempt.status.looks if attempt.status else []
+    if looks != sorted(looks) or max(looks, default=0) > attempt.entry.charge:
+        return "the times of its looks do not lie in order within the phase"
+    course, deadline = (
+        contents.method.course(study, plan, phase),
+        campaign.limit(phase) - campaign.reserve(phase),
     )
-    slots = itertools.chain.from_iterable(
-        schedule.replicate(campaign, frozen.seed, frozen.blocks, attempt.entry.phase)
-    )
-    for line, (slot, trial) in enumerate(itertools.zip_longest(slots, attempt.trials), 1):
-        if slot is None:
-            return f"line {line} and those after it were not planned"
-        planned = (slot.kind, slot.variant, cases[slot.case], slot.block, slot.seed)
-        if trial is None or planned != (trial.kind, trial.variant, trial.case, trial.block, trial.seed):
-            wanted = f"{slot.kind} of {slot.variant} in block {slot.block} {label(cases[slot.case])}".rstrip()
-            return f"line {line} should be the planned {wanted}; trials were removed, added or reordered"
+    if found := replay.departure(study, course, attempt.trials, looks, deadline):
+        if (slot := found.planned) is None:
+            return f"line {found.line} and those after it were not planned"
+        wanted = (
+            f"{slot.kind} of {slot.variant} in block {slot.block} {label(study.cases[slot.case])}".rstrip()
+        )
+        return f"line {found.line} should be the planned {wanted}; trials were removed, added or reordered"
+    timed = {name for name, metric in campaign.metric_table().items() if metric.is_timed(name)}
+    for line, trial in enumerate(attempt.trials, 1):
         if trial.config != config_of(contents.selection, trial.case, trial.variant):
             return f"line {line} ran a configuration that was not selected"
         if trial.status == "ok" and not _adds_up(trial, set(campaign.scales()), timed):
@@ -167,6 +166,9 @@ def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
     if blocks and set(Counter((case_id(each.case), each.variant) for each in expected).values()) - {blocks}:
         return f"it does not hold the planned {blocks} blocks"
     return None
+
+
+_AGAINST = {"commands": _against_schedule, "harness": _against_harness}
 
 
 def earlier_seal_problems(contents: Contents) -> Iterator[str]:

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
-from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Result
+from benchseal.method import case_id
 from benchseal.text import count, duration, label, plain
 
 # GitHub refuses a comment of over 65,536 characters. These are the most for the table and for each list.

@@ -11,9 +11,9 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from benchseal.analysis.observations import CaseId, Subjects, case_id, collect
 from benchseal.errors import InputError
 from benchseal.files import strict_json
+from benchseal.method.v1.observations import CaseId, case_id
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES
 from benchseal.store.samples import Trial
@@ -25,9 +25,10 @@ _FIGURES = ("start", "wall", "user", "system", "peak_rss_bytes", "returncode", "
 
 
 def _measured(contents: Contents) -> Iterator[tuple[str, Trial]]:
-    for replicate, phase in REPLICATES.items():
-        if attempt := contents.completed(phase):
-            yield from ((replicate, trial) for trial in attempt.trials if trial.kind == "trial")
+    for replicate, seen in contents.observations.items():
+        counted = {id(trial) for trials in seen.trials.values() for trial in trials}
+        if attempt := contents.completed(REPLICATES[replicate]):
+            yield from ((replicate, trial) for trial in attempt.trials if id(trial) in counted)
 
 
 def _cell(value: object) -> object:
@@ -85,9 +86,8 @@ def samples_csv(contents: Contents) -> str:
 
 def hyperfine_json(contents: Contents) -> str:
     """Both replicates' times in one list, a before b: the format has no place for replicates."""
-    campaign, subjects = contents.campaign, Subjects()
-    trials = [trial for _, trial in _measured(contents)]
-    collect(trials, subjects)
+    campaign, trials = contents.campaign, [trial for _, trial in _measured(contents)]
+    subjects = next((seen.subjects for seen in contents.observations.values()), {})
     timed = {
         each.metric
         for each in subjects.values()

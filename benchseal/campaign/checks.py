@@ -7,13 +7,14 @@ from benchseal.campaign import shell
 from benchseal.campaign.model import MAX_COMBINATIONS, TIMED_METRICS, Campaign, Scale, combinations, product
 from benchseal.campaign.placeholders import NAME, RESERVED, names_in
 from benchseal.campaign.project import Project, Use
-from benchseal.campaign.selection import case_key, same
+from benchseal.campaign.selection import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.evidence import steps
 from benchseal.masking import secrets_in
+from benchseal.method import same
+from benchseal.method.v1.sizing import alpha_for, minimum_blocks
 from benchseal.readers import format_names
 from benchseal.records import Scalar
-from benchseal.stats.sizing import alpha_for, minimum_blocks
 from benchseal.text import count, scalar
 
 _SOUNDS_LIKE_A_RATE = re.compile(

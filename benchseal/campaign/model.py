@@ -152,12 +152,6 @@ class Claim(Table):
     def case_filter(self) -> dict[str, list[Scalar]]:
         return {key: values if isinstance(values, list) else [values] for key, values in self.cases.items()}
 
-    def threshold(self, better: str) -> float:
-        """The speedup that the interval must clear."""
-        if self.no_worse_than is None:
-            return self.at_least or 1.0
-        return 1 / (1 + self.no_worse_than) if better == "lower" else 1 - self.no_worse_than
-
 
 class Evidence(Table):
     name: Text
@@ -228,6 +222,11 @@ class Campaign(Settings):
     proxy: Proxy | None = None
 
     @property
+    def kind(self) -> Literal["commands", "harness"]:
+        """How its trials are taken."""
+        return "harness" if self.harness else "commands"
+
+    @property
     def baseline_name(self) -> str:
         return self.baseline or next(iter(self.variants), "")
 
@@ -257,3 +256,13 @@ class Campaign(Settings):
         if phase == "evidence" and not self.evidence and self.budget.evidence is None:
             return self.budget.seconds("freeze")  # all there is to do is check the freeze
         return self.budget.seconds(phase.partition("-")[0])
+
+    def reserve(self, phase: str) -> float:
+        """The end of a phase's limit, which is kept for cleaning up."""
+        return min(self.budget.seconds("reserve"), self.limit(phase) / 2)
+
+    def whole(self) -> dict[str, Any]:
+        """As JSON data, with every default written out."""
+        budget = {phase: self.limit(phase) for phase in ("pilot", "freeze", "measurement", "evidence")}
+        budget |= {"total": self.budget.total, "reserve": self.budget.seconds("reserve")}
+        return self.model_dump(mode="json") | {"budget": budget}

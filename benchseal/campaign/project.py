@@ -99,7 +99,7 @@ class Project:
             is_text = key in _FREE_TEXT and not (key == "measure" and isinstance(value, dict))
             return self.masker.document(value) if is_text else mask(value)
 
-        return dict(mask(self.campaign.model_dump(mode="json", exclude_unset=True)))
+        return dict(mask(self.campaign.whole()))
 
     def uses(self) -> Iterator[Use]:
         """Every command of the campaign. A shared hook appears once for each variant that it serves."""

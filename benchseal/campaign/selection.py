@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from benchseal.campaign.model import Campaign, Claim, Evidence
 from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.evidence import PresetStep, steps
+from benchseal.method import terms
 from benchseal.records import Scalar
 from benchseal.text import scalar
 
@@ -22,18 +23,6 @@ def case_key(case: Case) -> str:
 
 def config_of(selection: Any, case: Case, variant: str) -> dict[str, Scalar]:
     return dict((selection[case_key(case)] if case else selection)[variant])
-
-
-def covers(claim: Claim, case: Case) -> bool:
-    return all(
-        key in case and any(same(case[key], each) for each in values)
-        for key, values in claim.case_filter().items()
-    )
-
-
-def same(one: Scalar, other: Scalar) -> bool:
-    """A placeholder expands to text, so `"64"` names the case 64."""
-    return scalar(one) == scalar(other) or (one == other and isinstance(one, bool) == isinstance(other, bool))
 
 
 def _filled(value: Scalar, scope: Scope) -> Scalar:
@@ -56,6 +45,31 @@ def resolve_claims(campaign: Campaign, selection: Any) -> list[Claim]:
         )
         for claim in campaign.claims
     ]
+
+
+def study_of(campaign: Campaign, selection: Any) -> terms.Study:
+    """The campaign as a method sees it."""
+    measure = campaign.measure
+    return terms.Study(
+        baseline=campaign.baseline_name,
+        variants=list(campaign.variants),
+        cases=campaign.case_list() if campaign.variants else [],
+        served=frozenset(name for name, variant in campaign.variants.items() if variant.service),
+        scales={
+            name: terms.Scale(scale.better, scale.exact, scale.resolution)
+            for name, scale in campaign.scales().items()
+        },
+        claims=[
+            terms.Claim(
+                each.variant, each.metric or "", each.case_filter(), each.at_least, each.no_worse_than
+            )
+            for each in resolve_claims(campaign, selection)
+        ],
+        margin=measure.margin,
+        warmup=measure.warmup,
+        blocks=measure.blocks,
+        soft_limit=measure.soft_limit,
+    )
 
 
 class EvidenceItem(NamedTuple):

@@ -16,7 +16,7 @@ from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.engine import driver
 from benchseal.errors import InputError
-from benchseal.stats.sizing import alpha_for, minimum_blocks
+from benchseal.method.v1.sizing import alpha_for, minimum_blocks
 
 
 def _repeated(*names: str, hyphens: bool = False) -> Parameter:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from benchseal.analysis import wording
-from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Comparison, Result
 from benchseal.cli import output
+from benchseal.method import case_id
 from benchseal.store import documents
 from benchseal.store.run import Run
 from benchseal.text import count, duration, label, size

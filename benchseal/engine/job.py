@@ -8,7 +8,9 @@ from pathlib import Path
 
 from benchseal import __version__
 from benchseal.campaign import shell
+from benchseal.campaign.defaults import pinned
 from benchseal.campaign.load import from_document, load
+from benchseal.campaign.model import Campaign
 from benchseal.campaign.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
@@ -16,6 +18,7 @@ from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
 from benchseal.records import now
 from benchseal.store import documents, ledger
+from benchseal.store.contents import Contents
 from benchseal.store.folder import Store
 from benchseal.store.ledger import BusyError, Entry, RefusedError
 from benchseal.store.run import Run, new_run_id, read_record
@@ -49,6 +52,17 @@ class Job:
                 self._mark(stack, "machine")
             yield
 
+    def keep_defaults(self, phase: str) -> None:
+        """What the campaign leaves out stays as the run stored it, once a pilot is complete."""
+        campaign, contents = self.project.campaign, Contents(self.run.folder)
+        if phase == "pilot":
+            whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
+            stored = Campaign.model_validate(whole)
+        else:
+            stored = contents.campaign
+        if (kept := pinned(campaign, stored)).whole() != campaign.whole():
+            self.project = dataclasses.replace(self.project, campaign=kept)
+
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
         self._held.add(lock)
         stack.callback(self._held.discard, lock)
@@ -68,18 +82,18 @@ def _invocation(project: Project) -> str:
 def store_campaign(job: Job) -> None:
     """Nothing is frozen until the pilot completes, so a retried pilot takes the campaign as it now is."""
     project, data = job.project, job.run.data
-    write_atomic(data / documents.CAMPAIGN, _stored_campaign(project))
     info, overrides = (
         read_record(documents.RunInfo, data / documents.INFO),
         project.masker.variables(project.overrides),
     )
+    write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
     if overrides != info.overrides:
         changed = info.model_copy(update={"overrides": overrides, "invocation": _invocation(project)})
         write_json(data / documents.INFO, changed.document())
 
 
-def _stored_campaign(project: Project) -> bytes:
-    return strict_json({"schema": documents.SCHEMA, "campaign": project.masked_campaign()}).encode() + b"\n"
+def _stored_campaign(project: Project, schema: int) -> bytes:
+    return strict_json({"schema": schema, "campaign": project.masked_campaign()}).encode() + b"\n"
 
 
 def create(
@@ -111,7 +125,7 @@ def create(
         run.remember(_HOME, home)
         files = {
             documents.INFO: strict_json(info.document()).encode() + b"\n",
-            documents.CAMPAIGN: _stored_campaign(project),
+            documents.CAMPAIGN: _stored_campaign(project, info.schema_version),
             documents.LEDGER: ledger.encode(entries),
         }
         store.create(run, files)
@@ -168,7 +182,7 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
     roots = [Path(home["root"]), run.store.root / home["from_store"]] if home else []
     if info.campaign_file is None:
         run.store.pull(run)
-        stored = read_record(documents.StoredCampaign, run.data / documents.CAMPAIGN).campaign
+        stored = Contents(run.folder).campaign
         if MASK in stored.model_dump_json():
             raise InputError("This comparison's commands held a secret, which was not stored. Run it afresh.")
         root = next((each for each in roots if each.is_dir()), Path.cwd())

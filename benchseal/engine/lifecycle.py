@@ -9,8 +9,8 @@ from benchseal.bundle.seal import unseal
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.selection import evidence_items, resolve_claims
 from benchseal.engine import surroundings
-from benchseal.engine.attempt import Attempt
 from benchseal.engine.job import Job, require_dead, store_campaign
+from benchseal.engine.watch import Watch
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
 from benchseal.files import sha256_file, write_atomic
 from benchseal.masking import Masker
@@ -22,8 +22,17 @@ from benchseal.store.folder import StoreError
 from benchseal.store.ledger import PHASES, AttemptStatus, Entry, RefusedError, Review
 from benchseal.store.run import Run, read_document, read_record
 from benchseal.text import plain
-from benchseal.trials import harness, outputs
+from benchseal.trials import outputs
+from benchseal.trials.bench import Bench
+from benchseal.trials.runner import Purpose
 
+_BODIES = {
+    "pilot": pilot.pilot,
+    "freeze": freeze.freeze,
+    "measurement-a": measurement.measure,
+    "measurement-b": measurement.measure,
+    "evidence": evidence.gather,
+}
 # What a phase that completes leaves beside its own folder.
 _PRODUCTS = {
     "pilot": (
@@ -52,7 +61,8 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         raise InputError(f"There is no phase {phase!r}; {suggest(phase, PHASES)}")
     with job.hold(machine=True):
         recover(job.run, job.project.masker)
-        began, run, watch = time.monotonic(), job.run, freeze.Watch(job)
+        job.keep_defaults(phase)
+        began, run, watch = time.monotonic(), job.run, Watch(job)
         if follower := run.follower():
             raise RefusedError(
                 f"Run {follower} follows this one and has taken over its budget. Go on with that run."
@@ -74,27 +84,27 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         unseal(run.folder)
         entries = run.change_ledger(lambda old: ledger.claim(old, entry, total, review))
         left = total + ledger.added(entries) - ledger.spent(entries[:-1])
-        return _attempt(Attempt(job, entries[-1], began, left), watch, entries)
+        return _attempt(job, Bench(run, job.project, job.observer, entries[-1], began, left), watch, entries)
 
 
-def _attempt(attempt: Attempt, watch: freeze.Watch, entries: ledger.Ledger) -> PhaseStatus:
+def _attempt(job: Job, bench: Bench, watch: Watch, entries: ledger.Ledger) -> PhaseStatus:
     try:
-        attempt.job.run.set_aside_old_attempts(entries)
-        attempt.folder.mkdir(exist_ok=True)
-        attempt.scratch.mkdir(mode=0o700)
-        attempt.job.run.store.withdraw_seal(attempt.job.run)
-        attempt.observer.phase_started(attempt.entry)
-        with surroundings.watched(attempt):
-            _work(attempt, watch)
-        watch.require_unchanged_since_start(attempt)
-        outputs.clear_scratch(attempt.entry.attempt_id, attempt.folder, attempt.project.masker)
+        bench.run.set_aside_old_attempts(entries)
+        bench.folder.mkdir(exist_ok=True)
+        bench.scratch.mkdir(mode=0o700)
+        bench.run.store.withdraw_seal(bench.run)
+        bench.observer.phase_started(bench.entry)
+        with surroundings.watched(bench):
+            _work(job, bench, watch)
+        watch.require_unchanged_since_start(bench)
+        outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.project.masker)
     except Exception as error:
-        message = _settle(attempt, "failed", _explain(error)).error
-        raise PhaseFailedError(f"{attempt.phase} failed: {message}") from error
+        message = _settle(bench, "failed", _explain(error)).error
+        raise PhaseFailedError(f"{bench.phase} failed: {message}") from error
     except BaseException:
-        _settle(attempt, "cancelled", "cancelled")
+        _settle(bench, "cancelled", "cancelled")
         raise
-    return _settle(attempt, "complete", None)
+    return _settle(bench, "complete", None)
 
 
 def _explain(error: Exception) -> str:
@@ -112,70 +122,69 @@ def _needs_build(job: Job) -> bool:
     return not built and any(use.role == "build" for use in job.project.uses())
 
 
-def _work(attempt: Attempt, watch: freeze.Watch) -> None:
-    job, phase, own = attempt.job, attempt.phase, attempt.campaign.harness
-    if phase == "pilot":
+def _work(job: Job, bench: Bench, watch: Watch) -> None:
+    if bench.phase == "pilot":
         store_campaign(job)
-        _build(attempt)
+        _build(bench)
         watch.record()
     elif _needs_build(job):
-        _build(attempt)
+        _build(bench)
         watch.require_unchanged("when it was built on this machine")
-    if phase == "pilot":
-        harness.pilot(attempt, own) if own else pilot.pilot(attempt)
-        _try_selection(attempt)
-    elif phase == "freeze":
-        freeze.freeze(attempt)
-    elif phase == "evidence":
-        evidence.gather(attempt)
-    else:
-        harness.measure(attempt, own) if own else measurement.measure(attempt)
+    _BODIES[bench.phase](bench)
+    if bench.phase == "pilot":
+        _try_selection(bench)
 
 
-def _build(attempt: Attempt) -> None:
-    project = attempt.project
+def _build(bench: Bench) -> None:
+    project = bench.project
     if builds := [use for use in project.uses() if use.role == "build"]:
         for use in builds:
             name = f"{use.variant}.build" if use.variant else "build"
-            attempt.require(name, project.command("build", use.template, use.variant, project.scope))
-        write_atomic(attempt.job.run.state / "built-in", str(project.root))
+            bench.runner.require(
+                Purpose("build", name, use.variant),
+                project.command("build", use.template, use.variant, project.scope),
+            )
+        write_atomic(bench.run.state / "built-in", str(project.root))
 
 
-def _try_selection(attempt: Attempt) -> None:
+def _try_selection(bench: Bench) -> None:
     """Fail now, not after two measurements, if a later placeholder is not in the selection."""
-    selection = read_document(attempt.job.run.data / documents.SELECTION)
-    resolve_claims(attempt.campaign, selection)
-    evidence_items(attempt.campaign, selection)
-    for use in attempt.project.uses():
+    selection = read_document(bench.run.data / documents.SELECTION)
+    resolve_claims(bench.campaign, selection)
+    evidence_items(bench.campaign, selection)
+    for use in bench.project.uses():
         for word in [use.template] if isinstance(use.template, str) else use.template:
             Scope({}, selection).expand(word)
 
 
-def _settle(attempt: Attempt, ending: AttemptStatus, error: str | None) -> PhaseStatus:
+def _settle(bench: Bench, ending: AttemptStatus, error: str | None) -> PhaseStatus:
     """The status file comes first: if the ledger then cannot be written, `recover` finishes the job."""
-    attempt.stop_processes()
-    masker, run = attempt.project.masker, attempt.job.run
+    bench.runner.stop_processes()
+    masker, run = bench.project.masker, bench.run
     if error:
         error = plain(masker.text(error))
         with contextlib.suppress(OSError):
-            outputs.clear_scratch(attempt.entry.attempt_id, attempt.folder, masker)
-            write_atomic(attempt.folder / "failure.txt", error + "\n")
+            outputs.clear_scratch(bench.entry.attempt_id, bench.folder, masker)
+            write_atomic(bench.folder / "failure.txt", error + "\n")
     try:
-        attempt.folder.mkdir(exist_ok=True)
-        status = attempt.save(
-            status=ending, error=error, elapsed_seconds=round(attempt.elapsed(), 6), source_verified=not error
+        bench.folder.mkdir(exist_ok=True)
+        status = bench.save(
+            status=ending,
+            error=error,
+            elapsed_seconds=round(bench.clock.elapsed(), 6),
+            source_verified=not error,
         )
         entry = _charge(run, status)
     except OSError as failure:
         raise OperationError(
-            f"{attempt.phase} could not be recorded: {failure}. What was written is kept. Make room, then: "
+            f"{bench.phase} could not be recorded: {failure}. What was written is kept. Make room, then: "
             f"benchseal resume {run.id}"
         ) from failure
     except StoreError as failure:
         raise StoreError(
-            f"{failure} {attempt.phase} is kept in {run.folder}. Later: benchseal upload {run.location}"
+            f"{failure} {bench.phase} is kept in {run.folder}. Later: benchseal upload {run.location}"
         ) from None
-    attempt.observer.phase_ended(entry)
+    bench.observer.phase_ended(entry)
     run.store.push(run)
     return status
 

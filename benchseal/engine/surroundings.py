@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from benchseal.campaign.model import Proxy
-from benchseal.engine.attempt import Attempt
 from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import write_json
@@ -16,43 +15,42 @@ from benchseal.monitor import PhaseMonitor
 from benchseal.records import Caveat
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES, RefusedError
+from benchseal.trials.bench import Bench
 
 if TYPE_CHECKING:
     from benchseal.proxy import Capture
 
 
 @contextlib.contextmanager
-def watched(attempt: Attempt) -> Iterator[None]:
-    campaign, measuring = attempt.campaign, attempt.phase in REPLICATES.values()
-    monitor = PhaseMonitor(
-        attempt.folder, gpu=campaign.gpu, env=attempt.project.environment(None, attempt.scope)
-    )
-    _look(attempt, "before")
+def watched(bench: Bench) -> Iterator[None]:
+    campaign, measuring = bench.campaign, bench.phase in REPLICATES.values()
+    monitor = PhaseMonitor(bench.folder, gpu=campaign.gpu, env=bench.project.environment(None, bench.scope))
+    _look(bench, "before")
     if measuring:  # they were shown before the run; the monitor knows more about load
         lasting = (each for each in examine() if each.code != "busy-machine")
-        attempt.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
-    attempt.save()
+        bench.notes.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
+    bench.save()
     try:
         with (
-            _counted(attempt, campaign.proxy) if campaign.proxy and measuring else contextlib.nullcontext(),
+            _counted(bench, campaign.proxy) if campaign.proxy and measuring else contextlib.nullcontext(),
             monitor,
         ):
-            attempt.monitored_from = time.monotonic()
+            bench.monitored_from = time.monotonic()
             yield
     finally:
-        attempt.stop_processes()
+        bench.runner.stop_processes()
         for caveat in monitor.caveats() if measuring else ():
-            attempt.warn(caveat.code, f"{attempt.phase}: {caveat.message}")
-        _look(attempt, "after")
+            bench.notes.warn(caveat.code, f"{bench.phase}: {caveat.message}")
+        _look(bench, "after")
 
 
-def _look(attempt: Attempt, moment: Literal["before", "after"]) -> None:
-    attempt.facts["machine"][moment] = host.snapshot(attempt.project.root)
-    if attempt.campaign.gpu:
+def _look(bench: Bench, moment: Literal["before", "after"]) -> None:
+    bench.notes.machine[moment] = host.snapshot(bench.project.root)
+    if bench.campaign.gpu:
         from benchseal.machine.gpu import record_devices
 
-        env = attempt.project.environment(None, attempt.scope)
-        attempt.facts["devices"][moment] = record_devices(attempt.folder, moment, env=env)
+        env = bench.project.environment(None, bench.scope)
+        bench.notes.devices[moment] = record_devices(bench.folder, moment, env=env)
 
 
 def require_another_device(job: Job) -> None:
@@ -74,26 +72,26 @@ def require_another_device(job: Job) -> None:
 
 
 @contextlib.contextmanager
-def _counted(attempt: Attempt, proxy: Proxy) -> Iterator[None]:
+def _counted(bench: Bench, proxy: Proxy) -> Iterator[None]:
     from benchseal.proxy import difference
 
-    before = _capture(attempt, proxy, None)
+    before = _capture(bench, proxy, None)
     yield
-    if before and (after := _capture(attempt, proxy, before)):
+    if before and (after := _capture(bench, proxy, before)):
         change = difference(before, after)
-        attempt.facts["proxy"] = change.document()
+        bench.notes.proxy = change.document()
         if change.respawned:
-            attempt.warn(
+            bench.notes.warn(
                 "proxy-respawned",
-                f"The proxy restarted during {attempt.phase}, so its counters do not cover the phase. "
+                f"The proxy restarted during {bench.phase}, so its counters do not cover the phase. "
                 "Look at its log.",
             )
 
 
-def _capture(attempt: Attempt, proxy: Proxy, before: "Capture | None") -> "Capture | None":
+def _capture(bench: Bench, proxy: Proxy, before: "Capture | None") -> "Capture | None":
     from benchseal.proxy import capture, capture_again
 
-    root, scope, moment = attempt.project.root, attempt.scope, "after" if before else "before"
+    root, scope, moment = bench.project.root, bench.scope, "after" if before else "before"
     stats_file = root / scope.expand(proxy.stats_file) if proxy.stats_file else None
     try:
         if before:  # this follows a proxy that was respawned under another pid
@@ -106,10 +104,10 @@ def _capture(attempt: Attempt, proxy: Proxy, before: "Capture | None") -> "Captu
             )
             taken = capture(int(pid), stats_file=stats_file, timeout=proxy.timeout)
     except (BenchsealError, OSError, ValueError) as error:
-        message = f"The proxy's stats could not be captured {moment} {attempt.phase}: {error}"
+        message = f"The proxy's stats could not be captured {moment} {bench.phase}: {error}"
         if proxy.required:
             raise OperationError(message) from None
-        attempt.warn("proxy-unavailable", message)
+        bench.notes.warn("proxy-unavailable", message)
         return None
-    write_json(attempt.folder / f"proxy-{moment}.json", taken.document())
+    write_json(bench.folder / f"proxy-{moment}.json", taken.document())
     return taken

@@ -7,40 +7,43 @@ from typing import Any
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.project import Project
 from benchseal.campaign.selection import EvidenceItem, evidence_items
-from benchseal.engine.attempt import Attempt, OutOfTimeError, with_log
 from benchseal.errors import OperationError
 from benchseal.evidence import EvidenceReading, detect
+from benchseal.method.v1 import draws
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
-from benchseal.stats import draws
 from benchseal.store.documents import EvidenceResult
 from benchseal.text import count, file_name
-from benchseal.trials.harness import frozen_scope
+from benchseal.trials.bench import Bench
+from benchseal.trials.clock import OutOfTimeError
+from benchseal.trials.runner import Purpose, with_log
 
 _PASSING = ("passed", "clean", "recorded")
 _MOST_FILES = 50  # listed for one item; all are stored
 
 
-def gather(attempt: Attempt) -> None:
-    with frozen_scope(attempt) as scope:
-        items = evidence_items(attempt.campaign, scope.selection)
+def gather(bench: Bench) -> None:
+    with bench.frozen_scope() as scope:
+        items = evidence_items(bench.campaign, scope.selection)
         for done, item in enumerate(items):
-            attempt.observer.progress(done, len(items), attempt.remaining())
-            attempt.observer.pulse()
-            seed = draws.seed(attempt.job.run.id, attempt.phase, done)
-            result = _collect(attempt, item, scope.plus({**item.row, "seed": seed}))
-            attempt.evidence.append(result)
-            attempt.save()
+            bench.observer.progress(done, len(items), bench.clock.remaining())
+            bench.observer.pulse()
+            seed = draws.seed(bench.run.id, bench.phase, done)
+            result = _collect(bench, item, scope.plus({**item.row, "seed": seed}))
+            bench.notes.evidence.append(result)
+            bench.save()
             if result.status in _PASSING:
                 continue
             if result.required:
                 raise OperationError(
-                    with_log(f"Required evidence {item.name} {result.detail}", attempt.logs(item.name)[1])
+                    with_log(
+                        f"Required evidence {item.name} {result.detail}", bench.runner.logs(item.name)[1]
+                    )
                 )
             consequence = (
                 "It blocks every claim" if result.status == "findings" else "The run goes on without it"
             )
-            attempt.warn(
+            bench.notes.warn(
                 f"evidence-{result.status}",
                 f"Optional evidence {item.name} {result.detail}. {consequence}; see its files.",
             )
@@ -58,11 +61,11 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
     ]
 
 
-def _collect(attempt: Attempt, item: EvidenceItem, scope: Scope) -> EvidenceResult:
+def _collect(bench: Bench, item: EvidenceItem, scope: Scope) -> EvidenceResult:
     name, required, folder = item.name, item.evidence.required, f"{file_name(item.name)}.out"
-    began, logs = attempt.elapsed(), attempt.logs(name)
-    with attempt.kept_out(folder) as out:
-        commands = commands_of(attempt.project, item, scope, out)
+    began, logs = bench.clock.elapsed(), bench.runner.logs(name)
+    with bench.kept_out(folder) as out:
+        commands = commands_of(bench.project, item, scope, out)
         first = commands[0]
         if not find_program(first.argv[0], first.cwd or Path(), first.env or {}):
             return EvidenceResult(
@@ -75,9 +78,11 @@ def _collect(attempt: Attempt, item: EvidenceItem, scope: Scope) -> EvidenceResu
         try:
             for command in commands:
                 left = item.evidence.timeout and max(
-                    1e-3, item.evidence.timeout - (attempt.elapsed() - began)
+                    1e-3, item.evidence.timeout - (bench.clock.elapsed() - began)
                 )
-                if not (outcome := attempt.run(name, command, left, required=required)).ok:
+                if not (
+                    outcome := bench.runner.run(Purpose("evidence", name), command, left, required=required)
+                ).ok:
                     break
         except OutOfTimeError:
             return EvidenceResult(
@@ -91,17 +96,17 @@ def _collect(attempt: Attempt, item: EvidenceItem, scope: Scope) -> EvidenceResu
         reading = item.step.read(out, *logs, code) if item.step else detect([*logs, *written], code)
     files = [
         *(log for log in logs if log.exists()),
-        *sorted(path for path in (attempt.folder / folder).rglob("*") if path.is_file()),
+        *sorted(path for path in (bench.folder / folder).rglob("*") if path.is_file()),
     ]
     if reading:
-        reading = EvidenceReading.model_validate(attempt.project.masker.document(reading.document()))
+        reading = EvidenceReading.model_validate(bench.project.masker.document(reading.document()))
     return EvidenceResult(
         name=name,
         required=required,
         **_judge(outcome, reading),
-        seconds=round(attempt.elapsed() - began, 3),
+        seconds=round(bench.clock.elapsed() - began, 3),
         reading=reading,
-        files=[path.relative_to(attempt.folder).as_posix() for path in files[:_MOST_FILES]],
+        files=[path.relative_to(bench.folder).as_posix() for path in files[:_MOST_FILES]],
     )
 
 

@@ -1,35 +1,38 @@
-"""The pilot of a campaign of variants: tune, feel out the noise, and size the replicates."""
+"""The pilot: tune each variant, rehearse the blocks, and have the method plan the replicates."""
 
 import time
 from collections.abc import Sequence
 
-from benchseal.campaign import schedule
-from benchseal.campaign.selection import case_key
-from benchseal.engine.attempt import Attempt
+from benchseal.campaign.selection import case_key, study_of
 from benchseal.errors import OperationError
-from benchseal.files import write_json
-from benchseal.phases.planning import Rehearsal, plan
+from benchseal.files import strict_json, write_atomic, write_json
+from benchseal.method import method_of
+from benchseal.method.terms import Rehearsal, Slot
+from benchseal.method.v1 import schedule
+from benchseal.phases import forecast
 from benchseal.phases.tuning import Contest
 from benchseal.store import documents
+from benchseal.store.samples import Trial
 from benchseal.text import label
-from benchseal.trials.commands import Config, Trials, describe_failure
+from benchseal.trials.bench import Bench
+from benchseal.trials.kinds import open_trials
+from benchseal.trials.protocol import Config, Trials
+from benchseal.trials.recipes import describe_failure
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left
-_BLOCKS_TO_TIME = 3  # when the campaign fixes the blocks, only their cost is needed
-_BLOCKS_FOR_NOISE = 10
-_CHEAP_BLOCKS, _CHEAP_SECONDS = 40, 1.0  # quick trials are worth more blocks
 
 
 class _Pilot:
-    def __init__(self, attempt: Attempt, trials: Trials) -> None:
-        self.attempt, self.trials, self.campaign = attempt, trials, attempt.campaign
-        self.key = f"{attempt.job.run.id}/{attempt.entry.attempt}"
+    def __init__(self, bench: Bench, trials: Trials) -> None:
+        self.bench, self.trials, self.campaign = bench, trials, bench.campaign
+        self.method, self.study = method_of(bench.schema), study_of(self.campaign, None)
+        self.key = f"{bench.run.id}/{bench.entry.attempt}"
         self.seeds = schedule.seeds(self.key, "pilot")
-        cases = list(range(len(trials.cases)))
+        cases = list(range(len(self.study.cases)))
         self.contests = [
-            Contest(attempt, trials, variant, group, self.seeds)
-            for variant in self.campaign.variants
+            Contest(bench, trials, variant, group, self.seeds)
+            for variant in self.study.variants
             for group in (
                 [cases]
                 if self.campaign.setting(variant, "tune_scope") == "campaign"
@@ -40,6 +43,7 @@ class _Pilot:
             (contest.variant, case): contest for contest in self.contests for case in contest.cases
         }
         self.tuned = [contest for contest in self.contests if len(contest.configs) > 1]
+        self.foretold = False
 
     def config(self, variant: str, case: int) -> Config:
         contest = self.contest_of[variant, case]
@@ -53,20 +57,20 @@ class _Pilot:
         return contest.configs[contest.ranking[0]]
 
     def tune(self) -> None:
-        end = time.monotonic() + self.attempt.remaining() * _TUNING_SHARE
+        end = time.monotonic() + self.bench.clock.remaining() * _TUNING_SHARE
         for done, contest in enumerate(self.tuned):
             contest.hold((end - time.monotonic()) / (len(self.tuned) - done))
             self.config(contest.variant, contest.cases[0])
 
     def rehearse(self) -> list[Rehearsal]:
         """A few blocks on each case. A configuration that fails now gives way to the next best."""
-        groups = schedule.case_groups(self.campaign)
-        end = time.monotonic() + self.attempt.remaining() * _REHEARSAL_SHARE
+        groups = self.study.groups
+        end = time.monotonic() + self.bench.clock.remaining() * _REHEARSAL_SHARE
         done: dict[int, Rehearsal] = {}
         while waiting := [place for place in range(len(groups)) if place not in done]:
-            rehearsal = self._rehearse(groups[waiting[0]], (end - time.monotonic()) / len(waiting))
+            rehearsal, failures = self._rehearse(groups[waiting[0]], (end - time.monotonic()) / len(waiting))
             done[waiting[0]] = rehearsal
-            failed = {self.contest_of[slot.variant, slot.case]: trial for slot, trial in rehearsal.failures}
+            failed = {self.contest_of[slot.variant, slot.case]: trial for slot, trial in failures}
             for contest, trial in failed.items():
                 contest.drop_leader(describe_failure(trial))
                 self.config(contest.variant, contest.cases[0])
@@ -75,59 +79,67 @@ class _Pilot:
                 }
         return [done[place] for place in range(len(groups))]
 
-    def _rehearse(self, cases: Sequence[int], seconds: float) -> Rehearsal:
-        rehearsal = Rehearsal(cases)
-        while not rehearsal.failures and self._wants_more(rehearsal.seconds, seconds):
-            slots = schedule.block(self.campaign, self.key, cases, len(rehearsal.seconds), self.seeds)
+    def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[Rehearsal, list[tuple[Slot, Trial]]]:
+        bench, rehearsal, room = self.bench, Rehearsal(cases), forecast.room(self.bench)
+        while slots := self.method.rehearse(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
-            trials = self.trials.run(slots, lambda slot: self.config(slot.variant, slot.case))
-            rehearsal.add(slots, trials, time.monotonic() - began)
-            self.attempt.observer.progress(self.trials.count, 0, self.attempt.remaining())
-        return rehearsal
-
-    def _wants_more(self, blocks: Sequence[float], seconds: float) -> bool:
-        if not blocks:
-            return True
-        if sum(blocks) + blocks[-1] > seconds:
-            return False
-        if self.campaign.measure.blocks:
-            return len(blocks) < _BLOCKS_TO_TIME
-        return len(blocks) < (_CHEAP_BLOCKS if sum(blocks) < _CHEAP_SECONDS else _BLOCKS_FOR_NOISE)
+            (trials,) = self.trials.take([slots], lambda slot: self.config(slot.variant, slot.case))
+            rehearsal.trials += trials
+            rehearsal.seconds.append(time.monotonic() - began)
+            if failures := [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]:
+                return rehearsal, failures
+            bench.observer.progress(self.trials.count, 0, bench.clock.remaining())
+            if not self.foretold:
+                self.foretold = True
+                forecast.foretell(
+                    bench, self.method.plan(self.study, [rehearsal] * len(self.study.groups), room)
+                )
+        return rehearsal, []
 
     def selection(self) -> object:
         chosen = {
-            case_key(case): {variant: self.config(variant, place) for variant in self.campaign.variants}
-            for place, case in enumerate(self.trials.cases)
+            case_key(case): {variant: self.config(variant, place) for variant in self.study.variants}
+            for place, case in enumerate(self.study.cases)
         }
         return chosen if self.campaign.cases else chosen[""]
 
     def announce(self) -> None:
         for contest in self.tuned:
-            case = label(self.trials.cases[contest.cases[0]]) if len(contest.cases) == 1 else ""
+            case = label(self.study.cases[contest.cases[0]]) if len(contest.cases) == 1 else ""
             name = contest.variant + (f" at {case}" if case else "")
-            self.attempt.observer.note(
+            self.bench.observer.note(
                 f"Selected for {name}: {label(self.config(contest.variant, contest.cases[0]))}"
             )
             if contest.errors:
                 dropped = "; ".join(label(contest.configs[each]) for each in list(contest.errors)[:5])
-                self.attempt.warn(
+                self.bench.notes.warn(
                     "configurations-failed",
                     f"{len(contest.errors)} of {len(contest.configs)} configurations of {name} failed or "
-                    "timed out in the "
-                    f"pilot, and were dropped ({dropped}). {documents.PILOT} has each error.",
+                    f"timed out in the pilot, and were dropped ({dropped}). {documents.PILOT} has each "
+                    "error.",
                 )
 
-
-def pilot(attempt: Attempt) -> None:
-    data, report = attempt.job.run.data, documents.PilotReport()
-    with Trials(attempt) as trials:
-        work = _Pilot(attempt, trials)
+    def run(self) -> str:
+        """Returns the selection. What was tried is written down however it ends."""
+        bench, report = self.bench, {}
         try:
-            work.tune()
-            rehearsals = work.rehearse()
-            work.announce()
-            report = plan(attempt, rehearsals, work.selection())
+            self.tune()
+            rehearsals = self.rehearse()
+            self.announce()
+            planned = self.method.plan(
+                study_of(self.campaign, self.selection()), rehearsals, forecast.room(bench)
+            )
+            forecast.announce(bench, planned)
+            report = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
         finally:
-            report = report.model_copy(update={"tuning": [contest.report() for contest in work.tuned]})
-            write_json(data / documents.PILOT, report.document())
-    write_json(data / documents.SELECTION, work.selection())
+            report |= {"schema": bench.schema, "tuning": [contest.report() for contest in self.tuned]}
+            write_json(
+                bench.run.data / documents.PILOT, documents.PilotReport.model_validate(report).document()
+            )
+        return strict_json(self.selection()) + "\n"
+
+
+def pilot(bench: Bench) -> None:
+    with open_trials(bench) as trials:
+        selection = trials.own_selection() or _Pilot(bench, trials).run()
+    write_atomic(bench.run.data / documents.SELECTION, selection)

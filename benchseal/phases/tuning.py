@@ -6,15 +6,16 @@ import time
 from collections.abc import Iterator, Sequence
 
 from benchseal.campaign.model import product
-from benchseal.campaign.schedule import Slot
-from benchseal.engine.attempt import Attempt
+from benchseal.method.terms import Slot
+from benchseal.method.v1 import draws
 from benchseal.process.service import ServiceError
-from benchseal.stats import draws
 from benchseal.stats.racing import lag, race
 from benchseal.store.documents import Contender, Tuning
 from benchseal.store.samples import Trial
 from benchseal.text import SECONDS_PER
-from benchseal.trials.commands import Trials, describe_failure
+from benchseal.trials.bench import Bench
+from benchseal.trials.protocol import Trials
+from benchseal.trials.recipes import describe_failure
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
 
@@ -23,15 +24,15 @@ class Contest:
     """One variant's configurations, on one case or on all of them together."""
 
     def __init__(
-        self, attempt: Attempt, trials: Trials, variant: str, cases: Sequence[int], seeds: Iterator[int]
+        self, bench: Bench, trials: Trials, variant: str, cases: Sequence[int], seeds: Iterator[int]
     ) -> None:
-        self._attempt, self._trials, self._seeds = attempt, trials, seeds
+        self._bench, self._trials, self._seeds = bench, trials, seeds
         self.variant, self.cases = variant, cases
-        self._own = attempt.campaign.variants[variant]
+        self._own = bench.campaign.variants[variant]
         self.configs = product(self._own.tune)
         self.ranking = list(range(len(self.configs)))  # those that have not failed, best first
         self.errors: dict[int, str] = {}
-        self._metric = next(iter(attempt.campaign.scales()))
+        self._metric = next(iter(bench.campaign.scales()))
         self._costs: dict[int, list[float]] = {}
         self._unit, self._sign = "", 1
         self._passes = 0
@@ -43,7 +44,7 @@ class Contest:
         self._costs = {each.candidate: each.costs for each in standings}
         self.ranking = [each.candidate for each in standings if each.fate != "failed"]
         if untried := sum(each.fate == "untried" for each in standings):
-            self._attempt.warn(
+            self._bench.notes.warn(
                 "tuning-cut-short",
                 f"The pilot had no time for {untried} of the {len(self.configs)} configurations of "
                 f"{self.variant}, "
@@ -64,7 +65,7 @@ class Contest:
             if not self._passes and self._out_of_time():
                 break
             cold = self._own.service or not (self._passes or costs)
-            rounds = range(self._attempt.campaign.measure.warmup if cold else 0)
+            rounds = range(self._bench.campaign.measure.warmup if cold else 0)
             slots = [
                 Slot("warmup", case, self.variant, self._passes, next(self._seeds))
                 for case in self.cases
@@ -72,18 +73,18 @@ class Contest:
             ]
             slots += [Slot("tune", case, self.variant, self._passes, seed) for case, seed in seeds.items()]
             costs[candidate] = self._try(candidate, slots)
-            self._attempt.observer.progress(self._trials.count, 0, self._attempt.remaining())
+            self._bench.observer.progress(self._trials.count, 0, self._bench.clock.remaining())
         self._passes += 1
         return costs
 
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
-        timeout = self._attempt.campaign.measure.timeout
+        timeout = self._bench.campaign.measure.timeout
         if self._metric == "wall" and self._quickest < math.inf:
             timeout = min(timeout or math.inf, _HOPELESS * self._quickest + 1)
         try:
-            done = self._trials.run(slots, lambda _: self.configs[candidate], timeout)
+            (done,) = self._trials.take([list(slots)], lambda _: self.configs[candidate], timeout)
         except ServiceError as error:
-            self.errors[candidate] = self._attempt.project.masker.text(str(error))
+            self.errors[candidate] = self._bench.project.masker.text(str(error))
             return None
         if failed := next((trial for trial in done if trial.status != "ok"), None):
             self.errors[candidate] = describe_failure(failed)
@@ -120,7 +121,7 @@ class Contest:
                     error=self.errors.get(candidate),
                 )
             )
-        case = self._trials.cases[self.cases[0]] if len(self.cases) == 1 else None
+        case = self._bench.campaign.case_list()[self.cases[0]] if len(self.cases) == 1 else None
         return Tuning(
             variant=self.variant, case=case, metric=self._metric, unit=self._unit, contenders=contenders
         )

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from markupsafe import Markup
 
 from benchseal.analysis import wording
-from benchseal.analysis.observations import case_id
 from benchseal.analysis.result import Comparison, Estimate, Result
-from benchseal.campaign.selection import same
+from benchseal.method import case_id, covers
 from benchseal.pages import Scale, log_scale
 from benchseal.report.markup import (
     REPLICATE_TONES,
@@ -78,10 +77,7 @@ def thresholds(result: Result, comparison: Comparison) -> list[float]:
         claim.threshold
         for claim in result.claims
         if (claim.variant, claim.metric) == (comparison.variant, comparison.metric)
-        and all(
-            key in comparison.case and any(same(comparison.case[key], value) for value in values)
-            for key, values in claim.cases.items()
-        )
+        and covers(claim.cases, comparison.case)
     ]
 
 

@@ -6,7 +6,7 @@ from benchseal.report import attempts, evidence, machine, pilot, verdicts
 from benchseal.report.forest import forest_html
 from benchseal.report.links import Links
 from benchseal.report.markup import badge
-from benchseal.report.samples import measured, samples_html
+from benchseal.report.samples import samples_html
 from benchseal.report.scaling import scaling_html
 from benchseal.report.timeline import timeline_html
 from benchseal.store.contents import Contents
@@ -17,7 +17,7 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
 
     `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
     """
-    link, replicates = Links(contents.data, links), measured(contents)
+    link, replicates = Links(contents.data, links), contents.observations
     parts = {
         "overview": verdicts.overview(result),
         "forest": forest_html(result),

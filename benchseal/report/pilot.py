@@ -30,7 +30,7 @@ def pilot_html(contents: Contents) -> Markup:
         figures = ("Pilot blocks", "Noise", "Time a block", "Blocks wanted", "Blocks planned")
         parts.append(table(("Case", *figures), map(_sizing, report.sizing[:_MOST_CASES]), figures))
         parts.append(more(len(report.sizing) - _MOST_CASES, "cases", documents.PILOT))
-    if contents.campaign.harness and contents.selection:
+    if contents.selection and not contents.pilot:
         lines = json.dumps(contents.selection, indent=2, ensure_ascii=False).splitlines()
         body = fill("<pre>{}</pre>", "\n".join(short(line) for line in lines[:_MOST_LINES]))
         body += more(len(lines) - _MOST_LINES, "lines", documents.SELECTION)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 
 from markupsafe import Markup
 
-from benchseal.analysis.comparisons import failure_words
-from benchseal.analysis.observations import Observations, Subjects, case_id, collect
+from benchseal.analysis.reasons import failure_words
 from benchseal.analysis.result import Measurement, Result
+from benchseal.method import Observations, case_id
 from benchseal.pages import Scale, log_scale
 from benchseal.report.markup import (
     REPLICATE_TONES,
@@ -25,8 +25,6 @@ from benchseal.report.markup import (
     tick_labels,
     upright,
 )
-from benchseal.store.contents import Contents
-from benchseal.store.ledger import REPLICATES
 from benchseal.text import SECONDS_PER, count, label, quantity
 
 _MOST_ROWS = 300
@@ -36,16 +34,6 @@ _BINS = 160
 _STRETCHES = 60
 _WIDEST = 1e6
 Values = Mapping[str, Sequence[float]]  # by replicate, in run order
-
-
-def measured(contents: Contents) -> dict[str, Observations]:
-    """The replicates that completed, in the units that the result uses."""
-    subjects: Subjects = {}
-    return {
-        name: collect(attempt.trials, subjects)
-        for name, phase in REPLICATES.items()
-        if (attempt := contents.completed(phase))
-    }
 
 
 def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Markup:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from benchseal.analysis.observations import Observations
+from benchseal.method import Observations
 from benchseal.monitor import Track, read_timeline
 from benchseal.pages import Curve, Marker, Span, downsample, linear_scale, time_chart, time_scale
 from benchseal.report.markup import REPLICATE_TONES, fill, fold, join, note, short

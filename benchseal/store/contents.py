@@ -5,9 +5,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from benchseal.campaign.model import Campaign
+from benchseal.campaign.model import MAX_COMBINATIONS, Campaign, combinations
+from benchseal.campaign.selection import study_of
 from benchseal.files import sha256_file
-from benchseal.records import DamagedError, R
+from benchseal.method import Method, Observations, method_of
+from benchseal.method.terms import Plan, Study, Take
+from benchseal.records import DamagedError, R, parse
 from benchseal.store import documents, ledger
 from benchseal.store.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredCampaign
 from benchseal.store.ledger import Entry
@@ -17,6 +20,15 @@ from benchseal.store.samples import Trial, read_trials
 
 def _optional(model: type[R], path: Path) -> R | None:
     return read_record(model, path) if path.exists() else None
+
+
+def _campaign(path: Path, method: Method) -> Campaign:
+    """It is validated as stored first, so that the method fills in only what is well formed."""
+    stored = read_record(StoredCampaign, path).campaign
+    if combinations(stored.cases) > MAX_COMBINATIONS:
+        raise DamagedError(f"{path.name} has too many cases")
+    whole = method.with_defaults(stored.model_dump(exclude_unset=True))
+    return parse(StoredCampaign, {"campaign": whole}, path.name).campaign
 
 
 @dataclass
@@ -40,7 +52,8 @@ class Contents:
         self.folder = folder
         self.data = folder / "data"
         self.info = read_record(RunInfo, self.data / documents.INFO)
-        self.campaign: Campaign = read_record(StoredCampaign, self.data / documents.CAMPAIGN).campaign
+        self.method = method_of(self.info.schema_version)
+        self.campaign = _campaign(self.data / documents.CAMPAIGN, self.method)
         path = self.data / documents.LEDGER
         self.ledger = ledger.decode(path.read_bytes() if path.is_file() else None)
         own = [entry for entry in self.ledger if entry.run_id == self.info.run_id]
@@ -71,6 +84,34 @@ class Contents:
     @cached_property
     def selection(self) -> Any:
         return read_document(self.data / documents.SELECTION) if self.completed("pilot") else None
+
+    @cached_property
+    def study(self) -> Study:
+        return study_of(self.campaign, self.selection if self.frozen else None)
+
+    @property
+    def plan(self) -> Plan | None:
+        return Plan(self.frozen.seed, self.frozen.blocks, self.frozen.stopping) if self.frozen else None
+
+    @cached_property
+    def takes(self) -> list[Take]:
+        """Every attempt at a replicate."""
+        return [
+            Take(
+                each.entry.phase,
+                each.entry.attempt,
+                each.entry.status == "complete",
+                each.trials,
+                bool(each.status and each.status.check_failed),
+            )
+            for each in self.attempts
+            if each.entry.phase in ledger.REPLICATES.values()
+        ]
+
+    @cached_property
+    def observations(self) -> dict[str, Observations]:
+        """The values that count, by replicate, in the units that the result uses."""
+        return self.method.observe(self.study, self.takes)
 
     def changed_outputs(self) -> list[str]:
         """The files that are no longer what the ledger says an attempt left."""

@@ -8,6 +8,7 @@ from benchseal.campaign.model import Campaign, Claim
 from benchseal.evidence.reading import EvidenceReading
 from benchseal.machine.devices import DeviceState
 from benchseal.machine.host import Host
+from benchseal.method.terms import Stopping
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.store.ledger import AttemptStatus
 
@@ -30,7 +31,7 @@ SAMPLES = "samples.jsonl"
 class RunRecord(Versioned):
     """A file of a run. All of them carry the run's schema."""
 
-    schema_version: int = Field(default=SCHEMA, alias="schema")
+    schema_version: int = Field(default=SCHEMA, alias="schema", ge=1)
 
 
 class RunInfo(RunRecord):
@@ -62,7 +63,8 @@ class Frozen(RunRecord):
     campaign_sha256: str
     variables_sha256: str
     seed: str  # every trial's seed and place in its block derive from this
-    blocks: list[int]  # for each case, in each replicate; empty for a harness
+    blocks: list[int]  # for each case, the count or the ceiling in each replicate; empty for a harness
+    stopping: Stopping | None = None
     claims: list[Claim]
 
 
@@ -96,6 +98,7 @@ class PilotReport(RunRecord):
     comparisons: int = 0
     tuning: list[Tuning] = []
     sizing: list[Sizing] = []
+    stopping: Stopping | None = None
 
 
 class CommandRecord(Record):
@@ -142,6 +145,7 @@ class PhaseStatus(RunRecord):
     evidence: list[EvidenceResult] = []
     check_failed: bool = False  # a harness gave a wrong answer
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
+    looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase
 
     def document(self) -> dict[str, Any]:

@@ -36,6 +36,7 @@ class Trial:
     config: dict[str, Scalar]
     block: int | str
     seed: int | None = None
+    warmed: bool | None = None  # its block gave each trial a warm-up of its own
     status: TrialStatus
     values: list[Value]
     start: Seconds | None = None  # since the phase's monitor started

@@ -5,7 +5,7 @@ A command's `> /dev/stdout` truncates the file behind it, so trials never get th
 
 import shutil
 
-from benchseal.engine.attempt import Attempt
+from benchseal.trials.bench import Bench
 
 OUTPUT_LIMIT = 256 << 20  # of one command
 _LOG_LIMIT = 8 << 20  # from here on, a log takes only what failed commands print
@@ -13,13 +13,13 @@ _FAILED_TAIL = 64 << 10
 
 
 class TrialLogs:
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt = attempt
-        self.stdout, self.stderr = attempt.folder / ".trial.stdout", attempt.folder / ".trial.stderr"
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self.stdout, self.stderr = bench.folder / ".trial.stdout", bench.folder / ".trial.stderr"
 
     def roll(self, name: str, *, failed: bool) -> None:
         """Move what the last command printed to the end of `<name>.stdout` and `.stderr`."""
-        for current, log in zip((self.stdout, self.stderr), self._attempt.logs(name), strict=True):
+        for current, log in zip((self.stdout, self.stderr), self._bench.runner.logs(name), strict=True):
             if current.exists() and (size := current.stat().st_size):
                 with current.open("rb") as source, log.open("ab") as target:
                     room = max(_LOG_LIMIT - target.tell(), _FAILED_TAIL if failed else 0)

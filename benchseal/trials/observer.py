@@ -4,7 +4,7 @@ from benchseal.store.ledger import Entry
 
 
 class Observer:
-    """Override what you need. Only `pulse` is ever called while a timed command runs."""
+    """Override what you need. Only `waiting` and `pulse` are ever called while a timed command runs."""
 
     def note(self, message: str) -> None:
         """Something worth a line, such as the freeze's hash or whom the run waits for."""
@@ -20,6 +20,9 @@ class Observer:
 
     def phase_ended(self, entry: Entry) -> None:
         """An attempt has been charged, however it ended."""
+
+    def waiting(self, name: str, seconds: float) -> None:
+        """Every five seconds of a long command, with how long it has run."""
 
     def pulse(self) -> None:
         """Between trials, and every five seconds of a long command. Raise KeyboardInterrupt to cancel."""

@@ -1,11 +1,13 @@
 """The commands of one variant, in one configuration, on one case."""
 
+import math
 from collections.abc import Mapping
 
 from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.campaign.project import HOOKS, Project
 from benchseal.process import Command, Outcome
 from benchseal.records import Scalar
+from benchseal.store.samples import Trial
 from benchseal.text import label
 from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
 
@@ -14,11 +16,24 @@ def trial_name(variant: str, values: Mapping[str, Scalar]) -> str:
     return variant + (f" ({label(values)})" if values else "")
 
 
+def describe_failure(trial: Trial) -> str:
+    return f"{trial_name(trial.variant, {**trial.case, **trial.config})} failed: {trial.error}"
+
+
 class Recipe:
-    def __init__(self, project: Project, variant: str, name: str, scope: Scope, logs: TrialLogs) -> None:
+    def __init__(
+        self,
+        project: Project,
+        variant: str,
+        case: dict[str, Scalar],
+        config: Mapping[str, Scalar],
+        scope: Scope,
+        logs: TrialLogs,
+    ) -> None:
         campaign, own = project.campaign, project.campaign.variants[variant]
         self._project, self._logs = project, logs
-        self.variant, self.name, self.scope, self.cache = variant, name, scope, own.cache
+        self.variant, self.case, self.config = variant, case, dict(config)
+        self.name, self.scope, self.cache = trial_name(variant, {**case, **config}), scope, own.cache
         self.templates = {"command": own.command} | {
             hook: given for hook in HOOKS if (given := campaign.setting(variant, hook))
         }
@@ -38,8 +53,14 @@ class Recipe:
         # Every trial is the same command, with nothing to do before or after it.
         self.bare = len(self.templates) == 1 and not (self.changing or printed or own.cache or own.service)
         self._commands: dict[str, Command] = {}
-        self.trials, self.seconds = 0, 0.0
+        self.trials, self.seconds, self.quickest = 0, 0.0, math.inf
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed
+
+    def ran(self, command: Command, outcome: Outcome, allowed: float) -> None:
+        self.trials += 1
+        self.seconds += outcome.wall
+        self.quickest = min(self.quickest, outcome.wall)
+        self.last = (command, outcome, allowed)
 
     def command(self, role: str, scope: Scope) -> Command:
         if self.changing or role not in self._commands:

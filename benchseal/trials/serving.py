@@ -7,26 +7,26 @@ from collections.abc import Iterator
 
 from benchseal.campaign import model
 from benchseal.campaign.placeholders import Scope
-from benchseal.engine.attempt import Attempt
 from benchseal.process import Outcome, Service
+from benchseal.trials.bench import Bench
 
 
 @contextlib.contextmanager
-def serving(attempt: Attempt, variant: str, given: model.Service, scope: Scope) -> Iterator[Service]:
+def serving(bench: Bench, variant: str, given: model.Service, scope: Scope) -> Iterator[Service]:
     name = f"{variant}.service"
-    log, scope = attempt.logs(name)[1], scope.plus({"out": tempfile.mkdtemp(dir=attempt.scratch)})
-    command = attempt.project.command("service", given.command, variant, scope, stdout=log, stderr=log)
-    if (allowed := attempt.allowance(given.timeout)) <= 0:
-        raise attempt.out_of_time(f"before {variant}'s service started")
+    log, scope = bench.runner.logs(name)[1], scope.plus({"out": tempfile.mkdtemp(dir=bench.scratch)})
+    command = bench.project.command("service", given.command, variant, scope, stdout=log, stderr=log)
+    if (allowed := bench.clock.allowance(given.timeout)) <= 0:
+        raise bench.clock.out_of_time(f"before {variant}'s service started")
     service = Service(
-        command, scope.expand(given.ready), allowed, grace=given.grace, waiting=attempt.observer.pulse
+        command, scope.expand(given.ready), allowed, grace=given.grace, waiting=bench.observer.pulse
     )
     began = time.monotonic()
     try:
         with service:
             yield service
     finally:
-        attempt.record(
+        bench.runner.record(
             name,
             command,
             service.outcome or Outcome("stopped"),

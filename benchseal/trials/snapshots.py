@@ -5,15 +5,13 @@ from typing import Any
 
 from benchseal.campaign.model import Cache
 from benchseal.campaign.placeholders import Scope
-from benchseal.engine.attempt import Attempt
+from benchseal.trials.bench import Bench
 
 
 class Snapshots:
-    def __init__(self, attempt: Attempt) -> None:
-        self._project = attempt.project
-        self._task_root = (
-            attempt.job.run.store.root / ".cache-prep"
-        )  # scratch may be tmpfs, which is never cold
+    def __init__(self, bench: Bench) -> None:
+        self._project = bench.project
+        self._task_root = bench.run.store.root / ".cache-prep"  # scratch may be tmpfs, which is never cold
         self._copies: dict[Path, Path] = {}
 
     def within(self, scope: Scope, cache: Cache | None) -> Scope:

@@ -144,7 +144,7 @@ def test_the_pilot_gives_noisier_cases_more_blocks(tmp_path):
 
 @posix_only  # under Wine, processes start too slowly for spare blocks to fit
 def test_a_close_question_gets_spare_blocks_and_a_clear_one_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("benchseal.phases.planning._CUSHION_SECONDS", 100)
+    monkeypatch.setattr("benchseal.method.v1.planning._CUSHION_SECONDS", 100)
     noise = "value *= __import__('random').Random(seed + int(value)).gauss(1, 0.007)"
     (tmp_path / "do-pilot").write_text(noise)
     old, new = (f"command = {emit(value)}" for value in (100, "{ms}"))

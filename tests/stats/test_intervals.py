@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from benchseal.stats import sizing
-from benchseal.stats.signed_rank import critical_value, hodges_lehmann, median_interval
-from benchseal.stats.speedup import estimate, infer_resolution, judge, judge_claim
+from benchseal.method.v1 import sizing
+from benchseal.method.v1.signed_rank import critical_value, hodges_lehmann, median_interval
+from benchseal.method.v1.speedup import estimate, infer_resolution, judge, judge_claim
 
 
 @pytest.mark.parametrize(("comparisons", "blocks"), [(1, 6), (16, 10), (128, 13)])

@@ -2,7 +2,7 @@ import itertools
 import math
 import random
 
-from benchseal.stats import draws
+from benchseal.method.v1 import draws
 from benchseal.stats.racing import race
 
 

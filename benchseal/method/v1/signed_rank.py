@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from benchseal.stats.sizing import minimum_blocks
+from benchseal.method.v1.sizing import minimum_blocks
 
 Floats = NDArray[np.float64]
 

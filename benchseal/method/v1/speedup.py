@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from benchseal.stats.signed_rank import hodges_lehmann
+from benchseal.method.v1.signed_rank import hodges_lehmann
 
 Better = Literal["lower", "higher"]
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]

@@ -1,0 +1,110 @@
+"""Running an attempt's commands under a supervisor, with their logs and their records."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchseal.errors import OperationError
+from benchseal.files import tail
+from benchseal.masking import Masker
+from benchseal.process import Command, Outcome, Supervisor
+from benchseal.store.documents import CommandRecord
+from benchseal.text import file_name
+from benchseal.trials.clock import Clock
+from benchseal.trials.observer import Observer
+
+
+class Purpose(NamedTuple):
+    """What a command is to the campaign."""
+
+    role: str  # as in `Project.uses`
+    name: str  # for people; a trial's names its variant, case and configuration
+    variant: str | None = None
+
+
+def with_log(message: str, log: Path) -> str:
+    ending = tail(log)
+    return f"{message}. Its stderr ends:\n{ending}" if ending else f"{message}."
+
+
+class Runner:
+    def __init__(self, clock: Clock, folder: Path, masker: Masker, observer: Observer) -> None:
+        self._clock, self._folder, self._masker, self._observer = clock, folder, masker, observer
+        self.commands: list[CommandRecord] = []
+        self._supervisor: Supervisor | None = None
+
+    def execute(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
+        with self._supervising() as supervisor:
+            return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name))
+
+    def execute_series(self, commands: Sequence[Command], timeout: float) -> list[Outcome]:
+        """Run commands back to back, as `Supervisor.run_series` does. Each has run by itself before."""
+        with self._supervising() as supervisor:
+            return supervisor.run_series(commands, timeout, self._waiting("a trial"))
+
+    def _waiting(self, name: str) -> Callable[[], None]:
+        began = time.monotonic()
+
+        def waiting() -> None:
+            self._observer.waiting(self._masker.text(name), time.monotonic() - began)
+            self._observer.pulse()
+
+        return waiting
+
+    @contextlib.contextmanager
+    def _supervising(self) -> Iterator[Supervisor]:
+        """An interrupt ends the running command with its supervisor, and cleanup gets a fresh one."""
+        self._supervisor = self._supervisor or Supervisor()
+        try:
+            yield self._supervisor
+        except BaseException:
+            self.stop_processes()
+            raise
+
+    def stop_processes(self) -> None:
+        if self._supervisor:
+            self._supervisor.close()
+            self._supervisor = None
+
+    def logs(self, name: str) -> tuple[Path, Path]:
+        return self._folder / f"{file_name(name)}.stdout", self._folder / f"{file_name(name)}.stderr"
+
+    def run(
+        self, purpose: Purpose, command: Command, timeout: float | None = None, *, required: bool = True
+    ) -> Outcome:
+        """Run a command that is not a trial, with its output in `<name>.stdout` and `.stderr`."""
+        name = purpose.name
+        allowed = self._clock.allowance(timeout, cleanup=purpose.role == "cleanup")
+        if allowed <= 0:
+            raise self._clock.out_of_time(f"before {name}")
+        began, outcome, (stdout, stderr) = time.monotonic(), Outcome("stopped"), self.logs(name)
+        try:
+            outcome = self.execute(
+                dataclasses.replace(command, stdout=stdout, stderr=stderr), allowed, purpose
+            )
+        finally:
+            seconds = outcome.wall or time.monotonic() - began
+            self.record(name, command, outcome, allowed, seconds=seconds, required=required)
+        return outcome
+
+    def require(self, purpose: Purpose, command: Command, timeout: float | None = None) -> None:
+        """Like `run`, and the phase fails if the command does."""
+        self.insist(purpose.name, self.run(purpose, command, timeout))
+
+    def insist(self, name: str, outcome: Outcome) -> None:
+        if outcome.ended == "timeout" and self._clock.remaining() <= 0:
+            raise self._clock.out_of_time(f"during {name}", outcome.wall)
+        if not outcome.ok:
+            raise OperationError(with_log(f"{name} {outcome.describe()}", self.logs(name)[1]))
+
+    def record(self, name: str, command: Command, outcome: Outcome, allowed: float, **fields: Any) -> None:
+        if outcome.ended == "timeout":
+            fields["timeout_seconds"] = round(allowed, 3)
+        else:
+            fields["returncode"] = outcome.returncode
+        self.commands.append(
+            CommandRecord(name=name, command=self._masker.document(list(command.argv)), **fields)
+        )

@@ -1,0 +1,179 @@
+"""One trial of a command: prepare → cache → command → check → cleanup, of which only the command is timed."""
+
+import contextlib
+import shutil
+import tempfile
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchseal.campaign.placeholders import Scope
+from benchseal.campaign.sources import matching
+from benchseal.method.terms import Slot
+from benchseal.process import Command, Outcome
+from benchseal.store.samples import Trial, TrialStatus
+from benchseal.text import file_name
+from benchseal.trials import outputs
+from benchseal.trials.bench import Bench
+from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
+from benchseal.trials.metrics import NoValueError, read_metric
+from benchseal.trials.recipes import Recipe
+from benchseal.trials.runner import Purpose, with_log
+from benchseal.trials.snapshots import Snapshots
+
+Stamp = tuple[int, ...] | None
+
+
+def _stamp(path: Path) -> Stamp:
+    status = path.stat() if path.is_file() else None
+    return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+
+
+def _blank(slot: Slot, recipe: Recipe) -> Trial:
+    return Trial(
+        kind=slot.kind,
+        case=recipe.case,
+        variant=slot.variant,
+        config=recipe.config,
+        block=slot.block,
+        seed=slot.seed,
+        status="ok",
+        values=[],
+    )
+
+
+class Steps:
+    def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots) -> None:
+        self._bench, self._logs, self._snapshots = bench, logs, snapshots
+        self._metrics = bench.campaign.metric_table()
+
+    def run(self, slot: Slot, recipe: Recipe, timeout: float | None, port: Mapping[str, int]) -> Trial:
+        trial = _blank(slot, recipe)
+        out = Path(tempfile.mkdtemp(dir=self._bench.scratch)) if "out" in recipe.changing else None
+        scope = (
+            recipe.scope.plus({"out": out, "seed": slot.seed, **port}) if recipe.changing else recipe.scope
+        )
+        try:
+            self._hook("prepare", recipe, scope, trial)
+            if trial.status == "ok":
+                self._measure(recipe, scope, trial, timeout)
+            if trial.status == "ok":
+                self._hook("check", recipe, scope, trial)
+            if out:
+                self._keep(out, recipe, scope, trial)
+        finally:
+            self._hook("cleanup", recipe, scope, trial)
+            if out:
+                shutil.rmtree(out, ignore_errors=True)
+        return trial
+
+    def from_outcome(
+        self, slot: Slot, recipe: Recipe, outcome: Outcome, allowed: float, timeout: float | None
+    ) -> Trial:
+        """The trial of a bare recipe whose command has run."""
+        trial = _blank(slot, recipe)
+        self._examine("command", recipe, outcome, allowed != timeout)
+        self._read(recipe, recipe.command("command", recipe.scope), outcome, allowed, trial, {})
+        return trial
+
+    def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
+        if trial.status == "ok":
+            trial.status, trial.values = status, []
+            trial.error = self._bench.project.masker.text(message)
+
+    def _execute(
+        self, role: str, command: Command, recipe: Recipe, timeout: float | None
+    ) -> tuple[Outcome, float]:
+        allowed = self._bench.clock.allowance(timeout, cleanup=role == "cleanup")
+        purpose = Purpose(
+            role, recipe.name if role == "command" else f"{role} of {recipe.name}", recipe.variant
+        )
+        outcome = self._bench.runner.execute(command, allowed, purpose) if allowed > 0 else Outcome("timeout")
+        self._examine(role, recipe, outcome, allowed != timeout and role != "cleanup")
+        return outcome, allowed
+
+    def _examine(self, role: str, recipe: Recipe, outcome: Outcome, until_limit: bool) -> None:
+        """`until_limit`: the command was allowed what the phase had left, and not a timeout of its own."""
+        if outcome.ended == "timeout" and until_limit:
+            raise self._bench.clock.out_of_time(f"at {recipe.name}", outcome.wall)
+        if outcome.leftovers and outcome.ended == "exited":
+            self._bench.notes.warn(
+                "leftover-processes",
+                f"The {role} of {recipe.variant} left processes running. They were killed, and their work is "
+                "not timed. Wait for them in the command, or declare a server as the variant's service.",
+            )
+
+    def _hook(self, role: str, recipe: Recipe, scope: Scope, trial: Trial) -> None:
+        if role in recipe.templates:
+            outcome, _ = self._execute(role, recipe.command(role, scope), recipe, None)
+            if not outcome.ok:
+                message = with_log(f"{role} {outcome.describe(OUTPUT_LIMIT)}", self._logs.stderr)
+                self._fail(trial, "wrong-answer" if role == "check" else "hook-failed", message)
+            if outcome.wrote:
+                self._logs.roll(f"{recipe.variant}.{role}", failed=not outcome.ok)
+
+    def _measure(self, recipe: Recipe, scope: Scope, trial: Trial, timeout: float | None) -> None:
+        command = recipe.command("command", scope)
+        folder = command.cwd or Path()
+        files = {name: folder / scope.expand(each.file) for name, each in self._metrics.items() if each.file}
+        before = {name: (path, _stamp(path)) for name, path in files.items()}
+        if recipe.cache:
+            trial.cache = self._snapshots.prepare(scope, recipe.cache)
+        asked = time.monotonic()
+        try:
+            outcome, allowed = self._execute("command", command, recipe, timeout)
+        except BaseException:
+            with contextlib.suppress(OSError):  # before cleanup's output joins it
+                self._logs.roll(recipe.variant, failed=True)
+            raise
+        outcome.began = outcome.began or asked
+        self._read(recipe, command, outcome, allowed, trial, before)
+
+    def _read(
+        self,
+        recipe: Recipe,
+        command: Command,
+        outcome: Outcome,
+        allowed: float,
+        trial: Trial,
+        files: Mapping[str, tuple[Path, Stamp]],
+    ) -> None:
+        """Fill in the trial's figures. `files` has each metric's file, and its stamp before the command."""
+        recipe.ran(command, outcome, allowed)
+        trial.start = outcome.began and round(outcome.began - self._bench.monitored_from, 6)
+        trial.wall, trial.user, trial.system = outcome.wall, outcome.user, outcome.system
+        trial.peak_rss_bytes, trial.returncode = outcome.peak_rss_bytes, outcome.returncode
+        trial.peak_rss_is_upper_bound = outcome.peak_rss_is_upper_bound
+        if not outcome.ok:
+            message = with_log(f"the command {outcome.describe(OUTPUT_LIMIT)}", self._logs.stderr)
+            self._fail(trial, "timeout" if outcome.ended == "timeout" else "crash", message)
+        for name, metric in self._metrics.items() if outcome.ok else ():
+            path, stamp = files.get(name, (None, None))
+            try:
+                if path and _stamp(path) == stamp:
+                    raise NoValueError(f"the command did not write {metric.file}")
+                sources = [path] if path else [self._logs.stdout, self._logs.stderr]
+                trial.values += read_metric(name, metric, outcome, sources)
+            except NoValueError as error:
+                self._fail(trial, "no-metric", f"there is no {name}: {error}")
+                break
+        if outcome.wrote:
+            self._logs.roll(recipe.variant, failed=trial.status != "ok")
+
+    def _keep(self, out: Path, recipe: Recipe, scope: Scope, trial: Trial) -> None:
+        keep = self._bench.campaign.setting(recipe.variant, "keep") or []
+        patterns = [
+            scope.expand(pattern.removeprefix("{out}/"))
+            for pattern in ([keep] if isinstance(keep, str) else keep)
+        ]
+        files = [path for pattern in patterns for path in matching(out, pattern)]
+        if patterns and not files and trial.status == "ok":
+            message = (
+                f"A trial of {recipe.variant} left nothing in {{out}} that `keep` matches, "
+                "so nothing was kept of it. Check the globs."
+            )
+            self._bench.notes.warn("nothing-kept", message)
+        folder = self._bench.folder / "kept" / file_name(recipe.name)
+        outputs.store(
+            files, out, folder / f"{trial.kind}-{trial.block}-{trial.seed}", self._bench.project.masker
+        )
