@@ -1,7 +1,7 @@
 """Go benchmarks: the text of `go test -bench`, with or without `-json`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from benchseal.readers.protocol import Benchmark, Figure, finite
@@ -16,11 +16,11 @@ _STARTED = re.compile(rf"({_NAME}) *\t")
 _LATE_FIGURES = re.compile(rf"\s*{_FIGURES}")
 _OUTCOME = re.compile(rf"--- (FAIL|SKIP): ({_NAME})")
 _BROKEN = re.compile(r"FAIL(?:\s|$)|panic: |fatal error: ")
-_UNITS: dict[str, tuple[str, Better]] = {
-    "ns/op": ("ns", "lower"),
-    "B/op": ("B", "lower"),
-    "allocs/op": ("allocs", "lower"),
-}
+_SETTING = re.compile(r"([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?")
+_MOMENTARY = ("date", "time", "timestamp", "runstamp", "seed", "run", "go")  # "go: downloading …"
+_UNIT_LINE = re.compile(r"Unit\s+(\S+)\s(?:.*\s)?better=(\S*)")
+_SAME_UNIT = {"sec/op": "ns/op", "B/s": "MB/s"}  # benchstat's names for them
+_UNITS = {"ns/op": "ns", "B/op": "B", "allocs/op": "allocs"}
 
 
 def matches(source: Source) -> bool:
@@ -43,61 +43,101 @@ def _lines(source: Source) -> Iterator[str]:
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    results: list[tuple[str, Benchmark]] = []
-    package, started, broken, unfinished = "", None, None, False
+    directions = _directions(_lines(source))
+    results: list[Benchmark] = []
+    configuration, started, broken = _Configuration(), None, None
     for line in _lines(source):
+        result = None
         if found := _RESULT.fullmatch(line):
-            results.append((package, _benchmark(found[1], found[2])))
+            result = _benchmark(found[1], found[2], directions)
         elif found := _OUTCOME.search(line):
-            outcome = Benchmark(found[2], failure="see go's output")
-            results.append(
-                (package, outcome if found[1] == "FAIL" else Benchmark(found[2], skipped="b.Skip"))
-            )
-            started = None
+            failed = Benchmark(found[2], failure="see go's output")
+            result, started = failed if found[1] == "FAIL" else Benchmark(found[2], skipped="b.Skip"), None
         elif found := _STARTED.match(line):
             broken = broken or (started and f"{started} has no result")
             started = found[1]
         elif started and (found := _LATE_FIGURES.fullmatch(line)):
-            results.append((package, _benchmark(started, found[1])))
-            started = None
-        elif line.startswith("pkg: "):
-            package = line[5:].strip()
-        elif line.startswith("goos: "):
-            unfinished = True
-        elif line.strip() == "PASS" or line.startswith(("ok  ", "ok\t")):
-            unfinished = False
+            result, started = _benchmark(started, found[1], directions), None
         elif _BROKEN.match(line):
             broken = broken or f"go test failed: {line.strip()}"
+        elif not started:
+            configuration.see(line)
+        if result:
+            results.append(replace(result, settings=configuration.of_a_result()))
     yield from _named(results)
     if broken:
         raise UnreadableError(broken)
-    if started or (unfinished and package):
+    if started or (configuration.running and "pkg" in configuration.values):
         raise UnreadableError(f"is truncated: it ends {f'in {started}' if started else 'before PASS'}")
 
 
-def _benchmark(name: str, text: str) -> Benchmark:
+class _Configuration:
+    """The `key: value` lines in force. Amid a run of `go test`, such a line is a benchmark's own print."""
+
+    def __init__(self) -> None:
+        self.values: dict[str, str] = {}
+        self.running = False  # between `goos:` and PASS
+        self._measuring = False
+        self._held: dict[str, str] = {}  # these count if another run begins next
+
+    def see(self, line: str) -> None:
+        if line.strip() == "PASS" or line.startswith(("ok  ", "ok\t")):
+            self.running = self._measuring = False
+            self._held = {}
+        elif found := _SETTING.fullmatch(line):
+            key, value = found[1], (found[2] or "").strip()
+            self._held[key] = value
+            if key in ("goos", "pkg"):
+                self.running, self._measuring = self.running or key == "goos", False
+            if not self._measuring:
+                self.values, self._held = self.values | self._held, {}
+
+    def of_a_result(self) -> dict[str, str]:
+        self._measuring, self._held = self.running, {}
+        return {key: value for key, value in self.values.items() if value and key not in _MOMENTARY}
+
+
+def _directions(lines: Iterable[str]) -> dict[str, Better]:
+    """A `Unit hits/op better=higher` line holds for the whole file, wherever it stands."""
+    directions: dict[str, Better] = {}
+    for found in filter(None, map(_UNIT_LINE.match, lines)):
+        unit = _SAME_UNIT.get(found[1], found[1])
+        if found[2] not in ("lower", "higher"):
+            raise UnreadableError(f"{found[0]!r} is no direction; write better=lower or better=higher")
+        better: Better = "lower" if found[2] == "lower" else "higher"
+        if directions.setdefault(unit, better) != better:
+            raise UnreadableError(
+                f"its Unit lines say both better=lower and better=higher of {unit}; keep one"
+            )
+    return directions
+
+
+def _benchmark(name: str, text: str, directions: dict[str, Better]) -> Benchmark:
     words = text.split()
     figures = {}
     for value, key in zip(words[::2], words[1::2], strict=True):
-        direction: Better | None = (
-            "higher" if key.endswith("/s") else "lower" if key.endswith("/op") else None
-        )
-        unit, better = _UNITS.get(key, (key, direction))
+        usual: Better | None = "higher" if key.endswith("/s") else "lower" if key.endswith("/op") else None
         timed = key == "ns/op" or key.endswith("/s")
-        figures[key] = Figure([value if finite(value) is None else float(value)], unit, better, not timed)
+        number = value if finite(value) is None else float(value)
+        figures[key] = Figure([number], _UNITS.get(key, key), directions.get(key, usual), not timed)
     return Benchmark(name, figures, main=["ns/op"] if "ns/op" in figures else [])
 
 
-def _named(results: list[tuple[str, Benchmark]]) -> Iterator[Benchmark]:
-    """Drop the -GOMAXPROCS suffix when all share it, and add the package where two use one name."""
-    suffixes = {_split(result.name)[1] for _, result in results if result.figures}
+def _named(results: list[Benchmark]) -> Iterator[Benchmark]:
+    """Show the -GOMAXPROCS suffix unless all share it, and the package where two use one name."""
+    suffixes = {_split(result.name)[1] for result in results if result.figures}
     shared = suffixes.pop() if len(suffixes) == 1 else ""
-    packages: dict[str, set[str]] = {}
-    for package, result in results:
-        packages.setdefault(result.name.removesuffix(shared), set()).add(package)
-    for package, result in results:
-        name = result.name.removesuffix(shared)
-        yield replace(result, name=f"{package}.{name}" if len(packages[name]) > 1 else name)
+    packages: dict[str, set[object]] = {}
+    for result in results:
+        packages.setdefault(result.name.removesuffix(shared), set()).add(result.settings.get("pkg"))
+    for result in results:
+        shown = result.name.removesuffix(shared)
+        bare, suffix = _split(shown + shared)  # a failure is announced without the suffix
+        if len(packages[shown]) > 1:
+            shown = f"{result.settings.get('pkg', '')}.{shown}"
+        yield replace(
+            result, name=bare, shown=shown, settings={**result.settings, "procs": suffix[1:] or "1"}
+        )
 
 
 def _split(name: str) -> tuple[str, str]:

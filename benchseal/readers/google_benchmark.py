@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from benchseal.readers.protocol import Benchmark, Figure, objects
+from benchseal.readers.protocol import Benchmark, Figure, objects, scalars
 from benchseal.readers.source import Source
 
 _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
+_MOMENTARY = ("date", "mhz_per_cpu")
 _BOOKKEEPING = {
     "family_index",
     "per_family_instance_index",
@@ -31,19 +33,26 @@ def matches(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Benchmark]:
     for record in source.records():
-        rows = objects(record.get("benchmarks"))
-        names = {str(row.get("name")) for row in rows}
-        runs: dict[str, dict[str, list[Row]]] = {}
-        for row in rows:
-            name, aggregate = _identify(row, names)
-            if aggregate not in ("BigO", "RMS"):  # a complexity fit belongs to a family, not to a run
-                runs.setdefault(name, {}).setdefault(aggregate, []).append(row)
-        for name, kinds in runs.items():
-            if len({str(row.get("family_index")) for row in kinds.get("", [])}) > 1:
-                yield Benchmark(name, failure="different benchmarks share this name; rename one")
-            # The spread aggregates (stddev, cv) are not times.
-            chosen = kinds.get("") or kinds.get("median") or kinds.get("mean")
-            yield from (_benchmark(name, row) for row in chosen) if chosen else [Benchmark(name)]
+        context = {
+            key: value for key, value in scalars(record.get("context")).items() if key not in _MOMENTARY
+        }
+        yield from (replace(benchmark, settings=context) for benchmark in _run(record))
+
+
+def _run(record: Row) -> Iterator[Benchmark]:
+    rows = objects(record.get("benchmarks"))
+    names = {str(row.get("name")) for row in rows}
+    runs: dict[str, dict[str, list[Row]]] = {}
+    for row in rows:
+        name, aggregate = _identify(row, names)
+        if aggregate not in ("BigO", "RMS"):  # a complexity fit belongs to a family, not to a run
+            runs.setdefault(name, {}).setdefault(aggregate, []).append(row)
+    for name, kinds in runs.items():
+        if len({str(row.get("family_index")) for row in kinds.get("", [])}) > 1:
+            yield Benchmark(name, failure="different benchmarks share this name; rename one")
+        # The spread aggregates (stddev, cv) are not times.
+        chosen = kinds.get("") or kinds.get("median") or kinds.get("mean")
+        yield from (_benchmark(name, row) for row in chosen) if chosen else [Benchmark(name)]
 
 
 def _identify(row: Row, names: set[str]) -> tuple[str, str]:

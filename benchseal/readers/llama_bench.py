@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers.protocol import Benchmark, Figure, finite, tell_apart
+from benchseal.readers.protocol import Benchmark, Figure, finite
 from benchseal.readers.source import Source, UnreadableError
 from benchseal.readers.tables import Table, decimal_mark, read_number
 
@@ -17,19 +17,16 @@ def matches(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    rows = _json_rows(source) or _csv_rows(source)
-    names = tell_apart(
-        [(_test(row), {key: row[key] for key in row if not _NOT_A_SETTING.fullmatch(key)}) for row in rows]
-    )
-    for name, row in zip(names, rows, strict=True):
+    for row in _json_rows(source) or _csv_rows(source):
         yield Benchmark(
-            name,
+            _test(row),
             {
                 "tokens_per_second": Figure(_repetitions(row, "ts"), "tokens/s", "higher"),
                 "time": Figure(_repetitions(row, "ns"), "ns", "lower"),
                 "avg_ts": Figure([row["avg_ts"]], "tokens/s", "higher"),
                 "avg_ns": Figure([row.get("avg_ns")], "ns", "lower"),
             },
+            settings={key: row[key] for key in row if not _NOT_A_SETTING.fullmatch(key)},
         )
 
 

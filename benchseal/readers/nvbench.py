@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers.protocol import Benchmark, Figure, objects, tell_apart
+from benchseal.readers.protocol import Benchmark, Figure, objects
 from benchseal.readers.reading import Better
 from benchseal.readers.source import Source
 
@@ -33,19 +33,17 @@ def read(source: Source) -> Iterator[Benchmark]:
         for benchmark in objects(record.get("benchmarks"))
         for state in objects(benchmark.get("states")) or [{}]
     ]
-    labels = [
-        (f"{name} {re.sub(r'^Device=[0-9]+ ?', '', str(state.get('name', '')))}".strip(), state.get("device"))
-        for name, state in states
-    ]
-    names = tell_apart([(label, {"Device": device}) for label, device in labels])
-    for name, (_, state) in zip(names, states, strict=True):
+    for family, state in states:
+        name = f"{family} {re.sub(r'^Device=[0-9]+ ?', '', str(state.get('name', '')))}".strip()
+        settings = {"Device": state.get("device")}
         if not state.get("is_skipped"):
             figures = dict(_figures(state))
-            yield Benchmark(name, figures, main=[tag for tag in _MAIN if tag in figures][:1] or _MAIN[1:2])
+            main = [tag for tag in _MAIN if tag in figures][:1] or _MAIN[1:2]
+            yield Benchmark(name, figures, main, settings=settings)
         elif _FAILURE.search(reason := str(state.get("skip_reason", "no reason given"))):
-            yield Benchmark(name, failure=reason)
+            yield Benchmark(name, failure=reason, settings=settings)
         else:
-            yield Benchmark(name, skipped=reason)
+            yield Benchmark(name, skipped=reason, settings=settings)
 
 
 def _figures(state: dict[str, Any]) -> Iterator[tuple[str, Figure]]:

@@ -1,14 +1,12 @@
 """What a format provides, and the helpers that formats share."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from benchseal.readers.reading import Better
 from benchseal.readers.source import Source
-from benchseal.text import scalar
 
 
 @dataclass(frozen=True)
@@ -23,17 +21,26 @@ class Figure:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """One result. Results that share a name are repetitions of one benchmark."""
+    """One result. Results that share a name and settings are repetitions of one benchmark.
+
+    Neither may depend on the file's other results: they are how two variants' results find each other.
+    """
 
     name: str
     figures: Mapping[str, Figure] = field(default_factory=dict)
     main: Sequence[str] = ()  # the figures reported without `select`; by default the first
     failure: str | None = None
     skipped: str | None = None
+    settings: Mapping[str, object] = field(default_factory=dict)  # what it ran with; never a date or a seed
+    work: Mapping[str, float] = field(default_factory=dict)  # as in Sample
+    shown: str | None = None  # the name for people, where the tool has its own way to tell rows apart
 
 
 class Format(Protocol):
-    """A module or object, registered under its name in the `benchseal.readers` entry point group."""
+    """A module or object, registered under its name in the `benchseal.readers` entry point group.
+
+    A load generator's format also sets `IS_LOAD = True`.
+    """
 
     def matches(self, source: Source) -> bool:
         """Whether the content is in this format. The file's name is no evidence."""
@@ -58,17 +65,11 @@ def objects(value: object) -> list[dict[str, Any]]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def tell_apart(rows: Sequence[tuple[str, Mapping[str, object]]]) -> list[str]:
-    """Name (name, settings) rows, adding only the settings that differ among rows of one name.
+def mapping(value: object) -> dict[str, Any]:
+    """A JSON object; an empty one when `value` is anything else."""
+    return value if isinstance(value, dict) else {}
 
-    Variants are paired by name, so a setting that is constant within the file must stay out of it.
-    """
-    first: dict[str, Mapping[str, object]] = {}
-    differing: dict[str, set[str]] = defaultdict(set)
-    for name, settings in rows:
-        other = first.setdefault(name, settings)
-        differing[name].update(key for key in {*settings, *other} if settings.get(key) != other.get(key))
-    return [
-        " ".join([name, *(f"{key}={scalar(settings.get(key))}" for key in sorted(differing[name]))]).strip()
-        for name, settings in rows
-    ]
+
+def scalars(value: object) -> dict[str, Any]:
+    """A JSON object without its arrays and objects."""
+    return {key: item for key, item in mapping(value).items() if not isinstance(item, dict | list)}

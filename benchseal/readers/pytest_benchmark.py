@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from benchseal.readers.protocol import Benchmark, Figure, objects
+from benchseal.readers.protocol import Benchmark, Figure, mapping, objects
 from benchseal.readers.source import Source
 
 
@@ -16,14 +16,15 @@ def matches(source: Source) -> bool:
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    for record in source.records():
-        rows = objects(record.get("benchmarks"))
-        uses = Counter(str(row.get("name")) for row in rows)
-        for row in rows:
-            name = str(row.get("name"))
-            stats = row["stats"] if isinstance(row.get("stats"), dict) else {}
-            figures = {
-                key: Figure([stats.get(key)], "s", "lower") for key in ("median", "mean", "min", "max")
-            }
-            figures["ops"] = Figure([stats.get("ops")], "ops/s", "higher")
-            yield Benchmark(name if uses[name] == 1 else str(row.get("fullname", name)), figures)
+    rows = [(record, row) for record in source.records() for row in objects(record.get("benchmarks"))]
+    homes = Counter(name for name, _ in {(str(row.get("name")), str(row.get("fullname"))) for _, row in rows})
+    for record, row in rows:
+        name, stats = str(row.get("name")), mapping(row.get("stats"))
+        fullname = str(row.get("fullname", name))
+        figures = {key: Figure([stats.get(key)], "s", "lower") for key in ("median", "mean", "min", "max")}
+        figures["ops"] = Figure([stats.get("ops")], "ops/s", "higher")
+        machine = mapping(record.get("machine_info"))
+        settings = {key: machine.get(key) for key in ("node", "python_implementation", "python_version")}
+        settings["commit"] = mapping(record.get("commit_info")).get("id")
+        settings["file"] = fullname.removesuffix(name).removesuffix("::") or None
+        yield Benchmark(name, figures, settings=settings, shown=fullname if homes[name] > 1 else None)

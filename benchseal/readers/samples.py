@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 from benchseal.errors import InputError, suggest
 from benchseal.readers import formats, keypath
+from benchseal.readers.names import key_of, tell_apart
 from benchseal.readers.protocol import Benchmark, Figure, finite
-from benchseal.readers.reading import Reading, Sample
+from benchseal.readers.reading import Key, Reading, Sample
 from benchseal.readers.source import Source, UnreadableError
 from benchseal.text import plain
 
@@ -18,7 +19,7 @@ MAX_PROBLEMS = 20
 Groups = dict[str, list[Benchmark]]
 
 
-def read_samples(path: Path, *, select: str | None = None, format: str | None = None) -> Reading:
+def read_samples(path: Path | str, *, select: str | None = None, format: str | None = None) -> Reading:
     """Read a benchmark's output. Bad content and a missing file are problems in the reading.
 
     `select` is tried as a figure of the format, a benchmark's name, `BENCHMARK:FIGURE`, and a key path,
@@ -26,7 +27,7 @@ def read_samples(path: Path, *, select: str | None = None, format: str | None = 
     """
     if format is not None and format not in formats.BUILT_IN and format not in formats.format_names():
         raise InputError(f"There is no format {format!r}: {suggest(format, formats.format_names())}")
-    reader = _Reader(Source(path), select or None, format)
+    reader = _Reader(Source(Path(path)), select or None, format)
     try:
         reader.read()
     except UnreadableError as error:
@@ -45,6 +46,7 @@ def read_samples(path: Path, *, select: str | None = None, format: str | None = 
         samples=reader.samples,
         skipped=[plain(note) for note in reader.skipped],
         figures=[plain(figure) for figure in reader.figures],
+        is_load=reader.is_load,
     )
 
 
@@ -55,6 +57,7 @@ class _Reader:
         self.samples: list[Sample] = []
         self.skipped: list[str] = []
         self.figures: list[str] = []
+        self.is_load = False
 
     def read(self) -> None:
         if not any(line.strip() for line in self.source.lines()):
@@ -88,13 +91,21 @@ class _Reader:
         if self.format in (None, formats.KEY_PATH):
             return groups
         assert self.format is not None
+        rows: list[Benchmark] = []
         try:
-            for benchmark in formats.load(self.format).read(self.source):
-                groups.setdefault(plain(benchmark.name), []).append(benchmark)
+            reader = formats.load(self.format)
+            self.is_load = bool(getattr(reader, "IS_LOAD", False))
+            for benchmark in reader.read(self.source):
+                rows.append(benchmark)  # one by one: the results before any damage are still shown
         except UnreadableError as error:
             self.problems.append(str(error))
         except Exception as error:
             self._blame_plugin(self.format, error)
+        names = tell_apart(
+            [(plain(row.name if row.shown is None else row.shown), row.settings) for row in rows]
+        )
+        for name, row in zip(names, rows, strict=True):
+            groups.setdefault(plain(name), []).append(row)
         return groups
 
     def _matches(self, name: str) -> bool:
@@ -122,10 +133,10 @@ class _Reader:
         for wanted, figure in readings:
             if wanted in groups:
                 return [wanted], figure, True
-            if "*" in wanted:
-                pattern = re.compile(".*".join(map(re.escape, re.split(r"\*+", wanted))))
-                if names := [name for name in groups if pattern.fullmatch(name)]:
-                    return names, figure, False
+            # The bare name counts too, so that a row added to the file hides no other from `select`.
+            fits = re.compile(".*".join(map(re.escape, re.split(r"\*+", wanted)))).fullmatch
+            if names := [name for name, rows in groups.items() if fits(name) or fits(plain(rows[0].name))]:
+                return names, figure, False
         return None
 
     def _read_benchmark(self, name: str, rows: Sequence[Benchmark], figure: str | None, single: bool) -> None:
@@ -144,8 +155,11 @@ class _Reader:
             if len(parts) < len(measured):
                 self.problems.append(f"{shown} has no {key}. Name the benchmarks that do: 'NAME*:{key}'")
                 continue
-            label = "" if single else name
-            self._add(f"{label} {key}".strip() if len(keys) > 1 else label, f"{key} of {shown}", parts)
+            label, bare = "" if single else name, measured[0].name
+            if len(keys) > 1:
+                label, bare = plain(f"{label} {key}".strip()), f"{bare} {key}".strip()
+            identity = key_of(bare, measured[0].settings)
+            self._add(label, identity, f"{key} of {shown}", parts, _work(measured))
 
     def _report_failure(self, name: str, rows: Sequence[Benchmark]) -> bool:
         failure = next((row.failure for row in rows if row.failure is not None), None)
@@ -153,7 +167,7 @@ class _Reader:
             self.problems.append(f"{name or 'the benchmark'} failed: {failure}")
         return failure is not None
 
-    def _add(self, name: str, what: str, parts: Sequence[Figure]) -> None:
+    def _add(self, name: str, key: Key, what: str, parts: Sequence[Figure], work: dict[str, float]) -> None:
         first = parts[0]
         if any(part.unit != first.unit for part in parts):
             self.problems.append(f"{what} is given in different units")
@@ -169,7 +183,9 @@ class _Reader:
         if not numbers or finite(middle := median(numbers)) is None:
             self.problems.append(f"{what} has no values")
             return
-        self.samples.append(Sample(name=name, value=middle, unit=plain(first.unit), better=first.better))
+        self.samples.append(
+            Sample(name=name, value=middle, unit=plain(first.unit), better=first.better, key=key, work=work)
+        )
 
     def _read_key_path(self, groups: Groups) -> None:
         # A path cannot tell a failed benchmark's placeholder from a figure, so any failure counts.
@@ -180,7 +196,8 @@ class _Reader:
         values = keypath.find(self.source.documents, self.select) if self.select else None
         if values is not None:
             figure = Figure(values, "", None, may_be_zero=self.format == formats.KEY_PATH)
-            self._add("", f"the value at {self.select!r}", [figure])
+            work = _work([row for rows in groups.values() for row in rows])
+            self._add("", ("", ""), f"the value at {self.select!r}", [figure], work)
             return
         if self.format == formats.KEY_PATH:
             self.figures = keypath.numeric_paths(self.source.documents)
@@ -193,3 +210,13 @@ class _Reader:
             )
         else:
             self.problems.append(f"has nothing called {self.select!r}: {suggest(self.select, known)}")
+
+
+def _work(repetitions: Sequence[Benchmark]) -> dict[str, float]:
+    """The work of one repetition, as the figure is."""
+    counts: dict[str, list[float]] = {}
+    for row in repetitions:
+        for key, value in row.work.items():
+            if (count := finite(value)) is not None:
+                counts.setdefault(key, []).append(count)
+    return {key: median_low(values) for key, values in counts.items()}

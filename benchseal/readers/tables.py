@@ -109,6 +109,11 @@ def _readings(text: str) -> dict[str, float]:
     return found
 
 
+def is_number(text: str) -> bool:
+    """Whether some locale writes a number this way."""
+    return bool(_readings(text))
+
+
 def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that the numbers prove; None when they prove neither, or both."""
     proven: set[str] = set()

@@ -1,11 +1,14 @@
-"""`vllm bench serve --save-result`. One run has many figures; appended runs are repetitions."""
+"""`vllm bench serve --save-result`. One run has many figures; appended runs may be repetitions."""
 
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers.protocol import Benchmark, Figure, finite, tell_apart
+from benchseal.readers import load
+from benchseal.readers.protocol import Benchmark, Figure, finite, scalars
 from benchseal.readers.source import Source
+
+IS_LOAD = True
 
 _RATES = {
     "request_throughput": "requests/s",
@@ -14,36 +17,51 @@ _RATES = {
     "request_goodput": "requests/s",
 }
 _LATENCY = re.compile(r"(?:mean|median|p[0-9.]+)_(?:ttft|tpot|itl|e2el?|e2e_latency)_ms")
-_SETTINGS = ("label", "model_id", "num_prompts", "request_rate", "burstiness", "max_concurrency")
+# Anything else describes the run: `--metadata` adds keys of the user's own.
+_NOT_A_SETTING = re.compile(
+    r".*_ms|.*(?:throughput|goodput).*|total_.*|spec_decode_.*|(?:.*_)?(?:date|time|timestamp|seed)|"
+    r"(?:run|rep|repeat|repetition|iteration|trial)(?:_(?:number|id|index))?|duration|completed|failed|rtfx|"
+    r"max_output_tokens_per_s|max_concurrent_requests|concurrency|accept_length"
+)
+
+Run = dict[str, Any]
 
 
 def matches(source: Source) -> bool:
     return any(_is_result(record) for record in source.records())
 
 
-def _is_result(record: dict[str, Any]) -> bool:
+def _is_result(record: Run) -> bool:
     return "completed" in record and "request_throughput" in record
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    runs = [record for record in source.records() if _is_result(record)]
-    names = tell_apart([("", {key: run.get(key) for key in _SETTINGS}) for run in runs])
-    for name, run in zip(names, runs, strict=True):
-        completed = finite(run["completed"]) or 0
-        failed = max(finite(run.get("failed")) or 0, (finite(run.get("num_prompts")) or 0) - completed)
-        if completed <= 0:
-            yield Benchmark(name, failure="no request completed. Read the server's log")
-        elif failed > 0:
-            # The requests that fail are often the slow ones, so the survivors flatter the server.
-            why = f"{failed:.0f} of {completed + failed:.0f} requests failed, so the figures leave them out"
-            yield Benchmark(name, failure=why)
-        else:
-            figures = {
-                key: Figure([run[key]], unit, "higher", may_be_zero=key == "request_goodput")
-                for key, unit in _RATES.items()
-                if run.get(key) is not None
-            }
-            figures |= {key: Figure([run[key]], "ms", "lower") for key in run if _LATENCY.fullmatch(key)}
-            # One-token answers have no time between tokens, which vLLM writes as 0.
-            main = [key for key in figures if run[key] != 0 or not re.search("_(tpot|itl)_", key)]
-            yield Benchmark(name, figures, main=main)
+    return load.kept_apart([read_run(run, _RATES) for run in source.records() if _is_result(run)])
+
+
+def read_run(run: Run, rates: dict[str, str]) -> Benchmark:
+    """One flat record, in the layout that SGLang shares."""
+    settings = {key: value for key, value in scalars(run).items() if not _NOT_A_SETTING.fullmatch(key)}
+    if failure := _failure(run):
+        return Benchmark("", failure=failure, settings=settings)
+    figures = {
+        key: Figure([run[key]], unit, "higher", may_be_zero=key == "request_goodput")
+        for key, unit in rates.items()
+        if run.get(key) is not None
+    }
+    figures |= {key: Figure([run[key]], "ms", "lower") for key in run if _LATENCY.fullmatch(key)}
+    # One-token answers have no time between tokens, which is written as 0.
+    main = [key for key in figures if run[key] != 0 or not re.search("_(tpot|itl)_", key)]
+    work = load.work(run["completed"], run.get("total_input_tokens"), run.get("total_output_tokens"))
+    return Benchmark("", figures, main, settings=settings, work=work)
+
+
+def _failure(run: Run) -> str | None:
+    completed, failed = finite(run["completed"]) or 0, finite(run.get("failed"))
+    listed = run["errors"] if isinstance(run.get("errors"), list) else None
+    errors = [str(error) for error in listed or () if error]
+    if failed is None:
+        # `num_prompts` is only what was asked for: a small data set sends fewer, and none has failed.
+        sent = len(listed) if listed else finite(run.get("num_prompts")) or 0
+        failed = sent - completed
+    return load.failure(completed, max(failed, len(errors)), errors[0] if errors else "")

@@ -38,5 +38,7 @@ def test_devices(capsys):
 
 def test_the_command_line(tmp_path):
     samples = cli_json("inspect", TOOLS / "vllm.json", "--select", "p99_ttft_ms")["samples"]
-    assert samples == [{"name": "", "value": 71.25, "unit": "ms", "better": "lower"}]
+    key = ["backend=vllm model_id=small num_prompts=50 request_rate=inf", ""]
+    figure = {"name": "", "value": 71.25, "unit": "ms", "better": "lower"}
+    assert samples == [figure | {"key": key, "work": {"requests": 50}}]
     assert "does not exist" in cli("inspect", tmp_path / "absent", expect=2).stderr

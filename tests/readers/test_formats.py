@@ -143,7 +143,9 @@ def test_a_vllm_figure_has_its_unit_and_direction(read, select, expected):
     assert (sample.name, sample.value, sample.unit, sample.better) == expected
 
 
-@pytest.mark.parametrize("change", [{"completed": 0}, {"completed": 49}, {"failed": 1}, {"p99_ttft_ms": 0.0}])
+@pytest.mark.parametrize(
+    "change", [{"completed": 0}, {"completed": 49, "failed": None}, {"failed": 1}, {"p99_ttft_ms": 0.0}]
+)
 def test_failed_vllm_requests_never_pass_for_speed(read, change):
     reading = read(json.loads(text("vllm.json")) | change, select="p99_ttft_ms")
     assert not reading.ok

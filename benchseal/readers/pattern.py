@@ -1,0 +1,79 @@
+"""A figure in free text, found by a regular expression with one group round the number."""
+
+import math
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from benchseal.files import open_text
+from benchseal.readers import units
+from benchseal.readers.labels import labels
+from benchseal.readers.names import key_of, tell_apart
+from benchseal.readers.printed import Printed, read_printed
+from benchseal.readers.reading import Key, Reading, Sample
+from benchseal.readers.source import UnreadableError
+from benchseal.text import plain
+
+FORMAT = "pattern"
+
+
+def read_pattern(paths: Sequence[Path], pattern: str, unit: str | None = None) -> Reading:
+    """One sample for each benchmark that matches, in the first file that has a match.
+
+    A benchmark's matches are inner repetitions, and count once, by their median. A sample is in the
+    declared `unit` where what was printed converts to it or has no unit, and otherwise in a unit that
+    never rescales: "s", "B", "B/s". Samples can be compared only if their units are equal.
+    """
+    try:
+        for path in filter(Path.is_file, map(Path, paths)):
+            with open_text(path) as stream:
+                text = plain(stream.read())
+            if found := [read_printed(match) for match in re.finditer(pattern, text, re.MULTILINE)]:
+                return Reading(format=FORMAT, ok=True, samples=_samples(text, found, unit or ""))
+        problem = f"nothing in the output matches {pattern!r}"
+    except UnreadableError as error:
+        problem = str(error)
+    except OSError as error:
+        problem = f"{error.filename} cannot be read ({error.strerror})"
+    return Reading(format=FORMAT, ok=False, problems=[problem])
+
+
+def _samples(text: str, found: Sequence[Printed], declared: str) -> list[Sample]:
+    benchmarks: dict[Key, list[Printed]] = {}
+    rows = {}
+    for label, printed in zip(labels(text, [(each.start, each.end) for each in found]), found, strict=True):
+        key = key_of(*label)
+        rows[key] = label
+        benchmarks.setdefault(key, []).append(printed)
+    names = tell_apart(list(rows.values())) if len(rows) > 1 else [""]
+    samples = []
+    for name, (key, repetitions) in zip(names, benchmarks.items(), strict=True):
+        values, unit_names = zip(*(_in_unit(printed, declared) for printed in repetitions), strict=True)
+        for other, unit in zip(repetitions, unit_names, strict=True):
+            if unit != unit_names[0]:
+                lines = " and ".join(_quoted(text, printed) for printed in (repetitions[0], other))
+                raise UnreadableError(
+                    f"the pattern matches figures in different units, {lines}; put one unit in the pattern"
+                )
+        if not 0 < (value := median(values)) < math.inf:
+            raise UnreadableError(f"it is {value:g}, and a ratio needs a finite value above zero")
+        samples.append(Sample(name=name, value=value, unit=unit_names[0], better=None, key=key))
+    return samples
+
+
+def _in_unit(printed: Printed, declared: str) -> tuple[float, str]:
+    base, factor = printed.unit
+    if not base and factor == 1:
+        return printed.number, declared
+    wanted = units.parse(declared)
+    # "512M" is of the declared kind, and "tok/s" and "tokens/s" are two spellings.
+    counts = all(name.endswith("/s") and not units.is_measure(name) for name in (base, wanted.base))
+    if declared and (base in ("", wanted.base) or counts):
+        return units.scaled(printed.number, factor / wanted.factor), declared
+    return units.scaled(printed.number, factor), base
+
+
+def _quoted(text: str, printed: Printed) -> str:
+    before = text[max(0, printed.start - 40) : printed.end].rpartition("\n")[2]
+    return f"{before.strip()!r} on line {text.count(chr(10), 0, printed.start) + 1}"
