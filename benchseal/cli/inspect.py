@@ -1,5 +1,6 @@
 """`benchseal inspect`: what the readers make of one file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ from benchseal.cli.options import Json
 from benchseal.errors import InputError
 from benchseal.evidence import EvidenceReading, Kernel, detect
 from benchseal.files import open_text
-from benchseal.readers import Reading, read_samples
+from benchseal.readers import Reading, Sample, read_samples
+from benchseal.readers.pattern import read_pattern
 from benchseal.text import count, duration, number, quantity, size
 
 _HEAD_CHARS = 8192
+_MANY = 20
 _EXPORT_FIRST = {
     ".ncu-rep": "ncu --import FILE --csv --page raw --print-units base",
     ".nsys-rep": "nsys stats --report cuda_gpu_kern_sum --format csv FILE",
@@ -19,7 +22,13 @@ _EXPORT_FIRST = {
 
 
 def inspect(
-    file: Path, /, *, select: str | None = None, format: str | None = None, json: Json = False
+    file: Path,
+    /,
+    *,
+    select: str | None = None,
+    format: str | None = None,
+    pattern: str | None = None,
+    json: Json = False,
 ) -> int:
     """Show what benchseal reads from a benchmark's, a sanitizer's, a profiler's or nvidia-smi's output.
 
@@ -29,10 +38,17 @@ def inspect(
         file: The output to read. Its format is detected from the content.
         select: A figure, a benchmark's name, BENCHMARK:FIGURE or a JSON key path, as in a campaign's metric.
         format: Read it as this benchmark format instead of detecting one.
+        pattern: Read it with this regular expression, which has one group round the number.
     """
     if not file.is_file():
         cause = "is not a regular file" if file.exists() else "does not exist"
         raise InputError(f"{file} {cause}. Save the tool's output to a file and give its path.")
+    if pattern is not None:
+        if select or format:
+            raise InputError(
+                "--pattern reads text, while --select and --format read a known format. Keep one."
+            )
+        return _samples(read_pattern([file], _checked(pattern)), json)
     if select is None and format is None:
         from benchseal.machine.smi import looks_like_smi
 
@@ -48,6 +64,16 @@ def inspect(
     return _samples(read_samples(file, select=select, format=format), json)
 
 
+def _checked(pattern: str) -> str:
+    try:
+        groups = re.compile(pattern).groups
+    except (re.error, OverflowError, RecursionError) as error:
+        raise InputError(f"--pattern is not a regular expression: {error}") from None
+    if groups != 1:
+        raise InputError("--pattern needs exactly one group round the number, as in 'ms=(\\S+)'.")
+    return pattern
+
+
 def _finish(document: dict[str, Any], json: bool) -> int:
     if json:
         output.print_json(document)
@@ -61,15 +87,37 @@ def _samples(reading: Reading, json: bool) -> int:
     if not json:
         output.say(f"{reading.format}: {count(len(reading.samples), 'sample')}", style="bold")
         if reading.samples:
-            rows = [
-                (s.name or "-", quantity(s.value, s.unit), s.better or "not stated") for s in reading.samples
-            ]
-            output.print_table(["benchmark", "value", "better"], rows, right=["value"])
+            _print_samples(reading.samples)
         for skipped in reading.skipped:
             output.say(f"skipped: {skipped}", style="yellow")
+        for note in reading.notes:
+            output.say(f"note: {note}", style="yellow")
         if reading.samples and len(reading.figures) > 1:
-            output.say(f"figures for --select: {', '.join(reading.figures)}", style="dim")
+            output.say(f"figures for --select: {_listed(reading.figures)}", style="dim")
     return _finish(reading.document(), json)
+
+
+def _print_samples(samples: list[Sample]) -> None:
+    work = list(dict.fromkeys(key for sample in samples for key in sample.work))
+    rows = [
+        (
+            sample.name or "-",
+            quantity(sample.value, sample.unit),
+            sample.better or "not stated",
+            *(_plain_number(sample.work[key]) if key in sample.work else "-" for key in work),
+        )
+        for sample in samples
+    ]
+    titles = [key.replace("_", " ") for key in work]
+    output.print_table(["benchmark", "value", "better", *titles], rows, right=["value", *titles])
+
+
+def _listed(figures: list[str]) -> str:
+    """A long list leaves out each figure's statistics, such as `latency.p99`."""
+    stems = [figure for figure in figures if "." not in figure or figure.rpartition(".")[0] not in figures]
+    if len(figures) - len(stems) < _MANY:
+        return ", ".join(figures)
+    return f"{', '.join(stems)}; --json also lists their statistics, such as .p99"
 
 
 def _evidence(file: Path, reading: EvidenceReading, json: bool) -> int:

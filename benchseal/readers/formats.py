@@ -13,14 +13,21 @@ if TYPE_CHECKING:
 
 ENTRY_POINT_GROUP = "benchseal.readers"
 KEY_PATH = "json"
+# Name and module, in the order that they are tried.
 BUILT_IN = {
     "google-benchmark": "google_benchmark",
     "nvbench": "nvbench",
     "pytest-benchmark": "pytest_benchmark",
     "hyperfine": "hyperfine",
+    "pyperf": "pyperf",
+    "jmh": "jmh",
+    "aiperf": "aiperf",
+    "sglang": "sglang",
     "vllm": "vllm",
     "llama-bench": "llama_bench",
     "go": "go",
+    "criterion": "criterion",
+    "cargo-bench": "cargo_bench",
 }
 
 

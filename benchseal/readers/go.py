@@ -8,6 +8,8 @@ from benchseal.readers.protocol import Benchmark, Figure, finite
 from benchseal.readers.reading import Better
 from benchseal.readers.source import Source, UnreadableError
 
+IS_TEXT = True
+
 _NAME = r"Benchmark(?![a-z])\S*"
 _FIGURES = r"[0-9]+((?:\s+[-+0-9.eEInfNa]+\s+[^\s0-9]\S*)+)\s*"
 _RESULT = re.compile(rf"({_NAME})\s+{_FIGURES}")

@@ -3,23 +3,46 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from benchseal.readers.protocol import finite
+from benchseal.readers.labels import PARAMETERS, without_counters
+from benchseal.readers.protocol import finite, scalars
 
 MAX_SUGGESTIONS = 200
 _INDEX = re.compile(r"-?[0-9]{1,9}")
+_NAMES_A_BENCHMARK = re.compile(
+    r"(?i)(?:name|bench|benchmark|test|case|workload|scenario|label|kernel|op|model|dataset|variant|config|mode)"
+    rf"(?:_name)?|(?:(?:batch|block|input|seq|num|n)_)?(?:{PARAMETERS})"
+)
 _MISSING = object()
 
 
-def find(documents: Sequence[object], path: str) -> list[object] | None:
-    """The values at `path` in every document that has it. An array there holds repetitions."""
+class Found(NamedTuple):
+    values: list[object]  # an array holds repetitions
+    settings: dict[str, object]  # the document's keys that say which benchmark it is
+
+
+def find(documents: Sequence[object], path: str) -> list[Found]:
+    """What is at `path` in each document that has it."""
     dotted = re.sub(r"\[(-?[0-9]+)\]", r".\1", path).removeprefix("$.").removeprefix(".")
     for spelling in dict.fromkeys([path, dotted]):
         steps = spelling.split(".")
-        found = [value for document in documents if (value := _walk(document, steps)) is not _MISSING]
+        found = [
+            Found(value if isinstance(value, list) else [value], _settings(document, steps[0]))
+            for document in documents
+            if (value := _walk(document, steps)) is not _MISSING
+        ]
         if found:
-            return [item for value in found for item in (value if isinstance(value, list) else [value])]
-    return None
+            return found
+    return []
+
+
+def _settings(document: object, selected: str) -> dict[str, object]:
+    return {
+        key: without_counters(value) if isinstance(value, str) else value
+        for key, value in scalars(document).items()
+        if key != selected and _NAMES_A_BENCHMARK.fullmatch(key)
+    }
 
 
 def _walk(node: object, steps: Sequence[str]) -> object:

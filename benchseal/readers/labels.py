@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from benchseal.readers.units import unit_at
 
+PARAMETERS = "size|threads|batch|concurrency|depth|width|len|length|dim|workers"
+
 _REACH = 300  # characters of a line that count, on each side of the number
 _TOKEN = re.compile(r"(?P<number>\d[\w.,:+-]*?(?<=\d)(?![\d.,:+-]*\d))|[^\W\d](?:[\w/.:<>-]*[\w>])?")
 _COUNTER = re.compile(
@@ -17,7 +19,7 @@ _RANDOM = re.compile(
     r"|\btmp[\w.]{6,}|\d{4}-\d\d-\d\dT[\d:.,]+Z?"
 )
 _PARAMETER = re.compile(
-    r"(?i)(?<![^\W_])(n|size|threads|batch|concurrency|depth|width|len|length|dim|workers)(?:[=:] ?| )"
+    rf"(?i)(?<![^\W_])(n|{PARAMETERS})(?:[=:] ?| )"
     r"(\d+(?:x\d+)*(?: ?[kmg]i?b?\b)?)(?![.\d])"
 )
 _HEADING = re.compile(r"(?i)\s*(?:[=#*-]{2,}|#\s|\[[^]]*\]\s*$|(?:bench(?:mark)?|test|case|name)\b)")
@@ -54,9 +56,13 @@ def labels(text: str, spans: Sequence[tuple[int, int]]) -> list[Label]:
     return _without_counting(found)
 
 
+def without_counters(text: str) -> str:
+    return _COUNTER.sub(r"\1", _RANDOM.sub("0", text))
+
+
 def _words(text: str) -> str:
     """Digits stay only where they are part of a name, as in `fib_10` and `Sort/64`."""
-    text = _COUNTER.sub(r"\1", _RANDOM.sub("0", text))
+    text = without_counters(text)
     words, position = [], 0
     while token := _TOKEN.search(text, position):
         position = unit_at(text, token.end())[1] if token["number"] else token.end()

@@ -33,13 +33,15 @@ class Benchmark:
     skipped: str | None = None
     settings: Mapping[str, object] = field(default_factory=dict)  # what it ran with; never a date or a seed
     work: Mapping[str, float] = field(default_factory=dict)  # as in Sample
+    note: str | None = None  # what the file cannot show, and how to have it shown
     shown: str | None = None  # the name for people, where the tool has its own way to tell rows apart
 
 
 class Format(Protocol):
     """A module or object, registered under its name in the `benchseal.readers` entry point group.
 
-    A load generator's format also sets `IS_LOAD = True`.
+    A load generator's format also sets `IS_LOAD = True`. One that is not JSON sets `IS_TEXT = True`, so that
+    a printed line that only looks like JSON is no damage.
     """
 
     def matches(self, source: Source) -> bool:

@@ -40,4 +40,5 @@ class Reading(Record):
     samples: list[Sample] = Field(default_factory=list)
     skipped: list[str] = Field(default_factory=list)  # each is "name: reason"
     figures: list[str] = Field(default_factory=list)  # what `select` can name in this file
+    notes: list[str] = Field(default_factory=list)  # limits of this file that fail nothing
     is_load: bool = False  # a load generator wrote it

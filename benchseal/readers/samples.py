@@ -46,6 +46,7 @@ def read_samples(path: Path | str, *, select: str | None = None, format: str | N
         samples=reader.samples,
         skipped=[plain(note) for note in reader.skipped],
         figures=[plain(figure) for figure in reader.figures],
+        notes=[plain(note) for note in reader.notes],
         is_load=reader.is_load,
     )
 
@@ -57,14 +58,15 @@ class _Reader:
         self.samples: list[Sample] = []
         self.skipped: list[str] = []
         self.figures: list[str] = []
-        self.is_load = False
+        self.notes: list[str] = []
+        self.is_load = self.is_text = False
 
     def read(self) -> None:
         if not any(line.strip() for line in self.source.lines()):
             raise UnreadableError("is empty. Check that the benchmark ran and writes its results here")
         groups = self._benchmarks()
         self.figures = list(dict.fromkeys(key for rows in groups.values() for r in rows for key in r.figures))
-        if self.format != "go" and self.source.damage:
+        if not self.is_text and self.source.damage:
             self.problems.append(self.source.damage)
         if self.format == formats.KEY_PATH or (self.format is None and self.source.documents):
             self.format = formats.KEY_PATH
@@ -95,6 +97,7 @@ class _Reader:
         try:
             reader = formats.load(self.format)
             self.is_load = bool(getattr(reader, "IS_LOAD", False))
+            self.is_text = bool(getattr(reader, "IS_TEXT", False))
             for benchmark in reader.read(self.source):
                 rows.append(benchmark)  # one by one: the results before any damage are still shown
         except UnreadableError as error:
@@ -106,6 +109,7 @@ class _Reader:
         )
         for name, row in zip(names, rows, strict=True):
             groups.setdefault(plain(name), []).append(row)
+        self.notes = list(dict.fromkeys(row.note for row in rows if row.note))
         return groups
 
     def _matches(self, name: str) -> bool:
@@ -153,13 +157,18 @@ class _Reader:
         for key in keys:
             parts = [row.figures[key] for row in measured if key in row.figures]
             if len(parts) < len(measured):
-                self.problems.append(f"{shown} has no {key}. Name the benchmarks that do: 'NAME*:{key}'")
+                self.problems.append(f"{shown} has no {key}. {self._instead(key, measured[0])}")
                 continue
             label, bare = "" if single else name, measured[0].name
             if len(keys) > 1:
                 label, bare = plain(f"{label} {key}".strip()), f"{bare} {key}".strip()
             identity = key_of(bare, measured[0].settings)
             self._add(label, identity, f"{key} of {shown}", parts, _work(measured))
+
+    def _instead(self, key: str, row: Benchmark) -> str:
+        if key in self.figures:
+            return f"Name the benchmarks that do: 'NAME*:{key}'"
+        return f"Name another figure with select: {suggest('', row.figures)}"
 
     def _report_failure(self, name: str, rows: Sequence[Benchmark]) -> bool:
         failure = next((row.failure for row in rows if row.failure is not None), None)
@@ -193,11 +202,8 @@ class _Reader:
             self._report_failure(name, rows)
         if self.problems:
             return
-        values = keypath.find(self.source.documents, self.select) if self.select else None
-        if values is not None:
-            figure = Figure(values, "", None, may_be_zero=self.format == formats.KEY_PATH)
-            work = _work([row for rows in groups.values() for row in rows])
-            self._add("", ("", ""), f"the value at {self.select!r}", [figure], work)
+        if self.select and (found := keypath.find(self.source.documents, self.select)):
+            self._add_found(found, groups)
             return
         if self.format == formats.KEY_PATH:
             self.figures = keypath.numeric_paths(self.source.documents)
@@ -210,6 +216,24 @@ class _Reader:
             )
         else:
             self.problems.append(f"has nothing called {self.select!r}: {suggest(self.select, known)}")
+
+    def _add_found(self, found: Sequence[keypath.Found], groups: Groups) -> None:
+        """Documents are repetitions of each other only if they hold the same benchmarks."""
+        what = f"the value at {self.select!r}"
+        if len(groups) > 1 and any(len(rows) < len(found) for rows in groups.values()):
+            self.problems.append(
+                f"{what} is in runs that differ ({', '.join(list(groups)[:3])}). "
+                f"Give each its own file, or select a figure: {suggest('', self.figures)}"
+            )
+            return
+        kinds: dict[Key, list[keypath.Found]] = {}
+        for each in found:
+            kinds.setdefault(key_of("", {} if groups else each.settings), []).append(each)
+        work = _work([row for rows in groups.values() for row in rows])
+        names = tell_apart([("", alike[0].settings) for alike in kinds.values()])
+        for name, (key, alike) in zip(names, kinds.items(), strict=True):
+            parts = [Figure(each.values, "", None, self.format == formats.KEY_PATH) for each in alike]
+            self._add(plain(name), key, what, parts, work)
 
 
 def _work(repetitions: Sequence[Benchmark]) -> dict[str, float]:

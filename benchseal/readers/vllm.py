@@ -41,7 +41,7 @@ def read(source: Source) -> Iterator[Benchmark]:
 
 def read_run(run: Run, rates: dict[str, str]) -> Benchmark:
     """One flat record, in the layout that SGLang shares."""
-    settings = {key: value for key, value in scalars(run).items() if not _NOT_A_SETTING.fullmatch(key)}
+    settings = {key: value for key, value in scalars(run).items() if _is_setting(key, value)}
     if failure := _failure(run):
         return Benchmark("", failure=failure, settings=settings)
     figures = {
@@ -54,6 +54,12 @@ def read_run(run: Run, rates: dict[str, str]) -> Benchmark:
     main = [key for key in figures if run[key] != 0 or not re.search("_(tpot|itl)_", key)]
     work = load.work(run["completed"], run.get("total_input_tokens"), run.get("total_output_tokens"))
     return Benchmark("", figures, main, settings=settings, work=work)
+
+
+def _is_setting(key: str, value: object) -> bool:
+    """A number with many decimals was measured, even under a name that a later release adds."""
+    measured = isinstance(value, float) and key != "request_rate" and round(value, 4) != value
+    return not measured and not _NOT_A_SETTING.fullmatch(key)
 
 
 def _failure(run: Run) -> str | None:

@@ -2,36 +2,10 @@ import json
 import statistics
 
 import pytest
-from support import FIXTURES
+from tool_output import TOOLS, problem, text, values
 
 from benchseal.errors import InputError
 from benchseal.readers import format_names, formats, read_samples
-
-TOOLS = FIXTURES / "tools"
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "output"
-        path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
-        return read_samples(path, **options)
-
-    return read
-
-
-def text(name):
-    return (TOOLS / name).read_text(encoding="utf-8")
-
-
-def values(reading):
-    assert reading.ok, reading.problems
-    return {sample.name: sample.value for sample in reading.samples}
-
-
-def problem(reading):
-    assert not reading.ok
-    return "\n".join(reading.problems)
 
 
 def google(*rows):
@@ -100,6 +74,104 @@ def test_go_output_that_stops_early_or_fails_is_refused(read):
     assert "truncated" in problem(read(whole[: whole.index("PASS")]))
     assert "truncated" in problem(read(whole[: whole.index(" ns/op\t 409")]))
     assert "go test failed" in problem(read(whole + "FAIL\texample.org/other [build failed]\n"))
+
+
+@pytest.mark.parametrize("layout", ["{unit}{result}", "{result}{unit}"])
+def test_a_go_unit_line_says_which_way_is_better(read, layout):
+    result = "BenchmarkA-4 1 400 ns/op 45 hits/op 3 misses/s 7 depth\n"
+    unit = "Unit hits/op assume=exact better=higher\nUnit misses/s better=lower\nUnit depth better=lower\n"
+    content = layout.format(unit=unit, result=result)
+    directions = [read(content, select=key).samples[0].better for key in ("hits/op", "misses/s", "depth")]
+    assert directions == ["higher", "lower", "lower"]
+    assert "both" in problem(read(content + "Unit hits/op better=lower\n"))
+    assert "no direction" in problem(read(content + "Unit ns/op better=more\n"))
+
+
+def test_go_runs_under_other_configuration_lines_stay_apart(read):
+    def run(before, time, amid=""):
+        result = f"BenchmarkA-4 1 {time} ns/op\n"
+        return f"{before}\ngoos: linux\npkg: a\n{result}{amid}\n{result}PASS\n"
+
+    assert values(read(run("build: x", 1) + run("build: y", 9))) == {
+        "BenchmarkA build=x": 1,
+        "BenchmarkA build=y": 9,
+    }
+    assert values(read(run("date: 1", 1, amid="hits: 5") + run("date: 2", 9))) == {"BenchmarkA": 5}
+
+
+def test_a_go_failure_is_not_hidden_by_selecting_its_name(read):
+    content = "BenchmarkA-4 1 5 ns/op\nBenchmarkB-4 1 5 ns/op\n--- FAIL: BenchmarkA\n"
+    assert "BenchmarkA failed" in problem(read(content, select="BenchmarkA"))
+
+
+def appended(*documents):
+    return "".join(json.dumps(document) + "\n" for document in documents)
+
+
+def test_appended_google_runs_are_repetitions_unless_their_context_differs(read):
+    def run(time, **context):
+        return google({"name": "a", "real_time": time}) | {"context": context}
+
+    assert values(read(appended(run(1, date="1", load_avg=[1]), run(9, date="2", load_avg=[2])))) == {"a": 5}
+    builds = appended(run(1, executable="x"), run(9, executable="y"))
+    assert values(read(builds)) == {"a executable=x": 1, "a executable=y": 9}
+    assert "runs that differ" in problem(read(builds, select="benchmarks.0.real_time"))
+
+
+def test_appended_hyperfine_and_pytest_runs_that_differ_stay_apart(read):
+    runs = [{"results": [{"command": "c", "times": [n], "parameters": {"n": n}}]} for n in (1, 9)]
+    assert values(read(appended(*runs))) == {"c n=1": 1, "c n=9": 9}
+    runs = [{"commit_info": {"id": n}, "benchmarks": [{"name": "t", "stats": {"median": n}}]} for n in (1, 9)]
+    assert values(read(appended(*runs))) == {"t commit=1": 1, "t commit=9": 9}
+
+
+def test_json_documents_that_name_different_benchmarks_stay_apart(read):
+    rows = [{"name": name, "ms": ms, "at": f"x{ms}"} for name, ms in [("a", 1), ("b", 90), ("a", 3)]]
+    assert values(read(appended(*rows), select="ms")) == {"name=a": 2, "name=b": 90}
+    rows = [{"name": f"run-{ms}", "run": ms, "ms": ms} for ms in (1, 2, 90)]
+    assert values(read(appended(*rows), select="ms")) == {"": 2}
+
+
+def test_nvbench_of_2021_reads_as_todays_does(read):
+    assert read(text("nvbench-2021.json")) == read(text("nvbench.json"))
+    assert "known layout" in problem(read({"benchmarks": [{"name": "a", "states": [{"summaries": [1]}]}]}))
+    cpu_only = read(
+        text("nvbench-2021.json").replace("GPU Time (Cold)", "GPU Time (Batch)").replace("GPU", "X")
+    )
+    assert "select: choose from Average X Time (Batch), nv/cold/bw/item_rate" in problem(cpu_only)
+
+
+def test_a_path_may_be_a_string():
+    assert read_samples(str(TOOLS / "go.txt")) == read_samples(TOOLS / "go.txt")
+
+
+def test_jmh_scores_have_one_unit_and_the_direction_of_their_mode(read):
+    assert [(s.name, s.value, s.unit, s.better) for s in read(text("jmh.json")).samples] == [
+        ("demo.Sums.sum mode=thrpt size=10", 250_000, "ops/s", "higher"),
+        ("demo.Sums.sum mode=avgt size=10", 4_000, "ns", "lower"),
+        ("demo.Sums.sum mode=avgt size=1000", 400_000, "ns", "lower"),
+    ]
+    older = text("jmh.json").replace('"gc.', '"·gc.')
+    assert {(s.value, s.unit, s.better) for s in read(older, select="gc.alloc.rate.norm").samples} == {
+        (0, "B", "lower")
+    }
+    assert {s.better for s in read(older, select="gc.alloc.rate").samples} == {None}
+    assert "not a measurement" in problem(read(text("jmh.json").replace('"score": 4.0', '"score": "NaN"')))
+
+
+def test_pyperf_leaves_out_warm_ups_and_keeps_other_code_apart(read):
+    def suite(*runs, **metadata):
+        return {"version": "1.0", "metadata": {"name": "a", **metadata}, "benchmarks": [{"runs": runs}]}
+
+    runs = [{"warmups": [[1, 99]]}, {"warmups": [[1, 99]], "values": [1, 2]}, {"values": [9]}]
+    figures = [values(read(suite(*runs), select=key))["a"] for key in (None, "mean", "min", "max")]
+    assert figures == [2, 4, 1, 9]
+    assert read(suite(*runs, unit="byte")).samples[0].unit == "B"
+    assert "no values" in problem(read(suite(runs[0])))
+    assert "not a measurement" in problem(read(suite({"values": [0, 2]}), select="mean"))
+    others = ({"values": [time], "metadata": {"timeit_stmt": code}} for code, time in [("x", 1), ("y", 9)])
+    assert values(read(suite(*others))) == {"a timeit_stmt=x": 1, "a timeit_stmt=y": 9}
+    assert values(read(text("pyperf.json"))) == pytest.approx({"sum": 305e-9, "sort": 414e-9}, rel=1e-3)
 
 
 def test_llama_bench_names_hold_only_the_settings_that_differ(read):
@@ -195,7 +267,7 @@ def test_a_missing_file_is_a_problem_and_an_unknown_format_is_bad_input(tmp_path
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("name", ["go.txt", "hyperfine.json", "llama-bench.csv"])
+@pytest.mark.parametrize("name", ["go.txt", "hyperfine.json", "llama-bench.csv", "criterion.txt", "jmh.json"])
 def test_files_saved_on_windows_read_the_same(tmp_path, name, encoding):
     (tmp_path / name).write_text(text(name), encoding=encoding, newline="\r\n")
     assert values(read_samples(tmp_path / name)) == values(read_samples(TOOLS / name))

@@ -14,6 +14,8 @@ from benchseal.evidence import detect, preset_names, steps
 from benchseal.files import strict_json
 from benchseal.readers import format_names, read_samples
 from benchseal.readers.harness import read_harness_rows
+from benchseal.readers.names import pair
+from benchseal.readers.pattern import read_pattern
 
 OUTPUTS = {
     path.name: path.read_bytes()
@@ -92,6 +94,37 @@ def test_metric_readers(path, content, format, select):
         strict_json(reading.document())
         assert reading.ok == (bool(reading.samples) and not reading.problems)
         assert all(sample.value > 0 for sample in reading.samples if sample.unit in ("s", "ms", "us", "ns"))
+        keys = {sample.key: sample.name for sample in reading.samples}
+        assert len(set(pair([keys]).values())) == len(keys)
+
+
+@fuzz
+@given(
+    st.lists(
+        st.sampled_from(
+            [*"0159.,' \n-e/=:([±", "ms", "m", "k", "h", "B", "v", "n", "\u202f", "٣", "9" * 400]
+        ),
+        max_size=24,
+    ),
+    st.sampled_from([r"([\d.]+)", r"(\d)", r"v(\S+)", r"(.*)", r"v(\d)?", r"(?=(\d+))", r"(\d+\s*)"]),
+    st.sampled_from([None, "ms", "B/s", "?"]),
+)
+def test_patterns(path, pieces, pattern, unit):
+    path.write_text("".join(pieces), encoding="utf-8")
+    reading = read_pattern([path], pattern, unit)
+    strict_json(reading.document())
+    assert reading.ok == bool(reading.samples) != bool(reading.problems)
+    assert all(sample.value > 0 for sample in reading.samples)
+
+
+@pytest.mark.parametrize("name", ["cargo-bench.txt", "criterion.txt", "go.txt", "jmh.json", "sglang.json"])
+def test_a_file_cut_anywhere_gives_no_other_value(path, name):
+    path.write_bytes(OUTPUTS[name])
+    whole = {(sample.key, sample.value) for sample in read_samples(path).samples}
+    for length in range(0, len(OUTPUTS[name]), 3):
+        path.write_bytes(OUTPUTS[name][:length])
+        reading = read_samples(path)
+        assert not reading.ok or {(sample.key, sample.value) for sample in reading.samples} <= whole
 
 
 @fuzz

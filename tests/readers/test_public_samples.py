@@ -2,6 +2,7 @@
 
 import pytest
 from support import sample
+from tool_output import problem, values
 
 from benchseal.evidence import detect
 from benchseal.readers import read_samples
@@ -21,6 +22,8 @@ from benchseal.readers import read_samples
         ("llama-bench/log-before-json.jsonl", 6, True, "pp512", 5007.64, "tokens/s"),
         ("llama-bench/plain.csv", 2, True, "tg128", 97.34, "tokens/s"),
         ("nvbench/skipped-states.json", 9, True, "In=I8 Out=I16", 0.000652877, "s"),
+        ("jmh/throughput.json", 1, True, "wellHelloThere", 3.376e9, "ops/s"),
+        ("aiperf/four-requests.json", 11, True, "time_to_first_token", 5107, "ms"),
     ],
 )
 def test_benchmark_output(file, count, ok, name, value, unit):
@@ -29,6 +32,31 @@ def test_benchmark_output(file, count, ok, name, value, unit):
     found = next(each for each in reading.samples if name in each.name)
     assert (found.value, found.unit) == (pytest.approx(value, rel=5e-4), unit)
     assert detect([sample(file)], 0) is None
+
+
+def test_rust_output():
+    assert values(read_samples(sample("rust/cargo-bench.txt"))) == {
+        "bench_fib_10": 135,
+        "bench_fib_20": 18149,
+    }
+    assert values(read_samples(sample("rust/criterion.txt"))) == {
+        "file": 0.3239,
+        "rolling_file": 0.42966,
+        "tracing_file": 18019,
+        "tracing_rolling_file": 20930,
+        "benchmark: name with spaces": 20.93,
+    }
+
+
+def test_sglang_workloads_are_not_pooled():
+    rates = values(read_samples(sample("sglang/seven-runs.jsonl"), select="output_throughput")).values()
+    assert sorted(map(round, rates)) == [1654, 2051, 3492, 3940, 4521, 6648]
+
+
+@pytest.mark.parametrize("select", [None, "request_latency.p99", "total_isl.avg"])
+def test_aiperf_with_refused_requests(select):
+    reading = read_samples(sample("aiperf/three-of-four-failed.json"), select=select)
+    assert "3 of 4 requests failed" in problem(reading)
 
 
 def test_a_header_alone_is_a_failure():

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support import FIXTURES, posix_only, tool, unavailable
@@ -74,3 +75,18 @@ def test_go(tmp_path, flags):
         "BenchmarkNoisy": 1,
     }
     assert "BenchmarkBroken failed" in "".join(printed(tmp_path, *command, "-bench=.", env=env).problems)
+
+
+def test_pyperf(tmp_path):
+    if not find_spec("pyperf"):
+        unavailable("pyperf")
+    timeit = [sys.executable, "-m", "pyperf", "timeit", "-p1", "-n2", "-l1", "-w0", "--append=r.json"]
+    for seconds in ("0.01", "0.02"):
+        printed(tmp_path, *timeit, "-s", "import time", f"time.sleep({seconds})")
+    short, long = read_samples(tmp_path / "r.json").samples
+    assert ("0.01" in short.name, short.unit, short.value >= 0.01, long.value >= 0.02) == (
+        True,
+        "s",
+        True,
+        True,
+    )
