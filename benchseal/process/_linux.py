@@ -32,7 +32,6 @@ else:
 
 TICK = 0.05
 TERMINATE_GRACE = 0.5  # between SIGTERM and SIGKILL
-LEFTOVER_GRACE = 0.1  # for the likes of `tee` in a process substitution to finish
 UNKILLABLE_AFTER = 5.0
 PR_SET_CHILD_SUBREAPER = 36
 POSIX_SPAWN_SETPGROUP = 2
@@ -77,14 +76,21 @@ def children_remain() -> bool:
     return True
 
 
-def reap_leftovers() -> int:
-    """Kill whatever a command left running, and count it."""
-    began, most = time.monotonic(), 0
-    while children_remain() and (waited := time.monotonic() - began) < UNKILLABLE_AFTER:
-        if waited > LEFTOVER_GRACE:
-            most = max(most, signal_descendants(signal.SIGKILL))
-        time.sleep(0.002)
-    return most
+def reap_leftovers(since: float, grace: float) -> tuple[int, float]:
+    """Kill what still runs `grace` seconds after `since`. Returns how many, and how long the last lived."""
+    most = 0
+    signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGCHLD,))  # held, so that no end is slept through
+    try:
+        while children_remain():
+            overdue = time.monotonic() - since - grace
+            if overdue > UNKILLABLE_AFTER:
+                break
+            if overdue >= 0:
+                most = max(most, signal_descendants(signal.SIGKILL))
+            signal.sigtimedwait((signal.SIGCHLD,), max(-overdue, 0.002))
+        return most, time.monotonic() - since
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGCHLD,))
 
 
 def own_peak_bytes() -> int:
@@ -235,8 +241,10 @@ class Helper:
             self.running = False
             if cpus:
                 os.sched_setaffinity(0, self.all_cpus)
-        leftovers = reap_leftovers()
         wall, peak = (finished - began) / 1e9, usage.ru_maxrss * 1024
+        leftovers, lingered = 0, 0.0
+        if children_remain():
+            leftovers, lingered = reap_leftovers(finished / 1e9, _wire.leftover_grace(wall, self.ended))
         if not self.floor or self.floor + RSS_SLACK < peak < 2 * self.floor:
             self.floor = own_peak_bytes()
         written = self.output_size()
@@ -252,6 +260,7 @@ class Helper:
             "peak_rss_bytes": peak,
             "peak_rss_is_upper_bound": peak <= self.floor + RSS_SLACK,
             "leftovers": leftovers,
+            "lingered": lingered,
             "killed": self.killed,
             "wrote": written > 0,
         }
@@ -261,4 +270,4 @@ if __name__ == "__main__":
     try:
         Helper().serve()
     finally:
-        reap_leftovers()
+        reap_leftovers(time.monotonic(), _wire.LEAST_GRACE)

@@ -91,15 +91,42 @@ class Tree:
                 if recent and process.environ().get(MARK) == str(os.getpid()):
                     self.members.add(process)
 
-    def end(self, *, kill: bool) -> int:
-        self.adopt_orphans()
-        signalled = 0
+    def living(self) -> list[psutil.Process]:
+        found = []
         for member in self.members:
             with contextlib.suppress(psutil.Error, OSError):
                 if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
-                    member.kill() if kill else member.terminate()
-                    signalled += 1
+                    found.append(member)
+        return found
+
+    def end(self, *, kill: bool) -> int:
+        self.adopt_orphans()
+        signalled = 0
+        for member in self.living():
+            with contextlib.suppress(psutil.Error, OSError):
+                member.kill() if kill else member.terminate()
+                signalled += 1
         return signalled
+
+    def reap_leftovers(self, since: float, grace: float) -> tuple[int, float]:
+        """Kill what still runs `grace` seconds after `since`. Returns how many, and how long the last lived.
+
+        A descendant that ends before the first search for orphans is over goes unseen.
+        """
+        self.adopt_orphans()
+        lingered = 0.0
+        while self.living() and lingered < grace:
+            while self.living() and (waited := time.perf_counter() - since) < grace:
+                time.sleep(min(waited / 50, 0.002))
+            lingered = time.perf_counter() - since
+            self.adopt_orphans()
+        if not lingered:
+            return 0, 0.0
+        leftovers = self.end(kill=True)
+        give_up = time.monotonic() + 5
+        while leftovers and self.end(kill=True) and time.monotonic() < give_up:
+            time.sleep(0.01)
+        return leftovers, lingered
 
 
 def reply(message: object) -> None:
@@ -175,10 +202,7 @@ def run(request: dict[str, Any], inbox: "queue.Queue[Any]", files: list[Any]) ->
     user = system = None
     if cpu_before and (cpu := children_cpu()):
         user, system = (max(0.0, round(now - then, 6)) for now, then in zip(cpu, cpu_before, strict=True))
-    leftovers = tree.end(kill=True)
-    give_up = time.monotonic() + 5
-    while leftovers and tree.end(kill=True) and time.monotonic() < give_up:
-        time.sleep(0.01)
+    leftovers, lingered = tree.reap_leftovers(finished[0] / 1e9, _wire.leftover_grace(wall, ended))
     if ended == "exited" and (wall > request["timeout"] or written() > request["output_limit"]):
         ended = "timeout" if wall > request["timeout"] else "flood"
     return {
@@ -189,6 +213,7 @@ def run(request: dict[str, Any], inbox: "queue.Queue[Any]", files: list[Any]) ->
         "system": system,
         "peak_rss_bytes": tree.peak or None,
         "leftovers": leftovers,
+        "lingered": lingered,
         "killed": killed,
         "wrote": written() > 0,
     }

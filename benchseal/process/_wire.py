@@ -7,6 +7,13 @@ The helpers load this file by its bare name, since they start without site-packa
 import marshal
 import os
 
+LEAST_GRACE, MOST_GRACE = 0.1, 1.0
+
+
+def leftover_grace(wall: float, ended: str) -> float:
+    """How long what a command left running may go on: long enough to see whether it matters."""
+    return min(max(wall, LEAST_GRACE), MOST_GRACE) if ended == "exited" else LEAST_GRACE
+
 
 def frame(message: object) -> bytes:
     body = marshal.dumps(message)  # type: ignore[arg-type]

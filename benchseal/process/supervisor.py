@@ -83,6 +83,7 @@ class Outcome:
     killed: bool = False  # SIGTERM was not enough
     wrote: bool = False  # an output file is not empty
     error: str = ""
+    lingered: float = 0.0  # from the command's exit until its last descendant ended or was killed
 
     @property
     def ok(self) -> bool:

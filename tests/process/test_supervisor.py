@@ -101,7 +101,19 @@ def test_a_daemon_left_behind_is_killed_and_counted(supervisor, tmp_path):
     outcome = supervisor.run(python(FAMILY, "0", cwd=tmp_path))
     assert outcome.ok
     assert outcome.leftovers >= 1
+    assert outcome.lingered >= 0.1
     assert not any(map(alive, family(tmp_path)))
+
+
+def test_a_command_that_leaves_nothing_does_not_linger(supervisor):
+    assert supervisor.run(python("")).lingered == 0.0
+
+
+@posix_only
+def test_work_left_in_the_background_is_timed_and_may_take_as_long_as_the_command(supervisor, tmp_path):
+    outcome = supervisor.run(Command(["sh", "-c", "sleep 1; (sleep 0.4; touch done) &"], cwd=tmp_path))
+    assert (outcome.leftovers, (tmp_path / "done").exists()) == (0, True)
+    assert outcome.lingered > 0.2
 
 
 @posix_only
