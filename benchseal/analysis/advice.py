@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from benchseal.campaign.model import Campaign
+from benchseal.method.v2.planning import CEILING
 from benchseal.store.documents import RunInfo
 
 
@@ -32,8 +33,12 @@ class Advice:
         measure = self.campaign.measure
         if not self.campaign.variants:
             return "raise measure.blocks" if measure.blocks else "have the harness run more"
+        if measure.blocks and measure.blocks >= blocks:
+            return f"raise {self.budget_key}"
         if measure.blocks:
             return self.name(f"use -r {2 * blocks}, or leave -r out", "raise measure.blocks, or leave it out")
+        if blocks > CEILING:
+            return self.name(f"use -r {2 * blocks}", f"set measure.blocks = {blocks}")
         if measure.soft_limit:
             return self.name("allow more time with --budget", "raise measure.soft_limit")
         return f"raise {self.budget_key}"

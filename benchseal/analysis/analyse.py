@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from benchseal import __version__
-from benchseal.analysis import reasons, wording
+from benchseal.analysis import reasons
 from benchseal.analysis.advice import Advice
+from benchseal.analysis.headline import headline
 from benchseal.analysis.inputs import inputs_of
 from benchseal.analysis.reasons import failure_words
 from benchseal.analysis.result import (
@@ -19,6 +21,7 @@ from benchseal.analysis.result import (
     EarlierRun,
     EvidenceRow,
     Measurement,
+    Overall,
     Result,
     RunStatus,
 )
@@ -84,14 +87,18 @@ def analyse(
     judgement = contents.method.judge(contents.study, contents.plan, contents.takes, obstacle)
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
-    comparisons = [
-        Comparison(**keys, reason=reasons.of_comparison(why, advice)) for keys, why in judgement.comparisons
-    ]
+    comparisons = [_worded(keys, why, advice) for keys, why in judgement.comparisons]
+    overall = [Overall(**keys) for keys, _ in judgement.overall]
     judged = [
-        ClaimResult(**keys, reason=reasons.of_claim(why, keys["threshold"], comparisons, advice))
+        ClaimResult(
+            **keys,
+            reason=reasons.of_claim(
+                why, keys["threshold"], keys.get("statistic") == "mean", comparisons, overall, advice
+            ),
+        )
         for keys, why in judgement.claims
     ]
-    summary, error = wording.summary(measurements, comparisons), None
+    summary, error = headline(measurements, comparisons, overall, judged), None
     if status != "complete":
         phase = ledger.pending(contents.ledger, info.run_id)[0]
         last = ledger.latest(contents.ledger, info.run_id).get(phase)
@@ -128,11 +135,12 @@ def analyse(
         attempts=list(_attempts(contents, alive)),
         measurements=measurements,
         comparisons=comparisons,
+        overall=overall,
         claims=judged,
         evidence=evidence,
         warnings=_condensed(
             [
-                *(reasons.of_doubt(why, comparisons) for why in judgement.doubts),
+                *reasons.of_doubts(judgement.doubts, comparisons, advice),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
                 *_machine_caveats(contents),
@@ -152,6 +160,11 @@ def recompute(contents: Contents, recorded: Result) -> Result:
         earlier_total=recorded.earlier_runs_total,
         refusal=recorded.error,
     )
+
+
+def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:
+    row = Comparison(**keys, reason="")
+    return row.model_copy(update={"reason": reasons.of_comparison(why, row, advice)})
 
 
 def _attempts(contents: Contents, alive: bool) -> Iterator[AttemptResult]:
@@ -175,8 +188,12 @@ def _attempts(contents: Contents, alive: bool) -> Iterator[AttemptResult]:
 def _retry_caveats(contents: Contents) -> Iterator[Caveat]:
     for attempt in contents.attempts:
         if attempt.path != attempt.entry.phase:
-            failures = Counter[str](trial.status for trial in attempt.trials if trial.status != "ok")
-            seen = f" Its trials had failures: {failure_words(failures)}." if failures else ""
+            failures: dict[str, Counter[str]] = {}
+            for trial in (each for each in attempt.trials if each.status != "ok"):
+                failures.setdefault(trial.variant, Counter())[trial.status] += 1
+            seen = "".join(f" {who} failed in it ({failure_words(each)})." for who, each in failures.items())
+            if attempt.entry.error and not failures:
+                seen = f" It ended with: {attempt.entry.error.splitlines()[0][:200].rstrip(':.')}."
             reviews = "; ".join(review.reason for review in attempt.entry.reviews)
             yield Caveat(
                 code="retried",

@@ -58,6 +58,7 @@ class Measurement(Record):
     peak_rss_bytes: int | None
     peak_rss_is_upper_bound: bool
     replicates: dict[str, Level]
+    unsound: str | None = None  # a reason code, when this may not be the cost of doing the job right
 
 
 class Estimate(Record):
@@ -90,6 +91,24 @@ class Comparison(Record):
     mean_ratio: float | None
     replicates: dict[str, Estimate]
     failed_attempts: list[FailedEstimate] = []
+    mean_low: float | None = None
+    mean_high: float | None = None
+    stderr: dict[str, str] = {}  # a line that only this variant, or only the baseline, wrote there
+
+
+class Overall(Record):
+    """A variant's geometric mean across the cases in which it could be compared."""
+
+    variant: str
+    baseline: str
+    metric: str
+    unit: str
+    cases: int
+    speedup: float
+    low: float | None
+    high: float | None
+    verdict: Verdict
+    reason_code: str
 
 
 class ClaimResult(Record):
@@ -103,6 +122,8 @@ class ClaimResult(Record):
     status: ClaimStatus
     reason: str
     blocked: bool = False  # by something other than noise, such as a crash or a sanitizer's finding
+    statistic: Literal["median", "mean"] | None = None
+    worst: float | None = None  # the lowest speedup that any of its intervals allows
 
     @property
     def statement(self) -> str:
@@ -112,7 +133,9 @@ class ClaimResult(Record):
             else f"at least {self.threshold:g}× {better_word(self.unit)}"
         )
         where = "".join(f", {key} in {values}" for key, values in self.cases.items())
-        return f"{self.variant} is {bar} ({self.metric}{where})"
+        return (
+            f"{self.variant} is {bar} ({f'{self.statistic} ' if self.statistic else ''}{self.metric}{where})"
+        )
 
 
 def better_word(unit: str) -> str:
@@ -153,6 +176,7 @@ class Result(RunRecord):
     attempts: list[AttemptResult]
     measurements: list[Measurement]
     comparisons: list[Comparison]
+    overall: list[Overall] = []
     claims: list[ClaimResult]
     evidence: list[EvidenceRow]
     warnings: list[Caveat]

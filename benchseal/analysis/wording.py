@@ -1,10 +1,21 @@
-"""Verdicts in words, the same in the terminal, the report and every export."""
+"""Figures and verdicts in words, the same in the terminal, the report and every export."""
 
-from collections import Counter
 from collections.abc import Sequence
+from typing import Literal
 
-from benchseal.analysis.result import Comparison, Estimate, Measurement, better_word
+from benchseal.analysis.result import Comparison, Estimate, Measurement, Overall, Result, better_word
 from benchseal.text import label, number, quantity
+
+Tone = Literal["good", "bad", "warn", "plain"]
+Estimated = Comparison | Estimate | Overall
+# Inconclusive for these reasons, a variant has not done the same job, however its figures look.
+DISQUALIFYING = {
+    "variant-failed": "failed",
+    "baseline-failed": "baseline failed",
+    "outputs-differ": "outputs differ",
+    "unequal-work": "unequal work",
+}
+_MOST_NAMED = 8
 
 
 def ratio(value: float) -> str:
@@ -12,19 +23,33 @@ def ratio(value: float) -> str:
     return f"{value:.3f}" if 0.95 < value < 1.05 else f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
-def _span(low: float, high: float) -> str:
-    """Both bounds to the same decimals, and enough of them to tell the two apart."""
+def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
+    """Rounded alike, so that the estimate lies inside, and finely enough to part the bounds."""
+    if low < 1e-3 or high >= 1e6:
+        return number(centre), f"{number(low)}–{number(high)}"
     decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
     decimals += f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high
-    return f"{low:.{decimals}f}–{high:.{decimals}f}"
+    return f"{centre:.{decimals}f}", f"{low:.{decimals}f}–{high:.{decimals}f}"
 
 
-def interval(estimate: Comparison | Estimate) -> str:
-    return _span(estimate.low, estimate.high) if estimate.low and estimate.high else "no interval"
+def factor(centre: float | None, low: float | None, high: float | None) -> tuple[str, str]:
+    """As `1.25×`, and `1.21–1.30`."""
+    if centre is None:
+        return "", "no interval"
+    figure, span = _alike(centre, low, high) if low and high else (ratio(centre), "no interval")
+    return f"{figure}×", span
 
 
-def speedup(estimate: Comparison | Estimate) -> str:
-    return "" if estimate.speedup is None else f"{ratio(estimate.speedup)}× ({interval(estimate)})"
+def centre(estimate: Estimated) -> str:
+    return factor(estimate.speedup, estimate.low, estimate.high)[0]
+
+
+def interval(estimate: Estimated) -> str:
+    return factor(estimate.speedup, estimate.low, estimate.high)[1]
+
+
+def speedup(estimate: Estimated) -> str:
+    return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
 
 
 def level(measurement: Measurement) -> str:
@@ -35,62 +60,33 @@ def where(row: Comparison | Measurement) -> str:
     return f" at {label(row.case)}" if row.case else ""
 
 
-def _direction(comparison: Comparison) -> str:
-    if better_word(comparison.unit) == "faster":
-        return comparison.verdict
-    return ("better" if comparison.verdict == "faster" else "worse") + f" in {comparison.metric}"
+def subject(row: Comparison, with_metric: bool) -> str:
+    return row.variant + (f" ({row.metric})" if with_metric else "") + where(row)
 
 
-def _agreement(comparisons: Sequence[Comparison]) -> str:
-    for each in comparisons:
-        a, b = each.replicates["a"], each.replicates["b"]
-        if max(a.low or 0, b.low or 0) > min(a.high or 0, b.high or 0):
-            return "; the replicates agree on that, but not on its size"
-    return "; both replicates agree"
+def likewise(rows: Sequence[Comparison], with_metric: bool) -> str:
+    """The other comparisons that a sentence is true of."""
+    named = "; ".join(subject(row, with_metric) for row in rows[:_MOST_NAMED])
+    return f"The same goes for {len(rows):,} more: {named}{'; …' if len(rows) > _MOST_NAMED else '.'}"
 
 
-def sentence(comparison: Comparison) -> str:
-    variant, centre, low, high = comparison.variant, comparison.speedup, comparison.low, comparison.high
-    if comparison.verdict == "inconclusive" or not (centre and low and high):
-        return f"{variant} against {comparison.baseline} is inconclusive: {comparison.reason}"
-    if comparison.verdict == "equivalent":
-        return (
-            f"{variant} is equivalent to {comparison.baseline} "
-            f"({interval(comparison)}){_agreement([comparison])}"
-        )
-    if comparison.verdict == "slower":
-        centre, low, high = 1 / centre, 1 / high, 1 / low
-    return (
-        f"{variant} is {ratio(centre)}× {_direction(comparison)} "
-        f"({_span(low, high)}){_agreement([comparison])}"
-    )
+def verdict_word(row: Comparison | Overall) -> str:
+    """More memory is worse, not slower."""
+    if better_word(row.unit) == "faster":
+        return row.verdict
+    return {"faster": "better", "slower": "worse"}.get(row.verdict, row.verdict)
 
 
-def summary(measurements: Sequence[Measurement], comparisons: Sequence[Comparison]) -> str:
-    """One closing sentence for a complete run. It never picks out the best case alone."""
-    if not comparisons:
-        if len(measurements) == 1:
-            return (
-                f"{measurements[0].variant}: median {measurements[0].metric} {level(measurements[0])}; "
-                "nothing to compare it with"
-            )
-        if measurements:
-            return f"{len(measurements)} series measured; nothing to compare them with"
-        return "every phase completed; there are no samples to judge"
-    first = comparisons[0]
-    if len(comparisons) == 1:
-        return sentence(first)
-    alike = len({(each.variant, each.metric, each.verdict) for each in comparisons}) == 1
-    if alike and first.verdict in ("faster", "slower"):
-        factors = sorted(
-            (each.speedup or 1) ** (1 if first.verdict == "faster" else -1) for each in comparisons
-        )
-        return (
-            f"{first.variant} is {ratio(factors[0])}× to {ratio(factors[-1])}× {_direction(first)} across "
-            f"{len(comparisons)} cases{_agreement(comparisons)}"
-        )
-    tally = ", ".join(
-        f"{number} {verdict}"
-        for verdict, number in Counter(each.verdict for each in comparisons).most_common()
-    )
-    return f"of {len(comparisons)} comparisons with {first.baseline}: {tally}"
+def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]:
+    """Nothing is good in a run that cannot stand, and nothing is bad under claims that all pass."""
+    word = verdict_word(row)
+    if row.verdict == "inconclusive":
+        if row.reason_code in DISQUALIFYING:
+            return f"{word}: {DISQUALIFYING[row.reason_code]}", "bad"
+        return ("added", "plain") if row.reason_code == "added" else (word, "warn")
+    if result.status != "complete":
+        return "not final", "warn"
+    if row.verdict == "faster":
+        return word, "warn" if any(each.status == "findings" for each in result.evidence) else "good"
+    passes = bool(result.claims) and not result.exit_code("refuted")
+    return word, "bad" if row.verdict == "slower" and not passes else "plain"

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
 from benchseal.analysis.result import Result
-from benchseal.method import case_id
-from benchseal.text import count, duration, label, plain
+from benchseal.analysis.table import TableRow, open_reasons, table_rows
+from benchseal.text import count, duration, plain
 
 # GitHub refuses a comment of over 65,536 characters. These are the most for the table and for each list.
-_TABLE_CHARACTERS = 30_000
+_TABLE_CHARACTERS = 22_000
 _LIST_CHARACTERS = 4_000
 _LONGEST_TEXT = 600
 _FOLDED_FROM = 21  # rows
@@ -37,11 +37,7 @@ def markdown(result: Result) -> str:
         f"- Claim **{each.status}**: {_text(each.statement)}; {_text(each.reason)}" for each in result.claims
     ]
     warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
-    reasons = [
-        f"- Inconclusive: {_text(each.variant + wording.where(each))}: {_text(each.reason)}"
-        for each in result.comparisons
-        if each.verdict == "inconclusive" and len(result.comparisons) > 1 and result.status == "complete"
-    ]
+    reasons = [f"- {_text(reason)}" for reason in open_reasons(result)]
     parts = [
         [f"### benchseal: {_text(result.name)}"],
         [f"**Result: {_text(result.summary)}.**"],
@@ -54,33 +50,36 @@ def markdown(result: Result) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
+def _verdict(row: TableRow) -> str:
+    return f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
+
+
 def _table(result: Result) -> list[str]:
-    measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
-    compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
-    several = len({metric for _, metric, _ in measured | compared}) > 1
-    rows = []
-    for key in measured | compared:
-        level, comparison = measured.get(key), compared.get(key)
-        rows.append(
-            (
-                _text(label(dict(key[0]))),
-                _text(key[1]) if several else "",
-                _text(key[2] + (f" ({label(level.config)})" if level and level.config else "")),
-                _text(wording.level(level)) if level else "no value",
-                wording.speedup(comparison) if comparison else "",
-                f"**{comparison.verdict}**" if comparison else "baseline" if compared else "",
-            )
-        )
+    table = table_rows(result)
+    rows = [
+        (*map(_text, (row.case, row.metric, row.variant, row.median)), row.speedup, _verdict(row))
+        for row in table
+    ]
     if not rows:
         return []
-    headers = ("Case", "Metric", "Variant", "Median", "Speedup (95%)", "Verdict")
+    metrics = {each.metric for each in result.measurements}
+    median = f"Median {_text(min(metrics))}" if len(metrics) == 1 else "Median"
+    headers = ("Case", "Metric", "Variant", median, "Speedup (95%)", "Verdict")
     rules = (":--", ":--", ":--", "--:", "--:", ":--")
     used = [place for place in range(len(headers)) if any(row[place] for row in rows)]
     lines = ["| " + " | ".join(row[place] for place in used) + " |" for row in (headers, rules, *rows)]
     lines = _fitted(lines, _TABLE_CHARACTERS)
     if len(rows) < _FOLDED_FROM:
         return lines
-    return [f"<details><summary>{count(len(rows), 'row')}</summary>", "", *lines, "", "</details>"]
+    # What matters most stays in sight: the means, and whatever lost or failed.
+    pairs = zip(table, lines[2:], strict=False)
+    leading = [
+        line
+        for place, (row, line) in enumerate(pairs)
+        if line and (place < len(result.overall) or row.tone == "bad")
+    ]
+    top = [*lines[:2], *leading[: _FOLDED_FROM - 1], ""] if leading else []
+    return [*top, f"<details><summary>{count(len(rows), 'row')}</summary>", "", *lines, "", "</details>"]
 
 
 def _record(result: Result) -> Iterator[str]:

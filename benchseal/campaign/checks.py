@@ -12,10 +12,10 @@ from benchseal.errors import InputError, suggest
 from benchseal.evidence import steps
 from benchseal.masking import secrets_in
 from benchseal.method import same
-from benchseal.method.v1.sizing import alpha_for, minimum_blocks
+from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.readers import format_names
 from benchseal.records import Scalar
-from benchseal.text import count, scalar
+from benchseal.text import scalar
 
 _SOUNDS_LIKE_A_RATE = re.compile(
     r"^(?![nuµm]?s\s*/)[^/]*/|per.?s|through|bandwidth|flops|score|accuracy|(?<![a-z])([tqrf]ps|i?ops|[kmg]bps|rate)(?![a-z])",
@@ -71,19 +71,29 @@ def _structure(campaign: Campaign) -> Iterator[str]:
             f"baseline: no variant is called {campaign.baseline!r}; "
             f"{suggest(campaign.baseline_name, campaign.variants)}"
         )
-    comparisons = combinations(campaign.cases) * (len(campaign.variants) - 1) * len(campaign.scales())
-    least = minimum_blocks(alpha_for(comparisons))
-    if (campaign.measure.blocks or least) < least:
-        yield (
-            f"measure.blocks: {campaign.measure.blocks} cannot give a 95% interval for "
-            f"{count(max(1, comparisons), 'comparison')}; use at least {least}, or leave it to the pilot"
-        )
+    yield from _measure(campaign)
     if campaign.distinct_devices and not campaign.gpu:
         yield "distinct_devices: devices are only identified with gpu = true; set that too"
     if proxy := campaign.proxy:
         if (proxy.pid is None) == (proxy.pid_file is None):
             yield "proxy: give either pid or pid_file"
         yield from _unknown("proxy", [proxy.pid, proxy.pid_file, proxy.stats_file], campaign.vars)
+
+
+def _measure(campaign: Campaign) -> Iterator[str]:
+    measure = campaign.measure
+    if (measure.blocks or FEWEST_BLOCKS) < FEWEST_BLOCKS:
+        yield (
+            f"measure.blocks: {measure.blocks} cannot give an interval; use at least {FEWEST_BLOCKS}, "
+            "or leave it out to stop when the answer is known"
+        )
+    if measure.blocks and measure.precision:
+        yield "measure.precision: blocks fixes the count, and precision leaves it open; keep one"
+    for key in ("precision", "same_output") if campaign.harness else ():
+        if getattr(measure, key):
+            yield (
+                f"measure.{key}: a [harness] runs its own trials, so benchseal cannot see to this; remove it"
+            )
 
 
 def _budget(campaign: Campaign) -> Iterator[str]:
@@ -232,6 +242,7 @@ def _settings(project: Project) -> Iterator[str]:
                 yield from _unknown(f"{prefix}env.{name}", value, known)
                 if "=" in name:
                     yield f"{prefix}env.{name}: a variable's name cannot hold '='"
+        yield from _unknown("measure.same_output", campaign.measure.same_output, known)
         for name, metric in campaign.metrics.items():
             yield from _unknown(f"metrics.{name}.file", metric.file, known)
         try:
@@ -247,6 +258,7 @@ def _settings(project: Project) -> Iterator[str]:
                 f"{key}.cache.snapshot", own.cache.snapshot, {*campaign.vars, *campaign.cases}
             )
         if own.service:
+            yield from _one_start(project, name)
             yield from _unknown(
                 f"{key}.service.ready", own.service.ready, _visible(campaign, "service", name)
             )
@@ -261,6 +273,29 @@ def _settings(project: Project) -> Iterator[str]:
             yield (
                 f"{key}.tune.{unused}: no command uses {{{unused}}}, so tuning it would only pick noise; "
                 "use it or remove it"
+            )
+
+
+def _one_start(project: Project, variant: str) -> Iterator[str]:
+    """A service starts once for all cases, so nothing that it starts with may differ between them."""
+    campaign, own = project.campaign, project.campaign.variants[variant]
+    varying = {name for name, values in campaign.cases.items() if len(values) > 1}
+    if varying and campaign.setting(variant, "tune_scope") == "case":
+        varying |= {name for name, values in own.tune.items() if len(values) > 1}
+    prefix = f"variants.{variant}."
+    settings: dict[str, object] = {
+        f"env.{name}": value for name, value in campaign.env.items() if name not in own.env
+    }
+    settings |= {f"{prefix}env.{name}": value for name, value in own.env.items()}
+    settings[f"{prefix if own.cwd else ''}cwd"] = campaign.setting(variant, "cwd")
+    settings[f"{prefix}cache.snapshot"] = own.cache and own.cache.snapshot
+    for key, template in settings.items():
+        for name in varying.intersection(names_in(template)):
+            yield (
+                f"{key}: {{{name}}} differs between cases, but the service of {variant} starts once for "
+                "all of "
+                "them, and would get only the first; pass it in the variant's command, or measure each value "
+                "in a run of its own"
             )
 
 

@@ -116,10 +116,14 @@ class Variant(Settings):
 class Measure(Table):
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.02
     blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] | None = None
+    precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     warmup: Annotated[int, Field(ge=0, le=MAX_BLOCKS)] = 1
     timeout: Seconds | None = None
     soft_limit: Seconds | None = None
     stdout: Literal["keep", "discard"] = "keep"
+    same_output: Annotated[bool | Text, _either("true, or the path of the file that each variant writes")] = (
+        False
+    )
 
 
 class Scale(Table):
@@ -148,6 +152,7 @@ class Claim(Table):
     cases: dict[str, Annotated[Values | Value, _either("a value or a list of values")]] = {}
     at_least: Annotated[float, Field(gt=0)] | None = None
     no_worse_than: Annotated[float, Field(ge=0, lt=1)] | None = None
+    statistic: Literal["median", "mean"] | None = None
 
     def case_filter(self) -> dict[str, list[Scalar]]:
         return {key: values if isinstance(values, list) else [values] for key, values in self.cases.items()}
@@ -186,6 +191,7 @@ class Harness(Table):
     measure: Template
     pilot_timeout: Seconds | None = None
     measure_timeout: Seconds | None = None
+    wrong_answer_exit: Annotated[int, Field(ge=1)] | None = None
     samples: HarnessSamples | None = None
 
 

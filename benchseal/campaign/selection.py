@@ -61,13 +61,19 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         },
         claims=[
             terms.Claim(
-                each.variant, each.metric or "", each.case_filter(), each.at_least, each.no_worse_than
+                each.variant,
+                each.metric or "",
+                each.case_filter(),
+                each.at_least,
+                each.no_worse_than,
+                each.statistic,
             )
             for each in resolve_claims(campaign, selection)
         ],
         margin=measure.margin,
         warmup=measure.warmup,
         blocks=measure.blocks,
+        precision=measure.precision,
         soft_limit=measure.soft_limit,
     )
 

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from benchseal.campaign import from_commands, shell
 from benchseal.campaign.load import from_document
-from benchseal.campaign.model import combinations
+from benchseal.campaign.placeholders import escape_unknown
 from benchseal.cli import output
 from benchseal.cli.campaign import FailOnOption, Sign, drive_directly
 from benchseal.cli.options import Json, StoreOption
@@ -16,7 +16,7 @@ from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.engine import driver
 from benchseal.errors import InputError
-from benchseal.method.v1.sizing import alpha_for, minimum_blocks
+from benchseal.method.v2.levels import FEWEST_BLOCKS
 
 
 def _repeated(*names: str, hyphens: bool = False) -> Parameter:
@@ -38,6 +38,9 @@ def compare(
     at_least: float | None = None,
     no_worse_than: float | None = None,
     margin: float = 0.02,
+    precision: float | None = None,
+    same_output: bool = False,
+    inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
     timeout: float | None = None,
     budget: float | None = None,
     fail_on: FailOnOption = "undecided",
@@ -53,7 +56,7 @@ def compare(
     Args:
         commands: The commands, each in quotes. Their stdout is discarded.
         warmup: Untimed runs of each command before each replicate.
-        runs: Runs of each command, half in each replicate. Default: a pilot decides.
+        runs: Runs of each command, half in each replicate. Default: until the answer is known.
         prepare: Run before each run. Give it once, or once for each command.
         check: Run after each run; a failure is a wrong answer. Once, or once for each command.
         conclude: Run last after each run, whatever happened. Once, or once for each command.
@@ -65,8 +68,11 @@ def compare(
         at_least: Claim that each later command has this speedup over the first.
         no_worse_than: Claim that none is slower than the first by more than this fraction.
         margin: Differences within this fraction do not matter.
+        precision: Go on until the interval is within this fraction either way, as in 0.01.
+        same_output: Require every command to print the same as the first, for each seed.
+        inputs: A file, folder or glob that the commands depend on, to be frozen. Repeatable.
         timeout: Seconds that one run may take.
-        budget: Seconds for everything. Given this, the pilot uses as much of it as the noise calls for.
+        budget: Seconds for everything. Given this, a close question may use all of it.
         export_json: Also write hyperfine's JSON here.
         export_csv: Also write the samples as CSV here.
         export_markdown: Also write the table as Markdown here.
@@ -83,12 +89,13 @@ def compare(
                 f"even when empty or with spaces. {advice}",
                 "yellow",
             )
-    comparisons = combinations(cases) * (len(commands) - 1) or combinations(cases) - 1
-    least = 2 * minimum_blocks(alpha_for(comparisons))
-    if runs is not None and runs < least:
+    if runs is not None and runs < 2 * FEWEST_BLOCKS:
         raise InputError(
-            f"-r {runs} is too few for a 95% interval in each of two replicates. Use at least {least}."
+            f"-r {runs} is too few for an interval in each of two replicates. Use at least "
+            f"{2 * FEWEST_BLOCKS}."
         )
+    if runs and precision is not None:
+        raise InputError("-r fixes the number of runs, and --precision leaves it open. Give one of them.")
     exports = {"hyperfine": export_json, "csv": export_csv, "markdown": export_markdown}
     for path in filter(None, exports.values()):
         if not path.parent.is_dir() or path.is_dir():
@@ -104,7 +111,14 @@ def compare(
         cases=cases,
         hooks={"prepare": prepare, "check": check, "cleanup": conclude},
         claim=claim,
-        measure={"warmup": warmup, "blocks": runs and (runs + 1) // 2, "margin": margin, "timeout": timeout},
+        measure={
+            "warmup": warmup,
+            "blocks": runs and (runs + 1) // 2,
+            "margin": margin,
+            "timeout": timeout,
+            "precision": precision,
+            "same_output": same_output or None,
+        },
     )
     total = 86_400.0 if budget is None else budget  # without a budget, no command is too slow
     document["budget"] = {
@@ -113,7 +127,8 @@ def compare(
         "measurement": total * 0.38,
         "freeze": total * 0.04,
     }
-    if budget is not None:
+    document["inputs"] = [escape_unknown(each, set()) for each in inputs]
+    if budget is not None or precision is not None:
         del document["measure"]["soft_limit"]
     if no_shell:
         document["shell"] = False

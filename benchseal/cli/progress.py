@@ -1,6 +1,6 @@
 """A run's progress on stderr: one redrawn line on a terminal, plain lines in a pipe.
 
-Nothing here runs on a timer or a thread, so nothing is drawn while a trial runs.
+Nothing here runs on a timer or a thread. While a command runs, a line is drawn only every five seconds.
 """
 
 import contextlib
@@ -10,10 +10,11 @@ import time
 
 from benchseal.cli import output
 from benchseal.store.ledger import Entry
-from benchseal.text import duration
+from benchseal.text import duration, plain
 from benchseal.trials.observer import Observer
 
 _BAR = 24
+_PIPED_SECONDS = 15  # between lines of one kind
 _TOO_FAR_OFF = 3600  # a limit that says nothing about how long the wait is
 
 
@@ -22,7 +23,7 @@ class TerminalProgress(Observer):
         self._live = sys.stderr.isatty()
         self._phase = ""
         self._drawn = 0  # the length of the line on screen
-        self._next = 0.0
+        self._next = self._next_wait = 0.0
 
     def _line(self, text: str, style: str = "") -> None:
         self._draw("")
@@ -43,16 +44,16 @@ class TerminalProgress(Observer):
         self._line(f"warning: {message}", "yellow")
 
     def phase_started(self, entry: Entry) -> None:
-        self._phase, self._next = entry.phase, time.monotonic() + (0 if self._live else 15)
+        self._phase, self._next = entry.phase, time.monotonic() + (0 if self._live else _PIPED_SECONDS)
         if self._live:
             self._draw(f"{entry.phase:<14} started")
 
     def progress(self, done: int, total: int, seconds_left: float) -> None:
         if (now := time.monotonic()) < self._next:
             return
-        self._next = now + (0.2 if self._live else 15)
+        self._next = now + (0.2 if self._live else _PIPED_SECONDS)
         text = f"{done:,}/{total:,}" if total else f"{done:,} trials"
-        if self._phase.startswith("measurement"):
+        if total and self._phase.startswith("measurement"):
             text += f", about {seconds_left:.0f} s left"
         elif seconds_left < _TOO_FAR_OFF:
             text += f", at most {max(seconds_left, 0):.0f} s left"
@@ -63,6 +64,14 @@ class TerminalProgress(Observer):
             )
         else:
             self._line(f"{self._phase:<14} {text}")
+
+    def waiting(self, name: str, seconds: float) -> None:
+        text = f"{self._phase:<14} {' '.join(plain(name).split())[:60]} has been running for {seconds:.0f} s"
+        if self._live:
+            self._draw(text)
+        elif (now := time.monotonic()) >= self._next_wait:
+            self._next_wait = now + _PIPED_SECONDS
+            self._line(text)
 
     def phase_ended(self, entry: Entry) -> None:
         self._line(

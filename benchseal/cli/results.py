@@ -3,22 +3,15 @@
 from collections.abc import Sequence
 
 from benchseal.analysis import wording
-from benchseal.analysis.result import Comparison, Result
+from benchseal.analysis.result import Result
+from benchseal.analysis.table import open_reasons, table_rows
 from benchseal.cli import output
-from benchseal.method import case_id
 from benchseal.store import documents
 from benchseal.store.run import Run
-from benchseal.text import count, duration, label, size
+from benchseal.text import count, duration
 
-_STYLES = {
-    "faster": "green",
-    "holds": "green",
-    "slower": "red",
-    "refuted": "red",
-    "inconclusive": "yellow",
-    "undecided": "yellow",
-}
-_MOST_REASONS = 5
+_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
+_CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
 
 
 def present(result: Result, run: Run, *, json: bool, ledger: bool = False) -> None:
@@ -63,20 +56,15 @@ def print_ledger(result: Result) -> None:
 
 
 def print_findings(result: Result) -> None:
-    _print_measurements(result)
+    rows = [(*row[:-2], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result)]
+    _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
-
-    def subject(row: Comparison) -> str:
-        return row.variant + (f" ({row.metric})" if several else "") + wording.where(row)
-
-    if len(result.comparisons) > 1 and result.status == "complete":
-        unsettled = [each for each in result.comparisons if each.verdict == "inconclusive"]
-        for each in unsettled[:_MOST_REASONS]:
-            output.say(f"{subject(each)} is inconclusive: {each.reason}")
+    for reason in open_reasons(result):
+        output.say(reason)
     for each in result.comparisons:
         for failed in each.failed_attempts:
             output.say(
-                f"{subject(each)}: attempt {failed.attempt} at {failed.phase} did not "
+                f"{wording.subject(each, several)}: attempt {failed.attempt} at {failed.phase} did not "
                 f"complete, and showed {wording.speedup(failed)} over {count(failed.blocks, 'block')}"
             )
     if result.evidence:
@@ -84,36 +72,9 @@ def print_findings(result: Result) -> None:
         others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)
         output.say(f"Evidence: {good} of {len(result.evidence)} in order{others}")
     for claim in result.claims:
-        output.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _STYLES[claim.status])
+        output.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
     for caveat in result.warnings:
         output.say(f"warning: {caveat.message}", "yellow")
-
-
-def _print_measurements(result: Result) -> None:
-    measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
-    compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
-    several = len({metric for _, metric, _ in measured}) > 1
-    rows = []
-    for key in measured | compared:
-        level, comparison = measured.get(key), compared.get(key)
-        memory = (
-            level
-            and level.peak_rss_bytes
-            and ("≤ " if level.peak_rss_is_upper_bound else "") + size(level.peak_rss_bytes)
-        )
-        verdict = comparison.verdict if comparison else "baseline" if compared else ""
-        rows.append(
-            (
-                label(dict(key[0])),
-                key[1] if several else "",
-                key[2] + (f" ({label(level.config)})" if level and level.config else ""),
-                wording.level(level) if level else "no value",
-                memory or "",
-                wording.speedup(comparison) if comparison else "",
-                output.styled(verdict, _STYLES.get(verdict, "")),
-            )
-        )
-    _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
 
 
 def _table(headers: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:

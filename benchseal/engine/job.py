@@ -55,6 +55,15 @@ class Job:
     def keep_defaults(self, phase: str) -> None:
         """What the campaign leaves out stays as the run stored it, once a pilot is complete."""
         campaign, contents = self.project.campaign, Contents(self.run.folder)
+        measure = campaign.measure
+        if contents.info.schema_version == 1 and (
+            measure.precision or measure.same_output or any(claim.statistic for claim in campaign.claims)
+        ):
+            raise RefusedError(
+                f"Run {self.run.id} began under method 1, which knows no precision, same_output or "
+                "statistic. "
+                f"Start a new run with --follows {self.run.id}."
+            )
         if phase == "pilot":
             whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
             stored = Campaign.model_validate(whole)

@@ -7,7 +7,7 @@ package, so no change elsewhere can alter what a sealed run meant. A released on
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
-from benchseal.method import v1
+from benchseal.method import v1, v2
 from benchseal.method.terms import Block, Course, Judgement, Plan, Planned, Rehearsal, Room, Study, Take, Why
 from benchseal.method.v1.claims import covers, same
 from benchseal.method.v1.observations import Observations, case_id
@@ -42,7 +42,7 @@ class Method(Protocol):
         """A result without the keys that later methods added."""
 
 
-_METHODS: dict[int, Method] = {1: v1}
+_METHODS: dict[int, Method] = {1: v1, 2: v2}
 
 
 def method_of(schema: int) -> Method:

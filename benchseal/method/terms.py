@@ -87,12 +87,12 @@ class Room(NamedTuple):
 
 @dataclass(frozen=True)
 class Stopping:
-    """When a replicate may stop. The lists have an entry for each of the study's groups."""
+    """When a replicate may stop."""
 
     seconds: float  # that a replicate may take
     comparisons: int
-    looks: list[list[int]]  # the numbers of blocks at which the samples are looked at, up to the ceiling
-    block_seconds: list[float]  # as the pilot found them
+    looks: list[int]  # the numbers of blocks at which a case is looked at; the last is the ceiling
+    block_seconds: list[float]  # for each of the study's groups, as the pilot found them
 
 
 class Plan(NamedTuple):

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 
+from benchseal.campaign.cautions import cautions
 from benchseal.campaign.selection import case_key, study_of
 from benchseal.errors import OperationError
 from benchseal.files import strict_json, write_atomic, write_json
@@ -13,7 +14,7 @@ from benchseal.phases import forecast
 from benchseal.phases.tuning import Contest
 from benchseal.store import documents
 from benchseal.store.samples import Trial
-from benchseal.text import label
+from benchseal.text import count, label
 from benchseal.trials.bench import Bench
 from benchseal.trials.kinds import open_trials
 from benchseal.trials.protocol import Config, Trials
@@ -104,6 +105,7 @@ class _Pilot:
         return chosen if self.campaign.cases else chosen[""]
 
     def announce(self) -> None:
+        failures = []
         for contest in self.tuned:
             case = label(self.study.cases[contest.cases[0]]) if len(contest.cases) == 1 else ""
             name = contest.variant + (f" at {case}" if case else "")
@@ -112,12 +114,23 @@ class _Pilot:
             )
             if contest.errors:
                 dropped = "; ".join(label(contest.configs[each]) for each in list(contest.errors)[:5])
-                self.bench.notes.warn(
-                    "configurations-failed",
+                failures.append(
                     f"{len(contest.errors)} of {len(contest.configs)} configurations of {name} failed or "
-                    f"timed out in the pilot, and were dropped ({dropped}). {documents.PILOT} has each "
-                    "error.",
+                    f"timed out in the pilot, and were dropped ({dropped})."
                 )
+        if failures:
+            others = f" So were some in {count(len(failures) - 1, 'other choice')}." if failures[1:] else ""
+            self.bench.notes.warn(
+                "configurations-failed", f"{failures[0]}{others} {documents.PILOT} has each error."
+            )
+        if untried := sum(contest.untried for contest in self.tuned):
+            names = ", ".join(dict.fromkeys(contest.variant for contest in self.tuned if contest.untried))
+            self.bench.notes.warn(
+                "tuning-cut-short",
+                f"The pilot had no time for {count(untried, 'configuration')} of {names}, so the best may "
+                "have "
+                "been missed. Raise budget.pilot, or list fewer values.",
+            )
 
     def run(self) -> str:
         """Returns the selection. What was tried is written down however it ends."""
@@ -140,6 +153,8 @@ class _Pilot:
 
 
 def pilot(bench: Bench) -> None:
+    for caveat in cautions(bench.project):
+        bench.notes.warn(caveat.code, caveat.message)
     with open_trials(bench) as trials:
         selection = trials.own_selection() or _Pilot(bench, trials).run()
     write_atomic(bench.run.data / documents.SELECTION, selection)

@@ -35,21 +35,16 @@ class Contest:
         self._metric = next(iter(bench.campaign.scales()))
         self._costs: dict[int, list[float]] = {}
         self._unit, self._sign = "", 1
-        self._passes = 0
+        self._passes = self.untried = 0
         self._quickest = self._deadline = math.inf
 
     def hold(self, seconds: float) -> None:
         self._deadline = time.monotonic() + seconds
-        standings = race(len(self.configs), self._run_pass, self._out_of_time)
+        exact = self._bench.campaign.scales()[self._metric].exact  # then one pass ranks them
+        standings = race(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
         self._costs = {each.candidate: each.costs for each in standings}
         self.ranking = [each.candidate for each in standings if each.fate != "failed"]
-        if untried := sum(each.fate == "untried" for each in standings):
-            self._bench.notes.warn(
-                "tuning-cut-short",
-                f"The pilot had no time for {untried} of the {len(self.configs)} configurations of "
-                f"{self.variant}, "
-                "so the best may have been missed. Raise budget.pilot, or list fewer values.",
-            )
+        self.untried = sum(each.fate == "untried" for each in standings)
 
     def drop_leader(self, error: str) -> None:
         self.errors[self.ranking.pop(0)] = error
@@ -64,8 +59,9 @@ class Contest:
             # Passes that are all alike keep drift out of the ranking, so only the first may stop midway.
             if not self._passes and self._out_of_time():
                 break
-            cold = self._own.service or not (self._passes or costs)
-            rounds = range(self._bench.campaign.measure.warmup if cold else 0)
+            # A configuration may compile or fill a cache once, so none is judged on its first trial.
+            warmup = self._bench.campaign.measure.warmup
+            rounds = range(warmup if self._own.service else 0) if self._passes else range(max(warmup, 1))
             slots = [
                 Slot("warmup", case, self.variant, self._passes, next(self._seeds))
                 for case in self.cases
@@ -78,18 +74,27 @@ class Contest:
         return costs
 
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
-        timeout = self._bench.campaign.measure.timeout
-        if self._metric == "wall" and self._quickest < math.inf:
-            timeout = min(timeout or math.inf, _HOPELESS * self._quickest + 1)
+        given, hopeless = self._bench.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
+        # Once another has worked, a warm-up gets half the time that tuning has left, and no more.
+        patient = max(hopeless, (self._deadline - time.monotonic()) / 2)
+        warmups = [slot for slot in slots if slot.kind == "warmup"]
+        timed = (slots[len(warmups) :], hopeless if self._metric == "wall" else math.inf)
+        parts = [(warmups, patient), timed]
+        if warmups and self._own.service:  # one start of the service must serve both
+            parts = [(slots, patient)]
+        done: list[Trial] = []
         try:
-            (done,) = self._trials.take([list(slots)], lambda _: self.configs[candidate], timeout)
+            for part, limit in parts:
+                if part and all(trial.status == "ok" for trial in done):
+                    timeout = min(given, limit) if min(given, limit) < math.inf else None
+                    done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
         except ServiceError as error:
             self.errors[candidate] = self._bench.project.masker.text(str(error))
             return None
         if failed := next((trial for trial in done if trial.status != "ok"), None):
             self.errors[candidate] = describe_failure(failed)
             return None
-        self._quickest = min(self._quickest, max(trial.wall or 0 for trial in done))
+        self._quickest = min(self._quickest, max(trial.wall or 0 for trial in done if trial.kind == "tune"))
         return statistics.fmean(self._cost(trial) for trial in done if trial.kind == "tune")
 
     def _cost(self, trial: Trial) -> float:

@@ -153,7 +153,7 @@ def forest_html(result: Result) -> Markup:
                     short(name),
                     aside(ours and short(label(ours.config))),
                     plot(_marks(result, panel.scale, each), 40),
-                    f"{wording.ratio(each.speedup)}×" if each.speedup else "",
+                    wording.centre(each),
                     f"({wording.interval(each)})" if each.speedup else "no estimate",
                     aside(ours and theirs and pair(theirs.median, ours.median, ours.unit, " → ")),
                     badge(each.verdict),

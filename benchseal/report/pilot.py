@@ -27,7 +27,13 @@ def pilot_html(contents: Contents) -> Markup:
         parts += [_tuning(each, shown=len(report.tuning) <= 4) for each in report.tuning[:_MOST_TUNINGS]]
         parts.append(more(len(report.tuning) - _MOST_TUNINGS, "choices", documents.PILOT))
         parts.append(note(_RANKING if report.tuning else ""))
-        figures = ("Pilot blocks", "Noise", "Time a block", "Blocks wanted", "Blocks planned")
+        figures = (
+            "Pilot blocks",
+            "Noise",
+            "Time a block",
+            "Blocks wanted",
+            "Blocks at most" if report.stopping else "Blocks planned",
+        )
         parts.append(table(("Case", *figures), map(_sizing, report.sizing[:_MOST_CASES]), figures))
         parts.append(more(len(report.sizing) - _MOST_CASES, "cases", documents.PILOT))
     if contents.selection and not contents.pilot:
@@ -44,7 +50,7 @@ def _sizing(each: Sizing) -> tuple[str, ...]:
         f"{each.pilot_blocks:,}",
         f"{math.expm1(min(each.noise, 20)):.1%}" if each.noise else "",
         duration(each.block_seconds),
-        f"{each.wanted_blocks:,}",
+        f"{each.wanted_blocks:,}" if each.wanted_blocks else "",
         f"{each.blocks:,}",
     )
 

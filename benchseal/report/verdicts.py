@@ -80,7 +80,7 @@ def _cell(each: Comparison | None) -> Markup:
         tone(each.verdict),
         each.verdict,
         wording.interval(each),
-        f"{wording.ratio(each.speedup)}×" if each.speedup else "",
+        wording.centre(each),
         _SIGNS[each.verdict],
     )
 

@@ -12,7 +12,7 @@ from benchseal.method.terms import Stopping
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.store.ledger import AttemptStatus
 
-SCHEMA = 1  # of new runs. A run keeps the one that it was made with
+SCHEMA = 2  # of new runs. A run keeps the one that it was made with
 INFO = "run.json"
 LEDGER = "gpu-ledger.json"
 CAMPAIGN = "campaign.json"
@@ -88,10 +88,10 @@ class Tuning(Record):
 class Sizing(Record):
     case: dict[str, Scalar]
     pilot_blocks: int
-    noise: float  # standard deviation of a block's log-ratio, for the noisiest comparison
+    noise: float | None = None  # method 1: the standard deviation of the noisiest log-ratio
     block_seconds: float
-    wanted_blocks: int
-    blocks: int
+    wanted_blocks: int | None = None  # method 1
+    blocks: int  # the count, or the ceiling
 
 
 class PilotReport(RunRecord):

@@ -15,6 +15,7 @@ TrialKind = Literal["trial", "warmup", "tune"]
 TrialStatus = Literal["ok", "crash", "timeout", "wrong-answer", "no-metric", "hook-failed"]
 _SYNC_SECONDS = 5.0
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Amount = Seconds
 
 
 @dataclasses.dataclass(slots=True)
@@ -24,6 +25,8 @@ class Value:
     unit: str
     better: Literal["lower", "higher"]
     benchmark: str | None = None  # set when one output holds several
+    work: dict[str, Amount] | None = None  # the requests and tokens that the figure stands for
+    origin: tuple[str, str, str] | None = None  # in the pilot: the reader's group, bare name and name for it
 
 
 @dataclasses.dataclass(slots=True, kw_only=True)
@@ -48,6 +51,11 @@ class Trial:
     returncode: int | None = None
     error: str | None = None
     cache: dict[str, Any] | None = None  # the verified state of the variant's files
+    lingered: Seconds | None = None  # how long its descendants outlived the command
+    leftovers: int | None = None  # how many of them had to be killed
+    stale: bool | None = None  # its check read another variant's file, and none that this trial wrote
+    stderr: str | None = None  # the most telling line, when it is new for this variant and case
+    output_sha256: str | None = None  # with `same_output`
 
 
 def usable(value: float | None) -> bool:

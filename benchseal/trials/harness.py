@@ -19,7 +19,7 @@ from benchseal.text import label
 from benchseal.trials.bench import Bench
 from benchseal.trials.clock import OutOfTimeError
 from benchseal.trials.protocol import Config
-from benchseal.trials.runner import Purpose
+from benchseal.trials.runner import Purpose, with_log
 
 _HOLDS_A_SECRET = (
     "holds the value of something named like a secret, and masking it would change the result. Keep it out "
@@ -73,7 +73,11 @@ class HarnessTrials:
         try:
             hook("prepare")
             command = bench.project.command(role, template, None, scope)
-            bench.runner.require(Purpose(role, role), command, timeout)
+            outcome = bench.runner.run(Purpose(role, role), command, timeout)
+            if outcome.ended == "exited" and outcome.returncode == self._harness.wrong_answer_exit:
+                bench.notes.check_failed = True
+                raise OperationError(with_log("The harness found a wrong answer", bench.runner.logs(role)[1]))
+            bench.runner.insist(role, outcome)
             try:
                 hook("check")
             except OperationError as error:

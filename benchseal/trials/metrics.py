@@ -8,9 +8,13 @@ from pathlib import Path
 from benchseal.campaign.model import TIMED_METRICS, Metric
 from benchseal.files import open_text
 from benchseal.process import TIMER, Outcome
-from benchseal.readers import read_samples
+from benchseal.readers import Reading, read_samples
+from benchseal.readers.pattern import read_pattern
 from benchseal.store.samples import Value, usable
 from benchseal.text import SECONDS_PER, plain
+from benchseal.trials.bench import Bench
+from benchseal.trials.naming import Naming
+from benchseal.trials.recipes import Recipe
 
 _GROUPED = re.compile(r"\d{1,3}((,\d{3}){2,}(\.\d*)?|(,\d{3})+\.\d*)")  # the commas can only be thousands
 
@@ -19,18 +23,43 @@ class NoValueError(Exception):
     """Why a trial has no usable value of a metric."""
 
 
-def read_metric(name: str, metric: Metric, outcome: Outcome, sources: list[Path]) -> Iterator[Value]:
-    """`sources` is the metric's file, or else the trial's stdout and stderr."""
-    if metric.is_timed(name):
-        values = [Value(name, _timed(name, outcome), TIMED_METRICS[name], metric.better or "lower")]
-    elif metric.pattern:
-        values = [Value(name, _matched(metric.pattern, sources), metric.unit or "", metric.better or "lower")]
-    else:
-        values = list(_formatted(name, metric, sources[0]))
-    for value in values:
-        if not usable(value.value):
-            raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
-        yield value
+class Metrics:
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._naming = bench, Naming(bench)
+
+    def read(
+        self, name: str, metric: Metric, recipe: Recipe, outcome: Outcome, sources: list[Path]
+    ) -> list[Value]:
+        """`sources` is the metric's file, or else the trial's stdout and stderr."""
+        if metric.is_timed(name):
+            values = [Value(name, _timed(name, outcome), TIMED_METRICS[name], metric.better or "lower")]
+        elif metric.pattern and self._bench.schema == 1:
+            values = [
+                Value(name, _matched(metric.pattern, sources), metric.unit or "", metric.better or "lower")
+            ]
+        else:
+            reading = (
+                read_pattern(sources, metric.pattern, metric.unit)
+                if metric.pattern
+                else read_samples(sources[0], select=metric.select, format=metric.format)
+            )
+            if not reading.ok:
+                raise NoValueError(
+                    "; ".join(reading.problems).replace(str(sources[0]), metric.file or "stdout")
+                )
+            if reading.is_load and "seed" not in recipe.changing and self._bench.phase == "pilot":
+                self._bench.notes.warn(
+                    "load-without-seed",
+                    "A load generator's command has no {seed}, so every trial sends the same prompts, "
+                    "and may "
+                    "measure the server's prefix cache. Pass it --seed {seed}.",
+                )
+            values = list(_values(name, metric, reading))
+            self._naming.name(recipe.case, values)
+        for value in values:
+            if not usable(value.value):
+                raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
+        return values
 
 
 def _timed(name: str, outcome: Outcome) -> float:
@@ -52,7 +81,7 @@ def _timed(name: str, outcome: Outcome) -> float:
 
 
 def _matched(pattern: str, sources: list[Path]) -> float:
-    """Several matches are inner repetitions, and count once, by their median."""
+    """As schema-1 runs read a pattern, so that a resumed one stays alike: the median of all its matches."""
     for path in sources:
         if path.is_file():
             with open_text(path) as stream:
@@ -76,18 +105,17 @@ def _number(text: str) -> float:
     return number
 
 
-def _formatted(name: str, metric: Metric, path: Path) -> Iterator[Value]:
-    reading = read_samples(path, select=metric.select, format=metric.format)
-    if not reading.ok:
-        raise NoValueError("; ".join(reading.problems).replace(str(path), metric.file or "stdout"))
+def _values(name: str, metric: Metric, reading: Reading) -> Iterator[Value]:
     for sample in reading.samples:
         value, unit = sample.value, sample.unit or metric.unit or ""
         if metric.unit in SECONDS_PER and unit in SECONDS_PER:
             value, unit = value * (SECONDS_PER[unit] / SECONDS_PER[metric.unit]), metric.unit
-        better = metric.better or sample.better or ("lower" if unit in SECONDS_PER else None)
+        costs = unit in SECONDS_PER or (metric.pattern and not unit.endswith("/s"))
+        better = metric.better or sample.better or ("lower" if costs else None)
         if better is None:
             raise NoValueError(
                 f"the output does not say which way is better; set metrics.{name}.better to "
                 '"lower" or "higher"'
             )
-        yield Value(name, value, unit, better, sample.name if len(reading.samples) > 1 else None)
+        benchmark = sample.name if len(reading.samples) > 1 else None
+        yield Value(name, value, unit, better, benchmark, sample.work or None, (*sample.key, sample.name))

@@ -42,6 +42,7 @@ class Recipe:
             *self.templates.values(),
             campaign.setting(variant, "cwd"),
             campaign.setting(variant, "keep"),
+            campaign.measure.same_output,
             *(each.file for each in metrics.values()),
         ]
         texts += [list(settings.env.values()) for settings in project.settings_of(variant)]
@@ -49,9 +50,11 @@ class Recipe:
         self.changing = {each for text in texts for each in names_in(text)} & {"out", "seed", "port"}
         self.changing |= {"out"} if campaign.setting(variant, "keep") else set()
         printed = [metric for key, metric in metrics.items() if not metric.is_timed(key)]
-        self._keeps_stdout = campaign.measure.stdout == "keep" or any(not metric.file for metric in printed)
+        self.logs_stdout = campaign.measure.stdout == "keep" or any(not metric.file for metric in printed)
+        self._keeps_stdout = self.logs_stdout or campaign.measure.same_output is True
         # Every trial is the same command, with nothing to do before or after it.
-        self.bare = len(self.templates) == 1 and not (self.changing or printed or own.cache or own.service)
+        extras = (self.changing, printed, own.cache, own.service, campaign.measure.same_output)
+        self.bare = len(self.templates) == 1 and not any(extras)
         self._commands: dict[str, Command] = {}
         self.trials, self.seconds, self.quickest = 0, 0.0, math.inf
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed

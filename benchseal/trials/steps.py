@@ -15,18 +15,12 @@ from benchseal.store.samples import Trial, TrialStatus
 from benchseal.text import file_name
 from benchseal.trials import outputs
 from benchseal.trials.bench import Bench
+from benchseal.trials.leavings import NO_OUTPUT, CheckedFiles, Complaints, Stamp, digest, stamp
 from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
-from benchseal.trials.metrics import NoValueError, read_metric
+from benchseal.trials.metrics import Metrics, NoValueError
 from benchseal.trials.recipes import Recipe
 from benchseal.trials.runner import Purpose, with_log
 from benchseal.trials.snapshots import Snapshots
-
-Stamp = tuple[int, ...] | None
-
-
-def _stamp(path: Path) -> Stamp:
-    status = path.stat() if path.is_file() else None
-    return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
 
 
 def _blank(slot: Slot, recipe: Recipe) -> Trial:
@@ -37,6 +31,7 @@ def _blank(slot: Slot, recipe: Recipe) -> Trial:
         config=recipe.config,
         block=slot.block,
         seed=slot.seed,
+        warmed=slot.warmed or None,
         status="ok",
         values=[],
     )
@@ -46,6 +41,7 @@ class Steps:
     def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots) -> None:
         self._bench, self._logs, self._snapshots = bench, logs, snapshots
         self._metrics = bench.campaign.metric_table()
+        self._reader, self._complaints, self._checked = Metrics(bench), Complaints(bench), CheckedFiles(bench)
 
     def run(self, slot: Slot, recipe: Recipe, timeout: float | None, port: Mapping[str, int]) -> Trial:
         trial = _blank(slot, recipe)
@@ -116,7 +112,10 @@ class Steps:
         command = recipe.command("command", scope)
         folder = command.cwd or Path()
         files = {name: folder / scope.expand(each.file) for name, each in self._metrics.items() if each.file}
-        before = {name: (path, _stamp(path)) for name, path in files.items()}
+        before = {name: (path, stamp(path)) for name, path in files.items()}
+        same_output = self._bench.campaign.measure.same_output
+        output = folder / scope.expand(same_output) if isinstance(same_output, str) else None
+        output_before, checked = output and stamp(output), self._checked.before(recipe, scope)
         if recipe.cache:
             trial.cache = self._snapshots.prepare(scope, recipe.cache)
         asked = time.monotonic()
@@ -127,7 +126,23 @@ class Steps:
                 self._logs.roll(recipe.variant, failed=True)
             raise
         outcome.began = outcome.began or asked
+        trial.stale = self._checked.is_stale(recipe, checked) or None
+        if outcome.ok and output and stamp(output) in (None, output_before):
+            self._fail(trial, "wrong-answer", f"the command did not write {same_output}")
+        elif outcome.ok and same_output:
+            self._note_output(output or self._logs.stdout, recipe, trial)
         self._read(recipe, command, outcome, allowed, trial, before)
+
+    def _note_output(self, path: Path, recipe: Recipe, trial: Trial) -> None:
+        trial.output_sha256 = digest(path)
+        if trial.output_sha256 == NO_OUTPUT and recipe.variant == self._bench.campaign.baseline_name:
+            self._bench.notes.warn(
+                "no-output",
+                "The baseline's output is empty, so comparing the outputs shows little. "
+                "Have the commands print their answer.",
+            )
+        if not recipe.logs_stdout:
+            self._logs.stdout.unlink(missing_ok=True)
 
     def _read(
         self,
@@ -144,16 +159,19 @@ class Steps:
         trial.wall, trial.user, trial.system = outcome.wall, outcome.user, outcome.system
         trial.peak_rss_bytes, trial.returncode = outcome.peak_rss_bytes, outcome.returncode
         trial.peak_rss_is_upper_bound = outcome.peak_rss_is_upper_bound
+        trial.lingered, trial.leftovers = round(outcome.lingered, 6) or None, outcome.leftovers or None
+        if outcome.ok and outcome.wrote:
+            trial.stderr = self._complaints.new_line(recipe, self._logs.stderr)
         if not outcome.ok:
             message = with_log(f"the command {outcome.describe(OUTPUT_LIMIT)}", self._logs.stderr)
             self._fail(trial, "timeout" if outcome.ended == "timeout" else "crash", message)
-        for name, metric in self._metrics.items() if outcome.ok else ():
-            path, stamp = files.get(name, (None, None))
+        for name, metric in self._metrics.items() if trial.status == "ok" else ():
+            path, before = files.get(name, (None, None))
             try:
-                if path and _stamp(path) == stamp:
+                if path and stamp(path) == before:
                     raise NoValueError(f"the command did not write {metric.file}")
                 sources = [path] if path else [self._logs.stdout, self._logs.stderr]
-                trial.values += read_metric(name, metric, outcome, sources)
+                trial.values += self._reader.read(name, metric, recipe, outcome, sources)
             except NoValueError as error:
                 self._fail(trial, "no-metric", f"there is no {name}: {error}")
                 break

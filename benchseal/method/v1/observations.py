@@ -55,9 +55,6 @@ class Observations:
         blocks = [block for block in ours if block in theirs]
         return [ours[block] for block in blocks], [theirs[block] for block in blocks]
 
-    def benchmark(self, identity: CaseId, value: "Value") -> str | None:
-        return value.benchmark
-
     def add(self, trials: Iterable["Trial"]) -> Self:
         """Warm-ups give no values, but their failures count."""
         for trial in trials:
@@ -70,9 +67,8 @@ class Observations:
                     self._add_value(identity, trial, value)
         return self
 
-    def _add_value(self, identity: CaseId, trial: "Trial", value: "Value") -> None:
-        name = self.benchmark(identity, value)
-        named = () if name is None else (("benchmark", name),)
+    def _add_value(self, identity: CaseId, trial: "Trial", value: "Value") -> Key:
+        named = () if value.benchmark is None else (("benchmark", value.benchmark),)
         key = (identity + named, value.metric)
         if (subject := self.subjects.get(key)) is None:
             subject = self.subjects[key] = Subject(
@@ -85,3 +81,4 @@ class Observations:
             subject.mixed = True
         subject.mixed |= value.better != subject.better
         self.values.setdefault(key, {}).setdefault(trial.variant, {})[trial.block] = number
+        return key

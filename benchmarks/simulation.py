@@ -1,0 +1,143 @@
+"""Whole runs of a method on a simulated machine: its own pilot, courses and judgement, with no process."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from benchseal.method import method_of
+from benchseal.method.terms import Block, Claim, Judgement, Plan, Rehearsal, Room, Scale, Study, Take
+from benchseal.method.v1.schedule import seeds
+from benchseal.store.samples import Trial, Value
+
+DEFAULT_ROOM = Room(in_limit=165, in_total=415)  # what the default budget leaves a replicate
+Noise = Callable[["Machine"], float]  # a factor on one trial's time
+
+
+@dataclass
+class Machine:
+    """`seconds` gives a trial's true time from its variant and its case's place."""
+
+    rng: random.Random
+    seconds: Callable[[str, int], float]
+    noise: Noise
+    slowdown: float = 1.0  # after the pilot
+    now: float = 0.0
+    pace: float = 1.0
+    variant: str = ""
+    previous: str = ""
+    state: dict[str, float] = field(default_factory=dict)  # for noise with a memory
+
+    def run(self, study: Study, block: Block, deadline: float = math.inf) -> list[Trial]:
+        """The trials that end before the deadline."""
+        trials = []
+        for slot in block:
+            self.previous, self.variant = self.variant, slot.variant
+            wall = self.seconds(slot.variant, slot.case) * self.noise(self) * self.pace
+            self.now = min(self.now + wall, deadline)
+            if self.now == deadline:
+                break
+            fields = slot._asdict() | {"case": study.cases[slot.case], "warmed": slot.warmed or None}
+            values = [Value("wall", wall, "s", "lower")]
+            trials.append(Trial(**fields, config={}, status="ok", values=values, wall=wall))
+        return trials
+
+
+def normal(spread: float) -> Noise:
+    return lambda machine: math.exp(machine.rng.gauss(0, spread))
+
+
+def skewed(spread: float) -> Noise:
+    return lambda machine: 1 + spread * machine.rng.expovariate(1)
+
+
+def spiky(spread: float) -> Noise:
+    """One trial in twenty takes two to five times as long."""
+    calm = normal(spread)
+    return lambda machine: calm(machine) * (machine.rng.uniform(2, 5) if machine.rng.random() < 0.05 else 1)
+
+
+def drifting(spread: float) -> Noise:
+    """A load that doubles every time, on and off by turns of about a second."""
+
+    def noise(machine: Machine) -> float:
+        state = machine.state
+        while machine.now >= state.setdefault("until", -machine.rng.uniform(0, 2)):
+            state["until"] += machine.rng.uniform(0.8, 1.2)
+            state["busy"] = 1 - state.get("busy", 0)
+        return math.exp(machine.rng.gauss(0, spread)) * (1 + state["busy"])
+
+    return noise
+
+
+def study(cases: int = 1, claims: Sequence[Claim] = (), **measure: float) -> Study:
+    """Default settings, for the variants `old` and `new`."""
+    settings = {
+        "variants": ["old", "new"],
+        "margin": 0.02,
+        "warmup": 1,
+        "scales": {"wall": Scale()},
+    } | measure
+    return Study(baseline="old", cases=[{"n": place} for place in range(cases)], claims=claims, **settings)
+
+
+def gate(limit: float) -> list[Claim]:
+    return [Claim("new", "wall", {}, no_worse_than=limit)]
+
+
+@dataclass
+class Simulated:
+    plan: Plan
+    takes: list[Take]
+    looks: list[list[float]]
+    judgement: Judgement
+    trials: int  # the pilot's included
+    failed: bool = False
+
+    @property
+    def first(self) -> dict[str, object]:
+        return self.judgement.comparisons[0].keys
+
+
+def simulate(study: Study, machine: Machine, *, schema: int = 2, room: Room = DEFAULT_ROOM) -> Simulated:
+    method, key = method_of(schema), str(machine.rng.random())
+    fresh, rehearsals = seeds(key, "pilot"), [Rehearsal(cases) for cases in study.groups]
+    for rehearsal in rehearsals:
+        while block := method.rehearse(study, rehearsal, key, fresh, 150 / len(rehearsals), room):
+            began = machine.now
+            rehearsal.trials += machine.run(study, block)
+            rehearsal.seconds.append(machine.now - began)
+    planned = method.plan(study, rehearsals, room)
+    plan = Plan(key, [case["blocks"] for case in planned.sizing], planned.stopping)
+    machine.pace, takes, looks = machine.slowdown, [], []
+    for phase in ("measurement-a", "measurement-b"):
+        course, began, trials, cut = method.course(study, plan, phase), machine.now, [], False
+        looks.append([0.0])
+        while not cut and (blocks := course.next(looks[-1][-1])) is not None:
+            for block in blocks:
+                trials += (ran := machine.run(study, block, began + room.in_limit))
+                if cut := len(ran) < len(block):
+                    break
+                course.record(ran)
+            looks[-1].append(room.in_limit if cut else machine.now - began)
+        takes.append(Take(phase, 1, course.ends_in_time or not cut, trials))
+    count = sum(len(each.trials) for each in (*rehearsals, *takes))
+    failed = not all(take.complete for take in takes)
+    return Simulated(plan, takes, looks, method.judge(study, plan, takes, None), count, failed)
+
+
+def runs(
+    count: int,
+    study: Study,
+    seconds: Callable[[str, int], float],
+    noise: Noise,
+    slowdown: float = 1,
+    **options: object,
+):
+    """Seeded, so that every figure repeats."""
+    for seed in range(count):
+        yield simulate(study, Machine(random.Random(seed), seconds, noise, slowdown), **options)
+
+
+def speedup(factor: float, seconds: float = 0.1) -> Callable[[str, int], float]:
+    return lambda variant, _: seconds / factor if variant == "new" else seconds

@@ -1,0 +1,222 @@
+"""One replicate under the stopping rule: which case gets the next blocks, and when there are no more.
+
+Blocks come in strides, and the clock is read between them. Samples are looked at only when a case
+reaches one of the frozen looks. A case that the clock stops between two has not been looked at since the
+last, so its interval spends the next one's allowance.
+"""
+
+import bisect
+import heapq
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from benchseal.method.terms import Block, Course, Plan, Slot, Stopping, Study
+from benchseal.method.v1 import draws, schedule
+from benchseal.method.v2 import planning
+from benchseal.method.v2.observations import Witnessed
+from benchseal.method.v2.questions import Questions, Standing
+
+if TYPE_CHECKING:
+    from benchseal.store.samples import Trial
+
+_STRIDE_SHARE = 0.25  # of the time left, so that a stride fits on a machine four times slower
+_DUE, _CLAIMED, _OPEN = range(3)
+
+
+@dataclass
+class _Track:
+    """Cases that run together. Time is reckoned in plain blocks: one with warm-ups counts for more."""
+
+    place: int
+    cases: Sequence[int]
+    pilot_seconds: float
+    seen: Witnessed
+    ran: int = 0
+    counted: int = 0  # since it began again, if it did
+    goal: int = 0  # the look that it is heading for
+    looked: int = 0  # the last look that it reached
+    warmed: bool = False
+    seconds: float = 0.0
+    weight: int = 0  # of what ran in those seconds
+    ticket: int = 0  # of its newest place in the queue
+
+
+class SequentialCourse:
+    ends_in_time = True
+
+    def __init__(self, study: Study, seed: str, stopping: Stopping, phase: str) -> None:
+        self._study, self._stopping, self._questions = study, stopping, Questions(study, stopping)
+        self._key, self._seeds = f"{seed}/{phase}", schedule.seeds(seed, phase)
+        step = -1 if phase == "measurement-b" else 1
+        groups = list(zip(study.groups, stopping.block_seconds, strict=True))[::step]
+        self._tracks = [
+            _Track(place, cases[::step], seconds, Witnessed({}, baseline=study.baseline))
+            for place, (cases, seconds) in enumerate(groups)
+        ]
+        self._queue: list[tuple[int, float, int, int]] = []
+        for track in self._tracks:
+            self._enqueue(track, _DUE)
+        self._current: _Track | None = None
+        self._began = self._asked = 0.0
+        self._stride = 0  # the weight of the blocks last given out
+        self._done, self._done_seconds = 0, 0.0  # in blocks, and in the pilot's seconds
+        self._timed_seconds = 0.0  # likewise, of the strides that have ended
+        self._at_look = Counter({0: len(self._tracks)})
+        self._most_seconds = planning.most_seconds(study, stopping)
+        self._fixed_seconds = sum(stopping.block_seconds) * (study.blocks or 0)
+
+    def next(self, now: float) -> Iterable[Block] | None:
+        track = self._current
+        if track is None:
+            self._began = now
+        else:
+            track.seconds, track.weight = track.seconds + now - self._asked, track.weight + self._stride
+            self._timed_seconds += self._stride * track.pilot_seconds
+        self._asked = now
+        if track and self._reached(track) and not self._look(track):
+            track = None
+        while not (track and (count := self._fitting(track))):
+            if (track := self._dequeue()) is None:
+                return None
+        rounds = self._rounds(track)
+        self._current, self._stride = track, rounds + count * (1 + track.warmed)
+        first = track.ran
+        return (self._block(track, first + place, 0 if place else rounds) for place in range(count))
+
+    def record(self, trials: Sequence["Trial"]) -> None:
+        track = self._current
+        assert track is not None
+        track.seen.add(trials)
+        track.ran, track.counted, self._done = track.ran + 1, track.counted + 1, self._done + 1
+        self._done_seconds += track.pilot_seconds
+
+    def progress(self, now: float) -> tuple[int, int, float]:
+        blocks, limit = self._study.blocks, self._stopping.seconds
+        if blocks:
+            left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
+            return self._done, blocks * len(self._tracks), max(0, min(left, limit - now))
+        return self._done, 0, max(0, min(self._began + self._most_seconds, limit) - now)
+
+    def _block(self, track: _Track, number: int, rounds: int) -> Block:
+        """The second block mirrors the first, so that even three hold a variant that follows itself."""
+        key = f"{self._key}/{track.cases[0]}/{0 if number == 1 else number}"
+        order = draws.shuffled(self._study.variants, key)[:: -1 if number == 1 else 1]
+        if not track.warmed:
+            return schedule.arranged(self._study, order, track.cases, number, self._seeds, rounds)
+        warmup, seed, case = next(self._seeds), next(self._seeds), track.cases[0]
+        return [
+            slot
+            for variant in order
+            for slot in (
+                Slot("warmup", case, variant, number, warmup, True),
+                Slot("trial", case, variant, number, seed, True),
+            )
+        ]
+
+    def _rounds(self, track: _Track) -> int:
+        """Of warm-up: the campaign's at first, and one when other cases have run in between."""
+        if track.warmed or (track is self._current and track.ran):
+            return 0
+        return min(self._study.warmup, 1) if track.ran else self._study.warmup
+
+    def _slowdown(self) -> float:
+        return (self._asked - self._began) / self._timed_seconds if self._timed_seconds else 1.0
+
+    def _pace(self, track: _Track) -> float:
+        return max(
+            track.seconds / track.weight if track.weight else track.pilot_seconds * self._slowdown(), 1e-6
+        )
+
+    def _seconds_left(self, track: _Track) -> float:
+        end, soft = self._stopping.seconds, self._study.soft_limit
+        if (
+            soft
+            and not self._study.blocks
+            and track.counted >= max(planning.SOFT_BLOCKS, self._stopping.looks[0])
+        ):
+            end = min(end, self._began + soft)
+        return end - self._asked
+
+    def _reached(self, track: _Track) -> bool:
+        return (track.ran if self._study.blocks else track.counted) >= track.goal
+
+    def _fitting(self, track: _Track) -> int:
+        """The blocks of its next stride. The replicate's very first block is always tried."""
+        looks, blocks = self._stopping.looks, track.ran if self._study.blocks else track.counted
+        if blocks >= looks[-1]:
+            return 0
+        track.goal = looks[bisect.bisect_right(looks, blocks)]
+        warming = 0 if self._study.served else self._rounds(track)
+        fit = (self._seconds_left(track) / self._pace(track) - warming) / (1 + track.warmed)
+        if fit < 1 and self._done:
+            return 0
+        most = track.goal - blocks
+        if self._study.soft_limit and not self._study.blocks and looks[0] <= blocks < planning.SOFT_BLOCKS:
+            most = min(most, planning.SOFT_BLOCKS - blocks)
+        return min(most, max(1, int(fit * _STRIDE_SHARE)))
+
+    def _look(self, track: _Track) -> bool:
+        """Judge the track's samples, and queue it if need be. True if it is simply to go on."""
+        study, looks = self._study, self._stopping.looks
+        if study.blocks and track.ran >= study.blocks:
+            return False
+        standing = self._questions.standing(track.seen)
+        affordable = self._seconds_left(track) > 2 * track.counted * self._pace(track)
+        if standing.carries_over and affordable and not (track.warmed or study.served):
+            track.warmed, track.counted = True, 0
+            return True
+        if study.blocks:  # when they will not all fit, the cases share the shortfall
+            left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
+            if left <= self._seconds_left(track):
+                return True
+            self._enqueue(track, _OPEN, track.ran)
+            return False
+        if standing.is_open and track.counted < looks[-1]:
+            self._enqueue(track, *_priority(standing))
+        self._advance_together(track)
+        return False
+
+    def _advance_together(self, track: _Track) -> None:
+        """The mean across cases rests on the blocks that all have, so it can call every case to a look."""
+        common = min(+self._at_look)
+        self._at_look[track.looked] -= 1
+        track.looked = track.goal
+        self._at_look[track.looked] += 1
+        risen = min(+self._at_look)
+        if risen > common and self._questions.overall_is_open(each.seen for each in self._tracks):
+            for each in self._tracks:
+                if each.counted <= risen:
+                    self._enqueue(each, _DUE)
+
+    def _enqueue(self, track: _Track, rank: int, order: float = 0.0) -> None:
+        track.ticket += 1
+        heapq.heappush(self._queue, (rank, round(order, 9), track.place, track.ticket))
+
+    def _dequeue(self) -> _Track | None:
+        while self._queue:
+            *_, place, ticket = heapq.heappop(self._queue)
+            if self._tracks[place].ticket == ticket:
+                return self._tracks[place]
+        return self._least_sampled()
+
+    def _least_sampled(self) -> _Track | None:
+        """Trials may prove far cheaper than the pilot's first, cold block. They still get their moment."""
+        study, track = self._study, min(self._tracks, key=lambda each: each.counted)
+        brief = self._asked - self._began < planning.FLOOR_SECONDS / 2
+        wanted = brief and not (study.blocks or planning.all_exact(study) or track.seen.failures)
+        return track if wanted and track.counted < planning.FLOOR_BLOCKS and self._fitting(track) else None
+
+
+def _priority(standing: Standing) -> tuple[int, float]:
+    """Claims first, and of those the case that could be worst."""
+    return _CLAIMED if standing.claimed else _OPEN, -standing.urgency
+
+
+def course(study: Study, plan: Plan, phase: str) -> Course:
+    if not study.variants:
+        return schedule.course(study, plan, phase)
+    if plan.stopping is None:
+        raise LookupError("the freeze holds no stopping rule")
+    return SequentialCourse(study, plan.seed, plan.stopping, phase)

@@ -1,0 +1,111 @@
+"""One replicate's intervals, on the log scale: for a typical block, and for the ratio of means."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from benchseal.method.terms import Scale
+from benchseal.method.v1.observations import Key
+from benchseal.method.v1.signed_rank import Floats, Interval, hodges_lehmann, median_interval
+from benchseal.method.v1.sizing import minimum_blocks
+from benchseal.method.v1.speedup import Speedup, infer_resolution, mostly_tied
+from benchseal.method.v2 import student
+from benchseal.method.v2.levels import FEWEST_BLOCKS
+from benchseal.method.v2.observations import Pairs, Witnessed
+
+_FEW = 8  # among fewer blocks, a single tie shows that the steps are coarse
+_FARTHEST = 300.0  # keeps a wild bound, and the ratio of two, finite
+
+
+class Band(NamedTuple):
+    """With too few blocks, the bounds are infinite."""
+
+    centre: float
+    low: float
+    high: float
+
+    @property
+    def half(self) -> float:
+        return (self.high - self.low) / 2
+
+    def widened(self, amount: float) -> "Band":
+        return Band(self.centre, self.low - amount, self.high + amount)
+
+    def ratios(self) -> tuple[float, float | None, float | None]:
+        centre, low, high = (math.exp(max(-_FARTHEST, min(each, _FARTHEST))) for each in self)
+        return (centre, low, high) if math.isfinite(self.half) else (centre, None, None)
+
+
+def around(spread: student.Spread, miss: float) -> Band:
+    return Band(spread.centre, spread.centre, spread.centre).widened(spread.reach(miss))
+
+
+def hull(bands: Sequence[Band]) -> Band:
+    centres, lows, highs = zip(*bands, strict=True)
+    return Band(sum(centres) / len(bands), min(lows), max(highs))
+
+
+def typical(logs: Floats, miss: float) -> Band:
+    """Hodges-Lehmann with the signed-rank interval, or Student's where ranks cannot reach the level."""
+    if len(logs) < FEWEST_BLOCKS:
+        return Band(float(logs.mean()), -math.inf, math.inf)
+    if len(logs) < minimum_blocks(2 * miss):
+        return around(student.mean(logs), miss)
+    centre, low, high = hodges_lehmann(logs, 2 * miss)
+    return Band(centre, -math.inf if low is None else low, math.inf if high is None else high)
+
+
+def of_means(pairs: Pairs, miss: float) -> Band:
+    """By the delta method. It knows only of the stalls that were seen."""
+    ours, theirs = float(pairs.ours.mean()), float(pairs.theirs.mean())
+    centre = math.log(ours) - math.log(theirs)
+    if len(pairs.ours) < FEWEST_BLOCKS:
+        return Band(centre, -math.inf, math.inf)
+    return around(student.mean(pairs.ours / ours - pairs.theirs / theirs)._replace(centre=centre), miss)
+
+
+def level(values: Sequence[float]) -> Interval:
+    """A variant's own median. Three values miss it on one side one time in 8, so the hull does one in 64."""
+    found = median_interval(values)
+    if found.low is None and len(values) >= FEWEST_BLOCKS:
+        return Interval(found.centre, min(values), max(values))
+    return found
+
+
+def _rounding(sides: Sequence[Sequence[float]], scale: Scale) -> float:
+    """Noise smaller than a step cannot average the rounding out: each side may be half a step off."""
+    tied = (mostly_tied(side) or len(set(side)) < len(side) < _FEW for side in sides)
+    if scale.exact or not any(tied):
+        return 0.0
+    step = scale.resolution or infer_resolution(*sides)
+    return -sum(math.log1p(-min(0.5, step / 2 / float(np.median(side)))) for side in sides)
+
+
+class Estimate(NamedTuple):
+    """One comparison in one replicate. Both bands include the `rounding`."""
+
+    pairs: Pairs
+    typical: Band
+    means: Band
+    rounding: float
+    miss: float
+
+    def band(self, statistic: str | None) -> Band:
+        return self.means if statistic == "mean" else self.typical
+
+    def speedup(self) -> Speedup:
+        return Speedup(*self.typical.ratios(), self.means.ratios()[0], len(self.pairs.ours), self.rounding)
+
+
+def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float) -> Estimate | None:
+    """None when there is nothing to compare."""
+    sides = seen.pairs(key, seen.baseline, variant)
+    if not sides[0] or seen.subjects[key].mixed:
+        return None
+    pairs, rounding = seen.paired(key, variant), _rounding(sides, scale)
+    if scale.exact or seen.subjects[key].unit == "B":  # a count or a size owes nothing to the clock
+        pairs.lingering[:] = 0
+    bands = (typical(pairs.logs, miss), of_means(pairs, miss))
+    return Estimate(pairs, bands[0].widened(rounding), bands[1].widened(rounding), rounding, miss)

@@ -1,0 +1,116 @@
+"""What in a comparison's own samples speaks against a conclusion. All figures are on the log scale.
+
+A conclusion is that the speedup lies on one `side` of a `line`: +1 for above, and -1 for below.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from benchseal.method.terms import Why
+from benchseal.method.v1.speedup import Verdict
+from benchseal.method.v2 import student
+from benchseal.method.v2.estimates import of_means
+from benchseal.method.v2.observations import BASELINE, NEITHER, VARIANT, Pairs
+
+SLACK = 1e-12  # an exact metric right on a line must not fall to rounding
+_LEAST_GAP = 0.01  # a smaller disagreement decides nothing that the interval does not
+_CARRY_OVER_MISS = 0.0005  # on each side: how often chance alone passes for it
+_MEAN_MISS = 0.005
+_STALL_FACTOR = 3  # a stall is this many times the largest excess that the other variant had
+_STALE_GAP = 0.2  # of the blocks; file times tick coarsely, so a few rewrites go unseen
+
+
+@dataclass
+class Guards:
+    pairs: Pairs
+    centre: float  # of a typical block
+    margin: float
+    comparisons: int
+
+    @property
+    def leaning(self) -> Verdict:
+        """The verdict if the estimate were exact."""
+        if abs(self.centre) <= math.log1p(self.margin):
+            return "equivalent"
+        return "faster" if self.centre > 0 else "slower"
+
+    def against_verdict(self, verdict: Verdict, statistic: str | None) -> Why | None:
+        edge = math.log1p(self.margin)
+        if verdict == "faster":
+            return self.against_win(edge, 1, statistic)
+        if verdict == "slower":
+            return self.bias(-edge, -1)
+        if verdict == "inconclusive":
+            return self.unequal_work(-edge, 1) or self.unequal_work(edge, -1)
+        return self.against_win(-edge, 1, statistic) or self.against_win(edge, -1, statistic)
+
+    def against_win(self, line: float, side: int, statistic: str | None) -> Why | None:
+        why = self.bias(line, side)
+        if statistic != "mean":
+            why = why or self._mixed_modes(line, side)
+        return why or (None if statistic else self._mean_disagrees(line, side))
+
+    def bias(self, line: float, side: int) -> Why | None:
+        """These make the figure itself wrong, and so stand against a loss as much as against a win."""
+        if why := self.unequal_work(line, side):
+            return why
+        if (alone := self._alone) is not None and side * (alone - line) < 0:
+            return Why("carry-over", figure=math.exp(alone))
+        return None
+
+    def unequal_work(self, line: float, side: int) -> Why | None:
+        """The favoured side did less. `who` says which that is."""
+        who = "variant" if side > 0 else "baseline"
+        for kind, totals in self.pairs.work.items():
+            more, less = totals[::side]
+            blocks = len(self.pairs.ours)
+            if more - less > _STALE_GAP * blocks if kind == "fresh" else less * (1 + self.margin) < more:
+                return Why("unequal-work", who=who, what=kind, figure=less / blocks, other=more / blocks)
+        shift = float(np.median(self.pairs.lingering))
+        if side * shift > max(self.margin, _LEAST_GAP) and side * (self.centre - shift - line) < 0:
+            return Why("unequal-work", who=who, what="background")
+        return None
+
+    @cached_property
+    def _alone(self) -> float | None:
+        """The log-ratio if each variant only ever followed itself, where that is clearly another.
+
+        A block in which one of the two follows itself lacks the other's leavings on that side. So the two
+        kinds of such block, less a block with neither, leave the ratio with none. Drift cancels in each.
+        """
+        logs, repeats = self.pairs.logs, self.pairs.repeats
+        neither, *own = (logs[repeats == kind] for kind in (NEITHER, BASELINE, VARIANT))
+        own = own if min(map(len, own)) > 1 else [np.concatenate(own)]
+        if min(len(neither), len(own[0])) < 2:
+            return None
+        crossed = student.trimmed_mean(neither)
+        gap = student.weighted_sum(
+            [(-1, crossed), *((1 / len(own), student.trimmed_mean(each)) for each in own)]
+        )
+        if abs(gap.centre) <= max(gap.reach(_CARRY_OVER_MISS / math.sqrt(self.comparisons)), _LEAST_GAP / 2):
+            return None
+        return crossed.centre + 2 * gap.centre
+
+    def _mixed_modes(self, line: float, side: int) -> Why | None:
+        logs = self.pairs.logs
+        if side * (float(np.median(logs)) - line) >= -SLACK:
+            return None
+        return Why("mixed-modes", found=int((side * (logs - line) < 0).sum()), needed=len(logs))
+
+    def _mean_disagrees(self, line: float, side: int) -> Why | None:
+        """The means fall short, and not just by spikes of the machine's, which hit both variants alike."""
+        means = of_means(self.pairs, _MEAN_MISS)
+        if side * (means.centre - line) >= 0 or side * (self.centre - means.centre) < _LEAST_GAP:
+            return None
+        ours, theirs = self.pairs.ours, self.pairs.theirs
+        excess = side * (theirs * math.exp(self.centre) - ours)
+        calm = excess <= _STALL_FACTOR * max(0.0, -float(excess.min()))
+        stalls_undo_it = (
+            not calm.any() or side * (math.log(ours[calm].sum() / theirs[calm].sum()) - line) >= 0
+        )
+        if stalls_undo_it or not means.low <= self.centre <= means.high:
+            return Why("mean-disagrees", who="variant" if side > 0 else "baseline")
+        return None

@@ -1,0 +1,172 @@
+"""From two replicates' samples to verdicts, each of which the guards may withhold."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from benchseal.method.terms import Judgement, Plan, Row, Scale, Study, Take, Why
+from benchseal.method.v1 import judging, speedup
+from benchseal.method.v1.claims import SOUND
+from benchseal.method.v1.observations import Key
+from benchseal.method.v1.tally import Tally
+from benchseal.method.v2 import claims, estimates, levels, suites
+from benchseal.method.v2.claims import Compared
+from benchseal.method.v2.estimates import Estimate, hull
+from benchseal.method.v2.guards import Guards
+from benchseal.method.v2.observations import Witnessed, collector, pooled
+from benchseal.method.v2.questions import claims_on, statistic_of
+
+_FEW_TRIALS = 30  # with fewer, a stall in one trial of ten could well have been missed
+SOUNDS_WRONG = re.compile(
+    r"(?i)error|fatal|fail|invalid|unrecogni[sz]ed|unknown|cannot|can't|not found|no such|denied|usage:|"
+    r"exception|traceback|panic|abort"
+)
+
+
+def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why | None) -> Judgement:
+    court = _Judge(study, plan, takes)
+    compared = [court.compare(key, variant) for key, variant in court.tally.wanted]
+    means = list(suites.means(study, compared))
+    subjects = list(court.tally.subjects.values())
+    return Judgement(
+        measurements=list(court.measurements(compared)),
+        comparisons=[each.row for each in compared],
+        claims=[
+            claims.judge(claim, subjects, compared, means, obstacle or court.failed(claim.variant))
+            for claim in study.claims
+        ],
+        doubts=[*judging.failure_doubts(court.tally), *court.doubts(compared)],
+        overall=[each.row for each in means],
+    )
+
+
+class _Judge:
+    def __init__(self, study: Study, plan: Plan | None, takes: Sequence[Take]) -> None:
+        self._study, self._stopping = study, plan.stopping if plan else None
+        self.tally = Tally(study, takes, collector(study))
+        self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
+
+    def failed(self, variant: str) -> Why | None:
+        """A differing output is a wrong answer, so one in a retried attempt counts too."""
+        differing = sum(seen.differing[variant] for seen in self._everything)
+        return self.tally.failed(variant) or (
+            Why("outputs-differ", who=variant, found=differing) if differing else None
+        )
+
+    def _estimate(self, seen: Witnessed, key: Key, variant: str) -> Estimate | None:
+        blocks = len(seen.of(key, variant).keys() & seen.of(key, seen.baseline).keys())
+        miss = levels.miss(self._study, self._stopping, len(self.tally.wanted), blocks)
+        return estimates.estimate(seen, key, variant, self._study.scales.get(key[1], Scale()), miss)
+
+    def _obstacle(self, key: Key, variant: str) -> Why | None:
+        """A benchmark that only the variant has, beside others, was added by it."""
+        why, subject, replicates = (
+            self.tally.obstacle(key, variant),
+            self.tally.subjects[key],
+            self.tally.replicates,
+        )
+        if (
+            why
+            and why.code == "missing"
+            and "benchmark" in subject.case.keys() - dict(subject.trial_case).keys()
+        ):
+            theirs = [seen.of(key, self._study.baseline) for seen in replicates.values()]
+            if not any(theirs):
+                return Why("added", who=variant)
+        if why and why.code == "missing" and not why.needed:
+            return Why("too-few-blocks", found=0, needed=levels.FEWEST_BLOCKS)
+        return why
+
+    def compare(self, key: Key, variant: str) -> Compared:
+        study, tally, subject = self._study, self.tally, self.tally.subjects[key]
+        found = {
+            name: each
+            for name, seen in tally.replicates.items()
+            if (each := self._estimate(seen, key, variant))
+        }
+        lost = [
+            (take, each.speedup())
+            for take, seen in tally.unfinished
+            if (each := self._estimate(seen, key, variant))
+        ]
+        speedups = {name: each.speedup() for name, each in found.items()}
+        keys = judging.comparison(tally, key, variant, speedups, lost)
+        failed, guards = self.failed(variant), None
+        verdict: speedup.Verdict = "inconclusive"
+        why = self._obstacle(key, variant) or (failed if failed and failed.code == "outputs-differ" else None)
+        if why is None:
+            verdict, why = judging.verdict(
+                speedups, keys["low"], keys["high"], study.margin, failed, levels.FEWEST_BLOCKS
+            )
+        if why.code in SOUND:
+            centre = hull([each.typical for each in found.values()]).centre
+            guards = Guards(
+                pooled([each.pairs for each in found.values()]), centre, study.margin, len(tally.wanted)
+            )
+            # Two modes, or carry-over, can part the replicates, and are then the better explanation.
+            judged = guards.leaning if why.code == "replicates-disagree" else verdict
+            if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
+                verdict, why = "inconclusive", objection
+            keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
+        keys |= {"verdict": verdict, "reason_code": why.code, "stderr": self._stderr(key, variant)}
+        return Compared(Row(keys, why), subject, found, guards)
+
+    def _stderr(self, key: Key, variant: str) -> dict[str, str]:
+        """A line from one side alone: anything if the other is silent, and else what sounds like an error."""
+        identity, sides = self.tally.subjects[key].trial_case, (variant, self._study.baseline)
+        lines = {
+            who: [
+                line
+                for seen in self.tally.replicates.values()
+                for line in seen.stderr.get((identity, who), [])
+            ]
+            for who in sides
+        }
+        quoted = {}
+        for who, other in (sides, sides[::-1]):
+            shapes = {re.sub(r"\d+", "", line) for line in lines[other]}
+            own = [line for line in lines[who] if re.sub(r"\d+", "", line) not in shapes]
+            if notable := [line for line in own if SOUNDS_WRONG.search(line)] or (own if not shapes else []):
+                quoted[who] = notable[0]
+        return quoted
+
+    def measurements(self, compared: Sequence[Compared]) -> Iterator[dict[str, Any]]:
+        """`unsound` says why a figure may not be the honest cost of the job."""
+        idle = {
+            (id(each.subject), each.row.keys[each.row.why.who])
+            for each in compared
+            if each.row.why.code == "unequal-work"
+        }
+        for key, row in self.tally.measurements(estimates.level):
+            failed = self.failed(row["variant"]) or (
+                Why("variant-failed") if self.tally.check_failed else None
+            )
+            less = (id(self.tally.subjects[key]), row["variant"]) in idle
+            yield row | {"unsound": failed.code if failed else "unequal-work" if less else None}
+
+    def doubts(self, compared: Sequence[Compared]) -> Iterator[Why]:
+        study, fewest = self._study, math.inf
+        for place, each in enumerate(compared):
+            row, blocks = each.row, [len(found.pairs.ours) for found in each.found.values()]
+            speedups = {name: found.speedup() for name, found in each.found.items()}
+            for why in judging.doubts(place, row, speedups, study.margin):
+                if not (why.code == "means-disagree" and row.why.code in ("mean-disagrees", "mixed-modes")):
+                    yield why
+            if self._began_again(each):
+                yield Why("carry-over-removed", place)
+            if row.why.code == "added":
+                yield Why("benchmark-added", place)
+            if each.guards is None:
+                continue
+            if study.blocks and min(blocks) < study.blocks and not self._began_again(each):
+                yield Why("cut-short", place, found=min(blocks), needed=study.blocks)
+            if study.precision and (half := each.band(None).half) > math.log1p(study.precision):
+                yield Why("imprecise", place, figure=math.expm1(min(half, 50)), found=min(blocks))
+            if not study.scales.get(each.subject.metric, Scale()).exact:
+                fewest = min(fewest, sum(blocks))
+        if fewest < _FEW_TRIALS:
+            yield Why("few-blocks", found=int(fewest), figure=1 - 0.05 ** (1 / fewest))
+
+    def _began_again(self, each: Compared) -> bool:
+        return any(each.subject.trial_case in seen.warmed for seen in self.tally.replicates.values())

@@ -1,0 +1,22 @@
+"""How often one replicate's interval may miss, on one side.
+
+The reported interval is the hull of two independent ones, so it misses only when both do: with the
+square of this probability.
+"""
+
+import math
+
+from benchseal.method.terms import Stopping, Study
+
+FEWEST_BLOCKS = 3
+_OVER_ALL_LOOKS = 0.10
+_AT_ONE_LOOK = 0.07  # its square keeps the false verdicts on both sides together under 1%
+_FIXED, _FIXED_FROM = 0.025, 6  # a count of this many blocks or more keeps method 1's level
+
+
+def miss(study: Study, stopping: Stopping | None, comparisons: int, blocks: int) -> float:
+    """The looks share their allowance evenly (Bonferroni), which assumes nothing of how they relate."""
+    comparisons = max(1, comparisons, stopping.comparisons if stopping else 0)
+    if stopping and not study.blocks:
+        return min(_AT_ONE_LOOK, _OVER_ALL_LOOKS / len(stopping.looks)) / math.sqrt(comparisons)
+    return _FIXED / comparisons if blocks >= _FIXED_FROM else _AT_ONE_LOOK / math.sqrt(comparisons)

@@ -1,0 +1,160 @@
+"""A replicate's values, with what the guards need to know of the trials behind them."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Self
+
+import numpy as np
+
+from benchseal.method.terms import Study, Take
+from benchseal.method.v1.observations import CaseId, Key, Observations, Subjects, case_id
+from benchseal.method.v1.signed_rank import Floats
+from benchseal.method.v1.tally import Collect, completed
+
+if TYPE_CHECKING:
+    from benchseal.store.samples import Trial, Value
+
+NEITHER, BASELINE, VARIANT = 0, 1, 2  # which of a pair ran straight after itself; 3 is both
+_UNBOUNDED = 50.0  # on the log scale: work that had to be killed might have gone on for ever
+
+
+class Pairs(NamedTuple):
+    """One comparison's blocks. Rates are turned into costs, so that less is always better."""
+
+    ours: Floats  # the baseline's
+    theirs: Floats
+    repeats: Floats
+    lingering: Floats  # how far the log-ratio would fall if work left in the background had been timed
+    work: dict[
+        str, tuple[float, float]
+    ]  # what each side got done: requests, tokens, and `fresh` outputs to check
+
+    @property
+    def logs(self) -> Floats:
+        """Above zero where the variant is better."""
+        logs: Floats = np.log(self.ours) - np.log(self.theirs)
+        return logs
+
+
+def pooled(replicates: Sequence[Pairs]) -> Pairs:
+    """For the guards alone: an estimate never pools replicates."""
+    work: dict[str, tuple[float, float]] = {}
+    for kind, (ours, theirs) in (item for each in replicates for item in each.work.items()):
+        so_far = work.get(kind, (0, 0))
+        work[kind] = (so_far[0] + ours, so_far[1] + theirs)
+    ours_, theirs_, repeats, lingering = (
+        np.concatenate(arrays) for arrays in zip(*(each[:4] for each in replicates), strict=True)
+    )
+    return Pairs(ours_, theirs_, repeats, lingering, work)
+
+
+@dataclass
+class Witnessed(Observations):
+    baseline: str = ""
+    warmed: set[CaseId] = field(default_factory=set)  # cases that began again, with a warm-up for each trial
+    differing: Counter[str] = field(default_factory=Counter)  # by variant: outputs unlike the baseline's
+    stderr: dict[tuple[CaseId, str], list[str]] = field(default_factory=dict)
+    _repeats: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
+    _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
+    _lingering: dict[tuple[CaseId, str], dict[int | str, float]] = field(default_factory=dict)
+    _work: dict[tuple[Key, str], dict[int | str, dict[str, float]]] = field(default_factory=dict)
+    _outputs: dict[tuple[CaseId, int | None], dict[str, str]] = field(default_factory=dict)
+    _previous: str | None = None
+
+    def add(self, trials: Iterable["Trial"]) -> Self:
+        return super().add(map(self._noted, trials))
+
+    def _noted(self, trial: "Trial") -> "Trial":
+        repeated, self._previous = self._previous == trial.variant, trial.variant
+        if not (
+            repeated or trial.warmed or trial.stderr or trial.output_sha256 or trial.lingered or trial.stale
+        ):
+            return trial
+        identity = case_id(trial.case)
+        who = (identity, trial.variant)
+        if trial.warmed and identity not in self.warmed:
+            self.warmed.add(identity)
+            self.forget(identity, None)
+        if trial.stderr:
+            self.stderr.setdefault(who, []).append(trial.stderr)
+        if trial.output_sha256 and trial.status == "ok":
+            self._compare_output(identity, trial.seed, trial.variant, trial.output_sha256)
+        if trial.kind == "trial" and repeated:
+            self._repeats.setdefault(who, set()).add(trial.block)
+        if trial.kind == "trial" and trial.stale:
+            self._stale.setdefault(who, set()).add(trial.block)
+        if trial.kind == "trial" and trial.lingered and trial.wall:
+            share = _UNBOUNDED if trial.leftovers else math.log1p(trial.lingered / trial.wall)
+            self._lingering.setdefault(who, {})[trial.block] = share
+        return trial
+
+    def _compare_output(self, identity: CaseId, seed: int | None, variant: str, digest: str) -> None:
+        digests = self._outputs.setdefault((identity, seed), {})
+        digests[variant] = digest
+        if self.baseline in digests:
+            for other in digests if variant == self.baseline else [variant]:
+                self.differing[other] += digests[other] != digests[self.baseline]
+
+    def _add_value(self, identity: CaseId, trial: "Trial", value: "Value") -> Key:
+        key = super()._add_value(identity, trial, value)
+        if value.work:
+            self._work.setdefault((key, trial.variant), {})[trial.block] = value.work
+        return key
+
+    def forget(self, identity: CaseId, block: int | str | None) -> None:
+        """Take one block of a case out of the values, or all of them. Its failures still count."""
+        for (case, _), trials in self.trials.items():
+            if case == identity:
+                trials[:] = [] if block is None else [each for each in trials if each.block != block]
+        for key, variants in self.values.items():
+            for values in variants.values() if self.subjects[key].trial_case == identity else ():
+                values.clear() if block is None else values.pop(block, None)
+
+    def paired(self, key: Key, variant: str) -> Pairs:
+        subject, sides = self.subjects[key], (self.baseline, variant)
+        values = [self.of(key, who) for who in sides]
+        blocks = [block for block in values[0] if block in values[1]]
+        ours, theirs = (np.array([side[block] for block in blocks]) for side in values)
+        repeats, lingering = np.zeros(len(blocks)), np.zeros(len(blocks))
+        for who, flag, sign in zip(sides, (BASELINE, VARIANT), (-1, 1), strict=True):
+            if repeated := self._repeats.get((subject.trial_case, who)):
+                repeats += [flag * (block in repeated) for block in blocks]
+            if left := self._lingering.get((subject.trial_case, who)):
+                lingering += [sign * left.get(block, 0) for block in blocks]
+        stale = [self._stale.get((subject.trial_case, who), set()) for who in sides]
+        fresh = [len(blocks) - len(each.intersection(blocks) if each else ()) for each in stale]
+        work: dict[str, tuple[float, float]] = {"fresh": (fresh[0], fresh[1])}
+        done = [self._work.get((key, who), {}) for who in sides]
+        for block in blocks if all(done) else ():
+            first, second = (side.get(block, {}) for side in done)
+            for kind in sorted(first.keys() & second.keys()):
+                so_far = work.get(kind, (0, 0))
+                work[kind] = (so_far[0] + first[kind], so_far[1] + second[kind])
+        if subject.better == "higher":
+            ours, theirs = 1 / ours, 1 / theirs
+        return Pairs(ours, theirs, repeats, lingering, work)
+
+
+def _collect(study: Study, trials: Sequence["Trial"], subjects: Subjects) -> Witnessed:
+    """A last block that the clock cut off lacks some variants, and is left out."""
+    seen = Witnessed(subjects, baseline=study.baseline).add(trials)
+    if study.variants and trials:
+        block = trials[-1].block
+        for identity in map(case_id, study.cases if study.served else [trials[-1].case]):
+            ran = (seen.trials.get((identity, variant)) for variant in study.variants)
+            if not all(each and each[-1].block == block for each in ran):
+                seen.forget(identity, block)
+    for key in [key for key, each in seen.trials.items() if not each]:
+        del seen.trials[key]
+    return seen
+
+
+def collector(study: Study) -> Collect[Witnessed]:
+    return partial(_collect, study)
+
+
+def observe(study: Study, takes: Sequence[Take]) -> dict[str, Observations]:
+    return dict(completed(takes, collector(study), {}))

@@ -1,0 +1,87 @@
+"""What a trial leaves beside its figures, from which the guards tell whether it did the job."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchseal.campaign.placeholders import Scope, names_in
+from benchseal.files import sha256_file
+from benchseal.method.v2.judging import SOUNDS_WRONG
+from benchseal.text import plain
+from benchseal.trials.bench import Bench
+from benchseal.trials.recipes import Recipe
+
+Stamp = tuple[int, ...] | None
+NO_OUTPUT = hashlib.sha256(b"").hexdigest()
+_STDERR_BYTES, _LINE_CHARS, _MOST_ERRORS = 1 << 14, 200, 3
+_BETWEEN_WORDS = re.compile(r"""[\s'"<>|&;()=,]+""")
+
+
+def stamp(path: Path) -> Stamp:
+    """It changes whenever the file is written."""
+    try:
+        status = path.stat() if path.is_file() else None
+    except (OSError, ValueError):  # a word that is too long to be a name
+        return None
+    return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+
+
+def digest(path: Path) -> str:
+    return sha256_file(path) if path.exists() else NO_OUTPUT
+
+
+class Complaints:
+    """Picks, from what successful commands write to stderr, the few lines that are worth storing."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._masker = bench.project.masker
+        self._scratch = re.compile(re.escape(str(bench.scratch)) + r"[/\\]\w+")
+        self._stored: dict[str, set[str]] = {}
+
+    def new_line(self, recipe: Recipe, log: Path) -> str | None:
+        """A recipe's first line, and its first few that sound like errors."""
+        stored = self._stored.setdefault(recipe.name, set())
+        if len(stored) > _MOST_ERRORS or not log.exists() or not log.stat().st_size:
+            return None
+        with log.open("rb") as stream:
+            text = self._masker.text(stream.read(_STDERR_BYTES).decode("utf-8", "replace"))
+        lines = [
+            line.strip() for line in plain(self._scratch.sub("{out}", text)).splitlines() if line.strip()
+        ]
+        for line in [*filter(SOUNDS_WRONG.search, lines), *([] if stored else lines)][:1]:
+            if (shape := re.sub(r"\d+", "", line)) not in stored:
+                stored.add(shape)
+                return line[:_LINE_CHARS]
+        return None
+
+
+class CheckedFiles:
+    """Notices a check that has nothing of its own trial's to look at, only what another variant wrote."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._runner = bench.runner
+        self._read: dict[str, set[Path]] = {}  # by each variant's check, as far as is known
+        self._writers: dict[Path, set[str]] = {}
+
+    def before(self, recipe: Recipe, scope: Scope) -> dict[Path, Stamp]:
+        """A check that looks into {out} finds nobody else's files there."""
+        template = recipe.templates.get("check")
+        if template and "out" not in names_in(template):
+            check = recipe.command("check", scope)
+            words = {*check.argv, *(part for word in check.argv for part in _BETWEEN_WORDS.split(word))}
+            self._read[recipe.variant] = {(check.cwd or Path()) / word for word in words if word}
+        return _stamps(path for paths in self._read.values() for path in paths)
+
+    def is_stale(self, recipe: Recipe, before: dict[Path, Stamp]) -> bool:
+        written = {path for path, now in _stamps(before).items() if now != before[path]}
+        for path in written:
+            self._writers.setdefault(path, set()).add(recipe.variant)
+        own = self._read.get(recipe.variant, set())
+        return own.isdisjoint(written) and any(
+            self._writers.get(path, set()) - {recipe.variant} for path in own
+        )
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    return {path: stamp(path) for path in paths}
