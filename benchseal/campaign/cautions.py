@@ -25,3 +25,4 @@ def cautions(project: Project) -> Iterator[Caveat]:
                     "is redirected or piped. To have a shell, leave out "
                     f"{'shell = false' if project.file else '-N'}.",
                 )
+                return

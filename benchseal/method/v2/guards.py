@@ -57,7 +57,7 @@ class Guards:
         """These make the figure itself wrong, and so stand against a loss as much as against a win."""
         if why := self.unequal_work(line, side):
             return why
-        if (alone := self._alone) is not None and side * (alone - line) < 0:
+        if (alone := self._alone) is not None and self._undoes(alone, line, side):
             return Why("carry-over", figure=math.exp(alone))
         return None
 
@@ -69,10 +69,23 @@ class Guards:
             blocks = len(self.pairs.ours)
             if more - less > _STALE_GAP * blocks if kind == "fresh" else less * (1 + self.margin) < more:
                 return Why("unequal-work", who=who, what=kind, figure=less / blocks, other=more / blocks)
-        shift = float(np.median(self.pairs.lingering))
-        if side * shift > max(self.margin, _LEAST_GAP) and side * (self.centre - shift - line) < 0:
-            return Why("unequal-work", who=who, what="background")
+        if side * float(np.median(self.pairs.lingering)) > max(self.margin, _LEAST_GAP):
+            timed_whole = float(np.median(self.pairs.logs - self.pairs.lingering))
+            if self._undoes(timed_whole, line, side):
+                return Why("unequal-work", who=who, what="background")
         return None
+
+    def _undoes(self, corrected: float, line: float, side: int) -> bool:
+        """The corrected figure misses the line, or keeps less than half of a difference."""
+        difference = side * self.centre
+        return side * (corrected - line) < 0 or (difference > 2 * self.margin and side * corrected < difference / 2)
+
+    @property
+    def carries_over(self) -> bool:
+        """Whether carry-over moves the figure by enough to be worth removing."""
+        if self._alone is None:
+            return False
+        return abs(self._alone - self.centre) > max(self.margin, abs(self.centre) / 4)
 
     @cached_property
     def _alone(self) -> float | None:

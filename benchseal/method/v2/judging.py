@@ -17,7 +17,7 @@ from benchseal.method.v2.guards import Guards
 from benchseal.method.v2.observations import Witnessed, collector, pooled
 from benchseal.method.v2.questions import claims_on, statistic_of
 
-_FEW_TRIALS = 30  # with fewer, a stall in one trial of ten could well have been missed
+_FEW_TRIALS = 20  # with fewer, a stall in one trial of seven could well have been missed
 SOUNDS_WRONG = re.compile(
     r"(?i)error|fatal|fail|invalid|unrecogni[sz]ed|unknown|cannot|can't|not found|no such|denied|usage:|"
     r"exception|traceback|panic|abort"

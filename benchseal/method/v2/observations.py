@@ -130,7 +130,7 @@ class Witnessed(Observations):
         done = [self._work.get((key, who), {}) for who in sides]
         for block in blocks if all(done) else ():
             first, second = (side.get(block, {}) for side in done)
-            for kind in sorted(first.keys() & second.keys()):
+            for kind in (each for each in first if each in second):
                 so_far = work.get(kind, (0, 0))
                 work[kind] = (so_far[0] + first[kind], so_far[1] + second[kind])
         if subject.better == "higher":

@@ -15,10 +15,7 @@ from benchseal.method.v2.estimates import Band, Estimate, estimate, typical
 from benchseal.method.v2.guards import SLACK, Guards
 from benchseal.method.v2.observations import Witnessed
 
-_NARROW_SHARE, _NARROW_MOST = (
-    0.5,
-    0.2,
-)  # a half-width is narrow within this share of the effect, and this much
+_NARROW = 0.2  # a half-width is narrow within this, but between a quarter and a half of the effect
 _FINEST = 0.002
 _HULL = 1.5  # nine hulls in ten are less than this many times as wide as their replicates' intervals
 _DOUBT = 1.2  # standard errors by which a case is taken to be worse than it looks, to decide its turn
@@ -111,11 +108,12 @@ class Questions:
             return Standing()
         if not any(found.means.low <= line <= found.means.high for line in (band.centre, *lines)):
             codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
-        narrow = band.half <= min(_NARROW_SHARE * abs(band.centre), _NARROW_MOST) + found.rounding
+        effect = abs(band.centre)
+        narrow = band.half - found.rounding <= max(effect / 4, min(_NARROW, effect / 2))
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
         doubted = bool(codes) and len(found.pairs.ours) < _PATIENCE
         is_open = bool(reaches) or doubted or not (answered or self._is_finest(band, found))
-        return Standing(is_open, bool(reaches), max(reaches, default=band.half), "carry-over" in codes)
+        return Standing(is_open, bool(reaches), max(reaches, default=band.half), "carry-over" in codes or guards.carries_over)
 
     def _is_finest(self, band: Band, found: Estimate) -> bool:
         """More blocks take nothing off the rounding."""
