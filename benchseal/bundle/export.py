@@ -1,8 +1,6 @@
 """A run in the formats that other tools read. Nothing here changes a run."""
 
-import os
 from pathlib import Path
-from urllib.parse import quote
 
 from benchseal.analysis.analyse import recompute
 from benchseal.analysis.result import FailOn
@@ -12,6 +10,7 @@ from benchseal.bundle.export_markdown import markdown
 from benchseal.bundle.export_samples import hyperfine_json, samples_csv
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
+from benchseal.pages import folder_url
 from benchseal.report import render_report
 from benchseal.store import documents
 from benchseal.store.contents import Contents
@@ -77,11 +76,7 @@ def write_report(run: Run, path: Path) -> None:
     result, contents = read_result(run), Contents(run.folder)
     if run.sealed:
         result = recompute(contents, result)
-    try:
-        home = quote(os.fsencode(Path(os.path.relpath(run.data.resolve(), path.resolve().parent)).as_posix()))
-    except ValueError:  # another drive
-        home = run.data.resolve().as_uri()
-    _write(path, render_report(contents, result, links=f"{home}/"))
+    _write(path, render_report(contents, result, links=folder_url(run.data, path.resolve().parent)))
 
 
 def _check_target(path: Path) -> None:

@@ -11,6 +11,7 @@ from benchseal.cli.options import Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.files import write_atomic
 from benchseal.history import retention
+from benchseal.history.links import reports_for_file
 from benchseal.history.page import commit_of, render_history
 from benchseal.history.records import History, Trend
 from benchseal.history.trend import read_history
@@ -32,7 +33,7 @@ def history(name: str, /, *, html: Path | None = None, store: StoreOption = None
         raise InputError(f"{html} cannot be written. Give --html a file's name in a folder that exists.")
     found = read_history(name, store)
     if html:
-        write_atomic(html, render_history(found))
+        write_atomic(html, render_history(found, reports_for_file(name, store, html)))
     for warning in found.warnings:
         output.note(f"warning: {warning.message}", "yellow")
     if json:

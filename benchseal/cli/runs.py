@@ -5,7 +5,7 @@ from benchseal.cli import output
 from benchseal.cli.options import Json, RunArgument, StoreOption
 from benchseal.cli.results import present
 from benchseal.errors import InputError, suggest
-from benchseal.store.lookup import find_run, open_store
+from benchseal.store.lookup import find_run, open_store, refuse_newer
 from benchseal.text import duration, file_name
 
 _LISTED = {"run_id", "name", "created_at", "status", "summary", "spent_seconds", "follows"}
@@ -21,6 +21,7 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
     if name and file_name(name) not in opened.groups():
         raise InputError(f"{opened.location} has no campaign {name!r}; {suggest(name, opened.groups())}")
     runs = {run.id: run for run in opened.runs(name and file_name(name))}
+    refuse_newer(list(runs.values()))
     summaries = [
         summary
         for group in {run.group for run in runs.values()}

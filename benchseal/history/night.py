@@ -17,7 +17,9 @@ from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
-from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, Night
+from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, LeftOut, Night, why_left_out
+from benchseal.history.soundness import read_runs
+from benchseal.history.tracks import left_out
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker, secrets_in
 from benchseal.process import Command, Supervisor
@@ -114,6 +116,16 @@ def _status(result: Result) -> RunStatus:
     return "cancelled" if result.status == "incomplete" and not result.error else result.status
 
 
+def _left_out(job: Job) -> list[LeftOut]:
+    [summary] = read_runs(job.run.store, job.run.group, [job.run.id])
+    if figures := left_out(summary):
+        job.observer.warn(
+            f"Run {job.run.id} has figures that cannot win ({why_left_out(figures)}). They are left out "
+            f"of the history, so no step can show in them. See: benchseal show {job.run.id}"
+        )
+    return figures
+
+
 def _campaign(
     file: Path, store: str, began: str, fail_on: FailOn, observer: Observer, drive: Callable[[Job], Result]
 ) -> CampaignNight:
@@ -128,12 +140,14 @@ def _campaign(
         if result.status != "complete":
             return CampaignNight.model_validate(known)
         known["claims_hold"] = result.exit_code(fail_on) == 0
+        known["left_out"] = lost = _left_out(job)
         if suspects := alerts.suspects(run.store, run.group, run.id):
             known["unconfirmed"] = [suspect.step for suspect in suspects]
             job = driver.start(file, store=store, observer=observer, labels={NIGHT: began, CONFIRMS: run.id})
             known["rerun_id"] = job.run.id
             observer.note(f"Run {job.run.id} checks {count(len(suspects), 'possible step')}")
             if (rerun := drive(job)).status == "complete":
+                known["left_out"] = lost + [each for each in _left_out(job) if each not in lost]
                 known["alerts"], known["unconfirmed"] = alerts.confirm(
                     run.store, run.group, suspects, job.run.id
                 )

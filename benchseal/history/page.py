@@ -5,18 +5,23 @@ from datetime import UTC, datetime, timedelta
 from markupsafe import Markup
 
 from benchseal import pages
-from benchseal.history.records import History, Point, Trend
+from benchseal.history.links import Reports
+from benchseal.history.records import History, Point, Subject, Trend, why_left_out
+from benchseal.text import SECONDS_PER
 
 _DOTS = 120  # the newest runs of a series get a dot each; the line covers them all
 _ROWS = 30
 _HALF_DAY = 43200
+_MULTIPLES = (("trillion", 1e12), ("billion", 1e9), ("million", 1e6))
 _TONES = {"regression": "bad", "improvement": "good"}
 
 
-def render_history(history: History) -> str:
+def render_history(history: History, reports: Reports | None = None) -> str:
+    """A run leads to its report in `reports`, or else to its row on this page, which says why not."""
+    reports = reports or Reports()
     places: dict[str, list[tuple[Trend, Markup]]] = {}
     for series in history.series:
-        places.setdefault(series.subject.place, []).append((series, _chart(series, history)))
+        places.setdefault(series.subject.place, []).append((series, _chart(series, history, reports)))
     steps = sorted((step for each in history.series for step in each.steps), key=lambda step: step.run_id)
     return pages.render(
         "benchseal.history",
@@ -27,6 +32,8 @@ def render_history(history: History) -> str:
         tones=_TONES,
         rows=_ROWS,
         commit=commit_of,
+        reports=reports,
+        why_left_out=why_left_out,
     )
 
 
@@ -50,7 +57,21 @@ def _dates(low: float, high: float) -> pages.Scale:
     )
 
 
-def _chart(series: Trend, history: History) -> Markup:
+def _values(subject: Subject, low: float, high: float) -> tuple[pages.Scale, str]:
+    """The vertical axis, and the unit for the caption when it would make the labels long."""
+    room = max(abs(high + low) * 0.025 - (high - low) / 2, 0)  # a steady series should look steady
+    low, high = low - room, high + room
+    if subject.baseline or subject.unit in (*SECONDS_PER, "B", "bytes"):
+        return pages.linear_scale(low, high, ticks=4, label=subject.format), ""
+    word, factor = next((each for each in _MULTIPLES if max(-low, high) >= each[1]), ("", 1))
+    scale = pages.linear_scale(low / factor, high / factor, ticks=4)
+    labels = tuple((value * factor, label) for value, label in scale.labels)
+    return pages.Scale(
+        scale.low * factor, scale.high * factor, labels=labels
+    ), f"{word} {subject.unit}".strip()
+
+
+def _chart(series: Trend, history: History, reports: Reports) -> Markup:
     subject = series.subject
     times = {point.run_id: _seconds(point.created_at) for point in series.points}
     x = _dates(min(times.values()), max(times.values()))
@@ -59,12 +80,19 @@ def _chart(series: Trend, history: History) -> Markup:
             _seconds(each.since) - _HALF_DAY,
             _seconds(each.until) + _HALF_DAY,
             f"Missed {each.dates}: {each.reason}",
+            link=reports.link(each.run_id) if each.run_id else "",
         )
         for each in history.missed_nights
         if x.low < _seconds(each.since) < x.high
     ]
     steps = [
-        pages.Span(times[step.last_old_run], times[step.first_new_run], step.message, _TONES[step.direction])
+        pages.Span(
+            times[step.last_old_run],
+            times[step.first_new_run],
+            step.message,
+            _TONES[step.direction],
+            reports.link(step.run_id),
+        )
         for step in series.steps
     ]
     dots = [
@@ -73,19 +101,19 @@ def _chart(series: Trend, history: History) -> Markup:
             f"{subject.format(point.value)} at {commit_of(point)}, run {point.run_id}",
             "c1" if point.rerun else "c0",
             point.value,
+            reports.link(point.run_id),
         )
         for point in series.points[-_DOTS:]
     ]
     values = [point.value for point in series.points]
-    low, high = min(values), max(values)
-    room = max(abs(high + low) * 0.025 - (high - low) / 2, 0)  # a steady series should look steady
+    y, unit = _values(subject, min(values), max(values))
     line = pages.Curve("", [(times[point.run_id], point.value) for point in series.points if not point.rerun])
     return pages.time_chart(
         subject.title,
         [line],
-        unit=f"{subject.better} is better",
+        unit=(f"{unit}, " if unit else "") + f"{subject.better} is better",
         spans=missed + steps,
         markers=dots,
         x=x,
-        y=pages.linear_scale(low - room, high + room, ticks=4, label=subject.format),
+        y=y,
     )

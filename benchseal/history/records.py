@@ -1,6 +1,7 @@
 """What `history`, `nightly` and `prune` report."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from benchseal.analysis.result import Case, FailOn, RunStatus
@@ -9,6 +10,7 @@ from benchseal.text import count, label, number, quantity
 
 NIGHT = "night"  # a run's label: when its night began
 CONFIRMS = "confirms"  # a rerun's label: the run whose step it checks
+_MOST_REASONS = 5
 
 Direction = Literal["regression", "improvement"]
 
@@ -97,6 +99,29 @@ class MissedNights(Record):
         return self.since[:10] + (f" to {self.until[:10]}" if self.nights > 1 else "")
 
 
+class LeftOut(Record):
+    """A figure that cannot win, and so is no point in its series."""
+
+    subject: Subject
+    reason_code: str
+    reason: str
+
+
+def why_left_out(figures: Sequence[LeftOut]) -> str:
+    reasons = list(dict.fromkeys(f"{each.subject.variant}: {each.reason}" for each in figures))
+    return "; ".join(reasons[:_MOST_REASONS]) + ("; …" if len(reasons) > _MOST_REASONS else "")
+
+
+class ListedRun(Record):
+    """Any run of the campaign, whether or not it gave a point."""
+
+    run_id: str
+    status: RunStatus
+    summary: str
+    rerun: bool
+    left_out: list[LeftOut]
+
+
 class History(Versioned):
     name: str
     runs: int
@@ -104,6 +129,8 @@ class History(Versioned):
     missed_nights: list[MissedNights]
     alerts: list[Step]  # as they were raised; later nights may since have moved a step's estimate
     warnings: list[Caveat]
+    withdrawn_alerts: list[Step] = []  # raised by an earlier release on figures that cannot win
+    all_runs: list[ListedRun] = []
 
 
 class CampaignNight(Record):
@@ -120,6 +147,7 @@ class CampaignNight(Record):
     claims_hold: bool | None = None
     alerts: list[Step] = []  # confirmed tonight, and never reported again
     unconfirmed: list[Step] = []
+    left_out: list[LeftOut] = []
 
     @property
     def regressions(self) -> list[Step]:
@@ -137,6 +165,8 @@ class CampaignNight(Record):
             return "regression"
         if not self.claims_hold:
             return "claim not shown"
+        if self.left_out:
+            return "figures left out"
         return "improvement" if self.alerts else "no new step"
 
 

@@ -4,9 +4,10 @@ import math
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchseal.analysis.summaries import is_alive, read_summaries, write_summary
+from benchseal.analysis.summaries import is_alive, write_summary
 from benchseal.errors import InputError
 from benchseal.history.records import Decision, Pruned
+from benchseal.history.soundness import read_runs
 from benchseal.history.trend import group_of
 from benchseal.records import DamagedError, NewerFormatError
 from benchseal.store.ledger import BusyError
@@ -75,7 +76,7 @@ def _obstacle(run: Run, now: datetime) -> str | None:
 def _delete(run: Run) -> str | None:
     """Returns what stood in the way, if anything did."""
     try:
-        [summary] = read_summaries(run.store, run.group, [run.id])
+        [summary] = read_runs(run.store, run.group, [run.id])
     except NewerFormatError as error:
         return str(error)
     if not summary.created_at:

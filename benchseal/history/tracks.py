@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from benchseal.analysis.summaries import Summary
-from benchseal.history.records import CONFIRMS, Step, Subject
+from benchseal.history.records import CONFIRMS, LeftOut, Step, Subject
+from benchseal.history.soundness import Soundness, in_words
 from benchseal.stats import changes
 
 
@@ -76,10 +77,12 @@ def key_of(subject: Subject) -> str:
 
 
 def tracks_of(summaries: Iterable[Summary]) -> list[Track]:
-    """Every raw metric and every speedup of the complete runs."""
+    """Every raw metric and every speedup of the complete runs, less the figures that cannot win."""
     tracks: dict[str, Track] = {}
     for run in summaries:
-        for fields, reading in _readings(run) if run.status == "complete" else ():
+        for fields, reading, fault in _readings(run):
+            if fault:
+                continue
             key = json.dumps(fields, sort_keys=True)
             if key not in tracks:
                 tracks[key] = Track(Subject.model_validate(fields))
@@ -87,14 +90,29 @@ def tracks_of(summaries: Iterable[Summary]) -> list[Track]:
     return list(tracks.values())
 
 
-def _readings(run: Summary) -> Iterator[tuple[dict[str, object], Reading]]:
+def left_out(run: Summary) -> list[LeftOut]:
+    """The figures of a run that are in no series."""
+    return [
+        LeftOut(subject=Subject.model_validate(fields), reason_code=fault, reason=in_words(fault))
+        for fields, _, fault in _readings(run)
+        if fault
+    ]
+
+
+def _readings(run: Summary) -> Iterator[tuple[dict[str, object], Reading, str | None]]:
+    """Each figure's subject, the figure, and the reason code if it cannot win."""
+    if run.status != "complete":
+        return
+    sound = Soundness(run)
     place = {"machine": run.machine or run.hardware or "unknown hardware", "settings": run.overrides}
     for each in run.comparisons:
-        if each.speedup is not None:
-            what = {"case": each.case, "variant": each.variant, "metric": each.metric}
-            kind = {"baseline": each.baseline, "unit": "", "better": "higher"}
-            yield {**place, **what, **kind}, Reading(run, each.speedup, each.low, each.high)
+        what = {"case": each.case, "variant": each.variant, "metric": each.metric}
+        kind = {"baseline": each.baseline, "unit": "", "better": "higher"}
+        # A variant whose every trial failed has no speedup, and that must not pass in silence.
+        if (fault := sound.of_speedup(each)) or each.speedup is not None:
+            yield {**place, **what, **kind}, Reading(run, each.speedup or 0, each.low, each.high), fault
     for raw in run.measurements:
         what = {"case": raw.case, "variant": raw.variant, "metric": raw.metric}
         scale = {"baseline": None, "unit": raw.unit, "better": raw.better}
-        yield {**place, **what, **scale}, Reading(run, raw.median, raw.low, raw.high)
+        reading = Reading(run, raw.median, raw.low, raw.high)
+        yield {**place, **what, **scale}, reading, sound.of_measurement(raw)

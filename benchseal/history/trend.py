@@ -4,15 +4,26 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchseal.analysis.summaries import Summary, read_summaries
+from benchseal.analysis.summaries import Summary
 from benchseal.errors import InputError, suggest
-from benchseal.history.alerts import covers, read_alerts
-from benchseal.history.records import CONFIRMS, NIGHT, History, MissedNights, Point, Step, Trend
-from benchseal.history.tracks import Track, tracks_of
+from benchseal.history.alerts import covers, read_alerts, withdrawn
+from benchseal.history.records import (
+    CONFIRMS,
+    NIGHT,
+    History,
+    ListedRun,
+    MissedNights,
+    Point,
+    Step,
+    Trend,
+    why_left_out,
+)
+from benchseal.history.soundness import read_runs
+from benchseal.history.tracks import Track, left_out, tracks_of
 from benchseal.records import Caveat
 from benchseal.stats.changes import PERSISTENCE, find_steps
 from benchseal.store.folder import Store
-from benchseal.store.lookup import open_store
+from benchseal.store.lookup import open_store, refuse_newer
 from benchseal.text import count, file_name
 
 _DAY = timedelta(days=1)
@@ -33,7 +44,20 @@ def read_history(name: str, store: str | Path | None = None) -> History:
     """Every series of a campaign, with its steps, and the nights that have no result."""
     opened = open_store(store)
     group = group_of(opened, name)
-    runs, alerts = read_summaries(opened, group), read_alerts(opened, group)
+    refuse_newer(opened.runs(group))
+    runs, raised = read_runs(opened, group), read_alerts(opened, group)
+    void = withdrawn(raised, runs)
+    alerts = [alert for alert in raised if alert not in void]
+    listed = [
+        ListedRun(
+            run_id=run.run_id,
+            status=run.status,
+            summary=run.summary,
+            rerun=CONFIRMS in run.labels,
+            left_out=left_out(run),
+        )
+        for run in runs
+    ]
     series = [_series(track, alerts) for track in tracks_of(runs)]
     return History(
         name=runs[-1].name if runs else name,
@@ -41,7 +65,9 @@ def read_history(name: str, store: str | Path | None = None) -> History:
         series=series,
         missed_nights=list(missed_nights(runs, datetime.now(UTC))),
         alerts=alerts,
-        warnings=list(_caveats(runs, series)),
+        warnings=list(_caveats(listed, series, void)),
+        withdrawn_alerts=void,
+        all_runs=listed,
     )
 
 
@@ -94,12 +120,26 @@ def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNigh
             )
 
 
-def _caveats(runs: Sequence[Summary], series: Sequence[Trend]) -> Iterator[Caveat]:
+def _caveats(runs: Sequence[ListedRun], series: Sequence[Trend], void: Sequence[Step]) -> Iterator[Caveat]:
     if unfinished := [run for run in runs if run.status != "complete"]:
         yield Caveat(
             code="runs-left-out",
             message=f"{count(len(unfinished), 'run')} did not complete and gave no figures; "
             f"the newest is {unfinished[-1].run_id}. `benchseal list` says why.",
+        )
+    if unsound := [run for run in runs if run.left_out]:
+        newest = unsound[-1]
+        yield Caveat(
+            code="figures-left-out",
+            message=f"{count(len(unsound), 'run')} had figures that cannot win, and those are in no series. "
+            f"The newest is {newest.run_id} ({why_left_out(newest.left_out)}).",
+        )
+    if void:
+        yield Caveat(
+            code="alerts-withdrawn",
+            message=f"{count(len(void), 'alert')} rested on figures that cannot win. Disregard what was "
+            f"reported; the newest was the {void[-1].direction} of {void[-1].subject.title} "
+            f"around {void[-1].created_at[:10]}.",
         )
     if len(machines := {each.subject.machine for each in series}) > 1:
         yield Caveat(

@@ -5,6 +5,7 @@ percent so that they fill any width while their text keeps its size, and coloure
 """
 
 from benchseal.pages.charts import Curve, Marker, Span, downsample, time_chart
+from benchseal.pages.links import folder_url
 from benchseal.pages.scales import Scale, Tick, linear_scale, log_scale, time_scale
 from benchseal.pages.templates import environment, render
 
@@ -16,6 +17,7 @@ __all__ = [
     "Tick",
     "downsample",
     "environment",
+    "folder_url",
     "linear_scale",
     "log_scale",
     "render",

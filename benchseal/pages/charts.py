@@ -11,6 +11,7 @@ from benchseal.pages.templates import render
 
 Point = tuple[float, float | None]
 COLOURS = 8  # the classes c0 to c7 in style.css
+_CHARACTER_PIXELS = 7.5  # a digit of an axis label, in the widest of the usual system fonts
 
 
 class Curve(NamedTuple):
@@ -27,6 +28,7 @@ class Span(NamedTuple):
     end: float
     label: str = ""
     tone: str = "muted"
+    link: str = ""
 
 
 class Marker(NamedTuple):
@@ -36,6 +38,7 @@ class Marker(NamedTuple):
     label: str = ""
     tone: str = "muted"
     value: float | None = None
+    link: str = ""
 
 
 def downsample(times: Sequence[float], values: Sequence[float | None], points: int = 300) -> list[Point]:
@@ -103,7 +106,13 @@ def time_chart(
         {"name": line.name, "tone": f"c{index % COLOURS}", "path": _path(kept, x, y)}
         for index, (line, kept) in enumerate(zip(series, lines, strict=True))
     ]
-    layers = {"lines": drawn, "spans": spans, "markers": markers}
+    layers = {
+        "lines": drawn,
+        "spans": spans,
+        "markers": markers,
+        "linked": any(each.link for each in spans) or any(each.link for each in markers),
+        "label_pixels": math.ceil(max((len(tick.label) for tick in y.ticks), default=0) * _CHARACTER_PIXELS),
+    }
     return Markup(
         render(
             "benchseal.pages", "time_chart.html", title=title, unit=unit, x=x, y=y, height=height, **layers

@@ -1,9 +1,13 @@
 """Finding a store, and a run in it, from what a user typed."""
 
+import contextlib
+import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchseal.errors import InputError, suggest
+from benchseal.records import DamagedError, parse
 from benchseal.store import documents
 from benchseal.store.folder import Store
 from benchseal.store.run import RUN_ID, Run
@@ -23,9 +27,28 @@ def open_store(location: str | Path | None = None) -> Store:
     return Store(path)
 
 
+def check_schema(info: bytes | None, source: str) -> None:
+    """Refuse a later release's run, given its run.json. Its other files may have any shape, so this comes
+    before they are read. Damage is left for whoever reads on."""
+    with contextlib.suppress(ValueError, RecursionError, DamagedError):
+        parse(documents.RunInfo, json.loads(info or b""), source)
+
+
+def refuse_newer(runs: Sequence[Run]) -> None:
+    """`check_schema` for runs of one store."""
+    keys = [f"{run.key}/data/{documents.INFO}" for run in runs]
+    for run, info in zip(runs, runs[0].store.read_many(keys) if runs else (), strict=True):
+        check_schema(info, f"Run {run.id}")
+
+
 def find_run(reference: str | Path, store: str | Path | None = None) -> Run:
     """A run by its folder, its s3:// URL, `latest`, its id, or a start of its id that is unambiguous."""
-    text = str(reference)
+    run = _find(str(reference), store)
+    refuse_newer([run])
+    return run
+
+
+def _find(text: str, store: str | Path | None) -> Run:
     if text.startswith("s3://"):
         base, _, run_id = text.rstrip("/").rpartition("/")
         base, _, group = base.rpartition("/")

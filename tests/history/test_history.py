@@ -9,6 +9,7 @@ from support import cli, cli_json
 
 from benchseal.errors import InputError
 from benchseal.history import alerts
+from benchseal.history.links import reports_for_file
 from benchseal.history.page import render_history
 from benchseal.history.trend import missed_nights, read_history
 from benchseal.records import DamagedError
@@ -96,14 +97,14 @@ def test_reruns_do_not_make_a_step_last(store):
     assert [point.rerun for point in found.series[0].points[-3:]] == [False, True, True]
 
 
-def test_history_reads_nothing_but_summaries(store, monkeypatch):
+def test_history_reads_nothing_but_summaries_and_each_runs_schema(store, monkeypatch):
     for run in nights(store, STEPPED):
         (store.root / "tiny" / run.run_id).mkdir()
     keys, read = [], Store.read
     monkeypatch.setattr(Store, "read", lambda self, key: keys.append(key) or read(self, key))
     history(store)
-    assert len(keys) == len(STEPPED) + 1
-    assert all(key.startswith("tiny/.") for key in keys)
+    assert len(keys) == 2 * len(STEPPED) + 1
+    assert all(key.startswith("tiny/.") or key.endswith("/run.json") for key in keys)
 
 
 def confirmed_once(store):
@@ -165,7 +166,8 @@ def test_the_command_shows_steps_commits_and_missed_nights(store, tmp_path):
     assert f"Commits: {commit(9)[:12]}..{commit(11)[:12]}" in shown
     assert "regression, not confirmed by a rerun: new: latency went from 10.0 ms to 12.0 ms (+20.0%)" in shown
     assert "no run was started" in shown
-    assert (tmp_path / "page.html").read_text(encoding="utf-8") == render_history(history(store))
+    page = render_history(history(store), reports_for_file("tiny", store.root, tmp_path / "page.html"))
+    assert (tmp_path / "page.html").read_text(encoding="utf-8") == page
     assert cli_json("history", "tiny", "--store", store.root) == history(store).document()
 
 

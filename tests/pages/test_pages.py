@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from browser import open_page, overflows
+from browser import open_page, overflows, text_faults
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -96,3 +96,30 @@ def test_a_page_works_offline_in_the_dark_and_on_a_phone(tmp_path):
         assert page.evaluate(background) != "rgb(255, 255, 255)"
         page.emulate_media(media="print")
         assert page.evaluate(background) == "rgb(255, 255, 255)"
+
+
+def test_the_checker_sees_clipping_and_overlap_and_nothing_else(tmp_path):
+    (tmp_path / "page.html").write_text(
+        """<!doctype html><p>Words that <b>wrap</b> on a phone, as they are meant to, over several lines.</p>
+        <div style="overflow-x: auto"><span style="margin-left: 330px">scrolled</span></div>
+        <details><summary>shut</summary><p style="margin-left: -99px">not shown</p></details>
+        <div style="overflow: hidden; width: 20px">narrow</div>
+        <svg style="overflow: visible"><text x="10" y="20" text-anchor="end">12,000</text>
+        <text x="50" y="60">0.5</text><text x="60" y="62">1.0</text><text x="50" y="76">below</text></svg>"""
+    )
+    with open_page(tmp_path / "page.html") as page:
+        assert text_faults(page, [360]) == [
+            "360 px, clipped: narrow",
+            "360 px, clipped: 12,000",
+            "360 px, overlap: 0.5 | 1.0",
+        ]
+
+
+def test_a_chart_makes_room_for_long_labels(tmp_path):
+    chart = time_chart(
+        "bytes", [Curve("", [(0, 0), (60, 4e6)])], y=linear_scale(0, 4e6, label="{:,} B".format)
+    )
+    path = tmp_path / "page.html"
+    path.write_text(environment("benchseal.pages").from_string(PAGE).render(name="x", chart=chart), "utf-8")
+    with open_page(path) as page:
+        assert text_faults(page) == []
