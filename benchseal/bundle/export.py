@@ -1,5 +1,6 @@
 """A run in the formats that other tools read. Nothing here changes a run."""
 
+import contextlib
 from pathlib import Path
 
 from benchseal.analysis.analyse import recompute
@@ -92,6 +93,7 @@ def _check_target(path: Path) -> None:
 
 def _write(path: Path, text: str) -> None:
     if path.is_symlink() or (path.exists() and not path.is_file()):  # /dev/stdout must not be replaced
-        path.write_bytes(text.encode("utf-8", "replace"))
+        with contextlib.suppress(BrokenPipeError):
+            path.write_bytes(text.encode("utf-8", "replace"))
     else:
         write_atomic(path, text)

@@ -1,7 +1,8 @@
 """The table of commands, and the one place that turns errors into exit codes."""
 
+import codecs
+import contextlib
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from benchseal import __version__
+from benchseal.cli import streams
 from benchseal.errors import BenchsealError, InputError
 
 # Group -> command -> (module:attribute, summary). A command's module is imported only when it runs.
@@ -75,19 +77,26 @@ def build_app() -> App:
 
 def _run(arguments: Sequence[str]) -> int:
     try:
-        return int(build_app()(arguments, exit_on_error=False, print_error=False) or 0)
+        code = int(build_app()(arguments, exit_on_error=False, print_error=False) or 0)
+        sys.stdout.flush()
+        return code
     except CycloptsError as error:
         return _fail(f"{error}\nAdd --help to see the usage.", 2, arguments)
     except BenchsealError as error:
         return _fail(str(error), error.exit_code, arguments)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 3
     except OSError as error:
         return _fail(f"{error}. Check the path, its permissions and the free space.", 3, arguments)
     except KeyboardInterrupt:
         return _fail("Interrupted. Everything produced so far is kept.", 3, arguments)
     except Exception as error:
+        if isinstance(error, UnicodeEncodeError) and _locale_encoding() != "utf-8":
+            return _fail(
+                f"This locale's encoding, {_locale_encoding()}, cannot spell "
+                f"{error.object[error.start : error.end]!a}, which is in a name or a command. "
+                "Set PYTHONUTF8=1, or use a UTF-8 locale.",
+                3,
+                arguments,
+            )
         # Python's own exit code for a crash is 1, which callers would read as "the answer is no".
         sys.excepthook(type(error), error, error.__traceback__)
         return _fail(f"This is a bug in benchseal; please report it: {error!r}", 3, arguments)
@@ -100,13 +109,27 @@ def _fail(message: str, code: int, arguments: Sequence[str]) -> int:
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     # The proxy contract wants nothing on stdout after a failure.
     if code == 3 and "--json" in own and own[0] != "proxy-stats":
-        output.print_json({"status": "error", "error": message})
+        with contextlib.suppress(OSError):
+            output.print_json({"status": "error", "error": message})
     return code
 
 
+def _locale_encoding() -> str:
+    return codecs.lookup(sys.getfilesystemencoding()).name
+
+
+def _leave_ascii() -> None:
+    """Start again in UTF-8 mode, which agrees with ASCII on every name that ASCII has.
+
+    A flag does it, and no variable, so that the commands to be measured get the environment as it was.
+    """
+    if _locale_encoding() == "ascii" and sys.executable and "utf8" not in sys._xoptions:
+        with contextlib.suppress(OSError):
+            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+
+
 def main() -> NoReturn:
+    _leave_ascii()
     gc.set_threshold(100_000)  # imports and samples make many objects and few cycles
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")  # a legacy code page must not lose a verdict
+    streams.guard()
     sys.exit(_run(sys.argv[1:]))
