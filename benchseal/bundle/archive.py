@@ -1,15 +1,19 @@
-"""A sealed run as one file, and back."""
+"""A sealed run as one file, and what such a file holds."""
 
+import bz2
+import contextlib
 import errno
+import gzip
+import io
 import lzma
-import shutil
 import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import IO
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 from benchseal.bundle.seal import entries
 from benchseal.errors import InputError, OperationError
@@ -18,7 +22,26 @@ from benchseal.records import DamagedError
 from benchseal.text import size
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
-_SPARE_BYTES = 64 << 20
+ALWAYS_ALLOWED_BYTES = 1 << 30
+MOST_EXPANSION = 100
+MOST_MEMBERS = 500_000
+CHUNK = 1 << 20
+_BY_HAND = "If you trust it, unpack it yourself and give the folder."
+_DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # a zip member's flags
+
+
+class Member(NamedTuple):
+    """Anything but a folder. Only a regular file can be opened."""
+
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | None]
+    regular: bool
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
@@ -49,51 +72,44 @@ def pack(folder: Path, target: Path) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _members(archive: Path) -> Iterator[tuple[str, int, IO[bytes] | None]]:
-    """Each member that is not a folder: its name, its size, and its content if it is a regular file."""
-    with archive.open("rb") as stream:
+def check_limit(length: int, given: int) -> None:
+    """Refuse to unpack `length` bytes from a file of `given` bytes, if no ordinary run would need that."""
+    if length > (limit := max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * given)):
+        raise OperationError(
+            f"The archive would unpack to {size(length)} or more, and the limit for one of {size(given)} "
+            f"is {size(limit)}. {_BY_HAND}"
+        )
+
+
+@contextlib.contextmanager
+def listing(archive: Path, given: int) -> Iterator[list[Member]]:
+    """The members in the archive's own order, with nothing written. `given` is as for `check_limit`."""
+    with contextlib.ExitStack() as stack:
+        stream = stack.enter_context(archive.open("rb"))
         head = stream.read(262)
-    if head.startswith(b"PK"):
-        with zipfile.ZipFile(archive) as zipped:
-            for info in zipped.infolist():
-                if not info.is_dir():
-                    yield (
-                        info.filename,
-                        info.file_size,
-                        None if stat.S_ISLNK(info.external_attr >> 16) else zipped.open(info),
-                    )
-    elif head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ")) or head.endswith(b"ustar"):
-        with tarfile.open(archive) as tar:
-            for member in tar:
-                if not member.isdir():
-                    yield member.name, member.size, tar.extractfile(member) if member.isreg() else None
-    else:
-        raise InputError(f"{archive} is neither a run's folder nor a .tar.gz or .zip archive of one.")
+        stream.seek(0)
+        decompress = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
+        stack.enter_context(_as_damage())
+        if head.endswith(b"ustar") or decompress:
+            content = stream if head.endswith(b"ustar") or not decompress else decompress(archive)
+            tar = stack.enter_context(
+                tarfile.TarFile(fileobj=_Sipping(stack.enter_context(content)), encoding="utf-8")
+            )
+            yield list(_tar_members(tar, given))
+        elif head.startswith(b"PK"):
+            yield list(_zip_members(stack.enter_context(zipfile.ZipFile(stream))))
+        else:
+            raise InputError(f"{archive} is neither a run's folder nor a .tar.gz or .zip archive of one.")
 
 
-def unpack(archive: Path, into: Path) -> Path:
-    """Unpack regular files only, each inside `into`, and return the run's folder."""
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
     try:
-        for name, length, content in _members(archive):
-            parts = PurePosixPath(name).parts
-            if (
-                content is None
-                or not parts
-                or ".." in parts
-                or "\\" in name
-                or any(PureWindowsPath(part).anchor for part in parts)
-            ):
-                raise DamagedError(f"the archive's member {name!r} is a link, or leads outside the run")
-            if length + _SPARE_BYTES > shutil.disk_usage(into).free:
-                raise OperationError(
-                    f"{name} needs {size(length)} in {into.parent}. Point TMPDIR at a larger disk."
-                )
-            path = into.joinpath(*parts)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with content, path.open("xb") as target:
-                shutil.copyfileobj(content, target, 1 << 20)
-    except (FileExistsError, NotADirectoryError) as error:
-        raise DamagedError(f"the archive holds {Path(error.filename).name} twice") from None
+        yield
+    except UnicodeEncodeError:  # this machine cannot spell a name
+        raise
+    except NotImplementedError as error:
+        raise InputError(f"The archive cannot be read here: {error}. {_BY_HAND}") from None
     except (
         tarfile.TarError,
         zipfile.BadZipFile,
@@ -104,8 +120,49 @@ def unpack(archive: Path, into: Path) -> Path:
         RuntimeError,
         OSError,
     ) as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EACCES):
+        if isinstance(error, OSError) and error.errno in (
+            errno.ENOSPC,
+            errno.EDQUOT,
+            errno.EACCES,
+            errno.EROFS,
+        ):
             raise
         raise DamagedError(f"the archive is truncated or corrupt: {error}") from None
-    top = list(into.iterdir())
-    return top[0] if len(top) == 1 and top[0].is_dir() else into
+
+
+class _Sipping(io.BufferedReader):
+    """tarfile reads an extended header whole, however long it claims to be."""
+
+    def read(self, length: int | None = -1, /) -> bytes:
+        if length is not None and length > 16 * CHUNK:
+            raise tarfile.ReadError(f"a header claims {size(length)}")
+        return super().read(length)
+
+
+def _check_count(count: int) -> None:
+    if count > MOST_MEMBERS:
+        raise OperationError(
+            f"The archive has more than {MOST_MEMBERS:,} members, which is the limit. {_BY_HAND}"
+        )
+
+
+def _tar_members(tar: tarfile.TarFile, given: int) -> Iterator[Member]:
+    for count, member in enumerate(tar, 1):
+        _check_count(count)
+        check_limit(member.offset_data + member.size, given)  # listing on would decompress that much
+        if not member.isdir():
+            yield Member(member.name, member.size, partial(tar.extractfile, member), member.isreg())
+
+
+def _zip_members(zipped: zipfile.ZipFile) -> Iterator[Member]:
+    _check_count(len(zipped.infolist()))
+    for info in zipped.infolist():
+        name = info.filename
+        if info.flag_bits & _ENCRYPTED:
+            raise InputError(f"The archive has a password. {_BY_HAND}")
+        if not info.flag_bits & _UTF8_NAME:  # macOS and older Info-ZIP write UTF-8 without saying so
+            with contextlib.suppress(UnicodeError):
+                name = name.encode("cp437").decode()
+        if not name.endswith(("/", "\\")):
+            link = stat.S_ISLNK(info.external_attr >> 16)
+            yield Member(name, info.file_size, partial(zipped.open, info), not link)

@@ -1,6 +1,5 @@
 """Checking a sealed run with nothing but its files. Nothing in it is run, imported or written to."""
 
-import contextlib
 import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -9,13 +8,13 @@ from typing import Any, Literal
 
 from benchseal.analysis.analyse import recompute
 from benchseal.analysis.result import Result
-from benchseal.bundle import archive, consistency, seal, signature
+from benchseal.bundle import consistency, seal, signature
+from benchseal.bundle.opening import Opened, open_run
 from benchseal.errors import InputError, OperationError
 from benchseal.files import sha256_file
 from benchseal.records import DamagedError, NewerFormatError, Record, parse
 from benchseal.store import documents
 from benchseal.store.contents import Contents
-from benchseal.store.lookup import find_run
 from benchseal.store.run import SEAL, read_document
 
 _MOST_PROBLEMS = 50  # of one check
@@ -32,6 +31,7 @@ class Verification(Record):
     freeze_sha256: str | None = None
     signature: Literal["valid", "invalid", "not checked", "absent"] = "absent"
     result: Result | None = None  # recomputed from the raw samples
+    notes: list[str] = []  # what came with the run, is no part of it, and was not checked
 
 
 def verify(
@@ -41,40 +41,36 @@ def verify(
     freeze: str | None = None,
     store: str | Path | None = None,
 ) -> Verification:
-    """Check a run's folder, an archive of it, or a run in a store.
+    """Check a run in a store, a run's folder, or an archive or a folder that holds one.
 
     `key` is a public key or an allowed_signers file that the seal must be signed with. `freeze` is a
     hash that was published before the measurements.
     """
     signers = signature.allowed_signers(Path(key).expanduser()) if key else None
     try:
-        with _opened(path, store) as folder:
-            return _verify(folder, signers, freeze)
+        with open_run(path, store) as opened, tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+            folder = opened.run.store.copy_of(opened.run, Path(scratch))
+            return _verify(folder, opened, signers, freeze)
     except DamagedError as error:
         return Verification(ok=False, problems=[str(error)], checks={"files": "failed"})
 
 
-@contextlib.contextmanager
-def _opened(reference: str | Path, store: str | Path | None) -> Iterator[Path]:
-    path = Path(reference)
-    with tempfile.TemporaryDirectory(prefix="benchseal-verify-") as temporary:
-        if path.is_file():
-            yield archive.unpack(path, Path(temporary))
-        elif path.is_dir():
-            if not any((path / name).exists() for name in (SEAL, *seal.TAGS, f"data/{documents.INFO}")):
-                raise InputError(f"{path} is not a run's folder, which holds bagit.txt and data/.")
-            yield path
-        else:
-            run = find_run(reference, store)
-            yield run.store.copy_of(run, Path(temporary))
+def _file_problems(folder: Path) -> Iterator[str]:
+    if any((folder / name).exists() for name in (SEAL, *seal.TAGS)):
+        yield from seal.fixity_problems(folder)
+    else:
+        yield (
+            "the run is not sealed: it has no bagit.txt and no manifests. It is under way or was killed, "
+            "or only its data/ was copied"
+        )
 
 
-def _verify(folder: Path, signers: str | None, freeze: str | None) -> Verification:
+def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | None) -> Verification:
     problems: list[str] = []
     checks: dict[str, Any] = dict.fromkeys(
         ("files", "signature", "freeze", "ledger", "trials", "verdicts"), "not checked"
     )
-    facts: dict[str, object] = {}
+    facts: dict[str, object] = {"notes": opened.notes}
 
     def check(name: str, find: Callable[[], Iterable[str]]) -> None:
         found: list[str] = []
@@ -89,7 +85,7 @@ def _verify(folder: Path, signers: str | None, freeze: str | None) -> Verificati
         problems.extend(found)
         checks[name] = "failed" if found else "passed"
 
-    check("files", lambda: seal.fixity_problems(folder))
+    check("files", lambda: itertools.chain(opened.problems, _file_problems(folder)))
     if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
         return Verification(ok=False, problems=problems, checks=checks)  # reading on could leave the folder
     sealed, signed = (folder / SEAL).is_file(), (folder / seal.SIGNATURE).is_file()

@@ -10,17 +10,22 @@ from benchseal.analysis.result import FailOn
 from benchseal.analysis.summaries import read_result
 from benchseal.bundle.export import export_run, export_text, kind_of, write_report
 from benchseal.cli import output
-from benchseal.cli.options import Json, RunArgument, StoreOption
+from benchseal.cli.opening import reading
+from benchseal.cli.options import BundleArgument, Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.store import documents
-from benchseal.store.lookup import find_run
 
 Kind = Literal["archive", "csv", "markdown", "junit", "hyperfine"]
 Target = Annotated[Path | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)]
 
 
+def _spare(archive: Path | None, path: Path | None) -> None:
+    if archive and path and path.exists() and path.samefile(archive):
+        raise InputError(f"{path} is the archive that is being read. Choose another file with --output.")
+
+
 def report(
-    run: RunArgument = "latest", /, *, path: Target = None, store: StoreOption = None, json: Json = False
+    run: BundleArgument = "latest", /, *, path: Target = None, store: StoreOption = None, json: Json = False
 ) -> int:
     """Print the path of a run's HTML report.
 
@@ -29,15 +34,16 @@ def report(
     """
     if path == Path("-"):
         raise InputError("A report links to the run's files from where it lies. Give --output a file's name.")
-    found = find_run(run, store)
-    if path is None:
-        read_result(found)  # fetches a remote run, and refuses a newer format
-        if not (found.sealed and (found.data / documents.REPORT).is_file()):
-            found.state.mkdir(parents=True, exist_ok=True)
-            path = found.state / documents.REPORT
-            output.note(f"Run {found.id} has no sealed report. This one shows what its files hold now.")
-    if path:
-        write_report(found, path)
+    with reading(run, store, keep=True) as (found, archive, *_):
+        _spare(archive, path)
+        if path is None:
+            read_result(found)  # fetches a remote run, and refuses a newer format
+            if not (found.sealed and (found.data / documents.REPORT).is_file()):
+                found.state.mkdir(parents=True, exist_ok=True)
+                path = found.state / documents.REPORT
+                output.note(f"Run {found.id} has no sealed report. This one shows what its files hold now.")
+        if path:
+            write_report(found, path)
     shown = (path or found.data / documents.REPORT).absolute()
     if json:
         output.print_json({"run_id": found.id, "path": str(shown), "sealed": path is None})
@@ -47,7 +53,7 @@ def report(
 
 
 def export(
-    run: RunArgument = "latest",
+    run: BundleArgument = "latest",
     /,
     *,
     kind: Annotated[Kind | None, Parameter(name="--format")] = None,
@@ -68,16 +74,17 @@ def export(
             raise InputError("An archive cannot go to stdout. Name a file, or choose another --format.")
         path = None
     chosen = kind or (kind_of(path) if path else "archive")
-    found = find_run(run, store)
-    if path is None and chosen == "archive":
-        path = Path(f"{found.group}-{found.id}.tar.gz")
-    text = None
-    if path:
-        export_run(found, chosen, path, fail_on=fail_on)
-    else:
-        text = export_text(found, chosen, fail_on=fail_on)
-    if chosen in ("csv", "hyperfine") and (result := read_result(found)).status != "complete":
-        output.note(f"warning: {result.summary}. Only replicates that completed are exported.", "yellow")
+    with reading(run, store) as (found, archive, *_):
+        if path is None and chosen == "archive":
+            path = Path(f"{found.group}-{found.id}.tar.gz")
+        _spare(archive, path)
+        text = None
+        if path:
+            export_run(found, chosen, path, fail_on=fail_on)
+        else:
+            text = export_text(found, chosen, fail_on=fail_on)
+        if chosen in ("csv", "hyperfine") and (result := read_result(found)).status != "complete":
+            output.note(f"warning: {result.summary}. Only replicates that completed are exported.", "yellow")
     if json:
         written = {"path": str(path.absolute())} if path else {"text": text}
         output.print_json({"run_id": found.id, "format": chosen, **written})

@@ -9,4 +9,10 @@ StoreOption = Annotated[
     str | None,
     Parameter(name="--store", help="A folder or s3://bucket/prefix. Default: BENCHSEAL_STORE or .benchseal."),
 ]
+BundleArgument = Annotated[
+    str,
+    Parameter(
+        name="RUN", help="A run id, 'latest', a folder or an archive. ARCHIVE/RUN picks one of several."
+    ),
+]
 RunArgument = Annotated[str, Parameter(name="RUN", help="A run id, a run folder or 'latest'.")]

@@ -2,7 +2,8 @@
 
 from benchseal.analysis.summaries import read_result, read_summaries
 from benchseal.cli import output
-from benchseal.cli.options import Json, RunArgument, StoreOption
+from benchseal.cli.opening import reading
+from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption
 from benchseal.cli.results import present
 from benchseal.errors import InputError, suggest
 from benchseal.store.lookup import find_run, open_store, refuse_newer
@@ -43,10 +44,10 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
     return 0
 
 
-def show(run: RunArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
+def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Show one run's phases, ledger and verdicts."""
-    found = find_run(run, store)
-    present(read_result(found), found, json=json, ledger=True)
+    with reading(run, store, keep=True) as opened:
+        present(read_result(opened.run), opened.run, json=json, ledger=True)
     return 0
 
 

@@ -27,7 +27,7 @@ def verify(
     """Check a sealed run's files, freeze, ledger and trials, and recompute its verdicts.
 
     Args:
-        path: A run's folder, an exported archive, an s3:// URL, a run id or 'latest'.
+        path: A run id, 'latest', an s3:// URL, a folder or an archive. ARCHIVE/RUN picks one of several.
         key: A public key or an allowed_signers file. The seal must be signed with it.
         freeze: The freeze's hash as it was published. The run must have that plan.
     """
@@ -42,6 +42,8 @@ def verify(
         output.say(f"{name:<10} {outcome}", {"passed": "green", "failed": "red"}.get(outcome, "dim"))
     for problem in found.problems:
         output.say(f"  - {problem}", "red")
+    for note in found.notes:
+        output.say(f"note: {note}", "yellow")
     if not found.ok:
         output.say(f"Not verified: {count(len(found.problems), 'problem')}.", "bold red")
         return 1

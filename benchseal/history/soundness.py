@@ -135,8 +135,8 @@ def _failed_in(run: Summary, result: bytes | None) -> list[str]:
         messages = [str(each["message"]) for each in warnings if each["code"] == "trials-failed"]
     except (ValueError, LookupError, TypeError):  # pruned or damaged: the summary is all there is
         return []
-    everyone, failed = {each.variant for each in (*run.measurements, *run.comparisons)}, set()
-    everyone |= {each.baseline for each in run.comparisons}
+    everyone, failed = {each.variant for each in run.measurements}, set()
+    everyone |= {variant for each in run.comparisons for variant in (each.variant, each.baseline)}
     for message in messages:  # past the first few, one message stands for the rest and names none
         failed |= {variant for variant in everyone if message.startswith(f"{variant} failed ")} or everyone
     return sorted(failed)

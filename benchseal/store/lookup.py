@@ -23,7 +23,10 @@ def open_store(location: str | Path | None = None) -> Store:
     if "://" in text:
         raise InputError(f"{text} is not a store. Give a folder or s3://bucket/prefix.")
     if (path := Path(text).expanduser()).is_file():
-        raise InputError(f"The store {text} is a file. Give a folder or s3://bucket/prefix.")
+        raise InputError(
+            f"The store {text} is a file. Give a folder or s3://bucket/prefix. "
+            "For a run in an archive, name the archive in place of the run."
+        )
     return Store(path)
 
 
@@ -61,6 +64,10 @@ def _find(text: str, store: str | Path | None) -> Run:
     if (Path(text) / "data" / documents.INFO).is_file():
         folder = Path(text).resolve()
         return Run(Store(folder.parent.parent), folder.parent.name, folder.name)
+    if os.path.isfile(text) and text != "latest":
+        raise InputError(
+            f"{text} is a file, and this needs a run in a store. If it is an archive, unpack it first."
+        )
     opened = open_store(store)
     runs = opened.runs()
     if not runs:

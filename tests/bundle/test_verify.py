@@ -245,11 +245,16 @@ def test_an_archive_verifies_and_a_truncated_one_does_not(original, tmp_path, na
     assert "truncated or corrupt" in problems(tmp_path / name)
 
 
-@pytest.mark.parametrize("kind", ["parent", "absolute", "link"])
+@pytest.mark.parametrize("kind", ["parent", "backslashes", "absolute", "link"])
 def test_an_archive_cannot_write_outside(tmp_path, kind):
     target = tmp_path / "escaped"
     member = tarfile.TarInfo(
-        {"parent": "../" * 20 + target.as_posix(), "absolute": str(target), "link": "run/link"}[kind]
+        {
+            "parent": "../" * 20 + target.as_posix(),
+            "absolute": str(target),
+            "backslashes": "run\\..\\..\\escaped",
+            "link": "run/bagit.txt",
+        }[kind]
     )
     if kind == "link":
         member.type, member.linkname = tarfile.SYMTYPE, str(target)
@@ -267,7 +272,7 @@ def test_a_link_in_a_folder_is_not_followed(run, original):
 
 
 def test_a_newer_schema_asks_for_an_upgrade(run):
-    edit(run / "data" / "run.json", lambda it: it.update(schema=99))
+    edit(run / "data" / "run.json", lambda it: it.update(schema=it["schema"] + 1))
     with pytest.raises(NewerFormatError, match="Upgrade benchseal"):
         benchseal.verify(run)
 
@@ -288,7 +293,9 @@ def test_every_released_format_still_verifies():
 
 
 @given(st.data())
-def test_any_damage_is_a_finding_never_a_crash(original, tmp_path_factory, data):
+def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(
+    original, tmp_path_factory, data
+):
     run = tmp_path_factory.getbasetemp() / "fuzzed-run"
     shutil.copytree(original, run, dirs_exist_ok=True)
     path = run / data.draw(
@@ -308,7 +315,17 @@ def test_any_damage_is_a_finding_never_a_crash(original, tmp_path_factory, data)
     )
     assume(holder[0] != json.loads(first))
     path.write_text(json.dumps(holder[0]) + "\n" + rest, encoding="utf-8")
+    # The ledger holds hashes too. Rewriting those as well leaves only the freeze and the arithmetic.
+    thorough = path.name != "gpu-ledger.json" and data.draw(st.booleans())
+    (forge if thorough else rewrite_manifests)(run)
     try:
-        assert not benchseal.verify(run).ok
+        found = benchseal.verify(run)
     except NewerFormatError:
         assert key == "schema"
+        return
+    assert "was changed" not in "\n".join(found.problems)
+    if found.ok:
+        sealed = json.loads((original / "data" / "result.json").read_bytes())
+        shown = json.loads((run / "data" / "result.json").read_bytes())
+        for part in ("status", "margin", "measurements", "comparisons", "claims", "freeze_sha256"):
+            assert shown[part] == found.result.document()[part] == sealed[part]

@@ -1,0 +1,145 @@
+"""Opening whatever names a run: an id, a URL, a folder, or an archive as people pass them round."""
+
+import contextlib
+import hashlib
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from filelock import FileLock
+
+from benchseal.bundle import seal, transit, unpacking
+from benchseal.bundle.unpacking import INFO, MARKS, Remarks
+from benchseal.errors import InputError, OperationError
+from benchseal.records import DamagedError
+from benchseal.store.documents import RunInfo
+from benchseal.store.folder import Store
+from benchseal.store.lookup import check_schema, find_run
+from benchseal.store.run import RUN_ID, Run, read_record
+from benchseal.text import count, file_name
+
+_IN_STORE = re.compile(r"latest|\d{1,8}(-[-\da-f]*)?")
+_DEPTHS = ("*", "*/*", "*/*/*")  # as far as a project's folder is from its runs
+
+
+class Opened(NamedTuple):
+    run: Run
+    archive: Path | None  # the file that it came out of
+    problems: list[str]  # changes that `run` no longer shows: added files, and converted line endings
+    notes: list[str]  # what came with the run and was passed over
+
+
+@contextlib.contextmanager
+def open_run(
+    reference: str | Path, store: str | Path | None = None, *, keep: bool = False
+) -> Iterator[Opened]:
+    """A run by anything that `find_run` takes, by an archive or a folder that holds it, or `ARCHIVE/RUN`.
+
+    Nothing is verified, nothing is written to the original, and a later release's run is refused. Where
+    a private copy is needed it is deleted on leaving, unless `keep` asks for paths that stay good.
+    """
+    with tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+        copy = Path(scratch, "run")
+        archive, wanted = _archive_in(str(reference))
+        if archive:
+            remarks = unpacking.unpack(archive, wanted, copy)
+            endings = transit.converted(copy)
+        else:
+            run, remarks = _in_folder(str(reference)) or find_run(reference, store), Remarks()
+            local = not run.location.startswith("s3://")
+            litter, endings = (_litter(run.folder), transit.converted(run.folder)) if local else (set(), {})
+            if not endings and (keep or not litter):
+                yield Opened(run, None, [], [])
+                return
+            unpacking.note_litter(litter, remarks)
+            _copy(run.folder, copy, litter)
+        if endings:
+            transit.restore(copy, endings)
+            remarks.problems.insert(0, _converted(endings))
+        with _shelved(copy, _kept_for(reference) if keep else Path(scratch, "store")) as run:
+            yield Opened(run, archive, remarks.problems, remarks.notes)
+
+
+def _archive_in(text: str) -> tuple[Path | None, str]:
+    """The file that a reference begins with, and the rest of it."""
+    if text != "latest" and not text.startswith("s3://"):
+        path = Path(os.path.expanduser(text))
+        for file in filter(os.path.isfile, (path, *path.parents)):
+            return file, "/".join(path.relative_to(file).parts)
+    return None, ""
+
+
+def _in_folder(text: str) -> Run | None:
+    folder = Path(os.path.expanduser(text))
+    if not text or not os.path.isdir(folder):
+        return None
+    if not any((folder / name).exists() for name in MARKS):
+        if _IN_STORE.fullmatch(text):
+            return None
+        found = (path for depth in _DEPTHS for path in folder.glob(f"{depth}/{INFO}"))
+        if not (runs := unpacking.run_folders(path.relative_to(folder).as_posix() for path in found)):
+            raise InputError(
+                f"{text} is not a run's folder, which holds bagit.txt and data/, and has none in it."
+            )
+        folder /= unpacking.choose(runs, "", str(folder))
+    folder = folder.resolve()
+    if (info := folder / INFO).is_file() and not info.is_symlink():
+        check_schema(info.read_bytes(), f"Run {folder.name}")
+    return Run(Store(folder.parent.parent), folder.parent.name, folder.name)
+
+
+def _litter(folder: Path) -> set[str]:
+    if (listed := unpacking.manifest_names(folder)) is None:
+        return set()
+    names = seal.entries(folder)
+    return {name for name in names.keys() - listed if transit.is_litter(name, names)}
+
+
+def _copy(folder: Path, copy: Path, without: set[str]) -> None:
+    for name, path in seal.entries(folder).items():
+        if name not in without:
+            if path.is_symlink() or not path.is_file():
+                raise DamagedError(f"{name} is not a regular file")
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy / name)
+
+
+def _converted(endings: dict[str, bytes]) -> str:
+    return (
+        f"the line endings of {count(len(endings), 'file')} were converted, as a git checkout can do, so "
+        "they are not the sealed bytes. They were read with the old endings put back, and `benchseal export` "
+        "writes an archive of that. To keep a run whole in git, add `* -text` to a .gitattributes above it"
+    )
+
+
+def _kept_for(reference: str | Path) -> Path:
+    work = Path(os.environ.get("BENCHSEAL_WORK_DIR") or Path.home() / ".cache" / "benchseal")
+    root = work / "bundles" / hashlib.sha256(os.fsencode(os.path.abspath(reference))).hexdigest()[:12]
+    try:
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OperationError(
+            f"{reference} cannot be unpacked in {work}: {error.strerror}. "
+            "Set BENCHSEAL_WORK_DIR to another folder."
+        ) from None
+    return root
+
+
+@contextlib.contextmanager
+def _shelved(copy: Path, root: Path) -> Iterator[Run]:
+    """Move a copy into a store of its own, under its own name and id. An older copy is never trusted."""
+    group, run_id = "run", "unknown"
+    with contextlib.suppress(DamagedError):
+        info = read_record(RunInfo, copy / INFO)
+        group, run_id = file_name(info.name), info.run_id if RUN_ID.fullmatch(info.run_id) else run_id
+    run = Run(Store(root), group, run_id)
+    run.folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(root / ".lock"):
+        if run.folder.exists():
+            shutil.rmtree(run.folder)
+        shutil.move(copy, run.folder)
+        yield run

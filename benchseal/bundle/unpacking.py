@@ -1,0 +1,212 @@
+"""Finding a run among an archive's members, and writing out that run alone."""
+
+import re
+import shutil
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from benchseal.bundle import archive, seal, transit
+from benchseal.bundle.archive import CHUNK, Member
+from benchseal.errors import InputError, OperationError
+from benchseal.records import DamagedError
+from benchseal.store import documents
+from benchseal.store.lookup import check_schema
+from benchseal.store.run import RUN_ID, SEAL
+from benchseal.text import count, size
+
+INFO = f"data/{documents.INFO}"
+MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perhaps a damaged one
+_MOST_NESTING = 3
+_MOST_NAMED = 10
+_MOST_MANIFEST_BYTES = 128 << 20
+_SPARE_BYTES = 64 << 20
+
+
+@dataclass
+class Remarks:
+    """How a run differed from its seal as it arrived, and what came with it that is no part of it."""
+
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def some(names: Collection[str]) -> str:
+    return ", ".join(sorted(names)[:3]) + (", …" if len(names) > 3 else "")
+
+
+def run_folders(names: Iterable[str]) -> list[str]:
+    """Where runs lie among these files, the top being "". A run's earlier seals are not further runs."""
+    found = {
+        name.removesuffix(mark).rstrip("/")
+        for name in names
+        for mark in MARKS
+        if name == mark or name.endswith(f"/{mark}")
+        if not {"__MACOSX", ".state"} & set(name.split("/"))
+    }
+    return sorted(
+        folder
+        for folder in found
+        if not any(
+            "/".join(folder.split("/")[:depth]) in found for depth in range(folder.count("/") + bool(folder))
+        )
+    )
+
+
+def choose(places: Sequence[str], wanted: str, source: str) -> str:
+    """The one place that `wanted` names: by its path, the start of its run's id, or `latest`."""
+    ids = {place: found[-1] for place in places if (found := RUN_ID.findall(place))}
+    if wanted in places:
+        matches = [wanted]
+    elif wanted == "latest" and len(ids) == len(places):
+        matches = [place for place in places if ids[place] == max(ids.values())]
+    elif wanted in ("", "latest"):
+        matches = list(places)
+    else:
+        matches = [
+            each for each in places if each.startswith(f"{wanted}/") or ids.get(each, "").startswith(wanted)
+        ]
+    if len(matches) == 1:
+        return matches[0]
+    finding = f"holds {len(matches)} runs" if matches else f"holds no run {wanted}"
+    choices = [f"{source}/{place}".rstrip("/") for place in (matches or places)[-_MOST_NAMED:]]
+    raise InputError(f"{source} {finding}. Name one, such as:", choices)
+
+
+def unpack(path: Path, wanted: str, folder: Path) -> Remarks:
+    """Write the run that an archive holds, or the `wanted` one of several, as the new `folder`."""
+    remarks, source, given = Remarks(), str(path), path.stat().st_size
+    for depth in range(_MOST_NESTING):
+        with archive.listing(path, given) as listed:
+            members = [(_safe(each.name), each) for each in listed]
+            names = dict(members)
+            runs = run_folders(names)
+            exports = [
+                name
+                for name, member in names.items()
+                if name.lower().endswith(archive.SUFFIXES) and member.regular
+                if not name.rpartition("/")[2].startswith("._")
+            ]
+            if not runs and not exports:
+                break
+            # One wrapped export passes the choice on, since it may be a whole store.
+            place = exports[0] if not runs and len(exports) == 1 else choose(runs or exports, wanted, source)
+            prefix = f"{place}/".lstrip("/")
+            beside = [name for name in names if not f"{name}/".startswith(prefix)]
+            if others := [name for name in beside if not re.search(r"(^|/)(\.|__MACOSX/)", name)]:
+                remarks.notes.append(
+                    f"The archive also holds {count(len(others), 'file')} outside this run, "
+                    f"which nothing vouches for: {some(others)}"
+                )
+            if runs:
+                inside = [
+                    (name.removeprefix(prefix), each) for name, each in members if name.startswith(prefix)
+                ]
+                _write_run(inside, folder, given, remarks)
+                return remarks
+            archive.check_limit(names[place].size, given)
+            path, wanted = folder.with_name(f"inner-{depth}"), wanted if len(exports) == 1 else ""
+            _write(names[place], path)
+    raise InputError(
+        f"{source} holds no run, which is a folder with bagit.txt and data/, and no export of one."
+    )
+
+
+def _safe(name: str) -> str:
+    plain = transit.spelling(name)
+    parts = plain.split("/")
+    if name.startswith(("/", "\\")) or not plain or ".." in parts or PureWindowsPath(parts[0]).anchor:
+        raise DamagedError(f"the archive's member {name!r} leads outside the run")
+    return plain
+
+
+def _write(member: Member, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if member.size + _SPARE_BYTES > shutil.disk_usage(path.parent).free:
+        raise OperationError(
+            f"{member.name} needs {size(member.size)} in {path.parent}. Make room there, or point TMPDIR "
+            "and BENCHSEAL_WORK_DIR at a larger disk."
+        )
+    content = member.open()
+    assert content is not None
+    with content, path.open("xb") as target:
+        shutil.copyfileobj(content, target, CHUNK)
+
+
+def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, remarks: Remarks) -> None:
+    """The run's own records come first, and decide which of the other members are written at all."""
+
+    def write(chosen: Iterable[tuple[str, Member]]) -> None:
+        for name, member in chosen:
+            if not member.regular or not (folder / name).resolve().is_relative_to(folder.resolve()):
+                raise DamagedError(
+                    f"the archive's member {member.name!r} is a link, or leads outside the run"
+                )
+            try:
+                _write(member, folder / name)
+            except (FileExistsError, NotADirectoryError):
+                raise DamagedError(f"the archive holds {name} twice") from None
+
+    def read(name: str) -> bytes:
+        return (folder / name).read_bytes() if (folder / name).is_file() else b""
+
+    first = [(name, each) for name, each in members if name in (*MARKS, seal.SIGNATURE)]
+    for name, member in first:
+        if member.size > _MOST_MANIFEST_BYTES:
+            raise DamagedError(f"the archive's {name} has {size(member.size)}, which no run's has")
+    write(first)
+    check_schema(read(INFO), "The archive's run")
+    rest = [(name, each) for name, each in members if name not in (*MARKS, seal.SIGNATURE)]
+    rest = _sealed_members(rest, folder, remarks)
+    length, sealed = sum(each.size for _, each in rest), transit.sealed_bytes(read("bag-info.txt"))
+    # Converted line endings can double a file, and a small change is worth unpacking to name its file.
+    if sealed is not None and length > 2 * sealed + 16 * CHUNK:
+        name, largest = max(rest, key=lambda each: each[1].size)
+        raise DamagedError(
+            f"the archive's data/ has {size(length)}, but {size(sealed)} were sealed, so it was not "
+            f"unpacked. Its largest file is {name}, with {size(largest.size)}"
+        )
+    archive.check_limit(length, given)
+    write(rest)
+
+
+def manifest_names(folder: Path) -> set[str] | None:
+    """None when there is no manifest to go by."""
+    paths = [folder / name for name in (seal.MANIFEST, SEAL)]
+    if any(path.is_symlink() or not path.is_file() for path in paths):
+        return None
+    try:
+        return {name for path in paths for name in seal.read_manifest(path)}
+    except OperationError:
+        return None
+
+
+def note_litter(litter: Collection[str], remarks: Remarks) -> None:
+    if litter:
+        remarks.notes.append(
+            f"Passed over {count(len(litter), 'file')} that macOS, Windows or git left in the run: "
+            f"{some(litter)}"
+        )
+
+
+def _sealed_members(
+    members: Sequence[tuple[str, Member]], folder: Path, remarks: Remarks
+) -> list[tuple[str, Member]]:
+    """The members that the manifests list, under their names there."""
+    listed, names = manifest_names(folder), {*MARKS, seal.SIGNATURE, *(name for name, _ in members)}
+    spelt: dict[str, list[str]] = {}
+    for name in sorted(listed or ()):
+        spelt.setdefault(transit.spelling(name), []).append(name)
+    kept, litter = [], []
+    for name, member in members:
+        if name in spelt:
+            exact = (each for each in spelt[name] if member.name.endswith(each))
+            kept.append((next(exact, spelt[name][0]), member))
+        elif transit.is_litter(name, names):
+            litter.append(name)
+        elif listed is None:
+            kept.append((name, member))
+        else:
+            remarks.problems.append(f"{name} was added")
+    note_litter(litter, remarks)
+    return kept

@@ -1,0 +1,22 @@
+"""Opening a run for a command that reads it without verifying it."""
+
+import contextlib
+from collections.abc import Iterator
+
+from benchseal.bundle.opening import Opened, open_run
+from benchseal.bundle.seal import fixity_problems
+from benchseal.cli import output
+
+
+@contextlib.contextmanager
+def reading(reference: str, store: str | None, *, keep: bool = False) -> Iterator[Opened]:
+    """`open_run`, with a warning when what arrived is not what was sealed."""
+    with open_run(reference, store, keep=keep) as opened:
+        altered = fixity_problems(opened.run.folder) if opened.archive and opened.run.sealed else ()
+        if problems := [*altered, *opened.problems]:
+            output.note(
+                f"warning: {reference} is not as it was sealed: {problems[0]}. "
+                "Check it with `benchseal verify` before you rely on it.",
+                "yellow",
+            )
+        yield opened
