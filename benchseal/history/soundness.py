@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from benchseal.analysis.observations import CaseId, case_id
 from benchseal.analysis.result import Comparison, Measurement
 from benchseal.analysis.summaries import Summary, read_summaries
+from benchseal.method.v1.observations import CaseId, case_id
 from benchseal.store import documents
 from benchseal.store.folder import Store
 
@@ -13,13 +13,13 @@ FAILED = "variant-failed"
 BASELINE_FAILED = "baseline-failed"
 FINDINGS = "evidence-findings"
 # Reasons that spoil one comparison and leave the variant's other cases standing.
-_UNEQUAL, _MISSING = "unequal-work", "missing"
+UNEQUAL, MISSING = "unequal-work", "missing"
 _WORDS = {
     FAILED: "it failed, or gave a wrong answer",
     BASELINE_FAILED: "the baseline failed",
     FINDINGS: "the evidence found errors",
-    _UNEQUAL: "the variants did unequal work",
-    _MISSING: "some of its values are missing",
+    UNEQUAL: "the variants did unequal work",
+    MISSING: "some of its values are missing",
 }
 _LABEL = "failed-variants"  # on a summary: a JSON list of what only the run's result could tell
 
@@ -40,7 +40,7 @@ class Soundness:
         self._variants = dict(_failed_variants(run))
         self._figures: dict[tuple[CaseId, str, str], str] = {}
         for each in run.comparisons:
-            if each.reason_code in (_UNEQUAL, BASELINE_FAILED):  # either side may be the one at fault
+            if each.reason_code in (UNEQUAL, BASELINE_FAILED):  # either side may be the one at fault
                 for variant in (each.variant, each.baseline):
                     self._figures[case_id(each.case), each.metric, variant] = each.reason_code
         if run.schema_version == 1:
@@ -75,10 +75,10 @@ class Soundness:
             # A refuted claim does not say what blocked it.
             if claim.blocked and (claim.status == "refuted" or " failed in a measurement " in claim.reason):
                 self._variants.setdefault(claim.variant, FAILED)
-        gaps = {(case_id(each.case), each.metric) for each in run.comparisons if each.reason_code == _MISSING}
+        gaps = {(case_id(each.case), each.metric) for each in run.comparisons if each.reason_code == MISSING}
         for each in _short_of_trials(run):
             if (subject := (case_id(each.case), each.metric)) in gaps:
-                self._figures[*subject, each.variant] = _MISSING
+                self._figures[*subject, each.variant] = MISSING
             else:
                 self._variants.setdefault(each.variant, FAILED)
 
@@ -124,7 +124,7 @@ def read_runs(store: Store, group: str, ids: Sequence[str] | None = None) -> lis
 def _could_hide_a_failure(run: Summary) -> bool:
     """A lone variant has no verdict to show it, and these verdicts come before `variant-failed`."""
     hiding = (
-        each.verdict == "slower" or each.reason_code in (_MISSING, "mixed-units") for each in run.comparisons
+        each.verdict == "slower" or each.reason_code in (MISSING, "mixed-units") for each in run.comparisons
     )
     return run.schema_version == 1 and bool(run.measurements) and (not run.comparisons or any(hiding))
 

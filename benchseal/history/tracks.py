@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchseal.analysis.summaries import Summary
 from benchseal.history.records import CONFIRMS, LeftOut, Step, Subject
-from benchseal.history.soundness import Soundness, in_words
+from benchseal.history.soundness import MISSING, Soundness, in_words
 from benchseal.stats import changes
 
 
@@ -109,7 +109,8 @@ def _readings(run: Summary) -> Iterator[tuple[dict[str, object], Reading, str | 
         what = {"case": each.case, "variant": each.variant, "metric": each.metric}
         kind = {"baseline": each.baseline, "unit": "", "better": "higher"}
         # A variant whose every trial failed has no speedup, and that must not pass in silence.
-        if (fault := sound.of_speedup(each)) or each.speedup is not None:
+        fault = sound.of_speedup(each)
+        if each.speedup is not None or fault not in (None, MISSING):
             yield {**place, **what, **kind}, Reading(run, each.speedup or 0, each.low, each.high), fault
     for raw in run.measurements:
         what = {"case": raw.case, "variant": raw.variant, "metric": raw.metric}

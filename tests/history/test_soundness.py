@@ -1,19 +1,24 @@
-"""Figures that cannot win are no points. The runs are real, so that the summaries are as they are stored."""
+"""Figures that cannot win are no points. The summaries are of real runs, by this release and by 0.1.0."""
 
+import json
 from datetime import UTC, datetime, timedelta
 
 import campaigns
 import pytest
 from histories import nights, put, steady, summary
-from support import cli
+from support import FIXTURES, cli
 
 from benchseal.analysis.result import Measurement
+from benchseal.analysis.summaries import write_summary
 from benchseal.history import alerts
 from benchseal.history.retention import prune
-from benchseal.history.tracks import left_out, tracks_of
+from benchseal.history.soundness import read_runs
+from benchseal.history.tracks import tracks_of
 from benchseal.history.trend import read_history
 from benchseal.store.folder import Store
+from benchseal.store.run import Run
 
+RELEASED = FIXTURES / "summaries" / "0.1.0"
 SPEEDUP, OLD, NEW = "new: latency speedup over old", "old: latency", "new: latency"
 # A wrong answer in one trial of each replicate: its Nth.
 CHECK = """
@@ -89,25 +94,50 @@ def test_a_lone_variant_that_fails_gives_no_point(store, tmp_path, nth, kept):
     assert titles(read_history("tiny").series) == kept
 
 
-@pytest.mark.parametrize(
-    "campaign",
-    [{"new": wrong(40)}, {"new": wrong(40, nth=1), "tables": campaigns.CLAIM}],
-    ids=["fewer trials", "blocked claim"],
-)
-def test_a_summary_alone_shows_that_a_slower_variant_failed(store, tmp_path, campaign):
-    job, result = campaigns.run(campaigns.write(tmp_path, measure=WARM, **campaign))
-    store.delete(job.run)  # as 0.1.0 pruned it
-    assert result.comparisons[0].verdict == "slower"
-    assert titles(read_history("tiny").series) == {OLD}
+def test_a_sanitizers_finding_leaves_every_figure_out(store, tmp_path):
+    log = "========= COMPUTE-SANITIZER\n========= Invalid __global__ read\n========= ERROR SUMMARY: 1 error"
+    command = campaigns.python("-c", f"print({log!r})")
+    campaigns.run(
+        campaigns.write(tmp_path, tables=f"[[evidence]]\nname = 'm'\nrequired = false\ncommand = {command}")
+    )
+    found = read_history("tiny")
+    assert (found.series, titles(found.all_runs[0].left_out)) == ([], {SPEEDUP, OLD, NEW})
+
+
+def released(store, name):
+    """Put a summary that 0.1.0 wrote in the store, and return its run."""
+    data = (RELEASED / f"{name}.json").read_bytes()
+    run = Run(store, "tiny", json.loads(data)["run_id"])
+    store.write(f"tiny/.summaries/{run.id}.json", data)
+    return run
 
 
 @pytest.mark.parametrize(
-    "ending", ["; but the evidence found errors", "; but memcheck found errors, which blocks every claim"]
+    ("name", "kept"),
+    [
+        ("honestly-slower", {SPEEDUP, OLD, NEW}),
+        ("wrong", {OLD}),
+        ("wrong-and-slower", {OLD}),
+        ("wrong-in-warm-up-with-claim", {OLD}),
+        ("wrong-baseline", set()),
+        ("wrong-harness", set()),
+        ("findings", set()),
+        ("findings-with-claim", set()),
+    ],
 )
-def test_a_sanitizers_finding_leaves_every_figure_out(ending):
-    run = summary(datetime.now(UTC), 10, summary="new is 2.00× faster (1.99–2.01)" + ending)
-    assert tracks_of([run]) == []
-    assert {each.reason_code for each in left_out(run)} == {"evidence-findings"}
+def test_a_released_summary_alone_shows_what_cannot_win(store, name, kept):
+    released(store, name)
+    assert titles(read_history("tiny").series) == kept
+
+
+@pytest.mark.parametrize(("name", "kept"), [("wrong-alone", set()), ("wrong-in-warm-up", {OLD})])
+def test_what_a_released_summary_cannot_show_is_read_from_the_result_and_kept(store, name, kept):
+    run = released(store, name)
+    store.write(f"{run.key}/data/result.json", (RELEASED / f"{name}.warnings.json").read_bytes())
+    assert titles(read_history("tiny").series) == kept
+    write_summary(run, *read_runs(store, "tiny"))  # as `prune` does
+    store.delete(run)
+    assert titles(read_history("tiny").series) == kept
 
 
 @pytest.mark.parametrize(
