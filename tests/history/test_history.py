@@ -2,7 +2,6 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import s3_servers
 from browser import open_page, overflows
 from histories import commit, nights, put, steady, summary
 from support import cli, cli_json
@@ -128,11 +127,8 @@ def test_a_step_is_reported_only_after_a_rerun_shows_it_and_by_one_caller(store)
 
 
 @pytest.mark.slow
-def test_the_same_holds_in_s3(tmp_path, monkeypatch):
-    with s3_servers.minio(tmp_path) as env:
-        for name, value in {**env, "BENCHSEAL_WORK_DIR": str(tmp_path / "work")}.items():
-            monkeypatch.setenv(name, value)
-        confirmed_once(open_store(f"s3://{s3_servers.BUCKET}/team"))
+def test_the_same_holds_in_s3(bucket):
+    confirmed_once(open_store(bucket))
 
 
 def test_night_by_night_each_step_alerts_once(store):

@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 
 import campaigns
 import pytest
-import s3_servers
 from browser import open_page, overflows, text_faults
 from histories import nights, put, steady, summary
 from support import cli, posix_only
@@ -85,17 +84,14 @@ def test_a_step_leads_to_its_runs_and_no_run_is_too_old_to_reach(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_bucket_gets_commands_from_a_file_and_links_from_a_server(tmp_path, monkeypatch):
-    bucket, file = f"s3://{s3_servers.BUCKET}/team", campaigns.write(tmp_path)
-    with s3_servers.minio(tmp_path) as env:
-        for name, value in {**env, "BENCHSEAL_WORK_DIR": str(tmp_path / "work")}.items():
-            monkeypatch.setenv(name, value)
-        run, unsealed = campaigns.run(file, store=bucket)[0].run, campaigns.start(file, store=bucket).run
-        page = write(run.store, tmp_path / "page.html", "tiny").read_text("utf-8")
-        assert ("report.html" in page, f"benchseal report {run.location}" in page) == (False, True)
-        served = reports_at("tiny", bucket, "../")
-        assert served.urls == {run.id: f"../{run.id}/data/report.html"}
-        assert list(served.commands) == [unsealed.id]
+def test_a_bucket_gets_commands_from_a_file_and_links_from_a_server(bucket, tmp_path):
+    file = campaigns.write(tmp_path)
+    run, unsealed = campaigns.run(file, store=bucket)[0].run, campaigns.start(file, store=bucket).run
+    page = write(run.store, tmp_path / "page.html", "tiny").read_text("utf-8")
+    assert ("report.html" in page, f"benchseal report {run.location}" in page) == (False, True)
+    served = reports_at("tiny", bucket, "../")
+    assert served.urls == {run.id: f"../{run.id}/data/report.html"}
+    assert list(served.commands) == [unsealed.id]
 
 
 def test_no_text_is_clipped_or_overlaps_on_a_phone(tmp_path):

@@ -2,7 +2,6 @@ import shutil
 
 import campaigns
 import pytest
-import s3_servers
 from support import cli, cli_json
 
 from benchseal.engine import job as jobs
@@ -82,14 +81,11 @@ def test_a_run_abandoned_long_ago_goes_and_stays_on_record(store, tmp_path, monk
 
 
 @pytest.mark.slow
-def test_pruning_a_bucket_keeps_its_history(tmp_path, monkeypatch):
-    bucket, file = f"s3://{s3_servers.BUCKET}/team", campaigns.write(tmp_path)
-    with s3_servers.minio(tmp_path) as env:
-        for name, value in {**env, "BENCHSEAL_WORK_DIR": str(tmp_path / "work")}.items():
-            monkeypatch.setenv(name, value)
-        runs = [campaigns.run(file, store=bucket)[0].run.id for _ in range(2)]
-        monkeypatch.setenv("BENCHSEAL_WORK_DIR", str(tmp_path / "another machine"))
-        history = read_history("tiny", bucket)
-        prune(keep_last=1, store=bucket)
-        assert (ids(open_store(bucket)), read_history("tiny", bucket)) == (runs[1:], history)
-        assert len(history.series[0].points) == 2
+def test_pruning_a_bucket_keeps_its_history(bucket, tmp_path, monkeypatch):
+    file = campaigns.write(tmp_path)
+    runs = [campaigns.run(file, store=bucket)[0].run.id for _ in range(2)]
+    monkeypatch.setenv("BENCHSEAL_WORK_DIR", str(tmp_path / "another machine"))
+    history = read_history("tiny", bucket)
+    prune(keep_last=1, store=bucket)
+    assert (ids(open_store(bucket)), read_history("tiny", bucket)) == (runs[1:], history)
+    assert len(history.series[0].points) == 2
