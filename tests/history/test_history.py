@@ -2,13 +2,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import s3_servers
 from browser import open_page, overflows
 from histories import commit, nights, put, steady, summary
 from support import cli, cli_json
 
 from benchseal.errors import InputError
 from benchseal.history import alerts
+from benchseal.history.links import reports_for_file
 from benchseal.history.page import render_history
 from benchseal.history.trend import missed_nights, read_history
 from benchseal.records import DamagedError
@@ -96,14 +96,14 @@ def test_reruns_do_not_make_a_step_last(store):
     assert [point.rerun for point in found.series[0].points[-3:]] == [False, True, True]
 
 
-def test_history_reads_nothing_but_summaries(store, monkeypatch):
+def test_history_reads_nothing_but_summaries_and_each_runs_schema(store, monkeypatch):
     for run in nights(store, STEPPED):
         (store.root / "tiny" / run.run_id).mkdir()
     keys, read = [], Store.read
     monkeypatch.setattr(Store, "read", lambda self, key: keys.append(key) or read(self, key))
     history(store)
-    assert len(keys) == len(STEPPED) + 1
-    assert all(key.startswith("tiny/.") for key in keys)
+    assert len(keys) == 2 * len(STEPPED) + 1
+    assert all(key.startswith("tiny/.") or key.endswith("/run.json") for key in keys)
 
 
 def confirmed_once(store):
@@ -127,11 +127,8 @@ def test_a_step_is_reported_only_after_a_rerun_shows_it_and_by_one_caller(store)
 
 
 @pytest.mark.slow
-def test_the_same_holds_in_s3(tmp_path, monkeypatch):
-    with s3_servers.minio(tmp_path) as env:
-        for name, value in {**env, "BENCHSEAL_WORK_DIR": str(tmp_path / "work")}.items():
-            monkeypatch.setenv(name, value)
-        confirmed_once(open_store(f"s3://{s3_servers.BUCKET}/team"))
+def test_the_same_holds_in_s3(bucket):
+    confirmed_once(open_store(bucket))
 
 
 def test_night_by_night_each_step_alerts_once(store):
@@ -165,7 +162,8 @@ def test_the_command_shows_steps_commits_and_missed_nights(store, tmp_path):
     assert f"Commits: {commit(9)[:12]}..{commit(11)[:12]}" in shown
     assert "regression, not confirmed by a rerun: new: latency went from 10.0 ms to 12.0 ms (+20.0%)" in shown
     assert "no run was started" in shown
-    assert (tmp_path / "page.html").read_text(encoding="utf-8") == render_history(history(store))
+    page = render_history(history(store), reports_for_file("tiny", store.root, tmp_path / "page.html"))
+    assert (tmp_path / "page.html").read_text(encoding="utf-8") == page
     assert cli_json("history", "tiny", "--store", store.root) == history(store).document()
 
 
