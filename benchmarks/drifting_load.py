@@ -103,11 +103,12 @@ def main(folder: Path) -> None:
             detail=detail,
         )
 
-        ours, theirs, covered = [], [], 0
+        ours, theirs, covered, wins = [], [], 0, 0
         for _ in range(COMPARISONS // 2):
             found = compare(folder, "-r", RUNS, *different)["comparisons"][0]
             ours.append(abs(found["speedup"] / 1.1 - 1))
             covered += found["low"] <= 1.1 <= found["high"]
+            wins += found["verdict"] == "faster"
             theirs.append(abs(hyperfine_ratio(folder, different)[0] / 1.1 - 1))
     error, peer = statistics.median(ours), statistics.median(theirs)
     figure(
@@ -121,7 +122,7 @@ def main(folder: Path) -> None:
         100 * covered / len(ours),
         "%",
         at_least=95,
-        detail=f"{covered} of {len(ours)}",
+        detail=f"{covered} of {len(ours)}; the difference is found in {wins}",
     )
 
 

@@ -19,6 +19,6 @@ def build(folder: Path) -> None:
     subprocess.run(["cc", "-O1", "-static", "-x", "c", "-", "-o", folder / "work"], input=SOURCE, check=True)
 
 
-def commands(speedup: float) -> list[str]:
+def commands(speedup: float, steps: int = STEPS) -> list[str]:
     """A baseline that does `speedup` times the work of the second command."""
-    return [f"./work {round(STEPS * speedup)}", f"./work {STEPS}"]
+    return [f"./work {round(steps * speedup)}", f"./work {steps}"]

@@ -3,7 +3,8 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- overhead power drifting_load prefect_cost verify_speed report_scale sanitizer_log \
+[ $# -gt 0 ] || set -- stopping time_to_verdict power drifting_load stopping_under_load overhead \
+    prefect_cost verify_speed report_scale sanitizer_log \
     page_cache monitor_cost spark_audit nightly_alerts history_scale
 
 for peer in hyperfine vmtouch cc; do

@@ -9,7 +9,7 @@ from benchseal.analysis.inputs import INPUT_FILES, inputs_digest, inputs_of
 from benchseal.analysis.result import ClaimResult, Comparison, EarlierRun, Measurement, Result, RunStatus
 from benchseal.campaign.placeholders import Scope
 from benchseal.files import strict_json
-from benchseal.records import DamagedError, Versioned, parse
+from benchseal.records import DamagedError, parse
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.folder import Store
@@ -19,7 +19,7 @@ from benchseal.store.run import RUN_ID, SEAL, Run, read_record
 _EARLIER_RUNS_LISTED = 100
 
 
-class Summary(Versioned):
+class Summary(documents.RunRecord):
     run_id: str
     name: str
     created_at: str

@@ -24,12 +24,14 @@ def ratio(value: float) -> str:
 
 
 def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
-    """Rounded alike, so that the estimate lies inside, and finely enough to part the bounds."""
+    """The bounds get the decimals that part them, and the estimate too if it would fall outside."""
     if low < 1e-3 or high >= 1e6:
         return number(centre), f"{number(low)}–{number(high)}"
     decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
     decimals += f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high
-    return f"{centre:.{decimals}f}", f"{low:.{decimals}f}–{high:.{decimals}f}"
+    lowest, finer, highest = (f"{each:.{decimals}f}" for each in (low, centre, high))
+    inside = float(lowest) <= float(ratio(centre).replace(",", "")) <= float(highest)
+    return ratio(centre) if inside else finer, f"{lowest}–{highest}"
 
 
 def factor(centre: float | None, low: float | None, high: float | None) -> tuple[str, str]:

@@ -19,6 +19,7 @@ _WORDS = {
     BASELINE_FAILED: "the baseline failed",
     FINDINGS: "the evidence found errors",
     UNEQUAL: "the variants did unequal work",
+    "outputs-differ": "its output is not the baseline's",
     MISSING: "some of its values are missing",
 }
 _LABEL = "failed-variants"  # on a summary: a JSON list of what only the run's result could tell
@@ -26,11 +27,6 @@ _LABEL = "failed-variants"  # on a summary: a JSON list of what only the run's r
 
 def in_words(code: str) -> str:
     return _WORDS.get(code, code)
-
-
-def marked(measurement: Measurement) -> str | None:
-    """The reason code that the run itself gave for distrusting this figure."""
-    return getattr(measurement, "unsound", None)
 
 
 class Soundness:
@@ -46,9 +42,9 @@ class Soundness:
         if run.schema_version == 1:
             self._infer(run)
         self._marked = {
-            (case_id(each.case), each.metric, each.variant): code
+            (case_id(each.case), each.metric, each.variant): each.unsound
             for each in run.measurements
-            if (code := marked(each))
+            if each.unsound
         }
 
     def of_measurement(self, figure: Measurement) -> str | None:

@@ -32,7 +32,7 @@ def foretell(bench: Bench, planned: Planned) -> None:
 def announce(bench: Bench, planned: Planned) -> None:
     """Fails the pilot if even the fewest blocks cannot fit."""
     advice, expected, (in_limit, in_total) = (
-        Advice.of(bench.campaign, bench.run.info()),
+        Advice.of(bench.campaign, bench.info),
         planned.least_seconds,
         room(bench),
     )

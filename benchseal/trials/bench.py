@@ -11,7 +11,7 @@ from benchseal.files import write_json
 from benchseal.process import TIMER
 from benchseal.store import documents
 from benchseal.store.ledger import Entry
-from benchseal.store.run import Run, read_document
+from benchseal.store.run import Run, read_document, read_record
 from benchseal.trials import outputs
 from benchseal.trials.clock import Clock
 from benchseal.trials.notes import Notes
@@ -24,7 +24,8 @@ class Bench:
         self, run: Run, project: Project, observer: Observer, entry: Entry, began: float, budget_left: float
     ) -> None:
         self.run, self.project, self.campaign, self.observer = run, project, project.campaign, observer
-        self.entry, self.phase, self.schema = entry, entry.phase, run.info().schema_version
+        self.info = read_record(documents.RunInfo, run.data / documents.INFO)  # the store may be out of reach
+        self.entry, self.phase, self.schema = entry, entry.phase, self.info.schema_version
         self.budget_left = budget_left  # of the run's total, before this attempt
         self.folder, self.scratch = run.data / entry.phase, outputs.scratch_folder(entry.attempt_id)
         replicate = entry.phase.removeprefix("measurement-")

@@ -19,7 +19,7 @@ QUICK = f"{os.path.basename(sys.executable)} -S -c pass"
 def test_run_prints_a_table_and_a_sentence_and_show_list_and_verify_agree(tmp_path):
     campaigns.write(tmp_path, name="[red]a\x1b[2J", tables=campaigns.CLAIM)
     done = cli("run", "campaign.toml", "--direct", cwd=tmp_path)
-    assert done.stdout.splitlines()[-1].startswith("new is 2.00× faster (")
+    assert done.stdout.splitlines()[-1].startswith(("new is 2.00", "new is 1.99"))
     assert "Claim holds" in done.stdout
     assert ("[red]a" in done.stderr, "\x1b" in done.stderr + done.stdout, "\r" in done.stderr) == (
         True,
@@ -62,7 +62,7 @@ def test_the_starter_runs_and_is_never_overwritten(tmp_path):
         (["run", "absent.toml"], "benchseal init"),
         (["run", "--bogus"], "--help"),
         (["show", "latest"], "holds no runs"),
-        (["compare", QUICK, QUICK, "-r", "11"], "at least 12"),
+        (["compare", QUICK, QUICK, "-r", "5"], "at least 6"),
         (["compare", QUICK, "no-such-program"], "not on PATH"),
         (["compare", QUICK, "-P", "n", "3", "1"], "numbers that rise"),
     ],

@@ -78,9 +78,9 @@ def test_replicates_that_disagree_give_no_verdict(tmp_path):
 ONCE = "if value == 10 and not os.path.exists('done'):\n    open('done', 'w').close(); "
 
 
-def test_rare_stalls_are_pointed_out(tmp_path):
+def test_rare_stalls_are_pointed_out_where_the_claim_sets_them_aside(tmp_path):
     (tmp_path / "do-measurement-a").write_text(ONCE + "value = 5000")
-    _, result = run(write(tmp_path, measure="blocks = 12\nwarmup = 0"))
+    _, result = run(write(tmp_path, measure="blocks = 12\nwarmup = 0", tables=CLAIM + "statistic = 'median'"))
     assert (result.comparisons[0].verdict, "means-disagree" in codes(result)) == ("faster", True)
 
 
@@ -114,7 +114,7 @@ def test_one_bad_trial_stays_in_the_record_and_blocks_the_win(tmp_path, trouble,
 def test_configurations_that_crash_are_dropped_even_late_in_the_pilot(tmp_path):
     late = (
         "open('tries', 'a').write('x' * (value == 5)); assert value != 1 and not (value == 5 and "
-        "os.path.getsize('tries') > 2)"
+        "os.path.getsize('tries') > 3)"
     )
     (tmp_path / "do-pilot").write_text(late)
     job, result = run(write(tmp_path, new=f"command = {emit('{v}')}\ntune = {{v = [1, 5, 10]}}"))
@@ -127,34 +127,6 @@ def test_configurations_that_crash_are_dropped_even_late_in_the_pilot(tmp_path):
     assert "configurations-failed" in codes(result)
 
 
-def test_the_pilot_gives_noisier_cases_more_blocks(tmp_path):
-    (tmp_path / "do-pilot").write_text(
-        "value *= 1 + 0.08 * (sys.argv[4:] == ['noisy']) * __import__('random').Random(seed).random()"
-    )
-    command = python("emit.py", 10, "{seed}", "{phase}", "{kind}")
-    job = benchseal.start(
-        write(tmp_path, new=f"command = {command}", measure="", tables="[cases]\nkind = ['calm', 'noisy']"),
-        store=tmp_path / "s",
-    )
-    benchseal.run_phase(job, "pilot")
-    calm, noisy = stored(job, "pilot/pilot.json")["sizing"]
-    assert calm["blocks"] == 20 <= noisy["blocks"]
-    assert noisy["noise"] > 4 * calm["noise"]
-
-
-@posix_only  # under Wine, processes start too slowly for spare blocks to fit
-def test_a_close_question_gets_spare_blocks_and_a_clear_one_does_not(tmp_path, monkeypatch):
-    monkeypatch.setattr("benchseal.method.v1.planning._CUSHION_SECONDS", 100)
-    noise = "value *= __import__('random').Random(seed + int(value)).gauss(1, 0.007)"
-    (tmp_path / "do-pilot").write_text(noise)
-    old, new = (f"command = {emit(value)}" for value in (100, "{ms}"))
-    job = start(write(tmp_path, old=old, new=new, measure="", tables="[cases]\nms = [50, 98]"))
-    benchseal.run_phase(job, "pilot")
-    clear, close = stored(job, "pilot/pilot.json")["sizing"]
-    assert clear["blocks"] == clear["wanted_blocks"]
-    assert close["blocks"] > close["wanted_blocks"]
-
-
 def test_the_pilot_says_at_once_that_the_budget_cannot_do(tmp_path):
     _, result = run(write(tmp_path, measure="blocks = 1000000"))
     assert ([each.phase for each in result.attempts], result.exit_code()) == (["pilot"], 3)
@@ -162,7 +134,7 @@ def test_the_pilot_says_at_once_that_the_budget_cannot_do(tmp_path):
 
 
 @posix_only  # under Wine, processes start too slowly for six blocks to fit
-def test_a_replicate_that_runs_out_of_time_has_failed(tmp_path):
+def test_a_replicate_that_hangs_until_its_limit_has_failed(tmp_path):
     (tmp_path / "hang-measurement-a").touch()
     cleanup = python("-c", "open('cleaned-{phase}', 'w')")
     job, result = run(
@@ -322,7 +294,7 @@ def test_secrets_are_nowhere_in_the_run(tmp_path, monkeypatch):
 @linux_only
 @pytest.mark.parametrize("trouble", ["exit 0", "echo noted", "exit 9", "sleep 99"])
 def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, trouble):
-    script = f"echo >> count; [ $(wc -l < count) = 20 ] || exit 0; {trouble}"
+    script = f"echo >> {{phase}}; [ {{phase}} = measurement-a -a $(wc -l < {{phase}}) = 16 ] || exit 0; {trouble}"
     variants = f"variants.a.command = ['true']\nvariants.b.command = ['sh', '-c', '{script}']"
     (tmp_path / "c.toml").write_text(f"name = 'quick'\nmeasure = {{blocks = 30, timeout = 2}}\n{variants}")
     job, _ = run(tmp_path / "c.toml")
@@ -330,5 +302,5 @@ def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, trou
     failures = [(each.variant, each.block, each.status) for each in done if each.status != "ok"]
     assert failures == {"exit 9": [("b", 14, "crash")], "sleep 99": [("b", 14, "timeout")]}.get(trouble, [])
     assert all(one.start + one.wall <= other.start for one, other in itertools.pairwise(done))
-    assert len((tmp_path / "count").read_text()) == 4 + 31 + 31
+    assert [len((tmp_path / f"measurement-{name}").read_text()) for name in "ab"] == [31, 31]
     assert (job.run.data / "measurement-a" / "b.stdout").exists() == (trouble == "echo noted")

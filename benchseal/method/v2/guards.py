@@ -78,7 +78,9 @@ class Guards:
     def _undoes(self, corrected: float, line: float, side: int) -> bool:
         """The corrected figure misses the line, or keeps less than half of a difference."""
         difference = side * self.centre
-        return side * (corrected - line) < 0 or (difference > 2 * self.margin and side * corrected < difference / 2)
+        return side * (corrected - line) < 0 or (
+            difference > 2 * self.margin and side * corrected < difference / 2
+        )
 
     @property
     def carries_over(self) -> bool:

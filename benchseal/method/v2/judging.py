@@ -30,7 +30,7 @@ def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why 
     means = list(suites.means(study, compared))
     subjects = list(court.tally.subjects.values())
     return Judgement(
-        measurements=list(court.measurements(compared)),
+        measurements=list(court.measurements(compared, obstacle)),
         comparisons=[each.row for each in compared],
         claims=[
             claims.judge(claim, subjects, compared, means, obstacle or court.failed(claim.variant))
@@ -131,7 +131,7 @@ class _Judge:
                 quoted[who] = notable[0]
         return quoted
 
-    def measurements(self, compared: Sequence[Compared]) -> Iterator[dict[str, Any]]:
+    def measurements(self, compared: Sequence[Compared], obstacle: Why | None) -> Iterator[dict[str, Any]]:
         """`unsound` says why a figure may not be the honest cost of the job."""
         idle = {
             (id(each.subject), each.row.keys[each.row.why.who])
@@ -139,11 +139,14 @@ class _Judge:
             if each.row.why.code == "unequal-work"
         }
         for key, row in self.tally.measurements(estimates.level):
-            failed = self.failed(row["variant"]) or (
-                Why("variant-failed") if self.tally.check_failed else None
+            failed = self.failed(row["variant"])
+            faults = (
+                failed and failed.code,
+                self.tally.check_failed and "variant-failed",
+                obstacle and obstacle.code == "evidence" and "evidence-findings",
+                (id(self.tally.subjects[key]), row["variant"]) in idle and "unequal-work",
             )
-            less = (id(self.tally.subjects[key]), row["variant"]) in idle
-            yield row | {"unsound": failed.code if failed else "unequal-work" if less else None}
+            yield row | {"unsound": next(filter(None, faults), None)}
 
     def doubts(self, compared: Sequence[Compared]) -> Iterator[Why]:
         study, fewest = self._study, math.inf

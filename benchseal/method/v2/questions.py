@@ -113,7 +113,12 @@ class Questions:
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
         doubted = bool(codes) and len(found.pairs.ours) < _PATIENCE
         is_open = bool(reaches) or doubted or not (answered or self._is_finest(band, found))
-        return Standing(is_open, bool(reaches), max(reaches, default=band.half), "carry-over" in codes or guards.carries_over)
+        return Standing(
+            is_open,
+            bool(reaches),
+            max(reaches, default=band.half),
+            "carry-over" in codes or guards.carries_over,
+        )
 
     def _is_finest(self, band: Band, found: Estimate) -> bool:
         """More blocks take nothing off the rounding."""

@@ -1,0 +1,125 @@
+"""Method 2's error rates and its power, side by side, in seeded simulation at default settings."""
+
+import os
+import statistics
+from collections.abc import Callable, Iterable
+
+from figures import figure
+from simulation import Simulated, drifting, gate, normal, runs, skewed, speedup, spiky, study
+
+from benchseal.method.terms import Claim
+
+RUNS = int(os.environ.get("SIMULATIONS", "400"))
+NOISES = {"normal": normal(0.05), "skewed": skewed(0.1), "spiky": spiky(0.03), "drifting": drifting(0.03)}
+SECONDS = 0.3  # of a trial
+
+
+def share(found: Iterable[Simulated], test: Callable[[Simulated], bool]) -> float:
+    return 100 * statistics.fmean(map(test, found))
+
+
+def says(*verdicts: str) -> Callable[[Simulated], bool]:
+    return lambda run: run.first["verdict"] in verdicts
+
+
+def claim_is(status: str) -> Callable[[Simulated], bool]:
+    return lambda run: run.judgement.claims[0].keys["status"] == status
+
+
+def verdicts() -> None:
+    """Slow trials with much noise are the hard case: the margin then shields next to nothing."""
+    for name, noise, seconds in (
+        *((name, noise, SECONDS) for name, noise in NOISES.items()),
+        ("normal 20%", normal(0.2), 5),
+    ):
+        same = list(runs(RUNS, study(), speedup(1, seconds), noise))
+        factor = 1.05 if seconds == SECONDS else 1.5
+        apart = list(runs(RUNS, study(), speedup(factor, seconds), noise))
+        figure(
+            f"Identical commands called different, {name} noise",
+            share(same, says("faster", "slower")),
+            "%",
+            at_most=1,
+            detail=f"called equivalent {share(same, says('equivalent')):.0f}%; "
+            f"a true {factor}× is found {share(apart, says('faster')):.1f}%",
+        )
+        covered = share(apart, lambda run, truth=factor: run.first["low"] <= truth <= run.first["high"])
+        figure(f"Coverage under stopping, {name} noise", covered, "%", at_least=95)
+
+
+def on_the_line() -> None:
+    design = study(claims=[Claim("new", "wall", {}, at_least=1.2)])
+    on, beyond = (
+        list(runs(count, design, speedup(factor, 1), normal(0.05)))
+        for count, factor in ((3 * RUNS, 1.2), (RUNS, 1.26))
+    )
+    detail = f"of {len(on):,}; 5% beyond the line, it holds {share(beyond, claim_is('holds')):.1f}%"
+    figure("A claim exactly on its line holds", share(on, claim_is("holds")), "%", at_most=2.5, detail=detail)
+
+
+def against_method_1() -> None:
+    """Beside method 1 as it ran by default, and as an oracle that knew the difference would have sized it."""
+    given = (speedup(1.05, 0.1), normal(0.05))
+
+    def cost(count: int, schema: int, **measure: int) -> tuple[float, float]:
+        found = list(runs(count, study(**measure), *given, schema=schema))
+        return statistics.fmean(run.trials for run in found), share(found, says("faster"))
+
+    (trials, power), (before, its_power) = cost(RUNS, 2), cost(RUNS // 2, 1)
+    figure(
+        "Trials to find a 5% difference, against method 1's",
+        trials / before,
+        at_most=0.5,
+        detail=f"{trials:.0f} trials find it {power:.1f}%, and method 1's {before:,.0f} {its_power:.1f}%",
+    )
+    for blocks in range(60, 400, 10):
+        fixed, fixed_power = cost(RUNS, 1, blocks=blocks)
+        if fixed_power >= min(power, 99):
+            break
+    detail = f"{blocks} blocks, the fewest that find it 99%: {fixed:.0f} trials"
+    figure(
+        "The same, against method 1 with its count chosen in hindsight",
+        trials / fixed,
+        at_most=0.5,
+        detail=detail,
+    )
+
+
+def gates() -> None:
+    noise, few = normal(0.1), RUNS // 4
+    suites = {
+        "all of 10 cases 10% slower": (10, speedup(1 / 1.1, 0.3), 95),
+        "one of 30 cases 10% slower": (
+            30,
+            lambda variant, case: 0.11 if (variant, case) == ("new", 11) else 0.1,
+            80,
+        ),
+    }
+    for name, (cases, seconds, target) in suites.items():
+        design, base = study(cases, gate(0.03)), seconds("old", 0)
+        lined = share(runs(few, design, speedup(1 / 1.03, base), noise), claim_is("refuted"))
+        figure(
+            f"A 3% gate in 10% noise is refuted: {name}",
+            share(runs(few, design, seconds, noise), claim_is("refuted")),
+            "%",
+            at_least=target,
+            detail=f"of {few}; with every case exactly on the line, {lined:.0f}%",
+        )
+
+
+def slowdown() -> None:
+    given = (RUNS // 4, study(3), speedup(1.03, SECONDS), normal(0.1), 3)
+    failed = [share(runs(*given, schema=schema), lambda run: run.failed) for schema in (2, 1)]
+    detail = f"of {given[0]}, on three cases; method 1: {failed[1]:.0f}%"
+    figure(
+        "Runs that fail when the machine is 3× slower after the pilot",
+        failed[0],
+        "%",
+        at_most=0,
+        detail=detail,
+    )
+
+
+if __name__ == "__main__":
+    for part in (verdicts, on_the_line, against_method_1, gates, slowdown):
+        part()
