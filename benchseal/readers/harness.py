@@ -1,40 +1,43 @@
-"""The samples that a self-timing program wrote, as JSON Lines or CSV."""
+"""The samples that a self-timing program wrote, as JSON Lines or CSV.
+
+Sealed runs are verified through this module, so what a file reads as must never change. `Layout.row` is the
+rule. The loops here only remember its answers, for rows that differ from an earlier one in nothing but a
+plain block number and a plain value.
+"""
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
 from pathlib import Path
 
-from benchseal.errors import OperationError, suggest
+from benchseal.errors import OperationError
 from benchseal.files import open_text, read_lines
+from benchseal.readers.harness_layout import INTEGER, Columns, Fields, HarnessRow, Layout
 from benchseal.readers.protocol import finite
-from benchseal.readers.source import Source, UnreadableError, loosen
+from benchseal.readers.source import MAX_JSON_CHARS, Source, UnreadableError, loosen
 from benchseal.readers.tables import Table, decimal_mark, read_number
 from benchseal.records import Scalar
-from benchseal.text import label, plain, scalar
+from benchseal.text import plain
 
-_INTEGER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})")
+__all__ = ["HarnessRow", "HarnessRows", "read_harness_rows"]
+
 _PADDED = re.compile(r"0[0-9]+")
 _JSON_DOCUMENT = re.compile(r"\{$|\[\s*(?:[{\]]|$)")
+_ARRAY = re.compile(r"\[[ \t]{0,80}[{\n]")
+_BETWEEN_ITEMS = re.compile(r"\s*,?\s*")
 _DIGIT = re.compile(r"\d")
-
-Fields = Mapping[str, object]
-
-
-@dataclass(frozen=True, slots=True)
-class HarnessRow:
-    """One sample. `value` is None unless the row holds a finite number above zero."""
-
-    case: dict[str, Scalar]
-    variant: str
-    block: str
-    value: float | None
+# A block that reads as it is written: 12, 007, or a word with a number, such as round-3.
+_PLAIN_BLOCK = re.compile(r"[0-9]{1,31}|(?![eE])[A-Za-z][A-Za-z_-]*[0-9][A-Za-z0-9_-]*")
+_NO_SAMPLE = -1
+_MAX_REMEMBERED = 100_000
 
 
 @dataclass(frozen=True)
 class HarnessRows:
-    rows: list[HarnessRow]
+    rows: Columns
     skipped: int  # rows of other kinds
     why_empty: str = ""  # the likely cause, when there are no rows
 
@@ -52,104 +55,138 @@ def read_harness_rows(
 
     The same data gives equal rows from either format. A torn or ambiguous file raises OperationError.
     """
-    layout = _Layout(variant, block, value, case, where)
-    rows: list[HarnessRow] = []
-    skipped = 0
+    reader = _Reader(Layout(variant, block, value, case, where))
     for path in paths:
         try:
-            for fields in _records(path, layout):
-                if row := layout.row(fields):
-                    rows.append(row)
-                else:
-                    skipped += 1
+            reader.read(path)
         except UnreadableError as error:
             raise OperationError(plain(f"{path}: {error}")) from None
         except OSError as error:
             raise OperationError(f"{path} cannot be read ({error.strerror})") from None
-    return HarnessRows(rows, skipped, "" if rows else plain(layout.why_empty()))
+    return HarnessRows(reader.rows, reader.skipped, "" if reader.rows else plain(reader.layout.why_empty()))
 
 
-class _Layout:
-    """Which fields make a sample, and which fields have been seen."""
+class _Reader:
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.rows, self.skipped = layout, Columns(), 0
 
-    def __init__(
-        self, variant: str, block: str, value: str, case: Sequence[str], where: Mapping[str, Scalar]
-    ) -> None:
-        self.variant, self.block, self.value, self.case = variant, block, value, case
-        self.where = {key: _typed(wanted) for key, wanted in where.items()}
-        self.labels = [variant, block, *case]
-        self.columns = list(dict.fromkeys([*self.labels, value, *where]))
-        self.seen: set[str] = set()
+    def read(self, path: Path) -> None:
+        content = (line.strip() for line in read_lines(path))
+        first = next((line for line in content if line and not line.startswith("#")), None)
+        if first is None:
+            return
+        if _JSON_DOCUMENT.match(first):
+            self._read_json(_json_document(path))
+        elif first.startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
+            self._read_json(_json_lines(path))
+        elif table := Table.find(path, self.layout.columns):
+            self._read_csv(table)
+        else:  # a table of some other kind, or a misspelt field
+            lines = (line for line in read_lines(path) if line.strip())
+            self.layout.seen.update(name.strip(' "') for name in re.split("[,;\t|]", next(lines, "")))
+            self.skipped += sum(1 for _ in lines)
 
-    def excludes(self, fields: Fields) -> bool:
-        return any(key not in fields or _typed(fields[key]) != wanted for key, wanted in self.where.items())
+    def _add(self, fields: Fields, known: dict[object, int], key: object) -> None:
+        """Apply the rule. Remember the answer under `key`, unless that is None."""
+        if not self.rows:
+            self.layout.seen.update(fields)
+        if row := self.layout.row(fields):
+            place = self.rows.place(row.case, row.variant)
+            self.rows.add(place, row.block, row.value or 0)
+        else:
+            place = _NO_SAMPLE
+            self.skipped += 1
+        if key is not None and len(known) < _MAX_REMEMBERED:
+            known[key] = place
 
-    def row(self, fields: Fields) -> HarnessRow | None:
-        self.seen.update(fields)
-        if self.excludes(fields) or self.value not in fields:
-            return None
-        if any(fields.get(key) in (None, "") for key in self.labels):
-            return None
-        number, name = finite(fields[self.value]), fields[self.variant]
-        return HarnessRow(
-            case={key: _typed(fields[key]) for key in self.case},
-            variant=plain(name if isinstance(name, str) else scalar(_typed(name))),
-            block=scalar(_typed(fields[self.block])),
-            value=number if number is not None and number > 0 else None,
-        )
+    def _read_json(self, records: Iterable[Fields]) -> None:
+        layout, add = self.layout, self.rows.add
+        pick = itemgetter(layout.block, layout.value, *layout.naming)
+        known: dict[object, int] = {}
+        for fields in records:
+            try:
+                block, value, *naming = pick(fields)
+                key = (*naming, *map(type, naming))  # True equals 1, and is another case
+                place = known.get(key)
+            except (KeyError, TypeError):
+                self._add(fields, known, None)
+                continue
+            if not (type(block) is int or (type(block) is str and _PLAIN_BLOCK.fullmatch(block))):
+                self._add(fields, known, None)
+            elif place == _NO_SAMPLE and self.rows:
+                self.skipped += 1
+            elif place is None or place == _NO_SAMPLE or type(value) not in (float, int):
+                self._add(fields, known, key)
+            else:
+                add(place, str(block), value if 0 < value < 1e300 else max(finite(value) or 0, 0))
 
-    def why_empty(self) -> str:
-        if not self.seen:
-            return "the files hold no rows"
-        if missing := [key for key in self.columns if key not in self.seen]:
-            return f"no row has the field {missing[0]!r}: {suggest(missing[0], self.seen)}"
-        wanted = f" and {label(self.where)}" if self.where else ""
-        return f"no row has all of {', '.join([*self.labels, self.value])}{wanted}"
-
-
-def _typed(value: object) -> Scalar:
-    """One type for a value, however it was written: 64, 64.0 and "64" are all 64."""
-    if isinstance(value, bool | int):
-        return value
-    if isinstance(value, float):
-        return str(value) if finite(value) is None else int(value) if value.is_integer() else value
-    if not isinstance(value, str):
-        return json.dumps(value, sort_keys=True)
-    if _INTEGER.fullmatch(value):
-        return int(value)
-    if value.lower() in ("true", "false"):
-        return value.lower() == "true"
-    number = finite(value)
-    return _typed(number) if number is not None and repr(number) == value else plain(value)
-
-
-def _records(path: Path, layout: _Layout) -> Iterator[Fields]:
-    content = (line.strip() for line in read_lines(path))
-    first = next((line for line in content if line and not line.startswith("#")), None)
-    if first is None:
-        return iter(())
-    if _JSON_DOCUMENT.match(first):
-        return _json_document(path)
-    if first.startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
-        return _json_lines(path)
-    return _csv(path, layout)
+    def _read_csv(self, table: Table) -> None:
+        layout, add, width = self.layout, self.rows.add, len(table.header)
+        positions = [table.header.index(key) for key in layout.columns if key != layout.variant]
+        mark = decimal_mark(cells[at] for _, cells in table.rows() for at in positions if at < len(cells))
+        fields_of = _csv_fields(table, layout, mark)
+        is_plain = re.compile(rf"[0-9]{{1,30}}(?:[{mark or table.usual_mark}][0-9]{{0,30}})?").fullmatch
+        block_at, value_at = table.header.index(layout.block), table.header.index(layout.value)
+        naming = itemgetter(*map(table.header.index, layout.naming))
+        known: dict[object, int] = {}
+        for line, cells in table.rows():
+            key = None
+            if len(cells) == width and is_plain(cells[value_at]) and _PLAIN_BLOCK.fullmatch(cells[block_at]):
+                key = naming(cells) if block_at != value_at else None
+            place = known.get(key)
+            if place is None:
+                self._add(fields_of(line, cells), known, key)
+            elif place == _NO_SAMPLE:
+                self.skipped += 1
+            else:
+                add(place, cells[block_at], float(cells[value_at].replace(",", ".")))
 
 
 def _json_document(path: Path) -> Iterator[Fields]:
+    if text := _one_array(path):
+        decode, position = json.JSONDecoder().raw_decode, 1
+        while text[position := _skip(text, position)] != "]":
+            item, position = decode(text, position)
+            if isinstance(item, dict):
+                yield item
+        return
     source = Source(path)
     if source.damage:
         raise UnreadableError(source.damage)
     yield from source.records()
 
 
+def _one_array(path: Path) -> str | None:
+    """The text of a file that is one faultless array, whose items need not all be in memory at once."""
+    if path.stat().st_size > MAX_JSON_CHARS:
+        return None
+    with open_text(path) as stream:
+        text = stream.read()
+    try:
+        json.loads(text, object_hook=len)
+    except (ValueError, RecursionError):
+        return None
+    return text if _ARRAY.match(text) else None
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _BETWEEN_ITEMS.match(text, position)
+    return gap.end() if gap else position
+
+
 def _json_lines(path: Path) -> Iterator[Fields]:
+    decode = json.JSONDecoder().raw_decode
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):
             text = line.strip().lstrip("\ufeff")
-            if not text or text.startswith("#"):
+            if not text or text[0] == "#":
                 continue
             try:
-                record = json.loads(loosen(text))
+                record, end = decode(text)
+            except (ValueError, RecursionError):
+                end = 0
+            try:
+                record = record if end == len(text) else json.loads(loosen(text))
             except (ValueError, RecursionError):
                 cause = "is not JSON" if line.endswith("\n") else "is truncated"
                 raise UnreadableError(
@@ -158,25 +195,17 @@ def _json_lines(path: Path) -> Iterator[Fields]:
             yield record if isinstance(record, dict) else {}
 
 
-def _csv(path: Path, layout: _Layout) -> Iterator[Fields]:
-    table = Table.find(path, layout.columns)
-    if table is None:  # a table of some other kind, or a misspelt field
-        lines = (line for line in read_lines(path) if line.strip())
-        layout.seen.update(name.strip(' "') for name in re.split("[,;\t|]", next(lines, "")))
-        yield from ({} for _ in lines)
-        return
-    numeric = [key for key in layout.columns if key != layout.variant]
-    positions = [table.header.index(key) for key in numeric]
-    mark = decimal_mark(cells[at] for _, cells in table.rows() for at in positions if at < len(cells))
-    retype = _retyper(mark, table.usual_mark)
-    for line, cells in table.rows():
+def _csv_fields(table: Table, layout: Layout, mark: str | None) -> Callable[[int, list[str]], Fields]:
+    numeric = [key for key in layout.columns if key not in (layout.variant, layout.value)]
+    retype = lru_cache(_MAX_REMEMBERED)(_retyper(mark, table.usual_mark))
+
+    def fields_of(line: int, cells: list[str]) -> Fields:
         fields: dict[str, object] = dict(zip(table.header, cells, strict=False))
         try:
-            for key in (key for key in numeric if key != layout.value and key in fields):
+            for key in (key for key in numeric if key in fields):
                 fields[key] = retype(key, str(fields[key]))
             if all(key in fields for key in layout.where) and layout.excludes(fields):
-                yield fields  # another kind of row may have its own number of cells
-                continue
+                return fields  # another kind of row may have its own number of cells
             text = str(fields.get(layout.value, ""))
             fields[layout.value] = read_number(text, mark, table.usual_mark)
         except UnreadableError as error:
@@ -185,7 +214,9 @@ def _csv(path: Path, layout: _Layout) -> Iterator[Fields]:
         labelled = all(fields[key] != "" for key in layout.labels)
         if labelled and fields[layout.value] is None and _DIGIT.search(text):
             raise UnreadableError(f"line {line}: {layout.value} is {text[:40]!r}. Write the number alone")
-        yield fields
+        return fields
+
+    return fields_of
 
 
 def _retyper(mark: str | None, usual: str) -> Callable[[str, str], object]:
@@ -193,7 +224,7 @@ def _retyper(mark: str | None, usual: str) -> Callable[[str, str], object]:
     spellings: dict[tuple[str, float], str] = {}
 
     def retype(column: str, text: str) -> object:
-        if _INTEGER.fullmatch(text) or _PADDED.fullmatch(text):
+        if INTEGER.fullmatch(text) or _PADDED.fullmatch(text):
             return text
         number = read_number(text, mark, usual)
         if number is None:

@@ -13,6 +13,7 @@ from benchseal.readers.source import UnreadableError
 
 _DELIMITERS = ",;\t|"
 _SPACING = re.compile("(?<=[0-9])[ '\u00a0\u202f\u2019](?=[0-9]{3}(?![0-9]))")
+_EITHER = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WRITTEN_WITH = {
     mark: re.compile(
         rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{2}})*(?:[{group}][0-9]{{3}})+)"
@@ -62,6 +63,9 @@ class Table:
         try:
             for raw in reader:
                 cells = [cell.strip().lstrip("\ufeff") for cell in raw]
+                if len(cells) == len(folded) and cells[0] and cells[0].casefold() != folded[0]:
+                    yield self.start + reader.line_num, cells
+                    continue
                 while len(cells) > len(self.header) and not cells[-1]:
                     cells.pop()
                 comment = len(cells) != len(folded) and cells[:1] and cells[0].startswith("#")
@@ -118,7 +122,11 @@ def decimal_mark(texts: Iterable[str]) -> str | None:
     """The decimal mark that the numbers prove; None when they prove neither, or both."""
     proven: set[str] = set()
     for text in texts:
-        if ("," in text or "." in text) and len(readings := _readings(text)) == 1:
+        separators = text.count(".") + text.count(",")
+        # A lone separator can prove only itself, and in 1.234 not even that.
+        if separators == 1 and (("." if "." in text else ",") in proven or _EITHER.fullmatch(text)):
+            continue
+        if separators and len(readings := _readings(text)) == 1:
             proven.update(readings)
     return proven.pop() if len(proven) == 1 else None
 

@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchseal.errors import OperationError
+from benchseal.readers import harness
 from benchseal.readers.harness import HarnessRow, read_harness_rows
 
 EXPECTED = [
@@ -49,8 +52,8 @@ def read(tmp_path):
 )
 def test_the_same_data_reads_the_same_however_it_was_saved(read, content, encoding):
     result = read(content, encoding=encoding, case=["rows", "scale"])
-    assert (result.rows, result.skipped) == (EXPECTED, 1)
-    assert type(result.rows[1].case["rows"]) is int
+    assert (list(result.rows), result.skipped) == (EXPECTED, 1)
+    assert type(list(result.rows)[1].case["rows"]) is int
 
 
 @pytest.mark.parametrize(
@@ -58,8 +61,8 @@ def test_the_same_data_reads_the_same_however_it_was_saved(read, content, encodi
 )
 def test_a_row_without_a_usable_number_is_kept_without_a_value(read, in_json, in_csv):
     expected = [HarnessRow({}, "a", "1", None)]
-    assert read(f'{{"variant": "a", "round": 1, "us": {in_json}}}\n').rows == expected
-    assert read(f"variant,round,us\na,1,{in_csv}\n").rows == expected
+    assert list(read(f'{{"variant": "a", "round": 1, "us": {in_json}}}\n').rows) == expected
+    assert list(read(f"variant,round,us\na,1,{in_csv}\n").rows) == expected
 
 
 def test_where_skips_other_kinds_even_with_their_own_columns(read):
@@ -90,5 +93,38 @@ def test_a_torn_or_ambiguous_file_names_the_line_and_the_cause(read, content, ca
 @pytest.mark.parametrize("content", [JSON_LINES, CSV])
 def test_a_misspelt_field_is_explained(read, content):
     result = read(content, case=["row"])
-    assert result.rows == []
+    assert not result.rows
     assert result.why_empty == "no row has the field 'row': did you mean 'rows'?"
+
+
+CELLS = st.sampled_from(
+    [1, 1.0, True, "1", "007", "r-1", "e1", 0, -2, 0.5, 1.234, "1,5", "0.50", "", None, [1], 1e308]
+)
+ROWS = st.lists(
+    st.tuples(st.sampled_from([1, True, 1.0, "", [1]]), st.sampled_from("ab"), CELLS, CELLS), max_size=30
+)
+
+
+@given(ROWS, st.sampled_from(["lines", "array", ",", ";"]), st.sampled_from([{}, {"variant": "a"}]))
+def test_remembered_answers_are_those_of_the_rule(tmp_path_factory, rows, form, where):
+    header = ("n", "variant", "round", "us")
+    records = [dict(zip(header, row, strict=True)) for row in rows]
+    content = {"lines": "\n".join(map(json.dumps, records)), "array": json.dumps(records)}.get(form)
+    path = tmp_path_factory.getbasetemp() / "timings"
+    table = "\n".join(form.join(f'"{cell}"' for cell in row) for row in [header, *rows])
+    path.write_text(table if content is None else content, encoding="utf-8")
+
+    def outcome():
+        try:
+            found = read_harness_rows(
+                [path], variant="variant", block="round", value="us", case=["n"], where=where
+            )
+        except OperationError as error:
+            return str(error)
+        return repr([list(found.rows), found.skipped, found.why_empty])
+
+    quick = outcome()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(harness, "_MAX_REMEMBERED", 0)
+        patch.setattr(harness, "_one_array", lambda path: None)
+        assert outcome() == quick
