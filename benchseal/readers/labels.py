@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from benchseal.readers.units import unit_at
@@ -9,7 +10,12 @@ from benchseal.readers.units import unit_at
 PARAMETERS = "size|threads|batch|concurrency|depth|width|len|length|dim|workers"
 
 _REACH = 300  # characters of a line that count, on each side of the number
-_TOKEN = re.compile(r"(?P<number>\d[\w.,:+-]*?(?<=\d)(?![\d.,:+-]*\d))|[^\W\d](?:[\w/.:<>-]*[\w>])?")
+_TOKEN = re.compile(
+    r"\d+(?:[x×]\d+)+"  # a shape
+    r"|(?P<number>\d[\w.,:+-]*?(?<=\d)(?![\d.,:+-]*\d))"
+    r"|[A-Z]\w*(?:/[\w=.-]*\w)+"  # Sort/size=10
+    r"|[^\W\d](?:[\w/.:<>-]*[\w>])?"
+)
 _COUNTER = re.compile(
     r"(?i)(?<![a-z])(run|rep|repeat|repetition|iter|iteration|round|trial|epoch|step|pass|loop|sample|try|"
     r"attempt|lap|seed|pid|rank|worker|thread|request|req)[-_/:.]?\d+"
@@ -22,7 +28,9 @@ _PARAMETER = re.compile(
     rf"(?i)(?<![^\W_])(n|{PARAMETERS})(?:[=:] ?| )"
     r"(\d+(?:x\d+)*(?: ?[kmg]i?b?\b)?)(?![.\d])"
 )
-_HEADING = re.compile(r"(?i)\s*(?:[=#*-]{2,}|#\s|\[[^]]*\]\s*$|(?:bench(?:mark)?|test|case|name)\b)")
+_HEADING = re.compile(
+    r"(?i)\s*(?:[=#*-]{2,}|#\s|\[[^]]*\]\s*$|(?:bench(?:mark)?|test|case|name|pkg|suite)\b)"
+)
 
 
 class Label(NamedTuple):
@@ -60,6 +68,7 @@ def without_counters(text: str) -> str:
     return _COUNTER.sub(r"\1", _RANDOM.sub("0", text))
 
 
+@lru_cache(1024)
 def _words(text: str) -> str:
     """Digits stay only where they are part of a name, as in `fib_10` and `Sort/64`."""
     text = without_counters(text)

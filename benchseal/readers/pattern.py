@@ -8,10 +8,10 @@ from statistics import median
 
 from benchseal.files import open_text
 from benchseal.readers import units
-from benchseal.readers.labels import labels
+from benchseal.readers.labels import Label, labels
 from benchseal.readers.names import key_of, tell_apart
 from benchseal.readers.printed import Printed, read_printed
-from benchseal.readers.reading import Key, Reading, Sample
+from benchseal.readers.reading import Reading, Sample
 from benchseal.readers.source import UnreadableError
 from benchseal.text import plain
 
@@ -40,15 +40,12 @@ def read_pattern(paths: Sequence[Path], pattern: str, unit: str | None = None) -
 
 
 def _samples(text: str, found: Sequence[Printed], declared: str) -> list[Sample]:
-    benchmarks: dict[Key, list[Printed]] = {}
-    rows = {}
+    benchmarks: dict[object, tuple[Label, list[Printed]]] = {}
     for label, printed in zip(labels(text, [(each.start, each.end) for each in found]), found, strict=True):
-        key = key_of(*label)
-        rows[key] = label
-        benchmarks.setdefault(key, []).append(printed)
-    names = tell_apart(list(rows.values())) if len(rows) > 1 else [""]
+        benchmarks.setdefault((label.name, frozenset(label.settings.items())), (label, []))[1].append(printed)
+    names = tell_apart([label for label, _ in benchmarks.values()]) if len(benchmarks) > 1 else [""]
     samples = []
-    for name, (key, repetitions) in zip(names, benchmarks.items(), strict=True):
+    for name, (label, repetitions) in zip(names, benchmarks.values(), strict=True):
         values, unit_names = zip(*(_in_unit(printed, declared) for printed in repetitions), strict=True)
         for other, unit in zip(repetitions, unit_names, strict=True):
             if unit != unit_names[0]:
@@ -58,7 +55,7 @@ def _samples(text: str, found: Sequence[Printed], declared: str) -> list[Sample]
                 )
         if not 0 < (value := median(values)) < math.inf:
             raise UnreadableError(f"it is {value:g}, and a ratio needs a finite value above zero")
-        samples.append(Sample(name=name, value=value, unit=unit_names[0], better=None, key=key))
+        samples.append(Sample(name=name, value=value, unit=unit_names[0], better=None, key=key_of(*label)))
     return samples
 
 

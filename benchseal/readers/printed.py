@@ -21,6 +21,10 @@ _SPREAD = re.compile(r" *\(?(?:±|\+/?-) *[\d.]+\)?(?= *[^\W\d])")  # "1.2 ± 0.
 _HOURS_AND_MINUTES = re.compile(
     r"(?<![\w.])(?=\d+ ?[hm])(?:(\d+) ?h ?)?(?:(\d+) ?m(?:in)? ?)?(?:(\d+(?:\.\d+)?) ?s(?:ec)?)?(?!\w)"
 )
+_CLOCK = re.compile(r"(?<![\w.])(?<!\d:)(?:(\d+):)?(\d+):([0-5]\d(?:\.\d+)?)(?![\d:])")
+_ELAPSED = re.compile(r"(?i)elapsed|wall|real|time|total|took|duration")
+_MORE_BEFORE = re.compile(r"(?:[\d.]|\d\D|\d ?(?:h|m|min) ?)\Z")
+_MORE_AFTER = re.compile(r"\d|\D[-+]?\d| ?[hm]")
 
 
 class Printed(NamedTuple):
@@ -37,15 +41,29 @@ def read_printed(found: re.Match[str]) -> Printed:
     start = found.start(group) + len(captured) - len(captured.lstrip())
     end = start + len(captured.strip())
     _number(captured, zero=True)
-    _refuse_a_part(found, start, end)
-    if (long := _around(_HOURS_AND_MINUTES, text, start, end)) and sum(map(bool, long.groups())) > 1:
-        hours, minutes, seconds = (float(part or 0) for part in long.groups())
-        return Printed(_number(str(hours * 3600 + minutes * 60 + seconds)), Unit("s"), *long.span())
-    if whole := _around(_PLAIN, text, start, end):
-        start, end = whole.span()
+    if _MORE_BEFORE.search(text, max(0, start - 6), start) or _MORE_AFTER.match(text, end):
+        _refuse_a_part(found, start, end)
+        if duration := _duration(text, start, end):
+            return duration
+        if whole := _around(_PLAIN, text, start, end):
+            start, end = whole.span()
     spread = _SPREAD.match(text, end)
     unit, unit_end = unit_at(text, spread.end() if spread else end)
     return Printed(_number(text[start:end]), unit, start, unit_end)
+
+
+def _duration(text: str, start: int, end: int) -> Printed | None:
+    """`1m30.5s`, or `1:30.50` where the line speaks of time."""
+    found = _around(_HOURS_AND_MINUTES, text, start, end)
+    if found is None or sum(map(bool, found.groups())) < 2:
+        line = (
+            text[max(0, start - _REACH) : start].rpartition("\n")[2] + text[end : end + 16].partition("\n")[0]
+        )
+        found = _around(_CLOCK, text, start, end) if _ELAPSED.search(line) else None
+    if found is None:
+        return None
+    hours, minutes, seconds = (float(part or 0) for part in found.groups())
+    return Printed(_number(str(hours * 3600 + minutes * 60 + seconds)), Unit("s"), *found.span())
 
 
 def _around(shape: re.Pattern[str], text: str, start: int, end: int) -> re.Match[str] | None:

@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from typing import NamedTuple
 
 
@@ -32,6 +33,7 @@ _MULTIPLES = {"k": 1000} | {
     for suffix, base in (("", 1000), ("i", 1024))
 }
 _NUMERALS = {"thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SPELLED_PREFIX = re.compile(r"(?i)^(?:kilo|mega|giga|tera|kibi|mebi|gibi|tebi)")
 _FRACTIONS = {"m": "1e-3", "u": "1e-6", "µ": "1e-6", "μ": "1e-6", "n": "1e-9"}
 _QUANTITIES = {
     name: base
@@ -70,10 +72,13 @@ def unit_at(text: str, position: int) -> tuple[Unit, int]:
     is_key = _IS_A_KEY.match(text, end) or (top == "min" and not per and _BEFORE_A_NUMBER.match(text, end))
     unit = None if is_key and found["gap"] else _unit(top, per, attached=not found["gap"])
     if unit:
-        return Unit(unit.base, unit.factor * multiple), end
-    return Unit("", Fraction(multiple)), found.end("multiple") if found["multiple"] else position
+        return unit if multiple == 1 else Unit(unit.base, unit.factor * multiple), end
+    return (
+        (Unit("", Fraction(multiple)), found.end("multiple")) if found["multiple"] else (Unit(""), position)
+    )
 
 
+@lru_cache(256)
 def _unit(top: str, per: str | None, *, attached: bool) -> Unit | None:
     unit = _simple(top)
     if per and (seconds := _seconds(per)):
@@ -85,7 +90,7 @@ def _unit(top: str, per: str | None, *, attached: bool) -> Unit | None:
 
 
 def _seconds(word: str) -> Fraction | None:
-    word = word.lower() if len(word) > 2 else word
+    word = word.lower() if len(word) > 2 or word in ("MS", "US", "NS") else word
     return _SECONDS.get(word) or (_SECONDS.get(word.removesuffix("s")) if len(word) > 2 else None)
 
 
@@ -97,11 +102,13 @@ def _simple(word: str) -> Unit | None:
     if word[1:] in ("J", "W") and word[0] in _FRACTIONS:
         return Unit(word[1:], Fraction(_FRACTIONS[word[0]]))
     if word in ("mb", "gb", "tb", "kib", "mib", "gib", "tib", "gflops", "mflops", "tflops"):
-        word = word.capitalize()
+        word = word.capitalize()[:-1] + word[-1].upper()
+    word = _SPELLED_PREFIX.sub(lambda found: found[0][0].upper() + "i" * found[0].endswith("bi"), word)
     for length in (0, 2, 1):
         prefix, stem = word[:length], word[length:]
         if (prefix and prefix not in _MULTIPLES) or (not prefix and stem in ("b", "j", "w")):
             continue
+        stem = "bit" if stem == "b" else stem
         if base := _QUANTITIES.get(stem.lower()) or (prefix and _COUNTED.fullmatch(stem.lower()) and stem):
             return Unit(base, Fraction(_MULTIPLES.get(prefix, 1)))
     return None
