@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from benchseal.campaign import shell
 from benchseal.campaign.model import MAX_COMBINATIONS, TIMED_METRICS, Campaign, Scale, combinations, product
-from benchseal.campaign.placeholders import NAME, RESERVED, names_in
+from benchseal.campaign.placeholders import NAME, RESERVED, Scope, names_in
 from benchseal.campaign.project import Project, Use
 from benchseal.campaign.selection import case_key
 from benchseal.errors import InputError, suggest
@@ -347,7 +347,9 @@ def _claims(campaign: Campaign) -> Iterator[str]:
                 f"{key}.variant: {claim.variant!r} is the baseline; name the variant that is compared with it"
             )
         elif (
-            campaign.variants and claim.variant not in campaign.variants and not any(names_in(claim.variant))
+            campaign.variants
+            and Scope({}).expand(claim.variant) not in campaign.variants
+            and not any(names_in(claim.variant))
         ):
             yield (
                 f"{key}.variant: no variant is called {claim.variant!r}; "

@@ -7,7 +7,7 @@ case is its values joined by commas. Without cases, that outer level is left out
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from benchseal.campaign.model import Campaign, Claim, Evidence
+from benchseal.campaign.model import Campaign, Claim, Evidence, Metric
 from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.evidence import PresetStep, steps
 from benchseal.method import terms
@@ -56,7 +56,12 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         cases=campaign.case_list() if campaign.variants else [],
         served=frozenset(name for name, variant in campaign.variants.items() if variant.service),
         scales={
-            name: terms.Scale(scale.better, scale.exact, scale.resolution)
+            name: terms.Scale(
+                scale.better,
+                scale.exact,
+                scale.resolution,
+                not (isinstance(scale, Metric) and scale.is_timed(name)),
+            )
             for name, scale in campaign.scales().items()
         },
         claims=[

@@ -19,6 +19,7 @@ class Scale(NamedTuple):
     better: Better | None = None
     exact: bool = False
     resolution: float | None = None
+    printed: bool = False  # the program reports it, and so decides what it covers
 
 
 class Claim(NamedTuple):

@@ -24,7 +24,7 @@ def test_every_problem_is_listed_by_key_with_a_suggestion(tmp_path):
     file = campaigns.write(
         tmp_path,
         top="inputs = ['emit.pi']\nbaseline = 'odl'",
-        measure="blocks = 5\nwarmpu = 1\nmargin = '2%'",
+        measure="blocks = 2\nwarmpu = 1\nmargin = '2%'",
         new="command = 'no-such-program {row}'",
         tables="[cases]\nrows = [1]\n[budget]\ntotal = 10\npilot = 11",
     )
@@ -32,7 +32,7 @@ def test_every_problem_is_listed_by_key_with_a_suggestion(tmp_path):
     assert "did you mean 'warmup'" in found["measure.warmpu"]
     assert "should be a number, not '2%'" in found["measure.margin"]
     assert "did you mean 'old'" in found["baseline"]
-    assert "at least 6" in found["measure.blocks"]
+    assert "at least 3" in found["measure.blocks"]
     assert "can never fit" in found["budget.pilot"]
     assert "did you mean 'rows'" in found["variants.new.command"]
     assert "did you mean 'emit.py'" in found["inputs"]

@@ -10,5 +10,7 @@ def test_a_noisier_case_gets_more_blocks():
 
 
 def test_a_close_question_gets_spare_blocks_and_a_clear_one_does_not():
-    clear, close = (next(runs(1, study(), speedup(factor, 0.01), normal(0.005), schema=1)) for factor in (2, 1.02))
+    clear, close = (
+        next(runs(1, study(), speedup(factor, 0.01), normal(0.005), schema=1)) for factor in (2, 1.02)
+    )
     assert clear.plan.blocks[0] == 20 < close.plan.blocks[0]

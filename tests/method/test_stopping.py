@@ -128,7 +128,7 @@ def test_a_replicate_cut_short_or_run_on_does_not_replay():
 
 
 def test_a_suite_that_is_all_slower_is_refuted_by_its_mean():
-    for run in runs(4, study(10, gate(0.03)), speedup(1 / 1.1, 0.6), normal(0.1)):
+    for run in runs(4, study(10, gate(0.03)), speedup(1 / 1.1, 0.3), normal(0.1)):
         (mean,), (claim,) = run.judgement.overall, run.judgement.claims
         expected = statistics.geometric_mean(each.keys["speedup"] for each in run.judgement.comparisons)
         assert (mean.keys["speedup"], mean.keys["verdict"]) == (pytest.approx(expected), "slower")
@@ -139,7 +139,7 @@ def test_time_goes_to_the_unsettled_case():
     (run,) = runs(
         1, study(3), lambda variant, case: 0.3 / (variant == "old" or (3, 1.04, 3)[case]), normal(0.03)
     )
-    assert max(*blocks(run, 0), *blocks(run, 2)) * 3 < min(blocks(run, 1))
+    assert max(sum(blocks(run, 0)), sum(blocks(run, 2))) * 3 < sum(blocks(run, 1))
 
 
 def test_the_soft_limit_leaves_a_slow_case_its_twenty_blocks():

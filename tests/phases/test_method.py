@@ -4,7 +4,7 @@ import itertools
 import json
 
 import pytest
-from campaigns import CLAIM, codes, emit, python, run, start, stored, trials, write
+from campaigns import CLAIM, codes, emit, python, run, stored, trials, write
 from support import linux_only, posix_only
 
 import benchseal
@@ -294,7 +294,9 @@ def test_secrets_are_nowhere_in_the_run(tmp_path, monkeypatch):
 @linux_only
 @pytest.mark.parametrize("trouble", ["exit 0", "echo noted", "exit 9", "sleep 99"])
 def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, trouble):
-    script = f"echo >> {{phase}}; [ {{phase}} = measurement-a -a $(wc -l < {{phase}}) = 16 ] || exit 0; {trouble}"
+    script = (
+        f"echo >> {{phase}}; [ {{phase}} = measurement-a -a $(wc -l < {{phase}}) = 16 ] || exit 0; {trouble}"
+    )
     variants = f"variants.a.command = ['true']\nvariants.b.command = ['sh', '-c', '{script}']"
     (tmp_path / "c.toml").write_text(f"name = 'quick'\nmeasure = {{blocks = 30, timeout = 2}}\n{variants}")
     job, _ = run(tmp_path / "c.toml")

@@ -70,7 +70,7 @@ def test_one_great_stall_withholds_the_win_and_a_rates_stall_too(tmp_path):
         "if value == 10 and not os.path.exists('done'):\n    open('done', 'w').close(); value = 5000\n"
     )
     rate = "[metrics.rate]\npattern = 'r=(\\S+)'\nbetter = 'higher'"
-    file = write(tmp_path, tables=rate, measure="blocks = 12\nwarmup = 0")
+    file = write(tmp_path, tables=rate, measure="blocks = 20\nwarmup = 0")
     with (tmp_path / "emit.py").open("a") as script:
         script.write("print('r=%.6f' % (1000 / value + seed % 997 / 1e4))\n")
     assert [each.reason_code for each in run(file)[1].comparisons] == ["mean-disagrees"] * 2

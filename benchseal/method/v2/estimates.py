@@ -104,8 +104,6 @@ def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float)
     sides = seen.pairs(key, seen.baseline, variant)
     if not sides[0] or seen.subjects[key].mixed:
         return None
-    pairs, rounding = seen.paired(key, variant), _rounding(sides, scale)
-    if scale.exact or seen.subjects[key].unit == "B":  # a count or a size owes nothing to the clock
-        pairs.lingering[:] = 0
+    pairs, rounding = seen.paired(key, variant, scale), _rounding(sides, scale)
     bands = (typical(pairs.logs, miss), of_means(pairs, miss))
     return Estimate(pairs, bands[0].widened(rounding), bands[1].widened(rounding), rounding, miss)

@@ -44,7 +44,8 @@ class Guards:
         if verdict == "slower":
             return self.bias(-edge, -1)
         if verdict == "inconclusive":
-            return self.unequal_work(-edge, 1) or self.unequal_work(edge, -1)
+            carried = Why("carry-over", figure=math.exp(self._alone or 0)) if self.carries_over else None
+            return self.unequal_work(-edge, 1) or self.unequal_work(edge, -1) or carried
         return self.against_win(-edge, 1, statistic) or self.against_win(edge, -1, statistic)
 
     def against_win(self, line: float, side: int, statistic: str | None) -> Why | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from benchseal.method.terms import Study, Take
+from benchseal.method.terms import Scale, Study, Take
 from benchseal.method.v1.observations import CaseId, Key, Observations, Subjects, case_id
 from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v1.tally import Collect, completed
@@ -59,7 +59,7 @@ class Witnessed(Observations):
     stderr: dict[tuple[CaseId, str], list[str]] = field(default_factory=dict)
     _repeats: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
     _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
-    _lingering: dict[tuple[CaseId, str], dict[int | str, float]] = field(default_factory=dict)
+    _lingering: dict[tuple[CaseId, str], dict[int | str, "Trial"]] = field(default_factory=dict)
     _work: dict[tuple[Key, str], dict[int | str, dict[str, float]]] = field(default_factory=dict)
     _outputs: dict[tuple[CaseId, int | None], dict[str, str]] = field(default_factory=dict)
     _previous: str | None = None
@@ -87,8 +87,7 @@ class Witnessed(Observations):
         if trial.kind == "trial" and trial.stale:
             self._stale.setdefault(who, set()).add(trial.block)
         if trial.kind == "trial" and trial.lingered and trial.wall:
-            share = _UNBOUNDED if trial.leftovers else math.log1p(trial.lingered / trial.wall)
-            self._lingering.setdefault(who, {})[trial.block] = share
+            self._lingering.setdefault(who, {})[trial.block] = trial
         return trial
 
     def _compare_output(self, identity: CaseId, seed: int | None, variant: str, digest: str) -> None:
@@ -113,7 +112,7 @@ class Witnessed(Observations):
             for values in variants.values() if self.subjects[key].trial_case == identity else ():
                 values.clear() if block is None else values.pop(block, None)
 
-    def paired(self, key: Key, variant: str) -> Pairs:
+    def paired(self, key: Key, variant: str, scale: Scale) -> Pairs:
         subject, sides = self.subjects[key], (self.baseline, variant)
         values = [self.of(key, who) for who in sides]
         blocks = [block for block in values[0] if block in values[1]]
@@ -122,8 +121,13 @@ class Witnessed(Observations):
         for who, flag, sign in zip(sides, (BASELINE, VARIANT), (-1, 1), strict=True):
             if repeated := self._repeats.get((subject.trial_case, who)):
                 repeats += [flag * (block in repeated) for block in blocks]
-            if left := self._lingering.get((subject.trial_case, who)):
-                lingering += [sign * left.get(block, 0) for block in blocks]
+            # A count or a size owes nothing to the clock.
+            if (
+                (left := self._lingering.get((subject.trial_case, who)))
+                and not scale.exact
+                and subject.unit != "B"
+            ):
+                lingering += [sign * _untimed(left.get(block), scale) for block in blocks]
         stale = [self._stale.get((subject.trial_case, who), set()) for who in sides]
         fresh = [len(blocks) - len(each.intersection(blocks) if each else ()) for each in stale]
         work: dict[str, tuple[float, float]] = {"fresh": (fresh[0], fresh[1])}
@@ -136,6 +140,14 @@ class Witnessed(Observations):
         if subject.better == "higher":
             ours, theirs = 1 / ours, 1 / theirs
         return Pairs(ours, theirs, repeats, lingering, work)
+
+
+def _untimed(trial: "Trial | None", scale: Scale) -> float:
+    """The log of how much longer a trial took with its background work. An idle daemon is no such work
+    to a program that times itself, though a wait is as real as any other on the wall clock."""
+    if trial is None or (trial.leftovers_idle and scale.printed):
+        return 0.0
+    return _UNBOUNDED if trial.leftovers else math.log1p((trial.lingered or 0) / (trial.wall or 1))
 
 
 def _collect(study: Study, trials: Sequence["Trial"], subjects: Subjects) -> Witnessed:
