@@ -51,7 +51,7 @@ def test_every_problem_is_listed_by_key_with_a_suggestion(tmp_path):
             {"tables": "[cases]\n" + "".join(f"k{n} = [1, 2, 3, 4]\n" for n in range(30))},
             "the limit is 10,000",
         ),
-        ({"tables": "[cases]\nn = [1, 2]"}, "2 comparisons; use at least 7"),
+        ({"measure": "blocks = 6\nprecision = 0.01"}, "blocks fixes the count"),
         ({"tables": "[cases]\nurl = ['pg://me:hunter22@db']"}, "move it to [vars]"),
         ({"tables": "inputs = ['x']"}, "move it above the first [table]"),
         ({"tables": "[claims]\nvariant = 'new'"}, "double brackets"),
