@@ -112,6 +112,7 @@ class Helper:
         self.pipe.register(self.requests, select.POLLIN)
         self.all_cpus = os.sched_getaffinity(0)
         self.floor = 0
+        self.spawn: Any = libc.posix_spawn
         self.environment: tuple[bytes, Any] = (b"", c_strings(b""))
         # A process group of its own keeps a script's `kill 0` away from this helper.
         self.attributes = ctypes.create_string_buffer(1024)
@@ -218,7 +219,7 @@ class Helper:
     def run(self, request: Any, child: ctypes.c_int, call: tuple[object, ...]) -> dict[str, object]:
         timeout, output_limit = request["timeout"], request["output_limit"]
         cpus, announce = request["cpus"], request["announce"]
-        spawn, wait, clock = libc.posix_spawn, os.wait4, time.monotonic_ns
+        spawn, wait, clock = self.spawn, os.wait4, time.monotonic_ns
         self.ended, self.killed, self.output_limit = "exited", False, output_limit
         self.deadline, self.kill_at = time.monotonic() + timeout, float("inf")
         if cpus:

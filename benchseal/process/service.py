@@ -80,9 +80,10 @@ class Service:
         *,
         grace: float = 5.0,
         waiting: Callable[[], None] | None = None,
+        supervisor: Callable[[], Supervisor] = Supervisor,
     ) -> None:
         self._command, self._ready, self._timeout = command, ready, timeout
-        self._grace, self._waiting = grace, waiting
+        self._grace, self._waiting, self._new_supervisor = grace, waiting, supervisor
         self.outcome: Outcome | None = None  # once it has been stopped, or found dead
 
     def __enter__(self) -> Self:
@@ -91,10 +92,14 @@ class Service:
                 f"Something already answers at {self._ready}, and it would be measured in place of the "
                 "service. Stop it, or use {port} to get a free port."
             )
-        self._supervisor = Supervisor()
+        self._supervisor = self._new_supervisor()
         try:
             self.pid = self._supervisor.start(self._command)
             await_ready(self._supervisor, self._ready, self._timeout, self._command.stderr, self._waiting)
+        except ServiceError:
+            with self._supervisor:
+                self.outcome = self._supervisor.wait(0)
+            raise
         except BaseException:
             self._supervisor.close()
             raise

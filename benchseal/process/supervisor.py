@@ -84,6 +84,7 @@ class Outcome:
     wrote: bool = False  # an output file is not empty
     error: str = ""
     lingered: float = 0.0  # from the command's exit until its last descendant ended or was killed
+    seen: dict[str, Any] | None = None  # of an observed command: what `Footprint.of` reads
 
     @property
     def ok(self) -> bool:
@@ -105,8 +106,10 @@ class Outcome:
 class Supervisor:
     """Runs one command at a time. However this process ends, nothing that was started survives it."""
 
+    _LINUX_HELPER = "_linux.py"
+
     def __init__(self, timer: Timer = TIMER) -> None:
-        flags, script = (["-I", "-S"], "_linux.py") if timer == "wait4" else (["-P"], "_portable.py")
+        flags, script = (["-I", "-S"], self._LINUX_HELPER) if timer == "wait4" else (["-P"], "_portable.py")
         self._helper = subprocess.Popen(
             [sys.executable, *flags, str(Path(__file__).with_name(script))],
             stdin=subprocess.PIPE,

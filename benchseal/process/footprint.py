@@ -1,0 +1,118 @@
+"""The files that a command and its descendants were seen to touch."""
+
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from benchseal.errors import OperationError
+from benchseal.process.supervisor import Command, Outcome, Supervisor, find_program
+
+_NO_FILES = ("/proc/", "/sys/", "/dev/")
+_RAISERS = re.compile(r"(?<![\w.-])(sudo|doas|pkexec|podman|singularity|apptainer|firejail)(?![\w./-])")
+_LARGEST_SCRIPT = 1 << 18
+_SLOWED = 0.02  # of a command's time, spent noting its calls
+
+
+class UnobservableError(OperationError):
+    """This system does not let commands be observed. The message ends a sentence that says so."""
+
+
+@dataclass
+class Footprint:
+    """Absolute names, with their links kept. They are what was asked for, so some name no file."""
+
+    ran: set[str] = field(default_factory=set)
+    read: set[str] = field(default_factory=set)
+    listed: set[str] = field(default_factory=set)  # folders
+    updatable: set[str] = field(default_factory=set)  # opened to read, with the right to write or create
+    written: set[str] = field(default_factory=set)  # also the new names of what was moved or linked
+    gap: str = ""  # why there may be more
+    hindrance: str = ""  # why the command could not do what it does unobserved
+    suspect: bool = False  # it failed, and being observed may be the cause
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> Self:
+        """From an ObservingSupervisor's outcome."""
+        seen: dict[str, Any] = outcome.seen or {}
+        footprint = cls(gap=seen.get("gap", ""), hindrance=seen.get("hindrance", ""))
+        for kind in ("ran", "read", "listed", "updatable", "written"):
+            setattr(footprint, kind, set(_tidy(seen.get(kind, ()))))
+        for program in list(footprint.ran):
+            footprint._follow(program)
+        if outcome.ended == "timeout":
+            footprint.suspect = seen.get("held_seconds", 0) > _SLOWED * outcome.wall
+        elif outcome.ended == "exited" and not outcome.ok:
+            footprint.suspect = bool(footprint.hindrance or seen.get("interrupted"))
+        return footprint
+
+    def _follow(self, program: str) -> None:
+        """The kernel opens a script's interpreter itself, with no call to be seen."""
+        head = _head(program, 256)
+        if head.startswith(b"\x7fELF\x01"):
+            self.gap = f"{os.path.basename(program)} is a 32-bit program"
+        elif (line := re.match(rb"#!\s*(/[^\s\0]+)", head)) and os.fsdecode(line[1]) not in self.ran:
+            self.ran.add(os.fsdecode(line[1]))
+            self._follow(os.fsdecode(line[1]))
+
+
+def _head(path: str, size: int) -> bytes:
+    try:
+        if os.path.isfile(path):
+            with open(path, "rb") as stream:
+                return stream.read(size)
+    except OSError:
+        pass
+    return b""
+
+
+def _tidy(names: Iterable[bytes]) -> Iterator[str]:
+    for name in map(os.fsdecode, names):
+        before, parent, after = name.rpartition("/../")
+        if parent:  # what `..` means depends on the links before it
+            name = f"{os.path.realpath(before + parent)}/{after}"
+        name = os.path.normpath("/" + name.lstrip("/"))
+        if not name.startswith(_NO_FILES) or name.startswith("/dev/shm/"):
+            yield name
+
+
+def needs_privileges(command: Command) -> str | None:
+    """A program such as `sudo` that the command, or a script that it names, seems to start."""
+    if sys.platform != "linux" or os.geteuid() == 0:
+        return None
+    cwd, env = command.cwd or Path(), os.environ if command.env is None else command.env
+    line = " ".join(command.argv)
+    texts = [line]
+    for word in dict.fromkeys(re.findall(r"[\w./+-]+", line)):
+        path = find_program(word, cwd, env)
+        if path and path.stat().st_mode & 0o6000:
+            return path.name
+        script = _head(str(path or cwd / word), _LARGEST_SCRIPT)
+        if script.startswith(b"#!") or word.endswith((".sh", ".py")):
+            texts += (each for each in os.fsdecode(script).splitlines() if not each.lstrip().startswith("#"))
+    found = _RAISERS.findall("\n".join(texts))
+    return next((name for name in found if find_program(name, cwd, env)), None)
+
+
+class ObservingSupervisor(Supervisor):
+    """Its outcomes have a footprint. Raises UnobservableError where the system does not allow that."""
+
+    _LINUX_HELPER = "_observing.py"
+
+    def __init__(self) -> None:
+        if sys.platform != "linux":
+            raise UnobservableError("benchseal can observe commands only on Linux")
+        super().__init__()
+        try:
+            refusal = self._receive()
+        except OperationError:
+            refusal = "this system ends a process that asks for a seccomp listener"
+        except BaseException:
+            self.close()
+            raise
+        if refusal:
+            self.close()
+            raise UnobservableError(refusal)
