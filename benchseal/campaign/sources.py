@@ -1,15 +1,17 @@
 """Finding the files that a campaign depends on, under names that hold on any machine."""
 
 import glob
+import itertools
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from benchseal.campaign.globs import matches
 from benchseal.campaign.model import product
 from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.campaign.programs import deciding_words, programs
@@ -24,13 +26,18 @@ _LINKED = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)
 
 @dataclass
 class Sources:
-    files: dict[str, Path] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+    """Paths are strings here, since a `Path` for each of 50,000 inputs costs more than its `stat`."""
 
-    def add(self, name: str, path: Path, variant: str | None = None) -> None:
+    files: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    excluded: set[str] = field(default_factory=set)  # the paths that `inputs` takes out with "!"
+    guessed: dict[str, str] = field(default_factory=dict)  # those of `files` that were read off commands
+
+    def add(self, name: str, path: Path | str, variant: str | None = None) -> None:
         """Variants may find different files under one name, through their own PATH."""
-        if self.files.setdefault(name, path) != path and not self.files[name].samefile(path):
-            self.files[f"{name} ({variant})"] = path
+        first = self.files.setdefault(name, str(path))
+        if first != str(path) and not os.path.samefile(first, path):
+            self.files[f"{name} ({variant})"] = str(path)
 
 
 def find(project: Project, *, built: bool, store: Path | None = None) -> Sources:
@@ -45,6 +52,7 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
     _add_inputs(project, sources, store, patient)
     for variant in campaign.variants or [None]:
         _check_settings(project, variant, sources, patient)
+    asked = len(sources.files)
     for use in project.uses():
         try:
             for scope in _scopes(project, use):
@@ -53,40 +61,50 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
             sources.problems.append(f"library_paths: {error}")
         except ValueError:
             continue  # an open quote, which the campaign's own checks report
+    sources.guessed = dict(itertools.islice(sources.files.items(), asked, None))
     return sources
 
 
-def _name(project: Project, path: Path) -> str:
+def _name(project: Project, path: Path | str) -> str:
     try:
         return Path(os.path.relpath(path, project.root)).as_posix()
     except ValueError:  # another drive
-        return path.as_posix()
+        return Path(path).as_posix()
 
 
 def matching(root: Path, pattern: str) -> Iterator[Path]:
     """The files that a glob matches, and those inside the folders that it matches."""
-    for match in glob.iglob(pattern, root_dir=root, recursive=True, include_hidden=True):
-        path = root / match
-        if path.is_dir() and not pattern.endswith("**"):
-            yield from matching(path, "**")
-        elif path.is_file():
-            yield path
+    return (Path(folder, name) for folder, name in matches(str(root), pattern))
+
+
+def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[str, str]:
+    @cache
+    def prefixes(given: str) -> tuple[str, str] | None:
+        """How the names and the paths of a folder's files begin."""
+        folder, name = Path(given), _name(project, given)
+        in_store = store and store != project.root and folder.is_relative_to(store)
+        if in_store or not _NEVER_INPUTS.isdisjoint(name.split("/")):
+            return None
+        shown = folder.as_posix() if os.path.isabs(pattern) else name
+        return "" if shown == "." else shown.rstrip("/") + "/", os.path.join(folder, "")
+
+    return {
+        begin[0] + name: begin[1] + name
+        for folder, name in matches(str(project.root), pattern)
+        if (begin := prefixes(folder)) and name not in _NEVER_INPUTS
+    }
 
 
 def _add_inputs(project: Project, sources: Sources, store: Path | None, patient: bool) -> None:
-    found: dict[str, Path] = {}
+    found: dict[str, str] = {}
     for given in project.campaign.inputs:
         pattern = project.scope.expand(given.removeprefix("!"))
         if (project.root / pattern).exists():
             pattern = glob.escape(pattern)  # a name with brackets means itself
-        files = {
-            path.as_posix() if os.path.isabs(pattern) else name: path
-            for path in matching(project.root, pattern)
-            if _NEVER_INPUTS.isdisjoint((name := _name(project, path)).split("/"))
-            and not (store and store != project.root and path.is_relative_to(store))
-        }
+        files = _named_matches(project, pattern, store)
         if given.startswith("!"):
             found = {name: path for name, path in found.items() if name not in files}
+            sources.excluded.update(map(os.path.abspath, files.values()))
         elif files or patient:
             found |= files
         else:
@@ -106,9 +124,9 @@ def _check_settings(project: Project, variant: str | None, sources: Sources, pat
             sources.add(_name(project, file), file)
         elif not patient:
             problems.append(f"{key('library_paths')}: there is no file {listing}; for folders, write a list")
-    if variant and (cache := campaign.variants[variant].cache) and not patient:
+    if variant and (cached := campaign.variants[variant].cache) and not patient:
         for case in campaign.case_list():
-            if not (snapshot := project.root / project.scope.plus(case).expand(cache.snapshot)).exists():
+            if not (snapshot := project.root / project.scope.plus(case).expand(cached.snapshot)).exists():
                 problems.append(f"{key('cache')}.snapshot: {snapshot} does not exist; download it first")
     try:
         cpus = set(project.cpus(variant))

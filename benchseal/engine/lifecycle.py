@@ -4,11 +4,13 @@ import contextlib
 import secrets
 import time
 import traceback
+from collections.abc import Callable
+from pathlib import Path
 
 from benchseal.bundle.seal import unseal
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.selection import evidence_items, resolve_claims
-from benchseal.engine import surroundings
+from benchseal.engine import moves, surroundings
 from benchseal.engine.job import Job, require_dead, store_campaign
 from benchseal.engine.watch import Watch
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
@@ -82,12 +84,17 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         if phase == "measurement-b" and job.project.campaign.distinct_devices:
             surroundings.require_another_device(job)
         unseal(run.folder)
+        run.note_place()
         entries = run.change_ledger(lambda old: ledger.claim(old, entry, total, review))
         left = total + ledger.added(entries) - ledger.spent(entries[:-1])
-        return _attempt(job, Bench(run, job.project, job.observer, entries[-1], began, left), watch, entries)
+        bench = Bench(run, job.project, job.observer, entries[-1], began, left)
+        with moves.tracked(run.store.root) as whereabouts:
+            return _attempt(job, bench, watch, entries, whereabouts)
 
 
-def _attempt(job: Job, bench: Bench, watch: Watch, entries: ledger.Ledger) -> PhaseStatus:
+def _attempt(
+    job: Job, bench: Bench, watch: Watch, entries: ledger.Ledger, whereabouts: Callable[[], Path | None]
+) -> PhaseStatus:
     try:
         bench.run.set_aside_old_attempts(entries)
         bench.folder.mkdir(exist_ok=True)
@@ -96,15 +103,30 @@ def _attempt(job: Job, bench: Bench, watch: Watch, entries: ledger.Ledger) -> Ph
         bench.observer.phase_started(bench.entry)
         with surroundings.watched(bench):
             _work(job, bench, watch)
-        watch.require_unchanged_since_start(bench)
+        watch.close(bench)
         outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.project.masker)
     except Exception as error:
-        message = _settle(bench, "failed", _explain(error)).error
+        message = _settle(bench, "failed", _follow(bench, whereabouts()) or _explain(error)).error
         raise PhaseFailedError(f"{bench.phase} failed: {message}") from error
     except BaseException:
+        _follow(bench, whereabouts())
         _settle(bench, "cancelled", "cancelled")
         raise
     return _settle(bench, "complete", None)
+
+
+def _follow(bench: Bench, store: Path | None) -> str | None:
+    """If the store has moved to `store`, carry on there. Returns the failure's cause, if a move is that."""
+    run, root = bench.run, bench.project.root
+    if store:
+        before, run.store.root = run.store.root, store
+        bench.folder = run.data / bench.phase
+        return f"The run's store was moved from {before} to {store}. Leave it there while a phase runs."
+    if not root.is_dir():
+        return (
+            f"The campaign's folder {root} was moved or removed. Put it back, or retry with --campaign FILE."
+        )
+    return None
 
 
 def _explain(error: Exception) -> str:
@@ -126,10 +148,12 @@ def _work(job: Job, bench: Bench, watch: Watch) -> None:
     if bench.phase == "pilot":
         store_campaign(job)
         _build(bench)
-        watch.record()
-    elif _needs_build(job):
-        _build(bench)
-        watch.require_unchanged("when it was built on this machine")
+        watch.record(bench)
+    else:
+        if _needs_build(job):
+            _build(bench)
+            watch.require_unchanged("when it was built on this machine")
+        watch.recall(bench)
     _BODIES[bench.phase](bench)
     if bench.phase == "pilot":
         _try_selection(bench)
@@ -176,6 +200,11 @@ def _settle(bench: Bench, ending: AttemptStatus, error: str | None) -> PhaseStat
         )
         entry = _charge(run, status)
     except OSError as failure:
+        if not (run.data / documents.INFO).exists():
+            raise OperationError(
+                f"{bench.phase} could not be recorded, because {run.folder} was moved or removed. If it was "
+                f"moved, go to its project's new folder, then: benchseal resume {run.id}"
+            ) from failure
         raise OperationError(
             f"{bench.phase} could not be recorded: {failure}. What was written is kept. Make room, then: "
             f"benchseal resume {run.id}"

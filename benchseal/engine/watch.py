@@ -1,51 +1,36 @@
 """Hashing what a run depends on, and checking that it stays so."""
 
-import hashlib
-import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Any
+import itertools
+from collections.abc import Iterator
 
-from benchseal.campaign import sources
+from benchseal.campaign import sources, variables
+from benchseal.engine.differences import Differences
+from benchseal.engine.hashes import SAMPLED, Hashes, Signature, to_sample
 from benchseal.engine.job import Job
+from benchseal.engine.locating import hook_reads, locate
+from benchseal.engine.sifting import Sifting
 from benchseal.errors import OperationError
-from benchseal.files import read_json, sha256_files, write_json
+from benchseal.files import read_json, write_json
 from benchseal.store import documents
 from benchseal.store.contents import Contents
-from benchseal.store.ledger import RefusedError
-from benchseal.text import scalar
+from benchseal.store.ledger import REPLICATES, RefusedError
+from benchseal.store.manifest import Manifest, Observed
 from benchseal.trials.bench import Bench
+from benchseal.trials.witness import Witness, some
 
-_LARGE = 4 << 20  # from this size on, a file is hashed again only if its size, inode or times have changed
 _MOST_NAMED = 20
-# These differ between machines, or shells, by their nature.
-_LOCAL_VARIABLES = frozenset(
-    [
-        "CUDA_VISIBLE_DEVICES",
-        "HOME",
-        "HOSTNAME",
-        "LD_LIBRARY_PATH",
-        "OLDPWD",
-        "PATH",
-        "PWD",
-        "SHELL",
-        "SHLVL",
-        "TEMP",
-        "TMP",
-        "TMPDIR",
-        "USER",
-        "_",
-    ]
-)
+_PILOTED = "piloted-here.json"
 
 
 class ChangedError(RefusedError):
-    def __init__(self, changes: list[str], when: str, run_id: str) -> None:
+    def __init__(self, changes: list[str], when: str, run_id: str, unasked: str | None = None) -> None:
+        """`unasked` is a changed file that the campaign does not name."""
         more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
         listing = "".join(f"\n  - {change}" for change in changes[:_MOST_NAMED] + more)
+        way_out = f' The pilot read {unasked}; if that is no input, add "!{unasked}" to `inputs` first.'
         super().__init__(
             f"What the run depends on changed {when}:{listing}\n"
-            f"Restore it and go on, or start a new run with --follows {run_id}."
+            f"Restore it and go on, or start a new run with --follows {run_id}.{way_out if unasked else ''}"
         )
 
 
@@ -53,106 +38,138 @@ class Watch:
     """One phase's look at the run's sources, before it starts and after it ends."""
 
     def __init__(self, job: Job) -> None:
-        self._job = job
-        self._memory = job.run.state / "hashes.json"
-        self._signatures: dict[str, list[int]] = {}
-
-    def _hash(self, files: Mapping[str, Path]) -> dict[str, str]:
-        known: dict[str, list[Any]] = read_json(self._memory) if self._memory.exists() else {}
-        self._signatures = {
-            name: [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-            for name, path in files.items()
-            if (status := path.stat())
-        }
-        digests = {
-            name: known[name][0] for name in files if known.get(name, [])[1:] == self._signatures[name]
-        }
-        fresh = [name for name in files if name not in digests]
-        digests |= dict(zip(fresh, sha256_files([files[name] for name in fresh]), strict=True))
-        large = {
-            name: [digests[name], *signature]
-            for name, signature in self._signatures.items()
-            if signature[0] >= _LARGE and os.name != "nt"  # there, ctime is the time of creation
-        }
-        if large != known:
-            write_json(self._memory, large)
-        return dict(sorted(digests.items()))
+        self._job, self._data = job, job.run.data
+        self._observes = job.run.info().schema_version >= 2
+        self._hashes = Hashes(job.run.state / "hashes.json")
+        self._manifest: Manifest | None = None
+        self._declared = sources.Sources()
+        self._differences = Differences()
 
     def _find(self) -> sources.Sources:
-        return sources.find(self._job.project, built=True, store=self._job.run.store.root)
+        self._declared = sources.find(self._job.project, built=True, store=self._job.run.store.root)
+        return self._declared
 
     def _variables(self) -> dict[str, str | None]:
-        """A secret is stored as a slow, salted hash: enough to notice a change."""
-        project = self._job.project
-        values: dict[str, str | None] = {name: scalar(value) for name, value in project.campaign.vars.items()}
-        values |= {
-            f"${name}": os.environ.get(name)
-            for name in project.named_variables()
-            if name not in _LOCAL_VARIABLES
-        }
-        for name, value in values.items():
-            if value is not None and project.masker.variables({name: value})[name] != value:
-                digest = hashlib.pbkdf2_hmac(
-                    "sha256", os.fsencode(value), project.campaign.name.encode(), 100_000
-                )
-                values[name] = f"*** (pbkdf2 {digest.hex()[:8]})"
-        return values
+        return variables.frozen_values(self._job.project, ambient=self._observes)
 
-    def record(self) -> None:
+    def record(self, bench: Bench) -> None:
         """At the pilot's start, so that what is measured is also what was tuned."""
-        found, data = self._find(), self._job.run.data
-        if found.problems:
-            raise OperationError(
-                "The campaign cannot run here:"
-                + "".join(f"\n  - {each}" for each in dict.fromkeys(found.problems))
-            )
-        write_json(data / documents.SOURCES, self._hash(found.files))
-        write_json(data / documents.VARIABLES, self._variables())
+        if problems := self._find().problems:
+            listing = "".join(f"\n  - {each}" for each in dict.fromkeys(problems))
+            raise OperationError(f"The campaign cannot run here:{listing}")
+        so_far = Observed(unobserved=["the pilot did not complete"]) if self._observes else None
+        self._manifest = Manifest(self._hashes.of(self._declared.files), so_far)
+        self._manifest.write(self._data)
+        write_json(self._data / documents.VARIABLES, self._variables())
+        if self._observes:
+            store = bench.run.store.root
+            own = [bench.scratch, bench.run.folder, store / bench.run.group / ".state", store / ".cache-prep"]
+            bench.runner.witness = witness = Witness(bench.project, own)
+            bench.runner.hook_reads = witness.hook_reads
+
+    def recall(self, bench: Bench) -> None:
+        """Let a later phase know what the pilot's hooks read."""
+        if self._manifest and self._manifest.observed:
+            bench.runner.hook_reads = hook_reads(bench.project, self._manifest.observed)
+
+    def _sift(self, witness: Witness) -> Sifting:
+        """A program or script that the trials write is no input, even if a command names it."""
+        assert self._manifest
+        at_first = self._declared.guessed
+        sifted = Sifting(self._job.project, witness, self._find())
+        made = [name for name, path in (at_first | self._declared.guessed).items() if sifted.is_output(path)]
+        files = {name: digest for name, digest in self._manifest.files.items() if name not in made}
+        self._manifest = Manifest(files, Observed(left_out=made))
+        return sifted
+
+    def _record_observed(self, bench: Bench, sifted: Sifting) -> None:
+        assert self._manifest
+        assert self._manifest.observed
+        files = {name: path for name, (path, _) in sifted.files.items()}
+        sampled = to_sample(files)
+        digests = self._hashes.of(self._declared.files | files, sampled)
+        frozen, watched, incidental = (
+            {name: digests[name] for name in sorted(files.keys() & digests) if sifted.files[name][1] == kind}
+            for kind in ("frozen", "watched", "incidental")
+        )
+        left_out = sorted({*sifted.observed.left_out, *self._manifest.observed.left_out})
+        observed = sifted.observed.model_copy(
+            update={"watched": watched, "incidental": incidental, "left_out": left_out}
+        )
+        Manifest(self._manifest.files | frozen, observed).write(self._data)
+        stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
+        bench.run.remember(_PILOTED, {"place": self._place(), "sampled": stamps})
+        for code, message in sifted.warnings():
+            bench.notes.warn(code, message)
+
+    def _place(self) -> list[str]:
+        return [self._job.run.holder, str(self._job.project.root)]
+
+    def _piloted_here(self) -> dict[str, Signature] | None:
+        """If the pilot ran on this machine and in this folder, how its sampled files then stood."""
+        path = self._job.run.state / _PILOTED
+        note = read_json(path) if path.exists() else {}
+        return dict(note["sampled"]) if note.get("place") == self._place() else None
 
     def plan_changes(self) -> Iterator[str]:
         """Changes to the run's own records, the campaign and its variables."""
-        job = self._job
-        for name in Contents(job.run.folder).changed_outputs():
-            there = (job.run.data / name).exists()
+        job, contents = self._job, Contents(self._job.run.folder)
+        for name in contents.changed_outputs():
+            there = (self._data / name).exists()
             yield f"{name}, in the run's folder, " + (
                 "was edited" if there else "is missing (from another machine, `benchseal upload` it)"
             )
-        if not (job.run.data / documents.VARIABLES).is_file():
+        if not (self._data / documents.VARIABLES).is_file():
             return
-        stored, present = Contents(job.run.folder).campaign.whole(), job.project.masked_campaign()
+        stored, present = contents.campaign.whole(), job.project.masked_campaign()
         file = job.project.file.name if job.project.file else "the comparison"
         for key in sorted((stored.keys() | present.keys()) - {"vars"}):
             if stored.get(key) != present.get(key):
                 yield f"{file} has other {key}" if key.endswith("s") else f"{file} has another {key}"
-        before, after = read_json(job.run.data / documents.VARIABLES), self._variables()
+        before, after = read_json(self._data / documents.VARIABLES), self._variables()
         for name in sorted(before.keys() | after.keys()):
             if before.get(name) != after.get(name):
                 yield f"the variable {name} was {before.get(name)!r}, and is {after.get(name)!r}"
 
-    def source_changes(self) -> Iterator[str]:
-        path = self._job.run.data / documents.SOURCES
-        if not path.is_file():
-            return
-        before, after = read_json(path), self._hash(self._find().files)
-        for name in sorted(before.keys() | after.keys()):
-            if before.get(name) != after.get(name):
-                yield f"{name} was " + (
-                    "added" if name not in before else "removed" if name not in after else "changed"
-                )
+    def _compare_sources(self) -> Differences:
+        differences = Differences()
+        if not (self._data / documents.SOURCES).is_file():
+            return differences
+        manifest = self._manifest = self._manifest or Manifest.read(self._data)
+        project, seen, here = self._job.project, manifest.observed or Observed(), self._piloted_here()
+        files, places = locate(project, seen, self._find())
+        before = itertools.chain(manifest.files.items(), seen.watched.items(), seen.incidental.items())
+        digests = self._hashes.of(files, {name for name, digest in before if digest.startswith(SAMPLED)})
+        differences.compare_packages(seen, places, moved=here is None)
+        differences.compare_files(manifest, digests, files, places, moved=here is None)
+        differences.compare_variables(seen, project)
+        differences.compare_stamps(here or {}, self._hashes.signatures)
+        return differences
 
     def require_unchanged(self, when: str, *, files: bool = True) -> None:
-        if changes := [*self.plan_changes(), *(self.source_changes() if files else ())]:
-            raise ChangedError(changes, when, self._job.run.id)
+        changes = list(self.plan_changes())
+        self._differences = found = self._compare_sources() if files else Differences()
+        if changes := changes + found.changes:
+            raise ChangedError(changes, when, self._job.run.id, found.unasked)
 
-    def require_unchanged_since_start(self, bench: Bench) -> None:
-        before = self._signatures
+    def close(self, bench: Bench) -> None:
+        """After a phase's work: require that nothing changed, and freeze what the pilot was seen to use."""
+        before, earlier = self._hashes.signatures, self._differences
+        sifted = self._sift(bench.runner.witness) if bench.runner.witness else None
         self.require_unchanged(f"during {bench.phase}")
+        assert self._manifest
+        after, frozen = self._hashes.signatures, self._manifest.files
         if touched := [
-            name for name, signature in before.items() if self._signatures[name][:3] != signature[:3]
+            name for name, old in before.items() if name in frozen and after.get(name, old)[:3] != old[:3]
         ]:
             bench.notes.warn(
                 "input-rewritten",
-                f"{', '.join(touched[:5])} was rewritten during {bench.phase}, and ended with the same "
+                f"{some(touched)} was rewritten during {bench.phase}, and ended with the same "
                 "content. If it differed in between, some trials measured something else: run again "
                 "without touching it.",
             )
+        if sifted:
+            self._record_observed(bench, sifted)
+        elif bench.phase in REPLICATES.values():
+            for code, message in self._differences.warnings(earlier):
+                bench.notes.warn(code, message)

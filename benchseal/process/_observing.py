@@ -222,6 +222,8 @@ class ObservingHelper(_linux.Helper):
             descriptor = AT_FDCWD if folder is None else ctypes.c_int(arguments[folder]).value
             link = b"/proc/%d/cwd" % pid if descriptor == AT_FDCWD else b"/proc/%d/fd/%d" % (pid, descriptor)
             name = os.readlink(link) + (name and b"/" + name)
+        if kind == "written" and os.path.isdir(name) and not os.path.islink(name):
+            return  # `mv` and `ln` try a folder's own name before they put a file into it
         if len(self.names[kind]) < MOST_NAMES:
             self.names[kind].add(name)
         else:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -11,8 +12,10 @@ from typing import Any, Self
 from benchseal.errors import OperationError
 from benchseal.process.supervisor import Command, Outcome, Supervisor, find_program
 
+_KINDS = ("ran", "read", "listed", "updatable", "written")
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
-_RAISERS = re.compile(r"(?<![\w.-])(sudo|doas|pkexec|podman|singularity|apptainer|firejail)(?![\w./-])")
+_RAISERS = ("sudo", "doas", "pkexec", "podman", "singularity", "apptainer")
+_FIRST_WORD = re.compile(r"""(?:^|[;&|("'`]|\b(?:then|do|else|exec|time)\b)[ \t]*([\w./+-]+)""", re.MULTILINE)
 _LARGEST_SCRIPT = 1 << 18
 _SLOWED = 0.02  # of a command's time, spent noting its calls
 
@@ -32,22 +35,27 @@ class Footprint:
     written: set[str] = field(default_factory=set)  # also the new names of what was moved or linked
     gap: str = ""  # why there may be more
     hindrance: str = ""  # why the command could not do what it does unobserved
-    suspect: bool = False  # it failed, and being observed may be the cause
+    disturbed: bool = False  # if it failed, being observed may be the cause
 
     @classmethod
     def of(cls, outcome: Outcome) -> Self:
         """From an ObservingSupervisor's outcome."""
         seen: dict[str, Any] = outcome.seen or {}
         footprint = cls(gap=seen.get("gap", ""), hindrance=seen.get("hindrance", ""))
-        for kind in ("ran", "read", "listed", "updatable", "written"):
+        for kind in _KINDS:
             setattr(footprint, kind, set(_tidy(seen.get(kind, ()))))
         for program in list(footprint.ran):
             footprint._follow(program)
-        if outcome.ended == "timeout":
-            footprint.suspect = seen.get("held_seconds", 0) > _SLOWED * outcome.wall
-        elif outcome.ended == "exited" and not outcome.ok:
-            footprint.suspect = bool(footprint.hindrance or seen.get("interrupted"))
+        if outcome.ended == "exited":
+            footprint.disturbed = bool(footprint.hindrance or seen.get("interrupted"))
+        else:
+            slowed = seen.get("held_seconds", 0) > _SLOWED * outcome.wall
+            footprint.disturbed = outcome.ended != "flood" and bool(footprint.hindrance or slowed)
         return footprint
+
+    def absorb(self, other: "Footprint") -> None:
+        for kind in _KINDS:
+            getattr(self, kind).update(getattr(other, kind))
 
     def _follow(self, program: str) -> None:
         """The kernel opens a script's interpreter itself, with no call to be seen."""
@@ -84,17 +92,17 @@ def needs_privileges(command: Command) -> str | None:
     if sys.platform != "linux" or os.geteuid() == 0:
         return None
     cwd, env = command.cwd or Path(), os.environ if command.env is None else command.env
-    line = " ".join(command.argv)
-    texts = [line]
-    for word in dict.fromkeys(re.findall(r"[\w./+-]+", line)):
-        path = find_program(word, cwd, env)
-        if path and path.stat().st_mode & 0o6000:
-            return path.name
-        script = _head(str(path or cwd / word), _LARGEST_SCRIPT)
+    texts = [command.argv[0], *(word for word in command.argv[1:] if " " in word or word in _RAISERS)]
+    for word in dict.fromkeys(re.findall(r"[\w./+-]+", " ".join(command.argv))):
+        script = _head(str(find_program(word, cwd, env) or cwd / word), _LARGEST_SCRIPT)
         if script.startswith(b"#!") or word.endswith((".sh", ".py")):
-            texts += (each for each in os.fsdecode(script).splitlines() if not each.lstrip().startswith("#"))
-    found = _RAISERS.findall("\n".join(texts))
-    return next((name for name in found if find_program(name, cwd, env)), None)
+            lines = os.fsdecode(script).splitlines()
+            texts += (line for line in lines if any(map(line.partition("#")[0].count, _RAISERS)))
+    for word in dict.fromkeys(_FIRST_WORD.findall("\n".join(texts))):
+        path = find_program(word, cwd, env)
+        if path and (path.name in _RAISERS or path.stat().st_mode & stat.S_ISUID):
+            return path.name
+    return None
 
 
 class ObservingSupervisor(Supervisor):

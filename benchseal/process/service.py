@@ -98,7 +98,7 @@ class Service:
             await_ready(self._supervisor, self._ready, self._timeout, self._command.stderr, self._waiting)
         except ServiceError:
             with self._supervisor:
-                self.outcome = self._supervisor.wait(0)
+                self.outcome = self._supervisor.stop(0.5)
             raise
         except BaseException:
             self._supervisor.close()

@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 SEAL = "tagmanifest-sha256.txt"
 CLOCK_SKEW = 5.0  # seconds allowed between two machines' clocks
+_PLACE = "store-path.json"
+
+
+def _holder(root: Path) -> str:
+    machine_id = Path("/etc/machine-id")
+    identity = [platform.node(), machine_id.read_bytes() if machine_id.is_file() else b"", root]
+    return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
 def new_run_id() -> str:
@@ -88,13 +95,19 @@ class Run:
     @property
     def holder(self) -> str:
         """The same for two processes exactly when they can see each other's run lock."""
-        machine_id = Path("/etc/machine-id")
-        identity = [
-            platform.node(),
-            machine_id.read_bytes() if machine_id.is_file() else b"",
-            self.store.root,
-        ]
-        return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
+        return _holder(self.store.root)
+
+    def note_place(self) -> None:
+        """Before an attempt, so that it is still known as this machine's if the store is renamed."""
+        self.remember(_PLACE, str(self.store.root))
+
+    def _former_holder(self) -> str | None:
+        """A store that was moved took its lock along. One that was copied left it with the original."""
+        try:
+            root = Path(read_json(self.state / _PLACE))
+        except (OSError, ValueError, TypeError):
+            return None
+        return None if (root / self.key / "data" / documents.INFO).exists() else _holder(root)
 
     def info(self) -> documents.RunInfo:
         try:
@@ -151,7 +164,7 @@ class Run:
 
     def seconds_until_dead(self, entry: Entry) -> float:
         """How long an attempt that this machine cannot see may still be alive."""
-        if entry.holder == self.holder:
+        if entry.holder in {self.holder, self._former_holder() or self.holder}:
             return 0
         end = datetime.fromisoformat(entry.started_at).timestamp() + entry.limit_seconds + CLOCK_SKEW
         return max(0, end - time.time())

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import os
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from benchseal.errors import OperationError
 from benchseal.files import tail
@@ -15,14 +16,9 @@ from benchseal.store.documents import CommandRecord
 from benchseal.text import file_name
 from benchseal.trials.clock import Clock
 from benchseal.trials.observer import Observer
+from benchseal.trials.witness import Purpose, Witness
 
-
-class Purpose(NamedTuple):
-    """What a command is to the campaign."""
-
-    role: str  # as in `Project.uses`
-    name: str  # for people; a trial's names its variant, case and configuration
-    variant: str | None = None
+__all__ = ["Purpose", "Runner", "with_log"]
 
 
 def with_log(message: str, log: Path) -> str:
@@ -34,11 +30,47 @@ class Runner:
     def __init__(self, clock: Clock, folder: Path, masker: Masker, observer: Observer) -> None:
         self._clock, self._folder, self._masker, self._observer = clock, folder, masker, observer
         self.commands: list[CommandRecord] = []
+        self.witness: Witness | None = None  # in the pilot
+        self.hook_reads: Mapping[tuple[str | None, str], Sequence[Path]] = {}
         self._supervisor: Supervisor | None = None
+        self._observing: Supervisor | None = None
 
     def execute(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
+        if self.witness and self.witness.wants(command, purpose, purpose):
+            self._observing = self._observing or self.witness.new_supervisor(purpose, purpose)
+            if self._observing:
+                return self._observe(command, timeout, purpose)
+        return self._run(command, timeout, purpose)
+
+    def files_read(self, variant: str | None, role: str) -> Sequence[Path]:
+        """The user's files, outputs included, that a variant's hook was seen to read in the pilot."""
+        return self.hook_reads.get((variant, role), ())
+
+    def _run(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
         with self._supervising() as supervisor:
             return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name))
+
+    def _observe(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
+        """Run under observation and, only if that may have made it fail, once more without."""
+        assert self.witness
+        assert self._observing
+        logs = {
+            log: log.stat().st_size if log.is_file() else 0 for log in (command.stdout, command.stderr) if log
+        }
+        try:
+            outcome = self._observing.run(command, timeout=timeout, waiting=self._waiting(purpose.name))
+        except BaseException:
+            self.stop_processes()
+            raise
+        spoilt = self.witness.note(command, purpose, purpose, outcome, ok=outcome.ok)
+        allowed = self._clock.allowance(timeout, cleanup=purpose.role == "cleanup")
+        if not spoilt or allowed <= 0:
+            return outcome
+        for log in filter(Path.is_file, logs):
+            os.truncate(log, logs[log])
+        if (outcome := self._run(command, allowed, purpose)).ok:
+            self.witness.passed_unobserved(purpose, purpose)
+        return outcome
 
     def execute_series(self, commands: Sequence[Command], timeout: float) -> list[Outcome]:
         """Run commands back to back, as `Supervisor.run_series` does. Each has run by itself before."""
@@ -65,9 +97,9 @@ class Runner:
             raise
 
     def stop_processes(self) -> None:
-        if self._supervisor:
-            self._supervisor.close()
-            self._supervisor = None
+        for supervisor in filter(None, (self._supervisor, self._observing)):
+            supervisor.close()
+        self._supervisor = self._observing = None
 
     def logs(self, name: str) -> tuple[Path, Path]:
         return self._folder / f"{file_name(name)}.stdout", self._folder / f"{file_name(name)}.stderr"

@@ -10,7 +10,7 @@ from benchseal.trials.bench import Bench
 
 class Snapshots:
     def __init__(self, bench: Bench) -> None:
-        self._project = bench.project
+        self._project, self._witness = bench.project, bench.runner.witness
         self._task_root = bench.run.store.root / ".cache-prep"  # scratch may be tmpfs, which is never cold
         self._copies: dict[Path, Path] = {}
 
@@ -21,6 +21,7 @@ class Snapshots:
         given = self._project.root / scope.expand(cache.snapshot)
         if given not in self._copies:
             from benchseal.cache import stage
+            from benchseal.cache.selection import select
 
             caches = (variant.cache for variant in self._project.campaign.variants.values())
             cold = {
@@ -31,6 +32,8 @@ class Snapshots:
             self._copies[given] = (
                 stage(given, self._task_root, pattern=cache.pattern) if given in cold else given
             )
+            if self._witness:
+                self._witness.note_snapshot(given, self._copies[given], select(given, cache.pattern).values())
         return scope.plus({"snapshot": self._copies[given]})
 
     def prepare(self, scope: Scope, cache: Cache) -> dict[str, Any]:

@@ -81,7 +81,7 @@ def test_leak_sanitizer_which_uses_ptrace_still_works(supervisor, observe, tmp_p
     compiled(tmp_path, source, "-fsanitize=leak")
     observe("./program")
     leaky = Command(["./program", *"abcdef"], cwd=tmp_path, stderr=tmp_path / "report")
-    assert not Footprint.of(supervisor.run(leaky)).suspect
+    assert not supervisor.run(leaky).ok
     assert "detected memory leaks" in (tmp_path / "report").read_text()
 
 
@@ -96,7 +96,7 @@ def test_an_observed_command_starts_like_any_other(supervisor, tmp_path):
 def test_an_observed_command_times_out_and_leaves_nothing(supervisor, tmp_path):
     busy = Command(["sh", "-c", "sleep 120 & echo $! > pid; while :; do : < pid; done"], cwd=tmp_path)
     outcome = supervisor.run(busy, timeout=0.5)
-    assert (outcome.ended, Footprint.of(outcome).suspect) == ("timeout", True)
+    assert (outcome.ended, Footprint.of(outcome).disturbed) == ("timeout", True)
     assert not alive(int((tmp_path / "pid").read_text()))
 
 
@@ -119,6 +119,6 @@ def test_a_command_that_seems_to_need_privileges_is_known_beforehand(tmp_path, m
     (tmp_path / "drop.sh").write_text("sync\necho 3 | sudo tee somewhere\n")
     (tmp_path / "plain.sh").write_text("# needs no sudo\nsync\n")
     env = {"PATH": f"{tmp_path}:{os.defpath}"}
-    lines = ["sync; sudo true", "sh drop.sh", "nice raiser", "sh plain.sh", "cat sudo.txt"]
+    lines = ["sync; sudo true", "sh drop.sh", "./raiser -x", "sh plain.sh", "cat raiser sudo"]
     found = [needs_privileges(Command(["sh", "-c", line], cwd=tmp_path, env=env)) for line in lines]
     assert found == ["sudo", "sudo", "raiser", None, None]

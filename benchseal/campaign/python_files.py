@@ -1,0 +1,110 @@
+"""From the files that Python opened to its modules and packages."""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+_COMPILED = re.compile(r"(.*?)(/__pycache__)?/([^/.]+)\.[a-z]+-?\d+[^/]*\.pyc")
+_SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
+_STANDARD_LIBRARY = re.compile(r"(.*/lib(?:64)?/(?:python|pypy)3\.\d+t?)/(?!site-packages/|dist-packages/)")
+_DISTRIBUTION = re.compile(r"([^-]+)-([^-]+?)(-py[\d.]+)?\.(dist|egg)-info")
+_MODULE = re.compile(r"([^.]+)\.(pyc?|([^/]+\.)?so)")
+
+
+def source_of(path: str) -> str:
+    """The source of cached bytecode, which Python only stats. Any other file stands for itself."""
+    if not (path.endswith(".pyc") and (match := _COMPILED.fullmatch(path))):
+        return path
+    parts = match[1].split("/")
+    starts = [1] if match[2] else range(1, len(parts) + 1)  # under PYTHONPYCACHEPREFIX, the path is a tail
+    sources = ("/".join(["", *parts[start:], f"{match[3]}.py"]) for start in starts)
+    return next(filter(os.path.isfile, sources), path)
+
+
+def in_standard_library(path: str) -> bool:
+    match = _STANDARD_LIBRARY.match(path)
+    return bool(match and os.path.isfile(f"{match[1]}/os.py"))
+
+
+def in_site_packages(path: str) -> bool:
+    return bool(_SITE.match(path + "/."))
+
+
+def versions(site: str) -> dict[str, str]:
+    """The packages that are installed in a site-packages folder."""
+    return {match[1].lower(): match[2] for match in _distributions(site)}
+
+
+def _distributions(site: str) -> Iterator[re.Match[str]]:
+    return filter(None, map(_DISTRIBUTION.fullmatch, _entries(site)))
+
+
+def _entries(folder: str) -> list[str]:
+    try:
+        return sorted(os.listdir(folder))
+    except OSError:
+        return []
+
+
+def packages_of(paths: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each site-packages folder, the versions of the packages whose modules are among `paths`."""
+    used: dict[str, set[str]] = {}
+    for match in filter(None, map(_SITE.match, paths)):
+        if _MODULE.fullmatch(os.path.basename(match[2])):
+            used.setdefault(match[1], set()).add(match[2])
+    return {
+        site: {
+            match[1].lower(): match[2]
+            for match in _distributions(site)
+            if _provides(Path(site, match[0]), modules)
+        }
+        for site, modules in used.items()
+    }
+
+
+def _provides(metadata: Path, modules: set[str]) -> bool:
+    tops = {module.partition("/")[0].partition(".")[0] for module in modules}
+    for name, wanted in (("RECORD", modules), ("top_level.txt", tops)):
+        try:
+            lines = (metadata / name).read_text("utf-8", "replace").splitlines()
+        except OSError:
+            continue
+        return not wanted.isdisjoint(line.partition(",")[0] for line in lines)
+    return False
+
+
+def top_level_names(paths: Iterable[str]) -> set[str]:
+    """What `import` was asked for, to come to these files."""
+
+    @cache
+    def package_of(folder: str) -> str | None:
+        if folder == "/" or not os.path.isfile(f"{folder}/__init__.py"):
+            return None
+        return package_of(os.path.dirname(folder)) or os.path.basename(folder)
+
+    return {
+        package_of(os.path.dirname(path)) or match[1]
+        for path in paths
+        if (match := _MODULE.fullmatch(os.path.basename(path)))
+        and (not path.endswith(".so") or ".cpython-" in path or ".abi3" in path)
+    }
+
+
+def importable(folder: str, names: Collection[str]) -> Iterator[str]:
+    """The files in a folder that `import` could take for one of `names`."""
+    for entry in _entries(folder):
+        if entry in names and os.path.isfile(package := f"{folder}/{entry}/__init__.py"):
+            yield package
+        elif (match := _MODULE.fullmatch(entry)) and match[1] in names:
+            yield f"{folder}/{entry}"
+
+
+def rivals(modules: Sequence[str]) -> Iterator[str]:
+    """These modules, and what would be imported in their place, such as a compiled extension."""
+    stems: dict[str, set[str]] = {}
+    for folder, name in map(os.path.split, modules):
+        stems.setdefault(folder, set()).add(name.removesuffix(".py"))
+    for folder, names in stems.items():
+        yield from importable(folder, names)

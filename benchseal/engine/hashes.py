@@ -1,0 +1,100 @@
+"""Hashing a run's files again and again, without reading what cannot have changed."""
+
+import hashlib
+import os
+import time
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchseal.files import read_json, sha256_files, strict_json, write_atomic
+
+SAMPLED = "sampled:"
+_LARGE = 4 << 20
+_FEW = 1000  # so many small files are cheap enough to read every time
+_SETTLED_NS = 2 * 10**9  # a file's times may be this coarse, so a younger one could change unseen
+_WHOLE_BYTES = 1 << 30  # of files that the campaign did not ask for
+_WINDOWS, _WINDOW_BYTES = 256, 4096
+
+Signature = list[int]  # size, inode, mtime and ctime
+
+
+def to_sample(files: Mapping[str, str]) -> set[str]:
+    """The largest of files that would take too long to read whole."""
+    total, chosen = 0, set()
+    for size, name in sorted((_signature(path)[0], name) for name, path in files.items()):
+        total += size
+        if total > _WHOLE_BYTES and size >= _LARGE:
+            chosen.add(name)
+    return chosen
+
+
+def _signature(path: str) -> Signature:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return [-1]
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _sample(path: str, size: int) -> str:
+    """Of the size, and of windows spread evenly from the first byte to the last."""
+    digest = hashlib.sha256(str(size).encode())
+    with open(path, "rb", buffering=0) as stream:
+        for window in range(_WINDOWS):
+            stream.seek(max(0, size - _WINDOW_BYTES) * window // (_WINDOWS - 1))
+            digest.update(stream.read(_WINDOW_BYTES))
+    return SAMPLED + digest.hexdigest()
+
+
+def _whole(path: str) -> str:
+    with open(path, "rb", buffering=0) as stream:
+        return hashlib.sha256(stream.readall()).hexdigest()
+
+
+class Hashes:
+    def __init__(self, memory: Path) -> None:
+        self._memory = memory
+        self._known: dict[str, list[Any]] | None = None
+        self.signatures: dict[str, Signature] = {}  # at the last look
+
+    def _recall(self) -> dict[str, list[Any]]:
+        if self._known is None:
+            try:
+                self._known = dict(read_json(self._memory))
+            except (OSError, ValueError):
+                self._known = {}
+        return self._known
+
+    def of(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
+        """A file that is gone is left out."""
+        known, settled = self._recall(), time.time_ns() - _SETTLED_NS
+        self.signatures = {name: found for name, path in files.items() if (found := _signature(path))[0] >= 0}
+        digests: dict[str, str] = {}
+        large: dict[str, list[str]] = {}  # the names of each file
+        for name, signature in self.signatures.items():
+            entry = known.get(name)
+            try:
+                if entry and entry[1:] == signature and entry[0].startswith(SAMPLED) == (name in sampled):
+                    digests[name] = entry[0]
+                elif name in sampled:
+                    digests[name] = _sample(files[name], signature[0])
+                elif signature[0] < _LARGE:
+                    digests[name] = _whole(files[name])
+                else:
+                    large.setdefault(files[name], []).append(name)
+            except FileNotFoundError:
+                continue
+        for names, digest in zip(large.values(), sha256_files(list(map(Path, large))), strict=True):
+            digests |= dict.fromkeys(names, digest)
+        many = len(digests) > _FEW
+        self._known = {
+            name: [digests[name], *signature]
+            for name, signature in self.signatures.items()
+            if name in digests
+            and (signature[0] >= _LARGE or (many and signature[3] < settled))
+            and os.name != "nt"  # there, ctime is the time of creation
+        }
+        if self._known != known:
+            write_atomic(self._memory, strict_json(self._known, indent=None))
+        return digests

@@ -1,0 +1,60 @@
+"""source-manifest.json: a hash for each frozen file and, from schema 2, what the pilot was seen to use."""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from benchseal.files import write_json
+from benchseal.records import DamagedError, Record, parse
+from benchseal.store import documents
+from benchseal.store.run import read_document
+
+OBSERVED = "benchseal:observed"  # the one key of the manifest that names no file
+
+
+class Lookups(Record):
+    """What a variant's commands found by name. Each check looks for it again."""
+
+    programs: list[str] = []  # on PATH
+    libraries: list[str] = []  # on LD_LIBRARY_PATH
+
+
+class Observed(Record):
+    """Files have the names of `campaign.places`. A harness counts as the variant ""."""
+
+    unobserved: list[str] = []  # each command that was not seen whole, and why
+    campaign_file: str | None = None
+    folder: str = ""  # the campaign's, in the pilot
+    files: list[str] = []  # found by their paths, whether frozen, watched or incidental
+    lookups: dict[str, Lookups] = {}
+    absent: list[str] = []  # where a program or a library was looked for before it was found
+    modules: list[str] = []  # Python's top-level imports
+    module_folders: list[str] = []  # where it looked for them
+    left_out: list[str] = []  # what those searches find, and is no input
+    watched: dict[str, str] = {}  # hashes, like the frozen files'
+    incidental: dict[str, str] = {}
+    packages: dict[str, dict[str, str]] = {}  # versions, for each site-packages folder
+    variables: dict[str, str | None] = {}  # digests of those that the user's scripts look up
+    session: dict[str, str | None] = {}  # the locale and its like
+    read_by: dict[str, dict[str, list[str]]] = {}  # for a variant and a hook, outputs included
+
+
+class Manifest(NamedTuple):
+    files: dict[str, str]
+    observed: Observed | None = None  # None in schema 1
+
+    @classmethod
+    def of(cls, document: object) -> Self:
+        if not isinstance(document, dict):
+            raise DamagedError(f"{documents.SOURCES} is damaged: it is not an object")
+        if not isinstance(document.get(OBSERVED), dict):
+            return cls(document)
+        files = {name: digest for name, digest in document.items() if name != OBSERVED}
+        return cls(files, parse(Observed, document[OBSERVED], documents.SOURCES))
+
+    @classmethod
+    def read(cls, data: Path) -> Self:
+        return cls.of(read_document(data / documents.SOURCES))
+
+    def write(self, data: Path) -> None:
+        more = {OBSERVED: self.observed.model_dump()} if self.observed else {}
+        write_json(data / documents.SOURCES, {**dict(sorted(self.files.items())), **more})
