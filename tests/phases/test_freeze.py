@@ -71,7 +71,10 @@ FILES = {
     "unused.py": "",
 }
 LINE = "python -S main.py; cat current/table made; cd deep; cat settings.ini"
-HOOKS = "prepare = 'ln -sfn v1 current; cp template new; mv new made; touch x; mv x deep'\ncheck = 'cmp made golden'"
+HOOKS = """
+prepare = 'ln -sfn v1 current; cp template new; mv new made; touch x; mv x deep'
+check = 'cmp made golden'
+"""
 
 
 def test_whatever_was_used_is_frozen_and_nothing_else(tmp_path):
@@ -160,7 +163,10 @@ def test_a_cache_s_model_is_frozen_and_a_large_one_by_a_sample(tmp_path, monkeyp
 
 
 def test_what_a_service_loads_is_frozen(tmp_path):
-    serve = "import http.server, sys, engine; http.server.test(http.server.SimpleHTTPRequestHandler, port=int(sys.argv[1]), bind='127.0.0.1')"
+    serve = (
+        "import engine, sys; from http.server import *\n"
+        "HTTPServer(('127.0.0.1', int(sys.argv[1])), SimpleHTTPRequestHandler).serve_forever()"
+    )
     put(tmp_path, {"serve.py": serve, "engine.py": ""})
     service = f"service = {{ command = {python('serve.py', '{port}')}, ready = 'tcp://127.0.0.1:{{port}}' }}"
     job = frozen(campaign(tmp_path, more=service))
@@ -209,10 +215,10 @@ def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
     put(tmp_path, dict.fromkeys(state, ""))
     put(
         tmp_path,
-        {"count.py": "import sqlite3; sqlite3.connect('data.db').execute('create table t%s (a)' % id(0))"},
+        {"count.py": "import sqlite3; sqlite3.connect('data.db').execute('vacuum')"},
     )
     line = (
-        f"cat {' '.join(state)} in-{{seed}} /proc/uptime; python -S generated.py; python -S count.py || true; "
+        f"cat {' '.join(state)} in-{{seed}} /proc/uptime; python -S generated.py; python -S count.py; "
         "echo {seed} >> seen.json; echo {seed} > t; mv t cache/x"
     )
     prepare = "prepare = 'echo {seed} > in-{seed}; echo x = {seed} > generated.py'"
