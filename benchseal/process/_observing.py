@@ -113,7 +113,7 @@ class ObservingHelper(_linux.Helper):
         self.orders: SimpleQueue[tuple[set[int], tuple[object, ...]]] = SimpleQueue()
         self.answers: SimpleQueue[Any] = SimpleQueue()
         self.spawn = self.spawn_filtered
-        self.listener, self.confined = -1, False
+        self.listener, self.listening, self.confined = -1, "", False
         self.calls: dict[int, Any] = {}
         self.root = os.stat("/")
         self.forget()
@@ -127,6 +127,8 @@ class ObservingHelper(_linux.Helper):
         """Start the two threads, or say why this system does not allow it."""
         if os.uname().machine not in MACHINES or sys.maxsize < 2**32:
             return f"benchseal cannot observe commands on {os.uname().machine}"
+        if not os.path.exists("/proc/thread-self/stat"):
+            return "this system's /proc does not show its processes"
         start_thread(self.spawner)
         if refusal := self.answers.get():
             return f"this system refuses a seccomp listener ({refusal})"
@@ -137,6 +139,7 @@ class ObservingHelper(_linux.Helper):
                 return "observing commands needs Linux 5.5 or later"
         libc.ioctl(self.listener, ctypes.c_ulong(SET_FLAGS), ctypes.c_ulong(SYNC_WAKE_UP))  # from Linux 6.6
         start_thread(self.listen)
+        self.listening = f"/proc/{self.answers.get()}/stat"
         return ""
 
     def install(self) -> str:
@@ -173,6 +176,7 @@ class ObservingHelper(_linux.Helper):
 
     def listen(self) -> None:
         empty = bytes(NOTICE.size)
+        self.answers.put(os.readlink("/proc/thread-self"))
         while True:
             try:
                 notice = NOTICE.unpack(fcntl.ioctl(self.listener, RECEIVE, empty))
@@ -234,9 +238,20 @@ class ObservingHelper(_linux.Helper):
             if self.confined and os.access(name, os.X_OK) and gains_privileges(name):
                 self.hindrance = f"{os.fsdecode(os.path.basename(name))} needs privileges"
 
+    def catch_up(self) -> None:
+        """A call is interrupted when the listener is late, so the command can end before that is known."""
+        asleep = 0
+        for _ in range(1000):
+            time.sleep(0.001)
+            with open(self.listening, "rb") as stat:
+                asleep = asleep + 1 if stat.read().rpartition(b")")[2].split()[0] == b"S" else 0
+            if asleep == 3:
+                return
+
     def run(self, request: Any, child: ctypes.c_int, call: tuple[object, ...]) -> dict[str, object]:
         self.forget()
         outcome = super().run(request, child, call)
+        self.catch_up()
         outcome["seen"] = {
             **{kind: list(names) for kind, names in self.names.items()},
             "gap": self.gap,

@@ -9,7 +9,7 @@ import venv
 
 import pytest
 from campaigns import codes, drive, emit, python, run, start, stored, trials, write
-from support import linux_only, tool
+from support import BENCHSEAL, linux_only, tool
 
 import benchseal
 from benchseal.engine import hashes
@@ -303,6 +303,20 @@ def test_a_command_that_observation_breaks_is_run_again_without_it(tmp_path):
     (warning,) = (each for each in benchseal.run_phase(job, "pilot").warnings if each.code in ABOUT_INPUTS)
     assert "new: it needs a seccomp listener" in warning.message
     assert {(trial.status, len(trial.values)) for trial in trials(job, "pilot")} == {("ok", 1)}
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="makes a setuid program")
+def test_a_setuid_program_still_works_without_cap_sys_admin(tmp_path):
+    os.chown(shutil.copy(tool("id"), tmp_path / "as-nobody"), 65534, -1)
+    (tmp_path / "as-nobody").chmod(0o4755)
+    if subprocess.check_output([tmp_path / "as-nobody", "-u"]) != b"65534\n":
+        pytest.skip("setuid has no effect here")
+    file = campaign(tmp_path, "test $(./as-nobody -u) = 65534", more="prepare = './as-nobody -u > who'")
+    unable = [tool("setpriv"), "--bounding-set=-sys_admin", "--inh-caps=-sys_admin", *BENCHSEAL]
+    done = subprocess.run([*unable, "run", file, "--direct", "--json"], cwd=tmp_path, capture_output=True)
+    result = json.loads(done.stdout)
+    (message,) = (each["message"] for each in result["warnings"] if each["code"] in ABOUT_INPUTS)
+    assert (result["error"], "prepare of new, new: as-nobody needs privileges" in message) == (None, True)
 
 
 def test_observation_adds_no_run_even_of_a_command_that_fails(tmp_path):

@@ -9,7 +9,8 @@ from benchseal.campaign.sources import matching
 
 PATTERNS = [
     "**", "*", "a", "a/", "a/**", "a/**/", "**/*.txt", "**/b", "a/**/*", "*/b/*", "a**", "a/b**", "[ab]*",
-    "a/?.txt", "./a/../top.txt", "link/*", "**/**", "nothing/*", "top.txt/*", "a/[[]x].txt", ".", "../*/top.*",
+    "a/?.txt", "./a/../top.txt", "link/*", "**/**", "nothing/*", "top.txt/*", "a/[[]x].txt",
+    ".", "../*/top.*",
 ]  # fmt: skip
 
 

@@ -100,6 +100,25 @@ def test_an_observed_command_times_out_and_leaves_nothing(supervisor, tmp_path):
     assert not alive(int((tmp_path / "pid").read_text()))
 
 
+def test_a_failure_from_an_interrupted_call_is_put_down_to_observation(supervisor, tmp_path):
+    """Unobserved, opening a file is never interrupted."""
+    source = """
+        #include <fcntl.h>
+        #include <signal.h>
+        #include <unistd.h>
+        void ignore(int _) {}
+        int main() {
+            sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, 0);
+            ualarm(100, 100);
+            while (!close(open("program.c", 0))) {}
+            return 1;
+        }"""
+    compiled(tmp_path, source)
+    outcome = supervisor.run(Command(["./program"], cwd=tmp_path, timeout=60))
+    assert (outcome.returncode, Footprint.of(outcome).disturbed) == (1, True)
+    assert not Footprint.of(supervisor.run(Command(["false"]))).disturbed
+
+
 def test_a_system_that_refuses_a_listener_says_so(observe, tmp_path):
     """The kernel allows one listener, so an observed process stands for such a system."""
     code = (
