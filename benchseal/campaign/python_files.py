@@ -10,6 +10,7 @@ _COMPILED = re.compile(r"(.*?)(/__pycache__)?/([^/.]+)\.[a-z]+-?\d+[^/]*\.pyc")
 _SITE = re.compile(r"(.*/(?:site|dist)-packages)/(.+)")
 _STANDARD_LIBRARY = re.compile(r"(.*/lib(?:64)?/(?:python|pypy)3\.\d+t?)/(?!site-packages/|dist-packages/)")
 _DISTRIBUTION = re.compile(r"([^-]+)-([^-]+?)(-py[\d.]+)?\.(dist|egg)-info")
+_START_UP = re.compile(r"/site-packages/([^/]+\.pth|__editable__[^/]+|_distutils_hack/.*|_virtualenv\.py)$")
 _MODULE = re.compile(r"([^.]+)\.(pyc?|([^/]+\.)?so)")
 
 
@@ -32,6 +33,11 @@ def in_site_packages(path: str) -> bool:
     return bool(_SITE.match(path + "/."))
 
 
+def is_start_up_hook(path: str) -> bool:
+    """What an installer left for every start of Python. It differs between equal environments."""
+    return bool(_START_UP.search(path))
+
+
 def versions(site: str) -> dict[str, str]:
     """The packages that are installed in a site-packages folder."""
     return {match[1].lower(): match[2] for match in _distributions(site)}
@@ -52,7 +58,7 @@ def packages_of(paths: Iterable[str]) -> dict[str, dict[str, str]]:
     """For each site-packages folder, the versions of the packages whose modules are among `paths`."""
     used: dict[str, set[str]] = {}
     for match in filter(None, map(_SITE.match, paths)):
-        if _MODULE.fullmatch(os.path.basename(match[2])):
+        if _MODULE.fullmatch(os.path.basename(match[2])) and not is_start_up_hook(match[0]):
             used.setdefault(match[1], set()).add(match[2])
     return {
         site: {

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import Literal
 
 from benchseal.campaign.places import Places, inside
+from benchseal.campaign.python_files import is_start_up_hook
 from benchseal.masking import looks_secret
 
 # A change to a frozen file stops the run, and a change to one of the others gives a warning. A watched
@@ -19,7 +20,6 @@ _CODE = re.compile(
 _WEIGHTS = re.compile(r"\.(safetensors|gguf|onnx|pth?|ckpt)$")
 _IN_BOOKS = re.compile(r"(^|/)(\.git|\.hg|\.svn|\.benchseal|__pycache__|[^/]+\.(dist|egg)-info)/")
 _BOOKKEEPING = re.compile(r"(^|[/._-])(lock|lck|pid|history)$|-(wal|shm|journal)$|(^|/)pyvenv\.cfg$")
-_HOLDS_PATHS = re.compile(r"/site-packages/([^/]+\.pth|__editable__[^/]+)$")  # what they lead to is frozen
 _CREDENTIALS = re.compile(
     r"(^|/)\.(ssh|aws|gnupg|kube|docker|azure)/|(^|/)\.(env(\.\w+)?|netrc|pgpass|npmrc|pypirc)$|\.(pem|key|p12)$"
 )
@@ -54,7 +54,7 @@ def standing(path: str, places: Places, named: Collection[str]) -> Standing | No
     if _IN_BOOKS.search(name) or (_BOOKKEEPING.search(name) and not is_code(path)):
         return None
     if "/site-packages/" in path:
-        return "incidental" if _HOLDS_PATHS.search(path) else "frozen"
+        return "incidental" if is_start_up_hook(path) else "frozen"
     if is_weights(name):
         return "frozen"
     near = places.is_near(path)

@@ -15,6 +15,7 @@ from benchseal.process.footprint import Footprint, ObservingSupervisor, Unobserv
 
 _MESSENGERS = frozenset(["adb", "docker", "kubectl", "nerdctl", "sbatch", "srun", "ssh", "systemd-run"])
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()]+""")
+_MACHINERY = re.compile(r"/__pycache__/|/pyvenv\.cfg$|\.so\.[\d.]+$")
 _MOST_NAMED = 3
 
 
@@ -123,7 +124,7 @@ class Witness:
         return path.startswith(self._own)
 
     def _is_users(self, path: str) -> bool:
-        foreign = self.is_own(path) or self._places.is_system(path) or "/__pycache__/" in path
+        foreign = self.is_own(path) or self._places.is_system(path) or _MACHINERY.search(path)
         library = python_files.in_site_packages(path) or python_files.in_standard_library(path)
         return not (foreign or library) and os.path.isfile(path)
 
