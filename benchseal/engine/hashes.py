@@ -22,14 +22,14 @@ Signature = list[int]  # size, inode, mtime and ctime
 def to_sample(files: Mapping[str, str]) -> set[str]:
     """The largest of files that would take too long to read whole."""
     total, chosen = 0, set()
-    for size, name in sorted((_signature(path)[0], name) for name, path in files.items()):
+    for size, name in sorted((signature(path)[0], name) for name, path in files.items()):
         total += size
         if total > _WHOLE_BYTES and size >= _LARGE:
             chosen.add(name)
     return chosen
 
 
-def _signature(path: str) -> Signature:
+def signature(path: str) -> Signature:
     try:
         status = os.stat(path)
     except OSError:
@@ -69,17 +69,17 @@ class Hashes:
     def of(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
         """A file that is gone is left out."""
         known, settled = self._recall(), time.time_ns() - _SETTLED_NS
-        self.signatures = {name: found for name, path in files.items() if (found := _signature(path))[0] >= 0}
+        self.signatures = {name: found for name, path in files.items() if (found := signature(path))[0] >= 0}
         digests: dict[str, str] = {}
         large: dict[str, list[str]] = {}  # the names of each file
-        for name, signature in self.signatures.items():
+        for name, stamp in self.signatures.items():
             entry = known.get(name)
             try:
-                if entry and entry[1:] == signature and entry[0].startswith(SAMPLED) == (name in sampled):
+                if entry and entry[1:] == stamp and entry[0].startswith(SAMPLED) == (name in sampled):
                     digests[name] = entry[0]
                 elif name in sampled:
-                    digests[name] = _sample(files[name], signature[0])
-                elif signature[0] < _LARGE:
+                    digests[name] = _sample(files[name], stamp[0])
+                elif stamp[0] < _LARGE:
                     digests[name] = _whole(files[name])
                 else:
                     large.setdefault(files[name], []).append(name)
@@ -89,10 +89,10 @@ class Hashes:
             digests |= dict.fromkeys(names, digest)
         many = len(digests) > _FEW
         self._known = {
-            name: [digests[name], *signature]
-            for name, signature in self.signatures.items()
+            name: [digests[name], *stamp]
+            for name, stamp in self.signatures.items()
             if name in digests
-            and (signature[0] >= _LARGE or (many and signature[3] < settled))
+            and (stamp[0] >= _LARGE or (many and stamp[3] < settled))
             and os.name != "nt"  # there, ctime is the time of creation
         }
         if self._known != known:

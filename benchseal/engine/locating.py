@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchseal.campaign import python_files, shell
@@ -83,10 +83,14 @@ def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dic
     return files, places
 
 
-def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:
+def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
     places = Places(project.root)
+    return {name: path for name in names if (path := _where(name, places, observed))}
+
+
+def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:
     return {
-        (variant or None, role): [Path(path) for name in names if (path := _where(name, places, observed))]
+        (variant or None, role): list(map(Path, whereabouts(project, observed, names).values()))
         for variant, roles in observed.read_by.items()
         for role, names in roles.items()
     }

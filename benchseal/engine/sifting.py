@@ -30,6 +30,7 @@ class Sifting:
             self._all.absorb(footprint)
         self._real_folder = cache(os.path.realpath)
         self._outputs, self._updatable = self._sort_written()
+        self._touched = set(map(self._real, self._all.touched))
         self._gaps = dict(self._witness.unobserved) | dict(self._never_run())
         self._unsteady: list[str] = []  # changed in the pilot by nothing that was seen, and so not frozen
         self._edited: list[str] = []  # likewise, but frozen as they now are
@@ -182,6 +183,8 @@ class Sifting:
         packages = python_files.packages_of(present)
         return draft.model_copy(
             update={
+                "generated": self._generated(present),
+                "touched": self._public({name for name, path in found.items() if path in seen.touched}),
                 "left_out": self._public(left_out),
                 "unobserved": self._unseen()
                 + self._public({f"{name} changed in the pilot" for name in self._unsteady}),
@@ -216,7 +219,8 @@ class Sifting:
             if not (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)) or self._witness.is_own(path):
                 continue
             found = self._standing(path) or ("incidental" if self._places.is_system(path) else None)
-            if found and min(status.st_mtime_ns, status.st_ctime_ns) >= self._witness.began_ns:
+            recent = min(status.st_mtime_ns, status.st_ctime_ns) >= self._witness.began_ns
+            if found and recent and self._real(path) not in self._touched:
                 if found == "frozen" and not self._gaps and (is_code(path) or is_weights(path)):
                     self._edited.append(name)
                 else:
@@ -229,6 +233,16 @@ class Sifting:
         if len(self.files) > _MOST_FILES:
             self._gaps[f"the commands read {count(len(self.files), 'file')}, too many to freeze unasked"] = []
             self.files = {name: each for name, each in self.files.items() if is_code(each[0])}
+
+    def _generated(self, used: set[str]) -> list[str]:
+        made = (path for path in used if self.is_output(path) and path not in self._declared.excluded)
+        return self._public(
+            {
+                self._places.name(path)
+                for path in made
+                if standing(path, self._places, self._witness.named) == "frozen"
+            }
+        )
 
     def _absent(self, missing: set[str], present: set[str]) -> list[str]:
         found = {os.path.basename(path) for path in present}

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from benchseal.campaign import sources, variables
 from benchseal.engine.differences import Differences
+from benchseal.engine.generated import Generated
 from benchseal.engine.hashes import SAMPLED, Hashes, Signature, to_sample
 from benchseal.engine.job import Job
-from benchseal.engine.locating import hook_reads, locate
+from benchseal.engine.locating import hook_reads, locate, whereabouts
 from benchseal.engine.sifting import Sifting
 from benchseal.errors import OperationError
 from benchseal.files import read_json, write_json
@@ -43,7 +44,7 @@ class Watch:
         self._hashes = Hashes(job.run.state / "hashes.json")
         self._manifest: Manifest | None = None
         self._declared = sources.Sources()
-        self._differences = Differences()
+        self._differences, self._generated = Differences(), Generated(job.run)
 
     def _find(self) -> sources.Sources:
         self._declared = sources.find(self._job.project, built=True, store=self._job.run.store.root)
@@ -96,7 +97,8 @@ class Watch:
         observed = sifted.observed.model_copy(
             update={"watched": watched, "incidental": incidental, "left_out": left_out}
         )
-        Manifest(self._manifest.files | frozen, observed).write(self._data)
+        self._manifest = Manifest(self._manifest.files | frozen, observed)
+        self._manifest.write(self._data)
         stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
         bench.run.remember(_PILOTED, {"place": self._place(), "sampled": stamps})
         for code, message in sifted.warnings():
@@ -157,10 +159,14 @@ class Watch:
         before, earlier = self._hashes.signatures, self._differences
         sifted = self._sift(bench.runner.witness) if bench.runner.witness else None
         self.require_unchanged(f"during {bench.phase}")
+        after = self._hashes.signatures
+        if sifted:
+            self._record_observed(bench, sifted)
         assert self._manifest
-        after, frozen = self._hashes.signatures, self._manifest.files
+        seen = self._manifest.observed or Observed()
+        still = self._manifest.files.keys() - seen.touched
         if touched := [
-            name for name, old in before.items() if name in frozen and after.get(name, old)[:3] != old[:3]
+            name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]
         ]:
             bench.notes.warn(
                 "input-rewritten",
@@ -168,8 +174,14 @@ class Watch:
                 "content. If it differed in between, some trials measured something else: run again "
                 "without touching it.",
             )
-        if sifted:
-            self._record_observed(bench, sifted)
-        elif bench.phase in REPLICATES.values():
-            for code, message in self._differences.warnings(earlier):
-                bench.notes.warn(code, message)
+        made = whereabouts(bench.project, seen, seen.generated)
+        if bench.phase in REPLICATES.values():
+            code, data = self._generated.swapped(made)
+            if code:
+                changes = [f"{name}, which the commands had made, was replaced" for name in code]
+                raise ChangedError(changes, f"before {bench.phase}", bench.run.id)
+            self._differences.doubts += (f"{name} was changed" for name in data)
+            for kind, message in self._differences.warnings(earlier):
+                bench.notes.warn(kind, message)
+        if sifted or bench.phase in REPLICATES.values():
+            self._generated.remember(made.values())

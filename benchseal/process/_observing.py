@@ -57,7 +57,8 @@ CALLS = {
     "seccomp": (317, 277, "seccomp", None, 0, 1),
 }
 MACHINES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}  # the column above, and AUDIT_ARCH
-KINDS = ("ran", "read", "listed", "updatable", "written")
+KINDS = ("ran", "read", "listed", "updatable", "written", "touched")
+TOUCH = os.O_WRONLY | os.O_CREAT | os.O_NOCTTY | os.O_NONBLOCK  # how `touch` opens a file
 MOST_NAMES = 300_000
 
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06  # classic BPF
@@ -228,6 +229,8 @@ class ObservingHelper(_linux.Helper):
             name = os.readlink(link) + (name and b"/" + name)
         if kind == "written" and os.path.isdir(name) and not os.path.islink(name):
             return  # `mv` and `ln` try a folder's own name before they put a file into it
+        if flags == TOUCH and kind == "written" and os.path.isfile(name):
+            kind = "touched"
         if len(self.names[kind]) < MOST_NAMES:
             self.names[kind].add(name)
         else:

@@ -12,7 +12,7 @@ from typing import Any, Self
 from benchseal.errors import OperationError
 from benchseal.process.supervisor import Command, Outcome, Supervisor, find_program
 
-_KINDS = ("ran", "read", "listed", "updatable", "written")
+_KINDS = ("ran", "read", "listed", "updatable", "written", "touched")
 _NO_FILES = ("/proc/", "/sys/", "/dev/")
 _RAISERS = ("sudo", "doas", "pkexec", "podman", "singularity", "apptainer")
 _FIRST_WORD = re.compile(r"""(?:^|[;&|("'`]|\b(?:then|do|else|exec|time)\b)[ \t]*([\w./+-]+)""", re.MULTILINE)
@@ -33,6 +33,7 @@ class Footprint:
     listed: set[str] = field(default_factory=set)  # folders
     updatable: set[str] = field(default_factory=set)  # opened to read, with the right to write or create
     written: set[str] = field(default_factory=set)  # also the new names of what was moved or linked
+    touched: set[str] = field(default_factory=set)  # given a new time and nothing else
     gap: str = ""  # why there may be more
     hindrance: str = ""  # why the command could not do what it does unobserved
     disturbed: bool = False  # if it failed, being observed may be the cause

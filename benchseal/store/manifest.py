@@ -30,6 +30,8 @@ class Observed(Record):
     modules: list[str] = []  # Python's top-level imports
     module_folders: list[str] = []  # where it looked for them
     left_out: list[str] = []  # what those searches find, and is no input
+    generated: list[str] = []  # made by the commands, and used by them
+    touched: list[str] = []  # inputs that the commands give a new time
     watched: dict[str, str] = {}  # hashes, like the frozen files'
     incidental: dict[str, str] = {}
     packages: dict[str, dict[str, str]] = {}  # versions, for each site-packages folder

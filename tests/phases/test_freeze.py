@@ -233,6 +233,27 @@ def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
     assert result.inputs_sha256
 
 
+def test_a_source_that_prepare_touches_is_still_frozen(tmp_path):
+    put(tmp_path, {"work.sh": ". ./part.sh", "part.sh": ""})
+    job = frozen(campaign(tmp_path, "sh work.sh", more="prepare = 'touch work.sh part.sh'"))
+    assert not ABOUT_INPUTS & {each.code for each in benchseal.run_phase(job, "measurement-a").warnings}
+    put(tmp_path, {"work.sh": ":", "part.sh": ":"})
+    with pytest.raises(benchseal.RefusedError, match=r"(?s)part\.sh was changed.*work\.sh was changed"):
+        benchseal.run_phase(job, "measurement-b")
+
+
+def test_what_prepare_makes_only_once_cannot_be_swapped_either(tmp_path):
+    prepare = "prepare = 'test -f made.sh || (echo : > made.sh; echo 1 > table); echo : {seed} > fresh.sh'"
+    job = frozen(campaign(tmp_path, "sh made.sh; sh fresh.sh; cat table", more=prepare))
+    put(tmp_path, {"table": "2", "fresh.sh": ""})
+    warnings = benchseal.run_phase(job, "measurement-a").warnings
+    assert [each.message.partition(".")[0] for each in warnings if each.code in ABOUT_INPUTS] == [
+        "Since the pilot, table was changed"
+    ]
+    put(tmp_path, {"made.sh": ": faster"})
+    assert "made.sh, which the commands had made, was replaced" in drive(job).error
+
+
 def test_a_database_that_changes_after_the_pilot_gives_one_warning(tmp_path):
     put(tmp_path, {"data.db": "1", "table": "1"})
     job = frozen(campaign(tmp_path, "cat data.db; cat <> table"))
