@@ -15,6 +15,11 @@ MAX_LINE_CHARS = 1 << 20
 TEMPORARY_SUFFIX = ".partial"
 
 
+def work_folder() -> Path:
+    """For what benchseal keeps on this machine outside any store."""
+    return Path(os.environ.get("BENCHSEAL_WORK_DIR") or Path.home() / ".cache" / "benchseal")
+
+
 def strict_json(document: object, indent: int | None = 2) -> str:
     """JSON that any parser accepts: NaN and infinity raise ValueError."""
     return json.dumps(document, indent=indent, allow_nan=False)

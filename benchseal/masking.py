@@ -3,11 +3,18 @@
 import json
 import mmap
 import re
+import shutil
+import tempfile
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from benchseal.files import work_folder
+
 MASK = "***"
+ISOLATED_MARK = "BENCHSEAL_ISOLATED_PROFILE"  # a variable of an nsys that could see no other process
+_NSYS_REPORTS = (".nsys-rep", ".qdrep", ".qdstrm")
+_NSYS_EXPORTS = (".sqlite", ".h5", ".arrows")
 _SHORTEST = 6  # shorter values would match ordinary text
 _SECRET_NAME = re.compile(
     r"(?<![a-z])(token|auth|authorization|credentials?|cookie|(db|user|admin|root|smtp|proxy)_pass)$"
@@ -84,21 +91,50 @@ class Masker:
         }
 
     def would_mask(self, path: Path) -> bool:
-        if not self._in_files or not path.stat().st_size:
-            return False
-        with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
-            return any(content.find(value) >= 0 for value in self._in_files)
+        return _holds(path, *self._in_files)
 
     def file(self, path: Path) -> None:
-        """Overwrite secrets in a command's output with as many asterisks, so that offsets still hold."""
-        if not self.would_mask(path):
-            return
+        """Overwrite secrets in a command's output with as many asterisks, so that offsets still hold.
+
+        A profile would only look masked, so one that may hold a secret is replaced by a note.
+        """
+        by_nsys = path.suffix in _NSYS_REPORTS or (
+            path.suffix in _NSYS_EXPORTS and _holds(path, b"TARGET_INFO_SYSTEM_ENV")
+        )
+        if by_nsys and not _holds(path, ISOLATED_MARK.encode()):
+            _withhold(path, "nsys could see other processes, and records their variables and arguments")
+        elif self.would_mask(path):
+            if by_nsys or path.suffix == ".ncu-rep":
+                _withhold(path, "the profiled command had a secret in its arguments or its variables")
+            else:
+                self._overwrite(path)
+
+    def _overwrite(self, path: Path) -> None:
         with path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as content:
             for value in self._in_files:
                 position = 0
                 while (position := content.find(value, position)) >= 0:
                     content[position : position + len(value)] = b"*" * len(value)
                     position += len(value)
+
+
+def _holds(path: Path, *values: bytes) -> bool:
+    if not values or not path.stat().st_size:
+        return False
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(value) >= 0 for value in values)
+
+
+def _withhold(path: Path, why: str) -> None:
+    """Move a file to a folder that only this user can read, and leave a note in its place."""
+    try:
+        (withheld := work_folder() / "withheld").mkdir(parents=True, exist_ok=True)
+        fate = f"It is on the machine that made it, as {shutil.move(path, tempfile.mkdtemp(dir=withheld))}"
+    except (OSError, RuntimeError) as error:  # RuntimeError: there is no home folder
+        path.unlink()
+        fate = f"It could not be kept elsewhere ({error}). Set BENCHSEAL_WORK_DIR to a folder with room"
+    note = f"{path.name} is not part of this run: {why}. Masking cannot reach into a profile.\n{fate}\n"
+    path.with_name(f"{path.name}.withheld.txt").write_text(note, "utf-8", "replace")
 
 
 def _is_number(value: str) -> bool:

@@ -26,12 +26,18 @@ _ERROR = re.compile(
     r"|(?:Error|ERROR|Fatal): "
 )
 _WARNING = re.compile(r"(?:Warning|WARN(?:ING)?): ")
+_BEFORE_CUDA = "before first instrumented API call"
 _NOT_CHECKED = re.compile(
-    r"before first instrumented API call|No attachable process|Device not supported|Internal Sanitizer Error"
+    rf"{_BEFORE_CUDA}|No attachable process|Device not supported|Internal Sanitizer Error"
     r"|doesn't exist or is not a valid|Unable to find injection|Failed to initialize|Could not start"
     r"|(?:cudaError|CUDA_ERROR_)(?:NoDevice|NO_DEVICE|InsufficientDriver|StubLibrary|DevicesUnavailable)"
 )
 _PROGRAM_FAILED = re.compile(r"didn't terminate successfully|Target application returned an error")
+_CRASHED = "the program crashed or returned an error, so only part of it was checked"
+_NEVER_STARTED = (
+    "the program ended before its first CUDA call, and may never have started: compute-sanitizer itself "
+    "crashes it where there is no NVIDIA driver. Check `nvidia-smi`"
+)
 
 
 def present(text: str) -> bool:
@@ -51,7 +57,7 @@ class _Log:
         self.tally = Tally("compute-sanitizer")
         self.banners = self.summaries = self.refusals = 0
         self.seen_errors = self.seen_warnings = 0
-        self.usage = False
+        self.usage = self.before_cuda = False
 
     def feed(self, text: str) -> None:
         self.usage = self.usage or any(usage in text for usage in _USAGE)
@@ -77,9 +83,10 @@ class _Log:
             tally.warnings += int(found[2]) * times
         elif _NOT_CHECKED.search(headline):
             self.refusals += times
+            self.before_cuda = self.before_cuda or _BEFORE_CUDA in headline
             tally.problem(f"the GPU code was not checked: {headline}. Run the command alone on this GPU")
         elif _PROGRAM_FAILED.search(headline):
-            tally.problem("the program crashed or returned an error, so only part of it was checked")
+            tally.problem(_CRASHED)
         elif _WARNING.match(headline):
             self.seen_warnings += times
             tally.finding(f"{headline} {place}")
@@ -91,6 +98,9 @@ class _Log:
         tally = self.tally
         if self.refusals and not self.seen_errors:
             tally.errors = 0  # the summary counts the tool's own failures as errors
+        if self.before_cuda and _CRASHED in tally.problems:
+            del tally.problems[_CRASHED]
+            tally.problem(_NEVER_STARTED)
         unfinished = self.summaries < max(1, self.banners)
         if unfinished or not tally.errors + tally.warnings:
             tally.errors = max(tally.errors, self.seen_errors)

@@ -15,6 +15,8 @@ NCU_METRICS = {
     "gpu__time_duration.sum": "duration_ns",
     "dram__bytes_read.sum": "dram_read_bytes",
     "dram__bytes_write.sum": "dram_write_bytes",
+    "dram__bytes_op_read.sum": "dram_read_bytes",
+    "dram__bytes_op_write.sum": "dram_write_bytes",
     "lts__t_bytes.sum": "l2_bytes",
     "launch__registers_per_thread": "registers_per_thread",
     "launch__shared_mem_per_block": "shared_bytes_per_block",
@@ -23,6 +25,13 @@ NCU_METRICS = {
     "smsp__average_warps_issue_stalled_barrier_per_issue_active.ratio": "barrier_stalls",
     "smsp__average_warps_issue_stalled_long_scoreboard_per_issue_active.ratio": "long_scoreboard_stalls",
 }
+# Chips name their DRAM counters differently, and integrated ones have none. ncu fails on a name or a pattern
+# that matches nothing, so they share one pattern with the L2 counter, which every chip has.
+_BY_CHIP = [name for name in NCU_METRICS if name.startswith(("dram__", "lts__"))]
+_NCU_REQUEST = [
+    *(name for name in NCU_METRICS if name not in _BY_CHIP),
+    f"regex:^({'|'.join(name.removesuffix('.sum') for name in _BY_CHIP)})[.]sum$",
+]
 
 
 @dataclass(frozen=True)
@@ -77,7 +86,19 @@ class _ComputeSanitizer(PresetStep):
         return [["compute-sanitizer", f"--tool={self.suffix}", *flags, *program]]
 
 
-class _Nsys(PresetStep):
+class _Profiler(PresetStep):
+    def read(self, out: Path, stdout: Path, stderr: Path, returncode: int | None) -> EvidenceReading:
+        reading = super().read(out, stdout, stderr, returncode)
+        if not returncode:
+            return reading
+        hint = (
+            "a profiler gets only some variables, and no secrets. If the program needs another, "
+            'add it to this evidence: env = { NAME = "${NAME}" }'
+        )
+        return reading.model_copy(update={"problems": [*reading.problems, hint]})
+
+
+class _Nsys(_Profiler):
     preset = executable = "nsys"
     _reserved = ("--output", "-o", "--stats")
 
@@ -94,7 +115,7 @@ class _Nsys(PresetStep):
         ]
 
 
-class _Ncu(PresetStep):
+class _Ncu(_Profiler):
     preset = executable = "ncu"
     needs_counters = True
     _reserved = ("--export", "-o", "--log-file", "--import", "-i")
@@ -106,7 +127,7 @@ class _Ncu(PresetStep):
             "--replay-mode=application",
             "--cache-control=none",
             "--clock-control=none",
-            f"--metrics={','.join(NCU_METRICS)}",
+            f"--metrics={','.join(_NCU_REQUEST)}",
         )
         report = str(out.absolute() / "profile.ncu-rep")
         return [

@@ -9,6 +9,7 @@ from benchseal.campaign.project import Project
 from benchseal.campaign.selection import EvidenceItem, evidence_items
 from benchseal.errors import OperationError
 from benchseal.evidence import EvidenceReading, detect
+from benchseal.evidence.environment import confined
 from benchseal.method.v1 import draws
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
@@ -53,12 +54,11 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
     scope = scope.plus({"out": out})
     command = project.command("evidence", item.evidence.command, None, scope)
     env = project.environment(None, scope, item.evidence.env)
-    if item.step is None:
-        return [dataclasses.replace(command, env=env)]
-    env |= item.step.env(out)
-    return [
-        dataclasses.replace(command, argv=argv, env=env) for argv in item.step.commands(command.argv, out)
-    ]
+    if item.step:
+        env |= item.step.env(out)
+    lines = item.step.commands(command.argv, out) if item.step else [command.argv]
+    commands = [dataclasses.replace(command, argv=argv, env=env) for argv in lines]
+    return confined(commands, project.masker, shared=project.campaign.env, own=item.evidence.env)
 
 
 def _collect(bench: Bench, item: EvidenceItem, scope: Scope) -> EvidenceResult:

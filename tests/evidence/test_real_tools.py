@@ -1,12 +1,13 @@
 """The presets, run with the real tools. The NVIDIA ones need no GPU to fail or to read a report."""
 
 import os
+import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from support import FIXTURES, linux_only, tool, unavailable
+from nsight import alone, beside_ncu, put_nsys_on_path
+from support import FIXTURES, linux_only, tool
 
 from benchseal.evidence import detect, steps
 
@@ -31,7 +32,7 @@ def instrumented(tmp_path_factory):
     return build(tmp_path_factory.mktemp("instrumented"), "-fsanitize=address,undefined")
 
 
-def run(step, program, folder):
+def run(step, program, folder, prefix=()):
     if step.executable:
         tool(step.executable)
     out, stdout, stderr = folder / "100% out", folder / "stdout", folder / "stderr"
@@ -39,7 +40,11 @@ def run(step, program, folder):
     with stdout.open("wb") as to_stdout, stderr.open("wb") as to_stderr:
         for command in step.commands(program, out):
             done = subprocess.run(
-                command, stdout=to_stdout, stderr=to_stderr, env=os.environ | step.env(out), cwd=out
+                [*prefix, *command],
+                stdout=to_stdout,
+                stderr=to_stderr,
+                env=os.environ | step.env(out),
+                cwd=out,
             )
             if done.returncode:
                 break
@@ -99,9 +104,12 @@ def test_a_program_built_without_a_sanitizer_is_not_clean(plain, tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("step", steps("compute-sanitizer"), ids=lambda step: step.suffix)
-def test_compute_sanitizer_takes_the_flags_and_finds_no_gpu_code(plain, tmp_path, step):
-    status, said = outcome(run(step, [plain], tmp_path))
+def test_compute_sanitizer_takes_the_flags_and_says_whether_the_program_ran(tmp_path, step):
+    """Without a driver it never starts the program, so this shows nothing of a checked run."""
+    status, said = outcome(run(step, ["touch", str(tmp_path / "started")], tmp_path))
     assert (status, "before first instrumented API call" in said) == ("unavailable", True), said
+    assert "only part of it was checked" not in said
+    assert ("may never have started" in said) is not (tmp_path / "started").exists(), said
 
 
 @pytest.mark.slow
@@ -111,14 +119,6 @@ def test_compute_sanitizer_takes_the_flags_and_finds_no_gpu_code(plain, tmp_path
 def test_compute_sanitizer_that_cannot_start(tmp_path, args, program, text):
     status, said = outcome(run(steps("compute-sanitizer", args=args)[0], [program], tmp_path))
     assert (status, text in said) == ("unavailable", True), said
-
-
-def beside_ncu(pattern):
-    """A file that Nsight Compute installs."""
-    for folder in Path(tool("ncu")).resolve().parents[:2]:
-        if found := [*folder.glob(pattern), *folder.glob(f"nsight-compute*/{pattern}")]:
-            return found[0]
-    return unavailable(f"Nsight Compute's {pattern}")
 
 
 REPORT = "extras/samples/sharedBankConflicts/transposeCoalesced.ncu-rep"
@@ -142,6 +142,45 @@ def test_the_ncu_preset_exports_a_real_report(tmp_path):
     assert {"barrier_stalls", "long_scoreboard_stalls", "shared_bytes_per_block"} <= set(kernel.metrics)
 
 
+def requested_metrics(folder):
+    return next(
+        word for word in steps("ncu")[0].commands(["unused"], folder)[0] if word.startswith("--metrics")
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("chip", "dram"),
+    [
+        ("tu102", ["dram__bytes_read.sum", "dram__bytes_write.sum"]),
+        ("gh100", ["dram__bytes_read.sum", "dram__bytes_write.sum"]),
+        ("gb202", ["dram__bytes_op_read.sum", "dram__bytes_op_write.sum"]),
+        ("ga10b", []),
+        ("gb10b", []),
+        ("gb20b", []),
+    ],
+)
+def test_ncu_is_asked_only_for_what_the_chip_has(tmp_path, chip, dram):
+    listing = subprocess.check_output([tool("ncu"), "--query-metrics", "--chips", chip], text=True)
+    has = set(re.findall(r"(?m)^\w+__\w+", listing))
+    *names, pattern = requested_metrics(tmp_path).partition("=")[2].split(",")
+    assert {name.partition(".")[0] for name in names if not name.startswith("launch__")} <= has
+    matched = sorted(
+        f"{name}.sum" for name in has if re.search(pattern.removeprefix("regex:"), f"{name}.sum")
+    )
+    assert matched == [*dram, "lts__t_bytes.sum"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("prefix", ["dram__bytes_", "dram__bytes_op_"])
+def test_ncu_understands_the_pattern_and_either_name_is_read(tmp_path, prefix):
+    export = ["ncu", "--import", beside_ncu(REPORT), "--csv", "--page=raw", "--print-units=base"]
+    page = subprocess.check_output([*export, requested_metrics(tmp_path)], text=True)
+    (tmp_path / "page").write_text(page.replace("dram__bytes_", prefix), encoding="utf-8")
+    (kernel,) = detect([tmp_path / "page"], 0).kernels
+    assert (kernel.metrics["dram_read_bytes"], kernel.metrics["dram_write_bytes"]) == (268457472, 265940992)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("flags", ["", "--csv", "--page raw", "--csv --page raw", "--csv --print-units base"])
 def test_every_ncu_page_gives_the_same_kernel(tmp_path, flags):
@@ -159,9 +198,6 @@ def test_every_ncu_page_gives_the_same_kernel(tmp_path, flags):
     ("args", "text"), [([], "captured nothing"), (["--capture-range=none"], "no CUDA kernel")]
 )
 def test_nsys_takes_the_flags_and_an_empty_profile_is_unavailable(plain, tmp_path, monkeypatch, args, text):
-    monkeypatch.setenv(
-        "PATH", f"{beside_ncu('host/target-linux-*/nsys').parent}{os.pathsep}{os.environ['PATH']}"
-    )
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    status, said = outcome(run(steps("nsys", args=args)[0], [plain], tmp_path))
+    put_nsys_on_path(monkeypatch, tmp_path)
+    status, said = outcome(run(steps("nsys", args=args)[0], [plain], tmp_path, alone()))
     assert (status, text in said) == ("unavailable", True), said
