@@ -4,6 +4,7 @@ import codecs
 import hashlib
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -13,6 +14,7 @@ from typing import Any, TextIO
 
 MAX_LINE_CHARS = 1 << 20
 TEMPORARY_SUFFIX = ".partial"
+_TEMPORARY_NAME = re.compile(rf"\..+\.[0-9a-f]{{8}}{re.escape(TEMPORARY_SUFFIX)}", re.DOTALL)
 
 
 def work_folder() -> Path:
@@ -34,10 +36,20 @@ def read_json(path: Path) -> Any:
         return json.load(stream)
 
 
+def temporary_beside(path: Path) -> Path:
+    """A fresh name for what will become `path`. It is short enough wherever `path`'s own name is."""
+    return path.with_name(f".{path.name[:48]}.{os.urandom(4).hex()}{TEMPORARY_SUFFIX}")
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether `temporary_beside` gave this name. A user's `x.partial` or `.x.partial` is not one."""
+    return bool(_TEMPORARY_NAME.fullmatch(path.name))
+
+
 def write_atomic(path: Path, content: str | bytes) -> None:
     """Replace `path` durably. A crash or a full disk leaves the old content whole."""
     data = content.encode("utf-8", "replace") if isinstance(content, str) else content
-    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}{TEMPORARY_SUFFIX}")
+    temporary = temporary_beside(path)
     try:
         with temporary.open("xb") as stream:
             stream.write(data)

@@ -1,9 +1,13 @@
 """Real S3 servers on loopback. Each yields the environment that reaches it, with BUCKET made."""
 
 import contextlib
+import http.client
 import os
+import re
 import secrets
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import boto3
 from support import tool
@@ -58,3 +62,48 @@ def minio(folder):
         }
 
     return _serving(folder, argv, port, "/minio/health/cluster", server_env)
+
+
+class _Relay(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        del self.headers["Expect"]
+        self.server.seen.append((self.command, self.path))
+        if refusal := self.server.quirk(self):
+            status, headers = refusal[0], {"Retry-After": "0"}
+            content = f"<Error><Code>{refusal[1]}</Code><Message>No</Message></Error>".encode()
+            headers["Content-Length"] = str(len(content))
+        else:
+            with contextlib.closing(http.client.HTTPConnection(self.server.upstream)) as upstream:
+                upstream.request(self.command, self.path, body, dict(self.headers))
+                answer = upstream.getresponse()
+                status, headers, content = answer.status, dict(answer.getheaders()), answer.read()
+            if self.server.bare_listings and b"<ListBucketResult" in content:
+                content = re.sub(rb'<ETag>(?:"|&#34;|&quot;)([\w-]+)[^<]*', rb"<ETag>\1", content)
+                headers["Content-Length"] = str(len(content))
+        self.send_response_only(status)
+        for name, value in headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else content)
+
+    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
+
+
+@contextlib.contextmanager
+def imitation(endpoint):
+    """Another service's habits, in front of moto, which checks no signatures.
+
+    `quirk(request)` may change `request.headers`, or refuse by returning a status and an error code.
+    """
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Relay) as relay:
+        relay.upstream, relay.url = endpoint.removeprefix("http://"), f"http://127.0.0.1:{relay.server_port}"
+        relay.quirk, relay.bare_listings, relay.seen = lambda request: None, False, []
+        threading.Thread(target=relay.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield relay
+        finally:
+            relay.shutdown()

@@ -10,7 +10,7 @@ from benchseal import __version__
 from benchseal.analysis.result import Result
 from benchseal.bundle import signature
 from benchseal.errors import OperationError
-from benchseal.files import TEMPORARY_SUFFIX, replace, sha256_file, sha256_files, write_atomic
+from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
 from benchseal.records import now
 from benchseal.store import documents
 from benchseal.store.ledger import RefusedError
@@ -43,7 +43,7 @@ def seal(folder: Path, result: Result, key: Path | None = None) -> str:
     """Seal a run, and return the seal's hash. The tag manifest is written last: it marks the run sealed."""
     payload = {}
     for name, path in entries(folder).items():
-        if path.name.startswith(".") and path.name.endswith(TEMPORARY_SUFFIX):
+        if is_temporary(path):
             path.unlink()  # a write that a kill cut short
         elif name.startswith("data/"):
             payload[name] = path

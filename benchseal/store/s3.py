@@ -15,33 +15,27 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-import boto3
 from boto3.exceptions import Boto3Error
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from benchseal.errors import InputError
-from benchseal.files import TEMPORARY_SUFFIX, read_json, replace
+from benchseal.files import is_temporary, read_json, replace, temporary_beside, work_folder
 from benchseal.store import documents, ledger
 from benchseal.store.folder import Store, StoreError
 from benchseal.store.run import SEAL, Run
+from benchseal.store.s3_client import LOST_RACE, THREADS, Dialect, advice_for, bare, connect, probe
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-_THREADS = 8
 _SYNCED = "synced.json"
 _LEDGER = f"data/{documents.LEDGER}"
-_LOST_RACE = (
-    "PreconditionFailed",
-    "ConditionalRequestConflict",
-    "NoSuchKey",
-)  # 412, 409, and 404 on If-Match
+_DIALECT = ".dialect.json"  # in the mirror
 _RACES = 30
 
 
 def _parallel(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
-    pool = ThreadPoolExecutor(_THREADS)
+    pool = ThreadPoolExecutor(THREADS)
     try:
         return list(pool.map(function, items))
     finally:
@@ -59,17 +53,11 @@ class S3Store(Store):
         if not self.bucket:
             raise InputError(f"{url} names no bucket. Write s3://bucket or s3://bucket/prefix.")
         self.prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
-        attempts = int(os.environ.get("AWS_MAX_ATTEMPTS", "5"))
-        config = Config(
-            retries={"mode": "standard", "total_max_attempts": attempts},
-            connect_timeout=10,
-            max_pool_connections=_THREADS * 4,
-        )
         with self._errors():
-            self.client = boto3.Session().client("s3", config=config)
-        work = Path(os.environ.get("BENCHSEAL_WORK_DIR") or Path.home() / ".cache" / "benchseal")
+            self.client = connect()
+        self._known: Dialect | None = None
         digest = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".encode()).hexdigest()
-        super().__init__(work / f"s3-{digest[:12]}")
+        super().__init__(work_folder() / f"s3-{digest[:12]}")
 
     def locate(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
@@ -79,8 +67,32 @@ class S3Store(Store):
         try:
             yield
         except (BotoCoreError, Boto3Error, ClientError) as error:
-            advice = advice or "Check the bucket's name, the AWS credentials and AWS_ENDPOINT_URL."
+            advice = advice or advice_for(error)
             raise StoreError(f"{self.location}: {str(error).rstrip('.')}. {advice}") from None
+
+    def _dialect(self) -> Dialect:
+        """Ask before any write. A service that passed the probe is not probed again on this machine."""
+        if self._known is None:
+            try:
+                known = Dialect.model_validate_json(super().read(_DIALECT) or b"")
+            except ValueError:
+                known = probe(self.client, self.bucket, f"{self.prefix}.probe-{os.urandom(8).hex()}")
+                if not known.flaw:
+                    super().write(_DIALECT, known.model_dump_json().encode())
+            if not known.checksums:
+                self.client = connect(checksums=False)
+            self._known = known
+        return self._known
+
+    def _require_conditions(self) -> Dialect:
+        with self._errors():
+            dialect = self._dialect()
+        if dialect.flaw:
+            raise StoreError(
+                f"{self.location} {dialect.flaw}, so two machines could both claim a phase. Its runs can "
+                "still be read. For new ones, use a folder or a service that honours conditional writes."
+            )
+        return dialect
 
     def names(self, key: str) -> list[str]:
         prefix = self.prefix + (f"{key}/" if key else "")
@@ -98,7 +110,7 @@ class S3Store(Store):
         prefix = f"{self.prefix}{run.key}/"
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
         found = {
-            each["Key"].removeprefix(prefix): each["ETag"]
+            each["Key"].removeprefix(prefix): bare(each["ETag"])
             for page in pages
             for each in page.get("Contents", [])
         }
@@ -125,9 +137,11 @@ class S3Store(Store):
 
     def write(self, key: str, data: bytes) -> None:
         with self._errors():
+            self._dialect()
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
 
     def update(self, key: str, change: Callable[[bytes | None], bytes]) -> bytes:
+        dialect = self._require_conditions()
         put, target = self.client.put_object, self.prefix + key
         with self._errors():
             for race in range(_RACES):
@@ -137,17 +151,20 @@ class S3Store(Store):
                     if old is None:
                         put(Bucket=self.bucket, Key=target, Body=new, IfNoneMatch="*")
                     elif new != old:
-                        put(Bucket=self.bucket, Key=target, Body=new, IfMatch=etag)
+                        put(Bucket=self.bucket, Key=target, Body=new, IfMatch=dialect.spell(etag))
                 except ClientError as error:
-                    if error.response["Error"]["Code"] not in _LOST_RACE:
+                    if error.response["Error"]["Code"] not in LOST_RACE:
                         raise
                     time.sleep(random.uniform(0, 0.02 * (race + 1)))
                 else:
                     super().write(key, new)
                     return new
+        self._known = None  # the service may have changed its ways
+        (self.root / _DIALECT).unlink(missing_ok=True)
         raise StoreError(f"{self.locate(key)} kept changing under {_RACES} attempts to update it. Try again.")
 
     def create(self, run: Run, files: Mapping[str, bytes]) -> None:
+        self._require_conditions()
         super().create(run, files)
         self.write(f"{run.key}/{_LEDGER}", files[documents.LEDGER])
         self.push(run)
@@ -155,16 +172,21 @@ class S3Store(Store):
     def _synced(self, run: Run) -> dict[str, list[object]]:
         """For each file that was last the same on both sides: its ETag, then its local signature."""
         path = run.state / _SYNCED
-        return dict(read_json(path)) if path.exists() and run.folder.exists() else {}
+        stored = read_json(path) if path.exists() and run.folder.exists() else {}
+        return {name: [bare(etag), *signature] for name, (etag, *signature) in stored.items()}
 
     def _local(self, run: Run) -> dict[str, list[int]]:
-        files = (path for path in run.folder.rglob("*") if path.is_file() and path.suffix != TEMPORARY_SUFFIX)
+        files = (path for path in run.folder.rglob("*") if path.is_file() and not is_temporary(path))
         return {path.relative_to(run.folder).as_posix(): _signature(path) for path in files}
 
     def _fetch(self, run: Run, names: Iterable[str], folder: Path) -> None:
         def download(name: str) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            self.client.download_file(self.bucket, f"{self.prefix}{run.key}/{name}", str(folder / name))
+            # Outside the run, or what a kill left of it would be uploaded as one of the run's files.
+            arriving = temporary_beside(run.state / "download") if folder == run.folder else folder / name
+            arriving.parent.mkdir(parents=True, exist_ok=True)
+            self.client.download_file(self.bucket, f"{self.prefix}{run.key}/{name}", str(arriving))
+            replace(arriving, folder / name)
 
         _parallel(download, names)
 
@@ -214,7 +236,7 @@ class S3Store(Store):
         def upload(name: str) -> None:
             key = f"{self.prefix}{run.key}/{name}"
             self.client.upload_file(str(run.folder / name), self.bucket, key)  # multipart when large
-            synced[name] = [self.client.head_object(Bucket=self.bucket, Key=key)["ETag"], *local[name]]
+            synced[name] = [bare(self.client.head_object(Bucket=self.bucket, Key=key)["ETag"]), *local[name]]
 
         def remove(name: str) -> None:
             self.client.delete_object(Bucket=self.bucket, Key=f"{self.prefix}{run.key}/{name}")
@@ -222,6 +244,7 @@ class S3Store(Store):
 
         try:
             with self._errors(f"The files are kept in {run.folder}. Later: benchseal upload {run.location}"):
+                self._dialect()
                 if self._get(f"{run.key}/{_LEDGER}")[0] != super().read(f"{run.key}/{_LEDGER}"):
                     raise ledger.SupersededError(
                         f"Another machine has taken run {run.id} over, so nothing was uploaded."

@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import campaigns
@@ -14,6 +15,7 @@ from botocore.awsrequest import AWSResponse
 from support import cli, cli_json
 
 import benchseal
+from benchseal.files import temporary_beside
 from benchseal.process import free_port
 from benchseal.store import ledger
 from benchseal.store.lookup import find_run, open_store
@@ -102,6 +104,7 @@ def test_one_of_eight_machines_wins_a_phase(url, machine, tmp_path):
 
 def test_a_conflict_is_tried_again(url):
     store = open_store(url)
+    store.write("probed", b"")
     body = io.BytesIO(b"<Error><Code>ConditionalRequestConflict</Code></Error>")
     conflicts = [AWSResponse(url, 409, {}, SimpleNamespace(stream=lambda: body))]
     store.client.meta.events.register(
@@ -189,6 +192,41 @@ def test_delete_leaves_the_summary(url, tmp_path):
     assert job.run.store.runs() == []
     assert job.run.store.names("tiny/.summaries") == [f"{job.run.id}.json"]
     assert not os.path.exists(job.run.folder)
+
+
+def test_a_users_partial_files_are_sealed_and_uploaded_and_benchseals_own_are_not(url, machine, tmp_path):
+    class Litter(benchseal.Observer):
+        def phase_started(self, entry):
+            if entry.phase == "evidence":
+                (job.run.data / ".x.partial").write_text("mine")
+                temporary_beside(job.run.data / "result.json").write_text("cut short by a kill")
+
+    touch = campaigns.python("-c", "import sys; open(sys.argv[1], 'w')", "{out}/trace.partial")
+    file = campaigns.write(tmp_path / "c", tables=f"[[evidence]]\nname='e'\ncommand={touch}")
+    job = campaigns.start(file, store=url, observer=Litter())
+    campaigns.drive(job)
+    machine("two")
+    assert benchseal.verify(job.run.location).problems == []
+    run = find_run(job.run.location)
+    run.store.pull(run)
+    assert sorted(path.name for path in run.folder.rglob("*.partial")) == [".x.partial", "trace.partial"]
+
+
+def test_a_download_in_progress_is_never_among_the_runs_files(url, machine, tmp_path):
+    job = campaigns.start(campaigns.write(tmp_path / "c"), store=url)
+    machine("two")
+    run, seen = find_run(job.run.location), set()
+    rename = os.rename
+
+    def look_first(source, target):
+        seen.add(Path(source))
+        rename(source, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("s3transfer.utils.rename_file", look_first)
+        run.store.pull(run)
+    assert seen
+    assert not [path for path in seen if path.is_relative_to(run.folder)]
 
 
 def test_a_missing_bucket_is_named(url):
