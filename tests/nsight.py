@@ -3,10 +3,7 @@
 import os
 from pathlib import Path
 
-import pytest
 from support import tool, unavailable
-
-from benchseal.evidence.environment import isolation
 
 
 def beside_ncu(pattern):
@@ -20,8 +17,3 @@ def beside_ncu(pattern):
 def put_nsys_on_path(monkeypatch, scratch):
     monkeypatch.setenv("PATH", str(beside_ncu("host/target-linux-*/nsys").parent), prepend=os.pathsep)
     monkeypatch.setenv("TMPDIR", str(scratch))
-
-
-def alone():
-    """The start of a command that sees no other process. A test's nsys must not record the machine's."""
-    return list(isolation()) or pytest.skip("this system allows no pid namespace")

@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import psutil
 from filelock import FileLock, Timeout
 
 from benchseal.files import read_json, write_json
+from benchseal.machine.lineage import Identity, lineage
 
 
 def lock_folder() -> Path:
@@ -33,30 +33,40 @@ def machine_lock(who: str, announce: Callable[[str], None], waiting: Callable[[]
     """
     folder = lock_folder()
     lock, note, announced = FileLock(folder / "machine.lock", mode=0o666), folder / "holder.json", None
+    family = lineage()
+    me = family[0] if family else Identity("", os.getpid(), "")
     while True:
         try:
             lock.acquire(timeout=1)
             break
         except Timeout:
             holder = _holder(note)
-        if holder and holder[1] in {parent.pid for parent in psutil.Process().parents()}:
+        if holder and holder[1] in family[1:]:
             yield
             return
         if holder and holder != announced:
-            announce(f"{holder[0]} (pid {holder[1]})")
-            announced = holder
+            name, (namespace, pid, _) = announced = holder
+            announce(
+                f"{name} (pid {pid}{'' if namespace in ('', me.namespace) else ' in another container'})"
+            )
         waiting()
     try:
         with contextlib.suppress(OSError):  # the note is a courtesy
-            write_json(note, {"who": who, "pid": os.getpid()})
+            write_json(note, {"who": who, **me._asdict()})
         yield
     finally:
+        # Left behind, it would let this process's children walk past the next holder.
+        with contextlib.suppress(OSError):
+            note.unlink()
         lock.release()
 
 
-def _holder(note: Path) -> tuple[str, int] | None:
+def _holder(note: Path) -> tuple[str, Identity] | None:
+    """An older release's note has only a pid, which could be any container's. It matches no ancestor."""
     try:
         holder = read_json(note)
-        return str(holder["who"]), int(holder["pid"])
+        return str(holder["who"]), Identity(
+            holder.get("namespace", ""), int(holder["pid"]), holder.get("started", "")
+        )
     except (OSError, ValueError, KeyError, TypeError):
         return None

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from nsight import alone, beside_ncu, put_nsys_on_path
+from namespaces import alone
+from nsight import beside_ncu, put_nsys_on_path
 from support import FIXTURES, linux_only, tool
 
 from benchseal.evidence import detect, steps

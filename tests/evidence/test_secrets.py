@@ -9,7 +9,8 @@ from pathlib import Path
 
 import campaigns
 import pytest
-from nsight import alone, put_nsys_on_path
+from namespaces import alone
+from nsight import put_nsys_on_path
 from support import BENCHSEAL, linux_only
 
 import benchseal
