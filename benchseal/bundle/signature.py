@@ -1,5 +1,6 @@
 """Signing a seal with an SSH key, through `ssh-keygen -Y`."""
 
+import base64
 import subprocess
 import tempfile
 from pathlib import Path
@@ -53,18 +54,30 @@ def allowed_signers(key: Path) -> str:
         raise InputError(f"Cannot read the key {key}: {error.strerror}.") from None
     if not lines or not all(any(word.startswith(_KEY_TYPES) for word in line.split()[:-1]) for line in lines):
         raise InputError(f"{key} is neither a public key (a .pub file) nor an allowed_signers file.")
-    return "".join(f"key {line}\n" if line.startswith(_KEY_TYPES) else f"{line}\n" for line in lines)
+    return "".join(f"key {line}\n" if _is_bare_key(line) else f"{line}\n" for line in lines)
+
+
+def _is_bare_key(line: str) -> bool:
+    """A principal may begin like a key's type. Only a real type is repeated inside the word after it."""
+    kind, body, *_ = line.split()
+    try:
+        return base64.b64decode(body)[4:].startswith(kind.encode())
+    except ValueError:
+        return False
 
 
 def check(data: bytes, signature: Path, signers: str) -> str | None:
     """What is wrong with a signature, or None when one of the signers made it over `data`."""
     with tempfile.TemporaryDirectory() as folder:
-        allowed = Path(folder, "allowed_signers")
-        allowed.write_text(signers, encoding="utf-8")
+        allowed, problem = Path(folder, "allowed_signers"), "the seal was not signed with the given key"
         common = ("-f", allowed, "-s", signature)
-        found = _ssh_keygen("find-principals", *common)
-        if found.returncode or not found.stdout.strip():
-            return "the seal was not signed with the given key"
-        principal = found.stdout.decode("utf-8", "replace").splitlines()[0]
-        done = _ssh_keygen("verify", "-n", NAMESPACE, "-I", principal, *common, data=data)
-    return f"the signature does not match the seal: {_said(done)}" if done.returncode else None
+        # A line at a time: ssh-keygen names only a key's first line, which may be for another namespace.
+        for line in signers.splitlines():
+            allowed.write_text(f"{line}\n", encoding="utf-8")
+            found = _ssh_keygen("find-principals", *common)
+            for principal in filter(None, found.stdout.decode("utf-8", "replace").splitlines()):
+                done = _ssh_keygen("verify", "-n", NAMESPACE, "-I", principal, *common, data=data)
+                if not done.returncode:
+                    return None
+                problem = f"the signature does not match the seal: {_said(done)}"
+    return problem
