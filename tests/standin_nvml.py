@@ -75,6 +75,7 @@ int nvmlDeviceGetUUID(long d, char *out, unsigned size) { return text(d, "uuid",
 int nvmlDeviceGetName(long d, char *out, unsigned size) { return text(d, "name", out, size); }
 int nvmlDeviceGetPowerUsage(long d, unsigned *out) { return small(d, "milliwatts", out); }
 int nvmlDeviceGetTemperature(long d, int sensor, unsigned *out) { return small(d, "temperature", out); }
+int nvmlDeviceGetTemperatureV(long d, unsigned *out) { return small(d, "temperature", out + 2); }
 int nvmlDeviceGetUtilizationRates(long d, unsigned *out) { return small(d, "utilization", out); }
 int nvmlDeviceGetMaxClockInfo(long d, int kind, unsigned *out) { return small(d, "max_sm_clock", out); }
 int nvmlDeviceGetClockInfo(long d, int kind, unsigned *out) {
@@ -99,6 +100,12 @@ int nvmlDeviceGetComputeRunningProcesses_v3(long d, unsigned *count, struct proc
     return processes(d, "compute", count, out);
 }
 int nvmlDeviceGetGraphicsRunningProcesses_v3(long d, unsigned *count, struct process *out) {
+    return processes(d, "graphics", count, out);
+}
+int nvmlDeviceGetComputeRunningProcesses_v2(long d, unsigned *count, struct process *out) {
+    return processes(d, "compute", count, out);
+}
+int nvmlDeviceGetGraphicsRunningProcesses_v2(long d, unsigned *count, struct process *out) {
     return processes(d, "graphics", count, out);
 }
 """
@@ -143,6 +150,11 @@ class Driver:
     def __init__(self, folder):
         self.folder = folder
 
+    def remove(self, *functions):
+        """Build the library again without these, for processes that start from now on."""
+        (self.folder / "libnvidia-ml.so.1").unlink()
+        _compile(self.folder, *(f"-D{name}=removed_{name}" for name in functions))
+
     def set(self, *devices, driver="580.1"):
         """Replace the devices, at once for every reader."""
         lines = [f"0 count {len(devices)}", f"0 driver {driver}"]
@@ -162,10 +174,14 @@ class Driver:
 _built = []
 
 
+def _compile(folder, *flags):
+    command = [tool("gcc"), *flags, "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-x", "c", "-", "-o"]
+    subprocess.run([*command, folder / "libnvidia-ml.so.1"], input=_SOURCE.encode(), check=True)
+
+
 def _library(folder):
     if not _built:
-        command = [tool("gcc"), "-shared", "-fPIC", "-Wl,-soname,libnvidia-ml.so.1", "-x", "c", "-", "-o"]
-        subprocess.run([*command, folder / "libnvidia-ml.so.1"], input=_SOURCE.encode(), check=True)
+        _compile(folder)
         _built.append((folder / "libnvidia-ml.so.1").read_bytes())
         # Once loaded, it answers to its soname. Outside a test that installed it, it reports no driver.
         ctypes.CDLL(str(folder / "libnvidia-ml.so.1"))

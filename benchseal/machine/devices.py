@@ -1,5 +1,6 @@
 """A GPU's state as it is stored, and the warnings that follow from it. Nothing here touches a device."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Literal
 
@@ -7,7 +8,8 @@ from pydantic import Field
 
 from benchseal.records import Caveat, Record
 
-# The driver's other reasons (idle, clocks set on purpose, a display's floor) take nothing from a benchmark.
+# Being idle, clocks set on purpose and a display's floor take nothing from a benchmark.
+_HARMLESS = re.compile(r"idle|(applications|display)_clocks?_setting|user_defined_clocks")
 _THROTTLES = {
     "sw_power_cap": "its power cap",
     "hw_slowdown": "a hardware slowdown",
@@ -19,10 +21,16 @@ _THROTTLES = {
 
 
 def throttles(reasons: Collection[str]) -> list[str]:
-    """Those of the driver's clock reasons that slow work down. A power cap on an idle GPU does not."""
-    return [
+    """Those of the driver's clock reasons that may slow work down, with any that are new to benchseal.
+
+    A power cap on an idle GPU does not.
+    """
+    known = [
         name for name in _THROTTLES if name in reasons and (name != "sw_power_cap" or "idle" not in reasons)
     ]
+    return known + sorted(
+        name for name in reasons if name not in _THROTTLES and not _HARMLESS.fullmatch(name)
+    )
 
 
 class GpuProcess(Record):
@@ -78,6 +86,12 @@ class DeviceState(Record):
 
 
 def throttle_caveat(device: str, reasons: Collection[str], when: str) -> Caveat:
+    if not any(reason in _THROTTLES for reason in reasons):
+        return Caveat(
+            code="gpu-unknown-reason",
+            message=f"The driver limited the clocks of {device} {when}, for a reason that benchseal does not "
+            f"know: {', '.join(sorted(reasons))}. It may have slowed the work. See `nvidia-smi -q`.",
+        )
     causes = " and ".join(_THROTTLES.get(reason, reason) for reason in sorted(reasons))
     return Caveat(
         code="gpu-throttled",

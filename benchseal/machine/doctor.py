@@ -217,11 +217,19 @@ def _gpus() -> Iterator[Finding]:
 def _counters() -> Iterator[Finding]:
     if _field(_PROC / "driver/nvidia/params", "RmProfilingAdminOnly") != "1":
         return
-    capabilities = int(_field(_PROC / "self/status", "CapEff") or "0", 16)
-    if not capabilities & _PROFILING_CAPABILITIES:
+    held, granted = (
+        int(_field(_PROC / "self/status", name) or "0", 16) & _PROFILING_CAPABILITIES
+        for name in ("CapEff", "CapBnd")
+    )
+    if not held:
+        advice = (
+            "Run as root, since another user does not hold what `--cap-add` grants"
+            if granted
+            else "Start the container with `--cap-add SYS_ADMIN --user root`"
+        )
         message = (
             "The driver keeps GPU performance counters for administrators, so ncu would fail with "
-            "ERR_NVGPUCTRPERM. Use sudo, start the container with `--cap-add SYS_ADMIN`, or have the host "
-            "load the driver with NVreg_RestrictProfilingToAdminUsers=0."
+            f"ERR_NVGPUCTRPERM. {advice}, or have the host load the driver with "
+            "NVreg_RestrictProfilingToAdminUsers=0."
         )
         yield Finding(code="counters-denied", message=message, fatal=True)

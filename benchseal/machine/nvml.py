@@ -22,6 +22,7 @@ _CLOCK_REASONS = (
     "sw_thermal_slowdown",
     "hw_thermal_slowdown",
     "hw_power_brake_slowdown",
+    "display_clocks_setting",
 )
 _HOST_PID_NAMESPACE = "pid:[4026531836]"  # the kernel's PROC_PID_INIT_INO
 
@@ -31,9 +32,11 @@ class NoGpuError(OperationError):
 
 
 def _ask(function: str, *arguments: object) -> Any:
+    """None also when the driver or nvidia-ml-py lacks the function, being older or newer than it."""
+    call = getattr(pynvml, function, None)
     try:
-        return getattr(pynvml, function)(*arguments)
-    except (pynvml.NVMLError, UnicodeDecodeError):
+        return call(*arguments) if call else None
+    except (pynvml.NVMLError, pynvml.NVMLLibraryMismatchError, UnicodeDecodeError):
         return None
 
 
@@ -64,16 +67,24 @@ class Gpu:
     def _ask(self, what: str, *arguments: object) -> Any:
         return _ask(f"nvmlDevice{what}", self._handle, *arguments)
 
+    def _ask_any(self, names: Sequence[str], *arguments: object) -> Any:
+        """The first answer from a function's several names."""
+        answers = (self._ask(name, *arguments) for name in names)
+        return next((answer for answer in answers if answer is not None), None)
+
     def read(self, *, selected: bool | None = None, graphics: bool = False) -> Device:
         """The state now. Its processes are those that compute, and with `graphics` those that draw too."""
         # Version 2 leaves out what the driver reserves, as nvidia-smi does.
         memory = self._ask("GetMemoryInfo", pynvml.nvmlMemory_v2) or self._ask("GetMemoryInfo")
         rates = self._ask("GetUtilizationRates")
         milliwatts = self._ask("GetPowerUsage")
-        mask = self._ask("GetCurrentClocksEventReasons")
-        if mask is None:
-            mask = self._ask("GetCurrentClocksThrottleReasons")  # its name before driver 535
-        reasons = [name for bit, name in enumerate(_CLOCK_REASONS) if (mask or 0) >> bit & 1]
+        # The second is its name before driver 535.
+        mask = self._ask_any(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"))
+        reasons = [
+            _CLOCK_REASONS[bit] if bit < len(_CLOCK_REASONS) else f"unknown_{1 << bit:#x}"
+            for bit in range(64)
+            if (mask or 0) >> bit & 1
+        ]
         processes = self._processes("compute")
         if graphics and processes is not None:
             computing = {process.pid for process in processes}
@@ -85,7 +96,7 @@ class Gpu:
             sm_clock_mhz=self._ask("GetClockInfo", pynvml.NVML_CLOCK_SM),
             max_sm_clock_mhz=self._max_clock,
             memory_clock_mhz=self._ask("GetClockInfo", pynvml.NVML_CLOCK_MEM),
-            temperature_c=self._ask("GetTemperature", pynvml.NVML_TEMPERATURE_GPU),
+            temperature_c=self._ask_any(("GetTemperature", "GetTemperatureV"), pynvml.NVML_TEMPERATURE_GPU),
             power_w=None if milliwatts is None else milliwatts / 1000,
             utilization_pct=None if rates is None else rates.gpu,
             memory_used_mb=None if memory is None else memory.used >> 20,
@@ -97,7 +108,8 @@ class Gpu:
         )
 
     def _processes(self, kind: Literal["compute", "graphics"]) -> list[GpuProcess] | None:
-        found = self._ask(f"Get{kind.title()}RunningProcesses")
+        function = f"Get{kind.title()}RunningProcesses"
+        found = self._ask_any((function, f"{function}_v2"))  # drivers before 510 have only the second
         if found is None:
             return None
         return [

@@ -1,5 +1,8 @@
 import os
+import subprocess
+import sys
 
+import pynvml
 import pytest
 from standin_nvml import IDLE, POWER_CAP, THERMAL, gpu, install, needs_no_gpu, uuid
 from support import posix_only, tool
@@ -42,6 +45,46 @@ def test_an_old_driver_and_unsupported_fields_still_read(tmp_path, monkeypatch):
     assert (unsupported.memory_used_mb, unsupported.throttle_reasons, unsupported.processes) == (None,) * 3
     assert (idle.idle, idle.throttle_reasons) == (True, [])
     assert set(messages({"pilot": [found]})) == {"gpu-throttled", "gpu-unchecked"}
+
+
+def listings(*versions):
+    return [f"nvmlDeviceGet{kind}RunningProcesses_v{n}" for kind in ("Compute", "Graphics") for n in versions]
+
+
+@pytest.mark.parametrize(
+    ("removed", "pids"),
+    [
+        ([*listings(3), "nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetMemoryInfo_v2"], [7, 8]),
+        (["nvmlDeviceGetTemperature", "nvmlDeviceGetCurrentClocksThrottleReasons"], [7, 8]),
+        (listings(2, 3), None),
+    ],
+    ids=["older", "newer", "oldest"],
+)
+def test_a_driver_that_lacks_a_function_is_read_another_way(tmp_path, monkeypatch, removed, pids):
+    install(tmp_path, monkeypatch, gpu(reasons=THERMAL, compute=[7], graphics=[8])).remove(*removed)
+    script = "from benchseal.machine.gpu import read_devices; print(read_devices().model_dump_json())"
+    (device,) = DeviceState.model_validate_json(
+        subprocess.check_output([sys.executable, "-c", script])
+    ).devices
+    assert (device.processes and [process.pid for process in device.processes]) == pids
+    assert (device.temperature_c, device.memory_used_mb) == (50, 1024)
+    assert device.throttle_reasons == ["sw_thermal_slowdown"]
+
+
+def test_a_function_that_nvidia_ml_py_has_dropped_is_no_error(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch)
+    for name in ("nvmlDeviceGetTemperature", "nvmlDeviceGetPowerUsage"):
+        monkeypatch.delattr(pynvml, name)
+    (device,) = read_devices().devices
+    assert (device.temperature_c, device.power_w) == (50, None)
+
+
+def test_a_clock_reason_that_is_new_is_recorded_and_not_called_a_slowdown(tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch, gpu(reasons=0x400 | 0x100 | 0x2))
+    found = read_devices()
+    assert found.devices[0].throttle_reasons == ["unknown_0x400"]
+    (caveat,) = device_caveats({"pilot": [found]})
+    assert (caveat.code, "unknown_0x400" in caveat.message) == ("gpu-unknown-reason", True)
 
 
 def test_no_gpu_is_a_problem_and_not_an_error(tmp_path):

@@ -72,6 +72,12 @@ def test_kernel_settings(kernel, files, expected):
     assert codes(counters=True) == expected
 
 
+@pytest.mark.parametrize(("granted", "advice"), [("a82425fb", "Run as root"), ("a80425fb", "--user root")])
+def test_a_capability_is_never_advised_without_the_user_that_holds_it(kernel, granted, advice):
+    kernel({**ADMIN_ONLY, "proc/self/status": f"CapEff:\t0000000000000000\nCapBnd:\t00000000{granted}"})
+    assert advice in examine(counters=True)[0].message
+
+
 def test_little_memory_and_a_battery(kernel, monkeypatch):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16 * GIB, available=GIB))
     monkeypatch.setattr(psutil, "sensors_battery", lambda: SimpleNamespace(power_plugged=False))

@@ -96,3 +96,10 @@ def test_other_files_are_refused(tmp_path):
         read(tmp_path, "hello")
     with pytest.raises(InputError, match="cannot be read"):
         read_smi(tmp_path / "absent")
+
+
+def test_a_clock_reason_that_is_new_keeps_its_name(tmp_path):
+    reasons = ("Applications Clocks Setting", "Display Clock Setting", "Board Limit", "SW Power Cap")
+    log = "=====NVSMI LOG=====\nGPU 00000000:01:00.0\n    Clocks Event Reasons\n"
+    (tmp_path / "log").write_text(log + "".join(f"        {each} : Active\n" for each in reasons), "utf-8")
+    assert read_smi(tmp_path / "log").devices[0].throttle_reasons == ["sw_power_cap", "board_limit"]
