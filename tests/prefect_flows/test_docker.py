@@ -9,6 +9,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+import tomllib
 from pathlib import Path
 
 import campaigns
@@ -23,9 +24,10 @@ pytestmark = pytest.mark.slow
 PASSWORDS = {name: secrets.token_hex(12) for name in ("POSTGRES_PASSWORD", "PREFECT_PASSWORD", "S3_PASSWORD")}
 
 
-def config(env):
+def config(env, *files):
     argv = [
         tool("docker-compose"),
+        *(f"--file={name}" for name in ("compose.yaml", *files)),
         "--env-file",
         os.devnull,
         "--profile",
@@ -46,6 +48,52 @@ def test_the_compose_file_publishes_on_loopback_and_has_no_default_password():
     for name in PASSWORDS:
         refused = config({**PASSWORDS, name: ""})
         assert (refused.returncode != 0, name in refused.stderr) == (True, True)
+
+
+@linux_only
+@pytest.mark.parametrize("missing", [None, "nsys"])
+def test_the_cuda_image_installs_nsys_and_checks_for_every_tool_of_its_example(tmp_path, missing):
+    """Its steps run in a real shell, on stand-ins for the programs."""
+    example = tomllib.loads((ROOT / "examples" / "softmax" / "cuda.toml").read_text("utf-8"))
+    needed = {
+        example["build"].split()[0],
+        *(each["preset"] for each in example["evidence"] if "preset" in each),
+    }
+    for name in {*needed, "apt-get", "rm", "useradd", "install"} - {missing}:
+        (tmp_path / name).write_text('#!/bin/sh\necho "${0##*/}" "$@"\n')
+        (tmp_path / name).chmod(0o755)
+    for name in ("cut", "tr"):
+        (tmp_path / name).symlink_to(tool(name))
+    stage = (
+        (ROOT / "docker" / "Dockerfile.cuda").read_text("utf-8").partition("\nFROM ")[2].replace("\\\n", "")
+    )
+    env = {"PATH": str(tmp_path), **dict.fromkeys(re.findall(r"(?m)^ARG (\w+)", stage), "12.8.1")}
+    install, check = (
+        subprocess.run(step, shell=True, env=env, capture_output=True, text=True)
+        for step in re.findall(r"(?m)^RUN (.*)", stage)[:2]
+    )
+    assert "cuda-nsight-systems-12-8" in install.stdout.split()
+    assert (check.returncode == 0) is (missing is None)
+    assert missing or {line.split()[0] for line in check.stdout.splitlines()} == needed
+
+
+@linux_only
+def test_the_counters_file_leaves_the_capability_with_a_user_who_is_not_root():
+    worker = json.loads(config(PASSWORDS, "compose.counters.yaml").stdout)["services"]["gpu-worker"]
+    assert (worker["user"], worker["cap_add"]) == ("root", ["SYS_ADMIN"])
+    assert worker["command"][:2] == ["prefect", "worker"]
+
+    def user_and_capability(*prefix):
+        status = subprocess.check_output([*prefix, "cat", "/proc/self/status"], text=True)
+        fields = {line.split()[0]: line.split()[1:] for line in status.splitlines()}
+        return int(fields["Uid:"][0]), bool(int(fields["CapEff:"][0], 16) >> 21 & 1)
+
+    if user_and_capability() != (0, True):
+        pytest.skip("only root with CAP_SYS_ADMIN starts as that container does")
+    words = " ".join(worker["entrypoint"][:-2]).replace("uid=benchseal", "uid=nobody")
+    setpriv = words.replace("gid=benchseal", "gid=65534").split()
+    assert user_and_capability(*setpriv) == (65534, True)
+    assert user_and_capability(*(word for word in setpriv if "caps" not in word)) == (65534, False)
 
 
 def postgres(service, port, folder):
