@@ -1,7 +1,9 @@
 """What a cache operation returns."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field
 
 from benchseal.errors import OperationError
 from benchseal.records import Caveat, Record
@@ -28,21 +30,29 @@ class FileResidency(Record):
 
 
 class CacheReport(Record):
-    """Each file's residency when the operation ended. `boundary` says what was and was not controlled."""
+    """Each file's residency when the operation ended. `boundary` says what was and was not controlled.
+
+    `links` maps each further name of a file, by a hard or a symbolic link, to its first name in `files`.
+    """
 
     mode: Mode
     preparation_seconds: float
     files: dict[str, FileResidency]
     boundary: str
     warnings: tuple[Caveat, ...] = ()
+    links: dict[str, str] = Field(default_factory=dict)
+
+    def document(self) -> dict[str, Any]:
+        return {key: value for key, value in super().document().items() if key != "links" or value}
 
     @property
     def total(self) -> FileResidency:
-        """All files together. One unknown count makes the sum unknown."""
-        counts = [file.resident_pages for file in self.files.values()]
+        """All files together, each counted once. One unknown count makes the sum unknown."""
+        files = [file for name, file in self.files.items() if name not in self.links]
+        counts = [file.resident_pages for file in files]
         return FileResidency(
-            bytes=sum(file.bytes for file in self.files.values()),
-            pages=sum(file.pages for file in self.files.values()),
+            bytes=sum(file.bytes for file in files),
+            pages=sum(file.pages for file in files),
             resident_pages=None if None in counts else sum(count or 0 for count in counts),
         )
 

@@ -39,6 +39,7 @@ class _Seen(NamedTuple):
     path: Path
     filesystem: str
     residency: FileResidency
+    first_name: str  # of the same file, which links may give several
 
 
 def status(paths: Sequence[Path], *, pattern: str = DEFAULT_PATTERN) -> CacheReport:
@@ -116,21 +117,32 @@ def _is_warm(file: _Seen) -> bool:
     return resident is not None and resident * 100 >= file.residency.pages * WARM_AT_LEAST_PERCENT
 
 
+def _first_names(files: Mapping[str, Path]) -> dict[str, str]:
+    """For each name, the first that leads to the same file."""
+    first: dict[tuple[int, int], str] = {}
+    statuses = {name: path.stat() for name, path in files.items()}
+    return {name: first.setdefault((each.st_dev, each.st_ino), name) for name, each in statuses.items()}
+
+
+def _distinct(files: Mapping[str, Path]) -> list[Path]:
+    return [files[name] for name, first in _first_names(files).items() if name == first]
+
+
 def _look(files: Mapping[str, Path]) -> dict[str, _Seen]:
-    seen = {}
+    seen, first_names = {}, _first_names(files)
     for name, path in files.items():
         with kernel.opened(path) as descriptor:
             size, filesystem = os.fstat(descriptor).st_size, kernel.filesystem(descriptor)
             resident = kernel.resident_pages(descriptor, size, filesystem)
         residency = FileResidency(bytes=size, pages=-(-size // kernel.PAGE_BYTES), resident_pages=resident)
-        seen[name] = _Seen(path, filesystem, residency)
+        seen[name] = _Seen(path, filesystem, residency, first_names[name])
     return seen
 
 
 def _evict(files: Mapping[str, Path], progress: Progress | None) -> None:
-    sizes = [path.stat().st_size for path in files.values()]
-    done, total = 0, sum(sizes)
-    for path, size in zip(files.values(), sizes, strict=True):
+    sizes = {path: path.stat().st_size for path in _distinct(files)}
+    done, total = 0, sum(sizes.values())
+    for path, size in sizes.items():
         with kernel.opened(path) as descriptor:
             kernel.evict(descriptor)
         done += size
@@ -139,7 +151,7 @@ def _evict(files: Mapping[str, Path], progress: Progress | None) -> None:
 
 
 def _read(files: Mapping[str, Path], progress: Progress | None) -> None:
-    sizes = {path: path.stat().st_size for path in files.values()}
+    sizes = {path: path.stat().st_size for path in _distinct(files)}
     done, total = 0, sum(sizes.values())
     # A short queue keeps memory flat however large the files are, and lets Ctrl-C end the work soon.
     queued: deque[tuple[Future[None], int]] = deque()
@@ -191,6 +203,11 @@ def _report(mode: Mode, seen: Mapping[str, _Seen], started: float) -> CacheRepor
         preparation_seconds=time.perf_counter() - started,
         boundary=_BOUNDARIES[mode],
         warnings=tuple(warnings),
+        links={
+            _printable(name): _printable(file.first_name)
+            for name, file in seen.items()
+            if name != file.first_name
+        },
     )
 
 

@@ -100,9 +100,12 @@ def _show(report: CacheReport, json: bool) -> None:
 
 
 def _table(report: CacheReport) -> None:
-    files = list(report.files.items())
-    if len(files) > 1:
-        files.append((f"all {count(len(files), 'file')}", report.total))
+    links = report.links
+    files = [
+        (f"{name} (= {links[name]})" if name in links else name, file) for name, file in report.files.items()
+    ]
+    if (distinct := len(files) - len(links)) > 1:
+        files.append((f"all {count(distinct, 'file')}", report.total))
     rows = [(name, size(file.bytes), _bar(file), _share(file)) for name, file in files]
     output.print_table(["file", "size", "", "resident"], rows, right=["size", "resident"])
 

@@ -231,3 +231,20 @@ def test_other_systems_get_one_line(tmp_path, monkeypatch):
     ]:
         with pytest.raises(OperationError, match=r"^Page cache control needs Linux.*darwin\.$"):
             call(*arguments)
+
+
+def test_a_file_with_several_names_counts_once(disk):
+    for name in ("a", "other"):
+        (disk / f"{name}.safetensors").write_bytes(bytes(1 << 20))
+    os.link(disk / "a.safetensors", disk / "hard.safetensors")
+    (disk / "soft.safetensors").symlink_to("a.safetensors")
+    steps = []
+    for report in (cache.warm(disk, progress=lambda *step: steps.append(step)), cache.status([disk])):
+        assert (len(report.files), report.total.bytes) == (4, 2 << 20)
+        assert report.total.resident_pages == (2 << 20) // kernel.PAGE_BYTES
+        assert report.links == dict.fromkeys(["hard.safetensors", "soft.safetensors"], "a.safetensors")
+    assert steps[-1] == (2 << 20, 2 << 20)
+    assert cache.status([disk, disk / ".." / disk.name]).total.bytes == 2 << 20
+    shown = cli("cache", "status", disk).stdout
+    assert "hard.safetensors (= a.safetensors)" in shown
+    assert re.search(r"all 2 files +2\.0+ MiB", shown), shown
