@@ -41,8 +41,8 @@ def cpu_seconds(pid):
     return sum(int((thread / "schedstat").read_text(encoding="ascii").split()[0]) for thread in threads) / 1e9
 
 
-def sampling(root):
-    watched = subprocess.Popen(["sh", "-c", "cat | cat | cat | cat"], stdin=subprocess.PIPE)
+def sampling(root, processes=5, at_most=0.5):
+    watched = subprocess.Popen(["sh", "-c", " | ".join(["cat"] * (processes - 1))], stdin=subprocess.PIPE)
     start = ["monitor", "start", "--backend", "host", "--interval", "1", "--root", root, "--pid", watched.pid]
     commands = [["-m", "benchseal", *start], ["-c", PLAIN_PSUTIL, watched.pid]]
     monitors = [subprocess.Popen([sys.executable, *map(str, c)], stdout=subprocess.DEVNULL) for c in commands]
@@ -59,8 +59,16 @@ def sampling(root):
             monitor.terminate()
             monitor.wait()
         watched.communicate()
-    detail = f"a tree of 5 among {len(psutil.pids())} processes; a plain psutil loop takes {plain:.2f}%"
-    figure("Monitor's share of a core at one sample a second", ours, "%", at_most=0.5, detail=detail)
+    detail = (
+        f"a tree of {processes} among {len(psutil.pids())} processes; a plain psutil loop takes {plain:.2f}%"
+    )
+    reported = 100 * finalize(backend="host", root=root).summary.monitor_cpu_cores
+    name = "Monitor's share of a core at one sample a second" + (f", {processes} processes" * (processes > 5))
+    figure(name, ours, "%", at_most=at_most, detail=f"{detail}; it reports {reported:.2f}%")
+
+
+def sampling_a_crowd(root):
+    sampling(root, 200, at_most=2)
 
 
 def seconds_of(action):
@@ -123,5 +131,5 @@ def after_a_week(root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (sampling, round_a_phase, after_a_week):
+        for part in (sampling, sampling_a_crowd, round_a_phase, after_a_week):
             part(Path(scratch))

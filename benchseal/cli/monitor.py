@@ -203,6 +203,8 @@ def _show(bundle: "Bundle") -> None:
         name = host if bundle.summary.backend == "host" else device.name
         line = f"{name}: {f'peak {size(peak.max * 2**20)}, ' if peak else ''}{finding}. {growth.reason}"
         output.note(line, style="red" if growth.leak else "")
+    if (cores := bundle.summary.monitor_cpu_cores) is not None:
+        output.note(f"The monitor used {cores:.2%} of a core.", style="dim")
     for warning in bundle.summary.warnings:
         output.note(f"warning: {warning.message}", style="yellow")
     if bundle.summary.backend == "gpu":

@@ -1,14 +1,14 @@
 """Turning a monitor's run into a folder that can be archived and read offline."""
 
-import os
 import re
 import shutil
 from pathlib import Path
 
 from benchseal.errors import InputError, OperationError
-from benchseal.files import TEMPORARY_SUFFIX, open_text, replace, write_atomic, write_json
+from benchseal.files import open_text, replace, temporary_beside, write_atomic, write_json
 from benchseal.monitor import settings
-from benchseal.monitor.records import Bundle
+from benchseal.monitor.recorder import COST
+from benchseal.monitor.records import Bundle, Launch
 from benchseal.monitor.table import read_table
 from benchseal.monitor.timeline import COLUMNS, timeline_of
 
@@ -29,16 +29,16 @@ def finalize(
     kind, root = settings.backend(backend), settings.data_root(root)
     run_id, source = _find(root, kind, run_id)
     # The report must describe the very rows that lie beside it, while the source may still grow.
-    snapshot = source.with_name(f".{os.urandom(4).hex()}.{source.name}{TEMPORARY_SUFFIX}")
+    snapshot = temporary_beside(source)
     folder = root / f"{kind}_monitor_bundle_{run_id}"
     try:
         shutil.copyfile(source, snapshot)
-        table = read_table(snapshot, [*COLUMNS[kind], "memory_total_mb"], shown_as=source)
+        table = read_table(snapshot, [*COLUMNS[kind], "memory_total_mb", COST], shown_as=source)
         if not table.devices:
             raise OperationError(
                 f"{source} holds no whole sample ({table.skipped_rows} damaged). Run the monitor again."
             )
-        summary = summarize(table, run_id, kind)
+        summary = summarize(table, run_id, kind, _launch(source.with_name(settings.LAUNCH)))
         page = render_report(summary, timeline_of({kind: table.devices}, _CHART_POINTS))
         folder.mkdir(exist_ok=True)
         replace(snapshot, folder / source.name)
@@ -47,6 +47,14 @@ def finalize(
     write_json(folder / "summary.json", summary.document())
     write_atomic(folder / "report.html", page)
     return Bundle(path=str(folder), summary=summary)
+
+
+def _launch(path: Path) -> Launch | None:
+    """Only `monitor run` leaves one. The samples are worth a bundle without it."""
+    try:
+        return Launch.model_validate_json(path.read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 def _find(root: Path, backend: settings.Backend, run_id: str | None) -> tuple[str, Path]:

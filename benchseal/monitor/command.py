@@ -12,7 +12,10 @@ from pathlib import Path
 import psutil
 
 from benchseal.errors import InputError
-from benchseal.monitor.records import Bundle
+from benchseal.files import write_json
+from benchseal.masking import Masker, secrets_in
+from benchseal.monitor import settings
+from benchseal.monitor.records import Bundle, Launch
 from benchseal.monitor.session import ResourceMonitor
 from benchseal.records import Record
 
@@ -53,6 +56,23 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
+def _as_a_shell_gives_it(code: int) -> int:
+    return 128 - code if code < 0 else code
+
+
+def _note(monitor: ResourceMonitor, command: Sequence[str], code: int | None) -> None:
+    """Record the command beside the samples. A full disk must not cost it its exit code."""
+    words = [os.fsencode(word).decode("utf-8", "backslashreplace") for word in command]
+    # A variable that holds an everyday word, such as "postgres", would mask the program's name.
+    ambient = {name: value for name, value in os.environ.items() if not value.isalpha()}
+    launch = Launch(
+        command=Masker(secrets_in(ambient, [" ".join(words)])).document(words),
+        returncode=None if code is None else _as_a_shell_gives_it(code),
+    )
+    with suppress(OSError):
+        write_json(monitor.csv_path.with_name(settings.LAUNCH), launch.document())
+
+
 def run_monitored(
     command: Sequence[str],
     backend: str | None = None,
@@ -85,6 +105,7 @@ def run_monitored(
         log_interval=log_interval,
     )
     with monitor:
+        _note(monitor, command, None)
         try:
             # Inherited descriptors stay open, as `CMD <(…)` and make's job server need.
             child = subprocess.Popen(command, stdout=stdout, close_fds=False)
@@ -103,6 +124,6 @@ def run_monitored(
         except BaseException:
             _end(child)
             raise
-    return MonitoredCommand(
-        returncode=128 - code if code < 0 else code, bundle=monitor.bundle, error=monitor.error
-    )
+        finally:
+            _note(monitor, command, child.returncode)
+    return MonitoredCommand(returncode=_as_a_shell_gives_it(code), bundle=monitor.bundle, error=monitor.error)

@@ -11,7 +11,7 @@ from typing import Self
 
 from benchseal.machine.devices import Device, neighbour_caveat, throttle_caveat
 from benchseal.monitor.host import HostSampler, Load
-from benchseal.monitor.recorder import beat, recording
+from benchseal.monitor.recorder import beat, cost_caveats, recording
 from benchseal.monitor.settings import csv_name
 from benchseal.monitor.tree import COUNTS_REAPED, ProcessTree
 from benchseal.records import Caveat
@@ -47,6 +47,7 @@ class PhaseMonitor:
         self._started = 0.0
         self._failure: str | None = None
         self._loads: list[Load] = []
+        self._cost = (0.0, 0.0)  # CPU seconds spent on sampling, and the seconds that it spanned
         self._devices = _DeviceWatch()
 
     def __enter__(self) -> Self:
@@ -67,6 +68,7 @@ class PhaseMonitor:
     def caveats(self) -> list[Caveat]:
         """What disturbed the phase, or kept the monitor from knowing. Ask after the block."""
         caveats = [*load_caveats(self._loads, os.cpu_count() or 1), *self._devices.caveats()]
+        caveats += cost_caveats(*self._cost, "Leave it a core that the commands do not use, with `cpus`.")
         reason = self._failure or (None if COUNTS_REAPED else "only Linux accounts for finished processes")
         if reason:
             message = (
@@ -85,15 +87,14 @@ class PhaseMonitor:
                 record()
                 record_gpus = self._open_gpus(stack, host.tree) if self._gpu else None
                 for _ in beat(self._interval, self._stop):
-                    record()
+                    spent = record() + (record_gpus() if record_gpus else 0)
+                    self._cost = (spent, time.monotonic() - self._started)
                     if host.load:
                         self._loads.append(host.load)
-                    if record_gpus:
-                        record_gpus()
         except Exception as error:
             self._failure = getattr(error, "strerror", None) or repr(error)
 
-    def _open_gpus(self, stack: ExitStack, tree: ProcessTree | None) -> Callable[[], None] | None:
+    def _open_gpus(self, stack: ExitStack, tree: ProcessTree | None) -> Callable[[], float] | None:
         """None when there is no GPU to watch, which `device_caveats` reports."""
         from benchseal.machine import nvml
         from benchseal.monitor.gpu import GpuSampler
@@ -108,9 +109,10 @@ class PhaseMonitor:
         sampler = GpuSampler(used)
         record = stack.enter_context(recording(self._folder / csv_name("gpu"), sampler, self._started))
 
-        def record_and_judge() -> None:
-            record()
+        def record_and_judge() -> float:
+            spent = record()
             self._devices.add(sampler.devices, tree.pids() if tree else [], nvml.pids_are_local())
+            return spent
 
         record_and_judge()
         return record_and_judge

@@ -11,8 +11,13 @@ from pathlib import Path
 from typing import Protocol
 
 from benchseal.files import tail
+from benchseal.records import Caveat
+from benchseal.text import number
 
 Row = dict[str, float | str | None]
+COST = "monitor_cpu_seconds"  # spent on sampling so far
+_NOTABLE_CORES = 0.02
+_NOTABLE_SECONDS = 0.25
 
 
 class Sampler(Protocol):
@@ -28,11 +33,13 @@ def _cell(value: float | str | None) -> object:
 
 
 @contextmanager
-def recording(path: Path, sampler: Sampler, started: float) -> Iterator[Callable[[], None]]:
+def recording(path: Path, sampler: Sampler, started: float) -> Iterator[Callable[[], float]]:
     """Start the file and yield a function that adds one sample. `started` is on the monotonic clock.
 
-    A sample reaches the kernel in one write, so SIGKILL loses nothing that was sampled.
+    A sample reaches the kernel in one write, so SIGKILL loses nothing that was sampled. The function
+    returns the CPU seconds that all samples have taken.
     """
+    spent = 0.0
     with path.open("wb") as stream:
 
         def write(rows: Sequence[Sequence[object]]) -> None:
@@ -41,14 +48,30 @@ def recording(path: Path, sampler: Sampler, started: float) -> Iterator[Callable
             stream.write(text.getvalue().encode())
             stream.flush()
 
-        def record() -> None:
+        def record() -> float:
+            nonlocal spent
+            began = time.thread_time()
             epoch, elapsed = time.time(), _cell(time.monotonic() - started)
             stamp = (datetime.fromtimestamp(epoch, UTC).isoformat(timespec="milliseconds"), f"{epoch:.3f}")
             rows = sampler.sample()
-            write([[*stamp, *(_cell(row.get(name)) for name in sampler.columns), elapsed] for row in rows])
+            ending = (f"{spent + time.thread_time() - began:.4f}", elapsed)
+            write([[*stamp, *(_cell(row.get(name)) for name in sampler.columns), *ending] for row in rows])
+            spent += time.thread_time() - began
+            return spent
 
-        write([["timestamp_iso", "timestamp_epoch", *sampler.columns, "elapsed_seconds"]])
+        write([["timestamp_iso", "timestamp_epoch", *sampler.columns, COST, "elapsed_seconds"]])
         yield record
+
+
+def cost_caveats(cpu_seconds: float, seconds: float, advice: str) -> list[Caveat]:
+    """The `monitor-cost` warning, if sampling took enough of a core to disturb what it watched."""
+    if seconds <= 0 or cpu_seconds < max(_NOTABLE_SECONDS, _NOTABLE_CORES * seconds):
+        return []
+    message = (
+        f"The monitor itself used {number(100 * cpu_seconds / seconds, 2)}% of a core, which can slow what "
+        f"it watches. Its cost grows with the number of processes. {advice}"
+    )
+    return [Caveat(code="monitor-cost", message=message)]
 
 
 def beat(interval: float, stop: threading.Event) -> Iterator[None]:

@@ -44,8 +44,18 @@ class DeviceSummary(Record):
     periods: list[Period]
 
 
+class Launch(Record):
+    """`command.json`: what `monitor run` ran, with secrets masked. `returncode` is None until it ends."""
+
+    command: list[str]
+    returncode: int | None = None
+
+
 class Summary(Versioned):
-    """`leak` is true if any device leaks, and the growth rate is that of the fastest-growing such device."""
+    """`leak` is true if any device leaks, and the growth rate is that of the fastest-growing such device.
+
+    `monitor_cpu_cores` is what sampling itself used. `command` and `returncode` are those of `monitor run`.
+    """
 
     run_id: str
     backend: Backend
@@ -56,6 +66,9 @@ class Summary(Versioned):
     leak: bool | None
     devices: list[DeviceSummary]
     warnings: list[Caveat]
+    monitor_cpu_cores: float | None = None
+    command: list[str] | None = None
+    returncode: int | None = None
 
 
 class Bundle(Record):

@@ -1,5 +1,6 @@
 """The monitor's HTML report. Its size is bounded, however long the run."""
 
+import shlex
 from datetime import datetime, timedelta
 
 from benchseal.monitor.records import Period, Summary
@@ -31,6 +32,7 @@ def render_report(summary: Summary, timeline: Timeline) -> str:
         "benchseal.monitor",
         "report.html",
         summary=summary,
+        command=shlex.join(summary.command or ()),
         charts=charts,
         columns={**COLUMNS[summary.backend], "memory_util_pct": Column("Share of memory in use", "", "%")},
         periods=listed,

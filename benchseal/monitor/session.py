@@ -124,7 +124,7 @@ class ResourceMonitor:
                 f"{error} Check `nvidia-smi`, or use the host backend (--backend host)."
             ) from None
 
-    def _sample(self, record: Callable[[], None], resources: ExitStack) -> None:
+    def _sample(self, record: Callable[[], float], resources: ExitStack) -> None:
         try:
             with resources:
                 for _ in beat(self._interval, self._stop):

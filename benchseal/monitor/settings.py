@@ -10,6 +10,7 @@ from benchseal.errors import InputError
 Backend = Literal["gpu", "host"]
 
 CURRENT_RUN = "current_run_id"
+LAUNCH = "command.json"
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_INTERVAL = 86400
 

@@ -6,66 +6,18 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from benchseal.monitor.records import DeviceSummary, Growth, Period, Statistics, Summary
+from benchseal.monitor.growth import Floats, memory_growth
+from benchseal.monitor.recorder import COST, cost_caveats
+from benchseal.monitor.records import DeviceSummary, Launch, Period, Statistics, Summary
 from benchseal.monitor.settings import Backend
 from benchseal.monitor.table import Samples, Table
 from benchseal.monitor.timeline import device_name
 from benchseal.records import Caveat
-from benchseal.text import count, duration, number
-
-Floats = NDArray[np.float64]
+from benchseal.text import count, duration
 
 HIGH_PCT = 95
 LOW_PCT = 5
 MERGE_SECONDS = 120
-_LEAST_SAMPLES = 20
-_WARM_UP_SHARE = 0.2
-_LEAST_RISE_MB = 2
-_LEAST_RISE_SHARE = 0.002
-_LEAST_STEP_SHARE = 0.1  # of the whole rise, in each of its three steps; an even rise has a third
-
-
-def memory_growth(column: str, seconds: Floats, megabytes: Floats) -> Growth:
-    """The Theil-Sen slope of memory after warm-up, and whether it looks like a leak.
-
-    A leak raises the floor that memory returns to, and goes on raising it. So the rest of the run is cut
-    into quarters, and each one's lower quartile must top the one before. A single step, a plateau, a
-    spike and a collector's sawtooth all fail that test, though each may have a slope.
-    """
-    known = ~np.isnan(megabytes)
-    seconds, megabytes = seconds[known], megabytes[known]
-    total = len(megabytes)
-    skip = int(total * _WARM_UP_SHARE)
-    seconds, megabytes = seconds[skip:], megabytes[skip:]
-    rate = _slope(seconds, megabytes) if total >= 3 else None
-    if total < _LEAST_SAMPLES or rate is None:
-        reason = f"Telling a leak takes {_LEAST_SAMPLES} readings of memory, and there are {total}."
-        return Growth(column=column, mb_per_hour=rate, leak=None, reason=reason)
-    floors = [float(np.sort(part)[len(part) // 4]) for part in np.array_split(megabytes, 4)]
-    rise = floors[-1] - floors[0]
-    path = " → ".join(number(floor, 4) for floor in floors)
-    # About four standard errors of the difference between two quartiles, from sample-to-sample jitter.
-    noise = 8 * float(np.median(np.abs(np.diff(megabytes)))) / (len(megabytes) / 4) ** 0.5
-    rising = np.diff(floors) >= _LEAST_STEP_SHARE * rise
-    leak: bool | None
-    if rise < max(_LEAST_RISE_MB, _LEAST_RISE_SHARE * floors[0], noise):
-        leak, reason = False, f"After warm-up, memory did not rise by enough to count: {path} MiB."
-    elif rising.all():
-        leak, reason = True, f"After warm-up, memory rose in every quarter of the run: {path} MiB."
-    elif rising[-1]:
-        leak, reason = None, f"Memory rose at the end, but not throughout: {path} MiB. Run for longer."
-    else:
-        leak, reason = False, f"After warm-up, memory rose and then levelled off: {path} MiB."
-    return Growth(column=column, mb_per_hour=rate, leak=leak, reason=reason)
-
-
-def _slope(seconds: Floats, megabytes: Floats) -> float | None:
-    """MiB an hour, over the medians of at most 200 stretches, since the pairs grow as the square."""
-    parts = min(200, len(seconds))
-    x, y = (np.array([np.median(p) for p in np.array_split(v, parts)]) for v in (seconds, megabytes))
-    run, rise = x[:, None] - x, y[:, None] - y
-    later = run > 0
-    return round(3600 * float(np.median(rise[later] / run[later])), 3) if later.any() else None
 
 
 def memory_periods(seconds: Floats, percent: Floats) -> list[Period]:
@@ -108,6 +60,7 @@ def _statistics(values: Floats) -> Statistics:
 def _device(device: Samples) -> DeviceSummary:
     seconds = np.frombuffer(device.seconds)
     columns = {name: np.frombuffer(values) for name, values in device.columns.items()}
+    columns.pop(COST, None)
     total = columns.pop("memory_total_mb", np.full(len(seconds), np.nan))
     # The file's own percentage is rounded down, which would call 5.9% "at or below 5%".
     columns["memory_util_pct"] = 100 * columns["memory_used_mb"] / np.where(total > 0, total, np.nan)
@@ -154,12 +107,22 @@ def _caveats(table: Table, devices: list[DeviceSummary]) -> list[Caveat]:
     return caveats
 
 
-def summarize(table: Table, run_id: str, backend: Backend) -> Summary:
+def _cost(device: Samples) -> tuple[float, float]:
+    """The CPU seconds that sampling took, and the seconds that it spanned. Older monitors wrote neither."""
+    spent = np.array(device.columns.get(COST, ()))
+    if len(known := np.flatnonzero(~np.isnan(spent))) < 2:
+        return 0, 0
+    first, last = known[0], known[-1]
+    return float(spent[last] - spent[first]), device.seconds[last] - device.seconds[first]
+
+
+def summarize(table: Table, run_id: str, backend: Backend, launch: Launch | None = None) -> Summary:
     """`table` must have at least one row."""
     devices = [_device(device) for device in table.devices]
     flags = {device.growth.leak for device in devices}
     leak = True if True in flags else None if None in flags else False
     rates = [device.growth.mb_per_hour for device in devices if device.growth.leak or not leak]
+    spent, over = _cost(table.devices[0])
     return Summary(
         run_id=run_id,
         backend=backend,
@@ -169,5 +132,8 @@ def summarize(table: Table, run_id: str, backend: Backend) -> Summary:
         memory_growth_mb_per_hour=max((rate for rate in rates if rate is not None), default=None),
         leak=leak,
         devices=devices,
-        warnings=_caveats(table, devices),
+        warnings=[*_caveats(table, devices), *cost_caveats(spent, over, "Sample less often.")],
+        monitor_cpu_cores=round(spent / over, 5) if over > 0 else None,
+        command=launch.command if launch else None,
+        returncode=launch.returncode if launch else None,
     )

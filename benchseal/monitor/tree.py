@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import psutil
 
+from benchseal.monitor.usage import read_process
+
 # Linux adds a child's CPU time and I/O to its parent's when it is reaped. Elsewhere, what a process
 # uses after its last sample is lost, and one that lives between two samples is never seen.
 COUNTS_REAPED = sys.platform == "linux"
@@ -21,7 +23,7 @@ class _Counters(NamedTuple):
 
 @dataclass
 class _Member:
-    process: psutil.Process
+    started: float
     parent: int
     counters: _Counters
     rss: int
@@ -117,25 +119,11 @@ class ProcessTree:
                 self._strangers.update(pids)
 
     def _look(self, pid: int, known: _Member | None) -> _Member | None:
+        reading = read_process(pid)
+        if reading is None or (known and known.started != reading.started):  # or its pid has been reused
+            return None
+        self._io_readable |= reading.io is not None
         old = known.counters if known else _Counters()
-        try:
-            process = known.process if known else psutil.Process(pid)
-            with process.oneshot():
-                parent = process.ppid()  # also refuses a pid that has been reused
-                times = process.cpu_times()
-                rss = process.memory_info().rss
-                io = self._io(process) or (old.read_bytes, old.write_bytes)
-        except (psutil.Error, OSError):
-            return None
-        counters = _Counters(times.user + times.system, times.children_user + times.children_system, *io)
-        return _Member(process, parent, counters, rss)
-
-    def _io(self, process: psutil.Process) -> tuple[int, int] | None:
-        if not hasattr(process, "io_counters"):
-            return None
-        try:
-            io = process.io_counters()
-        except (psutil.AccessDenied, RuntimeError, ValueError):  # another user's, or a sandbox's empty file
-            return None
-        self._io_readable = True
-        return io.read_bytes, io.write_bytes
+        io = reading.io or (old.read_bytes, old.write_bytes)
+        counters = _Counters(reading.own_cpu, reading.reaped_cpu, *io)
+        return _Member(reading.started, reading.parent, counters, reading.rss)

@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +7,9 @@ import pytest
 from browser import open_page, overflows
 
 from benchseal.errors import InputError, OperationError
-from benchseal.monitor import finalize, read_timeline
-from benchseal.monitor.summary import memory_growth
+from benchseal.monitor import Summary, finalize, read_timeline, run_monitored
+from benchseal.monitor.growth import memory_growth
+from benchseal.records import parse
 
 HEADER = "timestamp_iso,timestamp_epoch,gpu_index,memory_used_mb,memory_total_mb,memory_util_pct\n"
 HOUR = np.arange(0, 3600, 5.0)
@@ -45,6 +47,55 @@ def write_run(root, used, *, step=5, extra="", run_id="run_1"):
 def test_only_a_rising_floor_is_a_leak(shape, leak):
     noise = np.random.default_rng(1).normal(0, 3, len(HOUR))
     assert memory_growth("m", HOUR, 1000 + shape + noise).leak is leak
+
+
+def ending(shape, share, level=-999):
+    """The shape, with its last `share` spent at another level: by default, that of a shell alone."""
+    return np.where(3600 * (1 - share) > HOUR, shape, level)
+
+
+@pytest.mark.parametrize(
+    ("shape", "leak"),
+    [
+        *((ending(HOUR / 36, share), True) for share in (0.05, 0.1, 0.25, 0.45)),
+        (ending(HOUR / 36, 0.2, 0), True),
+        (ending(HOUR / 36 + HOUR % 60 * 3, 0.2), True),
+        (np.minimum(HOUR / 10, (3600 - HOUR) / 3), True),
+        (ending(HOUR / 36 + (abs(HOUR - 1000) < 60) * 3000, 0.2), True),
+        (ending(HOUR / 6, 0.7), None),
+        (ending(HOUR / 2, 0.9), None),
+        (ending(np.maximum(HOUR, 1800) - 1800, 0.2), None),
+        (ending(HOUR * 0, 0.2), False),
+        (ending(HOUR % 60 * 3, 0.2), False),
+        (ending(np.minimum(HOUR, 1200), 0.2), False),
+        (ending((HOUR > 1500) * 500, 0.2), False),
+        (ending(HOUR * 2, 0.9, 100), False),
+    ],
+    ids=[
+        *("5%", "10%", "25%", "45%", "freed", "under-gc", "gradual", "spike", "long-idle", "longer-idle"),
+        *("late", "flat", "gc", "plateau", "step", "loading"),
+    ],
+)
+def test_clean_up_at_the_end_neither_hides_a_leak_nor_makes_one(shape, leak):
+    for seed in range(20):
+        noise = np.random.default_rng(seed).normal(0, 1, len(HOUR))
+        growth = memory_growth("m", HOUR, 1002 + shape + noise)
+        assert growth.leak is leak, (seed, growth.reason)
+        assert leak is False or "left out" in growth.reason
+
+
+def test_the_rate_is_that_of_the_leak_and_too_few_readings_before_clean_up_are_no_answer():
+    assert memory_growth("m", HOUR, 1000 + ending(HOUR / 36, 0.4)).mb_per_hour == pytest.approx(100)
+    assert memory_growth("m", HOUR[:25], np.array([*range(100, 1600, 100), *[1.0] * 10])).leak is None
+
+
+@pytest.mark.parametrize(
+    ("megabytes", "seconds", "leak"),
+    [(12, 39, None), (20, 39, None), (78, 39, True), (30, 15, True), (12, 3600, True)],
+)
+def test_a_slight_rise_in_a_brief_run_may_be_a_cache(megabytes, seconds, leak):
+    growth = memory_growth("m", np.linspace(0, seconds, 40), np.linspace(50, 50 + megabytes, 40))
+    assert (growth.leak, "cache" in growth.reason) == (leak, True)
 
 
 def test_noise_is_rarely_a_leak():
@@ -140,3 +191,44 @@ def test_the_report_reads_offline_and_on_a_phone(tmp_path):
         assert page.locator("path.line").count() == 2
         assert "99.9%" in page.inner_text("#periods")
         assert not overflows(page)
+
+
+def test_the_page_names_the_command_as_text_with_its_exit_code_and_no_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_planted123")
+    words = ["<img src=x>" + "w" * 200, "--api-key", "sk-planted456", "hf_planted123"]
+    command = [sys.executable, "-c", "raise SystemExit(7)", *words]
+    folder = Path(run_monitored(command, "host", root=tmp_path).bundle.path)
+    summary = finalize(backend="host", root=tmp_path).summary
+    assert (summary.command, summary.returncode) == ([*command[:-2], "***", "***"], 7)
+    assert not [path for path in tmp_path.rglob("*.*") if b"planted" in path.read_bytes()]
+    with open_page(folder / "report.html") as page:
+        assert "'raise SystemExit(7)' '<img src=x>w" in page.inner_text("#command")
+        assert (page.inner_text("#exit"), page.get_attribute("#exit", "class")) == ("7", "bad")
+        assert page.inner_text("#cost").endswith("%")
+        assert not overflows(page)
+
+
+@pytest.mark.parametrize(("note", "shown"), [('{"command": ["soak"]}', True), ('{"comm', False)])
+def test_a_run_whose_monitor_was_killed_claims_no_exit_code(tmp_path, note, shown):
+    write_run(tmp_path, [[500] * 3])
+    (tmp_path / "run_1" / "command.json").write_text(note, encoding="utf-8")
+    page = Path(finalize(backend="gpu", root=tmp_path).path, "report.html").read_text(encoding="utf-8")
+    assert ('id="exit"' in page, 'id="exit" class="muted">Unknown' in page) == (shown, shown)
+
+
+@pytest.mark.parametrize(("each", "warnings"), [(0.001, []), (0.06, ["monitor-cost"])])
+def test_the_monitors_own_cost_is_reported(tmp_path, each, warnings):
+    write_run(tmp_path, [[]])
+    rows = [f"x,{1_700_000_000 + n},0,500,1000,50,{1 + n * each}\n" for n in range(30)]
+    header = HEADER.replace("\n", ",monitor_cpu_seconds\n")
+    (tmp_path / "run_1" / "gpu_metrics.csv").write_text(header + "".join(rows), encoding="utf-8")
+    summary = finalize(backend="gpu", root=tmp_path).summary
+    assert (summary.monitor_cpu_cores, [warning.code for warning in summary.warnings]) == (each, warnings)
+
+
+def test_an_older_run_and_summary_have_no_cost_and_no_command(tmp_path):
+    write_run(tmp_path, [[500] * 3])
+    summary = finalize(backend="gpu", root=tmp_path).summary
+    older = summary.document()
+    assert [older.pop(key) for key in ("monitor_cpu_cores", "command", "returncode")] == [None] * 3
+    assert parse(Summary, older, "summary.json") == summary

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 import signal
 import subprocess
@@ -8,12 +9,20 @@ import time
 import psutil
 import pytest
 from standin_nvml import THERMAL, gpu, install, needs_no_gpu, uuid
-from support import linux_only, wait_until
+from support import linux_only, posix_only, wait_until
 
 from benchseal.errors import InputError, OperationError
 from benchseal.machine import nvml
-from benchseal.monitor import PhaseMonitor, ResourceMonitor, phase, read_timeline, run_monitored, settings
-from benchseal.monitor.host import Load
+from benchseal.monitor import (
+    PhaseMonitor,
+    ResourceMonitor,
+    phase,
+    read_timeline,
+    run_monitored,
+    settings,
+    usage,
+)
+from benchseal.monitor.host import HostSampler, Load
 from benchseal.monitor.recorder import newest_rows
 from benchseal.monitor.tree import ProcessTree
 
@@ -30,7 +39,9 @@ def more_rows(path, count):
 
 
 def codes(monitor):
-    return [caveat.code for caveat in monitor.caveats() if caveat.code != "outside-load"]
+    return [
+        caveat.code for caveat in monitor.caveats() if caveat.code not in ("outside-load", "monitor-cost")
+    ]
 
 
 @linux_only
@@ -201,6 +212,58 @@ def test_a_real_leak_in_a_grandchild_is_flagged(tmp_path):
     assert result.bundle.summary.devices[0].statistics["tree_rss_mb"].max > 70
 
 
+@posix_only
+def test_a_real_leak_is_flagged_though_clean_up_follows(tmp_path):
+    """The clean-up lasts for a third as many samples as the leak did, however busy the machine is."""
+    (tmp_path / "steps.py").write_text(
+        "import glob, sys, time\n"
+        "held, (path,) = [], glob.glob(sys.argv[1] + '/run_*/host_metrics.csv')\n"
+        "for _ in range(int(sys.argv[2])):\n"
+        "    held.append(b'x' * (int(sys.argv[3]) << 20))\n"
+        "    size = len(open(path).read())\n"
+        "    while len(open(path).read()) == size: time.sleep(0.002)\n"
+    )
+    script = '"$0" -S "$1/steps.py" "$1" 45 3; "$0" -S "$1/steps.py" "$1" 15 0'
+    result = run_monitored(
+        ["sh", "-c", script, sys.executable, str(tmp_path)], "host", root=tmp_path, interval=0.03
+    )
+    (device,) = result.bundle.summary.devices
+    assert (device.growth.leak, "left out" in device.growth.reason) == (True, True), device.growth.reason
+
+
+@linux_only
+def test_proc_and_psutil_read_a_process_alike(tmp_path):
+    (tmp_path / "a) b (c").symlink_to(sys.executable)
+    script = f"{BURN.format(0.1)}\nprint(flush=True); input()"
+    with subprocess.Popen([tmp_path / "a) b (c", "-S", "-c", script], stdin=-1, stdout=-1) as child:
+        child.stdout.readline()
+        wait_until(lambda: psutil.Process(child.pid).status() == psutil.STATUS_SLEEPING)
+        ours, theirs = usage.read_process(child.pid), usage._from_psutil(child.pid)
+        child.stdin.write(b"\n")
+    assert (ours.parent, ours.rss, ours.io) == (os.getpid(), theirs.rss, theirs.io)
+    assert ours.own_cpu == pytest.approx(theirs.own_cpu)
+    assert usage.read_process(child.pid) is None
+
+
+@pytest.mark.slow
+def test_costly_sampling_is_a_warning_in_a_phase_and_in_a_bundle(tmp_path, monkeypatch):
+    sample = HostSampler.sample
+
+    def costly(sampler):
+        until = time.thread_time() + 0.1
+        while time.thread_time() < until:
+            pass
+        return sample(sampler)
+
+    monkeypatch.setattr(HostSampler, "sample", costly)
+    with PhaseMonitor(tmp_path, interval=0.01) as in_phase:
+        more_rows(tmp_path / "host_metrics.csv", 4)
+    with ResourceMonitor("host", root=tmp_path, interval=0.01) as alone:
+        more_rows(alone.csv_path, 3)
+    for caveats in (in_phase.caveats(), alone.bundle.summary.warnings):
+        assert "monitor-cost" in [caveat.code for caveat in caveats]
+
+
 def test_a_cancelled_command_is_ended_and_still_gets_its_bundle(tmp_path):
     pids = []
 
@@ -213,4 +276,5 @@ def test_a_cancelled_command_is_ended_and_still_gets_its_bundle(tmp_path):
             [sys.executable, "-c", "import time; time.sleep(99)"], "host", root=tmp_path, on_start=cancel
         )
     assert not psutil.pid_exists(pids[0])
-    assert len(list(tmp_path.glob("host_monitor_bundle_*/report.html"))) == 1
+    (page,) = tmp_path.glob("host_monitor_bundle_*/report.html")
+    assert json.loads(page.with_name("summary.json").read_bytes())["returncode"] not in (None, 0)
