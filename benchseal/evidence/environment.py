@@ -22,7 +22,7 @@ _NEEDED = re.compile(
     r"|(LC|LD|DYLD|MALLOC|OMP|GOMP|KMP|MKL|OPENBLAS|CUDA|CUBLAS|CUBLASLT|CUDNN|CUPTI|NCCL|NV|NVIDIA|NVTX|NSYS"
     r"|TORCH|TORCHINDUCTOR|PYTORCH|TRITON|TRANSFORMERS|JAX|XLA|TF|CUPY|NUMBA|VLLM|SGLANG|GGML)_\w+"
 )
-_PROFILER = re.compile(r"""(?:^|[\s/\\;&|("'])(nsys|ncu)(?:\.exe)?(?=\s|$)""")
+_PROGRAM = re.compile(r"""(?:^|[\s/\\;&|("'])(nsys|ncu|sudo)(?:\.exe)?(?=\s|$)""")
 _VARIABLE = re.compile(r"(?:\$\{?|%)([A-Za-z_]\w*)")
 _OWN_PROCESSES = ("--pid", "--fork", "--kill-child", "--mount-proc")
 
@@ -36,7 +36,8 @@ def confined(
     need, and the campaign's `shared` ones, pass unless they hold a secret.
     """
     first, whole = commands[0], commands[0].env or {}
-    if not (profilers := {name for word in first.argv for name in _PROFILER.findall(word)}):
+    named = {name for word in first.argv for name in _PROGRAM.findall(word)}
+    if not named & {"nsys", "ncu"}:
         return list(commands)
     asked = {*own, *(name for word in first.argv for name in _VARIABLE.findall(word))}
     masked = masker.variables(whole)
@@ -47,7 +48,8 @@ def confined(
     }
     first, *later = (dataclasses.replace(command, env=env) for command in commands)
     # nsys also records the arguments and the environment of every other process that it can see.
-    if "nsys" in profilers and find_program(first.argv[0], first.cwd or Path(), env) and isolation():
+    needs_hiding = "nsys" in named and "sudo" not in named  # sudo fails in a user namespace
+    if needs_hiding and find_program(first.argv[0], first.cwd or Path(), env) and isolation():
         first = dataclasses.replace(first, argv=[*isolation(), *first.argv], env=env | {ISOLATED_MARK: "1"})
     return [first, *later]
 

@@ -36,7 +36,8 @@ def memory_growth(column: str, seconds: Floats, megabytes: Floats) -> Growth:
         found, tail = _trend(column, seconds[:end], megabytes[:end]), seconds[-1] - seconds[end - 1]
         leak, reason = found.leak, f"{found.reason} The last {duration(tail)}, when memory fell, is left out."
         if 2 * end < len(megabytes):  # it may have been a first stage, such as a build
-            if not leak:
+            is_gone = megabytes[-1] <= _GONE_SHARE * megabytes.max()
+            if leak is False or (leak is None and not is_gone):
                 continue
             leak, reason = None, f"{reason} That is most of the run, so monitor the first part alone."
         findings.append(found.model_copy(update={"leak": leak, "reason": reason}))
@@ -102,7 +103,7 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
             if is_slight
             else "A cache that is still filling looks the same, but levels off in a longer run."
         )
-    elif rising[-1]:
+    elif rising[-1] and floors[-1] - max(floors[:-1]) >= _LEAST_RISE_MB:  # not just back to an earlier level
         leak, reason = None, f"Memory rose at the end, but not throughout: {path} MiB. Run for longer."
     else:
         leak, reason = False, f"After warm-up, memory rose and then levelled off: {path} MiB."

@@ -57,7 +57,7 @@ def connect(*, checksums: bool = True) -> "S3Client":
         response_checksum_validation="when_required",  # the ledger and the seal hash what is read
     )
     client = boto3.Session().client("s3", config=config)
-    client.meta.events.register("needs-retry.s3", wait_if_throttled)
+    client.meta.events.register("needs-retry.s3", wait_if_throttled)  # type: ignore[arg-type]
     client.meta.events.register("before-parameter-build.s3.GetObject", _read_unconditionally)
     return client
 

@@ -49,6 +49,15 @@ def test_a_profiler_is_recognised_in_a_command_written_by_hand(argv, is_profiler
     assert ("OTHER" not in variables(argv, {"OTHER": UNNAMED})) is is_profiler
 
 
+@linux_only
+@pytest.mark.parametrize(
+    ("line", "isolated"), [("nsys profile x", True), ("sudo nsys profile x", False), ("ncu x", False)]
+)
+def test_only_nsys_is_isolated_and_never_where_that_would_break_sudo(line, isolated):
+    (command,) = confined([Command(["sh", "-c", line], env=os.environ)], Masker([]), shared=[], own=[])
+    assert list(command.argv) == [*(alone() if isolated else []), "sh", "-c", line]
+
+
 def test_a_profile_with_nowhere_to_go_still_leaves_the_run_and_other_databases_stay(tmp_path, monkeypatch):
     for name in ("file", "p.ncu-rep", "mine.sqlite"):
         (tmp_path / name).write_text(f"key {KEY}", encoding="utf-8")

@@ -86,7 +86,9 @@ def test_clean_up_at_the_end_neither_hides_a_leak_nor_makes_one(shape, leak):
 
 def test_the_rate_is_that_of_the_leak_and_too_few_readings_before_clean_up_are_no_answer():
     assert memory_growth("m", HOUR, 1000 + ending(HOUR / 36, 0.4)).mb_per_hour == pytest.approx(100)
-    assert memory_growth("m", HOUR[:25], np.array([*range(100, 1600, 100), *[1.0] * 10])).leak is None
+    for idle in (10, 100):
+        memory = np.array([*range(100, 1600, 100), *[1.0] * idle])
+        assert memory_growth("m", HOUR[: len(memory)], memory).leak is None
 
 
 @pytest.mark.parametrize(
