@@ -47,7 +47,10 @@ def sampling(root, processes=5, at_most=0.5):
     commands = [["-m", "benchseal", *start], ["-c", PLAIN_PSUTIL, watched.pid]]
     monitors = [subprocess.Popen([sys.executable, *map(str, c)], stdout=subprocess.DEVNULL) for c in commands]
     try:
+        while not (root / "current_run_id").exists() and monitors[0].poll() is None:  # it is still importing
+            time.sleep(0.1)
         time.sleep(5)
+        everyone = len(psutil.pids())
         before = [cpu_seconds(monitor.pid) for monitor in monitors]
         time.sleep(SAMPLING_SECONDS)
         ours, plain = (
@@ -59,16 +62,14 @@ def sampling(root, processes=5, at_most=0.5):
             monitor.terminate()
             monitor.wait()
         watched.communicate()
-    detail = (
-        f"a tree of {processes} among {len(psutil.pids())} processes; a plain psutil loop takes {plain:.2f}%"
-    )
+    detail = f"a tree of {processes} among {everyone} processes; a plain psutil loop takes {plain:.2f}%"
     reported = 100 * finalize(backend="host", root=root).summary.monitor_cpu_cores
     name = "Monitor's share of a core at one sample a second" + (f", {processes} processes" * (processes > 5))
     figure(name, ours, "%", at_most=at_most, detail=f"{detail}; it reports {reported:.2f}%")
 
 
 def sampling_a_crowd(root):
-    sampling(root, 200, at_most=2)
+    sampling(root / "crowd", 200, at_most=2)
 
 
 def seconds_of(action):
