@@ -204,12 +204,17 @@ def _retry_caveats(contents: Contents) -> Iterator[Caveat]:
 
 
 def _earlier_caveats(earlier: Sequence[EarlierRun]) -> Iterator[Caveat]:
-    same = [run for run in earlier if run.same_inputs]
-    if lost := [run for run in same if run.status != "complete" or set(run.claims) - {"holds"}]:
+    """A run that measured inputs which are not all known may have been a try at the same thing."""
+    tries = [run for run in earlier if run.same_inputs or (run.same_inputs is None and run.verdicts)]
+    if lost := [run for run in tries if run.status != "complete" or set(run.claims) - {"holds"}]:
+        kind = (
+            "with the same inputs"
+            if all(run.same_inputs for run in tries)
+            else "whose inputs may not have differed"
+        )
         yield Caveat(
             code="earlier-runs",
-            message=f"Of {count(len(same), 'earlier run')} with the same inputs, "
-            f"{len(lost)} did not complete or did not "
+            message=f"Of {count(len(tries), 'earlier run')} {kind}, {len(lost)} did not complete or did not "
             "show every claim. Each further try makes a lucky result likelier, so report them too.",
         )
 

@@ -151,7 +151,7 @@ class EvidenceRow(EvidenceResult):
 class EarlierRun(Record):
     run_id: str
     status: RunStatus
-    same_inputs: bool | None  # None when either run never got as far as hashing them
+    same_inputs: bool | None  # None when either run's are not all known
     summary: str
     verdicts: dict[str, int]
     claims: list[ClaimStatus]

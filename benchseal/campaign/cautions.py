@@ -2,15 +2,46 @@
 
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchseal.campaign import shell
-from benchseal.campaign.project import Project
+from benchseal.campaign.project import Project, library_variable
+from benchseal.process.supervisor import find_program
 from benchseal.records import Caveat
 
 _OPERATOR = re.compile(r"\d?(<|>>?|>&\d)|\|\|?|&&?|&>")
+_PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/System/")  # macOS's own programs
 
 
 def cautions(project: Project) -> Iterator[Caveat]:
+    yield from _plain_operators(project)
+    yield from _lost_libraries(project)
+
+
+def _lost_libraries(project: Project) -> Iterator[Caveat]:
+    """A script is started by its interpreter, which is mostly /bin/sh or /usr/bin/env."""
+    for use in project.uses() if library_variable() == "DYLD_LIBRARY_PATH" else ():
+        if use.role in ("command", "service", "measure") and project.library_paths(use.variant):
+            command = project.command(use.role, use.template, use.variant, project.scope)
+            program = find_program(command.argv[0], command.cwd or project.root, command.env or {})
+            if program and command.argv[:2] != ["/bin/sh", "-c"] and _is_protected(program):
+                yield Caveat(
+                    code="library-paths-lost",
+                    message=f"{use.key} starts through one of macOS's own programs, which drops "
+                    "DYLD_LIBRARY_PATH, "
+                    "so library_paths may not apply, and variants may measure the same library. Start the "
+                    "program itself, or set the variable inside the script.",
+                )
+
+
+def _is_protected(program: Path) -> bool:
+    with program.open("rb") as file:
+        head = file.read(64)
+    interpreter = head[2:].lstrip().decode("ascii", "replace") if head.startswith(b"#!") else ""
+    return str(program).startswith(_PROTECTED) or interpreter.startswith(_PROTECTED)
+
+
+def _plain_operators(project: Project) -> Iterator[Caveat]:
     if project.variants_use_shell:
         return
     for name, variant in project.campaign.variants.items():

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,6 +22,11 @@ from benchseal.records import Scalar
 HOOKS = ("prepare", "check", "cleanup")
 _FREE_TEXT = (*HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+
+
+def library_variable() -> str:
+    """Where this system's loader looks for libraries first."""
+    return {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
 
 
 class Use(NamedTuple):
@@ -153,7 +160,7 @@ class Project:
                         for index, piece in enumerate(pieces)
                     )
         if folders := self.library_paths(variant):
-            name = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
+            name = library_variable()
             env[name] = os.pathsep.join([*map(str, folders), *filter(None, [env.get(name)])])
         return env
 
@@ -187,10 +194,14 @@ class Project:
     def command(
         self, role: str, template: shell.Template, variant: str | None, scope: Scope, **options: Any
     ) -> Command:
+        argv, env = shell.argv(template, scope, shell=self.uses_shell(role)), self.environment(variant, scope)
+        # macOS takes DYLD_ variables away from its own programs, of which the shell is one.
+        if argv[:2] == ["/bin/sh", "-c"] and argv[2:] and (paths := env.get("DYLD_LIBRARY_PATH")):
+            argv[2] = f"export DYLD_LIBRARY_PATH={shlex.quote(paths)}; {argv[2]}"
         return Command(
-            shell.argv(template, scope, shell=self.uses_shell(role)),
+            argv,
             cwd=self.root if role == "build" and not variant else self.cwd(variant, scope),
-            env=self.environment(variant, scope),
+            env=env,
             cpus=() if role == "build" else self.cpus(variant),
             **options,
         )

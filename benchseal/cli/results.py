@@ -14,7 +14,8 @@ _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
 
 
-def present(result: Result, run: Run, *, json: bool, ledger: bool = False) -> None:
+def present(result: Result, run: Run, *, json: bool, ledger: bool = False, in_store: bool = True) -> None:
+    """`in_store` is false for a copy, such as an archive, which cannot be retried."""
     if result.error:
         output.note(f"error: {result.error}", "red")
     if json:
@@ -32,7 +33,7 @@ def present(result: Result, run: Run, *, json: bool, ledger: bool = False) -> No
     output.say(f"Run {run.id}: {spent}{earlier}", "dim")
     if run.sealed:
         output.say(f"Report: {run.data / documents.REPORT}", "dim")
-    if result.status in ("failed", "cancelled", "interrupted"):
+    if in_store and result.status in ("failed", "cancelled", "interrupted"):
         output.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
     output.say(result.summary, "bold")
 

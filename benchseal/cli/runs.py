@@ -47,7 +47,7 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
 def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Show one run's phases, ledger and verdicts."""
     with reading(run, store, keep=True) as opened:
-        present(read_result(opened.run), opened.run, json=json, ledger=True)
+        present(read_result(opened.run), opened.run, json=json, ledger=True, in_store=not opened.archive)
     return 0
 
 

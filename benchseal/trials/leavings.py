@@ -1,6 +1,7 @@
 """What a trial leaves beside its figures, from which the guards tell whether it did the job."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -70,7 +71,8 @@ class CheckedFiles:
         if template and "out" not in names_in(template):
             check = recipe.command("check", scope)
             words = {*check.argv, *(part for word in check.argv for part in _BETWEEN_WORDS.split(word))}
-            self._read[recipe.variant] = {(check.cwd or Path()) / word for word in words if word}
+            named = {Path(os.path.normpath((check.cwd or Path()) / word)) for word in words if word}
+            self._read[recipe.variant] = named.union(self._runner.files_read(recipe.variant, "check"))
         return _stamps(path for paths in self._read.values() for path in paths)
 
     def is_stale(self, recipe: Recipe, before: dict[Path, Stamp]) -> bool:

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -7,6 +8,8 @@ from hypothesis import strategies as st
 from support import posix_only
 
 from benchseal.campaign import shell
+from benchseal.campaign.cautions import cautions
+from benchseal.campaign.load import from_document
 from benchseal.campaign.placeholders import Scope, escape_unknown, names_in
 from benchseal.campaign.programs import programs
 from benchseal.errors import OperationError
@@ -158,3 +161,18 @@ def test_secrets_typed_into_commands_are_found():
         Masker(secrets_in({}, [text])).text(text)
         == "X_TOKEN=*** run --api-key *** pg://me:***@db -H 'Authorization: Bearer ***' --max-tokens 1000000"
     )
+
+
+@posix_only
+def test_on_macos_library_paths_reach_the_loader_through_a_shell_or_warn(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchseal.campaign.project.sys", SimpleNamespace(platform="darwin"))
+    (tmp_path / "wrap").write_text("#!/bin/sh\n")
+    (tmp_path / "wrap").chmod(0o755)
+    variants = {"a": {"command": "echo $DYLD_LIBRARY_PATH"}, "b": {"command": ["./wrap"]}}
+    project = from_document(
+        {"name": "x", "library_paths": ["my lib"], "variants": variants}, tmp_path, None, {}
+    )
+    command = project.command("command", variants["a"]["command"], "a", project.scope)
+    assert command.env["DYLD_LIBRARY_PATH"] == str(tmp_path / "my lib")
+    assert subprocess.check_output(command.argv, env={}, text=True).strip() == str(tmp_path / "my lib")
+    assert [each.message.split()[0] for each in cautions(project)] == ["variants.b.command"]

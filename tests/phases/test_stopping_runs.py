@@ -148,3 +148,17 @@ def test_compare_freezes_its_inputs_and_refuses_two_ways_to_stop(tmp_path):
         "Give one of them"
         in cli("compare", "-r", "6", "--precision", "0.1", command, cwd=tmp_path, expect=2).stderr
     )
+
+
+def test_an_earlier_try_with_unknown_inputs_still_counts(tmp_path):
+    (tmp_path / "h.py").write_text(
+        "import sys\nopen(sys.argv[1] + '/t.csv', 'w').write('variant,block,value\\n' + "
+        "''.join(f'old,{n},20.{n}\\nnew,{n},19.{n}\\n' for n in range(8)))"
+    )
+    harness = f"[harness]\nmeasure = {python('h.py', '{out}')}\nsamples.files = 't.csv'"
+    (tmp_path / "c.toml").write_text(f"name = 'h'\nbaseline = 'old'\n{harness}\n{CLAIM}")
+    result = [run(tmp_path / "c.toml")[1] for _ in range(2)][-1]
+    assert (result.earlier_runs[0].same_inputs, "earlier-runs" in codes(result)) == (None, True)
+    assert not any(
+        "the same inputs" in each.message for each in result.warnings if each.code == "earlier-runs"
+    )
