@@ -12,6 +12,7 @@ from typing import Any
 from benchseal.files import work_folder
 
 MASK = "***"
+WITHHELD = ".withheld.txt"  # ends the name of the note that stands in for a profile
 ISOLATED_MARK = "BENCHSEAL_ISOLATED_PROFILE"  # a variable of an nsys that could see no other process
 _NSYS_REPORTS = (".nsys-rep", ".qdrep", ".qdstrm")
 _NSYS_EXPORTS = (".sqlite", ".h5", ".arrows")
@@ -134,7 +135,7 @@ def _withhold(path: Path, why: str) -> None:
         path.unlink()
         fate = f"It could not be kept elsewhere ({error}). Set BENCHSEAL_WORK_DIR to a folder with room"
     note = f"{path.name} is not part of this run: {why}. Masking cannot reach into a profile.\n{fate}\n"
-    path.with_name(f"{path.name}.withheld.txt").write_text(note, "utf-8", "replace")
+    path.with_name(f"{path.name}{WITHHELD}").write_text(note, "utf-8", "replace")
 
 
 def _is_number(value: str) -> bool:

@@ -17,7 +17,7 @@ from typing import IO, Any, NamedTuple
 
 from benchseal.bundle.seal import entries
 from benchseal.errors import InputError, OperationError
-from benchseal.files import TEMPORARY_SUFFIX, replace
+from benchseal.files import replace, temporary_beside
 from benchseal.records import DamagedError
 from benchseal.text import size
 
@@ -53,23 +53,23 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def pack(folder: Path, target: Path) -> None:
     """Write a .zip, a .tar, or for any other name a gzipped tar. It holds one folder, the run."""
     members = {f"{folder.name}/{name}": path for name, path in entries(folder).items()}
-    partial = target.with_name(f".{target.name}{TEMPORARY_SUFFIX}")
+    unfinished = temporary_beside(target)
     try:
         if target.suffix.lower() == ".zip":
-            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
+            with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
                 for name, path in members.items():
                     zipped.write(path, name)
         else:
             with (
-                tarfile.open(partial, "w")
+                tarfile.open(unfinished, "w")
                 if target.suffix.lower() == ".tar"
-                else tarfile.open(partial, "w:gz", compresslevel=6) as tar
+                else tarfile.open(unfinished, "w:gz", compresslevel=6) as tar
             ):
                 for name, path in members.items():
                     tar.add(path, name, filter=_anonymous)
-        replace(partial, target)
+        replace(unfinished, target)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)
 
 
 def check_limit(length: int, given: int) -> None:

@@ -10,6 +10,7 @@ from benchseal.campaign.selection import EvidenceItem, evidence_items
 from benchseal.errors import OperationError
 from benchseal.evidence import EvidenceReading, detect
 from benchseal.evidence.environment import confined
+from benchseal.masking import WITHHELD
 from benchseal.method.v1 import draws
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
@@ -32,6 +33,12 @@ def gather(bench: Bench) -> None:
             seed = draws.seed(bench.run.id, bench.phase, done)
             result = _collect(bench, item, scope.plus({**item.row, "seed": seed}))
             bench.notes.evidence.append(result)
+            if any(name.endswith(WITHHELD) for name in result.files):
+                bench.notes.warn(
+                    "profile-withheld",
+                    f"A profile of {item.name} may hold a secret, so it is not in the run. "
+                    f"The *{WITHHELD} among its files says why, and where it is.",
+                )
             bench.save()
             if result.status in _PASSING:
                 continue

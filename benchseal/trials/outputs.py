@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchseal.masking import Masker
+from benchseal.files import replace, temporary_beside
+from benchseal.masking import WITHHELD, Masker
 from benchseal.text import file_name
 
 ALL_KEPT = "kept"  # under scratch: folders that are stored whole, even after a kill
@@ -25,12 +26,15 @@ def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> Non
     for path in sorted(inside, key=lambda each: not each.is_symlink()):
         destination = target.joinpath(*map(file_name, path.relative_to(out).parts))
         destination.parent.mkdir(parents=True, exist_ok=True)
-        if path.is_symlink() or path.stat().st_nlink > 1:
-            shutil.copyfile(path, destination)  # a sealed file must not be somebody else's too
-        else:
-            os.chmod(path, 0o644)
+        if path.is_symlink() or path.stat().st_nlink > 1:  # a sealed file must not be somebody else's too
+            shutil.copyfile(path, copy := temporary_beside(path))
+            replace(copy, path)
+        os.chmod(path, 0o644)
+        masker.file(path)  # before it moves, so that a kill leaves no secret in the run
+        if path.exists():
             shutil.move(path, destination)
-        masker.file(destination)
+        else:
+            shutil.move(f"{path}{WITHHELD}", f"{destination}{WITHHELD}")
 
 
 def store_all(out: Path, target: Path, masker: Masker) -> None:

@@ -13,6 +13,10 @@
 
 namespace {
 
+struct WrongAnswer : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
+
 const std::vector<int> kShapes = {64, 1024, 4096};  // columns
 constexpr int kPilotRounds = 9;
 constexpr int kCheckedRows = 12;  // no multiple of 8, so that a block of rows is left part full
@@ -44,8 +48,8 @@ double check(const Problem& problem, int variant) {
         for (int col = 0; col < problem.cols; ++col) {
             const double error = std::abs(output[start + col] * sum / exact[col] - 1);
             if (!(error <= kTolerance)) {  // also true of NaN
-                throw std::runtime_error(variants()[variant] + " is wrong at row " + std::to_string(row) +
-                                         ", column " + std::to_string(col));
+                throw WrongAnswer(variants()[variant] + " is wrong at row " + std::to_string(row) +
+                                  ", column " + std::to_string(col));
             }
             worst = std::max(worst, error);
         }
@@ -195,5 +199,5 @@ int main(int argc, char** argv) try {
     return 0;
 } catch (const std::exception& error) {
     std::fprintf(stderr, "softmax: %s\n", error.what());
-    return 1;
+    return dynamic_cast<const WrongAnswer*>(&error) ? 7 : 1;  // the campaigns' wrong_answer_exit
 }
