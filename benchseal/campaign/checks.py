@@ -302,6 +302,13 @@ def _one_start(project: Project, variant: str) -> Iterator[str]:
 def _metrics(campaign: Campaign) -> Iterator[str]:
     for name, metric in campaign.metrics.items():
         key = f"metrics.{name}"
+        if metric.count and (metric.reads_output or metric.unit or metric.better == "higher"):
+            yield f"{key}: benchseal makes this count itself, and fewer are better; keep only count"
+        if campaign.counts_instructions and not metric.count and (metric.is_timed(name) or not metric.exact):
+            yield (
+                f"{key}: counting instructions slows the command, so this would be wrong; measure it in a "
+                "run of its own"
+            )
         if metric.pattern:
             if metric.select or metric.format:
                 yield f"{key}: pattern reads text, while select and format read a known format; keep one"

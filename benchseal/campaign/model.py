@@ -140,10 +140,16 @@ class Metric(Scale):
     file: Text | None = None
     select: Text | None = None
     format: Text | None = None
+    count: Literal["instructions"] | None = None
+
+    @property
+    def reads_output(self) -> bool:
+        """Whether it says how to. One that does not, and is not benchseal's own, has its format detected."""
+        return bool(self.pattern or self.file or self.select or self.format)
 
     def is_timed(self, name: str) -> bool:
         """Whether the supervisor measures it, rather than the command printing it."""
-        return name in TIMED_METRICS and not (self.pattern or self.file or self.select or self.format)
+        return name in TIMED_METRICS and not (self.count or self.reads_output)
 
 
 class Claim(Table):
@@ -240,6 +246,10 @@ class Campaign(Settings):
     def has_services(self) -> bool:
         return any(variant.service for variant in self.variants.values())
 
+    @property
+    def counts_instructions(self) -> bool:
+        return any(metric.count for metric in self.metrics.values())
+
     def case_list(self) -> list[dict[str, Scalar]]:
         return product(self.cases)
 
@@ -249,7 +259,12 @@ class Campaign(Settings):
     def scales(self) -> Mapping[str, Scale]:
         """Every metric that is judged, the one that is tuned on first."""
         if self.harness is None:
-            return self.metric_table()
+            counted = {
+                name: each.model_copy(update={"exact": True})
+                for name, each in self.metrics.items()
+                if each.count
+            }
+            return self.metric_table() | counted
         return {self.harness.samples.value: self.harness.samples} if self.harness.samples else {}
 
     def setting(self, variant: str | None, key: str) -> Any:

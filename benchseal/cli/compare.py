@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -38,6 +38,7 @@ def compare(
     at_least: float | None = None,
     no_worse_than: float | None = None,
     margin: float = 0.02,
+    metric: Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"] = "wall",
     precision: float | None = None,
     same_output: bool = False,
     inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
@@ -68,6 +69,7 @@ def compare(
         at_least: Claim that each later command has this speedup over the first.
         no_worse_than: Claim that none is slower than the first by more than this fraction.
         margin: Differences within this fraction do not matter.
+        metric: What to compare. Instructions repeat from run to run, but are not time.
         precision: Go on until the interval is within this fraction either way, as in 0.01.
         same_output: Require every command to print the same as the first, for each seed.
         inputs: A file, folder or glob that the commands depend on, to be frozen. Repeatable.
@@ -130,6 +132,8 @@ def compare(
     document["inputs"] = [escape_unknown(each, set()) for each in inputs]
     if budget is not None or precision is not None:
         del document["measure"]["soft_limit"]
+    if metric != "wall":
+        document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     if no_shell:
         document["shell"] = False
     project = from_document(document, Path.cwd(), None, {})

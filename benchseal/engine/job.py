@@ -57,10 +57,13 @@ class Job:
         campaign, contents = self.project.campaign, Contents(self.run.folder)
         measure = campaign.measure
         if contents.info.schema_version == 1 and (
-            measure.precision or measure.same_output or any(claim.statistic for claim in campaign.claims)
+            campaign.counts_instructions
+            or measure.precision
+            or measure.same_output
+            or any(claim.statistic for claim in campaign.claims)
         ):
             raise RefusedError(
-                f"Run {self.run.id} began under method 1, which knows no precision, same_output or "
+                f"Run {self.run.id} began under method 1, which knows no count, precision, same_output or "
                 "statistic. "
                 f"Start a new run with --follows {self.run.id}."
             )

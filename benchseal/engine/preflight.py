@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from shutil import which
 
 from benchseal.campaign.load import load
 from benchseal.campaign.project import Project
@@ -11,6 +12,7 @@ from benchseal.machine.doctor import Finding, examine
 from benchseal.process.supervisor import find_program
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
+from benchseal.trials.counting import has_hardware_counters
 
 
 def examine_campaign(path: Path, overrides: Mapping[str, str], store: str | None) -> list[Finding]:
@@ -28,6 +30,8 @@ def examine_project(project: Project, store: Store) -> list[Finding]:
         for step in steps
         if step.executable and not find_program(step.executable, project.root, env)
     }
+    if project.campaign.counts_instructions and not (has_hardware_counters() or which("valgrind")):
+        tools.add("valgrind")
     return examine(
         tools=sorted(tools),
         gpu=project.campaign.gpu,

@@ -13,6 +13,7 @@ from benchseal.readers.pattern import read_pattern
 from benchseal.store.samples import Value, usable
 from benchseal.text import SECONDS_PER, plain
 from benchseal.trials.bench import Bench
+from benchseal.trials.counting import UncountedError, find_counter
 from benchseal.trials.naming import Naming
 from benchseal.trials.recipes import Recipe
 
@@ -30,8 +31,10 @@ class Metrics:
     def read(
         self, name: str, metric: Metric, recipe: Recipe, outcome: Outcome, sources: list[Path]
     ) -> list[Value]:
-        """`sources` is the metric's file, or else the trial's stdout and stderr."""
-        if metric.is_timed(name):
+        """`sources` is the metric's file or its counter's folder, or else the trial's stdout and stderr."""
+        if metric.count:
+            values = [Value(name, _counted(sources[0], outcome), find_counter().unit, "lower")]
+        elif metric.is_timed(name):
             values = [Value(name, _timed(name, outcome), TIMED_METRICS[name], metric.better or "lower")]
         elif metric.pattern and self._bench.schema == 1:
             values = [
@@ -60,6 +63,13 @@ class Metrics:
             if not usable(value.value):
                 raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
         return values
+
+
+def _counted(folder: Path, outcome: Outcome) -> float:
+    try:
+        return find_counter().total(folder, outcome)
+    except UncountedError as error:
+        raise NoValueError(error) from None
 
 
 def _timed(name: str, outcome: Outcome) -> float:

@@ -23,12 +23,13 @@ def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> Non
     A link is stored as the file that it points to, and only if that lies in `out` too.
     """
     inside = [path for path in dict.fromkeys(files) if path.is_file() and path.resolve().is_relative_to(out)]
-    for path in sorted(inside, key=lambda each: not each.is_symlink()):
-        destination = target.joinpath(*map(file_name, path.relative_to(out).parts))
-        destination.parent.mkdir(parents=True, exist_ok=True)
+    for path in inside:
         if path.is_symlink() or path.stat().st_nlink > 1:  # a sealed file must not be somebody else's too
             shutil.copyfile(path, copy := temporary_beside(path))
             replace(copy, path)
+    for path in inside:
+        destination = target.joinpath(*map(file_name, path.relative_to(out).parts))
+        destination.parent.mkdir(parents=True, exist_ok=True)
         os.chmod(path, 0o644)
         masker.file(path)  # before it moves, so that a kill leaves no secret in the run
         if path.exists():

@@ -50,7 +50,9 @@ class Recipe:
         self.changing = {each for text in texts for each in names_in(text)} & {"out", "seed", "port"}
         self.changing |= {"out"} if campaign.setting(variant, "keep") else set()
         printed = [metric for key, metric in metrics.items() if not metric.is_timed(key)]
-        self.logs_stdout = campaign.measure.stdout == "keep" or any(not metric.file for metric in printed)
+        self.logs_stdout = campaign.measure.stdout == "keep" or any(
+            not (each.file or each.count) for each in printed
+        )
         self._keeps_stdout = self.logs_stdout or campaign.measure.same_output is True
         # Every trial is the same command, with nothing to do before or after it.
         extras = (self.changing, printed, own.cache, own.service, campaign.measure.same_output)

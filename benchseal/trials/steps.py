@@ -15,6 +15,7 @@ from benchseal.store.samples import Trial, TrialStatus
 from benchseal.text import file_name
 from benchseal.trials import outputs
 from benchseal.trials.bench import Bench
+from benchseal.trials.counting import find_counter
 from benchseal.trials.leavings import NO_OUTPUT, CheckedFiles, Complaints, Stamp, digest, stamp
 from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.trials.metrics import Metrics, NoValueError
@@ -41,6 +42,7 @@ class Steps:
     def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots) -> None:
         self._bench, self._logs, self._snapshots = bench, logs, snapshots
         self._metrics = bench.campaign.metric_table()
+        self._counts = bench.scratch / "counts" if bench.campaign.counts_instructions else None
         self._reader, self._complaints, self._checked = Metrics(bench), Complaints(bench), CheckedFiles(bench)
 
     def run(self, slot: Slot, recipe: Recipe, timeout: float | None, port: Mapping[str, int]) -> Trial:
@@ -116,6 +118,10 @@ class Steps:
         same_output = self._bench.campaign.measure.same_output
         output = folder / scope.expand(same_output) if isinstance(same_output, str) else None
         output_before, checked = output and stamp(output), self._checked.before(recipe, scope)
+        if self._counts:
+            shutil.rmtree(self._counts, ignore_errors=True)
+            self._counts.mkdir()
+            command = find_counter().wrap(command, self._counts)
         if recipe.cache:
             trial.cache = self._snapshots.prepare(scope, recipe.cache)
         asked = time.monotonic()
@@ -157,7 +163,8 @@ class Steps:
         recipe.ran(command, outcome, allowed)
         trial.start = outcome.began and round(outcome.began - self._bench.monitored_from, 6)
         trial.wall, trial.user, trial.system = outcome.wall, outcome.user, outcome.system
-        trial.peak_rss_bytes, trial.returncode = outcome.peak_rss_bytes, outcome.returncode
+        trial.returncode = outcome.returncode
+        trial.peak_rss_bytes = None if self._counts else outcome.peak_rss_bytes  # it would be the counter's
         trial.peak_rss_is_upper_bound = outcome.peak_rss_is_upper_bound
         trial.lingered, trial.leftovers = round(outcome.lingered, 6) or None, outcome.leftovers or None
         if outcome.ok and outcome.wrote:
@@ -170,6 +177,7 @@ class Steps:
             try:
                 if path and stamp(path) == before:
                     raise NoValueError(f"the command did not write {metric.file}")
+                path = self._counts if metric.count else path
                 sources = [path] if path else [self._logs.stdout, self._logs.stderr]
                 trial.values += self._reader.read(name, metric, recipe, outcome, sources)
             except NoValueError as error:
