@@ -27,6 +27,7 @@ COMMANDS = {
     "Results": {
         "list": ("runs:list_runs", "List the runs in the store."),
         "show": ("runs:show", "Show one run's phases, ledger and verdicts."),
+        "diff": ("diff:diff", "Show two runs side by side, and what differed."),
         "report": ("export:report", "Find a run's HTML report, or write it again."),
         "export": ("export:export", "Write a run as an archive, CSV, Markdown, JUnit or hyperfine JSON."),
         "verify": ("verify:verify", "Check a sealed run and recompute its verdicts."),

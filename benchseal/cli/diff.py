@@ -1,0 +1,54 @@
+"""`diff`: two runs side by side."""
+
+import re
+from collections.abc import Sequence
+
+from benchseal.analysis.contrast import Line, contrast
+from benchseal.analysis.summaries import read_result
+from benchseal.cli import output
+from benchseal.cli.opening import reading
+from benchseal.cli.options import Json, StoreOption
+from benchseal.store.contents import Contents
+
+_MOST_LINES = 40
+_HASH = re.compile(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$")
+
+
+def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
+    """Show two runs side by side, and what differed between them. It makes no verdict.
+
+    Args:
+        first: A run id, a run's folder or archive, or 'latest'.
+        second: Another.
+    """
+    with reading(first, store) as one, reading(second, store) as other:
+        results = [read_result(each.run) for each in (one, other)]  # this also fetches a remote run
+        found = contrast((Contents(one.run.folder), results[0]), (Contents(other.run.folder), results[1]))
+    if json:
+        output.print_json(found.document())
+        return 0
+    for part, lines in found:
+        if part != "notes" and lines:
+            _print(part, lines)
+    for note in found.notes:
+        output.say(note)
+    same = [part for part in ("inputs", "settings", "packages", "machine") if not getattr(found, part)]
+    if same := [
+        part for part in same if not any(f"{part} cannot be compared" in note for note in found.notes)
+    ]:
+        output.say(f"Nothing that was recorded differs in: {', '.join(same)}.")
+    output.say(
+        "Each interval stands by itself. The runs were never paired, so neither is called faster.", "dim"
+    )
+    return 0
+
+
+def _print(part: str, lines: Sequence[Line]) -> None:
+    rows = [
+        (each.name, *("–" if value is None else _HASH.sub("", value) for value in (each.first, each.second)))
+        for each in lines[:_MOST_LINES]
+    ]
+    output.print_table((part, "first", "second"), rows)
+    if len(lines) > _MOST_LINES:
+        output.say(f"and {len(lines) - _MOST_LINES:,} more, which --json lists")
+    output.say()
