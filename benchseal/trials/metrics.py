@@ -50,19 +50,24 @@ class Metrics:
                 raise NoValueError(
                     "; ".join(reading.problems).replace(str(sources[0]), metric.file or "stdout")
                 )
-            if reading.is_load and "seed" not in recipe.changing and self._bench.phase == "pilot":
-                self._bench.notes.warn(
-                    "load-without-seed",
-                    "A load generator's command has no {seed}, so every trial sends the same prompts, "
-                    "and may "
-                    "measure the server's prefix cache. Pass it --seed {seed}.",
-                )
+            if self._bench.phase == "pilot":
+                self._point_out(reading, recipe)
             values = list(_values(name, metric, reading))
             self._naming.name(recipe.case, values)
         for value in values:
             if not usable(value.value):
                 raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
         return values
+
+    def _point_out(self, reading: Reading, recipe: Recipe) -> None:
+        for note in reading.notes:
+            self._bench.notes.warn("output-limited", f"{note[0].upper()}{note[1:].rstrip('.')}.")
+        if reading.is_load and "seed" not in recipe.changing:
+            self._bench.notes.warn(
+                "load-without-seed",
+                "A load generator's command has no {seed}, so every trial sends the same prompts, and may "
+                "measure the server's prefix cache. Pass it --seed {seed}.",
+            )
 
 
 def _counted(folder: Path, outcome: Outcome) -> float:
