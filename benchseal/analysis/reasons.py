@@ -193,6 +193,8 @@ def of_doubts(doubts: Sequence[Why], comparisons: Sequence[Comparison], advice: 
 
 
 def _of_run(why: Why, advice: Advice) -> str:
+    if why.code in ("cut-short", "imprecise"):
+        return f"{advice.campaign.baseline_name}: {_of_shortfall(why, advice)}"
     if why.code == "few-blocks":
         more = (
             advice.name("use -r 60", "set measure.blocks = 30")
@@ -236,16 +238,19 @@ def _of_row(why: Why, row: Comparison, advice: Advice) -> str:
                 "again with "
                 "a warm-up before every trial. The figures are those of each variant run on its own."
             )
-        case "cut-short":
-            return (
-                f"time ran out after {why.found:,} of {why.needed:,} blocks, so the interval is wider "
-                "than it "
-                f"would have been. Raise {advice.budget_key}."
-            )
-        case "imprecise":
-            return (
-                f"the interval is ±{why.figure:.1%}, which is wider than "
-                f"{advice.name('--precision', 'measure.precision')} "
-                f"asks for. Raise {advice.budget_key}, or quieten the machine."
-            )
+        case "cut-short" | "imprecise":
+            return _of_shortfall(why, advice)
     return f"{row.reason}."
+
+
+def _of_shortfall(why: Why, advice: Advice) -> str:
+    if why.code == "cut-short":
+        return (
+            f"time ran out after {why.found:,} of {why.needed:,} blocks, so the interval is wider than it "
+            f"would have been. Raise {advice.budget_key}."
+        )
+    asked = advice.name("--precision", "measure.precision")
+    return (
+        f"the interval is ±{number(100 * (why.figure or 0), 2)}%, which is wider than {asked} asks for. "
+        f"Raise {advice.budget_key}, or quieten the machine."
+    )

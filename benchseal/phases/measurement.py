@@ -13,7 +13,9 @@ from benchseal.trials.kinds import open_trials
 from benchseal.trials.protocol import Config, Trials
 from benchseal.trials.recipes import describe_failure
 
-_HUNG = 10  # a command that ran this many times as long as any block, and a second more, was not merely slow
+# A command that the limit cuts off is measured against its own longest run. Past the first of these
+# factors that is worth a warning. Past the second, and a second more, it had hung.
+_SUSPECT, _HUNG = 1.5, 4
 
 
 def measure(bench: Bench) -> None:
@@ -43,7 +45,7 @@ def _follow(bench: Bench, contents: Contents, course: Course, trials: Trials) ->
     def config(slot: Slot) -> Config:
         return configs[slot.case][slot.variant]
 
-    longest, ended = 0.0, clock.elapsed()
+    taken = 0
     _show(bench, course, trials)
     try:
         while True:
@@ -52,11 +54,15 @@ def _follow(bench: Bench, contents: Contents, course: Course, trials: Trials) ->
                 return
             for block in trials.take(blocks, config):
                 course.record(block)
-                longest, ended = max(longest, clock.elapsed() - ended), clock.elapsed()
+                taken += 1
                 yield block
     except OutOfTimeError as error:
-        if not (course.ends_in_time and longest and error.ran_for < _HUNG * longest + 1):
+        if not (course.ends_in_time and taken and error.ran_for < _HUNG * error.usual + 1):
             raise
+        if error.ran_for > _SUSPECT * error.usual:
+            bench.notes.warn(
+                "cut-off", f"A stall or a hang may have been cut off, and is in no estimate: {error}"
+            )
         looks.append(round(clock.elapsed(), 6))
 
 

@@ -1,5 +1,6 @@
 """The time that one attempt at a phase has."""
 
+import math
 import time
 from dataclasses import dataclass
 
@@ -9,11 +10,14 @@ _LEAST_CLEANUP_SECONDS = 2.0
 
 
 class OutOfTimeError(OperationError):
-    """The phase's limit, less the reserve, has passed. The command that it cut off `ran_for` so long."""
+    """The phase's limit, less the reserve, has passed.
 
-    def __init__(self, message: str, ran_for: float = 0) -> None:
+    The command that it cut off `ran_for` so long, where its longest earlier run had taken `usual`.
+    """
+
+    def __init__(self, message: str, ran_for: float = 0, usual: float = math.inf) -> None:
         super().__init__(message)
-        self.ran_for = ran_for
+        self.ran_for, self.usual = ran_for, usual
 
 
 @dataclass(frozen=True)
@@ -36,10 +40,11 @@ class Clock:
         )
         return min(left, timeout or left)
 
-    def out_of_time(self, doing: str, ran_for: float = 0) -> OutOfTimeError:
+    def out_of_time(self, doing: str, ran_for: float = 0, usual: float = math.inf) -> OutOfTimeError:
         return OutOfTimeError(
             f"{self.phase} reached its limit of {self.limit:g} s, "
             f"less {self.reserve:g} s of reserve, {doing}. "
             f"Raise budget.{self.phase.partition('-')[0]} (or budget.total), or do less in it.",
             ran_for,
+            usual,
         )

@@ -59,6 +59,7 @@ class Recipe:
         self.bare = len(self.templates) == 1 and not any(extras)
         self._commands: dict[str, Command] = {}
         self.trials, self.seconds, self.quickest = 0, 0.0, math.inf
+        self.longest: dict[str, float] = {}  # by role
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed
 
     def ran(self, command: Command, outcome: Outcome, allowed: float) -> None:

@@ -128,7 +128,7 @@ class Runner:
 
     def insist(self, name: str, outcome: Outcome) -> None:
         if outcome.ended == "timeout" and self._clock.remaining() <= 0:
-            raise self._clock.out_of_time(f"during {name}", outcome.wall)
+            raise self._clock.out_of_time(f"during {name}")
         if not outcome.ok:
             raise OperationError(with_log(f"{name} {outcome.describe()}", self.logs(name)[1]))
 

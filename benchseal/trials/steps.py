@@ -1,6 +1,7 @@
 """One trial of a command: prepare → cache → command → check → cleanup, of which only the command is timed."""
 
 import contextlib
+import math
 import shutil
 import tempfile
 import time
@@ -12,7 +13,7 @@ from benchseal.campaign.sources import matching
 from benchseal.method.terms import Slot
 from benchseal.process import Command, Outcome
 from benchseal.store.samples import Trial, TrialStatus
-from benchseal.text import file_name
+from benchseal.text import duration, file_name
 from benchseal.trials import outputs
 from benchseal.trials.bench import Bench
 from benchseal.trials.counting import find_counter
@@ -93,7 +94,11 @@ class Steps:
     def _examine(self, role: str, recipe: Recipe, outcome: Outcome, until_limit: bool) -> None:
         """`until_limit`: the command was allowed what the phase had left, and not a timeout of its own."""
         if outcome.ended == "timeout" and until_limit:
-            raise self._bench.clock.out_of_time(f"at {recipe.name}", outcome.wall)
+            usual = recipe.longest.get(role, math.inf)
+            earlier = f", where earlier ones took at most {duration(usual)}" if usual < math.inf else ""
+            doing = f"when a {role} of {recipe.name} had run for {duration(outcome.wall)}{earlier}"
+            raise self._bench.clock.out_of_time(doing, outcome.wall, usual)
+        recipe.longest[role] = max(recipe.longest.get(role, 0), outcome.wall)
         if outcome.leftovers and outcome.ended == "exited":
             self._bench.notes.warn(
                 "leftover-processes",

@@ -81,3 +81,44 @@ def test_a_claim_on_the_mean_can_hold_where_the_typical_trial_is_no_better():
 def test_spikes_that_hit_both_variants_withhold_nothing():
     found = outcomes(30, study(claims=gate(0.03)), spiky(0.01), seconds=0.02)
     assert found == {("equivalent", "within-margin", ("holds", False))}
+
+
+@pytest.mark.parametrize("variants", [["old", "new"], ["old", "new", "third"]])
+def test_slow_trials_do_not_stop_before_carry_over_could_show(variants):
+    def old_suffers(machine):
+        return CALM(machine) * (1.5 if machine.variant == "old" != machine.previous else 1)
+
+    found = outcomes(40, study(variants=variants), old_suffers, seconds=0.5)
+    assert ("faster", "beyond-margin") not in found
+    assert ("equivalent", "within-margin") in found
+
+
+def test_a_loss_that_carry_over_overstates_still_refutes():
+    def worse_after_old(machine):
+        return CALM(machine) * (2 if (machine.variant, machine.previous) == ("new", "old") else 1)
+
+    found = outcomes(10, study(claims=gate(0.03)), worse_after_old, factor=1 / 1.3, seconds=3)
+    assert {each[2][0] for each in found} == {"refuted"}
+
+
+def test_stalls_block_a_gate_whose_typical_block_is_on_the_line():
+    stalls = only_new(lambda rng: 10 if rng.random() < 0.15 else rng.gauss(1.02, 0.05))
+    for run in runs(5, study(claims=gate(0.03), blocks=300), speedup(1, 0.05), stalls):
+        claim = run.judgement.claims[0].keys
+        assert (claim["blocked"] or claim["status"] == "refuted", claim["worst"] < 0.6) == (True, True)
+
+
+def test_a_suites_mean_does_not_win_against_its_stalls():
+    stalls = only_new(lambda rng: 12 if rng.random() < 0.05 else rng.lognormvariate(-0.06, 0.1))
+    assert all(
+        run.judgement.overall[0].keys["verdict"] != "faster"
+        for run in runs(6, study(20, blocks=20), speedup(1), stalls)
+    )
+
+
+def test_a_coarse_clock_is_not_taken_for_carry_over():
+    def ticks(machine):
+        return round(10 * normal(0.04)(machine)) / 10
+
+    for run in runs(30, study(soft_limit=8), speedup(1), ticks):
+        assert "carry-over-removed" not in [each.code for each in run.judgement.doubts]

@@ -171,3 +171,28 @@ def test_every_replicate_ends_replays_and_holds_its_estimates(
     assert replay.departure(design, course, run.takes[0].trials, run.looks[0], 20) is None
     for row in (each.keys for each in (*run.judgement.comparisons, *run.judgement.overall)):
         assert row["low"] is None or row["low"] * (1 - 1e-9) <= row["speedup"] <= row["high"] * (1 + 1e-9)
+
+
+def test_a_case_that_never_got_its_turn_blocks_the_claim():
+    (run,) = runs(1, study(3, gate(0.03)), lambda _, case: (0.01, 15, 0.01)[case], normal(0.005), slowdown=4)
+    assert [each.keys["reason_code"] for each in run.judgement.comparisons][1] == "too-few-blocks"
+    assert (run.judgement.claims[0].keys["blocked"], run.judgement.overall[0].keys["verdict"]) == (
+        True,
+        "inconclusive",
+    )
+
+
+@pytest.mark.parametrize(
+    ("margin", "limit", "factor", "status"), [(0.2, 0.03, 1 / 1.06, "refuted"), (0.1, 0.02, 1, "holds")]
+)
+def test_a_claim_tighter_than_the_margin_is_pursued(margin, limit, factor, status):
+    found = runs(8, study(claims=gate(limit), margin=margin), speedup(factor), normal(0.05))
+    assert {run.judgement.claims[0].keys["status"] for run in found} == {status}
+
+
+@pytest.mark.parametrize(
+    ("measure", "code"), [({"precision": 1e-4}, "imprecise"), ({"blocks": 30}, "cut-short")]
+)
+def test_a_lone_variant_is_told_when_time_ran_out(measure, code):
+    (run,) = runs(1, study(variants=["old"], **measure), speedup(1, 4), normal(0.05), slowdown=3)
+    assert [each.code for each in run.judgement.doubts] == [code]

@@ -162,3 +162,15 @@ def test_an_earlier_try_with_unknown_inputs_still_counts(tmp_path):
     assert not any(
         "the same inputs" in each.message for each in result.warnings if each.code == "earlier-runs"
     )
+
+
+@posix_only
+def test_a_variant_that_deadlocks_late_fails_the_replicate(tmp_path):
+    (tmp_path / "do-measurement-a").write_text(
+        "open('calls', 'a').write('x' * (value == 10))\n"
+        "time.sleep(0.3 if value == 20 else 99 * (os.path.getsize('calls') == 5))"
+    )
+    _, result = run(
+        write(tmp_path, measure="blocks = 8", tables=CLAIM + "[budget]\nmeasurement = 9\nreserve = 1")
+    )
+    assert (result.status, "a command of new had run for" in result.error) == ("failed", True)

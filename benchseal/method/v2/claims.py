@@ -66,28 +66,38 @@ def judge(
         row = hearing.ruling("undecided", why, blocked=obstacle is not None)
     else:
         row = hearing.ruling("holds", Why("clears", found=len(findings)), blocked=False)
-    lows = [compared[place].band(claim.statistic).ratios()[1] for place in places if compared[place].guards]
+    lows = [_worst(compared[place], claim) for place in places if compared[place].guards]
     return Row(
         row.keys | {"statistic": claim.statistic, "worst": min(filter(None, lows), default=None)}, row.why
     )
 
 
+def _worst(compared: Compared, claim: Claim) -> float | None:
+    """The lower bound: the means', where they count and lie below the typical block's whole interval."""
+    band, means = compared.band(claim.statistic), compared.band("mean")
+    return (means if not claim.statistic and means.centre < band.low else band).ratios()[1]
+
+
 def _on_case(claim: Claim, line: float, place: int, compared: Compared) -> _Finding:
     if (guards := compared.guards) is None:
         return _Finding("undecided", compared.row.why._replace(about=place), blocks=True)
-    band = compared.band(claim.statistic)
+    band, means_short = (
+        compared.band(claim.statistic),
+        not claim.statistic and compared.band("mean").high < line,
+    )
     if band.high < line - SLACK:
-        objection = guards.bias(line, -1)
+        objection = guards.against_refuting(line)
         finding = _Finding("refuted", Why("falls-short", place))
     elif band.low >= line - SLACK:
         objection = guards.against_win(line, 1, claim.statistic)
         finding = _Finding("holds", Why("clears", place))
     else:
-        objection = guards.unequal_work(line, 1)
+        stalls = Why("mean-disagrees", who="variant") if means_short and guards.has_stalls else None
+        objection = guards.unequal_work(line, 1) or stalls
         finding = _Finding("undecided", Why("includes", place, figure=band.low))
     if objection is None:
         return finding
-    stalls_block = objection.code == "mean-disagrees" and compared.band("mean").high < line
+    stalls_block = objection.code == "mean-disagrees" and means_short
     return _Finding(
         "undecided", objection._replace(about=place), stalls_block or objection.code == "unequal-work"
     )

@@ -75,7 +75,7 @@ class SequentialCourse:
             track.seconds, track.weight = track.seconds + now - self._asked, track.weight + self._stride
             self._timed_seconds += self._stride * track.pilot_seconds
         self._asked = now
-        if track and self._reached(track) and not self._look(track):
+        if track and self._blocks(track) >= track.goal and not self._look(track):
             track = None
         while not (track and (count := self._fitting(track))):
             if (track := self._dequeue()) is None:
@@ -99,10 +99,19 @@ class SequentialCourse:
             return self._done, blocks * len(self._tracks), max(0, min(left, limit - now))
         return self._done, 0, max(0, min(self._began + self._most_seconds, limit) - now)
 
+    def _order(self, track: _Track, number: int) -> list[str]:
+        """Random, but that the first blocks have each variant follow itself once, the baseline early on."""
+        study, key = self._study, f"{self._key}/{track.cases[0]}"
+        order = draws.shuffled(study.variants, f"{key}/{number}")
+        if not 0 < number <= len(order) or len(order) == 1:
+            return order
+        *others, last = draws.shuffled(study.variants, f"{key}/0")
+        ends = [last, *sorted(others, key=lambda variant: variant != study.baseline), last]
+        first, last = ends[number - 1 : number + 1]
+        return [first, *(variant for variant in order if variant not in (first, last)), last]
+
     def _block(self, track: _Track, number: int, rounds: int) -> Block:
-        """The second block mirrors the first, so that even three hold a variant that follows itself."""
-        key = f"{self._key}/{track.cases[0]}/{0 if number == 1 else number}"
-        order = draws.shuffled(self._study.variants, key)[:: -1 if number == 1 else 1]
+        order = self._order(track, number)
         if not track.warmed:
             return schedule.arranged(self._study, order, track.cases, number, self._seeds, rounds)
         warmup, seed, case = next(self._seeds), next(self._seeds), track.cases[0]
@@ -139,12 +148,13 @@ class SequentialCourse:
             end = min(end, self._began + soft)
         return end - self._asked
 
-    def _reached(self, track: _Track) -> bool:
-        return (track.ran if self._study.blocks else track.counted) >= track.goal
+    def _blocks(self, track: _Track) -> int:
+        """Those that count towards a look. A fixed count includes the ones before a new beginning."""
+        return track.ran if self._study.blocks else track.counted
 
     def _fitting(self, track: _Track) -> int:
         """The blocks of its next stride. The replicate's very first block is always tried."""
-        looks, blocks = self._stopping.looks, track.ran if self._study.blocks else track.counted
+        looks, blocks = self._stopping.looks, self._blocks(track)
         if blocks >= looks[-1]:
             return 0
         track.goal = looks[bisect.bisect_right(looks, blocks)]

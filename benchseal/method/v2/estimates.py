@@ -10,7 +10,7 @@ from benchseal.method.terms import Scale
 from benchseal.method.v1.observations import Key
 from benchseal.method.v1.signed_rank import Floats, Interval, hodges_lehmann, median_interval
 from benchseal.method.v1.sizing import minimum_blocks
-from benchseal.method.v1.speedup import Speedup, infer_resolution, mostly_tied
+from benchseal.method.v1.speedup import Speedup, Verdict, infer_resolution, judge, mostly_tied
 from benchseal.method.v2 import student
 from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.method.v2.observations import Pairs, Witnessed
@@ -36,6 +36,11 @@ class Band(NamedTuple):
     def ratios(self) -> tuple[float, float | None, float | None]:
         centre, low, high = (math.exp(max(-_FARTHEST, min(each, _FARTHEST))) for each in self)
         return (centre, low, high) if math.isfinite(self.half) else (centre, None, None)
+
+
+def verdict_of(band: Band, margin: float) -> Verdict:
+    _, low, high = band.ratios()
+    return judge(low or 0, high or math.inf, margin)
 
 
 def around(spread: student.Spread, miss: float) -> Band:

@@ -10,14 +10,17 @@ from functools import cached_property
 import numpy as np
 
 from benchseal.method.terms import Why
+from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v1.speedup import Verdict
 from benchseal.method.v2 import student
-from benchseal.method.v2.estimates import of_means
+from benchseal.method.v2.estimates import Band, of_means, verdict_of
 from benchseal.method.v2.observations import BASELINE, NEITHER, VARIANT, Pairs
 
 SLACK = 1e-12  # an exact metric right on a line must not fall to rounding
 _LEAST_GAP = 0.01  # a smaller disagreement decides nothing that the interval does not
-_CARRY_OVER_MISS = 0.0005  # on each side: how often chance alone passes for it
+_CARRY_OVER_MISS = 0.0001  # on each side: how often chance alone passes for it
+_TESTED_FROM = 5  # blocks in which a side followed itself; the test has little power with fewer
+_UNTESTED_BLOCKS = 10  # among very many variants, not all can follow themselves in time
 _MEAN_MISS = 0.005
 _STALL_FACTOR = 3  # a stall is this many times the largest excess that the other variant had
 _STALE_GAP = 0.2  # of the blocks; file times tick coarsely, so a few rewrites go unseen
@@ -29,13 +32,12 @@ class Guards:
     centre: float  # of a typical block
     margin: float
     comparisons: int
+    rounding: float = 0.0
 
     @property
     def leaning(self) -> Verdict:
         """The verdict if the estimate were exact."""
-        if abs(self.centre) <= math.log1p(self.margin):
-            return "equivalent"
-        return "faster" if self.centre > 0 else "slower"
+        return verdict_of(Band(self.centre, self.centre, self.centre), self.margin)
 
     def against_verdict(self, verdict: Verdict, statistic: str | None) -> Why | None:
         edge = math.log1p(self.margin)
@@ -53,6 +55,12 @@ class Guards:
         if statistic != "mean":
             why = why or self._mixed_modes(line, side)
         return why or (None if statistic else self._mean_disagrees(line, side))
+
+    def against_refuting(self, line: float) -> Why | None:
+        """A loss that is overstated still refutes, as long as it would remain one."""
+        if self._alone is not None and self._alone < line:
+            return self.unequal_work(line, -1)
+        return self.bias(line, -1)
 
     def bias(self, line: float, side: int) -> Why | None:
         """These make the figure itself wrong, and so stand against a loss as much as against a win."""
@@ -97,18 +105,38 @@ class Guards:
         A block in which one of the two follows itself lacks the other's leavings on that side. So the two
         kinds of such block, less a block with neither, leave the ratio with none. Drift cancels in each.
         """
-        logs, repeats = self.pairs.logs, self.pairs.repeats
-        neither, *own = (logs[repeats == kind] for kind in (NEITHER, BASELINE, VARIANT))
-        own = own if min(map(len, own)) > 1 else [np.concatenate(own)]
-        if min(len(neither), len(own[0])) < 2:
+        neither, own = self._by_predecessor
+        if len(neither) < 2 or not (own := [each for each in own if len(each) > 1]):
             return None
         crossed = student.trimmed_mean(neither)
-        gap = student.weighted_sum(
-            [(-1, crossed), *((1 / len(own), student.trimmed_mean(each)) for each in own)]
+        gap = student.weighted_sum([(-len(own), crossed), *((1, student.trimmed_mean(each)) for each in own)])
+        chance = gap.reach(_CARRY_OVER_MISS / math.sqrt(self.comparisons))
+        return (
+            crossed.centre + gap.centre
+            if abs(gap.centre) > max(chance, 2 * self.rounding, _LEAST_GAP)
+            else None
         )
-        if abs(gap.centre) <= max(gap.reach(_CARRY_OVER_MISS / math.sqrt(self.comparisons)), _LEAST_GAP / 2):
-            return None
-        return crossed.centre + 2 * gap.centre
+
+    @cached_property
+    def _by_predecessor(self) -> tuple[Floats, list[Floats]]:
+        logs, repeats = self.pairs.logs, self.pairs.repeats
+        return logs[repeats == NEITHER], [logs[repeats == kind] for kind in (BASELINE, VARIANT)]
+
+    def may_carry_over(self) -> bool:
+        """Whether a side has yet to follow itself, or has too seldom to test, and then looked otherwise."""
+        edge, side = math.log1p(self.margin), 1 if self.centre > 0 else -1
+        for logs in self._by_predecessor[1]:
+            if not len(logs) and len(self.pairs.ours) < _UNTESTED_BLOCKS:
+                return True
+            doubtful = 0 < len(logs) < _TESTED_FROM and abs(self.centre) > edge
+            if doubtful and self._undoes(float(np.median(logs)), side * edge, side):
+                return True
+        return False
+
+    @property
+    def has_stalls(self) -> bool:
+        """Whether the variant's mean is worse than its own estimate, wherever that lies."""
+        return self._mean_disagrees(self.centre - max(self.margin, _LEAST_GAP), 1) is not None
 
     def _mixed_modes(self, line: float, side: int) -> Why | None:
         logs = self.pairs.logs

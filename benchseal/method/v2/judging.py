@@ -5,10 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from benchseal.method.terms import Judgement, Plan, Row, Scale, Study, Take, Why
 from benchseal.method.v1 import judging, speedup
 from benchseal.method.v1.claims import SOUND
-from benchseal.method.v1.observations import Key
+from benchseal.method.v1.observations import Key, Subject, case_id
 from benchseal.method.v1.tally import Tally
 from benchseal.method.v2 import claims, estimates, levels, suites
 from benchseal.method.v2.claims import Compared
@@ -41,10 +43,22 @@ def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why 
     )
 
 
+class _Tally(Tally[Witnessed]):
+    def _add_silent_subjects(self) -> None:
+        """A case that the clock left no time for is still a case."""
+        ran = {identity for seen in self.replicates.values() for identity, _ in seen.trials}
+        for case in self.study.cases if self.replicates else ():
+            for metric, scale in self.study.scales.items() if (identity := case_id(case)) not in ran else ():
+                self.subjects.setdefault(
+                    (identity, metric), Subject(case, identity, metric, "", scale.better or "lower")
+                )
+        super()._add_silent_subjects()
+
+
 class _Judge:
     def __init__(self, study: Study, plan: Plan | None, takes: Sequence[Take]) -> None:
         self._study, self._stopping = study, plan.stopping if plan else None
-        self.tally = Tally(study, takes, collector(study))
+        self.tally = _Tally(study, takes, collector(study))
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
 
     def failed(self, variant: str) -> Why | None:
@@ -102,7 +116,11 @@ class _Judge:
         if why.code in SOUND:
             centre = hull([each.typical for each in found.values()]).centre
             guards = Guards(
-                pooled([each.pairs for each in found.values()]), centre, study.margin, len(tally.wanted)
+                pooled([each.pairs for each in found.values()]),
+                centre,
+                study.margin,
+                len(tally.wanted),
+                max(each.rounding for each in found.values()),
             )
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if why.code == "replicates-disagree" else verdict
@@ -168,8 +186,28 @@ class _Judge:
                 yield Why("imprecise", place, figure=math.expm1(min(half, 50)), found=min(blocks))
             if not study.scales.get(each.subject.metric, Scale()).exact:
                 fewest = min(fewest, sum(blocks))
+        yield from self._lone_doubts() if len(study.variants) == 1 else ()
         if fewest < _FEW_TRIALS:
             yield Why("few-blocks", found=int(fewest), figure=1 - 0.05 ** (1 / fewest))
+
+    def _lone_doubts(self) -> Iterator[Why]:
+        study, tally = self._study, self.tally
+        series = [
+            list(seen.of(key, study.baseline).values())
+            for seen in tally.replicates.values()
+            for key in tally.subjects
+        ]
+        if not series or tally.failures:
+            return
+        needed = study.blocks or levels.FEWEST_BLOCKS
+        if (fewest := min(map(len, series))) < needed:
+            yield Why("cut-short", found=fewest, needed=needed)
+        elif study.precision:
+            miss = levels.miss(study, self._stopping, 0, fewest)
+            if (half := max(estimates.typical(np.log(each), miss).half for each in series)) > math.log1p(
+                study.precision
+            ):
+                yield Why("imprecise", figure=math.expm1(min(half, 50)))
 
     def _began_again(self, each: Compared) -> bool:
         return any(each.subject.trial_case in seen.warmed for seen in self.tally.replicates.values())

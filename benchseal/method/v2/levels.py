@@ -19,4 +19,8 @@ def miss(study: Study, stopping: Stopping | None, comparisons: int, blocks: int)
     comparisons = max(1, comparisons, stopping.comparisons if stopping else 0)
     if stopping and not study.blocks:
         return min(_AT_ONE_LOOK, _OVER_ALL_LOOKS / len(stopping.looks)) / math.sqrt(comparisons)
-    return _FIXED / comparisons if blocks >= _FIXED_FROM else _AT_ONE_LOOK / math.sqrt(comparisons)
+    return (
+        _FIXED / comparisons
+        if (study.blocks or blocks) >= _FIXED_FROM
+        else _AT_ONE_LOOK / math.sqrt(comparisons)
+    )

@@ -1,17 +1,16 @@
 """Whether one replicate has settled what is asked of a case. Only that replicate's samples are looked at."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 import numpy as np
 
 from benchseal.method.terms import Claim, Stopping, Study
 from benchseal.method.v1.claims import covers, threshold
-from benchseal.method.v1.observations import Key, Subject
-from benchseal.method.v1.speedup import Verdict
+from benchseal.method.v1.observations import CaseId, Key, Subject
 from benchseal.method.v2 import levels, overall, student
-from benchseal.method.v2.estimates import Band, Estimate, estimate, typical
+from benchseal.method.v2.estimates import Band, Estimate, estimate, typical, verdict_of
 from benchseal.method.v2.guards import SLACK, Guards
 from benchseal.method.v2.observations import Witnessed
 
@@ -46,12 +45,6 @@ def line_of(claim: Claim, subject: Subject) -> float:
     return math.log(threshold(claim, subject.better))
 
 
-def _verdict(band: Band, edge: float) -> Verdict:
-    if band.low > edge or band.high < -edge:
-        return "faster" if band.low > edge else "slower"
-    return "equivalent" if -edge <= band.low and band.high <= edge else "inconclusive"
-
-
 class Questions:
     def __init__(self, study: Study, stopping: Stopping) -> None:
         self._study, self._stopping, self._edge = study, stopping, math.log1p(study.margin)
@@ -65,7 +58,7 @@ class Questions:
         """Of all that `seen` holds."""
         found = [self._lone(seen, key) for key in seen.subjects] if len(self._study.variants) == 1 else []
         found += [
-            self._compared(seen.subjects[key], variant, each)
+            self._compared(seen.subjects[key], variant, each, seen.warmed)
             for key, variant, each in self._estimates(seen)
             if not _has_failed(seen, variant)
         ]
@@ -85,11 +78,13 @@ class Questions:
         half = typical(np.log(values), self._miss).half
         return Standing(half > self._finest * (1 if self._study.precision else 2), urgency=half)
 
-    def _compared(self, subject: Subject, variant: str, found: Estimate) -> Standing:
+    def _compared(self, subject: Subject, variant: str, found: Estimate, warmed: Set[CaseId]) -> Standing:
         study, band = self._study, found.typical
         claims = claims_on(study, subject, variant)
-        guards = Guards(found.pairs, band.centre, study.margin, max(1, self._stopping.comparisons))
-        verdict = _verdict(band, self._edge)
+        guards = Guards(
+            found.pairs, band.centre, study.margin, max(1, self._stopping.comparisons), found.rounding
+        )
+        verdict = verdict_of(band, study.margin)
         # Carry-over widens the interval that would show it, so it is looked for where the estimate leans.
         objections = [
             guards.against_verdict(guards.leaning, "mean"),
@@ -98,10 +93,10 @@ class Questions:
         reaches, lines = [], [line_of(claim, subject) for claim in claims]
         for claim, line in zip(claims, lines, strict=True):
             own = found.band(claim.statistic)
-            objections.append(guards.bias(line, 1 if own.centre >= line else -1))
+            objections.append(guards.bias(line, 1) if own.centre >= line else guards.against_refuting(line))
             if own.low >= line - SLACK:
                 objections.append(guards.against_win(line, 1, claim.statistic))
-            elif own.high >= line - SLACK and not self._is_finest(own, found):
+            elif own.high >= line - SLACK and not _within(own, found, self._finest_at(line)):
                 reaches.append(line - own.centre + _DOUBT * _error(found))
         codes = {why.code for why in objections if why}
         if "unequal-work" in codes:
@@ -111,8 +106,11 @@ class Questions:
         effect = abs(band.centre)
         narrow = band.half - found.rounding <= max(effect / 4, min(_NARROW, effect / 2))
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
-        doubted = bool(codes) and len(found.pairs.ours) < _PATIENCE
-        is_open = bool(reaches) or doubted or not (answered or self._is_finest(band, found))
+        alternates = not (study.served or subject.trial_case in warmed or study.scales[subject.metric].exact)
+        doubted = (
+            bool(codes or (alternates and guards.may_carry_over())) and len(found.pairs.ours) < _PATIENCE
+        )
+        is_open = bool(reaches) or doubted or not (answered or _within(band, found, self._finest))
         return Standing(
             is_open,
             bool(reaches),
@@ -120,9 +118,9 @@ class Questions:
             "carry-over" in codes or guards.carries_over,
         )
 
-    def _is_finest(self, band: Band, found: Estimate) -> bool:
-        """More blocks take nothing off the rounding."""
-        return band.half - found.rounding <= max(self._finest, found.rounding / 4)
+    def _finest_at(self, line: float) -> float:
+        """A claim may ask for less than the margin."""
+        return self._finest if self._study.precision else min(self._finest, max(abs(line) / 4, _FINEST / 4))
 
     def overall_is_open(self, everything: Iterable[Witnessed]) -> bool:
         """Whether the mean across cases looks short of a claim on all of them, and has yet to prove so."""
@@ -134,9 +132,15 @@ class Questions:
             own = members.get((claim.variant, claim.metric), [])
             whole = len(own) > 1 and all(covers(claim.cases, subject.case) for subject, _ in own)
             band = overall.across(self._study, own) if whole and claim.statistic != "mean" else None
-            if band and band.centre < line_of(claim, own[0][0]) <= band.high and band.half > self._finest:
+            line = line_of(claim, own[0][0]) if own else 0
+            if band and band.centre < line <= band.high and band.half > self._finest_at(line):
                 return True
         return False
+
+
+def _within(band: Band, found: Estimate, finest: float) -> bool:
+    """More blocks take nothing off the rounding."""
+    return band.half - found.rounding <= max(finest, found.rounding / 4)
 
 
 def _has_failed(seen: Witnessed, variant: str) -> bool:
