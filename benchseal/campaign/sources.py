@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from operator import itemgetter
 from pathlib import Path
 
 from benchseal.campaign.globs import matches
@@ -88,11 +89,11 @@ def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[s
         shown = folder.as_posix() if os.path.isabs(pattern) else name
         return "" if shown == "." else shown.rstrip("/") + "/", os.path.join(folder, "")
 
-    return {
-        begin[0] + name: begin[1] + name
-        for folder, name in matches(str(project.root), pattern)
-        if (begin := prefixes(folder)) and name not in _NEVER_INPUTS
-    }
+    files: dict[str, str] = {}
+    for folder, entries in itertools.groupby(matches(str(project.root), pattern), key=itemgetter(0)):
+        if begin := prefixes(folder):
+            files |= {begin[0] + name: begin[1] + name for _, name in entries if name not in _NEVER_INPUTS}
+    return files
 
 
 def _add_inputs(project: Project, sources: Sources, store: Path | None, patient: bool) -> None:

@@ -46,6 +46,8 @@ class Differences:
     ) -> None:
         seen = manifest.observed or Observed()
         before = seen.incidental | seen.watched | manifest.files
+        if before == now:
+            return
         unasked = set(seen.files)
         for name in sorted(each for each in before.keys() | now.keys() if before.get(each) != now.get(each)):
             change = f"{name} was " + (

@@ -52,6 +52,27 @@ def _whole(path: str) -> str:
         return hashlib.sha256(stream.readall()).hexdigest()
 
 
+def _read(
+    files: Mapping[str, str], wanted: Mapping[str, Signature], sampled: Collection[str]
+) -> dict[str, str]:
+    """Only large files are worth a thread each."""
+    digests: dict[str, str] = {}
+    large: dict[str, list[str]] = {}  # the names of each file
+    for name, stamp in wanted.items():
+        try:
+            if name in sampled:
+                digests[name] = _sample(files[name], stamp[0])
+            elif stamp[0] < _LARGE:
+                digests[name] = _whole(files[name])
+            else:
+                large.setdefault(files[name], []).append(name)
+        except FileNotFoundError:
+            continue
+    for names, digest in zip(large.values(), sha256_files(list(map(Path, large))), strict=True):
+        digests |= dict.fromkeys(names, digest)
+    return digests
+
+
 class Hashes:
     def __init__(self, memory: Path) -> None:
         self._memory = memory
@@ -68,33 +89,28 @@ class Hashes:
 
     def of(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
         """A file that is gone is left out."""
+        self.signatures = {}
+        return self.more(files, sampled)
+
+    def more(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
+        """Like `of`, for further files of the same look."""
         known, settled = self._recall(), time.time_ns() - _SETTLED_NS
-        self.signatures = {name: found for name, path in files.items() if (found := signature(path))[0] >= 0}
         digests: dict[str, str] = {}
-        large: dict[str, list[str]] = {}  # the names of each file
-        for name, stamp in self.signatures.items():
-            entry = known.get(name)
-            try:
+        unknown: dict[str, Signature] = {}
+        for name, path in files.items():
+            if (stamp := signature(path))[0] >= 0:
+                self.signatures[name], entry = stamp, known.get(name)
                 if entry and entry[1:] == stamp and entry[0].startswith(SAMPLED) == (name in sampled):
                     digests[name] = entry[0]
-                elif name in sampled:
-                    digests[name] = _sample(files[name], stamp[0])
-                elif stamp[0] < _LARGE:
-                    digests[name] = _whole(files[name])
                 else:
-                    large.setdefault(files[name], []).append(name)
-            except FileNotFoundError:
-                continue
-        for names, digest in zip(large.values(), sha256_files(list(map(Path, large))), strict=True):
-            digests |= dict.fromkeys(names, digest)
-        many = len(digests) > _FEW
-        self._known = {
-            name: [digests[name], *stamp]
-            for name, stamp in self.signatures.items()
-            if name in digests
-            and (stamp[0] >= _LARGE or (many and stamp[3] < settled))
-            and os.name != "nt"  # there, ctime is the time of creation
+                    unknown[name] = stamp
+        fresh, many = _read(files, unknown, sampled), len(self.signatures) > _FEW
+        learnt = {
+            name: [digest, *stamp]
+            for name, digest in fresh.items()
+            if (stamp := unknown[name])[0] >= _LARGE or (many and stamp[3] < settled)
         }
-        if self._known != known:
-            write_atomic(self._memory, strict_json(self._known, indent=None))
-        return digests
+        if learnt and os.name != "nt":  # there, ctime is the time of creation
+            known |= learnt
+            write_atomic(self._memory, strict_json(known, indent=None))
+        return digests | fresh

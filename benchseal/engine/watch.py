@@ -88,7 +88,7 @@ class Watch:
         assert self._manifest.observed
         files = {name: path for name, (path, _) in sifted.files.items()}
         sampled = to_sample(files)
-        digests = self._hashes.of(self._declared.files | files, sampled)
+        digests = self._hashes.more(files, sampled)
         frozen, watched, incidental = (
             {name: digests[name] for name in sorted(files.keys() & digests) if sifted.files[name][1] == kind}
             for kind in ("frozen", "watched", "incidental")

@@ -115,7 +115,7 @@ def test_a_follower_inherits_the_cost_and_there_is_only_one(tmp_path):
     ] * 5
     assert result.attempts[0].charged_seconds == failed.budget.spent_seconds
     assert [(each.run_id, each.status, each.same_inputs) for each in result.earlier_runs] == [
-        (first.run.id, "failed", True)
+        (first.run.id, "failed", None)
     ]
     assert "earlier-runs" in codes(result)
     with pytest.raises(benchseal.RefusedError, match="already followed"):
