@@ -117,13 +117,13 @@ def test_a_follower_inherits_the_cost_and_there_is_only_one(tmp_path):
     assert [(each.run_id, each.status, each.same_inputs) for each in result.earlier_runs] == [
         (first.run.id, "failed", None)
     ]
-    assert "earlier-runs" in codes(result)
+    assert "earlier-runs" not in codes(result)  # it measured nothing, so it was no try
     with pytest.raises(benchseal.RefusedError, match="already followed"):
         start(file, follows=first.run.id)
     with pytest.raises(benchseal.RefusedError, match="taken over its budget"):
         drive(first, "spend it twice")
     (tmp_path / "emit.py").write_text((tmp_path / "emit.py").read_text() + "# other\n")
-    assert [each.same_inputs for each in run(file)[1].earlier_runs] == [False, False]
+    assert [each.same_inputs for each in run(file)[1].earlier_runs] == [None, False]
 
 
 def append(path, text="\n"):
