@@ -2,27 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from benchseal.records import DamagedError
 from benchseal.store import documents
 from benchseal.store.contents import Contents
-from benchseal.store.manifest import OBSERVED, Manifest
+from benchseal.store.manifest import Manifest, Observed
 
-INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN)
+INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN, documents.OBSERVED)
 # These say how a run is paid for, judged and described, so changing them makes another try at the same thing.
 _NOT_INPUTS = ("budget", "claims", "description", "evidence", "inputs", "measure", "name", "not_secret")
 
 
 def inputs_digest(files: Sequence[bytes | None]) -> str | None:
     """One hash of the contents of INPUT_FILES. None when the run's inputs are not all known."""
-    sources, variables, campaign = files
+    sources, variables, campaign, observed = files
     if not (sources and variables):
         return None
+    if observed is None:
+        return hashlib.sha256(sources + variables).hexdigest()  # schema 1
     try:
-        if OBSERVED.encode() not in sources or not (manifest := Manifest.of(json.loads(sources))).observed:
-            return hashlib.sha256(sources + variables).hexdigest()  # schema 1
-        seen, settings = manifest.observed, json.loads(campaign or b"")["campaign"]
+        manifest = Manifest.of(json.loads(sources), json.loads(observed))
+        seen, settings = manifest.observed or Observed(), json.loads(campaign or b"")["campaign"]
         parts = {
             "files": {name: each for name, each in manifest.files.items() if name != seen.campaign_file},
             "watched": seen.watched,
@@ -39,3 +40,18 @@ def inputs_digest(files: Sequence[bytes | None]) -> str | None:
 def inputs_of(contents: Contents) -> str | None:
     paths = [contents.data / name for name in INPUT_FILES]
     return inputs_digest([path.read_bytes() if path.is_file() else None for path in paths])
+
+
+def frozen_files(contents: Contents) -> dict[str, str]:
+    """Without the campaign file, which a comment changes."""
+    files = Manifest.read(contents.data).files if (contents.data / documents.SOURCES).is_file() else {}
+    return {name: digest for name, digest in files.items() if name != contents.info.campaign_file}
+
+
+def a_file_differs(files: Mapping[str, str], sources: bytes | None) -> bool:
+    """Whether another run's source manifest has another hash for one of these files."""
+    try:
+        theirs = Manifest.of(json.loads(sources or b""), None).files
+    except (ValueError, DamagedError):
+        return False
+    return any(files[name] != theirs[name] for name in files.keys() & theirs.keys())

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchseal.analysis.analyse import analyse, run_status
-from benchseal.analysis.inputs import INPUT_FILES, inputs_digest, inputs_of
+from benchseal.analysis.inputs import INPUT_FILES, a_file_differs, frozen_files, inputs_digest, inputs_of
 from benchseal.analysis.result import ClaimResult, Comparison, EarlierRun, Measurement, Result, RunStatus
 from benchseal.campaign.placeholders import Scope
 from benchseal.files import strict_json
@@ -134,12 +134,23 @@ def analyse_in_store(
 ) -> Result:
     """The result, with the store's other runs of the campaign. A run resumed late lists newer ones too."""
     ids = [each for each in summary_ids(run.store, run.group) if each != run.id]
-    digest = inputs_of(contents)
+    digest, piloted = inputs_of(contents), contents.completed("pilot") is not None
+    own = frozen_files(contents)
+
+    def same_inputs(other: Summary) -> bool | None:
+        """A pilot that stopped early saw only some of its inputs, and schema 1 saw none."""
+        alike = other.schema_version == contents.info.schema_version
+        whole = other.schema_version == 1 or (piloted and (other.status == "complete" or other.measurements))
+        if digest and other.inputs_sha256 and (other.inputs_sha256 == digest or (alike and whole)):
+            return other.inputs_sha256 == digest
+        sources = run.store.read(f"{run.group}/{other.run_id}/data/{documents.SOURCES}")
+        return False if a_file_differs(own, sources) else None
+
     earlier = [
         EarlierRun(
             run_id=each.run_id,
             status=each.status,
-            same_inputs=each.inputs_sha256 == digest if digest and each.inputs_sha256 else None,
+            same_inputs=same_inputs(each),
             summary=each.summary,
             verdicts=dict(Counter(comparison.verdict for comparison in each.comparisons)),
             claims=[claim.status for claim in each.claims],

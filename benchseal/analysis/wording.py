@@ -80,7 +80,7 @@ def verdict_word(row: Comparison | Overall) -> str:
 
 
 def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]:
-    """Nothing is good in a run that cannot stand, and nothing is bad under claims that all pass."""
+    """Nothing is good in a run that cannot stand, and no loss is bad that a passing claim allows."""
     word = verdict_word(row)
     if row.verdict == "inconclusive":
         if row.reason_code in DISQUALIFYING:
@@ -90,5 +90,6 @@ def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]
         return "not final", "warn"
     if row.verdict == "faster":
         return word, "warn" if any(each.status == "findings" for each in result.evidence) else "good"
-    passes = bool(result.claims) and not result.exit_code("refuted")
+    claimed = any((each.variant, each.metric) == (row.variant, row.metric) for each in result.claims)
+    passes = claimed and not result.exit_code("refuted")
     return word, "bad" if row.verdict == "slower" and not passes else "plain"

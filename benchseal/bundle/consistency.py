@@ -42,6 +42,8 @@ def freeze_problems(contents: Contents) -> Iterator[str]:
         documents.CAMPAIGN: frozen.campaign_sha256,
         documents.VARIABLES: frozen.variables_sha256,
     }
+    if contents.info.schema_version > 1:
+        links[documents.OBSERVED] = frozen.observed_inputs_sha256 or ""
     for name, digest in links.items():
         if not (contents.data / name).is_file() or sha256_file(contents.data / name) != digest:
             yield f"{name} is not the one that was frozen"

@@ -41,6 +41,7 @@ _PRODUCTS = {
         documents.INFO,
         documents.CAMPAIGN,
         documents.SOURCES,
+        documents.OBSERVED,
         documents.VARIABLES,
         documents.SELECTION,
         documents.PILOT,
@@ -154,7 +155,11 @@ def _work(job: Job, bench: Bench, watch: Watch) -> None:
             _build(bench)
             watch.require_unchanged("when it was built on this machine")
         watch.recall(bench)
-    _BODIES[bench.phase](bench)
+    try:
+        _BODIES[bench.phase](bench)
+    except OperationError:
+        watch.note_failure(bench)
+        raise
     if bench.phase == "pilot":
         _try_selection(bench)
 

@@ -1,5 +1,6 @@
 """Hashing what a run depends on, and checking that it stays so."""
 
+import contextlib
 import itertools
 from collections.abc import Iterator
 
@@ -101,8 +102,12 @@ class Watch:
         self._manifest.write(self._data)
         stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
         bench.run.remember(_PILOTED, {"place": self._place(), "sampled": stamps})
-        for code, message in sifted.warnings():
-            bench.notes.warn(code, message)
+
+    def note_failure(self, bench: Bench) -> None:
+        """Record what a pilot was seen to use before it failed, so that a later run knows it for a try."""
+        if bench.runner.witness:
+            with contextlib.suppress(OperationError, OSError):
+                self._record_observed(bench, self._sift(bench.runner.witness))
 
     def _place(self) -> list[str]:
         return [self._job.run.holder, str(self._job.project.root)]
@@ -162,6 +167,8 @@ class Watch:
         after = self._hashes.signatures
         if sifted:
             self._record_observed(bench, sifted)
+            for kind, message in sifted.warnings():
+                bench.notes.warn(kind, message)
         assert self._manifest
         seen = self._manifest.observed or Observed()
         still = self._manifest.files.keys() - seen.touched

@@ -15,6 +15,7 @@ def freeze(bench: Bench) -> None:
         run_id=run.id,
         run_sha256=sha256_file(run.data / documents.INFO),
         source_manifest_sha256=sha256_file(run.data / documents.SOURCES),
+        observed_inputs_sha256=sha256_file(run.data / documents.OBSERVED) if bench.schema > 1 else None,
         selected_configs_sha256=sha256_file(run.data / documents.SELECTION),
         campaign_sha256=sha256_file(run.data / documents.CAMPAIGN),
         variables_sha256=sha256_file(run.data / documents.VARIABLES),

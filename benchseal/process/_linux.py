@@ -33,6 +33,7 @@ else:
 TICK = 0.05
 TERMINATE_GRACE = 0.5  # between SIGTERM and SIGKILL
 UNKILLABLE_AFTER = 5.0
+IDLE_SHARE = 0.15  # of a core; the kernel counts children's time in ticks of 10 ms
 PR_SET_CHILD_SUBREAPER = 36
 POSIX_SPAWN_SETPGROUP = 2
 RSS_SLACK = 1 << 19  # the kernel's per-CPU page counters are approximate
@@ -243,9 +244,11 @@ class Helper:
             if cpus:
                 os.sched_setaffinity(0, self.all_cpus)
         wall, peak = (finished - began) / 1e9, usage.ru_maxrss * 1024
-        leftovers, lingered = 0, 0.0
+        leftovers, lingered, busy = 0, 0.0, 0.0
         if children_remain():
+            before = sum(os.times()[2:4])
             leftovers, lingered = reap_leftovers(finished / 1e9, _wire.leftover_grace(wall, self.ended))
+            busy = sum(os.times()[2:4]) - before
         if not self.floor or self.floor + RSS_SLACK < peak < 2 * self.floor:
             self.floor = own_peak_bytes()
         written = self.output_size()
@@ -262,6 +265,7 @@ class Helper:
             "peak_rss_is_upper_bound": peak <= self.floor + RSS_SLACK,
             "leftovers": leftovers,
             "lingered": lingered,
+            "leftovers_idle": leftovers > 0 and busy < IDLE_SHARE * lingered,
             "killed": self.killed,
             "wrote": written > 0,
         }

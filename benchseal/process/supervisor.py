@@ -83,6 +83,7 @@ class Outcome:
     killed: bool = False  # SIGTERM was not enough
     wrote: bool = False  # an output file is not empty
     error: str = ""
+    leftovers_idle: bool = False  # they had used next to no CPU. Only Linux says
     lingered: float = 0.0  # from the command's exit until its last descendant ended or was killed
     seen: dict[str, Any] | None = None  # of an observed command: what `Footprint.of` reads
 

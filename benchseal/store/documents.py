@@ -17,6 +17,7 @@ INFO = "run.json"
 LEDGER = "gpu-ledger.json"
 CAMPAIGN = "campaign.json"
 SOURCES = "source-manifest.json"
+OBSERVED = "observed-inputs.json"
 VARIABLES = "variables.json"
 SELECTION = "selected-configs.json"
 FROZEN = "frozen-manifest.json"
@@ -59,6 +60,7 @@ class Frozen(RunRecord):
     run_id: str
     run_sha256: str
     source_manifest_sha256: str
+    observed_inputs_sha256: str | None = None
     selected_configs_sha256: str
     campaign_sha256: str
     variables_sha256: str

@@ -1,4 +1,4 @@
-"""source-manifest.json: a hash for each frozen file and, from schema 2, what the pilot was seen to use."""
+"""A hash for each frozen file and, from schema 2 and in a file of its own, what the pilot was seen to use."""
 
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -7,8 +7,6 @@ from benchseal.files import write_json
 from benchseal.records import DamagedError, Record, parse
 from benchseal.store import documents
 from benchseal.store.run import read_document
-
-OBSERVED = "benchseal:observed"  # the one key of the manifest that names no file
 
 
 class Lookups(Record):
@@ -45,18 +43,17 @@ class Manifest(NamedTuple):
     observed: Observed | None = None  # None in schema 1
 
     @classmethod
-    def of(cls, document: object) -> Self:
-        if not isinstance(document, dict):
+    def of(cls, files: object, observed: object) -> Self:
+        if not isinstance(files, dict):
             raise DamagedError(f"{documents.SOURCES} is damaged: it is not an object")
-        if not isinstance(document.get(OBSERVED), dict):
-            return cls(document)
-        files = {name: digest for name, digest in document.items() if name != OBSERVED}
-        return cls(files, parse(Observed, document[OBSERVED], documents.SOURCES))
+        return cls(files, None if observed is None else parse(Observed, observed, documents.OBSERVED))
 
     @classmethod
     def read(cls, data: Path) -> Self:
-        return cls.of(read_document(data / documents.SOURCES))
+        seen = data / documents.OBSERVED
+        return cls.of(read_document(data / documents.SOURCES), read_document(seen) if seen.exists() else None)
 
     def write(self, data: Path) -> None:
-        more = {OBSERVED: self.observed.model_dump()} if self.observed else {}
-        write_json(data / documents.SOURCES, {**dict(sorted(self.files.items())), **more})
+        if self.observed:
+            write_json(data / documents.OBSERVED, self.observed.model_dump())
+        write_json(data / documents.SOURCES, dict(sorted(self.files.items())))

@@ -53,7 +53,7 @@ class Trial:
     cache: dict[str, Any] | None = None  # the verified state of the variant's files
     lingered: Seconds | None = None  # how long its descendants outlived the command
     leftovers: int | None = None  # how many of them had to be killed
-    leftovers_idle: bool | None = None  # those used no CPU while they were waited for
+    leftovers_idle: bool | None = None  # those had used next to no CPU
     stale: bool | None = None  # its check read another variant's file, and none that this trial wrote
     stderr: str | None = None  # the most telling line, when it is new for this variant and case
     output_sha256: str | None = None  # with `same_output`

@@ -31,6 +31,10 @@ def serving(bench: Bench, variant: str, given: model.Service, scope: Scope) -> I
         try:
             with service:
                 yield service
+        except ServiceError:
+            if bench.clock.remaining() <= 0 and service.outcome is None:
+                raise bench.clock.out_of_time(f"while {variant}'s service started") from None
+            raise
         finally:
             ended.append(service.outcome or Outcome("stopped"))
             seconds = round(time.monotonic() - began, 6)

@@ -172,6 +172,7 @@ class Steps:
         trial.peak_rss_bytes = None if self._counts else outcome.peak_rss_bytes  # it would be the counter's
         trial.peak_rss_is_upper_bound = outcome.peak_rss_is_upper_bound
         trial.lingered, trial.leftovers = round(outcome.lingered, 6) or None, outcome.leftovers or None
+        trial.leftovers_idle = outcome.leftovers_idle or None
         if outcome.ok and outcome.wrote:
             trial.stderr = self._complaints.new_line(recipe, self._logs.stderr)
         if not outcome.ok:

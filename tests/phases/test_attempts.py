@@ -115,15 +115,15 @@ def test_a_follower_inherits_the_cost_and_there_is_only_one(tmp_path):
     ] * 5
     assert result.attempts[0].charged_seconds == failed.budget.spent_seconds
     assert [(each.run_id, each.status, each.same_inputs) for each in result.earlier_runs] == [
-        (first.run.id, "failed", None)
+        (first.run.id, "failed", True)
     ]
-    assert "earlier-runs" not in codes(result)  # it measured nothing, so it was no try
+    assert "earlier-runs" in codes(result)
     with pytest.raises(benchseal.RefusedError, match="already followed"):
         start(file, follows=first.run.id)
     with pytest.raises(benchseal.RefusedError, match="taken over its budget"):
         drive(first, "spend it twice")
     (tmp_path / "emit.py").write_text((tmp_path / "emit.py").read_text() + "# other\n")
-    assert [each.same_inputs for each in run(file)[1].earlier_runs] == [None, False]
+    assert [each.same_inputs for each in run(file)[1].earlier_runs] == [False, False]
 
 
 def append(path, text="\n"):

@@ -174,3 +174,19 @@ def test_a_variant_that_deadlocks_late_fails_the_replicate(tmp_path):
         write(tmp_path, measure="blocks = 8", tables=CLAIM + "[budget]\nmeasurement = 9\nreserve = 1")
     )
     assert (result.status, "a command of new had run for" in result.error) == ("failed", True)
+
+
+@posix_only
+def test_time_that_runs_out_while_a_service_starts_fails_nothing(tmp_path):
+    (tmp_path / "server.py").write_text(
+        "import os, socket, sys, time\nopen(sys.argv[2], 'a').write('x')\n"
+        "time.sleep(99 * (sys.argv[2] == 'measurement-a' and os.path.getsize(sys.argv[2]) > 4))\n"
+        "server = socket.create_server(('127.0.0.1', int(sys.argv[1])))\ntime.sleep(99)"
+    )
+    service = f"service = {{command = {python('server.py', '{port}', '{phase}')}, ready = 'tcp://127.0.0.1:{{port}}'}}"
+    _, result = run(
+        write(
+            tmp_path, new=f"command = {emit(10)}\n{service}", tables="[budget]\nmeasurement = 8\nreserve = 2"
+        )
+    )
+    assert (result.status, result.comparisons[0].replicates["a"].blocks) == ("complete", 4)

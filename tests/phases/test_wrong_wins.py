@@ -319,3 +319,12 @@ def test_an_added_benchmark_passes_a_gate_and_a_removed_one_blocks_it(tmp_path, 
         exit_code,
     )
     assert ("benchmark-added" in codes(result)) == ("added" in reasons)
+
+
+@linux_only
+def test_a_busy_daemon_undoes_a_printed_win(tmp_path):
+    for name in "ab":
+        (tmp_path / f"do-measurement-{name}").write_text(
+            "if value == 10:\n    time.sleep(0.3)\n    if not os.fork():\n        while True: pass"
+        )
+    assert outcome(run(write(tmp_path, tables=CLAIM))[1]) == ("inconclusive", "unequal-work", 1)
