@@ -3,6 +3,7 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from benchseal.analysis import wording
 from benchseal.analysis.result import FailOn, Result
 from benchseal.text import plain
 
@@ -32,7 +33,12 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
             SubElement(case, "skipped", message=message)
         else:
             SubElement(case, "system-out").text = message
-    notes = [result.summary, *(f"warning: {caveat.message}" for caveat in result.warnings)]
+    overall = (
+        f"overall: {each.variant} ({each.metric}), {wording.speedup(each)}, "
+        f"{wording.shown_verdict(each, result)[0]}"
+        for each in result.overall
+    )
+    notes = [result.summary, *overall, *(f"warning: {caveat.message}" for caveat in result.warnings)]
     SubElement(suite, "system-out").text = plain("\n".join(notes))
     for key, tag in (
         ("tests", "testcase"),

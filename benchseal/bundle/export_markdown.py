@@ -4,14 +4,18 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
-from benchseal.analysis.result import Result
+from benchseal.analysis.result import Comparison, Result
 from benchseal.analysis.table import TableRow, open_reasons, table_rows
-from benchseal.text import count, duration, plain
+from benchseal.report import failures, forest, settings, standing
+from benchseal.store.contents import Contents
+from benchseal.text import count, duration, label, plain
 
-# GitHub refuses a comment of over 65,536 characters. These are the most for the table and for each list.
-_TABLE_CHARACTERS = 22_000
+# GitHub refuses a comment of over 65,536 characters. These are the most for each part.
+_TABLE_CHARACTERS = 18_000
 _LIST_CHARACTERS = 4_000
+_SETTINGS_CHARACTERS = 8_000
 _LONGEST_TEXT = 600
+_OPEN_SETTINGS = 8  # rows
 _FOLDED_FROM = 21  # rows
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"[@#](?=\w)")
@@ -24,17 +28,30 @@ def _text(value: object) -> str:
     return _REFERENCE.sub(r"\g<0>&#8288;", _SPECIAL.sub(r"\\\g<0>", line))
 
 
-def _fitted(lines: Sequence[str], characters: int) -> list[str]:
+def _fitted(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
     for place, line in enumerate(lines):
         if (characters := characters - len(line) - 1) < 0:
-            return [*lines[:place], "", f"{len(lines) - place:,} more are in result.json."]
+            return [*lines[:place], "", f"{len(lines) - place:,} more are in {where}."]
     return list(lines)
 
 
-def markdown(result: Result) -> str:
-    """The verdict, the claims, the caveats and the table. It fits in one GitHub comment."""
+def _folded(title: str, lines: Sequence[str]) -> list[str]:
+    return [f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
+
+
+def markdown(result: Result, contents: Contents | None = None) -> str:
+    """The verdict, the claims, the caveats and the table. It fits in one GitHub comment.
+
+    With the run's `contents`, it also has the failed trials' errors and what each variant ran.
+    """
     claims = [
-        f"- Claim **{each.status}**: {_text(each.statement)}; {_text(each.reason)}" for each in result.claims
+        f"- Claim **{standing.claim_verdict(each)[0]}**: {_text(each.statement)}; {_text(each.reason)}"
+        for each in result.claims
+    ]
+    failed = [
+        f"- **Failed**: {_text(each.first.variant)}, {each.extent}, {_text(each.place)}"
+        + (f": {_text(each.first.error)}" if each.first.error else "")
+        for each in (failures.failures(contents) if contents else ())
     ]
     warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
     reasons = [f"- {_text(reason)}" for reason in open_reasons(result)]
@@ -44,42 +61,100 @@ def markdown(result: Result) -> str:
         [f"Error: {_text(result.error)}"] if result.error else [],
         _fitted(claims, _LIST_CHARACTERS),
         _table(result),
+        _fitted(failed, _LIST_CHARACTERS, "samples.jsonl"),
         *(_fitted(lines, _LIST_CHARACTERS) for lines in (warnings, reasons, list(_record(result)))),
+        _settings(contents) if contents else [],
         [_footer(result)],
     ]
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _verdict(row: TableRow) -> str:
-    return f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
+def _comparisons(result: Result, table: Sequence[TableRow]) -> list[Comparison | None]:
+    """The one behind each row. A row's variant is followed by its configuration."""
+    several = any(row.metric for row in table)
+    configs = {(label(each.case), each.metric, each.variant): each.config for each in result.measurements}
+    found = {}
+    for each in result.comparisons:
+        config = configs.get((*standing.subject(each), each.variant))
+        name = each.variant + (f" ({label(config)})" if config else "")
+        found[label(each.case), each.metric * several, name] = each
+    return [found.get((row.case, row.metric, row.variant)) for row in table]
+
+
+def _cells(result: Result, row: TableRow, behind: standing.Row | None, is_best: bool) -> tuple[str, ...]:
+    speedup, verdict = row.speedup, f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
+    if behind and speedup and standing.disqualified(behind):
+        speedup = f"~~{wording.centre(behind)}~~"
+    if behind and (means := forest.means_of(result, behind)):
+        speedup += f"; means {wording.speedup(means.estimate)}"
+    quoted = "".join(f". {_text(line)}" for line in (forest.complaints(behind) if behind else ()))
+    names = map(_text, (row.case, row.metric, row.variant, row.median))
+    return (*names, speedup, verdict + ", ★ best" * is_best + quoted)
+
+
+def _losses(compared: Sequence[Comparison | None]) -> list[int]:
+    """The places of the rows that must stay in sight. Each variant's worst comes before anybody's second."""
+    kinds: dict[tuple[str, str, str], list[tuple[float, int]]] = {}
+    for place, each in enumerate(compared):
+        if each and (each.verdict == "slower" or standing.disqualified(each) or each.stderr):
+            kinds.setdefault((each.variant, each.metric, each.verdict), []).append(
+                (standing.loss(each), place)
+            )
+    ranked = sorted((turn, *found) for kind in kinds.values() for turn, found in enumerate(sorted(kind)))
+    return [place for *_, place in ranked]
 
 
 def _table(result: Result) -> list[str]:
-    table = table_rows(result)
-    rows = [
-        (*map(_text, (row.case, row.metric, row.variant, row.median)), row.speedup, _verdict(row))
-        for row in table
-    ]
-    if not rows:
+    if not (table := table_rows(result)):
         return []
-    metrics = {each.metric for each in result.measurements}
+    means = len(result.overall)
+    compared = _comparisons(result, table[means:])
+    behind: list[standing.Row | None] = [*result.overall, *compared]
+    metrics = {each.metric for each in result.measurements} | {each.metric for each in result.comparisons}
+    best, baseline = standing.best(result), result.comparisons[0].baseline if result.comparisons else ""
+    rows = []
+    for row, each in zip(table, behind, strict=True):
+        leader = best.get((row.case, row.metric or min(metrics)))
+        is_best = leader is not None and leader.is_only(each.variant if each else baseline)
+        rows.append(_cells(result, row, each, is_best))
     median = f"Median {_text(min(metrics))}" if len(metrics) == 1 else "Median"
     headers = ("Case", "Metric", "Variant", median, "Speedup (95%)", "Verdict")
     rules = (":--", ":--", ":--", "--:", "--:", ":--")
-    used = [place for place in range(len(headers)) if any(row[place] for row in rows)]
+    used = [place for place in range(len(headers)) if place == 3 or any(row[place] for row in rows)]
     lines = ["| " + " | ".join(row[place] for place in used) + " |" for row in (headers, rules, *rows)]
-    lines = _fitted(lines, _TABLE_CHARACTERS)
     if len(rows) < _FOLDED_FROM:
-        return lines
-    # What matters most stays in sight: the means, and whatever lost or failed.
-    pairs = zip(table, lines[2:], strict=False)
-    leading = [
-        line
-        for place, (row, line) in enumerate(pairs)
-        if line and (place < len(result.overall) or row.tone == "bad")
+        return _fitted(lines, _TABLE_CHARACTERS)
+    leading = [*range(min(means, _FOLDED_FROM // 4)), *(means + place for place in _losses(compared))]
+    top = [*lines[:2], *(lines[place + 2] for place in leading)] if leading else []
+    room = min(_LIST_CHARACTERS, sum(len(line) + 1 for line in top[: _FOLDED_FROM + 1]))
+    top = _fitted(top, room, "the table below")
+    about = f"All {count(len(rows), 'row')}, of {_text(', '.join(sorted(metrics)))}:"
+    whole = _folded("The table", _fitted(lines, _TABLE_CHARACTERS))
+    return [*top, *[""] * bool(top), about, "", *whole]
+
+
+def _settings(contents: Contents) -> list[str]:
+    found = settings.settings(contents)
+    rows = [
+        (
+            key,
+            _text(name),
+            " ".join(f"**{_text(words)}**" if differs else _text(words) for words, differs in pieces)
+            or "*not set*",
+        )
+        for key, values in found.differing.items()
+        for name, pieces in values.items()
     ]
-    top = [*lines[:2], *leading[: _FOLDED_FROM - 1], ""] if leading else []
-    return [*top, f"<details><summary>{count(len(rows), 'row')}</summary>", "", *lines, "", "</details>"]
+    rows += [(key, "*all*", _text(value)) for key, value in found.shared.items()]
+    if not rows:
+        return []
+    lines = ["| Setting | Variant | Value |", "| :-- | :-- | :-- |"]
+    lines += [f"| {_text(key)} | {name} | {value} |" for key, name, value in rows]
+    lines = _fitted(lines, _SETTINGS_CHARACTERS, "campaign.json")
+    if found.omitted:
+        lines += ["", f"{found.omitted:,} more variants and settings are in campaign.json."]
+    title = "What was compared" + (", with the differences in bold" if found.differing else "")
+    return [f"{title}:", "", *lines] if len(rows) <= _OPEN_SETTINGS else _folded(title, lines)
 
 
 def _record(result: Result) -> Iterator[str]:
@@ -98,7 +173,7 @@ def _record(result: Result) -> Iterator[str]:
         for failed in each.failed_attempts:
             yield (
                 f"- Attempt {failed.attempt} at {_text(failed.phase)} did not complete. "
-                f"It showed {wording.speedup(failed)} "
+                f"It showed {wording.speedup(failed)} in {_text(each.metric)} "
                 f"for {_text(each.variant + wording.where(each))} over {count(failed.blocks, 'block')}."
             )
 

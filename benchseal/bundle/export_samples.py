@@ -21,7 +21,7 @@ from benchseal.text import SECONDS_PER, label, plain, scalar
 
 # A spreadsheet may also start a new cell after a semicolon, a tab or a line break.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
-_FIGURES = ("start", "wall", "user", "system", "peak_rss_bytes", "returncode", "error")
+_FIGURES = ("start", "wall", "user", "system", "peak_rss_bytes", "returncode", "error", "stderr", "warmed")
 
 
 def _measured(contents: Contents) -> Iterator[tuple[str, Trial]]:

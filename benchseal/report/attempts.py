@@ -2,8 +2,7 @@
 
 from markupsafe import Markup
 
-from benchseal.analysis.result import AttemptResult, Result
-from benchseal.campaign import shell
+from benchseal.analysis.result import AttemptResult, EarlierRun, Result, better_word
 from benchseal.pages import time_scale
 from benchseal.report.links import Links
 from benchseal.report.markup import (
@@ -35,7 +34,6 @@ _PLAN_FILES = (
     documents.SELECTION,
     documents.LEDGER,
 )
-_MOST_COMMANDS = 100
 
 
 def moment(stamp: str) -> str:
@@ -91,6 +89,15 @@ def _story(attempt: AttemptResult, link: Links) -> Markup:
     return fill('<div class="story">{}</div>', join(parts)) if any(parts) else Markup()
 
 
+def _tally(run: EarlierRun, result: Result) -> str:
+    """An earlier run's counts have no units, so they speak of speed only if every metric here is one."""
+    if run.status != "complete":
+        return ""
+    timed = {better_word(each.unit) for each in result.measurements} == {"faster"}
+    words = {} if timed else {"faster": "better", "slower": "worse"}
+    return ", ".join(f"{amount} {words.get(word, word)}" for word, amount in run.verdicts.items())
+
+
 def earlier_runs(result: Result) -> Markup:
     rows = [
         (
@@ -100,7 +107,7 @@ def earlier_runs(result: Result) -> Markup:
             join(
                 [
                     short(each.summary, 400),
-                    aside(", ".join(f"{n} {word}" for word, n in each.verdicts.items())),
+                    aside(_tally(each, result)),
                 ]
             ),
             join(map(badge, sorted(set(each.claims))), " "),
@@ -116,20 +123,6 @@ def earlier_runs(result: Result) -> Markup:
 
 def reproduction(contents: Contents, result: Result, link: Links) -> Markup:
     campaign, host = contents.campaign, result.machine
-    templates = {name: variant.command for name, variant in campaign.variants.items()}
-    if campaign.harness:
-        templates = {"harness": campaign.harness.measure}
-    commands = [
-        (
-            short(name),
-            fill(
-                "<code>{}</code>",
-                short(each if isinstance(each, str) else shell.display([*map(str, each)]), 1000),
-            ),
-        )
-        for name, each in list(templates.items())[:_MOST_COMMANDS]
-        if name != each
-    ]
     dirty = ", with uncommitted changes" if host and host.git_dirty else ""
     known = {
         "Git commit": host and host.git_commit and fill("<code>{}</code>{}", host.git_commit, dirty),
@@ -142,11 +135,5 @@ def reproduction(contents: Contents, result: Result, link: Links) -> Markup:
         "The record": link.files("", _PLAN_FILES),
         "Raw samples": link.files("", (f"{phase}/{documents.SAMPLES}" for phase in ledger.PHASES)),
     }
-    listed = table(("Variant", "Command"), commands)
-    return join(
-        [
-            fill("<p>To measure again, with the same inputs:</p><pre>{}</pre>", contents.info.invocation),
-            facts(known),
-            listed and fold("What was timed", listed, shown=len(commands) <= 8),
-        ]
-    )
+    again = fill("<p>To measure again, with the same inputs:</p><pre>{}</pre>", contents.info.invocation)
+    return again + facts(known)

@@ -1,19 +1,22 @@
 """Small pieces of HTML. Whatever is not `Markup` already is escaped."""
 
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from markupsafe import Markup, escape
 
-from benchseal.pages import Scale
+from benchseal.pages import Scale, Tick
 from benchseal.text import plain, quantity
 
 TONES = {
-    **dict.fromkeys(("faster", "holds", "complete", "passed", "clean", "recorded", "selected"), "good"),
-    **dict.fromkeys(("slower", "refuted", "failed", "cancelled", "interrupted", "findings"), "bad"),
-    **dict.fromkeys(("inconclusive", "undecided", "incomplete", "running", "unavailable"), "warn"),
+    **dict.fromkeys(("holds", "complete", "passed", "clean", "recorded", "selected"), "good"),
+    **dict.fromkeys(("refuted", "failed", "cancelled", "interrupted", "findings"), "bad"),
+    **dict.fromkeys(("undecided", "incomplete", "running", "unavailable"), "warn"),
 }
 REPLICATE_TONES = {"a": "c0", "b": "c1"}
 _LONGEST_NAME = 160
+_LABEL_SIZE, _LABEL_GAP = 12, 6  # pixels
+_EMS = {**dict.fromkeys(" .,:;'|!()[]ijlft/r-", 0.42), **dict.fromkeys("MWmw@%…&×=+<>#~^", 1.0)}
 
 
 def text(value: object) -> Markup:
@@ -45,8 +48,9 @@ def tone(word: str) -> str:
     return TONES.get(word, "muted")
 
 
-def badge(word: str) -> Markup:
-    return fill('<span class="badge {}">{}</span>', tone(word), word)
+def badge(word: str, style: str = "") -> Markup:
+    """A verdict's `style` comes from `wording.shown_verdict`, since the word alone does not settle it."""
+    return fill('<span class="badge {}">{}</span>', style or tone(word), word)
 
 
 def aside(words: object, style: str = "muted") -> Markup:
@@ -89,15 +93,43 @@ def grid(scale: Scale) -> str:
     return "".join(upright(tick.at, "grid") for tick in scale.ticks)
 
 
-def tick_labels(scale: Scale, y: str = "12", gap: float = 12) -> str:
-    """Labels at least `gap` percent apart, turned inwards at the ends."""
-    labels, last = [], -gap
-    for tick in scale.ticks:
-        if tick.at - last >= gap:
-            anchor = "start" if tick.at < 3 else "end" if tick.at > 97 else "middle"
-            labels.append(f'<text x="{tick.at}%" y="{y}" text-anchor="{anchor}">{text(tick.label)}</text>')
-            last = tick.at
-    return "".join(labels)
+def pixels(words: str, size: float) -> float:
+    """About the most that text takes in the usual system fonts."""
+    return size * sum(
+        _EMS.get(each)
+        or (1 if unicodedata.east_asian_width(each) in "WF" else 0.78 if each.isupper() else 0.64)
+        for each in words
+    )
+
+
+def tick_labels(scale: Scale, y: str = "12", narrowest: int = 160, wide: int = 330, dy: int = 0) -> str:
+    """The labels that fit an axis of `narrowest` pixels, the scale's first ones first.
+
+    Those that need it to be `wide` are spare, and a narrow page hides them. At the ends they turn inwards.
+    """
+
+    def turn(tick: Tick) -> float:
+        """The share of the label that lies left of its tick."""
+        half = pixels(tick.label, _LABEL_SIZE) / 2 - _LABEL_GAP / 2
+        return 0 if tick.at / 100 * narrowest < half else 1 if (1 - tick.at / 100) * narrowest < half else 0.5
+
+    def ends(tick: Tick, width: int) -> tuple[float, float]:
+        length = pixels(tick.label, _LABEL_SIZE)
+        left = tick.at / 100 * width - turn(tick) * length
+        return left, left + length + _LABEL_GAP
+
+    kept: dict[Tick, str] = {}
+    for width, style in ((narrowest, ""), (wide, ' class="spare"')):
+        for tick in scale.ticks:
+            left, right = ends(tick, width)
+            if all(right <= start or end <= left for start, end in (ends(other, width) for other in kept)):
+                kept[tick] = style
+    anchors = {0: "start", 0.5: "middle", 1: "end"}
+    place = f'y="{y}"' + (f' dy="{dy}"' if dy else "")
+    return "".join(
+        f'<text{style} x="{tick.at}%" {place} text-anchor="{anchors[turn(tick)]}">{text(tick.label)}</text>'
+        for tick, style in sorted(kept.items())
+    )
 
 
 def plot(marks: str, height: int, description: str = "") -> Markup:

@@ -3,11 +3,14 @@
 from benchseal.analysis.result import Result
 from benchseal.pages import render
 from benchseal.report import attempts, evidence, machine, pilot, verdicts
+from benchseal.report.failures import failures_html
 from benchseal.report.forest import forest_html
 from benchseal.report.links import Links
 from benchseal.report.markup import badge
 from benchseal.report.samples import samples_html
 from benchseal.report.scaling import scaling_html
+from benchseal.report.settings import settings_html
+from benchseal.report.standing import claim_verdict
 from benchseal.report.timeline import timeline_html
 from benchseal.store.contents import Contents
 
@@ -19,6 +22,8 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
     """
     link, replicates = Links(contents.data, links), contents.observations
     parts = {
+        "failures": failures_html(contents, link),
+        "settings": settings_html(contents),
         "overview": verdicts.overview(result),
         "forest": forest_html(result),
         "reasons": verdicts.reasons(result),
@@ -44,6 +49,6 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         margin=f"{result.margin * 100:g}%",
         headline=verdicts.headline_tone(result),
         cards=verdicts.cards(result, trials),
-        badge=badge,
+        claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
         **parts,
     )

@@ -1,10 +1,13 @@
-"""What the pilot tried, and how it sized the replicates."""
+"""What the pilot tried, and how long the replicates then ran."""
 
 import json
 import math
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from benchseal.method.terms import Stopping
+from benchseal.report import stopping
 from benchseal.report.markup import aside, badge, fill, fold, join, more, note, plot, short, table
 from benchseal.store import documents
 from benchseal.store.contents import Contents
@@ -24,17 +27,15 @@ _FATES = {"slower": "not chosen"}
 def pilot_html(contents: Contents) -> Markup:
     parts = []
     if report := contents.pilot:
+        rule = stopping.rule_of(contents)
+        task = "learns what a block costs" if rule else "sets the number of blocks"
+        chooses = "chooses configurations and " if report.tuning else ""
+        did = f"The pilot {chooses}{task}. " if report.sizing else ""
+        parts.append(note(f"{did}The pilot's samples enter no verdict." if report.tuning or did else ""))
         parts += [_tuning(each, shown=len(report.tuning) <= 4) for each in report.tuning[:_MOST_TUNINGS]]
         parts.append(more(len(report.tuning) - _MOST_TUNINGS, "choices", documents.PILOT))
         parts.append(note(_RANKING if report.tuning else ""))
-        figures = (
-            "Pilot blocks",
-            "Noise",
-            "Time a block",
-            "Blocks wanted",
-            "Blocks at most" if report.stopping else "Blocks planned",
-        )
-        parts.append(table(("Case", *figures), map(_sizing, report.sizing[:_MOST_CASES]), figures))
+        parts.append(_stops(contents, rule, report.sizing[:_MOST_CASES]) if rule else _sizings(report.sizing))
         parts.append(more(len(report.sizing) - _MOST_CASES, "cases", documents.PILOT))
     if contents.selection and not contents.pilot:
         lines = json.dumps(contents.selection, indent=2, ensure_ascii=False).splitlines()
@@ -42,6 +43,31 @@ def pilot_html(contents: Contents) -> Markup:
         body += more(len(lines) - _MOST_LINES, "lines", documents.SELECTION)
         parts.append(fold("What the harness's own pilot selected", body, shown=len(lines) <= 20))
     return join(parts)
+
+
+def _stops(contents: Contents, rule: Stopping, sizing: Sequence[Sizing]) -> Markup:
+    replicates = [stopping.Stops(contents, rule, name) for name in "ab"]
+    rows = [
+        (
+            short(label(each.case)),
+            f"{each.pilot_blocks:,}",
+            duration(each.block_seconds),
+            *(join([blocks, aside(where)]) for blocks, where in (one.of(each.case) for one in replicates)),
+        )
+        for each in sizing
+    ]
+    headers = ("Case", "Pilot blocks", "Time a block", "a stopped at", "b stopped at")
+    return fill(
+        '<h3>When the replicates stopped</h3><p class="rule">{}</p>{}{}',
+        stopping.rule_words(contents, rule),
+        table(headers, rows),
+        note(stopping.ended_words(contents)),
+    )
+
+
+def _sizings(sizing: Sequence[Sizing]) -> Markup:
+    figures = ("Pilot blocks", "Noise", "Time a block", "Blocks wanted", "Blocks planned")
+    return table(("Case", *figures), map(_sizing, sizing[:_MOST_CASES]), figures)
 
 
 def _sizing(each: Sizing) -> tuple[str, ...]:

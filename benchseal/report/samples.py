@@ -115,7 +115,7 @@ def _case(levels: Sequence[Measurement], replicates: Mapping[str, Observations])
         '<div class="samples"><div class="row axis"><div class="name"></div><div>Distribution{}{}</div>'
         "<div>In run order{}</div></div>\n{}</div>",
         f" ({unit})" if len(unit) > 4 and unit != "bytes" else "",
-        plot(tick_labels(scale, gap=24), 17),
+        plot(tick_labels(scale), 17),
         aside(f"{reach} of each row's median"),
         join(drawn),
     )

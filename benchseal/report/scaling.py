@@ -8,8 +8,9 @@ from benchseal.analysis import wording
 from benchseal.analysis.result import Comparison, Result
 from benchseal.pages import Scale, linear_scale, log_scale
 from benchseal.pages.charts import COLOURS
-from benchseal.report.forest import MOST_ROWS, speedup_scale, thresholds
-from benchseal.report.markup import fill, grid, join, more, plot, short, stretched, text, tone
+from benchseal.report.forest import speedup_scale
+from benchseal.report.markup import fill, grid, join, more, plot, short, stretched, text, tick_labels
+from benchseal.report.standing import disqualified, ordered, thresholds
 from benchseal.text import label
 
 _MOST_CHARTS = 48
@@ -38,8 +39,8 @@ def _size_scale(sizes: Sequence[float]) -> Scale:
 
 
 def scaling_html(result: Result) -> Markup:
-    shown = [each for each in result.comparisons[:MOST_ROWS] if each.speedup]
-    charts = []
+    shown = [each for each in ordered(result) if each.speedup and not disqualified(each)]
+    charts, names = [], dict.fromkeys(each.variant for each in result.comparisons)
     for metric in dict.fromkeys(each.metric for each in shown):
         found = [each for each in shown if each.metric == metric]
         key, sizes = _sizes(found)
@@ -53,7 +54,8 @@ def scaling_html(result: Result) -> Markup:
         for each in sorted(found, key=lambda each: float(each.case[key])):
             rest = label({name: value for name, value in each.case.items() if name != key})
             variants.setdefault(each.variant, {}).setdefault(rest, []).append(each)
-        for variant, lines in variants.items():
+        for variant in (name for name in names if name in variants):
+            lines = variants[variant]
             for start in range(0, len(lines), COLOURS):
                 some = dict(list(lines.items())[start : start + COLOURS])
                 charts.append(_chart(result, f"{metric}, by {key}", variant, key, some, x, y))
@@ -70,11 +72,7 @@ def _chart(
         down = y.down(value)
         return f'<line class="{style}" x1="{left:g}%" x2="{right:g}%" y1="{down}%" y2="{down}%"/>'
 
-    marks, last = [grid(x)], -100.0
-    for tick in x.ticks:
-        if tick.at - last >= 4 * len(tick.label) + 2:
-            marks.append(f'<text x="{tick.at}%" y="100%" dy="16" text-anchor="middle">{tick.label}</text>')
-            last = tick.at
+    marks = [grid(x), tick_labels(x, "100%", wide=160, dy=16)]
     for tick in y.ticks:
         where = f'x="-8" y="{y.down(tick.value)}%" dy="4"'
         marks += [level(tick.value, "grid"), f'<text {where} text-anchor="end">{tick.label}</text>']
@@ -94,7 +92,8 @@ def _chart(
         path = " ".join(f"{across} {down}" for across, down, _ in points)
         marks.append(stretched(f'<path class="line {style}" d="M{path}"/>'))
         for across, down, each in points:
-            marks.append(f'<g class="{style if len(lines) > 1 else tone(each.verdict)}">')
+            tone = style if len(lines) > 1 else wording.shown_verdict(each, result)[1]
+            marks.append(f'<g class="{tone}">')
             marks.append(f"<title>{text(short(label(each.case)))}: {wording.speedup(each)}</title>")
             if each.low and each.high:
                 ends = f'y1="{y.down(each.low)}%" y2="{y.down(each.high)}%"'

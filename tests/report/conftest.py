@@ -115,3 +115,58 @@ def commands(tmp_path_factory):
         flaky = { command = "test {phase} != measurement-b -o {n} = 1" }
         """
     )
+
+
+WORK = """awk -v f=$1 -v n=$2 -v s=$3 'BEGIN { srand(s % 99991 + f * 1000); e = 1 + rand() / 200
+print "t=" n * f * e, "mem=" int(1e6 * n / f * e) }'"""
+
+
+@pytest.fixture(scope="session")
+def contest(tmp_path_factory):
+    """Six variants on four cases. One skips the work and is caught in replicate b, and one complains."""
+    if os.name != "posix":
+        pytest.skip("needs sh and awk")
+    lab = Lab(tmp_path_factory.mktemp("contest"))
+    (lab.folder / "work.sh").write_text(WORK)
+    return lab.run(
+        """
+        name = "contest"
+        cases = { rows = [1000, 20000, 300000, 4000000] }
+        vars = { model = "small.gguf" }
+        env = { THREADS = 4, MODEL = "{model}" }
+        measure = { blocks = 6, warmup = 0 }
+        metrics.load = { pattern = 't=(\\S+)', unit = "us" }
+        [variants]
+        reference = { command = "sh work.sh 1 {rows} {seed}" }
+        tiled-and-vectorised = { command = "sh work.sh 0.5 {rows} {seed}", env = { THREADS = 8 } }
+        tiled = { command = "sh work.sh 0.7 {rows} {seed}" }
+        naive = { command = "sh work.sh 1.4 {rows} {seed}" }
+        loud = { command = "echo 'cannot pin <threads>' >&2; sh work.sh 0.9 {rows} {seed}" }
+        [variants.cheat]
+        command = "sh work.sh 0.01 {rows} {seed}"
+        check = "test {phase} != measurement-b || { echo row 7 is $((40 + 1)) >&2; exit 1; }"
+        """
+    )
+
+
+@pytest.fixture(scope="session")
+def trade(tmp_path_factory):
+    """Quicker, at the cost of memory. The claims are on the mean time, and on the typical memory."""
+    if os.name != "posix":
+        pytest.skip("needs sh and awk")
+    lab = Lab(tmp_path_factory.mktemp("trade"))
+    (lab.folder / "work.sh").write_text(WORK)
+    campaign = """
+        name = "trade"
+        cases = { rows = [1, 2] }
+        metrics.t = { pattern = 't=(\\S+)', unit = "ms" }
+        metrics.mem = { pattern = 'mem=(\\S+)', unit = "B" }
+        claims = [
+            { variant = "new", metric = "t", at_least = 1.1, statistic = "mean" },
+            { variant = "new", metric = "mem", no_worse_than = 0.03 },
+        ]
+        variants.old = { command = "sh work.sh 1 {rows} {seed}" }
+        variants.new = { command = "sh work.sh 0.8 {rows} {seed}" }
+    """
+    lab.run(campaign + "measure = { blocks = 6 }")
+    return lab.run(campaign)

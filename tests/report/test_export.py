@@ -128,7 +128,7 @@ def test_hyperfine_json_is_in_seconds_or_is_refused(won, lab):
 def test_the_forest_image_stands_alone(hostile, won):
     tags = {each.tag.partition("}")[2] for each in ElementTree.fromstring(forest_svg(hostile[1])).iter()}
     assert tags == {"svg", "title", "style", "rect", "text", "line", "g", "circle"}
-    assert forest_svg(won[1]).count('<line class="claim"') == 6
+    assert forest_svg(won[1]).count('<line class="claim"') == 3 * (2 + 1)  # on each case, and on overall
 
 
 @pytest.mark.parametrize("name", ["run.tar.gz", "run.zip"])
@@ -164,9 +164,9 @@ def test_nothing_is_written_inside_a_run(won, hostile, tmp_path):
 
 
 def test_the_commands_choose_their_format_and_their_place(won, tmp_path):
-    run, result = won
+    run = won[0]
     assert cli("report", run.folder).stdout.strip() == str(run.data / "report.html")
-    assert cli("export", run.folder, "--format", "markdown").stdout == markdown(result)
+    assert cli("export", run.folder, "--format", "markdown").stdout == export_text(run, "markdown")
     assert cli_json("export", run.folder, "-o", "claims.xml", cwd=tmp_path)["format"] == "junit"
     assert cli("export", run.folder, cwd=tmp_path).stdout.strip() == f"kernels-{run.id}.tar.gz"
     assert "--format" in cli("export", run.folder, "-o", "run.7z", cwd=tmp_path, expect=2).stderr

@@ -37,6 +37,7 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
         assert order == [
             "verdict",
             "speedups",
+            "compared",
             "samples",
             "scaling",
             "budget",
@@ -48,7 +49,7 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
         assert page.locator(".verdict.bad .summary").inner_text() == result.summary
         assert page.locator(".verdict .badge").all_inner_texts() == ["holds", "refuted", "undecided"]
         for name, beyond in (("tiled", True), ("naive", False)):
-            row = page.locator("#speedups .row", has_text=name).first
+            row = page.locator("#speedups .row:not(.overall)", has_text=name).first
             centre, claim = (row.locator(mark).bounding_box()["x"] for mark in (".whole circle", ".claim"))
             assert (centre > claim) == beyond
             assert row.locator("circle").count() == 3
@@ -77,7 +78,11 @@ def test_seventeen_variants_on_eight_cases_stay_readable(lab):
     speedups = {f"tile-{place}": 1 + place / 20 for place in range(17)}
     run, _ = lab.harness(speedups, sizes=[64 << place for place in range(8)])
     with open_page(sealed(run), dark=True) as page:
-        assert page.locator(".overview .cell").count() == page.locator("#speedups .whole").count() == 128
+        assert (
+            page.locator(".overview .cell").count()
+            == page.locator("#speedups .whole").count()
+            == 16 * (8 + 1)
+        )
         assert page.locator("#scaling figure").count() == 16
         colours = "[getComputedStyle(document.body).color, getComputedStyle(document.body).backgroundColor]"
         dark = page.evaluate(colours)

@@ -1,0 +1,72 @@
+"""The frozen stopping rule in words, and where each replicate stopped."""
+
+from collections import Counter
+
+from benchseal.method import case_id
+from benchseal.method.terms import Case, Stopping
+from benchseal.store.contents import Contents
+from benchseal.store.ledger import REPLICATES
+from benchseal.text import count, duration
+
+
+def rule_of(contents: Contents) -> Stopping | None:
+    """None for a harness, and under method 1, which froze a count."""
+    source = contents.frozen or contents.pilot
+    return source.stopping if source else None
+
+
+def rule_words(contents: Contents, rule: Stopping) -> str:
+    measure, limit = contents.campaign.measure, duration(rule.seconds)
+    opening = "The frozen rule" if contents.frozen else "The rule, which was not yet frozen"
+    late = "is judged on the blocks that it has"
+    if measure.blocks:
+        return (
+            f"{opening}: each replicate runs {count(measure.blocks, 'block')} of every case, whatever "
+            f"they show. One that runs out of its {limit} {late}."
+        )
+    *earlier, last = (f"{each:,}" for each in rule.looks)
+    looks = f"{', '.join(earlier)} and {last}" if earlier else last
+    narrow = f"within ±{measure.precision * 100:g}%" if measure.precision else "narrow enough"
+    soft = f", or its soft limit of {duration(measure.soft_limit)}," if measure.soft_limit else ""
+    return (
+        f"{opening}: each replicate looks at a case after {looks} blocks. It stops the case once its "
+        f"questions are settled and its interval is {narrow}, and in any event at the last look. "
+        f"A replicate that runs out of its {limit}{soft} {late}. The intervals allow for all these looks."
+    )
+
+
+def ended_words(contents: Contents) -> str:
+    """When each replicate last asked what to run next."""
+    return " ".join(
+        f"Replicate {name} stopped after {duration(attempt.status.looks[-1])}."
+        for name, phase in REPLICATES.items()
+        if (attempt := contents.completed(phase)) and attempt.status and attempt.status.looks
+    )
+
+
+class Stops:
+    """Of one replicate."""
+
+    def __init__(self, contents: Contents, rule: Stopping, replicate: str) -> None:
+        self._looks, self._fixed = rule.looks, contents.campaign.measure.blocks
+        seen, attempt = contents.observations.get(replicate), contents.completed(REPLICATES[replicate])
+        self._complete = seen is not None
+        self._blocks: Counter[object] = Counter()
+        for (case, _), trials in seen.trials.items() if seen else ():
+            self._blocks[case] = max(self._blocks[case], len(trials))
+        self._restarted = {case_id(each.case) for each in (attempt.trials if attempt else ()) if each.warmed}
+
+    def of(self, case: Case) -> tuple[str, str]:
+        """The blocks that count, and where that lies in the rule."""
+        if not self._complete:
+            return "–", "did not complete"
+        blocks, restarted = self._blocks[case_id(case)], case_id(case) in self._restarted
+        if self._fixed:
+            where = "as asked" if blocks >= self._fixed else "" if restarted else "out of time"
+        elif blocks in self._looks:
+            where = f"look {self._looks.index(blocks) + 1} of {len(self._looks)}"
+        else:
+            where = "out of time"
+        return count(blocks, "block"), ", ".join(
+            filter(None, [where, "begun again with warm-ups" * restarted])
+        )
