@@ -41,9 +41,9 @@ def _size_scale(sizes: Sequence[float]) -> Scale:
 def scaling_html(result: Result) -> Markup:
     shown = [each for each in ordered(result) if each.speedup and not disqualified(each)]
     charts, names = [], dict.fromkeys(each.variant for each in result.comparisons)
-    for metric in dict.fromkeys(each.metric for each in shown):
+    for metric in dict.fromkeys(each.metric for each in result.comparisons):
         found = [each for each in shown if each.metric == metric]
-        key, sizes = _sizes(found)
+        key, sizes = _sizes(found) if found else ("", [])
         if len(sizes) < 2:
             continue
         values = [

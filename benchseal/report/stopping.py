@@ -4,6 +4,7 @@ from collections import Counter
 
 from benchseal.method import case_id
 from benchseal.method.terms import Case, Stopping
+from benchseal.method.v2.planning import SOFT_BLOCKS
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES
 from benchseal.text import count, duration
@@ -27,11 +28,14 @@ def rule_words(contents: Contents, rule: Stopping) -> str:
     *earlier, last = (f"{each:,}" for each in rule.looks)
     looks = f"{', '.join(earlier)} and {last}" if earlier else last
     narrow = f"within ±{measure.precision * 100:g}%" if measure.precision else "narrow enough"
-    soft = f", or its soft limit of {duration(measure.soft_limit)}," if measure.soft_limit else ""
+    soft = ""
+    if measure.soft_limit:
+        enough = max(SOFT_BLOCKS, rule.looks[0])
+        soft = f"After {duration(measure.soft_limit)}, no case goes beyond {enough:,} blocks. "
     return (
         f"{opening}: each replicate looks at a case after {looks} blocks. It stops the case once its "
         f"questions are settled and its interval is {narrow}, and in any event at the last look. "
-        f"A replicate that runs out of its {limit}{soft} {late}. The intervals allow for all these looks."
+        f"{soft}A replicate that runs out of its {limit} {late}. The intervals allow for all these looks."
     )
 
 

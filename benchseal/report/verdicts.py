@@ -40,7 +40,8 @@ def cards(result: Result, trials: int) -> list[tuple[str, str, str]]:
     found: list[tuple[str, str, str]] = []
     if len(result.overall) == 1 and not disqualified(overall := result.overall[0]):
         word, style = wording.shown_verdict(overall, result)
-        found.append((wording.centre(overall), f"overall: {word} ({wording.interval(overall)})", style))
+        words = join([f"overall: {word}", aside(wording.interval(overall))])
+        found.append((wording.centre(overall), words, style))
     tally = Counter(wording.shown_verdict(each, result) for each in result.comparisons)
     found += [(f"{number:,} of {tally.total():,}", *shown) for shown, number in tally.most_common()]
     if trials:

@@ -14,6 +14,7 @@ import benchseal
 from benchseal.bundle.export import export_run, export_text, kind_of, markdown, write_report
 from benchseal.errors import InputError, OperationError
 from benchseal.report import forest_svg
+from benchseal.store.contents import Contents
 from benchseal.store.lookup import find_run
 from benchseal.store.run import SEAL
 from benchseal.text import plain
@@ -179,12 +180,15 @@ def test_secrets_reach_neither_the_report_nor_an_export(lab):
         """
         name = "secret"
         vars = { api_key = "hunter2-hunter2" }
+        env = { HF_TOKEN = "hunter2-another" }
         measure = { blocks = 6 }
         variants.a = { command = "true {api_key}" }
         variants.b = { command = "echo {api_key} >&2; test {phase} != measurement-b" }
         """
     )
     texts = [export_text(run, kind) for kind in ("csv", "markdown", "junit", "hyperfine")]
+    texts.append(markdown(result, Contents(run.folder)))
     page = (run.data / "report.html").read_text(encoding="utf-8")
+    assert "env.HF_TOKEN" in page
     assert "api_key=***" in page
     assert not any("hunter2" in text for text in (page, forest_svg(result), *texts))

@@ -97,9 +97,11 @@ def test_seventeen_variants_on_eight_cases_stay_readable(lab):
 
 
 def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
-    earlier, _ = lab.harness({"old": 1, "new": 1})
+    (lab.folder / "pilot.py").write_text("import sys; open(sys.argv[1], 'w').write('{}')")
+    pilot = 'pilot = ["PYTHON", "pilot.py", "{out}/selected-configs.json"]'  # so that the inputs are observed
+    earlier, _ = lab.harness({"old": 1, "new": 1}, extra=pilot)
     (lab.folder / "crash").touch()
-    run, _ = lab.harness({"old": 1, "new": 2})
+    run, _ = lab.harness({"old": 1, "new": 2}, extra=pilot)
     assert "measurement-b failed, so the run has no final result" in source(run)
     assert "Never started: evidence" in source(run)
     (lab.folder / "crash").unlink()

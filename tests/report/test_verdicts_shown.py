@@ -200,12 +200,12 @@ def test_a_median_never_prints_outside_its_interval(edge):
         centre, least, most = (
             float(figure.replace(",", "")) * scales.get(suffix or found[2][1], 1) for figure, suffix in found
         )
-        assert least <= centre * (1 + 1e-9) and centre <= most * (1 + 1e-9), shown
+        assert least / (1 + 1e-9) <= centre <= most * (1 + 1e-9), shown
 
 
 def test_a_long_comment_names_every_variant_that_lost_and_the_metric(lab):
     speedups = {"old": 1, "fine": 2, "awful": 0.2, "poor": 0.9}
-    _, result = lab.harness(speedups, sizes=range(1, 31))
+    _, result = lab.harness(speedups, sizes=[*range(1, 31)])
     for each in (result, result.model_copy(update={"overall": []})):
         visible = markdown(each).partition("<details>")[0]
         assert "Median value" in visible
