@@ -121,13 +121,17 @@ WORK = """awk -v f=$1 -v n=$2 -v s=$3 'BEGIN { srand(s % 99991 + f * 1000); e = 
 print "t=" n * f * e, "mem=" int(1e6 * n / f * e) }'"""
 
 
+def workshop(folder):
+    if os.name != "posix":
+        pytest.skip("needs sh and awk")
+    (folder / "work.sh").write_text(WORK)
+    return Lab(folder)
+
+
 @pytest.fixture(scope="session")
 def contest(tmp_path_factory):
     """Six variants on four cases. One skips the work and is caught in replicate b, and one complains."""
-    if os.name != "posix":
-        pytest.skip("needs sh and awk")
-    lab = Lab(tmp_path_factory.mktemp("contest"))
-    (lab.folder / "work.sh").write_text(WORK)
+    lab = workshop(tmp_path_factory.mktemp("contest"))
     return lab.run(
         """
         name = "contest"
@@ -152,10 +156,7 @@ def contest(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trade(tmp_path_factory):
     """Quicker, at the cost of memory. The claims are on the mean time, and on the typical memory."""
-    if os.name != "posix":
-        pytest.skip("needs sh and awk")
-    lab = Lab(tmp_path_factory.mktemp("trade"))
-    (lab.folder / "work.sh").write_text(WORK)
+    lab = workshop(tmp_path_factory.mktemp("trade"))
     campaign = """
         name = "trade"
         cases = { rows = [1, 2] }

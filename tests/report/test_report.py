@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import urllib.request
 
@@ -97,11 +98,9 @@ def test_seventeen_variants_on_eight_cases_stay_readable(lab):
 
 
 def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
-    (lab.folder / "pilot.py").write_text("import sys; open(sys.argv[1], 'w').write('{}')")
-    pilot = 'pilot = ["PYTHON", "pilot.py", "{out}/selected-configs.json"]'  # so that the inputs are observed
-    earlier, _ = lab.harness({"old": 1, "new": 1}, extra=pilot)
+    earlier, _ = lab.harness({"old": 1, "new": 1})
     (lab.folder / "crash").touch()
-    run, _ = lab.harness({"old": 1, "new": 2}, extra=pilot)
+    run, _ = lab.harness({"old": 1, "new": 2})
     assert "measurement-b failed, so the run has no final result" in source(run)
     assert "Never started: evidence" in source(run)
     (lab.folder / "crash").unlink()
@@ -112,9 +111,20 @@ def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
         assert "Reseated <the> card" in story
         assert page.locator("#speedups .lost").count() == 1
         cells = page.locator("#earlier td").all_inner_texts()
-        assert cells[:3] == [earlier.id, "complete", "different"]
+        assert cells[:3] == [earlier.id, "complete", "unknown"]  # no pilot sees what a harness measures
         assert "equivalent" in cells[3]
         assert any("attempts/measurement-b-1/failure.txt" in address for address in follow_links(page))
+
+
+@linux_only
+def test_earlier_runs_say_whether_their_inputs_were_the_same(lab):
+    for script in ("true", "true # changed", "true"):
+        (lab.folder / "work.sh").write_text(script)
+        run, _ = lab.run('name = "again"\nmeasure = { blocks = 3 }\nvariants.only.command = "sh work.sh"')
+    assert sorted(re.findall("<td>(the same|different|unknown)</td>", source(run))) == [
+        "different",
+        "the same",
+    ]
 
 
 def test_timed_commands_show_their_tuning_their_failures_and_their_timeline(commands):
