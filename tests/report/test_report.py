@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import urllib.request
 
@@ -37,6 +38,7 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
         assert order == [
             "verdict",
             "speedups",
+            "compared",
             "samples",
             "scaling",
             "budget",
@@ -48,7 +50,7 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
         assert page.locator(".verdict.bad .summary").inner_text() == result.summary
         assert page.locator(".verdict .badge").all_inner_texts() == ["holds", "refuted", "undecided"]
         for name, beyond in (("tiled", True), ("naive", False)):
-            row = page.locator("#speedups .row", has_text=name).first
+            row = page.locator("#speedups .row:not(.overall)", has_text=name).first
             centre, claim = (row.locator(mark).bounding_box()["x"] for mark in (".whole circle", ".claim"))
             assert (centre > claim) == beyond
             assert row.locator("circle").count() == 3
@@ -77,7 +79,11 @@ def test_seventeen_variants_on_eight_cases_stay_readable(lab):
     speedups = {f"tile-{place}": 1 + place / 20 for place in range(17)}
     run, _ = lab.harness(speedups, sizes=[64 << place for place in range(8)])
     with open_page(sealed(run), dark=True) as page:
-        assert page.locator(".overview .cell").count() == page.locator("#speedups .whole").count() == 128
+        assert (
+            page.locator(".overview .cell").count()
+            == page.locator("#speedups .whole").count()
+            == 16 * (8 + 1)
+        )
         assert page.locator("#scaling figure").count() == 16
         colours = "[getComputedStyle(document.body).color, getComputedStyle(document.body).backgroundColor]"
         dark = page.evaluate(colours)
@@ -105,9 +111,20 @@ def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
         assert "Reseated <the> card" in story
         assert page.locator("#speedups .lost").count() == 1
         cells = page.locator("#earlier td").all_inner_texts()
-        assert cells[:3] == [earlier.id, "complete", "different"]
+        assert cells[:3] == [earlier.id, "complete", "unknown"]  # no pilot sees what a harness measures
         assert "equivalent" in cells[3]
         assert any("attempts/measurement-b-1/failure.txt" in address for address in follow_links(page))
+
+
+@linux_only
+def test_earlier_runs_say_whether_their_inputs_were_the_same(lab):
+    for script in ("true", "true # changed", "true"):
+        (lab.folder / "work.sh").write_text(script)
+        run, _ = lab.run('name = "again"\nmeasure = { blocks = 3 }\nvariants.only.command = "sh work.sh"')
+    assert sorted(re.findall("<td>(the same|different|unknown)</td>", source(run))) == [
+        "different",
+        "the same",
+    ]
 
 
 def test_timed_commands_show_their_tuning_their_failures_and_their_timeline(commands):
