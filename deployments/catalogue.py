@@ -5,12 +5,10 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import WorkPoolCreate
+from prefect import Flow
 from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
-from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
@@ -21,7 +19,7 @@ from benchseal.errors import InputError
 Definition = dict[str, Any]
 
 _NIGHTLY = "nightly_evidence"
-_SLUG = "nightly"  # tells our schedule from any that was added in the UI
+SLUG = "nightly"  # tells our schedule from any that was added in the UI
 _FLOWS = ("campaign", "cache_prep", "resource_monitor", "proxy_stats", "spark_audit", "spark_drill", _NIGHTLY)
 
 
@@ -57,7 +55,7 @@ def definitions(
     found[_NIGHTLY]["concurrency_limit"] = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
     if nights.campaigns:
         found[_NIGHTLY]["parameters"] |= {"campaigns": list(nights.campaigns), "update": nights.update}
-        found[_NIGHTLY]["schedules"] = [{"slug": _SLUG, "cron": nights.cron, "timezone": nights.timezone}]
+        found[_NIGHTLY]["schedules"] = [{"slug": SLUG, "cron": nights.cron, "timezone": nights.timezone}]
     phases = [_definition(each, "phase.campaign_phase", each) for each in dict.fromkeys(phase_pools)]
     return [*found.values(), *phases]
 
@@ -70,9 +68,14 @@ def _definition(name: str, flow: str, pool: str | None) -> Definition:
     return definition
 
 
+def flow_at(entrypoint: str) -> Flow[..., Any]:
+    module, _, function = entrypoint.rpartition(".")
+    flow: Flow[..., Any] = getattr(import_module(module), function)
+    return flow
+
+
 def build(definition: Mapping[str, Any]) -> RunnerDeployment:
-    module, _, function = definition["entrypoint"].rpartition(".")
-    flow = getattr(import_module(module), function)
+    flow = flow_at(definition["entrypoint"])
     pool, limit = definition.get("work_pool", {}), definition.get("concurrency_limit")
     schedules = definition.get("schedules", [])
     return RunnerDeployment.from_flow(
@@ -88,34 +91,6 @@ def build(definition: Mapping[str, Any]) -> RunnerDeployment:
         job_variables=pool.get("job_variables"),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
-
-
-def drop_old_schedule(deployment: RunnerDeployment) -> None:
-    """Prefect keeps an old schedule when it is given none, and ours would then run no campaign."""
-    if not deployment.schedules:
-        with get_client(sync_client=True) as client:
-            stored = client.read_deployment_by_name(deployment.full_name)
-            for schedule in stored.schedules:
-                if schedule.slug == _SLUG:
-                    client.delete_deployment_schedule(stored.id, schedule.id)
-
-
-def register(wanted: Sequence[Definition]) -> list[str]:
-    """Register deployments on their pools, and give their names. A missing pool is made, for processes."""
-    deployments = [build(each) for each in wanted]
-    with get_client(sync_client=True) as client:
-        for pool in dict.fromkeys(str(each.work_pool_name) for each in deployments):
-            try:
-                client.read_work_pool(pool)
-            except ObjectNotFound:
-                from prefect.workers.process import ProcessWorker
-
-                template = ProcessWorker.get_default_base_job_template()
-                client.create_work_pool(WorkPoolCreate(name=pool, type="process", base_job_template=template))
-    for deployment in deployments:
-        deployment.apply()
-        drop_old_schedule(deployment)
-    return [deployment.full_name for deployment in deployments]
 
 
 def as_yaml(wanted: Sequence[Definition]) -> str:

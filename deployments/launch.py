@@ -24,7 +24,7 @@ from benchseal.analysis.result import FailOn, Result
 from benchseal.campaign.project import Project
 from benchseal.deployments.server import LOOPBACK, Server, embedded_server
 from benchseal.engine.job import Job
-from benchseal.errors import OperationError
+from benchseal.errors import BenchsealError, OperationError
 from benchseal.flows.campaign import run_in_flow
 from benchseal.process.signals import gentle_signals
 from benchseal.store.ledger import Review
@@ -72,6 +72,7 @@ def prefect_api(*, cpus: Sequence[int] = ()) -> Iterator[str]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(gentle_signals())
         stack.enter_context(_quiet())
+        stack.enter_context(refusals())
         url = theirs = configured_api()
         if url:
             require_reachable(url)
@@ -100,13 +101,52 @@ def connected_to(server: Server) -> Iterator[str]:
         yield server.api_url
 
 
+@contextlib.contextmanager
+def refusals() -> Iterator[None]:
+    """Word what a server refuses, as Prefect Cloud does at a plan's limits, and one that goes away."""
+    try:
+        yield
+    except BenchsealError:
+        raise
+    except Exception as error:
+        if (refusal := delivery.refusal_in(error)) is not None:
+            said = f"The Prefect server refused: {delivery.said(refusal)} {_way_round(refusal)}"
+            raise OperationError(said) from None
+        if cause := next(
+            (each for each in (error, error.__cause__) if isinstance(each, httpx.HTTPError)), None
+        ):
+            said = (
+                f"The Prefect server failed or went away ({type(cause).__name__}). Check it, and try again."
+            )
+            raise OperationError(said) from None
+        raise
+
+
+def _way_round(refusal: httpx.Response) -> str:
+    path, own = refusal.request.url.path, "unset PREFECT_API_URL to let benchseal start a server of its own"
+    if refusal.status_code == 401:
+        return "Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Cloud."
+    if refusal.status_code == 429:
+        return "That is a limit on requests. Wait a minute, and try again."
+    if "/work_pools" in path:
+        return "Name a pool that exists and whose workers have benchseal. `benchseal serve` needs none."
+    if "/deployments" in path:
+        return (
+            f"What was registered before that stays. Make room in the workspace or change its plan, or {own}."
+        )
+    return f"Check the account's plan and role, or {own}."
+
+
 def require_reachable(url: str) -> None:
     try:
         with delivery.Line(timeout=20).open() as client:
             client.request("POST", "/flows/count").raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
-        if status in (401, 403):
+        refusal = delivery.refusal_in(error)
+        if refusal is not None and status in (402, 403, 429):
+            problem = f"refused: {delivery.said(refusal)} {_way_round(refusal).rstrip('.')}"
+        elif status == 401:
             problem = "refused the credentials. Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Cloud"
         elif status:
             problem = f"answered {status}. A server's PREFECT_API_URL ends in /api"

@@ -20,7 +20,6 @@ _LOG_BYTES = 10 << 20
 
 SETTINGS = {
     "DO_NOT_TRACK": "1",
-    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_SERVER_UI_API_URL": "/api",
     # Leases in memory are lost in a restart, and the nightly deployment's one slot would stay taken.
@@ -89,14 +88,13 @@ def embedded_server(
                 "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": url,
                 **os.environ,
                 **(_RECORDING_ONLY if recording_only else {}),
+                "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
                 "PREFECT_HOME": str(home),
                 "PREFECT_API_URL": f"{url}/api",
                 **(env or {}),
             }
-            start = [sys.executable, "-P", "-m", "prefect", "server", "start", "--analytics-off"]
-            command = Command(
-                [*start, "--host", host, "--port", str(port)], env=settings, stderr=log, cpus=cpus
-            )
+            start = [sys.executable, "-P", "-m", "benchseal.deployments.app", host, str(port)]
+            command = Command(start, env=settings, stderr=log, cpus=cpus)
             service = stack.enter_context(Service(command, f"{url}/api/health", _START_SECONDS, grace=15))
         try:
             yield Server(url, service)

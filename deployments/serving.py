@@ -5,17 +5,18 @@ import contextlib
 import functools
 import signal
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from uuid import UUID
 
 import psutil
-from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.deployments.runner import RunnerDeployment
 from prefect.runner import Runner
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
-from benchseal.deployments.catalogue import Definition, build, drop_old_schedule
-from benchseal.deployments.launch import configured_api, connected_to, require_reachable
+from benchseal.deployments import orphans, registry
+from benchseal.deployments.catalogue import Definition
+from benchseal.deployments.launch import configured_api, connected_to, refusals, require_reachable
 from benchseal.deployments.server import LOOPBACK, embedded_server, is_loopback
 from benchseal.errors import InputError, OperationError
 from benchseal.process.signals import gentle_signals
@@ -32,6 +33,8 @@ class Serving(Record):
     ui_url: str | None
     deployments: list[str]
     needs_password: bool
+    kept: list[str]  # where a change in the UI stands against the flags
+    crashed: int  # flow runs that were found to have lost their process
 
 
 def serve(
@@ -50,10 +53,10 @@ def serve(
             f"Deployments run commands, so listening on {host} needs a password. Set "
             "PREFECT_SERVER_API_AUTH_STRING to USER:PASSWORD, or stay on loopback and use an SSH tunnel."
         )
-    deployments = [build(each) for each in wanted]
     with contextlib.ExitStack() as stack:
         stack.enter_context(gentle_signals())
-        if url:
+        stack.enter_context(refusals())
+        if theirs := url:
             require_reachable(url)
             ui_url = settings.ui_url
         else:
@@ -63,20 +66,33 @@ def serve(
             url, ui_url = stack.enter_context(connected_to(server)), server.url
         stack.enter_context(temporary_settings(set_defaults={PREFECT_CLIENT_MAX_RETRIES: _RETRIES}))
         stack.callback(_end_children, set(psutil.Process().children()))
+        with get_client(sync_client=True) as client:
+            registered = registry.register(client, wanted)
+            crashed = orphans.settle(client, () if theirs else registered.ids.values())
         serving = Serving(
             api_url=url,
             ui_url=ui_url,
-            deployments=[each.full_name for each in deployments],
+            deployments=list(registered.ids),
             needs_password=get_current_settings().api.auth_string is not None,
+            kept=registered.kept,
+            crashed=crashed,
         )
-        asyncio.run(_run(deployments, lambda: ready(serving)))
+        asyncio.run(_run(registered.ids, lambda: ready(serving)))
 
 
-async def _run(deployments: Sequence[RunnerDeployment], ready: Callable[[], None]) -> None:
+class _Registered(RunnerDeployment):
+    """A runner applies each deployment that it is given, which would undo what `registry` has kept."""
+
+    id: UUID
+
+    async def aapply(self, *_: object, **__: object) -> UUID:
+        return self.id
+
+
+async def _run(ids: Mapping[str, UUID], ready: Callable[[], None]) -> None:
     runner = Runner(name="benchseal", query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
-    ids = [await runner.aadd_deployment(each) for each in deployments]
-    for each in deployments:
-        drop_old_schedule(each)
+    for name, each in ids.items():
+        await runner.aadd_deployment(_Registered(name=name.partition("/")[2], id=each))
     running = asyncio.create_task(runner.start())
     while not (runner.started or running.done()):
         await asyncio.sleep(0.02)
@@ -87,7 +103,8 @@ async def _run(deployments: Sequence[RunnerDeployment], ready: Callable[[], None
             await asyncio.sleep(0.25)
     if running.done():
         raise OperationError(f"Prefect's runner stopped: {running.exception()!r}. Is its server still up?")
-    if delivery.Line().attempt(functools.partial(_pause, ids)):
+    line = delivery.Line()
+    if line.attempt(functools.partial(_pause, ids)) or line.refusal is not None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
                 await runner.astop()
@@ -113,10 +130,8 @@ def _stop_requests() -> Iterator[Callable[[], bool]]:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _pause(ids: Sequence[UUID], client: SyncPrefectClient) -> bool:
-    """With nobody to run them, scheduled runs would only pile up."""
-    for each in ids:
-        client.pause_deployment(each)
+def _pause(ids: Mapping[str, UUID], client: SyncPrefectClient) -> bool:
+    registry.pause(client, ids)
     return True
 
 

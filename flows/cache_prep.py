@@ -2,16 +2,16 @@
 
 from typing import Any, Literal
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
 from benchseal.cache import DEFAULT_PATTERN, CacheReport
 from benchseal.errors import InputError
+from benchseal.flows.forms import form_flow
 from benchseal.tasks import cache
-from benchseal.tasks.common import EXPECTED, FLOW, done, ending
+from benchseal.tasks.states import EXPECTED, done, ending
 
 
-@flow(name="cache-prep", **FLOW)
+@form_flow("cache-prep")
 def cache_prep(
     snapshot: str,
     mode: Literal["status", "stage", "cold", "warm"] = "status",

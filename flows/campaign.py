@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from prefect import allow_failure, flow, runtime
+from prefect import allow_failure, runtime
 from prefect.client.schemas.objects import State
 from prefect.exceptions import Abort
 from prefect.states import Failed
@@ -18,12 +18,17 @@ from benchseal.campaign.load import load, parse_overrides
 from benchseal.engine import driver
 from benchseal.engine.job import Job
 from benchseal.errors import InputError, OperationError
-from benchseal.flows.review import ask_for_review
+from benchseal.flows.forms import form_flow
+from benchseal.flows.review import ask_for_review, needs_review, waiting_review
 from benchseal.store.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import open_store
-from benchseal.tasks import common, delivery
+from benchseal.tasks import delivery
+from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.campaign import attempt, verdict
+from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import assign
+from benchseal.tasks.results import keep_results_in
+from benchseal.tasks.states import EXPECTED, INTERRUPTS, answered_no, done, ending
 from benchseal.text import plain, scalar
 
 
@@ -33,23 +38,23 @@ class _Work:
 
     job: Job
     review: Review | None
+    retried: bool = False  # somebody has asked for it to go on, and can be asked for a reason
     outcome: Result | BaseException | None = None
 
 
 _handed: ContextVar[_Work | None] = ContextVar("benchseal_work", default=None)
 
 
-# With "" as its default, the UI's form shows a parameter as a text box.
-@flow(name="campaign", **common.FLOW)
+@form_flow("campaign")
 def campaign(
-    file: str | None = "",
+    file: str | None = None,
     set: dict[str, Any] | list[str] | None = None,
-    store: str | None = "",
-    follows: str | None = "",
+    store: str | None = None,
+    follows: str | None = None,
     fail_on: FailOn = "undecided",
-    sign: str | None = "",
-    resume: str | None = "",
-    reason: str | None = "",
+    sign: str | None = None,
+    resume: str | None = None,
+    reason: str | None = None,
     add_budget: float = 0,
     review: bool = False,
     pools: dict[str, str] | None = None,
@@ -58,7 +63,7 @@ def campaign(
 
     Args:
         file: The campaign file, from the worker's folder. Default: campaign.toml.
-        set: Overrides of the campaign's vars, as {"NAME": "VALUE"} or ["NAME=VALUE"]. Prefect stores
+        set: Overrides of the campaign's vars, as JSON: {"NAME": "VALUE"}. Prefect stores
             these, so keep secrets in the worker's environment.
         store: A folder or s3://bucket/prefix. Default: the worker's BENCHSEAL_STORE, or .benchseal.
         follows: Start on a copy of this run's ledger, so that its cost counts.
@@ -66,20 +71,21 @@ def campaign(
         sign: The path of an SSH key on the worker to sign the seal with.
         resume: Go on with this run (an id, a folder or "latest") instead of starting one.
         reason: With resume: what went wrong and what was done about it. It allows a failed phase one
-            more attempt, as `benchseal retry` does.
+            more attempt.
         add_budget: With reason: seconds to add to the total.
         review: When a phase fails, pause for a form that takes the reason, and then try it again.
-        pools: Work pools for phases, as {"measurement-a": "gpu-a", "default": "gpu"}. Any phase left out
-            runs here.
+        pools: Work pools for phases, as JSON: {"measurement-a": "gpu-a", "default": "gpu"}. Any phase
+            left out runs here.
     """
     work = _handed.get()
-    observer = common.FlowObserver(also=work.job.observer if work else None)
+    observer = FlowObserver(also=work.job.observer if work else None)
     try:
         if work is None:
             overrides = _overrides(set)
             if (reason and not resume) or (add_budget and not reason) or (resume and follows):
                 raise InputError("add_budget needs reason, reason needs resume, and resume excludes follows.")
-            # Prefect's Retry runs this again under the same id. It must meet the same ledger, with no review.
+            # Retry and Resume run this again under the same id. It must meet the same ledger, and its
+            # `reason` is spent by then.
             tie = f".flow-runs/{runtime.flow_run.id}"
             tied = open_store(store).read(tie)
             if run := (tied.decode() if tied else resume):
@@ -91,17 +97,20 @@ def campaign(
                 job = driver.start(
                     project, store=store, follows=follows, sign=sign, observer=observer, local=not pools
                 )
-            work = _Work(job, None if tied or not reason else driver.review(job, reason, add_budget))
+            if tied:
+                work = _Work(job, waiting_review(job), retried=can_be_rescheduled())
+            else:
+                work = _Work(job, driver.review(job, reason, add_budget) if reason else None)
             open_store(store).write(tie, job.run.location.encode())
         else:
             assigned = {}
         work.job.observer = observer
         result = _conduct(work, observer, assigned, review)
         return _state(result, work.job, fail_on)
-    except common.EXPECTED as error:
+    except EXPECTED as error:
         if work:
             work.outcome = work.outcome or error
-        return common.ending(error, work.job.project.masker if work else None)
+        return ending(error, work.job.project.masker if work else None)
 
 
 def _overrides(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
@@ -112,16 +121,17 @@ def _overrides(given: Mapping[str, object] | list[str] | None) -> dict[str, str]
     return {name: scalar(value) for name, value in (given or {}).items()}
 
 
-def _conduct(work: _Work, observer: common.FlowObserver, pools: Mapping[str, str], ask: bool) -> Result:
+def _conduct(work: _Work, observer: FlowObserver, pools: Mapping[str, str], ask: bool) -> Result:
     job, chain = work.job, _Chain(pools)
     name = plain(f"{job.project.campaign.name} {job.run.id}")
     observer.line.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
-    common.keep_results_in(job.run.store)
+    keep_results_in(job.run.store)
     while True:
+        attempts = len(job.run.ledger()) if work.retried else None
         try:
             work.outcome = result = driver.drive(job, review=work.review, step=chain, local=not pools)
         except RefusedError as refusal:
-            if not ask or isinstance(refusal, BusyError):
+            if isinstance(refusal, BusyError) or not (ask or _held_up(job, attempts)):
                 raise
             cause = str(refusal)
         else:
@@ -130,7 +140,7 @@ def _conduct(work: _Work, observer: common.FlowObserver, pools: Mapping[str, str
             if chain.cancelled or (result.status == "incomplete" and not result.error):
                 raise KeyboardInterrupt
             observer.look_for_cancel()  # Prefect lets a run that is Cancelling end in no other way
-            if not ask or result.status == "complete":
+            if result.status == "complete" or not (ask or _held_up(job, attempts)):
                 return result
             cause = result.error or result.summary
         work.review = ask_for_review(job, cause)
@@ -143,6 +153,11 @@ def _conduct(work: _Work, observer: common.FlowObserver, pools: Mapping[str, str
             sign=job.signing_key,
             observer=observer,
         )
+
+
+def _held_up(job: Job, attempts: int | None) -> bool:
+    """Whether a Retry, which found this many attempts, could make none for want of a review."""
+    return attempts is not None and attempts == len(job.run.ledger()) and needs_review(job)
 
 
 class _Chain:
@@ -172,13 +187,13 @@ class _Chain:
 def _state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
-        return common.done(result.summary, {**result.document(), "path": job.run.location})
+        return done(result.summary, {**result.document(), "path": job.run.location})
     if code == 1:
         unmet = [claim for claim in result.claims if claim.status != "holds" or claim.blocked]
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
         said = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
-        return common.answered_no(name, " ".join(said))
-    return Failed(message=plain(f"{result.summary}\n{result.error or ''}".strip()))
+        return answered_no(name, " ".join(said))
+    return Failed(message=for_form(f"{result.summary}\n{result.error or ''}".strip()))
 
 
 def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undecided") -> Result:
@@ -204,16 +219,18 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
         try:
             state = campaign(**shown, return_state=True)
         except delivery.UNREACHABLE as error:
+            refusal = delivery.refusal_in(error)
+            trouble = f"went away ({error!r})." if refusal is None else f"refused: {delivery.said(refusal)}"
             if work.outcome is None:
                 raise OperationError(
-                    f"The Prefect server went away ({error!r}). To go on: benchseal resume {job.run.id}"
+                    f"The Prefect server {trouble} Without Prefect: benchseal resume {job.run.id} --direct"
                 ) from None
-            own.warn("The Prefect server went away, so its record of this run is not whole. The run's is.")
+            own.warn(f"The Prefect server {trouble} Its record of this run is not whole. The run's is.")
         except (Abort, KeyboardInterrupt):  # too late to change anything, if there is an outcome
             work.outcome = work.outcome or KeyboardInterrupt()
     if isinstance(work.outcome, Result):
         return work.outcome
-    if isinstance(work.outcome, common.INTERRUPTS):
+    if isinstance(work.outcome, INTERRUPTS):
         raise KeyboardInterrupt
     if work.outcome:
         raise work.outcome

@@ -4,27 +4,21 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
 from benchseal.analysis.result import FailOn, Result
 from benchseal.engine.job import Job
 from benchseal.errors import OperationError
+from benchseal.flows.backlog import backlogged
 from benchseal.flows.campaign import run_in_flow
+from benchseal.flows.forms import form_flow
 from benchseal.history.night import UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
-from benchseal.tasks.common import (
-    EXPECTED,
-    FLOW,
-    FlowObserver,
-    answered_no,
-    backlogged,
-    done,
-    ending,
-    keep_results_in,
-)
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.results import keep_results_in
+from benchseal.tasks.states import EXPECTED, answered_no, done, ending
 from benchseal.trials.observer import Observer
 
 
@@ -38,9 +32,9 @@ class Caller(NamedTuple):
 caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
-@flow(name="nightly-evidence", **FLOW)
+@form_flow("nightly-evidence")
 def nightly_evidence(
-    campaigns: list[str],
+    campaigns: str | list[str],
     update: str | None = None,
     store: str | None = None,
     update_timeout: float = UPDATE_SECONDS,
@@ -49,7 +43,7 @@ def nightly_evidence(
     """Run each campaign afresh, confirm any lasting step with a rerun, and emit an event for it once.
 
     Args:
-        campaigns: The campaign files. One's failure does not stop the rest.
+        campaigns: The campaign files, one a line. One's failure does not stop the rest.
         update: A command to run first, such as git pull. If it fails, nothing is measured.
         store: A folder or s3://bucket/prefix. Default: BENCHSEAL_STORE or .benchseal.
         update_timeout: Seconds that the update command may take.
@@ -69,8 +63,9 @@ def nightly_evidence(
 
     try:
         keep_results_in(open_store(store))
+        files = campaigns.splitlines() if isinstance(campaigns, str) else campaigns
         night = run_night(
-            campaigns,
+            [each for each in files if each.strip()],
             update=update,
             update_timeout=update_timeout,
             store=store,
@@ -96,8 +91,8 @@ def _state(night: Night) -> State[Any]:
             for each in night.campaigns
             if each.status != "complete"
         ]
-        return ending(OperationError("\n".join([night.summary, *causes])))
+        return ending(OperationError("\n".join([nightly.headline(night), *causes])))
     if night.exit_code():
         regressed = any(each.regressions for each in night.campaigns)
-        return answered_no("Regression" if regressed else "NotShown", night.summary)
+        return answered_no("Regression" if regressed else "NotShown", nightly.headline(night))
     return done(night.summary, night.document())

@@ -2,16 +2,19 @@
 
 from typing import Any, Literal
 
-from prefect import flow, runtime
+from prefect import runtime
 from prefect.client.schemas.objects import State
 
 from benchseal.engine import driver
 from benchseal.engine.lifecycle import run_phase
-from benchseal.tasks import common
+from benchseal.flows.forms import form_flow
+from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import PHASE_FLOW
+from benchseal.tasks.results import keep_results_in
+from benchseal.tasks.states import EXPECTED, done, ending
 
 
-@flow(name=PHASE_FLOW, **common.FLOW)
+@form_flow(PHASE_FLOW)
 def campaign_phase(
     run: str,
     phase: Literal["pilot", "freeze", "measurement-a", "measurement-b", "evidence"],
@@ -30,10 +33,10 @@ def campaign_phase(
     """
     job = None
     try:
-        job = driver.reopen(run, campaign=file, observer=common.FlowObserver())
-        common.keep_results_in(job.run.store)
+        job = driver.reopen(run, campaign=file, observer=FlowObserver())
+        keep_results_in(job.run.store)
         first = runtime.flow_run.run_count <= 1  # Prefect's Retry must not spend one review twice
         status = run_phase(job, phase, driver.review(job, reason, add_budget) if reason and first else None)
-    except common.EXPECTED as error:
-        return common.ending(error, job.project.masker if job else None)
-    return common.done(f"{phase} is complete.", {"path": job.run.location, **status.document()})
+    except EXPECTED as error:
+        return ending(error, job.project.masker if job else None)
+    return done(f"{phase} is complete.", {"path": job.run.location, **status.document()})

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
+from benchseal.flows.forms import form_flow
 from benchseal.proxy import Series
 from benchseal.tasks import proxy
-from benchseal.tasks.common import EXPECTED, FLOW, done, ending
+from benchseal.tasks.states import EXPECTED, done, ending
 
 
-@flow(name="proxy-stats", **FLOW)
+@form_flow("proxy-stats")
 def proxy_stats(
     pid: int, stats_file: str | None = None, timeout: float = 2.0, count: int = 1, interval: float = 1.0
 ) -> State[Any]:

@@ -3,19 +3,19 @@
 import math
 from typing import Any, Literal
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
 from benchseal.campaign import shell
 from benchseal.campaign.placeholders import Scope
 from benchseal.errors import InputError, OperationError
+from benchseal.flows.forms import form_flow
 from benchseal.tasks import monitor
-from benchseal.tasks.common import EXPECTED, FLOW, answered_no, done, ending
+from benchseal.tasks.states import EXPECTED, answered_no, done, ending
 
 _SECONDS = 60.0
 
 
-@flow(name="resource-monitor", **FLOW)
+@form_flow("resource-monitor")
 def resource_monitor(
     command: str | list[str] | None = None,
     duration: float | None = None,

@@ -1,7 +1,14 @@
-"""Pausing a flow run for the review that a second attempt needs."""
+"""Pausing a flow run for the review that a second attempt needs.
 
-from prefect import get_run_logger, pause_flow_run, runtime
+A deployment's run is suspended: its process ends, so it takes none of the runner's places and outlives a
+restart. Resume starts the flow afresh, and `waiting_review` hands it the answer. Any other run can only wait.
+"""
+
+import json
+
+from prefect import get_client, get_run_logger, pause_flow_run, runtime
 from prefect.exceptions import FlowPauseTimeout
+from prefect.flow_runs import suspend_flow_run
 from prefect.input import RunInput
 from pydantic import Field
 
@@ -9,8 +16,11 @@ from benchseal.engine import driver
 from benchseal.engine.job import Job
 from benchseal.errors import InputError, OperationError
 from benchseal.records import now
-from benchseal.store.ledger import RefusedError, Review
-from benchseal.tasks import common
+from benchseal.store import ledger
+from benchseal.store.ledger import BusyError, Entry, RefusedError, Review
+from benchseal.tasks.advice import can_be_rescheduled, for_form
+from benchseal.tasks.artifacts import artifact_key
+from benchseal.tasks.markdown import escaped
 
 _WAIT_SECONDS = 24 * 3600
 
@@ -20,24 +30,74 @@ class ReviewForm(RunInput):
     add_budget: float = Field(default=0, ge=0, description="Seconds to add to the run's total.")
 
 
+def needs_review(job: Job) -> bool:
+    """Whether the next phase waits for a reason, or for budget."""
+    run, entries = job.run, job.run.ledger()
+    if not (waiting := ledger.pending(entries, run.id)) or run.follower():
+        return False
+    limit = job.project.campaign.limit(waiting[0])
+    entry = Entry(
+        phase=waiting[0], run_id=run.id, limit_seconds=limit, attempt_id="", started_at="", holder=""
+    )
+    try:
+        ledger.claim(entries, entry, run.info().total_seconds)
+    except RefusedError as refusal:
+        return not isinstance(refusal, BusyError)
+    return False
+
+
+def _question(job: Job) -> str:
+    """An answer counts only while the ledger is as long as when it was asked, so none is used twice."""
+    return f"review-{len(job.run.ledger())}-"
+
+
+def waiting_review(job: Job) -> Review | None:
+    """The answer to this flow run's newest form, unless an attempt has been made since."""
+    with get_client(sync_client=True) as client:
+        pauses = [each for each in client.read_flow_run_states(runtime.flow_run.id) if each.is_paused()]
+        asked = max(pauses, key=lambda each: each.timestamp).state_details if pauses else None
+        if not (asked and asked.run_input_keyset and (asked.pause_key or "").startswith(_question(job))):
+            return None
+        answers = client.filter_flow_run_input(
+            runtime.flow_run.id, asked.run_input_keyset["response"], 1, set()
+        )
+    return _review(job, ReviewForm(**json.loads(answers[0].value))) if answers else None
+
+
 def ask_for_review(job: Job, cause: str) -> Review | None:
     """Wait for the form. The run is sealed and the machine is free meanwhile, and nothing is charged."""
-    shown = job.project.masker.text(cause)
-    while True:
-        form = ReviewForm.with_initial_data(
-            description=f"Run {job.run.id} has stopped:\n\n{common.escaped(shown)}\n\n"
-            "Resume tries the phase again. The failed attempt stays in the record."
+    entries = job.run.ledger()
+    phase = ledger.pending(entries, job.run.id)[0]
+    last = ledger.latest(entries, job.run.id).get(phase)
+    earlier = [last.error] if last and last.error and last.error not in cause else []
+    said = [for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)]
+    paragraphs = [
+        f"Run {job.run.id} of {escaped(job.project.campaign.name)} has stopped at **{phase}**.",
+        *map(escaped, said),
+        f"Resume tries {phase}" + (" again. The earlier attempt stays in the record." if last else "."),
+    ]
+    form = ReviewForm.with_initial_data(description="\n\n".join(paragraphs))
+    # Prefect answers a key that it has seen with the earlier form's values.
+    key = _question(job) + artifact_key(now())
+    get_run_logger().warning(
+        "%s needs a review. Choose Resume in this run's menu, and give the reason.", phase
+    )
+    if can_be_rescheduled():
+        return _review(job, suspend_flow_run(wait_for_input=form, timeout=None, key=key))
+    try:
+        return _review(
+            job, pause_flow_run(wait_for_input=form, timeout=_WAIT_SECONDS, poll_interval=3, key=key)
         )
-        # Prefect answers a key that it has seen with the earlier form's values.
-        key = common.artifact_key("review", str(runtime.flow_run.run_count), now())
-        get_run_logger().warning("This run needs a review. Choose Resume in its menu, and give the reason.")
-        try:
-            given = pause_flow_run(wait_for_input=form, timeout=_WAIT_SECONDS, poll_interval=3, key=key)
-        except FlowPauseTimeout:
-            raise OperationError(f"Nobody reviewed this within a day: {shown}") from None
-        try:
-            return driver.review(job, given.reason, given.add_budget)
-        except InputError as error:
-            get_run_logger().warning("%s", error)
-        except RefusedError:  # a refusal is not an attempt, so there is nothing that a review must allow
-            return None
+    except FlowPauseTimeout:
+        raise OperationError(f"Nobody reviewed this within a day: {job.project.masker.text(cause)}") from None
+
+
+def _review(job: Job, given: ReviewForm) -> Review | None:
+    """None leaves it to the ledger, which refuses again if it needs more."""
+    try:
+        return driver.review(job, given.reason, given.add_budget)
+    except InputError as error:
+        get_run_logger().warning("%s", error)
+    except RefusedError:  # a refusal is not an attempt, so there is nothing that a review must allow
+        pass
+    return None

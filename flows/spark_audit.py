@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
+from benchseal.flows.forms import form_flow
 from benchseal.tasks import spark
-from benchseal.tasks.common import EXPECTED, FLOW, ending
+from benchseal.tasks.states import EXPECTED, ending
 
 
-@flow(name="spark-audit", **FLOW)
+@form_flow("spark-audit")
 def spark_audit(evidence_dir: str, profile: str | None = None, output: str | None = None) -> State[Any]:
     """Check every route's cancel and restart evidence, and write audit_report.json.
 

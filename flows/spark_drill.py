@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from prefect import flow
 from prefect.client.schemas.objects import State
 
+from benchseal.flows.forms import form_flow
 from benchseal.tasks import spark
-from benchseal.tasks.common import EXPECTED, FLOW, ending
+from benchseal.tasks.states import EXPECTED, ending
 
 
-@flow(name="spark-drill", **FLOW)
+@form_flow("spark-drill")
 def spark_drill(
     evidence_dir: str,
     model: str,

@@ -4,10 +4,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from prefect import task
-
 from benchseal import cache
-from benchseal.tasks.common import TASK, FlowObserver, escaped, publish_markdown, table
+from benchseal.tasks.artifacts import publish_markdown
+from benchseal.tasks.markdown import escaped, table
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.steps import step
 from benchseal.text import size
 
 _MOST_FILES = 200
@@ -37,7 +38,7 @@ def _publish(report: cache.CacheReport, heading: str) -> None:
     publish_markdown("cache-residency", "\n\n".join(parts), heading)
 
 
-@task(name="stage", **TASK)
+@step("stage")
 def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     began = time.perf_counter()
     copy = cache.stage(Path(snapshot), Path(task_root), pattern=pattern, progress=_progress(FlowObserver()))
@@ -47,14 +48,14 @@ def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     return report.document() | {"mode": "stage", "preparation_seconds": seconds, "path": str(copy)}
 
 
-@task(name="status", **TASK)
+@step("status")
 def status(snapshot: str, pattern: str) -> dict[str, Any]:
     report = cache.status([Path(snapshot)], pattern=pattern)
     _publish(report, "Residency, with nothing changed")
     return report.document()
 
 
-@task(name="set-state", task_run_name="{mode}", **TASK)
+@step("set-state", "{mode}")
 def set_state(mode: str, snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     progress = _progress(FlowObserver())
     try:

@@ -10,14 +10,19 @@ from benchseal.bundle.export import markdown
 from benchseal.campaign import shell
 from benchseal.engine.job import Job
 from benchseal.engine.lifecycle import run_phase
-from benchseal.report import forest_svg
 from benchseal.store import documents
 from benchseal.store.ledger import Review
-from benchseal.tasks import common, delivery, pools
+from benchseal.tasks import delivery, links, pools
+from benchseal.tasks.advice import for_form
+from benchseal.tasks.artifacts import publish_link, publish_markdown, publish_table
+from benchseal.tasks.charts import forest_plot
+from benchseal.tasks.markdown import fenced, link, picture
+from benchseal.tasks.states import EXPECTED, ending
+from benchseal.tasks.steps import TASK
 from benchseal.text import duration, plain
 
 
-@task(name="phase", task_run_name="{phase}", **common.TASK)
+@task(name="phase", task_run_name="{phase}", **TASK)
 def attempt(job: Job, phase: str, review: Review | None, pool: str | None) -> dict[str, Any] | State[Any]:
     """Attempt one phase, if the ledger allows it: here, or on a work pool."""
     try:
@@ -26,27 +31,41 @@ def attempt(job: Job, phase: str, review: Review | None, pool: str | None) -> di
         else:
             run_phase(job, phase, review)
         return {**job.run.ledger()[-1].document(), "path": job.run.location}
-    except common.EXPECTED as error:
-        return common.ending(error, job.project.masker)
+    except EXPECTED as error:
+        return ending(error, job.project.masker)
 
 
-@task(name="verdict", task_run_name="verdict", **common.TASK)
+@task(name="verdict", task_run_name="verdict", **TASK)
 def verdict(job: Job, result: Result) -> dict[str, Any]:
-    """Publish a sealed run's verdict, ledger and forest plot."""
+    """Publish a sealed run's verdict, ledger and forest plot, and the link to its report."""
     name, run, line = result.name, job.run, delivery.Line(timeout=20)
     get_run_logger().info("%s", plain(result.summary))
+    report = f"{run.key}/data/{documents.REPORT}"
+    address = links.in_store(run.store, report, line)
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
-    way = [
-        "#### The full report",
-        common.fenced(run.store.locate(f"{run.key}/data/{documents.REPORT}")),
-        common.fenced("\n".join(commands)),
+    parts = [
+        *([f"**{link('Open the full report', address)}**"] if address else []),
+        markdown(_advised(result)),
+        "#### The run's files",
+        fenced(run.store.locate(report)),
+        fenced("\n".join(commands)),
     ]
     if any(each.low is not None for each in result.comparisons):
-        common.publish_svg(f"{name}-forest-plot", forest_svg(result), "Speedups, with 95% intervals", line)
+        about = "Speedups, with 95% intervals"
+        publish_markdown(f"{name}-forest-plot", picture(forest_plot(result), about), about, line)
     spent = f"{result.budget.spent_seconds:.1f} s of {result.budget.total_seconds:g} s spent"
-    common.publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", line)
-    common.publish_markdown(f"{name}-verdict", "\n\n".join([markdown(result), *way]), result.summary, line)
+    publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", line)
+    publish_markdown(f"{name}-verdict", "\n\n".join(parts), result.summary, line)
+    if history := address and links.in_store(run.store, f"{run.group}/{links.HISTORY}", line):
+        publish_link(f"{name}-history", "Open the history", history, line)
+    if address:
+        publish_link(f"{name}-report", "Open the report", address, line)
     return {**result.document(), "path": run.location}
+
+
+def _advised(result: Result) -> Result:
+    warnings = [each.model_copy(update={"message": for_form(each.message)}) for each in result.warnings]
+    return result.model_copy(update={"error": result.error and for_form(result.error), "warnings": warnings})
 
 
 def _ledger_rows(result: Result) -> list[dict[str, object]]:
@@ -57,7 +76,7 @@ def _ledger_rows(result: Result) -> list[dict[str, object]]:
             "status": each.status,
             "charged": duration(each.charged_seconds),
             "limit": duration(each.limit_seconds),
-            "error": (each.error or "")[:300],
+            "error": for_form(each.error or "")[:300],
             "review": "; ".join(
                 review.reason + (f" (+{review.added_seconds:g} s)" if review.added_seconds else "")
                 for review in each.reviews

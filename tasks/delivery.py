@@ -17,6 +17,8 @@ from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
 
+from benchseal.text import plain
+
 T = TypeVar("T")
 
 UNREACHABLE = (httpx.HTTPError, ObjectNotFound)
@@ -25,6 +27,25 @@ _BUSY_PAUSES = (0, 0.05, 0.2, 0.5, 1)  # a server on SQLite answers 503 while it
 _REST_SECONDS = 15  # between tries at a server that did not answer
 
 started_tasks: deque[UUID] = deque(maxlen=100)  # the newest task runs of this process
+
+
+def refusal_in(error: BaseException | None) -> httpx.Response | None:
+    """The 4xx answer behind an error, under however many of Prefect's own it lies."""
+    while error is not None:
+        if isinstance(error, httpx.HTTPStatusError):
+            return error.response if error.response.is_client_error else None
+        error = error.__cause__ or getattr(error, "http_exc", None)
+    return None
+
+
+def said(refusal: httpx.Response) -> str:
+    """A refusal in the server's own words, as a sentence."""
+    try:
+        body = refusal.json()
+        words = body.get("detail") or body["exception_message"]
+    except (ValueError, AttributeError, KeyError):
+        words = refusal.reason_phrase
+    return f"{' '.join(plain(words).split())[:500].rstrip('.')} ({refusal.status_code})."
 
 
 class Line:
@@ -37,6 +58,7 @@ class Line:
         client = context.settings.client.model_copy(update={"max_retries": 0})
         self._settings = context.settings.model_copy(update={"client": client})
         self._resting_until = 0.0
+        self.refusal: httpx.Response | None = None  # of the last attempt
 
     @cached_property
     def _client(self) -> SyncPrefectClient:
@@ -52,7 +74,8 @@ class Line:
         return time.monotonic() < self._resting_until
 
     def attempt(self, call: Callable[[SyncPrefectClient], T]) -> T | None:
-        """The call's answer, or None when the server is away."""
+        """The call's answer, or None when the server is away or refuses. A refusal costs no later call."""
+        self.refusal = None
         if self.down:
             return None
         for pause in _BUSY_PAUSES:
@@ -61,6 +84,10 @@ class Line:
                 with self.open() as client:
                     return call(client)
             except UNREACHABLE as error:
+                refusal = refusal_in(error)
+                if refusal is not None and refusal.status_code != 429:
+                    self.refusal = refusal
+                    return None
                 if not (
                     isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (429, 503)
                 ):

@@ -1,15 +1,26 @@
 """The resource monitor as tasks. Each returns what `benchseal monitor run --json` prints."""
 
+import contextlib
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 from typing import Any
 
-from prefect import task
+import psutil
 
 from benchseal.errors import InputError
 from benchseal.monitor import Bundle, ResourceMonitor, run_monitored
-from benchseal.tasks.common import TASK, FlowObserver, escaped, publish_markdown, table
+from benchseal.monitor.command import signal_tree
+from benchseal.tasks import delivery, links
+from benchseal.tasks.artifacts import publish_link, publish_markdown
+from benchseal.tasks.markdown import escaped, link, table
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.states import INTERRUPTS, Stopped
+from benchseal.tasks.steps import step
 from benchseal.text import count, duration, number
 
+_GRACE_SECONDS = 5
 LEAK = {True: "likely leak", False: "no leak seen", None: "leak unknown"}
 
 
@@ -27,21 +38,60 @@ def _publish(bundle: Bundle) -> None:
             escaped(device.growth.reason),
             table(("column", "min", "mean", "p95", "max"), rows),
         ]
+    line = delivery.Line(timeout=20)
+    address = links.handed_over(lambda: Path(bundle.path, "report.html").read_text("utf-8"), line)
     parts.append(f"The charts are in report.html, in {escaped(bundle.path)}")
-    publish_markdown("resource-summary", "\n\n".join(parts), heading)
+    if address:
+        parts.insert(1, link("Open the charts", address))
+        publish_link("resource-report", "Open the charts", address, line)
+    publish_markdown("resource-summary", "\n\n".join(parts), heading, line)
 
 
-@task(name="monitor-command", **TASK)
+def _stopped(bundle: Bundle | None) -> Stopped:
+    return Stopped("Cancelled." + (f" The report is in {bundle.path}" if bundle else ""))
+
+
+@step("monitor-command")
 def monitor_command(
     command: list[str], backend: str | None, root: str | None, interval: float | None, gpu_ids: str | None
 ) -> dict[str, Any]:
-    result = run_monitored(command, backend, root=root, interval=interval, devices=gpu_ids)
+    """The command is watched from a thread, so that an interrupt ends it and leaves its bundle to return."""
+    observer, pids, cancelled = FlowObserver(), list[int](), False
+    options: dict[str, Any] = {"root": root, "interval": interval, "devices": gpu_ids}
+    with ThreadPoolExecutor(1) as threads:
+        watching = threads.submit(run_monitored, command, backend, on_start=pids.append, **options)
+        try:
+            while wait([watching], timeout=0.5).not_done:
+                observer.pulse()
+        except BaseException as error:
+            while not pids and wait([watching], timeout=0.05).not_done:
+                pass
+            if not watching.done():
+                _end(pids[0])
+            if not (cancelled := isinstance(error, INTERRUPTS)):
+                raise
+        result = watching.result()
     if result.bundle:
         _publish(result.bundle)
+    if cancelled:
+        raise _stopped(result.bundle)
     return result.document()
 
 
-@task(name="sample", **TASK)
+def _end(pid: int) -> None:
+    """Ask a command and its descendants to stop, and kill those that have not after a while."""
+    with contextlib.suppress(psutil.Error):
+        top = psutil.Process(pid)
+        family, deadline = [top, *top.children(recursive=True)], time.monotonic() + _GRACE_SECONDS
+        signal_tree(pid, signal.SIGTERM)
+        while top.is_running() and time.monotonic() < deadline:  # not `wait`: the watcher reaps it
+            time.sleep(0.05)
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+
+
+@step("sample")
 def sample(
     seconds: float,
     pid: int | None,
@@ -60,6 +110,8 @@ def sample(
             while not monitor.error and (left := deadline - time.monotonic()) > 0:
                 observer.progress(round(seconds - left), round(seconds), left)
                 time.sleep(min(left, 2))
+    except INTERRUPTS:
+        raise _stopped(monitor.bundle) from None
     finally:
         if monitor.bundle:  # a cancelled run keeps its samples too
             _publish(monitor.bundle)

@@ -1,18 +1,27 @@
 """What a night tells Prefect: an event for each confirmed change, each campaign's trend, and its summary."""
 
+import contextlib
 from typing import Any
 
-from prefect import get_run_logger, task
+from prefect import get_run_logger
 from prefect.events import emit_event
 
 from benchseal.errors import BenchsealError
 from benchseal.history.records import CampaignNight, History, Night, Step
 from benchseal.history.trend import read_history
-from benchseal.tasks import delivery
-from benchseal.tasks.common import TASK, artifact_key, escaped, publish_markdown, table
-from benchseal.text import plain
+from benchseal.store import documents
+from benchseal.store.folder import Store
+from benchseal.store.lookup import open_store
+from benchseal.tasks import delivery, links
+from benchseal.tasks.advice import for_form
+from benchseal.tasks.artifacts import artifact_key, publish_markdown
+from benchseal.tasks.charts import trend_chart
+from benchseal.tasks.markdown import escaped, link, picture, table
+from benchseal.tasks.steps import step
+from benchseal.text import file_name, plain
 
 _MOST_STEPS = 20
+_MOST_CHARTS = 4
 _MOST_SERIES = 200
 _SEND_SECONDS = 10
 
@@ -20,9 +29,9 @@ _SEND_SECONDS = 10
 def _emit(outcome: CampaignNight, direction: str, steps: list[Step]) -> None:
     """One cause often moves many series, and should make one message."""
     name, shown = outcome.name or "", steps[:_MOST_STEPS]
-    lines = [f"{name}: {direction} on {steps[0].subject.place}", *(step.message for step in shown)]
+    lines = [f"{name}: {direction} on {steps[0].subject.place}", *(each.message for each in shown)]
     if len(steps) > len(shown):
-        lines.append(f"And {len(steps) - len(shown)} more: see `benchseal history`.")
+        lines.append(f"And {len(steps) - len(shown)} more: see the campaign's history.")
     emit_event(
         event=f"benchseal.{direction}",
         resource={
@@ -35,7 +44,7 @@ def _emit(outcome: CampaignNight, direction: str, steps: list[Step]) -> None:
             "run_id": outcome.run_id,
             "rerun_id": outcome.rerun_id,
             "path": outcome.path,
-            "steps": [step.document() for step in shown],
+            "steps": [each.document() for each in shown],
         },
     )
 
@@ -54,21 +63,24 @@ def _trend(history: History) -> str:
     missed = [f"Missed {each.dates}: {each.reason}" for each in history.missed_nights[-5:]]
     notes = [*(warning.message for warning in history.warnings), *missed]
     return "\n\n".join(
-        [table(("series", "machine", "runs", "latest", "last step"), rows), *map(escaped, notes)]
+        [
+            table(("series", "machine", "runs", "latest", "last step"), rows),
+            *(escaped(for_form(each)) for each in notes),
+        ]
     )
 
 
-@task(name="report-campaign", task_run_name="report {name}", **TASK)
+@step("report-campaign", "report {name}")
 def report_campaign(name: str, document: dict[str, Any], store: str | None) -> dict[str, Any]:
     outcome, log = CampaignNight.model_validate(document), get_run_logger()
     for direction in ("regression", "improvement"):
-        if steps := [step for step in outcome.alerts if step.direction == direction]:
+        if steps := [each for each in outcome.alerts if each.direction == direction]:
             _emit(outcome, direction, steps)
-            for step in steps:
-                log.warning("%s: %s", direction, plain(step.message))
+            for each in steps:
+                log.warning("%s: %s", direction, plain(each.message))
             delivery.flush(_SEND_SECONDS)
     if outcome.error:
-        log.error("%s", plain(outcome.error))
+        log.error("%s", for_form(outcome.error))
     if outcome.name:
         try:
             trend = _trend(read_history(outcome.name, store))
@@ -78,21 +90,61 @@ def report_campaign(name: str, document: dict[str, Any], store: str | None) -> d
     return document
 
 
-@task(name="report-night", **TASK)
+def headline(night: Night) -> str:
+    """What regressed, by how much and in which commits, and then the tally."""
+    found = [_worst(each) for each in night.campaigns if each.regressions]
+    return "\n".join([*found[:_MOST_STEPS], night.summary])
+
+
+def _by_size(steps: list[Step]) -> list[Step]:
+    """Regressions first. A speedup follows from its variants' own figures, which say more."""
+    return sorted(
+        steps,
+        key=lambda each: (
+            each.direction != "regression",
+            bool(each.subject.baseline),
+            -abs(each.change or 0),
+        ),
+    )
+
+
+def _worst(outcome: CampaignNight) -> str:
+    worst, *others = _by_size(outcome.regressions)
+    more = f" {len(others)} more series moved with it." if others else ""
+    return f"{outcome.title} regressed: {worst.message}{more}"
+
+
+def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[str]:
+    """One campaign's links and steps, with a chart for the largest."""
+    name, steps, series = outcome.name or "", _by_size(outcome.alerts)[:_MOST_STEPS], []
+    group = file_name(name)
+    keys = {
+        "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",
+        "The history": f"{group}/{links.HISTORY}",
+    }
+    addresses = {words: links.in_store(store, key, line) for words, key in keys.items()}
+    parts = [" · ".join(link(words, address) for words, address in addresses.items() if address)]
+    with contextlib.suppress(BenchsealError, OSError):  # the campaign's own artifact says why
+        series = read_history(name, store.location).series if steps else []
+    for place, change in enumerate(steps):
+        parts.append(f"**{change.direction.capitalize()}**: {escaped(change.message)}")
+        if place < _MOST_CHARTS:
+            charts = (trend_chart(each, change) for each in series if each.subject == change.subject)
+            parts += [picture(chart, change.subject.title) for chart in charts]
+    parts += [escaped(f"Not confirmed: {each.message}") for each in outcome.unconfirmed[:_MOST_STEPS]]
+    return [f"### {escaped(outcome.title)}", *parts] if any(parts) else []
+
+
+@step("report-night")
 def report_night(document: dict[str, Any]) -> dict[str, Any]:
     """Its result is the night's, which a flow run that ends Failed could not hold."""
-    night = Night.model_validate(document)
+    night, line = Night.model_validate(document), delivery.Line(timeout=20)
     rows = [
-        (each.title, each.outcome, each.run_id or "none", each.error or each.summary)
+        (each.title, each.outcome, each.run_id or "none", for_form(each.error or each.summary))
         for each in night.campaigns
     ]
     parts = [f"**{escaped(night.summary)}**", table(("campaign", "outcome", "run", "result"), rows)]
-    for each in night.campaigns:
-        parts += [
-            escaped(f"{each.title}, {step.direction}: {step.message}") for step in each.alerts[:_MOST_STEPS]
-        ]
-        parts += [
-            escaped(f"{each.title}, not confirmed: {step.message}") for step in each.unconfirmed[:_MOST_STEPS]
-        ]
-    publish_markdown("nightly-evidence", "\n\n".join(parts), night.summary)
+    for each in sorted(night.campaigns, key=lambda each: not each.regressions):
+        parts += _section(each, open_store(night.store), line) if each.run_id else []
+    publish_markdown("nightly-evidence", "\n\n".join(filter(None, parts)), headline(night), line)
     return document

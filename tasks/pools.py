@@ -7,6 +7,7 @@ from uuid import UUID
 
 from prefect import runtime
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.filters import FlowFilter, FlowFilterName
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
@@ -18,7 +19,8 @@ from benchseal.engine.job import Job
 from benchseal.engine.lifecycle import PhaseFailedError
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.store.ledger import PHASES, Entry, RefusedError, Review
-from benchseal.tasks import common, delivery
+from benchseal.tasks import delivery
+from benchseal.tasks.states import INTERRUPTS
 
 PHASE_FLOW = "campaign-phase"  # deployed once for each pool, under the pool's name
 _POLL_SECONDS = 2.0
@@ -33,7 +35,9 @@ def assign(pools: Mapping[str, str], project: Project) -> dict[str, str]:
         try:
             get_client(sync_client=True).read_deployment_by_name(f"{PHASE_FLOW}/{pool}")
         except (ObjectNotFound, ValueError):
-            problems.append(f"pools: {pool!r} takes no phases. Add `--phase-pool {pool}` to benchseal deploy")
+            problems.append(
+                f"pools: {pool!r} was not deployed as a phase pool; {suggest(pool, _phase_pools())}"
+            )
     masked = project.masker.variables(project.overrides)
     if pools and (secret := [name for name, value in project.overrides.items() if masked[name] != value]):
         problems.append(
@@ -44,6 +48,11 @@ def assign(pools: Mapping[str, str], project: Project) -> dict[str, str]:
         raise InputError("The phases cannot go to those pools:", problems)
     chosen = {phase: pools.get(phase) or pools.get(phase.partition("-")[0]) for phase in PHASES}
     return {phase: where for phase in PHASES if (where := chosen[phase] or pools.get("default"))}
+
+
+def _phase_pools() -> list[str]:
+    named = FlowFilter(name=FlowFilterName(any_=[PHASE_FLOW]))
+    return [each.name for each in get_client(sync_client=True).read_deployments(flow_filter=named)]
 
 
 def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
@@ -61,14 +70,16 @@ def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
             f"{PHASE_FLOW}/{pool}", parameters=parameters, flow_run_name=f"{phase} of {job.run.id}", timeout=0
         )
     except delivery.UNREACHABLE as error:
-        raise RefusedError(f"{phase} could not be sent to {pool}: {error!r}. Resume the run later.") from None
+        refusal = delivery.refusal_in(error)
+        cause = f"{error!r}." if refusal is None else delivery.said(refusal)
+        raise RefusedError(f"{phase} could not be sent to {pool}: {cause} Resume the run later.") from None
     job.observer.note(f"{phase} waits for a worker of {pool}. Waiting is not charged.")
     watch = _Watch(job, cast(FlowRun, sent).id, earlier)
     try:
         while not watch.over():
             job.observer.pulse()
             time.sleep(_POLL_SECONDS)
-    except common.INTERRUPTS:
+    except INTERRUPTS:
         watch.cancel()
         raise
     watch.judge(phase, pool)

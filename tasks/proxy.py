@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from prefect import task
-
 from benchseal import proxy
 from benchseal.files import strict_json
-from benchseal.tasks.common import TASK, FlowObserver, escaped, fenced, publish_markdown, table
+from benchseal.tasks.artifacts import publish_markdown
+from benchseal.tasks.markdown import escaped, fenced, table
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.steps import step
 from benchseal.text import count, duration, number
 
 
@@ -36,7 +37,7 @@ def _publish(series: proxy.Series) -> None:
     publish_markdown("proxy-stats", "\n\n".join(parts), headline(series))
 
 
-@task(name="capture", **TASK)
+@step("capture")
 def capture(
     pid: int, stats_file: str | None, timeout: float, captures: int, interval: float
 ) -> dict[str, Any]:

@@ -1,13 +1,18 @@
 """The Spark audit and drill as tasks. Reports travel as the JSON data of audit_report.json."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
-from prefect import get_run_logger, task
+from prefect import get_run_logger
 from prefect.client.schemas.objects import State
 
-from benchseal import spark
-from benchseal.tasks.common import TASK, FlowObserver, answered_no, done, publish_table
+from benchseal import pages, spark
+from benchseal.tasks import delivery, links
+from benchseal.tasks.artifacts import publish_link, publish_table
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.states import answered_no, done
+from benchseal.tasks.steps import step
 from benchseal.text import count, plain
 
 _MOST_FINDINGS = 200
@@ -30,15 +35,19 @@ def _publish(name: str, report: spark.AuditReport) -> None:
         }
         for route, summary in report.routes.items()
     ]
-    publish_table(name, rows, f"{report.checkpoint}: {report.status}")
+    line = delivery.Line(timeout=20)
+    publish_table(name, rows, f"{report.checkpoint}: {report.status}", line)
+    page = functools.partial(pages.render, "benchseal.tasks", "audit.html", report=report, rows=rows)
+    if address := links.handed_over(page, line):
+        publish_link(f"{name}-report", "Open the audit", address, line)
     if report.findings:
         findings = [finding.document() for finding in report.findings[:_MOST_FINDINGS]]
-        publish_table(f"{name}-findings", findings, count(len(report.findings), "finding"))
+        publish_table(f"{name}-findings", findings, count(len(report.findings), "finding"), line)
     for warning in report.warnings:
         get_run_logger().warning("%s", plain(warning.message))
 
 
-@task(name="audit-route", task_run_name="audit {route}", **TASK)
+@step("audit-route", "audit {route}")
 def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[str, Any]:
     """Completes whatever it finds, so that every route is audited."""
     audit = spark.audit_route(Path(evidence_dir), profile, route)
@@ -47,7 +56,7 @@ def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[s
     return audit.document()
 
 
-@task(name="write-report", **TASK)
+@step("write-report")
 def write_report(
     evidence_dir: str, profile: spark.Profile, audits: list[dict[str, Any]], output: str | None
 ) -> dict[str, Any]:
@@ -57,7 +66,7 @@ def write_report(
     return report.document()
 
 
-@task(name="drill", **TASK)
+@step("drill")
 def drill(
     evidence_dir: str, server: str, model: str, profile: spark.Profile, routes: list[str], overwrite: bool
 ) -> dict[str, Any]:

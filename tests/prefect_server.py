@@ -7,9 +7,11 @@ flows at it, and gives a synchronous Prefect client.
 """
 
 import atexit
+import base64
 import contextlib
 import functools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,7 +28,7 @@ PREFECT = [sys.executable, "-m", "prefect"]
 
 
 @functools.cache  # a fixture that several files import is set up once for each of them
-def _shared():
+def shared():
     from benchseal.deployments.server import embedded_server
 
     stack = contextlib.ExitStack()
@@ -39,7 +41,7 @@ def _shared():
 
 @pytest.fixture
 def server():
-    return _shared()
+    return shared()
 
 
 @contextlib.contextmanager
@@ -62,7 +64,7 @@ def client_of(api_url, home):
 
 @pytest.fixture
 def api():
-    with client_of(_shared().api_url, _shared().home) as client:
+    with client_of(shared().api_url, shared().home) as client:
         yield client
 
 
@@ -80,6 +82,16 @@ def artifacts(client, flow_run_id):
     query = {"artifacts": {"flow_run_id": {"any_": [str(flow_run_id)]}}, "sort": "CREATED_DESC"}
     found = client.request("POST", "/artifacts/filter", json=query).json()
     return {each["key"] or each["description"]: each for each in reversed(found)}
+
+
+def link(artifact):
+    """Where an artifact's first link leads."""
+    return re.search(r"\]\((/reports/[^)]+)\)", artifact["data"])[1]
+
+
+def picture(markdown):
+    """The first SVG in an artifact's Markdown."""
+    return base64.b64decode(re.search(r"base64,([^)]+)\)", markdown)[1]).decode()
 
 
 def logs(client, flow_run_id):

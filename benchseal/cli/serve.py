@@ -15,6 +15,7 @@ from benchseal.campaign import shell
 from benchseal.cli import output
 from benchseal.cli.options import Json, StoreOption
 from benchseal.errors import InputError
+from benchseal.text import count
 
 if TYPE_CHECKING:
     from benchseal.deployments.catalogue import Nights
@@ -82,7 +83,7 @@ def deploy(
     if wrong := [name for name in (pool, *phase_pool) if not name.strip() or set(name) & set("/%&<>")]:
         raise InputError(f"{wrong[0]!r} cannot name a work pool. Give a name without / % & < or >.")
     nights = _nights(nightly, cron, timezone, update, store)
-    from benchseal.deployments import catalogue, launch
+    from benchseal.deployments import catalogue, launch, registry
 
     wanted = catalogue.definitions(nights, store, pool, phase_pool)
     if yaml:
@@ -93,16 +94,19 @@ def deploy(
             "Workers need a server. Set PREFECT_API_URL, or use `benchseal serve` on one machine."
         )
     launch.require_reachable(url)
-    names, pools = catalogue.register(wanted), list(dict.fromkeys([pool, *phase_pool]))
+    from prefect import get_client
+
+    with launch.refusals(), get_client(sync_client=True) as client:
+        registered = registry.register(client, wanted)
+    names, pools = list(registered.ids), list(dict.fromkeys([pool, *phase_pool]))
     if json:
-        output.print_json({"deployments": names, "pools": pools})
+        output.print_json({"deployments": names, "pools": pools, "kept": registered.kept})
         return 0
     output.print_table(
         ("deployment", "pool"), zip(names, (d["work_pool"]["name"] for d in wanted), strict=True)
     )
-    output.say(
-        f"\n{_schedule(nights)}\nStart a worker for each pool, in the folder that holds the campaigns:"
-    )
+    output.say(f"\n{_schedule(nights, registered.kept)}")
+    output.say("Start a worker for each pool, in the folder that holds the campaigns:")
     for each in pools:
         output.say("  " + shell.display([_program("prefect"), "worker", "start", "--pool", each]), "bold")
     return 0
@@ -124,10 +128,14 @@ def _nights(
     return Nights(campaigns, **{name: str(value) for name, value in given.items()})
 
 
-def _schedule(nights: "Nights") -> str:
-    if not nights.campaigns:
-        return "No nights are scheduled; --nightly CAMPAIGN schedules them."
-    return f"Nightly at {nights.cron} ({nights.timezone}): {', '.join(nights.campaigns)}"
+def _schedule(nights: "Nights", kept: list[str]) -> str:
+    if nights.campaigns:
+        flags = f"Nightly at {nights.cron} ({nights.timezone}): {', '.join(nights.campaigns)}"
+    elif any(each.startswith("nightly-evidence/") for each in kept):
+        flags = "The flags schedule no nights."
+    else:
+        flags = "No nights are scheduled; --nightly CAMPAIGN schedules them."
+    return "\n".join([flags, *(f"Kept for {each}" for each in kept)])
 
 
 def _program(name: str) -> str:
@@ -153,7 +161,11 @@ def _announce(serving: "Serving", nights: "Nights", json: bool) -> None:
         return
     output.say(f"Prefect UI: {serving.ui_url or serving.api_url}", "bold")
     output.say(f"Serving {', '.join(serving.deployments)}")
-    output.say(_schedule(nights))
+    output.say(_schedule(nights, serving.kept))
+    if serving.crashed:
+        output.say(
+            f"{count(serving.crashed, 'flow run')} lost to a kill can go on with Retry in the UI.", "yellow"
+        )
     password = ", with PREFECT_API_AUTH_STRING set" if serving.needs_password else ""
     output.say(f"Run a campaign from another terminal{password}:")
     output.say(f"  {_example(serving.api_url)}", "bold")

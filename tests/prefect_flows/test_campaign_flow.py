@@ -1,6 +1,5 @@
 """The campaign flow in this process, against a real server."""
 
-import base64
 import contextvars
 import itertools
 import json
@@ -11,8 +10,7 @@ from pathlib import Path
 
 import campaigns
 import pytest
-import s3_servers
-from prefect_server import artifacts, logs, task_runs
+from prefect_server import artifacts, logs, picture, task_runs
 from support import alive, posix_only, wait_until
 
 import benchseal
@@ -82,7 +80,7 @@ def test_a_campaign_is_a_chain_of_persisted_tasks_with_artifacts(api, tmp_path):
     assert str(run.data / "report.html") in shown["verdict"]
     assert "<b>" not in shown["verdict"].partition("```")[0].replace("\\<", "")
     assert shown["ledger"].count("| complete |") == 5
-    assert b"<svg" in base64.b64decode(shown["forest"].partition(",")[2])
+    assert "2.00×" in picture(shown["forest"])
 
     before = run.ledger()
     assert press_retry(api, identity).is_completed()
@@ -112,6 +110,8 @@ def test_prefects_retry_never_repeats_a_failed_phase_and_a_reason_allows_one_att
     for earlier in (failed, again):  # the second one's reason is spent
         refused = press_retry(api, earlier.state_details.flow_run_id)
         assert (refused.name, "attempted once" in refused.message) == ("Refused", True)
+        assert f"with resume set to {find_run('latest').id}, and give a reason" in refused.message
+        assert "--" not in refused.message
     assert (len(open_store().runs()), ledger()) == (1, attempts)
 
     assert flow(resume="latest", reason="fixed", add_budget=5).result()["budget"]["total_seconds"] == 905
@@ -132,7 +132,8 @@ def test_with_review_a_failed_phase_pauses_for_a_reason(api, tmp_path):
             seen.append(paused.state.id)
             keys = paused.state.state_details.run_input_keyset
             wait_until(lambda run=paused, key=keys["description"]: has_input(run.id, key))
-            assert "told to fail" in api.read_flow_run_input(paused.id, keys["description"])
+            described = api.read_flow_run_input(paused.id, keys["description"])
+            assert ("told to fail" in described, "at **measurement-b**" in described) == (True, True)
             assert find_run("latest").sealed
             fault.unlink(missing_ok=True)
             api.resume_flow_run(paused.id, {"reason": reason})
@@ -183,7 +184,7 @@ def test_cancelling_stops_the_command_and_seals_the_run(api, tmp_path, how):
         ({"set": ["nope"]}, "NAME=VALUE"),
         ({"reason": "why"}, "reason needs resume"),
         ({"pools": {"pilto": "gpu"}}, "did you mean 'pilot'"),
-        ({"pools": {"pilot": "nobody"}}, "--phase-pool nobody"),
+        ({"pools": {"pilot": "nobody"}}, "not deployed as a phase pool"),
         ({"pools": {"pilot": "gpu"}, "set": {"api_key": "abcdefgh"}}, "each worker's environment"),
     ],
 )
@@ -217,16 +218,8 @@ def server_home():
     return get_current_settings().home
 
 
-@pytest.mark.slow
-def test_results_go_to_the_stores_bucket(api, tmp_path, monkeypatch):
-    campaigns.write(tmp_path)
-    with s3_servers.minio(tmp_path) as env:
-        for name, value in {**env, "BENCHSEAL_WORK_DIR": str(tmp_path / "work")}.items():
-            monkeypatch.setenv(name, value)
-        state = flow(store="s3://runs/team")
-        listed = s3_servers.client(env).list_objects_v2(Bucket="runs", Prefix="team/.prefect-results/")
-        assert len(listed["Contents"]) == 7
-        fetched = api.read_flow_run(state.state_details.flow_run_id).state.result()
-        assert fetched["path"] == find_run("latest", "s3://runs/team").location
-    blocks = api.request("POST", "/block_documents/filter", json={"include_secrets": True}).text
-    assert env["AWS_SECRET_ACCESS_KEY"] not in blocks
+def test_a_trailing_line_break_is_forgiven(tmp_path):
+    campaigns.write(tmp_path, tables="[vars]\nmode = 'a'")
+    state = flow(file="campaign.toml\n", store="kept\r\n", follows="\n", set=["mode=b\n"])
+    assert state.is_completed(), state.message
+    assert find_run("latest", "kept").info().overrides == {"mode": "b"}

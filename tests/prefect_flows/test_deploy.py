@@ -2,8 +2,10 @@
 
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import pytest
 from prefect_server import prefect_cli
 from support import ROOT
@@ -46,6 +48,73 @@ def test_deploy_registers_described_deployments_and_replaces_the_schedule(api, c
     assert (nightly.schedules, nightly.parameters, nightly.work_pool_name) == ([], {}, "second")
 
 
+def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
+    from prefect.client.schemas.actions import DeploymentUpdate
+    from prefect.client.schemas.schedules import CronSchedule
+
+    def deployed(**flags):
+        command.deploy("first", **flags, json=True)
+        found = api.read_deployment_by_name(NAMES[-1])
+        crons = {each.slug: (each.schedule.cron, each.active) for each in found.schedules}
+        return found, crons, "\n".join(json.loads(capsys.readouterr().out)["kept"])
+
+    flags = {"nightly": ("a.toml",), "store": "runs", "update": "git pull"}
+    night, _, _ = deployed(**flags)
+    api.create_deployment_schedules(night.id, [(CronSchedule(cron="0 9 1 1 *"), True)])
+    api.update_deployment_schedule(night.id, night.schedules[0].id, False, CronSchedule(cron="0 4 * * *"))
+    edited = {"campaigns": ["a.toml", "b.toml"], "store": "runs", "fail_on": "refuted", "update": "git pull"}
+    edits = {"parameters": edited, "tags": ["lab"], "description": "Ours", "paused": True}
+    api.update_deployment(night.id, DeploymentUpdate(**edits))
+    try:
+        night, crons, kept = deployed(**flags)
+        assert night.model_dump(include=set(edits)) == edits
+        assert crons == {"nightly": ("0 4 * * *", False), None: ("0 9 1 1 *", True)}
+        assert 'campaigns was changed to ["a.toml", "b.toml"] in the UI' in kept
+
+        night, crons, _ = deployed(nightly=("c.toml",), cron="0 5 * * *", store="runs")
+        assert night.parameters == {"campaigns": ["c.toml"], "store": "runs", "fail_on": "refuted"}
+        assert crons == {"nightly": ("0 5 * * *", False), None: ("0 9 1 1 *", True)}
+
+        night, crons, _ = deployed()
+        assert (night.parameters, list(crons)) == ({"fail_on": "refuted"}, [None])
+        assert deployed(**flags)[1]["nightly"] == ("0 2 * * *", True)
+    finally:
+        api.delete_deployment(night.id)
+
+
+def test_the_forms_take_what_their_flows_took_before(api):
+    from prefect.exceptions import PrefectHTTPStatusError
+    from prefect.states import Cancelled
+
+    def submit(flow, **parameters):
+        deployment = api.read_deployment_by_name(f"{flow}/default").id
+        return api.create_flow_run_from_deployment(deployment, parameters=parameters, state=Cancelled())
+
+    command.deploy("first")
+    for given in ({"a": 1}, ["a=1"], None):
+        assert submit("campaign", set=given, file=None, pools=None, store="").parameters["set"] == given
+    nothing = dict.fromkeys(("command", "duration", "backend", "pid", "gpu_ids", "root"))
+    assert submit("resource-monitor", **nothing).parameters == nothing
+    for wrong in ({"set": 3}, {"pools": {"pilot": 1}}, {"file": 3}):
+        with pytest.raises(PrefectHTTPStatusError, match="409"):
+            submit("campaign", **wrong)
+
+
+def test_forms_that_are_submitted_at_once_all_make_a_run(api, server):
+    """Without the API client, which would try a 503 again. Prefect's own server refuses most of these."""
+    command.deploy("first")
+    address = f"{server.api_url}/deployments/{api.read_deployment_by_name(NAMES[0]).id}/create_flow_run"
+
+    def submit(number):
+        body = {"name": f"at-once-{number}", "state": {"type": "CANCELLED"}}
+        return httpx.post(address, json=body, timeout=120).status_code
+
+    with ThreadPoolExecutor(6) as threads:
+        assert list(threads.map(submit, range(24))) == [201] * 24
+    made = api.request("POST", "/flow_runs/count", json={"flow_runs": {"name": {"like_": "at-once-"}}})
+    assert made.json() == 24
+
+
 def test_a_night_that_falls_due_during_another_is_dropped(api):
     from prefect.states import Cancelled, Pending
 
@@ -62,7 +131,8 @@ def test_after_downtime_one_late_night_runs_and_the_rest_step_aside(api):
     from prefect.flow_engine import run_flow
     from prefect.states import Scheduled
 
-    from benchseal.tasks.common import backlogged, done
+    from benchseal.flows.backlog import backlogged
+    from benchseal.tasks.states import done
 
     @flow(name="late-nights")
     def night():

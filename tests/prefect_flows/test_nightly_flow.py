@@ -7,10 +7,11 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import campaigns
+import httpx
 import pytest
 from histories import nights, steady
 from prefect.states import Cancelling
-from prefect_server import api, artifacts, server  # noqa: F401
+from prefect_server import api, artifacts, picture, server  # noqa: F401
 from support import BENCHSEAL, ROOT, alive, cli, wait_until
 
 from benchseal.flows.nightly_evidence import nightly_evidence
@@ -45,7 +46,7 @@ def flow_runs(client, **wanted):
 
 
 @pytest.mark.slow
-def test_a_regression_reaches_the_documented_webhook(api, webhook, store, tmp_path):
+def test_a_regression_reaches_the_documented_webhook(api, server, webhook, store, tmp_path):
     [recipe] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "nightly.md").read_text("utf-8"), re.S)
     exec(recipe, {})
     name = 'say "hi"'
@@ -64,14 +65,22 @@ def test_a_regression_reaches_the_documented_webhook(api, webhook, store, tmp_pa
         "COMPLETED"
     ] * 2
     shown = artifacts(api, night)
-    assert "000000000011..000000000012" in shown["nightly-evidence"]["data"]
+    summary = shown["nightly-evidence"]
+    for words in (name, "new: latency", "(+25.", "000000000011..000000000012"):
+        assert words in state.message
+        assert words in summary["description"]
+    assert picture(summary["data"]).count("<circle") == 16
+    report, history = (
+        httpx.get(server.url + each) for each in re.findall(r"\((/reports/.*?)\)", summary["data"])
+    )
+    assert (store.runs()[0].id in report.text, "History of say" in history.text) == (True, True)
     assert any(key.startswith("history-say-hi") for key in filter(None, shown))
 
 
 def test_a_failed_campaign_fails_the_night_after_the_rest_have_run(api, store, tmp_path):
     files = [str(campaigns.write(tmp_path / name, name=name)) for name in "ab"]
     (tmp_path / "a" / "fail-pilot").touch()
-    state = nightly_evidence(files, store=store.location, return_state=True)
+    state = nightly_evidence("\n".join([*files, "", ""]), store=store.location, return_state=True)
     assert state.is_failed()
     assert "failed: 1, no new step: 1" in state.message
     assert "told to fail" in state.message

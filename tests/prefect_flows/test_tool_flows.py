@@ -4,15 +4,19 @@ import inspect
 import json
 import os
 import shlex
+import signal
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
+import httpx
 import pytest
 import spark_evidence
-from prefect_server import api, artifacts, task_runs  # noqa: F401
+from prefect.client.schemas.filters import FlowRunFilter
+from prefect_server import api, artifacts, link, server, task_runs  # noqa: F401
 from standin_proxy import running_proxy
-from support import ROOT, linux_only, posix_only
+from support import ROOT, alive, linux_only, posix_only, wait_until
 
 from benchseal.flows.cache_prep import cache_prep
 from benchseal.flows.nightly_evidence import nightly_evidence
@@ -22,6 +26,7 @@ from benchseal.flows.spark_audit import spark_audit
 from benchseal.flows.spark_drill import spark_drill
 
 FLOWS = [cache_prep, resource_monitor, proxy_stats, spark_audit, spark_drill, nightly_evidence]
+RUNNING = FlowRunFilter(state={"type": {"any_": ["RUNNING"]}})
 
 
 @pytest.fixture
@@ -34,6 +39,10 @@ def run(api):
         return api.read_flow_run(run_id).state, texts
 
     return call
+
+
+def opened(server, markdown):
+    return httpx.get(server.url + link({"data": markdown})).text
 
 
 def persisted(state):
@@ -71,7 +80,13 @@ def test_a_checkpoint_is_staged_evicted_and_warmed(run):
         (resource_monitor, {"command": "true", "duration": 1}, "Leave out duration"),
         (resource_monitor, {"duration": 0}, "above 0"),
         (resource_monitor, {"command": "echo 'open"}, "quotes"),
-        (spark_audit, {"evidence_dir": "nowhere"}, "not a folder"),
+        (spark_audit, {"evidence_dir": "nowhere\n"}, "nowhere is not a folder"),
+        (
+            spark_drill,
+            {"evidence_dir": __file__, "model": __file__, "server": sys.executable},
+            "Set evidence_dir",
+        ),
+        (nightly_evidence, {"campaigns": "\n"}, "Name them in campaigns"),
     ],
 )
 def test_bad_input_is_a_failed_run_that_says_why(run, flow, parameters, words):
@@ -80,7 +95,7 @@ def test_bad_input_is_a_failed_run_that_says_why(run, flow, parameters, words):
     assert words in state.message
 
 
-def test_the_monitor_samples_for_a_while_and_builds_its_report(run, tmp_path):
+def test_the_monitor_samples_for_a_while_and_builds_its_report(run, server, tmp_path):
     options = {
         "backend": "host",
         "duration": 0.1,
@@ -89,7 +104,8 @@ def test_the_monitor_samples_for_a_while_and_builds_its_report(run, tmp_path):
         "pid": os.getpid(),
     }
     state, texts = run(resource_monitor, **options)
-    assert Path(persisted(state)["bundle"]["path"], "report.html").is_file()
+    page = Path(persisted(state)["bundle"]["path"], "report.html").read_text("utf-8")
+    assert opened(server, texts["resource-report"]) == page
     assert r"tree\_rss\_mb" in texts["resource-summary"]
     assert run(resource_monitor, **options, fail_on_leak=True)[0].name == "LeakUnknown"
 
@@ -100,6 +116,31 @@ def test_a_monitored_command_that_fails_still_has_its_summary(run, tmp_path):
     assert state.is_failed()
     assert "exited with code 7" in state.message
     assert "resource-summary" in texts
+
+
+@posix_only
+@pytest.mark.parametrize("how", ["sigterm", "cancel"])
+def test_a_cancelled_monitor_ends_its_command_and_keeps_its_report(run, api, tmp_path, how):
+    from prefect.states import Cancelling
+
+    pid = tmp_path / "pid"
+
+    def stop():
+        wait_until(lambda: pid.exists() and pid.read_text())
+        if how == "cancel":
+            newest = api.read_flow_runs(sort="START_TIME_DESC", flow_run_filter=RUNNING, limit=1)[0]
+            api.set_flow_run_state(newest.id, Cancelling())
+        else:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=stop, daemon=True).start()
+    command = ["sh", "-c", 'sleep 200 & echo $! > "$0"; wait', str(pid)]
+    state, texts = run(resource_monitor, command=command, backend="host", root=str(tmp_path))
+    [bundle] = tmp_path.glob("host_monitor_bundle_*")
+    assert (state.is_cancelled(), str(bundle) in state.message) == (True, True)
+    assert [task["state_name"] for task in task_runs(api, state.state_details.flow_run_id)] == ["Cancelled"]
+    assert {"resource-summary", "resource-report"} <= texts.keys()
+    wait_until(lambda: not alive(int(pid.read_text())))
 
 
 @linux_only
@@ -117,7 +158,7 @@ def test_a_series_of_captures_has_differences_and_a_dead_proxy_fails(run, tmp_pa
     assert "proxy-stats" not in texts
 
 
-def test_the_audit_has_a_task_a_route_and_fails_with_its_findings(run, api, tmp_path):
+def test_the_audit_has_a_task_a_route_and_fails_with_its_findings(run, api, server, tmp_path):
     spark_evidence.write_evidence(tmp_path)
     state, texts = run(spark_audit, evidence_dir=str(tmp_path))
     assert persisted(state) == json.loads((tmp_path / "audit_report.json").read_bytes())
@@ -130,6 +171,7 @@ def test_the_audit_has_a_task_a_route_and_fails_with_its_findings(run, api, tmp_
     assert (state.is_failed(), state.name) == (True, "AuditFailed")
     assert "cpu: failed, radeon: passed" in state.message
     assert r"cpu\_v4\_report.json" in texts["spark-audit-findings"]
+    assert "cpu_v4_report.json" in opened(server, texts["spark-audit-report"])
     assert json.loads((tmp_path / "audit_report.json").read_bytes())["status"] == "failed"
 
 

@@ -1,0 +1,186 @@
+"""Putting the deployments on a server without undoing what people have changed there.
+
+A variable on the server records what the flags last said. Where they say the same again, the server's value
+stands, since any difference was made in the UI. Where they have changed, they win.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from uuid import UUID
+
+from prefect.client.orchestration import SyncPrefectClient
+from prefect.client.schemas.actions import DeploymentUpdate, VariableCreate, VariableUpdate, WorkPoolCreate
+from prefect.client.schemas.objects import DeploymentSchedule
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.deployments.runner import RunnerDeployment
+from prefect.exceptions import ObjectNotFound
+
+from benchseal.deployments.catalogue import SLUG, Definition, build, flow_at
+
+T = TypeVar("T")
+
+_FLAGS = "benchseal_flags"  # deployment -> setting -> a digest of what the flags last gave it
+_STOPPED = "benchseal_paused_by_serve"
+_SCHEDULE, _DESCRIPTION = "the schedule", "the description"
+
+
+@dataclass
+class Registered:
+    ids: dict[str, UUID] = field(default_factory=dict)
+    kept: list[str] = field(default_factory=list)  # sentences: where the server differs from the flags
+
+
+def _digest(value: object) -> str | None:
+    text = json.dumps(value, sort_keys=True)
+    return None if value is None else hashlib.sha256(text.encode()).hexdigest()[:8]
+
+
+def _recall(client: SyncPrefectClient, name: str, kind: type[T]) -> T | None:
+    variable = client.read_variable_by_name(name)
+    return variable.value if variable and isinstance(variable.value, kind) else None
+
+
+def _remember(client: SyncPrefectClient, name: str, value: Any) -> None:
+    if client.read_variable_by_name(name):
+        client.update_variable(VariableUpdate(name=name, value=value))
+    else:
+        client.create_variable(VariableCreate(name=name, value=value))
+
+
+def register(client: SyncPrefectClient, wanted: Sequence[Definition]) -> Registered:
+    """Create or update each deployment. A missing work pool is made, for processes."""
+    for pool in dict.fromkeys(each["work_pool"]["name"] for each in wanted if "work_pool" in each):
+        _require_pool(client, pool)
+    record, stopped, outcome = (
+        _recall(client, _FLAGS, dict),
+        _recall(client, _STOPPED, list) or [],
+        Registered(),
+    )
+    flags = dict(record or {})
+    for definition in wanted:
+        deployment = build(definition)
+        name, ours = deployment.full_name, _settings(definition, deployment.description)
+        try:
+            stored = client.read_deployment_by_name(name)
+        except ObjectNotFound:
+            outcome.ids[name] = deployment.apply(_sync=True)  # type: ignore[call-arg,assignment]
+        else:
+            outcome.ids[name], theirs = stored.id, _stored_settings(stored)
+            # With no record, an earlier release made it: the schedule is ours, and its stop paused it.
+            before = flags.get(name) or {key: _digest(theirs.get(key)) for key in (_SCHEDULE, _DESCRIPTION)}
+            merged = _merge(ours, theirs, before)
+            paused = stored.paused and record is not None and name not in stopped
+            _update(client, stored, deployment, merged, paused)
+            outcome.kept += [f"{name}: {each}" for each in _differences(ours, merged, stored, paused)]
+        flags[name] = {key: _digest(value) for key, value in ours.items()}
+    _remember(client, _FLAGS, flags)
+    if stopped:
+        _remember(client, _STOPPED, [name for name in stopped if name not in outcome.ids])
+    return outcome
+
+
+def pause(client: SyncPrefectClient, ids: Mapping[str, UUID]) -> None:
+    """With nobody to run them, scheduled runs would only pile up. `register` undoes exactly this."""
+    active = {name: each for name, each in ids.items() if not _is_paused(client, each)}
+    _remember(client, _STOPPED, list(active))
+    for each in active.values():
+        client.pause_deployment(each)
+
+
+def _is_paused(client: SyncPrefectClient, deployment: UUID) -> bool:
+    try:
+        return client.read_deployment(deployment).paused
+    except ObjectNotFound:  # deleted in the UI
+        return True
+
+
+def _require_pool(client: SyncPrefectClient, pool: str) -> None:
+    try:
+        client.read_work_pool(pool)
+        return
+    except ObjectNotFound:
+        from prefect.workers.process import ProcessWorker
+
+    template = ProcessWorker.get_default_base_job_template()
+    client.create_work_pool(WorkPoolCreate(name=pool, type="process", base_job_template=template))
+
+
+def _settings(definition: Definition, description: str | None) -> dict[str, Any]:
+    """The parameters by their names, and two more settings under names that no parameter can have."""
+    when = [[each["cron"], each["timezone"]] for each in definition.get("schedules", [])]
+    settings = {**definition["parameters"], _SCHEDULE: when[0] if when else None, _DESCRIPTION: description}
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _own_schedule(stored: DeploymentResponse) -> DeploymentSchedule | None:
+    return next((each for each in stored.schedules if each.slug == SLUG), None)
+
+
+def _stored_settings(stored: DeploymentResponse) -> dict[str, Any]:
+    when: object = None
+    if own := _own_schedule(stored):
+        rule = own.schedule
+        when = [rule.cron, rule.timezone] if isinstance(rule, CronSchedule) else str(rule)
+    return {**stored.parameters, _SCHEDULE: when, _DESCRIPTION: stored.description}
+
+
+def _merge(ours: Mapping[str, Any], theirs: Mapping[str, Any], before: Mapping[str, Any]) -> dict[str, Any]:
+    """A new or changed flag sets its value. A dropped one takes it along, unless it was edited."""
+    merged = {key: value for key, value in theirs.items() if key in ours or _digest(value) != before.get(key)}
+    merged |= {key: value for key, value in ours.items() if _digest(value) != before.get(key)}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _update(
+    client: SyncPrefectClient,
+    stored: DeploymentResponse,
+    deployment: RunnerDeployment,
+    merged: Mapping[str, Any],
+    paused: bool,
+) -> None:
+    """Whatever this leaves out stays as it is: other schedules, tags, limits and automations."""
+    schema = flow_at(str(deployment.entrypoint)).parameters.model_dump(exclude_unset=True)
+    changes: dict[str, Any] = {
+        "version": deployment.version,
+        "entrypoint": deployment.entrypoint,
+        "description": merged.get(_DESCRIPTION, ""),
+        "parameter_openapi_schema": schema,
+        "parameters": {key: value for key, value in merged.items() if key in schema["properties"]},
+        "paused": paused,
+    }
+    if deployment.work_pool_name != stored.work_pool_name:
+        changes["work_pool_name"] = deployment.work_pool_name
+    if deployment.job_variables:
+        changes["job_variables"] = {**deployment.job_variables, **(stored.job_variables or {})}
+    client.update_deployment(stored.id, DeploymentUpdate(**changes))
+    own, when = _own_schedule(stored), merged.get(_SCHEDULE)
+    if when == _stored_settings(stored)[_SCHEDULE]:
+        return
+    if own and when:
+        client.update_deployment_schedule(
+            stored.id, own.id, schedule=CronSchedule(cron=when[0], timezone=when[1])
+        )
+    elif own:
+        client.delete_deployment_schedule(stored.id, own.id)
+    elif when:
+        body = [{"slug": SLUG, "schedule": {"cron": when[0], "timezone": when[1]}}]
+        client.request("POST", "/deployments/{id}/schedules", path_params={"id": stored.id}, json=body)
+
+
+def _differences(
+    ours: Mapping[str, Any], merged: Mapping[str, Any], stored: DeploymentResponse, paused: bool
+) -> Iterator[str]:
+    for key in ours.keys() - {_DESCRIPTION}:
+        if merged.get(key) != ours[key]:
+            now = f"changed to {json.dumps(merged[key], ensure_ascii=False)}" if key in merged else "removed"
+            yield f"{key} was {now} in the UI, and stays so until its flag changes."
+    if (own := _own_schedule(stored)) and not own.active and _SCHEDULE in merged:
+        yield "the schedule was switched off in the UI."
+    if added := [each for each in stored.schedules if each.slug != SLUG]:
+        yield f"{'a schedule was' if len(added) == 1 else f'{len(added)} schedules were'} added in the UI."
+    if paused:
+        yield "it was paused in the UI."

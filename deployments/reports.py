@@ -1,0 +1,138 @@
+"""The pages under /reports/FLOW_RUN/: that flow run's store, in its own layout, and any page it handed over.
+
+Only GET and HEAD are routed here. Every request is first put to Prefect's API with the caller's credentials,
+so the password is the API's own.
+"""
+
+import contextlib
+import functools
+import json
+from http import HTTPStatus
+from pathlib import PurePosixPath
+
+import httpx
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
+from starlette.responses import FileResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.types import ASGIApp
+
+from benchseal.errors import BenchsealError, InputError
+from benchseal.store.folder import Store
+from benchseal.store.lookup import open_store
+from benchseal.store.run import RUN_ID
+from benchseal.tasks import links
+
+# `sandbox` gives a page an origin of its own and no scripts, so whatever a run wrote cannot reach the API.
+_HEADERS = {
+    "Content-Security-Policy": "sandbox allow-downloads; default-src 'none'; style-src 'unsafe-inline'; "
+    "img-src data:; form-action 'none'; frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "private, no-cache",
+}
+_HTML = "text/html; charset=utf-8"
+_TEXT = {".csv", ".json", ".jsonl", ".log", ".md", ".stderr", ".stdout", ".toml", ".txt"}
+_MISSING = "There is no such page. Its run may have been pruned, or its flow run deleted."
+
+
+class Reports:
+    def __init__(self, api: ASGIApp) -> None:
+        transport = httpx.ASGITransport(api, raise_app_exceptions=False)
+        self._api = httpx.AsyncClient(transport=transport, base_url="http://api", trust_env=False)
+
+    async def show(self, request: Request) -> Response:
+        response = await self._answer(request, whole=True)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def probe(self, request: Request) -> Response:
+        """For a flow that is about to make a link: the status alone."""
+        found = (
+            not request.path_params or (await self._answer(request, whole=False)).status_code == HTTPStatus.OK
+        )
+        return Response(status_code=HTTPStatus.NO_CONTENT if found else HTTPStatus.NOT_FOUND)
+
+    async def _answer(self, request: Request, *, whole: bool) -> Response:
+        flow_run, key = request.path_params["flow_run"], request.path_params["key"]
+        name = links.PAGE_INPUT if key == links.PAGE else links.STORE_INPUT
+        credentials = [pair for pair in request.headers.raw if pair[0] == b"authorization"]
+        stored = await self._api.get(f"/flow_runs/{flow_run}/input/{name}", headers=credentials)
+        if stored.status_code == HTTPStatus.UNAUTHORIZED:
+            asking = {"WWW-Authenticate": 'Basic realm="benchseal", charset="UTF-8"'}
+            return PlainTextResponse("Give the UI's user and password.", HTTPStatus.UNAUTHORIZED, asking)
+        if stored.is_server_error:
+            return PlainTextResponse(
+                "The server's database is busy. Try again.", HTTPStatus.SERVICE_UNAVAILABLE
+            )
+        response = None
+        try:
+            if stored.is_success and isinstance(value := json.loads(stored.text), str):
+                if key == links.PAGE:
+                    return Response(value, media_type=_HTML)
+                response = await run_in_threadpool(_from_store, value, key, whole)
+        except (InputError, ValueError):
+            pass
+        except (BenchsealError, OSError) as error:
+            return PlainTextResponse(f"The store cannot be read: {error}", HTTPStatus.BAD_GATEWAY)
+        return response or PlainTextResponse(_MISSING, HTTPStatus.NOT_FOUND)
+
+
+@functools.lru_cache(maxsize=16)
+def _store(location: str) -> Store:
+    return open_store(location)
+
+
+def _from_store(location: str, key: str, whole: bool) -> Response | None:
+    """A campaign's history, or a file of a run. A store's other files, such as its notes, are not shown."""
+    group, *rest = parts = key.split("/")
+    if (
+        not location
+        or group.startswith(".")
+        or any(part in ("", ".", "..") or "\\" in part for part in parts)
+    ):
+        return None
+    store = _store(location)
+    if rest == [links.HISTORY] and group in store.groups():
+        return Response(_history(store, group) if whole else "", media_type=_HTML)
+    if len(rest) < 2 or not RUN_ID.fullmatch(rest[0]):
+        return None
+    suffix = PurePosixPath(key).suffix
+    kind = _HTML if suffix == ".html" else "text/plain" if suffix in _TEXT else "application/octet-stream"
+    if location.startswith("s3://"):
+        return _from_bucket(store, key, kind, whole)
+    path = store.root.joinpath(*parts)
+    with contextlib.suppress(OSError, RuntimeError):  # a name that is too long, or a loop of links
+        # A measured command can leave a symbolic link in its run, to anywhere.
+        if path.resolve().is_relative_to(store.root / group / rest[0]) and path.is_file():
+            return FileResponse(path.resolve(), media_type=kind)
+    return None
+
+
+def _history(store: Store, group: str) -> str:
+    from benchseal.history.page import render_history
+    from benchseal.history.trend import read_history
+
+    return render_history(read_history(group, store.location))
+
+
+def _from_bucket(store: Store, key: str, kind: str, whole: bool) -> Response | None:
+    """Streamed, since a profile can be larger than the memory that a server should take."""
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    from benchseal.store.s3 import S3Store
+
+    assert isinstance(store, S3Store)
+    try:
+        found = store.client.get_object(Bucket=store.bucket, Key=store.prefix + key)
+    except store.client.exceptions.NoSuchKey:
+        return None
+    except (BotoCoreError, ClientError) as error:
+        raise OSError(
+            f"{error}. Check the AWS credentials that `benchseal serve` was started with."
+        ) from None
+    if not whole:
+        found["Body"].close()
+        return Response()
+    length = {"Content-Length": str(found["ContentLength"])}
+    return StreamingResponse(found["Body"].iter_chunks(1 << 18), media_type=kind, headers=length)

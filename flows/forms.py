@@ -1,0 +1,58 @@
+"""A flow as people meet it in the UI: fields that open ready to type in, and that forgive a line break."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+from prefect import Flow, flow
+from prefect.client.schemas.objects import State
+
+from benchseal.tasks import presence
+from benchseal.tasks.steps import FLOW
+
+P = ParamSpec("P")
+
+
+def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
+    """What `@flow` is for every flow here. The function returns `done`, `answered_no` or `ending`."""
+
+    def decorate(work: Callable[P, State[Any]]) -> Flow[P, State[Any]]:
+        signature = inspect.signature(work)
+
+        @functools.wraps(work)
+        def filled_in(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
+            presence.announce()
+            given = signature.bind(*args, **kwargs)
+            for key, value in given.arguments.items():
+                value, default = _trimmed(value), signature.parameters[key].default
+                given.arguments[key] = default if value == "" and default is not signature.empty else value
+            return work(*given.args, **given.kwargs)
+
+        made: Flow[P, State[Any]] = flow(name=name, **FLOW)(filled_in)
+        for field in made.parameters.properties.values():
+            _open_for_typing(field)
+        return made
+
+    return decorate
+
+
+def _trimmed(value: object) -> object:
+    """Every text box takes several lines, so Enter, or a paste, ends its text with a line break."""
+    if isinstance(value, list):
+        return [_trimmed(each) for each in value]
+    return value.rstrip("\r\n") if isinstance(value, str) else value
+
+
+def _open_for_typing(field: dict[str, Any]) -> None:
+    """The UI opens a field whose default is None on a tab with nothing in it. The same values pass."""
+    if field.get("default", "") is None:
+        del field["default"]  # without a default, Prefect lets an optional field of one type be null
+    choices = field.get("anyOf", [])
+    kinds = [each for each in choices if each.get("type") != "null"]
+    if any(each.get("type") == "object" for each in kinds):
+        # A tab for an object stays empty. A field of no type gets a JSON editor, and `else` is still checked.
+        field |= {"if": False, "else": {"anyOf": field.pop("anyOf")}}
+    elif len(kinds) == 1 and "default" not in field and "enum" not in kinds[0]:
+        del field["anyOf"]
+        field |= kinds[0]

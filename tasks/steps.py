@@ -1,0 +1,51 @@
+"""The settings of every task here. A task returns JSON data and is called directly, never submitted."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import task
+from prefect.context import TaskRunContext
+
+from benchseal.tasks import delivery
+from benchseal.tasks.states import INTERRUPTS, Stopped, ending
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _own_key(context: TaskRunContext, _parameters: object) -> str:
+    """A result's name, which no other task run shares. Being asked is also how `drain` hears of a task."""
+    delivery.started_tasks.append(context.task_run.id)
+    return f"benchseal-{context.task_run.id}.json"
+
+
+FLOW: dict[str, Any] = {"persist_result": True, "result_serializer": "json", "retries": 0}
+# NO_CACHE would store nothing, and the default policy serves an old result when a flow run is retried.
+TASK: dict[str, Any] = {**FLOW, "refresh_cache": True, "cache_key_fn": _own_key}
+
+
+def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """A task that an interrupt leaves Cancelled, where Prefect would say Crashed. Its caller gets Stopped."""
+
+    def decorate(work: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(work)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            try:
+                return work(*args, **kwargs)
+            except INTERRUPTS as error:
+                return ending(error)
+
+        as_task: Any = task(name=name, task_run_name=run_name, **TASK)(guarded)
+
+        @functools.wraps(work)
+        def call(*args: P.args, **kwargs: P.kwargs) -> T:
+            state = as_task(*args, **kwargs, return_state=True)
+            if state.is_cancelled():
+                raise Stopped(state.message)
+            result: T = state.result()
+            return result
+
+        return call
+
+    return decorate
