@@ -95,7 +95,6 @@ def test_a_refused_flow_run_costs_nothing(cloud, tmp_path):
 
 def test_an_artifact_that_is_too_large_costs_no_other_and_another_server_gets_no_links(cloud, tmp_path):
     from prefect import flow
-    from prefect.logging.handlers import APILogHandler
 
     from benchseal.store.folder import Store
     from benchseal.tasks import delivery, links
@@ -110,7 +109,7 @@ def test_an_artifact_that_is_too_large_costs_no_other_and_another_server_gets_no
 
     with cloud("POST /artifacts/ .*huge|GET /benchseal", (413, "Request too large")) as client:
         run = publishing(return_state=True).state_details.flow_run_id
-        APILogHandler.flush()
+        delivery.flush(30)
         shown = {key: each["data"] for key, each in artifacts(client, run).items()}
         assert (shown["small"], "too large" in shown["large"]) == ("fits", True)
         assert "large was refused: Request too large (413)" in logs(client, run)

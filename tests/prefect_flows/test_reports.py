@@ -29,10 +29,11 @@ def finished(tmp_path_factory):
 
     folder, server = tmp_path_factory.mktemp("reports"), shared()
     long = f"[variants.{'wide-' * 12}]\ncommand = {campaigns.emit(40)}\n"
-    file = campaigns.write(folder, name=NAME, tables=long + campaigns.CLAIM)
+    file = campaigns.write(folder, name=NAME, measure="blocks = 8\nwarmup = 0", tables=long + campaigns.CLAIM)
     (folder / "private.txt").write_text("private")
     with client_of(server.api_url, server.home) as client:
         state = campaign(file=str(file), store=str(folder / "store"), return_state=True)
+        assert state.is_completed(), state.message
         found = artifacts(client, state.state_details.flow_run_id)
     shown = {key.split("-")[3]: each for key, each in found.items() if each["key"]}
     base = f"/reports/{state.state_details.flow_run_id}"
@@ -133,7 +134,8 @@ def test_in_a_browser_a_runs_files_cannot_script_the_ui_and_the_forest_plot_is_l
 
 
 TEXTS = """[...document.querySelectorAll('text')].map(it => {
-    const box = it.getBoundingClientRect().toJSON(), frame = document.querySelector('svg').getBoundingClientRect()
+    const box = it.getBoundingClientRect().toJSON()
+    const frame = document.querySelector('svg').getBoundingClientRect()
     const inside = box.left >= frame.left && box.right <= frame.right && box.bottom <= frame.bottom
     return {...box, inside, words: it.textContent, size: parseFloat(getComputedStyle(it).fontSize)}
 })"""

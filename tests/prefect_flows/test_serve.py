@@ -1,5 +1,7 @@
 """The path that a user takes: `serve`, `prefect deployment run`, a schedule, and the UI in a browser."""
 
+import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -14,13 +16,25 @@ import httpx
 import pytest
 import spark_evidence
 from browser import chromium
-from prefect_server import all_gone, background, client_of, ended, family, logs, poll, prefect_cli
+from prefect.states import Scheduled
+from prefect_server import (
+    all_gone,
+    background,
+    client_of,
+    ended,
+    family,
+    kill_all,
+    logs,
+    poll,
+    prefect_cli,
+    task_runs,
+)
 from standin_proxy import running_proxy
 from support import BENCHSEAL, ROOT, alive, linux_only
 
 import benchseal
 from benchseal.process import free_port
-from benchseal.store.lookup import find_run
+from benchseal.store.lookup import find_run, open_store
 
 pytestmark = [pytest.mark.slow, linux_only, pytest.mark.timeout(900)]
 # The run graph redraws on every frame, which takes a core where there is no GPU.
@@ -114,74 +128,158 @@ def test_serve_runs_every_deployment_and_the_schedule_and_ctrl_c_leaves_nothing(
     assert "Traceback" not in (folder / "serve.err").read_text("utf-8")
 
 
-def test_a_campaign_is_started_cancelled_retried_reviewed_and_read_in_the_ui(api, server, tmp_path):
-    campaigns.write(tmp_path / "bench", tables=campaigns.CLAIM)
+class Ui:
+    """Prefect's UI in a browser, at 1280 px."""
+
+    def __init__(self, browser, url, **context):
+        self.url, self.page = url, browser.new_page(viewport={"width": 1280, "height": 900}, **context)
+        self.page.set_default_timeout(120_000)
+        self.page.add_init_script(FEW_FRAMES)
+        self.page.route(lambda address: not address.startswith(url), lambda route: route.abort())
+
+    def press(self, where, name, endpoint):
+        self.page.wait_for_timeout(1000)  # a form passes its values on after a pause
+        with self.page.expect_response(f"**/{endpoint}") as response:
+            where.get_by_role("button", name=name).click()
+        assert response.value.ok, response.value.text()
+        answer = response.value.json()
+        assert answer.get("status", "ACCEPT") == "ACCEPT", answer
+        return answer
+
+    def form(self, deployment):
+        self.page.goto(f"{self.url}/v2/deployments/deployment/{deployment.id}")
+        self.page.get_by_role("button", name="Run").first.click()
+        self.page.get_by_role("menuitem", name="Custom run").click()
+        form = self.page.get_by_role("tabpanel", name="Form")
+        form.get_by_role("textbox").first.wait_for()
+        assert 'type "None"' not in form.inner_text()
+        assert "--" not in form.inner_text()
+        return form
+
+    def choose(self, flow_run, action):
+        self.page.goto(f"{self.url}/v2/runs/flow-run/{flow_run}")
+        self.page.get_by_role("button", name="Open menu").first.click()
+        self.page.get_by_role("menuitem", name=action).click()
+        return self.page.locator("[role=dialog], [role=alertdialog]")
+
+    def resume(self, flow_run, phase, reason):
+        dialog = self.choose(flow_run, "Resume")
+        dialog.get_by_text(f"has stopped at {phase}").wait_for()
+        assert "--" not in dialog.inner_text()
+        dialog.get_by_role("textbox").first.fill(reason)
+        self.press(dialog, "Resume", "resume")
+
+    def follow(self, flow_run, words):
+        self.page.goto(f"{self.url}/v2/runs/flow-run/{flow_run}")
+        self.page.get_by_role("tab", name="Artifacts").click()
+        self.page.get_by_role("link", name=words, exact=True).first.click()
+        self.page.wait_for_url("**/reports/**")
+        return self.page.locator("main").inner_text()
+
+
+def suspended(client, flow_run):
+    def form():
+        state = client.read_flow_run(flow_run).state
+        assert not state.is_final(), state
+        keys = state.name == "Suspended" and state.state_details.run_input_keyset
+        return keys and client.filter_flow_run_input(flow_run, keys["description"], 1, set())
+
+    poll(form)
+
+
+def test_runs_are_started_cancelled_retried_and_read_in_the_ui(api, server, tmp_path):
+    campaigns.write(tmp_path / "bench", tables=f"{campaigns.CLAIM}[vars]\nmode = 'a'")
     (hang := tmp_path / "bench" / "hang-measurement-a").touch()
     with serve(tmp_path, server.env, "--json") as process, chromium() as browser:
         assert json.loads(announcement(process, tmp_path, "}\n"))["api_url"] == server.api_url
-        page = browser.new_page(viewport={"width": 1300, "height": 900})
-        page.set_default_timeout(120_000)
-        page.add_init_script(FEW_FRAMES)
-        page.route(lambda url: not url.startswith(server.url), lambda route: route.abort())
+        ui = Ui(browser, server.url)
+        form = ui.form(api.read_deployment_by_name("campaign/default"))
+        form.get_by_label("file (Optional)").fill("bench/campaign.toml\n")
+        form.locator(".cm-content").first.fill('{"mode": "b"}')  # set
+        form.locator(".cm-content").last.fill("{}")  # pools
+        flow_run = ui.press(ui.page, "Submit", "create_flow_run")["id"]
+        form = ui.form(api.read_deployment_by_name("resource-monitor/default"))
+        form.get_by_role("textbox").first.fill("sh -c 'touch watched; sleep 200'\n")
+        form.get_by_role("button", name="Select").click()
+        ui.page.get_by_role("option", name="host").click()
+        monitor = ui.press(ui.page, "Submit", "create_flow_run")["id"]
 
-        def press(where, name, endpoint):
-            """Again, as a user would, if SQLite was locked just then."""
-            while True:
-                with page.expect_response(f"**/{endpoint}") as response:
-                    where.get_by_role("button", name=name).click()
-                if response.value.status != 503:
-                    answer = response.value.json()
-                    assert answer.get("status", "ACCEPT") == "ACCEPT", answer
-                    return answer
-
-        def choose(action):
-            page.goto(f"{server.url}/v2/runs/flow-run/{flow_run}")
-            page.get_by_role("button", name="Open menu").first.click()
-            page.get_by_role("menuitem", name=action).click()
-            return page.locator("[role=dialog], [role=alertdialog]")
-
-        page.goto(
-            f"{server.url}/v2/deployments/deployment/{api.read_deployment_by_name('campaign/default').id}"
-        )
-        page.get_by_role("button", name="Run").first.click()
-        page.get_by_role("menuitem", name="Custom run").click()
-        page.get_by_text("The campaign file, from the worker's folder").wait_for()
-        form = page.get_by_role("tabpanel", name="Form")
-        form.get_by_role("textbox").first.fill("bench/campaign.toml")
-        form.get_by_role("switch").first.click()  # review
-        page.wait_for_timeout(1000)  # the form passes its values on after a pause
-        flow_run = press(page, "Submit", "create_flow_run")["id"]
-
-        poll((tmp_path / "bench" / "pid").exists)
-        press(choose("Cancel"), "Cancel Flow Run", "set_state")
-        assert ended(api, flow_run).is_cancelled()
+        for each, sign in ((flow_run, tmp_path / "bench" / "pid"), (monitor, tmp_path / "watched")):
+            poll(sign.exists)
+            ui.press(ui.choose(each, "Cancel"), "Cancel Flow Run", "set_state")
+            assert ended(api, each).is_cancelled()
+        poll(lambda: len(family(process)) == 1)
         run = find_run("latest", tmp_path / ".benchseal")
-        poll(lambda: run.sealed and not run.in_use())
+        assert (run.sealed, run.info().overrides) == (True, {"mode": "b"})
         assert not alive(int((tmp_path / "bench" / "pid").read_text()))
         assert [entry.status for entry in run.ledger()] == ["complete", "complete", "cancelled"]
+        assert [each["state_name"] for each in task_runs(api, monitor)] == ["Cancelled"]
+        assert "sample" in ui.follow(monitor, "Open the charts")
 
         hang.unlink()
-        poll(lambda: len(family(process)) == 1)
-        press(choose("Retry"), "Retry", "set_state")
-        poll(lambda: api.read_flow_run(flow_run).state.is_paused())
+        ui.press(ui.choose(flow_run, "Retry"), "Retry", "set_state")
+        suspended(api, flow_run)
         assert len(run.ledger()) == 3
-        dialog = choose("Resume")
-        dialog.get_by_text("a phase is attempted once").wait_for()
-        dialog.get_by_role("textbox").first.fill("cancelled by mistake")
-        page.wait_for_timeout(1000)
-        page.screenshot(path=tmp_path / "review.png")
-        press(dialog, "Resume", "resume")
+        ui.resume(flow_run, "measurement-a", "cancelled by mistake\n")
         assert ended(api, flow_run).is_completed()
         assert [review.reason for review in run.ledger()[2].reviews] == ["cancelled by mistake"]
-        assert "Traceback" not in logs(api, flow_run)
-
-        page.goto(f"{server.url}/v2/runs/flow-run/{flow_run}")
-        page.get_by_role("tab", name="Artifacts").click()
-        page.get_by_text("tiny-forest-plot").wait_for()
-        page.screenshot(path=tmp_path / "run.png")
-        page.get_by_text("both replicates agree").first.click()
-        page.get_by_role("cell", name="faster").wait_for()
-        page.get_by_text(str(run.data / "report.html")).wait_for()
+        assert "Traceback" not in logs(api, flow_run) + logs(api, monitor)
+        assert run.id in ui.follow(flow_run, "Open the report")
         process.terminate()
         assert process.wait() == 0
     assert benchseal.verify(run.folder).problems == []
+
+
+def test_a_kill_loses_no_review_no_edit_and_no_run_and_reports_need_the_password(tmp_path):
+    from prefect import settings
+    from prefect.client.schemas.actions import DeploymentUpdate
+    from prefect.client.schemas.schedules import CronSchedule
+
+    for name, fault in (("failing", "fail-pilot"), ("long", "hang-pilot")):
+        (campaigns.write(tmp_path / name, name=name).parent / fault).touch()
+    home, port, password = tmp_path / "home", free_port(), os.urandom(8).hex()
+    url, login = f"http://127.0.0.1:{port}", f"me:{password}"
+    # With one place, a run that kept it while it waited would keep every other out.
+    env = {"PREFECT_SERVER_API_AUTH_STRING": login, "PREFECT_RUNNER_PROCESS_LIMIT": "1"}
+    started = functools.partial(serve, tmp_path, {**env, "PREFECT_HOME": str(home)}, "--port", port)
+    with contextlib.ExitStack() as stack:
+        announcement(process := stack.enter_context(started()), tmp_path, "everything.\n")
+        stack.enter_context(settings.temporary_settings({settings.PREFECT_API_AUTH_STRING: login}))
+        client = stack.enter_context(client_of(f"{url}/api", home))
+        deployment = client.read_deployment_by_name("campaign/default").id
+        client.create_deployment_schedules(deployment, [(CronSchedule(cron="0 9 29 2 *"), True)])
+        client.update_deployment(deployment, DeploymentUpdate(parameters={"review": True}))
+        waiting = client.create_flow_run_from_deployment(deployment, parameters={"file": "failing"}).id
+        suspended(client, waiting)
+        running = client.create_flow_run_from_deployment(deployment, parameters={"file": "long"}).id
+        poll((tmp_path / "long" / "pid").exists)
+
+        kill_all(process)
+        (tmp_path / "serve.out").unlink()
+        (tmp_path / "failing" / "fail-pilot").unlink()
+        said = announcement(process := stack.enter_context(started()), tmp_path, "everything.\n")
+        assert "Kept for campaign/default: a schedule was added" in said
+        kept = client.read_deployment(deployment)
+        assert (kept.parameters, len(kept.schedules), kept.paused) == ({"review": True}, 1, False)
+        lost = client.read_flow_run(running).state
+        assert (lost.name, "choose Retry" in lost.message) == ("Crashed", True)
+
+        credentials = {"username": "me", "password": password}
+        ui = Ui(stack.enter_context(chromium()), url, http_credentials=credentials)
+        ui.page.goto(url)
+        ui.page.locator("input[type=password]").fill(login)
+        ui.page.keyboard.press("Enter")
+        ui.page.get_by_role("link", name="Deployments").first.wait_for()
+        ui.resume(waiting, "pilot", "removed the fault")
+        assert ended(client, waiting).is_completed()
+        [run] = open_store(tmp_path / ".benchseal").runs("failing")
+        assert [review.reason for review in run.ledger()[0].reviews] == ["removed the fault"]
+        assert run.id in ui.follow(waiting, "Open the report")
+        for address in (ui.page.url, f"{url}/reports/{waiting}/failing/history.html"):
+            assert [httpx.get(address, auth=each).status_code for each in (None, ("me", "x"))] == [401, 401]
+
+        client.set_flow_run_state(running, Scheduled(name="AwaitingRetry"))  # what Retry does
+        suspended(client, running)
+        assert open_store(tmp_path / ".benchseal").runs("long")[0].ledger()[0].interrupted
+        process.terminate()
+        assert process.wait() == 0

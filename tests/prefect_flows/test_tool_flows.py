@@ -83,8 +83,8 @@ def test_a_checkpoint_is_staged_evicted_and_warmed(run):
         (spark_audit, {"evidence_dir": "nowhere\n"}, "nowhere is not a folder"),
         (
             spark_drill,
-            {"evidence_dir": __file__, "model": __file__, "server": sys.executable},
-            "Set evidence_dir",
+            {"evidence_dir": __file__, "model": __file__, "server": "nowhere"},
+            "Set server to",
         ),
         (nightly_evidence, {"campaigns": "\n"}, "Name them in campaigns"),
     ],
