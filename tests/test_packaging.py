@@ -63,31 +63,44 @@ def test_the_wheel_holds_every_module_and_template(wheel):
         assert {name for name in archive.namelist() if name.startswith("benchseal/")} == expected
 
 
-@pytest.mark.parametrize(("origin", "flags"), [("wheel", []), ("git", ["--direct"])])
-def test_an_installed_package_runs_a_campaign(request, tmp_path, origin, flags):
-    target = (
-        request.getfixturevalue("wheel")
-        if origin == "wheel"
-        else f"git+{request.getfixturevalue('source').as_uri()}"
+def install(folder, *arguments):
+    """A new environment with what pip installs for `arguments`, and its interpreter."""
+    venv.create(folder / "env")
+    python = folder / "env" / "bin" / "python"
+    unpinned = {name: value for name, value in os.environ.items() if name != "PIP_CONSTRAINT"}
+    command = [sys.executable, "-m", "pip", "--python", python, "install", *arguments]
+    done = subprocess.run(command, env=unpinned, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return python, done.stdout
+
+
+def runs_a_campaign(python, folder, *flags):
+    where = subprocess.check_output(
+        [python, "-c", "import benchseal.flows as it; print(it.__file__)"], cwd=folder, text=True
     )
-    venv.create(tmp_path / "env")
-    python = tmp_path / "env" / "bin" / "python"
-    subprocess.run(
-        [sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", target],
-        check=True,
-        capture_output=True,
+    assert where.startswith(str(folder))
+    file = campaigns.write(folder / "work", tables=campaigns.CLAIM)
+    env = {**os.environ, "PREFECT_HOME": str(folder / "prefect")}
+    printed = subprocess.check_output(
+        [python.with_name("benchseal"), "run", file, "--json", *flags], cwd=folder, env=env
     )
+    return json.loads(printed)["claims"][0]["status"] == "holds"
+
+
+def test_the_wheel_runs_a_campaign(wheel, tmp_path):
+    python, _ = install(tmp_path, "--no-deps", wheel)
     # Borrow the dependencies. A folder named in a .pth file does not bring its editable installs along.
     (next((tmp_path / "env").glob("lib/*/site-packages")) / "borrowed.pth").write_text(
         sysconfig.get_path("purelib")
     )
-    where = subprocess.check_output(
-        [python, "-c", "import benchseal.flows as it; print(it.__file__)"], cwd=tmp_path, text=True
-    )
-    assert where.startswith(str(tmp_path))
-    file = campaigns.write(tmp_path / "work", tables=campaigns.CLAIM)
-    env = {**os.environ, "PREFECT_HOME": str(tmp_path / "prefect")}
-    printed = subprocess.check_output(
-        [python.with_name("benchseal"), "run", file, "--json", *flags], cwd=tmp_path, env=env
-    )
-    assert json.loads(printed)["claims"][0]["status"] == "holds"
+    assert runs_a_campaign(python, tmp_path, "--direct")
+
+
+@pytest.mark.timeout(1200)
+def test_the_readmes_install_needs_no_pins_and_runs_a_campaign_through_prefect(source, tmp_path):
+    """With the newest release of everything. Bytecode is left out, since most of it would go unused."""
+    python, said = install(tmp_path, "--no-compile", f"git+{source.as_uri()}")
+    # It allows only a few versions of botocore, so pip tries boto3's releases one by one.
+    assert "aiobotocore" not in said
+    assert "multiple versions of boto" not in said
+    assert runs_a_campaign(python, tmp_path)
