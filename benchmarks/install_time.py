@@ -33,12 +33,17 @@ def install(*requirements: str) -> tuple[float, float]:
 
 
 def main() -> None:
-    sides = {"benchseal": (f"git+{ROOT.as_uri()}",), "peers": PEERS}  # the newest commit, as the README installs
+    sides = {
+        "benchseal": (f"git+{ROOT.as_uri()}",),
+        "peers": PEERS,
+    }  # the newest commit, as the README installs
     taken: dict[str, list[tuple[float, float]]] = {name: [] for name in sides}
     for place in range(ROUNDS):
         for name in list(sides)[:: -1 if place % 2 else 1]:  # each goes first in turn
             taken[name].append(install(*sides[name]))
-    (ours, our_cpu), (theirs, their_cpu) = (map(statistics.mean, zip(*each, strict=True)) for each in taken.values())
+    (ours, our_cpu), (theirs, their_cpu) = (
+        map(statistics.mean, zip(*each, strict=True)) for each in taken.values()
+    )
     figure(
         f"Install with no pins, against `{' '.join(PEERS)}`",
         ours / theirs,

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from prefect import Flow
 from prefect.client.schemas.objects import ConcurrencyLimitConfig
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
@@ -68,17 +67,12 @@ def _definition(name: str, flow: str, pool: str | None) -> Definition:
     return definition
 
 
-def flow_at(entrypoint: str) -> Flow[..., Any]:
-    module, _, function = entrypoint.rpartition(".")
-    flow: Flow[..., Any] = getattr(import_module(module), function)
-    return flow
-
-
 def build(definition: Mapping[str, Any]) -> RunnerDeployment:
-    flow = flow_at(definition["entrypoint"])
+    module, _, function = definition["entrypoint"].rpartition(".")
+    flow = getattr(import_module(module), function)
     pool, limit = definition.get("work_pool", {}), definition.get("concurrency_limit")
     schedules = definition.get("schedules", [])
-    return RunnerDeployment.from_flow(
+    deployment = RunnerDeployment.from_flow(
         flow,
         name=definition["name"],
         description=(flow.description or "").partition("\n\nArgs:")[0],
@@ -91,6 +85,8 @@ def build(definition: Mapping[str, Any]) -> RunnerDeployment:
         job_variables=pool.get("job_variables"),
         entrypoint_type=EntrypointType.MODULE_PATH,
     )
+    deployment._parameter_openapi_schema = flow.parameters  # Prefect has derived it afresh from the signature
+    return deployment
 
 
 def as_yaml(wanted: Sequence[Definition]) -> str:

@@ -19,7 +19,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 
-from benchseal.deployments.catalogue import SLUG, Definition, build, flow_at
+from benchseal.deployments.catalogue import SLUG, Definition, build
 
 T = TypeVar("T")
 
@@ -143,7 +143,7 @@ def _update(
     paused: bool,
 ) -> None:
     """Whatever this leaves out stays as it is: other schedules, tags, limits and automations."""
-    schema = flow_at(str(deployment.entrypoint)).parameters.model_dump(exclude_unset=True)
+    schema = deployment._parameter_openapi_schema.model_dump(exclude_unset=True)
     changes: dict[str, Any] = {
         "version": deployment.version,
         "entrypoint": deployment.entrypoint,

@@ -45,16 +45,17 @@ class _Work:
 _handed: ContextVar[_Work | None] = ContextVar("benchseal_work", default=None)
 
 
+# With "" as its default a parameter opens as a text box, even where `prefect deploy` has made the form.
 @form_flow("campaign")
 def campaign(
-    file: str | None = None,
+    file: str | None = "",
     set: dict[str, Any] | list[str] | None = None,
-    store: str | None = None,
-    follows: str | None = None,
+    store: str | None = "",
+    follows: str | None = "",
     fail_on: FailOn = "undecided",
-    sign: str | None = None,
-    resume: str | None = None,
-    reason: str | None = None,
+    sign: str | None = "",
+    resume: str | None = "",
+    reason: str | None = "",
     add_budget: float = 0,
     review: bool = False,
     pools: dict[str, str] | None = None,

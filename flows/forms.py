@@ -46,7 +46,7 @@ def _trimmed(value: object) -> object:
 
 def _open_for_typing(field: dict[str, Any]) -> None:
     """The UI opens a field whose default is None on a tab with nothing in it. The same values pass."""
-    if field.get("default", "") is None:
+    if field.get("default", True) in (None, ""):
         del field["default"]  # without a default, Prefect lets an optional field of one type be null
     choices = field.get("anyOf", [])
     kinds = [each for each in choices if each.get("type") != "null"]

@@ -38,11 +38,12 @@ def as_an_earlier_release_left_it(client, state):
         **state.data.model_dump(mode="json"),
         "storage_block_id": block("s3-bucket", name="old", data=data),
     }
-    run = {
-        "flow_id": str(client.create_flow_from_name("campaign")),
-        "state": {"type": "COMPLETED", "data": stored},
-    }
-    return client.request("POST", "/flow_runs/", json=run).json()["id"]
+    run = client.request(
+        "POST", "/flow_runs/", json={"flow_id": str(client.create_flow_from_name("campaign"))}
+    )
+    ended = {"state": {"type": "COMPLETED", "data": stored}, "force": True}
+    client.request("POST", f"/flow_runs/{run.json()['id']}/set_state", json=ended)
+    return run.json()["id"]
 
 
 def test_results_and_reports_come_from_the_bucket_and_older_results_still_do(tmp_path, monkeypatch):

@@ -34,6 +34,7 @@ def test_deploy_registers_described_deployments_and_replaces_the_schedule(api, c
     for name in [*NAMES, "campaign-phase/gpu a"]:
         described = api.read_deployment_by_name(name).parameter_openapi_schema["properties"]
         assert [key for key, field in described.items() if not field.get("description")] == []
+        assert [key for key, field in described.items() if field.get("default", 0) is None] == []
     nightly = api.read_deployment_by_name(NAMES[-1])
     assert nightly.parameters == {
         "campaigns": ["a.toml", "b c"],

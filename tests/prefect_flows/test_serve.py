@@ -133,7 +133,7 @@ class Ui:
 
     def __init__(self, browser, url, **context):
         self.url, self.page = url, browser.new_page(viewport={"width": 1280, "height": 900}, **context)
-        self.page.set_default_timeout(120_000)
+        self.page.set_default_timeout(90_000)
         self.page.add_init_script(FEW_FRAMES)
         self.page.route(lambda address: not address.startswith(url), lambda route: route.abort())
 
