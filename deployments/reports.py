@@ -110,10 +110,11 @@ def _from_store(location: str, key: str, whole: bool) -> Response | None:
 
 
 def _history(store: Store, group: str) -> str:
+    from benchseal.history.links import reports_at
     from benchseal.history.page import render_history
     from benchseal.history.trend import read_history
 
-    return render_history(read_history(group, store.location))
+    return render_history(read_history(group, store.location), reports_at(group, store.location, ""))
 
 
 def _from_bucket(store: Store, key: str, kind: str, whole: bool) -> Response | None:

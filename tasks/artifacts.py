@@ -40,8 +40,7 @@ def publish_table(
 
 
 def publish_link(key: str, words: str, address: str, line: delivery.Line) -> None:
-    """The link is the description too, which the run's list of artifacts shows."""
-    publish("link", key, link(words, address), link(words, address), line)
+    publish("link", key, link(words, address), escaped(words), line)
 
 
 def publish(kind: str, key: str | None, data: object, description: str, line: delivery.Line) -> UUID | None:

@@ -10,12 +10,12 @@ from benchseal.bundle.export import markdown
 from benchseal.campaign import shell
 from benchseal.engine.job import Job
 from benchseal.engine.lifecycle import run_phase
+from benchseal.report import forest_svg
 from benchseal.store import documents
 from benchseal.store.ledger import Review
 from benchseal.tasks import delivery, links, pools
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish_link, publish_markdown, publish_table
-from benchseal.tasks.charts import forest_plot
 from benchseal.tasks.markdown import fenced, link, picture
 from benchseal.tasks.states import EXPECTED, ending
 from benchseal.tasks.steps import TASK
@@ -52,7 +52,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     ]
     if any(each.low is not None for each in result.comparisons):
         about = "Speedups, with 95% intervals"
-        publish_markdown(f"{name}-forest-plot", picture(forest_plot(result), about), about, line)
+        publish_markdown(f"{name}-forest-plot", picture(forest_svg(result), about), about, line)
     spent = f"{result.budget.spent_seconds:.1f} s of {result.budget.total_seconds:g} s spent"
     publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", line)
     publish_markdown(f"{name}-verdict", "\n\n".join(parts), result.summary, line)

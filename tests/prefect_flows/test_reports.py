@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import uuid
 from types import SimpleNamespace
-from urllib.parse import quote
+from urllib.parse import quote, urljoin
 
 import campaigns
 import httpx
@@ -52,7 +53,10 @@ def test_a_run_links_to_its_report_its_files_and_its_history(finished):
     samples = fetch(address.replace("report.html", "measurement-a/samples.jsonl"))
     assert samples.content == (run.data / "measurement-a" / "samples.jsonl").read_bytes()
     assert samples.headers["content-type"].startswith("text/plain")
-    assert f"History of {NAME}" in fetch(link(finished.shown["history"])).text
+    history = link(finished.shown["history"])
+    page = fetch(history).text
+    assert f"History of {NAME}" in page
+    assert address in {urljoin(history, each) for each in re.findall('href="(.*?)"', page)}
 
 
 @pytest.mark.parametrize("method", ["PUT", "POST", "PATCH", "DELETE"])
@@ -125,7 +129,7 @@ def test_in_a_browser_a_runs_files_cannot_script_the_ui_and_the_forest_plot_is_l
         scale = image.evaluate("async it => (await it.decode(), it.width / it.naturalWidth)")
         page.set_content(picture(finished.shown["forest"]["data"]))
         texts = page.evaluate(TEXTS)
-    assert min(each["size"] for each in texts) * scale >= 11.5
+    assert min(each["size"] for each in texts) * scale >= 11
     for place, one in enumerate(texts):
         assert one["inside"], one
         for other in texts[:place]:

@@ -16,6 +16,7 @@ import httpx
 import pytest
 import spark_evidence
 from browser import chromium
+from prefect.client.schemas.filters import FlowRunFilter
 from prefect.states import Scheduled
 from prefect_server import (
     all_gone,
@@ -27,7 +28,6 @@ from prefect_server import (
     logs,
     poll,
     prefect_cli,
-    task_runs,
 )
 from standin_proxy import running_proxy
 from support import BENCHSEAL, ROOT, alive, linux_only
@@ -172,7 +172,8 @@ class Ui:
     def follow(self, flow_run, words):
         self.page.goto(f"{self.url}/v2/runs/flow-run/{flow_run}")
         self.page.get_by_role("tab", name="Artifacts").click()
-        self.page.get_by_role("link", name=words, exact=True).first.click()
+        self.page.get_by_text(words, exact=True).first.click()  # its card
+        self.page.get_by_role("tabpanel", name="Artifact", exact=True).get_by_role("link", name=words).click()
         self.page.wait_for_url("**/reports/**")
         return self.page.locator("main").inner_text()
 
@@ -213,7 +214,8 @@ def test_runs_are_started_cancelled_retried_and_read_in_the_ui(api, server, tmp_
         assert (run.sealed, run.info().overrides) == (True, {"mode": "b"})
         assert not alive(int((tmp_path / "bench" / "pid").read_text()))
         assert [entry.status for entry in run.ledger()] == ["complete", "complete", "cancelled"]
-        assert [each["state_name"] for each in task_runs(api, monitor)] == ["Cancelled"]
+        mine = FlowRunFilter(id={"any_": [monitor]})
+        assert [each.state_name for each in api.read_task_runs(flow_run_filter=mine)] == ["Cancelled"]
         assert "sample" in ui.follow(monitor, "Open the charts")
 
         hang.unlink()
