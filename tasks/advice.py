@@ -11,6 +11,7 @@ _PHRASES = {
     "start a new run with --follows ": "start a new run with follows set to ",
     "Start a new run with --follows ": "Start a new run with follows set to ",
     "Pass --campaign FILE.": "Give its path in file.",
+    "or retry with --campaign FILE.": "or resume it with its new path in file.",
     "Pick a store with --store": "Name another in store",
     "RUN_ID, or use --store.": "RUN_ID, or give an id and the store.",
     "Choose another folder with --root or": "Choose another folder with root or",
