@@ -1,0 +1,32 @@
+"""A night's chart. The UI scales a picture to its column, so it is drawn at that width."""
+
+import textwrap
+
+from benchseal import pages
+from benchseal.history.page import commit_of
+from benchseal.history.records import Step, Trend
+
+_WIDTH = 584  # of an artifact's column in a window of 1280 px
+_LINE = 66  # characters of a heading that fit in it
+_MOST_RUNS = 60
+
+
+def trend_chart(series: Trend, step: Step) -> str:
+    """A series' newest runs in their order, with the stretch in which `step` began."""
+    ids = [point.run_id for point in series.points]
+    old, new = (sum(each < run for each in ids) for run in (step.last_old_run, step.first_new_run))
+    first = max(0, min(len(ids) - _MOST_RUNS, old - 3))
+    points = series.points[first:]
+    values = [point.value for point in points]
+    return pages.render(
+        "benchseal.tasks",
+        "trend.svg",
+        width=_WIDTH,
+        step=step,
+        points=points,
+        began=(old - first, new - first),
+        x=pages.Scale(-0.5, len(points) - 0.5),
+        y=pages.linear_scale(min(values), max(values), ticks=4, label=series.subject.format),
+        commit=commit_of,
+        heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _LINE, max_lines=4, placeholder="…"),
+    )
