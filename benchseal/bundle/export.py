@@ -45,7 +45,7 @@ def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided") -> str:
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
     result = read_result(run)
     if kind == "markdown":
-        return markdown(result)
+        return markdown(result, Contents(run.folder))
     if kind == "junit":
         from benchseal.bundle.export_junit import junit
 

@@ -32,7 +32,7 @@ def serving(bench: Bench, variant: str, given: model.Service, scope: Scope) -> I
             with service:
                 yield service
         except ServiceError:
-            if bench.clock.remaining() <= 0 and service.outcome is None:
+            if bench.clock.remaining() <= 0 and service.outcome and service.outcome.ended == "stopped":
                 raise bench.clock.out_of_time(f"while {variant}'s service started") from None
             raise
         finally:

@@ -207,7 +207,9 @@ def test_variables_that_set_speed_are_frozen_and_those_of_scripts_watched(tmp_pa
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.delenv("PYTHONPATH")
     assert "$SHORTCUT was set" in said(drive(job))["input-changed"]
-    assert "unpublished" not in str([stored(job, name) for name in ("source-manifest.json", "observed-inputs.json")])
+    assert "unpublished" not in str(
+        [stored(job, name) for name in ("source-manifest.json", "observed-inputs.json")]
+    )
 
 
 def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
@@ -282,7 +284,9 @@ def test_a_secret_in_a_file_s_name_is_not_stored(tmp_path, monkeypatch):
     monkeypatch.setenv("API_KEY", "hunter2-hunter2")
     put(tmp_path, {"hunter2-hunter2.txt": ""})
     job, result = run(campaign(tmp_path, "cat hunter*", more="check = 'cat hunter*'"))
-    assert "hunter2" not in str([stored(job, name) for name in ("source-manifest.json", "observed-inputs.json")])
+    assert "hunter2" not in str(
+        [stored(job, name) for name in ("source-manifest.json", "observed-inputs.json")]
+    )
     assert "holds a secret" in said(result)["not-observed"]
 
 

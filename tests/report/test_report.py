@@ -111,7 +111,7 @@ def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
         assert "Reseated <the> card" in story
         assert page.locator("#speedups .lost").count() == 1
         cells = page.locator("#earlier td").all_inner_texts()
-        assert cells[:3] == [earlier.id, "complete", "unknown"]  # no pilot sees what a harness measures
+        assert cells[:3] == [earlier.id, "complete", "different"]
         assert "equivalent" in cells[3]
         assert any("attempts/measurement-b-1/failure.txt" in address for address in follow_links(page))
 
