@@ -1,14 +1,24 @@
 """A harness's own sample files, as trials."""
 
 import statistics
+from array import array
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from benchseal.campaign.model import HarnessSamples
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.sources import matching
 from benchseal.errors import OperationError
 from benchseal.method.v1.observations import CaseId, case_id
-from benchseal.store.samples import Trial, Value, usable
+from benchseal.records import Scalar
+from benchseal.store.samples import Series, Trial, usable
+
+if TYPE_CHECKING:
+    from benchseal.readers.harness_layout import Columns
+
+Name = TypeVar("Name", bound=Hashable)
 
 OUT = "out"  # where a harness's {out} is stored, in its phase's folder
 
@@ -21,7 +31,7 @@ def sample_files(layout: HarnessSamples, out: Path, phase: str) -> list[Path]:
 
 def harness_trials(layout: HarnessSamples, out: Path, phase: str) -> tuple[list[Trial], int]:
     """One trial for each case, variant and block, and the number of rows of other kinds."""
-    from benchseal.readers.harness import HarnessRow, read_harness_rows
+    from benchseal.readers.harness import read_harness_rows
 
     paths = sample_files(layout, out, phase)
     if not paths:
@@ -39,18 +49,57 @@ def harness_trials(layout: HarnessSamples, out: Path, phase: str) -> tuple[list[
     )
     if not found.rows:
         raise OperationError(f"The harness wrote no sample ({found.skipped} rows skipped): {found.why_empty}")
-    repeats: dict[tuple[CaseId, str, str], list[HarnessRow]] = {}
-    for row in found.rows:
-        repeats.setdefault((case_id(row.case), row.variant, row.block), []).append(row)
-    trials = []
-    for (_, variant, block), rows in repeats.items():
-        trial = Trial(
-            kind="trial", case=rows[0].case, variant=variant, config={}, block=block, status="ok", values=[]
-        )
-        if all(usable(row.value) for row in rows):
-            median = statistics.median(row.value or 0 for row in rows)
-            trial.values = [Value(layout.value, median, layout.unit or "", layout.better or "lower")]
-        else:
-            trial.status, trial.error = "no-metric", f"{layout.value} is missing, zero or not finite"
-        trials.append(trial)
+    series = [
+        Series(case, variant, layout.value, layout.unit or "", layout.better or "lower")
+        for case, variant in found.rows.series
+    ]
+    error = f"{layout.value} is missing, zero or not finite"
+    trials = [
+        series[place].row(block, median) if usable(median) else _failed(series[place], block, error)
+        for place, block, median in _medians(found.rows)
+    ]
     return trials, found.skipped
+
+
+def _failed(series: Series, block: str, error: str) -> Trial:
+    case, variant = series.case, series.variant
+    return Trial(
+        kind="trial",
+        case=case,
+        variant=variant,
+        config={},
+        block=block,
+        status="no-metric",
+        values=[],
+        error=error,
+    )
+
+
+def _medians(rows: "Columns") -> Iterator[tuple[int, str, float]]:
+    """Each series and block as first written, with the median of its rows, or 0 if one is unusable."""
+    by_name: dict[tuple[CaseId, str], dict[str, int]] = {}
+    first_rows = [by_name.setdefault((case_id(case), variant), {}) for case, variant in rows.series]
+    firsts = array("I")
+    repeats: dict[int, array[float]] = {}  # by first row
+    for row, (place, block) in enumerate(zip(rows.series_of, rows.blocks, strict=True)):
+        if (first := first_rows[place].setdefault(block, row)) == row:
+            firsts.append(row)
+        elif first in repeats:
+            repeats[first].append(rows.values[row])
+        else:
+            repeats[first] = array("d", (rows.values[first], rows.values[row]))
+    del by_name, first_rows  # before the caller builds its trials
+    for row in firsts:
+        median = rows.values[row]
+        if values := repeats.pop(row, None):
+            median = statistics.median(values) if all(map(usable, values)) else 0
+        yield rows.series_of[row], rows.blocks[row], median
+
+
+def block_counts(
+    trials: Sequence[Trial], name: Callable[[dict[str, Scalar]], Name]
+) -> Counter[tuple[str, Name]]:
+    """How many trials each variant has on each case, which goes by `name`."""
+    cases = {id(trial.case): trial.case for trial in trials}
+    names = {shared: name(case) for shared, case in cases.items()}
+    return Counter((trial.variant, names[id(trial.case)]) for trial in trials)

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter
 from typing import Any
 
-from benchseal.analysis.harness_rows import OUT, harness_trials
+from benchseal.analysis.harness_rows import OUT, block_counts, harness_trials
 from benchseal.analysis.result import Result
 from benchseal.bundle import seal
 from benchseal.campaign.model import MAX_COMBINATIONS, combinations
@@ -160,12 +160,13 @@ def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
         else []
     )
 
-    def essence(trials: list[Trial]) -> list[object]:
-        return [(each.case, each.variant, each.block, each.status, each.values) for each in trials]
-
-    if essence(expected) != essence(attempt.trials):
+    essence = attrgetter("case", "variant", "block", "status", "values")
+    if len(expected) != len(attempt.trials) or any(
+        ours != theirs and essence(ours) != essence(theirs)
+        for ours, theirs in zip(expected, attempt.trials, strict=True)
+    ):
         return "it is not what the harness's own files hold"
-    if blocks and set(Counter((case_id(each.case), each.variant) for each in expected).values()) - {blocks}:
+    if blocks and set(block_counts(expected, case_id).values()) - {blocks}:
         return f"it does not hold the planned {blocks} blocks"
     return None
 

@@ -1,11 +1,15 @@
 """`samples.jsonl`: one line a trial, appended as it ends."""
 
 import dataclasses
+import math
 import os
+import re
 import time
-from functools import cache
+from collections.abc import Callable, Iterable
+from functools import cache, cached_property
+from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
@@ -16,6 +20,12 @@ TrialStatus = Literal["ok", "crash", "timeout", "wrong-answer", "no-metric", "ho
 _SYNC_SECONDS = 5.0
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Amount = Seconds
+# The line of a harness's row: its case and variant, _BLOCK, then its block, metric, number and unit.
+_BLOCK = b',"config":{},"block":'
+_ROW = re.compile(
+    rb'("[ !#-\[\]-~]*")(,"status":"ok","values":\[\{"metric":"[^"\\]*(?:\\.[^"\\]*)*","value":)'
+    rb"((?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,3})?)(,.*\n)"
+)
 
 
 @dataclasses.dataclass(slots=True)
@@ -69,6 +79,90 @@ def _adapter() -> TypeAdapter[Trial]:
     return TypeAdapter(Trial)
 
 
+def _line(trial: Trial) -> bytes:
+    return _adapter().dump_json(trial, exclude_none=True) + b"\n"
+
+
+@cache
+def _json_of(kind: type) -> Callable[[object], bytes]:
+    return TypeAdapter(kind).serializer.to_json
+
+
+@dataclasses.dataclass
+class Series:
+    """All that a harness's rows of one variant on one case have in common."""
+
+    case: dict[str, Scalar]
+    variant: str
+    metric: str
+    unit: str
+    better: Literal["lower", "higher"]
+
+    def row(self, block: str, number: float) -> Trial:
+        """A trial that succeeded. It cannot be changed."""
+        return cast("Trial", _Row(self, block, number))
+
+    def whole(self, block: str, number: float) -> Trial:
+        """The trial that `row` stands for."""
+        values = [Value(self.metric, number, self.unit, self.better)]
+        return Trial(
+            kind="trial",
+            case=self.case,
+            variant=self.variant,
+            config={},
+            block=block,
+            status="ok",
+            values=values,
+        )
+
+    @cached_property
+    def frame(self) -> tuple[bytes, bytes, bytes]:
+        """Its rows' line before _BLOCK, between the block and the number, and after the number."""
+        head, _, rest = _line(self.whole("", 1.0)).partition(_BLOCK)
+        found = _ROW.fullmatch(rest)
+        assert found
+        return head, found[2], found[4]
+
+
+@dataclasses.dataclass(slots=True)
+class _Row:
+    """Reads as a `Trial` does, in a sixth of the memory. A harness may write a million."""
+
+    series: Series
+    block: str
+    number: float
+
+    kind: ClassVar[TrialKind] = "trial"
+    status: ClassVar[TrialStatus] = "ok"
+    config: ClassVar[dict[str, Scalar]] = {}
+    case = property(attrgetter("series.case"))
+    variant = property(attrgetter("series.variant"))
+
+    @property
+    def values(self) -> list[Value]:
+        series = self.series
+        return [Value(series.metric, self.number, series.unit, series.better)]
+
+
+for _field in dataclasses.fields(Trial):
+    if _field.default is not dataclasses.MISSING:
+        setattr(_Row, _field.name, _field.default)
+
+
+def write_trials(path: Path, trials: Iterable[Trial]) -> None:
+    """Append trials that have all ended, such as a harness's. They are on the disk when this returns."""
+    text, number = _json_of(str), _json_of(float)
+    with path.open("ab", buffering=1 << 20) as file:
+        for trial in trials:
+            if isinstance(trial, _Row):
+                head, middle, tail = trial.series.frame
+                file.write(b"".join((head, _BLOCK, text(trial.block), middle, number(trial.number), tail)))
+            else:
+                file.write(_line(trial))
+        file.flush()
+        os.fsync(file.fileno())
+
+
 class SampleWriter:
     """Each line reaches the kernel at once, so it survives a kill, and the disk within seconds."""
 
@@ -77,7 +171,7 @@ class SampleWriter:
         self._synced = time.monotonic()
 
     def add(self, trial: Trial) -> None:
-        line = _adapter().dump_json(trial, exclude_none=True) + b"\n"
+        line = _line(trial)
         while line:
             line = line[self._file.write(line) :]
         if time.monotonic() - self._synced > _SYNC_SECONDS:
@@ -89,14 +183,50 @@ class SampleWriter:
             os.fsync(self._file.fileno())
 
 
+class _Reader:
+    """The schema is the rule. A line escapes it only when, but for a plain block and a plain number,
+    it is byte for byte the line of a series that the schema has accepted."""
+
+    def __init__(self) -> None:
+        self._series: dict[tuple[bytes, bytes, bytes], Series] = {}
+        self._cases: dict[str, dict[str, Scalar]] = {}
+        self._blocks: dict[bytes, str] = {}
+
+    def trial(self, line: bytes) -> Trial:
+        head, _, rest = line.partition(_BLOCK)
+        if found := _ROW.fullmatch(rest):
+            block, middle, digits, tail = found.groups()
+            if (series := self._series.get((head, middle, tail))) and usable(number := float(digits)):
+                name = self._blocks.get(block) or self._blocks.setdefault(block, block[1:-1].decode())
+                return series.row(name, number)
+        return self._lean(_adapter().validate_json(line))
+
+    def _lean(self, trial: Trial) -> Trial:
+        trial.case = self._cases.setdefault(repr(trial.case), trial.case)  # repr keeps True from 1
+        if isinstance(trial.block, str) and len(trial.values) == 1:
+            (value,) = trial.values
+            series = Series(trial.case, trial.variant, value.metric, value.unit, value.better)
+            if series.whole(trial.block, value.value) == trial and _finite(trial.case):
+                return self._series.setdefault(series.frame, series).row(trial.block, value.value)
+        return trial
+
+
+def _finite(case: dict[str, Scalar]) -> bool:
+    """Infinity is written as null, so a line with it cannot be told from one that the schema refuses."""
+    return all(math.isfinite(each) for each in case.values() if isinstance(each, float))
+
+
 def read_trials(path: Path) -> list[Trial]:
-    """Every recorded trial. A last line that a crash or a full disk tore was never recorded."""
-    trials = []
+    """Every recorded trial. A last line that a crash or a full disk tore was never recorded.
+
+    Trials of one case share their `case`, so it is not to be changed.
+    """
+    trials, read = [], _Reader().trial
     if path.exists():
         with path.open("rb") as stream:
             for number, line in enumerate(stream, 1):
                 try:
-                    trials.append(_adapter().validate_json(line))
+                    trials.append(read(line))
                 except ValidationError as error:
                     if line.endswith(b"\n"):
                         first = error.errors()[0]

@@ -2,11 +2,10 @@
 
 import contextlib
 import json
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchseal.analysis.harness_rows import OUT, harness_trials, sample_files
+from benchseal.analysis.harness_rows import OUT, block_counts, harness_trials, sample_files
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.shell import Template
 from benchseal.errors import OperationError, suggest
@@ -14,7 +13,7 @@ from benchseal.files import open_text
 from benchseal.method.terms import Block, Slot
 from benchseal.method.v1 import draws
 from benchseal.store import documents
-from benchseal.store.samples import SampleWriter, Trial
+from benchseal.store.samples import Trial, write_trials
 from benchseal.text import label
 from benchseal.trials.bench import Bench
 from benchseal.trials.clock import OutOfTimeError
@@ -117,9 +116,7 @@ class HarnessTrials:
         if layout is None:
             return []
         trials, bench.notes.skipped_rows = harness_trials(layout, bench.folder / OUT, bench.phase)
-        with contextlib.closing(SampleWriter(bench.folder / documents.SAMPLES)) as samples:
-            for trial in trials:
-                samples.add(trial)
+        write_trials(bench.folder / documents.SAMPLES, trials)
         self.count += len(trials)
         return trials
 
@@ -131,10 +128,8 @@ class HarnessTrials:
                 f"The baseline {baseline!r} has no usable value among the harness's samples; "
                 f"{suggest(baseline, others)}"
             )
-        for (variant, case), blocks in Counter(
-            (trial.variant, label(trial.case)) for trial in trials
-        ).items():
-            if planned and blocks != planned:
+        for (variant, case), blocks in block_counts(trials, label).items() if planned else ():
+            if blocks != planned:
                 raise OperationError(
                     f"The harness ran {blocks} blocks of {variant}{f' at {case}' if case else ''}, and "
                     "the plan "

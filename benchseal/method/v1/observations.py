@@ -46,6 +46,10 @@ class Observations:
     values: dict[Key, dict[str, dict[int | str, float]]] = field(default_factory=dict)
     trials: dict[tuple[CaseId, str], list["Trial"]] = field(default_factory=lambda: defaultdict(list))
     failures: dict[tuple[CaseId, str], Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    # By the id of a case that trials share. Holding the case keeps that id from being given to another.
+    _identities: dict[int, tuple[CaseId, Case]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def of(self, key: Key, variant: str) -> dict[int | str, float]:
         return self.values.get(key, {}).get(variant, {})
@@ -57,15 +61,27 @@ class Observations:
 
     def add(self, trials: Iterable["Trial"]) -> Self:
         """Warm-ups give no values, but their failures count."""
+        # Where values go that need no converting, once the first of their kind has met its subject.
+        plain: dict[tuple[object, ...], dict[int | str, float]] = {}
         for trial in trials:
-            identity = case_id(trial.case)
+            identity, variant = self._identity(trial.case), trial.variant
             if trial.status != "ok":
-                self.failures[identity, trial.variant][trial.status] += 1
-            if trial.kind == "trial":
-                self.trials[identity, trial.variant].append(trial)
-                for value in trial.values if trial.status == "ok" else ():
-                    self._add_value(identity, trial, value)
+                self.failures[identity, variant][trial.status] += 1
+            if trial.kind != "trial":
+                continue
+            self.trials[identity, variant].append(trial)
+            for value in trial.values if trial.status == "ok" else ():
+                kind = (identity, variant, value.metric, value.benchmark, value.unit, value.better)
+                if not value.work and (values := plain.get(kind)) is not None:
+                    values[trial.block] = value.value
+                elif self.subjects[key := self._add_value(identity, trial, value)].unit == value.unit:
+                    plain[kind] = self.values[key][variant]
         return self
+
+    def _identity(self, case: Case) -> CaseId:
+        if (known := self._identities.get(id(case))) is None:
+            known = self._identities[id(case)] = (case_id(case), case)
+        return known[0]
 
     def _add_value(self, identity: CaseId, trial: "Trial", value: "Value") -> Key:
         named = () if value.benchmark is None else (("benchmark", value.benchmark),)

@@ -57,7 +57,7 @@ class Witnessed(Observations):
     warmed: set[CaseId] = field(default_factory=set)  # cases that began again, with a warm-up for each trial
     differing: Counter[str] = field(default_factory=Counter)  # by variant: outputs unlike the baseline's
     stderr: dict[tuple[CaseId, str], list[str]] = field(default_factory=dict)
-    _repeats: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
+    _repeats: dict[tuple[CaseId, str], dict[int | str, None]] = field(default_factory=dict)  # lean sets
     _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
     _lingering: dict[tuple[CaseId, str], dict[int | str, "Trial"]] = field(default_factory=dict)
     _work: dict[tuple[Key, str], dict[int | str, dict[str, float]]] = field(default_factory=dict)
@@ -73,7 +73,7 @@ class Witnessed(Observations):
             repeated or trial.warmed or trial.stderr or trial.output_sha256 or trial.lingered or trial.stale
         ):
             return trial
-        identity = case_id(trial.case)
+        identity = self._identity(trial.case)
         who = (identity, trial.variant)
         if trial.warmed and identity not in self.warmed:
             self.warmed.add(identity)
@@ -83,7 +83,7 @@ class Witnessed(Observations):
         if trial.output_sha256 and trial.status == "ok":
             self._compare_output(identity, trial.seed, trial.variant, trial.output_sha256)
         if trial.kind == "trial" and repeated:
-            self._repeats.setdefault(who, set()).add(trial.block)
+            self._repeats.setdefault(who, {})[trial.block] = None
         if trial.kind == "trial" and trial.stale:
             self._stale.setdefault(who, set()).add(trial.block)
         if trial.kind == "trial" and trial.lingered and trial.wall:
