@@ -1,11 +1,16 @@
-"""Time and memory for a harness that writes a million rows: the reader alone, and a whole run."""
+"""Time and memory for a harness that writes a million rows: the reader alone, a whole run and `verify`.
+
+BENCHSEAL_RELEASED may name a checkout of an earlier release, with its own .venv, to hold the times against.
+"""
 
 import json
+import os
 import random
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from figures import figure
 from sanitizer_log import measure
@@ -72,13 +77,51 @@ def campaign(folder: Path) -> Path:
     return folder / "campaign.toml"
 
 
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+    def __str__(self) -> str:
+        return f"{self.cpu_seconds:.1f} s of CPU in {self.seconds:.1f} s, {self.peak_bytes / 1e6:,.0f} MB"
+
+
+def costs(python: str | Path, file: Path, store: Path) -> dict[str, Cost]:
+    """Of a run and of verifying it. -I keeps a checkout in the working directory from being imported."""
+
+    def cost(*arguments: str) -> tuple[bytes, Cost]:
+        before = os.times()
+        printed, seconds, peak = measure(
+            [str(python), "-I", "-m", "benchseal", *arguments, "--json", "--store", str(store)]
+        )
+        after = os.times()
+        cpu = after.children_user + after.children_system - before.children_user - before.children_system
+        return printed, Cost(seconds, cpu, peak)
+
+    printed, running = cost("run", str(file), "--direct")
+    result = json.loads(printed)
+    counted = sum(level["trials"] for each in result["measurements"] for level in each["replicates"].values())
+    if (result["status"], counted) != ("complete", ROWS):
+        raise SystemExit(f"The run is {result['status']}, with {counted:,} of {ROWS:,} rows.")
+    printed, verifying = cost("verify", result["run_id"])
+    if not json.loads(printed)["ok"]:
+        raise SystemExit("The run does not verify.")
+    return {"run": running, "verify": verifying}
+
+
 def whole_run(folder: Path) -> None:
-    command = ["run", str(campaign(folder)), "--direct", "--json", "--store", str(folder / "store")]
-    printed, seconds, peak = measure([sys.executable, "-m", "benchseal", *command])
-    if json.loads(printed)["status"] != "complete":
-        raise SystemExit("The run did not complete.")
-    figure("Time for a whole run of a million harness rows", seconds, " s", at_most=28)
-    figure("Peak memory in that run", peak / 1e6, " MB", at_most=400)
+    file, earlier = campaign(folder), {}
+    ours = costs(sys.executable, file, folder / "store")
+    if released := os.environ.get("BENCHSEAL_RELEASED"):
+        earlier = costs(Path(released, ".venv", "bin", "python"), file, folder / "earlier-store")
+    for command, cost in ours.items():
+        name = f"`{command}` of a million harness rows"
+        if theirs := earlier.get(command):
+            ratio, detail = theirs.cpu_seconds / cost.cpu_seconds, f"{theirs}, against {cost}"
+            figure(f"{name}: the earlier release's CPU time against ours", ratio, at_least=5, detail=detail)
+        else:
+            figure(f"Time for {name}", cost.seconds, " s", detail=f"{cost.cpu_seconds:.1f} s of CPU")
+        figure(f"Peak memory of that `{command}`", cost.peak_bytes / 1e6, " MB", at_most=400)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import statistics
 from array import array
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
@@ -13,7 +13,7 @@ from benchseal.campaign.sources import matching
 from benchseal.errors import OperationError
 from benchseal.method.v1.observations import CaseId, case_id
 from benchseal.records import Scalar
-from benchseal.store.samples import Series, Trial, usable
+from benchseal.store.samples import Series, Trial, rows_of, usable
 
 if TYPE_CHECKING:
     from benchseal.readers.harness_layout import Columns
@@ -53,29 +53,17 @@ def harness_trials(layout: HarnessSamples, out: Path, phase: str) -> tuple[list[
         Series(case, variant, layout.value, layout.unit or "", layout.better or "lower")
         for case, variant in found.rows.series
     ]
-    error = f"{layout.value} is missing, zero or not finite"
-    trials = [
-        series[place].row(block, median) if usable(median) else _failed(series[place], block, error)
-        for place, block, median in _medians(found.rows)
-    ]
+    places, blocks, medians = _medians(found.rows)
+    trials = rows_of(map(series.__getitem__, places), blocks, medians)
+    if not (usable(min(medians)) and usable(max(medians))):
+        error = f"{layout.value} is missing, zero or not finite"
+        for row in (row for row, median in enumerate(medians) if not usable(median)):
+            trials[row] = failed = series[places[row]].whole(blocks[row], 0)
+            failed.status, failed.values, failed.error = "no-metric", [], error
     return trials, found.skipped
 
 
-def _failed(series: Series, block: str, error: str) -> Trial:
-    case, variant = series.case, series.variant
-    return Trial(
-        kind="trial",
-        case=case,
-        variant=variant,
-        config={},
-        block=block,
-        status="no-metric",
-        values=[],
-        error=error,
-    )
-
-
-def _medians(rows: "Columns") -> Iterator[tuple[int, str, float]]:
+def _medians(rows: "Columns") -> tuple[Sequence[int], Sequence[str], Sequence[float]]:
     """Each series and block as first written, with the median of its rows, or 0 if one is unusable."""
     by_name: dict[tuple[CaseId, str], dict[str, int]] = {}
     first_rows = [by_name.setdefault((case_id(case), variant), {}) for case, variant in rows.series]
@@ -88,12 +76,16 @@ def _medians(rows: "Columns") -> Iterator[tuple[int, str, float]]:
             repeats[first].append(rows.values[row])
         else:
             repeats[first] = array("d", (rows.values[first], rows.values[row]))
-    del by_name, first_rows  # before the caller builds its trials
-    for row in firsts:
-        median = rows.values[row]
-        if values := repeats.pop(row, None):
-            median = statistics.median(values) if all(map(usable, values)) else 0
-        yield rows.series_of[row], rows.blocks[row], median
+    if not repeats:
+        return rows.series_of, rows.blocks, rows.values
+    medians = rows.values[:]
+    for row, values in repeats.items():
+        medians[row] = statistics.median(values) if all(map(usable, values)) else 0
+    return (
+        [rows.series_of[row] for row in firsts],
+        [rows.blocks[row] for row in firsts],
+        [medians[row] for row in firsts],
+    )
 
 
 def block_counts(

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import Path
@@ -20,12 +20,8 @@ TrialStatus = Literal["ok", "crash", "timeout", "wrong-answer", "no-metric", "ho
 _SYNC_SECONDS = 5.0
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Amount = Seconds
-# The line of a harness's row: its case and variant, _BLOCK, then its block, metric, number and unit.
-_BLOCK = b',"config":{},"block":'
-_ROW = re.compile(
-    rb'("[ !#-\[\]-~]*")(,"status":"ok","values":\[\{"metric":"[^"\\]*(?:\\.[^"\\]*)*","value":)'
-    rb"((?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,3})?)(,.*\n)"
-)
+_PLAIN_BLOCK = rb'("[ !#-\[\]-~]*")'
+_PLAIN_NUMBER = rb"((?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-]?[0-9]{1,3})?)"
 
 
 @dataclasses.dataclass(slots=True)
@@ -98,12 +94,8 @@ class Series:
     unit: str
     better: Literal["lower", "higher"]
 
-    def row(self, block: str, number: float) -> Trial:
-        """A trial that succeeded. It cannot be changed."""
-        return cast("Trial", _Row(self, block, number))
-
     def whole(self, block: str, number: float) -> Trial:
-        """The trial that `row` stands for."""
+        """The trial that a row of it stands for."""
         values = [Value(self.metric, number, self.unit, self.better)]
         return Trial(
             kind="trial",
@@ -117,16 +109,18 @@ class Series:
 
     @cached_property
     def frame(self) -> tuple[bytes, bytes, bytes]:
-        """Its rows' line before _BLOCK, between the block and the number, and after the number."""
-        head, _, rest = _line(self.whole("", 1.0)).partition(_BLOCK)
-        found = _ROW.fullmatch(rest)
-        assert found
-        return head, found[2], found[4]
+        """Its rows' line: before the block, between that and the number, and after the number."""
+        head, block, rest = _line(self.whole("", 1.0)).rpartition(b',"block":')
+        middle, value, tail = rest.removeprefix(b'""').partition(b',"value":')
+        return head + block, middle + value, tail.removeprefix(b"1.0")
 
 
 @dataclasses.dataclass(slots=True)
 class _Row:
-    """Reads as a `Trial` does, in a sixth of the memory. A harness may write a million."""
+    """Reads as a `Trial` does, in a sixth of the memory. A harness may write a million.
+
+    A method may take `number` as the value, once it has seen another row of the same `series`.
+    """
 
     series: Series
     block: str
@@ -149,6 +143,11 @@ for _field in dataclasses.fields(Trial):
         setattr(_Row, _field.name, _field.default)
 
 
+def rows_of(series: Iterable[Series], blocks: Iterable[str], numbers: Iterable[float]) -> list[Trial]:
+    """Trials that succeeded, from their columns. They are not to be changed."""
+    return cast("list[Trial]", list(map(_Row, series, blocks, numbers)))
+
+
 def write_trials(path: Path, trials: Iterable[Trial]) -> None:
     """Append trials that have all ended, such as a harness's. They are on the disk when this returns."""
     text, number = _json_of(str), _json_of(float)
@@ -156,7 +155,7 @@ def write_trials(path: Path, trials: Iterable[Trial]) -> None:
         for trial in trials:
             if isinstance(trial, _Row):
                 head, middle, tail = trial.series.frame
-                file.write(b"".join((head, _BLOCK, text(trial.block), middle, number(trial.number), tail)))
+                file.write(b"".join((head, text(trial.block), middle, number(trial.number), tail)))
             else:
                 file.write(_line(trial))
         file.flush()
@@ -188,27 +187,40 @@ class _Reader:
     it is byte for byte the line of a series that the schema has accepted."""
 
     def __init__(self) -> None:
-        self._series: dict[tuple[bytes, bytes, bytes], Series] = {}
         self._cases: dict[str, dict[str, Scalar]] = {}
-        self._blocks: dict[bytes, str] = {}
+        self._series: dict[bytes, Series] = {}  # by how their lines begin
+        self._ending: list[bytes] = []  # the rest of their frame: a harness has one metric and one unit
+        self._row: re.Pattern[bytes] | None = None
 
-    def trial(self, line: bytes) -> Trial:
-        head, _, rest = line.partition(_BLOCK)
-        if found := _ROW.fullmatch(rest):
-            block, middle, digits, tail = found.groups()
-            if (series := self._series.get((head, middle, tail))) and usable(number := float(digits)):
-                name = self._blocks.get(block) or self._blocks.setdefault(block, block[1:-1].decode())
-                return series.row(name, number)
-        return self._lean(_adapter().validate_json(line))
+    def trials(self, lines: Iterable[bytes]) -> Iterator[Trial | _Row]:
+        known, name = self._series.get, cache(lambda block: block[1:-1].decode())
+        for line in lines:
+            if self._row and (found := self._row.fullmatch(line)):
+                head, block, digits = found.groups()
+                if (series := known(head)) and usable(number := float(digits)):
+                    yield _Row(series, name(block), number)
+                    continue
+            try:
+                yield self._lean(_adapter().validate_json(line))
+            except ValidationError:
+                if line.endswith(b"\n"):
+                    raise
 
-    def _lean(self, trial: Trial) -> Trial:
+    def _lean(self, trial: Trial) -> Trial | _Row:
         trial.case = self._cases.setdefault(repr(trial.case), trial.case)  # repr keeps True from 1
-        if isinstance(trial.block, str) and len(trial.values) == 1:
-            (value,) = trial.values
-            series = Series(trial.case, trial.variant, value.metric, value.unit, value.better)
-            if series.whole(trial.block, value.value) == trial and _finite(trial.case):
-                return self._series.setdefault(series.frame, series).row(trial.block, value.value)
-        return trial
+        if not (isinstance(trial.block, str) and len(trial.values) == 1 and _finite(trial.case)):
+            return trial
+        (value,) = trial.values
+        series = Series(trial.case, trial.variant, value.metric, value.unit, value.better)
+        if series.whole(trial.block, value.value) != trial:
+            return trial
+        head, *ending = series.frame
+        if not self._row:
+            self._ending, (middle, tail) = ending, map(re.escape, ending)
+            self._row = re.compile(b'(.*,"block":)' + _PLAIN_BLOCK + middle + _PLAIN_NUMBER + tail)
+        if ending != self._ending:
+            return trial
+        return _Row(self._series.setdefault(head, series), trial.block, value.value)
 
 
 def _finite(case: dict[str, Scalar]) -> bool:
@@ -221,17 +233,15 @@ def read_trials(path: Path) -> list[Trial]:
 
     Trials of one case share their `case`, so it is not to be changed.
     """
-    trials, read = [], _Reader().trial
+    trials: list[Trial] = []
     if path.exists():
-        with path.open("rb") as stream:
-            for number, line in enumerate(stream, 1):
-                try:
-                    trials.append(read(line))
-                except ValidationError as error:
-                    if line.endswith(b"\n"):
-                        first = error.errors()[0]
-                        key = ".".join(map(str, first["loc"]))
-                        raise DamagedError(
-                            f"{path.parent.name}/{path.name} line {number}: {key} {first['msg']}"
-                        ) from None
+        with path.open("rb", buffering=1 << 20) as stream:
+            try:
+                trials.extend(cast("Iterator[Trial]", _Reader().trials(stream)))
+            except ValidationError as error:
+                first = error.errors()[0]
+                key = ".".join(map(str, first["loc"]))
+                raise DamagedError(
+                    f"{path.parent.name}/{path.name} line {len(trials) + 1}: {key} {first['msg']}"
+                ) from None
     return trials

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from campaigns import codes, drive, python, run, stored
+from campaigns import codes, drive, python, run, stored, trials
 
 BENCH = """
 import json, os, sys
@@ -59,6 +59,26 @@ def test_the_harnesss_samples_are_judged_by_block_medians(tmp_path):
     }
     assert (result.claims[0].variant, result.claims[0].status) == ("tiled", "holds")
     assert stored(job, "measurement-a/phase-status.json")["skipped_rows"] == 1
+
+
+def test_repeats_of_a_block_are_one_trial_wherever_they_stand(tmp_path):
+    edit = (
+        "rows = [dict(rows=case, variant=name, round=block, us=us) for case, name, block, us in ["
+        "(64, best, 1, 4), (64, 'reference', 0, 7), ('64', best, 1, 1), (64, best, 0, 5), (1, best, 0, 2),"
+        "(64, best, 0, 1e200), (True, best, 0, 3), (64, 'reference', 1, 1e-200)]]"
+    )
+    found = trials(run(campaign(tmp_path, edit))[0], "measurement-a")
+    assert [
+        (str(each.case["rows"]), each.variant, each.block, each.status, [one.value for one in each.values])
+        for each in found
+    ] == [
+        ("64", "tiled", "1", "ok", [2.5]),
+        ("64", "reference", "0", "ok", [7]),
+        ("64", "tiled", "0", "no-metric", []),
+        ("1", "tiled", "0", "ok", [2]),
+        ("True", "tiled", "0", "ok", [3]),
+        ("64", "reference", "1", "no-metric", []),
+    ]
 
 
 def test_a_harness_without_samples_is_still_frozen_and_sealed(tmp_path):

@@ -55,27 +55,39 @@ class Observations:
         return self.values.get(key, {}).get(variant, {})
 
     def pairs(self, key: Key, baseline: str, variant: str) -> tuple[list[float], list[float]]:
+        return self._matched(key, baseline, variant)[1:]
+
+    def _matched(
+        self, key: Key, baseline: str, variant: str
+    ) -> tuple[list[int | str], list[float], list[float]]:
+        """The blocks that both have, in the baseline's order, and each one's values in them."""
         ours, theirs = self.of(key, baseline), self.of(key, variant)
+        if (blocks := list(ours)) == list(theirs):
+            return blocks, list(ours.values()), list(theirs.values())
         blocks = [block for block in ours if block in theirs]
-        return [ours[block] for block in blocks], [theirs[block] for block in blocks]
+        return blocks, [ours[block] for block in blocks], [theirs[block] for block in blocks]
 
     def add(self, trials: Iterable["Trial"]) -> Self:
         """Warm-ups give no values, but their failures count."""
-        # Where values go that need no converting, once the first of their kind has met its subject.
-        plain: dict[tuple[object, ...], dict[int | str, float]] = {}
+        # A harness's rows share a `series`, and differ only in their block and `number`. So each goes where
+        # the first of its series went, unless its value has to be converted.
+        routes: dict[int, tuple[list[Trial], dict[int | str, float]]] = {}
         for trial in trials:
-            identity, variant = self._identity(trial.case), trial.variant
-            if trial.status != "ok":
-                self.failures[identity, variant][trial.status] += 1
-            if trial.kind != "trial":
+            series = getattr(trial, "series", None)
+            if route := routes.get(id(series)):
+                route[0].append(trial)
+                route[1][trial.block] = trial.number  # type: ignore[attr-defined]
                 continue
-            self.trials[identity, variant].append(trial)
-            for value in trial.values if trial.status == "ok" else ():
-                kind = (identity, variant, value.metric, value.benchmark, value.unit, value.better)
-                if not value.work and (values := plain.get(kind)) is not None:
-                    values[trial.block] = value.value
-                elif self.subjects[key := self._add_value(identity, trial, value)].unit == value.unit:
-                    plain[kind] = self.values[key][variant]
+            identity = self._identity(trial.case)
+            if trial.status != "ok":
+                self.failures[identity, trial.variant][trial.status] += 1
+            if trial.kind == "trial":
+                kept = self.trials[identity, trial.variant]
+                kept.append(trial)
+                for value in trial.values if trial.status == "ok" else ():
+                    key = self._add_value(identity, trial, value)
+                    if series and value.unit == self.subjects[key].unit:
+                        routes[id(series)] = kept, self.values[key][trial.variant]
         return self
 
     def _identity(self, case: Case) -> CaseId:

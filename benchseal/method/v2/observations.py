@@ -68,13 +68,14 @@ class Witnessed(Observations):
         return super().add(map(self._noted, trials))
 
     def _noted(self, trial: "Trial") -> "Trial":
-        repeated, self._previous = self._previous == trial.variant, trial.variant
+        variant = trial.variant
+        repeated, self._previous = self._previous == variant, variant
         if not (
             repeated or trial.warmed or trial.stderr or trial.output_sha256 or trial.lingered or trial.stale
         ):
             return trial
         identity = self._identity(trial.case)
-        who = (identity, trial.variant)
+        who = (identity, variant)
         if trial.warmed and identity not in self.warmed:
             self.warmed.add(identity)
             self.forget(identity, None)
@@ -114,9 +115,8 @@ class Witnessed(Observations):
 
     def paired(self, key: Key, variant: str, scale: Scale) -> Pairs:
         subject, sides = self.subjects[key], (self.baseline, variant)
-        values = [self.of(key, who) for who in sides]
-        blocks = [block for block in values[0] if block in values[1]]
-        ours, theirs = (np.array([side[block] for block in blocks]) for side in values)
+        blocks, *values = self._matched(key, *sides)
+        ours, theirs = map(np.array, values)
         repeats, lingering = np.zeros(len(blocks)), np.zeros(len(blocks))
         for who, flag, sign in zip(sides, (BASELINE, VARIANT), (-1, 1), strict=True):
             if repeated := self._repeats.get((subject.trial_case, who)):
