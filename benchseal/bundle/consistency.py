@@ -155,7 +155,9 @@ def _adds_up(trial: Trial, metrics: set[str], timed: set[str]) -> bool:
 def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
     harness, blocks = contents.campaign.harness, contents.campaign.measure.blocks
     expected = (
-        harness_trials(harness.samples, attempt.folder / OUT, attempt.entry.phase)[0]
+        harness_trials(
+            harness.samples, attempt.folder / OUT, attempt.entry.phase, contents.info.schema_version
+        )[0]
         if harness and harness.samples
         else []
     )

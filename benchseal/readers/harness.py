@@ -5,6 +5,7 @@ rule. The loops here only remember its answers, for rows that differ from an ear
 plain block number and a plain value.
 """
 
+import contextlib
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
+
+from pydantic_core import from_json
 
 from benchseal.errors import OperationError
 from benchseal.files import open_text, read_lines
@@ -175,24 +178,28 @@ def _skip(text: str, position: int) -> int:
 
 
 def _json_lines(path: Path) -> Iterator[Fields]:
-    decode = json.JSONDecoder().raw_decode
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):
-            text = line.strip().lstrip("\ufeff")
-            if not text or text[0] == "#":
-                continue
             try:
-                record, end = decode(text)
-            except (ValueError, RecursionError):
-                end = 0
-            try:
-                record = record if end == len(text) else json.loads(loosen(text))
-            except (ValueError, RecursionError):
-                cause = "is not JSON" if line.endswith("\n") else "is truncated"
-                raise UnreadableError(
-                    f"line {number} {cause}: {text[:80]!r}. The harness must write one whole object a line"
-                ) from None
+                record = from_json(line)  # several times quicker, and it refuses whatever is unusual
+            except (ValueError, TypeError):
+                text = line.strip().lstrip("\ufeff")
+                if not text or text[0] == "#":
+                    continue
+                record = _loosely(text, number, line.endswith("\n"))
             yield record if isinstance(record, dict) else {}
+
+
+def _loosely(text: str, number: int, whole: bool) -> object:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    try:
+        return json.loads(loosen(text))
+    except (ValueError, RecursionError):
+        cause = "is not JSON" if whole else "is truncated"
+        raise UnreadableError(
+            f"line {number} {cause}: {text[:80]!r}. The harness must write one whole object a line"
+        ) from None
 
 
 def _csv_fields(table: Table, layout: Layout, mark: str | None) -> Callable[[int, list[str]], Fields]:

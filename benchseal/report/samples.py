@@ -5,6 +5,7 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 from markupsafe import Markup
 
 from benchseal.analysis.reasons import failure_words
@@ -133,7 +134,7 @@ def _distribution(level: Measurement, values: Values, scale: Scale) -> str:
             paths.append(f'<path class="dots {REPLICATE_TONES[name]}" d="{"".join(dots)}"/>')
         else:
             start, step = math.log(scale.low), math.log(scale.high / scale.low) / _BINS
-            bins = Counter(int((math.log(value) - start) / step) for value in found)
+            bins = Counter(((np.log(found) - start) / step).astype(int).tolist())
             tallest, width = max(bins.values()), 100 / _BINS
             bars = (  # a lone outlier keeps a visible bar
                 f"M{place * width:.2f} 50v{way * max(5, 42 * amount / tallest):.0f}h{width:g}V50z"

@@ -31,6 +31,7 @@ class Value:
     unit: str
     better: Literal["lower", "higher"]
     benchmark: str | None = None  # set when one output holds several
+    mean: Annotated[float, Field(ge=1e-100, le=1e100)] | None = None  # of a harness's rows, where it differs
     work: dict[str, Amount] | None = None  # the requests and tokens that the figure stands for
     origin: tuple[str, str, str] | None = None  # in the pilot: the reader's group, bare name and name for it
 
@@ -85,7 +86,7 @@ def _json_of(kind: type) -> Callable[[object], bytes]:
 
 
 @dataclasses.dataclass
-class Series:
+class RowKind:
     """All that a harness's rows of one variant on one case have in common."""
 
     case: dict[str, Scalar]
@@ -122,7 +123,7 @@ class _Row:
     A method may take `number` as the value, once it has seen another row of the same `series`.
     """
 
-    series: Series
+    series: RowKind
     block: str
     number: float
 
@@ -143,7 +144,7 @@ for _field in dataclasses.fields(Trial):
         setattr(_Row, _field.name, _field.default)
 
 
-def rows_of(series: Iterable[Series], blocks: Iterable[str], numbers: Iterable[float]) -> list[Trial]:
+def rows_of(series: Iterable[RowKind], blocks: Iterable[str], numbers: Iterable[float]) -> list[Trial]:
     """Trials that succeeded, from their columns. They are not to be changed."""
     return cast("list[Trial]", list(map(_Row, series, blocks, numbers)))
 
@@ -188,7 +189,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self._cases: dict[str, dict[str, Scalar]] = {}
-        self._series: dict[bytes, Series] = {}  # by how their lines begin
+        self._series: dict[bytes, RowKind] = {}  # by how their lines begin
         self._ending: list[bytes] = []  # the rest of their frame: a harness has one metric and one unit
         self._row: re.Pattern[bytes] | None = None
 
@@ -211,7 +212,7 @@ class _Reader:
         if not (isinstance(trial.block, str) and len(trial.values) == 1 and _finite(trial.case)):
             return trial
         (value,) = trial.values
-        series = Series(trial.case, trial.variant, value.metric, value.unit, value.better)
+        series = RowKind(trial.case, trial.variant, value.metric, value.unit, value.better)
         if series.whole(trial.block, value.value) != trial:
             return trial
         head, *ending = series.frame

@@ -97,7 +97,7 @@ class HarnessTrials:
                 if layout and any(
                     map(bench.project.masker.would_mask, sample_files(layout, out, bench.phase))
                 ):
-                    unmasked = harness_trials(layout, out, bench.phase)[0]
+                    unmasked = harness_trials(layout, out, bench.phase, bench.schema)[0]
         except BaseException:
             with contextlib.suppress(
                 OperationError, OSError
@@ -115,7 +115,9 @@ class HarnessTrials:
         bench, layout = self._bench, self._harness.samples
         if layout is None:
             return []
-        trials, bench.notes.skipped_rows = harness_trials(layout, bench.folder / OUT, bench.phase)
+        trials, bench.notes.skipped_rows = harness_trials(
+            layout, bench.folder / OUT, bench.phase, bench.schema
+        )
         write_trials(bench.folder / documents.SAMPLES, trials)
         self.count += len(trials)
         return trials

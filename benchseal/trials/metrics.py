@@ -133,4 +133,6 @@ def _values(name: str, metric: Metric, reading: Reading) -> Iterator[Value]:
                 '"lower" or "higher"'
             )
         benchmark = sample.name if len(reading.samples) > 1 else None
-        yield Value(name, value, unit, better, benchmark, sample.work or None, (*sample.key, sample.name))
+        yield Value(
+            name, value, unit, better, benchmark, work=sample.work or None, origin=(*sample.key, sample.name)
+        )

@@ -328,3 +328,17 @@ def test_a_busy_daemon_undoes_a_printed_win(tmp_path):
             "if value == 10:\n    time.sleep(0.3)\n    if not os.fork():\n        while True: pass"
         )
     assert outcome(run(write(tmp_path, tables=CLAIM))[1]) == ("inconclusive", "unequal-work", 1)
+
+
+@pytest.mark.parametrize(("statistic", "status"), [("", "undecided"), ("statistic = 'mean'", "refuted")])
+def test_stalls_among_a_harnesss_rows_of_one_block_count(tmp_path, statistic, status):
+    rows = [f"old,{n},20.{n}" for n in range(8)] + [
+        f"new,{n},{each}.{n}" for n in range(8) for each in (10, 10, 200)
+    ]
+    (tmp_path / "rows").write_text("\n".join(["variant,block,value", *rows]))
+    copy = python("-c", "import shutil, sys; shutil.copy('rows', sys.argv[1] + '/t.csv')", "{out}")
+    harness = f"[harness]\nmeasure = {copy}\nsamples.files = 't.csv'"
+    (tmp_path / "c.toml").write_text(f"name = 'h'\nbaseline = 'old'\n{harness}\n{CLAIM}{statistic}")
+    _, result = run(tmp_path / "c.toml")
+    assert (outcome(result), result.claims[0].status) == (("inconclusive", "mean-disagrees", 1), status)
+    assert round(result.comparisons[0].mean_ratio, 2) == 0.28

@@ -10,16 +10,16 @@ from pydantic import TypeAdapter, ValidationError
 from benchseal.method.terms import Scale
 from benchseal.method.v2.observations import Witnessed
 from benchseal.records import DamagedError
-from benchseal.store.samples import SampleWriter, Series, Trial, read_trials, rows_of, write_trials
+from benchseal.store.samples import RowKind, SampleWriter, Trial, read_trials, rows_of, write_trials
 
-PLAIN = Series({"rows": 64}, "tuned", "us", "us", "lower")
+PLAIN = RowKind({"rows": 64}, "tuned", "us", "us", "lower")
 ODD = '","block":"\\ é,"value":1.0}\n'
 SERIES = [
     PLAIN,
-    Series({"rows": 1}, "tuned", "us", "us", "lower"),
-    Series({"rows": True}, "tuned", "us", "us", "lower"),
-    Series({"a": 0.5, "block": "", "value": ODD}, ODD, "us", "us", "lower"),
-    Series({}, "other", ODD, ODD, "higher"),
+    RowKind({"rows": 1}, "tuned", "us", "us", "lower"),
+    RowKind({"rows": True}, "tuned", "us", "us", "lower"),
+    RowKind({"a": 0.5, "block": "", "value": ODD}, ODD, "us", "us", "lower"),
+    RowKind({}, "other", ODD, ODD, "higher"),
 ]
 BLOCKS = ["0", "007", "round 3", "", ODD, "\x7f", "größe"]
 NUMBERS = [1.0, 99.0849, 1e-100, 1e100, 1e-5, 1e-7, 1e16, 0.1 + 0.2, 123456789012345680.0]
@@ -73,11 +73,11 @@ def test_a_changed_line_reads_as_the_schema_says_however_like_the_others_it_is(t
 
 def test_rows_are_judged_as_whole_trials_are():
     series = [
-        Series({"rows": 64}, "reference", "time", "us", "lower"),
-        Series({"rows": 64}, "tuned", "time", "ms", "lower"),
-        Series({"rows": "64"}, "reference", "time", "us", "lower"),
-        Series({"rows": 1}, "reference", "time", "us", "lower"),
-        Series({"rows": 1}, "tuned", "time", "us", "higher"),
+        RowKind({"rows": 64}, "reference", "time", "us", "lower"),
+        RowKind({"rows": 64}, "tuned", "time", "ms", "lower"),
+        RowKind({"rows": "64"}, "reference", "time", "us", "lower"),
+        RowKind({"rows": 1}, "reference", "time", "us", "lower"),
+        RowKind({"rows": 1}, "tuned", "time", "us", "higher"),
     ]
     rows = [(series[step * step % 7 % 5], str(step % 9), step + 1.0) for step in range(60)]
     rows += [(each, block, 3.0) for each in series for block in "210"]

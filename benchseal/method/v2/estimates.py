@@ -64,11 +64,13 @@ def typical(logs: Floats, miss: float) -> Band:
 
 def of_means(pairs: Pairs, miss: float) -> Band:
     """By the delta method. It knows only of the stalls that were seen."""
-    ours, theirs = float(pairs.ours.mean()), float(pairs.theirs.mean())
+    ours, theirs = float(pairs.our_means.mean()), float(pairs.their_means.mean())
     centre = math.log(ours) - math.log(theirs)
     if len(pairs.ours) < FEWEST_BLOCKS:
         return Band(centre, -math.inf, math.inf)
-    return around(student.mean(pairs.ours / ours - pairs.theirs / theirs)._replace(centre=centre), miss)
+    return around(
+        student.mean(pairs.our_means / ours - pairs.their_means / theirs)._replace(centre=centre), miss
+    )
 
 
 def level(values: Sequence[float]) -> Interval:

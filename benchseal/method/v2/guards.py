@@ -149,7 +149,7 @@ class Guards:
         means = of_means(self.pairs, _MEAN_MISS)
         if side * (means.centre - line) >= 0 or side * (self.centre - means.centre) < _LEAST_GAP:
             return None
-        ours, theirs = self.pairs.ours, self.pairs.theirs
+        ours, theirs = self.pairs.our_means, self.pairs.their_means
         excess = side * (theirs * math.exp(self.centre) - ours)
         calm = excess <= _STALL_FACTOR * max(0.0, -float(excess.min()))
         stalls_undo_it = (

@@ -26,6 +26,8 @@ class Pairs(NamedTuple):
 
     ours: Floats  # the baseline's
     theirs: Floats
+    our_means: Floats  # the same, but where a block is several rows
+    their_means: Floats
     repeats: Floats
     lingering: Floats  # how far the log-ratio would fall if work left in the background had been timed
     work: dict[
@@ -45,10 +47,8 @@ def pooled(replicates: Sequence[Pairs]) -> Pairs:
     for kind, (ours, theirs) in (item for each in replicates for item in each.work.items()):
         so_far = work.get(kind, (0, 0))
         work[kind] = (so_far[0] + ours, so_far[1] + theirs)
-    ours_, theirs_, repeats, lingering = (
-        np.concatenate(arrays) for arrays in zip(*(each[:4] for each in replicates), strict=True)
-    )
-    return Pairs(ours_, theirs_, repeats, lingering, work)
+    columns = (np.concatenate(arrays) for arrays in zip(*(each[:-1] for each in replicates), strict=True))
+    return Pairs._make([*columns, work])
 
 
 @dataclass
@@ -60,6 +60,7 @@ class Witnessed(Observations):
     _repeats: dict[tuple[CaseId, str], dict[int | str, None]] = field(default_factory=dict)  # lean sets
     _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
     _lingering: dict[tuple[CaseId, str], dict[int | str, "Trial"]] = field(default_factory=dict)
+    _skews: dict[tuple[Key, str], dict[int | str, float]] = field(default_factory=dict)  # mean over median
     _work: dict[tuple[Key, str], dict[int | str, dict[str, float]]] = field(default_factory=dict)
     _outputs: dict[tuple[CaseId, int | None], dict[str, str]] = field(default_factory=dict)
     _previous: str | None = None
@@ -100,6 +101,8 @@ class Witnessed(Observations):
 
     def _add_value(self, identity: CaseId, trial: "Trial", value: "Value") -> Key:
         key = super()._add_value(identity, trial, value)
+        if value.mean:
+            self._skews.setdefault((key, trial.variant), {})[trial.block] = value.mean / value.value
         if value.work:
             self._work.setdefault((key, trial.variant), {})[trial.block] = value.work
         return key
@@ -137,9 +140,14 @@ class Witnessed(Observations):
             for kind in (each for each in first if each in second):
                 so_far = work.get(kind, (0, 0))
                 work[kind] = (so_far[0] + first[kind], so_far[1] + second[kind])
-        if subject.better == "higher":
-            ours, theirs = 1 / ours, 1 / theirs
-        return Pairs(ours, theirs, repeats, lingering, work)
+        columns = [ours, theirs] + [
+            side * [skews.get(block, 1) for block in blocks]
+            if (skews := self._skews.get((key, who)))
+            else side
+            for who, side in zip(sides, (ours, theirs), strict=True)
+        ]
+        costs = [1 / each for each in columns] if subject.better == "higher" else columns
+        return Pairs._make([*costs, repeats, lingering, work])
 
 
 def _untimed(trial: "Trial | None", scale: Scale) -> float:
