@@ -53,7 +53,9 @@ def definitions(
     # A night that falls due during another is dropped. Queued, they would pile up.
     found[_NIGHTLY]["concurrency_limit"] = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
     if nights.campaigns:
-        found[_NIGHTLY]["parameters"] |= {"campaigns": list(nights.campaigns), "update": nights.update}
+        found[_NIGHTLY]["parameters"]["campaigns"] = list(nights.campaigns)
+        if nights.update:  # a new deployment's defaults must fit its form exactly, and null does not
+            found[_NIGHTLY]["parameters"]["update"] = nights.update
         found[_NIGHTLY]["schedules"] = [{"slug": SLUG, "cron": nights.cron, "timezone": nights.timezone}]
     phases = [_definition(each, "phase.campaign_phase", each) for each in dict.fromkeys(phase_pools)]
     return [*found.values(), *phases]

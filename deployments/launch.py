@@ -128,6 +128,8 @@ def _way_round(refusal: httpx.Response) -> str:
         return "Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Cloud."
     if refusal.status_code == 429:
         return "That is a limit on requests. Wait a minute, and try again."
+    if refusal.status_code not in (402, 403):
+        return f"The request was {refusal.request.method} {path}. Check that the server's Prefect is recent."
     if "/work_pools" in path:
         return "Name a pool that exists and whose workers have benchseal. `benchseal serve` needs none."
     if "/deployments" in path:

@@ -79,6 +79,10 @@ def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
         night, crons, _ = deployed()
         assert (night.parameters, list(crons)) == ({"fail_on": "refuted"}, [None])
         assert deployed(**flags)[1]["nightly"] == ("0 2 * * *", True)
+
+        api.delete_deployment(night.id)
+        night, _, kept = deployed(nightly=("a.toml",))
+        assert (night.parameters, night.paused, kept) == ({"campaigns": ["a.toml"]}, False, "")
     finally:
         api.delete_deployment(night.id)
 
