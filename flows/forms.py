@@ -8,6 +8,7 @@ from typing import Any, ParamSpec
 from prefect import Flow, flow
 from prefect.client.schemas.objects import State
 
+from benchseal.flows.environment import drop_workers_path
 from benchseal.tasks import presence
 from benchseal.tasks.steps import FLOW
 
@@ -23,6 +24,7 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
         @functools.wraps(work)
         def filled_in(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
             presence.announce()
+            drop_workers_path()
             given = signature.bind(*args, **kwargs)
             for key, value in given.arguments.items():
                 value, default = _trimmed(value), signature.parameters[key].default
