@@ -12,6 +12,7 @@ from benchseal.engine.job import Job
 from benchseal.engine.lifecycle import run_phase
 from benchseal.report import forest_svg
 from benchseal.store import documents
+from benchseal.store.contents import Contents
 from benchseal.store.ledger import Review
 from benchseal.tasks import delivery, links, pools
 from benchseal.tasks.advice import for_form
@@ -45,7 +46,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
     parts = [
         *([f"**{link('Open the full report', address)}**"] if address else []),
-        markdown(_advised(result)),
+        markdown(_advised(result), Contents(run.folder)),
         "#### The run's files",
         fenced(run.store.locate(report)),
         fenced("\n".join(commands)),

@@ -70,6 +70,9 @@ class FlowObserver(Observer):
             self.look_for_cancel()
             self._next_update = time.monotonic() + _CONTACT_SECONDS
 
+    def waiting(self, name: str, seconds: float) -> None:
+        self._also.waiting(name, seconds)
+
     def phase_ended(self, entry: Entry) -> None:
         outcome = f"{entry.status} in {duration(entry.charge)}"
         get_run_logger().info(f"{entry.phase} {outcome}")
