@@ -25,6 +25,7 @@ from benchseal.analysis.result import (
     Result,
     RunStatus,
 )
+from benchseal.analysis.revisions import revision_caveats
 from benchseal.files import sha256_file
 from benchseal.machine.devices import device_caveats
 from benchseal.method.terms import Why
@@ -123,6 +124,7 @@ def analyse(
         benchseal_version=__version__,
         wording_id=_wording_id(),
         follows=info.follows,
+        revisions=info.revisions,
         freeze_sha256=sha256_file(contents.data / documents.FROZEN) if contents.frozen else None,
         inputs_sha256=inputs_of(contents),
         timer=first.timer if first else None,
@@ -141,6 +143,7 @@ def analyse(
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.doubts, comparisons, advice),
+                *revision_caveats(contents, comparisons),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
                 *_machine_caveats(contents),

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from benchseal.machine.host import Host
 from benchseal.method import method_of
 from benchseal.records import Caveat, Record, Scalar
-from benchseal.store.documents import EvidenceResult, RunRecord
+from benchseal.store.documents import EvidenceResult, NamesRevisions
 from benchseal.store.ledger import Review
 from benchseal.text import SECONDS_PER
 
@@ -157,7 +157,7 @@ class EarlierRun(Record):
     claims: list[ClaimStatus]
 
 
-class Result(RunRecord):
+class Result(NamesRevisions):
     run_id: str
     name: str
     status: RunStatus

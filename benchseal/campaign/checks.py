@@ -161,6 +161,7 @@ def _published(campaign: Campaign) -> Iterator[str]:
             texts.setdefault(key, []).append(value)
             if isinstance(value, str) and secrets_in({name: value}, [value], public):
                 yield f"{key}.{name}: this looks like a secret, and would be published; {advice}"
+    texts |= {f"variants.{name}.rev": [each.rev] for name, each in campaign.variants.items()}
     texts |= {f"evidence[{index}].name": [each.name] for index, each in enumerate(campaign.evidence)}
     for index, claim in enumerate(campaign.claims):
         texts[f"claims[{index}]"] = [
@@ -176,9 +177,14 @@ def _published(campaign: Campaign) -> Iterator[str]:
                 )
 
 
+def _constant(campaign: Campaign) -> set[str]:
+    """The placeholders that have one value throughout."""
+    return {*campaign.vars, *["here"] * campaign.offers_here}
+
+
 def _visible(campaign: Campaign, role: str, variant: str | None, evidence: int | None = None) -> set[str]:
     """The placeholders that have a value when this kind of command runs."""
-    names = set(campaign.vars)
+    names = _constant(campaign)
     if role == "build":
         return names
     if evidence is not None:
@@ -210,6 +216,8 @@ def _unknown(key: str, template: object, known: Iterable[str]) -> Iterator[str]:
                 "snapshot": "it needs the variant's cache",
                 "blocks": "it needs a [harness] and measure.blocks",
             }.get(stem, "it has no value when this runs")
+        elif stem == "here":
+            advice = "it is for the commands and paths of a campaign in which a variant has a rev"
         else:
             advice = f"{suggest(name, known)} (for literal braces write {{{{{name}}}}})"
         if key.endswith("service.command"):
@@ -231,13 +239,13 @@ def _syntax(use: Use) -> Iterator[str]:
 
 def _settings(project: Project) -> Iterator[str]:
     campaign = project.campaign
-    yield from _unknown("inputs", campaign.inputs, campaign.vars)
+    yield from _unknown("inputs", campaign.inputs, _constant(campaign))
     for variant in campaign.variants or [None]:
         known = _visible(campaign, "command", variant)
         for prefix, settings in zip(("", f"variants.{variant}."), project.settings_of(variant), strict=False):
             yield from _unknown(f"{prefix}cwd", settings.cwd, known)
             yield from _unknown(f"{prefix}keep", settings.keep, known)
-            yield from _unknown(f"{prefix}library_paths", settings.library_paths, campaign.vars)
+            yield from _unknown(f"{prefix}library_paths", settings.library_paths, _constant(campaign))
             for name, value in settings.env.items():
                 yield from _unknown(f"{prefix}env.{name}", value, known)
                 if "=" in name:
@@ -253,9 +261,12 @@ def _settings(project: Project) -> Iterator[str]:
             )
     for name, own in campaign.variants.items():
         key = f"variants.{name}"
+        yield from _unknown(f"{key}.rev", own.rev, campaign.vars)
+        if own.rev and not project.revs()[name].strip():
+            yield f"{key}.rev: it is empty; name a branch, a tag, a commit or WORKTREE"
         if own.cache:
             yield from _unknown(
-                f"{key}.cache.snapshot", own.cache.snapshot, {*campaign.vars, *campaign.cases}
+                f"{key}.cache.snapshot", own.cache.snapshot, {*_constant(campaign), *campaign.cases}
             )
         if own.service:
             yield from _one_start(project, name)
@@ -377,7 +388,9 @@ def _evidence(campaign: Campaign) -> Iterator[str]:
     for index, evidence in enumerate(campaign.evidence):
         key = f"evidence[{index}]"
         known = _visible(campaign, "evidence", None, index)
-        yield from _unknown(f"{key}.name", evidence.name, known - _PER_COMMAND)
+        yield from _unknown(
+            f"{key}.name", evidence.name, known - _PER_COMMAND - (_constant(campaign) - {*campaign.vars})
+        )
         yield from _unknown(f"{key}.env", list(evidence.env.values()), known)
         values = [value for row in evidence.rows() for value in row.values()]
         yield from _unknown(f"{key}.matrix", values, {*campaign.vars, "selected"})

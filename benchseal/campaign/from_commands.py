@@ -9,7 +9,7 @@ from typing import Any
 
 from benchseal.campaign import shell
 from benchseal.campaign.model import MAX_COMBINATIONS, combinations, product
-from benchseal.campaign.placeholders import Scope, escape_unknown
+from benchseal.campaign.placeholders import Scope, escape_unknown, names_in
 from benchseal.errors import InputError
 from benchseal.masking import Masker, secrets_in
 from benchseal.records import Scalar
@@ -66,12 +66,20 @@ def document(
     hooks: dict[str, Sequence[str]],
     claim: dict[str, float],
     measure: dict[str, Any],
+    revs: Sequence[str] = (),
+    builds: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Several commands are compared at each value of the parameters; a lone one, between its values.
 
-    Braces that name no parameter stay as they are, as they do in hyperfine.
+    With several `revs`, a lone command is compared between those. Braces that name no parameter stay as
+    they are, as they do in hyperfine.
     """
-    known, masker = {*cases, "out", "seed"}, Masker(secrets_in(os.environ, commands))
+    known, masker = {*cases, "out", "seed", *["here"] * bool(revs)}, Masker(secrets_in(os.environ, commands))
+    if len(commands) == 1 and revs:
+        commands = [*commands] * len(revs)
+    in_builds = {"here"} if revs and "here" not in cases else set()
+    if varying := sorted(cases.keys() & set(names_in(list(builds)))):
+        raise InputError(f"--build runs once, for every value of {{{varying[0]}}}. Use that in the command.")
     settings: list[dict[str, Scalar]] = [{}] * len(commands)
     if len(commands) == 1 and combinations(cases) <= MAX_COMBINATIONS:
         settings, cases = product(cases), {}
@@ -79,20 +87,30 @@ def document(
     if len(names) > len(commands):
         raise InputError(f"-n is given {len(names)} times for {len(commands)} commands.")
     if claim and len(commands) < 2:
-        raise InputError("A claim compares a command with the first one. Give at least two commands.")
+        needed = "--rev twice" if revs else "at least two commands"
+        raise InputError(f"A claim compares a command with the first one. Give {needed}.")
+    shared_build = len(builds) == 1
+    rev_of = _for_each("--rev", revs, len(commands))
+    build_of = _for_each("--build", [] if shared_build else builds, len(commands))
     per_command = {hook: _for_each(f"--{hook}", given, len(commands)) for hook, given in hooks.items()}
     variants: dict[str, dict[str, object]] = {}
     for place, (command, values) in enumerate(zip(commands, settings, strict=True)):
         given_name = names[place] if place < len(names) else command
-        name = masker.text(Scope(values).expand(escape_unknown(given_name, known)))
+        is_rev = len(revs) > 1 and place >= len(names)
+        name = masker.text(revs[place] if is_rev else Scope(values).expand(escape_unknown(given_name, known)))
         templates = {"command": command, **{hook: given[place] for hook, given in per_command.items()}}
         variants[f"{name} #{place + 1}" if name in variants else name] = {
             "tune": {key: [value] for key, value in values.items()},
             **{key: escape_unknown(text, known) for key, text in templates.items() if text is not None},
+            **({} if (rev := rev_of[place]) is None else {"rev": escape_unknown(rev, set())}),
+            **({} if (build := build_of[place]) is None else {"build": escape_unknown(build, in_builds)}),
         }
-    digest = hashlib.sha256(masker.text(shell.display(commands)).encode("utf-8", "replace")).hexdigest()
+    digest = hashlib.sha256(
+        masker.text(shell.display([*commands, *revs])).encode("utf-8", "replace")
+    ).hexdigest()
     return {
         "name": f"compare-{digest[:8]}",
+        **({"build": escape_unknown(builds[0], in_builds)} if shared_build else {}),
         "cases": cases,
         "variants": variants,
         "measure": {"soft_limit": SOFT_LIMIT, "stdout": "discard"}

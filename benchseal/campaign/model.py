@@ -107,6 +107,7 @@ class Settings(Table):
 
 class Variant(Settings):
     command: Template
+    rev: Text | None = None
     tune: dict[str, Values] = {}
     tune_scope: Literal["case", "campaign"] | None = None
     cache: Cache | None = None
@@ -245,6 +246,19 @@ class Campaign(Settings):
     @property
     def has_services(self) -> bool:
         return any(variant.service for variant in self.variants.values())
+
+    @property
+    def has_revisions(self) -> bool:
+        return any(variant.rev for variant in self.variants.values())
+
+    @property
+    def offers_here(self) -> bool:
+        """Whether {here} is the campaign's folder. A `here` of the campaign's own wins."""
+        tables: list[Mapping[str, object]] = [self.vars, self.cases]
+        tables += [variant.tune for variant in self.variants.values()]
+        for each in self.evidence:
+            tables += each.matrix if isinstance(each.matrix, list) else [each.matrix]
+        return self.has_revisions and not any("here" in table for table in tables)
 
     @property
     def counts_instructions(self) -> bool:

@@ -1,7 +1,8 @@
 """Names for files that still hold in another folder, or on another machine.
 
 A file in or near the campaign's folder is `lib/a.py` or `../lib/a.py`. One in a Python environment is
-`<python>/lib/…`, which counts from wherever PATH then finds `python`. The rest are `~/a` or `/a`.
+`<python>/lib/…`, which counts from wherever PATH then finds `python`. One in the checkout of the variant
+`main` is `rev:main:lib/a.py`, from the repository's top. The rest are `~/a` or `/a`.
 """
 
 import os
@@ -11,7 +12,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
-EXECUTABLE, LIBRARY = "executable:", "library:"
+EXECUTABLE, LIBRARY, REVISION = "executable:", "library:", "rev:"
 _SYSTEM = re.compile(
     r"/(s?bin|lib\w*|etc|run|boot|snap|(nix|gnu)/store|var/(lib|run|log|lock|cache|spool|db)|System|Library"
     r"|usr/(?!local/|src/)[^/]+|usr/local/(nvidia|share/(fonts|ca-certificates)))/"
@@ -23,10 +24,23 @@ def inside(path: str, folder: str) -> bool:
 
 
 class Places:
-    def __init__(self, root: Path, programs: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        programs: Mapping[str, str] | None = None,
+        checkouts: Mapping[str, Path] | None = None,
+    ) -> None:
         """`programs` are files by their frozen names. Those that were found on PATH anchor other names."""
         self.root, self.home = os.path.realpath(root), os.path.expanduser("~")
         self.temporary = {"/tmp", "/var/tmp", "/dev/shm", os.path.realpath(tempfile.gettempdir())}
+        self._checkouts = (
+            {
+                f"{REVISION}{variant}:": str(checkouts[variant])
+                for variant in sorted(checkouts, key=len, reverse=True)  # a variant's name may hold a colon
+            }
+            if checkouts
+            else {}
+        )
         self._prefixes = {
             f"<{name.removeprefix(EXECUTABLE)}>": os.path.dirname(os.path.dirname(path))
             for name, path in (programs or {}).items()
@@ -57,22 +71,33 @@ class Places:
             folder = parent
         return folder
 
+    def in_checkout(self, path: str) -> tuple[str, str] | None:
+        """The two halves of its name: the checkout's label, and the path from its top."""
+        for label, top in self._checkouts.items():
+            if inside(path + os.sep, top):
+                return label, path[len(top) + 1 :].replace(os.sep, "/")
+        return None
+
     def is_near(self, path: str) -> bool:
-        return inside(path, self._neighbourhood)
+        return inside(path, self._neighbourhood) or bool(self.in_checkout(path))
 
     def is_system(self, path: str) -> bool:
         """Whether a file is the operating system's. A project may lie in /var/lib, and a link lead out."""
+        if self.in_checkout(path):
+            return False
         if not _SYSTEM.match(path) or (self.is_near(path) and _SYSTEM.match(self.root + "/")):
             return False
         return bool(_SYSTEM.match(os.path.realpath(path) + "/"))
 
     def name(self, path: str) -> str:
+        if halves := self.in_checkout(path):
+            return "".join(halves)
         for prefix, label in self._environments.items():
             if path.startswith((f"{prefix}/lib/", f"{prefix}/lib64/")):
                 return label + path.removeprefix(prefix)
         if inside(path, self.root):
             name = path.removeprefix(self.root).lstrip(os.sep)
-            return f"./{name}" if name.startswith(("<", "~/")) else name
+            return f"./{name}" if name.startswith(("<", "~/", *self._checkouts)) else name
         if path == self.root or self.is_near(path + os.sep):
             return os.path.relpath(path, self.root)
         return self.fixed_name(path)
@@ -83,6 +108,9 @@ class Places:
 
     def locate(self, name: str) -> str | None:
         """None for a file of a Python environment that PATH does not lead to."""
+        for label, top in self._checkouts.items():
+            if name.startswith(label):
+                return os.path.normpath(os.path.join(top, name.removeprefix(label)))
         if name.startswith("<"):
             label, _, rest = name.partition("/")
             return f"{self._prefixes[label]}/{rest}" if label in self._prefixes else None

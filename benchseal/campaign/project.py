@@ -5,19 +5,22 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from benchseal.campaign import shell
 from benchseal.campaign.model import Campaign, Settings
 from benchseal.campaign.placeholders import Scope
+from benchseal.campaign.places import Places
 from benchseal.errors import InputError
 from benchseal.files import read_json
 from benchseal.masking import Masker, secrets_in
 from benchseal.process import Command
 from benchseal.records import Scalar
+from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.record import Revision
 
 HOOKS = ("prepare", "check", "cleanup")
 _FREE_TEXT = (*HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
@@ -45,10 +48,46 @@ class Project:
     root: Path
     file: Path | None  # None for `compare`
     overrides: Mapping[str, str]
+    checkouts: Mapping[str, Checkout] = field(default_factory=dict)  # by variant, once a run has pinned them
 
     @cached_property
     def scope(self) -> Scope:
-        return Scope(self.campaign.vars)
+        return Scope({**self.campaign.vars, **({"here": self.root} if self.campaign.offers_here else {})})
+
+    def revs(self) -> dict[str, str]:
+        """The revision that each variant names, of those that name one."""
+        variants = self.campaign.variants.items()
+        return {name: self.scope.expand(variant.rev) for name, variant in variants if variant.rev}
+
+    def at(self, revisions: Mapping[str, Revision]) -> Self:
+        """With a checkout for each of these variants. Even two that are built alike get one each."""
+        checkouts: dict[str, Checkout] = {}
+        for name in (name for name in self.revs() if name in revisions):
+            recipe = [
+                [shell.argv(use.template, self.scope) for use in self.builds(name)],
+                self.campaign.setting(name, "cwd"),
+                [sorted(each.env.items()) for each in self.settings_of(name)],
+            ]
+            taken = {each.folder for each in checkouts.values()}
+            twins = (Checkout.of(revisions[name], [recipe, twin]) for twin in range(len(taken) + 1))
+            checkouts[name] = next(each for each in twins if each.folder not in taken)
+        return replace(self, checkouts=checkouts)
+
+    def base(self, variant: str | None) -> Path:
+        """The folder that a variant's paths count from."""
+        return self.checkouts[variant].base if variant and variant in self.checkouts else self.root
+
+    def places(self, programs: Mapping[str, str] | None = None) -> Places:
+        return Places(self.root, programs, {name: each.top for name, each in self.checkouts.items()})
+
+    def builds(self, variant: str | None) -> list[Use]:
+        """Those that run in a variant's checkout, or with None, those that run in the campaign's folder."""
+        revs = self.revs()
+        return [
+            use
+            for use in self.uses()
+            if use.role == "build" and (use.variant if use.variant in revs else None) == variant
+        ]
 
     @cached_property
     def variants_use_shell(self) -> bool:
@@ -111,10 +150,14 @@ class Project:
     def uses(self) -> Iterator[Use]:
         """Every command of the campaign. A shared hook appears once for each variant that it serves."""
         campaign = self.campaign
-        if campaign.build:
+        if campaign.build and not (
+            campaign.variants and all(each.rev for each in campaign.variants.values())
+        ):
             yield Use("build", "build", campaign.build)
         for name, variant in campaign.variants.items():
             key = f"variants.{name}"
+            if campaign.build and variant.rev:
+                yield Use("build", "build", campaign.build, name)
             if variant.build:
                 yield Use(f"{key}.build", "build", variant.build, name)
             if variant.service:
@@ -139,8 +182,8 @@ class Project:
         return [self.campaign, *([self.campaign.variants[variant]] if variant else [])]
 
     def cwd(self, variant: str | None, scope: Scope) -> Path:
-        folder = self.campaign.setting(variant, "cwd")
-        return self.root / scope.expand(folder) if folder and scope.resolves(folder) else self.root
+        folder, base = self.campaign.setting(variant, "cwd"), self.base(variant)
+        return base / scope.expand(folder) if folder and scope.resolves(folder) else base
 
     def environment(
         self, variant: str | None, scope: Scope, extra: Mapping[str, object] | None = None
@@ -162,14 +205,16 @@ class Project:
         if folders := self.library_paths(variant):
             name = library_variable()
             env[name] = os.pathsep.join([*map(str, folders), *filter(None, [env.get(name)])])
+        if variant and variant in self.checkouts:
+            return self.checkouts[variant].environment(env, self.cwd(variant, scope))
         return env
 
     def library_paths(self, variant: str | None) -> list[Path]:
         """Relative entries of a JSON file count from that file. One that is not built yet is empty."""
         given = self.campaign.setting(variant, "library_paths")
         if not isinstance(given, str):
-            return [self.root / self.scope.expand(folder) for folder in given or []]
-        file = self.root / self.scope.expand(given)
+            return [self.base(variant) / self.scope.expand(folder) for folder in given or []]
+        file = self.base(variant) / self.scope.expand(given)
         try:
             folders = read_json(file)["library_paths"]
             if not isinstance(folders, list):
@@ -190,6 +235,14 @@ class Project:
         return [
             cpu for first, _, last in spans for cpu in range(int(first), min(int(last or first), 1 << 16) + 1)
         ]
+
+    def command_of(self, use: Use, scope: Scope) -> Command:
+        """The campaign's own build takes no notice of `cwd`, in a checkout as elsewhere."""
+        command = self.command(use.role, use.template, use.variant, scope)
+        if use.key == "build" and use.variant:
+            base = self.base(use.variant)
+            return replace(command, cwd=base, env={**(command.env or {}), "PWD": str(base)})
+        return command
 
     def command(
         self, role: str, template: shell.Template, variant: str | None, scope: Scope, **options: Any

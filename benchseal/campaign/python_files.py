@@ -98,6 +98,18 @@ def top_level_names(paths: Iterable[str]) -> set[str]:
     }
 
 
+def import_place(path: str) -> tuple[str, str | None]:
+    """The folder on Python's path in which a module was found, and its top-level name there."""
+    if not (names := top_level_names([path])):
+        return os.path.dirname(path), None
+    if match := _SITE.match(path):
+        return match[1], match[2].partition("/")[0].partition(".")[0]
+    folder = os.path.dirname(path)
+    while folder != os.path.dirname(folder) and os.path.isfile(f"{folder}/__init__.py"):
+        folder = os.path.dirname(folder)
+    return folder, names.pop()
+
+
 def importable(folder: str, names: Collection[str]) -> Iterator[str]:
     """The files in a folder that `import` could take for one of `names`."""
     for entry in _entries(folder):

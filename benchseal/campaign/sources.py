@@ -52,12 +52,13 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
         sources.add(project.file.name, project.file)
     _add_inputs(project, sources, store, patient)
     for variant in campaign.variants or [None]:
-        _check_settings(project, variant, sources, patient)
+        _check_settings(project, variant, sources, patient or _awaits_checkout(project, variant, built))
     asked = len(sources.files)
     for use in project.uses():
         try:
             for scope in _scopes(project, use):
-                _add_programs(project, use, scope, sources, built=built, patient=patient)
+                waits = patient or _awaits_checkout(project, use.variant, built)
+                _add_programs(project, use, scope, sources, built=built, patient=waits)
         except InputError as error:
             sources.problems.append(f"library_paths: {error}")
         except ValueError:
@@ -66,7 +67,14 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
     return sources
 
 
+def _awaits_checkout(project: Project, variant: str | None, built: bool) -> bool:
+    """Until then, the user's folder says nothing of what a revision holds."""
+    return not built and variant in project.revs()
+
+
 def _name(project: Project, path: Path | str) -> str:
+    if project.checkouts and (halves := project.places().in_checkout(os.path.abspath(path))):
+        return "".join(halves)
     try:
         return Path(os.path.relpath(path, project.root)).as_posix()
     except ValueError:  # another drive
@@ -121,7 +129,7 @@ def _check_settings(project: Project, variant: str | None, sources: Sources, pat
         return f"variants.{variant}.{name}" if variant and getattr(campaign.variants[variant], name) else name
 
     if isinstance(listing := campaign.setting(variant, "library_paths"), str):
-        if (file := project.root / project.scope.expand(listing)).is_file():
+        if (file := project.base(variant) / project.scope.expand(listing)).is_file():
             sources.add(_name(project, file), file)
         elif not patient:
             problems.append(f"{key('library_paths')}: there is no file {listing}; for folders, write a list")
@@ -170,7 +178,7 @@ def _add_programs(
     project: Project, use: Use, scope: Scope, sources: Sources, *, built: bool, patient: bool
 ) -> None:
     optional = use.evidence is not None and not project.campaign.evidence[use.evidence].required
-    command = project.command(use.role, ["-"], use.variant, scope)
+    command = project.command_of(use._replace(template=["-"]), scope)
     cwd, env = command.cwd or project.root, command.env or {}
     known_cwd = scope.resolves(project.campaign.setting(use.variant, "cwd"))
     if not patient and not cwd.is_dir():
@@ -183,13 +191,14 @@ def _add_programs(
         if (by_path and not known_cwd) or (optional and not by_path):
             continue
         if found.path is None:
-            may_come = (
-                patient and use.key != "build" and (by_path or env.get("PATH") != os.environ.get("PATH"))
-            )
+            first = use.key == "build" and not use.variant
+            may_come = patient and not first and (by_path or env.get("PATH") != os.environ.get("PATH"))
             if found.is_certain and not (may_come or optional):
-                sources.problems.append(f"{use.key}: {_why_missing(found.word, found.cwd)}")
+                why = _why_not_checked_out(project, use, found.word) or _why_missing(found.word, found.cwd)
+                sources.problems.append(f"{use.key}: {why}")
         elif use.role != "build":
-            relative = by_path and not os.path.isabs(found.word)
+            through_here = project.campaign.offers_here and found.word.startswith(str(project.root))
+            relative = by_path and (through_here or not os.path.isabs(found.word))
             sources.add(
                 _name(project, found.path) if relative else f"executable:{found.word}",
                 found.path,
@@ -197,6 +206,18 @@ def _add_programs(
             )
             for name, library in _libraries(found.path, env).items() if built and not found.is_script else ():
                 sources.add(f"library:{name}", library, use.variant)
+
+
+def _why_not_checked_out(project: Project, use: Use, program: str) -> str | None:
+    checkout = project.checkouts.get(use.variant or "")
+    if not checkout or os.path.isabs(program) or not os.path.dirname(program):
+        return None
+    if (project.cwd(use.variant, project.scope) / program).exists():
+        return None
+    return (
+        f"{program!r} is not in the checkout of {checkout.revision.rev}, which holds no file that git "
+        "ignores; have a build command make it, or write {here}/… for a file of your own folder"
+    )
 
 
 def _why_missing(program: str, cwd: Path) -> str:

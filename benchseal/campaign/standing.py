@@ -50,7 +50,7 @@ def standing(path: str, places: Places, named: Collection[str]) -> Standing | No
     """None for what is not even hashed. `named` are the files and folders that commands spell out."""
     if places.is_system(path):
         return "watched" if path in named else None
-    name = places.name(path)
+    name = halves[1] if (halves := places.in_checkout(path)) else places.name(path)
     if _IN_BOOKS.search(name) or (_BOOKKEEPING.search(name) and not is_code(path)):
         return None
     if "/site-packages/" in path:

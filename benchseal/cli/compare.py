@@ -31,6 +31,8 @@ def compare(
     check: Annotated[tuple[str, ...], _repeated("--check")] = (),
     conclude: Annotated[tuple[str, ...], _repeated("--conclude", "-C")] = (),
     names: Annotated[tuple[str, ...], _repeated("--command-name", "-n")] = (),
+    revs: Annotated[tuple[str, ...], _repeated("--rev")] = (),
+    builds: Annotated[tuple[str, ...], _repeated("--build")] = (),
     no_shell: Annotated[bool, Parameter(name=("--no-shell", "-N"))] = False,
     lists: Annotated[tuple[tuple[str, str], ...], _repeated("--parameter-list", "-L", hyphens=True)] = (),
     scans: Annotated[tuple[tuple[str, str, str], ...], _repeated("--parameter-scan", "-P")] = (),
@@ -62,6 +64,9 @@ def compare(
         check: Run after each run; a failure is a wrong answer. Once, or once for each command.
         conclude: Run last after each run, whatever happened. Once, or once for each command.
         names: A name for the command in the same position.
+        revs: A git revision, or WORKTREE, to run in a private checkout. Repeat it to compare revisions.
+            {here} is then your own folder.
+        builds: Run first, untimed, in each checkout. Once, or once for each revision or command.
         no_shell: Never use a shell. Otherwise all commands get one if any needs it.
         lists: NAME A,B,C: compare for each value of {NAME}.
         scans: NAME MIN MAX: compare for each number in the range.
@@ -113,6 +118,8 @@ def compare(
         cases=cases,
         hooks={"prepare": prepare, "check": check, "cleanup": conclude},
         claim=claim,
+        revs=revs,
+        builds=builds,
         measure={
             "warmup": warmup,
             "blocks": runs and (runs + 1) // 2,
@@ -129,7 +136,7 @@ def compare(
         "measurement": total * 0.38,
         "freeze": total * 0.04,
     }
-    document["inputs"] = [escape_unknown(each, set()) for each in inputs]
+    document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
     if budget is not None or precision is not None:
         del document["measure"]["soft_limit"]
     if metric != "wall":

@@ -11,6 +11,7 @@ from benchseal.analysis.summaries import analyse_in_store, summarise, write_summ
 from benchseal.bundle import seal, signature
 from benchseal.campaign.load import load
 from benchseal.campaign.project import Project
+from benchseal.engine import building
 from benchseal.engine import job as jobs
 from benchseal.engine.job import Job
 from benchseal.engine.lifecycle import PhaseFailedError, recover, run_phase
@@ -59,7 +60,12 @@ def start(
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
         observer.warn(finding.message)
-    run = jobs.create(project, opened, follows=earlier, invocation=invocation, labels=labels)
+    revisions = {}
+    with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
+        revisions = building.pinned(project, opened.root, {})
+    run = jobs.create(
+        project, opened, follows=earlier, invocation=invocation, labels=labels, revisions=revisions
+    )
     return Job(run, project, observer, key)
 
 

@@ -9,6 +9,8 @@ from benchseal.campaign.project import Project
 from benchseal.campaign.selection import evidence_items
 from benchseal.phases.evidence import commands_of
 from benchseal.records import Record
+from benchseal.revisions.git import Repository
+from benchseal.revisions.record import WORKTREE
 from benchseal.store.ledger import PHASES
 from benchseal.text import label
 
@@ -31,6 +33,8 @@ class DryRun(Record):
 
 def dry_run(project: Project) -> DryRun:
     campaign = project.campaign
+    for rev in project.revs().values():
+        Repository.around(project.root).commit("HEAD" if rev == WORKTREE else rev)
     limits = {phase: campaign.limit(phase) for phase in PHASES}
     commands = {
         (phases, line): PlannedCommand(phases=phases, name=name, command=line)

@@ -12,11 +12,13 @@ from benchseal.campaign.defaults import pinned
 from benchseal.campaign.load import from_document, load
 from benchseal.campaign.model import Campaign
 from benchseal.campaign.project import Project
+from benchseal.engine import building
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
 from benchseal.records import now
+from benchseal.revisions.record import Revision
 from benchseal.store import documents, ledger
 from benchseal.store.contents import Contents
 from benchseal.store.folder import Store
@@ -58,14 +60,14 @@ class Job:
         measure = campaign.measure
         if contents.info.schema_version == 1 and (
             campaign.counts_instructions
+            or campaign.has_revisions
             or measure.precision
             or measure.same_output
             or any(claim.statistic for claim in campaign.claims)
         ):
             raise RefusedError(
-                f"Run {self.run.id} began under method 1, which knows no count, precision, same_output or "
-                "statistic. "
-                f"Start a new run with --follows {self.run.id}."
+                f"Run {self.run.id} began under method 1, which knows no rev, count, precision, "
+                f"same_output or statistic. Start a new run with --follows {self.run.id}."
             )
         if phase == "pilot":
             whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
@@ -74,6 +76,14 @@ class Job:
             stored = contents.campaign
         if (kept := pinned(campaign, stored)).whole() != campaign.whole():
             self.project = dataclasses.replace(self.project, campaign=kept)
+
+    def keep_revisions(self, phase: str) -> None:
+        """A revision means what it did when the run began. A pilot pins any that the run has yet to."""
+        revisions = read_record(documents.RunInfo, self.run.data / documents.INFO).revisions
+        if phase == "pilot":
+            revisions = building.pinned(self.project, self.run.store.root, revisions)
+        if revisions:
+            self.project = self.project.at(revisions)
 
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
         self._held.add(lock)
@@ -99,8 +109,12 @@ def store_campaign(job: Job) -> None:
         project.masker.variables(project.overrides),
     )
     write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
-    if overrides != info.overrides:
-        changed = info.model_copy(update={"overrides": overrides, "invocation": _invocation(project)})
+    revisions = {name: each.revision for name, each in project.checkouts.items()}
+    if (overrides, revisions) != (info.overrides, info.revisions):
+        invocation = info.invocation if overrides == info.overrides else _invocation(project)
+        changed = info.model_copy(
+            update={"overrides": overrides, "invocation": invocation, "revisions": revisions}
+        )
         write_json(data / documents.INFO, changed.document())
 
 
@@ -115,6 +129,7 @@ def create(
     follows: Run | None = None,
     invocation: str | None = None,
     labels: Mapping[str, str] | None = None,
+    revisions: Mapping[str, Revision] | None = None,
 ) -> Run:
     """Make a run that has attempted nothing yet."""
     campaign = project.campaign
@@ -130,6 +145,7 @@ def create(
         follows=follows.id if follows else None,
         invocation=project.masker.text(invocation or _invocation(project)),
         labels=dict(labels or {}),
+        revisions=dict(revisions or {}),
     )
     with follows.lock() if follows else contextlib.nullcontext():
         entries = _inherit(follows, run, project) if follows else []

@@ -4,13 +4,13 @@ import contextlib
 import secrets
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchseal.bundle.seal import unseal
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.selection import evidence_items, resolve_claims
-from benchseal.engine import moves, surroundings
+from benchseal.engine import building, moves, surroundings
 from benchseal.engine.job import Job, require_dead, store_campaign
 from benchseal.engine.watch import Watch
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
@@ -18,6 +18,7 @@ from benchseal.files import sha256_file, write_atomic
 from benchseal.masking import Masker
 from benchseal.phases import evidence, freeze, measurement, pilot
 from benchseal.records import now
+from benchseal.revisions.git import GitError
 from benchseal.store import documents, ledger
 from benchseal.store.documents import PhaseStatus
 from benchseal.store.folder import StoreError
@@ -26,7 +27,6 @@ from benchseal.store.run import Run, read_document, read_record
 from benchseal.text import plain
 from benchseal.trials import outputs
 from benchseal.trials.bench import Bench
-from benchseal.trials.runner import Purpose
 
 _BODIES = {
     "pilot": pilot.pilot,
@@ -62,7 +62,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
     """
     if phase not in PHASES:
         raise InputError(f"There is no phase {phase!r}; {suggest(phase, PHASES)}")
-    with job.hold(machine=True):
+    with job.hold(machine=True), contextlib.ExitStack() as checkouts:
         recover(job.run, job.project.masker)
         job.keep_defaults(phase)
         began, run, watch = time.monotonic(), job.run, Watch(job)
@@ -80,8 +80,12 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         )
         total = run.info().total_seconds
         ledger.claim(run.ledger(), entry, total, review)  # refuse before any hashing
+        with _refusing():
+            job.keep_revisions(phase)
+            checkouts.enter_context(building.holding(run, job.project))
+            building.require_sources(run, job.project)
         if phase != "pilot":
-            watch.require_unchanged(f"before {phase}", files=not _needs_build(job))
+            watch.require_unchanged(f"before {phase}", files=not building.is_needed(job.run, job.project))
         if phase == "measurement-b" and job.project.campaign.distinct_devices:
             surroundings.require_another_device(job)
         unseal(run.folder)
@@ -91,6 +95,15 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         bench = Bench(run, job.project, job.observer, entries[-1], began, left)
         with moves.tracked(run.store.root) as whereabouts:
             return _attempt(job, bench, watch, entries, whereabouts)
+
+
+@contextlib.contextmanager
+def _refusing() -> Iterator[None]:
+    """What the repository here cannot give leaves the run as it was."""
+    try:
+        yield
+    except GitError as error:
+        raise RefusedError(str(error)) from None
 
 
 def _attempt(
@@ -138,21 +151,14 @@ def _explain(error: Exception) -> str:
     return "This is a bug in benchseal; please report it:\n" + "".join(traceback.format_exception(error))
 
 
-def _needs_build(job: Job) -> bool:
-    """Whether the campaign has a build step that this machine has yet to run in this folder."""
-    marker = job.run.state / "built-in"
-    built = marker.exists() and marker.read_text("utf-8") == str(job.project.root)
-    return not built and any(use.role == "build" for use in job.project.uses())
-
-
 def _work(job: Job, bench: Bench, watch: Watch) -> None:
     if bench.phase == "pilot":
         store_campaign(job)
-        _build(bench)
+        building.build(bench)
         watch.record(bench)
     else:
-        if _needs_build(job):
-            _build(bench)
+        if building.is_needed(job.run, job.project):
+            building.build(bench)
             watch.require_unchanged("when it was built on this machine")
         watch.recall(bench)
     try:
@@ -162,18 +168,6 @@ def _work(job: Job, bench: Bench, watch: Watch) -> None:
         raise
     if bench.phase == "pilot":
         _try_selection(bench)
-
-
-def _build(bench: Bench) -> None:
-    project = bench.project
-    if builds := [use for use in project.uses() if use.role == "build"]:
-        for use in builds:
-            name = f"{use.variant}.build" if use.variant else "build"
-            bench.runner.require(
-                Purpose("build", name, use.variant),
-                project.command("build", use.template, use.variant, project.scope),
-            )
-        write_atomic(bench.run.state / "built-in", str(project.root))
 
 
 def _try_selection(bench: Bench) -> None:

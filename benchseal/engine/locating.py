@@ -23,7 +23,7 @@ class Search:
             project.cwd(variant, project.scope),
             project.environment(variant, project.scope),
         )
-        self._places, given = Places(project.root), self._env.get("LD_LIBRARY_PATH")
+        self._places, given = project.places(), self._env.get("LD_LIBRARY_PATH")
         self._folders = [os.path.abspath(self._cwd / each) for each in given.split(":")] if given else []
 
     def program(self, name: str) -> str | None:
@@ -54,7 +54,7 @@ class Search:
 
 def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
     """The declared files, and the programs and libraries that these names now lead to."""
-    found, places = Sources(dict(declared.files)), Places(project.root)
+    found, places = Sources(dict(declared.files)), project.places()
     for variant, names in sorted(lookups.items()):
         if variant and variant not in project.campaign.variants:
             continue  # a change to the campaign, which is reported as such
@@ -71,7 +71,7 @@ def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources)
 def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dict[str, str], Places]:
     """Every file by its name: those that were seen, and any that would now be taken in their place."""
     files = look_up(project, observed.lookups, declared).files
-    places = Places(project.root, files)
+    places = project.places(files)
     paths = {name: path for name in observed.files if (path := _where(name, places, observed))}
     files = paths | files
     known = set(files.values()) if paths or observed.absent or observed.modules else set()
@@ -84,7 +84,7 @@ def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dic
 
 
 def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
-    places = Places(project.root)
+    places = project.places()
     return {name: path for name in names if (path := _where(name, places, observed))}
 
 

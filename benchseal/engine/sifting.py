@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from benchseal.campaign import python_files, shell, variables
-from benchseal.campaign.places import Places, inside
+from benchseal.campaign.places import inside
 from benchseal.campaign.project import Project
 from benchseal.campaign.sources import Sources
 from benchseal.campaign.standing import Standing, is_code, is_weights, standing
@@ -36,7 +36,7 @@ class Sifting:
         self._edited: list[str] = []  # likewise, but frozen as they now are
         self.files: dict[str, tuple[str, Standing]] = {}
         lookups = self._lookups()
-        self._places = Places(project.root, look_up(project, lookups, declared).files)
+        self._places = project.places(look_up(project, lookups, declared).files)
         self.observed = self._sift(lookups)
 
     def warnings(self) -> Iterator[tuple[str, str]]:

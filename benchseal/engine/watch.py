@@ -10,6 +10,7 @@ from benchseal.engine.generated import Generated
 from benchseal.engine.hashes import SAMPLED, Hashes, Signature, to_sample
 from benchseal.engine.job import Job
 from benchseal.engine.locating import hook_reads, locate, whereabouts
+from benchseal.engine.mixups import Mixups, native_code
 from benchseal.engine.sifting import Sifting
 from benchseal.errors import OperationError
 from benchseal.files import read_json, write_json
@@ -66,6 +67,7 @@ class Watch:
         if self._observes:
             store = bench.run.store.root
             own = [bench.scratch, bench.run.folder, store / bench.run.group / ".state", store / ".cache-prep"]
+            own += [each.startup for each in bench.project.checkouts.values()]
             bench.runner.witness = witness = Witness(bench.project, own)
             bench.runner.hook_reads = witness.hook_reads
 
@@ -95,8 +97,9 @@ class Watch:
             for kind in ("frozen", "watched", "incidental")
         )
         left_out = sorted({*sifted.observed.left_out, *self._manifest.observed.left_out})
+        native = native_code(bench.project, bench.runner.witness) if bench.runner.witness else {}
         observed = sifted.observed.model_copy(
-            update={"watched": watched, "incidental": incidental, "left_out": left_out}
+            update={"watched": watched, "incidental": incidental, "left_out": left_out, "native": native}
         )
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._data)
@@ -168,6 +171,11 @@ class Watch:
         if sifted:
             self._record_observed(bench, sifted)
             for kind, message in sifted.warnings():
+                bench.notes.warn(kind, message)
+        if bench.project.checkouts and bench.runner.witness:
+            mixups = Mixups(bench.project, bench.runner.witness)
+            mixups.require_own_code()
+            for kind, message in mixups.warnings():
                 bench.notes.warn(kind, message)
         assert self._manifest
         seen = self._manifest.observed or Observed()

@@ -10,11 +10,16 @@ from benchseal.history.records import Decision, Pruned
 from benchseal.history.soundness import read_runs
 from benchseal.history.trend import group_of
 from benchseal.records import DamagedError, NewerFormatError
+from benchseal.revisions import shelf
 from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.store.run import SEAL, Run
 
 _IDLE = timedelta(days=1)  # between two phases, a run that waits for a worker holds no lock
+
+
+class PrunedWithCheckouts(Pruned):
+    checkouts: list[shelf.Removal] = []
 
 
 def prune(
@@ -24,8 +29,12 @@ def prune(
     keep_days: float | None = None,
     dry_run: bool = False,
     store: str | Path | None = None,
-) -> Pruned:
-    """Delete the runs that are neither among a campaign's `keep_last` newest nor within `keep_days`."""
+) -> PrunedWithCheckouts:
+    """Delete the runs that are neither among a campaign's `keep_last` newest nor within `keep_days`.
+
+    The checkouts that only they used go with them, and so do those beyond the bound.
+    """
+    shelf.bound()
     if keep_last is None and keep_days is None:
         raise InputError("prune needs a rule. Give --keep-last RUNS, --keep-days DAYS, or both.")
     for flag, value in (("--keep-last", keep_last), ("--keep-days", keep_days)):
@@ -44,7 +53,10 @@ def prune(
             reason = obstacle or f"{max(days, 0):.0f} days old"
             decision = Decision(run_id=run.id, name=group, path=run.location, reason=reason)
             spared.append(decision) if obstacle else deleted.append(decision)
-    return Pruned(dry_run=dry_run, deleted=deleted, spared=spared, kept=total - len(deleted))
+    checkouts = shelf.trim([each.path for each in deleted], dry_run=dry_run)
+    return PrunedWithCheckouts(
+        dry_run=dry_run, deleted=deleted, spared=spared, kept=total - len(deleted), checkouts=checkouts
+    )
 
 
 def _made(run: Run) -> datetime:

@@ -65,6 +65,9 @@ def settings(contents: Contents) -> Settings:
         name or "": {key: scope.expand(value) for key, value in _of(campaign, name) if value}
         for name in names or [None]
     }
+    for name, revision in contents.info.revisions.items():
+        if name in everything:
+            everything[name] = {"rev": f"{revision.rev}: {revision.describe()}", **everything[name]}
     shown = list(everything)[:_MOST_VARIANTS]
     keys = list(dict.fromkeys(key for own in everything.values() for key in own))
     keys.sort(key=lambda key: not key.startswith("service."))

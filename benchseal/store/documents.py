@@ -10,6 +10,7 @@ from benchseal.machine.devices import DeviceState
 from benchseal.machine.host import Host
 from benchseal.method.terms import Stopping
 from benchseal.records import Caveat, Record, Scalar, Versioned
+from benchseal.revisions.record import Revision
 from benchseal.store.ledger import AttemptStatus
 
 SCHEMA = 2  # of new runs. A run keeps the one that it was made with
@@ -35,7 +36,16 @@ class RunRecord(Versioned):
     schema_version: int = Field(default=SCHEMA, alias="schema", ge=1)
 
 
-class RunInfo(RunRecord):
+class NamesRevisions(RunRecord):
+    """Only a run that has revisions has the key, so the files of all others stay as they were."""
+
+    revisions: dict[str, Revision] = {}  # by variant
+
+    def document(self) -> dict[str, Any]:
+        return {key: value for key, value in super().document().items() if key != "revisions" or value}
+
+
+class RunInfo(NamesRevisions):
     """Written when the run is made. Files without a schema of their own inherit this one's."""
 
     run_id: str
@@ -54,7 +64,7 @@ class StoredCampaign(RunRecord):
     campaign: Campaign
 
 
-class Frozen(RunRecord):
+class Frozen(NamesRevisions):
     """The plan. Its hash, published before the measurements, shows that the plan came first."""
 
     run_id: str

@@ -36,6 +36,7 @@ class Observed(Record):
     variables: dict[str, str | None] = {}  # digests of those that the user's scripts look up
     session: dict[str, str | None] = {}  # the locale and its like
     read_by: dict[str, dict[str, list[str]]] = {}  # for a variant and a hook, outputs included
+    native: dict[str, list[str]] = {}  # the machine code that each revision's timed commands took from it
 
 
 class Manifest(NamedTuple):

@@ -1,0 +1,149 @@
+"""Getting a run's programs ready on this machine: its revisions pinned, checked out and built."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from benchseal.campaign.project import Project
+from benchseal.campaign.standing import is_code
+from benchseal.errors import OperationError
+from benchseal.files import read_json, write_atomic
+from benchseal.revisions import builds, shelf
+from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.git import Repository
+from benchseal.revisions.pinning import pin
+from benchseal.revisions.record import Revision
+from benchseal.store.run import Run
+from benchseal.trials.bench import Bench
+from benchseal.trials.clock import OutOfTimeError
+from benchseal.trials.witness import Purpose, Witness
+
+_BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"
+_BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
+
+
+def pinned(project: Project, store: Path, before: Mapping[str, Revision]) -> dict[str, Revision]:
+    """Each variant's revision. A name that the run has pinned `before` keeps its meaning."""
+    revs, known = project.revs(), {each.rev: each for each in before.values()}
+    if new := set(revs.values()) - known.keys():
+        shelf.bound()
+        known |= pin(project.root, new, [store])
+    return {variant: known[rev] for variant, rev in revs.items()}
+
+
+@contextlib.contextmanager
+def holding(run: Run, project: Project) -> Iterator[None]:
+    """Keep the run's checkouts to itself for a phase."""
+    with contextlib.ExitStack() as stack:
+        for checkout in sorted(project.checkouts.values(), key=lambda each: each.folder):
+            stack.enter_context(shelf.held(checkout.folder, run.location))
+            checkout.steer_python(Repository.around(project.root))
+        revisions = (each.revision for each in project.checkouts.values())
+        for digest in sorted({each.uncommitted_sha256 for each in revisions if each.uncommitted_sha256}):
+            with shelf.held(shelf.snapshot_folder(digest), run.location):
+                pass
+        yield
+
+
+def _folder_is_unbuilt(run: Run, project: Project) -> bool:
+    marker = run.state / _BUILT_IN
+    built = marker.exists() and marker.read_text("utf-8") == str(project.root)
+    return not built and bool(project.builds(None))
+
+
+def _unbuilt(run: Run, project: Project) -> list[str]:
+    """The variants whose checkouts are not the builds that this run last used on this machine."""
+    used = read_json(run.state / _CHECKOUTS) if (run.state / _CHECKOUTS).exists() else {}
+    return [
+        variant
+        for variant, checkout in project.checkouts.items()
+        if builds.identity(checkout) != used.get(variant, "")
+    ]
+
+
+def is_needed(run: Run, project: Project) -> bool:
+    return _folder_is_unbuilt(run, project) or bool(_unbuilt(run, project))
+
+
+def require_sources(run: Run, project: Project) -> None:
+    """A machine that lacks a commit is refused before it is charged."""
+    for variant in _unbuilt(run, project):
+        project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])
+
+
+def build(bench: Bench) -> None:
+    """In the pilot, everything. Later, what this machine lacks."""
+    run, project, is_pilot = bench.run, bench.project, bench.phase == "pilot"
+    if project.builds(None) and (is_pilot or _folder_is_unbuilt(run, project)):
+        _run_builds(bench, None)
+        write_atomic(run.state / _BUILT_IN, str(project.root))
+    if variants := list(project.checkouts) if is_pilot else _unbuilt(run, project):
+        try:
+            for variant in variants:
+                _check_out(bench, variant, project.checkouts[variant])
+        finally:
+            shelf.trim()
+        run.remember(_CHECKOUTS, {name: builds.identity(each) for name, each in project.checkouts.items()})
+
+
+def _run_builds(bench: Bench, variant: str | None) -> None:
+    project = bench.project
+    for use in project.builds(variant):
+        name = f"{use.variant}.build" if use.variant else "build"
+        if use.key == "build" and use.variant and project.campaign.variants[use.variant].build:
+            name = f"{use.variant}.shared-build"
+        bench.runner.require(Purpose("build", name, use.variant), project.command_of(use, project.scope))
+
+
+def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
+    project, revision = bench.project, checkout.revision
+    parts, taken = checkout.parts(Repository.around(project.root), [bench.run.store.root])
+    empty = [part.prefix.rstrip("/") for part in parts if part.repository is None]
+    if empty:
+        bench.notes.warn(
+            "empty-submodule",
+            f"The submodule {empty[0]} is empty in your clone, and so in the checkouts too. A build may "
+            "quietly use something else in its place. To have it: git submodule update --init --recursive",
+        )
+    env = project.environment(variant, project.scope)
+    named = {f"${name}": os.environ.get(name, "") for name in project.named_variables()}
+    if builds.restore(checkout, env | named, empty):
+        bench.observer.note(f"{variant} is {revision.describe(12)}, kept from an earlier run")
+        return
+    bench.observer.note(f"{variant} is {revision.describe(12)}")
+    builds.forget(checkout)
+    checkout.fill(parts, taken)
+    is_new_folder = not checkout.base.is_dir()
+    checkout.base.mkdir(parents=True, exist_ok=True)
+    bench.runner.witness = witness = Witness(project, [checkout.folder, bench.scratch, bench.run.folder])
+    try:
+        _run_builds(bench, variant)
+    except OutOfTimeError:
+        raise
+    except OperationError as error:
+        cause = f"That revision has no folder {revision.folder}. " if is_new_folder else ""
+        raise OperationError(
+            f"{variant} ({revision.describe(12)}) does not build: {error}\n"
+            f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
+            "the same files again, so start a new run after changing them."
+        ) from None
+    finally:
+        bench.runner.witness = None
+    read, installed = _outside(witness)
+    outside = None if witness.unobserved else read | installed
+    builds.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)
+
+
+def _outside(witness: Witness) -> tuple[set[str], set[str]]:
+    """What a build read elsewhere, such as its compiler, and the code that it left there."""
+
+    def lasting(paths: Iterable[str]) -> set[str]:
+        others = (path for path in paths if not (witness.is_own(path) or _BOOKKEEPING.search(path)))
+        return set(filter(os.path.isfile, others))
+
+    seen = witness.footprints.values()
+    written = lasting(path for each in seen for path in each.written | each.updatable)
+    read = lasting(path for each in seen for path in each.ran | each.read)
+    return read - written, set(map(os.path.realpath, filter(is_code, written)))

@@ -1,0 +1,219 @@
+"""From what the pilot was seen to use: whether each revision ran its own code, and on the same input."""
+
+import filecmp
+import os
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from benchseal.campaign import python_files
+from benchseal.campaign.places import inside
+from benchseal.campaign.project import Project
+from benchseal.campaign.standing import is_code, standing
+from benchseal.errors import OperationError
+from benchseal.process.footprint import Footprint
+from benchseal.revisions import builds
+from benchseal.revisions.git import Repository
+from benchseal.revisions.shelf import shelf
+from benchseal.trials.witness import Witness, some
+
+_TIMED = ("command", "service")
+_ADVICE = (
+    "Name the program by its path in the checkout, as in ./program, and keep {here} for what both share."
+)
+
+
+def _is_native(path: str) -> bool:
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(4) == b"\x7fELF"
+    except OSError:
+        return False
+
+
+def _differ(paths: Iterable[Path]) -> bool:
+    present = [path for path in paths if path.is_file()]
+    return any(not filecmp.cmp(present[0], path, shallow=False) for path in present[1:])
+
+
+def _footprint(witness: Witness, variant: str, roles: Iterable[str] = _TIMED) -> Footprint:
+    whole = Footprint()
+    for role in roles:
+        whole.absorb(witness.footprints.get((variant, role), Footprint()))
+    return whole
+
+
+def _files(witness: Witness, paths: Iterable[str]) -> set[str]:
+    """Through the links to their folders, and with its source for any bytecode."""
+    real_folder = cache(os.path.realpath)
+    sources = (os.path.split(python_files.source_of(path)) for path in paths)
+    real = (os.path.join(real_folder(folder), name) for folder, name in sources)
+    return {path for path in real if os.path.isfile(path) and not witness.is_own(path)}
+
+
+def _used(witness: Witness, seen: Footprint) -> set[str]:
+    return _files(witness, seen.ran | seen.read | seen.updatable)
+
+
+def native_code(project: Project, witness: Witness) -> dict[str, list[str]]:
+    """For each revision, the machine code of its own that was timed."""
+    places = project.places()
+    return {
+        variant: sorted(
+            places.name(path)
+            for path in _used(witness, _footprint(witness, variant))
+            if places.in_checkout(path) and _is_native(path)
+        )
+        for variant in project.checkouts
+    }
+
+
+class Mixups:
+    def __init__(self, project: Project, witness: Witness) -> None:
+        self._project, self._witness, self._checkouts = project, witness, project.checkouts
+        self._repository, self._shelf = str(Repository.around(project.root).top), str(shelf())
+        self._named = set(map(os.path.realpath, witness.named))
+        self._seen = {variant: _footprint(witness, variant) for variant in self._checkouts}
+        self._used = {variant: _used(witness, seen) for variant, seen in self._seen.items()}
+        self._own = {variant: self._within(variant, used) for variant, used in self._used.items()}
+        self._shared = sorted(set.intersection(*self._used.values())) if len(self._used) > 1 else []
+
+    def _within(self, variant: str, paths: Iterable[str]) -> set[str]:
+        return {path for path in paths if inside(path + os.sep, str(self._checkouts[variant].top))}
+
+    def _twins(self, path: str) -> list[Path]:
+        """What each checkout has in the place of a file of the user's working tree."""
+        if not inside(path, self._repository) or inside(path, self._shelf):
+            return []
+        return [each.top / os.path.relpath(path, self._repository) for each in self._checkouts.values()]
+
+    def require_own_code(self) -> None:
+        self._require_own_packages()
+        built = {each.top: build for each in self._checkouts.values() if (build := builds.recall(each))}
+        for path in self._shared:
+            if sum(os.path.realpath(path) in build.installed for build in built.values()) > 1:
+                raise OperationError(
+                    f"Each revision's build wrote {path}, so every variant ran the last one's, and the "
+                    "revisions would not be compared. Have the build write inside its checkout."
+                )
+        if self._witness.unobserved or any(is_code(path) for own in self._own.values() for path in own):
+            return
+        ran = _files(self._witness, (path for seen in self._seen.values() for path in seen.ran))
+        for path in filter(is_code, self._shared):
+            tail = os.sep + os.path.basename(path)
+            namesakes = (  # as of a program that is installed on PATH
+                top / name
+                for top, build in built.items()
+                for name in build.made
+                if (os.sep + name).endswith(tail)
+            )
+            if _differ(self._twins(path)) or (
+                path in ran and _differ(each for each in namesakes if is_code(str(each)))
+            ):
+                raise OperationError(
+                    f"Every variant ran your own copy, {path}, so the revisions would not be compared. "
+                    f"{_ADVICE}"
+                )
+
+    def _require_own_packages(self) -> None:
+        imported = {variant: self._imported(variant) for variant in self._checkouts}
+        for variant, paths in imported.items():
+            for path in sorted(paths - self._own[variant]):
+                if name := self._package_of(variant, path):
+                    others = [each for each in imported if path in imported[each]]
+                    who = " and ".join(others) + (" loaded the same copy" if others[1:] else " loaded a copy")
+                    raise OperationError(
+                        f"{who} of the Python package {name}, {path}, and not the revision's own. That would "
+                        "not compare the revisions. Let Python read PYTHONPATH and its site module (no -I, "
+                        "-E or -S), or have the build install the project into a new environment."
+                    )
+            for path in self._borrowed(variant):
+                if python_files.import_place(path)[0] not in map(os.path.dirname, self._named):
+                    raise OperationError(
+                        f"{variant} has no such module, and imported {path} from your installed project. "
+                        "That would not compare the revisions. Uninstall the project, or choose a revision "
+                        "that has the module."
+                    )
+
+    def _borrowed(self, variant: str) -> list[str]:
+        """The user's own modules that a variant imported, where another revision has its own."""
+        return [
+            path
+            for path in sorted(self._imported(variant))
+            if self._twins(path) and not python_files.in_site_packages(path)
+            if any(self._package_of(other, path) for other in self._checkouts)
+        ]
+
+    def _runs_python(self, variant: str) -> bool:
+        return any(map(python_files.in_standard_library, self._seen[variant].read))
+
+    def _imported(self, variant: str) -> set[str]:
+        """An import asks for bytecode first, which tells it from reading a source file as data."""
+        asked = self._seen[variant].read if self._runs_python(variant) else ()
+        return _files(self._witness, (path for path in asked if path.endswith((".pyc", ".so"))))
+
+    def _package_of(self, variant: str, path: str) -> str | None:
+        """The name under which a file was imported, if the variant's checkout has that name to offer."""
+        if python_files.in_standard_library(path) or python_files.is_start_up_hook(path):
+            return None
+        folder, name = python_files.import_place(path)
+        if not name or name in ("conftest", "sitecustomize") or path in self._named:
+            return None
+        checkout = self._checkouts[variant]
+        roots = checkout.import_roots()
+        if not python_files.in_site_packages(path):
+            mirrored = Path(os.path.normpath(checkout.top / os.path.relpath(folder, self._repository)))
+            spelled = (each for each in self._named if not inside(f"{self._project.root}{os.sep}", each))
+            if mirrored not in roots and any(
+                os.path.dirname(each) == folder or inside(folder + os.sep, each) for each in spelled
+            ):
+                return None  # it lies with the benchmark, which is meant to be the same for all
+            roots += [mirrored] if self._twins(path) else []
+        return name if any(any(python_files.importable(str(root), [name])) for root in roots) else None
+
+    def _uses_its_checkout(self, variant: str) -> bool:
+        seen = _footprint(self._witness, variant, (*_TIMED, "prepare"))
+        listed = set() if self._runs_python(variant) else seen.listed  # Python lists all of its path
+        return bool(self._within(variant, _used(self._witness, seen) | listed))
+
+    def warnings(self) -> Iterator[tuple[str, str]]:
+        """Codes and messages."""
+        if len(self._checkouts) < 2:
+            return
+        if not (self._witness.unobserved or any(map(self._uses_its_checkout, self._checkouts))):
+            yield (
+                "revisions-unused",
+                "No command used a file of its checkout, so the result says nothing of the revisions. "
+                f"{_ADVICE}",
+            )
+        if shared := [path for path in self._shared if _is_native(path) and _differ(self._twins(path))]:
+            yield (
+                "shared-program",
+                f"Every variant used your own copy of {some(shared)}, though the revisions build it "
+                f"differently. Its changes are not measured. {_ADVICE}",
+            )
+        for variant in self._checkouts:
+            if borrowed := self._borrowed(variant):
+                yield (
+                    "borrowed-module",
+                    f"{variant} lacks {some(borrowed)}, and imported yours. That is right for a part of the "
+                    "benchmark. If it is what you changed, move the benchmark into a folder of its own.",
+                )
+        if data := list(self._unequal_inputs()):
+            yield (
+                "inputs-differ",
+                f"The command names {some(data)}, which differs between the revisions. If that is its input, "
+                "they did different work: write {here}/… to give them the same one.",
+            )
+
+    def _unequal_inputs(self) -> Iterator[str]:
+        written = {path for each in self._witness.footprints.values() for path in each.written}
+        spelled = [
+            {os.path.relpath(path, each.top) for path in (self._own[variant] & self._named) - written}
+            for variant, each in self._checkouts.items()
+        ]
+        for name in sorted(set.intersection(*spelled)):
+            copies = [each.top / name for each in self._checkouts.values()]
+            first = str(copies[0])
+            if not is_code(first) and standing(first, self._project.places(), ()) and _differ(copies):
+                yield name

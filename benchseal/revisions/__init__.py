@@ -1,0 +1,1 @@
+"""Git revisions as things to measure: pinned to commits, checked out in private, and kept once built."""

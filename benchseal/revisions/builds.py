@@ -1,0 +1,110 @@
+"""Whether a checkout's build can serve again: it was whole, and nothing that it came from has changed."""
+
+import contextlib
+import hashlib
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from benchseal.files import read_json, write_json
+from benchseal.records import Record
+from benchseal.revisions import shelf
+from benchseal.revisions.checkout import Checkout
+
+_NOTE, _IDENTITY = "build.json", "identity.json"
+# Any other variable may steer a build. These differ between two terminals, or two jobs, of one person.
+_OF_THE_SESSION = re.compile(
+    r"(SSH|XDG|DBUS|GPG|TERM|I?TERM\w*|TMUX|VSCODE|WT|KITTY|GNOME|GITHUB|RUNNER|ACTIONS|CI|PREFECT|BENCHSEAL)(_\w*)?"
+    r"|_|PWD|OLDPWD|SHLVL|COLUMNS|LINES|DISPLAY|WINDOWID|STY|INVOCATION_ID|JOURNAL_STREAM|PYTEST_CURRENT_TEST"
+)
+
+
+class Build(Record):
+    made: dict[str, list[int]]  # every file and folder of the checkout when its build ended
+    outside: (
+        dict[str, list[int]] | None
+    )  # the other files that it read or installed; None if they are not known
+    installed: list[str]  # the code that it left outside the checkout
+    environment: str
+    empty_submodules: list[str]
+
+
+def _stamp(path: str | Path, *, follow: bool = False) -> list[int]:
+    try:
+        status = os.stat(path, follow_symlinks=follow)
+    except OSError:
+        return [-1]
+    return [] if os.path.isdir(path) else [status.st_size, status.st_mtime_ns, status.st_mode]
+
+
+def _contents(top: Path) -> Iterator[tuple[str, list[int]]]:
+    for parent, folders, files in os.walk(top):
+        folders[:] = [name for name in folders if name != ".git"]
+        for path in (os.path.join(parent, name) for name in folders + files):
+            yield path[len(str(top)) + 1 :], _stamp(path)
+
+
+def _digest(env: Mapping[str, str]) -> str:
+    lasting = sorted(pair for pair in env.items() if not _OF_THE_SESSION.fullmatch(pair[0]))
+    return hashlib.sha256(ascii(lasting).encode()).hexdigest()
+
+
+def identity(checkout: Checkout) -> str | None:
+    """New with each build. None until one is whole."""
+    try:
+        return str(read_json(checkout.folder / _IDENTITY)) if checkout.top.is_dir() else None
+    except (OSError, ValueError):
+        return None
+
+
+def recall(checkout: Checkout) -> Build | None:
+    try:
+        return Build.model_validate(read_json(checkout.folder / _NOTE))
+    except (OSError, ValueError):
+        return None
+
+
+def forget(checkout: Checkout) -> None:
+    (checkout.folder / _IDENTITY).unlink(missing_ok=True)
+
+
+def record(
+    checkout: Checkout,
+    env: Mapping[str, str],
+    *,
+    outside: Iterable[str] | None,
+    installed: Iterable[str],
+    empty_submodules: list[str],
+) -> None:
+    build = Build(
+        made=dict(_contents(checkout.top)),
+        outside=None if outside is None else {path: _stamp(path, follow=True) for path in outside},
+        installed=sorted(installed),
+        environment=_digest(env),
+        empty_submodules=empty_submodules,
+    )
+    write_json(checkout.folder / _NOTE, dict(build))
+    write_json(checkout.folder / _IDENTITY, os.urandom(8).hex())
+
+
+def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[str]) -> bool:
+    """If the build can serve again, clear away what earlier trials left in the checkout, and say so."""
+    if (
+        (build := recall(checkout)) is None
+        or identity(checkout) is None
+        or build.outside is None
+        or (build.environment, build.empty_submodules) != (_digest(env), empty_submodules)
+        or any(_stamp(path, follow=True) != then for path, then in build.outside.items())
+    ):
+        return False
+    now = dict(_contents(checkout.top))
+    if any(now.get(name) != then for name, then in build.made.items()):
+        return False
+    for path in (checkout.top / name for name in now if name not in build.made):
+        if path.is_dir() and not path.is_symlink():
+            shelf.remove(path)
+        else:
+            with contextlib.suppress(FileNotFoundError):  # its folder went first
+                path.unlink()
+    return True

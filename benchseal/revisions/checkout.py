@@ -1,0 +1,152 @@
+"""A revision's files in a private folder, with a git folder of their own for builds that ask git."""
+
+import hashlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from benchseal.files import write_atomic
+from benchseal.revisions import shelf, snapshot
+from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
+from benchseal.revisions.record import Revision
+from benchseal.revisions.snapshot import Snapshot
+
+_SHA256_DIGITS = 64
+_OLDER_NS = 2 * 10**9  # than a checked-out file, however coarse the file system's times
+
+
+class Part(NamedTuple):
+    """The repository, or one of its submodules."""
+
+    prefix: str
+    repository: Repository | None  # None for a submodule that the user works without
+    commit: str
+    tree: str
+
+
+def parts_of(repository: Repository, commit: str, taken: Snapshot | None, prefix: str = "") -> list[Part]:
+    tree = taken.trees.get(prefix, commit) if taken else commit
+    parts = [Part(prefix, repository, commit, tree)]
+    env = repository.with_objects(taken.objects) if taken else None
+    for path, wanted in repository.submodules(tree, env).items():
+        clones = repository.clones_of(path, commit)
+        if inner := next((each for each in clones if each.find(wanted)), None):
+            parts += parts_of(inner, wanted, taken, f"{prefix}{path}/")
+        elif not clones and (repository.top / path).is_dir() and not os.listdir(repository.top / path):
+            parts.append(Part(f"{prefix}{path}/", None, wanted, wanted))
+        else:
+            raise GitError(
+                f"Commit {commit[:12]} needs commit {wanted[:12]} of its submodule {prefix}{path}, "
+                "which this clone lacks. "
+                + (
+                    f"Fetch it: git --git-dir {clones[0].git_dir} fetch origin {wanted}"
+                    if clones
+                    else "Switch to that commit once, and run: git submodule update --init --recursive"
+                )
+            )
+    return parts
+
+
+@dataclass(frozen=True)
+class Checkout:
+    revision: Revision
+    folder: Path  # its entry on the shelf
+
+    @classmethod
+    def of(cls, revision: Revision, recipe: object) -> Self:
+        """`recipe` is JSON data that says how it is built. Nothing is made yet."""
+        key = json.dumps([revision.commit, revision.uncommitted_sha256, revision.folder, recipe])
+        return cls(revision, shelf.shelf() / hashlib.sha256(key.encode()).hexdigest()[: shelf.KEY_LENGTH])
+
+    @property
+    def top(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def base(self) -> Path:
+        """What the user's folder is in the repository."""
+        return self.top / self.revision.folder
+
+    @property
+    def startup(self) -> Path:
+        return self.folder / "python"
+
+    def import_roots(self) -> list[Path]:
+        """Where a Python project's code may be, the nearest first."""
+        folders = [each for each in (self.base, *self.base.parents) if each.is_relative_to(self.top)]
+        return [root for folder in folders for root in (folder / "src", folder)]
+
+    def environment(self, given: Mapping[str, str], cwd: Path) -> dict[str, str]:
+        """Without what leads back to the user's files. A Makefile's $(PWD) is a variable."""
+        env = {name: value for name, value in given.items() if name not in HOOK_VARIABLES}
+        paths = [self.startup, *filter(None, [env.get("PYTHONPATH")]), *self.import_roots()]
+        return env | {"PWD": str(cwd), "PYTHONPATH": os.pathsep.join(map(str, paths))}
+
+    def steer_python(self, repository: Repository) -> None:
+        """Write the module that each Python under `environment` imports as it starts."""
+        source = resources.files("benchseal.revisions").joinpath("_sitecustomize.py").read_text("utf-8")
+        places = (str(repository.top), str(self.top), list(map(str, self.import_roots())))
+        text, path = f"{source}\n\ninstall(*{places!a})\n", self.startup / "sitecustomize.py"
+        if not path.exists() or path.read_text("utf-8") != text:
+            shelf.remove(self.startup)
+            self.startup.mkdir()
+            write_atomic(path, text)
+
+    def parts(self, repository: Repository, leave_out: Sequence[Path]) -> tuple[list[Part], Snapshot | None]:
+        """Raises GitError if this machine cannot give exactly the pinned files."""
+        revision, taken = self.revision, None
+        if not repository.find(revision.commit):
+            raise GitError(
+                f"{revision.rev} was commit {revision.commit} when the run began, and {repository.top} "
+                f"lacks it. Fetch it: git fetch origin {revision.commit}"
+            )
+        if digest := revision.uncommitted_sha256:
+            taken = snapshot.recall(digest) or snapshot.take(repository, leave_out)
+            if taken.sha256 != digest:
+                raise GitError(
+                    f"{revision.rev} was {revision.describe(12)} when the run began. This machine has no "
+                    f"copy of those files, and the ones in {repository.top} differ. Bring the same changes "
+                    "here, or commit them and start a new run."
+                )
+        return parts_of(repository, revision.commit, taken), taken
+
+    def fill(self, parts: Sequence[Part], taken: Snapshot | None) -> None:
+        """From nothing, whatever was there."""
+        shelf.remove(self.top)
+        before = time.time_ns() - _OLDER_NS
+        for part in parts:
+            _write(part, self.top / part.prefix, taken)
+        # An untracked file may be a stale product of the user's own build, which make must not trust.
+        for name, changed in taken.untracked.items() if taken else ():
+            if not (path := self.top / name).is_symlink():
+                os.utime(path, ns=(min(changed, before),) * 2)
+
+
+def _write(part: Part, target: Path, taken: Snapshot | None) -> None:
+    """The user's repository writes the files, since it knows its filters and where missing objects are."""
+    target.mkdir(parents=True, exist_ok=True)
+    if (repository := part.repository) is None:
+        return
+    own = target / ".git"
+    git(
+        target,
+        "init",
+        "-q",
+        "--template=",
+        *["--object-format=sha256"] * (len(part.commit) == _SHA256_DIGITS),
+    )
+    sources = [repository.common / "objects", *([taken.objects] if taken else [])]
+    (own / "objects" / "info" / "alternates").write_bytes(b"".join(bytes(each) + b"\n" for each in sources))
+    if (repository.common / "shallow").exists():
+        shutil.copy(repository.common / "shallow", own)
+    git(target, "update-ref", "--no-deref", "HEAD", part.commit)
+    tags = repository.ask("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
+    git(target, "update-ref", "--stdin", feed=tags and tags + "\n")
+    env = {"GIT_INDEX_FILE": str(own / "index"), **(repository.with_objects(taken.objects) if taken else {})}
+    repository.ask("read-tree", "--reset", "-u", part.tree, tree=target, env=env)

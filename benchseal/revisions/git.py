@@ -1,0 +1,146 @@
+"""Asking git about the user's repository, without ever writing to its working tree, index or refs."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from benchseal.errors import InputError, suggest
+
+# Git sets these for a hook. They would point any git that is started elsewhere at the user's repository.
+HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+_SETTINGS = (
+    f"core.hooksPath={os.devnull}",
+    "core.fsmonitor=false",
+    "core.splitIndex=false",
+    "core.sparseCheckout=false",
+    "core.safecrlf=false",
+    "index.sparse=false",
+    "submodule.recurse=false",
+    "gc.auto=0",
+)
+_SUBMODULE_MODE = "160000"
+
+
+class GitError(InputError):
+    """Git refused, or the repository lacks what was asked for."""
+
+
+def git(folder: Path, *words: str, env: Mapping[str, str] | None = None, feed: str = "") -> str:
+    inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
+    settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+    try:
+        done = subprocess.run(
+            ["git", "--no-optional-locks", "-C", folder, *settings, *words],
+            env={**inherited, "GIT_TERMINAL_PROMPT": "0", **(env or {})},
+            input=os.fsencode(feed),
+            capture_output=True,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise InputError("Comparing revisions needs git, which is not on PATH. Install it.") from None
+    if done.returncode:
+        raise GitError(f"git failed in {folder}: {done.stderr.decode('utf-8', 'replace').strip()}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def fields(listing: str) -> list[str]:
+    """Of what git printed under `-z`."""
+    return listing.split("\0")[:-1]
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path  # of its working tree, which a submodule of an older revision may no longer have
+    git_dir: Path
+
+    @classmethod
+    def around(cls, folder: Path) -> Self:
+        try:
+            top, git_dir = git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").split("\n")
+        except GitError as error:
+            raise GitError(
+                f"Revisions come from the git repository that holds {folder}, and there is none to use. "
+                f"Go to a clone of the project. ({error})"
+            ) from None
+        return cls(Path(top).resolve(), Path(git_dir))
+
+    def ask(
+        self, *words: str, tree: Path | None = None, env: Mapping[str, str] | None = None, feed: str = ""
+    ) -> str:
+        """`tree` stands in for its working tree."""
+        tree = tree or (self.top if self.top.is_dir() else self.git_dir)
+        return git(tree, f"--git-dir={self.git_dir}", f"--work-tree={tree}", *words, env=env, feed=feed)
+
+    @cached_property
+    def common(self) -> Path:
+        """What all its worktrees share."""
+        link = self.git_dir / "commondir"
+        return (
+            (self.git_dir / os.fsdecode(link.read_bytes()).strip()).resolve()
+            if link.exists()
+            else self.git_dir
+        )
+
+    def with_objects(self, folder: Path) -> dict[str, str]:
+        """Variables under which git reads the repository's objects, and writes new ones to `folder`."""
+        own = (self.common / "objects").as_posix().replace("\\", "\\\\").replace('"', '\\"')
+        return {"GIT_OBJECT_DIRECTORY": str(folder), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{own}"'}
+
+    def _object(self, name: str) -> str | None:
+        try:
+            return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", name)
+        except GitError:
+            return None
+
+    def find(self, rev: str) -> str | None:
+        """In two steps, since a suffix would become part of the pattern in `:/text`."""
+        found = self._object(rev)
+        return self._object(f"{found}^{{commit}}") if found and found.isalnum() else None
+
+    def commit(self, rev: str) -> str:
+        if found := self.find(rev):
+            return found
+        raise GitError(f"{rev!r} is no commit in {self.top}. {self._advice(rev)}")
+
+    def _advice(self, rev: str) -> str:
+        names = self.ask("for-each-ref", "--format=%(refname:short)").splitlines()
+        if remote := [name for name in names if name.partition("/")[2] == rev]:
+            return f"Did you mean {remote[0]!r}?"
+        if ".." in rev:
+            return "Give each end of a range as a revision of its own."
+        if not names and not self.find("HEAD"):
+            return "The repository has no commits yet. Make one."
+        if (self.common / "shallow").exists():
+            return (
+                "This is a shallow clone, which lacks older commits and most branches. Fetch them with "
+                "`git fetch --unshallow origin '+refs/heads/*:refs/remotes/origin/*'`, "
+                "or set `fetch-depth: 0` in actions/checkout."
+            )
+        return f"Fetch it, or check its spelling: {suggest(rev, [*names, 'HEAD', 'WORKTREE'])}"
+
+    def submodules(self, tree: str, env: Mapping[str, str] | None = None) -> dict[str, str]:
+        """The commit of each, by its path."""
+        rows = (row.split("\t", 1) for row in fields(self.ask("ls-tree", "-r", "-z", tree, env=env)))
+        return {path: facts.split()[2] for facts, path in rows if facts.startswith(_SUBMODULE_MODE)}
+
+    def checked_out(self, path: str) -> "Repository | None":
+        """The submodule that is at `path` now."""
+        return Repository.around(self.top / path) if (self.top / path / ".git").exists() else None
+
+    def clones_of(self, path: str, commit: str) -> list["Repository"]:
+        """Where the submodule that `commit` has at `path` may be, even if it has since moved or gone."""
+        try:
+            rows = fields(
+                self.ask("config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$")
+            )
+        except GitError:
+            rows = []
+        keys = (key for key, _, value in (row.partition("\n") for row in rows) if value == path)
+        names = [key.removeprefix("submodule.").removesuffix(".path") for key in keys]
+        folders = [base / "modules" / name for base in (self.git_dir, self.common) for name in names]
+        kept = [Repository(self.top / path, each) for each in folders if (each / "HEAD").is_file()]
+        return [*filter(None, [self.checked_out(path)]), *kept]

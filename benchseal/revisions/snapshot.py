@@ -1,0 +1,124 @@
+"""WORKTREE: the files as they are now, written down in a private index and a private object folder."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from benchseal.files import read_json, work_folder, write_json
+from benchseal.records import Record
+from benchseal.revisions import shelf
+from benchseal.revisions.git import GitError, Repository, fields
+
+_NOTE = "snapshot.json"
+_NEVER_SOURCES = frozenset([".benchseal", "__pycache__"])
+
+
+class Snapshot(Record):
+    sha256: str | None  # None when nothing differs from the commit
+    files: int
+    commits: dict[str, str]  # for the repository, "", and each submodule, by its path
+    trees: dict[str, str]
+    untracked: dict[str, int]  # each one's time of last change, in nanoseconds
+
+    @property
+    def objects(self) -> Path:
+        return shelf.snapshot_folder(self.sha256 or "") / "objects"
+
+
+def recall(digest: str) -> Snapshot | None:
+    try:
+        return Snapshot.model_validate(read_json(shelf.snapshot_folder(digest) / _NOTE))
+    except (OSError, ValueError):
+        return None
+
+
+def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
+    """`leave_out` are folders whose untracked files are benchseal's own."""
+    draft = shelf.shelf() / os.urandom(shelf.KEY_LENGTH // 2).hex()
+    with shelf.held(draft):
+        try:
+            (draft / "objects").mkdir()
+            snapshot = _Taking(draft, [*leave_out, work_folder()]).of(repository)
+            if snapshot.sha256:
+                with shelf.held(kept := shelf.snapshot_folder(snapshot.sha256)):
+                    (kept / _NOTE).unlink(missing_ok=True)
+                    shelf.remove(snapshot.objects)
+                    (draft / "objects").rename(snapshot.objects)
+                    write_json(kept / _NOTE, dict(snapshot))
+        finally:
+            shelf.remove(draft)
+    return snapshot
+
+
+class _Taking:
+    def __init__(self, draft: Path, leave_out: Sequence[Path]) -> None:
+        self._draft, self._leave_out = draft, [folder.resolve() for folder in leave_out]
+        self._digest, self._files = hashlib.sha256(), 0
+        self._commits: dict[str, str] = {}
+        self._trees: dict[str, str] = {}
+        self._untracked: dict[str, int] = {}
+
+    def of(self, repository: Repository) -> Snapshot:
+        self._add(repository, "")
+        return Snapshot(
+            sha256=self._digest.hexdigest() if self._files else None,
+            files=self._files,
+            commits=self._commits,
+            trees=self._trees,
+            untracked=self._untracked,
+        )
+
+    def _add(self, repository: Repository, prefix: str) -> None:
+        commit, index = repository.commit("HEAD"), self._draft / f"index-{len(self._trees)}"
+        env = {**repository.with_objects(self._draft / "objects"), "GIT_INDEX_FILE": str(index)}
+
+        def ask(*words: str, paths: Sequence[str] = ()) -> str:
+            return repository.ask(*words, env=env, feed="".join(f"{path}\0" for path in paths))
+
+        if (repository.git_dir / "index").exists():
+            shutil.copy2(repository.git_dir / "index", index)  # with its time, by which git doubts an entry
+        flags = [(row[0], row[2:]) for row in fields(ask("ls-files", "-v", "-z"))]
+        # Edits that the user told git to overlook are among the files as they are now.
+        overlooked = {
+            "--no-assume-unchanged": [path for flag, path in flags if flag.islower()],
+            "--no-skip-worktree": [
+                path for flag, path in flags if flag in "Ss" and os.path.lexists(repository.top / path)
+            ],
+        }
+        for option, paths in overlooked.items():
+            if paths:
+                ask("update-index", option, "-z", "--stdin", paths=paths)
+        if flags:
+            ask("add", "--update")
+        if new := list(self._sources(repository, fields(ask("ls-files", "-o", "--exclude-standard", "-z")))):
+            ask("update-index", "--add", "--replace", "-z", "--stdin", paths=new)
+        self._untracked |= {prefix + path: (repository.top / path).lstat().st_mtime_ns for path in new}
+        tree = ask("write-tree")
+        difference = ask("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", commit, tree)
+        if difference or not prefix:
+            self._digest.update(os.fsencode(f"{prefix}\0{commit}\0{difference}"))
+        self._files += len(fields(difference)) // 2
+        self._commits[prefix], self._trees[prefix] = commit, tree
+        for path in repository.submodules(tree, env):
+            if inner := repository.checked_out(path):
+                self._add(inner, f"{prefix}{path}/")
+
+    def _sources(self, repository: Repository, untracked: list[str]) -> Iterator[str]:
+        """Not a store, nor a Python environment that nobody told git to ignore."""
+        environments = [path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg")]
+        own = [
+            f"{folder.relative_to(repository.top).as_posix()}/"
+            for folder in self._leave_out
+            if folder.is_relative_to(repository.top)
+        ]
+        for path in untracked:
+            if path.startswith((*environments, *own)) or not _NEVER_SOURCES.isdisjoint(path.split("/")):
+                continue
+            if path.endswith("/") and not Repository.around(repository.top / path).find("HEAD"):
+                raise GitError(
+                    f"{repository.top / path} is a git repository with no commit. Make one there, "
+                    "or have git ignore the folder."
+                )
+            yield path.removesuffix("/")
