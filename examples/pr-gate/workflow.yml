@@ -1,27 +1,25 @@
-# Save as .github/workflows/performance.yml, and set BENCHSEAL_SOURCE as a repository variable:
-# a pip requirement such as git+https://HOST/OWNER/benchseal@TAG.
+# Save as .github/workflows/performance.yml. Put benchseal's repository and a tag in place of OWNER and TAG.
 name: performance
-on: pull_request
+on:
+  pull_request:
+  merge_group:
 permissions:
   contents: read
+  pull-requests: write # for the comment alone
+concurrency: # so that an older run cannot overwrite a newer one's comment
+  group: performance-${{ github.ref }}
+  cancel-in-progress: true
 jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
-          fetch-depth: 2 # the merge commit, and its first parent: the target branch
-      - uses: actions/setup-python@v5
+          fetch-depth: 0
+          persist-credentials: false
+      - uses: OWNER/benchseal@TAG
         with:
-          python-version: "3.12"
-      - run: pip install "$BENCHSEAL_SOURCE"
-        env:
-          BENCHSEAL_SOURCE: ${{ vars.BENCHSEAL_SOURCE }}
-      - run: benchseal run gate.toml --direct --set base=HEAD^1 --fail-on refuted --store runs
-      - uses: actions/upload-artifact@v4
-        if: always()
-        with:
-          name: benchseal-run
-          path: runs
-          include-hidden-files: true
+          build: cc -O2 primes.c -o primes
+          command: ./primes 200000
+          no-worse-than: "0.03"

@@ -21,15 +21,14 @@ def copy(example, tmp_path):
     return shutil.copytree(ROOT / "examples" / example, tmp_path / example, ignore=ignored)
 
 
-def run(folder, file, *flags, **variables):
+def run(folder, file, **variables):
     """A finished run's result, once its seal has verified and its exit code agrees with its claims."""
     settings = [f"--set={name}={value}" for name, value in variables.items()]
-    command = [*BENCHSEAL, "run", file, "--direct", "--json", *flags, *settings]
+    command = [*BENCHSEAL, "run", file, "--direct", "--json", *settings]
     done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode in (0, 1), done.stderr
     result = json.loads(done.stdout)
-    failing = {"refuted"} if "refuted" in flags else {"refuted", "undecided"}
-    assert done.returncode == any(claim["status"] in failing for claim in result["claims"])
+    assert done.returncode == any(claim["status"] != "holds" for claim in result["claims"])
     cli("verify", result["path"])
     return result
 
@@ -91,29 +90,3 @@ def test_two_llama_servers_are_compared(tmp_path):
     assert [each["metric"] for each in result["comparisons"]] == ["throughput", "p99_latency"]
     assert all(each["replicates"][name]["blocks"] == 7 for each in result["comparisons"] for name in "ab")
     assert len(statuses(result)) == 2
-
-
-def test_the_gate_passes_a_faster_commit_and_fails_a_slower_one(tmp_path):
-    folder = copy("pr-gate", tmp_path)
-
-    def git(*arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
-        subprocess.run([tool("git"), *identity, *arguments], cwd=tmp_path, check=True, capture_output=True)
-
-    git("init", "--initial-branch=main")
-    git("add", ".")
-    git("commit", "-m", "Count primes")
-    git("switch", "-c", "slower")
-    source = folder / "primes.c"
-    slower = source.read_text(encoding="utf-8").replace("divisor <= number / divisor", "divisor < number")
-    source.write_text(slower, encoding="utf-8")
-    git("commit", "-am", "Try every divisor")
-    with (folder / "gate.toml").open("a", encoding="utf-8") as campaign:
-        campaign.write("\n[measure]\nblocks = 12\n")
-    gate = ["gate.toml", "--fail-on", "refuted"]
-    assert statuses(run(folder, *gate, limit=20000)) == ["refuted"]
-    assert statuses(run(folder, *gate, limit=20000, base="slower", head="main")) == ["holds"]
-
-
-def test_the_gates_workflow_is_valid():
-    subprocess.run([tool("actionlint"), ROOT / "examples" / "pr-gate" / "workflow.yml"], check=True)

@@ -1,0 +1,83 @@
+name: benchseal gate
+description: Fail a pull request that is shown to be slower than its base, and keep the sealed evidence.
+inputs:
+  command:
+    description: What to time, in a checkout of each revision. {here} is the workspace's own folder.
+    required: true
+  build:
+    description: Run first in each checkout, untimed.
+    default: ""
+  no-worse-than:
+    description: The slowdown to allow, as a fraction.
+    default: "0.03"
+  fail-on:
+    description: With "refuted", only a slowdown that is shown fails. With "undecided", so does a noisy runner.
+    default: refuted
+  arguments:
+    description: More flags for `benchseal compare`, split as a shell would split them.
+    default: ""
+  base:
+    description: The revision to compare with. By default, what the event's changes start from.
+    default: ""
+  working-directory:
+    description: The folder of the repository in which the commands run.
+    default: "."
+  name:
+    description: Names the comment and the artifact. Each gate of a workflow needs its own.
+    default: benchseal
+  comment:
+    description: Whether to keep a comment on the pull request.
+    default: "true"
+  token:
+    description: For the comment only. One that cannot write is no failure.
+    default: ${{ github.token }}
+outputs:
+  status:
+    description: The claim's status (holds, undecided or refuted), or "error" when the run did not complete.
+    value: ${{ steps.gate.outputs.status }}
+  archive:
+    description: The path of the sealed run, for `benchseal verify`.
+    value: ${{ steps.gate.outputs.archive }}
+runs:
+  using: composite
+  steps:
+    - id: python
+      uses: actions/setup-python@v7
+      with:
+        python-version: "3.12"
+        update-environment: false # the benchmark keeps the job's own Python
+    - id: install
+      shell: bash
+      env:
+        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: |
+        "$PYTHON" -I -m venv "$RUNNER_TEMP/benchseal-env"
+        "$RUNNER_TEMP/benchseal-env/bin/python" -I -m pip install --quiet \
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+    - id: gate
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        GATE_COMMAND: ${{ inputs.command }}
+        GATE_BUILD: ${{ inputs.build }}
+        GATE_NO_WORSE_THAN: ${{ inputs.no-worse-than }}
+        GATE_FAIL_ON: ${{ inputs.fail-on }}
+        GATE_ARGUMENTS: ${{ inputs.arguments }}
+        GATE_BASE: ${{ inputs.base }}
+      run: |
+        "$RUNNER_TEMP/benchseal-env/bin/python" -I "$GITHUB_ACTION_PATH/scripts/gate.py" measure
+    - if: ${{ !cancelled() && steps.gate.outputs.archive }}
+      uses: actions/upload-artifact@v7
+      with:
+        name: ${{ inputs.name }}
+        path: ${{ steps.gate.outputs.archive }}
+        overwrite: true
+    - id: comment
+      if: ${{ !cancelled() && steps.gate.outputs.markdown && inputs.comment == 'true' }}
+      shell: bash
+      env:
+        GATE_MARKDOWN: ${{ steps.gate.outputs.markdown }}
+        GATE_NAME: ${{ inputs.name }}
+        GATE_TOKEN: ${{ inputs.token }}
+      run: |
+        "$RUNNER_TEMP/benchseal-env/bin/python" -I "$GITHUB_ACTION_PATH/scripts/gate.py" comment

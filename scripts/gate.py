@@ -1,0 +1,160 @@
+"""The steps of action.yml. `measure` runs the pull request's code, and so only `comment` gets the token."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import secrets
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
+_LONGEST_ERROR = 4000
+_PAGE = 100
+
+
+class GateError(Exception):
+    """There is no run to show."""
+
+
+def event() -> dict[str, Any]:
+    return dict(json.loads(Path(os.environ["GITHUB_EVENT_PATH"]).read_text("utf-8")))
+
+
+def append(variable: str, text: str) -> None:
+    with open(os.environ[variable], "a", encoding="utf-8") as stream:
+        stream.write(text + "\n")
+
+
+def git(*words: str) -> str:
+    return subprocess.run(["git", *words], capture_output=True, text=True, errors="replace").stdout.strip()
+
+
+def default_base() -> str:
+    """For a pull request, the target as it was merged in, so that others' commits count for neither."""
+    facts = event()
+    if os.environ.get("GITHUB_EVENT_NAME") == "pull_request_target":
+        raise GateError(
+            "The gate runs a pull request's code. Trigger it by pull_request, not pull_request_target."
+        )
+    if request := facts.get("pull_request"):
+        header = git("cat-file", "commit", "HEAD").partition("\n\n")[
+            0
+        ]  # a shallow clone hides parents elsewhere
+        parents = re.findall(r"^parent (\w+)$", header, re.MULTILINE)
+        if parents[1:] == [request["head"]["sha"]]:
+            return str(parents[0])
+        if fork_point := git("merge-base", "--end-of-options", request["base"]["sha"], "HEAD"):
+            return fork_point
+        raise GateError("This clone lacks the pull request's base. Set `fetch-depth: 0` in actions/checkout.")
+    if (before := facts.get("merge_group", {}).get("base_sha") or facts.get("before", "")).strip("0"):
+        return str(before)
+    raise GateError("This event has no base to compare with. Set the input `base`.")
+
+
+def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
+    try:
+        more = shlex.split(inputs["arguments"])
+    except ValueError as error:
+        raise GateError(f"The input `arguments` cannot be split: {error}.") from None
+    flags = [
+        *(f"--rev={inputs['base'] or default_base()}", "--rev=HEAD", "-n", "base", "-n", "head"),
+        *([f"--build={inputs['build']}"] if inputs["build"].strip() else []),
+        *(f"--no-worse-than={inputs['no_worse_than']}", f"--fail-on={inputs['fail_on']}"),
+        *(f"--store={store}", "--json", *more),
+    ]
+    done = subprocess.run(
+        [*BENCHSEAL, "compare", *flags, "--", inputs["command"].strip()],
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    print(done.stderr, flush=True)
+    if "path" not in (result := json.loads(done.stdout) if done.stdout.startswith("{") else {}):
+        raise GateError(done.stderr.strip())
+    return done.returncode, result
+
+
+def export(run: str, target: Path) -> None:
+    if subprocess.run([*BENCHSEAL, "export", run, "-o", target]).returncode:
+        raise GateError(f"The run could not be exported as {target.name}. See the job's log.")
+
+
+def fenced(text: str) -> str:
+    fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence}text\n{text}\n{fence}"
+
+
+def measure() -> int:
+    names = ("command", "build", "no_worse_than", "fail_on", "arguments", "base")
+    inputs = {name: os.environ.pop(f"GATE_{name.upper()}") for name in names}
+    folder = Path(tempfile.mkdtemp(prefix="benchseal-", dir=os.environ["RUNNER_TEMP"]))
+    markdown, archive, resume = folder / "result.md", folder / "run.tar.gz", secrets.token_hex(16)
+    print(f"::stop-commands::{resume}", flush=True)  # what a build prints is no command to the runner
+    try:
+        code, result = compare(inputs, folder / "store")
+        export(result["path"], markdown)
+        export(result["path"], archive)
+        status = result["claims"][0]["status"] if result["status"] == "complete" else "error"
+        append("GITHUB_OUTPUT", f"archive={archive}")
+    except GateError as error:
+        code, status = 2, "error"
+        shown = fenced(str(error)[-_LONGEST_ERROR:])
+        markdown.write_text(f"### benchseal\n\n**The gate has no result.**\n\n{shown}\n", "utf-8")
+    print(text := markdown.read_text("utf-8"), f"::{resume}::", sep="\n", flush=True)
+    append("GITHUB_STEP_SUMMARY", text)
+    append("GITHUB_OUTPUT", f"status={status}\nmarkdown={markdown}")
+    return code
+
+
+def comments(api: httpx.Client, path: str) -> Iterator[dict[str, Any]]:
+    for page in itertools.count(1):
+        rows = api.get(path, params={"per_page": _PAGE, "page": page}).raise_for_status().json()
+        yield from rows
+        if len(rows) < _PAGE:
+            return
+
+
+def is_ours(api: httpx.Client, author: dict[str, Any]) -> bool:
+    """Anybody can paste the marker. A job's own token belongs to a bot, and may not ask who it is."""
+    me = api.get("user")
+    return bool(author.get("login") == me.json()["login"] if me.is_success else author.get("type") == "Bot")
+
+
+def comment() -> int:
+    """Never the gate's verdict: a fork's token may only read."""
+    if not (request := event().get("pull_request")):
+        return 0
+    marker = f"<!-- benchseal {hashlib.sha256(os.environ['GATE_NAME'].encode()).hexdigest()[:16]} -->"
+    body = {"body": f"{marker}\n{Path(os.environ['GATE_MARKDOWN']).read_text('utf-8')}"}
+    issues = f"repos/{os.environ['GITHUB_REPOSITORY']}/issues"
+    thread = f"{issues}/{int(request['number'])}/comments"
+    headers = {"Authorization": f"Bearer {os.environ['GATE_TOKEN']}", "Accept": "application/vnd.github+json"}
+    try:
+        with httpx.Client(base_url=os.environ["GITHUB_API_URL"], headers=headers, timeout=30) as api:
+            marked = (each for each in comments(api, thread) if (each.get("body") or "").startswith(marker))
+            if earlier := next((each for each in marked if is_ours(api, each.get("user") or {})), None):
+                api.patch(f"{issues}/comments/{int(earlier['id'])}", json=body).raise_for_status()
+            else:
+                api.post(thread, json=body).raise_for_status()
+    except (httpx.HTTPError, ValueError) as error:
+        cause = (
+            error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
+        )
+        print(
+            f"::notice::No comment was written ({cause}). That needs `pull-requests: write`, which a pull "
+            "request from a fork never has. The result is in the job's summary."
+        )
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit({"measure": measure, "comment": comment}[sys.argv[1]]())

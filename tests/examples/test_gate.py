@@ -1,0 +1,203 @@
+"""The example gate, and the action's own steps against a loopback stand-in for GitHub's API."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from urllib.parse import parse_qs, urlsplit
+
+import pytest
+import yaml
+from markdown_it import MarkdownIt
+from repositories import commit, git, put
+from support import ROOT, cli, cli_json, linux_only, tool
+
+pytestmark = [pytest.mark.slow, linux_only]
+EXAMPLE = ROOT / "examples" / "pr-gate"
+ACTION = yaml.safe_load((ROOT / "action.yml").read_text("utf-8"))
+SOURCE = (EXAMPLE / "primes.c").read_text("utf-8")
+SLOWER = SOURCE.replace("divisor <= number / divisor", "divisor < number")
+GATE = {"build": "cc -O2 primes.c -o primes", "command": "./primes 20000", "arguments": "-r 24"}
+
+
+@pytest.fixture
+def repo(tmp_path, monkeypatch):
+    tool("cc")
+    monkeypatch.setenv("BENCHSEAL_WORK_DIR", str(tmp_path / "work"))
+    commit(tmp_path / "repo", {"primes.c": SOURCE})
+    return tmp_path / "repo"
+
+
+def test_the_readmes_line_fails_a_slower_change_and_passes_a_faster_one(repo):
+    line = re.search(r"^benchseal (.*)", (EXAMPLE / "README.md").read_text("utf-8"), re.MULTILINE)[1]
+    words = [*shlex.split(line.replace("200000", "20000")), "-r", 24]
+    put(repo, {"primes.c": SLOWER})
+    assert cli_json(*words, cwd=repo, expect=1)["claims"][0]["status"] == "refuted"
+    commit(repo, {})
+    put(repo, {"primes.c": SOURCE})
+    assert cli_json(*words, cwd=repo)["claims"][0]["status"] == "holds"
+
+
+class Api(BaseHTTPRequestHandler):
+    """The comments of pull request 7. The token `writer` may change them."""
+
+    def answer(self, status, document):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(json.dumps(document).encode())
+
+    def do_GET(self):
+        url = urlsplit(self.path)
+        if url.path != "/api/v3/repos/o/r/issues/7/comments":
+            return self.answer(403, {})
+        size, page = (int(parse_qs(url.query)[key][0]) for key in ("per_page", "page"))
+        return self.answer(200, self.server.comments[size * (page - 1) : size * page])
+
+    def write(self):
+        body, comments = (
+            json.loads(self.rfile.read(int(self.headers["Content-Length"]))),
+            self.server.comments,
+        )
+        if self.headers["Authorization"] != "Bearer writer":
+            return self.answer(403, {"message": "Resource not accessible by integration"})
+        if (self.command, self.path) == ("POST", "/api/v3/repos/o/r/issues/7/comments"):
+            comments.append({"id": len(comments), "user": {"type": "Bot"}, **body})
+        else:
+            comments[int(self.path.removeprefix("/api/v3/repos/o/r/issues/comments/"))].update(body)
+        return self.answer(200, {})
+
+    do_POST = do_PATCH = write
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def api():
+    with HTTPServer(("127.0.0.1", 0), Api) as server:
+        server.comments = [{"id": place, "user": {"type": "User"}, "body": "Hello"} for place in range(120)]
+        threading.Thread(target=server.serve_forever).start()
+        yield server
+        server.shutdown()
+
+
+def pull_request(repo, source, *, merged=True):
+    """As actions/checkout leaves it, with a target that has moved on since the branch began."""
+    git(repo, "switch", "-C", "topic", "main")
+    commit(repo, {"primes.c": source})
+    head = commit(repo, {"notes.txt": "A second commit"})
+    git(repo, "switch", "main")
+    base = commit(repo, {})
+    git(repo, "switch", "--detach", base if merged else head)
+    if merged:
+        git(repo, "merge", "--no-ff", "-m", "Merge", head)
+    return {"pull_request": {"number": 7, "head": {"sha": head}, "base": {"sha": base}}}
+
+
+def act(repo, api, event, token="writer", **given):
+    """Run the action's `gate` and `comment` steps as a runner would. Returns the first's outputs."""
+    temporary = repo.parent / "runner"
+    shutil.rmtree(temporary, ignore_errors=True)
+    python = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n'
+    put(temporary, {"event": json.dumps(event), "out": "", "summary": "", "benchseal-env/bin/python": python})
+    (temporary / "benchseal-env/bin/python").chmod(0o755)
+    inputs = {name: each.get("default") for name, each in ACTION["inputs"].items()} | GATE | given
+    values = {f"inputs.{name}": value for name, value in (inputs | {"token": token}).items()}
+    runner = os.environ | {
+        "RUNNER_TEMP": str(temporary),
+        "GITHUB_ACTION_PATH": str(ROOT),
+        "GITHUB_API_URL": f"http://127.0.0.1:{api.server_port}/api/v3",
+        "GITHUB_REPOSITORY": "o/r",
+        "GITHUB_EVENT_NAME": next(iter(event), "workflow_dispatch"),
+        "GITHUB_EVENT_PATH": str(temporary / "event"),
+        "GITHUB_OUTPUT": str(temporary / "out"),
+        "GITHUB_STEP_SUMMARY": str(temporary / "summary"),
+        "no_proxy": "127.0.0.1",
+    }
+
+    def step(name):
+        (found,) = (each for each in ACTION["runs"]["steps"] if each.get("id") == name)
+        env = {key: values[text.strip("${} ")] for key, text in found["env"].items()}
+        command = ["bash", "-eo", "pipefail", "-c", found["run"]]
+        return subprocess.run(command, cwd=repo, env=runner | env, capture_output=True, encoding="utf-8")
+
+    gate = step("gate")
+    assert not gate.stderr
+    outputs = dict(line.split("=", 1) for line in (temporary / "out").read_text().splitlines())
+    values |= {f"steps.gate.outputs.{name}": value for name, value in outputs.items()}
+    commented = step("comment")
+    assert commented.returncode == 0, commented.stderr
+    summary = (temporary / "summary").read_text("utf-8")
+    return outputs | {"exit": gate.returncode, "summary": summary, "log": gate.stdout + commented.stdout}
+
+
+def test_the_action_fails_a_slower_pull_request_and_keeps_one_comment(repo, api, tmp_path):
+    event = pull_request(repo, SLOWER)
+    done = act(repo, api, event)
+    assert (done["exit"], done["status"]) == (1, "refuted")
+    assert event["pull_request"]["base"]["sha"] in done["summary"]
+    assert done["summary"].strip() in api.comments[120]["body"]
+    with zipfile.ZipFile(tmp_path / "artifact.zip", "w") as artifact:
+        artifact.write(done["archive"], Path(done["archive"]).name)
+    cli("verify", tmp_path / "artifact.zip")
+    api.comments[3]["body"] = pasted = api.comments[120]["body"]
+    done = act(repo, api, pull_request(repo, SOURCE + "\n"), **{"no-worse-than": "0.9"})
+    assert (done["exit"], len(api.comments), api.comments[3]["body"]) == (0, 121, pasted)
+    assert done["summary"].strip() in api.comments[120]["body"]
+
+
+def test_a_forks_token_changes_only_the_comment_and_a_branch_is_compared_with_its_start(repo, api):
+    start = git(repo, "rev-parse", "main")
+    done = act(repo, api, pull_request(repo, SLOWER, merged=False), token="reader")
+    assert (done["exit"], done["status"], len(api.comments)) == (1, "refuted", 120)
+    assert start in done["summary"]
+    assert "No comment was written (403)" in done["log"]
+
+
+@pytest.mark.parametrize("failing", ["build", "base"])
+def test_users_text_stays_text(repo, api, failing):
+    text = "```\n::error::x\n<img src=x> [a](b) $(touch planted)"
+    source = "".join(f"#error {line}\n" for line in text.splitlines())
+    done = act(repo, api, pull_request(repo, source), **({"base": text} if failing == "base" else {}))
+    assert (done["exit"], done["status"]) == (3 if failing == "build" else 2, "error")
+    html = MarkdownIt().render(done["summary"])
+    assert "&lt;img" in html
+    assert "<img" not in html
+    assert "<a " not in html
+    assert not (repo / "planted").exists()
+    first, *_, last = done["log"].splitlines()
+    assert last == f"::{first.removeprefix('::stop-commands::')}::"
+
+
+def test_a_clone_without_the_base_gets_the_next_step(repo, api, tmp_path):
+    event = pull_request(repo, SLOWER)
+    git(repo, "switch", "-c", "merged")
+    git(tmp_path, "clone", "--depth=1", repo.as_uri(), shallow := tmp_path / "shallow")
+    assert "fetch-depth: 0" in act(shallow, api, event)["summary"]
+    assert "Set the input `base`" in act(repo, api, {})["summary"]
+
+
+def test_the_workflow_and_the_actions_steps_pass_actionlint(tmp_path):
+    """actionlint reads an action only for its inputs, so its steps are also checked as a workflow's."""
+    steps = ACTION["runs"]["steps"]
+    assert not any("${{" in step.get("run", "") for step in steps)
+    inputs = {name: {"type": "string"} for name in ACTION["inputs"]}
+    job = {"runs-on": "ubuntu-latest", "steps": steps}
+    files = {
+        "action.yml": (ROOT / "action.yml").read_text("utf-8"),
+        ".github/workflows/use.yml": (EXAMPLE / "workflow.yml")
+        .read_text("utf-8")
+        .replace("OWNER/benchseal@TAG", "./"),
+        ".github/workflows/steps.yml": yaml.safe_dump(
+            {"on": {"workflow_call": {"inputs": inputs}}, "jobs": {"a": job}}
+        ),
+    }
+    commit(tmp_path, files)
+    subprocess.run([tool("actionlint")], cwd=tmp_path, check=True)
