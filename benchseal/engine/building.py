@@ -99,7 +99,8 @@ def _run_builds(bench: Bench, variant: str | None) -> None:
 
 def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
     project, revision = bench.project, checkout.revision
-    parts, taken = checkout.parts(Repository.around(project.root), [bench.run.store.root])
+    repository = Repository.around(project.root)
+    parts, taken = checkout.parts(repository, [bench.run.store.root])
     empty = [part.prefix.rstrip("/") for part in parts if part.repository is None]
     if empty:
         bench.notes.warn(
@@ -131,12 +132,12 @@ def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
         ) from None
     finally:
         bench.runner.witness = None
-    read, installed = _outside(witness)
+    read, installed = _outside(witness, repository.top)
     outside = None if witness.unobserved else read | installed
     builds.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)
 
 
-def _outside(witness: Witness) -> tuple[set[str], set[str]]:
+def _outside(witness: Witness, repository: Path) -> tuple[set[str], set[str]]:
     """What a build read elsewhere, such as its compiler, and the code that it left there."""
 
     def lasting(paths: Iterable[str]) -> set[str]:
@@ -146,4 +147,6 @@ def _outside(witness: Witness) -> tuple[set[str], set[str]]:
     seen = witness.footprints.values()
     written = lasting(path for each in seen for path in each.written | each.updatable)
     read = lasting(path for each in seen for path in each.ran | each.read)
+    listed = {path for each in seen for path in each.listed if not witness.is_own(path + os.sep)}
+    read |= {path for path in listed if Path(path).is_relative_to(repository)}
     return read - written, set(map(os.path.realpath, filter(is_code, written)))

@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import os
 import re
+import stat
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -30,12 +32,15 @@ class Build(Record):
     empty_submodules: list[str]
 
 
-def _stamp(path: str | Path, *, follow: bool = False) -> list[int]:
+def _stamp(path: str, *, outside: bool = False) -> list[int]:
+    """A folder outside counts by the names in it, as for {here}/*.c."""
     try:
-        status = os.stat(path, follow_symlinks=follow)
+        status = os.stat(path, follow_symlinks=outside)
+        if stat.S_ISDIR(status.st_mode):
+            return [zlib.crc32(ascii(sorted(os.listdir(path))).encode())] if outside else []
     except OSError:
         return [-1]
-    return [] if os.path.isdir(path) else [status.st_size, status.st_mtime_ns, status.st_mode]
+    return [status.st_size, status.st_mtime_ns, status.st_mode]
 
 
 def _contents(top: Path) -> Iterator[tuple[str, list[int]]]:
@@ -79,7 +84,7 @@ def record(
 ) -> None:
     build = Build(
         made=dict(_contents(checkout.top)),
-        outside=None if outside is None else {path: _stamp(path, follow=True) for path in outside},
+        outside=None if outside is None else {path: _stamp(path, outside=True) for path in outside},
         installed=sorted(installed),
         environment=_digest(env),
         empty_submodules=empty_submodules,
@@ -95,7 +100,7 @@ def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[s
         or identity(checkout) is None
         or build.outside is None
         or (build.environment, build.empty_submodules) != (_digest(env), empty_submodules)
-        or any(_stamp(path, follow=True) != then for path, then in build.outside.items())
+        or any(_stamp(path, outside=True) != then for path, then in build.outside.items())
     ):
         return False
     now = dict(_contents(checkout.top))

@@ -48,6 +48,13 @@ def test_a_build_is_made_again_when_what_it_read_or_a_variable_changes(repo, mon
     assert builds(file)[0] == [222, 122]
     monkeypatch.setenv("DIGIT", "3")
     assert builds(file)[0] == [23, 13]
+    put(repo, {"parts/a.ignored": costing(1)})
+    file = campaign(
+        repo, "sh made.sh", top="build = 'cat {here}/parts/* | tail -1 > made.sh'", revs=["main"] * 2
+    )
+    assert builds(file)[0] == [1, 1]
+    put(repo, {"parts/b.ignored": costing(2)})
+    assert builds(file)[0] == [2, 2]
 
 
 @linux_only
