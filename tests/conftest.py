@@ -27,6 +27,7 @@ def _private_machine(tmp_path_factory):
     """Keep the tests away from the user's Prefect history and from real runs' machine lock."""
     home = tmp_path_factory.mktemp("home")
     os.environ["BENCHSEAL_LOCK_DIR"] = str(home / "locks")
+    os.environ["BENCHSEAL_WORK_DIR"] = str(home / "work")
     os.environ["PREFECT_HOME"] = str(home / "prefect")
 
 

@@ -47,6 +47,8 @@ def freeze_problems(contents: Contents) -> Iterator[str]:
     for name, digest in links.items():
         if not (contents.data / name).is_file() or sha256_file(contents.data / name) != digest:
             yield f"{name} is not the one that was frozen"
+    if frozen.revisions != contents.info.revisions:
+        yield "the frozen revisions are not the run's"
     if frozen.run_id != contents.info.run_id:
         yield f"{documents.FROZEN} belongs to run {frozen.run_id}"
     if [each.model_dump() for each in frozen.claims] != [

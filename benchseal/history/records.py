@@ -6,6 +6,7 @@ from typing import Literal
 
 from benchseal.analysis.result import Case, FailOn, RunStatus
 from benchseal.records import Caveat, Record, Versioned
+from benchseal.revisions.shelf import Removal
 from benchseal.text import count, label, number, quantity
 
 NIGHT = "night"  # a run's label: when its night began
@@ -205,3 +206,4 @@ class Pruned(Versioned):
     deleted: list[Decision]
     spared: list[Decision]
     kept: int
+    checkouts: list[Removal] = []  # builds of revisions

@@ -18,10 +18,6 @@ from benchseal.store.run import SEAL, Run
 _IDLE = timedelta(days=1)  # between two phases, a run that waits for a worker holds no lock
 
 
-class PrunedWithCheckouts(Pruned):
-    checkouts: list[shelf.Removal] = []
-
-
 def prune(
     name: str | None = None,
     *,
@@ -29,7 +25,7 @@ def prune(
     keep_days: float | None = None,
     dry_run: bool = False,
     store: str | Path | None = None,
-) -> PrunedWithCheckouts:
+) -> Pruned:
     """Delete the runs that are neither among a campaign's `keep_last` newest nor within `keep_days`.
 
     The checkouts that only they used go with them, and so do those beyond the bound.
@@ -54,7 +50,7 @@ def prune(
             decision = Decision(run_id=run.id, name=group, path=run.location, reason=reason)
             spared.append(decision) if obstacle else deleted.append(decision)
     checkouts = shelf.trim([each.path for each in deleted], dry_run=dry_run)
-    return PrunedWithCheckouts(
+    return Pruned(
         dry_run=dry_run, deleted=deleted, spared=spared, kept=total - len(deleted), checkouts=checkouts
     )
 

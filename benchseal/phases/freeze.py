@@ -19,6 +19,7 @@ def freeze(bench: Bench) -> None:
         selected_configs_sha256=sha256_file(run.data / documents.SELECTION),
         campaign_sha256=sha256_file(run.data / documents.CAMPAIGN),
         variables_sha256=sha256_file(run.data / documents.VARIABLES),
+        revisions=contents.info.revisions,
         seed=run.id,
         blocks=[case.blocks for case in pilot.sizing],
         stopping=pilot.stopping,
