@@ -1,8 +1,9 @@
 """What 50,000 small inputs add to the CPU time of a whole run.
 
-To set it against another checkout, such as the last release: many_inputs.py PATH/TO/ITS/.venv/bin/python
+BENCHSEAL_RELEASED may name a checkout of an earlier release, with its own .venv, to hold the times against.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -53,4 +54,5 @@ def main(folder: Path, other: str | None) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), sys.argv[1] if len(sys.argv) > 1 else None)
+        released = os.environ.get("BENCHSEAL_RELEASED")
+        main(Path(scratch), released and str(Path(released, ".venv", "bin", "python")))
