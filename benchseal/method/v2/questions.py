@@ -14,7 +14,7 @@ from benchseal.method.v2.estimates import Band, Estimate, estimate, typical, ver
 from benchseal.method.v2.guards import SLACK, Guards
 from benchseal.method.v2.observations import Witnessed
 
-_NARROW = 0.2  # a half-width is narrow within this, but between a quarter and a half of the effect
+_NARROW = 0.2  # a half-width is narrow within this, but between a third and a half of the effect
 _FINEST = 0.002
 _HULL = 1.5  # nine hulls in ten are less than this many times as wide as their replicates' intervals
 _DOUBT = 1.2  # standard errors by which a case is taken to be worse than it looks, to decide its turn
@@ -104,7 +104,7 @@ class Questions:
         if not any(found.means.low <= line <= found.means.high for line in (band.centre, *lines)):
             codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
         effect = abs(band.centre)
-        narrow = band.half - found.rounding <= max(effect / 4, min(_NARROW, effect / 2))
+        narrow = band.half - found.rounding <= max(effect / 3, min(_NARROW, effect / 2))
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
         alternates = not (study.served or subject.trial_case in warmed or study.scales[subject.metric].exact)
         doubted = (
