@@ -16,7 +16,7 @@ from peers import quietly
 
 from benchseal.text import duration
 
-BLOCKS, ROUNDS = 2500, 7
+BLOCKS, ROUNDS = 2500, 5
 CAMPAIGN = f"""
 name = "true"
 measure.blocks = {BLOCKS}
