@@ -12,6 +12,7 @@ from benchseal.analysis import reasons
 from benchseal.analysis.advice import Advice
 from benchseal.analysis.headline import headline
 from benchseal.analysis.inputs import inputs_of
+from benchseal.analysis.modes import lockstep_caveats, with_reasons
 from benchseal.analysis.reasons import failure_words
 from benchseal.analysis.result import (
     AttemptResult,
@@ -88,7 +89,7 @@ def analyse(
     judgement = contents.method.judge(contents.study, contents.plan, contents.takes, obstacle)
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
-    comparisons = [_worded(keys, why, advice) for keys, why in judgement.comparisons]
+    comparisons = with_reasons(contents, [_worded(keys, why, advice) for keys, why in judgement.comparisons])
     overall = [Overall(**keys) for keys, _ in judgement.overall]
     judged = [
         ClaimResult(
@@ -143,6 +144,7 @@ def analyse(
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.doubts, comparisons, advice),
+                *lockstep_caveats(contents, comparisons, advice),
                 *revision_caveats(contents, comparisons),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),

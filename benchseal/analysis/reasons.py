@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
 from benchseal.analysis.advice import Advice
+from benchseal.analysis.modes import as_built
 from benchseal.analysis.result import Comparison, Overall
 from benchseal.method.terms import Why
 from benchseal.records import Caveat
@@ -92,6 +93,13 @@ def _of_guard(why: Why, row: Comparison, advice: Advice) -> str:
                 "show about "
                 f"{wording.ratio(why.figure or 1)}×; reset what they share with "
                 f"{advice.name('--prepare', 'a prepare hook')}"
+            )
+        case "lockstep-disagrees", _:
+            return (
+                f"one after the other the commands show about {wording.ratio(why.figure or 1)}×, which is "
+                "not what they "
+                "show in lockstep; measure them with "
+                f"{advice.name('--no-lockstep', 'measure.lockstep = false')}"
             )
         case "mixed-modes", _:
             return (
@@ -237,6 +245,18 @@ def _of_row(why: Why, row: Comparison, advice: Advice) -> str:
                 "a trial's figure depended on which variant ran before it, so the measurement began "
                 "again with "
                 "a warm-up before every trial. The figures are those of each variant run on its own."
+            )
+        case "lockstep-abandoned":
+            return (
+                "in lockstep the ratio depended on the length of the turns, or differed from the solo "
+                "blocks', "
+                "as when the commands crowd each other out of a cache. So a replicate began again solo."
+            )
+        case "matter-of-layout" if row.layouts:
+            return (
+                f"as built it is {as_built(row.layouts)}, but {wording.speedup(row)} across layouts. That "
+                "difference is a matter of layout: of where the linker happened to put the code, which "
+                "almost any change moves."
             )
         case "cut-short" | "imprecise":
             return _of_shortfall(why, advice)

@@ -76,6 +76,23 @@ class FailedEstimate(Estimate):
     attempt: int
 
 
+class LayoutFigures(Record):
+    count: int  # that were measured, in both replicates
+    spread: float  # the standard deviation of the speedup from one layout to another, as a fraction
+    as_built: float | None  # the speedup of the programs as their build left them
+    as_built_low: float | None
+    as_built_high: float | None
+    only_as_built: bool  # they differ as built, and not so across layouts
+
+
+class SoloCheck(Record):
+    """What the solo blocks of a run in lockstep showed."""
+
+    blocks: int
+    speedup: float
+    could_miss: float | None  # a bias of lockstep up to this fraction could have passed
+
+
 class Comparison(Record):
     case: Case
     variant: str
@@ -94,6 +111,10 @@ class Comparison(Record):
     mean_low: float | None = None
     mean_high: float | None = None
     stderr: dict[str, str] = {}  # a line that only this variant, or only the baseline, wrote there
+    mode: Literal["solo", "lockstep"] = "solo"
+    mode_reason: str | None = None  # why it is solo, where lockstep was wanted
+    solo_check: SoloCheck | None = None
+    layouts: LayoutFigures | None = None
 
 
 class Overall(Record):

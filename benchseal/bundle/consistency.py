@@ -148,6 +148,8 @@ def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
 
 def _adds_up(trial: Trial, metrics: set[str], timed: set[str]) -> bool:
     raw = {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}
+    if trial.turn:
+        raw["wall"] = round((trial.user or 0) + (trial.system or 0), 6)
     copied = all(
         value.value == raw.get(value.metric, value.value) for value in trial.values if value.metric in timed
     )

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
+from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Comparison, Result
 from benchseal.analysis.table import TableRow, open_reasons, table_rows
 from benchseal.report import failures, forest, settings, standing
@@ -54,7 +55,7 @@ def markdown(result: Result, contents: Contents | None = None) -> str:
         for each in (failures.failures(contents) if contents else ())
     ]
     warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
-    reasons = [f"- {_text(reason)}" for reason in open_reasons(result)]
+    reasons = [f"- {_text(reason)}" for reason in (*mode_notes(result), *open_reasons(result))]
     parts = [
         [f"### benchseal: {_text(result.name)}"],
         [f"**Result: {_text(result.summary)}.**"],

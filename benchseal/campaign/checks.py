@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from benchseal.campaign import shell
+from benchseal.campaign.measure_checks import measure_problems
 from benchseal.campaign.model import MAX_COMBINATIONS, TIMED_METRICS, Campaign, Scale, combinations, product
 from benchseal.campaign.placeholders import NAME, RESERVED, Scope, names_in
 from benchseal.campaign.project import Project, Use
@@ -12,7 +13,6 @@ from benchseal.errors import InputError, suggest
 from benchseal.evidence import steps
 from benchseal.masking import secrets_in
 from benchseal.method import same
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.readers import format_names
 from benchseal.records import Scalar
 from benchseal.text import scalar
@@ -71,29 +71,13 @@ def _structure(campaign: Campaign) -> Iterator[str]:
             f"baseline: no variant is called {campaign.baseline!r}; "
             f"{suggest(campaign.baseline_name, campaign.variants)}"
         )
-    yield from _measure(campaign)
+    yield from measure_problems(campaign)
     if campaign.distinct_devices and not campaign.gpu:
         yield "distinct_devices: devices are only identified with gpu = true; set that too"
     if proxy := campaign.proxy:
         if (proxy.pid is None) == (proxy.pid_file is None):
             yield "proxy: give either pid or pid_file"
         yield from _unknown("proxy", [proxy.pid, proxy.pid_file, proxy.stats_file], campaign.vars)
-
-
-def _measure(campaign: Campaign) -> Iterator[str]:
-    measure = campaign.measure
-    if (measure.blocks or FEWEST_BLOCKS) < FEWEST_BLOCKS:
-        yield (
-            f"measure.blocks: {measure.blocks} cannot give an interval; use at least {FEWEST_BLOCKS}, "
-            "or leave it out to stop when the answer is known"
-        )
-    if measure.blocks and measure.precision:
-        yield "measure.precision: blocks fixes the count, and precision leaves it open; keep one"
-    for key in ("precision", "same_output") if campaign.harness else ():
-        if getattr(measure, key):
-            yield (
-                f"measure.{key}: a [harness] runs its own trials, so benchseal cannot see to this; remove it"
-            )
 
 
 def _budget(campaign: Campaign) -> Iterator[str]:

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
 from benchseal.records import Scalar
 
 MAX_COMBINATIONS = 10_000  # of cases, of one variant's configurations, or of one evidence matrix
 MAX_BLOCKS = 1_000_000
+_DEFAULT_LAYOUTS, _MOST_LAYOUTS = 48, 1024
 TIMED_METRICS = {"wall": "s", "user": "s", "system": "s", "cpu": "s", "peak_rss": "B"}
 _DEFAULT_SECONDS = {
     "total": 900,
@@ -125,6 +127,17 @@ class Measure(Table):
     same_output: Annotated[bool | Text, _either("true, or the path of the file that each variant writes")] = (
         False
     )
+    lockstep: bool | None = None  # None: only with revisions, and then the pilot decides
+    layouts: Annotated[int, Field(ge=0, le=_MOST_LAYOUTS)] | None = None
+    blocks_per_start: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] = 1
+
+
+class Answers(Table):
+    """How alike the variants' answers must be."""
+
+    rtol: Annotated[float, Field(ge=0)] | None = None
+    atol: Annotated[float, Field(ge=0)] | None = None
+    agree_at_least: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
 class Scale(Table):
@@ -230,6 +243,7 @@ class Campaign(Settings):
     harness: Harness | None = None
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
+    answers: Answers | None = None
     claims: list[Claim] = []
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
@@ -250,6 +264,22 @@ class Campaign(Settings):
     @property
     def has_revisions(self) -> bool:
         return any(variant.rev for variant in self.variants.values())
+
+    @property
+    def wants_lockstep(self) -> bool:
+        wish = self.measure.lockstep
+        return self.kind == "commands" and (self.has_revisions if wish is None else wish)
+
+    @property
+    def layout_count(self) -> int:
+        """Rounded up to whole sets, of which each replicate has at least three."""
+        wish = self.measure.layouts
+        if wish is None:
+            built = self.has_revisions and any(self.setting(name, "build") for name in self.variants)
+            wish = _DEFAULT_LAYOUTS if built and len(self.variants) > 1 and not self.has_services else 0
+        if not wish or self.kind != "commands":
+            return 0
+        return max(FEWEST_LAYOUTS, wish + -wish % (2 * BALANCED))
 
     @property
     def offers_here(self) -> bool:

@@ -80,6 +80,7 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         blocks=measure.blocks,
         precision=measure.precision,
         soft_limit=measure.soft_limit,
+        set_blocks=measure.blocks_per_start,
     )
 
 

@@ -42,6 +42,8 @@ def compare(
     margin: float = 0.02,
     metric: Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"] = "wall",
     precision: float | None = None,
+    lockstep: Annotated[bool | None, Parameter(negative="--no-lockstep")] = None,
+    layouts: int | None = None,
     same_output: bool = False,
     inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
     timeout: float | None = None,
@@ -76,6 +78,10 @@ def compare(
         margin: Differences within this fraction do not matter.
         metric: What to compare. Instructions repeat from run to run, but are not time.
         precision: Go on until the interval is within this fraction either way, as in 0.01.
+        lockstep: Run the commands at once on one core and compare their CPU times, which cancels most
+            noise. Default: only with --rev. The pilot measures solo whatever is unfit for it.
+        layouts: Link what --build links this many more ways, so that the interval covers where the code
+            happens to lie. Default: 48 with --rev. 0 is off.
         same_output: Require every command to print the same as the first, for each seed.
         inputs: A file, folder or glob that the commands depend on, to be frozen. Repeatable.
         timeout: Seconds that one run may take.
@@ -127,6 +133,8 @@ def compare(
             "timeout": timeout,
             "precision": precision,
             "same_output": same_output or None,
+            "lockstep": lockstep,
+            "layouts": layouts,
         },
     )
     total = 86_400.0 if budget is None else budget  # without a budget, no command is too slow

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from benchseal.analysis import wording
+from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Result
 from benchseal.analysis.table import open_reasons, table_rows
 from benchseal.cli import output
@@ -60,7 +61,7 @@ def print_findings(result: Result) -> None:
     rows = [(*row[:-2], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
-    for reason in open_reasons(result):
+    for reason in (*mode_notes(result), *open_reasons(result)):
         output.say(reason)
     for each in result.comparisons:
         for failed in each.failed_attempts:

@@ -63,11 +63,15 @@ class Job:
             or campaign.has_revisions
             or measure.precision
             or measure.same_output
+            or measure.lockstep
+            or measure.layouts
+            or measure.blocks_per_start > 1
             or any(claim.statistic for claim in campaign.claims)
         ):
             raise RefusedError(
-                f"Run {self.run.id} began under method 1, which knows no rev, count, precision, "
-                f"same_output or statistic. Start a new run with --follows {self.run.id}."
+                f"Run {self.run.id} began under method 1, which knows none of the keys that later "
+                "releases added, such as rev, count and precision. "
+                f"Start a new run with --follows {self.run.id}."
             )
         if phase == "pilot":
             whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))

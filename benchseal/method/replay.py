@@ -34,5 +34,16 @@ def departure(
 
 
 def _is(trial: "Trial", slot: Slot, study: Study) -> bool:
-    planned = (slot.kind, slot.variant, study.cases[slot.case], slot.block, slot.seed, slot.warmed)
-    return planned == (trial.kind, trial.variant, trial.case, trial.block, trial.seed, bool(trial.warmed))
+    return trial.case == study.cases[slot.case] and slot == (
+        (
+            trial.kind,
+            slot.case,
+            trial.variant,
+            trial.block,
+            trial.seed,
+            bool(trial.warmed),
+            trial.set,
+            trial.layout,
+            trial.turn,
+        )
+    )

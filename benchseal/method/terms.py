@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 Scalar = bool | int | float | str
 Case = dict[str, Scalar]
 Better = Literal["lower", "higher"]
+# Only a "trial" enters the interval. Runs in lockstep have some that are "solo", and with layouts "as-built".
+Kind = Literal["trial", "warmup", "tune", "solo", "as-built"]
 
 
 class Scale(NamedTuple):
@@ -48,26 +50,37 @@ class Study:
     blocks: int | None = None
     precision: float | None = None
     soft_limit: float | None = None
+    resident: bool = False  # each variant is a process that serves every case, for one set of blocks
+    set_blocks: int = 1  # for one start of a service
+    layouts: int = 0  # that the pilot could make, for both replicates
+
+    @property
+    def together(self) -> bool:
+        """Whether one start of a service or a process must serve all cases."""
+        return bool(self.served) or self.resident
 
     @property
     def groups(self) -> list[list[int]]:
-        """The cases that share their blocks: all of them where one start of a service must serve them all."""
+        """The cases that share their blocks."""
         places = range(len(self.cases))
-        return [list(places)] if self.served else [[place] for place in places]
+        return [list(places)] if self.together else [[place] for place in places]
 
 
 class Slot(NamedTuple):
     """A trial that is yet to run."""
 
-    kind: Literal["trial", "warmup", "tune"]
+    kind: Kind
     case: int  # its place in the list of cases
     variant: str
     block: int
     seed: int
     warmed: bool = False  # it follows a warm-up of its own, so that no other variant's leavings reach it
+    set: int | None = None  # the number of its set of blocks, where there are sets
+    layout: int | None = None  # None for the programs as they were built
+    turn: float | None = None  # in lockstep: the seconds for which each of a block's commands runs at a time
 
 
-Block = list[Slot]
+Block = list[Slot]  # or a whole set of blocks, which is taken and recorded as one
 
 
 @dataclass
@@ -77,6 +90,7 @@ class Rehearsal:
     cases: Sequence[int]
     trials: list["Trial"] = field(default_factory=list)
     seconds: list[float] = field(default_factory=list)  # each block's whole cost
+    lockstep: bool = False  # the cases were found fit for it
 
 
 class Room(NamedTuple):
@@ -92,8 +106,13 @@ class Stopping:
 
     seconds: float  # that a replicate may take
     comparisons: int
-    looks: list[int]  # the numbers of blocks at which a case is looked at; the last is the ceiling
-    block_seconds: list[float]  # for each of the study's groups, as the pilot found them
+    looks: list[
+        int
+    ]  # the numbers of blocks, or of sets, at which a case is looked at; the last is the ceiling
+    block_seconds: list[float]  # for each of the study's groups, as the pilot found them; or a set's
+    set_blocks: int = 1
+    layouts: int = 0
+    lockstep: list[bool] = field(default_factory=list)  # for each group, or empty when all are solo
 
 
 class Plan(NamedTuple):

@@ -1,5 +1,6 @@
 """The pilot: tune each variant, rehearse the blocks, and have the method plan the replicates."""
 
+import dataclasses
 import time
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from benchseal.phases.tuning import Contest
 from benchseal.store import documents
 from benchseal.store.samples import Trial
 from benchseal.text import count, label
+from benchseal.trials import layouts
 from benchseal.trials.bench import Bench
 from benchseal.trials.kinds import open_trials
 from benchseal.trials.protocol import Config, Trials
@@ -139,9 +141,10 @@ class _Pilot:
             self.tune()
             rehearsals = self.rehearse()
             self.announce()
-            planned = self.method.plan(
-                study_of(self.campaign, self.selection()), rehearsals, forecast.room(bench)
-            )
+            study = study_of(self.campaign, self.selection())
+            if self.campaign.layout_count:
+                study = dataclasses.replace(study, layouts=layouts.available(bench))
+            planned = self.method.plan(study, rehearsals, forecast.room(bench))
             forecast.announce(bench, planned)
             report = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
         finally:

@@ -184,9 +184,17 @@ class Supervisor:
         """Terminate the command and its descendants, and kill them after `grace` seconds."""
         if self._outcome is None:
             self._send(("stop", grace))
+        return self.outcome()
+
+    def outcome(self) -> Outcome:
+        """Wait for the command that was started to end."""
         outcome = self.wait()
         assert outcome is not None
         return outcome
+
+    def fileno(self) -> int:
+        """It turns readable when the command that was started has ended."""
+        return self._replies
 
     def _submit(self, command: Command, timeout: float | None, *, announce: bool) -> None:
         self._command, self._outcome = command, None

@@ -104,6 +104,7 @@ class Sizing(Record):
     block_seconds: float
     wanted_blocks: int | None = None  # method 1
     blocks: int  # the count, or the ceiling
+    unfit_for_lockstep: str | None = None  # why, as far as the pilot looked
 
 
 class PilotReport(RunRecord):

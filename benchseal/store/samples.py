@@ -13,9 +13,9 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from benchseal.method.terms import Kind
 from benchseal.records import DamagedError, Scalar
 
-TrialKind = Literal["trial", "warmup", "tune"]
 TrialStatus = Literal["ok", "crash", "timeout", "wrong-answer", "no-metric", "hook-failed"]
 _SYNC_SECONDS = 5.0
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -40,13 +40,16 @@ class Value:
 class Trial:
     """A harness's rows become trials too, with none of the supervisor's figures."""
 
-    kind: TrialKind
+    kind: Kind
     case: dict[str, Scalar]
     variant: str
     config: dict[str, Scalar]
     block: int | str
     seed: int | None = None
     warmed: bool | None = None  # its block gave each trial a warm-up of its own
+    set: int | None = None
+    layout: Annotated[int, Field(ge=0)] | None = None
+    turn: Seconds | None = None  # it ran in lockstep. `wall` is then the sum of its turns
     status: TrialStatus
     values: list[Value]
     start: Seconds | None = None  # since the phase's monitor started
@@ -64,6 +67,9 @@ class Trial:
     stale: bool | None = None  # its check read another variant's file, and none that this trial wrote
     stderr: str | None = None  # the most telling line, when it is new for this variant and case
     output_sha256: str | None = None  # with `same_output`
+    waited: Seconds | None = None  # in the pilot's check for lockstep: while none of its threads could run
+    parallel: Seconds | None = None  # likewise, while several could
+    device: str | None = None  # likewise, an accelerator that it had open
 
 
 def usable(value: float | None) -> bool:
@@ -127,7 +133,7 @@ class _Row:
     block: str
     number: float
 
-    kind: ClassVar[TrialKind] = "trial"
+    kind: ClassVar[Kind] = "trial"
     status: ClassVar[TrialStatus] = "ok"
     config: ClassVar[dict[str, Scalar]] = {}
     case = property(attrgetter("series.case"))

@@ -10,6 +10,7 @@ from benchseal.process.supervisor import SERIES_SECONDS
 from benchseal.store import documents
 from benchseal.store.samples import SampleWriter, Trial
 from benchseal.trials.bench import Bench
+from benchseal.trials.layouts import Layouts
 from benchseal.trials.logs import TrialLogs
 from benchseal.trials.protocol import Config
 from benchseal.trials.recipes import Recipe
@@ -31,7 +32,8 @@ class CommandTrials:
         self.count = 0
         self._recipes: dict[tuple[str, int, str], Recipe] = {}
         self._logs, self._snapshots = TrialLogs(bench), Snapshots(bench)
-        self._steps = Steps(bench, self._logs, self._snapshots)
+        self._layouts = Layouts(bench)
+        self._steps = Steps(bench, self._logs, self._snapshots, self._layouts)
         self._samples = SampleWriter(bench.folder / documents.SAMPLES)
         self._series_work = TIMER == "wait4" and not self._campaign.has_services
 
@@ -44,6 +46,7 @@ class CommandTrials:
                 self._bench.runner.record(
                     each.name, *each.last, seconds=round(each.seconds, 6), trials=each.trials
                 )
+        self._layouts.close()
         self._logs.close()
         self._samples.close()
 
@@ -78,7 +81,12 @@ class CommandTrials:
 
     def _quick_cost(self, work: Work) -> float | None:
         """A block's seconds, if its trials have been quick and need nothing done in between."""
-        if not (self._series_work and all(recipe.bare and recipe.trials for _, recipe in work)):
+        if not (
+            self._series_work
+            and all(
+                recipe.bare and recipe.trials and slot.set is None and not slot.turn for slot, recipe in work
+            )
+        ):
             return None
         cost = sum(max(recipe.quickest, _LEAST_TRIAL_SECONDS) for _, recipe in work)
         return cost if cost < _QUICK_SECONDS else None

@@ -17,6 +17,7 @@ from benchseal.text import duration, file_name
 from benchseal.trials import outputs
 from benchseal.trials.bench import Bench
 from benchseal.trials.counting import find_counter
+from benchseal.trials.layouts import Layouts
 from benchseal.trials.leavings import NO_OUTPUT, CheckedFiles, Complaints, Stamp, digest, stamp
 from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.trials.metrics import Metrics, NoValueError
@@ -34,13 +35,17 @@ def _blank(slot: Slot, recipe: Recipe) -> Trial:
         block=slot.block,
         seed=slot.seed,
         warmed=slot.warmed or None,
+        set=slot.set,
+        layout=slot.layout,
+        turn=slot.turn,
         status="ok",
         values=[],
     )
 
 
 class Steps:
-    def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots) -> None:
+    def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots, layouts: Layouts) -> None:
+        self._layouts = layouts
         self._bench, self._logs, self._snapshots = bench, logs, snapshots
         self._metrics = bench.campaign.metric_table()
         self._counts = bench.scratch / "counts" if bench.campaign.counts_instructions else None
@@ -116,7 +121,7 @@ class Steps:
                 self._logs.roll(f"{recipe.variant}.{role}", failed=not outcome.ok)
 
     def _measure(self, recipe: Recipe, scope: Scope, trial: Trial, timeout: float | None) -> None:
-        command = recipe.command("command", scope)
+        command = self._layouts.applied(recipe.variant, trial.layout, recipe.command("command", scope))
         folder = command.cwd or Path()
         files = {name: folder / scope.expand(each.file) for name, each in self._metrics.items() if each.file}
         before = {name: (path, stamp(path)) for name, path in files.items()}

@@ -2,19 +2,20 @@
 
 Blocks come in strides, and the clock is read between them. Samples are looked at only when a case
 reaches one of the frozen looks. A case that the clock stops between two has not been looked at since the
-last, so its interval spends the next one's allowance.
+last, so its interval spends the next one's allowance. Where there are sets, all this counts in sets.
 """
 
 import bisect
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from benchseal.method.terms import Block, Course, Plan, Slot, Stopping, Study
-from benchseal.method.v1 import draws, schedule
-from benchseal.method.v2 import planning
+from benchseal.method.terms import Block, Course, Plan, Stopping, Study
+from benchseal.method.v1 import schedule
+from benchseal.method.v2 import planning, sets
+from benchseal.method.v2.arranging import Arranger
 from benchseal.method.v2.observations import Witnessed
 from benchseal.method.v2.questions import Questions, Standing
 
@@ -33,13 +34,14 @@ class _Track:
     cases: Sequence[int]
     pilot_seconds: float
     seen: Witnessed
+    lockstep: bool
     ran: int = 0
     counted: int = 0  # since it began again, if it did
     goal: int = 0  # the look that it is heading for
     looked: int = 0  # the last look that it reached
     warmed: bool = False
     seconds: float = 0.0
-    weight: int = 0  # of what ran in those seconds
+    weight: float = 0  # of what ran in those seconds
     ticket: int = 0  # of its newest place in the queue
 
 
@@ -47,20 +49,26 @@ class SequentialCourse:
     ends_in_time = True
 
     def __init__(self, study: Study, seed: str, stopping: Stopping, phase: str) -> None:
-        self._study, self._stopping, self._questions = study, stopping, Questions(study, stopping)
-        self._key, self._seeds = f"{seed}/{phase}", schedule.seeds(seed, phase)
-        step = -1 if phase == "measurement-b" else 1
-        groups = list(zip(study.groups, stopping.block_seconds, strict=True))[::step]
+        self._questions, self._stopping = Questions(study, stopping), stopping
+        self._study = study = replace(study, blocks=sets.count(study, stopping.set_blocks))
+        is_second, half = phase == "measurement-b", stopping.layouts // 2
+        layouts, step = (range(half, 2 * half), -1) if is_second else (range(half), 1)
+        self._arranger = Arranger(
+            study, f"{seed}/{phase}", schedule.seeds(seed, phase), stopping.set_blocks, layouts
+        )
+        self._soft_blocks = planning.soft_blocks(stopping)
+        modes = stopping.lockstep or [False] * len(study.groups)
+        groups = list(zip(study.groups, stopping.block_seconds, modes, strict=True))[::step]
         self._tracks = [
-            _Track(place, cases[::step], seconds, Witnessed({}, baseline=study.baseline))
-            for place, (cases, seconds) in enumerate(groups)
+            _Track(place, cases[::step], seconds, Witnessed({}, baseline=study.baseline), lockstep)
+            for place, (cases, seconds, lockstep) in enumerate(groups)
         ]
         self._queue: list[tuple[int, float, int, int]] = []
         for track in self._tracks:
             self._enqueue(track, _DUE)
         self._current: _Track | None = None
         self._began = self._asked = 0.0
-        self._stride = 0  # the weight of the blocks last given out
+        self._stride = 0.0  # the weight of the blocks last given out
         self._done, self._done_seconds = 0, 0.0  # in blocks, and in the pilot's seconds
         self._timed_seconds = 0.0  # likewise, of the strides that have ended
         self._at_look = Counter({0: len(self._tracks)})
@@ -80,10 +88,19 @@ class SequentialCourse:
         while not (track and (count := self._fitting(track))):
             if (track := self._dequeue()) is None:
                 return None
-        rounds = self._rounds(track)
-        self._current, self._stride = track, rounds + count * (1 + track.warmed)
-        first = track.ran
-        return (self._block(track, first + place, 0 if place else rounds) for place in range(count))
+        rounds, numbers, arranger = self._rounds(track), range(track.ran, track.ran + count), self._arranger
+        extra = rounds + (sum(map(arranger.has_solo, numbers)) if track.lockstep else 0)
+        self._current, self._stride = track, extra / arranger.size + count * (1 + track.warmed)
+        return (
+            arranger.step(
+                track.cases,
+                number,
+                rounds * (number == numbers[0]),
+                warmed=track.warmed,
+                lockstep=track.lockstep,
+            )
+            for number in numbers
+        )
 
     def record(self, trials: Sequence["Trial"]) -> None:
         track = self._current
@@ -98,31 +115,6 @@ class SequentialCourse:
             left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
             return self._done, blocks * len(self._tracks), max(0, min(left, limit - now))
         return self._done, 0, max(0, min(self._began + self._most_seconds, limit) - now)
-
-    def _order(self, track: _Track, number: int) -> list[str]:
-        """Random, but that the first blocks have each variant follow itself once, the baseline early on."""
-        study, key = self._study, f"{self._key}/{track.cases[0]}"
-        order = draws.shuffled(study.variants, f"{key}/{number}")
-        if not 0 < number <= len(order) or len(order) == 1:
-            return order
-        *others, last = draws.shuffled(study.variants, f"{key}/0")
-        ends = [last, *sorted(others, key=lambda variant: variant != study.baseline), last]
-        first, last = ends[number - 1 : number + 1]
-        return [first, *(variant for variant in order if variant not in (first, last)), last]
-
-    def _block(self, track: _Track, number: int, rounds: int) -> Block:
-        order = self._order(track, number)
-        if not track.warmed:
-            return schedule.arranged(self._study, order, track.cases, number, self._seeds, rounds)
-        warmup, seed, case = next(self._seeds), next(self._seeds), track.cases[0]
-        return [
-            slot
-            for variant in order
-            for slot in (
-                Slot("warmup", case, variant, number, warmup, True),
-                Slot("trial", case, variant, number, seed, True),
-            )
-        ]
 
     def _rounds(self, track: _Track) -> int:
         """Of warm-up: the campaign's at first, and one when other cases have run in between."""
@@ -143,7 +135,7 @@ class SequentialCourse:
         if (
             soft
             and not self._study.blocks
-            and track.counted >= max(planning.SOFT_BLOCKS, self._stopping.looks[0])
+            and track.counted >= max(self._soft_blocks, self._stopping.looks[0])
         ):
             end = min(end, self._began + soft)
         return end - self._asked
@@ -158,13 +150,13 @@ class SequentialCourse:
         if blocks >= looks[-1]:
             return 0
         track.goal = looks[bisect.bisect_right(looks, blocks)]
-        warming = 0 if self._study.served else self._rounds(track)
+        warming = 0 if self._study.together else self._rounds(track) / self._arranger.size
         fit = (self._seconds_left(track) / self._pace(track) - warming) / (1 + track.warmed)
         if fit < 1 and self._done:
             return 0
         most = track.goal - blocks
-        if self._study.soft_limit and not self._study.blocks and looks[0] <= blocks < planning.SOFT_BLOCKS:
-            most = min(most, planning.SOFT_BLOCKS - blocks)
+        if self._study.soft_limit and not self._study.blocks and looks[0] <= blocks < self._soft_blocks:
+            most = min(most, self._soft_blocks - blocks)
         return min(most, max(1, int(fit * _STRIDE_SHARE)))
 
     def _look(self, track: _Track) -> bool:
@@ -174,8 +166,11 @@ class SequentialCourse:
             return False
         standing = self._questions.standing(track.seen)
         affordable = self._seconds_left(track) > 2 * track.counted * self._pace(track)
-        if standing.carries_over and affordable and not (track.warmed or study.served):
+        if standing.carries_over and affordable and not (track.warmed or study.together):
             track.warmed, track.counted = True, 0
+            return True
+        if standing.needs_solo and affordable and track.lockstep:
+            track.lockstep, track.counted = False, 0
             return True
         if study.blocks:  # when they will not all fit, the cases share the shortfall
             left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
@@ -229,4 +224,6 @@ def course(study: Study, plan: Plan, phase: str) -> Course:
         return schedule.course(study, plan, phase)
     if plan.stopping is None:
         raise LookupError("the freeze holds no stopping rule")
+    if plan.stopping.set_blocks < 1 or plan.stopping.layouts % (2 * sets.BALANCED):
+        raise LookupError("the freeze holds no whole sets")
     return SequentialCourse(study, plan.seed, plan.stopping, phase)

@@ -11,9 +11,9 @@ from benchseal.method.v1.observations import Key
 from benchseal.method.v1.signed_rank import Floats, Interval, hodges_lehmann, median_interval
 from benchseal.method.v1.sizing import minimum_blocks
 from benchseal.method.v1.speedup import Speedup, Verdict, infer_resolution, judge, mostly_tied
-from benchseal.method.v2 import student
+from benchseal.method.v2 import lockstep, student, units
 from benchseal.method.v2.levels import FEWEST_BLOCKS
-from benchseal.method.v2.observations import Pairs, Witnessed
+from benchseal.method.v2.observations import PLAIN, Pairs, Witnessed
 
 _FEW = 8  # among fewer blocks, a single tie shows that the steps are coarse
 _FARTHEST = 300.0  # keeps a wild bound, and the ratio of two, finite
@@ -91,13 +91,23 @@ def _rounding(sides: Sequence[Sequence[float]], scale: Scale) -> float:
 
 
 class Estimate(NamedTuple):
-    """One comparison in one replicate. Both bands include the `rounding`."""
+    """One comparison in one replicate. Both bands include the `rounding`, and what the `turns` leave open."""
 
     pairs: Pairs
+    units: Pairs  # what the intervals are taken over: the blocks, or their sets
     typical: Band
     means: Band
     rounding: float
     miss: float
+    layouts: dict[int, float]  # each one's log-ratio
+    turns: lockstep.Turns | None  # in lockstep
+    solo: Floats  # the log-ratios of the solo blocks
+    as_built: Floats
+
+    @property
+    def fixed(self) -> float:
+        """The part of the half-width that more blocks take nothing off."""
+        return self.rounding + (self.turns.allowance if self.turns else 0)
 
     def band(self, statistic: str | None) -> Band:
         return self.means if statistic == "mean" else self.typical
@@ -106,11 +116,32 @@ class Estimate(NamedTuple):
         return Speedup(*self.typical.ratios(), self.means.ratios()[0], len(self.pairs.ours), self.rounding)
 
 
+def _aside(seen: Witnessed, kind: str, key: Key, variant: str) -> Floats:
+    ours, theirs = seen.asides[kind].pairs(key, seen.baseline, variant) if kind in seen.asides else ([], [])
+    logs: Floats = (np.log(ours) - np.log(theirs)) * (1 if seen.subjects[key].better == "lower" else -1)
+    return logs
+
+
 def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float) -> Estimate | None:
     """None when there is nothing to compare."""
-    sides = seen.pairs(key, seen.baseline, variant)
-    if not sides[0] or seen.subjects[key].mixed:
+    sides, subject = seen.pairs(key, seen.baseline, variant), seen.subjects[key]
+    if not sides[0] or subject.mixed:
         return None
     pairs, rounding = seen.paired(key, variant, scale), _rounding(sides, scale)
-    bands = (typical(pairs.logs, miss), of_means(pairs, miss))
-    return Estimate(pairs, bands[0].widened(rounding), bands[1].widened(rounding), rounding, miss)
+    known = seen.places.get(subject.trial_case)
+    places = [known.get(block, PLAIN) for block in seen.blocks(key, variant)] if known else []
+    whole = units.of(pairs, places)
+    turns = lockstep.turns(pairs.logs, places)
+    extra = rounding + (turns.allowance if turns else 0)
+    return Estimate(
+        pairs,
+        whole,
+        typical(whole.logs, miss).widened(extra),
+        of_means(whole, miss).widened(extra),
+        rounding,
+        miss,
+        units.by_layout(pairs.logs, places),
+        turns,
+        _aside(seen, "solo", key, variant),
+        _aside(seen, "as-built", key, variant),
+    )

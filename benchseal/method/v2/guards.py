@@ -4,17 +4,19 @@ A conclusion is that the speedup lies on one `side` of a `line`: +1 for above, a
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from benchseal.method.terms import Why
 from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v1.speedup import Verdict
-from benchseal.method.v2 import student
-from benchseal.method.v2.estimates import Band, of_means, verdict_of
-from benchseal.method.v2.observations import BASELINE, NEITHER, VARIANT, Pairs
+from benchseal.method.v2 import lockstep, student
+from benchseal.method.v2.estimates import Band, Estimate, hull, of_means, verdict_of
+from benchseal.method.v2.observations import BASELINE, NEITHER, VARIANT, Pairs, pooled
 
 SLACK = 1e-12  # an exact metric right on a line must not fall to rounding
 _LEAST_GAP = 0.01  # a smaller disagreement decides nothing that the interval does not
@@ -33,6 +35,34 @@ class Guards:
     margin: float
     comparisons: int
     rounding: float = 0.0
+    balanced: Floats | None = None  # the log-ratios of sets of layouts, whose blocks are meant to differ
+    solo: lockstep.Check | None = None
+
+    @classmethod
+    def of(cls, found: Sequence[Estimate], margin: float, comparisons: int) -> Self:
+        """For one replicate, or for both."""
+        together = [each for each in found if each.turns]
+        return cls(
+            pooled([each.pairs for each in found]),
+            hull([each.typical for each in found]).centre,
+            margin,
+            comparisons,
+            max(each.rounding for each in found),
+            np.concatenate([each.units.logs for each in found]) if found[0].layouts else None,
+            lockstep.check(
+                np.concatenate([each.solo for each in together]),
+                np.concatenate([each.as_built if each.layouts else each.pairs.logs for each in together]),
+                comparisons,
+            )
+            if together
+            else None,
+        )
+
+    @property
+    def solo_disagrees(self) -> Why | None:
+        if self.solo and abs(self.solo.gap) > max(self.solo.reach, self.margin, _LEAST_GAP):
+            return Why("lockstep-disagrees", figure=math.exp(self.solo.centre))
+        return None
 
     @property
     def leaning(self) -> Verdict:
@@ -47,7 +77,9 @@ class Guards:
             return self.bias(-edge, -1)
         if verdict == "inconclusive":
             carried = Why("carry-over", figure=math.exp(self._alone or 0)) if self.carries_over else None
-            return self.unequal_work(-edge, 1) or self.unequal_work(edge, -1) or carried
+            return (
+                self.unequal_work(-edge, 1) or self.unequal_work(edge, -1) or self.solo_disagrees or carried
+            )
         return self.against_win(-edge, 1, statistic) or self.against_win(edge, -1, statistic)
 
     def against_win(self, line: float, side: int, statistic: str | None) -> Why | None:
@@ -59,12 +91,12 @@ class Guards:
     def against_refuting(self, line: float) -> Why | None:
         """A loss that is overstated still refutes, as long as it would remain one."""
         if self._alone is not None and self._alone < line:
-            return self.unequal_work(line, -1)
+            return self.unequal_work(line, -1) or self.solo_disagrees
         return self.bias(line, -1)
 
     def bias(self, line: float, side: int) -> Why | None:
         """These make the figure itself wrong, and so stand against a loss as much as against a win."""
-        if why := self.unequal_work(line, side):
+        if why := self.unequal_work(line, side) or self.solo_disagrees:
             return why
         if (alone := self._alone) is not None and self._undoes(alone, line, side):
             return Why("carry-over", figure=math.exp(alone))
@@ -139,7 +171,7 @@ class Guards:
         return self._mean_disagrees(self.centre - max(self.margin, _LEAST_GAP), 1) is not None
 
     def _mixed_modes(self, line: float, side: int) -> Why | None:
-        logs = self.pairs.logs
+        logs = self.pairs.logs if self.balanced is None else self.balanced
         if side * (float(np.median(logs)) - line) >= -SLACK:
             return None
         return Why("mixed-modes", found=int((side * (logs - line) < 0).sum()), needed=len(logs))

@@ -12,11 +12,11 @@ from benchseal.method.v1 import judging, speedup
 from benchseal.method.v1.claims import SOUND
 from benchseal.method.v1.observations import Key, Subject, case_id
 from benchseal.method.v1.tally import Tally
-from benchseal.method.v2 import claims, estimates, levels, suites
+from benchseal.method.v2 import claims, estimates, levels, modes, suites, units
 from benchseal.method.v2.claims import Compared
 from benchseal.method.v2.estimates import Estimate, hull
 from benchseal.method.v2.guards import Guards
-from benchseal.method.v2.observations import Witnessed, collector, pooled
+from benchseal.method.v2.observations import Witnessed, collector
 from benchseal.method.v2.questions import claims_on, statistic_of
 
 _FEW_TRIALS = 20  # with fewer, a stall in one trial of seven could well have been missed
@@ -59,6 +59,7 @@ class _Judge:
     def __init__(self, study: Study, plan: Plan | None, takes: Sequence[Take]) -> None:
         self._study, self._stopping = study, plan.stopping if plan else None
         self.tally = _Tally(study, takes, collector(study))
+        self._fewest = levels.FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
 
     def failed(self, variant: str) -> Why | None:
@@ -89,7 +90,7 @@ class _Judge:
             if not any(theirs):
                 return Why("added", who=variant)
         if why and why.code == "missing" and not why.needed:
-            return Why("too-few-blocks", found=0, needed=levels.FEWEST_BLOCKS)
+            return Why("too-few-blocks", found=0, needed=self._fewest)
         return why
 
     def compare(self, key: Key, variant: str) -> Compared:
@@ -111,23 +112,17 @@ class _Judge:
         why = self._obstacle(key, variant) or (failed if failed and failed.code == "outputs-differ" else None)
         if why is None:
             verdict, why = judging.verdict(
-                speedups, keys["low"], keys["high"], study.margin, failed, levels.FEWEST_BLOCKS
+                speedups, keys["low"], keys["high"], study.margin, failed, self._fewest
             )
         if why.code in SOUND:
-            centre = hull([each.typical for each in found.values()]).centre
-            guards = Guards(
-                pooled([each.pairs for each in found.values()]),
-                centre,
-                study.margin,
-                len(tally.wanted),
-                max(each.rounding for each in found.values()),
-            )
+            guards = Guards.of(list(found.values()), study.margin, len(tally.wanted))
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if why.code == "replicates-disagree" else verdict
             if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
                 verdict, why = "inconclusive", objection
             keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
         keys |= {"verdict": verdict, "reason_code": why.code, "stderr": self._stderr(key, variant)}
+        keys |= modes.keys(list(found.values()), guards, study.margin)
         return Compared(Row(keys, why), subject, found, guards)
 
     def _stderr(self, key: Key, variant: str) -> dict[str, str]:
@@ -164,7 +159,11 @@ class _Judge:
                 obstacle and obstacle.code == "evidence" and "evidence-findings",
                 (id(self.tally.subjects[key]), row["variant"]) in idle and "unequal-work",
             )
-            yield row | {"unsound": next(filter(None, faults), None)}
+            yield (
+                row
+                | modes.shown(self.tally.replicates, key, row["variant"])
+                | {"unsound": next(filter(None, faults), None)}
+            )
 
     def doubts(self, compared: Sequence[Compared]) -> Iterator[Why]:
         study, fewest = self._study, math.inf
@@ -174,8 +173,12 @@ class _Judge:
             for why in judging.doubts(place, row, speedups, study.margin):
                 if not (why.code == "means-disagree" and row.why.code in ("mean-disagrees", "mixed-modes")):
                     yield why
-            if self._began_again(each):
+            if any(each.subject.trial_case in seen.warmed for seen in self.tally.replicates.values()):
                 yield Why("carry-over-removed", place)
+            if any(each.subject.trial_case in seen.gone_solo for seen in self.tally.replicates.values()):
+                yield Why("lockstep-abandoned", place)
+            if (row.keys["layouts"] or {}).get("only_as_built"):
+                yield Why("matter-of-layout", place)
             if row.why.code == "added":
                 yield Why("benchmark-added", place)
             if each.guards is None:
@@ -193,15 +196,15 @@ class _Judge:
     def _lone_doubts(self) -> Iterator[Why]:
         study, tally = self._study, self.tally
         series = [
-            list(seen.of(key, study.baseline).values())
+            units.levels(seen, key, study.baseline)
             for seen in tally.replicates.values()
             for key in tally.subjects
         ]
         if not series or tally.failures:
             return
-        needed = study.blocks or levels.FEWEST_BLOCKS
-        if (fewest := min(map(len, series))) < needed:
-            yield Why("cut-short", found=fewest, needed=needed)
+        needed, fewest = study.blocks or self._fewest, min(map(len, series))
+        if (blocks := fewest * self._fewest // levels.FEWEST_BLOCKS) < needed:
+            yield Why("cut-short", found=blocks, needed=needed)
         elif study.precision:
             miss = levels.miss(study, self._stopping, 0, fewest)
             if (half := max(estimates.typical(np.log(each), miss).half for each in series)) > math.log1p(
@@ -210,4 +213,6 @@ class _Judge:
                 yield Why("imprecise", figure=math.expm1(min(half, 50)))
 
     def _began_again(self, each: Compared) -> bool:
-        return any(each.subject.trial_case in seen.warmed for seen in self.tally.replicates.values())
+        return any(
+            each.subject.trial_case in seen.warmed | seen.gone_solo for seen in self.tally.replicates.values()
+        )

@@ -17,10 +17,12 @@ _FIXED, _FIXED_FROM = 0.025, 6  # a count of this many blocks or more keeps meth
 def miss(study: Study, stopping: Stopping | None, comparisons: int, blocks: int) -> float:
     """The looks share their allowance evenly (Bonferroni), which assumes nothing of how they relate."""
     comparisons = max(1, comparisons, stopping.comparisons if stopping else 0)
+    if stopping and study.blocks and stopping.set_blocks > 1:
+        return _fixed(stopping.looks[-1], comparisons)
     if stopping and not study.blocks:
         return min(_AT_ONE_LOOK, _OVER_ALL_LOOKS / len(stopping.looks)) / math.sqrt(comparisons)
-    return (
-        _FIXED / comparisons
-        if (study.blocks or blocks) >= _FIXED_FROM
-        else _AT_ONE_LOOK / math.sqrt(comparisons)
-    )
+    return _fixed(study.blocks or blocks, comparisons)
+
+
+def _fixed(units: int, comparisons: int) -> float:
+    return _FIXED / comparisons if units >= _FIXED_FROM else _AT_ONE_LOOK / math.sqrt(comparisons)

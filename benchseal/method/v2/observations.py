@@ -3,8 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from benchseal.method.terms import Scale, Study, Take
 from benchseal.method.v1.observations import CaseId, Key, Observations, Subjects, case_id
 from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v1.tally import Collect, completed
+from benchseal.method.v2.sets import BALANCED
 
 if TYPE_CHECKING:
     from benchseal.store.samples import Trial, Value
@@ -41,6 +43,17 @@ class Pairs(NamedTuple):
         return logs
 
 
+class Place(NamedTuple):
+    """How a block was taken."""
+
+    set: int | None
+    layout: int | None
+    turn: float | None
+
+
+PLAIN = Place(None, None, None)
+
+
 def pooled(replicates: Sequence[Pairs]) -> Pairs:
     """For the guards alone: an estimate never pools replicates."""
     work: dict[str, tuple[float, float]] = {}
@@ -57,6 +70,9 @@ class Witnessed(Observations):
     warmed: set[CaseId] = field(default_factory=set)  # cases that began again, with a warm-up for each trial
     differing: Counter[str] = field(default_factory=Counter)  # by variant: outputs unlike the baseline's
     stderr: dict[tuple[CaseId, str], list[str]] = field(default_factory=dict)
+    places: dict[CaseId, dict[int | str, Place]] = field(default_factory=dict)  # of all but plain blocks
+    gone_solo: set[CaseId] = field(default_factory=set)  # cases that began again, out of lockstep
+    asides: dict[str, Observations] = field(default_factory=dict)  # the solo and the as-built blocks
     _repeats: dict[tuple[CaseId, str], dict[int | str, None]] = field(default_factory=dict)  # lean sets
     _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
     _lingering: dict[tuple[CaseId, str], dict[int | str, "Trial"]] = field(default_factory=dict)
@@ -70,7 +86,9 @@ class Witnessed(Observations):
 
     def _noted(self, trial: "Trial") -> "Trial":
         variant = trial.variant
-        repeated, self._previous = self._previous == variant, variant
+        repeated, self._previous = self._previous == variant and not trial.turn, variant
+        if self.places or trial.turn or trial.set is not None:
+            self._place(trial)
         if not (
             repeated or trial.warmed or trial.stderr or trial.output_sha256 or trial.lingered or trial.stale
         ):
@@ -92,6 +110,25 @@ class Witnessed(Observations):
             self._lingering.setdefault(who, {})[trial.block] = trial
         return trial
 
+    def _place(self, trial: "Trial") -> None:
+        identity = self._identity(trial.case)
+        if trial.kind in ("solo", "as-built"):
+            aside = self.asides.setdefault(trial.kind, Observations(self.subjects))
+            aside.add([replace(trial, kind="trial")])
+        elif trial.kind == "trial":
+            if not trial.turn and self.in_lockstep(identity):
+                self.gone_solo.add(identity)
+                self.forget(identity, None)
+            if trial.turn or trial.set is not None:
+                self.places.setdefault(identity, {})[trial.block] = Place(trial.set, trial.layout, trial.turn)
+
+    def in_lockstep(self, identity: CaseId) -> bool:
+        return any(place.turn for place in islice(self.places.get(identity, {}).values(), 1))
+
+    def blocks(self, key: Key, variant: str) -> list[int | str]:
+        """Those that `paired` has."""
+        return self._matched(key, self.baseline, variant)[0]
+
     def _compare_output(self, identity: CaseId, seed: int | None, variant: str, digest: str) -> None:
         digests = self._outputs.setdefault((identity, seed), {})
         digests[variant] = digest
@@ -109,10 +146,12 @@ class Witnessed(Observations):
 
     def forget(self, identity: CaseId, block: int | str | None) -> None:
         """Take one block of a case out of the values, or all of them. Its failures still count."""
+        places = self.places.get(identity, {})
+        places.clear() if block is None else places.pop(block, None)
         for (case, _), trials in self.trials.items():
             if case == identity:
                 trials[:] = [] if block is None else [each for each in trials if each.block != block]
-        for key, variants in self.values.items():
+        for key, variants in (item for each in (self, *self.asides.values()) for item in each.values.items()):
             for values in variants.values() if self.subjects[key].trial_case == identity else ():
                 values.clear() if block is None else values.pop(block, None)
 
@@ -159,17 +198,44 @@ def _untimed(trial: "Trial | None", scale: Scale) -> float:
 
 
 def _collect(study: Study, trials: Sequence["Trial"], subjects: Subjects) -> Witnessed:
-    """A last block that the clock cut off lacks some variants, and is left out."""
+    """A last block that the clock cut off lacks some variants, and is left out. So is a part of a set."""
     seen = Witnessed(subjects, baseline=study.baseline).add(trials)
     if study.variants and trials:
-        block = trials[-1].block
-        for identity in map(case_id, study.cases if study.served else [trials[-1].case]):
-            ran = (seen.trials.get((identity, variant)) for variant in study.variants)
-            if not all(each and each[-1].block == block for each in ran):
-                seen.forget(identity, block)
+        last = trials[-1]
+        identities = list(map(case_id, study.cases if study.together else [last.case]))
+        if last.set is None:
+            cut = [(each, last.block) for each in identities if not _all_ran(study, seen, each, last.block)]
+        else:
+            cut = _partial_set(study, seen, identities, last)
+        for identity, block in cut:
+            seen.forget(identity, block)
     for key in [key for key, each in seen.trials.items() if not each]:
         del seen.trials[key]
     return seen
+
+
+def _all_ran(study: Study, seen: Witnessed, identity: CaseId, block: int | str) -> bool:
+    ran = (seen.trials.get((identity, variant)) for variant in study.variants)
+    return all(each and each[-1].block == block for each in ran)
+
+
+def _partial_set(
+    study: Study, seen: Witnessed, identities: Sequence[CaseId], last: "Trial"
+) -> list[tuple[CaseId, int | str]]:
+    """The blocks of the last set, unless it has as many trials as the others."""
+    trials = [
+        trial for each in identities for who in study.variants for trial in seen.trials.get((each, who), ())
+    ]
+    sizes = Counter(trial.set for trial in trials)
+    balanced = (
+        BALANCED * len(identities) * len(study.variants)
+        if any(each.layout is not None for each in trials[:1])
+        else 0
+    )
+    if sizes[last.set] >= max(balanced, *sizes.values(), 0):
+        return []
+    blocks = dict.fromkeys(trial.block for trial in trials if trial.set == last.set)
+    return [(each, block) for each in identities for block in blocks]
 
 
 def collector(study: Study) -> Collect[Witnessed]:

@@ -17,19 +17,19 @@ from benchseal.method.v2.levels import FEWEST_BLOCKS
 
 
 def across(study: Study, members: Sequence[tuple[Subject, Estimate]]) -> Band | None:
-    """Figures that come from one trial, or one start of a service or a harness, share their noise."""
-    common = min(len(each.pairs.ours) for _, each in members)
+    """Figures that come from one trial, or one start of a process, or the same layouts, share their noise."""
+    common = min(len(each.units.ours) for _, each in members)
     if common < FEWEST_BLOCKS:
         return None
     together: dict[Hashable, list[Floats]] = {}
     for subject, each in members:
-        apart = study.variants and not study.served
-        together.setdefault(subject.trial_case if apart else None, []).append(each.pairs.logs[:common])
+        apart = study.variants and not (study.together or each.layouts)
+        together.setdefault(subject.trial_case if apart else None, []).append(each.units.logs[:common])
     spread = student.weighted_sum(
         [
             (len(logs) / len(members), student.trimmed_mean(np.mean(logs, axis=0)))
             for logs in together.values()
         ]
     )
-    rounding = sum(each.rounding for _, each in members) / len(members)
+    rounding = sum(each.fixed for _, each in members) / len(members)
     return around(spread, min(each.miss for _, each in members)).widened(rounding)

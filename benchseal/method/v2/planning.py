@@ -3,14 +3,17 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from benchseal.method.terms import Block, Planned, Rehearsal, Room, Stopping, Study
 from benchseal.method.v1 import draws, schedule
 from benchseal.method.v1.observations import case_id
+from benchseal.method.v2 import sets
+from benchseal.method.v2.arranging import Arranger
 from benchseal.method.v2.levels import FEWEST_BLOCKS
 
 FLOOR_SECONDS, FLOOR_BLOCKS = 1.0, 1000  # cheap trials go on this long anyway, so that rare stalls show
-SOFT_BLOCKS = 20  # that an open case gets whatever the soft limit
+_SOFT_BLOCKS, _SOFT_SETS = 20, 6  # that an open case gets whatever the soft limit
 _GROWTH = 1.7  # from one look to the next
 _MANY = 5  # comparisons, at whose level a fourth block would settle nothing
 _SUITE_BLOCKS = 8  # that many comparisons start with, if a third of the time holds them
@@ -30,21 +33,30 @@ def rehearse(
     """The first block is its own warm-up. A second follows if that is cheap, or would crowd the budget."""
     done, share = rehearsal.seconds, len(rehearsal.cases) / len(study.cases)
     if done:
-        crowded = 2 * done[0] * (study.warmup + (study.blocks or FEWEST_BLOCKS)) > min(room) * share
+        crowded = (
+            not study.resident
+            and 2 * done[0] * (study.warmup + (study.blocks or FEWEST_BLOCKS)) > min(room) * share
+        )
         cheap = sum(done) < (_SHORT_SECONDS if len(done) == 1 else _CHEAP_SECONDS * share)
         wanted = (crowded and len(done) == 1) or (
             cheap and len(done) < _CHEAP_BLOCKS and not all_exact(study)
         )
         if not wanted or sum(done) + done[-1] > seconds:
             return None
+    if study.resident:
+        arranger = Arranger(study, key, seeds, sets.REHEARSED)
+        return arranger.step(rehearsal.cases, len(done), 0, warmed=False, lockstep=False)
     order = draws.shuffled(study.variants, f"{key}/{rehearsal.cases[0]}/{len(done)}")
     return schedule.arranged(study, order, rehearsal.cases, len(done), seeds, 0)
 
 
 def plan(study: Study, rehearsals: Sequence[Rehearsal], room: Room) -> Planned:
-    costs = [round(max(min(each.seconds), 1e-4), 6) for each in rehearsals]
+    """Where there are sets, it counts in sets until it reports."""
+    size = sets.size(study, rehearsals)
+    costs = [round(max(sets.seconds(study, each, size), 1e-4), 6) for each in rehearsals]
+    study = replace(study, blocks=sets.count(study, size))
     comparisons = (len(study.variants) - 1) * sum(map(_subjects, rehearsals))
-    every, warmups = sum(costs), 0 if study.served else study.warmup
+    every, warmups = sum(costs), 0 if study.together else study.warmup / size
     needed = every * (warmups + (study.blocks or FEWEST_BLOCKS))
     seconds = round(min(room.in_limit, max(0.95 * room.in_total, 1.5 * needed)), 3)
     if study.blocks:
@@ -58,24 +70,29 @@ def plan(study: Study, rehearsals: Sequence[Rehearsal], room: Room) -> Planned:
             fewest = max(fewest, _SUITE_BLOCKS)
         # Every look costs some of the level, so none is planned that a case would hardly reach.
         fitting = _QUICKER * usable / min(costs) / math.sqrt(len(costs))
-        ceiling = min(
-            max(fitting, _LOWEST_CEILING, 2 * fewest), _PRECISE_CEILING if study.precision else CEILING
-        )
+        highest = max((_PRECISE_CEILING if study.precision else CEILING) / size, _LOWEST_CEILING, fewest)
+        ceiling = min(max(fitting, _LOWEST_CEILING, 2 * fewest), highest)
         looks = _ladder(fewest, math.ceil(ceiling), comparisons)
         most = looks[-1]
     sizing = [
         {
             "case": study.cases[case],
             "pilot_blocks": len(rehearsal.seconds),
-            "block_seconds": cost / len(rehearsal.cases),
-            "blocks": most,
+            "block_seconds": cost / len(rehearsal.cases) / size,
+            "blocks": most * size,
         }
         for rehearsal, cost in zip(rehearsals, costs, strict=True)
         for case in rehearsal.cases
     ]
-    stopping, least_seconds = Stopping(seconds, comparisons, looks, costs), every * (warmups + fewest)
+    modes = [each.lockstep for each in rehearsals]
+    stopping = Stopping(seconds, comparisons, looks, costs, size, study.layouts, modes if any(modes) else [])
+    least_seconds = every * (warmups + fewest)
     longest = max(least_seconds, most_seconds(study, stopping))
-    return Planned(comparisons, sizing, fewest, most, least_seconds, longest, stopping)
+    return Planned(comparisons, sizing, fewest * size, most * size, least_seconds, longest, stopping)
+
+
+def soft_blocks(stopping: Stopping) -> int:
+    return max(_SOFT_SETS, math.ceil(_SOFT_BLOCKS / stopping.set_blocks))
 
 
 def most_seconds(study: Study, stopping: Stopping) -> float:
@@ -83,7 +100,7 @@ def most_seconds(study: Study, stopping: Stopping) -> float:
     every = sum(stopping.block_seconds)
     longest = min(stopping.seconds, every * (study.warmup + stopping.looks[-1]))
     if study.soft_limit and not study.blocks:
-        return min(longest, max(study.soft_limit, every * (study.warmup + SOFT_BLOCKS)))
+        return min(longest, max(study.soft_limit, every * (study.warmup + soft_blocks(stopping))))
     return longest
 
 

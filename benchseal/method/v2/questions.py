@@ -9,7 +9,7 @@ import numpy as np
 from benchseal.method.terms import Claim, Stopping, Study
 from benchseal.method.v1.claims import covers, threshold
 from benchseal.method.v1.observations import CaseId, Key, Subject
-from benchseal.method.v2 import levels, overall, student
+from benchseal.method.v2 import levels, overall, student, units
 from benchseal.method.v2.estimates import Band, Estimate, estimate, typical, verdict_of
 from benchseal.method.v2.guards import SLACK, Guards
 from benchseal.method.v2.observations import Witnessed
@@ -26,6 +26,7 @@ class Standing(NamedTuple):
     claimed: bool = False  # a claim is among what is open
     urgency: float = 0.0  # how far short of that claim's line it may well be, or else its half-width
     carries_over: bool = False
+    needs_solo: bool = False  # lockstep gives another figure than running alone would
 
 
 def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
@@ -62,7 +63,10 @@ class Questions:
             for key, variant, each in self._estimates(seen)
             if not _has_failed(seen, variant)
         ]
-        return max(found, default=Standing())._replace(carries_over=any(each.carries_over for each in found))
+        return max(found, default=Standing())._replace(
+            carries_over=any(each.carries_over for each in found),
+            needs_solo=any(each.needs_solo for each in found),
+        )
 
     def _estimates(self, seen: Witnessed) -> Iterator[tuple[Key, str, Estimate]]:
         study = self._study
@@ -72,7 +76,7 @@ class Questions:
                     yield key, variant, found
 
     def _lone(self, seen: Witnessed, key: Key) -> Standing:
-        values = list(seen.of(key, self._study.baseline).values())
+        values = units.levels(seen, key, self._study.baseline)
         if not values or _has_failed(seen, self._study.baseline):
             return Standing()
         half = typical(np.log(values), self._miss).half
@@ -81,9 +85,7 @@ class Questions:
     def _compared(self, subject: Subject, variant: str, found: Estimate, warmed: Set[CaseId]) -> Standing:
         study, band = self._study, found.typical
         claims = claims_on(study, subject, variant)
-        guards = Guards(
-            found.pairs, band.centre, study.margin, max(1, self._stopping.comparisons), found.rounding
-        )
+        guards = Guards.of([found], study.margin, max(1, self._stopping.comparisons))
         verdict = verdict_of(band, study.margin)
         # Carry-over widens the interval that would show it, so it is looked for where the estimate leans.
         objections = [
@@ -101,12 +103,19 @@ class Questions:
         codes = {why.code for why in objections if why}
         if "unequal-work" in codes:
             return Standing()
+        if guards.solo_disagrees or (found.turns and found.turns.matters(study.margin)):
+            return Standing(is_open=True, urgency=band.half, needs_solo=True)
         if not any(found.means.low <= line <= found.means.high for line in (band.centre, *lines)):
             codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
         effect = abs(band.centre)
-        narrow = band.half - found.rounding <= max(effect / 3, min(_NARROW, effect / 2))
+        narrow = band.half - found.fixed <= max(effect / 3, min(_NARROW, effect / 2))
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
-        alternates = not (study.served or subject.trial_case in warmed or study.scales[subject.metric].exact)
+        alternates = not (
+            study.together
+            or found.turns
+            or subject.trial_case in warmed
+            or study.scales[subject.metric].exact
+        )
         doubted = (
             bool(codes or (alternates and guards.may_carry_over())) and len(found.pairs.ours) < _PATIENCE
         )
@@ -139,8 +148,7 @@ class Questions:
 
 
 def _within(band: Band, found: Estimate, finest: float) -> bool:
-    """More blocks take nothing off the rounding."""
-    return band.half - found.rounding <= max(finest, found.rounding / 4)
+    return band.half - found.fixed <= max(finest, found.fixed / 4)
 
 
 def _has_failed(seen: Witnessed, variant: str) -> bool:
@@ -151,5 +159,5 @@ def _has_failed(seen: Witnessed, variant: str) -> bool:
 
 def _error(found: Estimate) -> float:
     """The standard error. An interval from a few ranks is too rough to put cases in order by."""
-    logs = found.pairs.logs
+    logs = found.units.logs
     return math.sqrt(student.trimmed_mean(logs).variance) if len(logs) > 1 else 0

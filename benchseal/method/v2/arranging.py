@@ -1,0 +1,106 @@
+"""The trials of one block or one set: their order, seeds, layouts and turns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from benchseal.method.terms import Block, Slot, Study
+from benchseal.method.v1 import draws, schedule
+from benchseal.method.v2.sets import BALANCED
+
+TURNS = (0.002, 0.008)  # seconds. What shared caches add differs between them, which is how it shows
+_FIRST_SOLOS, _SOLO_EVERY = 3, 16
+
+
+@dataclass
+class Arranger:
+    """A step is a set, or a block where there are no sets."""
+
+    study: Study
+    key: str
+    seeds: Iterator[int]
+    size: int = 1  # blocks in a step
+    layouts: range = range(0)  # this replicate's
+
+    def step(self, cases: Sequence[int], number: int, rounds: int, *, warmed: bool, lockstep: bool) -> Block:
+        """`rounds` of warm-up come first, or with `warmed` one before each trial."""
+        study = self.study
+        if study.resident or (study.served and self.size > 1):
+            return self._kept_up(cases, number)
+        turn = self._turn(number) if lockstep else None
+        if self.layouts:
+            slots = self._balanced(cases, number, rounds, warmed)
+        else:
+            slots = self._block(cases, number, rounds, warmed)
+        if not lockstep:
+            return slots
+        slots = [slot if slot.kind == "warmup" else slot._replace(turn=turn) for slot in slots]
+        if self.has_solo(number):
+            order, seed = (
+                draws.shuffled(study.variants, f"{self.key}/{cases[0]}/solo/{number}"),
+                next(self.seeds),
+            )
+            slots += [
+                Slot("solo", cases[0], each, slots[-1].block, seed, set=slots[-1].set) for each in order
+            ]
+        return slots
+
+    def has_solo(self, number: int) -> bool:
+        """Whether this step in lockstep ends with a solo block."""
+        every = max(1, _SOLO_EVERY // self.size)
+        return number < _FIRST_SOLOS or number % every == every - 1
+
+    def _turn(self, number: int) -> float:
+        """By turns, and so that a set of layouts that comes round again has the other."""
+        rounds, place = divmod(number, len(self.layouts) // BALANCED) if self.layouts else (0, number)
+        return TURNS[(rounds + place) % 2]
+
+    def _order(self, cases: Sequence[int], number: int) -> list[str]:
+        """Random, but that the first blocks have each variant follow itself once, the baseline early on."""
+        study, key = self.study, f"{self.key}/{cases[0]}"
+        order = draws.shuffled(study.variants, f"{key}/{number}")
+        if not 0 < number <= len(order) or len(order) == 1:
+            return order
+        *others, last = draws.shuffled(study.variants, f"{key}/0")
+        ends = [last, *sorted(others, key=lambda variant: variant != study.baseline), last]
+        first, last = ends[number - 1 : number + 1]
+        return [first, *(variant for variant in order if variant not in (first, last)), last]
+
+    def _block(self, cases: Sequence[int], number: int, rounds: int, warmed: bool) -> Block:
+        order = self._order(cases, number)
+        if not warmed:
+            return schedule.arranged(self.study, order, cases, number, self.seeds, rounds)
+        warmup, seed = next(self.seeds), next(self.seeds)
+        return [
+            slot
+            for variant in order
+            for slot in (
+                Slot("warmup", cases[0], variant, number, warmup, True),
+                Slot("trial", cases[0], variant, number, seed, True),
+            )
+        ]
+
+    def _balanced(self, cases: Sequence[int], number: int, rounds: int, warmed: bool) -> Block:
+        """A block on each layout of one set, and one as built. The sets come round in order."""
+        start = number * BALANCED % len(self.layouts)
+        layouts = draws.shuffled(self.layouts[start : start + BALANCED], f"{self.key}/layouts/{number}")
+        slots: Block = []
+        for place, layout in enumerate(layouts):
+            block = self._block(cases, number * BALANCED + place, 0 if place else rounds, warmed)
+            slots += [slot._replace(layout=layout) for slot in block]
+        for slot in self._block(cases, number * BALANCED + BALANCED - 1, 0, warmed):
+            slots.append(slot._replace(kind="as-built") if slot.kind == "trial" else slot)
+        return [slot._replace(set=number) for slot in slots]
+
+    def _kept_up(self, cases: Sequence[int], number: int) -> Block:
+        """Resident processes alternate trial by trial. Services are up one at a time: each may fill a GPU."""
+        study, first, slots = self.study, number * self.size, list[Slot]()
+        for place in (*[None] * study.warmup, *range(self.size)):
+            block = first + (place or 0)
+            for case in cases:
+                seed = next(self.seeds)
+                slots += [
+                    Slot("warmup" if place is None else "trial", case, variant, block, seed, set=number)
+                    for variant in self._order([case], block)
+                ]
+        order = self._order(cases, number)
+        return slots if study.resident else sorted(slots, key=lambda slot: order.index(slot.variant))

@@ -1,0 +1,70 @@
+"""Whether figures taken in lockstep are those that the commands would give alone. All on the log scale."""
+
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from benchseal.method.v1.signed_rank import Floats
+from benchseal.method.v2 import student
+from benchseal.method.v2.observations import Place
+
+_SUSPECTED, _CERTAIN = 0.025, 0.001  # on each side: how often chance alone passes for a gap
+_LEAST_BIAS = 0.005
+
+
+class Turns(NamedTuple):
+    """How the ratio moves from short turns to long ones.
+
+    Each turn begins by winning back the caches, so the bias falls as turns grow. If it falls in proportion,
+    what is left in the estimate is five sixths of the gap.
+    """
+
+    gap: student.Spread | None  # None with too few blocks to tell
+
+    @property
+    def allowance(self) -> float:
+        """What the interval is widened by."""
+        return self._beyond_chance(_SUSPECTED)
+
+    def matters(self, margin: float) -> bool:
+        return self._beyond_chance(_CERTAIN) > max(margin / 2, _LEAST_BIAS)
+
+    def _beyond_chance(self, miss: float) -> float:
+        return abs(self.gap.centre) if self.gap and abs(self.gap.centre) > self.gap.reach(miss) else 0.0
+
+
+def turns(logs: Floats, places: Sequence[Place]) -> Turns | None:
+    """None unless the blocks ran in lockstep. The blocks of a set have one length, and count as one."""
+    if not (places and places[0].turn):
+        return None
+    steps: dict[float | None, dict[int, list[float]]] = {}
+    for index, (place, log) in enumerate(zip(places, logs.tolist(), strict=True)):
+        steps.setdefault(place.turn, {}).setdefault(index if place.set is None else place.set, []).append(log)
+    groups = [np.array([statistics.fmean(each) for each in group.values()]) for group in steps.values()]
+    if len(groups) != 2 or min(map(len, groups)) < 2:
+        return Turns(None)
+    return Turns(
+        student.weighted_sum([(1, student.trimmed_mean(groups[0])), (-1, student.trimmed_mean(groups[1]))])
+    )
+
+
+class Check(NamedTuple):
+    """The solo blocks, against those in lockstep on the same programs."""
+
+    blocks: int
+    centre: float
+    gap: float
+    reach: float  # of chance
+
+
+def check(solo: Floats, together: Floats, comparisons: int) -> Check | None:
+    if not (len(solo) and len(together)):
+        return None
+    if min(len(solo), len(together)) < 2:
+        return Check(len(solo), float(solo.mean()), float(solo.mean() - together.mean()), math.inf)
+    alone = student.trimmed_mean(solo)
+    gap = student.weighted_sum([(1, alone), (-1, student.trimmed_mean(together))])
+    return Check(len(solo), alone.centre, gap.centre, gap.reach(_CERTAIN / math.sqrt(max(1, comparisons))))

@@ -1,0 +1,77 @@
+"""What a result says of lockstep, layouts and sets."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from benchseal.method.v1.observations import Key
+from benchseal.method.v1.tally import span
+from benchseal.method.v2 import units
+from benchseal.method.v2.estimates import Estimate, hull, level, typical, verdict_of
+from benchseal.method.v2.guards import Guards
+from benchseal.method.v2.observations import Witnessed
+
+_AS_BUILT_MISS = 0.025
+
+
+def keys(found: Sequence[Estimate], guards: Guards | None, margin: float) -> dict[str, Any]:
+    """Of a comparison."""
+    solo = guards.solo if guards else None
+    return {
+        "mode": "lockstep" if any(each.turns for each in found) else "solo",
+        "solo_check": solo
+        and {
+            "blocks": solo.blocks,
+            "speedup": math.exp(solo.centre),
+            "could_miss": math.expm1(far) if (far := abs(solo.gap) + solo.reach) < 50 else None,
+        },
+        "layouts": _layouts(found, margin),
+    }
+
+
+def _layouts(found: Sequence[Estimate], margin: float) -> dict[str, Any] | None:
+    if not (logs := [log for each in found for log in each.layouts.values()]):
+        return None
+    blocks, across = np.concatenate([each.as_built for each in found]), hull([each.typical for each in found])
+    built = typical(blocks, _AS_BUILT_MISS) if len(blocks) else None
+    centre, low, high = built.ratios() if built else (None, None, None)
+    only = (
+        built is not None
+        and verdict_of(built, margin) in {"faster", "slower"} - {verdict_of(across, margin)}
+        and not across.low <= built.centre <= across.high
+    )
+    return {
+        "count": len(logs),
+        "spread": math.expm1(statistics.pstdev(logs)),
+        "as_built": centre,
+        "as_built_low": low,
+        "as_built_high": high,
+        "only_as_built": only,
+    }
+
+
+def shown(replicates: Mapping[str, Witnessed], key: Key, variant: str) -> dict[str, Any]:
+    """A measurement's figures, where they are not those of its blocks.
+
+    In lockstep they are the solo blocks', since nobody waits for a CPU time. With sets, they are the sets'.
+    """
+    levels: dict[str, Any] = {}
+    for name, seen in replicates.items():
+        case = seen.subjects[key].trial_case
+        if not (seen.places.get(case) or any(each.places.get(case) for each in replicates.values())):
+            return {}
+        values, trials = units.levels(seen, key, variant), len(seen.of(key, variant))
+        if seen.in_lockstep(case):
+            values = list(seen.asides["solo"].of(key, variant).values()) if "solo" in seen.asides else []
+            trials = len(values)
+        if values:
+            found = level(values)
+            levels[name] = {"median": found.centre, "low": found.low, "high": found.high, "trials": trials}
+    if not levels:
+        return {}
+    low, high = span([(each["low"], each["high"]) for each in levels.values()])
+    median = statistics.fmean(each["median"] for each in levels.values())
+    return {"median": median, "low": low, "high": high, "replicates": levels}

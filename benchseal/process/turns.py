@@ -1,0 +1,67 @@
+"""Several commands at once on one core, taking turns. Linux only.
+
+Each has a supervisor of its own, so deadlines and clean-up are those of any command. This process only
+stops and continues their process groups, which gives the same turns on every kernel. A descendant that
+leaves its group stays on the core, where the kernel alternates it.
+"""
+
+import contextlib
+import os
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+from benchseal.errors import OperationError
+from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Supervisor
+
+assert sys.platform == "linux"
+
+
+def idlest_core(allowed: Sequence[int]) -> int:
+    """The one that the kernel has put this thread on, if that is allowed."""
+    cores = list(allowed) or sorted(os.sched_getaffinity(0))
+    with open("/proc/thread-self/stat", "rb") as stat:
+        here = int(stat.read().rpartition(b")")[2].split()[36])
+    return here if here in cores else cores[-1]
+
+
+def _signal(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
+def take_turns(
+    supervisors: Sequence[Supervisor],
+    commands: Sequence[Command],
+    turn: float,
+    waiting: Callable[[], None],
+) -> list[Outcome]:
+    """The commands name the core. Each outcome's `wall` is the time for which it was that command's turn."""
+    groups: dict[int, int] = {}
+    for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=False)):
+        with contextlib.suppress(OperationError):  # its outcome says why it could not start
+            groups[place] = supervisor.start(command)
+            _signal(groups[place], signal.SIGSTOP)
+    queue, held = list(groups), [0.0] * len(commands)
+    since = told = time.monotonic()
+    if queue:
+        _signal(groups[queue[0]], signal.SIGCONT)
+    while queue:
+        place = queue.pop(0)
+        ended = select.select([supervisors[place]], [], [], turn if queue else WAITING_INTERVAL)[0]
+        if queue:  # the next goes first, so that the core never idles
+            _signal(groups[queue[0]], signal.SIGCONT)
+        if queue and not ended:
+            _signal(groups[place], signal.SIGSTOP)
+        queue += [] if ended else [place]
+        now = time.monotonic()
+        held[place], since = held[place] + now - since, now
+        if now - told >= WAITING_INTERVAL:
+            told = now
+            waiting()
+    outcomes = [supervisor.outcome() for supervisor in supervisors[: len(commands)]]
+    for outcome, seconds in zip(outcomes, held, strict=True):
+        outcome.wall = min(outcome.wall, seconds)
+    return outcomes
