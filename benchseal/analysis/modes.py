@@ -69,7 +69,7 @@ def mode_notes(result: Result) -> list[str]:
         )
     reasons: dict[str, Comparison] = {}
     for each in rows:
-        if each.mode_reason:
+        if each.mode_reason and not any(each.mode_reason in caveat.message for caveat in result.warnings):
             reasons.setdefault(each.mode_reason, each)
     everywhere = len(reasons) == 1 and not together
     solo = [

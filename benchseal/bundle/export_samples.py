@@ -21,7 +21,20 @@ from benchseal.text import SECONDS_PER, label, plain, scalar
 
 # A spreadsheet may also start a new cell after a semicolon, a tab or a line break.
 _FORMULA = re.compile(r"""(?:^|(?<=[;\t\n]))(?=[\s"]*[=+\-@\uff1d\uff0b\uff0d\uff20])""")
-_FIGURES = ("start", "wall", "user", "system", "peak_rss_bytes", "returncode", "error", "stderr", "warmed")
+_FIGURES = (
+    "start",
+    "wall",
+    "user",
+    "system",
+    "peak_rss_bytes",
+    "returncode",
+    "error",
+    "stderr",
+    "warmed",
+    "set",
+    "layout",
+    "turn",
+)
 
 
 def _measured(contents: Contents) -> Iterator[tuple[str, Trial]]:

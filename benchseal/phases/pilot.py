@@ -11,7 +11,7 @@ from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.method import method_of
 from benchseal.method.terms import Rehearsal, Slot
 from benchseal.method.v1 import schedule
-from benchseal.phases import forecast
+from benchseal.phases import fitting, forecast
 from benchseal.phases.tuning import Contest
 from benchseal.store import documents
 from benchseal.store.samples import Trial
@@ -59,6 +59,9 @@ class _Pilot:
             )
         return contest.configs[contest.ranking[0]]
 
+    def config_of(self, slot: Slot) -> Config:
+        return self.config(slot.variant, slot.case)
+
     def tune(self) -> None:
         end = time.monotonic() + self.bench.clock.remaining() * _TUNING_SHARE
         for done, contest in enumerate(self.tuned):
@@ -86,7 +89,7 @@ class _Pilot:
         bench, rehearsal, room = self.bench, Rehearsal(cases), forecast.room(self.bench)
         while slots := self.method.rehearse(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
-            (trials,) = self.trials.take([slots], lambda slot: self.config(slot.variant, slot.case))
+            (trials,) = self.trials.take([slots], self.config_of)
             rehearsal.trials += trials
             rehearsal.seconds.append(time.monotonic() - began)
             if failures := [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]:
@@ -98,6 +101,24 @@ class _Pilot:
                     bench, self.method.plan(self.study, [rehearsal] * len(self.study.groups), room)
                 )
         return rehearsal, []
+
+    def fit(self, rehearsals: Sequence[Rehearsal]) -> dict[int, str | None]:
+        """Put in lockstep what is wanted there and fit for it. Returns why each case is not, where known."""
+        bench, campaign = self.bench, self.campaign
+        if bench.schema == 1 or campaign.kind != "commands":
+            return {}
+        unfit: dict[int, str | None] = dict.fromkeys(range(len(self.study.cases)), fitting.ruled_out(bench))
+        for rehearsal in rehearsals if campaign.wants_lockstep and not unfit[0] else ():
+            (case,) = rehearsal.cases
+            unfit[case] = fitting.check(
+                bench, self.trials, self.study, case, min(rehearsal.seconds), self.config_of, self.seeds
+            )
+            rehearsal.lockstep = unfit[case] is None
+        for case, why in unfit.items() if campaign.measure.lockstep else ():
+            if why:
+                where = f" at {label(self.study.cases[case])}" if len(set(unfit.values())) > 1 else ""
+                bench.notes.warn("measured-solo", f"Lockstep is off{where}, since {why}.")
+        return {case: why and bench.project.masker.text(why) for case, why in unfit.items()}
 
     def selection(self) -> object:
         chosen = {
@@ -144,7 +165,10 @@ class _Pilot:
             study = study_of(self.campaign, self.selection())
             if self.campaign.layout_count:
                 study = dataclasses.replace(study, layouts=layouts.available(bench))
+            unfit = self.fit(rehearsals)
             planned = self.method.plan(study, rehearsals, forecast.room(bench))
+            for case, sizing in enumerate(planned.sizing):
+                sizing["unfit_for_lockstep"] = unfit.get(case)
             forecast.announce(bench, planned)
             report = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
         finally:

@@ -99,9 +99,9 @@ def own_peak_bytes() -> int:
         return next((int(line.split()[1]) * 1024 for line in status if line.startswith(b"VmHWM:")), 0)
 
 
-def c_strings(joined: bytes) -> Any:
+def c_strings(joined: bytes, spare: int = 0) -> Any:
     items = joined.split(b"\0")[:-1]
-    return (ctypes.c_char_p * (len(items) + 1))(*items)
+    return (ctypes.c_char_p * (len(items) + spare + 1))(*items)
 
 
 class Helper:
@@ -114,7 +114,7 @@ class Helper:
         self.all_cpus = os.sched_getaffinity(0)
         self.floor = 0
         self.spawn: Any = libc.posix_spawn
-        self.environment: tuple[bytes, Any] = (b"", c_strings(b""))
+        self.environment: tuple[bytes, Any] = (b"", c_strings(b"", 2))
         # A process group of its own keeps a script's `kill 0` away from this helper.
         self.attributes = ctypes.create_string_buffer(1024)
         libc.posix_spawnattr_init(self.attributes)
@@ -139,17 +139,21 @@ class Helper:
             if request is None:
                 return
             if request[0] == "run":
-                self.reply(self.series([request[1]], [0], 0)[0])
+                self.reply(self.series([request[1]], [0], [request[1]["seed"]], 0)[0])
             elif request[0] == "series":  # a "stop" that arrives here came after its command had ended
                 self.reply(self.series(*request[1:]))
 
-    def series(self, requests: list[Any], order: list[int], seconds: float) -> list[dict[str, object]]:
+    def series(
+        self, requests: list[Any], order: list[int], seeds: list[int | None], seconds: float
+    ) -> list[dict[str, object]]:
         """Run requests back to back, until one does anything but succeed in silence, or time is up."""
         calls = [self.call_for(request) for request in requests]
         places = [(request["cwd"], request["stdout"], request["stderr"]) for request in requests]
         outcomes, place, until = [], None, time.monotonic() + seconds
         try:
-            for index in order:
+            for index, seed in zip(order, seeds, strict=True):
+                env: Any = calls[index][1][-1]
+                env[-3], env[-2] = _wire.varied(seed, requests[index]["env"])
                 if places[index] != place:
                     self.enter(*(place := places[index]))
                 outcomes.append(outcome := self.run(requests[index], *calls[index]))
@@ -213,7 +217,7 @@ class Helper:
     def call_for(self, request: Any) -> tuple[ctypes.c_int, tuple[object, ...]]:
         """Where the child's pid will be, and `posix_spawn`'s arguments, made before the clock starts."""
         if request["env"] != self.environment[0]:
-            self.environment = (request["env"], c_strings(request["env"]))
+            self.environment = (request["env"], c_strings(request["env"], 2))
         child, program, argv = ctypes.c_int(), os.fsencode(request["program"]), c_strings(request["argv"])
         return child, (ctypes.byref(child), program, None, self.attributes, argv, self.environment[1])
 

@@ -136,7 +136,8 @@ def reply(message: object) -> None:
 
 def spawn(request: dict[str, Any], files: list[Any]) -> tuple["subprocess.Popen[bytes]", int]:
     argv = [os.fsdecode(word) for word in request["argv"].split(b"\0")[:-1]]
-    pairs = (os.fsdecode(pair).partition("=") for pair in request["env"].split(b"\0")[:-1])
+    entries = (*request["env"].split(b"\0"), *_wire.varied(request["seed"], request["env"]))
+    pairs = (os.fsdecode(pair).partition("=") for pair in entries if pair)
     env = {name: value for name, _, value in pairs if name} | {MARK: str(os.getpid())}
     line: str | list[str] = argv
     if sys.platform == "win32" and argv[1:4] == ["/d", "/s", "/c"]:

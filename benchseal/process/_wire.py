@@ -8,11 +8,24 @@ import marshal
 import os
 
 LEAST_GRACE, MOST_GRACE = 0.1, 1.0
+_MOST_PADDING = 4096
+_HASH_SEED = b"PYTHONHASHSEED="
 
 
 def leftover_grace(wall: float, ended: str) -> float:
     """How long what a command left running may go on: long enough to see whether it matters."""
     return min(max(wall, LEAST_GRACE), MOST_GRACE) if ended == "exited" else LEAST_GRACE
+
+
+def varied(seed: int | None, env: bytes) -> tuple[bytes | None, bytes | None]:
+    """The variables that a seed adds to `env`. Its size moves the stack, and Python's hashes its objects."""
+    if seed is None:
+        return None, None
+    is_set = env.startswith(_HASH_SEED) or b"\0" + _HASH_SEED in env
+    return b"BENCHSEAL_PADDING=" + b"x" * (seed % _MOST_PADDING), None if is_set else b"%s%d" % (
+        _HASH_SEED,
+        seed,
+    )
 
 
 def frame(message: object) -> bytes:

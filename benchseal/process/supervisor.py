@@ -91,6 +91,10 @@ class Outcome:
     def ok(self) -> bool:
         return self.ended == "exited" and self.returncode == 0
 
+    @property
+    def cpu(self) -> float | None:
+        return None if self.user is None or self.system is None else round(self.user + self.system, 6)
+
     def describe(self, output_limit: int = OUTPUT_LIMIT) -> str:
         """The end of a sentence that begins with the command's name."""
         if self.ended == "unstartable":
@@ -138,17 +142,29 @@ class Supervisor:
         self._pipes[1].close()
 
     def run(
-        self, command: Command, *, timeout: float | None = None, waiting: Callable[[], None] | None = None
+        self,
+        command: Command,
+        *,
+        timeout: float | None = None,
+        waiting: Callable[[], None] | None = None,
+        seed: int | None = None,
     ) -> Outcome:
-        """Run to the end. `timeout` replaces the command's; `waiting` is called every few seconds."""
-        self._submit(command, command.timeout if timeout is None else timeout, announce=False)
+        """Run to the end. `timeout` replaces the command's; `waiting` is called every few seconds.
+
+        A `seed` varies the environment's size, and PYTHONHASHSEED unless that is set.
+        """
+        self._submit(command, timeout, seed, announce=False)
         while (outcome := self.wait(WAITING_INTERVAL if waiting else None)) is None:
             if waiting:
                 waiting()
         return outcome
 
     def run_series(
-        self, commands: Sequence[Command], timeout: float, waiting: Callable[[], None]
+        self,
+        commands: Sequence[Command],
+        timeout: float,
+        waiting: Callable[[], None],
+        seeds: Sequence[int | None] = (),
     ) -> list[Outcome]:
         """Run commands back to back, without waking this process in between. Linux only.
 
@@ -158,19 +174,25 @@ class Supervisor:
         distinct = {id(command): command for command in commands}
         requests = [{**each.request, "timeout": timeout, "announce": False} for each in distinct.values()]
         places = {identity: place for place, identity in enumerate(distinct)}
-        self._send(("series", requests, [places[id(command)] for command in commands], SERIES_SECONDS))
+        order = [places[id(command)] for command in commands]
+        self._send(("series", requests, order, list(seeds) or [None] * len(order), SERIES_SECONDS))
         while not _readable(self._replies, WAITING_INTERVAL):
             waiting()
         return [Outcome(**fields) for fields in self._receive()]
 
     def start(self, command: Command) -> int:
         """Start in the background and return the pid. Follow with `wait` or `stop`."""
-        self._submit(command, command.timeout, announce=True)
-        answer = self._receive()
-        if not isinstance(answer, int):
-            self._outcome = Outcome(**answer)
-            raise OperationError(f"{command.argv[0]} {self._outcome.describe()}")
-        return answer
+        if (pid := self.try_start(command, None, None)) is None:
+            raise OperationError(f"{command.argv[0]} {self.outcome().describe()}")
+        return pid
+
+    def try_start(self, command: Command, timeout: float | None, seed: int | None) -> int | None:
+        """Like `start`, but without a pid it is the outcome that says why."""
+        self._submit(command, timeout, seed, announce=True)
+        if isinstance(answer := self._receive(), int):
+            return answer
+        self._outcome = Outcome(**answer)
+        return None
 
     def wait(self, seconds: float | None = None) -> Outcome | None:
         """The command's outcome, or None if it is still running after `seconds`."""
@@ -196,10 +218,10 @@ class Supervisor:
         """It turns readable when the command that was started has ended."""
         return self._replies
 
-    def _submit(self, command: Command, timeout: float | None, *, announce: bool) -> None:
+    def _submit(self, command: Command, timeout: float | None, seed: int | None, *, announce: bool) -> None:
         self._command, self._outcome = command, None
-        limit = float("inf") if timeout is None else timeout
-        self._send(("run", {**command.request, "timeout": limit, "announce": announce}))
+        limit = next(each for each in (timeout, command.timeout, float("inf")) if each is not None)
+        self._send(("run", {**command.request, "timeout": limit, "seed": seed, "announce": announce}))
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # a dead helper is reported by the read that follows

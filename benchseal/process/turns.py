@@ -13,7 +13,6 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
-from benchseal.errors import OperationError
 from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Supervisor
 
 assert sys.platform == "linux"
@@ -35,15 +34,18 @@ def _signal(group: int, number: int) -> None:
 def take_turns(
     supervisors: Sequence[Supervisor],
     commands: Sequence[Command],
+    *,
     turn: float,
+    timeout: float,
+    seed: int | None,
     waiting: Callable[[], None],
 ) -> list[Outcome]:
     """The commands name the core. Each outcome's `wall` is the time for which it was that command's turn."""
     groups: dict[int, int] = {}
-    for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=False)):
-        with contextlib.suppress(OperationError):  # its outcome says why it could not start
-            groups[place] = supervisor.start(command)
-            _signal(groups[place], signal.SIGSTOP)
+    for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=True)):
+        if pid := supervisor.try_start(command, timeout, seed):
+            groups[place] = pid
+            _signal(pid, signal.SIGSTOP)
     queue, held = list(groups), [0.0] * len(commands)
     since = told = time.monotonic()
     if queue:
@@ -61,7 +63,7 @@ def take_turns(
         if now - told >= WAITING_INTERVAL:
             told = now
             waiting()
-    outcomes = [supervisor.outcome() for supervisor in supervisors[: len(commands)]]
+    outcomes = [supervisor.outcome() for supervisor in supervisors]
     for outcome, seconds in zip(outcomes, held, strict=True):
         outcome.wall = min(outcome.wall, seconds)
     return outcomes

@@ -1,12 +1,13 @@
 """The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
 
+from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Result
 from benchseal.pages import render
 from benchseal.report import attempts, evidence, machine, pilot, verdicts
 from benchseal.report.failures import failures_html
 from benchseal.report.forest import forest_html
 from benchseal.report.links import Links
-from benchseal.report.markup import badge
+from benchseal.report.markup import badge, join, note
 from benchseal.report.samples import samples_html
 from benchseal.report.scaling import scaling_html
 from benchseal.report.settings import settings_html
@@ -26,6 +27,7 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         "settings": settings_html(contents),
         "overview": verdicts.overview(result),
         "forest": forest_html(result),
+        "modes": join(map(note, mode_notes(result))),
         "reasons": verdicts.reasons(result),
         "unfinished": verdicts.unfinished(result),
         "levels": verdicts.levels(result),

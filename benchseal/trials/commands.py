@@ -11,6 +11,7 @@ from benchseal.store import documents
 from benchseal.store.samples import SampleWriter, Trial
 from benchseal.trials.bench import Bench
 from benchseal.trials.layouts import Layouts
+from benchseal.trials.lockstep import run_together
 from benchseal.trials.logs import TrialLogs
 from benchseal.trials.protocol import Config
 from benchseal.trials.recipes import Recipe
@@ -66,7 +67,7 @@ class CommandTrials:
                 yield from self._back_to_back(batch, timeout)
                 batch, seconds = [], 0.0
             if not cost:
-                yield self._one_by_one(work, timeout)
+                yield self._in_parts(work, timeout)
         yield from self._back_to_back(batch, timeout)
 
     def _recipe(self, slot: Slot, config: Config) -> Recipe:
@@ -84,7 +85,8 @@ class CommandTrials:
         if not (
             self._series_work
             and all(
-                recipe.bare and recipe.trials and slot.set is None and not slot.turn for slot, recipe in work
+                recipe.bare and recipe.trials and slot.set is None and not slot.turn and slot.kind != "solo"
+                for slot, recipe in work
             )
         ):
             return None
@@ -99,7 +101,9 @@ class CommandTrials:
             bench.observer.pulse()
             allowed = bench.clock.allowance(timeout)
             commands = [recipe.command("command", recipe.scope) for _, recipe in flat]
-            outcomes = bench.runner.execute_series(commands, allowed)
+            outcomes = bench.runner.execute_series(
+                commands, [self._steps.seed_of(slot) for slot, _ in flat], allowed
+            )
             self._series_work = len(outcomes) == len(flat)
             for (slot, recipe), outcome in zip(flat, outcomes, strict=False):
                 trials.append(
@@ -109,6 +113,21 @@ class CommandTrials:
         for work in batch:
             ran = list(itertools.islice(done, len(work)))
             yield ran + self._one_by_one(work[len(ran) :], timeout)
+
+    def _in_parts(self, work: Work, timeout: float | None) -> list[Trial]:
+        """Each block in lockstep as one, and whatever lies between them one by one."""
+        done: list[Trial] = []
+        for together, part in itertools.groupby(
+            work, key=lambda pair: pair[0].turn and (pair[0].kind, pair[0].block)
+        ):
+            if together:
+                self._bench.observer.pulse()
+                done += map(
+                    self._recorded, run_together(self._bench, self._steps, self._logs, list(part), timeout)
+                )
+            else:
+                done += self._one_by_one(list(part), timeout)
+        return done
 
     def _one_by_one(self, work: Work, timeout: float | None) -> list[Trial]:
         done = []

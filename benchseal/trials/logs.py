@@ -29,6 +29,6 @@ class TrialLogs:
 
     def close(self) -> None:
         """What an interrupted command printed stays where it is."""
-        for path in (self.stdout, self.stderr):
-            if path.exists() and not path.stat().st_size:
+        for path in self._bench.folder.glob(".trial*.std*"):
+            if not path.stat().st_size:
                 path.unlink()

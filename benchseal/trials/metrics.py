@@ -86,10 +86,12 @@ def _timed(name: str, outcome: Outcome) -> float:
         raise NoValueError(
             "the command is smaller than benchseal's supervisor, so only an upper bound is known"
         )
-    cpu = None if outcome.user is None or outcome.system is None else round(outcome.user + outcome.system, 6)
-    value = {"user": outcome.user, "system": outcome.system, "cpu": cpu, "peak_rss": outcome.peak_rss_bytes}[
-        name
-    ]
+    value = {
+        "user": outcome.user,
+        "system": outcome.system,
+        "cpu": outcome.cpu,
+        "peak_rss": outcome.peak_rss_bytes,
+    }[name]
     if value is None:
         raise NoValueError("this system does not report it")
     return float(value)

@@ -12,6 +12,7 @@ from benchseal.errors import OperationError
 from benchseal.files import tail
 from benchseal.masking import Masker
 from benchseal.process import Command, Outcome, Supervisor
+from benchseal.process.activity import Activity, watch
 from benchseal.store.documents import CommandRecord
 from benchseal.text import file_name
 from benchseal.trials.clock import Clock
@@ -32,25 +33,25 @@ class Runner:
         self.commands: list[CommandRecord] = []
         self.witness: Witness | None = None  # in the pilot
         self.hook_reads: Mapping[tuple[str | None, str], Sequence[Path]] = {}
-        self._supervisor: Supervisor | None = None
+        self._supervisors: list[Supervisor] = []  # one for each command that has run at the same time
         self._observing: Supervisor | None = None
 
-    def execute(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
+    def execute(self, command: Command, timeout: float, purpose: Purpose, seed: int | None = None) -> Outcome:
         if self.witness and self.witness.wants(command, purpose, purpose):
             self._observing = self._observing or self.witness.new_supervisor(purpose, purpose)
             if self._observing:
-                return self._observe(command, timeout, purpose)
-        return self._run(command, timeout, purpose)
+                return self._observe(command, timeout, purpose, seed)
+        return self._run(command, timeout, purpose, seed)
 
     def files_read(self, variant: str | None, role: str) -> Sequence[Path]:
         """The user's files, outputs included, that a variant's hook was seen to read in the pilot."""
         return self.hook_reads.get((variant, role), ())
 
-    def _run(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
-        with self._supervising() as supervisor:
-            return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name))
+    def _run(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
+        with self._supervising() as (supervisor,):
+            return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed)
 
-    def _observe(self, command: Command, timeout: float, purpose: Purpose) -> Outcome:
+    def _observe(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
         """Run under observation and, only if that may have made it fail, once more without."""
         assert self.witness
         assert self._observing
@@ -58,7 +59,9 @@ class Runner:
             log: log.stat().st_size if log.is_file() else 0 for log in (command.stdout, command.stderr) if log
         }
         try:
-            outcome = self._observing.run(command, timeout=timeout, waiting=self._waiting(purpose.name))
+            outcome = self._observing.run(
+                command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed
+            )
         except BaseException:
             self.stop_processes()
             raise
@@ -68,14 +71,35 @@ class Runner:
             return outcome
         for log in filter(Path.is_file, logs):
             os.truncate(log, logs[log])
-        if (outcome := self._run(command, allowed, purpose)).ok:
+        if (outcome := self._run(command, allowed, purpose, seed)).ok:
             self.witness.passed_unobserved(purpose, purpose)
         return outcome
 
-    def execute_series(self, commands: Sequence[Command], timeout: float) -> list[Outcome]:
+    def execute_series(
+        self, commands: Sequence[Command], seeds: Sequence[int | None], timeout: float
+    ) -> list[Outcome]:
         """Run commands back to back, as `Supervisor.run_series` does. Each has run by itself before."""
-        with self._supervising() as supervisor:
-            return supervisor.run_series(commands, timeout, self._waiting("a trial"))
+        with self._supervising() as (supervisor,):
+            return supervisor.run_series(commands, timeout, self._waiting("a trial"), seeds)
+
+    def execute_together(
+        self, commands: Sequence[Command], timeout: float, turn: float, seed: int | None
+    ) -> list[Outcome]:
+        """Run commands in lockstep. Each has run by itself before."""
+        from benchseal.process.turns import take_turns
+
+        with self._supervising(len(commands)) as supervisors:
+            waiting = self._waiting("a block in lockstep")
+            return take_turns(supervisors, commands, turn=turn, timeout=timeout, seed=seed, waiting=waiting)
+
+    def execute_watched(
+        self, command: Command, timeout: float, purpose: Purpose, seed: int | None
+    ) -> tuple[Outcome, Activity]:
+        """Run a command that has run before, and see what its threads do."""
+        with self._supervising() as (supervisor,):
+            pid = supervisor.try_start(command, timeout, seed)
+            activity = watch(supervisor, pid, self._waiting(purpose.name)) if pid else Activity()
+            return supervisor.outcome(), activity
 
     def _waiting(self, name: str) -> Callable[[], None]:
         began = time.monotonic()
@@ -87,19 +111,20 @@ class Runner:
         return waiting
 
     @contextlib.contextmanager
-    def _supervising(self) -> Iterator[Supervisor]:
+    def _supervising(self, count: int = 1) -> Iterator[list[Supervisor]]:
         """An interrupt ends the running command with its supervisor, and cleanup gets a fresh one."""
-        self._supervisor = self._supervisor or Supervisor()
+        while len(self._supervisors) < count:
+            self._supervisors.append(Supervisor())
         try:
-            yield self._supervisor
+            yield self._supervisors[:count]
         except BaseException:
             self.stop_processes()
             raise
 
     def stop_processes(self) -> None:
-        for supervisor in filter(None, (self._supervisor, self._observing)):
+        for supervisor in filter(None, (*self._supervisors, self._observing)):
             supervisor.close()
-        self._supervisor = self._observing = None
+        self._supervisors, self._observing = [], None
 
     def logs(self, name: str) -> tuple[Path, Path]:
         return self._folder / f"{file_name(name)}.stdout", self._folder / f"{file_name(name)}.stderr"

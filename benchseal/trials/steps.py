@@ -1,12 +1,14 @@
 """One trial of a command: prepare → cache → command → check → cleanup, of which only the command is timed."""
 
 import contextlib
+import dataclasses
 import math
 import shutil
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.sources import matching
@@ -43,6 +45,26 @@ def _blank(slot: Slot, recipe: Recipe) -> Trial:
     )
 
 
+class Begun(NamedTuple):
+    """A trial whose `prepare` has run."""
+
+    slot: Slot
+    recipe: Recipe
+    scope: Scope
+    out: Path | None
+    trial: Trial
+
+
+class Launch(NamedTuple):
+    """A trial's command, and how the files that it should write stood just before."""
+
+    command: Command
+    files: Mapping[str, tuple[Path, Stamp]]  # by metric
+    output: tuple[Path, Stamp] | None
+    checked: dict[Path, Stamp]
+    asked: float
+
+
 class Steps:
     def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots, layouts: Layouts) -> None:
         self._layouts = layouts
@@ -50,8 +72,22 @@ class Steps:
         self._metrics = bench.campaign.metric_table()
         self._counts = bench.scratch / "counts" if bench.campaign.counts_instructions else None
         self._reader, self._complaints, self._checked = Metrics(bench), Complaints(bench), CheckedFiles(bench)
+        self._is_exact = any(scale.exact for scale in bench.campaign.scales().values())
+
+    def seed_of(self, slot: Slot) -> int | None:
+        """The seed that varies the command's environment, unless something must repeat exactly."""
+        return None if self._is_exact or self._bench.schema == 1 else slot.seed
 
     def run(self, slot: Slot, recipe: Recipe, timeout: float | None, port: Mapping[str, int]) -> Trial:
+        with self.prepared(slot, recipe, port) as begun:
+            if begun.trial.status == "ok":
+                self._measure(begun, timeout)
+            self.conclude(begun)
+        return begun.trial
+
+    @contextlib.contextmanager
+    def prepared(self, slot: Slot, recipe: Recipe, port: Mapping[str, int]) -> Iterator[Begun]:
+        """From `prepare` to `cleanup`."""
         trial = _blank(slot, recipe)
         out = Path(tempfile.mkdtemp(dir=self._bench.scratch)) if "out" in recipe.changing else None
         scope = (
@@ -59,24 +95,25 @@ class Steps:
         )
         try:
             self._hook("prepare", recipe, scope, trial)
-            if trial.status == "ok":
-                self._measure(recipe, scope, trial, timeout)
-            if trial.status == "ok":
-                self._hook("check", recipe, scope, trial)
-            if out:
-                self._keep(out, recipe, scope, trial)
+            yield Begun(slot, recipe, scope, out, trial)
         finally:
             self._hook("cleanup", recipe, scope, trial)
             if out:
                 shutil.rmtree(out, ignore_errors=True)
-        return trial
+
+    def conclude(self, begun: Begun) -> None:
+        _, recipe, scope, out, trial = begun
+        if trial.status == "ok":
+            self._hook("check", recipe, scope, trial)
+        if out:
+            self._keep(out, recipe, scope, trial)
 
     def from_outcome(
         self, slot: Slot, recipe: Recipe, outcome: Outcome, allowed: float, timeout: float | None
     ) -> Trial:
         """The trial of a bare recipe whose command has run."""
         trial = _blank(slot, recipe)
-        self._examine("command", recipe, outcome, allowed != timeout)
+        self.examine("command", recipe, outcome, allowed != timeout)
         self._read(recipe, recipe.command("command", recipe.scope), outcome, allowed, trial, {})
         return trial
 
@@ -86,17 +123,28 @@ class Steps:
             trial.error = self._bench.project.masker.text(message)
 
     def _execute(
-        self, role: str, command: Command, recipe: Recipe, timeout: float | None
+        self, role: str, command: Command, recipe: Recipe, timeout: float | None, begun: Begun | None = None
     ) -> tuple[Outcome, float]:
-        allowed = self._bench.clock.allowance(timeout, cleanup=role == "cleanup")
-        purpose = Purpose(
-            role, recipe.name if role == "command" else f"{role} of {recipe.name}", recipe.variant
-        )
-        outcome = self._bench.runner.execute(command, allowed, purpose) if allowed > 0 else Outcome("timeout")
-        self._examine(role, recipe, outcome, allowed != timeout and role != "cleanup")
+        """`begun` is the trial, if this is its command."""
+        bench, seed = self._bench, begun and self.seed_of(begun.slot)
+        allowed = bench.clock.allowance(timeout, cleanup=role == "cleanup")
+        purpose = Purpose(role, recipe.name if begun else f"{role} of {recipe.name}", recipe.variant)
+        if allowed <= 0:
+            outcome = Outcome("timeout")
+        elif begun and begun.slot.kind == "solo" and bench.phase == "pilot":
+            outcome, did = bench.runner.execute_watched(command, allowed, purpose, seed)
+            trial = begun.trial
+            trial.waited, trial.parallel, trial.device = (
+                round(did.waited, 6),
+                round(did.parallel, 6),
+                did.device,
+            )
+        else:
+            outcome = bench.runner.execute(command, allowed, purpose, seed)
+        self.examine(role, recipe, outcome, allowed != timeout and role != "cleanup")
         return outcome, allowed
 
-    def _examine(self, role: str, recipe: Recipe, outcome: Outcome, until_limit: bool) -> None:
+    def examine(self, role: str, recipe: Recipe, outcome: Outcome, until_limit: bool) -> None:
         """`until_limit`: the command was allowed what the phase had left, and not a timeout of its own."""
         if outcome.ended == "timeout" and until_limit:
             usual = recipe.longest.get(role, math.inf)
@@ -120,34 +168,49 @@ class Steps:
             if outcome.wrote:
                 self._logs.roll(f"{recipe.variant}.{role}", failed=not outcome.ok)
 
-    def _measure(self, recipe: Recipe, scope: Scope, trial: Trial, timeout: float | None) -> None:
-        command = self._layouts.applied(recipe.variant, trial.layout, recipe.command("command", scope))
-        folder = command.cwd or Path()
+    def _measure(self, begun: Begun, timeout: float | None) -> None:
+        launch = self.launch(begun)
+        try:
+            outcome, allowed = self._execute("command", launch.command, begun.recipe, timeout, begun)
+        except BaseException:
+            with contextlib.suppress(OSError):  # before cleanup's output joins it
+                self._logs.roll(begun.recipe.variant, failed=True)
+            raise
+        self.landed(begun, launch, outcome, allowed)
+
+    def launch(self, begun: Begun) -> Launch:
+        """All that comes just before the command."""
+        slot, recipe, scope, _, trial = begun
+        command = self._layouts.applied(recipe.variant, slot.layout, recipe.command("command", scope))
+        folder, same_output = command.cwd or Path(), self._bench.campaign.measure.same_output
         files = {name: folder / scope.expand(each.file) for name, each in self._metrics.items() if each.file}
         before = {name: (path, stamp(path)) for name, path in files.items()}
-        same_output = self._bench.campaign.measure.same_output
         output = folder / scope.expand(same_output) if isinstance(same_output, str) else None
-        output_before, checked = output and stamp(output), self._checked.before(recipe, scope)
+        output_before, checked = (
+            (output, stamp(output)) if output else None,
+            self._checked.before(recipe, scope),
+        )
+        if self._is_exact and self._bench.schema > 1:
+            command = dataclasses.replace(command, env={"PYTHONHASHSEED": "0", **(command.env or {})})
         if self._counts:
             shutil.rmtree(self._counts, ignore_errors=True)
             self._counts.mkdir()
             command = find_counter().wrap(command, self._counts)
         if recipe.cache:
             trial.cache = self._snapshots.prepare(scope, recipe.cache)
-        asked = time.monotonic()
-        try:
-            outcome, allowed = self._execute("command", command, recipe, timeout)
-        except BaseException:
-            with contextlib.suppress(OSError):  # before cleanup's output joins it
-                self._logs.roll(recipe.variant, failed=True)
-            raise
-        outcome.began = outcome.began or asked
-        trial.stale = self._checked.is_stale(recipe, checked) or None
+        return Launch(command, before, output_before, checked, time.monotonic())
+
+    def landed(self, begun: Begun, launch: Launch, outcome: Outcome, allowed: float) -> None:
+        """All that comes just after it."""
+        recipe, trial, same_output = begun.recipe, begun.trial, self._bench.campaign.measure.same_output
+        output, output_before = launch.output or (None, None)
+        outcome.began = outcome.began or launch.asked
+        trial.stale = self._checked.is_stale(recipe, launch.checked) or None
         if outcome.ok and output and stamp(output) in (None, output_before):
             self._fail(trial, "wrong-answer", f"the command did not write {same_output}")
         elif outcome.ok and same_output:
             self._note_output(output or self._logs.stdout, recipe, trial)
-        self._read(recipe, command, outcome, allowed, trial, before)
+        self._read(recipe, launch.command, outcome, allowed, trial, launch.files)
 
     def _note_output(self, path: Path, recipe: Recipe, trial: Trial) -> None:
         trial.output_sha256 = digest(path)
@@ -183,6 +246,8 @@ class Steps:
         if not outcome.ok:
             message = with_log(f"the command {outcome.describe(OUTPUT_LIMIT)}", self._logs.stderr)
             self._fail(trial, "timeout" if outcome.ended == "timeout" else "crash", message)
+        if trial.turn:  # its CPU time stands in for the clock's
+            outcome = dataclasses.replace(outcome, wall=outcome.cpu or 0)
         for name, metric in self._metrics.items() if trial.status == "ok" else ():
             path, before = files.get(name, (None, None))
             try:

@@ -1,0 +1,103 @@
+"""The pilot's check of which cases can be measured in lockstep, and why the others cannot."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Iterator
+
+from benchseal.campaign.places import Places
+from benchseal.method.terms import Slot, Study
+from benchseal.method.v2 import fitness
+from benchseal.process.footprint import Footprint
+from benchseal.store.samples import Trial
+from benchseal.trials.bench import Bench
+from benchseal.trials.protocol import Config, Trials
+
+_STOOD_IN_FOR = ("wall", "cpu")
+_SHARE = 0.5  # of the pilot's remaining time that the check of one case may be expected to take
+_BLOCKS = 2  # the fewest that it takes
+_WORDS = {
+    "fails": "{who} failed when it was run again",
+    "fails-together": "{who} fails while another variant runs, so they may share a file, a port or a lock",
+    "device": "{who} uses the device {what}",
+    "background": "{who} leaves work running after it exits",
+    "parallel": "{who} runs on several cores at once",
+    "waits": "{who} sleeps or waits for {figure:.0%} of its time",
+    "clock-bound": "{who} does less work when it shares a core, so it seems to run against the clock",
+    "crowded": "{who} takes much more CPU time beside another variant",
+    "biased": "together the commands give another ratio than alone, as when they compete for a cache",
+}
+
+
+def ruled_out(bench: Bench) -> str | None:
+    """Why the campaign cannot run in lockstep, as far as that is known without trying."""
+    campaign, project = bench.campaign, bench.project
+    metrics = campaign.metric_table()
+    timed = {name for name, metric in metrics.items() if metric.is_timed(name)}
+    others = [name for name in metrics if name not in timed & {*_STOOD_IN_FOR, "peak_rss"}]
+    reasons = {
+        "lockstep needs Linux": sys.platform != "linux",
+        "there is only one variant": len(campaign.variants) < 2,
+        f"lockstep stands in for wall and cpu, and not for {next(iter(others or metrics))}": others
+        or timed.isdisjoint(_STOOD_IN_FOR),
+        "a service does the work": campaign.has_services,
+        "the campaign uses a GPU": campaign.gpu,
+        "a cold cache makes the commands wait for the disk": any(
+            each.cache and each.cache.mode == "cold" for each in campaign.variants.values()
+        ),
+        "the variants are pinned to different CPUs": len(
+            {frozenset(project.cpus(each)) for each in campaign.variants}
+        )
+        > 1,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None) or next(_clashes(bench), None)
+
+
+def _clashes(bench: Bench) -> Iterator[str]:
+    """A file that one variant's trial writes, and another's uses."""
+    if (witness := bench.runner.witness) is None:
+        return
+    campaign, places = bench.campaign, Places(bench.project.root)
+
+    def seen(variant: str, role: str) -> Footprint:
+        return witness.footprints.get((variant, role), Footprint())
+
+    def prepared_alike(one: str, other: str) -> bool:
+        keys = ("prepare", "cwd", "env", "rev")
+        alike = all(
+            getattr(campaign.variants[one], key) == getattr(campaign.variants[other], key) for key in keys
+        )
+        return alike and campaign.variants[one].tune == campaign.variants[other].tune
+
+    if campaign.measure.lockstep is None and any(
+        each.role == "command" for found in witness.unobserved.values() for each in found
+    ):
+        yield "the pilot could not see whether the commands share files"
+    for one, other in itertools.permutations(campaign.variants, 2):
+        ours, theirs = seen(one, "command"), [seen(other, "command"), seen(other, "check")]
+        changed = ours.written | ours.updatable
+        if not prepared_alike(one, other):
+            changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
+        used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
+        for path in sorted(changed & used):
+            if not (witness.is_own(path) or os.path.isdir(path) or "/__pycache__/" in path):
+                yield f"{one} writes {places.name(path)}, which {other} uses too"
+
+
+def check(
+    bench: Bench,
+    trials: Trials,
+    study: Study,
+    case: int,
+    block_seconds: float,
+    config_of: Callable[[Slot], Config],
+    seeds: Iterator[int],
+) -> str | None:
+    """Why this case is unfit, by trying it."""
+    if _BLOCKS * block_seconds > _SHARE * bench.clock.remaining():
+        return "the pilot had no time to try lockstep; give it a larger budget"
+    ran: list[Trial] = []
+    while block := fitness.next_block(study, case, ran, bench.run.id, seeds):
+        ran += next(trials.take([block], config_of))
+    why = fitness.unfit(study, ran)
+    return why and _WORDS[why.code].format(**why._asdict())
