@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from benchseal.method import method_of
-from benchseal.method.terms import Block, Claim, Judgement, Plan, Rehearsal, Room, Scale, Study, Take
+from benchseal.method.terms import Block, Claim, Judgement, Plan, Rehearsal, Room, Scale, Slot, Study, Take
 from benchseal.method.v1.schedule import seeds
 from benchseal.store.samples import Trial, Value
 
@@ -26,20 +26,24 @@ class Machine:
     pace: float = 1.0
     variant: str = ""
     previous: str = ""
+    slot: Slot | None = None  # of the trial that is running
+    lockstep: bool = False  # the pilot's finding
     state: dict[str, float] = field(default_factory=dict)  # for noise with a memory
 
     def run(self, study: Study, block: Block, deadline: float = math.inf) -> list[Trial]:
         """The trials that end before the deadline."""
         trials = []
         for slot in block:
-            self.previous, self.variant = self.variant, slot.variant
+            self.previous, self.variant, self.slot = self.variant, slot.variant, slot
             wall = self.seconds(slot.variant, slot.case) * self.noise(self) * self.pace
             self.now = min(self.now + wall, deadline)
             if self.now == deadline:
                 break
             fields = slot._asdict() | {"case": study.cases[slot.case], "warmed": slot.warmed or None}
             values = [Value("wall", wall, "s", "lower")]
-            trials.append(Trial(**fields, config={}, status="ok", values=values, wall=wall))
+            trials.append(
+                Trial(**fields, config={}, status="ok", values=values, wall=wall, start=self.now - wall)
+            )
         return trials
 
 
@@ -101,7 +105,10 @@ class Simulated:
 
 def simulate(study: Study, machine: Machine, *, schema: int = 2, room: Room = DEFAULT_ROOM) -> Simulated:
     method, key = method_of(schema), str(machine.rng.random())
-    fresh, rehearsals = seeds(key, "pilot"), [Rehearsal(cases) for cases in study.groups]
+    fresh, rehearsals = (
+        seeds(key, "pilot"),
+        [Rehearsal(cases, lockstep=machine.lockstep) for cases in study.groups],
+    )
     for rehearsal in rehearsals:
         while block := method.rehearse(study, rehearsal, key, fresh, 150 / len(rehearsals), room):
             began = machine.now
@@ -132,11 +139,14 @@ def runs(
     seconds: Callable[[str, int], float],
     noise: Noise,
     slowdown: float = 1,
+    lockstep: bool = False,
     **options: object,
 ):
     """Seeded, so that every figure repeats."""
     for seed in range(count):
-        yield simulate(study, Machine(random.Random(seed), seconds, noise, slowdown), **options)
+        yield simulate(
+            study, Machine(random.Random(seed), seconds, noise, slowdown, lockstep=lockstep), **options
+        )
 
 
 def speedup(factor: float, seconds: float = 0.1) -> Callable[[str, int], float]:

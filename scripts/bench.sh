@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- stopping time_to_verdict power drifting_load stopping_under_load overhead \
+[ $# -gt 0 ] || set -- stopping time_to_verdict power drifting_load stopping_under_load lockstep overhead \
     prefect_cost verify_speed report_scale sanitizer_log \
     page_cache monitor_cost spark_audit nightly_alerts history_scale harness_rows many_inputs \
     guard_cost install_time

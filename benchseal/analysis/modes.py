@@ -7,6 +7,7 @@ from benchseal.analysis.advice import Advice
 from benchseal.analysis.result import Comparison, LayoutFigures, Result
 from benchseal.method import case_id
 from benchseal.method.v2 import fitness
+from benchseal.method.v2.observations import Witnessed
 from benchseal.records import Caveat
 from benchseal.store.contents import Contents
 from benchseal.text import count, number
@@ -27,10 +28,18 @@ def with_reasons(contents: Contents, comparisons: Sequence[Comparison]) -> list[
 
     def reason(row: Comparison) -> str | None:
         case = {key: value for key, value in row.case.items() if key != "benchmark"}
-        left = "lockstep gave another figure than the commands gave alone" if row.replicates else None
-        return None if row.mode == "lockstep" else unfit.get(case_id(case)) or left
+        left = any(
+            isinstance(seen, Witnessed) and case_id(case) in seen.gone_solo
+            for seen in contents.observations.values()
+        )
+        return unfit.get(case_id(case)) or (
+            "lockstep gave another ratio than the commands alone" if left else None
+        )
 
-    return [row.model_copy(update={"mode_reason": reason(row)}) for row in comparisons]
+    return [
+        row.model_copy(update={"mode_reason": reason(row)}) if row.mode == "solo" else row
+        for row in comparisons
+    ]
 
 
 def lockstep_caveats(

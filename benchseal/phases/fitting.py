@@ -6,16 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 
 from benchseal.campaign.places import Places
-from benchseal.method.terms import Slot, Study
+from benchseal.method.terms import Rehearsal, Slot, Study
 from benchseal.method.v2 import fitness
 from benchseal.process.footprint import Footprint
 from benchseal.store.samples import Trial
+from benchseal.text import size
 from benchseal.trials.bench import Bench
+from benchseal.trials.clock import OutOfTimeError
 from benchseal.trials.protocol import Config, Trials
 
 _STOOD_IN_FOR = ("wall", "cpu")
-_SHARE = 0.5  # of the pilot's remaining time that the check of one case may be expected to take
-_BLOCKS = 2  # the fewest that it takes
+_BLOCKS = 2  # the fewest that the check takes
+_SLOWER = 3  # than so far, which a further block must be able to run and still fit
 _WORDS = {
     "fails": "{who} failed when it was run again",
     "fails-together": "{who} fails while another variant runs, so they may share a file, a port or a lock",
@@ -23,6 +25,7 @@ _WORDS = {
     "background": "{who} leaves work running after it exits",
     "parallel": "{who} runs on several cores at once",
     "waits": "{who} sleeps or waits for {figure:.0%} of its time",
+    "footprint": "{who} holds {found} and another variant {needed}, so shared caches would cost them unequally",
     "clock-bound": "{who} does less work when it shares a core, so it seems to run against the clock",
     "crowded": "{who} takes much more CPU time beside another variant",
     "biased": "together the commands give another ratio than alone, as when they compete for a cache",
@@ -88,16 +91,24 @@ def check(
     bench: Bench,
     trials: Trials,
     study: Study,
-    case: int,
-    block_seconds: float,
+    rehearsal: Rehearsal,
     config_of: Callable[[Slot], Config],
     seeds: Iterator[int],
 ) -> str | None:
-    """Why this case is unfit, by trying it."""
-    if _BLOCKS * block_seconds > _SHARE * bench.clock.remaining():
-        return "the pilot had no time to try lockstep; give it a larger budget"
+    """Why the rehearsal's case is unfit, by trying it."""
+    (case,), no_time = rehearsal.cases, "the pilot had no time to try lockstep; give it a larger budget"
+    seconds = sum(each.wall or 0 for each in rehearsal.trials[-len(study.variants) :])
+    if _BLOCKS * seconds > bench.clock.remaining():
+        return no_time
     ran: list[Trial] = []
-    while block := fitness.next_block(study, case, ran, bench.run.id, seeds):
-        ran += next(trials.take([block], config_of))
+    try:
+        for done in itertools.count():
+            block = fitness.next_block(study, case, ran, bench.run.id, seeds)
+            if not block or (done >= _BLOCKS and _SLOWER * seconds > bench.clock.remaining()):
+                break
+            ran += next(trials.take([block], config_of))
+    except OutOfTimeError:
+        return no_time
     why = fitness.unfit(study, ran)
-    return why and _WORDS[why.code].format(**why._asdict())
+    sizes = {"found": size(why.found or 0), "needed": size(why.needed or 0)} if why else {}
+    return why and _WORDS[why.code].format(**why._asdict() | sizes)

@@ -110,9 +110,7 @@ class _Pilot:
         unfit: dict[int, str | None] = dict.fromkeys(range(len(self.study.cases)), fitting.ruled_out(bench))
         for rehearsal in rehearsals if campaign.wants_lockstep and not unfit[0] else ():
             (case,) = rehearsal.cases
-            unfit[case] = fitting.check(
-                bench, self.trials, self.study, case, min(rehearsal.seconds), self.config_of, self.seeds
-            )
+            unfit[case] = fitting.check(bench, self.trials, self.study, rehearsal, self.config_of, self.seeds)
             rehearsal.lockstep = unfit[case] is None
         for case, why in unfit.items() if campaign.measure.lockstep else ():
             if why:

@@ -4,6 +4,7 @@ A thread that waits for a core counts as runnable, so a busy machine does not ma
 """
 
 import contextlib
+import mmap
 import os
 import select
 import time
@@ -14,7 +15,7 @@ from benchseal.process.supervisor import WAITING_INTERVAL, Supervisor
 
 DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel")
 _PERIOD, _LOOKS = 2e-4, 1000  # seconds at first; a long command gets about this many looks as its age doubles
-_DEVICES_EVERY = 16
+_CLOSER_EVERY = 8  # looks
 
 
 @dataclass
@@ -22,6 +23,9 @@ class Activity:
     waited: float = 0.0  # seconds in which no thread was runnable
     parallel: float = 0.0  # in which several were
     device: str | None = None  # an accelerator that it had open, for which it may wait by spinning
+    footprint: int = (
+        0  # the most bytes of its own that it was seen to hold. Unlike `ru_maxrss`, it has no floor
+    )
 
 
 def _read(path: str) -> bytes:
@@ -60,6 +64,11 @@ def _device(tree: list[str]) -> str | None:
     return None
 
 
+def _footprint(tree: list[str]) -> int:
+    pages = (_read(f"/proc/{process}/statm").split() for process in tree)
+    return mmap.PAGESIZE * sum(int(each[1]) - int(each[2]) for each in pages if each)
+
+
 def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Activity:
     """Until the command that `supervisor` has started ends."""
     activity, looks, before = Activity(), 0, 1
@@ -75,8 +84,9 @@ def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Acti
         seconds = now - then if min(runnable, 2) == before else min(now - then, 2 * period)
         activity.waited += seconds * (runnable == 0)
         activity.parallel += seconds * (runnable > 1)
-        if not looks % _DEVICES_EVERY:
+        if not looks % _CLOSER_EVERY:
             activity.device = activity.device or _device(tree)
+            activity.footprint = max(activity.footprint, _footprint(tree))
         if now - told >= WAITING_INTERVAL:
             told = now
             waiting()

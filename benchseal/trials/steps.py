@@ -133,12 +133,8 @@ class Steps:
             outcome = Outcome("timeout")
         elif begun and begun.slot.kind == "solo" and bench.phase == "pilot":
             outcome, did = bench.runner.execute_watched(command, allowed, purpose, seed)
-            trial = begun.trial
-            trial.waited, trial.parallel, trial.device = (
-                round(did.waited, 6),
-                round(did.parallel, 6),
-                did.device,
-            )
+            begun.trial.waited, begun.trial.parallel = round(did.waited, 6), round(did.parallel, 6)
+            begun.trial.device, begun.trial.footprint = did.device, did.footprint
         else:
             outcome = bench.runner.execute(command, allowed, purpose, seed)
         self.examine(role, recipe, outcome, allowed != timeout and role != "cleanup")

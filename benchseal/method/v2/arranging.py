@@ -7,7 +7,7 @@ from benchseal.method.terms import Block, Slot, Study
 from benchseal.method.v1 import draws, schedule
 from benchseal.method.v2.sets import BALANCED
 
-TURNS = (0.002, 0.008)  # seconds. What shared caches add differs between them, which is how it shows
+TURNS = (0.002, 0.006)  # seconds. What shared caches add differs between them, which is how it shows
 _FIRST_SOLOS, _SOLO_EVERY = 3, 16
 
 

@@ -23,6 +23,7 @@ _MOST_PARALLEL = 0.15  # a parent that has just started its child is runnable to
 _LEAST_TOLERANCE = 0.0025
 _UNSEEN = 2e-4  # seconds; looks at the threads are this far apart
 _CLOCK_BOUND, _CROWDED = 0.65, 1.6  # CPU time in lockstep against alone
+_UNLIKE, _SMALLEST_CACHE = 1.5, 256 << 10  # footprints
 _ROUNDS, _ROUNDS_SECONDS = 5, 0.6  # after the first, there are more only while they are cheap
 _BUSY = (0.9, 1.05)  # CPU time over wall time
 _LEAST_SECONDS = 0.005  # of a command that lockstep could help
@@ -83,6 +84,16 @@ def _alone(study: Study, alone: dict[str, list["Trial"]]) -> Why | None:
             return Why("parallel", who=who)
         if waiting[who] > min(_MOST_WAITING, min(waiting.values()) + tolerance):
             return Why("waits", who=who, figure=waiting[who] / (1 + waiting[who]))
+    return _footprints(alone)
+
+
+def _footprints(alone: dict[str, list["Trial"]]) -> Why | None:
+    """While a command waits for its turn, its data ages out of a cache that all cores share. That is the
+    same for every length of turn, so comparing them cannot show it."""
+    held = {who: max(each.footprint or 0 for each in own) for who, own in alone.items()}
+    least, who = min(held.values()), max(held, key=held.__getitem__)
+    if held[who] > max(_UNLIKE * least, least + _SMALLEST_CACHE):
+        return Why("footprint", who=who, found=held[who], needed=least)
     return None
 
 

@@ -122,7 +122,10 @@ class _Judge:
                 verdict, why = "inconclusive", objection
             keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
         keys |= {"verdict": verdict, "reason_code": why.code, "stderr": self._stderr(key, variant)}
-        keys |= modes.keys(list(found.values()), guards, study.margin)
+        together = any(seen.in_lockstep(subject.trial_case) for seen in tally.replicates.values())
+        keys |= {"mode": "lockstep" if together else "solo"} | modes.keys(
+            list(found.values()), guards, study.margin
+        )
         return Compared(Row(keys, why), subject, found, guards)
 
     def _stderr(self, key: Key, variant: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v2 import student
+from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.method.v2.observations import Place
 
 _SUSPECTED, _CERTAIN = 0.025, 0.001  # on each side: how often chance alone passes for a gap
@@ -19,7 +20,7 @@ class Turns(NamedTuple):
     """How the ratio moves from short turns to long ones.
 
     Each turn begins by winning back the caches, so the bias falls as turns grow. If it falls in proportion,
-    what is left in the estimate is five sixths of the gap.
+    what is left in the estimate is as large as the gap.
     """
 
     gap: student.Spread | None  # None with too few blocks to tell
@@ -63,8 +64,10 @@ class Check(NamedTuple):
 def check(solo: Floats, together: Floats, comparisons: int) -> Check | None:
     if not (len(solo) and len(together)):
         return None
-    if min(len(solo), len(together)) < 2:
+    if min(len(solo), len(together)) < FEWEST_BLOCKS:
         return Check(len(solo), float(solo.mean()), float(solo.mean() - together.mean()), math.inf)
-    alone = student.trimmed_mean(solo)
-    gap = student.weighted_sum([(1, alone), (-1, student.trimmed_mean(together))])
+    alone, paired = student.trimmed_mean(solo), student.trimmed_mean(together)
+    # A few solo blocks may agree by chance, but they are never truly steadier than those in lockstep.
+    alone = alone._replace(variance=max(alone.variance, paired.variance * len(together) / len(solo)))
+    gap = student.weighted_sum([(1, alone), (-1, paired)])
     return Check(len(solo), alone.centre, gap.centre, gap.reach(_CERTAIN / math.sqrt(max(1, comparisons))))

@@ -21,7 +21,6 @@ def keys(found: Sequence[Estimate], guards: Guards | None, margin: float) -> dic
     """Of a comparison."""
     solo = guards.solo if guards else None
     return {
-        "mode": "lockstep" if any(each.turns for each in found) else "solo",
         "solo_check": solo
         and {
             "blocks": solo.blocks,

@@ -1,0 +1,217 @@
+"""Real commands in lockstep, and the real commands that the pilot keeps out of it."""
+
+import json
+import os
+import signal
+import subprocess
+from collections import Counter
+
+import pytest
+from campaigns import codes, run, trials
+from support import BENCHSEAL, alive, linux_only, tool, wait_until
+
+from benchseal.analysis.modes import mode_notes
+from benchseal.bundle import consistency
+from benchseal.bundle.export_markdown import markdown
+from benchseal.process import Command, Supervisor, activity
+from benchseal.store.contents import Contents
+
+pytestmark = linux_only
+
+# work MILLIONS [WHAT …] computes, and does one more thing.
+WORK = r"""
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <unistd.h>
+static long steps;
+static void *work(void *unused) {
+    volatile unsigned long x = 3;
+    for (long left = steps; left; left--) x = x * x + 1;
+    return 0;
+}
+int main(int argc, char **argv) {
+    char *what = argc > 2 ? argv[2] : "";
+    pthread_t other;
+    steps = atol(argv[1]) * 1000000;
+    if (!strcmp(what, "sleep")) usleep(20000);
+    if (!strcmp(what, "device")) open("/dev/zero", O_RDONLY);
+    if (!strcmp(what, "write")) fclose(fopen("shared.txt", "w"));
+    if (!strcmp(what, "hold")) memset(argv[0] = malloc(8 << 20), 1, 8 << 20);
+    if (!strcmp(what, "bind")) {
+        struct sockaddr_un name = {AF_UNIX};
+        snprintf(name.sun_path + 1, 100, "%s", argv[3]);
+        if (bind(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, sizeof name)) return 1;
+    }
+    if (!strcmp(what, "hang") && !strncmp(argv[3], "measurement", 11) && !access("hang", F_OK)) {
+        FILE *pids = fopen(argv[4], "w");
+        fprintf(pids, "%d\n", getpid());
+        fclose(pids);
+        steps = -1;
+    }
+    if (!strcmp(what, "threads")) pthread_create(&other, 0, work, 0);
+    work(0);
+    if (!strcmp(what, "threads")) pthread_join(other, 0);
+    if (!strcmp(what, "print")) {
+        cpu_set_t cores;
+        sched_getaffinity(0, sizeof cores, &cores);
+        printf("%s on %d\n", argv[1], CPU_COUNT(&cores));
+    }
+    return 0;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    program = tmp_path_factory.mktemp("work") / "work"
+    subprocess.run([tool("cc"), "-pthread", "-x", "c", "-", "-o", program], input=WORK.encode(), check=True)
+    return program
+
+
+def campaign(folder, *commands, top="", measure="lockstep = true\nblocks = 3"):
+    variants = (f"[variants.v{place}]\ncommand = {json.dumps(each)}" for place, each in enumerate(commands))
+    lines = ["name = 'together'", top, f"[measure]\nwarmup = 0\n{measure}", *variants]
+    (folder / "campaign.toml").write_text("\n".join(lines))
+    return folder / "campaign.toml"
+
+
+def in_lockstep(file):
+    """A noisy machine may now and then make the pilot doubt an honest command."""
+    for _ in range(4):
+        job, result = run(file)
+        if result.comparisons[0].mode == "lockstep":
+            return job, result
+    pytest.fail(result.comparisons[0].mode_reason)
+
+
+@pytest.fixture(scope="module")
+def three(tmp_path_factory, work):
+    folder = tmp_path_factory.mktemp("three")
+    hooks = "\n".join(
+        f"{hook} = 'echo {hook} {{phase}} >> hooks.log'" for hook in ("prepare", "check", "cleanup")
+    )
+    commands = (f"{work} {millions} print" for millions in (8, 16, 24))
+    return folder, *in_lockstep(campaign(folder, *commands, top=hooks, measure="lockstep = true\nblocks = 6"))
+
+
+def test_three_variants_run_at_once_on_one_core_and_their_cpu_times_are_compared(three):
+    _, job, result = three
+    ran = trials(job, "measurement-a")
+    assert Counter((each.kind, bool(each.turn)) for each in ran) == {("trial", True): 18, ("solo", False): 9}
+    for each in ran:
+        assert each.values[0].value == (round(each.user + each.system, 6) if each.turn else each.wall)
+    assert [each.speedup for each in result.comparisons] == pytest.approx([1 / 2, 1 / 3], rel=0.25)
+    assert [each.replicates["a"].trials for each in result.measurements] == [3, 3, 3]
+    printed = Counter((job.run.data / "measurement-a" / "v1.stdout").read_text().splitlines())
+    assert printed == Counter(["16 on 1"] * 6 + [f"16 on {len(os.sched_getaffinity(0))}"] * 3)
+
+
+def test_every_prepare_comes_before_the_commands_and_every_check_before_any_cleanup(three):
+    lines = [
+        line.split()[0] for line in (three[0] / "hooks.log").read_text().splitlines() if line.endswith("-b")
+    ]
+    assert lines[-9:] == ["prepare"] * 3 + ["check"] * 3 + ["cleanup"] * 3
+
+
+def test_the_terminal_the_markdown_and_the_report_say_what_the_solo_blocks_could_miss(three):
+    _, job, result = three
+    (note,) = mode_notes(result)
+    for text in (note, markdown(result), (job.run.data / "report.html").read_text("utf-8")):
+        assert "The medians come from 6 solo blocks, which could have missed" in text
+
+
+@pytest.mark.parametrize(("field", "value"), [("turn", None), ("turn", 0.5), ("user", 9.0)])
+def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
+    contents = Contents(three[1].run.folder)
+    setattr(contents.completed("measurement-a").trials[0], field, value)
+    (problem,) = consistency.trial_problems(contents)
+    assert "line 1" in problem
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ("", "sleep", "v1 sleeps or waits"),
+        ("", "threads", "v1 runs on several cores"),
+        ("", "device", "v1 uses the device /dev/zero"),
+        ("", "hold", "v1 holds 8"),
+        ("write", "write", "writes shared.txt"),
+        ("bind {}", "bind {}", "fails while another variant runs"),
+    ],
+)
+def test_an_unfit_command_is_measured_solo_and_the_result_says_why(
+    tmp_path, work, monkeypatch, old, new, why
+):
+    monkeypatch.setattr(activity, "DEVICES", ("/dev/zero",))
+    job, result = run(
+        campaign(
+            tmp_path, *(f"{work} 10 {each.format(tmp_path.name + str(os.getpid()))}" for each in (old, new))
+        )
+    )
+    (row,) = result.comparisons
+    assert (row.mode, "measured-solo" in codes(result), "trials-failed" in codes(result)) == (
+        "solo",
+        True,
+        False,
+    )
+    assert why in row.mode_reason
+    assert not any(each.turn for each in trials(job, "measurement-a"))
+
+
+@pytest.mark.parametrize(
+    ("top", "why"),
+    [("metrics.n.pattern = '(\\d+) on'", "not for n"), ("metrics.user = {}", "not for user")],
+)
+def test_other_metrics_are_measured_solo(tmp_path, work, top, why):
+    row = run(campaign(tmp_path, f"{work} 9 print", f"{work} 10 print", top=top))[1].comparisons[0]
+    assert (row.mode, why in row.mode_reason) == ("solo", True)
+
+
+def test_a_hang_times_out_alone_and_cannot_win(tmp_path, work):
+    (tmp_path / "hang").touch()
+    commands = (f"{work} 10", f"{work} 10 hang {{phase}} /dev/null")
+    job, result = in_lockstep(
+        campaign(tmp_path, *commands, measure="lockstep = true\nblocks = 3\ntimeout = 0.3")
+    )
+    ran = {(each.variant, each.status) for each in trials(job, "measurement-a") if each.turn}
+    assert (ran, result.comparisons[0].reason_code) == ({("v0", "ok"), ("v1", "timeout")}, "variant-failed")
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number):
+    (tmp_path / "hang").touch()
+    pids = [tmp_path / name for name in ("one", "two")]
+    file = campaign(tmp_path, *(f"{work} 10 hang {{phase}} {each}" for each in pids))
+    with subprocess.Popen([*BENCHSEAL, "run", "--direct", file], cwd=tmp_path) as process:
+        try:
+            wait_until(lambda: all(each.exists() and each.read_text() for each in pids))
+        finally:
+            process.send_signal(number)
+    wait_until(lambda: not any(alive(int(each.read_text())) for each in pids))
+
+
+def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, work, monkeypatch):
+    monkeypatch.setattr("benchseal.method.v2.fitness._BUSY", (0.02, 1.05))  # however busy this machine is
+
+    def advised(old, new):
+        result = run(
+            campaign(tmp_path, f"{work} 10 {old}", f"{work} 10 {new}", measure="margin = 0\nblocks = 6")
+        )[1]
+        return [each.message for each in result.warnings if each.code == "lockstep-would-help"]
+
+    assert "measure.lockstep = true" in (advised("", "") or advised("", ""))[0]
+    assert advised("write", "write") == []
+
+
+def test_waiting_for_a_child_that_computes_is_no_waiting(work):
+    with Supervisor() as supervisor:
+        pid = supervisor.start(Command(["sh", "-c", f"{work} 20; {work} 20; true"]))
+        seen = activity.watch(supervisor, pid, print)
+        assert seen.waited < 0.2 * supervisor.outcome().cpu
