@@ -37,6 +37,8 @@ class Advice:
             return f"raise {self.budget_key}"
         if measure.blocks:
             return self.name(f"use -r {2 * blocks}, or leave -r out", "raise measure.blocks, or leave it out")
+        if measure.max_blocks and blocks > measure.max_blocks:
+            return f"raise {self.name('--max-runs', 'measure.max_blocks')}"
         if blocks > CEILING:
             return self.name(f"use -r {2 * blocks}", f"set measure.blocks = {blocks}")
         if measure.soft_limit:

@@ -50,7 +50,7 @@ def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
             return "the harness gave a wrong answer in an earlier attempt; fix it and run again"
         case "baseline-failed":
             return f"the baseline failed ({failure_words(why.failures)}); fix it and run again"
-        case "outputs-differ":
+        case "outputs-differ" | "exit-codes-differ":
             return _outputs_differ(why)
         case "mixed-units":
             return "the values come in different units or directions; make the commands report alike"
@@ -77,6 +77,11 @@ def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
 
 
 def _outputs_differ(why: Why) -> str:
+    if why.code == "exit-codes-differ":
+        return (
+            f"{why.who} and the baseline exited with different codes in {count(why.found or 0, 'block')}, so "
+            "one of them may have given up where the other did the job; see returncode in samples.jsonl"
+        )
     return (
         f"{why.who} and the baseline gave different outputs for {count(why.found or 0, 'seed')}, so they "
         "do not "
@@ -175,7 +180,7 @@ def of_claim(
             )
         case "variant-failed":
             return f"{why.who} failed in a measurement ({failure_words(why.failures)}), so it cannot win"
-        case "outputs-differ":
+        case "outputs-differ" | "exit-codes-differ":
             return _outputs_differ(why)
         case "evidence":
             return f"{why.what} found errors, which blocks every claim"

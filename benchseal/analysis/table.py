@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from benchseal.analysis import wording
-from benchseal.analysis.result import Comparison, Result
+from benchseal.analysis.result import Comparison, Measurement, Result
 from benchseal.method import case_id
-from benchseal.text import count, label, size
+from benchseal.text import SECONDS_PER, count, label, number, size
 
 
 class TableRow(NamedTuple):
@@ -19,7 +19,23 @@ class TableRow(NamedTuple):
     tone: wording.Tone
 
 
-def table_rows(result: Result) -> list[TableRow]:
+class View(NamedTuple):
+    """How the user asked for the table."""
+
+    time_unit: str | None = None
+    by_median: bool = False  # a case's variants, from the best
+
+
+AS_GIVEN = View()
+
+
+def _level(level: Measurement, unit: str | None) -> str:
+    if unit and level.unit in SECONDS_PER:
+        return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}"
+    return wording.level(level)
+
+
+def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
     """`overall` comes first. A suite's cases follow by their change, from the worst; others stay in order."""
     measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
     compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
@@ -32,6 +48,8 @@ def table_rows(result: Result) -> list[TableRow]:
         if result.overall and (each := compared.get(key)):
             worst[key[:2]] = min(worst.get(key[:2], float("inf")), _rank(each))
     metrics = list(dict.fromkeys(metric for _, metric, _ in keys))
+    if view.by_median:
+        keys.sort(key=lambda key: _cost(measured.get(key)))
     keys.sort(key=lambda key: (metrics.index(key[1]) if worst else 0, worst.get(key[:2], 0), first[key[:2]]))
     rows = [
         TableRow(
@@ -54,13 +72,17 @@ def table_rows(result: Result) -> list[TableRow]:
                 label(dict(key[0])),
                 key[1] if several else "",
                 key[2] + (f" ({label(level.config)})" if level and level.config else ""),
-                wording.level(level) if level else "no value",
+                _level(level, view.time_unit) if level else "no value",
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
                 wording.speedup(comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),
             )
         )
     return rows
+
+
+def _cost(level: Measurement | None) -> float:
+    return float("inf") if level is None else level.median * (1 if level.better == "lower" else -1)
 
 
 def _rank(comparison: Comparison) -> float:

@@ -13,6 +13,7 @@ DISQUALIFYING = {
     "variant-failed": "failed",
     "baseline-failed": "baseline failed",
     "outputs-differ": "outputs differ",
+    "exit-codes-differ": "exit codes differ",
     "unequal-work": "unequal work",
 }
 _MOST_NAMED = 8

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -138,22 +138,24 @@ def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
         )
         return f"line {found.line} should be the planned {wanted}; trials were removed, added or reordered"
     timed = {name for name, metric in campaign.metric_table().items() if metric.is_timed(name)}
+    allowed = campaign.measure.allowed_exit_codes
     for line, trial in enumerate(attempt.trials, 1):
         if trial.config != config_of(contents.selection, trial.case, trial.variant):
             return f"line {line} ran a configuration that was not selected"
-        if trial.status == "ok" and not _adds_up(trial, set(campaign.scales()), timed):
+        if trial.status == "ok" and not _adds_up(trial, set(campaign.scales()), timed, allowed):
             return f"line {line} counts as a success, but its exit code, times and values disagree"
     return None
 
 
-def _adds_up(trial: Trial, metrics: set[str], timed: set[str]) -> bool:
+def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Container[int]) -> bool:
     raw = {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}
     if trial.turn:
         raw["wall"] = round((trial.user or 0) + (trial.system or 0), 6)
     copied = all(
         value.value == raw.get(value.metric, value.value) for value in trial.values if value.metric in timed
     )
-    return trial.returncode == 0 and copied and {value.metric for value in trial.values} == metrics
+    exited = trial.returncode == 0 or (trial.returncode or 0) in allowed
+    return exited and copied and {value.metric for value in trial.values} == metrics
 
 
 def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:

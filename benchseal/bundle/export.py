@@ -6,6 +6,7 @@ from pathlib import Path
 from benchseal.analysis.analyse import recompute
 from benchseal.analysis.result import FailOn
 from benchseal.analysis.summaries import read_result
+from benchseal.analysis.table import AS_GIVEN, View
 from benchseal.bundle import archive
 from benchseal.bundle.export_markdown import markdown
 from benchseal.bundle.export_samples import hyperfine_json, samples_csv
@@ -39,13 +40,13 @@ def kind_of(path: Path) -> str:
     )
 
 
-def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided") -> str:
+def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: View = AS_GIVEN) -> str:
     """Any kind but an archive. A run that is not sealed is exported as far as it has got."""
     if kind not in KINDS or kind == "archive":
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
     result = read_result(run)
     if kind == "markdown":
-        return markdown(result, Contents(run.folder))
+        return markdown(result, Contents(run.folder), view)
     if kind == "junit":
         from benchseal.bundle.export_junit import junit
 
@@ -69,6 +70,12 @@ def export_run(run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided"
             f"Wait for it to end, or if it was killed: benchseal resume {run.id}"
         )
     archive.pack(run.folder, path.resolve() if path.is_symlink() else path)
+
+
+def export_view(run: Run, kind: str, path: Path, view: View) -> None:
+    """Like `export_run` for a text format, with the table as the user asked for it."""
+    _check_target(path)
+    _write(path, export_text(run, kind, view=view))
 
 
 def write_report(run: Run, path: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from benchseal.analysis import wording
 from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Comparison, Result
-from benchseal.analysis.table import TableRow, open_reasons, table_rows
+from benchseal.analysis.table import AS_GIVEN, TableRow, View, open_reasons, table_rows
 from benchseal.report import failures, forest, settings, standing
 from benchseal.store.contents import Contents
 from benchseal.text import count, duration, label, plain
@@ -40,7 +40,7 @@ def _folded(title: str, lines: Sequence[str]) -> list[str]:
     return [f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
 
 
-def markdown(result: Result, contents: Contents | None = None) -> str:
+def markdown(result: Result, contents: Contents | None = None, view: View = AS_GIVEN) -> str:
     """The verdict, the claims, the caveats and the table. It fits in one GitHub comment.
 
     With the run's `contents`, it also has the failed trials' errors and what each variant ran.
@@ -61,7 +61,7 @@ def markdown(result: Result, contents: Contents | None = None) -> str:
         [f"**Result: {_text(result.summary)}.**"],
         [f"Error: {_text(result.error)}"] if result.error else [],
         _fitted(claims, _LIST_CHARACTERS),
-        _table(result),
+        _table(result, view),
         _fitted(failed, _LIST_CHARACTERS, "samples.jsonl"),
         *(_fitted(lines, _LIST_CHARACTERS) for lines in (warnings, reasons, list(_record(result)))),
         _settings(contents) if contents else [],
@@ -105,8 +105,8 @@ def _losses(compared: Sequence[Comparison | None]) -> list[int]:
     return [place for *_, place in ranked]
 
 
-def _table(result: Result) -> list[str]:
-    if not (table := table_rows(result)):
+def _table(result: Result, view: View) -> list[str]:
+    if not (table := table_rows(result, view)):
         return []
     means = len(result.overall)
     compared = _comparisons(result, table[means:])

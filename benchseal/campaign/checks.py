@@ -7,7 +7,7 @@ from benchseal.campaign import shell
 from benchseal.campaign.measure_checks import measure_problems
 from benchseal.campaign.model import MAX_COMBINATIONS, TIMED_METRICS, Campaign, Scale, combinations, product
 from benchseal.campaign.placeholders import NAME, RESERVED, Scope, names_in
-from benchseal.campaign.project import Project, Use
+from benchseal.campaign.project import STRETCH_HOOKS, Project, Use
 from benchseal.campaign.selection import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.evidence import steps
@@ -181,6 +181,8 @@ def _visible(campaign: Campaign, role: str, variant: str | None, evidence: int |
     names |= (
         {"phase", "replicate"} | ({"port"} if own.service else set()) | ({"snapshot"} if own.cache else set())
     )
+    if role in STRETCH_HOOKS:
+        return names | set(campaign.cases) | set(own.tune)
     if role != "service":
         return names | _PER_COMMAND | set(campaign.cases) | set(own.tune)
     one_config = campaign.setting(variant, "tune_scope") == "campaign" or combinations(campaign.cases) == 1
@@ -228,6 +230,8 @@ def _settings(project: Project) -> Iterator[str]:
         known = _visible(campaign, "command", variant)
         for prefix, settings in zip(("", f"variants.{variant}."), project.settings_of(variant), strict=False):
             yield from _unknown(f"{prefix}cwd", settings.cwd, known)
+            yield from _unknown(f"{prefix}stdin", settings.stdin, known)
+            yield from _unknown(f"{prefix}output", settings.output, known)
             yield from _unknown(f"{prefix}keep", settings.keep, known)
             yield from _unknown(f"{prefix}library_paths", settings.library_paths, _constant(campaign))
             for name, value in settings.env.items():
@@ -262,7 +266,15 @@ def _settings(project: Project) -> Iterator[str]:
                     f"{key}.service.ready: give a URL such as http://127.0.0.1:{{port}}/health or "
                     "tcp://127.0.0.1:{port}"
                 )
-        used = set(names_in([*own.env.values(), *campaign.env.values(), campaign.setting(name, "cwd")]))
+        used = set(
+            names_in(
+                [
+                    *own.env.values(),
+                    *campaign.env.values(),
+                    *(campaign.setting(name, each) for each in ("cwd", "stdin")),
+                ]
+            )
+        )
         used.update(each for use in project.uses() if use.variant == name for each in names_in(use.template))
         for unused in own.tune.keys() - used:
             yield (

@@ -15,6 +15,7 @@ from benchseal.masking import Masker, secrets_in
 from benchseal.records import Scalar
 
 SOFT_LIMIT = 8.0  # seconds a replicate, beyond which only the first 20 blocks are worth the wait
+_FLAGS = {"cleanup": "--conclude"}
 
 
 def _typed(text: str) -> Scalar:
@@ -92,7 +93,9 @@ def document(
     shared_build = len(builds) == 1
     rev_of = _for_each("--rev", revs, len(commands))
     build_of = _for_each("--build", [] if shared_build else builds, len(commands))
-    per_command = {hook: _for_each(f"--{hook}", given, len(commands)) for hook, given in hooks.items()}
+    per_command = {
+        hook: _for_each(_FLAGS.get(hook, f"--{hook}"), given, len(commands)) for hook, given in hooks.items()
+    }
     variants: dict[str, dict[str, object]] = {}
     for place, (command, values) in enumerate(zip(commands, settings, strict=True)):
         given_name = names[place] if place < len(names) else command

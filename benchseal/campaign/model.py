@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
@@ -101,6 +101,10 @@ class Settings(Table):
         list[Text] | Text | None, _either("a list of folders, or a JSON file's path")
     ] = None
     build: Template | None = None
+    setup: Template | None = None
+    teardown: Template | None = None
+    stdin: Text | None = None
+    output: Text | None = None
     prepare: Template | None = None
     check: Template | None = None
     cleanup: Template | None = None
@@ -119,17 +123,27 @@ class Variant(Settings):
 class Measure(Table):
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.02
     blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] | None = None
+    min_blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] | None = None
+    max_blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] | None = None
     precision: Annotated[float, Field(gt=0, lt=1)] | None = None
     warmup: Annotated[int, Field(ge=0, le=MAX_BLOCKS)] = 1
     timeout: Seconds | None = None
     soft_limit: Seconds | None = None
-    stdout: Literal["keep", "discard"] = "keep"
+    stdout: Literal["keep", "discard", "pipe", "show"] = "keep"
+    ignore_failure: Annotated[
+        bool | list[Annotated[int, Field(ge=1)]], _either("true, or a list of exit codes")
+    ] = False
     same_output: Annotated[bool | Text, _either("true, or the path of the file that each variant writes")] = (
         False
     )
     lockstep: bool | None = None  # None: only with revisions, and then the pilot decides
     layouts: Annotated[int, Field(ge=0, le=_MOST_LAYOUTS)] | None = None
     blocks_per_start: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] = 1
+
+    @property
+    def allowed_exit_codes(self) -> Container[int]:
+        """Beside 0. A signal, which shows as a negative code, is never allowed."""
+        return range(1, 1 << 32) if self.ignore_failure is True else self.ignore_failure or ()
 
 
 class Answers(Table):
@@ -233,7 +247,7 @@ class Campaign(Settings):
     machine: Text | None = None
     gpu: bool = False
     distinct_devices: bool = False
-    shell: bool | None = None
+    shell: Annotated[bool | Text | None, _either('true, false, or a shell such as "bash"')] = None
     not_secret: list[Text] = []
     tune_scope: Literal["case", "campaign"] = "case"
     budget: Budget = Field(default_factory=Budget)

@@ -23,7 +23,8 @@ from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.record import Revision
 
 HOOKS = ("prepare", "check", "cleanup")
-_FREE_TEXT = (*HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
+STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials
+_FREE_TEXT = (*HOOKS, *STRETCH_HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
@@ -93,7 +94,7 @@ class Project:
     def variants_use_shell(self) -> bool:
         """If one variant pays for a shell, all pay for it."""
         if self.campaign.shell is not None:
-            return self.campaign.shell
+            return bool(self.campaign.shell)
         commands = (variant.command for variant in self.campaign.variants.values())
         return any(isinstance(command, str) and shell.needs_shell(command) for command in commands)
 
@@ -163,7 +164,7 @@ class Project:
             if variant.service:
                 yield Use(f"{key}.service.command", "service", variant.service.command, name)
             yield Use(f"{key}.command", "command", variant.command, name)
-            for hook in HOOKS:
+            for hook in (*STRETCH_HOOKS, *HOOKS):
                 if template := campaign.setting(name, hook):
                     yield Use(f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name)
         if harness := campaign.harness:
@@ -176,7 +177,14 @@ class Project:
 
     def uses_shell(self, role: str) -> bool | None:
         """None leaves it to each command."""
+        if self.own_shell:
+            return True
         return self.variants_use_shell if role == "command" else None
+
+    @property
+    def own_shell(self) -> list[str]:
+        """The shell that the campaign names, with its flags."""
+        return self.campaign.shell.split() if isinstance(self.campaign.shell, str) else []
 
     def settings_of(self, variant: str | None) -> list[Settings]:
         return [self.campaign, *([self.campaign.variants[variant]] if variant else [])]
@@ -247,7 +255,10 @@ class Project:
     def command(
         self, role: str, template: shell.Template, variant: str | None, scope: Scope, **options: Any
     ) -> Command:
-        argv, env = shell.argv(template, scope, shell=self.uses_shell(role)), self.environment(variant, scope)
+        argv = shell.argv(template, scope, shell=self.uses_shell(role), program=self.own_shell)
+        env = self.environment(variant, scope)
+        if role == "command" and (stdin := self.campaign.setting(variant, "stdin")) and scope.resolves(stdin):
+            options["stdin"] = self.root / scope.expand(stdin)
         # macOS takes DYLD_ variables away from its own programs, of which the shell is one.
         if argv[:2] == ["/bin/sh", "-c"] and argv[2:] and (paths := env.get("DYLD_LIBRARY_PATH")):
             argv[2] = f"export DYLD_LIBRARY_PATH={shlex.quote(paths)}; {argv[2]}"

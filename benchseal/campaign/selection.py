@@ -78,6 +78,8 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         margin=measure.margin,
         warmup=measure.warmup,
         blocks=measure.blocks,
+        min_blocks=measure.min_blocks,
+        max_blocks=measure.max_blocks,
         precision=measure.precision,
         soft_limit=measure.soft_limit,
         set_blocks=measure.blocks_per_start,

@@ -130,12 +130,16 @@ def needs_shell(text: str) -> bool:
     return first in SHELL_WORDS or bool(_ASSIGNMENT.match(first))
 
 
-def argv(template: Template, scope: Scope, *, shell: bool | None = None) -> list[str]:
+def argv(
+    template: Template, scope: Scope, *, shell: bool | None = None, program: Sequence[str] = ()
+) -> list[str]:
     """A list never meets a shell. A string gets one when `shell` says so, or else when it needs one."""
     if not isinstance(template, str):
         return [scope.expand(word) for word in template]
     if not (needs_shell(template) if shell is None else shell):
         return [scope.expand(word) for word in split(template)]
+    if program:
+        return [*program, "-c", _posix_script(template, scope)]
     if _WINDOWS:
         return [os.environ.get("COMSPEC", "cmd.exe"), "/d", "/s", "/c", _cmd_script(template, scope)]
     return ["/bin/sh", "-c", _posix_script(template, scope)]

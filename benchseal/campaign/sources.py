@@ -18,6 +18,7 @@ from benchseal.campaign.placeholders import Scope, names_in
 from benchseal.campaign.programs import deciding_words, programs
 from benchseal.campaign.project import Project, Use
 from benchseal.errors import InputError, suggest
+from benchseal.process.supervisor import find_program
 from benchseal.records import Scalar
 
 _NEVER_INPUTS = {".git", ".benchseal", "__pycache__"}  # running the campaign changes these
@@ -53,11 +54,17 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
     _add_inputs(project, sources, store, patient)
     for variant in campaign.variants or [None]:
         _check_settings(project, variant, sources, patient or _awaits_checkout(project, variant, built))
+    if project.own_shell and not find_program(project.own_shell[0], project.root, os.environ):
+        sources.problems.append(f"shell: {_why_missing(project.own_shell[0], project.root)}")
     asked = len(sources.files)
+    for variant in campaign.variants:
+        _add_stdin(project, variant, sources, patient)
     for use in project.uses():
         try:
             for scope in _scopes(project, use):
-                waits = patient or _awaits_checkout(project, use.variant, built)
+                waits = (
+                    patient or _awaits_checkout(project, use.variant, built) or _awaits_setup(project, use)
+                )
                 _add_programs(project, use, scope, sources, built=built, patient=waits)
         except InputError as error:
             sources.problems.append(f"library_paths: {error}")
@@ -70,6 +77,10 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
 def _awaits_checkout(project: Project, variant: str | None, built: bool) -> bool:
     """Until then, the user's folder says nothing of what a revision holds."""
     return not built and variant in project.revs()
+
+
+def _awaits_setup(project: Project, use: Use) -> bool:
+    return use.role not in ("build", "setup") and bool(project.campaign.setting(use.variant, "setup"))
 
 
 def _name(project: Project, path: Path | str) -> str:
@@ -120,6 +131,20 @@ def _add_inputs(project: Project, sources: Sources, store: Path | None, patient:
             advice = suggest(pattern, os.listdir(project.root))
             sources.problems.append(f"inputs: {given!r} matches no file in the campaign's folder; {advice}")
     sources.files |= found
+
+
+def _add_stdin(project: Project, variant: str, sources: Sources, patient: bool) -> None:
+    campaign = project.campaign
+    if not (given := campaign.setting(variant, "stdin")):
+        return
+    axes, used = {**campaign.cases, **campaign.variants[variant].tune}, set(names_in(given))
+    may_come = patient or any(campaign.setting(variant, hook) for hook in ("setup", "prepare"))
+    for row in product({key: values for key, values in axes.items() if key in used}):
+        scope = project.scope.plus(row)
+        if scope.resolves(given) and (path := project.root / scope.expand(given)).is_file():
+            sources.add(_name(project, path), path)
+        elif scope.resolves(given) and not (may_come or path.is_char_device()):
+            sources.problems.append(f"stdin: {path} is not a file; each trial must be able to read it afresh")
 
 
 def _check_settings(project: Project, variant: str | None, sources: Sources, patient: bool) -> None:
@@ -193,7 +218,7 @@ def _add_programs(
         if found.path is None:
             first = use.key == "build" and not use.variant
             may_come = patient and not first and (by_path or env.get("PATH") != os.environ.get("PATH"))
-            if found.is_certain and not (may_come or optional):
+            if found.is_certain and not (may_come or optional or project.own_shell):
                 why = _why_not_checked_out(project, use, found.word) or _why_missing(found.word, found.cwd)
                 sources.problems.append(f"{use.key}: {why}")
         elif use.role != "build":

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from benchseal import __version__
-from benchseal.cli import streams
+from benchseal.cli import habits, streams
 from benchseal.errors import BenchsealError, InputError
 
 # Group -> command -> (module:attribute, summary). A command's module is imported only when it runs.
@@ -76,13 +76,15 @@ def build_app() -> App:
     return app
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _run(arguments: list[str]) -> int:
     try:
-        code = int(build_app()(arguments, exit_on_error=False, print_error=False) or 0)
+        words = habits.translated(arguments) if arguments[:1] == ["compare"] else arguments
+        code = int(build_app()(words, exit_on_error=False, print_error=False) or 0)
         sys.stdout.flush()
         return code
     except CycloptsError as error:
-        return _fail(f"{error}\nAdd --help to see the usage.", 2, arguments)
+        hint = habits.hint(arguments, ["completion", *(name for each in COMMANDS.values() for name in each)])
+        return _fail(f"{error}\n{hint or 'Add --help to see the usage.'}", 2, arguments)
     except BenchsealError as error:
         return _fail(str(error), error.exit_code, arguments)
     except OSError as error:
@@ -106,7 +108,7 @@ def _run(arguments: Sequence[str]) -> int:
 def _fail(message: str, code: int, arguments: Sequence[str]) -> int:
     from benchseal.cli import output
 
-    output.note(f"error: {message}", style="red")
+    output.error(message)
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     # The proxy contract wants nothing on stdout after a failure.
     if code == 3 and "--json" in own and own[0] != "proxy-stats":

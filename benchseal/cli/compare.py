@@ -11,12 +11,16 @@ from benchseal.campaign.load import from_document
 from benchseal.campaign.placeholders import escape_unknown
 from benchseal.cli import output
 from benchseal.cli.campaign import FailOnOption, Sign, drive_directly
+from benchseal.cli.hyperfine import HyperfineFlags
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.engine import driver
 from benchseal.errors import InputError
 from benchseal.method.v2.levels import FEWEST_BLOCKS
+
+_Target = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
+_STDOUT = Path("-")
 
 
 def _repeated(*names: str, hyphens: bool = False) -> Parameter:
@@ -49,12 +53,13 @@ def compare(
     timeout: float | None = None,
     budget: float | None = None,
     fail_on: FailOnOption = "undecided",
-    export_json: Path | None = None,
-    export_csv: Path | None = None,
-    export_markdown: Path | None = None,
+    export_json: _Target = None,
+    export_csv: _Target = None,
+    export_markdown: _Target = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
 ) -> int:
     """Compare commands in random-order blocks, twice, and seal the result. The first is the baseline.
 
@@ -86,12 +91,17 @@ def compare(
         inputs: A file, folder or glob that the commands depend on, to be frozen. Repeatable.
         timeout: Seconds that one run may take.
         budget: Seconds for everything. Given this, a close question may use all of it.
-        export_json: Also write hyperfine's JSON here.
+        export_json: Also write hyperfine's JSON here. - is stdout, as for the other exports.
         export_csv: Also write the samples as CSV here.
         export_markdown: Also write the table as Markdown here.
     """
     if not commands:
         raise InputError("Give the commands to compare, as in: benchseal compare 'gzip -k -f a' 'zstd -f a'")
+    exports = {"hyperfine": export_json, "csv": export_csv, "markdown": export_markdown}
+    if json and _STDOUT in exports.values():
+        raise InputError("--json and an export to - would both write to stdout. Give the export a file.")
+    output.manner.style, output.manner.stdout_is_taken = more.style, json or _STDOUT in exports.values()
+    commands, names = more.with_reference(commands, names)
     cases = {name: from_commands.listed(values) for name, values in lists}
     cases |= {name: from_commands.scanned(name, first, last, step) for name, first, last in scans}
     for name, values in cases.items():
@@ -109,9 +119,8 @@ def compare(
         )
     if runs and precision is not None:
         raise InputError("-r fixes the number of runs, and --precision leaves it open. Give one of them.")
-    exports = {"hyperfine": export_json, "csv": export_csv, "markdown": export_markdown}
     for path in filter(None, exports.values()):
-        if not path.parent.is_dir() or path.is_dir():
+        if path != _STDOUT and (not path.parent.is_dir() or path.is_dir() or str(path).startswith("--")):
             raise InputError(f"Cannot export to {path}. Name a file in a folder that exists.")
     claim = {
         key: value
@@ -122,7 +131,7 @@ def compare(
         commands,
         names=names,
         cases=cases,
-        hooks={"prepare": prepare, "check": check, "cleanup": conclude},
+        hooks={"prepare": prepare, "check": check, "cleanup": conclude, **more.hooks()},
         claim=claim,
         revs=revs,
         builds=builds,
@@ -135,6 +144,7 @@ def compare(
             "same_output": same_output or None,
             "lockstep": lockstep,
             "layouts": layouts,
+            **more.measure(runs),
         },
     )
     total = 86_400.0 if budget is None else budget  # without a budget, no command is too slow
@@ -149,8 +159,7 @@ def compare(
         del document["measure"]["soft_limit"]
     if metric != "wall":
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
-    if no_shell:
-        document["shell"] = False
+    document |= more.top_level(no_shell=no_shell)
     project = from_document(document, Path.cwd(), None, {})
     job = driver.start(
         project,
@@ -160,10 +169,13 @@ def compare(
         invocation=shell.display(["benchseal", *sys.argv[1:]]),
     )
     result = drive_directly(job)
-    present(result, job.run, json=json)
+    present(result, job.run, json=json, view=more.view)
     for kind, target in exports.items():
         if target:
-            from benchseal.bundle.export import export_run
+            from benchseal.bundle.export import export_text, export_view
 
-            export_run(job.run, kind, target)
+            if target == _STDOUT:
+                print(export_text(job.run, kind, view=more.view), end="")
+            else:
+                export_view(job.run, kind, target, more.view)
     return result.exit_code(fail_on)

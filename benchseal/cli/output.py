@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 from rich import box
 from rich.console import Console
@@ -14,10 +16,33 @@ from benchseal.text import plain
 _PIPED_WIDTH = 10_000  # a pipe has no edge to wrap at
 
 
-def console(*, stderr: bool = False) -> Console:
-    stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else _PIPED_WIDTH
-    return Console(file=stream, width=width, markup=False, highlight=False, emoji=False)
+Style = Literal["auto", "basic", "full", "nocolor", "color", "none"]
+
+
+@dataclass
+class Manner:
+    style: Style = "auto"
+    stdout_is_taken: bool = False  # by a document, so that results go to stderr too
+
+    def is_live(self) -> bool:
+        """Whether progress is one line that is redrawn."""
+        return sys.stderr.isatty() if self.style == "auto" else self.style in ("full", "nocolor")
+
+
+manner = Manner()  # of this process
+
+
+def console(*, stderr: bool = False, urgent: bool = False) -> Console:
+    stream = sys.stderr if stderr or manner.stdout_is_taken else sys.stdout
+    return Console(
+        file=stream,
+        width=None if stream.isatty() else _PIPED_WIDTH,
+        force_terminal=None if manner.style == "auto" else manner.style in ("full", "color"),
+        quiet=manner.style == "none" and not urgent,
+        markup=False,
+        highlight=False,
+        emoji=False,
+    )
 
 
 def styled(text: object, style: str = "") -> Text:
@@ -32,6 +57,10 @@ def say(text: object = "", style: str = "") -> None:
 def note(text: object, style: str = "") -> None:
     """One line of progress, or a warning."""
     console(stderr=True).print(styled(text, style), soft_wrap=True)
+
+
+def error(message: object) -> None:
+    console(stderr=True, urgent=True).print(styled(f"error: {message}", "red"), soft_wrap=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:

@@ -20,7 +20,7 @@ _TOO_FAR_OFF = 3600  # a limit that says nothing about how long the wait is
 
 class TerminalProgress(Observer):
     def __init__(self) -> None:
-        self._live = sys.stderr.isatty()
+        self._live = output.manner.is_live()
         self._phase = ""
         self._drawn = 0  # the length of the line on screen
         self._next = self._next_wait = 0.0
@@ -42,6 +42,12 @@ class TerminalProgress(Observer):
 
     def warn(self, message: str) -> None:
         self._line(f"warning: {message}", "yellow")
+
+    def printed(self, text: str, *, is_stderr: bool) -> None:
+        self._draw("")
+        stream = sys.stderr if is_stderr or output.manner.stdout_is_taken else sys.stdout
+        with contextlib.suppress(OSError):
+            print(plain(text), end="", file=stream, flush=True)
 
     def phase_started(self, entry: Entry) -> None:
         self._phase, self._next = entry.phase, time.monotonic() + (0 if self._live else _PIPED_SECONDS)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from benchseal.analysis import wording
 from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Result
-from benchseal.analysis.table import open_reasons, table_rows
+from benchseal.analysis.table import AS_GIVEN, View, open_reasons, table_rows
 from benchseal.cli import output
 from benchseal.store import documents
 from benchseal.store.run import Run
@@ -15,17 +15,25 @@ _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
 
 
-def present(result: Result, run: Run, *, json: bool, ledger: bool = False, in_store: bool = True) -> None:
+def present(
+    result: Result,
+    run: Run,
+    *,
+    json: bool,
+    ledger: bool = False,
+    in_store: bool = True,
+    view: View = AS_GIVEN,
+) -> None:
     """`in_store` is false for a copy, such as an archive, which cannot be retried."""
     if result.error:
-        output.note(f"error: {result.error}", "red")
+        output.error(result.error)
     if json:
         output.print_json({**result.document(), "path": run.location})
         return
     output.say()
     if ledger:
         print_ledger(result)
-    print_findings(result)
+    print_findings(result, view)
     spent = (
         f"{duration(result.budget.spent_seconds)} spent of a budget of "
         f"{duration(result.budget.total_seconds)}"
@@ -57,8 +65,8 @@ def print_ledger(result: Result) -> None:
     _table(("phase", "attempt", "status", "charged", "limit", "review"), rows)
 
 
-def print_findings(result: Result) -> None:
-    rows = [(*row[:-2], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result)]
+def print_findings(result: Result, view: View = AS_GIVEN) -> None:
+    rows = [(*row[:-2], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
     for reason in (*mode_notes(result), *open_reasons(result)):

@@ -64,6 +64,9 @@ class Job:
             or measure.precision
             or measure.same_output
             or measure.lockstep
+            or measure.min_blocks
+            or measure.max_blocks
+            or measure.ignore_failure
             or measure.layouts
             or measure.blocks_per_start > 1
             or any(claim.statistic for claim in campaign.claims)

@@ -48,6 +48,8 @@ class Study:
     margin: float
     warmup: int
     blocks: int | None = None
+    min_blocks: int | None = None
+    max_blocks: int | None = None
     precision: float | None = None
     soft_limit: float | None = None
     resident: bool = False  # each variant is a process that serves every case, for one set of blocks

@@ -4,7 +4,10 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
+from benchseal.campaign.model import Campaign
+from benchseal.campaign.placeholders import names_in
 from benchseal.campaign.places import Places
 from benchseal.method.terms import Rehearsal, Slot, Study
 from benchseal.method.v2 import fitness
@@ -25,7 +28,7 @@ _WORDS = {
     "background": "{who} leaves work running after it exits",
     "parallel": "{who} runs on several cores at once",
     "waits": "{who} sleeps or waits for {figure:.0%} of its time",
-    "footprint": "{who} holds {found} and another variant {needed}, so shared caches would cost them unequally",
+    "footprint": "{who} holds {found} and another variant {needed}, so shared caches would bias the ratio",
     "clock-bound": "{who} does less work when it shares a core, so it seems to run against the clock",
     "crowded": "{who} takes much more CPU time beside another variant",
     "biased": "together the commands give another ratio than alone, as when they compete for a cache",
@@ -43,6 +46,9 @@ def ruled_out(bench: Bench) -> str | None:
         "there is only one variant": len(campaign.variants) < 2,
         f"lockstep stands in for wall and cpu, and not for {next(iter(others or metrics))}": others
         or timed.isdisjoint(_STOOD_IN_FOR),
+        "the variants' setups differ": not _is_alike(campaign, "setup"),
+        "the commands' output goes to a file or a pipe": campaign.measure.stdout == "pipe"
+        or any(campaign.setting(name, "output") for name in campaign.variants),
         "a service does the work": campaign.has_services,
         "the campaign uses a GPU": campaign.gpu,
         "a cold cache makes the commands wait for the disk": any(
@@ -56,6 +62,19 @@ def ruled_out(bench: Bench) -> str | None:
     return next((reason for reason, holds in reasons.items() if holds), None) or next(_clashes(bench), None)
 
 
+def _is_alike(campaign: Campaign, hook: str) -> bool:
+    """Whether a hook is the same command for every variant, whichever configurations are selected."""
+    variants = campaign.variants
+    given: list[list[Any]] = [
+        [campaign.setting(name, hook), campaign.setting(name, "cwd"), campaign.env | own.env, own.rev]
+        for name, own in variants.items()
+    ]
+    template, cwd, env, _ = given[0]
+    used = {name for text in (template, cwd, [*env.values()]) for name in names_in(text)}
+    is_tuned = any(used & own.tune.keys() for own in variants.values())
+    return not any(each[0] for each in given) or (all(each == given[0] for each in given) and not is_tuned)
+
+
 def _clashes(bench: Bench) -> Iterator[str]:
     """A file that one variant's trial writes, and another's uses."""
     if (witness := bench.runner.witness) is None:
@@ -65,13 +84,6 @@ def _clashes(bench: Bench) -> Iterator[str]:
     def seen(variant: str, role: str) -> Footprint:
         return witness.footprints.get((variant, role), Footprint())
 
-    def prepared_alike(one: str, other: str) -> bool:
-        keys = ("prepare", "cwd", "env", "rev")
-        alike = all(
-            getattr(campaign.variants[one], key) == getattr(campaign.variants[other], key) for key in keys
-        )
-        return alike and campaign.variants[one].tune == campaign.variants[other].tune
-
     if campaign.measure.lockstep is None and any(
         each.role == "command" for found in witness.unobserved.values() for each in found
     ):
@@ -79,7 +91,7 @@ def _clashes(bench: Bench) -> Iterator[str]:
     for one, other in itertools.permutations(campaign.variants, 2):
         ours, theirs = seen(one, "command"), [seen(other, "command"), seen(other, "check")]
         changed = ours.written | ours.updatable
-        if not prepared_alike(one, other):
+        if not _is_alike(campaign, "prepare"):
             changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
         used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
         for path in sorted(changed & used):

@@ -119,7 +119,7 @@ class Helper:
         self.attributes = ctypes.create_string_buffer(1024)
         libc.posix_spawnattr_init(self.attributes)
         libc.posix_spawnattr_setflags(self.attributes, POSIX_SPAWN_SETPGROUP)
-        self.running = self.leaving = self.killed = False
+        self.running = self.leaving = self.killed = self.has_stdin = False
         self.ended = "exited"
         self.deadline = self.kill_at = float("inf")
         self.output_limit = 0
@@ -156,6 +156,8 @@ class Helper:
                 env[-3], env[-2] = _wire.varied(seed, requests[index]["env"])
                 if places[index] != place:
                     self.enter(*(place := places[index]))
+                if requests[index]["stdin"] or self.has_stdin:
+                    self.feed(requests[index]["stdin"])
                 outcomes.append(outcome := self.run(requests[index], *calls[index]))
                 unusual = outcome["returncode"] or outcome["wrote"] or outcome["leftovers"]
                 if unusual or self.ended != "exited" or self.leaving or time.monotonic() > until:
@@ -213,6 +215,13 @@ class Helper:
             opened = os.open(path or os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.dup2(opened, target)
             os.close(opened)
+
+    def feed(self, path: str | None) -> None:
+        """Give the next command its input, from the start."""
+        opened = os.open(path or os.devnull, os.O_RDONLY)
+        os.dup2(opened, 0)
+        os.close(opened)
+        self.has_stdin = bool(path)
 
     def call_for(self, request: Any) -> tuple[ctypes.c_int, tuple[object, ...]]:
         """Where the child's pid will be, and `posix_spawn`'s arguments, made before the clock starts."""

@@ -134,7 +134,7 @@ def reply(message: object) -> None:
         _wire.write(1, _wire.frame(message))
 
 
-def spawn(request: dict[str, Any], files: list[Any]) -> tuple["subprocess.Popen[bytes]", int]:
+def spawn(request: dict[str, Any], files: list[Any], stdin: Any) -> tuple["subprocess.Popen[bytes]", int]:
     argv = [os.fsdecode(word) for word in request["argv"].split(b"\0")[:-1]]
     entries = (*request["env"].split(b"\0"), *_wire.varied(request["seed"], request["env"]))
     pairs = (os.fsdecode(pair).partition("=") for pair in entries if pair)
@@ -148,7 +148,7 @@ def spawn(request: dict[str, Any], files: list[Any]) -> tuple["subprocess.Popen[
         executable=request["program"],
         cwd=request["cwd"],
         env=env,
-        stdin=subprocess.DEVNULL,
+        stdin=stdin,
         stdout=files[0],
         stderr=files[1],
         start_new_session=True,
@@ -158,7 +158,8 @@ def spawn(request: dict[str, Any], files: list[Any]) -> tuple["subprocess.Popen[
 
 def run(request: dict[str, Any], inbox: "queue.Queue[Any]", files: list[Any]) -> dict[str, object]:
     tree, cpu_before = Tree(), children_cpu()
-    child, began = spawn(request, files)
+    with open(request["stdin"] or os.devnull, "rb") as stdin:
+        child, began = spawn(request, files, stdin)
     finished: list[int] = []
 
     def await_exit() -> None:

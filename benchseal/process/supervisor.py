@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -39,7 +39,7 @@ def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> Path | None:
 
 @dataclass(frozen=True)
 class Command:
-    """What to run. Stdin is empty; output is appended to the files, or dropped where there is none."""
+    """What to run. Output is appended to the files. Without one, stdin is empty and output is dropped."""
 
     argv: Sequence[str]
     cwd: Path | None = None
@@ -49,6 +49,8 @@ class Command:
     timeout: float | None = None
     cpus: Sequence[int] = ()
     output_limit: int = OUTPUT_LIMIT  # bytes in either file
+    stdin: Path | None = None
+    allowed: Container[int] = ()  # exit codes that count as success, beside 0
 
     @cached_property
     def request(self) -> dict[str, object]:
@@ -60,6 +62,7 @@ class Command:
             "argv": os.fsencode("".join(f"{word}\0" for word in self.argv)),
             "env": os.fsencode("".join(f"{name}={value}\0" for name, value in env.items())),
             "cwd": str(cwd),
+            "stdin": self.stdin and str(self.stdin.absolute()),
             "stdout": self.stdout and str(self.stdout.absolute()),
             "stderr": self.stderr and str(self.stderr.absolute()),
             "cpus": list(self.cpus),
@@ -86,10 +89,11 @@ class Outcome:
     leftovers_idle: bool = False  # they had used next to no CPU. Only Linux says
     lingered: float = 0.0  # from the command's exit until its last descendant ended or was killed
     seen: dict[str, Any] | None = None  # of an observed command: what `Footprint.of` reads
+    allowed: bool = False  # its exit code counts as success
 
     @property
     def ok(self) -> bool:
-        return self.ended == "exited" and self.returncode == 0
+        return self.ended == "exited" and (self.returncode == 0 or self.allowed)
 
     @property
     def cpu(self) -> float | None:
@@ -178,7 +182,7 @@ class Supervisor:
         self._send(("series", requests, order, list(seeds) or [None] * len(order), SERIES_SECONDS))
         while not _readable(self._replies, WAITING_INTERVAL):
             waiting()
-        return [Outcome(**fields) for fields in self._receive()]
+        return list(map(_outcome, commands, self._receive()))
 
     def start(self, command: Command) -> int:
         """Start in the background and return the pid. Follow with `wait` or `stop`."""
@@ -197,7 +201,8 @@ class Supervisor:
     def wait(self, seconds: float | None = None) -> Outcome | None:
         """The command's outcome, or None if it is still running after `seconds`."""
         if self._outcome is None and (seconds is None or _readable(self._replies, seconds)):
-            self._outcome = Outcome(**self._receive())
+            assert self._command is not None
+            self._outcome = _outcome(self._command, self._receive())
             if self._outcome.ended == "flood":
                 self._cut_output()
         return self._outcome
@@ -241,6 +246,10 @@ class Supervisor:
         for path in (self._command.stdout, self._command.stderr):
             if path and path.exists() and path.stat().st_size > self._command.output_limit:
                 os.truncate(path, self._command.output_limit)
+
+
+def _outcome(command: Command, fields: dict[str, Any]) -> Outcome:
+    return Outcome(**fields, allowed=(fields.get("returncode") or 0) in command.allowed)
 
 
 def _readable(descriptor: int, seconds: float) -> bool:

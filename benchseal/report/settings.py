@@ -19,7 +19,7 @@ _MOST_VARIANTS = 40
 _MOST_SETTINGS = 60
 _MOST_WORDS = 400  # of one setting
 _LONGEST_PIECE = 300
-_COMMANDS = ("build", "prepare", "check", "cleanup")
+_COMMANDS = ("build", "setup", "prepare", "check", "cleanup", "teardown")
 Pieces = list[tuple[str, bool]]  # stretches of words, and whether each differs. Empty when it is not set
 
 
@@ -50,7 +50,7 @@ def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
         yield "harness.measure", _command(harness.measure)
     env = campaign.env | (variant.env if variant else {})
     yield from ((f"env.{key}", scalar(value) or '""') for key, value in env.items())
-    for key in ("cwd", "cpus", "library_paths", *_COMMANDS):
+    for key in ("cwd", "cpus", "stdin", "output", "library_paths", *_COMMANDS):
         value = campaign.setting(name, key)
         listed = isinstance(value, list) and key not in _COMMANDS
         yield key, value and (", ".join(map(scalar, value)) if listed else _command(value))

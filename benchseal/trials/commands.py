@@ -42,6 +42,11 @@ class CommandTrials:
         return None
 
     def close(self) -> None:
+        with contextlib.ExitStack() as stack:
+            stack.callback(self._write_down)
+            self._steps.setups.close()
+
+    def _write_down(self) -> None:
         for each in self._recipes.values():
             if each.last:
                 self._bench.runner.record(
@@ -89,6 +94,8 @@ class CommandTrials:
                 for slot, recipe in work
             )
         ):
+            return None
+        if not all(self._steps.setups.is_ready(recipe) for _, recipe in work):
             return None
         cost = sum(max(recipe.quickest, _LEAST_TRIAL_SECONDS) for _, recipe in work)
         return cost if cost < _QUICK_SECONDS else None

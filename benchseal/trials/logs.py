@@ -3,7 +3,10 @@
 A command's `> /dev/stdout` truncates the file behind it, so trials never get the log itself.
 """
 
+import contextlib
 import shutil
+import sys
+from pathlib import Path
 
 from benchseal.trials.bench import Bench
 
@@ -16,11 +19,20 @@ class TrialLogs:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self.stdout, self.stderr = bench.folder / ".trial.stdout", bench.folder / ".trial.stderr"
+        self._closing = contextlib.ExitStack()
+        self.pipe: Path | None = None
+        if sys.platform != "win32" and bench.campaign.measure.stdout == "pipe":
+            from benchseal.process.drain import Drain
+
+            self.pipe = self._closing.enter_context(contextlib.closing(Drain(bench.scratch / "pipe"))).path
 
     def roll(self, name: str, *, failed: bool) -> None:
         """Move what the last command printed to the end of `<name>.stdout` and `.stderr`."""
         for current, log in zip((self.stdout, self.stderr), self._bench.runner.logs(name), strict=True):
             if current.exists() and (size := current.stat().st_size):
+                if self._bench.campaign.measure.stdout == "show":
+                    text = self._bench.project.masker.text(current.read_text("utf-8", "replace"))
+                    self._bench.observer.printed(text, is_stderr=current == self.stderr)
                 with current.open("rb") as source, log.open("ab") as target:
                     room = max(_LOG_LIMIT - target.tell(), _FAILED_TAIL if failed else 0)
                     source.seek(max(0, size - room))
@@ -29,6 +41,7 @@ class TrialLogs:
 
     def close(self) -> None:
         """What an interrupted command printed stays where it is."""
+        self._closing.close()
         for path in self._bench.folder.glob(".trial*.std*"):
             if not path.stat().st_size:
                 path.unlink()

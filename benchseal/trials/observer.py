@@ -12,6 +12,9 @@ class Observer:
     def warn(self, message: str) -> None:
         """A caveat, as soon as it is known."""
 
+    def printed(self, text: str, *, is_stderr: bool) -> None:
+        """What a trial's command or hook wrote, when the campaign asks to show that."""
+
     def phase_started(self, entry: Entry) -> None:
         """An attempt has been written in the ledger."""
 

@@ -41,7 +41,7 @@ class Recipe:
         texts = [
             *self.templates.values(),
             campaign.setting(variant, "cwd"),
-            campaign.setting(variant, "keep"),
+            *(campaign.setting(variant, key) for key in ("keep", "stdin", "output")),
             campaign.measure.same_output,
             *(each.file for each in metrics.values()),
         ]
@@ -50,12 +50,13 @@ class Recipe:
         self.changing = {each for text in texts for each in names_in(text)} & {"out", "seed", "port"}
         self.changing |= {"out"} if campaign.setting(variant, "keep") else set()
         printed = [metric for key, metric in metrics.items() if not metric.is_timed(key)]
-        self.logs_stdout = campaign.measure.stdout == "keep" or any(
+        self.logs_stdout = campaign.measure.stdout in ("keep", "show") or any(
             not (each.file or each.count) for each in printed
         )
         self._keeps_stdout = self.logs_stdout or campaign.measure.same_output is True
+        self.output: str | None = campaign.setting(variant, "output")
         # Every trial is the same command, with nothing to do before or after it.
-        extras = (self.changing, printed, own.cache, own.service, campaign.measure.same_output)
+        extras = (self.changing, printed, own.cache, own.service, campaign.measure.same_output, self.output)
         self.bare = len(self.templates) == 1 and not any(extras)
         self._commands: dict[str, Command] = {}
         self.trials, self.seconds, self.quickest = 0, 0.0, math.inf
@@ -70,7 +71,9 @@ class Recipe:
 
     def command(self, role: str, scope: Scope) -> Command:
         if self.changing or role not in self._commands:
-            stdout = self._logs.stdout if self._keeps_stdout or role != "command" else None
+            stdout = self._logs.stdout if self._keeps_stdout or role != "command" else self._logs.pipe
+            if self.output and role == "command":
+                stdout = self._project.root / scope.expand(self.output)
             self._commands[role] = self._project.command(
                 role,
                 self.templates[role],
@@ -79,5 +82,6 @@ class Recipe:
                 stdout=stdout,
                 stderr=self._logs.stderr,
                 output_limit=OUTPUT_LIMIT,
+                allowed=self._project.campaign.measure.allowed_exit_codes if role == "command" else (),
             )
         return self._commands[role]

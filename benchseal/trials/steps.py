@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import os
 import shutil
 import tempfile
 import time
@@ -25,6 +26,7 @@ from benchseal.trials.logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.trials.metrics import Metrics, NoValueError
 from benchseal.trials.recipes import Recipe
 from benchseal.trials.runner import Purpose, with_log
+from benchseal.trials.setups import Setups
 from benchseal.trials.snapshots import Snapshots
 
 
@@ -67,7 +69,7 @@ class Launch(NamedTuple):
 
 class Steps:
     def __init__(self, bench: Bench, logs: TrialLogs, snapshots: Snapshots, layouts: Layouts) -> None:
-        self._layouts = layouts
+        self._layouts, self.setups = layouts, Setups(bench)
         self._bench, self._logs, self._snapshots = bench, logs, snapshots
         self._metrics = bench.campaign.metric_table()
         self._counts = bench.scratch / "counts" if bench.campaign.counts_instructions else None
@@ -94,7 +96,10 @@ class Steps:
             recipe.scope.plus({"out": out, "seed": slot.seed, **port}) if recipe.changing else recipe.scope
         )
         try:
-            self._hook("prepare", recipe, scope, trial)
+            if failure := self.setups.ensure(recipe):
+                self._fail(trial, "hook-failed", f"the {failure}")
+            else:
+                self._hook("prepare", recipe, scope, trial)
             yield Begun(slot, recipe, scope, out, trial)
         finally:
             self._hook("cleanup", recipe, scope, trial)
@@ -186,6 +191,8 @@ class Steps:
             (output, stamp(output)) if output else None,
             self._checked.before(recipe, scope),
         )
+        if recipe.output and command.stdout and command.stdout.is_file():
+            os.truncate(command.stdout, 0)
         if self._is_exact and self._bench.schema > 1:
             command = dataclasses.replace(command, env={"PYTHONHASHSEED": "0", **(command.env or {})})
         if self._counts:

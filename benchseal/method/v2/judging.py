@@ -65,8 +65,11 @@ class _Judge:
     def failed(self, variant: str) -> Why | None:
         """A differing output is a wrong answer, so one in a retried attempt counts too."""
         differing = sum(seen.differing[variant] for seen in self._everything)
-        return self.tally.failed(variant) or (
-            Why("outputs-differ", who=variant, found=differing) if differing else None
+        exits = sum(seen.other_exits(variant) for seen in self._everything)
+        return (
+            self.tally.failed(variant)
+            or (Why("outputs-differ", who=variant, found=differing) if differing else None)
+            or (Why("exit-codes-differ", who=variant, found=exits) if exits else None)
         )
 
     def _estimate(self, seen: Witnessed, key: Key, variant: str) -> Estimate | None:
@@ -109,7 +112,7 @@ class _Judge:
         keys = judging.comparison(tally, key, variant, speedups, lost)
         failed, guards = self.failed(variant), None
         verdict: speedup.Verdict = "inconclusive"
-        why = self._obstacle(key, variant) or (failed if failed and failed.code == "outputs-differ" else None)
+        why = self._obstacle(key, variant) or (failed if failed and failed.code != "variant-failed" else None)
         if why is None:
             verdict, why = judging.verdict(
                 speedups, keys["low"], keys["high"], study.margin, failed, self._fewest

@@ -73,6 +73,7 @@ class Witnessed(Observations):
     places: dict[CaseId, dict[int | str, Place]] = field(default_factory=dict)  # of all but plain blocks
     gone_solo: set[CaseId] = field(default_factory=set)  # cases that began again, out of lockstep
     asides: dict[str, Observations] = field(default_factory=dict)  # the solo and the as-built blocks
+    exits: dict[tuple[CaseId, str], dict[int | str, int]] = field(default_factory=dict)  # allowed codes but 0
     _repeats: dict[tuple[CaseId, str], dict[int | str, None]] = field(default_factory=dict)  # lean sets
     _stale: dict[tuple[CaseId, str], set[int | str]] = field(default_factory=dict)
     _lingering: dict[tuple[CaseId, str], dict[int | str, "Trial"]] = field(default_factory=dict)
@@ -89,6 +90,8 @@ class Witnessed(Observations):
         repeated, self._previous = self._previous == variant and not trial.turn, variant
         if self.places or trial.turn or trial.set is not None:
             self._place(trial)
+        if trial.returncode and trial.status == "ok" and trial.kind == "trial":
+            self.exits.setdefault((self._identity(trial.case), variant), {})[trial.block] = trial.returncode
         if not (
             repeated or trial.warmed or trial.stderr or trial.output_sha256 or trial.lingered or trial.stale
         ):
@@ -124,6 +127,18 @@ class Witnessed(Observations):
 
     def in_lockstep(self, identity: CaseId) -> bool:
         return any(place.turn for place in islice(self.places.get(identity, {}).values(), 1))
+
+    def other_exits(self, variant: str) -> int:
+        """The blocks in which it and the baseline both succeeded, with different exit codes."""
+        found = 0
+        for case in {case for case, _ in self.exits}:
+            sides = [(case, self.baseline), (case, variant)]
+            ours, theirs = (self.exits.get(side, {}) for side in sides)
+            done = [
+                {each.block for each in self.trials.get(side, ()) if each.status == "ok"} for side in sides
+            ]
+            found += sum(ours.get(block) != theirs.get(block) for block in done[0] & done[1])
+        return found
 
     def blocks(self, key: Key, variant: str) -> list[int | str]:
         """Those that `paired` has."""

@@ -57,7 +57,7 @@ def plan(study: Study, rehearsals: Sequence[Rehearsal], room: Room) -> Planned:
     study = replace(study, blocks=sets.count(study, size))
     comparisons = (len(study.variants) - 1) * sum(map(_subjects, rehearsals))
     every, warmups = sum(costs), 0 if study.together else study.warmup / size
-    needed = every * (warmups + (study.blocks or FEWEST_BLOCKS))
+    needed = every * (warmups + (study.blocks or max(FEWEST_BLOCKS, (study.min_blocks or 0) / size)))
     seconds = round(min(room.in_limit, max(0.95 * room.in_total, 1.5 * needed)), 3)
     if study.blocks:
         fewest = most = study.blocks
@@ -68,10 +68,12 @@ def plan(study: Study, rehearsals: Sequence[Rehearsal], room: Room) -> Planned:
         usable = min(seconds, study.soft_limit or math.inf)
         if floor and comparisons >= _MANY and 3 * _SUITE_BLOCKS * every < usable:
             fewest = max(fewest, _SUITE_BLOCKS)
+        allowed = max(FEWEST_BLOCKS, study.max_blocks // size) if study.max_blocks else math.inf
+        fewest = int(min(max(fewest, math.ceil((study.min_blocks or 0) / size)), allowed))
         # Every look costs some of the level, so none is planned that a case would hardly reach.
         fitting = _QUICKER * usable / min(costs) / math.sqrt(len(costs))
         highest = max((_PRECISE_CEILING if study.precision else CEILING) / size, _LOWEST_CEILING, fewest)
-        ceiling = min(max(fitting, _LOWEST_CEILING, 2 * fewest), highest)
+        ceiling = min(max(fitting, _LOWEST_CEILING, 2 * fewest), highest, allowed)
         looks = _ladder(fewest, math.ceil(ceiling), comparisons)
         most = looks[-1]
     sizing = [

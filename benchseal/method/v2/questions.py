@@ -154,7 +154,7 @@ def _within(band: Band, found: Estimate, finest: float) -> bool:
 def _has_failed(seen: Witnessed, variant: str) -> bool:
     """Then it cannot win, however many blocks follow."""
     failed = any(who in (variant, seen.baseline) for _, who in seen.failures)
-    return failed or bool(seen.differing[variant])
+    return failed or bool(seen.differing[variant] or seen.other_exits(variant))
 
 
 def _error(found: Estimate) -> float:

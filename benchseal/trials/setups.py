@@ -1,0 +1,76 @@
+"""`setup` and `teardown`, which go round a stretch of trials that need the same state.
+
+Trials are interleaved, so a setup that differs between them runs again whenever it changes. Otherwise
+`git checkout {rev} && make` would have one build measured twice.
+"""
+
+from benchseal.process import Command
+from benchseal.process.footprint import Footprint
+from benchseal.trials.bench import Bench
+from benchseal.trials.recipes import Recipe
+from benchseal.trials.runner import Purpose, with_log
+
+_UNKNOWN = object()
+
+
+def _identity(command: Command | None) -> object:
+    return command and (tuple(command.argv), command.cwd, tuple((command.env or {}).items()))
+
+
+class Setups:
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._commands: dict[tuple[Recipe, str], tuple[Command | None, object]] = {}
+        self._current: object = _UNKNOWN
+        self._owed: dict[object, tuple[Recipe, Command]] = {}
+        self._served: set[Recipe] = set()  # since the last setup
+
+    def is_ready(self, recipe: Recipe) -> bool:
+        return recipe in self._served
+
+    def ensure(self, recipe: Recipe) -> str | None:
+        """Bring about the state that a trial needs. Returns what went wrong, if anything."""
+        if self.is_ready(recipe):
+            return None
+        (setup, wanted), (teardown, owed) = (self._command(recipe, role) for role in ("setup", "teardown"))
+        failure = self._tear_down() if wanted != self._current else None
+        if teardown:
+            self._owed.setdefault(owed, (recipe, teardown))
+        if setup and wanted != self._current:
+            failure = failure or self._run("setup", recipe, setup)
+        if not failure:
+            self._current = wanted
+            self._served.add(recipe)
+        return failure
+
+    def close(self) -> None:
+        if failure := self._tear_down():
+            self._bench.notes.warn("teardown-failed", f"At the end of {self._bench.phase}, the {failure}")
+
+    def _command(self, recipe: Recipe, role: str) -> tuple[Command | None, object]:
+        bench = self._bench
+        if (recipe, role) not in self._commands:
+            command, log = None, bench.runner.logs(role)
+            if template := bench.campaign.setting(recipe.variant, role):
+                command = bench.project.command(
+                    role, template, recipe.variant, recipe.scope, stdout=log[0], stderr=log[1]
+                )
+                if witness := bench.runner.witness:  # another variant's run of it stands for this one's
+                    witness.footprints.setdefault((recipe.variant, role), Footprint())
+            self._commands[recipe, role] = command, _identity(command)
+        return self._commands[recipe, role]
+
+    def _tear_down(self) -> str | None:
+        owed, self._owed, self._current = self._owed, {}, _UNKNOWN
+        self._served.clear()
+        failures = [self._run("teardown", *each) for each in owed.values()]
+        return next(filter(None, failures), None)
+
+    def _run(self, role: str, recipe: Recipe, command: Command) -> str | None:
+        bench, name = self._bench, f"{role} of {recipe.name}"
+        if (allowed := bench.clock.allowance(None, cleanup=role == "teardown")) <= 0:
+            raise bench.clock.out_of_time(f"before the {name}")
+        outcome = bench.runner.execute(command, allowed, Purpose(role, name, recipe.variant))
+        if outcome.ended == "timeout" and role == "setup":
+            raise bench.clock.out_of_time(f"during the {name}")
+        return None if outcome.ok else with_log(f"{name} {outcome.describe()}", bench.runner.logs(role)[1])
