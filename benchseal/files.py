@@ -19,7 +19,14 @@ _TEMPORARY_NAME = re.compile(rf"\..+\.[0-9a-f]{{8}}{re.escape(TEMPORARY_SUFFIX)}
 
 def work_folder() -> Path:
     """For what benchseal keeps on this machine outside any store."""
-    return Path(os.environ.get("BENCHSEAL_WORK_DIR") or Path.home() / ".cache" / "benchseal")
+    if given := os.environ.get("BENCHSEAL_WORK_DIR"):
+        return Path(given)
+    # Release 0.1 used this on every system, and it may hold runs that were never uploaded.
+    if (earlier := Path.home() / ".cache" / "benchseal").is_dir():
+        return earlier
+    import platformdirs
+
+    return platformdirs.user_cache_path("benchseal", appauthor=False)
 
 
 def strict_json(document: object, indent: int | None = 2) -> str:

@@ -1,7 +1,5 @@
 """The resource monitor as tasks. Each returns what `benchseal monitor run --json` prints."""
 
-import contextlib
-import signal
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -11,7 +9,7 @@ import psutil
 
 from benchseal.errors import InputError
 from benchseal.monitor import Bundle, ResourceMonitor, run_monitored
-from benchseal.monitor.command import signal_tree
+from benchseal.monitor.command import end_tree
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_markdown
 from benchseal.tasks.markdown import escaped, link, table
@@ -20,7 +18,6 @@ from benchseal.tasks.states import INTERRUPTS, Stopped
 from benchseal.tasks.steps import step
 from benchseal.text import count, duration, number
 
-_GRACE_SECONDS = 5
 LEAK = {True: "likely leak", False: "no leak seen", None: "leak unknown"}
 
 
@@ -67,7 +64,7 @@ def monitor_command(
             while not pids and wait([watching], timeout=0.05).not_done:
                 pass
             if not watching.done():
-                _end(pids[0])
+                end_tree(pids[0], lambda: not psutil.pid_exists(pids[0]))
             if not (cancelled := isinstance(error, INTERRUPTS)):
                 raise
         result = watching.result()
@@ -76,19 +73,6 @@ def monitor_command(
     if cancelled:
         raise _stopped(result.bundle)
     return result.document()
-
-
-def _end(pid: int) -> None:
-    """Ask a command and its descendants to stop, and kill those that have not after a while."""
-    with contextlib.suppress(psutil.Error):
-        top = psutil.Process(pid)
-        family, deadline = [top, *top.children(recursive=True)], time.monotonic() + _GRACE_SECONDS
-        signal_tree(pid, signal.SIGTERM)
-        while top.is_running() and time.monotonic() < deadline:  # not `wait`: the watcher reaps it
-            time.sleep(0.05)
-        for process in family:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
 
 
 @step("sample")

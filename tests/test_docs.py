@@ -73,7 +73,10 @@ def test_every_key_variable_and_public_name_is_documented():
         )
         for key in table.model_fields
     }
-    assert {key for key in keys if not re.search(rf"\b{key}\b", text("docs/campaigns.md"))} == set()
+    page = text("docs/campaigns.md")
+    code = " ".join([*blocks("docs/campaigns.md", "toml"), *re.findall(r"(?<!`)`([^`\n]+)`", page)])
+    as_keys = re.findall(r"(?<![\w{-])(\w+) =", code) + re.findall(r"[`\[.](\w+)(?=[`\].])", page)
+    assert keys - set(as_keys) == set()
     assert {name for name in SPEED_VARIABLES if f"`{name}`" not in text("docs/verify.md")} == set()
     assert {
         name

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -45,14 +46,19 @@ def signal_tree(pid: int, number: int) -> None:
             process.send_signal(signal.SIGTERM if sys.platform == "win32" else number)
 
 
-def _end(child: subprocess.Popen[bytes]) -> None:
-    processes = _tree(child.pid)
-    signal_tree(child.pid, signal.SIGTERM)
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(_GRACE_SECONDS)
-    for process in processes:
+def end_tree(pid: int, has_ended: Callable[[], bool]) -> None:
+    """Ask a command and its descendants to stop, and kill those that have not after a while."""
+    processes, deadline = _tree(pid), time.monotonic() + _GRACE_SECONDS
+    signal_tree(pid, signal.SIGTERM)
+    while not has_ended() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for process in (*processes, *([] if has_ended() else _tree(pid))):
         with suppress(psutil.Error):
             process.kill()
+
+
+def _end(child: subprocess.Popen[bytes]) -> None:
+    end_tree(child.pid, lambda: child.poll() is not None)
     child.wait()
 
 

@@ -1,12 +1,12 @@
 """Drafting a profile from one run of a server, for a person to review and pin."""
 
-import json
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+
+import tomli_w
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_atomic
@@ -80,8 +80,8 @@ def draft_profile(
         drill=base.drill,
     )
     notes = [f"# {case} was answered {shown(answer)}" for case, answer in answers.items()]
-    body = _toml(profile.model_dump(exclude_defaults=True))
-    write_atomic(output, _HEADING + "\n".join([*notes, "", *body]) + "\n")
+    body = tomli_w.dumps(profile.model_dump(mode="json", exclude_defaults=True))
+    write_atomic(output, _HEADING + "\n".join([*notes, "", body]))
     return Draft(path=str(output), profile=profile, warnings=warnings)
 
 
@@ -119,23 +119,3 @@ def _wrong(case: str, question: Question, answer: str, dropped: bool) -> Caveat:
         message=f"The model answered {case} with {shown(answer)} and not {shown(question.answer)}, so "
         f"{consequence}. Put a question that this model can answer in its place.",
     )
-
-
-def _toml(table: Mapping[str, Any], name: str = "") -> Iterator[str]:
-    """A profile holds only tables, strings, numbers and lists of those, which JSON spells as TOML does."""
-    values = {key: value for key, value in table.items() if not isinstance(value, dict)}
-    if name and (values or not table):
-        yield f"\n[{name}]"
-    for key, value in values.items():
-        yield f"{_key(key)} = {_value(value)}"
-    for key, value in table.items():
-        if key not in values:
-            yield from _toml(value, f"{name}.{_key(key)}" if name else _key(key))
-
-
-def _key(key: str) -> str:
-    return key if re.fullmatch(r"[A-Za-z0-9_-]+", key) else _value(key)
-
-
-def _value(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
