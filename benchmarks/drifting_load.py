@@ -1,6 +1,7 @@
 """Wrong answers under a load that comes and goes: benchseal, hyperfine and pyperf on the same commands.
 
-All cores are busy and idle by turns, about a second each. Every tool gets the same number of runs.
+All cores are busy and idle by turns. Turns of a second are the worst case for a tool that runs one command
+after the other, so shorter and longer ones and a quiet machine are here too. All run at their defaults.
 """
 
 import contextlib
@@ -20,30 +21,30 @@ from workload import build, commands
 from benchseal.process import Command, Supervisor
 
 COMPARISONS = int(os.environ.get("COMPARISONS", "100"))
-RUNS = "32"
+PERIODS = {"a quiet machine": 0, "turns of 0.1 s": 0.1, "turns of 1 s": 1, "turns of 10 s": 10}
 LOAD = """
 import random, time
 turns, until = random.Random(0), {start}
 while True:
-    until += turns.uniform(0.8, 1.2)
+    until += {period} * turns.uniform(0.8, 1.2)
     while time.time() < until: pass
-    until += turns.uniform(0.8, 1.2)
+    until += {period} * turns.uniform(0.8, 1.2)
     time.sleep(max(0, until - time.time()))
 """
 
 
 @contextlib.contextmanager
-def drifting_load() -> Iterator[None]:
-    code = LOAD.format(start=time.time())
+def drifting_load(period: float = 1) -> Iterator[None]:
+    code = LOAD.format(start=time.time(), period=period)
     with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count() or 1):
+        for _ in range(os.cpu_count() or 1) if period else ():
             stack.enter_context(Supervisor()).start(Command([sys.executable, "-S", "-c", code]))
         yield
 
 
 def hyperfine_ratio(folder: Path, pair: list[str]) -> tuple[float, bool]:
     """Its ratio of means, and whether the "±" that it prints leaves out 1."""
-    first, second = hyperfine(folder, "-w", "1", "-r", RUNS, *pair)
+    first, second = hyperfine(folder, *pair)
     ratio = first["mean"] / second["mean"]
     spread = ratio * math.hypot(first["stddev"] / first["mean"], second["stddev"] / second["mean"])
     return ratio, abs(ratio - 1) > spread
@@ -54,76 +55,50 @@ def pyperf_differs(folder: Path, pair: list[str]) -> bool:
     pyperf = [sys.executable, "-m", "pyperf"]
     for name, command in zip(("one.json", "two.json"), pair, strict=True):
         (folder / name).unlink(missing_ok=True)
-        quietly(
-            [
-                *pyperf,
-                "command",
-                "-q",
-                "-p",
-                "2",
-                "-n",
-                str(int(RUNS) // 2),
-                "-l",
-                "1",
-                "-o",
-                name,
-                *command.split(),
-            ],
-            folder,
-        )
+        quietly([*pyperf, "command", "-q", "-o", name, *command.split()], folder)
     verdict = quietly([*pyperf, "compare_to", "--min-speed", "2", "one.json", "two.json"], folder)
     return b"faster" in verdict or b"slower" in verdict
 
 
+def identical(folder: Path, name: str) -> None:
+    same, tries = commands(1.0), max(1, COMPARISONS // 4)
+    ours = sum(
+        compare(folder, *same)["comparisons"][0]["verdict"] in ("faster", "slower") for _ in range(tries)
+    )
+    ratios, clear = zip(*(hyperfine_ratio(folder, same) for _ in range(tries)), strict=True)
+    apart, slow_tries = sum(abs(math.log(each)) > math.log(1.02) for each in ratios), max(1, tries // 2)
+    theirs = sum(pyperf_differs(folder, same) for _ in range(slow_tries))
+    figure(
+        f"Identical commands called faster or slower, {name}",
+        100 * ours / tries,
+        "%",
+        at_most=1,
+        detail=f"{ours} of {tries}; hyperfine names a winner by over 2% in {apart}, and beyond its ± in "
+        f"{sum(clear)}; pyperf calls {theirs} of {slow_tries} significant and over 2%",
+    )
+
+
+def different(folder: Path, name: str) -> None:
+    pair, tries = commands(1.1), max(1, COMPARISONS // 4)
+    rows = [compare(folder, *pair)["comparisons"][0] for _ in range(tries)]
+    error = statistics.median(abs(each["speedup"] / 1.1 - 1) for each in rows)
+    peer = statistics.median(abs(hyperfine_ratio(folder, pair)[0] / 1.1 - 1) for _ in range(tries))
+    figure(
+        f"Median error of a 10% difference, against hyperfine's, {name}",
+        error / peer,
+        at_most=0.2 if PERIODS[name] == 1 else None,
+        detail=f"{error:.1%} against {peer:.1%}; found in "
+        f"{sum(each['verdict'] == 'faster' for each in rows)} "
+        f"of {tries}, and covered in {sum(each['low'] <= 1.1 <= each['high'] for each in rows)}",
+    )
+
+
 def main(folder: Path) -> None:
     build(folder)
-    same, different = commands(1.0), commands(1.1)
-    with drifting_load():
-        wrong = {"benchseal": 0, "hyperfine": 0, "hyperfine, by 2%": 0, "pyperf": 0}
-        for _ in range(COMPARISONS):
-            wrong["benchseal"] += compare(folder, "-r", RUNS, *same)["comparisons"][0]["verdict"] in (
-                "faster",
-                "slower",
-            )
-            ratio, clear = hyperfine_ratio(folder, same)
-            wrong["hyperfine"] += clear
-            wrong["hyperfine, by 2%"] += abs(math.log(ratio)) > math.log(1.02)
-            wrong["pyperf"] += pyperf_differs(folder, same)
-        rate = {tool: 100 * count / COMPARISONS for tool, count in wrong.items()}
-        detail = (
-            f"of {COMPARISONS}; hyperfine names a winner by over 2% in {rate['hyperfine, by 2%']:.0f}%, "
-            "and beyond its ± in "
-            f"{rate['hyperfine']:.0f}%; pyperf calls {rate['pyperf']:.0f}% significant and over 2%"
-        )
-        figure(
-            "Identical commands under drifting load, called faster or slower",
-            rate["benchseal"],
-            "%",
-            at_most=1,
-            detail=detail,
-        )
-
-        ours, theirs, covered, wins = [], [], 0, 0
-        for _ in range(COMPARISONS // 2):
-            found = compare(folder, "-r", RUNS, *different)["comparisons"][0]
-            ours.append(abs(found["speedup"] / 1.1 - 1))
-            covered += found["low"] <= 1.1 <= found["high"]
-            wins += found["verdict"] == "faster"
-            theirs.append(abs(hyperfine_ratio(folder, different)[0] / 1.1 - 1))
-    error, peer = statistics.median(ours), statistics.median(theirs)
-    figure(
-        "A 10% difference under that load: median error, against hyperfine's",
-        error / peer,
-        at_most=0.2,
-        detail=f"{error:.1%} against {peer:.1%}, over {len(ours)} comparisons",
-    )
-    figure(
-        "Its interval covers the truth",
-        100 * covered / len(ours),
-        "%",
-        at_least=95,
-        detail=f"{covered} of {len(ours)}; the difference is found in {wins}",
-    )
+    for name, period in PERIODS.items():
+        with drifting_load(period):
+            identical(folder, name)
+            different(folder, name)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from figures import figure
@@ -37,6 +38,11 @@ def main(folder: Path) -> None:
         lambda: seconds([sys.executable, "-c", "import prefect"], folder),
     )
     figure("`--help`, against `import prefect`", ratio, at_most=0.25, detail=detail)
+
+    peers = {"pyperf": [sys.executable, "-m", "pyperf", "--help"], "hyperfine": ["hyperfine", "--help"]}
+    for name, argv in peers.items():
+        ratio, detail = paired(lambda: seconds([BENCHSEAL, "--help"], folder), partial(seconds, argv, folder))
+        figure(f"`--help`, against {name}'s", ratio, detail=detail)
 
     ballast = b"x" * 10**9
     with Supervisor() as supervisor:

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from figures import figure
@@ -40,18 +41,32 @@ def write(path: Path, mebibytes: int) -> Path:
 
 def race(
     ours: Callable[[], object], peer: list[str], prepare: Callable[[], object], rounds: int
-) -> tuple[float, str]:
-    """The peer's median time over ours, from rounds that each run both in random order."""
-    runners = [ours, lambda: subprocess.run(peer, stdout=subprocess.DEVNULL, check=True)]
-    seconds: list[list[float]] = [[], []]
-    for _ in range(rounds):
-        for side in random.sample(range(2), 2):
-            prepare()
-            started = time.perf_counter()
-            runners[side]()
-            seconds[side].append(time.perf_counter() - started)
-    own, other = map(statistics.median, seconds)
-    return other / own, f"{duration(own)} against {duration(other)}, medians of {rounds}"
+) -> list[list[float]]:
+    """Our times and the peer's, from rounds in random order.
+
+    Ours is a library call and the peer is a process, so its time on an empty file is taken off.
+    """
+    with tempfile.NamedTemporaryFile() as empty:
+        processes = [
+            partial(subprocess.run, argv, capture_output=True, check=True)
+            for argv in (peer, [*peer[:-1], empty.name])
+        ]
+        runners, seconds = [ours, *processes], [[], [], []]
+        for _ in range(rounds):
+            for side in random.sample(range(3), 3):
+                if side < 2:
+                    prepare()
+                started = time.perf_counter()
+                runners[side]()
+                seconds[side].append(time.perf_counter() - started)
+    start_up = statistics.median(seconds[2])
+    return [seconds[0], [each - start_up for each in seconds[1]]]
+
+
+def lead(name: str, times: list[list[float]], pick: Callable[[list[float]], float], target: float) -> None:
+    own, other = map(pick, times)
+    detail = f"{duration(own)} against {duration(other)} without its start-up, of {len(times[0])} rounds"
+    figure(name, other / own, at_least=target, detail=detail)
 
 
 def main() -> None:
@@ -61,15 +76,16 @@ def main() -> None:
         (private := root / "isolated-checkpoints").mkdir()
         large, small = write(private / "large", 2048), write(private / "small", 128)
 
-        ratio, detail = race(
-            lambda: cache.warm(large), [vmtouch, "-t", str(large)], lambda: cache.cold(large, root), 25
+        times = race(
+            lambda: cache.warm(large), [vmtouch, "-t", str(large)], lambda: cache.cold(large, root), 15
         )
-        figure("Warm 2 GiB from cold, speed-up over `vmtouch -t`", ratio, at_least=1.3, detail=detail)
+        lead("Warm 2 GiB from cold, speed-up over `vmtouch -t`: medians", times, statistics.median, 1.3)
+        lead("The same, each at its best", times, min, 1.3)
 
         cache.cold(large, root)
         cache.warm(large)
-        ratio, detail = race(lambda: cache.status([large]), [vmtouch, str(large)], lambda: None, 101)
-        figure("Count 2 GiB of resident pages, speed-up over `vmtouch`", ratio, at_least=5, detail=detail)
+        times = race(lambda: cache.status([large]), [vmtouch, str(large)], lambda: None, 101)
+        lead("Count 2 GiB of resident pages, speed-up over `vmtouch`", times, statistics.median, 5)
 
         peaks = []
         for path in (small, large):

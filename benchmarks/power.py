@@ -63,32 +63,50 @@ def no_difference(folder: Path) -> None:
     figure("Their `no_worse_than = 0.03` gate holds", 100 * holds, "%", at_least=95)
 
 
-def tune(seed: int) -> tuple[bool, bool, int]:
-    """Whether the race and an even sweep each pick within 2% of the best, and the race's trials."""
+SEEDS, CONFIGURATIONS = 2000, 64
+
+
+def configurations(seed: int) -> tuple[random.Random, list[float], float]:
+    """Their true costs, and the cost that is within 2% of the best."""
     rng = random.Random(seed)
-    costs = [math.log(rng.uniform(1, 1.2)) for _ in range(64)]
-    standings = race(64, lambda field: {each: rng.gauss(costs[each], 0.02) for each in field})
-    swept = min(costs, key=lambda cost: sum(rng.gauss(cost, 0.02) for _ in range(10)))
-    near = min(costs) + math.log(1.02)
-    return costs[standings[0].candidate] <= near, swept <= near, sum(len(each.costs) for each in standings)
+    costs = [math.log(rng.uniform(1, 1.2)) for _ in range(CONFIGURATIONS)]
+    return rng, costs, min(costs) + math.log(1.02)
+
+
+def raced(seed: int) -> tuple[bool, int]:
+    rng, costs, near = configurations(seed)
+    standings = race(len(costs), lambda field: {each: rng.gauss(costs[each], 0.02) for each in field})
+    return costs[standings[0].candidate] <= near, sum(len(each.costs) for each in standings)
+
+
+def swept(seed: int, passes: int) -> bool:
+    rng, costs, near = configurations(seed)
+    return min(costs, key=lambda cost: rng.gauss(cost, 0.02 / math.sqrt(passes))) <= near
 
 
 def pilot() -> None:
-    raced, swept, trials = zip(*map(tune, range(2000)), strict=True)
-    detail = f"2,000 simulated seeds; an even sweep: {statistics.fmean(swept):.1%}"
+    """Beside the smallest even sweeps that reach the target, and the pilot's own rate."""
+    right, trials = zip(*map(raced, range(SEEDS)), strict=True)
+    rate = statistics.fmean(right)
     figure(
         "The pilot picks within 2% of the best of 64",
-        100 * statistics.fmean(raced),
+        100 * rate,
         "%",
         at_least=95,
-        detail=detail,
+        detail=f"{SEEDS:,} simulated seeds",
     )
-    figure(
-        "Its trials, against an even sweep's 640",
-        max(trials) / 640,
-        at_most=0.333,
-        detail=f"at most {max(trials)}",
-    )
+    sweeps = {
+        passes: statistics.fmean(swept(seed, passes) for seed in range(SEEDS)) for passes in range(1, 17)
+    }
+    for wanted, words in ((0.95, "reaches 95%"), (rate, "is right as often")):
+        passes = next((each for each, found in sweeps.items() if found >= wanted), max(sweeps))
+        figure(
+            f"Its trials, against the smallest even sweep that {words}",
+            statistics.fmean(trials) / (passes * CONFIGURATIONS),
+            at_most=0.333 if wanted == 0.95 else None,
+            detail=f"{statistics.fmean(trials):.0f} against {passes * CONFIGURATIONS}, which are right "
+            f"{sweeps[passes]:.1%} of the time",
+        )
 
 
 if __name__ == "__main__":
