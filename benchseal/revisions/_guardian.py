@@ -1,0 +1,46 @@
+"""Puts back the files that a `Swap` set aside. As a script, it waits for its parent's end to do that."""
+
+import contextlib
+import json
+import os
+import sys
+import time
+
+ASIDE, NEXT = ".benchseal-as-built", ".benchseal-next"
+_BUILD_ENDS_SECONDS = 2.0  # a `make` that is being ended deletes the file that it was making
+
+
+def beside(path: str, suffix: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}{suffix}")
+
+
+def put_back(path: str, *, hidden: bool) -> None:
+    """A stand-in has its original's time. Any other file there is the user's new build, and stays."""
+    aside = beside(path, ASIDE)
+    if os.path.exists(aside) and (
+        hidden or not os.path.exists(path) or os.stat(path).st_mtime_ns == os.stat(aside).st_mtime_ns
+    ):
+        os.replace(aside, path)
+    for leftover in (aside, beside(path, NEXT)):  # renaming a file onto a link to itself does nothing
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(leftover)
+
+
+def undo(journal: str, *, patient: bool = False) -> None:
+    try:
+        with open(journal, encoding="ascii") as stream:
+            note = json.load(stream)
+    except FileNotFoundError:
+        return
+    if patient and note["hidden"]:
+        time.sleep(_BUILD_ENDS_SECONDS)
+    for path in note["paths"]:
+        put_back(path, hidden=note["hidden"])
+    os.unlink(journal)
+
+
+if __name__ == "__main__":
+    os.write(1, b"ready")
+    os.read(0, 1)
+    undo(sys.argv[1], patient=True)
