@@ -170,7 +170,7 @@ def _visible(campaign: Campaign, role: str, variant: str | None, evidence: int |
     """The placeholders that have a value when this kind of command runs."""
     names = _constant(campaign)
     if role == "build":
-        return names
+        return names | ({"layout"} if campaign.offers_layout else set())
     if evidence is not None:
         rows = campaign.evidence[evidence].rows()
         return names | _PER_COMMAND | {"selected"} | set(rows[0]).intersection(*rows)

@@ -79,6 +79,7 @@ def document(
     if len(commands) == 1 and revs:
         commands = [*commands] * len(revs)
     in_builds = {"here"} if revs and "here" not in cases else set()
+    in_builds |= {"layout"} - cases.keys()
     if varying := sorted(cases.keys() & set(names_in(list(builds)))):
         raise InputError(f"--build runs once, for every value of {{{varying[0]}}}. Use that in the command.")
     settings: list[dict[str, Scalar]] = [{}] * len(commands)

@@ -296,6 +296,12 @@ class Campaign(Settings):
         return max(FEWEST_LAYOUTS, wish + -wish % (2 * BALANCED))
 
     @property
+    def offers_layout(self) -> bool:
+        """Whether a build's {layout} is the layout's number. A `layout` of the campaign's own wins."""
+        tables = [self.vars, self.cases, *(variant.tune for variant in self.variants.values())]
+        return not any("layout" in table for table in tables)
+
+    @property
     def offers_here(self) -> bool:
         """Whether {here} is the campaign's folder. A `here` of the campaign's own wins."""
         tables: list[Mapping[str, object]] = [self.vars, self.cases]

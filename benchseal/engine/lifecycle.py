@@ -86,6 +86,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             building.require_sources(run, job.project)
         if phase != "pilot":
             watch.require_unchanged(f"before {phase}", files=not building.is_needed(job.run, job.project))
+            building.require_layouts(run, job.project, phase)
         if phase == "measurement-b" and job.project.campaign.distinct_devices:
             surroundings.require_another_device(job)
         unseal(run.folder)

@@ -56,16 +56,22 @@ def _used(witness: Witness, seen: Footprint) -> set[str]:
 
 
 def native_code(project: Project, witness: Witness) -> dict[str, list[str]]:
-    """For each revision, the machine code of its own that was timed."""
+    """For each variant, the programs that were timed, and the libraries that are not simply installed."""
     places = project.places()
-    return {
-        variant: sorted(
-            places.name(path)
-            for path in _used(witness, _footprint(witness, variant))
-            if places.in_checkout(path) and _is_native(path)
-        )
-        for variant in project.checkouts
+
+    def is_own(path: str) -> bool:
+        installed = python_files.in_site_packages(path) or python_files.in_standard_library(path)
+        return bool(places.in_checkout(path)) or not (installed or places.is_system(path))
+
+    def timed(seen: Footprint) -> set[str]:
+        loaded = (path for path in seen.read if ".so" in os.path.basename(path))
+        return _files(witness, seen.ran) | set(filter(is_own, _files(witness, loaded)))
+
+    names = {
+        variant: {places.name(path) for path in timed(_footprint(witness, variant)) if _is_native(path)}
+        for variant in project.campaign.variants
     }
+    return {variant: sorted(map(project.masker.text, own)) for variant, own in names.items()}
 
 
 class Mixups:

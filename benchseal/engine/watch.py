@@ -18,6 +18,7 @@ from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES, RefusedError
 from benchseal.store.manifest import Manifest, Observed
+from benchseal.trials import layouts
 from benchseal.trials.bench import Bench
 from benchseal.trials.witness import Witness, some
 
@@ -100,6 +101,7 @@ class Watch:
         native = native_code(bench.project, bench.runner.witness) if bench.runner.witness else {}
         observed = sifted.observed.model_copy(
             update={"watched": watched, "incidental": incidental, "left_out": left_out, "native": native}
+            | {"layouts": layouts.made(bench)}
         )
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._data)

@@ -16,6 +16,19 @@ class Lookups(Record):
     libraries: list[str] = []  # on LD_LIBRARY_PATH
 
 
+class LaidOut(Record):
+    """The other ways in which the built files were linked."""
+
+    seed: str
+    loosened: bool = False  # code that was aligned to more than 16 bytes is aligned to 16
+    files: dict[str, list[str]]  # each layout's hash
+    built_by: dict[str, str | None]  # the variant whose checkout's build makes a file, if it is a checkout's
+
+    @property
+    def count(self) -> int:
+        return min(map(len, self.files.values()), default=0)
+
+
 class Observed(Record):
     """Files have the names of `campaign.places`. A harness counts as the variant ""."""
 
@@ -36,7 +49,8 @@ class Observed(Record):
     variables: dict[str, str | None] = {}  # digests of those that the user's scripts look up
     session: dict[str, str | None] = {}  # the locale and its like
     read_by: dict[str, dict[str, list[str]]] = {}  # for a variant and a hook, outputs included
-    native: dict[str, list[str]] = {}  # the machine code that each revision's timed commands took from it
+    native: dict[str, list[str]] = {}  # the machine code that each variant's timed commands ran
+    layouts: LaidOut | None = None
 
 
 class Manifest(NamedTuple):

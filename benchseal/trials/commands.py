@@ -52,9 +52,9 @@ class CommandTrials:
                 self._bench.runner.record(
                     each.name, *each.last, seconds=round(each.seconds, 6), trials=each.trials
                 )
-        self._layouts.close()
-        self._logs.close()
-        self._samples.close()
+        with contextlib.closing(self._layouts):
+            self._logs.close()
+            self._samples.close()
 
     def take(
         self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
