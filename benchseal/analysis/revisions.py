@@ -1,18 +1,26 @@
-"""What a comparison of two revisions cannot show."""
+"""What a comparison of two revisions, or of two binaries, cannot show."""
 
 from collections.abc import Iterator, Sequence
 
 from benchseal.analysis.result import Comparison
 from benchseal.records import Caveat
 from benchseal.store.contents import Contents
-from benchseal.store.manifest import Manifest
+from benchseal.store.manifest import Manifest, Observed
 
-_LAYOUT_RATIO = 1.15  # moving an interpreter's code by a few bytes has changed its time by 11%
+_LAYOUT_RATIO = (
+    1.5  # moving code by a few bytes has changed an interpreter's time by 11%, and a loop's by 50%
+)
 
 
 def revision_caveats(contents: Contents, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+    if contents.completed("pilot"):
+        yield from _same_revision(contents)
+        yield from _code_layout(contents, comparisons)
+
+
+def _same_revision(contents: Contents) -> Iterator[Caveat]:
     revisions, campaign = contents.info.revisions, contents.campaign
-    if (baseline := campaign.baseline_name) not in revisions or not contents.completed("pilot"):
+    if (baseline := campaign.baseline_name) not in revisions:
         return
     first = revisions[baseline]
     for name, each in revisions.items():
@@ -25,23 +33,41 @@ def revision_caveats(contents: Contents, comparisons: Sequence[Comparison]) -> I
                 message=f"{name} and {baseline} are both {first.describe(12)}, so any difference is noise. "
                 "Only WORKTREE has uncommitted changes, and not in files that git ignores.",
             )
-    manifest = Manifest.read(contents.data)
-    native = manifest.observed.native if manifest.observed else {}
-    code = {
-        variant: sorted(manifest.files.get(name, name) for name in names) for variant, names in native.items()
-    }
-    close = [
-        each.variant
-        for each in comparisons
-        if code.get(each.variant) and code.get(baseline) and code[each.variant] != code[baseline]
-        if each.low and each.high and each.low < _LAYOUT_RATIO and each.high > 1 / _LAYOUT_RATIO
-        if each.metric != "peak_rss" and not campaign.counts_instructions
-    ]
-    if close:
-        yield Caveat(
-            code="code-layout",
-            message=f"The binaries of {baseline} and {', '.join(dict.fromkeys(close))} differ, and the "
-            "interval leaves out code layout: where the linker puts the same instructions can change their "
-            "time by a tenth. So the result is true of these builds, and a small difference may not come "
-            "from the change. Check it with another compiler, or by counting instructions.",
-        )
+
+
+def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
+    """A file that has no hash, as the system's may not, counts by its name."""
+    seen = manifest.observed or Observed()
+    known = {**seen.incidental, **seen.watched, **manifest.files}
+    return {known.get(name, name) for name in names}
+
+
+def _code_layout(contents: Contents, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+    campaign, manifest = contents.campaign, Manifest.read(contents.data)
+    native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
+    scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))
+
+    def may_be_layout(each: Comparison) -> bool:
+        own = _digests(manifest, native.get(each.variant, []))
+        if not (own - first and first - own and each.low and each.high) or each.layouts:
+            return False
+        is_time = each.metric != "peak_rss" and not (each.metric in scales and scales[each.metric].exact)
+        return is_time and each.low < _LAYOUT_RATIO and each.high > 1 / _LAYOUT_RATIO
+
+    if not (close := [each.variant for each in comparisons if may_be_layout(each)]):
+        return
+    if campaign.has_services or campaign.kind != "commands":
+        advice = "--layouts cannot vary it here, so check the result with another compiler or linker."
+    elif campaign.layout_count:
+        advice = "--layouts could not vary it here, so check the result by counting instructions."
+    elif any(campaign.setting(name, "build") for name in campaign.variants):
+        advice = "To vary it, pass --layouts 48."
+    else:
+        advice = "To vary it, let benchseal build them: pass --build and --layouts 48."
+    yield Caveat(
+        code="code-layout",
+        message=f"The binaries of {baseline} and {', '.join(dict.fromkeys(close))} differ, and the interval "
+        "leaves out code layout: where the linker puts the same instructions can change their time by a "
+        f"tenth, and a small loop's by half. So the result is true of these binaries, and may not be of "
+        f"their sources. {advice}",
+    )

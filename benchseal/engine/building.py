@@ -15,10 +15,12 @@ from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.git import Repository
 from benchseal.revisions.pinning import pin
 from benchseal.revisions.record import Revision
+from benchseal.store.ledger import RefusedError
 from benchseal.store.run import Run
+from benchseal.trials import layouts
 from benchseal.trials.bench import Bench
 from benchseal.trials.clock import OutOfTimeError
-from benchseal.trials.witness import Purpose, Witness
+from benchseal.trials.witness import Witness
 
 _BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"
 _BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
@@ -40,6 +42,10 @@ def holding(run: Run, project: Project) -> Iterator[None]:
         for checkout in sorted(project.checkouts.values(), key=lambda each: each.folder):
             stack.enter_context(shelf.held(checkout.folder, run.location))
             checkout.steer_python(Repository.around(project.root))
+        if project.checkouts or project.builds(None):
+            from benchseal.trials import sites
+
+            stack.enter_context(sites.holding(project, run.location))
         revisions = (each.revision for each in project.checkouts.values())
         for digest in sorted({each.uncommitted_sha256 for each in revisions if each.uncommitted_sha256}):
             with shelf.held(shelf.snapshot_folder(digest), run.location):
@@ -73,11 +79,19 @@ def require_sources(run: Run, project: Project) -> None:
         project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])
 
 
+def require_layouts(run: Run, project: Project, phase: str) -> None:
+    """A replicate whose layouts were changed is refused before it is charged."""
+    if project.campaign.layout_count and (changed := layouts.changed(run, project, phase)):
+        raise RefusedError(changed)
+
+
 def build(bench: Bench) -> None:
     """In the pilot, everything. Later, what this machine lacks."""
     run, project, is_pilot = bench.run, bench.project, bench.phase == "pilot"
     if project.builds(None) and (is_pilot or _folder_is_unbuilt(run, project)):
-        _run_builds(bench, None)
+        from benchseal.trials.sites import Site
+
+        Site(project, None).build(bench, watched=bool(project.campaign.layout_count))
         write_atomic(run.state / _BUILT_IN, str(project.root))
     if variants := list(project.checkouts) if is_pilot else _unbuilt(run, project):
         try:
@@ -88,16 +102,9 @@ def build(bench: Bench) -> None:
         run.remember(_CHECKOUTS, {name: builds.identity(each) for name, each in project.checkouts.items()})
 
 
-def _run_builds(bench: Bench, variant: str | None) -> None:
-    project = bench.project
-    for use in project.builds(variant):
-        name = f"{use.variant}.build" if use.variant else "build"
-        if use.key == "build" and use.variant and project.campaign.variants[use.variant].build:
-            name = f"{use.variant}.shared-build"
-        bench.runner.require(Purpose("build", name, use.variant), project.command_of(use, project.scope))
-
-
 def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
+    from benchseal.trials.sites import Site
+
     project, revision = bench.project, checkout.revision
     repository = Repository.around(project.root)
     parts, taken = checkout.parts(repository, [bench.run.store.root])
@@ -118,9 +125,8 @@ def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
     checkout.fill(parts, taken)
     is_new_folder = not checkout.base.is_dir()
     checkout.base.mkdir(parents=True, exist_ok=True)
-    bench.runner.witness = witness = Witness(project, [checkout.folder, bench.scratch, bench.run.folder])
     try:
-        _run_builds(bench, variant)
+        witness = Site(project, variant).build(bench, watched=True)
     except OutOfTimeError:
         raise
     except OperationError as error:
@@ -130,8 +136,6 @@ def _check_out(bench: Bench, variant: str, checkout: Checkout) -> None:
             f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
             "the same files again, so start a new run after changing them."
         ) from None
-    finally:
-        bench.runner.witness = None
     read, installed = _outside(witness, repository.top)
     outside = None if witness.unobserved else read | installed
     builds.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)

@@ -93,6 +93,21 @@ def record(
     write_json(checkout.folder / _IDENTITY, os.urandom(8).hex())
 
 
+@contextlib.contextmanager
+def repeating(checkout: Checkout) -> Iterator[None]:
+    """While its build runs again. What that makes anew is still the build, and what trials changed is not."""
+    build, before = recall(checkout), dict(_contents(checkout.top))
+    yield
+    if build:
+        now = dict(_contents(checkout.top))
+        made = {
+            name: now[name] if before.get(name) == then else then
+            for name, then in build.made.items()
+            if name in now or name not in before
+        }
+        write_json(checkout.folder / _NOTE, dict(build) | {"made": made})
+
+
 def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[str]) -> bool:
     """If the build can serve again, clear away what earlier trials left in the checkout, and say so."""
     if (

@@ -9,7 +9,11 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 MAGIC, ARCHIVE, THIN_ARCHIVE = b"\x7fELF\x02\x01", b"!<arch>\n", b"!<thin>\n"
-HEADER, SECTION, SYMBOL = struct.Struct("<16sHHIQQQIHHHHHH"), struct.Struct("<IIQQQQIIQQ"), struct.Struct("<IBBHQQ")
+HEADER, SECTION, SYMBOL = (
+    struct.Struct("<16sHHIQQQIHHHHHH"),
+    struct.Struct("<IIQQQQIIQQ"),
+    struct.Struct("<IBBHQQ"),
+)
 SIZE_FIELD, ALIGNMENT_FIELD = 32, 48  # within a section's header
 RELOCATABLE, SHARED = 1, 3
 PROGBITS, SYMTAB, STRTAB, DYNAMIC, NOTE, NOBITS = 1, 2, 3, 6, 7, 8
@@ -73,16 +77,22 @@ class Elf:
             if not table:
                 raise ValueError("it has no section headers")
             first = SECTION.unpack_from(data, start + table)
-            places = range(start + table, start + table + (fields[12] or first[5]) * SECTION.size, SECTION.size)
+            places = range(
+                start + table, start + table + (fields[12] or first[5]) * SECTION.size, SECTION.size
+            )
             rows = [SECTION.unpack_from(data, place) for place in places]
             names = start + rows[first[6] if fields[13] == _ESCAPE else fields[13]][4]
         except (struct.error, IndexError):
             raise ValueError("it is cut short") from None
         self.sections = [
-            Section(os.fsdecode(self._text(names + row[0])), *row[1:4], start + row[4], *row[5:7], row[8], place)  # type: ignore[call-arg]
+            Section(
+                os.fsdecode(self._text(names + row[0])), *row[1:4], start + row[4], *row[5:7], row[8], place
+            )  # type: ignore[call-arg]
             for row, place in zip(rows, places, strict=True)
         ]
-        self._last = max(places.stop, *(each.offset + each.size for each in self.sections if each.kind != NOBITS))
+        self._last = max(
+            places.stop, *(each.offset + each.size for each in self.sections if each.kind != NOBITS)
+        )
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
@@ -131,7 +141,9 @@ class Elf:
             contents = self._contents(section) if section.flags & ALLOC else b""
             if section.name == ".dynstr":
                 paths = {path for _, path in self._named(_RPATH, _RUNPATH)}
-                digest.update(b"\0".join(name for name in contents.split(b"\0") if name and name not in paths))
+                digest.update(
+                    b"\0".join(name for name in contents.split(b"\0") if name and name not in paths)
+                )
             elif section.name == ".dynsym":  # `strip` may number the sections anew
                 digest.update(repr([row[:3] + row[4:] for row in SYMBOL.iter_unpack(contents)]).encode())
             elif section.flags & ALLOC and section.kind not in (NOTE, DYNAMIC):

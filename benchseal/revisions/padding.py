@@ -47,9 +47,13 @@ def lead_object(like: Elf, sizes: Sequence[int]) -> bytes:
 
     hidden_global = (0x10, 2)
     symbols = bytes(elf.SYMBOL.size) + b"".join(
-        elf.SYMBOL.pack(named(name), *hidden_global, place + 1, 0, 0) for place, name in enumerate(LEAD_SYMBOLS)
+        elf.SYMBOL.pack(named(name), *hidden_global, place + 1, 0, 0)
+        for place, name in enumerate(LEAD_SYMBOLS)
     )
-    rows = [(named(name), *_LEADS[name], bytes(size), 0, 0, STEP, 0) for name, size in zip(_LEADS, sizes, strict=True)]
+    rows = [
+        (named(name), *_LEADS[name], bytes(size), 0, 0, STEP, 0)
+        for name, size in zip(_LEADS, sizes, strict=True)
+    ]
     rows.append((named(".note.GNU-stack"), elf.PROGBITS, 0, b"", 0, 0, 1, 0))
     if like.machine in _FEATURES:
         note = struct.pack("<III4sIIII", 4, 16, 5, b"GNU", _FEATURES[like.machine], 4, 3, 0)
@@ -61,7 +65,9 @@ def lead_object(like: Elf, sizes: Sequence[int]) -> bytes:
         table += elf.SECTION.pack(name, kind, flags, 0, len(body), len(contents), *rest)
         body += contents + bytes(-len(contents) % STEP)
     counts = (elf.HEADER.size, 0, 0, elf.SECTION.size, len(rows) + 1, len(rows))
-    header = elf.HEADER.pack(elf.MAGIC + b"\1", elf.RELOCATABLE, like.machine, 1, 0, 0, len(body), like.flags, *counts)
+    header = elf.HEADER.pack(
+        elf.MAGIC + b"\1", elf.RELOCATABLE, like.machine, 1, 0, 0, len(body), like.flags, *counts
+    )
     return header + body[len(header) :] + table
 
 

@@ -87,7 +87,9 @@ class Replay:
         self._copies: dict[str, Padded] = {}
         self._is_system, self._lead = is_system, self._folder / "benchseal-lead.o"
         named = (name.strip().removeprefix("trace: ") for name in re.split(r"[()\n]", self._trace))
-        used = {os.path.basename(name): name for name in named if os.path.isfile(os.path.join(self._cwd, name))}
+        used = {
+            os.path.basename(name): name for name in named if os.path.isfile(os.path.join(self._cwd, name))
+        }
         self._padded_words: list[str] = []
         for before, word in zip(["", *words], words, strict=False):
             library = used.get(word[3:] if word.startswith("-l:") else f"lib{word[2:]}.a")
@@ -112,7 +114,9 @@ class Replay:
             shutil.copyfile(path, copy)
         else:  # a script that names archives, as glibc's libm.a is
             script = os.fsdecode(Path(path).read_bytes())
-            script = re.sub(r"(?<=[\s(])/[^\s()]+\.a\b", lambda found: f'"{self._private(found[0]) or found[0]}"', script)
+            script = re.sub(
+                r"(?<=[\s(])/[^\s()]+\.a\b", lambda found: f'"{self._private(found[0]) or found[0]}"', script
+            )
             copy.write_bytes(os.fsencode(script))
             return str(copy)
         try:
@@ -124,17 +128,20 @@ class Replay:
     def pins_by_chance(self) -> bool:
         return any(each.pins_by_chance() for each in self._copies.values())
 
-    def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> None:
-        """Four layouts. Raises UnlinkableError unless their symbols show that they are balanced."""
+    def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> Iterator[None]:
+        """Four layouts, one a step. Raises UnlinkableError unless their symbols show them balanced."""
         objects = sum(each.objects for each in self._copies.values())
         for place, path in enumerate(paths):
             draws = random.Random(seed)
             sizes = [draws.randrange(STEP, _LEAD_BYTES + STEP) + place * STEP for _ in padding.LEAD_SYMBOLS]
             self._lead.write_bytes(padding.lead_object(self.linked, sizes))
             for index, each in enumerate(self._copies.values()):
-                each.arrange(random.Random(f"{seed}/{index}"), place * STEP, max(objects, 1), loosened=loosened)
+                each.arrange(
+                    random.Random(f"{seed}/{index}"), place * STEP, max(objects, 1), loosened=loosened
+                )
             self._run(self._padded_words)
             shutil.move(self._output, path)
+            yield
         pinned = {name for each in self._copies.values() for name in each.pinned(loosened=loosened)}
         if stuck := padding.unbalanced(list(map(Elf.read, paths)), pinned):
             raise UnlinkableError(
@@ -153,7 +160,9 @@ class GoReplay(Replay):
             listed = os.fsdecode(Path(self._cwd, words[place]).read_bytes())
         except OSError as error:
             raise UnlinkableError(f"Go's list of packages is gone: {error}") from None
-        listed = re.sub(r"(?m)^(packagefile [^=]+=)(.*)$", lambda found: found[1] + self.link.input(found[2]), listed)
+        listed = re.sub(
+            r"(?m)^(packagefile [^=]+=)(.*)$", lambda found: found[1] + self.link.input(found[2]), listed
+        )
         (own := self._folder / "importcfg.link").write_bytes(os.fsencode(listed))
         yield from (*words[:place], str(own), *words[place + 1 :])
 
@@ -166,15 +175,16 @@ class GoReplay(Replay):
     def pins_by_chance(self) -> bool:
         return False
 
-    def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> None:
+    def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> Iterator[None]:
         draws = random.Random(seed)
         for path in paths:
             self._run(self._words, "-w", f"-randlayout={draws.randrange(1, 1 << 62)}")
             shutil.move(self._output, path)
+            yield
 
 
 class Matcher:
-    """Finds the link that made a file, which the build may since have moved, copied, stripped or installed."""
+    """Finds the link that made a file, which the build may since have moved, stripped or installed."""
 
     def __init__(self, links: Sequence[Link], scratch: Path, execute: Execute) -> None:
         self._links, self._scratch, self._execute = links, scratch, execute
@@ -191,12 +201,14 @@ class Matcher:
         return self._left[path]
 
     def _candidates(self, path: str, wanted: str) -> Iterator[Link]:
-        """Those whose output is still there and fits, and then those whose output has gone or been replaced."""
+        """Those whose output is still there and fits, then those whose output is gone or replaced."""
         name = os.path.basename(path)
         links = sorted(self._links, key=lambda link: name not in os.path.basename(link.output))
         yield from (link for link in links if self._left_at(link.output) == wanted)
         newest = {link.output: link for link in reversed(self._links)}
-        yield from (link for link in links if not self._left_at(link.output) or newest[link.output] is not link)
+        yield from (
+            link for link in links if not self._left_at(link.output) or newest[link.output] is not link
+        )
 
     def find(self, path: str, target: Elf) -> Replay | None:
         wanted = target.fingerprint()
@@ -221,5 +233,7 @@ class Matcher:
         if target.has_more_than(replay.linked):
             raise UnlinkableError(f"the build adds to {name} after linking it")
         kinds = {link.is_go for link in self._links if link.output == replay.link.output}
-        if len(kinds) > 1 or (not replay.link.is_go and any(each.name == ".gopclntab" for each in target.sections)):
+        if len(kinds) > 1 or (
+            not replay.link.is_go and any(each.name == ".gopclntab" for each in target.sections)
+        ):
             raise UnlinkableError(f"{name} mixes Go and C, whose code no one linker can move")
