@@ -14,7 +14,7 @@ HEADER, SECTION, SYMBOL = (
     struct.Struct("<IIQQQQIIQQ"),
     struct.Struct("<IBBHQQ"),
 )
-SIZE_FIELD, ALIGNMENT_FIELD = 32, 48  # within a section's header
+OFFSET_FIELD, SIZE_FIELD, ALIGNMENT_FIELD = 24, 32, 48  # within a section's header
 RELOCATABLE, SHARED = 1, 3
 PROGBITS, SYMTAB, STRTAB, DYNAMIC, NOTE, NOBITS = 1, 2, 3, 6, 7, 8
 WRITE, ALLOC, EXECUTE = 1, 2, 4

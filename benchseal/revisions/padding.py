@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from benchseal.revisions import elf
 from benchseal.revisions.elf import Elf
+from benchseal.revisions.links import UnlinkableError
 
 STEP, LINE, SET = 16, 64, 4
 _PAGE = 4096
@@ -71,6 +72,36 @@ def lead_object(like: Elf, sizes: Sequence[int]) -> bytes:
     return header + body[len(header) :] + table
 
 
+def _code_of(found: Elf) -> dict[int, elf.Section]:
+    return {
+        place: each
+        for place, each in enumerate(found.sections)
+        if each.kind == elf.PROGBITS and each.flags & elf.EXECUTE and _CODE.match(each.name)
+    }
+
+
+def spaced_out(data: bytes) -> bytes:
+    """With room behind all code, since gold takes no sections that overlap. An archive loses its index."""
+    if data.startswith(elf.ARCHIVE):
+        parts = [elf.ARCHIVE]
+        for name, start, end in elf.members(data):
+            if name not in (b"/", b"/SYM64/"):
+                member = spaced_out(data[start:end])
+                parts += [
+                    data[start - 60 : start - 12],
+                    b"%-10d`\n" % len(member),
+                    member,
+                    b"\n" * (len(member) % 2),
+                ]
+        return b"".join(parts)
+    moved = bytearray(data)
+    for section in _code_of(Elf(data)).values() if data.startswith(elf.MAGIC) else ():
+        moved += bytes(-len(moved) % LINE)
+        struct.pack_into("<Q", moved, section.header + elf.OFFSET_FIELD, len(moved))
+        moved += data[section.offset : section.offset + section.size] + bytes(_PAGE + LINE)
+    return bytes(moved)
+
+
 class _Piece(NamedTuple):
     """A section of code."""
 
@@ -93,11 +124,7 @@ class Padded:
 
     @staticmethod
     def _pieces(found: Elf, is_own: bool) -> Iterator[_Piece]:
-        code = {
-            place: each
-            for place, each in enumerate(found.sections)
-            if each.kind == elf.PROGBITS and each.flags & elf.EXECUTE and _CODE.match(each.name)
-        }
+        code = _code_of(found)
         functions, is_compiled = defaultdict(list), False
         if aligned := {place for place, each in code.items() if each.alignment > STEP}:
             for symbol in found.symbols(elf.FUNCTION):
@@ -151,8 +178,8 @@ def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
         for symbol in layout.symbols(elf.FUNCTION):
             if symbol.section in code and symbol.name not in pinned:
                 found[symbol.name].append(symbol.value % LINE)
-    if not offsets[0] and not pinned:
-        return ["any function, since the link keeps no symbols"]
+    if not all(any(each.symbols(elf.FUNCTION)) for each in layouts):
+        raise UnlinkableError("the link keeps no symbols, by which to check where the code went")
     return [
         os.fsdecode(name)
         for name in offsets[0]

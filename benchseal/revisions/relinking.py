@@ -82,8 +82,11 @@ class Replay:
         if target.search_path() != self.linked.search_path():
             words, folders = _without(words, _SEARCH_PATH)
             words += [*(f"-rpath-link={folder}" for folder in folders), *target.search_path()]
-        if "lld" in os.path.basename(os.path.realpath(self.link.program)):
+        self._linker = os.path.basename(os.path.realpath(self.link.program))
+        if "lld" in self._linker:
             words.append("--no-call-graph-profile-sort")
+        if "mold" not in self._linker:  # which would drop the symbols too
+            words.append("--strip-debug")
         self._copies: dict[str, Padded] = {}
         self._is_system, self._lead = is_system, self._folder / "benchseal-lead.o"
         named = (name.strip().removeprefix("trace: ") for name in re.split(r"[()\n]", self._trace))
@@ -98,7 +101,7 @@ class Replay:
             if copy and str(self._lead) not in self._padded_words:
                 self._padded_words.append(str(self._lead))
             self._padded_words.append(copy or word)
-        self._padded_words += ["-S", *(f"--undefined={name}" for name in padding.LEAD_SYMBOLS)]
+        self._padded_words += (f"--undefined={name}" for name in padding.LEAD_SYMBOLS)
 
     def _private(self, name: str) -> str | None:
         """A copy that can be padded, if the word names an object or an archive."""
@@ -120,6 +123,10 @@ class Replay:
             copy.write_bytes(os.fsencode(script))
             return str(copy)
         try:
+            if "gold" in self._linker:
+                copy.write_bytes(padding.spaced_out(copy.read_bytes()))
+                if elf.head(str(copy)).startswith(elf.ARCHIVE):
+                    self._execute(Command(["ar", "s", str(copy)]))
             self._copies[real] = Padded(copy, is_own=not self._is_system(real))
         except ValueError as error:
             raise UnlinkableError(f"{name} cannot be read: {error}") from None
@@ -133,7 +140,8 @@ class Replay:
         objects = sum(each.objects for each in self._copies.values())
         for place, path in enumerate(paths):
             draws = random.Random(seed)
-            sizes = [draws.randrange(STEP, _LEAD_BYTES + STEP) + place * STEP for _ in padding.LEAD_SYMBOLS]
+            sizes = [draws.randrange(STEP, _LEAD_BYTES + STEP) for _ in padding.LEAD_SYMBOLS]
+            sizes[0] += place * STEP  # the code's alone, since lld and mold start it where constants end
             self._lead.write_bytes(padding.lead_object(self.linked, sizes))
             for index, each in enumerate(self._copies.values()):
                 each.arrange(
