@@ -104,11 +104,6 @@ class Layouts:
         if self._stock and (sets := self._stock.missing_sets()):
             self._make_again(self._stock, sets)
 
-    @property
-    def are_in_use(self) -> bool:
-        """If so, no timed command may run without `applied`, since the last layout is still in place."""
-        return bool(self._swaps)
-
     def _make_again(self, stock: _Stock, sets: list[int]) -> None:
         from benchseal.trials.layout_making import make_again
 
