@@ -31,9 +31,9 @@ class Program:
         source, library = real_work.source_of(name)
         self.name, self.folder = name, folder / name
         self.folder.mkdir()
-        self._cc("-O2", "-c", "-x", "c", "-", "-o", "main.o", text=source)
+        self._cc("-O2", "-c", "-x", "c", "-", "-o", "driver.o", text=source)
         self.archive = self._cc(f"-print-file-name=lib{library.removeprefix('-l')}.a").strip()
-        trace = self._cc("main.o", self.archive, "-lm", "-o", "old", "-Wl,-t,-t")
+        trace = self._cc("driver.o", self.archive, "-lm", "-o", "old", "-Wl,-t,-t")
         self.members = [line.rpartition(")")[2] for line in trace.splitlines() if line.startswith("(")]
         subprocess.run(["ar", "x", self.archive, *self.members], cwd=self.folder, check=True)
         self.jobs = real_work.jobs_for(self.folder, "./old", SECONDS)
@@ -43,7 +43,7 @@ class Program:
 
     def build_for(self, draws: random.Random, place: str) -> str:
         """The command that links a pair."""
-        old = ["main.o", *self.members]
+        old = ["driver.o", *self.members]
         new, spots = list(old), [] if place == "between" else [0]
         spots += [] if place == "before" else draws.sample(range(2, len(old)), 3)
         for number, spot in enumerate(sorted(spots, reverse=True)):
@@ -86,7 +86,9 @@ def by_hyperfine(folder: Path, *pair: str) -> str:
 
 
 def main(pairs: int, layouts: str) -> None:
-    peers = {"hyperfine": by_hyperfine} | ({"method 1": method_1} if os.environ.get("BENCHSEAL_RELEASED") else {})
+    peers = {"hyperfine": by_hyperfine} | (
+        {"method 1": method_1} if os.environ.get("BENCHSEAL_RELEASED") else {}
+    )
     draws, wrong, found, seconds = random.Random(0), Counter[str](), Counter[str](), 0.0
     with tempfile.TemporaryDirectory() as temporary:
         os.environ["BENCHSEAL_WORK_DIR"] = f"{temporary}/work"

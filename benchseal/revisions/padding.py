@@ -1,7 +1,7 @@
 """Moving a link's code without touching an instruction.
 
 An object of unused bytes goes first, and shifts everything by 0, 16, 32 and 48 bytes in the four layouts of
-a set. Each set also draws its own gaps between the sections of code. A gap is made by raising a section's
+a set. Random gaps between the sections of code move them against each other. A gap is made by raising a section's
 size in a private copy of its object, so that it takes in whatever follows it in the file. Nothing runs those
 bytes, no symbol or relocation changes, and the objects keep their order, which decides that of constructors.
 """
@@ -22,6 +22,7 @@ from benchseal.revisions.links import UnlinkableError
 
 STEP, LINE, SET = 16, 64, 4
 _PAGE = 4096
+_MOST_SMALL = 2 * LINE  # of a gap, apart from its whole lines
 _ALL_GAPS = 64 * _PAGE  # a link of very many objects gets smaller gaps, so as not to be thinly spread
 _CODE = re.compile(r"\.l?text(\.|$)")
 _ASSEMBLY = re.compile(rb"\.(s|asm)$|\.o$|^$", re.IGNORECASE)
@@ -37,9 +38,26 @@ _LEADS = {
 LEAD_SYMBOLS = [f"benchseal_lead_{place}" for place in range(len(_LEADS))]
 
 
-def lead_object(like: Elf, sizes: Sequence[int]) -> bytes:
-    """An object with so many unused bytes of code and of each kind of data, under LEAD_SYMBOLS."""
-    names = b"\0"
+class Draws:
+    """Gaps that keep a set balanced. What cannot upset that is drawn for each layout, to average more."""
+
+    def __init__(self, seed: str, place: int) -> None:
+        self._of_set, self._own, self._place = random.Random(seed), random.Random(f"{seed}/{place}"), place
+
+    def within_line(self) -> int:
+        """Half a line more in the odd layouts turns the shifts 0, 16, 32 and 48 into 0, 48, 32 and 16."""
+        return (self._of_set.randrange(LINE) + self._of_set.randrange(2) * self._place * 2 * STEP) % LINE
+
+    def lines(self, most_bytes: int, chance: float = 1) -> int:
+        is_due = most_bytes >= LINE and self._own.random() < chance
+        return self._own.randrange(most_bytes // LINE) * LINE if is_due else 0
+
+
+def lead_object(like: Elf, seed: str, place: int) -> bytes:
+    """An object with unused bytes of code and of each kind of data, under LEAD_SYMBOLS."""
+    draws, names = Draws(seed, place), b"\0"
+    sizes = [STEP + draws.within_line() + draws.lines(_PAGE) for _ in _LEADS]
+    sizes[0] += place * STEP  # the code's alone, since lld and mold start it where the constants end
 
     def named(name: str) -> int:
         nonlocal names
@@ -98,7 +116,7 @@ def spaced_out(data: bytes) -> bytes:
     for section in _code_of(Elf(data)).values() if data.startswith(elf.MAGIC) else ():
         moved += bytes(-len(moved) % LINE)
         struct.pack_into("<Q", moved, section.header + elf.OFFSET_FIELD, len(moved))
-        moved += data[section.offset : section.offset + section.size] + bytes(_PAGE + LINE)
+        moved += data[section.offset : section.offset + section.size] + bytes(_PAGE + _MOST_SMALL)
     return bytes(moved)
 
 
@@ -149,19 +167,19 @@ class Padded:
         kept = (piece for piece in self.pieces if not (loosened and piece.may_loosen))
         return {function.name for piece in kept for function in piece.functions}
 
-    def arrange(self, draws: random.Random, shift: int, objects: int, *, loosened: bool) -> None:
-        """`draws` must start alike for the four shifts of a set. `objects` is their number in the link."""
+    def arrange(self, seed: str, place: int, objects: int, *, loosened: bool) -> None:
+        """For that place in the set of that seed. `objects` is their number in the whole link."""
         if not self.pieces:
             return
-        widest = max(LINE, min(_PAGE, _ALL_GAPS // objects))
+        widest, draws = min(_PAGE, _ALL_GAPS // objects), Draws(seed, place)
         with self.path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as data:
             for section, room, siblings, may_loosen, _ in self.pieces:
                 alignment = STEP if loosened and may_loosen else section.alignment
-                lines = min(widest if draws.random() * siblings < 1 else LINE, room - LINE) // LINE
-                gap = draws.randrange(lines * LINE) if lines > 0 else 0
+                gap = draws.within_line() + draws.lines(min(widest, room - _MOST_SMALL), 1 / siblings)
                 # An aligned section swallows the shift, or a part of it, so that is added again behind it.
-                gap += shift % alignment if alignment > STEP and room >= LINE else 0
-                struct.pack_into("<Q", data, section.header + elf.SIZE_FIELD, section.size + gap)
+                gap += place * STEP % alignment if alignment > STEP else 0
+                size = section.size + (gap if room >= _MOST_SMALL else 0)
+                struct.pack_into("<Q", data, section.header + elf.SIZE_FIELD, size)
                 struct.pack_into("<Q", data, section.header + elf.ALIGNMENT_FIELD, alignment)
 
 

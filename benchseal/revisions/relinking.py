@@ -12,7 +12,7 @@ from benchseal.process import Command
 from benchseal.revisions import elf, padding
 from benchseal.revisions.elf import Elf
 from benchseal.revisions.links import Link, UnlinkableError
-from benchseal.revisions.padding import SET, STEP, Padded
+from benchseal.revisions.padding import SET, Padded
 
 Execute = Callable[[Command], str]  # returns the output, or raises UnlinkableError
 
@@ -23,7 +23,6 @@ _WITHOUT_SYMBOLS = ("-s", "--strip-all", "-x", "--discard-all", "--gdb-index", "
 _NAMES_NO_INPUT = ("-R", "--just-symbols", "-T", "-soname", "-h")
 _RESOLUTION = "-plugin-opt=-fresolution="
 _LONGEST_LINE = 100_000
-_LEAD_BYTES = 4096
 
 
 def _without(words: Sequence[str], option: re.Pattern[str]) -> tuple[list[str], list[str]]:
@@ -139,14 +138,9 @@ class Replay:
         """Four layouts, one a step. Raises UnlinkableError unless their symbols show them balanced."""
         objects = sum(each.objects for each in self._copies.values())
         for place, path in enumerate(paths):
-            draws = random.Random(seed)
-            sizes = [draws.randrange(STEP, _LEAD_BYTES + STEP) for _ in padding.LEAD_SYMBOLS]
-            sizes[0] += place * STEP  # the code's alone, since lld and mold start it where constants end
-            self._lead.write_bytes(padding.lead_object(self.linked, sizes))
+            self._lead.write_bytes(padding.lead_object(self.linked, seed, place))
             for index, each in enumerate(self._copies.values()):
-                each.arrange(
-                    random.Random(f"{seed}/{index}"), place * STEP, max(objects, 1), loosened=loosened
-                )
+                each.arrange(f"{seed}/input-{index}", place, objects, loosened=loosened)
             self._run(self._padded_words)
             shutil.move(self._output, path)
             yield

@@ -106,7 +106,7 @@ def test_sets_repeat_from_their_seeds_and_move_neighbours_apart(tmp_path):
         for file in built.layouts(replay, seed):
             at = {each.name: each.value for each in Elf.read(file).symbols(FUNCTION)}
             distances.add(at[b"second"] - at[b"first"])
-    assert len(distances) == 3
+    assert len(distances) > 6
     assert len({each % 64 for each in distances}) > 1
     last = file.read_bytes()
     assert built.layouts(built.replay("a"), "d")[-1].read_bytes() == last
