@@ -298,8 +298,8 @@ class Campaign(Settings):
     @property
     def offers_layout(self) -> bool:
         """Whether a build's {layout} is the layout's number. A `layout` of the campaign's own wins."""
-        tables = [self.vars, self.cases, *(variant.tune for variant in self.variants.values())]
-        return not any("layout" in table for table in tables)
+        tuned = (name for variant in self.variants.values() for name in variant.tune)
+        return "layout" not in {*self.vars, *self.cases, *tuned}
 
     @property
     def offers_here(self) -> bool:

@@ -199,11 +199,12 @@ def test_a_kill_in_the_build_touches_nothing_and_the_retry_builds_afresh(repo, t
 
 
 @linux_only
-def test_close_native_builds_get_one_caveat_about_layout(tmp_path):
+def test_close_native_builds_without_layouts_get_one_caveat_about_that(tmp_path):
     tool("cc")
     source = '#include <stdio.h>\nint main(void) {{ return !puts("ms={}"); }}\n'
     commit(repo := tmp_path / "repo", {"a.c": source.format(100)})
     file = campaign(repo, "./a", top="build = 'cc a.c -o a'", tables="[cases]\nn = [1, 2]")
+    file.write_text(file.read_text().replace("exact = true", "").replace("warmup = 0", "layouts = 0"))
     for cost, expected in ((100, ["same-revision"]), (104, ["code-layout"]), (200, [])):
         put(repo, {"a.c": source.format(cost)})
         codes = [each.code for each in campaigns.run(file)[1].warnings]
