@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from benchseal.analysis.advice import Advice
 from benchseal.analysis.result import Comparison
 from benchseal.records import Caveat
 from benchseal.store.contents import Contents
@@ -56,18 +57,20 @@ def _code_layout(contents: Contents, comparisons: Sequence[Comparison]) -> Itera
 
     if not (close := [each.variant for each in comparisons if may_be_layout(each)]):
         return
+    names = Advice.of(campaign, contents.info)
+    wish = names.name("pass --layouts 48", "set measure.layouts = 48, which is --layouts in compare")
     if campaign.has_services or campaign.kind != "commands":
         advice = "--layouts cannot vary it here, so check the result with another compiler or linker."
     elif campaign.layout_count:
         advice = "--layouts could not vary it here, so check the result by counting instructions."
     elif any(campaign.setting(name, "build") for name in campaign.variants):
-        advice = "To vary it, pass --layouts 48."
+        advice = f"To vary it, {wish}."
     else:
-        advice = "To vary it, let benchseal build them: pass --build and --layouts 48."
+        advice = f"To vary it, have {names.name('--build', '`build`')} link them, and {wish}."
     yield Caveat(
         code="code-layout",
         message=f"The binaries of {baseline} and {', '.join(dict.fromkeys(close))} differ, and the interval "
         "leaves out code layout: where the linker puts the same instructions can change their time by a "
-        f"tenth, and a small loop's by half. So the result is true of these binaries, and may not be of "
+        "tenth, and a small loop's by half. So the result is true of these binaries, and may not be of "
         f"their sources. {advice}",
     )

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import sys
 import time
 
@@ -13,6 +14,20 @@ _BUILD_ENDS_SECONDS = 2.0  # a `make` that is being ended deletes the file that 
 def beside(path: str, suffix: str) -> str:
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}{suffix}")
+
+
+def link_or_copy(source: str, target: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(target)
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def spare(journal: str, place: int) -> str:
+    """Of a hidden file, since a build may begin by clearing its folder."""
+    return f"{journal}-{place}"
 
 
 def put_back(path: str, *, hidden: bool) -> None:
@@ -35,8 +50,15 @@ def undo(journal: str, *, patient: bool = False) -> None:
         return
     if patient and note["hidden"]:
         time.sleep(_BUILD_ENDS_SECONDS)
-    for path in note["paths"]:
+    for place, path in enumerate(note["paths"]):
+        copy = spare(journal, place)
+        if os.path.exists(copy) and not os.path.exists(beside(path, ASIDE)):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            link_or_copy(copy, beside(path, NEXT))
+            os.replace(beside(path, NEXT), beside(path, ASIDE))
         put_back(path, hidden=note["hidden"])
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(copy)
     os.unlink(journal)
 
 

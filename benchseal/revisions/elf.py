@@ -97,7 +97,7 @@ class Elf:
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
         with open(path, "rb") as stream:
-            return cls(stream.read())
+            return cls(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
     def _text(self, place: int) -> bytes:
         return self.data[place : self.data.find(b"\0", place)]

@@ -1,9 +1,11 @@
 """Moving a link's code without touching an instruction.
 
 An object of unused bytes goes first, and shifts everything by 0, 16, 32 and 48 bytes in the four layouts of
-a set. Random gaps between the sections of code move them against each other. A gap is made by raising a section's
-size in a private copy of its object, so that it takes in whatever follows it in the file. Nothing runs those
-bytes, no symbol or relocation changes, and the objects keep their order, which decides that of constructors.
+a set. Random gaps between the sections of code move them against each other.
+
+A gap is made by raising a section's size in a private copy of its object, so that it takes in whatever
+follows it in the file. Nothing runs those bytes, no symbol or relocation changes, and the objects keep
+their order, which decides that of constructors.
 """
 
 import mmap
@@ -192,10 +194,10 @@ def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
             for place, each in enumerate(layout.sections)
             if each.flags & elf.EXECUTE and not each.name.startswith(_STUBS)
         }
-        offsets.append(found := defaultdict(list))
+        offsets.append(defaultdict(list))
         for symbol in layout.symbols(elf.FUNCTION):
             if symbol.section in code and symbol.name not in pinned:
-                found[symbol.name].append(symbol.value % LINE)
+                offsets[-1][symbol.name].append(symbol.value % LINE)
     if not all(any(each.symbols(elf.FUNCTION)) for each in layouts):
         raise UnlinkableError("the link keeps no symbols, by which to check where the code went")
     return [

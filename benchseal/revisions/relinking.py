@@ -213,7 +213,7 @@ class Matcher:
         )
 
     def find(self, path: str, target: Elf) -> Replay | None:
-        wanted = target.fingerprint()
+        wanted = target.fingerprint() if self._links else ""
         for link in self._candidates(path, wanted):
             if self._fingerprints.get(link, wanted) != wanted:
                 continue

@@ -7,7 +7,6 @@ puts it back if this one is killed, and a journal lets the next run do so if bot
 
 import contextlib
 import os
-import shutil
 import stat
 import subprocess
 import sys
@@ -18,7 +17,7 @@ from typing import Self
 from benchseal.errors import OperationError
 from benchseal.files import write_json
 from benchseal.revisions import _guardian
-from benchseal.revisions._guardian import ASIDE, NEXT, beside
+from benchseal.revisions._guardian import ASIDE, NEXT, beside, link_or_copy
 
 _JOURNAL = "swapped"
 
@@ -50,13 +49,6 @@ def _identity(path: str) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def _link_or_copy(source: str | Path, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
-
-
 class Swap:
     def __init__(self, entry: Path, paths: Sequence[str], *, hidden: bool = False) -> None:
         """With `hidden` the files are taken away, so that a build makes them again."""
@@ -82,9 +74,11 @@ class Swap:
                 _guardian.put_back(path, hidden=False)
             write_json(self._journal, {"paths": list(self._paths), "hidden": self._hidden})
             stack.callback(_guardian.undo, str(self._journal))
-            for path in self._paths:
+            for place, path in enumerate(self._paths):
                 os.rename(path, beside(path, ASIDE))
-                if not self._hidden:
+                if self._hidden:
+                    link_or_copy(beside(path, ASIDE), _guardian.spare(str(self._journal), place))
+                else:
                     self._place(path, beside(path, ASIDE))
             self._stack = stack.pop_all()
         return self
@@ -106,6 +100,6 @@ class Swap:
 
     def _place(self, path: str, source: str | Path) -> None:
         if _identity(path) != _identity(str(source)):
-            _link_or_copy(source, beside(path, NEXT))
+            link_or_copy(str(source), beside(path, NEXT))
             os.replace(beside(path, NEXT), path)
         self._placed[path] = _identity(path)

@@ -8,6 +8,7 @@ import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
+from benchseal.analysis.advice import Advice
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files
 from benchseal.method.v2.sets import FEWEST_LAYOUTS
@@ -20,6 +21,7 @@ from benchseal.text import count, duration, size
 from benchseal.trials.bench import Bench
 from benchseal.trials.layout_makers import Maker, Rebuilder, Relinker, Relinkers, TimeIsUpError, Workshop
 from benchseal.trials.layout_targets import Targets
+from benchseal.trials.layouts import going_without
 from benchseal.trials.sites import Site, witnessed_by
 from benchseal.trials.witness import some
 
@@ -27,7 +29,6 @@ _SHARE = 0.6  # of the time that the pilot has left
 _UNASKED_SECONDS = 60.0  # after so long, layouts that are merely on by default stop at the fewest
 _LEAST_ROOM = 1 << 30
 _OTHER_CHAINS = "For a build that benchseal cannot repeat, use {layout} in it."
-_MORE_TIME = "Raise budget.pilot (and budget.total), or link faster, as with lld and without LTO."
 
 
 def make(bench: Bench) -> LaidOut | None:
@@ -46,8 +47,10 @@ def make(bench: Bench) -> LaidOut | None:
             made = _fill(workshop, makers, math.inf if is_asked else _UNASKED_SECONDS) if makers else 0
         return _record(workshop, makers, made) if makers else None
     except TimeIsUpError:
+        budget = Advice.of(bench.campaign, bench.info).name("--budget", "budget.pilot (and budget.total)")
         error = UnlinkableError(
-            f"{FEWEST_LAYOUTS} do not fit in the pilot's {duration(seconds)} for them", _MORE_TIME
+            f"the least number, {FEWEST_LAYOUTS}, would take more than the {duration(seconds)} left",
+            f"Raise {budget}, or link faster, as with lld and without link-time optimization.",
         )
     except UnlinkableError as caught:
         error = caught
@@ -59,7 +62,7 @@ def make(bench: Bench) -> LaidOut | None:
     bench.notes.warn(
         "no-layouts",
         f"Layouts were not varied: {error}. So the result holds only for the programs as they were built. "
-        f"{error.advice or _OTHER_CHAINS} To go without this warning, pass --layouts 0.",
+        f"{error.advice or _OTHER_CHAINS} To go without this warning, {going_without(bench)}.",
     )
     return None
 
@@ -94,11 +97,12 @@ def _makers(
         relinkers = own.found | relinkers
     makers: list[Maker] = [*relinkers.values(), *rebuilders]
     covered = {path for maker in makers for path in maker.paths}
-    for variant, used in targets.used.items():
+    for variant, site in targets.sites.items():
+        code = targets.code_built_for(variant) if site.takes_layout else targets.native[variant]
         others = [
             path for path in targets.native[variant] if path not in covered and not targets.is_common(path)
         ]
-        if others or covered.isdisjoint(used):
+        if others or covered.isdisjoint(code):
             what = workshop.places.name(others[0]) if others else "no program or library"
             raise UnlinkableError(
                 f"{variant} uses {what}"
@@ -201,7 +205,7 @@ def _record(workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
             "layouts-unaligned",
             "Some code is aligned to 32 bytes or more, which would hold its neighbours at one offset by "
             "chance. So the layouts align all compiled code of the build to 16 bytes, and only the as-built "
-            "figure shows what the wider alignment does. If that is your change, pass --layouts 0.",
+            f"figure shows what the wider alignment does. If that is your change, {going_without(bench)}.",
         )
     return LaidOut(seed=workshop.seed, loosened=workshop.loosened, files=files, built_by=built_by)
 

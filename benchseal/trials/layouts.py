@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchseal.analysis.advice import Advice
 from benchseal.campaign.project import Project
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files, write_json
@@ -35,6 +36,10 @@ def available(bench: Bench) -> int:
             return 0
         write_json(bench.scratch / _MADE, laid_out.document())
     return laid_out.count
+
+
+def going_without(bench: Bench) -> str:
+    return Advice.of(bench.campaign, bench.info).name("pass --layouts 0", "set measure.layouts = 0")
 
 
 def made(bench: Bench) -> LaidOut | None:
@@ -150,7 +155,7 @@ class Layouts:
                 raise OperationError(
                     f"{name} was replaced during {self._bench.phase}, so a trial may not have run its "
                     "layout. Leave it alone while the run lasts. If a command or a hook does that, "
-                    "pass --layouts 0."
+                    f"{going_without(self._bench)}."
                 )
 
     def close(self) -> None:

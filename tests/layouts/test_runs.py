@@ -5,14 +5,15 @@ import shutil
 import signal
 import subprocess
 
-import benchseal
 import campaigns
+import psutil
 import pytest
 from campaigns import codes, stored, trials
 from native_programs import MAKEFILE, campaign, sources
 from repositories import commit, put
 from support import BENCHSEAL, tool, wait_until
 
+import benchseal
 from benchseal.engine.lifecycle import PhaseFailedError, run_phase
 from benchseal.files import sha256_file
 from benchseal.store.ledger import RefusedError
@@ -139,6 +140,15 @@ def test_another_tool_chain_is_built_once_for_each_layout(folder):
     assert [(folder / name).read_text() for name in ("a.sh", "last")] == ["echo ms=100\n", "0\n"]
 
 
+def test_a_build_that_clears_its_folder_loses_nothing(folder):
+    build = 'rm -rf out; mkdir out; echo "echo ms=1 # {layout} $$" > out/a.sh'
+    build += "; test -e first || cp out/a.sh first"
+    job = campaigns.start(campaign(folder, build, *["sh out/a.sh"] * 2))
+    run_phase(job, "pilot")
+    assert stored(job, "pilot/pilot.json")["stopping"]["layouts"] == 24
+    assert [path.read_text() for path in (folder / "out").iterdir()] == [(folder / "first").read_text()]
+
+
 def test_layouts_that_cannot_be_made_again_alike_are_refused(folder, shelf):
     job = campaigns.start(campaign(folder, 'echo "echo ms=1 # {layout} $$" > a.sh', "sh a.sh", "sh a.sh"))
     for phase in ("pilot", "freeze"):
@@ -151,7 +161,8 @@ def test_layouts_that_cannot_be_made_again_alike_are_refused(folder, shelf):
 
 
 def test_a_hook_that_replaces_the_program_ends_the_run_and_its_file_stays(folder):
-    hook = "prepare = 'test {phase} = pilot || test ! -e once || (rm a.sh; echo \"echo ms=7\" > a.sh); test {phase} = pilot || touch once'"
+    put(folder, {"hook.sh": "test -e .a.sh.benchseal-as-built || exit 0; rm a.sh; echo 'echo ms=7' > a.sh"})
+    hook = "prepare = 'sh hook.sh'"
     _, result = campaigns.run(campaign(folder, SCRIPTED, "sh a.sh", "sh a.sh", top=hook))
     assert "a.sh was replaced during measurement-a" in result.error
     assert (folder / "a.sh").read_text() == "echo ms=7\n"
@@ -172,7 +183,7 @@ def test_a_campaigns_own_layout_wins(folder):
         ("make", "wc a; echo ms=1", "old uses no program or library that the build makes"),
         ("echo 'echo ms=1' > a.sh # {layout}", "sh a.sh", "a.sh is the same whatever {layout} is"),
         ("test {layout} = 0 && echo 'echo ms=1' > a.sh", "sh a.sh", "build, with {layout} as"),
-        ("test {layout} = 0 || sleep 100; echo 'echo ms=1' > a.sh", "sh a.sh", "24 do not fit"),
+        ("test {layout} = 0 || sleep 100; echo 'echo ms=1' > a.sh", "sh a.sh", "24, would take more than"),
     ],
 )
 def test_a_run_that_cannot_have_layouts_says_why(folder, monkeypatch, build, command, cause):
@@ -200,15 +211,14 @@ def test_different_binaries_that_are_close_get_the_caveat_without_any_build(fold
         subprocess.run(["cc", "main.c", "hot.c", "other.c", "-o", name], cwd=folder, check=True)
     _, result = campaigns.run(campaign(folder, None, "./a", "./b", measure=""))
     assert ("code-layout" in codes(result)) == is_due
-    assert not is_due or "--build and --layouts" in warning(result, "code-layout")
+    assert not is_due or "--layouts" in warning(result, "code-layout")
 
 
 @slow
 @pytest.mark.parametrize("guardian_too", [False, True])
 def test_the_users_program_is_as_built_after_a_kill(folder, guardian_too):
-    import psutil
-
-    hook = "check = 'test {phase} = pilot || test -e go || test ! -e .a.sh.benchseal-as-built || grep -q 100 a.sh || { touch held; sleep 200; }'"
+    put(folder, {"hook.sh": "if ! grep -q 100 a.sh && ! test -e go; then touch held; sleep 200; fi"})
+    hook = "check = 'sh hook.sh'"
     file = campaign(folder, SCRIPTED, "sh a.sh", "sh a.sh", top=hook)
     with subprocess.Popen(
         [*BENCHSEAL, "run", file, "--direct"], cwd=folder, start_new_session=True
