@@ -80,10 +80,17 @@ def compile_c(source: str, program: Path, *libraries: str) -> None:
     subprocess.run(argv, input=source.encode(), check=True, capture_output=True)
 
 
+def source_of(name: str) -> tuple[str, str]:
+    """A native program's C, and the option that links its library."""
+    job, library = _NATIVE[name]
+    return job + _MAIN, library
+
+
 def build(folder: Path) -> dict[str, str]:
     """Each program's command, to which the number of jobs is to be added."""
-    for name, (source, library) in _NATIVE.items():
-        compile_c(source + _MAIN, folder / name, library)
+    for name in _NATIVE:
+        source, library = source_of(name)
+        compile_c(source, folder / name, library)
     (folder / "count.py").write_text(_PYTHON, encoding="utf-8")
     return {name: f"./{name}" for name in _NATIVE} | {"Python": f"{sys.executable} -S count.py"}
 
