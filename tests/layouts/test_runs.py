@@ -134,12 +134,14 @@ def test_a_library_that_python_loads_and_a_machine_that_lacks_its_layouts(folder
 SCRIPTED = 'echo "echo ms=$((100 + {layout} % 4 * 4))" > a.sh; echo {layout} > last'
 
 
+@slow
 def test_another_tool_chain_is_built_once_for_each_layout(folder):
     job, _ = campaigns.run(campaign(folder, SCRIPTED, "sh a.sh", "sh a.sh"))
     assert_balanced(job)
     assert [(folder / name).read_text() for name in ("a.sh", "last")] == ["echo ms=100\n", "0\n"]
 
 
+@slow
 def test_a_build_that_clears_its_folder_loses_nothing(folder):
     build = 'rm -rf out; mkdir out; echo "echo ms=1 # {layout} $$" > out/a.sh'
     build += "; test -e first || cp out/a.sh first"
@@ -149,6 +151,7 @@ def test_a_build_that_clears_its_folder_loses_nothing(folder):
     assert [path.read_text() for path in (folder / "out").iterdir()] == [(folder / "first").read_text()]
 
 
+@slow
 def test_layouts_that_cannot_be_made_again_alike_are_refused(folder, shelf):
     job = campaigns.start(campaign(folder, 'echo "echo ms=1 # {layout} $$" > a.sh', "sh a.sh", "sh a.sh"))
     for phase in ("pilot", "freeze"):
@@ -160,6 +163,7 @@ def test_layouts_that_cannot_be_made_again_alike_are_refused(folder, shelf):
         run_phase(job, "measurement-a")
 
 
+@slow
 def test_a_hook_that_replaces_the_program_ends_the_run_and_its_file_stays(folder):
     put(folder, {"hook.sh": "test -e .a.sh.benchseal-as-built || exit 0; rm a.sh; echo 'echo ms=7' > a.sh"})
     hook = "prepare = 'sh hook.sh'"
@@ -175,6 +179,7 @@ def test_a_campaigns_own_layout_wins(folder):
     assert [each.median for each in campaigns.run(file)[1].measurements] == [5, 5]
 
 
+@slow
 @pytest.mark.parametrize(
     ("build", "command", "cause"),
     [
@@ -198,6 +203,7 @@ def test_a_run_that_cannot_have_layouts_says_why(folder, monkeypatch, build, com
     assert not list(folder.glob(".*.benchseal-*"))
 
 
+@slow
 def test_revisions_with_nothing_native_go_quietly_without(tmp_path):
     commit(repo := tmp_path / "repo", {"a.in": "echo ms=1", ".gitignore": "campaign.toml\n"})
     file = campaign(repo, "cp a.in a.sh", "sh a.sh", "sh a.sh", measure="", revs=["main", "HEAD"])
