@@ -99,6 +99,7 @@ def test_a_watched_build_makes_the_same_bytes_and_stores_no_secret(tmp_path):
     assert "hunter2" not in note.read_text()
 
 
+@slow
 def test_sets_repeat_from_their_seeds_and_move_neighbours_apart(tmp_path):
     built = Built(tmp_path, sources(), "cc -O2 -ffunction-sections main.c hot.c other.c -o a")
     replay, distances = built.replay("a"), set()
@@ -134,6 +135,7 @@ def test_assembly_keeps_its_alignment(tmp_path):
     assert built.offsets("a", loosened=True) == [[1, 1, 1, 1], ALL]
 
 
+@slow
 def test_a_script_that_fixes_codes_place_is_noticed(tmp_path):
     script = "SECTIONS { .hot : { . = ALIGN(64); . += 16; hot.o(.text) } } INSERT AFTER .text;".replace(
         "hot.o", "*hot.o"
@@ -143,6 +145,7 @@ def test_a_script_that_fixes_codes_place_is_noticed(tmp_path):
         built.offsets("a")
 
 
+@slow
 def test_programs_with_the_same_code_and_other_data_are_told_apart(tmp_path):
     source = '#include <stdio.h>\nint n = N; int main(void) { printf("at=%d", n); }'
     built = Built(tmp_path, {"n.c": source}, "for n in 5 6 7; do cc -DN=$n n.c -o out; mv out a$n; done")

@@ -210,6 +210,7 @@ def test_revisions_with_nothing_native_go_quietly_without(tmp_path):
     assert "no-layouts" not in [each.code for each in run_phase(campaigns.start(file), "pilot").warnings]
 
 
+@slow
 @pytest.mark.parametrize(("cost", "is_due"), [(100, False), (104, True), (300, False)])
 def test_different_binaries_that_are_close_get_the_caveat_without_any_build(folder, cost, is_due):
     for name, each in (("a", 100), ("b", cost)):
