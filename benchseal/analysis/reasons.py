@@ -66,6 +66,8 @@ def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
 
 def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
     half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
+    if more := _more_layouts(row, advice):
+        return f"the speedup differs from one layout to another, so {more}"
     if why.needed:
         return f"about {why.needed:,} blocks a replicate would settle it: {advice.more_blocks(why.needed)}"
     if half <= _NARROW * margin / 2:
@@ -74,6 +76,13 @@ def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
     return (
         f"it is still wide, and {halving:,} blocks a replicate would halve it: {advice.more_blocks(halving)}"
     )
+
+
+def _more_layouts(row: Comparison, advice: Advice) -> str | None:
+    if not (row.layouts and row.layouts.needs_more):
+        return None
+    more = 3 * max(row.layouts.count, advice.campaign.layout_count)
+    return advice.name(f"use --layouts {more}", f"set measure.layouts = {more}")
 
 
 def _outputs_differ(why: Why) -> str:
@@ -165,7 +174,7 @@ def of_claim(
             more = 4 * min(each.blocks for each in row.replicates.values())
             return (
                 f"{kind}{wording.where(row)}, {span}, includes {bar:.4g}; to narrow it, "
-                f"{advice.more_blocks(more)}"
+                f"{_more_layouts(row, advice) or advice.more_blocks(more)}"
             )
         return of_comparison(why, row, advice) + (f" ({wording.where(row).strip()})" if row.case else "")
     match why.code:

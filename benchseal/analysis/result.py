@@ -78,11 +78,12 @@ class FailedEstimate(Estimate):
 
 class LayoutFigures(Record):
     count: int  # that were measured, in both replicates
-    spread: float  # the standard deviation of the speedup from one layout to another, as a fraction
+    spread: float  # the standard deviation of the speedup from one layout to another, less noise
     as_built: float | None  # the speedup of the programs as their build left them
     as_built_low: float | None
     as_built_high: float | None
     only_as_built: bool  # they differ as built, and not so across layouts
+    needs_more: bool  # only more layouts, and not more blocks, would narrow the interval
 
 
 class SoloCheck(Record):

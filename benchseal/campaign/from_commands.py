@@ -15,7 +15,7 @@ from benchseal.masking import Masker, secrets_in
 from benchseal.records import Scalar
 
 SOFT_LIMIT = 8.0  # seconds a replicate, beyond which only the first 20 blocks are worth the wait
-_FLAGS = {"cleanup": "--conclude"}
+_FLAGS = {"cleanup": "--conclude", "teardown": "--cleanup"}
 
 
 def _typed(text: str) -> Scalar:

@@ -51,6 +51,14 @@ def _streams(campaign: Campaign) -> Iterator[str]:
     for key in ("setup", "teardown", "stdin", "output") if campaign.kind != "commands" else ():
         if is_set(key):
             yield f"{key}: it is for variants that are commands; remove it"
+    if isinstance(campaign.shell, str) and campaign.shell.strip().lower() in (
+        "",
+        "true",
+        "false",
+        "yes",
+        "no",
+    ):
+        yield f"shell: {campaign.shell!r} is no shell; name one, or write true or false without quotes"
     if is_set("setup") and campaign.has_services:
         yield "setup: a service starts afresh for every block; put this in its command, or in build"
     printed = (

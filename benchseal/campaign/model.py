@@ -120,6 +120,13 @@ class Variant(Settings):
     service: Service | None = None
 
 
+class _AnyCode:
+    """But for those with which a shell says that the command never started."""
+
+    def __contains__(self, code: object) -> bool:
+        return isinstance(code, int) and code > 0 and code not in (126, 127)
+
+
 class Measure(Table):
     margin: Annotated[float, Field(ge=0, lt=1)] = 0.02
     blocks: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] | None = None
@@ -143,7 +150,7 @@ class Measure(Table):
     @property
     def allowed_exit_codes(self) -> Container[int]:
         """Beside 0. A signal, which shows as a negative code, is never allowed."""
-        return range(1, 1 << 32) if self.ignore_failure is True else self.ignore_failure or ()
+        return _AnyCode() if self.ignore_failure is True else self.ignore_failure or ()
 
 
 class Answers(Table):

@@ -47,6 +47,6 @@ def hint(arguments: Sequence[str], commands: Collection[str]) -> str | None:
 
     if first.endswith(".toml"):
         return f"To run a campaign file: {display(['benchseal', 'run', *arguments])}"
-    if all(word.startswith("-") for word in arguments):
+    if all(word.startswith("-") for word in arguments) or arguments[-1].endswith(".toml"):
         return None
     return f"To compare commands: {display(['benchseal', 'compare', *arguments])}"

@@ -12,6 +12,7 @@ from benchseal.errors import InputError
 from benchseal.method.v2.levels import FEWEST_BLOCKS
 
 _UNITS = {"microsecond": "µs", "millisecond": "ms", "second": "s"}
+_Several = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 _STDOUT = {"null": "discard", "pipe": "pipe", "inherit": "show"}
 
 
@@ -21,7 +22,7 @@ class HyperfineFlags:
     """Flags that mean what they do in hyperfine.
 
     Attributes:
-        setup: Run before a command's runs, and again whenever its text changes with a parameter.
+        setup: Run before a command's runs, and again whenever its text changes. Once, or once for each.
         cleanup: Run after them: before the setup changes, and at the end of each phase.
         ignore_failure: Allow any exit code, or as --ignore-failure=1,2 only those. A command whose codes
             differ from the first one's cannot win.
@@ -38,15 +39,15 @@ class HyperfineFlags:
         sort: The order of the table and the Markdown. auto is by command.
     """
 
-    setup: Annotated[str | None, Parameter(name=("--setup", "-s"))] = None
-    cleanup: Annotated[str | None, Parameter(name=("--cleanup", "-c"))] = None
+    setup: Annotated[_Several, Parameter(name=("--setup", "-s"))] = ()
+    cleanup: Annotated[_Several, Parameter(name=("--cleanup", "-c"))] = ()
     ignore_failure: Annotated[bool, Parameter(name=("--ignore-failure", "-i"))] = False
     ignore_exit_codes: Annotated[str | None, Parameter(show=False)] = None
     min_runs: Annotated[int | None, Parameter(name=("--min-runs", "-m"))] = None
     max_runs: Annotated[int | None, Parameter(name=("--max-runs", "-M"))] = None
     shell: Annotated[str | None, Parameter(name=("--shell", "-S"))] = None
     input: str = "null"
-    output: Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)] = ()
+    output: _Several = ()
     show_output: bool = False
     reference: str | None = None
     reference_name: str | None = None
@@ -63,8 +64,8 @@ class HyperfineFlags:
     def hooks(self) -> dict[str, tuple[str, ...]]:
         """A variant's settings that may name parameters."""
         files = () if set(self.output) <= _STDOUT.keys() else self.output
-        given = {"setup": self.setup, "teardown": self.cleanup, "stdin": self.input != "null" and self.input}
-        return {key: (value,) for key, value in given.items() if value} | {"output": files}
+        stdin = () if self.input == "null" else (self.input,)
+        return {"setup": self.setup, "teardown": self.cleanup, "stdin": stdin, "output": files}
 
     def measure(self, runs: int | None) -> dict[str, Any]:
         if runs and (self.min_runs or self.max_runs):
@@ -94,7 +95,7 @@ class HyperfineFlags:
             return []
         if not re.fullmatch(r"\d+(, ?\d+)*", self.ignore_exit_codes):
             raise InputError("--ignore-failure= takes exit codes with commas between them, or all-non-zero.")
-        return [int(each) for each in self.ignore_exit_codes.split(",")]
+        return [int(each) for each in self.ignore_exit_codes.split(",") if int(each)]
 
     def top_level(self, *, no_shell: bool) -> dict[str, Any]:
         if no_shell and self.shell not in (None, "none"):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -47,6 +48,9 @@ def ruled_out(bench: Bench) -> str | None:
         f"lockstep stands in for wall and cpu, and not for {next(iter(others or metrics))}": others
         or timed.isdisjoint(_STOOD_IN_FOR),
         "the variants' setups differ": not _is_alike(campaign, "setup"),
+        "the variants' prepare hooks differ, and all would run before any command": not _is_alike(
+            campaign, "prepare", in_any_checkout=True
+        ),
         "the commands' output goes to a file or a pipe": campaign.measure.stdout == "pipe"
         or any(campaign.setting(name, "output") for name in campaign.variants),
         "a service does the work": campaign.has_services,
@@ -62,11 +66,16 @@ def ruled_out(bench: Bench) -> str | None:
     return next((reason for reason, holds in reasons.items() if holds), None) or next(_clashes(bench), None)
 
 
-def _is_alike(campaign: Campaign, hook: str) -> bool:
+def _is_alike(campaign: Campaign, hook: str, *, in_any_checkout: bool = False) -> bool:
     """Whether a hook is the same command for every variant, whichever configurations are selected."""
     variants = campaign.variants
     given: list[list[Any]] = [
-        [campaign.setting(name, hook), campaign.setting(name, "cwd"), campaign.env | own.env, own.rev]
+        [
+            campaign.setting(name, hook),
+            campaign.setting(name, "cwd"),
+            campaign.env | own.env,
+            in_any_checkout or own.rev,
+        ]
         for name, own in variants.items()
     ]
     template, cwd, env, _ = given[0]
@@ -118,7 +127,9 @@ def check(
             block = fitness.next_block(study, case, ran, bench.run.id, seeds)
             if not block or (done >= _BLOCKS and _SLOWER * seconds > bench.clock.remaining()):
                 break
+            began = time.monotonic()
             ran += next(trials.take([block], config_of))
+            seconds = time.monotonic() - began
     except OutOfTimeError:
         return no_time
     why = fitness.unfit(study, ran)

@@ -157,6 +157,7 @@ class PhaseStatus(RunRecord):
     warnings: list[Caveat] = []
     evidence: list[EvidenceResult] = []
     check_failed: bool = False  # a harness gave a wrong answer
+    setups_apart: bool = False  # the pilot saw one variant change a file that another reads
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
     looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase

@@ -114,7 +114,7 @@ class CommandTrials:
             self._series_work = len(outcomes) == len(flat)
             for (slot, recipe), outcome in zip(flat, outcomes, strict=False):
                 trials.append(
-                    self._recorded(self._steps.from_outcome(slot, recipe, outcome, allowed, timeout))
+                    self._recorded(self._steps.from_outcome(slot, recipe, outcome, allowed, timeout), recipe)
                 )
         done = iter(trials)
         for work in batch:
@@ -129,9 +129,9 @@ class CommandTrials:
         ):
             if together:
                 self._bench.observer.pulse()
-                done += map(
-                    self._recorded, run_together(self._bench, self._steps, self._logs, list(part), timeout)
-                )
+                block = list(part)
+                trials = run_together(self._bench, self._steps, self._logs, block, timeout)
+                done += map(self._recorded, trials, (recipe for _, recipe in block))
             else:
                 done += self._one_by_one(list(part), timeout)
         return done
@@ -143,13 +143,14 @@ class CommandTrials:
             with self._serving(own[0][1]) as (service, port):
                 for slot, recipe in own:
                     self._bench.observer.pulse()
-                    done.append(trial := self._recorded(self._steps.run(slot, recipe, timeout, port)))
+                    done.append(trial := self._recorded(self._steps.run(slot, recipe, timeout, port), recipe))
                     if service:
                         service.check(0 if trial.status == "ok" else 0.3)  # its death is the likelier cause
         return done
 
-    def _recorded(self, trial: Trial) -> Trial:
+    def _recorded(self, trial: Trial, recipe: Recipe) -> Trial:
         self._samples.add(trial)
+        recipe.recorded(trial)
         self.count += 1
         return trial
 

@@ -21,6 +21,7 @@ class Notes:
     devices: dict[str, DeviceState] = field(default_factory=dict)
     proxy: dict[str, Any] | None = None
     check_failed: bool = False
+    setups_apart: bool = False
     skipped_rows: int | None = None
     looks: list[float] = field(default_factory=list)
 

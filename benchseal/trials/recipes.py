@@ -64,10 +64,14 @@ class Recipe:
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed
 
     def ran(self, command: Command, outcome: Outcome, allowed: float) -> None:
-        self.trials += 1
-        self.seconds += outcome.wall
-        self.quickest = min(self.quickest, outcome.wall)
         self.last = (command, outcome, allowed)
+
+    def recorded(self, trial: Trial) -> None:
+        """Only now does it count: an interrupt in its check loses a trial whose command has run."""
+        if trial.wall is not None:
+            self.trials += 1
+            self.seconds += trial.wall
+            self.quickest = min(self.quickest, trial.wall)
 
     def command(self, role: str, scope: Scope) -> Command:
         if self.changing or role not in self._commands:

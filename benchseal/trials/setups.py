@@ -4,8 +4,16 @@ Trials are interleaved, so a setup that differs between them runs again whenever
 `git checkout {rev} && make` would have one build measured twice.
 """
 
+import itertools
+import os
+import time
+from collections.abc import Iterator
+
+from benchseal.campaign.project import STRETCH_HOOKS
 from benchseal.process import Command
 from benchseal.process.footprint import Footprint
+from benchseal.store import documents
+from benchseal.store.run import read_record
 from benchseal.trials.bench import Bench
 from benchseal.trials.recipes import Recipe
 from benchseal.trials.runner import Purpose, with_log
@@ -23,6 +31,16 @@ class Setups:
         self._commands: dict[tuple[Recipe, str], tuple[Command | None, object]] = {}
         self._current: object = _UNKNOWN
         self._owed: dict[object, tuple[Recipe, Command]] = {}
+        self._set_up_ns = 0
+        self._apart = False  # each variant gets the state afresh, though its setup is the others'
+        campaign = bench.campaign
+        self._is_used = any(
+            campaign.setting(name, hook) for name in campaign.variants for hook in STRETCH_HOOKS
+        )
+        if self._is_used and bench.phase != "pilot":
+            self._apart = read_record(
+                documents.PhaseStatus, bench.run.data / "pilot" / documents.STATUS
+            ).setups_apart
         self._served: set[Recipe] = set()  # since the last setup
 
     def is_ready(self, recipe: Recipe) -> bool:
@@ -33,19 +51,40 @@ class Setups:
         if self.is_ready(recipe):
             return None
         (setup, wanted), (teardown, owed) = (self._command(recipe, role) for role in ("setup", "teardown"))
+        wanted = (wanted, setup and owed, self._apart and recipe.variant)
         failure = self._tear_down() if wanted != self._current else None
         if teardown:
             self._owed.setdefault(owed, (recipe, teardown))
         if setup and wanted != self._current:
             failure = failure or self._run("setup", recipe, setup)
+        if wanted != self._current:
+            self._set_up_ns = time.time_ns()
         if not failure:
             self._current = wanted
             self._served.add(recipe)
         return failure
 
     def close(self) -> None:
+        if self._is_used and (shared := next(self._passed_on(), None)):
+            self._bench.notes.setups_apart = True
+            self._bench.observer.note(f"{shared}, so the setup will run again at each change of variant.")
         if failure := self._tear_down():
             self._bench.notes.warn("teardown-failed", f"At the end of {self._bench.phase}, the {failure}")
+
+    def _passed_on(self) -> Iterator[str]:
+        """In the pilot: the files through which one variant could serve another, as an index does."""
+        if (witness := self._bench.runner.witness) is None:
+            return
+        seen = {who: each for (who, role), each in witness.footprints.items() if role == "command"}
+        for (one, ours), (other, theirs) in itertools.permutations(seen.items(), 2):
+            for path in sorted(
+                (ours.written | ours.updatable) & (theirs.read | theirs.updatable | theirs.ran)
+            ):
+                changed = os.path.isfile(path) and (
+                    path in ours.written or os.stat(path).st_mtime_ns > self._set_up_ns
+                )
+                if changed and not witness.is_own(path) and "/__pycache__/" not in path:
+                    yield f"{one} changes {os.path.basename(path)}, which {other} reads"
 
     def _command(self, recipe: Recipe, role: str) -> tuple[Command | None, object]:
         bench = self._bench
@@ -73,4 +112,10 @@ class Setups:
         outcome = bench.runner.execute(command, allowed, Purpose(role, name, recipe.variant))
         if outcome.ended == "timeout" and role == "setup":
             raise bench.clock.out_of_time(f"during the {name}")
+        if outcome.leftovers and outcome.ended == "exited":
+            bench.notes.warn(
+                "leftover-processes",
+                f"The {role} left processes running, and they were killed before any trial. If the "
+                "commands need a server, start it yourself or declare it as a campaign's service.",
+            )
         return None if outcome.ok else with_log(f"{name} {outcome.describe()}", bench.runner.logs(role)[1])

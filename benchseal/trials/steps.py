@@ -29,6 +29,8 @@ from benchseal.trials.runner import Purpose, with_log
 from benchseal.trials.setups import Setups
 from benchseal.trials.snapshots import Snapshots
 
+_SIGNALLED = 128
+
 
 def _blank(slot: Slot, recipe: Recipe) -> Trial:
     return Trial(
@@ -244,6 +246,13 @@ class Steps:
         trial.peak_rss_is_upper_bound = outcome.peak_rss_is_upper_bound
         trial.lingered, trial.leftovers = round(outcome.lingered, 6) or None, outcome.leftovers or None
         trial.leftovers_idle = outcome.leftovers_idle or None
+        if outcome.ok and outcome.returncode:
+            signalled = ", which is how a shell reports a crash" if outcome.returncode > _SIGNALLED else ""
+            message = (
+                f"{recipe.variant} exited with code {outcome.returncode}{signalled}. That was ignored, as "
+                "asked."
+            )
+            self._bench.notes.warn("failure-ignored", message)
         if outcome.ok and outcome.wrote:
             trial.stderr = self._complaints.new_line(recipe, self._logs.stderr)
         if not outcome.ok:

@@ -54,6 +54,13 @@ def test_a_setup_that_names_a_parameter_runs_whenever_that_changes(tmp_path):
     assert [line.replace("up", "down") for line in log[::2]] == log[1::2]
 
 
+def test_a_command_does_not_get_what_another_left_in_the_state_that_the_setup_made(tmp_path):
+    flags = ("-s", "echo plain > db; sleep 5 &", "-r", 6, "-w", 0)
+    result = cli_json("compare", *flags, "cat db >> seen", "echo indexed > db", cwd=tmp_path)
+    assert lines(tmp_path / "seen")[-6:] == ["plain"] * 6
+    assert "leftover-processes" in {each["code"] for each in result["warnings"]}
+
+
 def test_a_setup_that_fails_says_so_and_is_cleaned_up_after(tmp_path):
     done = cli(
         "compare",
@@ -84,7 +91,9 @@ def test_with_failures_ignored_a_command_that_exits_otherwise_cannot_win(tmp_pat
     cli("verify", result["path"], cwd=tmp_path)
 
 
-@pytest.mark.parametrize(("flag", "command"), [("--ignore-failure=1", "exit 3"), ("-i", "kill -SEGV $$")])
+@pytest.mark.parametrize(
+    ("flag", "command"), [("--ignore-failure=1", "exit 3"), ("-i", "kill -SEGV $$"), ("-i", "exit 127")]
+)
 def test_another_code_or_a_signal_is_still_a_failure(tmp_path, flag, command):
     assert "failed: the command" in cli("compare", flag, "exit 1", command, cwd=tmp_path, expect=3).stderr
 
@@ -130,6 +139,7 @@ def test_the_unit_the_order_and_the_output_are_shown_as_asked(tmp_path):
         (["-M", "5"], "at least 6"),
         (["--output", "null", "--output", "x"], "cannot be compared fairly"),
         (["--input", "absent"], "is not a file"),
+        (["-S", "true"], "is no shell"),
         (["-S", "no-such-shell"], "not on PATH"),
         (["--json", "--export-csv", "-"], "both write to stdout"),
     ],

@@ -112,3 +112,9 @@ def test_what_makes_a_command_unfit(alone, together, code):
 def test_a_little_waiting_that_all_share_is_allowed_and_much_is_not():
     little, much = ([trial(who, waited=seconds) for who in ("old", "new")] for seconds in (0.003, 0.02))
     assert (fitness.unfit(study(), little), fitness.unfit(study(), much).code) == (None, "waits")
+
+
+@pytest.mark.parametrize("blocks", [3, 6, 10])
+def test_a_few_blocks_do_not_seal_such_a_bias_as_a_difference(blocks):
+    found = in_lockstep(20, study(blocks=blocks), refilling(1.8e-4))
+    assert "slower" not in {run.first["verdict"] for run in found}

@@ -37,6 +37,10 @@ def shifted(machine):
     return CALM(machine) * OFFSETS[offset] * math.exp(luck.gauss(0, 0.005))
 
 
+def lucky(machine):
+    return math.exp(random.Random(f"{machine.variant}{machine.slot.layout}").gauss(0, 0.05)) * CALM(machine)
+
+
 KEPT_UP = [{"resident": True}, {"served": frozenset(["old", "new"]), "set_blocks": 10}]
 
 
@@ -97,11 +101,6 @@ def test_the_replicates_share_no_layout_and_every_look_falls_on_a_whole_set():
 
 
 def test_going_round_the_same_layouts_again_does_not_average_their_luck_out():
-    def lucky(machine):
-        return math.exp(random.Random(f"{machine.variant}{machine.slot.layout}").gauss(0, 0.05)) * CALM(
-            machine
-        )
-
     once, often = (
         next(runs(1, study(layouts=48, blocks=blocks), speedup(1), lucky)).first for blocks in (24, 480)
     )
@@ -128,3 +127,14 @@ def test_a_trial_on_another_layout_than_planned_does_not_replay():
     run.takes[0].trials[6].layout += 1
     course = method_of(2).course(design, run.plan, "measurement-a")
     assert replay.departure(design, course, run.takes[0].trials, run.looks[0], 100).line == 7
+
+
+def test_a_case_that_only_more_layouts_could_settle_is_closed_after_two_rounds_of_them():
+    (run,) = runs(1, study(layouts=48, claims=gate(0.01)), speedup(1), lucky)
+    assert (run.first["reason_code"], run.first["layouts"]["needs_more"]) == ("too-wide", True)
+    assert max(each["blocks"] for each in run.first["replicates"].values()) <= 3 * 24
+
+
+def test_noise_is_no_spread_of_layouts():
+    found = runs(9, study(layouts=48, blocks=48), speedup(1), normal(0.1))
+    assert sorted(run.first["layouts"]["spread"] for run in found)[4] < 0.05

@@ -215,3 +215,19 @@ def test_waiting_for_a_child_that_computes_is_no_waiting(work):
         pid = supervisor.start(Command(["sh", "-c", f"{work} 20; {work} 20; true"]))
         seen = activity.watch(supervisor, pid, print)
         assert seen.waited < 0.2 * supervisor.outcome().cpu
+
+
+def test_variants_that_are_prepared_differently_are_measured_solo(tmp_path, work):
+    file = campaign(tmp_path, f"{work} 9", f"{work} 10", top="prepare = 'touch index'")
+    file.write_text(file.read_text() + "\nprepare = 'rm -f index'")
+    assert "prepare hooks differ" in run(file)[1].comparisons[0].mode_reason
+
+
+def test_a_limit_that_falls_in_a_check_leaves_a_run_that_verifies(tmp_path, work):
+    """Only a trial in lockstep has one core, and its check hangs."""
+    check = "check = '! grep -q \"on 1\" {out}/cores || sleep 60'"
+    command = f"{work} 10 print > {{out}}/cores"
+    result = run(campaign(tmp_path, command, command, top=f"{check}\nbudget = {{ pilot = 5, reserve = 1 }}"))[
+        1
+    ]
+    assert (result.status, "no time" in result.comparisons[0].mode_reason) == ("complete", True)

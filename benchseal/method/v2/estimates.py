@@ -99,7 +99,7 @@ class Estimate(NamedTuple):
     means: Band
     rounding: float
     miss: float
-    layouts: dict[int, float]  # each one's log-ratio
+    layouts: units.Layouts | None
     turns: lockstep.Turns | None  # in lockstep
     solo: Floats  # the log-ratios of the solo blocks
     as_built: Floats
@@ -107,7 +107,7 @@ class Estimate(NamedTuple):
     @property
     def fixed(self) -> float:
         """The part of the half-width that more blocks take nothing off."""
-        return self.rounding + (self.turns.allowance if self.turns else 0)
+        return self.rounding + (self.turns.certain if self.turns else 0)
 
     def band(self, statistic: str | None) -> Band:
         return self.means if statistic == "mean" else self.typical
@@ -131,7 +131,7 @@ def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float)
     known = seen.places.get(subject.trial_case)
     places = [known.get(block, PLAIN) for block in seen.blocks(key, variant)] if known else []
     whole = units.of(pairs, places)
-    turns = lockstep.turns(pairs.logs, places)
+    turns, as_built = lockstep.turns(pairs.logs, places), _aside(seen, "as-built", key, variant)
     extra = rounding + (turns.allowance if turns else 0)
     return Estimate(
         pairs,
@@ -140,8 +140,8 @@ def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float)
         of_means(whole, miss).widened(extra),
         rounding,
         miss,
-        units.by_layout(pairs.logs, places),
+        units.by_layout(pairs.logs, places, whole.logs, as_built),
         turns,
         _aside(seen, "solo", key, variant),
-        _aside(seen, "as-built", key, variant),
+        as_built,
     )

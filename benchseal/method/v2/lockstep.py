@@ -14,6 +14,7 @@ from benchseal.method.v2.observations import Place
 
 _SUSPECTED, _CERTAIN = 0.025, 0.001  # on each side: how often chance alone passes for a gap
 _LEAST_BIAS = 0.005
+_TESTED_FROM = 8  # blocks
 
 
 class Turns(NamedTuple):
@@ -23,18 +24,22 @@ class Turns(NamedTuple):
     what is left in the estimate is as large as the gap.
     """
 
-    gap: student.Spread | None  # None with too few blocks to tell
+    gap: float = 0.0
+    spread: student.Spread | None = None  # None with too few blocks to tell the gap from chance
 
     @property
     def allowance(self) -> float:
-        """What the interval is widened by."""
-        return self._beyond_chance(_SUSPECTED)
+        """What the interval is widened by: the whole gap, unless chance could well have made it."""
+        chance = self.spread.reach(_SUSPECTED) if self.spread else 0
+        return abs(self.gap) * (1 if abs(self.gap) >= chance else (self.gap / chance) ** 4)
+
+    @property
+    def certain(self) -> float:
+        """The gap, if it is no chance."""
+        return abs(self.gap) if self.spread and abs(self.gap) > self.spread.reach(_CERTAIN) else 0.0
 
     def matters(self, margin: float) -> bool:
-        return self._beyond_chance(_CERTAIN) > max(margin / 2, _LEAST_BIAS)
-
-    def _beyond_chance(self, miss: float) -> float:
-        return abs(self.gap.centre) if self.gap and abs(self.gap.centre) > self.gap.reach(miss) else 0.0
+        return self.certain > max(margin / 2, _LEAST_BIAS)
 
 
 def turns(logs: Floats, places: Sequence[Place]) -> Turns | None:
@@ -45,11 +50,12 @@ def turns(logs: Floats, places: Sequence[Place]) -> Turns | None:
     for index, (place, log) in enumerate(zip(places, logs.tolist(), strict=True)):
         steps.setdefault(place.turn, {}).setdefault(index if place.set is None else place.set, []).append(log)
     groups = [np.array([statistics.fmean(each) for each in group.values()]) for group in steps.values()]
-    if len(groups) != 2 or min(map(len, groups)) < 2:
-        return Turns(None)
-    return Turns(
-        student.weighted_sum([(1, student.trimmed_mean(groups[0])), (-1, student.trimmed_mean(groups[1]))])
-    )
+    if len(groups) != 2:
+        return Turns()
+    if min(map(len, groups)) < 2 or len(logs) < _TESTED_FROM:
+        return Turns(float(groups[0].mean() - groups[1].mean()) if places[0].set is None else 0)
+    gap = student.weighted_sum([(1, student.trimmed_mean(groups[0])), (-1, student.trimmed_mean(groups[1]))])
+    return Turns(gap.centre, gap)
 
 
 class Check(NamedTuple):

@@ -32,8 +32,10 @@ def keys(found: Sequence[Estimate], guards: Guards | None, margin: float) -> dic
 
 
 def _layouts(found: Sequence[Estimate], margin: float) -> dict[str, Any] | None:
-    if not (logs := [log for each in found for log in each.layouts.values()]):
+    if not (measured := [each.layouts for each in found if each.layouts]):
         return None
+    logs = [log for each in measured for log in each.logs]
+    variance = statistics.pvariance(logs) - statistics.fmean(each.noise for each in measured)
     blocks, across = np.concatenate([each.as_built for each in found]), hull([each.typical for each in found])
     built = typical(blocks, _AS_BUILT_MISS) if len(blocks) else None
     centre, low, high = built.ratios() if built else (None, None, None)
@@ -44,11 +46,12 @@ def _layouts(found: Sequence[Estimate], margin: float) -> dict[str, Any] | None:
     )
     return {
         "count": len(logs),
-        "spread": math.expm1(statistics.pstdev(logs)),
+        "spread": math.expm1(math.sqrt(max(0, variance))),
         "as_built": centre,
         "as_built_low": low,
         "as_built_high": high,
         "only_as_built": only,
+        "needs_more": any(each.spent for each in measured),
     }
 
 

@@ -31,5 +31,7 @@ def across(study: Study, members: Sequence[tuple[Subject, Estimate]]) -> Band | 
             for logs in together.values()
         ]
     )
-    rounding = sum(each.fixed for _, each in members) / len(members)
+    rounding = sum(each.rounding + (each.turns.allowance if each.turns else 0) for _, each in members) / len(
+        members
+    )
     return around(spread, min(each.miss for _, each in members)).widened(rounding)

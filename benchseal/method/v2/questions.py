@@ -148,7 +148,10 @@ class Questions:
 
 
 def _within(band: Band, found: Estimate, finest: float) -> bool:
-    return band.half - found.fixed <= max(finest, found.fixed / 4)
+    """Whether more blocks have nothing to add."""
+    return bool(found.layouts and found.layouts.spent) or band.half - found.fixed <= max(
+        finest, found.fixed / 4
+    )
 
 
 def _has_failed(seen: Witnessed, variant: str) -> bool:

@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from benchseal.method.v1.signed_rank import Floats
 from benchseal.method.v2.observations import PLAIN, Pairs, Place, Witnessed
 from benchseal.method.v2.sets import BALANCED
 
+_SMALL_SHARE = 0.15  # of a variance; without it an interval would be 8% narrower
 Cells = list[list[int]]  # a unit's blocks, by their index: those of each layout, or all together
 
 
@@ -44,11 +46,26 @@ def of(pairs: Pairs, places: Sequence[Place]) -> Pairs:
     return Pairs(theirs * typical, theirs, ours, theirs, zeros, zeros, pairs.work)
 
 
-def by_layout(logs: Floats, places: Sequence[Place]) -> dict[int, float]:
-    cells = (cell for cells in _units(places) for cell in cells) if _has_sets(places) else ()
-    return {
-        layout: _typical(logs, [cell]) for cell in cells if (layout := places[cell[0]].layout) is not None
-    }
+class Layouts(NamedTuple):
+    logs: list[float]  # each one's
+    noise: float  # the variance that trials add to each of those
+    spent: bool  # the sets differ by so much more than noise that more blocks would narrow nothing
+
+
+def by_layout(logs: Floats, places: Sequence[Place], of_sets: Floats, as_built: Floats) -> Layouts | None:
+    """Noise shows in the repeats of one layout, and of the programs as built."""
+    if not _has_sets(places) or places[0].layout is None:
+        return None
+    cells = [logs[cell] for cells in _units(places) for cell in cells]
+    repeats = [each for each in (*cells, as_built) if len(each) > 1]
+    squares = sum(float(each.var()) * len(each) for each in repeats)
+    noise = (
+        squares
+        / max(1, sum(len(each) - 1 for each in repeats))
+        * statistics.fmean(1 / len(each) for each in cells)
+    )
+    spent = min(map(len, cells)) > 1 and noise / BALANCED < _SMALL_SHARE * float(of_sets.var())
+    return Layouts([float(np.median(each)) for each in cells], noise, spent)
 
 
 def levels(seen: Witnessed, key: Key, variant: str) -> list[float]:
