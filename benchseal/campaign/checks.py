@@ -49,6 +49,16 @@ def problems(project: Project) -> Iterator[str]:
     yield from _claims(campaign)
     yield from _evidence(campaign)
     yield from _settings(project)
+    variants = campaign.variants.values()
+    if (
+        campaign.load
+        or campaign.answers
+        or campaign.has_services
+        or any(each.url or each.model or each.api_key_env for each in variants)
+    ):
+        from benchseal.campaign import server_checks
+
+        yield from server_checks.problems(project, _unknown)
     for use in project.uses():
         yield from _syntax(use)
         yield from _unknown(use.key, use.template, _visible(campaign, use.role, use.variant, use.evidence))
@@ -71,6 +81,9 @@ def _structure(campaign: Campaign) -> Iterator[str]:
             f"baseline: no variant is called {campaign.baseline!r}; "
             f"{suggest(campaign.baseline_name, campaign.variants)}"
         )
+    for name, variant in campaign.variants.items() if campaign.kind == "commands" else ():
+        if variant.command is None:
+            yield f"variants.{name}.command: is required; add it"
     yield from measure_problems(campaign)
     if campaign.distinct_devices and not campaign.gpu:
         yield "distinct_devices: devices are only identified with gpu = true; set that too"

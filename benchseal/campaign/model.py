@@ -15,6 +15,7 @@ MAX_COMBINATIONS = 10_000  # of cases, of one variant's configurations, or of on
 MAX_BLOCKS = 1_000_000
 _DEFAULT_LAYOUTS, _MOST_LAYOUTS = 48, 1024
 TIMED_METRICS = {"wall": "s", "user": "s", "system": "s", "cpu": "s", "peak_rss": "B"}
+SERVICE_METRICS = {"service_ready": "s", "service_peak_rss": "B"}
 _DEFAULT_SECONDS = {
     "total": 900,
     "pilot": 240,
@@ -43,6 +44,7 @@ Template = Annotated[
     _either("a command: a string or a list of words, not empty"),
 ]
 Seconds = Annotated[float, Field(gt=0, le=1e9)]
+Figure = Annotated[int | float | Text, _either('a number, or a placeholder such as "{rate}"')]
 
 
 class Table(BaseModel):
@@ -112,12 +114,36 @@ class Settings(Table):
 
 
 class Variant(Settings):
-    command: Template
+    command: Template | None = None
     rev: Text | None = None
     tune: dict[str, Values] = {}
     tune_scope: Literal["case", "campaign"] | None = None
     cache: Cache | None = None
     service: Service | None = None
+    url: Text | None = None  # these three are for a load
+    model: Text | None = None
+    api_key_env: Text | None = None
+
+
+class Load(Table):
+    """Requests that benchseal itself sends to each variant's server. `workloads` reads it."""
+
+    api: Literal["openai-chat", "openai-completions"] = "openai-chat"
+    model: Text | None = None
+    api_key_env: Text | None = None
+    rate: Figure | None = None
+    concurrency: Figure | None = None
+    requests: Figure = 32
+    input_tokens: Figure | None = None
+    prompts: Text | None = None
+    output_tokens: Figure = 64
+    shared_prefix: Annotated[bool | int | Text, _either("a number of tokens, or true")] = False
+    ignore_eos: bool = True
+    body: dict[Text, Any] = {}
+    limits: dict[Text, Figure] = {}
+    stall: Seconds = 60
+    max_lag: Seconds = 0.01
+    store_text: bool = False
 
 
 class Measure(Table):
@@ -255,6 +281,7 @@ class Campaign(Settings):
     cases: dict[str, Values] = {}
     variants: dict[Text, Variant] = {}
     harness: Harness | None = None
+    load: Load | None = None
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
     answers: Answers | None = None
@@ -263,9 +290,9 @@ class Campaign(Settings):
     proxy: Proxy | None = None
 
     @property
-    def kind(self) -> Literal["commands", "harness"]:
+    def kind(self) -> Literal["commands", "harness", "load"]:
         """How its trials are taken."""
-        return "harness" if self.harness else "commands"
+        return "harness" if self.harness else "load" if self.load else "commands"
 
     @property
     def baseline_name(self) -> str:
@@ -274,6 +301,12 @@ class Campaign(Settings):
     @property
     def has_services(self) -> bool:
         return any(variant.service for variant in self.variants.values())
+
+    @property
+    def service_metrics(self) -> list[str]:
+        """Those that are measured of the service itself. Without one, the names are free."""
+        own = (name for name, each in self.metrics.items() if not (each.reads_output or each.count))
+        return [name for name in own if name in SERVICE_METRICS and self.has_services]
 
     @property
     def has_revisions(self) -> bool:
@@ -318,17 +351,28 @@ class Campaign(Settings):
         return product(self.cases)
 
     def metric_table(self) -> dict[str, Metric]:
-        return self.metrics or {"wall": Metric()}
+        """The metrics of a variant's command."""
+        if self.load:
+            return {}
+        others = self.service_metrics
+        return {
+            name: each for name, each in (self.metrics or {"wall": Metric()}).items() if name not in others
+        }
 
     def scales(self) -> Mapping[str, Scale]:
         """Every metric that is judged, the one that is tuned on first."""
         if self.harness is None:
+            # A start's figure is repeated for each of its blocks, which is no sign of coarse steps.
+            served = dict.fromkeys(self.service_metrics, Metric(resolution=1e-9))
             counted = {
                 name: each.model_copy(update={"exact": True})
                 for name, each in self.metrics.items()
                 if each.count
             }
-            return self.metric_table() | counted
+            usual = ["wall"]
+            if self.load:
+                usual = ["ttft", "tpot", "throughput", *["goodput"] * bool(self.load.limits)]
+            return (self.metrics or dict.fromkeys(usual, Metric())) | counted | served
         return {self.harness.samples.value: self.harness.samples} if self.harness.samples else {}
 
     def setting(self, variant: str | None, key: str) -> Any:

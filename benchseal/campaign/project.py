@@ -109,6 +109,9 @@ class Project:
         ambient = {name: value for name, value in os.environ.items() if name in named or not value.isalpha()}
         public = self.campaign.not_secret
         secrets = secrets_in(ambient, lines, public)
+        if load := self.campaign.load:
+            keys = [load.api_key_env, *(each.api_key_env for each in self.campaign.variants.values())]
+            secrets |= {os.environ.get(name, "").strip() for name in keys if name}
         for table in (self.campaign.vars, *self._env_tables()):
             secrets |= secrets_in(
                 {name: self.scope.expand(value) for name, value in table.items()}, (), public
@@ -137,7 +140,7 @@ class Project:
             )
 
         def masked(key: str, value: Any) -> Any:
-            if key in ("env", "vars"):
+            if key in ("env", "vars", "body"):
                 return self.masker.variables(value)
             if key == "variants":
                 return {name: mask(variant) for name, variant in value.items()}
@@ -163,7 +166,8 @@ class Project:
                 yield Use(f"{key}.build", "build", variant.build, name)
             if variant.service:
                 yield Use(f"{key}.service.command", "service", variant.service.command, name)
-            yield Use(f"{key}.command", "command", variant.command, name)
+            if variant.command:
+                yield Use(f"{key}.command", "command", variant.command, name)
             for hook in (*STRETCH_HOOKS, *HOOKS):
                 if template := campaign.setting(name, hook):
                     yield Use(f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name)

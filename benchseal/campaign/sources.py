@@ -56,6 +56,12 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
         _check_settings(project, variant, sources, patient or _awaits_checkout(project, variant, built))
     if project.own_shell and not find_program(project.own_shell[0], project.root, os.environ):
         sources.problems.append(f"shell: {_why_missing(project.own_shell[0], project.root)}")
+    if campaign.load:
+        from benchseal.campaign.server_checks import local_problems, prompt_files
+
+        sources.problems += local_problems(project, patient=patient)
+        for path in filter(Path.is_file, prompt_files(project).values()):
+            sources.add(_name(project, path), path)
     asked = len(sources.files)
     for variant in campaign.variants:
         _add_stdin(project, variant, sources, patient)

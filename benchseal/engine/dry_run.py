@@ -64,6 +64,12 @@ def _commands(project: Project) -> Iterator[tuple[str, str, list[str]]]:
                     filter(None, [use.variant, None if use.role == "command" else use.role, label(values)])
                 )
                 yield phases, name, argv
+    if campaign.load:
+        from benchseal.campaign.workloads import destinations
+
+        yield from (
+            ("pilot, a, b", f"{name} load", words) for name, words in destinations(campaign, project.scope)
+        )
     for item in evidence_items(campaign, None):
         for command in commands_of(project, item, project.scope.plus(item.row), _OUT):
             yield "evidence", item.name, list(command.argv)

@@ -69,6 +69,8 @@ class Job:
             or measure.ignore_failure
             or measure.layouts
             or measure.blocks_per_start > 1
+            or campaign.load
+            or campaign.service_metrics
             or any(claim.statistic for claim in campaign.claims)
         ):
             raise RefusedError(
