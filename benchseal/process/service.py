@@ -1,10 +1,12 @@
 """A server that is up for a while: started, awaited and stopped."""
 
+import contextlib
+import re
 import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
 from benchseal.errors import OperationError
@@ -12,7 +14,11 @@ from benchseal.files import tail
 from benchseal.process.supervisor import Command, Outcome, Supervisor
 from benchseal.text import duration
 
+if TYPE_CHECKING:
+    import psutil
+
 _POLL = 0.05
+_FINEST_POLL, _POLL_SHARE = 0.001, 0.005  # when the wait is a measurement: seconds, and of the time so far
 
 
 class ServiceError(OperationError):
@@ -57,16 +63,21 @@ def await_ready(
     timeout: float,
     log: Path | None,
     waiting: Callable[[], None] | None = None,
-) -> None:
-    """Return once the supervisor's command answers at `url`."""
-    deadline = time.monotonic() + timeout
+    *,
+    timed: bool = False,
+) -> float:
+    """The seconds until the supervisor's command answers at `url`. `timed` asks more often."""
+    began = time.monotonic()
+    deadline = began + timeout
     while not answers(url):
-        if outcome := supervisor.wait(_POLL):
+        pause = max(_FINEST_POLL, _POLL_SHARE * (time.monotonic() - began)) if timed else _POLL
+        if outcome := supervisor.wait(min(pause, _POLL)):
             raise ServiceError(f"{outcome.describe()} before it was ready at {url}", log)
         if time.monotonic() >= deadline:
             raise ServiceError(f"was not ready at {url} after {duration(timeout)}", log)
         if waiting:
             waiting()
+    return time.monotonic() - began
 
 
 class Service:
@@ -81,8 +92,9 @@ class Service:
         grace: float = 5.0,
         waiting: Callable[[], None] | None = None,
         supervisor: Callable[[], Supervisor] = Supervisor,
+        timed: bool = False,
     ) -> None:
-        self._command, self._ready, self._timeout = command, ready, timeout
+        self._command, self._ready, self._timeout, self._timed = command, ready, timeout, timed
         self._grace, self._waiting, self._new_supervisor = grace, waiting, supervisor
         self.outcome: Outcome | None = None  # once it has been stopped, or found dead
 
@@ -95,7 +107,14 @@ class Service:
         self._supervisor = self._new_supervisor()
         try:
             self.pid = self._supervisor.start(self._command)
-            await_ready(self._supervisor, self._ready, self._timeout, self._command.stderr, self._waiting)
+            self.ready_seconds = await_ready(
+                self._supervisor,
+                self._ready,
+                self._timeout,
+                self._command.stderr,
+                self._waiting,
+                timed=self._timed,
+            )
         except ServiceError:
             with self._supervisor:
                 self.outcome = self._supervisor.stop(0.5)
@@ -110,6 +129,38 @@ class Service:
         self.outcome = self._supervisor.wait(seconds)
         if self.outcome:
             raise ServiceError(f"{self.outcome.describe()} while it was in use", self._command.stderr)
+
+    def peak_rss_bytes(self) -> int:
+        """The peaks of its living processes, added up. Only Linux keeps them."""
+        total = 0
+        for process in self._processes():
+            with contextlib.suppress(OSError):
+                status = Path(f"/proc/{process.pid}/status").read_bytes()
+                total += sum(int(kib) * 1024 for kib in re.findall(rb"^VmHWM:\s*(\d+)", status, re.MULTILINE))
+        return total
+
+    def listens_itself(self) -> bool:
+        """False when the server is another's process, as under `docker run` or `ssh`."""
+        import psutil
+
+        parts = urlsplit(self._ready)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        for process in self._processes():
+            with contextlib.suppress(psutil.Error):
+                sockets = process.net_connections("tcp")
+                if any(each.status == psutil.CONN_LISTEN and each.laddr[1] == port for each in sockets):
+                    return True
+        return False
+
+    def _processes(self) -> list["psutil.Process"]:
+        """The supervisor adopts those whose parent has gone."""
+        import psutil
+
+        try:
+            supervisor = psutil.Process(self.pid).parent()
+            return supervisor.children(recursive=True) if supervisor else []
+        except psutil.Error:
+            return []
 
     def __exit__(self, kind: object, *_: object) -> None:
         with self._supervisor:
