@@ -8,12 +8,13 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from benchseal.campaign import shell
-from benchseal.campaign.model import Campaign
+from benchseal.campaign.model import Campaign, Load
 from benchseal.campaign.placeholders import Scope
+from benchseal.files import strict_json
 from benchseal.report.markup import facts, fill, fold, join, more, note, short
 from benchseal.store import documents
 from benchseal.store.contents import Contents
-from benchseal.text import label, scalar
+from benchseal.text import duration, label, scalar
 
 _MOST_VARIANTS = 40
 _MOST_SETTINGS = 60
@@ -33,6 +34,25 @@ def _command(template: object) -> str:
     return shell.display([*map(scalar, template)]) if isinstance(template, list) else scalar(template)
 
 
+def _of_load(campaign: Campaign, load: Load) -> Iterator[tuple[str, object]]:
+    """Defaults too, since they shape the figures. A case shows as its values."""
+    from benchseal.campaign.workloads import INPUT_TOKENS
+
+    scope = Scope({key: " / ".join(map(scalar, values)) for key, values in campaign.cases.items()})
+    given = load.model_dump(
+        exclude={"model", "api_key_env", "body", "limits", "stall", "max_lag", "store_text"}
+    )
+    given["input_tokens"] = load.input_tokens or (None if load.prompts else INPUT_TOKENS)
+    yield (
+        "load",
+        scope.expand(label({key: each for key, each in given.items() if each or key == "ignore_eos"})),
+    )
+    yield "load.body", load.body and scope.expand(strict_json(load.body, indent=None))
+    yield "load.limits", scope.expand(label(load.limits))
+    yield "load.max_lag", load.max_lag != Load().max_lag and duration(load.max_lag)
+    yield "answers.agree_at_least", campaign.answers and campaign.answers.agree_at_least
+
+
 def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
     """Under the campaign file's own keys. `name` is None for a harness."""
     variant = campaign.variants[name] if name else None
@@ -41,8 +61,15 @@ def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
             ("service.command", _command(variant.service.command)),
             ("service.ready", variant.service.ready),
         )
+    if variant and (load := campaign.load):
+        yield "url", variant.url
+        yield "model", variant.model or load.model
+        yield "api_key_env", variant.api_key_env or load.api_key_env
+        yield from _of_load(campaign, load)
+    if variant and variant.service and campaign.measure.blocks_per_start > 1:
+        yield "measure.blocks_per_start", campaign.measure.blocks_per_start
     if variant:
-        yield "command", _command(variant.command)
+        yield "command", variant.command and _command(variant.command)
         yield from ((f"tune.{key}", ", ".join(map(scalar, each))) for key, each in variant.tune.items())
         yield "cache", variant.cache and label(variant.cache.model_dump())
     if harness := campaign.harness:
@@ -70,7 +97,7 @@ def settings(contents: Contents) -> Settings:
             everything[name] = {"rev": f"{revision.rev}: {revision.describe()}", **everything[name]}
     shown = list(everything)[:_MOST_VARIANTS]
     keys = list(dict.fromkeys(key for own in everything.values() for key in own))
-    keys.sort(key=lambda key: not key.startswith("service."))
+    keys.sort(key=lambda key: not key.startswith(("service.", "url")))
     differing, shared = {}, {}
     for key in keys[:_MOST_SETTINGS]:
         values = {name: own.get(key, "") for name, own in everything.items()}
