@@ -15,12 +15,14 @@ from benchseal.analysis.inputs import inputs_of
 from benchseal.analysis.modes import lockstep_caveats, with_reasons
 from benchseal.analysis.reasons import failure_words
 from benchseal.analysis.result import (
+    Agreement,
     AttemptResult,
     BudgetUse,
     ClaimResult,
     Comparison,
     EarlierRun,
     EvidenceRow,
+    LoadRow,
     Measurement,
     Overall,
     Result,
@@ -114,6 +116,7 @@ def analyse(
     measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
     first = measured.status if measured else None
     seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
+    loads, load_caveats = _of_load(contents)
     return Result(
         schema=info.schema_version,
         run_id=info.run_id,
@@ -139,12 +142,15 @@ def analyse(
         measurements=measurements,
         comparisons=comparisons,
         overall=overall,
+        agreement=[Agreement(**row) for row in judgement.agreement],
+        loads=loads,
         claims=judged,
         evidence=evidence,
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.doubts, comparisons, advice),
                 *lockstep_caveats(contents, comparisons, advice),
+                *load_caveats,
                 *revision_caveats(contents, comparisons),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
@@ -165,6 +171,15 @@ def recompute(contents: Contents, recorded: Result) -> Result:
         earlier_total=recorded.earlier_runs_total,
         refusal=recorded.error,
     )
+
+
+def _of_load(contents: Contents) -> tuple[list[LoadRow], list[Caveat]]:
+    if contents.campaign.load is None:
+        return [], []
+    from benchseal.analysis import servers
+
+    rows = list(servers.load_rows(contents))
+    return rows, list(servers.load_caveats(contents, rows))
 
 
 def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:

@@ -68,7 +68,11 @@ def as_built(figures: LayoutFigures) -> str:
 
 def mode_notes(result: Result) -> list[str]:
     """A sentence for lockstep, one for each reason to go solo, and one for each comparison with layouts."""
-    rows, notes = result.comparisons, []
+    rows, notes = result.comparisons, list[str]()
+    if result.loads or result.agreement:
+        from benchseal.analysis.servers import load_lines
+
+        notes += load_lines(result)
     if together := [each for each in rows if each.mode == "lockstep"]:
         some = (
             f" ({len(together):,} of {count(len(rows), 'comparison')})" if len(together) < len(rows) else ""

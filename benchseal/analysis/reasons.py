@@ -51,7 +51,7 @@ def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
         case "baseline-failed":
             return f"the baseline failed ({failure_words(why.failures)}); fix it and run again"
         case "outputs-differ" | "exit-codes-differ":
-            return _outputs_differ(why)
+            return _outputs_differ(why, advice)
         case "mixed-units":
             return "the values come in different units or directions; make the commands report alike"
         case "missing":
@@ -76,7 +76,14 @@ def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
     )
 
 
-def _outputs_differ(why: Why) -> str:
+def _outputs_differ(why: Why, advice: Advice) -> str:
+    if advice.campaign.load:
+        from benchseal.analysis.servers import answers_differ
+
+        answers = advice.campaign.answers
+        return answers_differ(
+            why, answers.agree_at_least if answers and why.code == "outputs-differ" else None
+        )
     if why.code == "exit-codes-differ":
         return (
             f"{why.who} and the baseline exited with different codes in {count(why.found or 0, 'block')}, so "
@@ -181,7 +188,7 @@ def of_claim(
         case "variant-failed":
             return f"{why.who} failed in a measurement ({failure_words(why.failures)}), so it cannot win"
         case "outputs-differ" | "exit-codes-differ":
-            return _outputs_differ(why)
+            return _outputs_differ(why, advice)
         case "evidence":
             return f"{why.what} found errors, which blocks every claim"
         case "incomplete":
@@ -208,6 +215,8 @@ def of_doubts(doubts: Sequence[Why], comparisons: Sequence[Comparison], advice: 
 def _of_run(why: Why, advice: Advice) -> str:
     if why.code in ("cut-short", "imprecise"):
         return f"{advice.campaign.baseline_name}: {_of_shortfall(why, advice)}"
+    if why.code == "answers-differ":
+        return f"{_outputs_differ(why, advice)}."
     if why.code == "few-blocks":
         more = (
             advice.name("use -r 60", "set measure.blocks = 30")

@@ -132,6 +132,33 @@ class Overall(Record):
     reason_code: str
 
 
+class Agreement(Record):
+    """How many of a server's replies were the baseline's, and how many of its own the baseline repeated."""
+
+    case: Case
+    variant: str
+    baseline: str
+    share: float
+    same: int
+    compared: int
+    baseline_share: float | None
+    baseline_same: int
+    baseline_compared: int
+
+
+class LoadRow(Record):
+    """The measured requests of one variant on one case."""
+
+    case: Case
+    variant: str
+    models: list[str]  # as the server names them
+    requests: int
+    input_tokens: float | None  # a request
+    output_tokens: float
+    cached_share: float | None  # of the input tokens. None when the server reports none
+    longest_lag: float  # of the client
+
+
 class ClaimResult(Record):
     variant: str
     metric: str
@@ -198,6 +225,8 @@ class Result(NamesRevisions):
     measurements: list[Measurement]
     comparisons: list[Comparison]
     overall: list[Overall] = []
+    agreement: list[Agreement] = []
+    loads: list[LoadRow] = []
     claims: list[ClaimResult]
     evidence: list[EvidenceRow]
     warnings: list[Caveat]

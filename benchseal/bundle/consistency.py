@@ -142,7 +142,11 @@ def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
     for line, trial in enumerate(attempt.trials, 1):
         if trial.config != config_of(contents.selection, trial.case, trial.variant):
             return f"line {line} ran a configuration that was not selected"
-        if trial.status == "ok" and not _adds_up(trial, set(campaign.scales()), timed, allowed):
+        if (
+            trial.status == "ok"
+            and not campaign.load
+            and not _adds_up(trial, set(campaign.scales()), timed, allowed)
+        ):
             return f"line {line} counts as a success, but its exit code, times and values disagree"
     return None
 
@@ -179,7 +183,13 @@ def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
     return None
 
 
-_AGAINST = {"commands": _against_schedule, "harness": _against_harness}
+def _against_load(contents: Contents, attempt: StoredAttempt) -> str | None:
+    from benchseal.bundle.load_records import against_requests
+
+    return _against_schedule(contents, attempt) or against_requests(contents, attempt)
+
+
+_AGAINST = {"commands": _against_schedule, "harness": _against_harness, "load": _against_load}
 
 
 def earlier_seal_problems(contents: Contents) -> Iterator[str]:
@@ -196,7 +206,7 @@ def earlier_seal_problems(contents: Contents) -> Iterator[str]:
             yield f"{name}/{seal.MANIFEST} is not the one that was sealed"
         present = set(seal.read_manifest(contents.folder / seal.MANIFEST).values())
         for path, digest in seal.read_manifest(folder / seal.MANIFEST).items():
-            lasting = path.endswith(f"/{documents.SAMPLES}") or (
+            lasting = path.endswith((f"/{documents.SAMPLES}", "/requests.jsonl")) or (
                 path == f"data/{documents.RESULT}" and (folder / documents.RESULT).exists()
             )
             if lasting and digest not in present:

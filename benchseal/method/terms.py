@@ -55,6 +55,7 @@ class Study:
     resident: bool = False  # each variant is a process that serves every case, for one set of blocks
     set_blocks: int = 1  # for one start of a service
     layouts: int = 0  # that the pilot could make, for both replicates
+    agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
 
     @property
     def together(self) -> bool:
@@ -165,6 +166,16 @@ class Course(Protocol):
         """The blocks that are done, their total or 0 when that is open, and the seconds left."""
 
 
+class Replies(NamedTuple):
+    """What a server answered to the requests of one seed."""
+
+    case: Case
+    variant: str
+    seed: int
+    digests: Sequence[str | None]  # None for a request that failed
+    repeated: bool = False  # it had been asked them before
+
+
 class Take(NamedTuple):
     """One attempt at a replicate."""
 
@@ -173,6 +184,7 @@ class Take(NamedTuple):
     complete: bool
     trials: Sequence["Trial"]
     check_failed: bool = False  # a program that orders its own trials gave a wrong answer
+    replies: Sequence[Replies] = ()
 
 
 class Row(NamedTuple):
@@ -188,3 +200,4 @@ class Judgement(NamedTuple):
     claims: list[Row]
     doubts: list[Why]
     overall: Sequence[Row] = ()
+    agreement: Sequence[dict[str, Any]] = ()

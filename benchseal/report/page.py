@@ -41,6 +41,10 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         "timeline": timeline_html(contents, replicates),
         "reproduce": attempts.reproduction(contents, result, link),
     }
+    if contents.campaign.load:
+        from benchseal.report.load import load_html
+
+        parts["load"] = load_html(contents, result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
     return render(
         "benchseal.report",

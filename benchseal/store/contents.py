@@ -3,19 +3,22 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchseal.campaign.model import MAX_COMBINATIONS, Campaign, combinations
 from benchseal.campaign.selection import study_of
 from benchseal.files import sha256_file
 from benchseal.method import Method, Observations, method_of
-from benchseal.method.terms import Plan, Study, Take
+from benchseal.method.terms import Plan, Replies, Study, Take
 from benchseal.records import DamagedError, R, parse
 from benchseal.store import documents, ledger
 from benchseal.store.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredCampaign
 from benchseal.store.ledger import Entry
 from benchseal.store.run import attempt_folder, read_document, read_record
 from benchseal.store.samples import Trial, read_trials
+
+if TYPE_CHECKING:
+    from benchseal.load.records import Batch
 
 
 def _optional(model: type[R], path: Path) -> R | None:
@@ -45,6 +48,26 @@ class StoredAttempt:
     @cached_property
     def trials(self) -> list[Trial]:
         return read_trials(self.folder / documents.SAMPLES)
+
+    @cached_property
+    def batches(self) -> "list[Batch]":
+        """The requests of a load."""
+        from benchseal.load.records import REQUESTS, read_batches
+
+        return read_batches(self.folder / REQUESTS)
+
+    def replies(self) -> list[Replies]:
+        return [
+            Replies(
+                each.case,
+                each.variant,
+                each.seed,
+                [one.reply_sha256 for one in each.requests],
+                each.kind == "repeat",
+            )
+            for each in self.batches
+            if each.kind != "warmup"
+        ]
 
 
 class Contents:
@@ -103,6 +126,7 @@ class Contents:
                 each.entry.status == "complete",
                 each.trials,
                 bool(each.status and each.status.check_failed),
+                each.replies() if self.campaign.load else (),
             )
             for each in self.attempts
             if each.entry.phase in ledger.REPLICATES.values()

@@ -16,7 +16,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from benchseal.method.terms import Kind
 from benchseal.records import DamagedError, Scalar
 
-TrialStatus = Literal["ok", "crash", "timeout", "wrong-answer", "no-metric", "hook-failed"]
+TrialStatus = Literal[
+    "ok", "crash", "timeout", "wrong-answer", "no-metric", "hook-failed", "request-failed", "client-lagged"
+]
 _SYNC_SECONDS = 5.0
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Amount = Seconds

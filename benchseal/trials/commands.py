@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from benchseal.method.terms import Block, Slot
-from benchseal.process import TIMER, Service, free_port
+from benchseal.process import TIMER
 from benchseal.process.supervisor import SERIES_SECONDS
 from benchseal.store import documents
 from benchseal.store.samples import SampleWriter, Trial
@@ -15,7 +15,7 @@ from benchseal.trials.lockstep import run_together
 from benchseal.trials.logs import TrialLogs
 from benchseal.trials.protocol import Config
 from benchseal.trials.recipes import Recipe
-from benchseal.trials.serving import serving
+from benchseal.trials.serving import Turn, taking_turn
 from benchseal.trials.snapshots import Snapshots
 from benchseal.trials.steps import Steps
 
@@ -140,12 +140,10 @@ class CommandTrials:
         done = []
         for _, group in itertools.groupby(work, key=lambda pair: pair[0].variant):
             own = list(group)
-            with self._serving(own[0][1]) as (service, port):
+            with self._turn(own[0][1]) as turn:
                 for slot, recipe in own:
                     self._bench.observer.pulse()
-                    done.append(trial := self._recorded(self._steps.run(slot, recipe, timeout, port)))
-                    if service:
-                        service.check(0 if trial.status == "ok" else 0.3)  # its death is the likelier cause
+                    done.append(turn.add(self._steps.run(slot, recipe, timeout, turn.port)))
         return done
 
     def _recorded(self, trial: Trial) -> Trial:
@@ -153,17 +151,6 @@ class CommandTrials:
         self.count += 1
         return trial
 
-    @contextlib.contextmanager
-    def _serving(self, recipe: Recipe) -> Iterator[tuple[Service | None, dict[str, int]]]:
-        own = self._campaign.variants[recipe.variant]
-        if own.service is None:
-            yield None, {}
-            return
-        port = {"port": free_port()}
-        scope = self._snapshots.within(
-            self._bench.scope.plus({**self._cases[0], **recipe.config, **port}), own.cache
-        )
-        if own.cache:
-            self._snapshots.prepare(scope, own.cache)
-        with serving(self._bench, recipe.variant, own.service, scope) as service:
-            yield service, port
+    def _turn(self, recipe: Recipe) -> contextlib.AbstractContextManager[Turn]:
+        values = {**self._cases[0], **recipe.config}
+        return taking_turn(self._bench, self._snapshots, recipe.variant, values, self._recorded)

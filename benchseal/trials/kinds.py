@@ -30,10 +30,21 @@ class _Kind(NamedTuple):
 
 def _command_alone(bench: Bench, variant: str, case: Config, config: Config, scope: Scope) -> Standalone:
     template = bench.campaign.variants[variant].command
+    assert template is not None
     return Standalone(bench.project.command("command", template, variant, scope.plus({**case, **config})))
 
 
-_KINDS = {"commands": _Kind(CommandTrials, _command_alone), "harness": _Kind(HarnessTrials)}
+def _load_trials(bench: Bench) -> Trials:
+    from benchseal.trials.load import LoadTrials
+
+    return LoadTrials(bench)
+
+
+_KINDS = {
+    "commands": _Kind(CommandTrials, _command_alone),
+    "harness": _Kind(HarnessTrials),
+    "load": _Kind(_load_trials),
+}
 
 
 def open_trials(bench: Bench) -> contextlib.closing[Trials]:

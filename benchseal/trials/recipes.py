@@ -34,7 +34,7 @@ class Recipe:
         self._project, self._logs = project, logs
         self.variant, self.case, self.config = variant, case, dict(config)
         self.name, self.scope, self.cache = trial_name(variant, {**case, **config}), scope, own.cache
-        self.templates = {"command": own.command} | {
+        self.templates = ({"command": own.command} if own.command else {}) | {
             hook: given for hook in HOOKS if (given := campaign.setting(variant, hook))
         }
         metrics = campaign.metric_table()

@@ -108,6 +108,16 @@ class Guards:
         for kind, totals in self.pairs.work.items():
             more, less = totals[::side]
             blocks = len(self.pairs.ours)
+            # Not a token fewer may win. Nor may more: at a fixed rate, they are more throughput.
+            if kind == "generated_tokens" and (less < more or more * (1 + self.margin) < less):
+                short = "variant" if totals[1] < totals[0] else "baseline"
+                return Why(
+                    "unequal-work",
+                    who=short,
+                    what=kind,
+                    figure=min(totals) / blocks,
+                    other=max(totals) / blocks,
+                )
             if more - less > _STALE_GAP * blocks if kind == "fresh" else less * (1 + self.margin) < more:
                 return Why("unequal-work", who=who, what=kind, figure=less / blocks, other=more / blocks)
         if side * float(np.median(self.pairs.lingering)) > max(self.margin, _LEAST_GAP):
