@@ -86,7 +86,16 @@ def test_llama_bench_is_tuned_and_compared(tmp_path):
 
 def test_two_llama_servers_are_compared(tmp_path):
     tool("llama-server")
-    result = run(shortened_llama(tmp_path, 7), "servers.toml", model=gguf_model(), prompt=1, tokens=1)
-    assert [each["metric"] for each in result["comparisons"]] == ["throughput", "p99_latency"]
-    assert all(each["replicates"][name]["blocks"] == 7 for each in result["comparisons"] for name in "ab")
+    folder = shortened_llama(tmp_path, 3)
+    text = (folder / "servers.toml").read_text(encoding="utf-8")
+    text = text.replace("[load]", "[load]\nmax_lag = 60").replace("[1, 4]", "[2]").replace("[4]", "[2]")
+    (folder / "servers.toml").write_text(text, encoding="utf-8")
+    result = run(folder, "servers.toml", model=gguf_model(), requests=2, prompt=8, tokens=3)
+    metrics = ["throughput", "ttft", "latency", "service_ready", "service_peak_rss"]
+    assert [each["metric"] for each in result["comparisons"]] == metrics
+    assert all(each["replicates"][name]["blocks"] == 3 for each in result["comparisons"] for name in "ab")
+    assert [(each["requests"], each["output_tokens"]) for each in result["loads"]] == [(12, 3)] * 2
+    assert all(8 <= each["input_tokens"] <= 9 for each in result["loads"])
+    assert result["measurements"][-1]["median"] > gguf_model().stat().st_size
+    assert [(each["compared"], each["baseline_compared"] > 0) for each in result["agreement"]] == [(12, True)]
     assert len(statuses(result)) == 2
