@@ -17,8 +17,8 @@ def replies(variant, unlike, *, n=1, repeated=False):
 
 def judged(*takes, bar=None):
     study = dataclasses.replace(STUDY, agree_at_least=bar)
-    found = agreement.agreements(study, [Take("measurement-a", 1, True, [], replies=each) for each in takes])
-    return found, agreement.shortfall(study, found, "b"), list(agreement.doubts(study, found))
+    answers = agreement.Answers(study, [Take("measurement-a", 1, True, [], replies=each) for each in takes])
+    return answers.found, answers.shortfall("b"), list(answers.doubts())
 
 
 def test_the_order_of_the_variants_changes_nothing():

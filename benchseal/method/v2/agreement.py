@@ -70,7 +70,7 @@ class Agreement(NamedTuple):
         return own.value - across.value > _ERRORS * error
 
 
-def agreements(study: Study, takes: Sequence[Take]) -> list[Agreement]:
+def _agreements(study: Study, takes: Sequence[Take]) -> list[Agreement]:
     """Over every attempt: the inputs are frozen, so no retry erases a difference."""
     shares: dict[tuple[CaseId, str], Share] = {}
     for take in takes:
@@ -92,16 +92,22 @@ def agreements(study: Study, takes: Sequence[Take]) -> list[Agreement]:
     ]
 
 
-def shortfall(study: Study, found: Sequence[Agreement], variant: str) -> Why | None:
-    """The variant's worst case, if that is below the campaign's bar."""
-    own = [each for each in found if each.variant == variant]
-    worst = min(own, key=lambda each: each.with_baseline.value or 0, default=None)
-    if worst and (worst.with_baseline.value or 0) < (study.agree_at_least or 0):
-        return worst.why("outputs-differ")
-    return None
+class Answers:
+    def __init__(self, study: Study, takes: Sequence[Take]) -> None:
+        self._study, self.found = study, _agreements(study, takes)
 
+    def rows(self) -> list[dict[str, object]]:
+        return [each.row(self._study.baseline) for each in self.found]
 
-def doubts(study: Study, found: Sequence[Agreement]) -> Iterator[Why]:
-    for each in found:
-        if each.is_worse_than_itself and not shortfall(study, found, each.variant):
-            yield each.why("answers-differ")
+    def shortfall(self, variant: str) -> Why | None:
+        """The variant's worst case, if that is below the campaign's bar."""
+        own = [each for each in self.found if each.variant == variant]
+        worst = min(own, key=lambda each: each.with_baseline.value or 0, default=None)
+        if worst and (worst.with_baseline.value or 0) < (self._study.agree_at_least or 0):
+            return worst.why("outputs-differ")
+        return None
+
+    def doubts(self) -> Iterator[Why]:
+        for each in self.found:
+            if each.is_worse_than_itself and not self.shortfall(each.variant):
+                yield each.why("answers-differ")
