@@ -98,7 +98,7 @@ class Targets:
         programs = (
             find_program(step[0], project.cwd(name, project.scope), project.environment(name, project.scope))
             for name, variant in project.campaign.variants.items()
-            for step in shell.simple_commands(variant.command)
+            for step in shell.simple_commands(variant.command or [])
             if step
         )
         return any(self.native.values()) or any(

@@ -12,7 +12,7 @@ from benchseal.method.v1 import judging, speedup
 from benchseal.method.v1.claims import SOUND
 from benchseal.method.v1.observations import Key, Subject, case_id
 from benchseal.method.v1.tally import Tally
-from benchseal.method.v2 import agreement, claims, estimates, levels, modes, suites, units
+from benchseal.method.v2 import claims, estimates, levels, modes, suites, units
 from benchseal.method.v2.claims import Compared
 from benchseal.method.v2.estimates import Estimate, hull
 from benchseal.method.v2.guards import Guards
@@ -41,10 +41,10 @@ def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why 
         doubts=[
             *judging.failure_doubts(court.tally),
             *court.doubts(compared),
-            *agreement.doubts(study, court.agreed),
+            *(court.answers.doubts() if court.answers else ()),
         ],
         overall=[each.row for each in means],
-        agreement=[each.row(study.baseline) for each in court.agreed],
+        agreement=court.answers.rows() if court.answers else (),
     )
 
 
@@ -64,7 +64,11 @@ class _Judge:
     def __init__(self, study: Study, plan: Plan | None, takes: Sequence[Take]) -> None:
         self._study, self._stopping = study, plan.stopping if plan else None
         self.tally = _Tally(study, takes, collector(study))
-        self.agreed = agreement.agreements(study, takes)
+        self.answers = None
+        if any(take.replies for take in takes):
+            from benchseal.method.v2.agreement import Answers
+
+            self.answers = Answers(study, takes)
         self._fewest = levels.FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
 
@@ -76,7 +80,7 @@ class _Judge:
             self.tally.failed(variant)
             or (Why("outputs-differ", who=variant, found=differing) if differing else None)
             or (Why("exit-codes-differ", who=variant, found=exits) if exits else None)
-            or agreement.shortfall(self._study, self.agreed, variant)
+            or (self.answers.shortfall(variant) if self.answers else None)
         )
 
     def _estimate(self, seen: Witnessed, key: Key, variant: str) -> Estimate | None:
