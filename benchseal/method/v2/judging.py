@@ -38,8 +38,13 @@ def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why 
             claims.judge(claim, subjects, compared, means, obstacle or court.failed(claim.variant))
             for claim in study.claims
         ],
-        doubts=[*judging.failure_doubts(court.tally), *court.doubts(compared)],
+        doubts=[
+            *judging.failure_doubts(court.tally),
+            *court.doubts(compared),
+            *(court.answers.doubts() if court.answers else ()),
+        ],
         overall=[each.row for each in means],
+        agreement=court.answers.rows() if court.answers else (),
     )
 
 
@@ -59,6 +64,11 @@ class _Judge:
     def __init__(self, study: Study, plan: Plan | None, takes: Sequence[Take]) -> None:
         self._study, self._stopping = study, plan.stopping if plan else None
         self.tally = _Tally(study, takes, collector(study))
+        self.answers = None
+        if any(take.replies for take in takes):
+            from benchseal.method.v2.agreement import Answers
+
+            self.answers = Answers(study, takes)
         self._fewest = levels.FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
 
@@ -70,6 +80,7 @@ class _Judge:
             self.tally.failed(variant)
             or (Why("outputs-differ", who=variant, found=differing) if differing else None)
             or (Why("exit-codes-differ", who=variant, found=exits) if exits else None)
+            or (self.answers.shortfall(variant) if self.answers else None)
         )
 
     def _estimate(self, seen: Witnessed, key: Key, variant: str) -> Estimate | None:
