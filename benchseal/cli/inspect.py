@@ -8,6 +8,8 @@ from benchseal.cli import output
 from benchseal.cli.options import Json
 from benchseal.errors import InputError
 from benchseal.evidence import EvidenceReading, Kernel, detect
+from benchseal.evidence.callgrind import looks_like_callgrind
+from benchseal.evidence.stacks import looks_folded
 from benchseal.files import open_text
 from benchseal.readers import Reading, Sample, read_samples
 from benchseal.readers.pattern import read_pattern
@@ -56,6 +58,10 @@ def inspect(
             head = stream.read(_HEAD_CHARS)
         if looks_like_smi(head):
             return _devices(file, json)
+        if looks_like_callgrind(head) or looks_folded(head) or file.suffix in (".folded", ".collapsed"):
+            from benchseal.cli.inspect_profile import print_profile
+
+            return _finish(print_profile(file, callgrind=looks_like_callgrind(head), quiet=json), json)
         if file.suffix in _EXPORT_FIRST:
             problem = f"{file}: is a binary report. Inspect the output of: {_EXPORT_FIRST[file.suffix]}"
             return _samples(Reading(format="unknown", ok=False, problems=[problem]), json)

@@ -11,6 +11,7 @@ from benchseal.evidence.detection import reader
 from benchseal.evidence.reading import EvidenceReading
 
 FINDINGS_EXIT_CODE = 99
+PROFILERS = {"py-spy": "py-spy", "perf": "perf", "callgrind": "valgrind"}  # with their programs, best first
 NCU_METRICS = {
     "gpu__time_duration.sum": "duration_ns",
     "dram__bytes_read.sum": "dram_read_bytes",
@@ -169,7 +170,15 @@ class _Sanitizer(PresetStep):
         return {name: ":".join(filter(None, [os.environ.get(name), *ours])) for name in names}
 
 
-_PRESETS = {step.preset: step for step in (_ComputeSanitizer, _Nsys, _Ncu, _Valgrind, _Sanitizer)}
+class _Profile(PresetStep):
+    """One step, whatever its tools: the first of them that works runs the variants' own commands."""
+
+    preset = "profile"
+    executable = None
+    _tools = tuple(PROFILERS)
+
+
+_PRESETS = {step.preset: step for step in (_ComputeSanitizer, _Nsys, _Ncu, _Valgrind, _Sanitizer, _Profile)}
 
 
 def preset_names() -> list[str]:
@@ -186,6 +195,10 @@ def steps(preset: str, *, tools: Sequence[str] = (), args: Sequence[str] = ()) -
             raise InputError(f"The {preset} preset has no tools to choose from. Remove `tools`.")
         if tool not in step._tools:
             raise InputError(f"The {preset} preset has no tool {tool!r}: {suggest(tool, step._tools)}")
+    if step is _Profile:
+        if args:
+            raise InputError("The profile preset sets its profilers' flags itself. Remove `args`.")
+        return [step("", ())]
     for flag in map(_flag_name, args):
         if flag in step._reserved:
             advice = (

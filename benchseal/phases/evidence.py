@@ -31,7 +31,12 @@ def gather(bench: Bench) -> None:
             bench.observer.progress(done, len(items), bench.clock.remaining())
             bench.observer.pulse()
             seed = draws.seed(bench.run.id, bench.phase, done)
-            result = _collect(bench, item, scope.plus({**item.row, "seed": seed}))
+            if item.evidence.is_profile:
+                from benchseal.phases import profiling
+
+                result = profiling.collect(bench, item, scope)
+            else:
+                result = _collect(bench, item, scope.plus({**item.row, "seed": seed}))
             bench.notes.evidence.append(result)
             if any(name.endswith(WITHHELD) for name in result.files):
                 bench.notes.warn(
@@ -58,14 +63,18 @@ def gather(bench: Bench) -> None:
 
 
 def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -> list[Command]:
+    """Empty for a profile, which runs the variants' own."""
+    if item.evidence.command is None:
+        return []
     scope = scope.plus({"out": out})
-    command = project.command("evidence", item.evidence.command, None, scope)
-    env = project.environment(None, scope, item.evidence.env)
+    command = project.command("evidence", item.evidence.command, item.variant, scope)
+    env = project.environment(item.variant, scope, item.evidence.env)
     if item.step:
         env |= item.step.env(out)
     lines = item.step.commands(command.argv, out) if item.step else [command.argv]
     commands = [dataclasses.replace(command, argv=argv, env=env) for argv in lines]
-    return confined(commands, project.masker, shared=project.campaign.env, own=item.evidence.env)
+    shared = [name for settings in project.settings_of(item.variant) for name in settings.env]
+    return confined(commands, project.masker, shared=shared, own=item.evidence.env)
 
 
 def _collect(bench: Bench, item: EvidenceItem, scope: Scope) -> EvidenceResult:

@@ -6,6 +6,7 @@ from benchseal.analysis.result import EvidenceRow, Result
 from benchseal.evidence.reading import EvidenceReading
 from benchseal.report.links import Links
 from benchseal.report.markup import aside, badge, fill, fold, join, more, short, table, tone
+from benchseal.store.contents import Contents
 from benchseal.text import count, duration, number, size
 
 _MOST_ITEMS = 300
@@ -46,6 +47,14 @@ def evidence_html(result: Result, link: Links) -> Markup:
             more(len(read) - _MOST_READINGS, "readings", "result.json"),
         ]
     )
+
+
+def explanations_html(contents: Contents, result: Result) -> Markup:
+    if not result.explanations:
+        return Markup()
+    from benchseal.report import explanations
+
+    return explanations.explanations_html(contents, result)
 
 
 def _counts(reading: EvidenceReading | None) -> str:

@@ -1,0 +1,124 @@
+"""`--explain` under the drifting load: is a planted slowdown listed first, and is nothing named without one?
+
+    python benchmarks/explain.py [RUNS] [ROW…]
+
+Each row takes RUNS comparisons. The rows are c, python, c-same and python-same. A program has eight functions
+of unequal weight, and one of them, each in turn, gets more work: 5% of the whole program's time.
+NO_LOAD=1 leaves the load out.
+"""
+
+import contextlib
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from drifting_load import drifting_load
+from figures import figure
+from peers import compare
+
+from benchseal.analysis.explanations import Paired, paired_profiles
+from benchseal.method.v2.explaining import LOOKS, explain
+from benchseal.store.contents import Contents
+
+SHARES = (0.12, 0.3, 0.05, 0.2, 0.08, 0.15, 0.03, 0.07)
+PLANTED = 0.05
+STEPS = {"c": 40_000_000, "python": 4_000_000}  # about 50 ms and 200 ms
+ROUNDS = 20
+SHUFFLES = 50
+
+
+def steps(language: str, slower: int | None) -> list[int]:
+    return [
+        round(STEPS[language] / ROUNDS * (share + PLANTED * (place == slower)))
+        for place, share in enumerate(SHARES)
+    ]
+
+
+def write_c(folder: Path, counts: list[int]) -> str:
+    source = "".join(
+        f"__attribute__((noinline)) unsigned long stage{place}(unsigned long x) {{\n"
+        f"    for (long step = 0; step < {count}; step++) x = x * x + {place + 1};\n    return x;\n}}\n"
+        for place, count in enumerate(counts)
+    )
+    calls = " ".join(f"x = stage{place}(x);" for place in range(len(counts)))
+    source += (
+        "int main(int argc, char **argv) {\n    unsigned long x = argc;\n"
+        f"    for (int round = 0; round < {ROUNDS}; round++) {{ {calls} }}\n    return x == 42;\n}}\n"
+    )
+    (folder / "work.c").write_text(source, encoding="utf-8")
+    subprocess.run(["cc", "-O1", "-g", "work.c", "-o", "work"], cwd=folder, check=True)
+    return f"{folder.name}/work"
+
+
+def write_python(folder: Path, counts: list[int]) -> str:
+    source = "".join(
+        f"def stage{place}(x):\n    for _ in repeat(None, {count}):\n"
+        f"        x = (x * 3 + {place}) & 63\n    return x\n"
+        for place, count in enumerate(counts)
+    )
+    calls = "".join(f"    x = stage{place}(x)\n" for place in range(len(counts)))
+    (folder / "work.py").write_text(
+        f"from itertools import repeat\n{source}x = 1\nfor _ in range({ROUNDS}):\n{calls}", encoding="utf-8"
+    )
+    return f"python {folder.name}/work.py"
+
+
+def named_by_chance(paired: Paired, seed: int) -> bool:
+    """Identical builds' profiles could have been dealt the other way in any block. All looks count."""
+    deal = random.Random(seed)
+    blocks = [deal.sample(pair, 2) for pair in zip(paired.baseline, paired.variant, strict=True)]
+    old, new = zip(*blocks, strict=True)
+    tick, looks = paired.record.variants[0].tick_seconds, {min(look, len(blocks)) for look in LOOKS}
+    return any(explain(old[:look], new[:look], tick, paired.among).functions for look in looks)
+
+
+def named(language: str, slower: int | None) -> tuple[list[str], Paired]:
+    """The functions that one comparison names, and its profiles."""
+    with tempfile.TemporaryDirectory() as scratch:
+        commands = []
+        for name, planted in (("old", None), ("new", slower)):
+            (folder := Path(scratch, name)).mkdir()
+            commands.append(
+                {"c": write_c, "python": write_python}[language](folder, steps(language, planted))
+            )
+        result = compare(Path(scratch), "-r", "6", "--explain", *commands)
+        profiles = list(paired_profiles(Contents(Path(result["path"]))))
+    if [each["tool"] for each in result["explanations"]] != [{"c": "perf", "python": "py-spy"}[language]]:
+        raise SystemExit(f"The profiler for {language} did not run: {result['evidence']}")
+    (found,) = result["explanations"]
+    return [each["name"].partition(" (")[0] for each in found["functions"]], profiles[0]
+
+
+def main(runs: int, rows: list[str]) -> None:
+    for row in rows:
+        language, same = row.removesuffix("-same"), row.endswith("-same")
+        hits, innocent, by_chance, blocks, began = 0, 0, 0, 0, time.monotonic()
+        for run in range(runs):
+            slower = None if same else run % len(SHARES)
+            names, paired = named(language, slower)
+            hits += names[:1] == [f"stage{slower}"]
+            innocent += bool(set(names) - {f"stage{slower}"})
+            by_chance += same and sum(named_by_chance(paired, seed) for seed in range(SHUFFLES))
+            blocks += paired.record.blocks
+        title = {"c": "C", "python": "Python"}[language]
+        cost = f"{blocks / runs:.0f} blocks and {(time.monotonic() - began) / runs:.0f} s a comparison"
+        if same:
+            name = f"Identical builds in {title}: a function is named"
+            detail = f"{innocent} of {runs}, and {by_chance} of {runs * SHUFFLES} reshuffles of them; {cost}"
+            figure(name, 100 * innocent / runs, "%", at_most=5, detail=detail)
+        else:
+            name = f"A 5% slowdown planted in one {title} function: it is listed first"
+            detail = f"{hits} of {runs}; another was named too in {innocent}; {cost}"
+            figure(name, 100 * hits / runs, "%", at_least=90, detail=detail)
+
+
+if __name__ == "__main__":
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    with contextlib.nullcontext() if os.environ.get("NO_LOAD") else drifting_load():
+        main(
+            int(sys.argv[1]) if sys.argv[1:] else 40, sys.argv[2:] or ["c", "python", "c-same", "python-same"]
+        )
