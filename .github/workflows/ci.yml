@@ -26,6 +26,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
+      - run: sudo sysctl kernel.perf_event_paranoid=2 # the usual default, under which users may profile themselves
       - run: bash .ci/run
 
   portable:
