@@ -21,6 +21,7 @@ from benchseal.analysis.result import (
     Comparison,
     EarlierRun,
     EvidenceRow,
+    Explanation,
     Measurement,
     Overall,
     Result,
@@ -141,6 +142,7 @@ def analyse(
         overall=overall,
         claims=judged,
         evidence=evidence,
+        explanations=_explanations(contents),
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.doubts, comparisons, advice),
@@ -165,6 +167,14 @@ def recompute(contents: Contents, recorded: Result) -> Result:
         earlier_total=recorded.earlier_runs_total,
         refusal=recorded.error,
     )
+
+
+def _explanations(contents: Contents) -> list[Explanation]:
+    if not any(each.is_profile for each in contents.campaign.evidence):
+        return []
+    from benchseal.analysis.explanations import explanations
+
+    return explanations(contents)
 
 
 def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:

@@ -169,6 +169,39 @@ class EvidenceRow(EvidenceResult):
     folder: str  # under data/; `files` count from here
 
 
+class TimeChange(Record):
+    """Seconds on a CPU in one run, or one call. `low` and `high` bound `change_seconds`."""
+
+    baseline_seconds: float
+    variant_seconds: float
+    change_seconds: float
+    low: float
+    high: float
+
+
+class FunctionChange(TimeChange):
+    """A function's own time, without its callees'."""
+
+    name: str
+    presence: Literal["both", "appeared", "vanished"]
+    offset_by: list[str]  # functions whose opposite changes cancel this one, as inlining or renaming would
+    layout: bool  # where the linker put it could explain this much
+
+
+class Explanation(TimeChange):
+    """Its own figures are those of the whole profile."""
+
+    case: Case
+    variant: str
+    baseline: str
+    tool: str
+    blocks: int
+    functions: list[FunctionChange]  # the largest change first, and none that noise explains
+    unresolved_seconds: float  # the most by which any other function may have changed
+    unnamed_share: float  # of a profile, in code without symbols
+    passed_over: list[str]  # why a better tool was not used
+
+
 class EarlierRun(Record):
     run_id: str
     status: RunStatus
@@ -200,6 +233,7 @@ class Result(NamesRevisions):
     overall: list[Overall] = []
     claims: list[ClaimResult]
     evidence: list[EvidenceRow]
+    explanations: list[Explanation] = []
     warnings: list[Caveat]
     earlier_runs: list[EarlierRun] = []  # the newest of them
     earlier_runs_total: int = 0

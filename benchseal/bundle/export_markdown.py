@@ -8,6 +8,7 @@ from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Comparison, Result
 from benchseal.analysis.table import AS_GIVEN, TableRow, View, open_reasons, table_rows
 from benchseal.report import failures, forest, settings, standing
+from benchseal.report.markup import short
 from benchseal.store.contents import Contents
 from benchseal.text import count, duration, label, plain
 
@@ -18,6 +19,7 @@ _SETTINGS_CHARACTERS = 8_000
 _LONGEST_TEXT = 600
 _OPEN_SETTINGS = 8  # rows
 _FOLDED_FROM = 21  # rows
+_MOST_EXPLANATIONS, _MOST_FUNCTIONS = 3, 5
 _SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"[@#](?=\w)")
 
@@ -62,6 +64,7 @@ def markdown(result: Result, contents: Contents | None = None, view: View = AS_G
         [f"Error: {_text(result.error)}"] if result.error else [],
         _fitted(claims, _LIST_CHARACTERS),
         _table(result, view),
+        _explanations(result) if result.explanations else [],
         _fitted(failed, _LIST_CHARACTERS, "samples.jsonl"),
         *(_fitted(lines, _LIST_CHARACTERS) for lines in (warnings, reasons, list(_record(result)))),
         _settings(contents) if contents else [],
@@ -132,6 +135,29 @@ def _table(result: Result, view: View) -> list[str]:
     about = f"All {count(len(rows), 'row')}, of {_text(', '.join(sorted(metrics)))}:"
     whole = _folded("The table", _fitted(lines, _TABLE_CHARACTERS))
     return [*top, *[""] * bool(top), about, "", *whole]
+
+
+def _explanations(result: Result) -> list[str]:
+    from benchseal.analysis import explanations
+
+    lines, shown = [], explanations.weightiest(result, _MOST_EXPLANATIONS)
+    for each in shown:
+        title, overview = explanations.title(each), explanations.overview(each)
+        lines += [f"**Where the time changed: {_text(title)}.** {_text(overview)}", ""]
+        rows = [
+            f"| {_text(short(row.name, 100))} | {duration(row.baseline_seconds)} "
+            f"| {explanations.signed(row.change_seconds)} ({explanations.interval(row)}) "
+            f"| {_text(explanations.remark(row))} |"
+            for row in explanations.leading(each, _MOST_FUNCTIONS)
+        ]
+        if rows:
+            lines += ["| Function | Before | Change (95%) | |", "| :-- | --: | --: | :-- |", *rows, ""]
+        left = len(each.functions) - len(rows)
+        notes = [f"The report has {count(left, 'more function')}."] * bool(left)
+        lines += [" ".join(map(_text, [*notes, *explanations.notes(each, result)])), ""]
+    if left := len(result.explanations) - len(shown):
+        lines += [f"The report has {count(left, 'more explanation')}.", ""]
+    return _fitted(lines[:-1], _LIST_CHARACTERS)
 
 
 def _settings(contents: Contents) -> list[str]:

@@ -390,6 +390,16 @@ def _evidence(campaign: Campaign) -> Iterator[str]:
         yield from _unknown(f"{key}.env", list(evidence.env.values()), known)
         values = [value for row in evidence.rows() for value in row.values()]
         yield from _unknown(f"{key}.matrix", values, {*campaign.vars, "selected"})
+        for name in (name for name in evidence.variants if name not in campaign.variants):
+            yield f"{key}.variants: no variant is called {name!r}; {suggest(name, campaign.variants)}"
+        if evidence.is_profile:
+            from benchseal.campaign import explaining
+
+            yield from explaining.problems(campaign, index)
+        elif not evidence.command:
+            yield f"{key}.command: is required; add it"
+        elif evidence.blocks:
+            yield f'{key}.blocks: only preset = "profile" repeats its runs; remove it'
         if evidence.preset:
             try:
                 steps(evidence.preset, tools=evidence.tools, args=evidence.args)

@@ -20,7 +20,9 @@ from benchseal.files import encoding_of
 from benchseal.text import count
 
 
-def load(file: Path, overrides: Mapping[str, str] | None = None, *, look: bool = True) -> Project:
+def load(
+    file: Path, overrides: Mapping[str, str] | None = None, *, look: bool = True, explain: bool = False
+) -> Project:
     """Validate a campaign file. `look` also looks for its inputs and programs on this machine."""
     if file.is_dir():
         file = file / "campaign.toml"
@@ -36,6 +38,10 @@ def load(file: Path, overrides: Mapping[str, str] | None = None, *, look: bool =
         raise InputError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}.{_syntax_advice(text, str(error))}") from None
+    if explain:
+        from benchseal.campaign.explaining import with_profile
+
+        document = with_profile(document)
     folder = file.parent.resolve()
     return from_document(document, folder, folder / file.name, overrides or {}, look=look)
 

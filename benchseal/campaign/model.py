@@ -5,7 +5,7 @@ import math
 from collections.abc import Container, Mapping, Sequence
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
 from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
@@ -13,6 +13,8 @@ from benchseal.records import Scalar
 
 MAX_COMBINATIONS = 10_000  # of cases, of one variant's configurations, or of one evidence matrix
 MAX_BLOCKS = 1_000_000
+FEWEST_PROFILES = 3
+EXPLAIN = "explain"  # the name of the evidence that `--explain` adds
 _DEFAULT_LAYOUTS, _MOST_LAYOUTS = 48, 1024
 TIMED_METRICS = {"wall": "s", "user": "s", "system": "s", "cpu": "s", "peak_rss": "B"}
 _DEFAULT_SECONDS = {
@@ -194,7 +196,9 @@ class Claim(Table):
 
 class Evidence(Table):
     name: Text
-    command: Template
+    command: Template | None = None  # only a profile has none
+    variants: list[Text] = []
+    blocks: Annotated[int, Field(ge=FEWEST_PROFILES, le=1000)] | None = None
     matrix: Annotated[
         dict[str, Values] | Annotated[list[dict[str, Value]], Field(min_length=1)],
         _either("a table of lists, or a list of tables, with none empty"),
@@ -205,6 +209,21 @@ class Evidence(Table):
     tools: list[Text] = []
     args: list[Text] = []
     env: dict[Text, Value] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, table: Any) -> Any:
+        is_profile = isinstance(table, dict) and table.get("preset") == "profile"
+        return {"name": "profile", **table} if is_profile else table
+
+    @property
+    def is_profile(self) -> bool:
+        return self.preset == "profile"
+
+    @property
+    def hosts(self) -> Sequence[str | None]:
+        """The variants in whose settings its command runs. None stands for the campaign's own."""
+        return self.variants if self.variants and not self.is_profile else (None,)
 
     def rows(self) -> list[dict[str, Scalar]]:
         return self.matrix if isinstance(self.matrix, list) else product(self.matrix)
@@ -309,6 +328,11 @@ class Campaign(Settings):
         for each in self.evidence:
             tables += each.matrix if isinstance(each.matrix, list) else [each.matrix]
         return self.has_revisions and not any("here" in table for table in tables)
+
+    @property
+    def explains(self) -> bool:
+        """Whether it has the evidence that `--explain` adds."""
+        return any(each.is_profile and each.name == EXPLAIN for each in self.evidence)
 
     @property
     def counts_instructions(self) -> bool:

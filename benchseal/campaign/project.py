@@ -139,7 +139,7 @@ class Project:
         def masked(key: str, value: Any) -> Any:
             if key in ("env", "vars"):
                 return self.masker.variables(value)
-            if key == "variants":
+            if key == "variants" and isinstance(value, dict):
                 return {name: mask(variant) for name, variant in value.items()}
             if key in ("cases", "tune", "metrics", "samples", "claims", "budget"):
                 return value
@@ -173,7 +173,9 @@ class Project:
             yield Use("harness.measure", "measure", harness.measure)
             yield from (Use(hook, hook, template) for hook in HOOKS if (template := getattr(campaign, hook)))
         for index, evidence in enumerate(campaign.evidence):
-            yield Use(f"evidence[{index}].command", "evidence", evidence.command, evidence=index)
+            for own in evidence.hosts:
+                if evidence.command and (own is None or own in campaign.variants):
+                    yield Use(f"evidence[{index}].command", "evidence", evidence.command, own, index)
 
     def uses_shell(self, role: str) -> bool | None:
         """None leaves it to each command."""

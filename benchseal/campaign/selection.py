@@ -4,6 +4,7 @@ For a campaign of variants, `selected-configs.json` is `{case: {variant: {parame
 case is its values joined by commas. Without cases, that outer level is left out.
 """
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -91,10 +92,11 @@ class EvidenceItem(NamedTuple):
     evidence: Evidence
     row: dict[str, Scalar]
     step: PresetStep | None
+    variant: str | None = None  # in whose folder and environment it runs
 
 
 def evidence_items(campaign: Campaign, selection: Any) -> list[EvidenceItem]:
-    """One item for each matrix row and preset step, each under a name of its own."""
+    """One item for each matrix row, listed variant and preset step, each under a name of its own."""
     scope = Scope(campaign.vars, selection)
     items: dict[str, EvidenceItem] = {}
     for evidence in campaign.evidence:
@@ -108,10 +110,10 @@ def evidence_items(campaign: Campaign, selection: Any) -> list[EvidenceItem]:
                 scope.plus(row).expand(evidence.name),
                 *([] if named & set(row) else map(scalar, row.values())),
             ]
-            for step in chosen:
-                name = wanted = "-".join([*stem, *([step.suffix] if step and step.suffix else [])])
+            for variant, step in itertools.product(evidence.hosts, chosen):
+                name = wanted = "-".join([*stem, *filter(None, [variant, step.suffix if step else ""])])
                 copy = 1
                 while name in items:  # as when the selection's best is also listed by name
                     name = f"{wanted}-{(copy := copy + 1)}"
-                items[name] = EvidenceItem(name, evidence, row, step)
+                items[name] = EvidenceItem(name, evidence, row, step, variant)
     return list(items.values())

@@ -13,7 +13,7 @@ from benchseal.campaign import shell
 from benchseal.campaign.load import load, parse_overrides
 from benchseal.campaign.project import Project
 from benchseal.cli import output
-from benchseal.cli.options import Json, RunArgument, StoreOption
+from benchseal.cli.options import Explain, Json, RunArgument, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.engine import driver
@@ -52,6 +52,7 @@ def run(
     settings: Settings = (),
     follows: str | None = None,
     dry_run: bool = False,
+    explain: Explain = False,
     fail_on: FailOnOption = "undecided",
     sign: Sign = None,
     store: StoreOption = None,
@@ -64,7 +65,7 @@ def run(
         follows: Start on a copy of this run's ledger, so that its cost counts.
         dry_run: Print every command and the worst-case cost, and run nothing.
     """
-    project = load(file, parse_overrides(settings))
+    project = load(file, parse_overrides(settings), explain=explain)
     if dry_run:
         return _print_plan(project, json)
     require_prefect(direct)

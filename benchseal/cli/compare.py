@@ -12,7 +12,7 @@ from benchseal.campaign.placeholders import escape_unknown
 from benchseal.cli import output
 from benchseal.cli.campaign import FailOnOption, Sign, drive_directly
 from benchseal.cli.hyperfine import HyperfineFlags
-from benchseal.cli.options import Json, StoreOption
+from benchseal.cli.options import Explain, Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.engine import driver
@@ -49,6 +49,7 @@ def compare(
     lockstep: Annotated[bool | None, Parameter(negative="--no-lockstep")] = None,
     layouts: int | None = None,
     same_output: bool = False,
+    explain: Explain = False,
     inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
     timeout: float | None = None,
     budget: float | None = None,
@@ -151,7 +152,7 @@ def compare(
     document["budget"] = {
         "total": total,
         "pilot": total * 0.2,
-        "measurement": total * 0.38,
+        "measurement": total * (0.28 if explain else 0.38),
         "freeze": total * 0.04,
     }
     document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
@@ -160,6 +161,10 @@ def compare(
     if metric != "wall":
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     document |= more.top_level(no_shell=no_shell)
+    if explain:
+        from benchseal.campaign.explaining import with_profile
+
+        document = with_profile(document)
     project = from_document(document, Path.cwd(), None, {})
     job = driver.start(
         project,

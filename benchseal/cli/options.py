@@ -15,4 +15,6 @@ BundleArgument = Annotated[
         name="RUN", help="A run id, 'latest', a folder or an archive. ARCHIVE/RUN picks one of several."
     ),
 ]
+EXPLAIN_HELP = "Then profile the variants, and say which functions' time changed."
+Explain = Annotated[bool, Parameter(name="--explain", help=EXPLAIN_HELP)]
 RunArgument = Annotated[str, Parameter(name="RUN", help="A run id, a run folder or 'latest'.")]

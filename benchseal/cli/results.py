@@ -77,6 +77,10 @@ def print_findings(result: Result, view: View = AS_GIVEN) -> None:
                 f"{wording.subject(each, several)}: attempt {failed.attempt} at {failed.phase} did not "
                 f"complete, and showed {wording.speedup(failed)} over {count(failed.blocks, 'block')}"
             )
+    if result.explanations:
+        from benchseal.cli.explain import print_explanations
+
+        print_explanations(result)
     if result.evidence:
         good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
         others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)

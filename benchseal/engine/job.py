@@ -70,6 +70,7 @@ class Job:
             or measure.layouts
             or measure.blocks_per_start > 1
             or any(claim.statistic for claim in campaign.claims)
+            or any(each.is_profile or each.variants for each in campaign.evidence)
         ):
             raise RefusedError(
                 f"Run {self.run.id} began under method 1, which knows none of the keys that later "
@@ -105,6 +106,7 @@ class Job:
 def _invocation(project: Project) -> str:
     settings = project.masker.variables(project.overrides).items()
     flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
+    flags += ["--explain"] * project.campaign.explains  # last, where `project_of` looks for it
     return shell.display(["benchseal", "run", project.file.name if project.file else "", *flags])
 
 
@@ -227,7 +229,7 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         raise InputError(
             f"Run {run.id} needs its campaign file, and {candidates[0]} is not there. Pass --campaign FILE."
         )
-    project = load(found, settings, look=False)
+    project = load(found, settings, look=False, explain=info.invocation.endswith(" --explain"))
     if project.campaign.name != info.name:
         raise InputError(
             f"{found} is the campaign {project.campaign.name!r}, and the run is of {info.name!r}. "

@@ -31,6 +31,7 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         "reasons": verdicts.reasons(result),
         "unfinished": verdicts.unfinished(result),
         "levels": verdicts.levels(result),
+        "explanations": evidence.explanations_html(contents, result),
         "samples": samples_html(result, replicates),
         "scaling": scaling_html(result),
         "pilot": pilot.pilot_html(contents),
