@@ -104,12 +104,14 @@ class _Reader:
 
     def _read_json(self, records: Iterable[Fields]) -> None:
         layout, add = self.layout, self.rows.add
-        pick = itemgetter(layout.block, layout.value, *layout.naming)
+        block_at, value_at = layout.block, layout.value
+        pick, spell = itemgetter(layout.variant, *layout.naming), lru_cache(_MAX_REMEMBERED)(str)
         known: dict[object, int] = {}
         for fields in records:
             try:
-                block, value, *naming = pick(fields)
-                key = (*naming, *map(type, naming))  # True equals 1, and is another case
+                block, value, key = fields[block_at], fields[value_at], pick(fields)
+                if 0 in key or 1 in key:  # True equals 1, and is another case
+                    key += tuple(map(type, key))
                 place = known.get(key)
             except (KeyError, TypeError):
                 self._add(fields, known, None)
@@ -121,7 +123,7 @@ class _Reader:
             elif place is None or place == _NO_SAMPLE or type(value) not in (float, int):
                 self._add(fields, known, key)
             else:
-                add(place, str(block), value if 0 < value < 1e300 else max(finite(value) or 0, 0))
+                add(place, spell(block), value if 0 < value < 1e300 else max(finite(value) or 0, 0))
 
     def _read_csv(self, table: Table) -> None:
         layout, add, width = self.layout, self.rows.add, len(table.header)

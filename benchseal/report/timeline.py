@@ -95,7 +95,7 @@ def _markers(trials: list[Trial], series: Observations | None, style: str) -> li
         if trial.status != "ok"
     ]
     points: list[tuple[float, float, Trial]] = []
-    if series:
+    if series and trials:
         firsts = {subject.trial_case: key for key, subject in reversed(series.subjects.items())}
         for (case, variant), found in series.trials.items():
             if case in firsts and (values := series.of(firsts[case], variant)):
