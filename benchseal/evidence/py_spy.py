@@ -20,15 +20,13 @@ from benchseal.process import Command
 from benchseal.process.supervisor import find_program
 
 _SAMPLES, _SHORTEST_TICK = 10_000, 5e-4
-_PYTHON = re.compile(r"""(^|[\s/;&|("'])(python[\d.]*|pytest|uv run)(\s|$)""")
-_COMPREHENSION = re.compile(r"\.<locals>(\.<(listcomp|setcomp|dictcomp|genexpr)>)+$")
-_BARE_COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>")
+_PYTHON = re.compile(r"""(^|[\s/;&|("'])(python[\d.]*|pytest|uv run)["']?(\s|$)""")
+_COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>$")
 
 
 def runs_python(command: Command) -> bool:
     """Whether it seems to. The first profile shows whether that is so."""
-    words = command.argv[2:3] if command.argv[1:2] == ["-c"] else command.argv[1:]
-    if any(_PYTHON.search(word) for word in (command.argv[0], " ".join([command.argv[0], *words]))):
+    if _PYTHON.search(" ".join(command.argv)):
         return True
     program = find_program(command.argv[0], command.cwd or Path(), command.env or {})
     if not (program and os.access(program, os.R_OK)):
@@ -69,22 +67,12 @@ def _short(file: str) -> str:
 
 def _stack(frames: list[tuple[str, str]]) -> Stack:
     """A comprehension is part of its function, as it is from Python 3.12 on."""
-    names: list[str] = []
+    kept: list[tuple[str, str]] = []
     for function, file in frames:
-        if not file:  # a process, under its whole command line
-            continue
-        name = f"{_COMPREHENSION.sub('', function).replace('.<locals>', '')} ({_short(file)})"
-        inner = _COMPREHENSION.search(function) and names[-1:] == [name]
-        if not (
-            inner
-            or (
-                _BARE_COMPREHENSION.fullmatch(function)
-                and names
-                and names[-1].endswith(name[len(function) :])
-            )
-        ):
-            names.append(name)
-    return tuple(names)
+        is_inner = _COMPREHENSION.search(function) and kept and kept[-1][1] == file
+        if file and not is_inner:  # one without a file is a process, under its whole command line
+            kept.append((function, file))
+    return tuple(f"{function.replace('.<locals>', '')} ({_short(file)})" for function, file in kept)
 
 
 def read(out: Path, pace: Pace) -> Profile:
