@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 from pydantic_core import from_json
 
@@ -102,7 +103,7 @@ class _Reader:
         if key is not None and len(known) < _MAX_REMEMBERED:
             known[key] = place
 
-    def _read_json(self, records: Iterable[Fields]) -> None:
+    def _read_json(self, records: Iterable[Mapping[str, Any]]) -> None:
         layout, add = self.layout, self.rows.add
         block_at, value_at = layout.block, layout.value
         pick, spell = itemgetter(layout.variant, *layout.naming), lru_cache(_MAX_REMEMBERED)(str)

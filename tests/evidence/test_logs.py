@@ -141,7 +141,7 @@ def test_a_finding_outranks_another_tools_pass():
     assert (reading.format, reading.status, len(reading.kernels)) == ("valgrind+nsys", "findings", 2)
 
 
-@pytest.mark.parametrize("preset", preset_names())
+@pytest.mark.parametrize("preset", [name for name in preset_names() if name != "profile"])  # it has no log
 def test_silence_is_never_clean(tmp_path, preset):
     (tmp_path / "empty").touch()
     assert steps(preset)[0].read(tmp_path, tmp_path / "empty", tmp_path / "empty", 0).status == "unavailable"
