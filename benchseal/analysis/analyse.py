@@ -22,6 +22,7 @@ from benchseal.analysis.result import (
     Comparison,
     EarlierRun,
     EvidenceRow,
+    Explanation,
     LoadRow,
     Measurement,
     Overall,
@@ -146,6 +147,7 @@ def analyse(
         loads=loads,
         claims=judged,
         evidence=evidence,
+        explanations=_explanations(contents),
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.doubts, comparisons, advice),
@@ -180,6 +182,14 @@ def _of_load(contents: Contents) -> tuple[list[LoadRow], list[Caveat]]:
 
     rows = list(servers.load_rows(contents))
     return rows, list(servers.load_caveats(contents, rows))
+
+
+def _explanations(contents: Contents) -> list[Explanation]:
+    if not any(each.is_profile for each in contents.campaign.evidence):
+        return []
+    from benchseal.analysis.explanations import explanations
+
+    return explanations(contents)
 
 
 def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:
