@@ -189,6 +189,8 @@ def _state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
         return done(result.summary, {**result.document(), "path": job.run.location})
+    if code == 1 and result.reproduces:
+        return answered_no(result.reproduces.outcome.capitalize(), result.summary)
     if code == 1:
         unmet = [claim for claim in result.claims if claim.status != "holds" or claim.blocked]
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"

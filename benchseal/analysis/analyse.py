@@ -114,7 +114,7 @@ def analyse(
     measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
     first = measured.status if measured else None
     seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
-    return Result(
+    result = Result(
         schema=info.schema_version,
         run_id=info.run_id,
         name=info.name,
@@ -155,6 +155,11 @@ def analyse(
         earlier_runs_total=earlier_total,
         earlier_seals=[sha256_file(path) for path in sorted(seals)],
     )
+    if info.reproduces:
+        from benchseal.analysis.reproduction import beside_original
+
+        return beside_original(contents, result)
+    return result
 
 
 def recompute(contents: Contents, recorded: Result) -> Result:

@@ -14,6 +14,7 @@ Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
 RunStatus = Literal["complete", "failed", "cancelled", "incomplete", "interrupted", "running"]
 FailOn = Literal["undecided", "refuted"]
+Outcome = Literal["confirmed", "contradicted", "undecided"]
 
 
 class BudgetUse(Record):
@@ -179,6 +180,47 @@ class EarlierRun(Record):
     claims: list[ClaimStatus]
 
 
+class Side(Record):
+    """What one run found: a claim's status, or a verdict with its interval."""
+
+    status: str
+    speedup: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Recurrence(Record):
+    """One of the original's claims or verdicts, beside the reproduction's."""
+
+    variant: str
+    metric: str
+    unit: str
+    case: Case | None  # None for a claim, and for a mean across cases
+    original: Side
+    reproduced: Side | None
+    outcome: Outcome | None  # None when the original had left it open
+
+
+class Difference(Record):
+    name: str
+    original: str | None
+    reproduced: str | None
+
+
+class Reproduces(Record):
+    run_id: str
+    seal_sha256: str
+    outcome: Outcome
+    reason_code: str
+    claims: list[Recurrence]  # these decide, if there are any
+    verdicts: list[Recurrence]
+    inputs: list[Difference]  # any of these leaves it undecided
+    programs: list[Difference]  # and other files that may differ
+    packages: list[Difference]
+    machine: list[Difference]
+    moved: dict[str, str]
+
+
 class Result(NamesRevisions):
     run_id: str
     name: str
@@ -205,6 +247,7 @@ class Result(NamesRevisions):
     earlier_runs: list[EarlierRun] = []  # the newest of them
     earlier_runs_total: int = 0
     earlier_seals: list[str] = []
+    reproduces: Reproduces | None = None
 
     def document(self) -> dict[str, Any]:
         return method_of(self.schema_version).stored_keys(super().document())
@@ -213,8 +256,11 @@ class Result(NamesRevisions):
         """0 when every claim holds, 1 when one does not, 3 when the run did not complete.
 
         A gate that lets noise pass (`refuted`) still stops a blocked claim: a crash is not noise.
+        A reproduction gives 0 when it confirms its original, whatever that found.
         """
         if self.status != "complete":
             return 3
+        if self.reproduces:
+            return int(self.reproduces.outcome != "confirmed")
         passing = ("holds",) if fail_on == "undecided" else ("holds", "undecided")
         return int(any(claim.status not in passing or claim.blocked for claim in self.claims))

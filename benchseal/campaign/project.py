@@ -60,14 +60,18 @@ class Project:
         variants = self.campaign.variants.items()
         return {name: self.scope.expand(variant.rev) for name, variant in variants if variant.rev}
 
-    def at(self, revisions: Mapping[str, Revision]) -> Self:
-        """With a checkout for each of these variants. Even two that are built alike get one each."""
+    def at(self, revisions: Mapping[str, Revision], owner: str | None = None) -> Self:
+        """With a checkout for each of these variants. Even two that are built alike get one each.
+
+        Those of an `owner` are shared with no other run.
+        """
         checkouts: dict[str, Checkout] = {}
         for name in (name for name in self.revs() if name in revisions):
             recipe = [
                 [shell.argv(use.template, self.scope) for use in self.builds(name)],
                 self.campaign.setting(name, "cwd"),
                 [sorted(each.env.items()) for each in self.settings_of(name)],
+                *filter(None, [owner]),
             ]
             taken = {each.folder for each in checkouts.values()}
             twins = (Checkout.of(revisions[name], [recipe, twin]) for twin in range(len(taken) + 1))

@@ -19,6 +19,7 @@ COMMANDS = {
     "Measure": {
         "run": ("campaign:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
         "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
+        "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "resume": ("campaign:resume", "Run the phases that a run never attempted."),
         "retry": ("campaign:retry", "Record a review, try a failed phase again and go on."),
         "init": ("campaign:init", "Write a starter campaign."),

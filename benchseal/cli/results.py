@@ -83,6 +83,10 @@ def print_findings(result: Result, view: View = AS_GIVEN) -> None:
         output.say(f"Evidence: {good} of {len(result.evidence)} in order{others}")
     for claim in result.claims:
         output.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
+    if result.reproduces:
+        from benchseal.cli.reproduced import print_side_by_side
+
+        print_side_by_side(result)
     for caveat in result.warnings:
         output.say(f"warning: {caveat.message}", "yellow")
 

@@ -47,6 +47,7 @@ def start(
     labels: Mapping[str, str] | None = None,
     local: bool = True,
     invocation: str | None = None,
+    _precedent: jobs.Precedent | None = None,
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
 
@@ -62,9 +63,15 @@ def start(
         observer.warn(finding.message)
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
-        revisions = building.pinned(project, opened.root, {})
+        revisions = building.pinned(project, opened.root, _precedent.revisions if _precedent else {})
     run = jobs.create(
-        project, opened, follows=earlier, invocation=invocation, labels=labels, revisions=revisions
+        project,
+        opened,
+        follows=earlier,
+        invocation=invocation,
+        labels=labels,
+        revisions=revisions,
+        precedent=_precedent,
     )
     return Job(run, project, observer, key)
 

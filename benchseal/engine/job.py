@@ -31,6 +31,15 @@ _HOME = "campaign-path.json"
 
 
 @dataclasses.dataclass
+class Precedent:
+    """What a reproduction takes over from its original."""
+
+    origin: documents.Origin
+    revisions: Mapping[str, Revision]
+    files: Mapping[str, bytes]  # for data/
+
+
+@dataclasses.dataclass
 class Job:
     run: Run
     project: Project
@@ -86,11 +95,12 @@ class Job:
 
     def keep_revisions(self, phase: str) -> None:
         """A revision means what it did when the run began. A pilot pins any that the run has yet to."""
-        revisions = read_record(documents.RunInfo, self.run.data / documents.INFO).revisions
+        info = read_record(documents.RunInfo, self.run.data / documents.INFO)
+        revisions = info.revisions
         if phase == "pilot":
             revisions = building.pinned(self.project, self.run.store.root, revisions)
         if revisions:
-            self.project = self.project.at(revisions)
+            self.project = self.project.at(revisions, info.run_id if info.reproduces else None)
 
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
         self._held.add(lock)
@@ -137,6 +147,7 @@ def create(
     invocation: str | None = None,
     labels: Mapping[str, str] | None = None,
     revisions: Mapping[str, Revision] | None = None,
+    precedent: Precedent | None = None,
 ) -> Run:
     """Make a run that has attempted nothing yet."""
     campaign = project.campaign
@@ -153,6 +164,7 @@ def create(
         invocation=project.masker.text(invocation or _invocation(project)),
         labels=dict(labels or {}),
         revisions=dict(revisions or {}),
+        reproduces=precedent.origin if precedent else None,
     )
     with follows.lock() if follows else contextlib.nullcontext():
         entries = _inherit(follows, run, project) if follows else []
@@ -162,6 +174,7 @@ def create(
             documents.INFO: strict_json(info.document()).encode() + b"\n",
             documents.CAMPAIGN: _stored_campaign(project, info.schema_version),
             documents.LEDGER: ledger.encode(entries),
+            **(precedent.files if precedent else {}),
         }
         store.create(run, files)
     return run

@@ -119,6 +119,8 @@ def _attempt(
         with surroundings.watched(bench):
             _work(job, bench, watch)
         watch.close(bench)
+        if bench.phase == "freeze":
+            watch.keep_sources(bench)
         outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.project.masker)
     except Exception as error:
         message = _settle(bench, "failed", _follow(bench, whereabouts()) or _explain(error)).error

@@ -47,6 +47,7 @@ class Watch:
         self._hashes = Hashes(job.run.state / "hashes.json")
         self._manifest: Manifest | None = None
         self._declared = sources.Sources()
+        self._located: dict[str, str] = {}
         self._differences, self._generated = Differences(), Generated(job.run)
 
     def _find(self) -> sources.Sources:
@@ -103,10 +104,32 @@ class Watch:
             update={"watched": watched, "incidental": incidental, "left_out": left_out, "native": native}
             | {"layouts": layouts.made(bench)}
         )
+        kept = {*self._manifest.files, *frozen, *watched}
+        paths = {name: path for name, path in (self._declared.files | files).items() if name in kept}
+        if self._has_sources(paths):
+            from benchseal.campaign.belongings import describe
+
+            observed = observed.model_copy(update=describe(bench.project, paths, bench.entry.started_at))
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._data)
         stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
         bench.run.remember(_PILOTED, {"place": self._place(), "sampled": stamps})
+
+    def _has_sources(self, paths: dict[str, str]) -> bool:
+        project = self._job.project
+        return bool(project.builds(None) or project.checkouts) or not all(
+            map(project.places().is_system, paths.values())
+        )
+
+    def keep_sources(self, bench: Bench) -> None:
+        """After the freeze, for `export --with-sources`. A run that cannot keep them is no worse a run."""
+        if self._has_sources(self._located):
+            from benchseal.bundle.keeping import keep
+
+            try:
+                keep(bench.run, bench.project, self._located)
+            except (OSError, RuntimeError) as error:  # RuntimeError: there is no home folder
+                bench.observer.note(f"No copy of the sources is kept: {error}. Set BENCHSEAL_WORK_DIR.")
 
     def note_failure(self, bench: Bench) -> None:
         """Record what a pilot was seen to use before it failed, so that a later run knows it for a try."""
@@ -150,6 +173,7 @@ class Watch:
         manifest = self._manifest = self._manifest or Manifest.read(self._data)
         project, seen, here = self._job.project, manifest.observed or Observed(), self._piloted_here()
         files, places = locate(project, seen, self._find())
+        self._located = files
         before = itertools.chain(manifest.files.items(), seen.watched.items(), seen.incidental.items())
         digests = self._hashes.of(files, {name for name, digest in before if digest.startswith(SAMPLED)})
         differences.compare_packages(seen, places, moved=here is None)

@@ -42,6 +42,10 @@ class _Pilot:
                 else [[case] for case in cases]
             )
         ]
+        if bench.info.reproduces:
+            from benchseal.phases.repeating import settle
+
+            settle(bench, self.contests)
         self.contest_of = {
             (contest.variant, case): contest for contest in self.contests for case in contest.cases
         }
@@ -167,6 +171,10 @@ class _Pilot:
             planned = self.method.plan(study, rehearsals, forecast.room(bench))
             for case, sizing in enumerate(planned.sizing):
                 sizing["unfit_for_lockstep"] = unfit.get(case)
+            if bench.info.reproduces:
+                from benchseal.phases.repeating import same_plan
+
+                planned = same_plan(bench, planned)
             forecast.announce(bench, planned)
             report = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
         finally:
@@ -181,5 +189,12 @@ def pilot(bench: Bench) -> None:
     for caveat in cautions(bench.project):
         bench.notes.warn(caveat.code, caveat.message)
     with open_trials(bench) as trials:
-        selection = trials.own_selection() or _Pilot(bench, trials).run()
+        if bench.info.reproduces:
+            from benchseal.phases.repeating import same_selection
+
+            if study_of(bench.campaign, None).variants:
+                _Pilot(bench, trials).run()
+            selection = same_selection(bench)
+        else:
+            selection = trials.own_selection() or _Pilot(bench, trials).run()
     write_atomic(bench.run.data / documents.SELECTION, selection)

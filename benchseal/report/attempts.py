@@ -135,5 +135,11 @@ def reproduction(contents: Contents, result: Result, link: Links) -> Markup:
         "The record": link.files("", _PLAN_FILES),
         "Raw samples": link.files("", (f"{phase}/{documents.SAMPLES}" for phase in ledger.PHASES)),
     }
-    again = fill("<p>To measure again, with the same inputs:</p><pre>{}</pre>", contents.info.invocation)
+    again = fill(
+        "<p>To measure it again, from an archive that was exported <code>--with-sources</code>:</p>"
+        "<pre>benchseal reproduce ARCHIVE</pre>"
+        '<p class="note">For any other, add <code>--repo</code> with your copy of the project. '
+        "This run was made, in its author's folder, by:</p><pre>{}</pre>",
+        contents.info.invocation,
+    )
     return again + facts(known)

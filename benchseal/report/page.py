@@ -41,6 +41,10 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         "timeline": timeline_html(contents, replicates),
         "reproduce": attempts.reproduction(contents, result, link),
     }
+    if result.reproduces:
+        from benchseal.report.original import original_html
+
+        parts["original"] = original_html(result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
     return render(
         "benchseal.report",

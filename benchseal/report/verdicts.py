@@ -20,6 +20,8 @@ def headline_tone(result: Result) -> str:
     """Green only when all that was claimed, or without claims all that was compared, is shown."""
     if result.status != "complete":
         return tone(result.status)
+    if result.reproduces and result.reproduces.outcome != "confirmed":
+        return "bad" if result.reproduces.outcome == "contradicted" else "warn"
     tones = {standing.claim_verdict(claim)[1] for claim in result.claims} or {
         wording.shown_verdict(each, result)[1] for each in result.comparisons
     }

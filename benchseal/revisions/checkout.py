@@ -107,7 +107,7 @@ class Checkout:
                 f"lacks it. Fetch it: git fetch origin {revision.commit}"
             )
         if digest := revision.uncommitted_sha256:
-            taken = snapshot.recall(digest) or snapshot.take(repository, leave_out)
+            taken = snapshot.recall(digest, repository) or snapshot.take(repository, leave_out)
             if taken.sha256 != digest:
                 raise GitError(
                     f"{revision.rev} was {revision.describe(12)} when the run began. This machine has no "

@@ -26,8 +26,10 @@ PILOT = "pilot/pilot.json"
 RESULT = "result.json"
 REPORT = "report.html"
 EARLIER_SEALS = "earlier-seals"
+ORIGINAL = "original"  # the records of the run that this one reproduces
 STATUS = "phase-status.json"
 SAMPLES = "samples.jsonl"
+_IF_ANY = ("revisions", "reproduces")
 
 
 class RunRecord(Versioned):
@@ -42,7 +44,19 @@ class NamesRevisions(RunRecord):
     revisions: dict[str, Revision] = {}  # by variant
 
     def document(self) -> dict[str, Any]:
-        return {key: value for key, value in super().document().items() if key != "revisions" or value}
+        return {key: value for key, value in super().document().items() if value or key not in _IF_ANY}
+
+
+class Origin(Record):
+    """The run that a reproduction repeats, and what it took to run that here."""
+
+    run_id: str
+    seal_sha256: str
+    moves: dict[str, str] = {}  # the paths in its campaign that became others
+    variables: dict[str, str] = {}  # that it had from its environment
+    inputs: list[str] = []  # its files that must be the same here. Programs and packages need not be
+    packages: dict[str, str] = {}  # this machine's versions of its packages
+    left_out: list[str] = []  # what its revisions have, and their checkouts here do not
 
 
 class RunInfo(NamesRevisions):
@@ -58,6 +72,7 @@ class RunInfo(NamesRevisions):
     follows: str | None = None
     invocation: str  # the command line that would repeat it
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
+    reproduces: Origin | None = None
 
 
 class StoredCampaign(RunRecord):

@@ -79,6 +79,7 @@ class Store:
         draft = run.state / "draft"
         (draft / "data").mkdir(parents=True)
         for name, data in files.items():
+            (draft / "data" / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomic(draft / "data" / name, data)
         replace(draft, run.folder)
 

@@ -51,6 +51,11 @@ class Observed(Record):
     read_by: dict[str, dict[str, list[str]]] = {}  # for a variant and a hook, outputs included
     native: dict[str, list[str]] = {}  # the machine code that each variant's timed commands ran
     layouts: LaidOut | None = None
+    home: str = ""  # what ~ stands for, if the campaign spells that out
+    programs: dict[str, str] = {}  # where each `executable:` and `library:` of the user's own lies
+    built: list[str] = []  # frozen files that the build made
+    build_sources: dict[str, str] = {}  # hashes of what it is likely to read. They are not watched
+    folders: list[str] = []  # the project's, that the campaign names
 
 
 class Manifest(NamedTuple):
