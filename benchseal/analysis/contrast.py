@@ -1,11 +1,13 @@
 """Two runs side by side. Their samples were never paired, so nothing here judges one against the other."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from benchseal.analysis import wording
 from benchseal.analysis.result import Result
+from benchseal.campaign.relocation import leaves
 from benchseal.files import strict_json
+from benchseal.machine.host import Host
 from benchseal.records import Record
 from benchseal.store import documents
 from benchseal.store.contents import Contents
@@ -89,8 +91,12 @@ def _facts(contents: Contents, result: Result) -> dict[str, Facts | None]:
         "packages": {name: each for site in seen.packages.values() for name, each in site.items()}
         if seen
         else None,
-        "machine": dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents))) if host else None,
+        "machine": machine_facts(contents, host) if host else None,
     }
+
+
+def machine_facts(contents: Contents, host: Host) -> Facts:
+    return dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents)))
 
 
 def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
@@ -116,11 +122,5 @@ def _devices(contents: Contents) -> dict[str, object]:
 
 def _flat(node: object, key: str = "") -> Iterator[tuple[str, str]]:
     """Under dotted keys, without what is unset."""
-    if isinstance(node, list) and any(isinstance(each, Mapping) for each in node):
-        for place, each in enumerate(node):
-            yield from _flat(each, f"{key}[{place}]")
-    elif isinstance(node, Mapping):
-        for name, each in node.items():
-            yield from _flat(each, f"{key}.{name}" if key else name)
-    elif node is not None and node != []:
-        yield key, node if isinstance(node, str) else strict_json(node, indent=None)
+    for name, value in leaves(node, key):
+        yield name, value if isinstance(value, str) else strict_json(value, indent=None)

@@ -1,7 +1,9 @@
 """A run in the formats that other tools read. Nothing here changes a run."""
 
 import contextlib
+import tempfile
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal.analysis.analyse import recompute
 from benchseal.analysis.result import FailOn
@@ -18,7 +20,10 @@ from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.run import Run
 
-__all__ = ["KINDS", "export_run", "export_text", "kind_of", "markdown", "write_report"]
+if TYPE_CHECKING:
+    from benchseal.bundle.export_sources import Gathered
+
+__all__ = ["KINDS", "export_run", "export_text", "export_with_sources", "kind_of", "markdown", "write_report"]
 
 KINDS = {
     "archive": archive.SUFFIXES,
@@ -59,7 +64,23 @@ def export_run(run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided"
     _check_target(path)
     if kind != "archive":
         _write(path, export_text(run, kind, fail_on=fail_on))
-        return
+    else:
+        archive.pack(run.folder, _archive_target(run, path))
+
+
+def export_with_sources(run: Run, path: Path) -> "Gathered":
+    """Write an archive from which the run can be reproduced, and say what went into it."""
+    from benchseal.bundle.export_sources import gather
+
+    _check_target(path)
+    target = _archive_target(run, path)
+    with tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+        gathered = gather(run, Path(scratch))
+        archive.pack(run.folder, target, Path(scratch))
+    return gathered
+
+
+def _archive_target(run: Run, path: Path) -> Path:
     if path.exists() and not path.is_file():
         raise InputError(f"An archive cannot be written to {path}. Name an ordinary file.")
     if not run.in_use():
@@ -69,7 +90,7 @@ def export_run(run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided"
             f"Run {run.id} is not sealed, so nobody could verify an archive of it. "
             f"Wait for it to end, or if it was killed: benchseal resume {run.id}"
         )
-    archive.pack(run.folder, path.resolve() if path.is_symlink() else path)
+    return path.resolve() if path.is_symlink() else path
 
 
 def export_view(run: Run, kind: str, path: Path, view: View) -> None:

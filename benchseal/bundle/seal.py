@@ -20,6 +20,8 @@ MANIFEST = "manifest-sha256.txt"
 SIGNATURE = f"{SEAL}.sig"
 DECLARATION = "BagIt-Version: 1.0\nTag-File-Character-Encoding: UTF-8\n"
 EARLIER = "Benchseal-Earlier-Seal-Sha256"
+ORIGINAL = "Benchseal-Reproduces-Seal-Sha256"
+SOURCES = "sources/"  # an export may add it, and the freeze vouches for it
 TAGS = ("bagit.txt", "bag-info.txt", MANIFEST)
 _LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
 
@@ -55,6 +57,7 @@ def seal(folder: Path, result: Result, key: Path | None = None) -> str:
         ("Payload-Oxum", f"{sum(path.stat().st_size for path in payload.values())}.{len(payload)}"),
         *([("Benchseal-Freeze-Sha256", result.freeze_sha256)] if result.freeze_sha256 else []),
         *((EARLIER, digest) for digest in result.earlier_seals),
+        *([(ORIGINAL, result.reproduces.seal_sha256)] if result.reproduces else []),
     ]
     contents = (DECLARATION, "".join(f"{label}: {value}\n" for label, value in info), _manifest(digests))
     for name, content in zip(TAGS, contents, strict=True):
@@ -118,5 +121,7 @@ def fixity_problems(folder: Path) -> Iterator[str]:
             yield f"{name} was changed"
     yield from (f"{name} is missing" for name in listed if name not in present)
     yield from (
-        f"{name} was added" for name in present if name not in listed and name not in (SEAL, SIGNATURE)
+        f"{name} was added"
+        for name in present
+        if name not in listed and name not in (SEAL, SIGNATURE) and not name.startswith(SOURCES)
     )

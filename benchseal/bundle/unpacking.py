@@ -20,6 +20,7 @@ MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perh
 _MOST_NESTING = 3
 _MOST_NAMED = 10
 _MOST_MANIFEST_BYTES = 128 << 20
+_MOST_SOURCE_BYTES = 64 << 20
 _SPARE_BYTES = 64 << 20
 
 
@@ -158,15 +159,19 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
     check_schema(read(INFO), "The archive's run")
     rest = [(name, each) for name, each in members if name not in (*MARKS, seal.SIGNATURE)]
     rest = _sealed_members(rest, folder, remarks)
-    length, sealed = sum(each.size for _, each in rest), transit.sealed_bytes(read("bag-info.txt"))
+    payload = [(name, each) for name, each in rest if not name.startswith(seal.SOURCES)]
+    length, sealed = sum(each.size for _, each in payload), transit.sealed_bytes(read("bag-info.txt"))
     # Converted line endings can double a file, and a small change is worth unpacking to name its file.
     if sealed is not None and length > 2 * sealed + 16 * CHUNK:
-        name, largest = max(rest, key=lambda each: each[1].size)
+        name, largest = max(payload, key=lambda each: each[1].size)
         raise DamagedError(
             f"the archive's data/ has {size(length)}, but {size(sealed)} were sealed, so it was not "
             f"unpacked. Its largest file is {name}, with {size(largest.size)}"
         )
-    archive.check_limit(length, given)
+    for name, member in rest:
+        if name.startswith(seal.SOURCES) and member.size > _MOST_SOURCE_BYTES:
+            raise DamagedError(f"the archive's {name} has {size(member.size)}, which no run's sources have")
+    archive.check_limit(sum(each.size for _, each in rest), given)
     write(rest)
 
 
@@ -204,7 +209,7 @@ def _sealed_members(
             kept.append((next(exact, spelt[name][0]), member))
         elif transit.is_litter(name, names):
             litter.append(name)
-        elif listed is None:
+        elif listed is None or (name.startswith(seal.SOURCES) and f"{seal.SOURCES}index.json" in names):
             kept.append((name, member))
         else:
             remarks.problems.append(f"{name} was added")

@@ -1,5 +1,6 @@
 """Checking a sealed run with nothing but its files. Nothing in it is run, imported or written to."""
 
+import contextlib
 import itertools
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
@@ -46,13 +47,25 @@ def verify(
     `key` is a public key or an allowed_signers file that the seal must be signed with. `freeze` is a
     hash that was published before the measurements.
     """
+    with verified(path, key=key, freeze=freeze, store=store) as (found, _):
+        return found
+
+
+@contextlib.contextmanager
+def verified(
+    path: str | Path, *, key: str | Path | None, freeze: str | None, store: str | Path | None
+) -> Iterator[tuple[Verification, Path | None]]:
+    """`verify`, with the very folder that it checked if that is whole."""
     signers = signature.allowed_signers(Path(key).expanduser()) if key else None
-    try:
-        with open_run(path, store) as opened, tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+    with contextlib.ExitStack() as stack:
+        try:
+            opened = stack.enter_context(open_run(path, store))
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-"))
             folder = opened.run.store.copy_of(opened.run, Path(scratch))
-            return _verify(folder, opened, signers, freeze)
-    except DamagedError as error:
-        return Verification(ok=False, problems=[str(error)], checks={"files": "failed"})
+            found = _verify(folder, opened, signers, freeze)
+        except DamagedError as error:
+            found = Verification(ok=False, problems=[str(error)], checks={"files": "failed"})
+        yield found, folder if found.ok else None
 
 
 def _file_problems(folder: Path) -> Iterator[str]:
@@ -128,6 +141,14 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
         check("ledger", lambda: consistency.ledger_problems(contents))
         check("trials", lambda: consistency.trial_problems(contents))
         check("verdicts", lambda: verdicts(contents))
+        if contents.info.reproduces or (contents.data / documents.ORIGINAL).exists():
+            from benchseal.bundle.original import original_problems
+
+            check("original", lambda: original_problems(contents))
+        if (folder / seal.SOURCES).is_dir():
+            from benchseal.bundle.sources import Sources
+
+            check("sources", lambda: Sources(contents).problems())
     return Verification.model_validate(
         {"ok": not problems, "problems": list(dict.fromkeys(problems)), "checks": checks, **facts}
     )

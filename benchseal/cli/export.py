@@ -2,18 +2,24 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from benchseal.analysis.result import FailOn
 from benchseal.analysis.summaries import read_result
-from benchseal.bundle.export import export_run, export_text, kind_of, write_report
+from benchseal.bundle.export import export_run, export_text, export_with_sources, kind_of, write_report
 from benchseal.cli import output
 from benchseal.cli.opening import reading
 from benchseal.cli.options import BundleArgument, Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.store import documents
+from benchseal.text import count, size
+
+if TYPE_CHECKING:
+    from benchseal.bundle.export_sources import Gathered
+
+_MOST_LISTED = 200
 
 Kind = Literal["archive", "csv", "markdown", "junit", "hyperfine"]
 Target = Annotated[Path | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)]
@@ -22,6 +28,29 @@ Target = Annotated[Path | None, Parameter(name=("--output", "-o"), allow_leading
 def _spare(archive: Path | None, path: Path | None) -> None:
     if archive and path and path.exists() and path.samefile(archive):
         raise InputError(f"{path} is the archive that is being read. Choose another file with --output.")
+
+
+def _list_sources(gathered: "Gathered") -> None:
+    """On stderr, so that stdout stays the archive's name."""
+
+    def listed(lines: list[str], style: str = "") -> None:
+        for line in lines[:_MOST_LISTED]:
+            output.note(f"  {line}", style)
+        if len(lines) > _MOST_LISTED:
+            output.note(f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists", style)
+
+    groups = {"The bundle takes": gathered.files}
+    groups |= {f"Of the revision {rev} it takes": files for rev, files in gathered.revisions.items()}
+    for title, files in groups.items():
+        total = size(sum(each.size_bytes for each in files))
+        output.note(f"{title} {count(len(files), 'file')} of yours ({total}){':' if files else '.'}")
+        newest_first = sorted(files, key=lambda each: not each.uncommitted)
+        listed([each.name + " (uncommitted)" * each.uncommitted for each in newest_first])
+    if gathered.left_out:
+        output.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
+        listed(
+            [f"{each.name}: {each.reason} ({each.hash or 'no hash'})" for each in gathered.left_out], "yellow"
+        )
 
 
 def report(
@@ -58,6 +87,7 @@ def export(
     *,
     kind: Annotated[Kind | None, Parameter(name="--format")] = None,
     path: Target = None,
+    with_sources: bool = False,
     fail_on: FailOn = "undecided",
     store: StoreOption = None,
     json: Json = False,
@@ -67,6 +97,7 @@ def export(
     Args:
         kind: Default: what the output's suffix says, or else an archive.
         path: The file to write. Default: NAME-RUN_ID.tar.gz for an archive, and stdout for the rest.
+        with_sources: Add your own frozen files and revisions, so that `reproduce` can run it anywhere.
         fail_on: For JUnit: with 'refuted', an undecided claim is skipped and not failed.
     """
     if path == Path("-"):
@@ -74,12 +105,18 @@ def export(
             raise InputError("An archive cannot go to stdout. Name a file, or choose another --format.")
         path = None
     chosen = kind or (kind_of(path) if path else "archive")
+    if with_sources and chosen != "archive":
+        raise InputError("Only an archive can hold sources. End --output in .tar.gz or .zip.")
     with reading(run, store) as (found, archive, *_):
         if path is None and chosen == "archive":
             path = Path(f"{found.group}-{found.id}.tar.gz")
         _spare(archive, path)
-        text = None
-        if path:
+        text, sources = None, {}
+        if path and with_sources:
+            gathered = export_with_sources(found, path)
+            sources = {"sources": gathered.document()}
+            _list_sources(gathered)
+        elif path:
             export_run(found, chosen, path, fail_on=fail_on)
         else:
             text = export_text(found, chosen, fail_on=fail_on)
@@ -87,7 +124,7 @@ def export(
             output.note(f"warning: {result.summary}. Only replicates that completed are exported.", "yellow")
     if json:
         written = {"path": str(path.absolute())} if path else {"text": text}
-        output.print_json({"run_id": found.id, "format": chosen, **written})
+        output.print_json({"run_id": found.id, "format": chosen, **written, **sources})
     elif text is None:
         output.say(path)
     else:  # these formats are UTF-8, whatever the terminal's encoding

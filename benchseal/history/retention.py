@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchseal.analysis.summaries import is_alive, write_summary
+from benchseal.bundle import keeping
 from benchseal.errors import InputError
 from benchseal.history.records import Decision, Pruned
 from benchseal.history.soundness import read_runs
@@ -28,7 +29,7 @@ def prune(
 ) -> Pruned:
     """Delete the runs that are neither among a campaign's `keep_last` newest nor within `keep_days`.
 
-    The checkouts that only they used go with them, and so do those beyond the bound.
+    The checkouts and kept sources that only they used go with them, and so do those beyond the bounds.
     """
     shelf.bound()
     if keep_last is None and keep_days is None:
@@ -49,7 +50,8 @@ def prune(
             reason = obstacle or f"{max(days, 0):.0f} days old"
             decision = Decision(run_id=run.id, name=group, path=run.location, reason=reason)
             spared.append(decision) if obstacle else deleted.append(decision)
-    checkouts = shelf.trim([each.path for each in deleted], dry_run=dry_run)
+    gone = [each.path for each in deleted]
+    checkouts = shelf.trim(gone, dry_run=dry_run) + keeping.trim(set(gone), dry_run=dry_run)
     return Pruned(
         dry_run=dry_run, deleted=deleted, spared=spared, kept=total - len(deleted), checkouts=checkouts
     )

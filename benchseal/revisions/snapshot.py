@@ -27,8 +27,17 @@ class Snapshot(Record):
         return shelf.snapshot_folder(self.sha256 or "") / "objects"
 
 
-def recall(digest: str) -> Snapshot | None:
+def planted(repository: Repository, digest: str) -> Path:
+    """Where a repository that was laid out from a bundle has a snapshot. It holds the objects itself."""
+    return repository.git_dir / f"benchseal-{digest}.json"
+
+
+def recall(digest: str, repository: Repository) -> Snapshot | None:
     try:
+        if (own := planted(repository, digest)).exists():
+            snapshot = Snapshot.model_validate(read_json(own))
+            snapshot.objects.mkdir(parents=True, exist_ok=True)
+            return snapshot
         return Snapshot.model_validate(read_json(shelf.snapshot_folder(digest) / _NOTE))
     except (OSError, ValueError):
         return None

@@ -1,0 +1,152 @@
+"""`export --with-sources`: choosing the sources that leave this machine."""
+
+import contextlib
+import hashlib
+import os
+from pathlib import Path
+
+from benchseal.bundle import credentials, keeping
+from benchseal.bundle.keeping import Kept
+from benchseal.bundle.own_files import OwnFiles
+from benchseal.bundle.sources import INDEX, Index, Sources, file_member, object_member, revisions_of
+from benchseal.campaign.load import load
+from benchseal.campaign.project import Project
+from benchseal.errors import InputError, OperationError
+from benchseal.files import read_json, strict_json
+from benchseal.masking import Masker, secrets_in
+from benchseal.records import DamagedError, Record
+from benchseal.revisions import objects
+from benchseal.revisions.record import Revision
+from benchseal.store.contents import Contents
+from benchseal.store.run import Run
+
+EMPTY = "this submodule was empty"
+_NO_REVISION = "no copy was kept, and its repository is not here or is too large"
+
+
+class Taken(Record):
+    name: str  # as in the freeze, or REV:PATH
+    size_bytes: int
+    uncommitted: bool = False  # of a revision's file
+
+
+class LeftOut(Record):
+    name: str
+    hash: str  # SHA-256, or for a revision's file its id in git
+    reason: str
+
+
+class Gathered(Record):
+    files: list[Taken]
+    revisions: dict[str, list[Taken]]
+    left_out: list[LeftOut]
+
+
+def gather(run: Run, folder: Path) -> Gathered:
+    """Write a sealed run's `sources/` under `folder`."""
+    contents = Contents(run.folder)
+    if not contents.frozen:
+        raise OperationError(f"Run {run.id} was never frozen, so it has no sources. Export it without them.")
+    gathering = _Gathering(run, contents, folder)
+    files = gathering.files()
+    revisions = {
+        each.rev: taken for each in revisions_of(contents) if (taken := gathering.revision(each)) is not None
+    }
+    index = Index(
+        executable=sorted(set(gathering.index.executable) & {each.name for each in files}),
+        revisions={rev: gathering.index.revisions[rev] for rev in revisions},
+        left_out={each.name: each.reason for each in gathering.left_out},
+    )
+    gathering.write(INDEX, strict_json(index.document()).encode() + b"\n")
+    return Gathered(files=files, revisions=revisions, left_out=gathering.left_out)
+
+
+def _kept(run: Run, contents: Contents) -> Kept:
+    """What the freeze kept. Failing that, what is still unchanged where the run began, or else here."""
+    kept, root = keeping.recall(contents.info.run_id), Path.cwd()
+    if kept and kept.at_freeze:
+        return kept
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        home = read_json(run.state / "campaign-path.json")
+        root = next(
+            (each for each in (Path(home["root"]), run.store.root / home["from_store"]) if each.is_dir()),
+            root,
+        )
+    project = Project(contents.campaign, root.resolve(), None, {})
+    if file := contents.info.campaign_file:
+        with contextlib.suppress(InputError):  # only the file knows which of its values are secrets
+            project = load(root / Path(file).name, look=False)
+    return keeping.keep(run, project)
+
+
+class _Gathering:
+    def __init__(self, run: Run, contents: Contents, folder: Path) -> None:
+        self._contents, self._folder, self._public = contents, folder, contents.campaign.not_secret
+        ambient = {name: value for name, value in os.environ.items() if not value.isalpha()}
+        self._masker = Masker(secrets_in(ambient, (), self._public), self._public)
+        self.left_out: list[LeftOut] = []
+        self._own = Sources(contents)
+        self._kept = None if self._own.members else _kept(run, contents)
+        if self._kept:
+            self.index = Index(executable=self._kept.executable, revisions=self._kept.revisions)
+        elif problem := next(self._own.problems(), None):
+            raise OperationError(f"The sources that came with run {run.id} are not whole: {problem}.")
+        else:
+            self.index = self._own.index
+
+    def write(self, member: str, data: bytes) -> None:
+        (self._folder / member).parent.mkdir(parents=True, exist_ok=True)
+        (self._folder / member).write_bytes(data)
+
+    def _object(self, name: str) -> bytes | None:
+        if self._kept is None:
+            return self._own.object(name)
+        return keeping.content(name) if name in self._kept.objects else None
+
+    def _refusal(self, name: str, place: str, digest: str, data: bytes | None) -> str | None:
+        if data is None:
+            why = self._kept.left_out.get(digest) if self._kept else self.index.left_out.get(name)
+            return why or keeping.CHANGED
+        return (
+            credentials.by_name(place, self._public)
+            or credentials.by_value(data, self._masker)
+            or credentials.by_content(place, data, self._public)
+        )
+
+    def files(self) -> list[Taken]:
+        taken = []
+        for each in sorted(each for each in OwnFiles(self._contents) if each.role != "built"):
+            data = self._object(each.digest) if self._kept else self._own.file(each)
+            if data is not None and hashlib.sha256(data).hexdigest() != each.digest:
+                data = None
+            if why := self._refusal(each.name, each.place, each.digest, data):
+                self.left_out.append(LeftOut(name=each.name, hash=each.digest, reason=why))
+            elif data is not None:
+                self.write(file_member(each), data)
+                taken.append(Taken(name=each.name, size_bytes=len(data)))
+        return taken
+
+    def revision(self, revision: Revision) -> list[Taken] | None:
+        rev, taken = revision.rev, []
+        try:
+            parts, empty = objects.unfold(revision, self.index.revisions[rev].trees, self._object)
+        except (KeyError, DamagedError):
+            self.left_out.append(LeftOut(name=f"{rev}:", hash=revision.commit, reason=_NO_REVISION))
+            return None
+        self.left_out += [LeftOut(name=f"{rev}:{path}", hash="", reason=EMPTY) for path in empty]
+        for part in parts:
+            changed = {part.prefix + path for path in part.difference.split("\0")[1::2]}
+            for name in part.structure:
+                self.write(object_member(name), self._object(name) or b"")
+            for path, name in part.blobs():
+                data = self._object(name)
+                if data is not None and objects.object_id("blob", data, name) != name:
+                    data = None
+                if why := self._refusal(f"{rev}:{path}", path, name, data):
+                    self.left_out.append(LeftOut(name=f"{rev}:{path}", hash=name, reason=why))
+                elif data is not None:
+                    self.write(object_member(name), data)
+                    taken.append(
+                        Taken(name=f"{rev}:{path}", size_bytes=len(data), uncommitted=path in changed)
+                    )
+        return taken

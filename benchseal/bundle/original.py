@@ -1,0 +1,76 @@
+"""The records of its original that a reproduction holds, each bound to the original's seal."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchseal.analysis.reproduction import moves_of, original_of
+from benchseal.bundle import seal
+from benchseal.campaign.relocation import leaves, relocated
+from benchseal.files import sha256_file
+from benchseal.masking import MASK
+from benchseal.store import documents
+from benchseal.store.contents import Contents
+from benchseal.store.run import SEAL
+
+_RECORDS = [
+    f"data/{name}"
+    for name in (
+        documents.INFO,
+        documents.LEDGER,
+        documents.CAMPAIGN,
+        documents.SOURCES,
+        documents.OBSERVED,
+        documents.VARIABLES,
+        documents.SELECTION,
+        documents.FROZEN,
+        documents.RESULT,
+        f"measurement-a/{documents.STATUS}",
+    )
+]
+
+
+def records(folder: Path) -> dict[str, bytes]:
+    """Of a verified run, under their names in a reproduction's data/."""
+    names = (name for name in (SEAL, seal.MANIFEST, *_RECORDS) if (folder / name).is_file())
+    return {f"{documents.ORIGINAL}/{name}": (folder / name).read_bytes() for name in names}
+
+
+def original_problems(contents: Contents) -> Iterator[str]:
+    origin, folder = contents.info.reproduces, contents.data / documents.ORIGINAL
+    if origin is None:
+        yield f"{documents.ORIGINAL}/ holds another run's records, though this one reproduces none"
+        return
+    info = (contents.folder / "bag-info.txt").read_text("utf-8", "replace")
+    named = re.findall(rf"^{seal.ORIGINAL}: (\w+)", info, re.MULTILINE)
+    if [sha256_file(folder / SEAL)] != named or named != [origin.seal_sha256]:
+        yield f"{documents.ORIGINAL}/{SEAL} is not the seal that this run names"
+    listed = seal.read_manifest(folder / seal.MANIFEST) | seal.read_manifest(folder / SEAL)
+    for name in (seal.MANIFEST, *_RECORDS):
+        if (sha256_file(folder / name) if (folder / name).is_file() else None) != listed.get(name):
+            yield f"{documents.ORIGINAL}/{name} is not what the original sealed"
+    yield from _departures(contents, original_of(contents), origin)
+
+
+def _departures(contents: Contents, original: Contents, origin: documents.Origin) -> Iterator[str]:
+    if original.info.run_id != origin.run_id or origin.run_id == contents.info.run_id:
+        yield f"{documents.ORIGINAL}/ does not hold another run called {origin.run_id}"
+    wanted = dict(leaves(relocated(original.campaign.whole(), origin.moves, origin.variables)))
+    found = dict(leaves(contents.campaign.whole()))
+    for key in sorted(wanted.keys() | found.keys()):
+        masked = key in wanted and MASK in str(found.get(key))
+        if wanted.get(key) != found.get(key) and not masked and not key.startswith("budget."):
+            yield f"the campaign's {key} is not the original's"
+    if contents.info.revisions != original.info.revisions:
+        yield "the revisions are not the original's"
+    if (frozen := contents.frozen) is None or original.frozen is None:
+        return
+    if contents.selection != moves_of(contents).document(original.selection):
+        yield "the selection is not the original's"
+    if frozen.seed == original.frozen.seed:
+        yield "the seeds are the original's"
+    if theirs := original.frozen.stopping:
+        ours = frozen.stopping and dataclasses.replace(frozen.stopping, seconds=theirs.seconds)
+        if (frozen.blocks, ours) != (original.frozen.blocks, theirs):
+            yield "the blocks and the stopping rule are not the original's"

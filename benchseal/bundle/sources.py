@@ -1,0 +1,127 @@
+"""The `sources/` folder that a bundle may have beside `data/`.
+
+The seal does not cover it, and need not: the freeze has the hash of every file in it. Its index adds only
+what no hash covers, such as why a file was left out.
+"""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from benchseal.bundle import seal
+from benchseal.bundle.keeping import Changes
+from benchseal.bundle.own_files import OwnFile, OwnFiles
+from benchseal.campaign.belongings import LARGEST_BYTES
+from benchseal.records import DamagedError, Versioned
+from benchseal.revisions import objects
+from benchseal.revisions.objects import Unfolded
+from benchseal.revisions.record import Revision
+from benchseal.store.contents import Contents
+from benchseal.store.run import read_record
+from benchseal.text import file_name
+
+INDEX = f"{seal.SOURCES}index.json"
+_LARGEST_INDEX = 64 << 20
+
+
+class Index(Versioned):
+    executable: list[str] = []  # names in the freeze
+    revisions: dict[str, Changes] = {}  # those that are here
+    # Why, by a name in the freeze. A revision's file is `REV:PATH`, and so is a submodule that was empty.
+    left_out: dict[str, str] = {}
+
+
+class Rebuilt(NamedTuple):
+    """A revision that the bundle holds."""
+
+    parts: list[Unfolded]
+    empty: list[str]  # submodules
+    changes: Changes
+
+
+def file_member(each: OwnFile) -> str:
+    """Where a file lies in a bundle. Any file system and any archive can hold the name."""
+    start = "_/" if each.place.startswith("/") else ""
+    parts = unicodedata.normalize("NFC", start + each.place.lstrip("/")).split("/")
+    return f"{seal.SOURCES}files/" + "/".join(file_name("up!" if part == ".." else part) for part in parts)
+
+
+def object_member(name: str) -> str:
+    return f"{seal.SOURCES}git/{name}"
+
+
+def revisions_of(contents: Contents) -> list[Revision]:
+    return list({each.rev: each for each in contents.info.revisions.values()}.values())
+
+
+class Sources:
+    """Those of a run's folder, which may have none. Only files that were found in it are ever opened."""
+
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        found = seal.entries(contents.folder).items()
+        self.members = {name: path for name, path in found if name.startswith(seal.SOURCES)}
+        if odd := [name for name, path in self.members.items() if path.is_symlink() or not path.is_file()]:
+            raise DamagedError(f"{odd[0]} is not a regular file")
+
+    @cached_property
+    def index(self) -> Index:
+        if (path := self.members.get(INDEX)) and path.stat().st_size > _LARGEST_INDEX:
+            raise DamagedError(f"{INDEX} is larger than any that benchseal writes")
+        return read_record(Index, path) if path else Index()
+
+    def _read(self, path: Path | None) -> bytes | None:
+        if path and path.stat().st_size > LARGEST_BYTES:
+            name = path.relative_to(self._contents.folder).as_posix()
+            raise DamagedError(f"{name} is larger than any source that benchseal takes")
+        return path.read_bytes() if path else None
+
+    def file(self, each: OwnFile) -> bytes | None:
+        return self._read(self.members.get(file_member(each)))
+
+    def object(self, name: str) -> bytes | None:
+        return self._read(self.members.get(object_member(name)))
+
+    def revision(self, revision: Revision) -> Rebuilt | None:
+        if (changes := self.index.revisions.get(revision.rev)) is None:
+            return None
+        return Rebuilt(*objects.unfold(revision, changes.trees, self.object), changes)
+
+    def problems(self) -> Iterator[str]:
+        if INDEX not in self.members or not self._contents.frozen:
+            yield from (f"{name} was added" for name in self.members)
+            return
+        known, left_out = {INDEX}, self.index.left_out
+        for each in (each for each in OwnFiles(self._contents) if each.role != "built"):
+            known.add(member := file_member(each))
+            if (data := self.file(each)) is None:
+                yield from [f"{member} is missing"] * (each.name not in left_out)
+            elif hashlib.sha256(data).hexdigest() != each.digest:
+                yield f"{member} is not the {each.name} that was frozen"
+        for revision in revisions_of(self._contents):
+            if rebuilt := self.revision(revision):
+                yield from self._revision_problems(revision.rev, rebuilt, known)
+            elif f"{revision.rev}:" not in left_out:
+                yield f"the sources lack the revision {revision.rev}"
+        yield from (f"{name} was added" for name in self.members if name not in known)
+
+    def _revision_problems(self, rev: str, rebuilt: Rebuilt, known: set[str]) -> Iterator[str]:
+        absent = list(rebuilt.empty)
+        for part in rebuilt.parts:
+            known.update(map(object_member, part.structure))
+            for path, name in part.blobs():
+                if (member := object_member(name)) not in self.members:
+                    absent.append(path)
+                elif (
+                    member not in known and objects.object_id("blob", self.object(name) or b"", name) != name
+                ):
+                    yield f"{member} is not {path} as {rev} has it"
+                known.add(member)
+        yield from (
+            f"the sources lack {path} of {rev}"
+            for path in absent
+            if f"{rev}:{path}" not in self.index.left_out
+        )

@@ -1,0 +1,99 @@
+"""`reproduce`."""
+
+import math
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from benchseal.campaign import shell
+from benchseal.campaign.load import parse_overrides
+from benchseal.cli import output
+from benchseal.cli.campaign import Direct, Sign, drive_directly, require_prefect
+from benchseal.cli.options import BundleArgument, Json, StoreOption
+from benchseal.cli.progress import TerminalProgress
+from benchseal.cli.results import present
+from benchseal.errors import InputError
+from benchseal.reproduce.disclosure import disclose, exact
+from benchseal.reproduce.preparing import Prepared, prepare
+
+_SIGNED = {
+    "valid": "is signed with the given key",
+    "absent": "is not signed, so anyone may have made it",
+    "not checked": "is signed, but by whom is not checked without --key",
+}
+
+
+def reproduce(
+    bundle: BundleArgument,
+    /,
+    *,
+    repo: Path | None = None,
+    yes: Annotated[bool, Parameter(name=("--yes", "-y"))] = False,
+    direct: Direct = False,
+    folder: Path | None = None,
+    settings: Annotated[tuple[str, ...], Parameter(name="--set", show_default=False)] = (),
+    budget: float | None = None,
+    key: Path | None = None,
+    freeze: str | None = None,
+    sign: Sign = None,
+    store: StoreOption = None,
+    json: Json = False,
+) -> int:
+    """Verify a sealed run, lay it out in a fresh folder, and measure its frozen plan again with new seeds.
+
+    It exits 0 only if the original is confirmed.
+
+    Args:
+        repo: Your copy of the project, for what the bundle lacks. It is only read.
+        yes: Run the bundle's commands without asking. They are still shown.
+        folder: An empty folder to lay it out in. Default: a new one in BENCHSEAL_WORK_DIR.
+        settings: NAME=VALUE: your own value for a var that was a secret. Repeatable.
+        budget: Seconds for everything, in place of the original's total. Each phase's limit scales with it.
+        key: A public key or an allowed_signers file. The bundle must be signed with it.
+        freeze: The freeze's hash as it was published. The bundle must have that plan.
+    """
+    require_prefect(direct)
+    if budget is not None and not 0 < budget < math.inf:
+        raise InputError(f"--budget is {budget:g}. Give a number of seconds above zero.")
+    secrets = parse_overrides(settings)
+    with prepare(
+        bundle, repo=repo, folder=folder, secrets=secrets, budget=budget, key=key, freeze=freeze, store=store
+    ) as prepared:
+        _show(prepared)
+        if not yes:
+            _ask()
+        invocation = shell.display(["benchseal", "reproduce", Path(bundle).name])
+        job = prepared.start(store=store, sign=sign, observer=TerminalProgress(), invocation=invocation)
+    job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
+    if direct:
+        result = drive_directly(job)
+    else:
+        from benchseal.deployments.launch import drive_in_flow
+
+        result = drive_in_flow(job)
+    present(result, job.run, json=json)
+    return result.exit_code()
+
+
+def _show(prepared: Prepared) -> None:
+    found = prepared.verification
+    output.note(f"Run {exact(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
+    output.note(f"It found: {exact(found.result and found.result.summary)}")
+    for title, lines in disclose(prepared):
+        output.note(f"\n{title}:", "bold")
+        output.note("\n".join(f"  {line}" for line in lines))
+    output.note(
+        "\nThese commands, and the scripts and builds that they start, run as you: with your files, your "
+        "variables and your network. There is no sandbox.",
+        "yellow",
+    )
+
+
+def _ask() -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InputError("Nothing was run. There is no terminal to ask at: read the above, then add --yes.")
+    output.note("Run them? Type yes:", "bold")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was run.")

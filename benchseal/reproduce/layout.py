@@ -1,0 +1,210 @@
+"""The original's files in a fresh folder. Their names are a stranger's, so none may lead out of it."""
+
+import hashlib
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchseal.bundle.own_files import OwnFile, OwnFiles, is_fixed
+from benchseal.bundle.sources import Sources
+from benchseal.campaign.belongings import COMPILED, LARGEST_BYTES
+from benchseal.campaign.relocation import spellings, strings
+from benchseal.engine.hashes import SAMPLED, Hashes
+from benchseal.errors import InputError
+from benchseal.reproduce.supply import MOST_FILES, Supply
+from benchseal.revisions.objects import is_safe
+
+_MOST_LEVELS = 16
+_MOST_COPIED_BYTES = 1 << 30  # beyond it, files are linked
+_LONG_AGO = 10**9  # a time at which any build takes its products for stale
+_UPWARDS = re.compile(r"(?:\.\./)+")
+_MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00", b"\x00asm")
+_LIKE_A_PROGRAM = re.compile(r"[^.]+|.*\.(so(\.[\d.]+)?|dylib|dll|exe|out|jar|class|wasm|node|ptx|cubin)")
+
+
+class Layout:
+    def __init__(self, own: OwnFiles, fresh: Path, repo: Path | None) -> None:
+        self._own, self._fresh, contents = own, fresh, own.contents
+        self._sources, self._hashes = Sources(contents), Hashes(fresh / "hashes.json")
+        subfolders = [each.folder for each in contents.info.revisions.values()]
+        files = list(own)
+        self.supply = Supply(repo, files, [*subfolders, own.seen.folder]) if repo else None
+        self._was = own.seen.folder or (self.supply.original_folder(own.text) if self.supply else "")
+        self._files = [each._replace(place=self._near(each.place)) for each in files]
+        self._as_exported = dict(zip(self._files, files, strict=True))
+        levels = [
+            len(each) // 3
+            for each in _UPWARDS.findall(own.text + "\n".join(each.place for each in self._files))
+        ]
+        levels += [each.count("/") + 1 for each in subfolders if each]
+        levels += [len(self.supply.base.relative_to(self.supply.top).parts)] if self.supply else []
+        self._levels = min(max(levels, default=0), _MOST_LEVELS)
+        names = [each if is_safe(each) and each != "~" else "_" for each in self._was.split("/")]
+        self.top = fresh / "files"
+        self.root = self.top.joinpath(*(["_"] * _MOST_LEVELS + names)[-self._levels - 1 :])
+        self.moves: dict[str, str] = {}
+        self.inputs: list[str] = []  # the names of those that the reproduction must be seen to use
+        self.programs: list[Path] = []  # those of the user's that PATH led to
+        self.problems: list[str] = []
+        self.notes: list[str] = []
+        self._copied = 0
+        builds = [contents.campaign.build, *(each.build for each in contents.campaign.variants.values())]
+        self.builds = "\n".join(strings(builds))
+
+    def _near(self, place: str) -> str:
+        """A file of the project that was named by its full path counts from the project too."""
+        place = posixpath.normpath(place)
+        for was in spellings(self._was, self._own.seen.home) if self._was not in ("", "/") else ():
+            if place.startswith(f"{was}/"):
+                return place.removeprefix(f"{was}/")
+        return place
+
+    def _target(self, place: str) -> Path:
+        up = found[0] if (found := _UPWARDS.match(place)) else ""
+        rest = place.removeprefix("/" if is_fixed(place) else up)
+        if len(up) // 3 > self._levels or not is_safe(rest):
+            raise InputError(f"The bundle names a file {place!r}, which would lie outside the fresh folder.")
+        if is_fixed(place):
+            return self._fresh / "outside" / rest.replace("~", "home-folder", place.startswith("~"))
+        return (self.root.parents[len(up) // 3 - 1] if up else self.root) / rest
+
+    def lay_out(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True)
+        was, now = self._was, self.root
+        for level in range(self._levels + 1):
+            if was not in ("", "/", "~") and not (level and was.startswith("/") and was.count("/") < 2):
+                self._move(was, now)
+            was, now = posixpath.dirname(was), now.parent
+        for folder in self._own.seen.folders:
+            self._target(posixpath.normpath(folder)).mkdir(parents=True, exist_ok=True)
+        outside: dict[str | None, list[OwnFile]] = {}
+        for each in (each for each in self._files if each.role != "built"):
+            if is_fixed(each.place):
+                outside.setdefault(self._own.spelled_as(each.place), []).append(each)
+            else:
+                self._lay(each)
+        for spelled, files in outside.items():
+            self._lay_outside(spelled, files)
+        if self.supply:
+            self._add_the_rest(self.supply)
+
+    def _move(self, was: str, now: Path) -> None:
+        self.moves |= dict.fromkeys(spellings(was, self._own.seen.home), now.as_posix())
+
+    def _lay_outside(self, spelled: str | None, files: list[OwnFile]) -> None:
+        """A path that no command spells out is in some script, and cannot be changed."""
+        for each in files:
+            if spelled:
+                self._lay(each)
+            elif self._matches(Path(each.place).expanduser(), each):
+                self.inputs.append(each.name)
+            else:
+                self.problems.append(
+                    f"{each.name} (sha256 {each.digest}) must lie at that very path, which no command names. "
+                    "Put it there; an archive with sources has it under sources/files"
+                )
+        if spelled:
+            self._move(spelled, self._target(spelled))
+
+    def _matches(self, path: Path, each: OwnFile) -> bool:
+        sampled = [each.name] if each.digest.startswith(SAMPLED) else []
+        readable = os.path.isfile(path) and os.access(path, os.R_OK)
+        return readable and self._hashes.of({each.name: str(path)}, sampled).get(each.name) == each.digest
+
+    def _candidates(self, each: OwnFile) -> Iterator[Path]:
+        """The likeliest first."""
+        if self.supply and not is_fixed(each.place):
+            yield self.supply.base / each.place
+        if is_fixed(each.place):
+            yield Path(each.place).expanduser()
+        yield from self.supply.named(each.place) if self.supply else ()
+
+    def _lay(self, each: OwnFile) -> None:
+        target, data = self._target(each.place), self._sources.file(self._as_exported[each])
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if data is not None and hashlib.sha256(data).hexdigest() == each.digest:
+            if not os.path.lexists(target):
+                target.write_bytes(data)
+            if each.name in self._sources.index.executable and not target.is_symlink():
+                target.chmod(0o755)
+        elif found := next((path for path in self._candidates(each) if self._matches(path, each)), None):
+            self._copy(found, target)
+        elif not self._do_without(each, target):
+            return
+        if _is_machine_code(target):
+            if self.builds and not target.is_symlink():
+                os.utime(target, (_LONG_AGO, _LONG_AGO))
+        elif each.role in ("input", "watched"):
+            self.inputs.append(each.name)
+            if not self._matches(target, each):
+                self.problems.append(f"{each.name} would lie in the place of another of the run's files")
+        if each.name.startswith("executable:") and "/" not in each.name:
+            self.programs.append(target.parent)
+
+    def _do_without(self, each: OwnFile, target: Path) -> bool:
+        """The file itself is not to be had. Returns whether a program of another build stands in for it."""
+        other = next(filter(os.path.isfile, self._candidates(each)), None)
+        name, why = posixpath.basename(each.place), self._sources.index.left_out.get(each.name)
+        if other and _is_machine_code(other):
+            self._copy(other, target)
+            self.notes.append(f"{each.name} is another build than the original's: {other}")
+            return True
+        # Schema 1 does not say what its build made, and no schema what a build found up to date.
+        made = not self._own.manifest.observed and name in self.builds and not COMPILED.fullmatch(name)
+        if each.role == "campaign":
+            self.notes += [f"{other} is not the campaign that was frozen, which is used instead"] * bool(
+                other
+            )
+        elif (
+            self.builds and each.role == "input" and (made or (not other and _LIKE_A_PROGRAM.fullmatch(name)))
+        ):
+            self.notes.append(f"{each.name} is left to the build")
+            self.inputs += [each.name] * (not _LIKE_A_PROGRAM.fullmatch(name))
+        elif other:
+            self.problems.append(f"{each.name} is different: {other} does not have its sha256 {each.digest}")
+        elif each.role == "build" and why:
+            self.notes.append(f"{each.name}, which the build may need, is missing: {why}")
+        else:
+            self.problems.append(
+                f"{each.name} is missing (sha256 {each.digest})"
+                + (f". It was left out: {why}" if why else "")
+            )
+        return False
+
+    def _copy(self, source: Path, target: Path) -> None:
+        if os.path.lexists(target):
+            return
+        length = source.stat().st_size if source.is_file() else None
+        if length is None or (length > LARGEST_BYTES and self._copied + length > _MOST_COPIED_BYTES):
+            target.symlink_to(source.resolve())
+        else:
+            shutil.copyfile(source, target)
+            target.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
+            self._copied += length
+
+    def _add_the_rest(self, supply: Supply) -> None:
+        """What the freeze does not know of, such as a module that schema 1 never saw imported."""
+        if len(files := supply.project_files()) > MOST_FILES:
+            self.notes.append(
+                f"{supply.top} has over {MOST_FILES:,} files, so only the frozen ones were copied"
+            )
+            return
+        own = {self._target(each.place) for each in self._files}
+        for path in (path for path in files if path.is_file() or path.is_dir()):
+            place = Path(os.path.relpath(path, supply.base)).as_posix()
+            if (target := self._target(place)) not in own and not path.is_relative_to(self._fresh):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self._copy(path, target)
+                if self.builds and _is_machine_code(target) and not target.is_symlink():
+                    os.utime(target, (_LONG_AGO, _LONG_AGO))
+
+
+def _is_machine_code(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        head = stream.read(4)
+    return head in _MACHINE_CODE or (head == b"PK\x03\x04" and path.suffix == ".jar")

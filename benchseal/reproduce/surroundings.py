@@ -1,0 +1,85 @@
+"""What the original had from its machine: variables, installed programs and Python packages."""
+
+import os
+import posixpath
+import re
+import shutil
+from pathlib import Path
+
+from benchseal.bundle.own_files import OwnFiles
+from benchseal.campaign import python_files
+from benchseal.campaign.places import EXECUTABLE
+from benchseal.campaign.relocation import Moves, spells, strings
+from benchseal.masking import MASK
+from benchseal.reproduce.layout import Layout
+
+_IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-]+?)[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
+_PYTHON = re.compile(r"python[\d.]*")
+_SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
+
+
+def variables(own: OwnFiles, layout: Layout) -> dict[str, str]:
+    """The frozen ones, with their values here. A secret has to be the reader's own."""
+    campaign, found, moves = own.contents.campaign, {}, Moves(layout.moves)
+
+    def located(entry: str) -> str:
+        if entry.startswith(("/", "~")) or not entry:
+            return os.path.expanduser(moves.text(entry))
+        # The freeze writes the project's folders like relative ones, which in a checkout are its own.
+        return entry if campaign.has_revisions else os.path.normpath(layout.root / entry)
+
+    for name, value in ((name[1:], value) for name, value in own.variables.items() if name.startswith("$")):
+        if not isinstance(value, str):
+            if name in os.environ and name not in campaign.env:
+                layout.problems.append(f"${name} is set here, and was not in the original. Unset it")
+        elif MASK in value:
+            if name not in os.environ:
+                layout.problems.append(f"${name} held a secret, which was not stored. Set it to your own")
+        elif name in _SEARCH_PATHS:
+            found[name] = os.pathsep.join(map(located, value.split(os.pathsep)))
+        else:
+            found[name] = moves.text(value)
+    tables = [campaign.env, *(each.env for each in campaign.variants.values())]
+    if layout.programs and not any("PATH" in table for table in tables):
+        found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, layout.programs)), "${PATH}"])
+    return found
+
+
+def move_programs(own: OwnFiles, layout: Layout) -> None:
+    """Find this machine's stand-in for each installed program that a command names by its path."""
+    laid = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
+    frozen = {
+        name.removeprefix(EXECUTABLE) for name in own.manifest.files if name.startswith(f"{EXECUTABLE}/")
+    }
+    variants = ["\n".join(strings(each.model_dump())) for each in own.contents.campaign.variants.values()]
+    moves, taken = Moves(layout.moves), set()
+    for word in sorted({*_IN_BIN.findall(own.text), *frozen}):
+        place = posixpath.normpath(word.removeprefix("{here}/"))
+        prefix, name = place.rpartition("/bin/")[0], posixpath.basename(place)
+        here = layout.root / os.path.expanduser(moves.text(place))
+        is_ours = here.is_relative_to(layout.top)
+        if place in laid or (is_ours and (here.exists() or posixpath.basename(prefix) in layout.builds)):
+            continue
+        if is_ours and not (f"{prefix}/" in own.environments or word in frozen):
+            continue  # such as a program in each revision's checkout
+        if place.startswith(("/", "~/")) and os.path.isfile(own_path := os.path.expanduser(place)):
+            layout.moves |= {word: own_path} if is_ours else {}
+            continue
+        supplied = layout.supply and is_ours and layout.supply.base / os.path.relpath(here, layout.root)
+        names = [name, *(["python3", "python"] if _PYTHON.fullmatch(name) else [])]
+        if supplied and os.path.isfile(supplied):
+            layout.moves[word] = os.path.normpath(supplied)
+        elif len({spells(each, word) for each in variants}) > 1:
+            layout.problems.append(f"{word} is missing. Only some variants run it, so no other can stand in")
+        elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in taken:
+            layout.moves[word] = os.path.abspath(found)
+            taken.add(found)
+
+
+def packages(own: OwnFiles) -> dict[str, str]:
+    """The versions, beside the Python on PATH, of the packages that the original imported."""
+    python = shutil.which("python") or shutil.which("python3")
+    sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []
+    here = {name: version for site in sites for name, version in python_files.versions(str(site)).items()}
+    on_path = (names for site, names in own.seen.packages.items() if site.startswith("<"))
+    return {name: here[name] for names in on_path for name in names if name in here}

@@ -1,0 +1,69 @@
+"""The git objects that a checkout of a revision is made of, from the repository that has them."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.git import GitError, Repository, fields
+from benchseal.revisions.objects import MOST_ENTRIES, object_id
+from benchseal.revisions.record import Revision
+from benchseal.revisions.snapshot import Snapshot
+
+_AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
+
+
+class Listed(NamedTuple):
+    kind: str
+    id: str
+    size: int  # 0 for a commit or a tree, whose size is not asked for
+    path: str
+    committed: bool
+    repository: Repository
+    env: Mapping[str, str]
+
+
+def of(
+    revision: Revision, repository: Repository, leave_out: Sequence[Path]
+) -> tuple[list[Listed], Snapshot | None]:
+    """With its submodules', and without its history. Raises GitError if it cannot be had here."""
+    parts, taken = Checkout.of(revision, None).parts(repository, leave_out)
+    found: list[Listed] = []
+    for part in parts:
+        if (own := part.repository) is None:
+            continue
+        env = _AS_STORED | (own.with_objects(taken.objects) if taken else {})
+        tops = own.ask("rev-parse", f"{part.commit}^{{tree}}", f"{part.tree}^{{tree}}", env=env).split()
+        rows = {
+            top: [row.split("\t", 1) for row in fields(own.ask("ls-tree", "-rtlz", top, env=env))]
+            for top in set(tops)
+        }
+        committed = {facts.split()[2] for facts, _ in rows[tops[0]]}
+        found.append(Listed("commit", part.commit, 0, "", True, own, env))
+        for top in rows:
+            found.append(Listed("tree", top, 0, "", True, own, env))
+            for facts, path in rows[top]:
+                _, kind, name, length = facts.split()
+                if kind == "tree" or (kind == "blob" and top == tops[1] and length.isdigit()):
+                    size = int(length) if kind == "blob" else 0
+                    found.append(Listed(kind, name, size, part.prefix + path, name in committed, own, env))
+    if len(found) > MOST_ENTRIES // 2:
+        raise GitError(f"{revision.rev} has more than {MOST_ENTRIES // 2:,} files and folders.")
+    return found, taken
+
+
+def contents(wanted: Sequence[Listed]) -> Iterator[tuple[Listed, bytes]]:
+    for repository, group in itertools.groupby(wanted, key=lambda each: each.repository):
+        listed = list({each.id: each for each in group}.values())
+        feed = "".join(f"{each.id}\n" for each in listed)
+        printed, place = os.fsencode(repository.ask("cat-file", "--batch", env=listed[0].env, feed=feed)), 0
+        for each in listed:
+            start = printed.find(b"\n", place) + 1
+            length = printed[place:start].split()[-1] if start else b""
+            data = printed[start : start + int(length)] if length.isdigit() else b""
+            if object_id(each.kind, data, each.id) != each.id:
+                raise GitError(f"{repository.top} lacks the git {each.kind} {each.id}.")
+            place = start + len(data) + 1
+            yield each, data
