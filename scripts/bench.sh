@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 [ $# -gt 0 ] || set -- stopping time_to_verdict power drifting_load stopping_under_load lockstep overhead \
     prefect_cost verify_speed report_scale sanitizer_log \
     page_cache monitor_cost spark_audit nightly_alerts history_scale harness_rows many_inputs \
-    guard_cost install_time layouts
+    guard_cost kept_sources install_time layouts
 
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }

@@ -12,10 +12,11 @@ from benchseal.store.documents import RunInfo
 class Advice:
     campaign: Campaign
     typed: bool  # the run came from `compare`, so there is no file to edit
+    repeats: bool = False  # it is a reproduction, so its plan is not the user's to change
 
     @classmethod
     def of(cls, campaign: Campaign, info: RunInfo) -> Self:
-        return cls(campaign, info.campaign_file is None)
+        return cls(campaign, info.campaign_file is None, bool(info.reproduces))
 
     def name(self, flag: str, key: str) -> str:
         return flag if self.typed else key
@@ -31,6 +32,8 @@ class Advice:
     def more_blocks(self, blocks: int) -> str:
         """How to get that many in each replicate, which is whatever stopped this run short of them."""
         measure = self.campaign.measure
+        if self.repeats:
+            return "the plan is the original's, so try a quieter machine"
         if not self.campaign.variants:
             return "raise measure.blocks" if measure.blocks else "have the harness run more"
         if measure.blocks and measure.blocks >= blocks:

@@ -118,7 +118,7 @@ def prune(
     verb = "Would delete" if dry_run else "Deleted"
     for each in pruned.deleted:
         output.say(f"{verb} {each.path}: {each.reason}")
-    for checkout in pruned.checkouts:
+    for checkout in (*pruned.checkouts, *pruned.sources):
         output.say(f"{verb} {checkout.path}: {checkout.reason}")
     for each in pruned.spared:
         output.say(f"Keeping {each.path}: {each.reason}", "yellow")

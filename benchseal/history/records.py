@@ -207,3 +207,4 @@ class Pruned(Versioned):
     spared: list[Decision]
     kept: int
     checkouts: list[Removal] = []  # builds of revisions
+    sources: list[Removal] = []  # copies of frozen files, and the folders that reproductions ran in
