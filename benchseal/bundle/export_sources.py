@@ -18,6 +18,7 @@ from benchseal.records import DamagedError, Record
 from benchseal.revisions import objects
 from benchseal.revisions.record import Revision
 from benchseal.store.contents import Contents
+from benchseal.store.manifest import Manifest
 from benchseal.store.run import Run
 
 EMPTY = "this submodule was empty"
@@ -40,6 +41,7 @@ class Gathered(Record):
     files: list[Taken]
     revisions: dict[str, list[Taken]]
     left_out: list[LeftOut]
+    observed: bool  # otherwise the commands may have used files that nothing knows of
 
 
 def gather(run: Run, folder: Path) -> Gathered:
@@ -57,8 +59,14 @@ def gather(run: Run, folder: Path) -> Gathered:
         revisions={rev: gathering.index.revisions[rev] for rev in revisions},
         left_out={each.name: each.reason for each in gathering.left_out},
     )
+    seen = Manifest.read(contents.data).observed
     gathering.write(INDEX, strict_json(index.document()).encode() + b"\n")
-    return Gathered(files=files, revisions=revisions, left_out=gathering.left_out)
+    return Gathered(
+        files=files,
+        revisions=revisions,
+        left_out=gathering.left_out,
+        observed=bool(seen and not seen.unobserved),
+    )
 
 
 def _kept(run: Run, contents: Contents) -> Kept:

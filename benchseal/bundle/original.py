@@ -1,6 +1,7 @@
 """The records of its original that a reproduction holds, each bound to the original's seal."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,7 +71,18 @@ def _departures(contents: Contents, original: Contents, origin: documents.Origin
         yield "the selection is not the original's"
     if frozen.seed == original.frozen.seed:
         yield "the seeds are the original's"
-    if theirs := original.frozen.stopping:
-        ours = frozen.stopping and dataclasses.replace(frozen.stopping, seconds=theirs.seconds)
-        if (frozen.blocks, ours) != (original.frozen.blocks, theirs):
-            yield "the blocks and the stopping rule are not the original's"
+    if not _is_same_rule(frozen, original.frozen):
+        yield "the blocks and the stopping rule are not the original's"
+
+
+def _is_same_rule(frozen: documents.Frozen, original: documents.Frozen) -> bool:
+    """A machine may have less time, be unfit for lockstep, or be unable to make the layouts."""
+    ours, theirs = frozen.stopping, original.stopping
+    if ours is None or theirs is None:
+        return theirs is None
+    if any(one and not other for one, other in itertools.zip_longest(ours.lockstep, theirs.lockstep)):
+        return False
+    if theirs.layouts and theirs.layouts != ours.layouts:
+        return True
+    alike = dataclasses.replace(ours, seconds=theirs.seconds, lockstep=theirs.lockstep)
+    return (frozen.blocks, alike) == (original.blocks, theirs)

@@ -46,6 +46,12 @@ def _list_sources(gathered: "Gathered") -> None:
         output.note(f"{title} {count(len(files), 'file')} of yours ({total}){':' if files else '.'}")
         newest_first = sorted(files, key=lambda each: not each.uncommitted)
         listed([each.name + " (uncommitted)" * each.uncommitted for each in newest_first])
+    if not gathered.observed:
+        output.note(
+            "warning: not all that the commands use was observed, so the bundle may lack a module or a file. "
+            "Try `benchseal reproduce` on it, and list what is missing in `inputs`.",
+            "yellow",
+        )
     if gathered.left_out:
         output.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
         listed(

@@ -51,9 +51,13 @@ def prune(
             decision = Decision(run_id=run.id, name=group, path=run.location, reason=reason)
             spared.append(decision) if obstacle else deleted.append(decision)
     gone = [each.path for each in deleted]
-    checkouts = shelf.trim(gone, dry_run=dry_run) + keeping.trim(set(gone), dry_run=dry_run)
     return Pruned(
-        dry_run=dry_run, deleted=deleted, spared=spared, kept=total - len(deleted), checkouts=checkouts
+        dry_run=dry_run,
+        deleted=deleted,
+        spared=spared,
+        kept=total - len(deleted),
+        checkouts=shelf.trim(gone, dry_run=dry_run),
+        sources=keeping.trim(set(gone), dry_run=dry_run),
     )
 
 

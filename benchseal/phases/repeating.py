@@ -32,21 +32,40 @@ def settle(bench: Bench, contests: Sequence[Contest]) -> None:
 
 
 def same_plan(bench: Bench, planned: Planned) -> Planned:
-    """Method 1 had no stopping rule to hand on. Another budget changes only how long a replicate may take."""
+    """The original's stopping rule, less what this pilot found that this machine cannot do.
+
+    Method 1 had no rule to hand on. Another budget changes only how long a replicate may take.
+    """
     original = original_of(Contents(bench.run.folder))
-    if not (original.frozen and (stopping := original.frozen.stopping) and planned.stopping):
+    if not (original.frozen and (theirs := original.frozen.stopping) and (ours := planned.stopping)):
         return planned
-    if bench.campaign.budget.total != original.campaign.budget.total:
-        stopping = dataclasses.replace(stopping, seconds=planned.stopping.seconds)
-    blocks = zip(planned.sizing, original.frozen.blocks, strict=True)
-    fewest = bench.campaign.measure.blocks or stopping.looks[0]
+    lockstep = [one and other for one, other in zip(theirs.lockstep, ours.lockstep, strict=False)]
+    lockstep = lockstep if any(lockstep) else []
+    if lockstep != theirs.lockstep:
+        bench.notes.warn(
+            "plan-changed",
+            "The original measured in lockstep what is not fit for it here, so that is measured solo. "
+            f"{documents.PILOT} has the cause.",
+        )
+    if theirs.layouts and theirs.layouts != ours.layouts:
+        bench.notes.warn(
+            "plan-changed",
+            f"The original had {theirs.layouts} layouts, and this machine could make {ours.layouts}, so the "
+            "blocks were planned afresh. Check that its linker is one that layouts work with.",
+        )
+        return planned._replace(stopping=dataclasses.replace(ours, lockstep=lockstep))
+    seconds = (
+        theirs.seconds if bench.campaign.budget.total == original.campaign.budget.total else ours.seconds
+    )
+    counts = original.frozen.blocks
+    fewest = max(counts) if bench.campaign.measure.blocks else theirs.looks[0] * theirs.set_blocks
     least = planned.least_seconds * fewest / planned.fewest
     return planned._replace(
-        comparisons=stopping.comparisons,
-        sizing=[case | {"blocks": count} for case, count in blocks],
+        comparisons=theirs.comparisons,
+        sizing=[case | {"blocks": count} for case, count in zip(planned.sizing, counts, strict=True)],
         fewest=fewest,
-        most=stopping.looks[-1],
+        most=max(counts),
         least_seconds=min(least, planned.least_seconds),  # a slower machine stops for time, as any run may
-        most_seconds=max(min(least, stopping.seconds), planned.most_seconds),
-        stopping=stopping,
+        most_seconds=max(min(least, seconds), planned.most_seconds),
+        stopping=dataclasses.replace(theirs, seconds=seconds, lockstep=lockstep),
     )

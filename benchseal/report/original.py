@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from benchseal.analysis import reproduction
+from benchseal.analysis import reproduction_words
 from benchseal.analysis.result import Result
 from benchseal.report.markup import badge, facts, fill, join, more, note, short, table, titled
 from benchseal.store import documents
@@ -14,12 +14,14 @@ _TONES = {"confirmed": "good", "contradicted": "bad", "undecided": "warn"}
 def original_html(result: Result) -> Markup:
     found = result.reproduces
     assert found
-    rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))
+    rows = sorted(
+        reproduction_words.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided")
+    )
     findings = [
         (short(name), one, other, outcome and badge(outcome, _TONES[outcome]))
         for name, one, other, outcome in rows[:_MOST_ROWS]
     ]
-    differing = reproduction.differences(found)
+    differing = reproduction_words.differences(found)
     moved = [[fill("<code>{}</code>", short(path)) for path in pair] for pair in found.moved.items()]
     known = {
         "Outcome": badge(found.outcome, _TONES[found.outcome]),

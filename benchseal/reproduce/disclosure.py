@@ -4,6 +4,7 @@ Every key of the campaign is shown unless it is known to start, read and contact
 added later is shown without a word here.
 """
 
+import json
 import os
 import re
 import shlex
@@ -18,7 +19,6 @@ from benchseal.text import duration, scalar
 
 # Matched against the keys that the model names, never against a name that the author chose.
 _INERT = {"name", "description", "baseline", "machine", "tune_scope", "budget", "claims"}
-_INERT_IN_MEASURE = {"margin", "blocks", "precision", "warmup", "timeout", "soft_limit", "stdout"}
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 _NAMES_A_VARIABLE = re.compile(r"[._](env|variable)$")
 _ADDRESS = re.compile(r"""\b[a-zA-Z][\w+.-]*://[^\s"'<>]+""")
@@ -42,7 +42,15 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """With the variables filled in, so that a command cannot be assembled out of sight."""
     scope = Scope({name: value for name, value in campaign["vars"].items() if MASK not in str(value)})
     shown = {key: value for key, value in campaign.items() if key not in _INERT}
-    shown["measure"] = {key: value for key, value in shown["measure"].items() if key not in _INERT_IN_MEASURE}
+    shown["measure"] = {
+        key: value
+        for key, value in shown["measure"].items()
+        if key != "stdout" and not isinstance(value, int | float)
+    }
+    shown["variants"] = {
+        name if name.isidentifier() else json.dumps(name, ensure_ascii=False): each
+        for name, each in shown["variants"].items()
+    }
     for key, value in leaves(shown):
         if isinstance(value, list):
             yield key, shlex.join(map(scope.expand, value))

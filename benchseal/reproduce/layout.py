@@ -11,12 +11,16 @@ from pathlib import Path
 from benchseal.bundle.own_files import OwnFile, OwnFiles, is_fixed
 from benchseal.bundle.sources import Sources
 from benchseal.campaign.belongings import COMPILED, LARGEST_BYTES
+from benchseal.campaign.model import Campaign
+from benchseal.campaign.project import Project
 from benchseal.campaign.relocation import spellings, strings
+from benchseal.campaign.sources import find
 from benchseal.engine.hashes import SAMPLED, Hashes
 from benchseal.errors import InputError
 from benchseal.reproduce.supply import MOST_FILES, Supply
 from benchseal.revisions.objects import is_safe
 
+_HASHES = ".benchseal-hashes.json"
 _MOST_LEVELS = 16
 _MOST_COPIED_BYTES = 1 << 30  # beyond it, files are linked
 _LONG_AGO = 10**9  # a time at which any build takes its products for stale
@@ -26,9 +30,10 @@ _LIKE_A_PROGRAM = re.compile(r"[^.]+|.*\.(so(\.[\d.]+)?|dylib|dll|exe|out|jar|cl
 
 
 class Layout:
-    def __init__(self, own: OwnFiles, fresh: Path, repo: Path | None) -> None:
+    def __init__(self, own: OwnFiles, fresh: Path, repo: Path | None, *, chosen: bool) -> None:
+        """A `fresh` folder that was `chosen` is itself the highest of the project's."""
         self._own, self._fresh, contents = own, fresh, own.contents
-        self._sources, self._hashes = Sources(contents), Hashes(fresh / "hashes.json")
+        self._sources, self._hashes = Sources(contents), Hashes(fresh / _HASHES)
         subfolders = [each.folder for each in contents.info.revisions.values()]
         files = list(own)
         self.supply = Supply(repo, files, [*subfolders, own.seen.folder]) if repo else None
@@ -43,8 +48,9 @@ class Layout:
         levels += [len(self.supply.base.relative_to(self.supply.top).parts)] if self.supply else []
         self._levels = min(max(levels, default=0), _MOST_LEVELS)
         names = [each if is_safe(each) and each != "~" else "_" for each in self._was.split("/")]
-        self.top = fresh / "files"
-        self.root = self.top.joinpath(*(["_"] * _MOST_LEVELS + names)[-self._levels - 1 :])
+        highest, *below = (["_"] * _MOST_LEVELS + names)[-self._levels - 1 :]
+        self.top = fresh if chosen else fresh / highest.lstrip(".").ljust(1, "_")
+        self.root = self.top.joinpath(*below)
         self.moves: dict[str, str] = {}
         self.inputs: list[str] = []  # the names of those that the reproduction must be seen to use
         self.programs: list[Path] = []  # those of the user's that PATH led to
@@ -68,7 +74,7 @@ class Layout:
         if len(up) // 3 > self._levels or not is_safe(rest):
             raise InputError(f"The bundle names a file {place!r}, which would lie outside the fresh folder.")
         if is_fixed(place):
-            return self._fresh / "outside" / rest.replace("~", "home-folder", place.startswith("~"))
+            return self._fresh / ".outside" / rest.replace("~", "home-folder", place.startswith("~"))
         return (self.root.parents[len(up) // 3 - 1] if up else self.root) / rest
 
     def lay_out(self) -> None:
@@ -90,6 +96,7 @@ class Layout:
             self._lay_outside(spelled, files)
         if self.supply:
             self._add_the_rest(self.supply)
+        (self._fresh / _HASHES).unlink(missing_ok=True)
 
     def _move(self, was: str, now: Path) -> None:
         self.moves |= dict.fromkeys(spellings(was, self._own.seen.home), now.as_posix())
@@ -192,8 +199,15 @@ class Layout:
                 f"{supply.top} has over {MOST_FILES:,} files, so only the frozen ones were copied"
             )
             return
-        own = {self._target(each.place) for each in self._files}
-        for path in (path for path in files if path.is_file() or path.is_dir()):
+        own, campaign = {self._target(each.place) for each in self._files}, self._own.contents.campaign
+        # A further file that `inputs` matches would become an input that the original did not have.
+        asking = Campaign(name=campaign.name, inputs=campaign.inputs, vars=campaign.vars)
+        matched = set(
+            map(os.path.abspath, find(Project(asking, supply.base, None, {}), built=False).files.values())
+        )
+        for path in (
+            path for path in files if (path.is_file() or path.is_dir()) and str(path) not in matched
+        ):
             place = Path(os.path.relpath(path, supply.base)).as_posix()
             if (target := self._target(place)) not in own and not path.is_relative_to(self._fresh):
                 target.parent.mkdir(parents=True, exist_ok=True)

@@ -90,7 +90,10 @@ def prepare(
             if found.result and found.result.status != "complete":
                 raise InputError(f"Run {found.run_id} has no result to reproduce: {found.result.summary}.")
             fresh.mkdir(mode=0o700, parents=True, exist_ok=True)
-            prepared = _prepare(Contents(checked), found, fresh, repo, secrets or {}, budget)
+            own = OwnFiles(Contents(checked))
+            prepared = _prepare(
+                own, Layout(own, fresh, repo, chosen=bool(folder)), found, secrets or {}, budget
+            )
         yield prepared
     finally:
         if not (prepared and prepared.job):
@@ -102,16 +105,9 @@ def prepare(
 
 
 def _prepare(
-    contents: Contents,
-    found: Verification,
-    fresh: Path,
-    repo: Path | None,
-    secrets: Mapping[str, str],
-    budget: float | None,
+    own: OwnFiles, layout: Layout, found: Verification, secrets: Mapping[str, str], budget: float | None
 ) -> Prepared:
-    own = OwnFiles(contents)
-    layout = Layout(own, fresh, repo)
-    planting = Planting(own, layout)
+    contents, planting = own.contents, Planting(own, layout)
     try:
         planting.plant()  # first, so that no link of the reader's is in its way
         layout.lay_out()
@@ -131,7 +127,9 @@ def _prepare(
         campaign["budget"] = {key: seconds * scale for key, seconds in campaign["budget"].items()}
     layout.problems += masked.problems(stored, written, secrets)
     if layout.problems:
-        raise InputError(_refusal(contents, found, repo), _shortened(layout.problems))
+        raise InputError(
+            _refusal(found, layout.supply.top if layout.supply else None), _shortened(layout.problems)
+        )
     origin = Origin(
         run_id=contents.info.run_id,
         seal_sha256=found.seal_sha256 or "",
@@ -160,7 +158,7 @@ def _would_need_quotes(old: str, new: str) -> bool:
     return any(not _NEEDS_NO_QUOTES.fullmatch(each) for each in set(new) - set(old))
 
 
-def _refusal(contents: Contents, found: Verification, repo: Path | None) -> str:
+def _refusal(found: Verification, repo: Path | None) -> str:
     commit = found.result.machine.git_commit if found.result and found.result.machine else None
     at = f" It ran at commit {commit}." if commit else ""
     advice = (
@@ -168,7 +166,7 @@ def _refusal(contents: Contents, found: Verification, repo: Path | None) -> str:
         if repo
         else "Give --repo a copy of the project that has them, or ask for an export --with-sources."
     )
-    return f"Run {contents.info.run_id} cannot be reproduced from what is here.{at} {advice}"
+    return f"Run {found.run_id} cannot be reproduced from what is here.{at} {advice}"
 
 
 def _shortened(lines: list[str]) -> list[str]:

@@ -37,6 +37,8 @@ def variables(own: OwnFiles, layout: Layout) -> dict[str, str]:
                 layout.problems.append(f"${name} held a secret, which was not stored. Set it to your own")
         elif name in _SEARCH_PATHS:
             found[name] = os.pathsep.join(map(located, value.split(os.pathsep)))
+        elif os.path.isabs(value) and not os.path.exists(moves.text(value)) and name in os.environ:
+            layout.notes.append(f"${name} was {value}, which is not here, so it keeps your value")
         else:
             found[name] = moves.text(value)
     tables = [campaign.env, *(each.env for each in campaign.variants.values())]
@@ -63,7 +65,7 @@ def move_programs(own: OwnFiles, layout: Layout) -> None:
         if is_ours and not (f"{prefix}/" in own.environments or word in frozen):
             continue  # such as a program in each revision's checkout
         if place.startswith(("/", "~/")) and os.path.isfile(own_path := os.path.expanduser(place)):
-            layout.moves |= {word: own_path} if is_ours else {}
+            layout.moves |= {word: own_path} if is_ours else {}  # or it would move with its folder
             continue
         supplied = layout.supply and is_ours and layout.supply.base / os.path.relpath(here, layout.root)
         names = [name, *(["python3", "python"] if _PYTHON.fullmatch(name) else [])]

@@ -1,0 +1,326 @@
+"""A reproduction: what it takes over, what it finds, and what `verify` holds it to."""
+
+import json
+import os
+import shutil
+import sys
+
+import bundles
+import campaigns
+import pytest
+from bundles import published, reproduce
+from repositories import costing, git, medians, put, state
+from support import FIXTURES, linux_only, tool
+
+import benchseal
+from benchseal.analysis import reproduction
+from benchseal.analysis.result import ClaimResult, Result
+from benchseal.bundle import keeping, seal
+from benchseal.bundle.export import export_run
+from benchseal.bundle.opening import open_run
+from benchseal.campaign.relocation import Moves
+from benchseal.history.retention import prune
+from benchseal.reproduce.preparing import prepare
+
+
+def refusal(bundle, **options):
+    with pytest.raises(benchseal.InputError) as caught, prepare(bundle, **options) as prepared:
+        prepared.start()
+    assert not os.path.exists(".benchseal")
+    assert not list((keeping.work_folder() / "reproductions").glob("*"))
+    return str(caught.value)
+
+
+def without_sources(bundle, target):
+    with open_run(bundle) as opened:
+        export_run(opened.run, "archive", target)
+    return target
+
+
+@pytest.fixture(scope="module")
+def confirmed(plain, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        bundles.become(monkeypatch, tmp_path_factory.mktemp("confirming"))
+        monkeypatch.setenv("OMP_NUM_THREADS", "3")
+        return reproduce(plain)
+
+
+def test_it_measures_the_frozen_plan_with_new_seeds_and_tunes_nothing(plain, confirmed):
+    (job, result), original = confirmed, bundles.members(plain)
+    found, first = result.reproduces, benchseal.verify(plain)
+    assert (found.run_id, found.seal_sha256) == (first.run_id, first.seal_sha256)
+    assert (found.outcome, result.exit_code(), medians(result)) == ("confirmed", 0, [20, 10])
+    assert first.seal_sha256 in (job.run.folder / "bag-info.txt").read_text()
+    assert {(each.kind, each.config.get("factor", 2)) for each in campaigns.trials(job, "pilot")} == {
+        ("trial", 2)
+    }
+    ours, theirs = (
+        campaigns.stored(job, "frozen-manifest.json"),
+        json.loads(original["data/frozen-manifest.json"]),
+    )
+    assert all(
+        ours[key] == theirs[key] for key in ("blocks", "stopping", "claims", "selected_configs_sha256")
+    )
+    seeds = {json.loads(line)["seed"] for line in original["data/measurement-a/samples.jsonl"].splitlines()}
+    assert seeds.isdisjoint(each.seed for each in campaigns.trials(job, "measurement-a"))
+    assert list(found.moved.values()) == [str(job.project.root)]
+    assert ("environment.OMP_NUM_THREADS", None, "3") in [
+        tuple(dict(each).values()) for each in found.machine
+    ]
+    page = (job.run.data / "report.html").read_text()
+    assert all(each in page for each in ("Beside the original", first.run_id, "OMP_NUM_THREADS"))
+
+
+def test_another_answer_contradicts_it_and_prune_removes_its_folder(plain):
+    (plain.parent / "slower").touch()
+    try:
+        job, result = reproduce(plain, budget=1800)
+    finally:
+        (plain.parent / "slower").unlink()
+    assert (result.reproduces.outcome, result.exit_code("refuted")) == ("contradicted", 1)
+    assert (medians(result), result.budget.total_seconds) == ([20, 40], 1800)
+    prune(keep_last=0)
+    assert not job.project.root.exists()
+
+
+@pytest.mark.slow
+def test_it_goes_on_in_another_process_after_the_bundle_is_gone(plain, reader):
+    with prepare(shutil.copy(plain, reader)) as prepared:
+        benchseal.run_phase(prepared.start(), "pilot")
+    (reader / plain.name).unlink()
+    assert campaigns.drive(benchseal.reopen("latest")).reproduces.outcome == "confirmed"
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "problem"),
+    [
+        (
+            "result.json",
+            '"outcome": "confirmed"',
+            '"outcome": "undecided"',
+            "reproduces.outcome is 'undecided'",
+        ),
+        ("original/data/result.json", '"holds"', '"refuted"', "result.json is not what the original sealed"),
+        ("original/tagmanifest-sha256.txt", "  bagit", " *bagit", "is not the seal that this run names"),
+        ("campaign.json", "sh old.sh", "sh other.sh", "variants.old.command is not the original's"),
+        ("selected-configs.json", "2", "3", "the selection is not the original's"),
+        (
+            "frozen-manifest.json",
+            '"comparisons": 1',
+            '"comparisons": 2',
+            "stopping rule are not the original's",
+        ),
+        ("run.json", '"reproduces"', '"hidden"', "though this one reproduces none"),
+    ],
+)
+def test_verify_recomputes_it_under_a_new_seal(confirmed, reader, file, old, new, problem):
+    job, result = confirmed
+    path = shutil.copytree(job.run.folder, reader / "copy") / "data" / file
+    path.write_text(path.read_text().replace(old, new))
+    seal.seal(reader / "copy", result)
+    found = benchseal.verify(reader / "copy")
+    assert found.checks["files"] == "passed"
+    assert problem in "\n".join(found.problems)
+
+
+@pytest.mark.parametrize(
+    ("claims", "verdicts", "outcome"),
+    [
+        ("holds>holds refuted>refuted undecided>holds", "faster>slower", "confirmed"),
+        ("holds>holds holds>undecided", "", "undecided"),
+        ("holds>undecided refuted>holds", "", "contradicted"),
+        ("undecided>undecided", "faster>faster", "undecided"),
+        ("holds>refuted!", "", "undecided"),
+        ("", "faster>faster inconclusive>slower", "confirmed"),
+        ("", "faster>faster equivalent>slower", "contradicted"),
+        ("", "faster>inconclusive", "undecided"),
+        ("", "faster>faster faster>", "undecided"),
+        ("", "inconclusive>inconclusive", "undecided"),
+        ("", "", "undecided"),
+    ],
+)
+def test_the_outcome(confirmed, claims, verdicts, outcome):
+    """Each pair is the original's and the reproduction's. A `!` is blocked, as by a crash."""
+    _, result = confirmed
+
+    def side(which) -> Result:
+        statuses, words = ([pair.split(">")[which] for pair in each.split()] for each in (claims, verdicts))
+        rows: list[ClaimResult] = [
+            result.claims[0].model_copy(update={"status": each.rstrip("!"), "blocked": "!" in each})
+            for each in statuses
+        ]
+        compared = [
+            result.comparisons[0].model_copy(update={"verdict": word, "case": {"n": place}})
+            for place, word in enumerate(words)
+            if word
+        ]
+        return result.model_copy(update={"claims": rows, "comparisons": compared})
+
+    first, second = side(0), side(1)
+    rows = list(reproduction._claims(first, second)) or list(reproduction._verdicts(first, second, Moves({})))
+    assert reproduction._outcome(rows, first, second, inputs_differ=False)[0] == outcome
+
+
+def test_missing_and_different_inputs_are_all_named_before_there_is_a_run(plain, reader):
+    bare = without_sources(plain, reader / "bare.tar.gz")
+    assert all(f"{name} is missing" in refusal(bare) for name in ("old.sh", "new.sh", "data/cost.txt"))
+    put(reader / "clone", {"bench/old.sh": costing(20), "bench/data/cost.txt": "6\n"})
+    said = refusal(bare, repo=reader / "clone")
+    assert ("old.sh" in said, "new.sh is missing" in said, "data/cost.txt is different" in said) == (
+        False,
+        True,
+        True,
+    )
+
+
+@pytest.mark.slow
+def test_a_schema_1_run_is_reproduced_from_a_copy_of_its_project(reader):
+    original = FIXTURES / "runs/schema-1/cases"
+    assert "emit.sh is missing" in refusal(original)
+    (reader / "clone").mkdir()
+    shutil.copy(FIXTURES / "unfinished/schema-1/emit.sh", reader / "clone")
+    before = state(reader / "clone")
+    _, result = reproduce(original, repo=reader / "clone")
+    assert (result.schema_version, result.reproduces.run_id) == (2, benchseal.verify(original).run_id)
+    assert [row.reproduced.status for row in result.reproduces.verdicts].count("faster") == 4
+    assert result.reproduces.outcome != "contradicted"
+    assert state(reader / "clone") == before
+
+
+def test_revisions_are_rebuilt_with_their_submodules_and_uncommitted_changes(revisions):
+    job, result = reproduce(revisions)
+    assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
+    assert result.revisions == benchseal.verify(revisions).result.revisions
+    old, new = (job.project.checkouts[name].top for name in ("old", "new"))
+    assert [(top / "gone").exists() for top in (old, new)] == [True, False]
+    assert [os.access(top / "run.sh", os.X_OK) for top in (old, new)] == [False, True]
+    assert (os.readlink(new / "was-a-file"), (new / "bench/new é").exists()) == ("run.sh", True)
+    assert [(new / name).exists() for name in (".env", "tests/server.pem")] == [False, False]
+    assert "left-out" in campaigns.codes(result)
+
+
+@pytest.mark.slow
+def test_revisions_come_from_a_clone_that_has_the_same_changes(revisions, reader):
+    bare = without_sources(revisions, reader / "bare.tar.gz")
+    assert "the revision WORKTREE, commit" in refusal(bare)
+    clone = shutil.copytree(revisions.parent / "moved/project", reader / "clone", symlinks=True)
+    shutil.rmtree(clone / "bench/.benchseal")
+    git(clone, "tag", "v1")
+    put(clone, {"vendor/library/factor": "3\n"})
+    assert "Bring the same changes here" in refusal(bare, repo=clone)
+    put(clone, {"vendor/library/factor": "2\n"})
+    before = state(clone)
+    job, result = reproduce(bare, repo=clone)
+    assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
+    assert git(job.project.checkouts["old"].top, "describe", "--tags") == "v1"
+    assert state(clone) == before
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_script_that_reads_its_authors_changed_file_confirms_nothing(tmp_path, write):
+    def project(folder):
+        return write(folder, {"new.sh": f"read n < {folder}/cost.txt; echo ms=$n\n", "cost.txt": "10\n"})
+
+    bundle = published(tmp_path, project, keep=True)
+    put(tmp_path / "author/project", {"cost.txt": "9\n"})
+    found = reproduce(bundle)[1].reproduces
+    assert (found.outcome, found.reason_code, found.inputs[0].name) == (
+        "undecided",
+        "inputs-differ",
+        "cost.txt",
+    )
+    shutil.rmtree(tmp_path / "author/project")
+    assert reproduce(bundle, folder=tmp_path / "author/project")[1].reproduces.outcome == "confirmed"
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_clone_with_further_data_confirms_nothing_unless_inputs_keeps_it_out(tmp_path, write, reader):
+    files = {"new.sh": "cat asked/* read/* >/dev/null; echo ms=10\n", "asked/a": "a", "read/a": "b"}
+    bundle = published(tmp_path, lambda folder: write(folder, files, "inputs = ['asked']"))
+    put(reader / "clone", {"asked/more": "c", "read/more": "d"})
+    found = reproduce(bundle, repo=reader / "clone")[1].reproduces
+    assert (found.outcome, [each.name for each in found.inputs]) == ("undecided", ["read/more"])
+
+
+@pytest.mark.slow
+def test_its_variables_are_the_originals_and_its_secrets_the_readers(tmp_path, write, monkeypatch):
+    def project(folder):
+        top = "env.API_TOKEN = 'the-authors-0wn'\nvars.password = 'another-0ne'"
+        return write(folder, top=top, new="command = 'test $API_TOKEN && echo ms=$COST$SUFFIX # {password}'")
+
+    monkeypatch.setenv("COST", "10")
+    bundle = published(tmp_path, project)
+    assert b"0wn" not in b"".join(bundles.members(bundle).values())
+    monkeypatch.setenv("COST", "99")
+    monkeypatch.setenv("SUFFIX", "0")
+    said = refusal(bundle)
+    assert all(each in said for each in ("$SUFFIX is set here", "Set $API_TOKEN", "--set password="))
+    monkeypatch.delenv("SUFFIX")
+    monkeypatch.setenv("API_TOKEN", "the-readers-0wn")
+    job, result = reproduce(bundle, secrets={"password": "my-0wn-too"})
+    assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
+    assert not any(b"0wn" in path.read_bytes() for path in seal.entries(job.run.folder).values())
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_build_that_was_up_to_date_is_made_again_from_its_sources(tmp_path, write):
+    source = '#include "cost.h"\n#include <stdio.h>\nint main(void) { printf("ms=%d\\n", COST); }\n'
+    files = {"src/new.c": source, "src/cost.h": "#define COST 10\n", "diary.txt": "private"}
+    files["Makefile"] = f"new: src/new.c src/cost.h\n\t{tool('cc')} -g src/new.c -o new\n"
+
+    def project(folder):
+        (folder / "out").mkdir()
+        file = write(folder, files, "build = 'make -s'\nprepare = 'touch out/x'", new="command = './new'")
+        assert not os.system(f"{tool('make')} -s -C {folder}")
+        return file
+
+    job, result = reproduce(published(tmp_path, project))
+    assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
+    assert [each.name for each in result.reproduces.programs] == [
+        "new"
+    ]  # its debug information has its folder
+    assert not (job.project.root / "diary.txt").exists()
+
+
+@linux_only
+@pytest.mark.slow
+def test_files_and_a_python_outside_the_project_get_stand_ins(tmp_path, write):
+    def project(folder):
+        put(tmp_path, {"author/data set/10": "10\n", "author/data set/5": "5\n", "author/env/pyvenv.cfg": ""})
+        (python := tmp_path / "author/env/bin/python").parent.mkdir()
+        python.symlink_to(os.path.realpath(sys.executable))
+        script = {
+            "cost.py": "import sys; print('ms=%d' % (int(open(sys.argv[1]).read()) * int(sys.argv[2])))"
+        }
+        old, new = (f"command = ['{python}', '-S', 'cost.py', '{{file}}', {times}]" for times in (2, 1))
+        cases = f"cases.file = ['{tmp_path}/author/data set/10', '{tmp_path}/author/data set/5']"
+        return write(folder, script, cases, old, new)
+
+    _, result = reproduce(published(tmp_path, project))
+    assert (medians(result), result.reproduces.outcome) == ([20, 10, 10, 5], "confirmed")
+    assert shutil.which("python") in result.reproduces.moved.values()
+
+
+def test_no_program_stands_in_for_one_that_is_itself_compared(tmp_path, write):
+    def project(folder):
+        (shell := tmp_path / "author/fork/bin/sh").parent.mkdir(parents=True)
+        shutil.copy(tool("sh"), shell)
+        return write(folder, new=f"command = '{shell} new.sh'")
+
+    assert "fork/bin/sh is missing. Only some variants run it" in refusal(published(tmp_path, project))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("/a/p/x /a/p '/a/p/y z' -I/a/p --in=/a/p:/a/p/b", "/n/x /n '/n/y z' -I/n --in=/n:/n/b"),
+        ("/a/p2 /a/p.txt /b/a/p ./a/p {out}/a/p /a/p{n}", None),
+        ("/a/p/env/bin/python file:///a/p/x", "/usr/bin/python3 file:///n/x"),
+    ],
+)
+def test_only_whole_paths_move(before, after):
+    moves = Moves({"/a/p": "/n", "/a/p/env/bin/python": "/usr/bin/python3"})
+    assert moves.text(before) == (after or before)

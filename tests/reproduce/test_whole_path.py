@@ -1,0 +1,80 @@
+"""Each kind of run, by the command line: measure, export, delete the project, reproduce as another user."""
+
+import json
+import shutil
+import subprocess
+
+import bundles
+import pytest
+from repositories import commit, put
+from support import BENCHSEAL, cli, linux_only
+
+import benchseal
+
+pytestmark = [pytest.mark.slow, linux_only]
+
+# Memory, unlike time, is the same on a busy machine.
+HOLD = "import sys, amounts\nheld = b'x' * (amounts.MIB[sys.argv[1]] << 20)\n"
+AMOUNTS = "MIB = dict(much=60, little=%d)\n"
+HARNESS = """
+import json, sys, amounts
+out, mode = sys.argv[1:3]
+if mode == "pilot":
+    open("piloted", "w").close()
+    json.dump({"best": "little"}, open(out + "/selected-configs.json", "w"))
+else:
+    rows = [dict(variant=v, block=n, value=amounts.MIB[v] + n / 99) for n in range(8) for v in ("much", mode)]
+    open(out + "/rows.jsonl", "w").write("\\n".join(map(json.dumps, rows)))
+"""
+HARNESS_CAMPAIGN = """
+name = "harness"
+baseline = "much"
+inputs = ["amounts.py"]
+claims = [{ variant = "{selected.best}", at_least = 2 }]
+harness.pilot = "python -S harness.py {out} pilot"
+harness.measure = "python -S harness.py {out} {selected.best}"
+harness.samples = { files = "rows.jsonl", unit = "ms" }
+"""
+MEMORY = ["--metric", "peak_rss", "-r", "6", "-w", "0", "--at-least", "1.2"]
+
+
+def compare(project):
+    put(project, {"hold.py": HOLD, "amounts.py": AMOUNTS % 20})
+    return ["compare", *MEMORY, "python -S hold.py much", f"python -S {project}/hold.py little"]
+
+
+def revisions(project):
+    commit(project, {"hold.py": HOLD, "amounts.py": AMOUNTS % 60})
+    put(project, {"amounts.py": AMOUNTS % 20})
+    return ["compare", *MEMORY, "--rev", "main", "--rev", "WORKTREE", "python -S hold.py little"]
+
+
+def harness(project):
+    put(project, {"harness.py": HARNESS, "amounts.py": AMOUNTS % 20, "campaign.toml": HARNESS_CAMPAIGN})
+    return ["run", "--direct"]
+
+
+KINDS = [compare, revisions, harness]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_another_user_reproduces_it_in_another_folder(kind, tmp_path, monkeypatch):
+    (project := bundles.become(monkeypatch, tmp_path / "author") / "project").mkdir()
+    cli(*kind(project), cwd=project)
+    listed = cli("export", "latest", "--with-sources", "-o", tmp_path / "post.tar.gz", cwd=project).stderr
+    assert "The bundle takes" in listed
+    assert "stay out" not in listed
+    reader = bundles.become(monkeypatch, tmp_path / "reader")
+    shutil.rmtree(tmp_path / "author")
+
+    words = [*bundles.as_another_user(), *BENCHSEAL, "reproduce", tmp_path / "post.tar.gz"]
+    done = subprocess.run([*words, "--yes", "--direct", "--json"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr + done.stdout
+
+    first, second = benchseal.verify(tmp_path / "post.tar.gz"), benchseal.verify("latest")
+    assert (first.problems, first.checks["sources"]) == ([], "passed")
+    assert (second.problems, second.checks["original"]) == ([], "passed")
+    found = json.loads(done.stdout)["reproduces"]
+    assert (found["run_id"], found["outcome"]) == (first.run_id, "confirmed")
+    assert found == second.result.document()["reproduces"]
+    assert not list(reader.rglob("piloted"))
