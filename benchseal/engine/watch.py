@@ -109,7 +109,9 @@ class Watch:
         if self._has_sources(paths):
             from benchseal.campaign.belongings import describe
 
-            observed = observed.model_copy(update=describe(bench.project, paths, bench.entry.started_at))
+            observed = observed.model_copy(
+                update=describe(bench.project, paths, observed.touched, bench.entry.started_at)
+            )
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._data)
         stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
