@@ -77,6 +77,7 @@ def _facts(contents: Contents, result: Result) -> dict[str, Facts | None]:
             "campaign": result.name,
             "status": result.status,
             "method": str(result.schema_version),
+            **({"reproduces": result.reproduces.run_id} if result.reproduces else {}),
             "summary": result.summary,
         },
         "verdicts": dict(_verdicts(result)),
@@ -85,7 +86,7 @@ def _facts(contents: Contents, result: Result) -> dict[str, Facts | None]:
             + (f" ({label(each.config)})" if each.config else "")
             for each in result.measurements
         },
-        "inputs": manifest and {**manifest.files, **(seen.watched if seen else {})},
+        "inputs": manifest and {**manifest.files, **(seen.watched | seen.build_sources if seen else {})},
         "settings": dict(_flat(settings))
         | dict(_flat(read_document(variables) if variables.is_file() else {}, "variables")),
         "packages": {name: each for site in seen.packages.values() for name, each in site.items()}

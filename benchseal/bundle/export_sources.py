@@ -127,6 +127,7 @@ class _Gathering:
             data = self._object(each.digest) if self._kept else self._own.file(each)
             if data is not None and hashlib.sha256(data).hexdigest() != each.digest:
                 data = None
+                keeping.discard(each.digest)
             if why := self._refusal(each.name, each.place, each.digest, data):
                 self.left_out.append(LeftOut(name=each.name, hash=each.digest, reason=why))
             elif data is not None:
@@ -150,6 +151,7 @@ class _Gathering:
                 data = self._object(name)
                 if data is not None and objects.object_id("blob", data, name) != name:
                     data = None
+                    keeping.discard(name)
                 if why := self._refusal(f"{rev}:{path}", path, name, data):
                     self.left_out.append(LeftOut(name=f"{rev}:{path}", hash=name, reason=why))
                 elif data is not None:

@@ -80,6 +80,11 @@ def content(name: str) -> bytes | None:
         return None
 
 
+def discard(name: str) -> None:
+    """An object that is not what its hash says, so that the next run keeps it afresh."""
+    (_home() / "objects" / name).unlink(missing_ok=True)
+
+
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
     _home().mkdir(mode=0o700, parents=True, exist_ok=True)

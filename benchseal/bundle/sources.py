@@ -6,7 +6,7 @@ what no hash covers, such as why a file was left out.
 
 import hashlib
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -62,6 +62,7 @@ class Sources:
 
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
+        self.converted: set[str] = set()  # of the members that were read
         found = seal.entries(contents.folder).items()
         self.members = {name: path for name, path in found if name.startswith(seal.SOURCES)}
         if odd := [name for name, path in self.members.items() if path.is_symlink() or not path.is_file()]:
@@ -80,10 +81,23 @@ class Sources:
         return path.read_bytes() if path else None
 
     def file(self, each: OwnFile) -> bytes | None:
-        return self._read(self.members.get(file_member(each)))
+        return self._restored(file_member(each), lambda data: hashlib.sha256(data).hexdigest() == each.digest)
 
     def object(self, name: str) -> bytes | None:
-        return self._read(self.members.get(object_member(name)))
+        def is_right(data: bytes) -> bool:
+            return any(objects.object_id(kind, data, name) == name for kind in ("blob", "tree", "commit"))
+
+        return self._restored(object_member(name), is_right)
+
+    def _restored(self, member: str, is_right: Callable[[bytes], bool]) -> bytes | None:
+        """With its own line endings, if a checkout has converted them."""
+        if (data := self._read(self.members.get(member))) is None or is_right(data):
+            return data
+        for ending in (b"\n", b"\r\n"):
+            if is_right(other := data.replace(b"\r\n", b"\n").replace(b"\n", ending)):
+                self.converted.add(member)
+                return other
+        return data
 
     def revision(self, revision: Revision) -> Rebuilt | None:
         if (changes := self.index.revisions.get(revision.rev)) is None:

@@ -20,7 +20,7 @@ MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perh
 _MOST_NESTING = 3
 _MOST_NAMED = 10
 _MOST_MANIFEST_BYTES = 128 << 20
-_MOST_SOURCE_BYTES = 64 << 20
+_MOST_SOURCE_BYTES = 128 << 20  # twice what an export takes, of a run's own files and of each revision
 _SPARE_BYTES = 64 << 20
 
 
@@ -168,10 +168,12 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
             f"the archive's data/ has {size(length)}, but {size(sealed)} were sealed, so it was not "
             f"unpacked. Its largest file is {name}, with {size(largest.size)}"
         )
-    for name, member in rest:
-        if name.startswith(seal.SOURCES) and member.size > _MOST_SOURCE_BYTES:
-            raise DamagedError(f"the archive's {name} has {size(member.size)}, which no run's sources have")
-    archive.check_limit(sum(each.size for _, each in rest), given)
+    sources = sum(each.size for _, each in rest) - length
+    if sources > (limit := _MOST_SOURCE_BYTES * (1 + read(INFO).count(b'"commit"'))):
+        raise DamagedError(
+            f"the archive's sources/ has {size(sources)}, and this run's limit is {size(limit)}"
+        )
+    archive.check_limit(length + sources, given)
     write(rest)
 
 

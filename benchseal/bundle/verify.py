@@ -17,6 +17,7 @@ from benchseal.records import DamagedError, NewerFormatError, Record, parse
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.run import SEAL, read_document
+from benchseal.text import count
 
 _MOST_PROBLEMS = 50  # of one check
 
@@ -75,6 +76,17 @@ def _file_problems(folder: Path) -> Iterator[str]:
         yield (
             "the run is not sealed: it has no bagit.txt and no manifests. It is under way or was killed, "
             "or only its data/ was copied"
+        )
+
+
+def _source_problems(contents: Contents) -> Iterator[str]:
+    from benchseal.bundle.sources import Sources
+
+    yield from (sources := Sources(contents)).problems()
+    if sources.converted:
+        yield (
+            f"the line endings of {count(len(sources.converted), 'source')} were converted too. "
+            "`benchseal export --with-sources` writes an archive with the old ones"
         )
 
 
@@ -146,9 +158,7 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
 
             check("original", lambda: original_problems(contents))
         if (folder / seal.SOURCES).is_dir():
-            from benchseal.bundle.sources import Sources
-
-            check("sources", lambda: Sources(contents).problems())
+            check("sources", lambda: _source_problems(contents))
     return Verification.model_validate(
         {"ok": not problems, "problems": list(dict.fromkeys(problems)), "checks": checks, **facts}
     )

@@ -5,7 +5,7 @@ import glob
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from benchseal.campaign import shell
 from benchseal.campaign.places import EXECUTABLE, LIBRARY, Places, inside
 from benchseal.campaign.project import Project
 from benchseal.campaign.relocation import strings
-from benchseal.campaign.standing import is_code
+from benchseal.campaign.standing import is_code, standing
 from benchseal.files import sha256_file
 
 LARGEST_BYTES = 16 << 20  # of one file that is kept with a run
@@ -29,13 +29,20 @@ COMPILED = re.compile(r".*\.(c|cc|cpp|cxx|cu|[sS]|f|[fF]90|go|rs|zig|java|kt|pyx
 _NOT_SOURCES = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")  # mark a folder of products
 
 
-def describe(project: Project, frozen: Mapping[str, str], began: str) -> dict[str, Any]:
+def describe(
+    project: Project, frozen: Mapping[str, str], touched: Collection[str], began: str
+) -> dict[str, Any]:
     """Keys of the pilot's record. `frozen` has each frozen file's path, and the pilot `began` then."""
     places, since = project.places(), datetime.fromisoformat(began).timestamp()
     text = "\n".join(map(project.scope.expand, strings(project.campaign.whole())))
 
     def is_new(path: str) -> bool:
         return os.stat(path).st_mtime >= since
+
+    def is_built(name: str) -> bool:
+        """A build or a hook may also touch a source."""
+        is_source = any(kind.fullmatch(os.path.basename(name)) for kind in (_RECIPE, _HEADER, COMPILED))
+        return is_new(frozen[name]) and not is_source and name not in touched
 
     def public(names: Mapping[str, str]) -> dict[str, str]:
         pairs = sorted(names.items())
@@ -47,7 +54,9 @@ def describe(project: Project, frozen: Mapping[str, str], began: str) -> dict[st
     known, sources = set(map(os.path.abspath, own.values())), {}
     for path in set(_build_sources(project, places)) - known:
         with contextlib.suppress(OSError):
-            if not is_new(path) and os.path.getsize(path) <= LARGEST_BYTES:
+            is_source = not is_new(path) or (COMPILED.fullmatch(path) and os.path.basename(path) in text)
+            may_be_hashed = _RECIPE.fullmatch(os.path.basename(path)) or standing(path, places, ())
+            if is_source and may_be_hashed and os.path.getsize(path) <= LARGEST_BYTES:
                 sources[places.name(path)] = sha256_file(Path(path))
     programs = {
         name: places.name(os.path.abspath(path))
@@ -57,7 +66,7 @@ def describe(project: Project, frozen: Mapping[str, str], began: str) -> dict[st
     return {
         "home": project.masker.text(places.home) if places.home != "/" and places.home in text else "",
         "programs": public(programs),
-        "built": [name for name in public(own) if is_new(own[name])] if project.builds(None) else [],
+        "built": [name for name in public(own) if is_built(name)] if project.builds(None) else [],
         "build_sources": public(sources),
         "folders": list(public(dict.fromkeys(_folders(text, places), ""))),
     }

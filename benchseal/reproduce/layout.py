@@ -94,6 +94,11 @@ class Layout:
                 self._lay(each)
         for spelled, files in outside.items():
             self._lay_outside(spelled, files)
+        for head in (self._target(each.place) for each in self._files if each.place.upper().endswith("HEAD")):
+            if any((head.parent / name).exists() for name in ("objects", "commondir")):
+                raise InputError(  # a shell's prompt alone may run git there, which obeys its settings
+                    f"The bundle's files make {head.parent.name} a git folder, which may run commands."
+                )
         if self.supply:
             self._add_the_rest(self.supply)
         (self._fresh / _HASHES).unlink(missing_ok=True)

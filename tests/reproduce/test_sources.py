@@ -15,7 +15,7 @@ from repositories import costing, put
 from support import FIXTURES, cli
 
 import benchseal
-from benchseal.bundle import credentials, keeping
+from benchseal.bundle import credentials, keeping, unpacking
 from benchseal.bundle.export import export_run, export_with_sources
 from benchseal.bundle.opening import open_run
 from benchseal.bundle.sources import Sources
@@ -115,6 +115,23 @@ def test_verify_holds_the_sources_to_the_freeze(plain, reader, name, data, probl
     path = bundles.unpacked(plain, reader / "run") / "sources" / name
     path.unlink() if data is None else path.write_bytes(data)
     assert problem in "\n".join(benchseal.verify(reader / "run").problems)
+
+
+def test_converted_line_endings_are_one_cause_and_are_put_back(revisions, reader):
+    run = bundles.unpacked(revisions, reader / "run")
+    for path in (path for path in (run / "sources").rglob("*") if path.is_file()):
+        if b"\0" not in (data := path.read_bytes()):
+            path.write_bytes(data.replace(b"\n", b"\r\n"))
+    [problem] = benchseal.verify(run).problems
+    assert "line endings" in problem
+    with open_run(run) as opened:
+        export_with_sources(opened.run, reader / "again.tar.gz")
+    assert sources(reader / "again.tar.gz") == sources(revisions)
+
+
+def test_sources_beyond_the_limit_are_not_unpacked(plain, monkeypatch):
+    monkeypatch.setattr(unpacking, "_MOST_SOURCE_BYTES", 100)
+    assert "this run's limit is 100 B" in benchseal.verify(plain).problems[0]
 
 
 def test_verify_holds_every_object_of_a_revision_to_its_commit(revisions, reader):

@@ -97,6 +97,13 @@ def test_a_frozen_name_cannot_lead_out_of_the_fresh_folder_or_into_git(plain, re
         Layout(own, reader / "fresh", None, chosen=False).lay_out()
 
 
+def test_frozen_files_cannot_add_up_to_a_git_folder(plain, reader):
+    own = OwnFiles(Contents(bundles.unpacked(plain, reader / "run")))
+    own.manifest.files.update(dict.fromkeys(["sub/HEAD", "sub/objects/x"], own.manifest.files["old.sh"]))
+    with pytest.raises(InputError, match="make sub a git folder"):
+        Layout(own, reader / "fresh", None, chosen=False).lay_out()
+
+
 def test_a_fixed_name_is_never_written_at_its_own_path(plain, reader):
     run = bundles.unpacked(plain, reader / "run")
     own = OwnFiles(Contents(run))
