@@ -19,7 +19,7 @@ def become(monkeypatch, home):
     """With a home and a work folder that nobody has used."""
     home.mkdir(parents=True, exist_ok=True)
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.delenv("BENCHSEAL_WORK_DIR", raising=False)
+    monkeypatch.setenv("BENCHSEAL_WORK_DIR", str(home / ".cache" / "benchseal"))
     monkeypatch.chdir(home)
     return home
 

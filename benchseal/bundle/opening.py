@@ -15,6 +15,7 @@ from filelock import FileLock
 from benchseal.bundle import seal, transit, unpacking
 from benchseal.bundle.unpacking import INFO, MARKS, Remarks
 from benchseal.errors import InputError, OperationError
+from benchseal.files import work_folder
 from benchseal.records import DamagedError
 from benchseal.store.documents import RunInfo
 from benchseal.store.folder import Store
@@ -117,7 +118,7 @@ def _converted(endings: dict[str, bytes]) -> str:
 
 
 def _kept_for(reference: str | Path) -> Path:
-    work = Path(os.environ.get("BENCHSEAL_WORK_DIR") or Path.home() / ".cache" / "benchseal")
+    work = work_folder()
     root = work / "bundles" / hashlib.sha256(os.fsencode(os.path.abspath(reference))).hexdigest()[:12]
     try:
         root.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from benchseal.campaign import shell
 from benchseal.campaign.places import EXECUTABLE, LIBRARY, Places, inside
-from benchseal.campaign.project import Project
+from benchseal.campaign.project import Project, Use
 from benchseal.campaign.relocation import strings
 from benchseal.campaign.standing import is_code, standing
 from benchseal.files import sha256_file
@@ -26,6 +26,7 @@ _RECIPE = re.compile(
 )
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inc|inl)")
 COMPILED = re.compile(r".*\.(c|cc|cpp|cxx|cu|[sS]|f|[fF]90|go|rs|zig|java|kt|pyx|pxd|mk|cmake|in|ld)")
+_BUILD_TOOLS = ("cargo", "cmake", "go", "just", "make", "meson", "ninja")
 _NOT_SOURCES = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")  # mark a folder of products
 
 
@@ -89,10 +90,16 @@ def _folders(text: str, places: Places) -> Iterator[str]:
                 yield places.name(folder)
 
 
+def _builds(use: Use) -> bool:
+    """As in `--setup make`."""
+    steps = shell.simple_commands(use.template) if use.role in ("setup", "prepare") else ()
+    return use.role == "build" or any(step and os.path.basename(step[0]) in _BUILD_TOOLS for step in steps)
+
+
 def _build_sources(project: Project, places: Places) -> Iterator[str]:
     """Read off the commands. Observing them would miss all that `make` finds up to date."""
     revs, swept = project.revs(), set()
-    for use in (use for use in project.uses() if use.role == "build"):
+    for use in filter(_builds, project.uses()):
         in_checkout = use.variant in revs
         base = project.cwd(use.variant, project.scope) if use.variant else project.root
         words = [project.scope.expand(word) for step in shell.simple_commands(use.template) for word in step]

@@ -45,7 +45,7 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     shown["measure"] = {
         key: value
         for key, value in shown["measure"].items()
-        if key != "stdout" and not isinstance(value, int | float)
+        if key != "stdout" and type(value) not in (int, float)
     }
     shown["variants"] = {
         name if name.isidentifier() else json.dumps(name, ensure_ascii=False): each

@@ -147,7 +147,7 @@ class Layout:
         elif not self._do_without(each, target):
             return
         if _is_machine_code(target):
-            if self.builds and not target.is_symlink():
+            if not target.is_symlink():
                 os.utime(target, (_LONG_AGO, _LONG_AGO))
         elif each.role in ("input", "watched"):
             self.inputs.append(each.name)
@@ -217,7 +217,7 @@ class Layout:
             if (target := self._target(place)) not in own and not path.is_relative_to(self._fresh):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 self._copy(path, target)
-                if self.builds and _is_machine_code(target) and not target.is_symlink():
+                if _is_machine_code(target) and not target.is_symlink():
                     os.utime(target, (_LONG_AGO, _LONG_AGO))
 
 

@@ -1,13 +1,15 @@
 """Each kind of run, by the command line: measure, export, delete the project, reproduce as another user."""
 
 import json
+import os
 import shutil
 import subprocess
+import sys
 
 import bundles
 import pytest
 from repositories import commit, put
-from support import BENCHSEAL, cli, linux_only
+from support import BENCHSEAL, ROOT, cli, linux_only
 
 import benchseal
 
@@ -35,6 +37,31 @@ harness.pilot = "python -S harness.py {out} pilot"
 harness.measure = "python -S harness.py {out} {selected.best}"
 harness.samples = { files = "rows.jsonl", unit = "ms" }
 """
+SUMS = """
+def make(seed): return (30000 + seed % 100,)
+def slow(n): return sum(range(n))
+def fast(n): return n * (n - 1) // 2
+"""
+FUNCTIONS_CAMPAIGN = """
+name = "functions"
+claims = [{ variant = "fast", at_least = 2 }]
+functions = { arguments = "sums:make", python = ".venv/bin/python" }
+variants.slow.function = "sums:slow"
+variants.fast.function = "sums:fast"
+"""
+LOAD_CAMPAIGN = """
+name = "load"
+claims = [{ variant = "little", metric = "service_peak_rss", at_least = 1.2 }]
+load = { concurrency = 2, requests = 2, prompts = "prompts.jsonl", output_tokens = 4, max_lag = 60 }
+measure = { blocks = 3, warmup = 0 }
+metrics = { service_peak_rss = {}, ttft = {} }
+[variants.much.service]
+command = "python -S scripted_llm.py {port} memory=60"
+ready = "http://127.0.0.1:{port}/health"
+[variants.little.service]
+command = "python -S scripted_llm.py {port} memory=10"
+ready = "http://127.0.0.1:{port}/health"
+"""
 MEMORY = ["--metric", "peak_rss", "-r", "6", "-w", "0", "--at-least", "1.2"]
 
 
@@ -51,6 +78,24 @@ def revisions(project):
 
 def harness(project):
     put(project, {"harness.py": HARNESS, "amounts.py": AMOUNTS % 20, "campaign.toml": HARNESS_CAMPAIGN})
+    return ["run", "--direct"]
+
+
+def functions(project):
+    put(project, {"sums.py": SUMS, "campaign.toml": FUNCTIONS_CAMPAIGN, ".venv/pyvenv.cfg": ""})
+    (project / ".venv/bin").mkdir()
+    (project / ".venv/bin/python").symlink_to(os.path.realpath(sys.executable))
+    return ["run", "--direct"]
+
+
+def timeit(project):
+    put(project, {"sums.py": SUMS})
+    return ["timeit", "-s", "import sums", "--at-least", "2", "sums.slow(30000)", "sums.fast(30000)"]
+
+
+def load(project):
+    shutil.copy(ROOT / "tests" / "scripted_llm.py", project)
+    put(project, {"campaign.toml": LOAD_CAMPAIGN, "prompts.jsonl": '{"prompt": "one"}\n{"prompt": "two"}\n'})
     return ["run", "--direct"]
 
 
