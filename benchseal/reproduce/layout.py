@@ -54,6 +54,7 @@ class Layout:
         self.moves: dict[str, str] = {}
         self.inputs: list[str] = []  # the names of those that the reproduction must be seen to use
         self.programs: list[Path] = []  # those of the user's that PATH led to
+        self.packages: list[Path] = []  # the __init__.py of each of the user's
         self.problems: list[str] = []
         self.notes: list[str] = []
         self._copied = 0
@@ -107,12 +108,13 @@ class Layout:
         self.moves |= dict.fromkeys(spellings(was, self._own.seen.home), now.as_posix())
 
     def _lay_outside(self, spelled: str | None, files: list[OwnFile]) -> None:
-        """A path that no command spells out is in some script, and cannot be changed."""
+        """A path that no command spells out cannot be changed, unless it is `import` that finds it."""
         for each in files:
-            if spelled:
-                self._lay(each)
-            elif self._matches(Path(each.place).expanduser(), each):
+            package = f"{posixpath.dirname(each.name)}/__init__.py"
+            if not spelled and self._matches(Path(each.place).expanduser(), each):
                 self.inputs.append(each.name)
+            elif spelled or (each.name.endswith(".py") and package in self._own.manifest.files):
+                self._lay(each)
             else:
                 self.problems.append(
                     f"{each.name} (sha256 {each.digest}) must lie at that very path, which no command names. "
@@ -153,6 +155,8 @@ class Layout:
             self.inputs.append(each.name)
             if not self._matches(target, each):
                 self.problems.append(f"{each.name} would lie in the place of another of the run's files")
+        if target.name == "__init__.py":
+            self.packages.append(target)
         if each.name.startswith("executable:") and "/" not in each.name:
             self.programs.append(target.parent)
 

@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
 
 from benchseal.bundle.own_files import OwnFiles
@@ -14,6 +15,7 @@ from benchseal.masking import MASK
 from benchseal.reproduce.layout import Layout
 
 _IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-]+?)[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
+_NOT_EDITABLE = ("/distutils-precedence.pth", "/_virtualenv.pth")
 _PYTHON = re.compile(r"python[\d.]*")
 _SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
 
@@ -26,7 +28,9 @@ def variables(own: OwnFiles, layout: Layout) -> dict[str, str]:
         if entry.startswith(("/", "~")) or not entry:
             return os.path.expanduser(moves.text(entry))
         # The freeze writes the project's folders like relative ones, which in a checkout are its own.
-        return entry if campaign.has_revisions else os.path.normpath(layout.root / entry)
+        in_checkout = (posixpath.join(each.folder, entry) for each in own.contents.info.revisions.values())
+        is_relative = any(not posixpath.normpath(each).startswith("..") for each in in_checkout)
+        return entry if is_relative else os.path.normpath(layout.root / entry)
 
     for name, value in ((name[1:], value) for name, value in own.variables.items() if name.startswith("$")):
         if not isinstance(value, str):
@@ -44,7 +48,27 @@ def variables(own: OwnFiles, layout: Layout) -> dict[str, str]:
     tables = [campaign.env, *(each.env for each in campaign.variants.values())]
     if layout.programs and not any("PATH" in table for table in tables):
         found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, layout.programs)), "${PATH}"])
+    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (roots := _editable(own, layout)):
+        given = found.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        found["PYTHONPATH"] = os.pathsep.join(filter(None, [given, *roots]))
     return found
+
+
+def _editable(own: OwnFiles, layout: Layout) -> list[str]:
+    """The folders of the author's packages, where an editable install may have been what found them.
+
+    A package of which the original used two copies is left alone: those may be what is compared.
+    """
+    hooks = [
+        name for name in own.seen.incidental if name.endswith(".pth") and not name.endswith(_NOT_EDITABLE)
+    ]
+    if not hooks or any(each.cwd for each in own.contents.campaign.variants.values()):
+        return []
+    copies = Counter(
+        re.split("[/:]", name)[-2] for name in own.manifest.files if name.endswith("/__init__.py")
+    )
+    places = (python_files.import_place(str(path)) for path in layout.packages)
+    return sorted({folder for folder, name in places if name and copies[name] == 1})
 
 
 def move_programs(own: OwnFiles, layout: Layout) -> None:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import venv
 
 import bundles
 import campaigns
@@ -302,6 +303,26 @@ def test_files_and_a_python_outside_the_project_get_stand_ins(tmp_path, write):
     _, result = reproduce(published(tmp_path, project))
     assert (medians(result), result.reproduces.outcome) == ([20, 10, 10, 5], "confirmed")
     assert shutil.which("python") in result.reproduces.moved.values()
+
+
+@linux_only
+@pytest.mark.slow
+def test_a_package_that_was_installed_as_editable_is_the_one_that_is_imported(tmp_path, write):
+    def project(folder):
+        venv.create(folder / ".venv", symlinks=True)
+        (next(folder.glob(".venv/lib/*/site-packages")) / "costs.pth").write_text(str(folder / "src"))
+        files = {
+            "src/costs/__init__.py": "old, new = 20, 10",
+            "bench.py": "from costs import *; import sys\n",
+        }
+        files["bench.py"] += "print('ms=%d' % eval(sys.argv[1]))"
+        old, new = (f"command = '.venv/bin/python bench.py {name}'" for name in ("old", "new"))
+        return write(folder, files, "", old, new)
+
+    bundle = published(tmp_path, project)
+    assert not any("venv" in name for name in bundles.members(bundle))
+    _, result = reproduce(bundle)
+    assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
 
 
 def test_no_program_stands_in_for_one_that_is_itself_compared(tmp_path, write):
