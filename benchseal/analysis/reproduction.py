@@ -63,7 +63,7 @@ def beside_original(contents: Contents, result: Result) -> Result:
     return judged.model_copy(
         update={
             "summary": summary,
-            "warnings": [*result.warnings, *caveats(found, origin.left_out, files.rebuilt())],
+            "warnings": [*result.warnings, *caveats(found, origin.left_out, files)],
         }
     )
 

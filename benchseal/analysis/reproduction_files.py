@@ -4,9 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from benchseal.analysis.result import (
-    Difference,
-)
+from benchseal.analysis.result import Difference
 from benchseal.campaign.model import combinations
 from benchseal.campaign.places import EXECUTABLE, LIBRARY, REVISION, is_outside
 from benchseal.campaign.relocation import Moves
@@ -33,6 +31,7 @@ class Files:
         variants = original.campaign.variants.values()
         tuned = not variants or any(combinations(each.tune) > 1 for each in variants)
         self._saw_as_much = not (tuned or self._now.unobserved)
+        self.all_known = self._then is not None and not self._then.unobserved  # of the original's
 
     def inputs(self) -> Iterator[Difference]:
         """By content, since names change with the folder. Seeds may choose among data, but not among code."""
@@ -53,7 +52,7 @@ class Files:
                 elif self._saw_as_much and _is_code(name):
                     yield Difference(name=name, original=digest, reproduced=None)
         used_all = all(self._theirs[name] in here for name in self._origin.inputs)
-        if used_all and self._saw_as_much and self._then and not self._then.unobserved:
+        if used_all and self._saw_as_much and self.all_known:
             for name in sorted(self._frozen.keys() - self._theirs.keys() - {*self._now.built, *expected}):
                 if not (self._ours[name] in there or is_outside(name) or _MAY_BE_BUILT.search(name)):
                     yield Difference(name=name, original=None, reproduced=self._ours[name])
@@ -63,16 +62,17 @@ class Files:
             return
         inputs, there = {*self._origin.inputs, self._file}, set(self._theirs.values())
         theirs = {self._moves.text(name): each for name, each in self._theirs.items() if name not in inputs}
-        saw_all = self._then is not None and not self._then.unobserved
         for name in sorted(theirs.keys() | self._ours.keys() - self._now.incidental.keys()):
             one, other = theirs.get(name), self._ours.get(name)
-            is_new = one is None and saw_all and other not in there and name not in inputs
+            is_new = one is None and self.all_known and other not in there and name not in inputs
             is_gone = other is None and self._saw_as_much and one not in self._ours.values()
             if not _OF_A_PACKAGE.search(name) and (is_new or is_gone or (one and other and one != other)):
                 yield Difference(name=name, original=one, reproduced=other)
 
     def rebuilt(self) -> set[str]:
         """What this run built from the original's sources."""
+        if self._then is None:
+            return set()  # schema 1 has no hashes of them
         return {*self._now.built, *(name for name in self._ours if name.startswith(REVISION))}
 
     def packages(self) -> list[Difference]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.analysis import wording
+from benchseal.analysis.reproduction_files import Files
 from benchseal.analysis.result import (
     Recurrence,
     Reproduces,
@@ -101,7 +102,14 @@ def sentence(result: Result) -> str:
     return f"run {found.run_id} is {verb}: {reason}"
 
 
-def caveats(found: Reproduces, left_out: Sequence[str], rebuilt: set[str]) -> Iterator[Caveat]:
+def caveats(found: Reproduces, left_out: Sequence[str], files: Files) -> Iterator[Caveat]:
+    rebuilt = files.rebuilt()
+    if not files.all_known:
+        yield Caveat(
+            code="inputs-unknown",
+            message="The original does not name all the files that its commands used, so any other, such as "
+            "an imported module, is not known to be the same here. Give --repo the commit that it ran at.",
+        )
     if found.inputs:
         yield Caveat(
             code="other-inputs",

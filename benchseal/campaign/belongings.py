@@ -82,11 +82,11 @@ def _is_own_program(name: str, path: str, places: Places) -> bool:
 
 
 def _folders(text: str, places: Places) -> Iterator[str]:
-    """Those in the project that the campaign names. A command may write into one that holds no input."""
+    """Those near the project that the campaign names. A command may write into one with no input."""
     for word in set(_WORD.findall(text)):
         path = os.path.abspath(os.path.join(places.root, word))
         for folder in (path, os.path.dirname(path)):
-            if inside(folder, places.root) and os.path.isdir(folder):
+            if folder != places.root and places.is_near(folder) and os.path.isdir(folder):
                 yield places.name(folder)
 
 

@@ -1,7 +1,9 @@
 """`reproduce`."""
 
+import contextlib
 import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -16,7 +18,7 @@ from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import present
 from benchseal.errors import InputError
 from benchseal.reproduce.disclosure import disclose, exact
-from benchseal.reproduce.preparing import Prepared, prepare
+from benchseal.reproduce.preparing import NotVerifiedError, Prepared, prepare
 
 _SIGNED = {
     "valid": "is signed with the given key",
@@ -58,9 +60,19 @@ def reproduce(
     if budget is not None and not 0 < budget < math.inf:
         raise InputError(f"--budget is {budget:g}. Give a number of seconds above zero.")
     secrets = parse_overrides(settings)
-    with prepare(
-        bundle, repo=repo, folder=folder, secrets=secrets, budget=budget, key=key, freeze=freeze, store=store
-    ) as prepared:
+    with (
+        _said_in_json(json),
+        prepare(
+            bundle,
+            repo=repo,
+            folder=folder,
+            secrets=secrets,
+            budget=budget,
+            key=key,
+            freeze=freeze,
+            store=store,
+        ) as prepared,
+    ):
         _show(prepared)
         if not yes:
             _ask()
@@ -75,6 +87,17 @@ def reproduce(
         result = drive_in_flow(job)
     present(result, job.run, json=json)
     return result.exit_code()
+
+
+@contextlib.contextmanager
+def _said_in_json(json: bool) -> Iterator[None]:
+    """Exit 1 comes with a document, and there is no result to print."""
+    try:
+        yield
+    except NotVerifiedError as error:
+        if json:
+            output.print_json({"status": "error", "error": str(error)})
+        raise
 
 
 def _show(prepared: Prepared) -> None:

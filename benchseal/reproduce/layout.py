@@ -1,5 +1,6 @@
 """The original's files in a fresh folder. Their names are a stranger's, so none may lead out of it."""
 
+import contextlib
 import hashlib
 import os
 import posixpath
@@ -8,8 +9,9 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchseal.bundle.own_files import OwnFile, OwnFiles, is_fixed
+from benchseal.bundle.own_files import SCRIPT, OwnFile, OwnFiles, is_fixed
 from benchseal.bundle.sources import Sources
+from benchseal.campaign import shell
 from benchseal.campaign.belongings import COMPILED, LARGEST_BYTES
 from benchseal.campaign.model import Campaign
 from benchseal.campaign.project import Project
@@ -26,7 +28,7 @@ _MOST_COPIED_BYTES = 1 << 30  # beyond it, files are linked
 _LONG_AGO = 10**9  # a time at which any build takes its products for stale
 _UPWARDS = re.compile(r"(?:\.\./)+")
 _MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00", b"\x00asm")
-_LIKE_A_PROGRAM = re.compile(r"[^.]+|.*\.(so(\.[\d.]+)?|dylib|dll|exe|out|jar|class|wasm|node|ptx|cubin)")
+_COMPILED_CODE = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|exe|jar|class|wasm|node|ptx|cubin)$")
 
 
 class Layout:
@@ -38,15 +40,14 @@ class Layout:
         files = list(own)
         self.supply = Supply(repo, files, [*subfolders, own.seen.folder]) if repo else None
         self._was = own.seen.folder or (self.supply.original_folder(own.text) if self.supply else "")
-        self._files = [each._replace(place=self._near(each.place)) for each in files]
-        self._as_exported = dict(zip(self._files, files, strict=True))
         levels = [
-            len(each) // 3
-            for each in _UPWARDS.findall(own.text + "\n".join(each.place for each in self._files))
+            len(each) // 3 for each in _UPWARDS.findall("\n".join([own.text, *(f.place for f in files)]))
         ]
         levels += [each.count("/") + 1 for each in subfolders if each]
         levels += [len(self.supply.base.relative_to(self.supply.top).parts)] if self.supply else []
         self._levels = min(max(levels, default=0), _MOST_LEVELS)
+        self._files = [each._replace(place=self._near(each.place)) for each in files]
+        self._as_exported = dict(zip(self._files, files, strict=True))
         names = [each if is_safe(each) and each != "~" else "_" for each in self._was.split("/")]
         highest, *below = (["_"] * _MOST_LEVELS + names)[-self._levels - 1 :]
         self.top = fresh if chosen else fresh / highest.lstrip(".").ljust(1, "_")
@@ -58,15 +59,26 @@ class Layout:
         self.problems: list[str] = []
         self.notes: list[str] = []
         self._copied = 0
-        builds = [contents.campaign.build, *(each.build for each in contents.campaign.variants.values())]
-        self.builds = "\n".join(strings(builds))
+        project = Project(contents.campaign, self.root, None, {})
+        self.builds = "\n".join(strings([use.template for use in project.builds(None)]))  # in its own folder
+        steps = (step for use in project.uses() for step in shell.simple_commands(use.template) if step)
+        self._started = {posixpath.basename(project.scope.expand(step[0])) for step in steps}
+
+    def _ancestry(self) -> Iterator[tuple[int, str]]:
+        """The original's folder and those above it that have a counterpart here, each with its level."""
+        was = self._was
+        for level in range(self._levels + 1):
+            if was not in ("", "/", "~") and not (level and was.startswith("/") and was.count("/") < 2):
+                yield level, was
+            was = posixpath.dirname(was)
 
     def _near(self, place: str) -> str:
         """A file of the project that was named by its full path counts from the project too."""
         place = posixpath.normpath(place)
-        for was in spellings(self._was, self._own.seen.home) if self._was not in ("", "/") else ():
-            if place.startswith(f"{was}/"):
-                return place.removeprefix(f"{was}/")
+        for level, folder in self._ancestry():
+            for was in spellings(folder, self._own.seen.home):
+                if place.startswith(f"{was}/"):
+                    return "../" * level + place.removeprefix(f"{was}/")
         return place
 
     def _target(self, place: str) -> Path:
@@ -80,13 +92,11 @@ class Layout:
 
     def lay_out(self) -> None:
         self.root.mkdir(parents=True, exist_ok=True)
-        was, now = self._was, self.root
-        for level in range(self._levels + 1):
-            if was not in ("", "/", "~") and not (level and was.startswith("/") and was.count("/") < 2):
-                self._move(was, now)
-            was, now = posixpath.dirname(was), now.parent
+        for level, was in self._ancestry():
+            self._move(was, (self.root, *self.root.parents)[level])
         for folder in self._own.seen.folders:
-            self._target(posixpath.normpath(folder)).mkdir(parents=True, exist_ok=True)
+            with contextlib.suppress(InputError):  # one that lies further off keeps its path
+                self._target(posixpath.normpath(folder)).mkdir(parents=True, exist_ok=True)
         outside: dict[str | None, list[OwnFile]] = {}
         for each in (each for each in self._files if each.role != "built"):
             if is_fixed(each.place):
@@ -128,13 +138,17 @@ class Layout:
         readable = os.path.isfile(path) and os.access(path, os.R_OK)
         return readable and self._hashes.of({each.name: str(path)}, sampled).get(each.name) == each.digest
 
-    def _candidates(self, each: OwnFile) -> Iterator[Path]:
-        """The likeliest first."""
-        if self.supply and not is_fixed(each.place):
-            yield self.supply.base / each.place
+    def _at_its_place(self, each: OwnFile) -> Path | None:
         if is_fixed(each.place):
-            yield Path(each.place).expanduser()
-        yield from self.supply.named(each.place) if self.supply else ()
+            path = Path(each.place).expanduser()
+        else:
+            path = self.supply.base / each.place if self.supply else self._fresh
+        return path if os.path.isfile(path) else None
+
+    def _found(self, each: OwnFile) -> Path | None:
+        """The file itself, at its place or anywhere in the reader's copy."""
+        candidates = [self._at_its_place(each), *(self.supply.named(each.place) if self.supply else ())]
+        return next((path for path in candidates if path and self._matches(path, each)), None)
 
     def _lay(self, each: OwnFile) -> None:
         target, data = self._target(each.place), self._sources.file(self._as_exported[each])
@@ -144,7 +158,7 @@ class Layout:
                 target.write_bytes(data)
             if each.name in self._sources.index.executable and not target.is_symlink():
                 target.chmod(0o755)
-        elif found := next((path for path in self._candidates(each) if self._matches(path, each)), None):
+        elif found := self._found(each):
             self._copy(found, target)
         elif not self._do_without(each, target):
             return
@@ -162,23 +176,21 @@ class Layout:
 
     def _do_without(self, each: OwnFile, target: Path) -> bool:
         """The file itself is not to be had. Returns whether a program of another build stands in for it."""
-        other = next(filter(os.path.isfile, self._candidates(each)), None)
+        other = self._at_its_place(each)
         name, why = posixpath.basename(each.place), self._sources.index.left_out.get(each.name)
         if other and _is_machine_code(other):
             self._copy(other, target)
             self.notes.append(f"{each.name} is another build than the original's: {other}")
             return True
         # Schema 1 does not say what its build made, and no schema what a build found up to date.
+        is_program = not other and (name in self._started or bool(_COMPILED_CODE.search(name)))
         made = not self._own.manifest.observed and name in self.builds and not COMPILED.fullmatch(name)
         if each.role == "campaign":
-            self.notes += [f"{other} is not the campaign that was frozen, which is used instead"] * bool(
-                other
-            )
-        elif (
-            self.builds and each.role == "input" and (made or (not other and _LIKE_A_PROGRAM.fullmatch(name)))
-        ):
+            if other:
+                self.notes.append(f"{other} is not the campaign that was frozen, which is used instead")
+        elif self.builds and each.role == "input" and (is_program or made) and not SCRIPT.fullmatch(name):
             self.notes.append(f"{each.name} is left to the build")
-            self.inputs += [each.name] * (not _LIKE_A_PROGRAM.fullmatch(name))
+            self.inputs += [] if is_program else [each.name]
         elif other:
             self.problems.append(f"{each.name} is different: {other} does not have its sha256 {each.digest}")
         elif each.role == "build" and why:
@@ -214,9 +226,7 @@ class Layout:
         matched = set(
             map(os.path.abspath, find(Project(asking, supply.base, None, {}), built=False).files.values())
         )
-        for path in (
-            path for path in files if (path.is_file() or path.is_dir()) and str(path) not in matched
-        ):
+        for path in (path for path in files if os.path.exists(path) and str(path) not in matched):
             place = Path(os.path.relpath(path, supply.base)).as_posix()
             if (target := self._target(place)) not in own and not path.is_relative_to(self._fresh):
                 target.parent.mkdir(parents=True, exist_ok=True)

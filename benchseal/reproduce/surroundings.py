@@ -78,13 +78,17 @@ def move_programs(own: OwnFiles, layout: Layout) -> None:
         name.removeprefix(EXECUTABLE) for name in own.manifest.files if name.startswith(f"{EXECUTABLE}/")
     }
     variants = ["\n".join(strings(each.model_dump())) for each in own.contents.campaign.variants.values()]
+    campaign = own.contents.campaign
+    builds = "\n".join(strings([campaign.build, *(each.build for each in campaign.variants.values())]))
     moves, taken = Moves(layout.moves), set()
     for word in sorted({*_IN_BIN.findall(own.text), *frozen}):
         place = posixpath.normpath(word.removeprefix("{here}/"))
         prefix, name = place.rpartition("/bin/")[0], posixpath.basename(place)
         here = layout.root / os.path.expanduser(moves.text(place))
         is_ours = here.is_relative_to(layout.top)
-        if place in laid or (is_ours and (here.exists() or posixpath.basename(prefix) in layout.builds)):
+        if place in laid or (
+            is_ours and (here.exists() or (prefix and posixpath.basename(prefix) in builds))
+        ):
             continue
         if is_ours and not (f"{prefix}/" in own.environments or word in frozen):
             continue  # such as a program in each revision's checkout

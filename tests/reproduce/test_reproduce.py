@@ -185,6 +185,7 @@ def test_a_schema_1_run_is_reproduced_from_a_copy_of_its_project(reader):
     assert (result.schema_version, result.reproduces.run_id) == (2, benchseal.verify(original).run_id)
     assert [row.reproduced.status for row in result.reproduces.verdicts].count("faster") == 4
     assert result.reproduces.outcome != "contradicted"
+    assert "inputs-unknown" in campaigns.codes(result)
     assert state(reader / "clone") == before
 
 
@@ -323,6 +324,22 @@ def test_a_package_that_was_installed_as_editable_is_the_one_that_is_imported(tm
     assert not any("venv" in name for name in bundles.members(bundle))
     _, result = reproduce(bundle)
     assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
+
+
+@linux_only
+def test_only_the_readers_build_of_that_very_program_stands_in_for_it(tmp_path, write, reader):
+    def project(folder):
+        for name in ("old", "new"):
+            (folder / name).mkdir()
+            shutil.copy(tool("sh"), folder / name / "sh")
+        return write(folder, old="command = 'old/sh old.sh'", new="command = 'new/sh new.sh'")
+
+    bundle = published(tmp_path, project, sources=False)
+    put(reader / "clone", {"old.sh": costing(20), "new.sh": costing(10)})
+    (reader / "clone/new").mkdir()
+    shutil.copy(tool("true"), reader / "clone/new/sh")
+    said = refusal(bundle, repo=reader / "clone")
+    assert ("old/sh is missing" in said, "new/sh" in said) == (True, False)
 
 
 def test_no_program_stands_in_for_one_that_is_itself_compared(tmp_path, write):

@@ -5,7 +5,7 @@ import subprocess
 
 import bundles
 import pytest
-from support import BENCHSEAL, cli
+from support import BENCHSEAL, cli, cli_json
 
 from benchseal.bundle.own_files import OwnFiles
 from benchseal.campaign.model import Campaign
@@ -46,6 +46,12 @@ def test_a_bundle_that_does_not_verify_is_not_laid_out(plain, reader):
     with pytest.raises(NotVerifiedError, match=r"old\.sh"), prepare(reader / "run", folder=reader / "fresh"):
         pass
     assert not (reader / "fresh").exists()
+
+
+@pytest.mark.slow
+def test_that_is_a_no_with_a_document(plain, reader):
+    (bundles.unpacked(plain, reader / "run") / "data/report.html").write_text("better news")
+    assert "report.html was changed" in cli_json("reproduce", reader / "run", "--yes", expect=1)["error"]
 
 
 def test_a_folder_that_has_files_is_never_used_or_emptied(plain, reader):
