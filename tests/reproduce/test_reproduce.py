@@ -189,6 +189,7 @@ def test_a_schema_1_run_is_reproduced_from_a_copy_of_its_project(reader):
     assert state(reader / "clone") == before
 
 
+@pytest.mark.slow
 def test_revisions_are_rebuilt_with_their_submodules_and_uncommitted_changes(revisions):
     job, result = reproduce(revisions)
     assert (medians(result), result.reproduces.outcome) == ([20, 10], "confirmed")
@@ -327,6 +328,7 @@ def test_a_package_that_was_installed_as_editable_is_the_one_that_is_imported(tm
 
 
 @linux_only
+@pytest.mark.slow
 def test_only_the_readers_build_of_that_very_program_stands_in_for_it(tmp_path, write, reader):
     def project(folder):
         for name in ("old", "new"):

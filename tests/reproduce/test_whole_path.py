@@ -9,9 +9,10 @@ import sys
 import bundles
 import pytest
 from repositories import commit, put
-from support import BENCHSEAL, ROOT, cli, linux_only
+from support import BENCHSEAL, ROOT, linux_only
 
 import benchseal
+from benchseal.cli.app import _run
 
 pytestmark = [pytest.mark.slow, linux_only]
 
@@ -44,6 +45,7 @@ def fast(n): return n * (n - 1) // 2
 """
 FUNCTIONS_CAMPAIGN = """
 name = "functions"
+measure.blocks = 6
 claims = [{ variant = "fast", at_least = 2 }]
 functions = { arguments = "sums:make", python = ".venv/bin/python" }
 variants.slow.function = "sums:slow"
@@ -90,7 +92,17 @@ def functions(project):
 
 def timeit(project):
     put(project, {"sums.py": SUMS})
-    return ["timeit", "-s", "import sums", "--at-least", "2", "sums.slow(30000)", "sums.fast(30000)"]
+    return [
+        "timeit",
+        "-s",
+        "import sums",
+        "-r",
+        "12",
+        "--at-least",
+        "2",
+        "sums.slow(30000)",
+        "sums.fast(30000)",
+    ]
 
 
 def load(project):
@@ -103,10 +115,12 @@ KINDS = [compare, revisions, harness]
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_another_user_reproduces_it_in_another_folder(kind, tmp_path, monkeypatch):
+def test_another_user_reproduces_it_in_another_folder(kind, tmp_path, monkeypatch, capsys):
     (project := bundles.become(monkeypatch, tmp_path / "author") / "project").mkdir()
-    cli(*kind(project), cwd=project)
-    listed = cli("export", "latest", "--with-sources", "-o", tmp_path / "post.tar.gz", cwd=project).stderr
+    monkeypatch.chdir(project)
+    assert _run(kind(project)) == 0, capsys.readouterr()
+    assert _run(["export", "latest", "--with-sources", "-o", str(tmp_path / "post.tar.gz")]) == 0
+    listed = capsys.readouterr().err
     assert "The bundle takes" in listed
     assert "stay out" not in listed
     reader = bundles.become(monkeypatch, tmp_path / "reader")
