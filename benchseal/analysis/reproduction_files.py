@@ -12,6 +12,7 @@ from benchseal.store.contents import Contents
 from benchseal.store.manifest import Manifest, Observed
 
 _OF_A_PACKAGE = re.compile(r"^<|(^|/)(site|dist)-packages/")
+_ONE_VARIANTS_OWN = re.compile(rf"({EXECUTABLE}|{LIBRARY})[^/]+ \(.+\)", re.DOTALL)
 _MAY_BE_BUILT = re.compile(rf"{_OF_A_PACKAGE.pattern}|^rev:|/bin/|\.so(\.[\d.]+)?$")
 
 
@@ -51,6 +52,9 @@ class Files:
                     yield Difference(name=name, original=digest, reproduced=other)
                 elif self._saw_as_much and _is_code(name):
                     yield Difference(name=name, original=digest, reproduced=None)
+        for name, digest in self._theirs.items() if self._piloted else ():
+            if _ONE_VARIANTS_OWN.fullmatch(name) and name not in self._ours and not self._now.unobserved:
+                yield Difference(name=name, original=digest, reproduced=None)  # now all variants share one
         used_all = all(self._theirs[name] in here for name in self._origin.inputs)
         if used_all and self._saw_as_much and self.all_known:
             for name in sorted(self._frozen.keys() - self._theirs.keys() - {*self._now.built, *expected}):

@@ -97,9 +97,8 @@ def prepare(
         yield prepared
     finally:
         if not (prepared and prepared.job):
-            shelf.remove(fresh)
-            if was_there:
-                fresh.mkdir()
+            for path in fresh.iterdir() if was_there else filter(os.path.exists, [fresh]):
+                shelf.remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         elif not folder:  # by which `prune` knows whose it is
             fresh.with_suffix(".run").write_text(prepared.job.run.location, "utf-8")
 
@@ -114,6 +113,7 @@ def _prepare(
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"The run's files do not fit into one folder: {error}.") from None
     surroundings.move_programs(own, layout)
+    surroundings.require_what_is_compared(own, layout)
     variables = surroundings.variables(own, layout)
     moves = {old: new for old, new in layout.moves.items() if old in own.text}
     if odd := [new for old, new in moves.items() if _would_need_quotes(old, new)]:

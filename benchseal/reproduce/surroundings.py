@@ -9,12 +9,13 @@ from pathlib import Path
 
 from benchseal.bundle.own_files import OwnFiles
 from benchseal.campaign import python_files
+from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.places import EXECUTABLE
 from benchseal.campaign.relocation import Moves, spells, strings
 from benchseal.masking import MASK
 from benchseal.reproduce.layout import Layout
 
-_IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-]+?)[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
+_IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-])[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
 _NOT_EDITABLE = ("/distutils-precedence.pth", "/_virtualenv.pth")
 _PYTHON = re.compile(r"python[\d.]*")
 _SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
@@ -77,8 +78,9 @@ def move_programs(own: OwnFiles, layout: Layout) -> None:
     frozen = {
         name.removeprefix(EXECUTABLE) for name in own.manifest.files if name.startswith(f"{EXECUTABLE}/")
     }
-    variants = ["\n".join(strings(each.model_dump())) for each in own.contents.campaign.variants.values()]
     campaign = own.contents.campaign
+    expand = Scope(campaign.vars).expand
+    variants = ["\n".join(map(expand, strings(each.model_dump()))) for each in campaign.variants.values()]
     builds = "\n".join(strings([campaign.build, *(each.build for each in campaign.variants.values())]))
     moves, taken = Moves(layout.moves), set()
     for word in sorted({*_IN_BIN.findall(own.text), *frozen}):
@@ -104,6 +106,19 @@ def move_programs(own: OwnFiles, layout: Layout) -> None:
         elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in taken:
             layout.moves[word] = os.path.abspath(found)
             taken.add(found)
+
+
+def require_what_is_compared(own: OwnFiles, layout: Layout) -> None:
+    """A loader passes over a path that is not there, so the variant would quietly run the baseline's code."""
+    campaign, moves = own.contents.campaign, Moves(layout.moves)
+    for name, variant in campaign.variants.items():
+        given = [value for key, value in variant.env.items() if key.endswith(("PATH", "PRELOAD"))]
+        listed = os.pathsep.join(map(Scope(campaign.vars).expand, strings([given, variant.library_paths])))
+        for entry in filter(os.path.isabs, listed.split(os.pathsep)):
+            path = Path(moves.text(entry))
+            may_come = "{" in entry or (layout.builds and path.is_relative_to(layout.top))
+            if not (may_come or os.path.exists(path)):
+                layout.problems.append(f"{entry} is missing, and {name} looks there for its code")
 
 
 def packages(own: OwnFiles) -> dict[str, str]:

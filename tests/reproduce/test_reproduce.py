@@ -348,9 +348,26 @@ def test_no_program_stands_in_for_one_that_is_itself_compared(tmp_path, write):
     def project(folder):
         (shell := tmp_path / "author/fork/bin/sh").parent.mkdir(parents=True)
         shutil.copy(tool("sh"), shell)
-        return write(folder, new=f"command = '{shell} new.sh'")
+        old = f"command = 'sh old.sh'\nenv.LD_LIBRARY_PATH = '{shell.parent}'"
+        return write(folder, top=f"vars.fork = '{shell}'", old=old, new="command = '{fork} new.sh'")
 
-    assert "fork/bin/sh is missing. Only some variants run it" in refusal(published(tmp_path, project))
+    said = refusal(published(tmp_path, project))
+    assert "fork/bin/sh is missing. Only some variants run it" in said
+    assert "fork/bin is missing, and old looks there for its code" in said
+
+
+@linux_only
+@pytest.mark.slow
+def test_variants_that_had_a_program_each_and_now_share_one_contradict_nothing(tmp_path, write, monkeypatch):
+    for name, cost in (("usual", 20), ("fork", 10)):
+        put(tmp_path / name, {"cost": "#!/bin/sh\n" + costing(cost)})
+        (tmp_path / name / "cost").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}/usual:{os.environ['PATH']}")
+    new = f"command = 'cost'\nenv.PATH = '{tmp_path}/fork:${{PATH}}'"
+    bundle = published(tmp_path, lambda folder: write(folder, old="command = 'cost'", new=new))
+    (tmp_path / "fork/cost").unlink()
+    _, result = reproduce(bundle)
+    assert (medians(result), result.reproduces.reason_code) == ([20, 20], "inputs-differ")
 
 
 @pytest.mark.parametrize(
