@@ -118,7 +118,7 @@ def analyse(
     first = measured.status if measured else None
     seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
     loads, load_caveats = _of_load(contents)
-    return Result(
+    result = Result(
         schema=info.schema_version,
         run_id=info.run_id,
         name=info.name,
@@ -163,6 +163,11 @@ def analyse(
         earlier_runs_total=earlier_total,
         earlier_seals=[sha256_file(path) for path in sorted(seals)],
     )
+    if info.reproduces:
+        from benchseal.analysis.reproduction import beside_original
+
+        return beside_original(contents, result)
+    return result
 
 
 def recompute(contents: Contents, recorded: Result) -> Result:

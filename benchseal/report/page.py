@@ -46,6 +46,10 @@ def render_report(contents: Contents, result: Result, *, links: str = "") -> str
         from benchseal.report.load import load_html
 
         parts["load"] = load_html(contents, result)
+    if result.reproduces:
+        from benchseal.report.original import original_html
+
+        parts["original"] = original_html(result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
     return render(
         "benchseal.report",
