@@ -89,7 +89,7 @@ def analyse(
     # The inputs are frozen, so a finding in any attempt is a finding in the measured program.
     finding = next((Why("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
     obstacle = finding or (None if status == "complete" else Why("incomplete"))
-    judgement = contents.method.judge(contents.study, contents.plan, contents.takes, obstacle)
+    judgement = contents.judge(obstacle)
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
     comparisons = with_reasons(contents, [_worded(keys, why, advice) for keys, why in judgement.comparisons])

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
+import numpy as np
+
 from benchseal.campaign.model import HarnessSamples
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.sources import matching
@@ -85,6 +87,8 @@ def _medians(
     """
     by_name: dict[tuple[CaseId, str], dict[str, int]] = {}
     first_rows = [by_name.setdefault((case_id(case), variant), {}) for case, variant in rows.series]
+    if len(by_name) == len(rows.series) and _all_differ(rows):
+        return rows.series_of, rows.blocks, rows.values, {}
     firsts = array("I")
     repeats: dict[int, array[float]] = {}  # by first row
     for row, (place, block) in enumerate(zip(rows.series_of, rows.blocks, strict=True)):
@@ -105,6 +109,14 @@ def _medians(
         [medians[row] for row in firsts],
         {place: repeats[row] for place, row in enumerate(firsts) if row in repeats},
     )
+
+
+def _all_differ(rows: "Columns") -> bool:
+    """Whether no two rows share a series and a block. A clash of hashes only sends them the slow way."""
+    hashes = np.sort(
+        np.fromiter(map(hash, rows.blocks), np.int64, len(rows.blocks)) ^ np.asarray(rows.series_of, np.int64)
+    )
+    return bool((hashes[1:] != hashes[:-1]).all())
 
 
 def block_counts(

@@ -1,21 +1,13 @@
 """`--explain`: explanations in the terminal."""
 
-import argparse
-
 from benchseal.analysis import explanations
 from benchseal.analysis.result import Result
 from benchseal.cli import output
-from benchseal.cli.options import EXPLAIN_HELP
 from benchseal.report.markup import short
 from benchseal.text import count, duration
 
 _MOST_EXPLANATIONS, _MOST_FUNCTIONS = 6, 5
 _HEADERS = ("function", "before", "after", "change", "interval (95%)", "note")
-
-
-def add_flag(parser: argparse.ArgumentParser) -> None:
-    """For a command that has its own parser. Others take `explain: options.Explain`."""
-    parser.add_argument("--explain", action="store_true", help=EXPLAIN_HELP)
 
 
 def print_explanations(result: Result) -> None:

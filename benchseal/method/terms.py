@@ -200,4 +200,7 @@ class Judgement(NamedTuple):
     claims: list[Row]
     doubts: list[Why]
     overall: Sequence[Row] = ()
+    observations: Mapping[str, Any] | None = (
+        None  # what `observe` would give, from a method that has it anyway
+    )
     agreement: Sequence[dict[str, Any]] = ()

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -37,6 +38,7 @@ _DIGIT = re.compile(r"\d")
 _PLAIN_BLOCK = re.compile(r"[0-9]{1,31}|(?![eE])[A-Za-z][A-Za-z_-]*[0-9][A-Za-z0-9_-]*")
 _NO_SAMPLE = -1
 _MAX_REMEMBERED = 100_000
+_AT_ONCE = 500  # records
 
 
 @dataclass(frozen=True)
@@ -103,11 +105,40 @@ class _Reader:
         if key is not None and len(known) < _MAX_REMEMBERED:
             known[key] = place
 
-    def _read_json(self, records: Iterable[Mapping[str, Any]]) -> None:
-        layout, add = self.layout, self.rows.add
-        block_at, value_at = layout.block, layout.value
-        pick, spell = itemgetter(layout.variant, *layout.naming), lru_cache(_MAX_REMEMBERED)(str)
+    def _read_json(self, records: Iterator[Fields]) -> None:
         known: dict[object, int] = {}
+        spell = lru_cache(_MAX_REMEMBERED)(str)
+        while some := list(islice(records, _AT_ONCE)):
+            if not self._add_alike(some, known, spell):
+                self._add_each(some, known, spell)
+
+    def _add_alike(
+        self, records: Sequence[Any], known: Mapping[object, int], spell: Callable[[Any], str]
+    ) -> bool:
+        """By columns, if every one is a known kind of sample with a whole block and a usable value."""
+        layout = self.layout
+        getters = (
+            itemgetter(layout.variant, *layout.naming),
+            itemgetter(layout.block),
+            itemgetter(layout.value),
+        )
+        try:
+            keys, blocks, values = (list(map(each, records)) for each in getters)
+            places = list(map(known.__getitem__, keys))
+        except (KeyError, TypeError):
+            return False
+        is_plain = set(map(type, blocks)) == {int} and set(map(type, values)) <= {int, float}
+        is_usable = is_plain and all(0 < value < 1e300 for value in values)
+        if not is_usable or _NO_SAMPLE in places:
+            return False
+        self.rows.extend(places, map(spell, blocks), values)
+        return True
+
+    def _add_each(
+        self, records: Iterable[Mapping[str, Any]], known: dict[object, int], spell: Callable[[Any], str]
+    ) -> None:
+        layout, add = self.layout, self.rows.add
+        block_at, value_at, pick = layout.block, layout.value, itemgetter(layout.variant, *layout.naming)
         for fields in records:
             try:
                 block, value, key = fields[block_at], fields[value_at], pick(fields)

@@ -3,7 +3,7 @@
 import json
 import re
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from benchseal.errors import suggest
@@ -46,6 +46,12 @@ class Columns:
         self.series_of.append(place)
         self.blocks.append(self._blocks.setdefault(block, block))
         self.values.append(value)
+
+    def extend(self, places: Iterable[int], blocks: Iterable[str], values: Iterable[float]) -> None:
+        """The caller sees to it that equal blocks are one string."""
+        self.series_of.extend(places)
+        self.blocks.extend(blocks)
+        self.values.extend(values)
 
     def __len__(self) -> int:
         return len(self.values)

@@ -9,7 +9,7 @@ from benchseal.campaign.model import MAX_COMBINATIONS, Campaign, combinations
 from benchseal.campaign.selection import study_of
 from benchseal.files import sha256_file
 from benchseal.method import Method, Observations, method_of
-from benchseal.method.terms import Plan, Replies, Study, Take
+from benchseal.method.terms import Judgement, Plan, Replies, Study, Take, Why
 from benchseal.records import DamagedError, R, parse
 from benchseal.store import documents, ledger
 from benchseal.store.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredCampaign
@@ -136,6 +136,12 @@ class Contents:
     def observations(self) -> dict[str, Observations]:
         """The values that count, by replicate, in the units that the result uses."""
         return self.method.observe(self.study, self.takes)
+
+    def judge(self, obstacle: Why | None) -> Judgement:
+        judgement = self.method.judge(self.study, self.plan, self.takes, obstacle)
+        if judgement.observations is not None:
+            self.observations = dict(judgement.observations)
+        return judgement
 
     def changed_outputs(self) -> list[str]:
         """The files that are no longer what the ledger says an attempt left."""

@@ -5,8 +5,10 @@ import math
 import os
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
+from itertools import chain, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, cast
@@ -20,6 +22,7 @@ TrialStatus = Literal[
     "ok", "crash", "timeout", "wrong-answer", "no-metric", "hook-failed", "request-failed", "client-lagged"
 ]
 _SYNC_SECONDS = 5.0
+_AT_ONCE = 2000  # trials
 Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Amount = Seconds
 _PLAIN_BLOCK = rb'("[ !#-\[\]-~]*")'
@@ -75,6 +78,10 @@ class Trial:
     footprint: int | None = None  # likewise, the bytes of its own that it held
 
 
+# A large replicate that this process wrote is analysed without being parsed again. `verify` does parse it.
+_just_written: deque[tuple[object, list[Trial]]] = deque(maxlen=2)
+
+
 def usable(value: float | None) -> bool:
     """Whether a ratio can be taken of it: not missing, zero, negative or non-finite."""
     return value is not None and 1e-100 <= value <= 1e100
@@ -90,7 +97,7 @@ def _line(trial: Trial) -> bytes:
 
 
 @cache
-def _json_of(kind: type) -> Callable[[object], bytes]:
+def _json_of(kind: Any) -> Callable[[object], bytes]:
     return TypeAdapter(kind).serializer.to_json
 
 
@@ -158,18 +165,34 @@ def rows_of(series: Iterable[RowKind], blocks: Iterable[str], numbers: Iterable[
     return cast("list[Trial]", list(map(_Row, series, blocks, numbers)))
 
 
-def write_trials(path: Path, trials: Iterable[Trial]) -> None:
+def write_trials(path: Path, trials: list[Trial]) -> None:
     """Append trials that have all ended, such as a harness's. They are on the disk when this returns."""
-    text, number = _json_of(str), _json_of(float)
+    text, numbers = cache(_json_of(str)), _json_of(list[float])
     with path.open("ab", buffering=1 << 20) as file:
-        for trial in trials:
-            if isinstance(trial, _Row):
-                head, middle, tail = trial.series.frame
-                file.write(b"".join((head, text(trial.block), middle, number(trial.number), tail)))
-            else:
-                file.write(_line(trial))
+        is_whole = not file.tell()
+        for start in range(0, len(trials), _AT_ONCE):
+            for kind, some in groupby(trials[start : start + _AT_ONCE], type):
+                if kind is not _Row:
+                    file.writelines(map(_line, some))
+                    continue
+                rows = cast("list[_Row]", list(some))
+                heads, middles, tails = zip(*(row.series.frame for row in rows), strict=True)
+                blocks, digits = (
+                    map(text, map(attrgetter("block"), rows)),
+                    numbers([row.number for row in rows])[1:-1].split(b","),
+                )
+                file.write(
+                    b"".join(chain.from_iterable(zip(heads, blocks, middles, digits, tails, strict=True)))
+                )
         file.flush()
         os.fsync(file.fileno())
+    if is_whole and len(trials) > _AT_ONCE:
+        _just_written.append((_signature(path), trials))
+
+
+def _signature(path: Path) -> tuple[object, ...]:
+    status = path.stat()
+    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class SampleWriter:
@@ -245,6 +268,10 @@ def read_trials(path: Path) -> list[Trial]:
     """
     trials: list[Trial] = []
     if path.exists():
+        for place, (signature, written) in enumerate(_just_written):
+            if signature == _signature(path):
+                del _just_written[place]
+                return written
         with path.open("rb", buffering=1 << 20) as stream:
             try:
                 trials.extend(cast("Iterator[Trial]", _Reader().trials(stream)))

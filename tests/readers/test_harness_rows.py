@@ -128,3 +128,34 @@ def test_remembered_answers_are_those_of_the_rule(tmp_path_factory, rows, form, 
         patch.setattr(harness, "_MAX_REMEMBERED", 0)
         patch.setattr(harness, "_one_array", lambda path: None)
         assert outcome() == quick
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"us": 0},
+        {"us": float("nan")},
+        {"us": True},
+        {"us": "7"},
+        {"round": "r 1"},
+        {"round": 2.0},
+        {"n": True},
+        {"n": [1]},
+    ],
+)
+def test_an_odd_row_among_many_plain_ones_reads_as_it_would_alone(tmp_path, odd):
+    def outcome(before):
+        rows = [{"variant": "a", "n": 5, "round": block, "us": 1.5} for block in range(before + 2)]
+        rows[before] |= odd
+        (path := tmp_path / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        try:
+            found = read_harness_rows(
+                [path], variant="variant", block="round", value="us", case=["n"], where={}
+            )
+        except OperationError as error:
+            return str(error)
+        return [
+            (row.case, row.value, row.block == str(before)) for row in list(found.rows)[before:]
+        ], found.skipped
+
+    assert outcome(1203) == outcome(3)

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from benchseal.method.terms import Scale
 from benchseal.method.v2.observations import Witnessed
 from benchseal.records import DamagedError
+from benchseal.store import samples
 from benchseal.store.samples import RowKind, SampleWriter, Trial, read_trials, rows_of, write_trials
 
 PLAIN = RowKind({"rows": 64}, "tuned", "us", "us", "lower")
@@ -103,3 +104,18 @@ def test_a_row_that_is_read_back_takes_little_memory(tmp_path):
         tracemalloc.stop()
     assert len(trials) == count
     assert held / count < 130
+
+
+def test_a_large_replicate_is_handed_over_once_and_only_while_its_file_is_as_written(tmp_path):
+    kind = samples.RowKind({"n": 1}, "old", "us", "us", "lower")
+    numbers = [1.0, 0.1 + 0.2, 1e-7, 1e22] * 1000
+    rows = samples.rows_of([kind] * 4000, map(str, range(4000)), numbers)
+    rows[2500] = kind.whole('a "block", é', 3.5)
+    for name in ("kept", "edited"):
+        samples.write_trials(tmp_path / name, rows)
+    assert samples.read_trials(tmp_path / "kept") is rows
+    parsed = samples.read_trials(tmp_path / "kept")
+    assert parsed is not rows
+    assert [(each.block, each.values) for each in parsed] == [(each.block, each.values) for each in rows]
+    (tmp_path / "edited").write_bytes((tmp_path / "kept").read_bytes().split(b"\n", 1)[1])
+    assert len(samples.read_trials(tmp_path / "edited")) == 3999

@@ -44,6 +44,7 @@ def judge(study: Study, plan: Plan | None, takes: Sequence[Take], obstacle: Why 
             *(court.answers.doubts() if court.answers else ()),
         ],
         overall=[each.row for each in means],
+        observations=court.tally.replicates,
         agreement=court.answers.rows() if court.answers else (),
     )
 
@@ -84,7 +85,7 @@ class _Judge:
         )
 
     def _estimate(self, seen: Witnessed, key: Key, variant: str) -> Estimate | None:
-        blocks = len(seen.of(key, variant).keys() & seen.of(key, seen.baseline).keys())
+        blocks = len(seen.blocks(key, variant))
         miss = levels.miss(self._study, self._stopping, len(self.tally.wanted), blocks)
         return estimates.estimate(seen, key, variant, self._study.scales.get(key[1], Scale()), miss)
 

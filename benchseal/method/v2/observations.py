@@ -88,6 +88,8 @@ class Witnessed(Observations):
     def _noted(self, trial: "Trial") -> "Trial":
         variant = trial.variant
         repeated, self._previous = self._previous == variant and not trial.turn, variant
+        if not repeated and hasattr(trial, "series"):  # a harness's plain row
+            return trial
         if self.places or trial.turn or trial.set is not None:
             self._place(trial)
         if trial.returncode and trial.status == "ok" and trial.kind == "trial":
