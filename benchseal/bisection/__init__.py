@@ -1,0 +1,1 @@
+"""Finding the commit that changed a speed, by ordinary runs of a few commits each."""

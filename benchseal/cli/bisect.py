@@ -1,0 +1,174 @@
+"""`bisect`: the commit that changed a command's speed, or a campaign's."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from benchseal.analysis.summaries import read_result
+from benchseal.analysis.table import View
+from benchseal.bisection import bisecting, words
+from benchseal.bisection.records import Bisection, Question
+from benchseal.bisection.template import Template, variant_name
+from benchseal.campaign import from_commands, shell
+from benchseal.campaign.load import parse_overrides
+from benchseal.cli import output
+from benchseal.cli.campaign import Settings, Sign
+from benchseal.cli.hyperfine import HyperfineFlags
+from benchseal.cli.options import Json, StoreOption
+from benchseal.cli.progress import TerminalProgress
+from benchseal.cli.results import print_findings
+from benchseal.errors import InputError
+from benchseal.method.v2.levels import FEWEST_BLOCKS
+from benchseal.process.signals import gentle_signals
+from benchseal.store import documents
+from benchseal.store.lookup import open_store
+from benchseal.store.run import Run
+from benchseal.text import count, duration, label
+
+_MOST_SKIPPED = 10
+
+
+def _repeated(*names: str) -> Parameter:
+    return Parameter(name=names, show_default=False, json_list=False, allow_leading_hyphen="-L" in names)
+
+
+@gentle_signals()
+def bisect(
+    good: str,
+    bad: str,
+    command: str | None = None,
+    /,
+    *,
+    build: str | None = None,
+    campaign: Path | None = None,
+    variant: str | None = None,
+    settings: Settings = (),
+    metric: str | None = None,
+    margin: float | None = None,
+    timeout: float | None = None,
+    budget: float | None = None,
+    fresh: bool = False,
+    explain: bool = False,
+    prepare: Annotated[str | None, Parameter(name=("--prepare", "-p"))] = None,
+    check: str | None = None,
+    conclude: Annotated[str | None, Parameter(name=("--conclude", "-C"))] = None,
+    warmup: Annotated[int | None, Parameter(name=("--warmup", "-w"))] = None,
+    runs: Annotated[int | None, Parameter(name=("--runs", "-r"))] = None,
+    precision: float | None = None,
+    layouts: int | None = None,
+    lockstep: Annotated[bool | None, Parameter(negative="--no-lockstep")] = None,
+    same_output: bool = False,
+    scans: Annotated[tuple[tuple[str, str, str], ...], _repeated("--parameter-scan", "-P")] = (),
+    step: Annotated[str, Parameter(name=("--parameter-step-size", "-D"))] = "1",
+    lists: Annotated[tuple[tuple[str, str], ...], _repeated("--parameter-list", "-L")] = (),
+    no_shell: Annotated[bool, Parameter(name=("--no-shell", "-N"))] = False,
+    inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
+    direct: Annotated[bool, Parameter(show=False)] = True,  # it always is, and `run` has taught the flag
+    sign: Sign = None,
+    store: StoreOption = None,
+    json: Json = False,
+    more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
+) -> int:
+    """Find the commit that made a command slower, or faster, and confirm it against its parent.
+
+    Args:
+        good: The older revision.
+        bad: The newer one.
+        command: What to time, in a private checkout of each commit. {here} is your own folder.
+        build: Run first, untimed, in each checkout. A commit that does not build is skipped.
+        campaign: Measure this campaign file's variant, in place of a command.
+        variant: Which one, if the campaign has several besides its baseline.
+        metric: wall, cpu, user, system, peak_rss or instructions; or one of the campaign's.
+        margin: Steps within this fraction do not matter. Default: 0.02.
+        timeout: Seconds that one run of the command may take. A commit that takes longer is slow.
+        budget: Seconds for everything, builds included. The same command with a larger one goes on.
+        fresh: Begin again, where the same command would go on from one that was stopped.
+        explain: Profile each culprit and its parent, and say which functions changed.
+        prepare: Run before each run.
+        check: Run after each run. A commit that fails it is skipped.
+        conclude: Run last after each run, whatever happened.
+        warmup: Untimed runs of each commit before each replicate. Default: 1.
+        runs: Runs of each commit, for the ends and a confirmation. Default: until the answer is known.
+        precision: For those, go on until the interval is within this fraction either way.
+        layouts: Link each commit this many more ways. Default: 48. 0 is off.
+        lockstep: Run the commits at once on one core. Default: where the pilot finds them fit for it.
+        same_output: Skip a commit that prints something else than the others.
+        scans: NAME MIN MAX: as -L, for each number in the range.
+        step: The step of -P.
+        lists: NAME A,B,C: compare the ends for each value of {NAME}, and bisect the one that changed most.
+        no_shell: Never use a shell.
+        inputs: A file, folder or glob that the command depends on, to be frozen. Repeatable.
+    """
+    if runs is not None and (runs < 2 * FEWEST_BLOCKS or precision is not None):
+        raise InputError(
+            f"-r fixes the number of runs. Give at least {2 * FEWEST_BLOCKS}, and no --precision."
+        )
+    cases = {name: from_commands.listed(values) for name, values in lists}
+    cases |= {name: from_commands.scanned(name, first, last, step) for name, first, last in scans}
+    if ".." in good and not (command or campaign):
+        raise InputError("Give each end of a range by itself, as in: benchseal bisect v1.7 v1.8 './program'")
+    if more.reference or more.reference_name:
+        raise InputError("A bisection's baseline is its older revision. Leave out --reference.")
+    output.manner.style, output.manner.stdout_is_taken = more.style, json
+    hooks = {"prepare": prepare, "check": check, "cleanup": conclude}
+    template = Template.of(
+        command,
+        campaign,
+        variant=variant,
+        overrides=parse_overrides(settings),
+        metric=metric,
+        build=build,
+        hooks={hook: (given,) for hook, given in hooks.items() if given} | more.hooks(),
+        cases=cases,
+        inputs=inputs,
+        top_level=more.top_level(no_shell=no_shell),
+        explain=explain,
+    ).measuring(
+        margin=margin,
+        timeout=timeout,
+        warmup=warmup,
+        blocks=runs and (runs + 1) // 2,
+        precision=precision,
+        layouts=layouts,
+        lockstep=lockstep,
+        same_output=same_output or None,
+        **more.measure(runs),
+    )
+    found = bisecting.bisect(
+        good,
+        bad,
+        template,
+        question=Question(metric=metric),
+        budget=budget,
+        store=store,
+        fresh=fresh,
+        sign=sign,
+        observer=TerminalProgress(),
+        invocation=shell.display(["benchseal", *sys.argv[1:]]),
+    )
+    output.print_json(found.document()) if json else _show(found, store, more.view)
+    return found.exit_code()
+
+
+def _show(found: Bisection, store: str | None, view: View) -> None:
+    output.say()
+    for culprit in found.culprits:
+        run = Run(open_store(store), found.name, culprit.run_id)
+        if culprit.speedup is not None and run.sealed:
+            print_findings(read_result(run), view)
+        output.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
+    for each in found.skipped[:_MOST_SKIPPED]:
+        output.say(f"Skipped {variant_name(each.commit)}: {words.of_fault(each)}", "dim")
+    if more := found.skipped[_MOST_SKIPPED:]:
+        output.say(f"Skipped {len(more)} more, which --json lists.", "dim")
+    for caveat in found.warnings:
+        output.say(f"warning: {caveat.message}", "yellow")
+    if found.ends:
+        where = f" at {label(found.case)}" if found.case else ""
+        output.say(f"From end to end, {found.metric}{where}: {words.of_change(found.ends)}", "dim")
+    output.say(
+        f"{count(len(found.runs), 'run')} of {found.name} in {duration(found.budget.spent_seconds)}", "dim"
+    )
+    output.say(found.summary, "bold")

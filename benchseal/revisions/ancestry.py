@@ -1,0 +1,61 @@
+"""The commits between two others, as one line that a bisection can search."""
+
+from benchseal.errors import InputError
+from benchseal.revisions.git import GitError, Repository
+from benchseal.revisions.record import WORKTREE
+
+
+def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
+    """Their commits. Raises InputError unless they share an ancestor, and `bad` has some of its own."""
+    if WORKTREE in (good, bad):
+        raise InputError(
+            f"{WORKTREE} is no commit, so there is no history to search. Commit the changes, or measure "
+            f"them with: benchseal compare --rev HEAD --rev {WORKTREE} …"
+        )
+    first, last = repository.commit(good), repository.commit(bad)
+    if first == last:
+        raise InputError(f"{good} and {bad} are both commit {first[:12]}. Give an older one first.")
+    if (base := fork(repository, first, last)) == last:
+        raise InputError(
+            f"{bad} is an ancestor of {good}. Give the older one first: a gain is found as a loss is."
+        )
+    if base is None:
+        shallow = (repository.common / "shallow").exists()
+        raise InputError(
+            f"{good} and {bad} have no commit in common. "
+            + ("This is a shallow clone: run `git fetch --unshallow`." if shallow else "Check the names.")
+        )
+    return first, last
+
+
+def fork(repository: Repository, one: str, other: str) -> str | None:
+    """The newest commit that both have."""
+    try:
+        return repository.ask("merge-base", one, other)
+    except GitError:
+        return None
+
+
+def line(repository: Repository, first: str, last: str) -> list[str]:
+    """From `first` to its descendant `last`, each the parent of the next, by first parents where it can."""
+    rows = repository.ask("rev-list", "--ancestry-path", "--parents", f"{first}..{last}", "--").splitlines()
+    parents_of = {commit: others for commit, *others in map(str.split, rows)}
+    commits = [last]
+    while commits[-1] != first:
+        commits.append(next(each for each in parents_of[commits[-1]] if each == first or each in parents_of))
+    return commits[::-1]
+
+
+def between(repository: Repository, first: str, last: str) -> list[str]:
+    """All that `last` has and `first` lacks, those of merged branches too, oldest first."""
+    return repository.ask("rev-list", "--reverse", "--topo-order", f"{first}..{last}", "--").split()
+
+
+def parents(repository: Repository, commit: str) -> list[str]:
+    return repository.ask("rev-parse", f"{commit}^@").split()
+
+
+def title(repository: Repository, commit: str) -> str:
+    """The first line of its message. Bytes that are not UTF-8 are replaced."""
+    text = repository.ask("rev-list", "--max-count=1", "--format=%s", "--encoding=UTF-8", commit, "--")
+    return text.partition("\n")[2].encode("utf-8", "replace").decode()
