@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
     prefect_cost verify_speed report_scale sanitizer_log \
     page_cache monitor_cost spark_audit nightly_alerts history_scale harness_rows many_inputs \
     guard_cost install_time layouts load_accuracy load_chunks load_beside_aiperf load_false_verdicts \
-    explain kept_sources
+    explain kept_sources bisection_simulated bisection
 
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }
@@ -18,7 +18,7 @@ if [[ " $* " == *" nightly_alerts "* && ! -e .tools/otava/bin/otava ]]; then
 fi
 if [[ " $* " =~ load_(chunks|beside_aiperf) && -z ${AIPERF:-} ]]; then
     export AIPERF=$PWD/.tools/aiperf/bin/aiperf
-    [ -e "$AIPERF" ] || { python -m venv .tools/aiperf && .tools/aiperf/bin/pip install --quiet aiperf==0.13.0; }
+    [ -e "$AIPERF" ] || { python -m venv .tools/aiperf && .tools/aiperf/bin/pip install --quiet aiperf==0.13.0; } bisection_simulated bisection
 fi
 
 echo "| Measure | Result | Target | | Detail |"

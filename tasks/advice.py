@@ -21,6 +21,9 @@ _PHRASES = {
     "Choose another folder, or add --overwrite": "Choose another folder, or switch overwrite on",
     "Give --output another name": "Set output to another name",
     "Give --output a path": "Set output to a path",
+    "To begin again, add --fresh.": "To begin again, switch fresh on.",
+    "or a campaign file with --campaign.": "or a campaign file.",
+    "Name it with --variant:": "Name it in variant:",
     "Name them: benchseal nightly FILE…": "Name them in campaigns.",
 }
 _RETRY = re.compile(r'benchseal retry ([\w-]+) --reason "…"(?: --add-budget (\d+))?')

@@ -19,6 +19,7 @@ COMMANDS = {
     "Measure": {
         "run": ("campaign:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
         "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
+        "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "resume": ("campaign:resume", "Run the phases that a run never attempted."),
         "retry": ("campaign:retry", "Record a review, try a failed phase again and go on."),
@@ -79,7 +80,7 @@ def build_app() -> App:
 
 def _run(arguments: list[str]) -> int:
     try:
-        words = habits.translated(arguments) if arguments[:1] == ["compare"] else arguments
+        words = habits.translated(arguments) if arguments[:1] in (["compare"], ["bisect"]) else arguments
         code = int(build_app()(words, exit_on_error=False, print_error=False) or 0)
         sys.stdout.flush()
         return code

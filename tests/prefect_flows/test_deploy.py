@@ -13,7 +13,8 @@ from support import ROOT
 from benchseal.cli import serve as command
 from benchseal.errors import InputError
 
-FLOWS = ["campaign", "cache-prep", "resource-monitor", "proxy-stats", "spark-audit", "spark-drill"]
+TOOLS = ["cache-prep", "resource-monitor", "proxy-stats", "spark-audit", "spark-drill"]
+FLOWS = ["campaign", "bisect", *TOOLS]
 NAMES = [f"{flow}/default" for flow in [*FLOWS, "nightly-evidence"]]
 
 
