@@ -10,6 +10,7 @@ from benchseal.analysis.result import ClaimResult, Comparison, EarlierRun, Measu
 from benchseal.campaign.placeholders import Scope
 from benchseal.files import strict_json
 from benchseal.records import DamagedError, parse
+from benchseal.revisions.record import Revision
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.folder import Store
@@ -35,6 +36,7 @@ class Summary(documents.RunRecord):
     hardware: str | None = None  # CPU, memory and the GPUs in use
     git_commit: str | None = None
     git_dirty: bool | None = None
+    revisions: dict[str, Revision] = {}  # by variant
     measurements: list[Measurement] = []
     comparisons: list[Comparison] = []
     claims: list[ClaimResult] = []

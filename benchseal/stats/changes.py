@@ -21,6 +21,7 @@ PERSISTENCE = 3  # nights that a level must last; also the fewest before a step
 # simulation, between the two targets that benchmarks/nightly_alerts.py checks on other seeds.
 _BAR = 4.2  # standard normal deviates
 _PROPOSAL = 3.5
+_HINT = 0.75  # of both, for a step that is only a reason to measure its commits
 _SPIKE = 4.0  # standard deviations from the running median
 _WINDOW = 32  # nights; a short stretch that ends again is lost in a scan of the whole series
 _REACH = 60  # nights on each side of a cut that count, so that drift long ago does not
@@ -42,7 +43,7 @@ class ChangePoint(NamedTuple):
         return (value - (self.before + self.after) / 2) * (self.after - self.before) > 0
 
 
-def find_steps(values: Sequence[float], margin: float = 0.02) -> list[ChangePoint]:
+def find_steps(values: Sequence[float], margin: float = 0.02, *, hints: bool = False) -> list[ChangePoint]:
     """In order of time, each step whose 95% interval is beyond `margin`, a fraction of the level before."""
     if len(values) < 2 * PERSISTENCE:
         return []
@@ -51,11 +52,12 @@ def find_steps(values: Sequence[float], margin: float = 0.02) -> list[ChangePoin
     series = series - series[0]
     noise = _noise(series)
     series = _without_spikes(series, noise)
-    edges = [0, *_propose(series, noise), len(series)]
+    ease = _HINT if hints else 1
+    edges = [0, *_propose(series, ease * noise), len(series)]
     if len(edges) == 2:
         return []
     strengths = [_strength(series, *edges[at - 1 : at + 2]) for at in range(1, len(edges) - 1)]
-    while strengths and min(strengths) < _BAR:
+    while strengths and min(strengths) < ease * _BAR:
         weakest = strengths.index(min(strengths))
         del strengths[weakest], edges[weakest + 1]
         for at in range(max(weakest, 1), min(weakest + 2, len(edges) - 1)):
@@ -65,14 +67,17 @@ def find_steps(values: Sequence[float], margin: float = 0.02) -> list[ChangePoin
         low, high = _near(*edges[at - 1 : at + 2])
         edges[at], earliest, latest = _place(series, low, high)
         before, after = float(np.median(raw[low : edges[at]])), float(np.median(raw[edges[at] : high]))
-        if abs(after - before) * _sure_share(series, low, edges[at], high) > margin * abs(before):
+        sure = 1 if hints else _sure_share(series, low, edges[at], high)
+        if abs(after - before) * sure > margin * abs(before):
             steps.append(ChangePoint(edges[at], earliest, latest, before, after))
     return steps
 
 
-def standing_step(values: Sequence[float], margin: float = 0.02) -> ChangePoint | None:
+def standing_step(
+    values: Sequence[float], margin: float = 0.02, *, hints: bool = False
+) -> ChangePoint | None:
     """The newest step, if the last night, and most of the last few, still show it."""
-    steps = find_steps(values, margin)
+    steps = find_steps(values, margin, hints=hints)
     if steps and steps[-1].shows(values[-1]) and steps[-1].shows(statistics.median(values[-PERSISTENCE:])):
         return steps[-1]
     return None
