@@ -9,6 +9,13 @@ deployments:
     job_variables:
       working_dir: .
 - name: default
+  entrypoint: benchseal.flows.bisect.bisect
+  parameters: {}
+  work_pool:
+    name: benchseal
+    job_variables:
+      working_dir: .
+- name: default
   entrypoint: benchseal.flows.cache_prep.cache_prep
   parameters: {}
   work_pool:

@@ -19,7 +19,8 @@ Definition = dict[str, Any]
 
 _NIGHTLY = "nightly_evidence"
 SLUG = "nightly"  # tells our schedule from any that was added in the UI
-_FLOWS = ("campaign", "cache_prep", "resource_monitor", "proxy_stats", "spark_audit", "spark_drill", _NIGHTLY)
+_TOOLS = ("cache_prep", "resource_monitor", "proxy_stats", "spark_audit", "spark_drill")
+_FLOWS = ("campaign", "bisect", *_TOOLS, _NIGHTLY)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def definitions(
 ) -> list[Definition]:
     """Every flow as `<flow>/default`, and `campaign-phase/<pool>` for each pool that takes phases."""
     found = {name: _definition("default", f"{name}.{name}", pool) for name in _FLOWS}
-    for name in ("campaign", _NIGHTLY) if store else ():
+    for name in ("campaign", "bisect", _NIGHTLY) if store else ():
         found[name]["parameters"]["store"] = store
     # A night that falls due during another is dropped. Queued, they would pile up.
     found[_NIGHTLY]["concurrency_limit"] = {"limit": 1, "collision_strategy": "CANCEL_NEW"}

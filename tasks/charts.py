@@ -1,10 +1,12 @@
-"""A night's chart. The UI scales a picture to its column, so it is drawn at that width."""
+"""The charts of a night and a bisection. The UI scales a picture to its column, so they have that width."""
 
 import textwrap
 
 from benchseal import pages
+from benchseal.bisection.records import Bisection
 from benchseal.history.page import commit_of
 from benchseal.history.records import Step, Trend
+from benchseal.text import count
 
 _WIDTH = 584  # of an artifact's column in a window of 1280 px
 _LINE = 66  # characters of a heading that fit in it
@@ -29,4 +31,24 @@ def trend_chart(series: Trend, step: Step) -> str:
         y=pages.linear_scale(min(values), max(values), ticks=4, label=series.subject.format),
         commit=commit_of,
         heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _LINE, max_lines=4, placeholder="…"),
+    )
+
+
+def bisection_chart(found: Bisection) -> str:
+    """Each measured commit's cost against the first's. A culprit on a branch is drawn at its merge."""
+    costs, span = [point.cost for point in found.points], found.range
+    places = {point.commit: point.place for point in found.points}
+    steps = {each.merged_by or each.commit: each.commit[:12] for each in found.culprits}
+    heading = f"Cost over {count(found.commits, 'commit')}, by {found.metric}"
+    return pages.render(
+        "benchseal.tasks",
+        "bisection.svg",
+        width=_WIDTH,
+        found=found,
+        heading=textwrap.shorten(heading, _LINE, placeholder="…"),
+        colour="#16713a" if found.direction == "improvement" else "#b8262d",
+        steps={places[commit]: name for commit, name in steps.items() if commit in places},
+        band=span and span.places,
+        x=pages.Scale(-0.5, found.commits + 0.5),
+        y=pages.linear_scale(min(costs), max(costs), ticks=4, label=lambda cost: f"{cost:.4g}×"),
     )

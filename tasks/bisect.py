@@ -1,0 +1,62 @@
+"""What a bisection tells Prefect: a task for each run, and the outcome with its chart."""
+
+from typing import Any
+
+from prefect.utilities.annotations import quote
+
+from benchseal.analysis.result import Result
+from benchseal.bisection import words
+from benchseal.bisection.lab import ROLE, Brief
+from benchseal.bisection.records import Bisection
+from benchseal.bisection.template import variant_name
+from benchseal.engine import driver
+from benchseal.engine.job import Job
+from benchseal.store import documents
+from benchseal.store.folder import Store
+from benchseal.store.lookup import open_store
+from benchseal.tasks import delivery, links
+from benchseal.tasks.advice import for_form
+from benchseal.tasks.artifacts import publish_markdown
+from benchseal.tasks.charts import bisection_chart
+from benchseal.tasks.markdown import escaped, link, picture, table
+from benchseal.tasks.observer import FlowObserver
+from benchseal.tasks.steps import step
+from benchseal.trials.observer import Observer
+
+_MOST_SKIPPED = 50
+
+
+@step("bisect-run", "{title}")
+def _run(job: Job, title: str) -> dict[str, Any]:
+    return driver.drive(job).document()
+
+
+def take(job: Job, terminal: Observer) -> Result:
+    """One of a bisection's runs, as a task."""
+    job.observer = FlowObserver(Brief(terminal))
+    arguments: tuple[Any, ...] = (quote(job), f"{job.run.info().labels[ROLE]} {job.run.id}")
+    return Result.model_validate(_run(*arguments))
+
+
+def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
+    """Paragraphs of Markdown."""
+    parts = [f"**{escaped(for_form(found.summary))}**"]
+    if len(found.points) > 1:
+        parts.append(picture(bisection_chart(found), "The cost of each commit that was measured"))
+    runs = {f"Confirmation of {variant_name(each.commit)}": each.run_id for each in found.culprits}
+    for title, run_id in (runs | ({"The ends": found.ends.run_id} if found.ends else {})).items():
+        address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", line)
+        parts.append(f"{link(title, address) if address else title}: run {run_id}")
+    if skipped := found.skipped[:_MOST_SKIPPED]:
+        rows = [(variant_name(each.commit), words.of_fault(each)) for each in skipped]
+        parts.append(table(("skipped", "why"), rows))
+    return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]
+
+
+@step("report-bisection")
+def report(document: dict[str, Any], store: str | None) -> dict[str, Any]:
+    """Its result is the bisection's, which a flow run that ends Failed could not hold."""
+    found, line = Bisection.model_validate(document), delivery.Line(timeout=20)
+    markdown = "\n\n".join(section(found, open_store(store), line))
+    publish_markdown(found.name, markdown, for_form(found.summary), line)
+    return document
