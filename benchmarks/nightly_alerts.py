@@ -1,5 +1,7 @@
 """False alerts and found steps on seeded series of 100 nights, judged night by night, beside Apache Otava.
 
+    python nightly_alerts.py [SERIES [WORDS IN A ROW'S NAME]]
+
 Otava has its own virtualenv, since it pins many packages:
     python3 -m venv .tools/otava && .tools/otava/bin/pip install apache-otava==0.8.0
 """
@@ -16,10 +18,13 @@ from typing import NamedTuple
 import numpy as np
 from figures import figure
 
+from benchseal.history.alerts import is_faint
 from benchseal.stats.changes import PERSISTENCE, ChangePoint, standing_step
 
 NIGHTS, NOISE, STEP, WITHIN = 100, 0.02, 0.05, 10
-SERIES, CORRELATED_SERIES, PEER_SERIES = 1000, 300, 100  # Otava is slower, and gets the first of each kind
+SERIES, PEER_SERIES = 1000, 100  # Otava is slower, and gets the first of each kind
+# Assumed of a comparison of a range's ends: how often it settles nothing, and parts two alike commits.
+UNSETTLED, MISTAKEN = 0.1, 0.005
 OTAVA = Path(__file__).resolve().parent.parent / ".tools" / "otava" / "bin" / "python"
 # For each series and each of its nights, the newest change point that Otava's defaults find so far.
 PEER = """
@@ -38,6 +43,7 @@ class Case(NamedTuple):
     values: list[float]
     reruns: list[float]  # what a second run would give on each night
     step_at: int | None
+    luck: list[float]  # of a comparison of commits on each night, from 0 to 1
 
     @property
     def judged(self) -> range:
@@ -63,7 +69,12 @@ def make(seed: Sequence[int], kind: str, correlation: float) -> Case:
     reruns = level * (1 + NOISE * (correlation * noise + fresh * random.normal(size=NIGHTS)))
     if kind == "spike":
         values[random.integers(NIGHTS)] *= 1 + random.uniform(0.05, 0.5)
-    return Case(values.tolist(), reruns.tolist(), step_at and step_at - 1)
+    return Case(
+        values.tolist(),
+        reruns.tolist(),
+        step_at and step_at - 1,
+        random.random(NIGHTS).tolist(),
+    )
 
 
 def first_alert(case: Case, raised: Callable[[int], ChangePoint | None]) -> Alert | None:
@@ -77,10 +88,29 @@ def first_alert(case: Case, raised: Callable[[int], ChangePoint | None]) -> Aler
     return None
 
 
-def ours(case: Case) -> Alert | None:
+def ours(case: Case, *, has_commits: bool = True, hints: bool = False) -> Alert | None:
+    """With `has_commits`, a faint step's range is measured end against end. `hints` is what --bisect adds."""
+    cleared: list[ChangePoint] = []
+
     def raised(night: int) -> ChangePoint | None:
-        step = standing_step(case.values[: night + 1])
-        return step if step and step.shows(case.reruns[night]) else None
+        values, luck = case.values[: night + 1], case.luck[night]
+        for is_hint in (False, True) if hints else (False,):
+            if not (step := standing_step(values, hints=is_hint)):
+                continue
+            faint = has_commits and (is_hint or is_faint(values, step))
+            if faint and any(
+                each.earliest <= step.earliest and step.latest <= each.latest for each in cleared
+            ):
+                continue
+            if not step.shows(case.reruns[night]):
+                return None
+            if not faint or luck < UNSETTLED:
+                return None if faint else step
+            if luck > 1 - MISTAKEN or step.earliest <= (case.step_at or -1) <= step.latest:
+                return step
+            cleared.append(step)
+            return None
+        return None
 
     return first_alert(case, raised)
 
@@ -119,21 +149,29 @@ def peer_detail(cases: Sequence[Case], alerts: Sequence[Alert | None]) -> str:
     )
 
 
-def main() -> None:
+def main(most: int, only: str) -> None:
     if not OTAVA.exists():
         print(__doc__, file=sys.stderr)
     rows = [
         ("Flat series that alert", "flat", 0.0, {"at_most": 1}),
         ("Once-spiked series that alert", "spike", 0.0, {"at_most": 1}),
         ("5% steps found within ten nights", "step", 0.0, {"at_least": 95}),
-        ("Flat series that alert, nights correlated 0.3", "flat", 0.3, {}),
-        ("5% steps found within ten nights, nights correlated 0.3", "step", 0.3, {}),
+        ("Flat series that alert, nights correlated 0.3", "flat", 0.3, {"at_most": 2}),
+        ("5% steps found within ten nights, nights correlated 0.3", "step", 0.3, {"at_least": 90}),
     ]
     for number, (name, kind, correlation, target) in enumerate(rows):
-        total = CORRELATED_SERIES if correlation else SERIES
+        if only not in name:
+            continue
+        total = min(most, SERIES)
         cases = [make((2026, number, index), kind, correlation) for index in range(total)]
-        alerts = [ours(case) for case in cases]
-        figure(name, percent(alerts), "%", **target, detail=f"{total:,} series; {peer_detail(cases, alerts)}")
+        alerts = [ours(case, hints=True) for case in cases]
+        blind = [ours(case, has_commits=False) for case in cases]
+        plain = [alert and ours(case) for case, alert in zip(cases, blind, strict=True)]
+        detail = (
+            f"{total:,} series, with --bisect; {percent(plain):.1f}% without, and {percent(blind):.1f}% "
+            f"where no commit can be measured; {peer_detail(cases, alerts)}"
+        )
+        figure(name, percent(alerts), "%", **target, detail=detail)
         if kind == "step" and not correlation:
             found = [(case.step_at or 0, alert) for case, alert in zip(cases, alerts, strict=True) if alert]
             held = [alert.step.earliest <= at <= alert.step.latest for at, alert in found]
@@ -144,4 +182,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else SERIES, "".join(sys.argv[2:]))

@@ -12,10 +12,11 @@ from benchseal.errors import OperationError
 from benchseal.flows.backlog import backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
-from benchseal.history.night import UPDATE_SECONDS, run_night
+from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
+from benchseal.tasks.bisect import take
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.results import keep_results_in
 from benchseal.tasks.states import EXPECTED, answered_no, done, ending
@@ -39,6 +40,8 @@ def nightly_evidence(
     store: str | None = None,
     update_timeout: float = UPDATE_SECONDS,
     fail_on: FailOn = "undecided",
+    bisect: bool = False,
+    bisect_budget: float = BISECT_SECONDS,
 ) -> State[Any]:
     """Run each campaign afresh, confirm any lasting step with a rerun, and emit an event for it once.
 
@@ -48,6 +51,8 @@ def nightly_evidence(
         store: A folder or s3://bucket/prefix. Default: BENCHSEAL_STORE or .benchseal.
         update_timeout: Seconds that the update command may take.
         fail_on: The claim status from which the night fails.
+        bisect: Turn each confirmed step's range into a commit, and name it in the alert.
+        bisect_budget: Seconds that each campaign may spend on measuring its steps' commits.
     """
     if skipped := backlogged():
         return skipped
@@ -70,8 +75,11 @@ def nightly_evidence(
             update_timeout=update_timeout,
             store=store,
             fail_on=fail_on,
+            bisect=bisect,
+            bisect_budget=bisect_budget,
             observer=FlowObserver(terminal),
             drive=drive,
+            drive_commits=lambda job: take(job, terminal),
             on_campaign=report,
         )
         if listener:

@@ -7,12 +7,12 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 
 from benchseal.errors import BenchsealError
-from benchseal.history.records import CampaignNight, History, Night, Step
+from benchseal.history.records import CampaignNight, History, Night, Step, by_size
 from benchseal.history.trend import read_history
 from benchseal.store import documents
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
-from benchseal.tasks import delivery, links
+from benchseal.tasks import bisect, delivery, links
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import artifact_key, publish_markdown
 from benchseal.tasks.charts import trend_chart
@@ -96,27 +96,15 @@ def headline(night: Night) -> str:
     return "\n".join([*found[:_MOST_STEPS], night.summary])
 
 
-def _by_size(steps: list[Step]) -> list[Step]:
-    """Regressions first. A speedup follows from its variants' own figures, which say more."""
-    return sorted(
-        steps,
-        key=lambda each: (
-            each.direction != "regression",
-            bool(each.subject.baseline),
-            -abs(each.change or 0),
-        ),
-    )
-
-
 def _worst(outcome: CampaignNight) -> str:
-    worst, *others = _by_size(outcome.regressions)
+    worst, *others = by_size(outcome.regressions)
     more = f" {len(others)} more series moved with it." if others else ""
     return f"{outcome.title} regressed: {worst.message}{more}"
 
 
 def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[str]:
     """One campaign's links and steps, with a chart for the largest."""
-    name, steps, series = outcome.name or "", _by_size(outcome.alerts)[:_MOST_STEPS], []
+    name, steps, series = outcome.name or "", by_size(outcome.alerts)[:_MOST_STEPS], []
     group = file_name(name)
     keys = {
         "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",
@@ -131,6 +119,8 @@ def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[
         if place < _MOST_CHARTS:
             charts = (trend_chart(each, change) for each in series if each.subject == change.subject)
             parts += [picture(chart, change.subject.title) for chart in charts]
+    for found in outcome.bisections:
+        parts += bisect.section(found, store, line)
     parts += [escaped(f"Not confirmed: {each.message}") for each in outcome.unconfirmed[:_MOST_STEPS]]
     return [f"### {escaped(outcome.title)}", *parts] if any(parts) else []
 

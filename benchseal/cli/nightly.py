@@ -10,7 +10,7 @@ from benchseal.cli.history import STYLES
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.errors import InputError, OperationError
-from benchseal.history.night import UPDATE_SECONDS, run_night
+from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import Night
 from benchseal.process.signals import gentle_signals
 
@@ -22,6 +22,8 @@ def nightly(
     *,
     update: str | None = None,
     update_timeout: float = UPDATE_SECONDS,
+    bisect: bool = False,
+    bisect_budget: float = BISECT_SECONDS,
     direct: Direct = False,
     fail_on: FailOnOption = "undecided",
     store: StoreOption = None,
@@ -32,11 +34,15 @@ def nightly(
     Args:
         update: A command to run first, such as 'git pull'. If it fails, nothing is measured.
         update_timeout: Seconds that the update command may take.
+        bisect: Turn each confirmed step's range into a commit, and name it in the alert.
+        bisect_budget: Seconds that each campaign may spend on measuring its steps' commits.
     """
     require_prefect(direct)
     options: dict[str, Any] = {
         "update": update,
         "update_timeout": update_timeout,
+        "bisect": bisect,
+        "bisect_budget": bisect_budget,
         "store": store,
         "fail_on": fail_on,
     }
@@ -82,5 +88,5 @@ def _show(night: Night) -> None:
         for step in each.alerts:
             output.say(f"{each.title}, {step.direction}: {step.message}", STYLES[step.direction])
         for step in each.unconfirmed:
-            output.say(f"{each.title}, not confirmed by a rerun: {step.message}", "dim")
+            output.say(f"{each.title}, not confirmed: {step.message}", "dim")
     output.say(night.summary, "bold")

@@ -1,23 +1,30 @@
 """Which steps are new tonight, and the store's record of those that have been reported."""
 
+import itertools
 import json
-from collections.abc import Sequence
+import statistics
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchseal.analysis.summaries import Summary, summary_ids
 from benchseal.files import strict_json
 from benchseal.history.records import Step
 from benchseal.history.soundness import read_runs
-from benchseal.history.tracks import key_of, left_out, tracks_of
+from benchseal.history.tracks import Track, key_of, left_out, tracks_of
 from benchseal.records import DamagedError, Versioned, parse
 from benchseal.stats import changes
 from benchseal.store.folder import Store
 
 _RUNS_READ = 400  # far more nights than a test reaches back, even where a few machines share a campaign
+# Nights that follow each other can pass for a step this small, in deviations of one night, unless it has
+# so many nights on each side.
+_FAINT, _SETTLED_NIGHTS = 4.0, 21
+_NIGHTS_BEFORE, _MOST_CLEARED = 60, 500
 
 
 class Alerts(Versioned):
     alerts: list[Step] = []
+    cleared: list[Step] = []  # faint, and not in their commits, which need not be measured again
 
 
 class Suspect(NamedTuple):
@@ -25,18 +32,45 @@ class Suspect(NamedTuple):
 
     step: Step
     levels: changes.ChangePoint
+    is_faint: bool = False
+    is_hint: bool = False  # too weak to report unless its commits show it
+    is_dirty: bool = False  # its commits are not all that changed
+    is_unchanged: bool = False  # the commit, the frozen inputs and the hardware are as they were
+
+
+def is_faint(values: Sequence[float], step: changes.ChangePoint) -> bool:
+    """Whether noise that lasts for several nights could have made it."""
+    before = values[max(0, step.night - _NIGHTS_BEFORE) : step.night]
+    # The mean jump from one night to the next, which an earlier step hardly touches, is 1.13 deviations.
+    noise = statistics.fmean(abs(late - early) for early, late in itertools.pairwise(before)) / 1.13
+    doubt = 1 + 10 / len(before)  # a few nights can understate it
+    is_settled = min(step.night, len(values) - step.night) >= _SETTLED_NIGHTS
+    return abs(step.after - step.before) < _FAINT * doubt * noise and not is_settled
+
+
+def _suspect(track: Track, levels: changes.ChangePoint, *, is_hint: bool) -> Suspect:
+    (old, new), (first, last) = track.around(levels), track.sources(levels)
+    is_dirty = first.dirty or last.dirty or old.hardware != new.hardware
+    return Suspect(
+        track.describe(levels),
+        levels,
+        is_hint or is_faint([each.value for each in track.nights], levels),
+        is_hint,
+        is_dirty,
+        bool(first.commit) and first == last and old.inputs_sha256 == new.inputs_sha256 and not is_dirty,
+    )
 
 
 def _key(group: str) -> str:
     return f"{group}/.alerts.json"
 
 
-def _decode(store: Store, group: str, data: bytes | None) -> list[Step]:
+def _decode(store: Store, group: str, data: bytes | None) -> Alerts:
     if data is None:
-        return []
+        return Alerts()
     source = store.locate(_key(group))
     try:
-        return parse(Alerts, json.loads(data), source).alerts
+        return parse(Alerts, json.loads(data), source)
     except (ValueError, DamagedError):
         raise DamagedError(
             f"{source} is damaged, so nobody can tell which steps were reported. "
@@ -45,7 +79,7 @@ def _decode(store: Store, group: str, data: bytes | None) -> list[Step]:
 
 
 def read_alerts(store: Store, group: str) -> list[Step]:
-    return _decode(store, group, store.read(_key(group)))
+    return _decode(store, group, store.read(_key(group))).alerts
 
 
 def withdrawn(alerts: Sequence[Step], runs: Sequence[Summary]) -> list[Step]:
@@ -79,42 +113,77 @@ def covers(alert: Step, step: Step) -> bool:
     return step.run_id <= (alert.confirmed_by or "" if alert.direction == step.direction else alert.run_id)
 
 
-def suspects(store: Store, group: str, run_id: str) -> list[Suspect]:
-    """The steps that still stand with this run, and that nobody has been told about."""
+def _within(step: Step, cleared: Step) -> bool:
+    return (
+        key_of(step.subject) == key_of(cleared.subject)
+        and cleared.last_old_run <= step.last_old_run
+        and step.first_new_run <= cleared.first_new_run
+    )
+
+
+def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> list[Suspect]:
+    """The steps that still stand with this run, and that nobody has been told about.
+
+    With `hints`, also weaker ones that have commits to measure.
+    """
     ids = [each for each in summary_ids(store, group) if each <= run_id][-_RUNS_READ:]
-    known, found = read_alerts(store, group), []
+    known, found = _decode(store, group, store.read(_key(group))), []
+
+    def is_new(suspect: Suspect) -> bool:
+        if suspect.is_hint and not suspect.step.commit_range:
+            return False
+        if suspect.is_faint and any(_within(suspect.step, each) for each in known.cleared):
+            return False
+        return bool(_unreported(store, group, [suspect.step], known.alerts))
+
     for track in tracks_of(read_runs(store, group, ids)):
         nights = track.nights
         if not nights or nights[-1].run.run_id != run_id:
             continue
-        if levels := changes.standing_step([each.value for each in nights], nights[-1].run.margin):
-            found.append(Suspect(track.describe(levels), levels))
-    new = _unreported(store, group, [each.step for each in found], known)
-    return [each for each in found if each.step in new]
+        for is_hint in (False, True) if hints else (False,):
+            values = [each.value for each in nights]
+            levels = changes.standing_step(values, nights[-1].run.margin, hints=is_hint)
+            if levels and is_new(suspect := _suspect(track, levels, is_hint=is_hint)):
+                found.append(suspect)
+                break
+    return found
 
 
 def confirm(
-    store: Store, group: str, suspected: Sequence[Suspect], rerun_id: str
+    store: Store,
+    group: str,
+    suspected: Sequence[Suspect],
+    rerun_id: str,
+    examine: Callable[[list[Suspect]], tuple[list[Step], list[Step]]] | None = None,
 ) -> tuple[list[Step], list[Step]]:
-    """The steps to report and those that the rerun did not show. Only one caller ever gets a step."""
+    """The steps to report and those that are not borne out. Only one caller ever gets a step.
+
+    `examine` takes those that the rerun showed, and gives the ones to report and the ones that their commits
+    have cleared. It comes before they are recorded, so that a night that is killed meanwhile loses no alert.
+    """
     values = {
         key_of(track.subject): track.readings[0].value
         for track in tracks_of(read_runs(store, group, [rerun_id]))
     }
-    shown, unconfirmed = [], []
-    for step, levels in suspected:
-        value = values.get(key_of(step.subject))
-        if value is not None and levels.shows(value):
-            shown.append(step.model_copy(update={"confirmed_by": rerun_id}))
+    repeated, unconfirmed = [], []
+    for each in suspected:
+        value = values.get(key_of(each.step.subject))
+        if value is not None and each.levels.shows(value):
+            repeated.append(each)
         else:
-            unconfirmed.append(step)
-    if not shown:
+            unconfirmed.append(each.step)
+    steps, cleared = examine(repeated) if examine else ([each.step for each in repeated], [])
+    shown = [step.model_copy(update={"confirmed_by": rerun_id}) for step in steps]
+    decided = {key_of(step.subject) for step in steps + cleared}
+    unconfirmed += [each.step for each in repeated if key_of(each.step.subject) not in decided]
+    if not (shown or cleared):
         return [], unconfirmed
 
     def add(old: bytes | None) -> bytes:
         known = _decode(store, group, old)
-        new = _unreported(store, group, shown, known)
-        return strict_json(Alerts(alerts=known + new).document()).encode()
+        new = _unreported(store, group, shown, known.alerts)
+        whole = Alerts(alerts=known.alerts + new, cleared=(known.cleared + cleared)[-_MOST_CLEARED:])
+        return strict_json(whole.document()).encode()
 
-    recorded = _decode(store, group, store.update(_key(group), add))
-    return [step for step in recorded if step.confirmed_by == rerun_id], unconfirmed
+    recorded = _decode(store, group, store.update(_key(group), add)).alerts
+    return [step for step in recorded if step.confirmed_by == rerun_id], unconfirmed + cleared

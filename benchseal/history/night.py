@@ -17,6 +17,7 @@ from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
+from benchseal.history.causes import Inquiry
 from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, LeftOut, Night, why_left_out
 from benchseal.history.soundness import read_runs
 from benchseal.history.tracks import left_out
@@ -29,7 +30,7 @@ from benchseal.store.lookup import open_store
 from benchseal.text import count
 from benchseal.trials.observer import Observer
 
-UPDATE_SECONDS = 600.0
+UPDATE_SECONDS, BISECT_SECONDS = 600.0, 3600.0
 
 
 def run_night(
@@ -39,18 +40,23 @@ def run_night(
     update_timeout: float = UPDATE_SECONDS,
     store: str | Path | None = None,
     fail_on: FailOn = "undecided",
+    bisect: bool = False,
+    bisect_budget: float = BISECT_SECONDS,
     observer: Observer | None = None,
     drive: Callable[[Job], Result] = driver.drive,
+    drive_commits: Callable[[Job], Result] = driver.drive,
     on_campaign: Callable[[CampaignNight], None] | None = None,
 ) -> Night:
     """Run every campaign, whatever becomes of the others. Only a cancellation ends the night early.
 
     A failed update, or another night on the same store, is raised before anything is measured. `drive`
-    takes a new run through its phases. `on_campaign` hears of each campaign as soon as it is judged, so
-    that its alerts go out even if the night never ends.
+    takes a new run through its phases, and `drive_commits` one that compares a step's commits. `on_campaign`
+    hears of each campaign as soon as it is judged, so that its alerts go out even if the night never ends.
     """
     if not campaigns:
         raise InputError("A night needs at least one campaign file. Name them: benchseal nightly FILE…")
+    if not 0 < bisect_budget <= 1e9:
+        raise InputError(f"The budget for bisecting is {bisect_budget:g}. Give a number of seconds above 0.")
     location, observer, began = open_store(store).location, observer or Observer(), now()
     outcomes = []
     with _only_night(location):
@@ -60,7 +66,8 @@ def run_night(
         for file in {
             Path(each).expanduser().resolve(): Path(each).expanduser() for each in campaigns
         }.values():
-            outcomes.append(_campaign(file, location, began, fail_on, observer, drive))
+            inquiry = Inquiry(file, location, observer, drive_commits, bisect_budget, bisect)
+            outcomes.append(_campaign(inquiry, began, fail_on, drive))
             if on_campaign:
                 on_campaign(outcomes[-1])
             if outcomes[-1].status == "cancelled":
@@ -126,9 +133,8 @@ def _left_out(job: Job) -> list[LeftOut]:
     return figures
 
 
-def _campaign(
-    file: Path, store: str, began: str, fail_on: FailOn, observer: Observer, drive: Callable[[Job], Result]
-) -> CampaignNight:
+def _campaign(inquiry: Inquiry, began: str, fail_on: FailOn, drive: Callable[[Job], Result]) -> CampaignNight:
+    file, store, observer = inquiry.file, inquiry.store, inquiry.observer
     known: dict[str, object] = {"campaign": str(file), "summary": "nothing was measured"}
     try:
         job = driver.start(file, store=store, observer=observer, labels={NIGHT: began})
@@ -141,7 +147,7 @@ def _campaign(
             return CampaignNight.model_validate(known)
         known["claims_hold"] = result.exit_code(fail_on) == 0
         known["left_out"] = lost = _left_out(job)
-        if suspects := alerts.suspects(run.store, run.group, run.id):
+        if suspects := alerts.suspects(run.store, run.group, run.id, hints=inquiry.bisect):
             known["unconfirmed"] = [suspect.step for suspect in suspects]
             job = driver.start(file, store=store, observer=observer, labels={NIGHT: began, CONFIRMS: run.id})
             known["rerun_id"] = job.run.id
@@ -149,8 +155,9 @@ def _campaign(
             if (rerun := drive(job)).status == "complete":
                 known["left_out"] = lost + [each for each in _left_out(job) if each not in lost]
                 known["alerts"], known["unconfirmed"] = alerts.confirm(
-                    run.store, run.group, suspects, job.run.id
+                    run.store, run.group, suspects, job.run.id, inquiry.examine
                 )
+                known["bisections"] = inquiry.bisections
             else:
                 error = f"The rerun that checks a step did not complete: {rerun.error or rerun.summary}"
                 known |= {"status": _status(rerun), "error": error}

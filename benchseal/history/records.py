@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from benchseal.analysis.result import Case, FailOn, RunStatus
+from benchseal.bisection.records import Bisection, Direction
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.shelf import Removal
 from benchseal.text import count, label, number, quantity
@@ -12,8 +13,6 @@ from benchseal.text import count, label, number, quantity
 NIGHT = "night"  # a run's label: when its night began
 CONFIRMS = "confirms"  # a rerun's label: the run whose step it checks
 _MOST_REASONS = 5
-
-Direction = Literal["regression", "improvement"]
 
 
 class Subject(Record):
@@ -69,6 +68,7 @@ class Step(Record):
     commit_range: str | None  # for `git log`; None without commits, or when both ends have the same
     cause: str  # where to look
     confirmed_by: str | None = None  # the rerun
+    culprits: list[str] = []  # the commits that a bisection confirmed
 
     @property
     def movement(self) -> str:
@@ -78,6 +78,18 @@ class Step(Record):
     @property
     def message(self) -> str:
         return f"{self.subject.title} went from {self.movement} around {self.created_at[:10]}. {self.cause}"
+
+
+def by_size(steps: Sequence[Step]) -> list[Step]:
+    """Regressions first. A speedup follows from its variants' own figures, which say more."""
+    return sorted(
+        steps,
+        key=lambda each: (
+            each.direction != "regression",
+            bool(each.subject.baseline),
+            -abs(each.change or 0),
+        ),
+    )
 
 
 class Trend(Record):
@@ -148,6 +160,7 @@ class CampaignNight(Record):
     claims_hold: bool | None = None
     alerts: list[Step] = []  # confirmed tonight, and never reported again
     unconfirmed: list[Step] = []
+    bisections: list[Bisection] = []
     left_out: list[LeftOut] = []
 
     @property

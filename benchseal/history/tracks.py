@@ -22,6 +22,18 @@ class Reading(NamedTuple):
         return CONFIRMS in self.run.labels
 
 
+class Source(NamedTuple):
+    commit: str | None
+    dirty: bool
+
+
+def source_of(run: Summary, variant: str) -> Source:
+    """What a variant was measured at: its own revision, or else the commit of the campaign's folder."""
+    if revision := run.revisions.get(variant):
+        return Source(revision.commit, bool(revision.uncommitted_sha256))
+    return Source(run.git_commit, bool(run.git_dirty))
+
+
 @dataclass
 class Track:
     """One series, oldest first."""
@@ -34,12 +46,24 @@ class Track:
         """Without reruns: each was made because of the run before it, and would count that one twice."""
         return [reading for reading in self.readings if not reading.rerun]
 
+    def around(self, step: changes.ChangePoint) -> tuple[Summary, Summary]:
+        """The last run that was surely at the old level, and the first surely at the new."""
+        nights = self.nights
+        return nights[step.earliest - 1].run, nights[step.latest].run
+
+    def sources(self, step: changes.ChangePoint) -> tuple[Source, Source]:
+        """Of those runs. For a speedup whose variant stayed at one commit, they are its baseline's."""
+        old, new = self.around(step)
+        variants = filter(None, (self.subject.variant, self.subject.baseline))
+        pairs = [(source_of(old, each), source_of(new, each)) for each in variants]
+        return next((pair for pair in pairs if pair[0].commit != pair[1].commit), pairs[0])
+
     def describe(self, step: changes.ChangePoint) -> Step:
         runs = [reading.run for reading in self.nights]
-        old, new = runs[step.earliest - 1], runs[step.latest]
+        (old, new), (first, last) = self.around(step), self.sources(step)
         commits = None
-        if old.git_commit and new.git_commit and old.git_commit != new.git_commit:
-            commits = f"{old.git_commit[:12]}..{new.git_commit[:12]}"
+        if first.commit and last.commit and first.commit != last.commit:
+            commits = f"{first.commit[:12]}..{last.commit[:12]}"
         rose = step.after > step.before
         return Step(
             subject=self.subject,
@@ -52,18 +76,19 @@ class Track:
             last_old_run=old.run_id,
             first_new_run=new.run_id,
             commit_range=commits,
-            cause=_cause(old, new, commits),
+            cause=_cause(old, new, (first, last), commits),
         )
 
 
-def _cause(old: Summary, new: Summary, commits: str | None) -> str:
+def _cause(old: Summary, new: Summary, sources: tuple[Source, Source], commits: str | None) -> str:
+    first, last = sources
     if commits:
         words = f"Commits: {commits} (for git log)."
-    elif old.git_commit and new.git_commit:
-        words = f"The commit stayed {new.git_commit[:12]}."
+    elif first.commit and last.commit:
+        words = f"The commit stayed {last.commit[:12]}."
     else:
         words = f"No commit was recorded; compare runs {old.run_id} and {new.run_id}."
-    if old.git_dirty or new.git_dirty:
+    if first.dirty or last.dirty:
         words += " The work tree had uncommitted changes."
     if old.hardware != new.hardware:
         words += f" The hardware changed too, from {old.hardware} to {new.hardware}."

@@ -1,32 +1,29 @@
 """A campaign's history, from its runs' summaries alone."""
 
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from pathlib import Path
 
-from benchseal.analysis.summaries import Summary
 from benchseal.errors import InputError, suggest
 from benchseal.history.alerts import covers, read_alerts, withdrawn
+from benchseal.history.missed import missed_nights
 from benchseal.history.records import (
     CONFIRMS,
-    NIGHT,
     History,
     ListedRun,
-    MissedNights,
     Point,
     Step,
     Trend,
     why_left_out,
 )
 from benchseal.history.soundness import read_runs
-from benchseal.history.tracks import Track, left_out, tracks_of
+from benchseal.history.tracks import Track, left_out, source_of, tracks_of
 from benchseal.records import Caveat
 from benchseal.stats.changes import PERSISTENCE, find_steps
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store, refuse_newer
 from benchseal.text import count, file_name
 
-_DAY = timedelta(days=1)
 _ENOUGH_RUNS = 20
 
 
@@ -88,36 +85,17 @@ def _series(track: Track, alerts: Sequence[Step]) -> Trend:
         Point(
             run_id=each.run.run_id,
             created_at=each.run.created_at,
-            commit=each.run.git_commit,
-            dirty=bool(each.run.git_dirty),
+            commit=commit,
+            dirty=dirty,
             value=each.value,
             low=each.low,
             high=each.high,
             rerun=each.rerun,
         )
         for each in track.readings
+        for commit, dirty in [source_of(each.run, track.subject.variant)]
     ]
     return Trend(subject=track.subject, points=points, steps=steps)
-
-
-def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNights]:
-    """From the first night on, a night is due every day. It counts as missed half a day later.
-
-    Gaps are measured between nights, not by the calendar, so no time zone or clock change adds one.
-    """
-    nights = [run for run in runs if NIGHT in run.labels and CONFIRMS not in run.labels]
-    times = [*(datetime.fromisoformat(run.labels[NIGHT]) for run in nights), now]
-    for run, began, following in zip(nights, times, times[1:], strict=False):
-        if run.status not in ("complete", "running"):
-            moment = began.isoformat(timespec="seconds")
-            yield MissedNights(since=moment, until=moment, nights=1, reason=run.summary, run_id=run.run_id)
-        if (absent := round((following - began) / _DAY) - 1) > 0:
-            yield MissedNights(
-                since=(began + _DAY).isoformat(timespec="seconds"),
-                until=(began + absent * _DAY).isoformat(timespec="seconds"),
-                nights=absent,
-                reason="no run was started",
-            )
 
 
 def _caveats(runs: Sequence[ListedRun], series: Sequence[Trend], void: Sequence[Step]) -> Iterator[Caveat]:
