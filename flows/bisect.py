@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import State
 from benchseal.bisection import bisecting
 from benchseal.bisection.records import Question
 from benchseal.bisection.template import Template
-from benchseal.flows.campaign import _overrides
+from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
 from benchseal.store.lookup import open_store
 from benchseal.tasks import bisect as tasks
@@ -60,7 +60,7 @@ def bisect(
             command,
             file,
             variant=variant,
-            overrides=_overrides(set),
+            overrides=overrides_of(set),
             metric=metric,
             build=build,
             explain=explain,

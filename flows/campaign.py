@@ -82,7 +82,7 @@ def campaign(
     observer = FlowObserver(also=work.job.observer if work else None)
     try:
         if work is None:
-            overrides = _overrides(set)
+            overrides = overrides_of(set)
             if (reason and not resume) or (add_budget and not reason) or (resume and follows):
                 raise InputError("add_budget needs reason, reason needs resume, and resume excludes follows.")
             # Retry and Resume run this again under the same id. It must meet the same ledger, and its
@@ -114,7 +114,7 @@ def campaign(
         return ending(error, work.job.project.masker if work else None)
 
 
-def _overrides(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
+def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
     if isinstance(given, list):
         return parse_overrides(given)
     if nested := [name for name, value in (given or {}).items() if not isinstance(value, str | int | float)]:
