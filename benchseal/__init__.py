@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from benchseal.store.ledger import PHASES, RefusedError
     from benchseal.trials.observer import Observer
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "PHASES",
     "BenchsealError",
