@@ -1,0 +1,262 @@
+"""Reading the answers that workers copied out, and finding the worst difference between two."""
+
+import io
+import math
+import pickle
+import statistics
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Wide enough for sums in another order, and too narrow for the next type down.
+RTOL = {"float64": 1e-9, "float32": 5e-5, "float16": 5e-3, "bfloat16": 4e-2}
+_RTOL_OF_OTHERS = {"complex128": 1e-9, "complex64": 5e-5, "float128": 1e-9, "complex256": 1e-9}
+_RTOL_OF_BYTES = 0.25  # the 8-bit floats
+_SAMPLED = 4096  # elements from which a typical size is taken
+_CHUNK = 1 << 16  # elements compared at once, so that the copies stay in the cache
+_SHOWN = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    place: str
+    dtype: str
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A value of the standard library, such as a date, that counts by how it is written."""
+
+    kind: str
+    text: object
+
+
+class Fields(dict[str, Any]):
+    """A dataclass, which may be a set's member."""
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(tuple(self))
+
+
+def _tagged(tag: str, *parts: Any) -> object:
+    match tag:
+        case "array":
+            place, dtype, stored, shape, data = parts
+            return Array(place, dtype, np.frombuffer(data, stored).reshape(shape))
+        case "text":
+            return Text(parts[0], Decimal(parts[1]) if parts[0] == "Decimal" else parts[1])
+        case "complex":
+            return complex(*parts)
+        case "fields":
+            return Fields(parts[0])
+    return parts[0]
+
+
+class _Reader(pickle.Unpickler):
+    """A worker runs the user's code, so nothing that it sends may name anything to call."""
+
+    def find_class(self, module: str, name: str) -> object:
+        if name != "tagged":
+            raise pickle.UnpicklingError(f"it names {module}.{name}")
+        return _tagged
+
+
+def read(data: bytes) -> Any:
+    """Raises ValueError for what no worker would send."""
+    try:
+        return _Reader(io.BytesIO(data)).load()
+    except Exception as error:
+        raise ValueError(str(error)) from None
+
+
+class Mismatch(NamedTuple):
+    text: str
+    excess: float = math.inf  # the error over what is allowed; infinite where no tolerance would help
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (int, float, complex)
+
+
+def _short(value: object) -> str:
+    if isinstance(value, Array):
+        return f"an array of shape {value.values.shape}"
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        return f"a {'dataclass' if isinstance(value, Fields) else type(value).__name__} of {len(value)}"
+    if isinstance(value, int) and value.bit_length() > 4 * _SHOWN:
+        return f"an integer of {value.bit_length()} bits, ending in {abs(value) % 10**9}"
+    text = f"{value.kind}({value.text})" if isinstance(value, Text) else repr(value)
+    return text if len(text) <= _SHOWN else text[:_SHOWN] + "…"
+
+
+def _differs(path: str, got: object, wanted: object, what: str = "is") -> Mismatch:
+    return Mismatch(f"{path} {what} {got}, where the baseline has {wanted}")
+
+
+def _as_floats(values: Sequence[Any]) -> NDArray[Any] | None:
+    """A list of floats is one vector. In a tuple, each may be a quantity of its own."""
+    return np.array(values) if type(values) is list and set(map(type, values)) == {float} else None
+
+
+def typical_size(values: NDArray[Any]) -> float:
+    """The median magnitude, without zeros, and without the largest, which may be a mask's filler."""
+    flat = values.reshape(-1)
+    sizes = np.abs(flat[:: flat.size // _SAMPLED | 1]).astype(float)
+    sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+    if not sizes.size:
+        return 0.0
+    lesser = sizes[sizes < sizes.max()]
+    return float(np.median(lesser if lesser.size else sizes))
+
+
+def typical_sizes(answers: Sequence[object]) -> dict[str, float]:
+    """By path, over several answers. A sum that happens to cancel has the rounding errors of its terms."""
+    sizes: dict[str, list[float]] = {}
+
+    def visit(path: str, value: Any) -> None:
+        vector = value.values if isinstance(value, Array) else _as_floats(value)
+        if vector is not None or type(value) in (float, complex):
+            vector = np.array([value]) if vector is None else vector
+            if vector.dtype.kind in "fc":
+                sizes.setdefault(path, []).append(typical_size(vector))
+        elif isinstance(value, dict):
+            for key, each in value.items():
+                visit(f"{path}[{_short(key)}]", each)
+        elif type(value) in (list, tuple):
+            for place, each in enumerate(value):
+                visit(f"{path}[{place}]", each)
+
+    for answer in answers:
+        visit("answer", answer)
+    return {path: statistics.median(each) for path, each in sizes.items()}
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """An element may be off by `atol + rtol × |the baseline's|`.
+
+    By default `rtol` is the dtype's, and `atol` is `rtol` times the typical element. A fixed `atol` would
+    pass anything where the answers are small, as a long softmax's are.
+    """
+
+    rtol: float | None = None
+    atol: float | None = None
+    usual: Mapping[str, float] = field(default_factory=dict)  # from `typical_sizes`
+
+    def worst(self, got: object, wanted: object) -> Mismatch | None:
+        worst = None
+        for found in self._walk("answer", got, wanted):
+            if found.excess == math.inf:
+                return found
+            worst = found if worst is None or found.excess > worst.excess else worst
+        return worst
+
+    def _walk(self, path: str, got: Any, wanted: Any) -> Iterator[Mismatch]:
+        if type(got) is type(wanted) and got == wanted:
+            return
+        if isinstance(got, Array) and isinstance(wanted, Array):
+            yield from self._arrays(path, got, wanted)
+        elif _is_number(got) and _is_number(wanted):
+            yield from self._numbers(path, got, wanted)
+        elif isinstance(got, dict) and isinstance(wanted, dict):
+            if odd := got.keys() ^ wanted.keys():
+                yield self._odd_one(path, odd, got, "key")
+                return
+            for key in wanted:
+                yield from self._walk(f"{path}[{_short(key)}]", got[key], wanted[key])
+        elif isinstance(got, set | frozenset) and isinstance(wanted, set | frozenset):
+            if got != wanted:
+                yield self._odd_one(path, got ^ wanted, got, "member")
+        elif type(got) in (list, tuple) and type(wanted) in (list, tuple) and len(got) == len(wanted):
+            ours, theirs = _as_floats(wanted), _as_floats(list(got))
+            if ours is not None and theirs is not None:
+                yield from self._floats(path, theirs, ours, "float64")
+                return
+            for place, pair in enumerate(zip(got, wanted, strict=True)):
+                yield from self._walk(f"{path}[{place}]", *pair)
+        elif isinstance(got, str | bytes | bytearray) and type(got) is type(wanted):
+            pairs = enumerate(zip(got, wanted, strict=False))
+            first = next((place for place, (a, b) in pairs if a != b), min(len(got), len(wanted)))
+            start = max(0, first - _SHOWN // 4)
+            yield _differs(path + f"[{start}:]" * bool(start), _short(got[start:]), _short(wanted[start:]))
+        elif got != wanted:
+            yield _differs(path, _short(got), _short(wanted))
+
+    def _odd_one(self, path: str, odd: Any, got: Any, noun: str) -> Mismatch:
+        one = min(odd, key=_short)
+        how = ("has", "lacks") if one in got else ("lacks", "has")
+        return Mismatch(f"{path} {how[0]} the {noun} {_short(one)}, which the baseline {how[1]}")
+
+    def _numbers(self, path: str, got: Any, wanted: Any) -> Iterator[Mismatch]:
+        """An integer of the baseline's is exact, and an estimate of it is wrong."""
+        if got == wanted:
+            return
+        if type(wanted) is int or (type(got) is int and got.bit_length() > 1000):
+            yield _differs(path, _short(got), _short(wanted))
+            return
+        usual = self.usual.get(path, 0)
+        if self.rtol is None and self.atol is None and abs(got - wanted) <= RTOL["float64"] * usual:
+            return
+        if (
+            abs(got - wanted)
+            <= (RTOL["float64"] if self.rtol is None else self.rtol) * abs(wanted)
+            < math.inf
+        ):
+            return
+        yield from self._floats(path, np.array(got * 1.0), np.array(wanted), "float64")
+
+    def _arrays(self, path: str, got: Array, wanted: Array) -> Iterator[Mismatch]:
+        theirs, ours = got.values, wanted.values
+        if theirs.shape != ours.shape:
+            yield _differs(path, theirs.shape, ours.shape, "has the shape")
+        elif got.dtype != wanted.dtype:
+            yield _differs(path, got.dtype, wanted.dtype, "has the dtype")
+        elif got.place != wanted.place:
+            yield _differs(path, got.place, f"it on {wanted.place}", "is on")
+        elif ours.dtype.kind in "fc":
+            yield from self._floats(path, theirs, ours, wanted.dtype)
+        elif (wrong := (theirs != ours) & ((theirs == theirs) | (ours == ours))).any():  # NaT is like NaN
+            index = np.unravel_index(wrong.argmax(), ours.shape)
+            first = _differs(path + _index(index), theirs[index], ours[index])
+            yield Mismatch(f"{first.text}; {wrong.sum():,} of {ours.size:,} elements differ")
+
+    def _floats(self, path: str, got: NDArray[Any], wanted: NDArray[Any], dtype: str) -> Iterator[Mismatch]:
+        rtol = (RTOL | _RTOL_OF_OTHERS).get(dtype, _RTOL_OF_BYTES) if self.rtol is None else self.rtol
+        atol = self.atol
+        if atol is None:  # hardware may flush what is below the smallest normal number
+            size = max(typical_size(wanted) if wanted.size > 1 else 0, self.usual.get(path, 0))
+            limits = np.finfo(wanted.dtype)
+            least = limits.smallest_subnormal if dtype == "float16" else limits.tiny
+            atol = max(rtol * size, float(least)) if rtol else 0
+        theirs, ours = got.reshape(-1), wanted.reshape(-1)
+        wide = np.promote_types(np.result_type(theirs, ours), np.float32)
+        wrong, worst, place = 0, 0.0, 0
+        for start in range(0, ours.size, _CHUNK):
+            a, b = (each[start : start + _CHUNK].astype(wide, copy=False) for each in (theirs, ours))
+            with np.errstate(all="ignore"):
+                error, allowed = np.abs(a - b), atol + rtol * np.abs(b)
+                if (fine := (error <= allowed) & np.isfinite(b)).all():
+                    continue
+                fine |= (a == b) | (np.isnan(a) & np.isnan(b))
+                excess = np.where(fine, 0, np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf))
+            wrong += int((~fine).sum())
+            if excess.max() > worst:
+                worst, place = float(excess.max()), start + int(excess.argmax())
+        if wrong:
+            index = np.unravel_index(place, wanted.shape)
+            text = _differs(path + _index(index), str(theirs[place]), str(ours[place])).text
+            share = f"; {wrong:,} of {ours.size:,} elements differ" if ours.size > 1 else ""
+            measurable = np.isfinite(theirs[place]) and np.isfinite(ours[place])
+            yield Mismatch(
+                f"{text}{share} (rtol {rtol:g}, atol {atol:.2g})",
+                min(worst, 1e300) if measurable else math.inf,
+            )
+
+
+def _index(index: Sequence[Any]) -> str:
+    return f"[{', '.join(str(int(each)) for each in index)}]" if index else ""

@@ -1,0 +1,86 @@
+"""A worker's life: answer benchseal's requests until there are no more, or do some work alone."""
+
+from __future__ import annotations
+
+import gc
+import importlib.util
+import json
+import os
+import sys
+
+from . import faults
+from .calls import Calls
+from .statements import Statements
+from .wire import ADDRESS, Link, Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+
+class _Script:
+    """Stands in for benchseal, and asks for one test's batches."""
+
+    def __init__(self, work: Message) -> None:
+        self._requests = iter([{**work, "do": "batch"}] * work["batches"] + [{"do": "leave"}])
+        self.error = ""
+
+    def receive(self) -> Message | None:
+        return next(self._requests, None)
+
+    def send(self, message: Message) -> None:
+        self.error = self.error or message.get("error", "")
+
+
+def _suite(channel: Any, variant: Message) -> None:
+    if not (importlib.util.find_spec("pytest") and importlib.util.find_spec("pytest_benchmark")):
+        raise faults.UsageError(
+            f"{sys.executable} lacks pytest-benchmark; install it, or name another Python"
+        )
+    from .suite import serve
+
+    serve(channel, variant["pytest"])
+
+
+def _target(variant: Message) -> Calls | Statements:
+    return Calls(variant) if "function" in variant else Statements()
+
+
+def _serve(link: Link, variant: Message) -> None:
+    if "pytest" in variant:
+        _suite(link, variant)
+        return
+    target = _target(variant)
+    link.send({})
+    while request := link.receive():
+        try:
+            reply = getattr(target, request["do"])(request)
+        except (Exception, SystemExit) as error:
+            reply = faults.reply(error)
+        link.send(reply)
+
+
+def _alone(variant: Message, work: Message) -> None:
+    if "pytest" not in variant:
+        _target(variant).alone(work)
+        return
+    _suite(script := _Script(work), variant)
+    if script.error:
+        sys.exit(script.error)
+
+
+def main(arguments: list[str]) -> None:
+    variant, *work = map(json.loads, arguments)
+    if variant.get("cpus") and sys.platform == "linux":  # before a library counts the cores
+        os.sched_setaffinity(0, variant["cpus"])
+    sys.path.insert(0, os.getcwd())
+    del sys.argv[1:]
+    if work:
+        _alone(variant, work[0])
+        return
+    link = Link(os.environ.pop(ADDRESS))
+    try:
+        _serve(link, variant)
+    except faults.UsageError as error:
+        link.send(faults.reply(error))
+    gc.freeze()  # so that leaving does not walk all that was imported

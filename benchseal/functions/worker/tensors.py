@@ -1,0 +1,115 @@
+"""PyTorch's tensors and CUDA devices, through functions that are taken hold of once."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterable, Sequence
+
+from .faults import UnreadableError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_METHODS = ("detach", "cpu", "resolve_conj", "resolve_neg", "contiguous")
+_WIDENED = ("bfloat16", "float8")  # numpy has no such types, and float32 holds them exactly
+_LEAST_FLUSH = 256 << 20  # bytes
+_FLOOR_TRIES = 5
+
+
+class Torch:
+    def __init__(self, torch: Any) -> None:
+        import ctypes
+
+        tensor, cuda = torch.Tensor, torch.cuda
+        self._torch, self.tensor, self._byte = torch, tensor, ctypes.c_char
+        self._plain = (tensor, torch.nn.Parameter)
+        self._steps = [getattr(tensor, name) for name in _METHODS]
+        self._widen, self._address, self._zero = tensor.float, tensor.data_ptr, tensor.zero_
+        self._no_hooks = getattr(getattr(torch, "_C", None), "DisableTorchFunction", contextlib.nullcontext)
+        self.uses_cuda, self._synchronize = cuda.is_initialized, cuda.synchronize
+        self._record, self._elapsed = cuda.Event.record, cuda.Event.elapsed_time
+        self._flushers: dict[int, Any] = {}
+
+    def copy(self, value: Any) -> tuple[object, ...]:
+        """Its place, its type's name, that of the stored elements, its shape and its bytes."""
+        if type(value) not in self._plain:
+            raise UnreadableError(
+                f"a {type(value).__name__}, a subclass of Tensor, which could do its work when it is read"
+            )
+        with self._no_hooks():
+            place, name = value.device.type, str(value.dtype).removeprefix("torch.")
+            if place not in ("cpu", "cuda") or value.layout != self._torch.strided or value.is_quantized:
+                raise UnreadableError(f"a {name} tensor on {place} that is not dense, or not on cpu or cuda")
+            for step in self._steps:
+                value = step(value)
+            stored = "float32" if name.startswith(_WIDENED) else name
+            value = value if stored == name else self._widen(value)
+            size = value.numel() * value.element_size()
+            data = bytes((self._byte * size).from_address(self._address(value))) if size else b""
+            return place, name, stored, tuple(value.shape), data
+
+    def devices_of(self, value: object, depth: int = 3) -> set[int]:
+        if not self.uses_cuda():
+            return set()
+        if isinstance(value, self.tensor):
+            return {value.device.index} if value.device.type == "cuda" else set()
+        inner = value.values() if isinstance(value, dict) else value
+        if depth and isinstance(value, (dict, list, tuple)):
+            return set().union(*(self.devices_of(each, depth - 1) for each in inner))  # type: ignore[attr-defined]
+        return set()
+
+    def finish(self, devices: Iterable[int | None] = (None,)) -> None:
+        """Wait for every stream."""
+        for device in devices if self.uses_cuda() else ():
+            self._synchronize(device)
+
+    def _flush(self, device: int) -> None:
+        if device not in self._flushers:
+            l2 = getattr(self._torch.cuda.get_device_properties(device), "L2_cache_size", 0)
+            self._flushers[device] = self._torch.empty(
+                max(2 * l2, _LEAST_FLUSH), dtype=self._torch.int8, device=f"cuda:{device}"
+            )
+        self._zero(self._flushers[device])
+
+    def timed(
+        self, call: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]
+    ) -> tuple[float, Any]:
+        """One call from a flushed L2 and an idle device, until all streams are idle again.
+
+        The host's span lies inside the events', so it wins only where an event has been tampered with.
+        """
+        start, stop = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
+        stream = self._torch.cuda.current_stream(devices[0])
+        for device in devices:
+            self._flush(device)
+        self.finish(devices)
+        self._record(start, stream)
+        began = clock()
+        result = call()
+        self.finish(devices)
+        on_host = clock() - began
+        self._record(stop, stream)
+        self.finish(devices)
+        return max(self._elapsed(start, stop) / 1000, on_host), result
+
+    def floor(self, devices: Sequence[int], clock: Callable[[], float]) -> float:
+        """What `timed` gives for a call that does nothing."""
+        return min(self.timed(tuple, devices, clock)[0] for _ in range(_FLOOR_TRIES))
+
+    def capture(self, *, on: bool) -> None:
+        """The range that nsys and ncu record."""
+        if self.uses_cuda():
+            self.finish()
+            (self._torch.cuda.profiler.start if on else self._torch.cuda.profiler.stop)()
+
+
+_found: list[Torch] = []
+
+
+def torch() -> Torch | None:
+    """None until the user's code has imported it."""
+    if not _found and hasattr(sys.modules.get("torch"), "Tensor"):
+        _found.append(Torch(sys.modules["torch"]))
+    return _found[0] if _found else None
