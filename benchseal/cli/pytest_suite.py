@@ -1,0 +1,51 @@
+"""`pytest`: an existing pytest-benchmark suite, on several revisions, alternating test by test."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from benchseal.cli.progress import TerminalProgress
+from benchseal.cli.python_options import Options, from_here, project_of
+from benchseal.engine.trying import find_tests
+from benchseal.errors import InputError
+from benchseal.store.lookup import open_store
+from benchseal.trials.witness import some
+
+_SOFT_LIMIT = 40.0  # seconds a replicate
+
+
+def pytest(
+    *arguments: str,
+    keywords: Annotated[str | None, Parameter(name="-k")] = None,
+    marks: Annotated[str | None, Parameter(name="-m")] = None,
+    options: Options | None = None,
+) -> int:
+    """Compare revisions on the tests that use pytest-benchmark's fixture. The first is the baseline.
+
+    Args:
+        arguments: Paths and test ids, which count from each checkout; {here}/… is your own folder.
+            After --, any of pytest's flags.
+        keywords: Only the tests that match this expression, as in pytest.
+        marks: Only the tests with these marks, as in pytest.
+    """
+    options = options or Options()
+    words = [*map(from_here, arguments), *["-k", keywords] * bool(keywords), *["-m", marks] * bool(marks)]
+    if options.claim and len(options.revs) < 2:
+        raise InputError("A claim compares a revision with the first one. Give --rev twice.")
+    table = {"pytest": [options.literal(str(word)) for word in words]}
+    document = options.document("pytest", ["tests"], table, _SOFT_LIMIT)
+    for variant in document["variants"].values():
+        del variant["command"]
+    document["cases"] = {"test": [""]}
+    found = find_tests(project_of(document), open_store(options.store).root, TerminalProgress())
+    (baseline, first), *others = found.items()
+    common = [test for test in first if all(test in each for _, each in others)]
+    if not common:
+        where = " in every revision" if others else ""
+        raise InputError(f"There is no test that calls the benchmark fixture{where}. Check the paths and -k.")
+    if options.claim and (lost := [test for test in first if test not in common]):
+        raise InputError(
+            f"{baseline} has {some(lost)}, and a later revision lacks or skips it, so the claim cannot cover "
+            "it. If that is meant, leave it out with -k."
+        )
+    return options.run(document | {"cases": {"test": common}})

@@ -1,0 +1,46 @@
+"""`timeit`: the campaign's method, for statements typed as they would be for `python -m timeit`."""
+
+import re
+from typing import Annotated
+
+from benchseal.campaign import from_commands
+from benchseal.campaign.placeholders import PLACEHOLDER
+from benchseal.cli.python_options import Options, repeated
+from benchseal.errors import InputError
+
+_SOFT_LIMIT = 4.0  # seconds a replicate
+
+
+def _without_own(match: re.Match[str]) -> str:
+    """A command has these two placeholders. In a statement they are an f-string's."""
+    return f"{{{match[0]}}}" if match[2] in ("out", "seed") else match[0]
+
+
+def timeit(
+    *statements: str,
+    setup: Annotated[tuple[str, ...], repeated("--setup", "-s")] = (),
+    names: Annotated[tuple[str, ...], repeated("--name")] = (),
+    lists: Annotated[tuple[tuple[str, str], ...], repeated("--parameter-list", "-L", hyphens=True)] = (),
+    options: Options | None = None,
+) -> int:
+    """Compare Python statements in alternating batches, and seal the result. The first is the baseline.
+
+    Args:
+        statements: The statements, each in quotes. One may have several lines.
+        setup: Run once in each process, untimed. Repeat it for more lines.
+        names: A name for the statement in the same position.
+        lists: NAME A,B,C: compare for each value of {NAME}, in the setup or the statements.
+    """
+    options = options or Options()
+    if not statements or not all(each.strip() for each in statements):
+        raise InputError(
+            "Give the statements, as in: benchseal timeit -s 'xs = [1] * 99' 'sum(xs)' 'len(xs)'"
+        )
+    if len(names) > max(len(statements), len(options.revs)):
+        raise InputError(f"--name is given {len(names)} times for {len(statements)} statements.")
+    cases = {name: from_commands.listed(values) for name, values in lists}
+    table = {"setup": options.literal("\n".join(setup), *cases)}
+    document = options.document("timeit", statements, table, _SOFT_LIMIT, names, cases)
+    for variant in document["variants"].values():
+        variant["statement"] = PLACEHOLDER.sub(_without_own, variant.pop("command"))
+    return options.run(document)

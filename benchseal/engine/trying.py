@@ -1,0 +1,139 @@
+"""Trying a campaign's Python code before there is a run, so that a mistake in it costs no budget."""
+
+import contextlib
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchseal.campaign import sources
+from benchseal.campaign.model import product
+from benchseal.campaign.project import Project
+from benchseal.engine import building, job
+from benchseal.errors import InputError
+from benchseal.functions.workers import WorkerError
+from benchseal.machine.lock import machine_lock
+from benchseal.records import now
+from benchseal.store.folder import Store
+from benchseal.store.ledger import Entry
+from benchseal.text import plain
+from benchseal.trials.bench import Bench
+from benchseal.trials.functions_checking import Batch, fresh_seeds
+from benchseal.trials.functions_crew import Crew
+from benchseal.trials.observer import Observer
+
+_TRIES = 3  # of a baseline that returns None
+
+
+@contextlib.contextmanager
+def spare_bench(project: Project, store: Path, observer: Observer) -> Iterator[Bench]:
+    """A pilot's bench, in a store that is thrown away. The checkouts stay, for the real pilot."""
+    campaign, revisions = project.campaign, building.pinned(project, store, {})
+    project = project.at(revisions)
+
+    def announce(holder: str) -> None:
+        observer.note(f"Waiting for {holder}, which is measuring on this machine.")
+
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(machine_lock(f"a first try of {campaign.name}", announce, observer.pulse))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-")))
+        run = job.create(project, Store(folder), revisions=revisions)
+        entry = Entry(
+            phase="pilot",
+            run_id=run.id,
+            limit_seconds=campaign.limit("pilot"),
+            attempt_id=secrets.token_hex(8),
+            started_at=now(),
+            holder="",
+        )
+        bench = Bench(run, project, observer, entry, time.monotonic(), campaign.budget.total)
+        bench.folder.mkdir()
+        bench.scratch.mkdir(mode=0o700)
+        stack.callback(shutil.rmtree, bench.scratch, ignore_errors=True)
+        stack.enter_context(building.holding(run, project))
+        stack.callback(bench.runner.stop_processes)
+        building.build(bench)
+        if project.checkouts and (missing := sources.find(project, built=True).problems):
+            raise InputError("The campaign cannot run in the checkouts:", missing)
+        yield bench
+
+
+def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
+    """`problems` has who has each."""
+    lines = (f"{' and '.join(who)}: {problem}" for problem, who in problems.items())
+    shown = (plain(project.masker.text(line)).replace("\n", "\n    ") for line in lines)
+    return InputError("The code cannot be measured as it is:", shown)
+
+
+def try_functions(project: Project, store: Path, observer: Observer) -> None:
+    """One call of each variant, on the first case. What must be built first is left to the pilot."""
+    campaign, problems = project.campaign, dict[str, list[str]]()
+    if campaign.function_table.pytest is not None or any(use.role == "build" for use in project.uses()):
+        return
+    with spare_bench(project, store, observer) as bench, contextlib.closing(Crew(bench)) as crew:
+        for variant in campaign.variants:
+            if problem := _problem(project, crew, variant):
+                problems.setdefault(problem, []).append(variant)
+            crew.dismiss()
+    if problems:
+        raise _refusal(project, problems)
+
+
+def _problem(project: Project, crew: Crew, variant: str) -> str | None:
+    """A crash, a hang or one configuration's failure is the pilot's to record."""
+    campaign, own = project.campaign, project.campaign.variants[variant]
+    case, configs = campaign.case_list()[0], product(own.tune)
+    try:
+        crew.member(variant)
+    except WorkerError as error:
+        return str(error)
+    for _ in range(_TRIES):
+        seeds = fresh_seeds(1)
+        try:
+            reply = crew.ask(
+                variant, case, configs[0], campaign.measure.timeout, do="batch", seeds=seeds, calls=1
+            )
+        except WorkerError as error:
+            is_mistake = error.fault in ("usage", "unreadable") or (
+                error.fault == "raised" and not configs[1:]
+            )
+            return str(error) if is_mistake else None
+        if variant != campaign.baseline_name or "answers" not in reply:
+            return None
+        if "changed" in reply:
+            return f"{own.function} changes its arguments. If it is meant to, set in_place = true for it"
+        if Batch(variant, 0, seeds, reply).answers()[seeds[0]].value is not None:
+            return None
+    return (
+        f"{own.function} returns None, so there is no answer to compare, and an idle variant would "
+        "win. Return the result, or set in_place = true, or functions.check_answers = false"
+    )
+
+
+def find_tests(project: Project, store: Path, observer: Observer) -> dict[str, list[str]]:
+    """Each variant's tests that call `benchmark`, having run each once. A failing one is a mistake."""
+    found, problems = dict[str, list[str]](), dict[str, list[str]]()
+    with spare_bench(project, store, observer) as bench, contextlib.closing(Crew(bench)) as crew:
+        for variant in project.campaign.variants:
+            found[variant], timeout = [], project.campaign.measure.timeout
+            try:
+                crew.member(variant)
+            except WorkerError as error:
+                problems.setdefault(str(error), []).append(variant)
+                continue
+            for test in crew.greetings[variant]["tests"]:
+                try:
+                    crew.ask(variant, {"test": test}, {}, timeout, do="batch", calls=1)
+                    crew.ask(variant, {"test": test}, {}, timeout, do="leave")
+                    found[variant].append(test)
+                except WorkerError as error:
+                    if error.fault == "skipped":
+                        observer.note(project.masker.text(f"{variant} skips {test}: {error}".splitlines()[0]))
+                    else:
+                        problems.setdefault(f"{test} fails: {error}", []).append(variant)
+            crew.dismiss()
+    if problems:
+        raise _refusal(project, problems)
+    return found

@@ -1,0 +1,23 @@
+"""A function's work by itself, for as long as a profiler needs."""
+
+from benchseal.campaign.function_commands import alone_command
+from benchseal.campaign.placeholders import Scope
+from benchseal.process import Command
+from benchseal.store import documents
+from benchseal.store.samples import read_trials
+from benchseal.trials.bench import Bench
+from benchseal.trials.protocol import Config
+
+_SECONDS = 0.5  # of the slowest variant
+
+
+def repeated(bench: Bench, variant: str, case: Config, config: Config, scope: Scope) -> tuple[Command, int]:
+    """The command and its calls. Every variant makes as many, so that their start-ups cancel."""
+    rehearsed = [
+        (trial.values[0].value, trial.wall or _SECONDS, trial.calls or 1)
+        for trial in read_trials(bench.run.data / "pilot" / documents.SAMPLES)
+        if trial.kind == "trial" and trial.case == case and trial.values
+    ]
+    _, seconds, batch = sorted(rehearsed)[-2] if rehearsed[1:] else (0, _SECONDS, 1)
+    calls = batch * max(1, round(_SECONDS / seconds))
+    return alone_command(bench.project, variant, case, config, scope, calls, batch), calls
