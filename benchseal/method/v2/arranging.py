@@ -94,13 +94,14 @@ class Arranger:
     def _kept_up(self, cases: Sequence[int], number: int) -> Block:
         """Resident processes alternate trial by trial. Services are up one at a time: each may fill a GPU."""
         study, first, slots = self.study, number * self.size, list[Slot]()
-        for place in (*[None] * study.warmup, *range(self.size)):
-            block = first + (place or 0)
-            for case in cases:
-                seed = next(self.seeds)
-                slots += [
-                    Slot("warmup" if place is None else "trial", case, variant, block, seed, set=number)
-                    for variant in self._order([case], block)
-                ]
+        steps = [(place, case) for place in (*[None] * study.warmup, *range(self.size)) for case in cases]
+        if study.resident:  # a case at a time, so that a test's fixtures are set up once a set
+            steps.sort(key=lambda step: cases.index(step[1]))
+        for place, case in steps:
+            block, seed = first + (place or 0), next(self.seeds)
+            slots += [
+                Slot("warmup" if place is None else "trial", case, variant, block, seed, set=number)
+                for variant in self._order([case], block)
+            ]
         order = self._order(cases, number)
         return slots if study.resident else sorted(slots, key=lambda slot: order.index(slot.variant))

@@ -15,16 +15,21 @@ FEWEST_LAYOUTS = 2 * FEWEST_BLOCKS * BALANCED
 REHEARSED = 3  # blocks in the pilot's sets of resident processes
 _LEAST_SECONDS = 0.1  # for which a resident process is measured, however quickly it starts
 _LARGEST = 200
+_NOISIER = 5  # than processes differ from each other, a busy machine's blocks are taken to be
 
 
 def size(study: Study, rehearsals: Sequence[Rehearsal]) -> int:
-    """A resident process is measured for about as long as it takes to start."""
+    """A resident process is measured for about as long as it takes to start, or less where blocks are cheap.
+
+    For a given cost, the variance is least when a set has √(start / block) × `_NOISIER` blocks.
+    """
     if study.layouts:
         return BALANCED
     if not study.resident:
         return study.set_blocks
     start, block = _costs(rehearsals[0])
-    wanted = max(1, min(round(max(start, _LEAST_SECONDS) / block), _LARGEST))
+    ratio = max(start, _LEAST_SECONDS) / block
+    wanted = max(1, round(min(ratio, _NOISIER * math.sqrt(ratio), _LARGEST)))
     if not study.blocks:
         return wanted
     most = max(1, min(wanted, study.blocks // FEWEST_BLOCKS))
@@ -50,14 +55,16 @@ def seconds(study: Study, rehearsal: Rehearsal, blocks: int) -> float:
 
 def _costs(rehearsal: Rehearsal) -> tuple[float, float]:
     """Of starting and ending the processes, and of each block in between."""
-    began: dict[int | str, float] = {}
+    began: dict[str, dict[int | str, float]] = {}
     for trial in rehearsal.trials:
         if trial.kind == "trial":
-            began.setdefault(trial.block, trial.start or 0)
-    starts = list(began.values())
+            began.setdefault(repr(trial.case), {}).setdefault(trial.block, trial.start or 0)
     spans = (
-        last - first
-        for first, last in zip(starts[::REHEARSED], starts[REHEARSED - 1 :: REHEARSED], strict=False)
+        min(
+            last - first
+            for first, last in zip(starts[::REHEARSED], starts[REHEARSED - 1 :: REHEARSED], strict=False)
+        )
+        for starts in (list(each.values()) for each in began.values())
     )
-    block = max(min(spans) / (REHEARSED - 1), 1e-5)
+    block = max(sum(spans) / (REHEARSED - 1), 1e-5)
     return max(0, min(rehearsal.seconds) - REHEARSED * block), block
