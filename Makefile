@@ -36,6 +36,7 @@ stress: .venv/.test
 
 tools: .venv/.test
 	$(INSTALL) ".[models]"
+	"$(BIN)/python" -m pip install --quiet --no-compile torch==2.13.0
 	bash scripts/install-tools.sh
 
 bench: .venv/.test

@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
     prefect_cost verify_speed report_scale sanitizer_log \
     page_cache monitor_cost spark_audit nightly_alerts history_scale harness_rows many_inputs \
     guard_cost install_time layouts load_accuracy load_chunks load_beside_aiperf load_false_verdicts \
-    explain kept_sources bisection_simulated bisection
+    explain kept_sources bisection_simulated bisection function_times functions_under_load pytest_suite
 
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }

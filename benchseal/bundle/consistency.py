@@ -152,6 +152,9 @@ def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
 
 
 def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Container[int]) -> bool:
+    if trial.calls:
+        given = [(value.metric, value.value) for value in trial.values]
+        return given == [(name, (trial.wall or 0) / trial.calls) for name in metrics]
     raw = {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}
     if trial.turn:
         raw["wall"] = round((trial.user or 0) + (trial.system or 0), 6)
@@ -189,7 +192,12 @@ def _against_load(contents: Contents, attempt: StoredAttempt) -> str | None:
     return _against_schedule(contents, attempt) or against_requests(contents, attempt)
 
 
-_AGAINST = {"commands": _against_schedule, "harness": _against_harness, "load": _against_load}
+_AGAINST = {
+    "commands": _against_schedule,
+    "functions": _against_schedule,
+    "harness": _against_harness,
+    "load": _against_load,
+}
 
 
 def earlier_seal_problems(contents: Contents) -> Iterator[str]:

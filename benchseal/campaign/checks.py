@@ -85,6 +85,11 @@ def _structure(campaign: Campaign) -> Iterator[str]:
         if variant.command is None:
             yield f"variants.{name}.command: is required; add it"
     yield from measure_problems(campaign)
+    of_python = (v.function or v.statement or v.in_place for v in campaign.variants.values())
+    if campaign.functions or any(of_python):
+        from benchseal.campaign.function_checks import function_problems
+
+        yield from function_problems(campaign)
     if campaign.distinct_devices and not campaign.gpu:
         yield "distinct_devices: devices are only identified with gpu = true; set that too"
     if proxy := campaign.proxy:
@@ -289,7 +294,7 @@ def _settings(project: Project) -> Iterator[str]:
             )
         )
         used.update(each for use in project.uses() if use.variant == name for each in names_in(use.template))
-        for unused in own.tune.keys() - used:
+        for unused in own.tune.keys() - used if own.command else ():
             yield (
                 f"{key}.tune.{unused}: no command uses {{{unused}}}, so tuning it would only pick noise; "
                 "use it or remove it"
@@ -409,7 +414,7 @@ def _evidence(campaign: Campaign) -> Iterator[str]:
             from benchseal.campaign import explaining
 
             yield from explaining.problems(campaign, index)
-        elif not evidence.command:
+        elif not (evidence.command or (evidence.variants and campaign.kind == "functions")):
             yield f"{key}.command: is required; add it"
         elif evidence.blocks:
             yield f'{key}.blocks: only preset = "profile" repeats its runs; remove it'

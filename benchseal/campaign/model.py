@@ -117,6 +117,9 @@ class Settings(Table):
 
 class Variant(Settings):
     command: Template | None = None
+    function: Text | None = None
+    statement: Text | None = None
+    in_place: bool | None = None
     rev: Text | None = None
     tune: dict[str, Values] = {}
     tune_scope: Literal["case", "campaign"] | None = None
@@ -181,6 +184,17 @@ class Measure(Table):
         return _AnyCode() if self.ignore_failure is True else self.ignore_failure or ()
 
 
+class Functions(Table):
+    """How the variants' Python code is run."""
+
+    python: Text = "python"
+    arguments: Text | None = None
+    in_place: bool = False
+    check_answers: bool = True
+    setup: Word = ""
+    pytest: list[Word] | None = None
+
+
 class Answers(Table):
     """How alike the variants' answers must be."""
 
@@ -229,7 +243,7 @@ class Claim(Table):
 
 class Evidence(Table):
     name: Text
-    command: Template | None = None  # only a profile has none
+    command: Template | None = None  # a profile has none, nor has a call of functions
     variants: list[Text] = []
     blocks: Annotated[int, Field(ge=FEWEST_PROFILES, le=1000)] | None = None
     matrix: Annotated[
@@ -310,15 +324,28 @@ class Campaign(Settings):
     load: Load | None = None
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
+    functions: Functions | None = None
     answers: Answers | None = None
     claims: list[Claim] = []
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
 
     @property
-    def kind(self) -> Literal["commands", "harness", "load"]:
+    def kind(self) -> Literal["commands", "functions", "harness", "load"]:
         """How its trials are taken."""
-        return "harness" if self.harness else "load" if self.load else "commands"
+        if self.harness or self.load:
+            return "harness" if self.harness else "load"
+        is_suite = self.functions and self.functions.pytest is not None
+        is_python = is_suite or any(each.function or each.statement for each in self.variants.values())
+        return "functions" if is_python else "commands"
+
+    @property
+    def function_table(self) -> Functions:
+        return self.functions or Functions()
+
+    def works_in_place(self, variant: str) -> bool:
+        own = self.variants[variant].in_place
+        return self.function_table.in_place if own is None else own
 
     @property
     def baseline_name(self) -> str:
@@ -385,6 +412,8 @@ class Campaign(Settings):
         """The metrics of a variant's command."""
         if self.load:
             return {}
+        if self.kind == "functions":
+            return {"time": Metric()}
         others = self.service_metrics
         return {
             name: each for name, each in (self.metrics or {"wall": Metric()}).items() if name not in others
@@ -392,6 +421,8 @@ class Campaign(Settings):
 
     def scales(self) -> Mapping[str, Scale]:
         """Every metric that is judged, the one that is tuned on first."""
+        if self.kind == "functions":
+            return self.metric_table()
         if self.harness is None:
             # A start's figure is repeated for each of its blocks, which is no sign of coarse steps.
             served = dict.fromkeys(self.service_metrics, Metric(resolution=1e-9))

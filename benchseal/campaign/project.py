@@ -25,6 +25,7 @@ from benchseal.revisions.record import Revision
 HOOKS = ("prepare", "check", "cleanup")
 STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials
 _FREE_TEXT = (*HOOKS, *STRETCH_HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
+_PYTHON_TEXT = ("statement", "pytest")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
@@ -150,14 +151,16 @@ class Project:
                 return {name: mask(variant) for name, variant in value.items()}
             if key in ("cases", "tune", "metrics", "samples", "claims", "budget"):
                 return value
-            is_text = key in _FREE_TEXT and not (key == "measure" and isinstance(value, dict))
+            is_text = key in (*_FREE_TEXT, *_PYTHON_TEXT) and not (
+                key == "measure" and isinstance(value, dict)
+            )
             return self.masker.document(value) if is_text else mask(value)
 
         return dict(mask(self.campaign.whole()))
 
     def uses(self) -> Iterator[Use]:
         """Every command of the campaign. A shared hook appears once for each variant that it serves."""
-        campaign = self.campaign
+        campaign, is_python = self.campaign, self.campaign.kind == "functions"
         if campaign.build and not (
             campaign.variants and all(each.rev for each in campaign.variants.values())
         ):
@@ -172,6 +175,8 @@ class Project:
                 yield Use(f"{key}.service.command", "service", variant.service.command, name)
             if variant.command:
                 yield Use(f"{key}.command", "command", variant.command, name)
+            elif is_python:
+                yield Use("functions.python", "command", [campaign.function_table.python], name)
             for hook in (*STRETCH_HOOKS, *HOOKS):
                 if template := campaign.setting(name, hook):
                     yield Use(f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name)

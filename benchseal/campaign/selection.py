@@ -83,6 +83,7 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         max_blocks=measure.max_blocks,
         precision=measure.precision,
         soft_limit=measure.soft_limit,
+        resident=campaign.kind == "functions",
         set_blocks=measure.blocks_per_start,
         agree_at_least=campaign.answers.agree_at_least if campaign.answers else None,
     )

@@ -19,6 +19,8 @@ COMMANDS = {
     "Measure": {
         "run": ("campaign:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
         "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
+        "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
+        "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "resume": ("campaign:resume", "Run the phases that a run never attempted."),

@@ -61,6 +61,10 @@ def start(
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
         observer.warn(finding.message)
+    if local and not _precedent and project.campaign.kind == "functions":
+        from benchseal.engine.trying import try_functions
+
+        try_functions(project, opened.root, observer)
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
         revisions = building.pinned(project, opened.root, _precedent.revisions if _precedent else {})

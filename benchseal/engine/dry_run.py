@@ -60,6 +60,10 @@ def _commands(project: Project) -> Iterator[tuple[str, str, list[str]]]:
                 argv = shell.argv(
                     use.template, project.scope.plus(values), shell=project.uses_shell(use.role)
                 )
+                if use.key == "functions.python" and use.variant:
+                    from benchseal.campaign.function_commands import shown
+
+                    argv = shown(project, use.variant, values)
                 name = " ".join(
                     filter(None, [use.variant, None if use.role == "command" else use.role, label(values)])
                 )

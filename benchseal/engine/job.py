@@ -70,6 +70,7 @@ class Job:
         if contents.info.schema_version == 1 and (
             campaign.counts_instructions
             or campaign.has_revisions
+            or campaign.kind == "functions"
             or measure.precision
             or measure.same_output
             or measure.lockstep

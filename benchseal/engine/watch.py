@@ -70,6 +70,10 @@ class Watch:
             store = bench.run.store.root
             own = [bench.scratch, bench.run.folder, store / bench.run.group / ".state", store / ".cache-prep"]
             own += [each.startup for each in bench.project.checkouts.values()]
+            if bench.campaign.kind == "functions":
+                from benchseal.functions import PROGRAM
+
+                own.append(PROGRAM.parent)
             bench.runner.witness = witness = Witness(bench.project, own)
             bench.runner.hook_reads = witness.hook_reads
 

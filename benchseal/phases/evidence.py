@@ -64,10 +64,16 @@ def gather(bench: Bench) -> None:
 
 def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -> list[Command]:
     """Empty for a profile, which runs the variants' own."""
-    if item.evidence.command is None:
+    if item.evidence.is_profile:
         return []
     scope = scope.plus({"out": out})
-    command = project.command("evidence", item.evidence.command, item.variant, scope)
+    if item.evidence.command is None:
+        from benchseal.campaign.function_commands import evidence_command
+
+        assert item.variant
+        command = evidence_command(project, item.variant, item.row, scope)
+    else:
+        command = project.command("evidence", item.evidence.command, item.variant, scope)
     env = project.environment(item.variant, scope, item.evidence.env)
     if item.step:
         env |= item.step.env(out)

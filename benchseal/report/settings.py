@@ -70,8 +70,12 @@ def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
         yield "measure.blocks_per_start", campaign.measure.blocks_per_start
     if variant:
         yield "command", variant.command and _command(variant.command)
+        yield from ((key, getattr(variant, key)) for key in ("function", "statement", "in_place"))
         yield from ((f"tune.{key}", ", ".join(map(scalar, each))) for key, each in variant.tune.items())
         yield "cache", variant.cache and label(variant.cache.model_dump())
+    for table in ("functions", "answers") if campaign.kind == "functions" else ():
+        for key, value in getattr(campaign, table) or ():
+            yield f"{table}.{key}", _command(value) if isinstance(value, list) else value
     if harness := campaign.harness:
         yield "harness.pilot", harness.pilot and _command(harness.pilot)
         yield "harness.measure", _command(harness.measure)

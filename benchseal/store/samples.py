@@ -59,6 +59,7 @@ class Trial:
     values: list[Value]
     start: Seconds | None = None  # since the phase's monitor started
     wall: Seconds | None = None
+    calls: Annotated[int, Field(ge=1)] | None = None  # of a function, which together took `wall`
     user: Seconds | None = None
     system: Seconds | None = None
     peak_rss_bytes: int | None = None

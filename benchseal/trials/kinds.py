@@ -40,8 +40,21 @@ def _load_trials(bench: Bench) -> Trials:
     return LoadTrials(bench)
 
 
+def _functions(bench: Bench) -> Trials:
+    from benchseal.trials.functions import FunctionTrials
+
+    return FunctionTrials(bench)
+
+
+def _function_alone(bench: Bench, variant: str, case: Config, config: Config, scope: Scope) -> Standalone:
+    from benchseal.trials.functions_alone import repeated
+
+    return Standalone(*repeated(bench, variant, case, config, scope), python=True)
+
+
 _KINDS = {
     "commands": _Kind(CommandTrials, _command_alone),
+    "functions": _Kind(_functions, _function_alone),
     "harness": _Kind(HarnessTrials),
     "load": _Kind(_load_trials),
 }
