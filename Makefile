@@ -5,8 +5,9 @@ export PATH := $(BIN):$(CURDIR)/.tools/bin:$(PATH)
 # Without cached bytecode, every start of benchseal compiles it again.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = "$(BIN)/python" -m pip install --quiet --constraint constraints.txt --editable
+# Many tests wait for a server or a sleep, so even two cores keep three workers busy.
 # Reordering would leave the files with few, long tests for last.
-PYTEST = "$(BIN)/python" -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+PYTEST = "$(BIN)/python" -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 .PHONY: install demo test test-all test-wine lint stress tools bench clean
 

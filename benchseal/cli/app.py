@@ -25,7 +25,7 @@ COMMANDS = {
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "resume": ("campaign:resume", "Run the phases that a run never attempted."),
         "retry": ("campaign:retry", "Record a review, try a failed phase again and go on."),
-        "init": ("campaign:init", "Write a starter campaign."),
+        "init": ("init:init", "Write a starter campaign."),
         "doctor": ("doctor:doctor", "Say what on this machine would spoil a measurement."),
     },
     "Results": {

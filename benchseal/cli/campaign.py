@@ -1,15 +1,12 @@
 """`run`, `resume`, `retry` and `init`."""
 
-import shutil
-import sys
-from importlib import resources, util
+from importlib import util
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from benchseal.analysis.result import FailOn, Result
-from benchseal.campaign import shell
 from benchseal.campaign.load import load, parse_overrides
 from benchseal.campaign.project import Project
 from benchseal.cli import output
@@ -22,7 +19,6 @@ from benchseal.engine.job import Job
 from benchseal.errors import InputError
 from benchseal.process.signals import gentle_signals
 from benchseal.store.ledger import Review
-from benchseal.text import plain
 
 Direct = Annotated[bool, Parameter(help="Run the same phases without Prefect.")]
 Settings = Annotated[
@@ -128,27 +124,6 @@ def retry(
         observer=TerminalProgress(),
     )
     return _go(job, driver.review(job, reason, add_budget), direct, json, fail_on)
-
-
-def init(file: Path = Path("campaign.toml"), /, *, json: Json = False) -> int:
-    """Write a starter campaign that runs as it is.
-
-    Args:
-        file: Where to write it. An existing file is never replaced.
-    """
-    file = file / "campaign.toml" if file.is_dir() or not file.suffix else file
-    python = "python3" if sys.platform != "win32" and shutil.which("python3") else "python"
-    starter = resources.files("benchseal.campaign").joinpath("starter.toml").read_text("utf-8")
-    file.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with file.open("x", encoding="utf-8") as stream:
-            stream.write(starter.replace("PYTHON", python).replace("campaign.toml", plain(file.name)))
-    except FileExistsError:
-        raise InputError(f"{file} exists already. Give another name.") from None
-    output.print_json({"path": str(file)}) if json else output.say(
-        f"Wrote {file}. Next: benchseal run {shell.display([str(file)])}"
-    )
-    return 0
 
 
 def require_prefect(direct: bool) -> None:

@@ -223,6 +223,7 @@ def test_variants_that_are_prepared_differently_are_measured_solo(tmp_path, work
     assert "prepare hooks differ" in run(file)[1].comparisons[0].mode_reason
 
 
+@pytest.mark.skipif(os.cpu_count() == 1, reason="it tells lockstep by the number of cores")
 def test_a_limit_that_falls_in_a_check_leaves_a_run_that_verifies(tmp_path, work):
     """Only a trial in lockstep has one core, and its check hangs."""
     check = "check = '! grep -q \"on 1\" {out}/cores || sleep 60'"

@@ -111,7 +111,7 @@ def load(project):
     return ["run", "--direct"]
 
 
-KINDS = [compare, revisions, harness]
+KINDS = [compare, revisions, harness, functions, timeit, load]
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -1,0 +1,36 @@
+"""Each starter is a campaign that runs."""
+
+import pytest
+from campaigns import run
+from repositories import commit, git
+from support import cli
+
+from benchseal.campaign.load import load
+from benchseal.cli.init import init
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["revisions", "functions", "harness"])
+def test_a_starter_runs_as_it_is(tmp_path, kind):
+    git(tmp_path, "init", "-q")
+    commit(tmp_path, {"notes.txt": "something to compare"})
+    init(tmp_path, kind=kind)
+    file = tmp_path / "campaign.toml"
+    file.write_text(file.read_text("utf-8").replace("soft_limit = 10", "blocks = 6"), "utf-8")
+    result = run(file)[1]
+    assert (result.status, result.comparisons[0].low is not None, result.claims[0].blocked) == (
+        "complete",
+        True,
+        False,
+    )
+
+
+def test_the_starter_for_servers_is_valid(tmp_path):
+    init(tmp_path, kind="load")
+    assert load(tmp_path, look=False).campaign.kind == "load"
+
+
+def test_nothing_is_written_where_a_companion_exists(tmp_path):
+    (tmp_path / "harness.py").write_text("mine")
+    assert "harness.py exists already" in cli("init", "--kind", "harness", cwd=tmp_path, expect=2).stderr
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("harness.py", "mine")]
