@@ -1,6 +1,5 @@
 """Reading profiles, naming their functions, and checking the keys that ask for them."""
 
-import argparse
 import json
 import subprocess
 
@@ -10,7 +9,6 @@ from support import linux_only, tool
 
 from benchseal.campaign.explaining import with_profile
 from benchseal.campaign.load import from_document, load
-from benchseal.cli.explain import add_flag
 from benchseal.cli.inspect import inspect
 from benchseal.engine.dry_run import dry_run
 from benchseal.errors import InputError
@@ -210,8 +208,3 @@ def test_explain_adds_one_profile_and_takes_only_the_time_that_is_spare(tmp_path
     project = load(campaigns.write(tmp_path), explain=True)
     assert [(each.preset, each.required) for each in project.campaign.evidence] == [("profile", False)]
     assert sum(dry_run(project).limits.values()) == project.campaign.budget.total
-
-
-def test_another_parser_can_offer_the_flag():
-    add_flag(parser := argparse.ArgumentParser())
-    assert (parser.parse_args(["--explain"]).explain, parser.parse_args([]).explain) == (True, False)

@@ -118,3 +118,11 @@ def test_a_little_waiting_that_all_share_is_allowed_and_much_is_not():
 def test_a_few_blocks_do_not_seal_such_a_bias_as_a_difference(blocks):
     found = in_lockstep(20, study(blocks=blocks), refilling(1.8e-4))
     assert "slower" not in {run.first["verdict"] for run in found}
+
+
+def test_going_first_is_shared_evenly_among_the_pilots_few_blocks():
+    ran, firsts = [], Counter()
+    while block := fitness.next_block(study(), 0, ran, "run", iter(range(99))):
+        firsts[block[0].turn, block[0].variant] += 1
+        ran += [trial(slot.variant, cpu=0.001, turn=slot.turn, wall=0.001) for slot in block]
+    assert (len(firsts), set(firsts.values())) == (6, {2, 3})

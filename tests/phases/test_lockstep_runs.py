@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from collections import Counter
 
 import pytest
@@ -189,12 +190,18 @@ def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number
     (tmp_path / "hang").touch()
     pids = [tmp_path / name for name in ("one", "two")]
     file = campaign(tmp_path, *(f"{work} 10 hang {{phase}} {each}" for each in pids))
+
+    def started():
+        return [int(text) for each in pids if each.exists() and (text := each.read_text())]
+
     with subprocess.Popen([*BENCHSEAL, "run", "--direct", file], cwd=tmp_path) as process:
         try:
-            wait_until(lambda: all(each.exists() and each.read_text() for each in pids))
+            wait_until(started)
+            patience = time.monotonic() + 5  # if noise made the pilot choose solo, there is no second
+            wait_until(lambda: len(started()) == 2 or time.monotonic() > patience)
         finally:
             process.send_signal(number)
-    wait_until(lambda: not any(alive(int(each.read_text())) for each in pids))
+    wait_until(lambda: not any(map(alive, started())))
 
 
 def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, work, monkeypatch):

@@ -127,6 +127,9 @@ def test_a_file_cut_anywhere_gives_no_other_value(path, name):
         assert not reading.ok or {(sample.key, sample.value) for sample in reading.samples} <= whole
 
 
+LOG_PRESETS = [name for name in preset_names() if name != "profile"]  # which reads stacks, and no log
+
+
 @fuzz
 @given(damaged([content for name, content in OUTPUTS.items() if name.endswith(".log") or name[0] == "n"]))
 def test_evidence_readers(path, content):
@@ -134,7 +137,7 @@ def test_evidence_readers(path, content):
     for reading in filter(None, [detect([path], 0)]):
         strict_json(reading.document())
         assert reading.ok == (reading.errors + reading.warnings + len(reading.problems) == 0)
-    for preset in preset_names():
+    for preset in LOG_PRESETS:
         assert not steps(preset)[0].read(path.parent, path, path.parent / "absent", 1).ok
 
 
@@ -142,7 +145,7 @@ def test_evidence_readers(path, content):
 @given(st.sampled_from([name for name in OUTPUTS if "overrun" in name]), st.floats(0, 1))
 def test_no_part_of_a_log_with_findings_is_clean(path, name, share):
     path.write_bytes(OUTPUTS[name][: round(len(OUTPUTS[name]) * share)])
-    for preset in preset_names():
+    for preset in LOG_PRESETS:
         assert not steps(preset)[0].read(path.parent, path, path.parent / "absent", 0).ok
 
 

@@ -11,6 +11,11 @@ TURNS = (0.002, 0.006)  # seconds. What shared caches add differs between them, 
 _FIRST_SOLOS, _SOLO_EVERY = 3, 16
 
 
+def by_turns(variants: Sequence[str], key: str, number: int) -> list[str]:
+    """A random order, and then its reverse. In a few blocks, going first could else pass for a difference."""
+    return draws.shuffled(variants, f"{key}/{number // 2}")[:: -1 if number % 2 else 1]
+
+
 @dataclass
 class Arranger:
     """A step is a set, or a block where there are no sets."""
@@ -35,10 +40,7 @@ class Arranger:
             return slots
         slots = [slot if slot.kind == "warmup" else slot._replace(turn=turn) for slot in slots]
         if self.has_solo(number):
-            order, seed = (
-                draws.shuffled(study.variants, f"{self.key}/{cases[0]}/solo/{number}"),
-                next(self.seeds),
-            )
+            order, seed = by_turns(study.variants, f"{self.key}/{cases[0]}/solo", number), next(self.seeds)
             slots += [
                 Slot("solo", cases[0], each, slots[-1].block, seed, set=slots[-1].set) for each in order
             ]

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from benchseal.method.terms import Block, Slot, Study, Why
-from benchseal.method.v1 import draws
-from benchseal.method.v2.arranging import TURNS
+from benchseal.method.v2.arranging import TURNS, by_turns
 from benchseal.method.v2.estimates import estimate
 from benchseal.method.v2.guards import Guards
 from benchseal.method.v2.observations import Witnessed
@@ -45,7 +44,7 @@ def next_block(
     spent = sum(each.wall or 0 for each in trials)
     if rounds >= _ROUNDS or (done >= 2 and spent > _ROUNDS_SECONDS) or unfit(study, trials):
         return None
-    seed, order = next(seeds), draws.shuffled(study.variants, f"{key}/{case}/fitness/{done}")
+    seed, order = next(seeds), by_turns(study.variants, f"{key}/{case}/fitness/{place}", rounds)
     if not place:
         return [Slot("solo", case, variant, done, seed) for variant in order]
     return [Slot("trial", case, variant, done, seed, turn=TURNS[place - 1]) for variant in order]
