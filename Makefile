@@ -39,6 +39,7 @@ tools: .venv/.test
 	$(INSTALL) ".[models]"
 	"$(BIN)/python" -m pip install --quiet --no-compile torch==2.13.0
 	bash scripts/install-tools.sh
+	"$(BIN)/python" examples/llama/get_model.py .tools/smollm2.gguf
 
 bench: .venv/.test
 	$(INSTALL) ".[bench]"

@@ -22,4 +22,3 @@ provide servers "minio llama-server llama-bench docker-compose actionlint" \
     minio-server 'llama.cpp=*=cpu*' docker-compose actionlint
 provide profilers "ncu compute-sanitizer go" nsight-compute cuda-sanitizer-api go
 provide old-python python3.9 python=3.9
-.venv/bin/python examples/llama/get_model.py .tools/smollm2.gguf
