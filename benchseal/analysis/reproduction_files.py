@@ -37,6 +37,7 @@ class Files:
     def inputs(self) -> Iterator[Difference]:
         """By content, since names change with the folder. Seeds may choose among data, but not among code."""
         here, there = set(self._ours.values()), set(self._theirs.values())
+        there.update(self._then.build_sources.values() if self._then else ())  # their make may have been idle
         expected = {self._moves.text(name) for name in self._theirs.keys() - set(self._origin.inputs)}
         strangers = {
             _base(name): each
@@ -65,6 +66,7 @@ class Files:
         if not self._piloted:
             return
         inputs, there = {*self._origin.inputs, self._file}, set(self._theirs.values())
+        there.update(self._then.build_sources.values() if self._then else ())  # their make may have been idle
         theirs = {self._moves.text(name): each for name, each in self._theirs.items() if name not in inputs}
         for name in sorted(theirs.keys() | self._ours.keys() - self._now.incidental.keys()):
             one, other = theirs.get(name), self._ours.get(name)

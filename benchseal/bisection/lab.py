@@ -144,6 +144,7 @@ class Lab:
             observer=Brief(self.observer),
             labels={ROLE: order.role},
             invocation=self._invocation,
+            _try_first=False,  # a broken commit is for the pilot to record, and the search to skip
         )
         self._save(under_way=job.run.id)
         with job.hold(machine=True):  # waiting for it is not charged

@@ -123,12 +123,12 @@ def _interest(row: Comparison) -> tuple[bool, int, float]:
 
 
 def _is_lucky(contents: Contents, row: Comparison) -> bool:
-    """Where the pilot could not see which files were timed, whatever is built may be machine code."""
+    """Where the pilot could not see which files were timed, any command may make or run machine code."""
     campaign, (digests, observed) = contents.campaign, Manifest.read(contents.data)
     if row.layouts or row.unit == "B" or campaign.scales()[row.metric].exact:
         return False
     if observed is None or observed.unobserved:
-        return bool(campaign.setting(row.variant, "build"))
+        return campaign.kind == "commands" or bool(campaign.setting(row.variant, "build"))
     ours, theirs = (
         sorted(digests.get(name, name) for name in observed.native.get(each, ()))
         for each in (row.baseline, row.variant)

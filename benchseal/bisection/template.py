@@ -156,13 +156,13 @@ def _chosen(campaign: Campaign, name: str | None) -> str:
 
 
 def _narrowed(shared: Mapping[str, Any], question: Question, variant: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the question's case and metric. A tuning keeps those that it is decided on."""
+    """Only the question's case and metric. A tuning keeps what decides it, and a load its metrics."""
     narrowed, tuned = dict(shared), any(len(values) > 1 for values in variant.get("tune", {}).values())
     if not (tuned and (variant.get("tune_scope") or shared.get("tune_scope")) == "campaign"):
         narrowed["cases"] = {
             key: [each for each in values if scalar(each) == scalar(question.case.get(key, each))] or values
             for key, values in shared.get("cases", {}).items()
         }
-    if question.metric in shared.get("metrics", {}) and not tuned:
+    if question.metric in shared.get("metrics", {}) and not (tuned or shared.get("load")):
         narrowed["metrics"] = {question.metric: shared["metrics"][question.metric]}
     return narrowed

@@ -109,6 +109,9 @@ class Project:
             use.template if isinstance(use.template, str) else " ".join(map(str, use.template))
             for use in self.uses()
         ]
+        if functions := self.campaign.functions:
+            lines += [functions.setup, " ".join(functions.pytest or ())]
+        lines += [each.statement for each in self.campaign.variants.values() if each.statement]
         # A variable that the campaign never names may hold an everyday word, such as "postgres".
         named = self.named_variables()
         ambient = {name: value for name, value in os.environ.items() if name in named or not value.isalpha()}

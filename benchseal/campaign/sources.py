@@ -61,7 +61,7 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
 
         sources.problems += local_problems(project, patient=patient)
         for path in filter(Path.is_file, prompt_files(project).values()):
-            sources.add(_name(project, path), path)
+            sources.add(_name_as_given(project, path), path)
     asked = len(sources.files)
     for variant in campaign.variants:
         _add_stdin(project, variant, sources, patient)
@@ -96,6 +96,11 @@ def _name(project: Project, path: Path | str) -> str:
         return Path(os.path.relpath(path, project.root)).as_posix()
     except ValueError:  # another drive
         return Path(path).as_posix()
+
+
+def _name_as_given(project: Project, path: Path) -> str:
+    """Of the campaign's folder joined with a setting. A full path elsewhere stays one."""
+    return _name(project, path) if path.is_relative_to(project.root) else project.places().name(str(path))
 
 
 def matching(root: Path, pattern: str) -> Iterator[Path]:
@@ -148,7 +153,7 @@ def _add_stdin(project: Project, variant: str, sources: Sources, patient: bool) 
     for row in product({key: values for key, values in axes.items() if key in used}):
         scope = project.scope.plus(row)
         if scope.resolves(given) and (path := project.root / scope.expand(given)).is_file():
-            sources.add(_name(project, path), path)
+            sources.add(_name_as_given(project, path), path)
         elif scope.resolves(given) and not (may_come or path.is_char_device()):
             sources.problems.append(f"stdin: {path} is not a file; each trial must be able to read it afresh")
 

@@ -48,6 +48,7 @@ def start(
     local: bool = True,
     invocation: str | None = None,
     _precedent: jobs.Precedent | None = None,
+    _try_first: bool = True,
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
 
@@ -61,7 +62,7 @@ def start(
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
         observer.warn(finding.message)
-    if local and not _precedent and project.campaign.kind == "functions":
+    if local and _try_first and not _precedent and project.campaign.kind == "functions":
         from benchseal.engine.trying import try_functions
 
         try_functions(project, opened.root, observer)

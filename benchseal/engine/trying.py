@@ -20,7 +20,7 @@ from benchseal.store.folder import Store
 from benchseal.store.ledger import Entry
 from benchseal.text import plain
 from benchseal.trials.bench import Bench
-from benchseal.trials.functions_checking import Batch, fresh_seeds
+from benchseal.trials.functions_checking import NO_ANSWER, Batch, fresh_seeds
 from benchseal.trials.functions_crew import Crew
 from benchseal.trials.observer import Observer
 
@@ -106,10 +106,7 @@ def _problem(project: Project, crew: Crew, variant: str) -> str | None:
             return f"{own.function} changes its arguments. If it is meant to, set in_place = true for it"
         if Batch(variant, 0, seeds, reply).answers()[seeds[0]].value is not None:
             return None
-    return (
-        f"{own.function} returns None, so there is no answer to compare, and an idle variant would "
-        "win. Return the result, or set in_place = true, or functions.check_answers = false"
-    )
+    return f"{own.function} {NO_ANSWER}"
 
 
 def find_tests(project: Project, store: Path, observer: Observer) -> dict[str, list[str]]:

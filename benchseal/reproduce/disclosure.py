@@ -51,6 +51,8 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         name if name.isidentifier() else json.dumps(name, ensure_ascii=False): each
         for name, each in shown["variants"].items()
     }
+    if (campaign.get("functions") or {}).get("pytest") == []:
+        yield "functions.pytest", "(pytest runs with no arguments, and loads every conftest.py that it finds)"
     for key, value in leaves(shown):
         if isinstance(value, list):
             yield key, shlex.join(map(scope.expand, value))

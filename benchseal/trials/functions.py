@@ -13,7 +13,7 @@ from benchseal.method.terms import Block, Slot
 from benchseal.store import documents
 from benchseal.store.samples import SampleWriter, Trial, TrialStatus, Value
 from benchseal.trials.bench import Bench
-from benchseal.trials.functions_checking import Batch, Checker, fresh_seeds, seeds_from
+from benchseal.trials.functions_checking import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
 from benchseal.trials.functions_crew import Crew
 from benchseal.trials.functions_doubts import Doubts
 from benchseal.trials.protocol import Config
@@ -49,6 +49,7 @@ class FunctionTrials:
         self._configs: dict[tuple[str, int], Config] = {}
         self._failures: dict[tuple[str, int], WorkerError] = {}
         self._timeout: float | None = None
+        self._has_answered: bool | None = None  # in the pilot: the baseline, with anything but None
         self.count = 0
 
     def own_selection(self) -> None:
@@ -70,6 +71,7 @@ class FunctionTrials:
             self._failures, is_set = {}, block[0].set is not None
             if is_set:
                 self._crew.dismiss()
+                self._crew.hash_seed = block[0].seed
             self._crew.to_observe = repr(sorted(self._configs.items())) if is_set else None
             self._crew.launch(dict.fromkeys(slot.variant for slot in block))
             trials = [
@@ -79,6 +81,8 @@ class FunctionTrials:
             ]
             if is_set:
                 self._crew.dismiss()
+            if self._has_answered is False and all(trial.status == "ok" for trial in trials):
+                raise OperationError(f"{self._campaign.variants[self._baseline].function} {NO_ANSWER}.")
             yield trials
 
     def _visit(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
@@ -189,6 +193,8 @@ class FunctionTrials:
         """One seed's batches. Where the baseline's own failed, the case can have no verdict anyway."""
         in_set = ran[0][0].set is not None
         reference = next((batch for slot, _, batch in ran if slot.variant == self._baseline), None)
+        if in_set and reference and self._checker and self._bench.phase == "pilot" and not self._has_answered:
+            self._has_answered = any(each.value is not None for each in reference.answers().values())
         for slot, trial, batch in ran:
             if batch and "changed" in batch.reply:
                 self._fail(

@@ -18,6 +18,10 @@ from benchseal.functions.workers import WorkerError
 _SEED_RANGE = (1 << 31) - MOST_CALLS  # so that every call's seed fits a signed 32-bit integer
 _MOST_WRONG = 16  # calls of a batch, among which the worst is sought
 _FOR_SIZES = 5  # of the baseline's answers, from which their usual size is taken
+NO_ANSWER = (
+    "returns None, so there is no answer to compare, and an idle variant would win. Return the result, "
+    "or set in_place = true, or functions.check_answers = false"
+)
 
 
 def seeds_from(first: int, calls: int) -> range:
@@ -61,11 +65,17 @@ class Batch(NamedTuple):
         return all(self.reply.get(key) == other.reply.get(key) for key in ("answers", "left"))
 
 
+def _returns_no_more(answer: Answer) -> bool:
+    """Than an argument as it left it."""
+    echoes = (not Comparer(0, 0).worst(answer.returned, each) for each in answer.left or ())
+    return answer.returned is None or any(echoes)
+
+
 def _pair(got: Answer, wanted: Answer) -> tuple[object, object]:
     """Where both work in place, what they leave counts as well as what they return."""
     if got.left is None or wanted.left is None:
         return got.value, wanted.value
-    if got.returned is None or wanted.returned is None:
+    if (got.returned is None or wanted.returned is None) and _returns_no_more(wanted):
         return got._replace(returned=None).value, wanted._replace(returned=None).value
     return got._asdict(), wanted._asdict()
 
@@ -97,7 +107,10 @@ class Checker:
         wanted = reference.answers() if reference else {}
         if others := [seed for seed in got if seed not in wanted]:
             amount = min(len(others), max(len(wanted) // 2, 1) if reference else _FOR_SIZES)
-            wanted |= self._reference(batch.case, random.SystemRandom().sample(others, amount))
+            drawn = random.SystemRandom().sample(others, amount)
+            # While tuning, nobody has seen whether the baseline's calls overwrite each other's answers.
+            for seeds in [drawn] if reference else ([seed] for seed in drawn):
+                wanted |= self._reference(batch.case, seeds)
         pairs = {seed: _pair(got[seed], wanted[seed]) for seed in got.keys() & wanted.keys()}
         worst = self._worst(batch.case, pairs)
         if worst and self._plain.atol is None and batch.case not in self._informed:

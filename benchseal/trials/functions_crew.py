@@ -49,6 +49,7 @@ class Crew:
         self._seconds: dict[str, float] = {}
         self._asked = self._told = 0.0
         self.greetings: dict[str, Message] = {}
+        self.hash_seed = 0  # of the next processes. They share it, so that sets of strings have one order
         self.to_observe: Hashable | None = None  # in the pilot: what the next processes are to serve
 
     def is_confined(self, variant: str) -> bool:
@@ -66,8 +67,10 @@ class Crew:
         bench, purpose = self._bench, Purpose("command", variant, variant)
         stdout, stderr = bench.runner.logs(variant)
         cpus = self._core if self.is_confined(variant) else []
+        command = worker_command(bench.project, variant, bench.scope, cpus=cpus)
         command = dataclasses.replace(
-            worker_command(bench.project, variant, bench.scope, cpus=cpus),
+            command,
+            env={"PYTHONHASHSEED": str(self.hash_seed), **(command.env or {})},
             stdout=stdout if bench.campaign.measure.stdout == "keep" else None,
             stderr=stderr,
             output_limit=OUTPUT_LIMIT,

@@ -57,6 +57,16 @@ def test_two_gains_are_found_among_commits_that_do_not_build_or_crash(repo):
 
 
 @pytest.mark.slow
+def test_a_function_that_cannot_be_imported_is_skipped(repo):
+    code = "import time\ndef f(): time.sleep({}); return 1"
+    commits = [commit(repo, {"work.py": each}) for each in (code.format(0.002), "def f(:", code.format(0.05))]
+    campaign = "name = 'f'\nmeasure.blocks = 6\nvariants.new.function = 'work:f'"
+    put(repo, {"campaign.toml": campaign, ".git/info/exclude": "campaign.toml\n"})
+    found = search(commits[0])
+    assert (found.status, [each.commit for each in found.skipped]) == ("range", commits[1:2])
+
+
+@pytest.mark.slow
 def test_a_step_among_broken_commits_is_a_range_and_drift_is_no_culprit(repo):
     commits = line(repo, [20, 20, BROKEN, 30, *(30 * 1.005**power for power in range(1, 21))])
     found = search(commits[0], commits[3])

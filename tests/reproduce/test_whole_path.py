@@ -9,7 +9,7 @@ import sys
 import bundles
 import pytest
 from repositories import commit, put
-from support import BENCHSEAL, ROOT, linux_only
+from support import BENCHSEAL, ROOT, linux_only, tool
 
 import benchseal
 from benchseal.cli.app import _run
@@ -69,13 +69,33 @@ MEMORY = ["--metric", "peak_rss", "-r", "6", "-w", "0", "--at-least", "1.2"]
 
 def compare(project):
     put(project, {"hold.py": HOLD, "amounts.py": AMOUNTS % 20})
-    return ["compare", *MEMORY, "python -S hold.py much", f"python -S {project}/hold.py little"]
+    (elsewhere := project.parent / "data").mkdir()
+    put(elsewhere, {"input.txt": "read by nobody"})
+    return [
+        "compare",
+        *MEMORY,
+        "--input",
+        str(elsewhere / "input.txt"),
+        "python -S hold.py much",
+        f"python -S {project}/hold.py little",
+    ]
 
 
 def revisions(project):
     commit(project, {"hold.py": HOLD, "amounts.py": AMOUNTS % 60})
     put(project, {"amounts.py": AMOUNTS % 20})
     return ["compare", *MEMORY, "--rev", "main", "--rev", "WORKTREE", "python -S hold.py little"]
+
+
+def built_by_setup(project):
+    """Its make is idle for the author, and compiles for the reader."""
+    source = (
+        "#include <stdlib.h>\n#include <string.h>\nint main(int c, char **v) { long n = atol(v[1]) << "
+        "20; memset(malloc(n), 1, n); }"
+    )
+    put(project, {"hold.c": source, "Makefile": "hold: hold.c\n\tcc -O0 -fno-builtin hold.c -o hold\n"})
+    subprocess.run([tool("make"), "-s"], check=True)
+    return ["compare", *MEMORY, "--setup", "make -s", "./hold 80", "./hold 20"]
 
 
 def harness(project):
@@ -111,7 +131,7 @@ def load(project):
     return ["run", "--direct"]
 
 
-KINDS = [compare, revisions, harness, functions, timeit, load]
+KINDS = [compare, built_by_setup, revisions, harness, functions, timeit, load]
 
 
 @pytest.mark.parametrize("kind", KINDS)

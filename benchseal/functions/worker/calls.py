@@ -24,11 +24,24 @@ Arguments = tuple["Any", ...]
 _THREADED = 0.2  # of a batch's time
 
 
-def _module(name: str) -> Any:
+def _put_first(folder: str) -> None:
+    """Its modules win over their namesakes, even those that were imported for the arguments."""
+    sys.path.insert(0, folder)
+    for name, module in list(sys.modules.items()):
+        own = os.path.join(folder, f"{name}.py")
+        if name != "__main__" and os.path.isfile(own):
+            file = getattr(module, "__file__", None) or sys.prefix
+            if file != own and not file.startswith((sys.prefix, sys.base_prefix)):
+                del sys.modules[name]
+
+
+def _module(name: str, is_variant: bool) -> Any:
     if not name.endswith(".py"):
         return importlib.import_module(name)
     path = os.path.abspath(name)
     folder, stem = os.path.split(path[:-3])
+    if is_variant:
+        _put_first(folder)
     while stem in sys.modules:
         if getattr(sys.modules[stem], "__file__", None) == path:
             return sys.modules[stem]
@@ -42,11 +55,11 @@ def _module(name: str) -> Any:
     return module
 
 
-def load(reference: str) -> Any:
+def load(reference: str, *, is_variant: bool = True) -> Any:
     """`module:name` or `path.py:name`."""
     module, _, name = reference.rpartition(":")
     try:
-        found = functools.reduce(getattr, name.split("."), _module(module))
+        found = functools.reduce(getattr, name.split("."), _module(module, is_variant))
     except (Exception, SystemExit) as error:
         raise UsageError(f"cannot load {reference}: {describe(error)}") from None
     if not callable(found):
@@ -77,7 +90,7 @@ def _misfit(error: TypeError, function: object, reference: str, given: str) -> B
 class Calls:
     def __init__(self, variant: Message) -> None:
         self._variant, self._watch, self._random = variant, Stopwatch(), os.urandom
-        self._make = load(variant["arguments"]) if variant["arguments"] else None
+        self._make = load(variant["arguments"], is_variant=False) if variant["arguments"] else None
         self._function: Any = None
         self._devices: dict[str, list[int]] = {}  # by case
         self._floor: float | None = None
