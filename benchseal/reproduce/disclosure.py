@@ -51,7 +51,7 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         name if name.isidentifier() else json.dumps(name, ensure_ascii=False): each
         for name, each in shown["variants"].items()
     }
-    if (campaign.get("functions") or {}).get("pytest") == []:
+    if isinstance(functions := campaign.get("functions"), dict) and functions.get("pytest") == []:
         yield "functions.pytest", "(pytest runs with no arguments, and loads every conftest.py that it finds)"
     for key, value in leaves(shown):
         if isinstance(value, list):
