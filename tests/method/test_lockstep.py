@@ -53,6 +53,7 @@ def test_a_small_bias_that_moves_with_the_turn_widens_the_interval_enough():
     for run in in_lockstep(10, study(blocks=60, margin=0.05), refilling(2e-5)):
         assert (run.first["mode"], run.first["speedup"] < 0.995) == ("lockstep", True)
         assert run.first["low"] <= 1 <= run.first["high"]
+        assert run.first["low"] > 0.99  # the side that the bias cannot have come from stays as it was
 
 
 def test_a_large_one_makes_the_replicates_begin_again_solo():

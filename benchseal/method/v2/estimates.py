@@ -33,6 +33,10 @@ class Band(NamedTuple):
     def widened(self, amount: float) -> "Band":
         return Band(self.centre, self.low - amount, self.high + amount)
 
+    def extended(self, amount: float) -> "Band":
+        """On the side that the amount's sign gives."""
+        return Band(self.centre, self.low + min(amount, 0), self.high + max(amount, 0))
+
     def ratios(self) -> tuple[float, float | None, float | None]:
         centre, low, high = (math.exp(max(-_FARTHEST, min(each, _FARTHEST))) for each in self)
         return (centre, low, high) if math.isfinite(self.half) else (centre, None, None)
@@ -107,7 +111,7 @@ class Estimate(NamedTuple):
     @property
     def fixed(self) -> float:
         """The part of the half-width that more blocks take nothing off."""
-        return self.rounding + (self.turns.certain if self.turns else 0)
+        return self.rounding + (self.turns.certain / 2 if self.turns else 0)
 
     def band(self, statistic: str | None) -> Band:
         return self.means if statistic == "mean" else self.typical
@@ -132,12 +136,12 @@ def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float)
     places = [known.get(block, PLAIN) for block in seen.blocks(key, variant)] if known else []
     whole = units.of(pairs, places)
     turns, as_built = lockstep.turns(pairs.logs, places), _aside(seen, "as-built", key, variant)
-    extra = rounding + (turns.allowance if turns else 0)
+    allowance = turns.allowance if turns else 0
     return Estimate(
         pairs,
         whole,
-        typical(whole.logs, miss).widened(extra),
-        of_means(whole, miss).widened(extra),
+        typical(whole.logs, miss).widened(rounding).extended(allowance),
+        of_means(whole, miss).widened(rounding).extended(allowance),
         rounding,
         miss,
         units.by_layout(pairs.logs, places, whole.logs, as_built),

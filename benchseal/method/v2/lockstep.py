@@ -21,7 +21,7 @@ class Turns(NamedTuple):
     """How the ratio moves from short turns to long ones.
 
     Each turn begins by winning back the caches, so the bias falls as turns grow. If it falls in proportion,
-    what is left in the estimate is as large as the gap.
+    the ratio alone lies as far beyond the estimate as the gap, and in its direction.
     """
 
     gap: float = 0.0
@@ -29,9 +29,9 @@ class Turns(NamedTuple):
 
     @property
     def allowance(self) -> float:
-        """What the interval is widened by: the whole gap, unless chance could well have made it."""
+        """How far one bound is moved out: by the whole gap, unless chance could well have made it."""
         chance = self.spread.reach(_SUSPECTED) if self.spread else 0
-        return abs(self.gap) * (1 if abs(self.gap) >= chance else (self.gap / chance) ** 4)
+        return self.gap * (1 if abs(self.gap) >= chance else (self.gap / chance) ** 4)
 
     @property
     def certain(self) -> float:
@@ -46,15 +46,16 @@ def turns(logs: Floats, places: Sequence[Place]) -> Turns | None:
     """None unless the blocks ran in lockstep. The blocks of a set have one length, and count as one."""
     if not (places and places[0].turn):
         return None
-    steps: dict[float | None, dict[int, list[float]]] = {}
+    steps: dict[float, dict[int, list[float]]] = {}
     for index, (place, log) in enumerate(zip(places, logs.tolist(), strict=True)):
-        steps.setdefault(place.turn, {}).setdefault(index if place.set is None else place.set, []).append(log)
-    groups = [np.array([statistics.fmean(each) for each in group.values()]) for group in steps.values()]
-    if len(groups) != 2:
+        step = index if place.set is None else place.set
+        steps.setdefault(place.turn or 0, {}).setdefault(step, []).append(log)
+    if len(steps) != 2:
         return Turns()
-    if min(map(len, groups)) < 2 or len(logs) < _TESTED_FROM:
-        return Turns(float(groups[0].mean() - groups[1].mean()) if places[0].set is None else 0)
-    gap = student.weighted_sum([(1, student.trimmed_mean(groups[0])), (-1, student.trimmed_mean(groups[1]))])
+    short, long = (np.array([*map(statistics.fmean, steps[turn].values())]) for turn in sorted(steps))
+    if min(len(short), len(long)) < 2 or len(logs) < _TESTED_FROM:
+        return Turns(float(long.mean() - short.mean()) if places[0].set is None else 0)
+    gap = student.weighted_sum([(1, student.trimmed_mean(long)), (-1, student.trimmed_mean(short))])
     return Turns(gap.centre, gap)
 
 

@@ -31,7 +31,7 @@ def across(study: Study, members: Sequence[tuple[Subject, Estimate]]) -> Band | 
             for logs in together.values()
         ]
     )
-    rounding = sum(each.rounding + (each.turns.allowance if each.turns else 0) for _, each in members) / len(
-        members
-    )
-    return around(spread, min(each.miss for _, each in members)).widened(rounding)
+    band = around(spread, min(each.miss for _, each in members))
+    for turns in filter(None, (each.turns for _, each in members)):
+        band = band.extended(turns.allowance / len(members))
+    return band.widened(sum(each.rounding for _, each in members) / len(members))
