@@ -18,7 +18,7 @@ if [[ " $* " == *" nightly_alerts "* && ! -e .tools/otava/bin/otava ]]; then
 fi
 if [[ " $* " =~ load_(chunks|beside_aiperf) && -z ${AIPERF:-} ]]; then
     export AIPERF=$PWD/.tools/aiperf/bin/aiperf
-    [ -e "$AIPERF" ] || { python -m venv .tools/aiperf && .tools/aiperf/bin/pip install --quiet aiperf==0.13.0; } bisection_simulated bisection
+    [ -e "$AIPERF" ] || { python -m venv .tools/aiperf && .tools/aiperf/bin/pip install --quiet aiperf==0.13.0; }
 fi
 
 echo "| Measure | Result | Target | | Detail |"
