@@ -196,7 +196,8 @@ class Trial:
         waited = min(clock() - before, most)
         self.blind_since, self._looked = self._looked + waited, before + waited
         for key, _ in ready:
-            key.data.step(clock() - self.blind_since)
+            if not key.data.fault:  # its first error is the cause
+                key.data.step(clock() - self.blind_since)
 
     def _find_stalls(self) -> None:
         stall = self._order["stall"]
