@@ -165,7 +165,7 @@ class _Series:
             max(max(each.outcome.wall, each.cpu) for each in everyone),
             repeatable=all(each.repeatable for each in everyone),
         )
-        self.blocks, failures = [], 0
+        self.blocks, failures, partial = [], 0, 0
         while not self._enough(pace):
             self._bench.observer.progress(len(self.blocks) * len(everyone), 0, self._bench.clock.remaining())
             seed = next(self._seeds)
@@ -182,6 +182,9 @@ class _Series:
                     self.problems.append(str(error))
                 break
             if not (self.blocks or is_last) and any(each.partial for each in block.values()):
+                partial += 1  # a sampler that was kept from the CPU misses work too, but not every time
+                if partial < _MOST_FAILURES:
+                    continue
                 raise UnprofiledError("it sees less than half of the command's work")
             self.blocks.append(block)
         return pace

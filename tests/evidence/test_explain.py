@@ -1,5 +1,7 @@
 """`--explain` with the real profilers. Each planted change is so large that no load can hide it."""
 
+import dataclasses
+import itertools
 import json
 import os
 import shutil
@@ -14,6 +16,7 @@ import benchseal
 from benchseal.analysis import explanations
 from benchseal.bundle.export_markdown import markdown
 from benchseal.cli.results import print_findings
+from benchseal.evidence import py_spy
 
 pytestmark = linux_only
 
@@ -32,7 +35,7 @@ assert "gate" not in os.environ.get("PYTHONPATH", "") + str(sys.path)
 def work(n): return sum([i * i for i in range(n)])
 def %s(n):
     while n: n -= 1
-work(200_000); %s
+work(1_000_000); %s
 """
 
 
@@ -183,6 +186,22 @@ def test_py_spy_follows_a_function_into_another_file_and_stores_nothing_private(
     stored = stored_profiles(job)
     assert "<module> (old.py);work (old.py) " in stored
     assert [each for each in (SECRET, "private-word", str(tmp_path), "listcomp") if each in stored] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("misses", "expected"), [(2, "py-spy"), (3, "perf")])
+def test_py_spy_is_passed_over_only_if_it_keeps_missing_the_work(tmp_path, monkeypatch, misses, expected):
+    tool("py-spy")
+    need_perf()
+    read, count = py_spy.read, itertools.count()
+
+    def starved(*arguments):
+        return dataclasses.replace(read(*arguments), partial=next(count) < 2 * misses)
+
+    monkeypatch.setattr(py_spy, "read", starved)
+    command = "python -c 'sum(range(2_000_000))'"
+    (found,) = campaigns.run(campaign(tmp_path, command, command, "blocks = 3"))[1].explanations
+    assert (found.tool, found.blocks) == (expected, 3)
 
 
 @pytest.mark.slow
