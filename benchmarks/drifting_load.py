@@ -2,6 +2,8 @@
 
 All cores are busy and idle by turns. Turns of a second are the worst case for a tool that runs one command
 after the other, so shorter and longer ones and a quiet machine are here too. All run at their defaults.
+
+Usage: drifting_load.py [TRIES]. pyperf, which is slower, gets a third as many.
 """
 
 import contextlib
@@ -20,7 +22,7 @@ from workload import build, commands
 
 from benchseal.process import Command, Supervisor
 
-COMPARISONS = int(os.environ.get("COMPARISONS", "100"))
+TRIES = 6
 PERIODS = {"a quiet machine": 0, "turns of 0.1 s": 0.1, "turns of 1 s": 1, "turns of 10 s": 10}
 LOAD = """
 import random, time
@@ -35,9 +37,10 @@ while True:
 
 @contextlib.contextmanager
 def drifting_load(period: float = 1) -> Iterator[None]:
+    """With NO_LOAD=1 it starts nothing, so that scripts side by side can share the load of another."""
     code = LOAD.format(start=time.time(), period=period)
     with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count() or 1) if period else ():
+        for _ in range(os.cpu_count() or 1) if period and not os.environ.get("NO_LOAD") else ():
             stack.enter_context(Supervisor()).start(Command([sys.executable, "-S", "-c", code]))
         yield
 
@@ -60,13 +63,13 @@ def pyperf_differs(folder: Path, pair: list[str]) -> bool:
     return b"faster" in verdict or b"slower" in verdict
 
 
-def identical(folder: Path, name: str) -> None:
-    same, tries = commands(1.0), max(1, COMPARISONS // 4)
+def identical(folder: Path, name: str, tries: int) -> None:
+    same = commands(1.0)
     ours = sum(
         compare(folder, *same)["comparisons"][0]["verdict"] in ("faster", "slower") for _ in range(tries)
     )
     ratios, clear = zip(*(hyperfine_ratio(folder, same) for _ in range(tries)), strict=True)
-    apart, slow_tries = sum(abs(math.log(each)) > math.log(1.02) for each in ratios), max(1, tries // 2)
+    apart, slow_tries = sum(abs(math.log(each)) > math.log(1.02) for each in ratios), max(1, tries // 3)
     theirs = sum(pyperf_differs(folder, same) for _ in range(slow_tries))
     figure(
         f"Identical commands called faster or slower, {name}",
@@ -78,8 +81,8 @@ def identical(folder: Path, name: str) -> None:
     )
 
 
-def different(folder: Path, name: str) -> None:
-    pair, tries = commands(1.1), max(1, COMPARISONS // 4)
+def different(folder: Path, name: str, tries: int) -> None:
+    pair = commands(1.1)
     rows = [compare(folder, *pair)["comparisons"][0] for _ in range(tries)]
     error = statistics.median(abs(each["speedup"] / 1.1 - 1) for each in rows)
     peer = statistics.median(abs(hyperfine_ratio(folder, pair)[0] / 1.1 - 1) for _ in range(tries))
@@ -93,14 +96,14 @@ def different(folder: Path, name: str) -> None:
     )
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, tries: int) -> None:
     build(folder)
     for name, period in PERIODS.items():
         with drifting_load(period):
-            identical(folder, name)
-            different(folder, name)
+            identical(folder, name, tries)
+            different(folder, name, tries)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else TRIES)

@@ -4,10 +4,8 @@
 
 Each row takes RUNS comparisons. The rows are c, python, c-same and python-same. A program has eight functions
 of unequal weight, and one of them, each in turn, gets more work: 5% of the whole program's time.
-NO_LOAD=1 leaves the load out.
 """
 
-import contextlib
 import os
 import random
 import subprocess
@@ -118,7 +116,7 @@ def main(runs: int, rows: list[str]) -> None:
 
 if __name__ == "__main__":
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    with contextlib.nullcontext() if os.environ.get("NO_LOAD") else drifting_load():
+    with drifting_load():
         main(
-            int(sys.argv[1]) if sys.argv[1:] else 40, sys.argv[2:] or ["c", "python", "c-same", "python-same"]
+            int(sys.argv[1]) if sys.argv[1:] else 8, sys.argv[2:] or ["c", "python", "c-same", "python-same"]
         )

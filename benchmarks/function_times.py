@@ -11,7 +11,7 @@ from pathlib import Path
 
 from figures import figure
 from peers import seconds
-from python_work import by_timeit, runs_asked, sealed, steps_for
+from python_work import repeats_of_timeit, runs_asked, sealed, steps_for
 
 from benchseal.text import duration
 
@@ -29,18 +29,20 @@ def ours(folder: Path, *statements: str) -> dict:
 
 def reported(folder: Path, runs: int) -> None:
     lengths = {name: statement(steps_for(folder, each)) for name, each in (("100 ns", 1e-7), ("2 µs", 2e-6))}
-    pairs: dict[str, list[tuple[float, float]]] = {name: [] for name in lengths}
+    rows: dict[str, list[tuple[float, float, float]]] = {name: [] for name in lengths}
     for _ in range(runs):
         for name, level in zip(lengths, ours(folder, *lengths.values())["measurements"], strict=True):
-            pairs[name].append((level["median"], by_timeit(folder, SETUP, lengths[name])))
-    for name, found in pairs.items():
-        own, peer = map(statistics.median, zip(*found, strict=True))
+            repeats = repeats_of_timeit(folder, SETUP, lengths[name])
+            rows[name].append((level["median"], min(repeats), statistics.median(repeats)))
+    for name, found in rows.items():
+        own, best, middle = map(statistics.median, zip(*found, strict=True))
         figure(
             f"Time reported for a {name} statement: distance from `timeit`'s",
-            100 * abs(own / peer - 1),
+            100 * abs(own / best - 1),
             "%",
             at_most=10,
-            detail=f"{duration(own)} against {duration(peer)}; medians of {runs}",
+            detail=f"{duration(own)} against {duration(best)}, the best of repeats whose median is "
+            f"{duration(middle)}; medians of {runs}",
         )
 
 
@@ -65,5 +67,5 @@ def whole(folder: Path, runs: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        reported(Path(scratch), runs_asked(5))
+        reported(Path(scratch), runs_asked(9))
         whole(Path(scratch), runs_asked(5))

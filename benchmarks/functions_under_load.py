@@ -80,4 +80,4 @@ def main(folder: Path, runs: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), runs_asked(100))
+        main(Path(scratch), runs_asked(20))

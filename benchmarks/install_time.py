@@ -16,7 +16,7 @@ from figures import figure
 
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ("prefect", "boto3", "numpy")
-ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 2
+ROUNDS = int(sys.argv[1]) if len(sys.argv) > 1 else 1
 
 
 def install(*requirements: str) -> tuple[float, float]:

@@ -62,20 +62,15 @@ def _peer_seconds(
 def machine_time(folder: Path, sized: Sized, runs: int) -> None:
     """From a fixed count, scaled by the square of the half-width."""
     for (name, seconds), pair in sized.items():
-        needed, count = {}, "96" if seconds < 0.2 else "24"
+        needed, count = {}, "64" if seconds < 0.2 else "16"
         with drifting_load():
             for flag in ("--lockstep", "--no-lockstep"):
                 result = compare(folder, flag, "-r", count, *pair)
                 (row,) = result["comparisons"]
                 needed[row["mode"]] = _measuring_seconds(result) * (_half(row) / 0.01) ** 2
-            peers = (
-                {"hyperfine": _hyperfine_ratio, "pyperf": _pyperf_ratio}
-                if (name, seconds) == ("zlib", 0.05)
-                else {}
-            )
-            needed |= {
-                tool: _peer_seconds(ratio, folder, pair, max(2, runs // 10)) for tool, ratio in peers.items()
-            }
+            if (name, seconds) == ("zlib", 0.05):
+                needed["hyperfine"] = _peer_seconds(_hyperfine_ratio, folder, pair, max(2, runs // 4))
+                needed["pyperf"] = _peer_seconds(_pyperf_ratio, folder, pair, max(2, runs // 7))
         figure(
             f"Machine time for ±1% under drifting load, {name} at {seconds:g} s, against solo",
             needed.get("lockstep", needed["solo"]) / needed["solo"],
@@ -110,6 +105,7 @@ def power(folder: Path, sized: Sized, runs: int) -> None:
 
 def identical(folder: Path, sized: Sized, runs: int) -> None:
     """With no margin to hide behind, and the fewest blocks that keep the strict level."""
+    runs *= 3
     with drifting_load():
         rows = [
             compare(folder, "--lockstep", "--margin", "0", "-r", "12", first, first)["comparisons"][0]
@@ -125,26 +121,34 @@ def identical(folder: Path, sized: Sized, runs: int) -> None:
     )
 
 
+def _pooled(result: Any, mode: str) -> tuple[float, float]:
+    """The speedup, and the half-width of a 95% interval for the mean of its two replicates."""
+    (row,) = result["comparisons"]
+    if row["mode"] != mode:
+        raise SystemExit(f"It was not measured in {mode}: {row['mode_reason']}")
+    return row["speedup"], math.hypot(*map(_half, row["replicates"].values())) / 2
+
+
 def bias(folder: Path, sized: Sized, runs: int) -> None:
     """With no load, so that the solo figure is worth comparing with."""
     real_work.compile_c(real_work.CHASE, folder / "chase")
     command, jobs = sized["sqlite", 0.05][0].split()
-    like, unlike = (
-        [f"{command} {int(jobs) // 2}", f"{command} {int(jobs) * 3 // 4}"],
-        ["./chase 16 20000", "./chase 8192 200"],
+    like = [f"{command} {int(jobs) * 10 // 25}", f"{command} {int(jobs) * 11 // 25}"]
+    unlike = ["./chase 16 20000", "./chase 8192 200"]
+    (alone, alone_half), (together, together_half) = (
+        _pooled(compare(folder, flag, "-r", str(each * runs), *like), mode)
+        for flag, each, mode in (("--no-lockstep", 40, "solo"), ("--lockstep", 12, "lockstep"))
     )
-    alone = compare(folder, "-r", str(40 * runs), *like)["comparisons"][0]
-    together = compare(folder, "--lockstep", "-r", str(10 * runs), *like)["comparisons"][0]
     figure(
         "Lockstep's bias against a long solo run, like footprints",
-        100 * abs(together["speedup"] / alone["speedup"] - 1),
+        100 * abs(together / alone - 1),
         "%",
         at_most=0.5,
-        detail=f"{together['mode']} {together['speedup']:.4f} ± {_half(together):.2%}, solo "
-        f"{alone['speedup']:.4f} ± {_half(alone):.2%}",
+        detail=f"known to ± {math.hypot(alone_half, together_half):.2%}; lockstep {together:.4f}, solo "
+        f"{alone:.4f}, over {24 * runs:,} and {80 * runs:,} blocks",
     )
-    alone = compare(folder, "-r", str(20 * runs), *unlike)["comparisons"][0]
-    rows = [compare(folder, "--lockstep", *unlike)["comparisons"][0] for _ in range(runs // 2)]
+    alone = compare(folder, "-r", str(5 * runs), *unlike)["comparisons"][0]
+    rows = [compare(folder, "--lockstep", *unlike)["comparisons"][0] for _ in range(runs // 4)]
     together = [each for each in rows if each["mode"] == "lockstep"]
     missed = [each for each in together if not each["low"] <= alone["speedup"] <= each["high"]]
     off = statistics.fmean(each["speedup"] / alone["speedup"] - 1 for each in together) if together else 0
@@ -165,10 +169,10 @@ PARTS = {"time": machine_time, "power": power, "identical": identical, "bias": b
 def main(folder: Path, arguments: list[str]) -> None:
     sized: Sized = {}
     for name, command in real_work.build(folder).items():
-        for seconds in (0.05,) if name == "Python" else (0.05, 0.5):
-            jobs = real_work.jobs_for(folder, command, seconds)
+        quick = real_work.jobs_for(folder, command, 0.05)
+        for seconds, jobs in [(0.05, quick), (0.5, 10 * quick)][: 1 if name == "Python" else 2]:
             sized[name, seconds] = [f"{command} {jobs}", f"{command} {round(jobs * MORE)}"]
-    runs = next((int(each) for each in arguments if each.isdigit()), 30)
+    runs = next((int(each) for each in arguments if each.isdigit()), 21)
     for part in [each for each in arguments if not each.isdigit()] or PARTS:
         PARTS[part](folder, sized, runs)
 

@@ -1,9 +1,9 @@
 """How often default settings reach the right answer, and how frugal the pilot is."""
 
 import math
-import os
 import random
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from workload import build, commands
 import benchseal
 from benchseal.stats.racing import race
 
-CAMPAIGNS = int(os.environ.get("COMPARISONS", "100"))
+CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 32
 # Prints 100 ms with 2% of normal noise. Its seed differs between trials and between the variants.
 NOISY = """awk 'BEGIN {
     srand({seed} % 1000003 * 1000 + SALT); rand()

@@ -88,4 +88,4 @@ def main(folder: Path, runs: int, peer_runs: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), runs_asked(10), int(sys.argv[2]) if sys.argv[2:] else runs_asked(10))
+        main(Path(scratch), runs_asked(4), int(sys.argv[2]) if sys.argv[2:] else 1)

@@ -16,11 +16,16 @@ def function(name: str, steps: int) -> str:
     return f"def {name}(x):\n" + "    y = x * x\n" * steps + "    return y\n"
 
 
-def by_timeit(folder: Path, setup: str, statement: str, *flags: str) -> float:
-    argv = [sys.executable, "-m", "timeit", "-u", "nsec", *flags, "-s", setup, statement]
-    found = re.search(rb"(\S+) nsec per loop", quietly(argv, folder))
+def repeats_of_timeit(folder: Path, setup: str, statement: str, *flags: str) -> list[float]:
+    """The seconds of one loop, in each repeat."""
+    argv = [sys.executable, "-m", "timeit", "-vv", "-u", "nsec", *flags, "-s", setup, statement]
+    found = re.search(rb"raw times: (.*)\s+(\d+) loops?,", quietly(argv, folder))
     assert found
-    return float(found[1]) * SECONDS_PER["ns"]
+    return [float(each.split()[0]) * SECONDS_PER["ns"] / int(found[2]) for each in found[1].split(b",")]
+
+
+def by_timeit(folder: Path, setup: str, statement: str, *flags: str) -> float:
+    return min(repeats_of_timeit(folder, setup, statement, *flags))
 
 
 def steps_for(folder: Path, seconds: float) -> int:

@@ -3,9 +3,9 @@
 They need Debian's liblua5.4-dev, libsqlite3-dev and zlib1g-dev.
 """
 
+import resource
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 _MAIN = """
@@ -95,13 +95,17 @@ def build(folder: Path) -> dict[str, str]:
     return {name: f"./{name}" for name in _NATIVE} | {"Python": f"{sys.executable} -S count.py"}
 
 
+def _children_seconds() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def jobs_for(folder: Path, command: str, seconds: float) -> int:
-    """A multiple of 50, so that 2% more is a whole number."""
+    """By CPU time, which no load stretches. A multiple of 50, so that 2% more is a whole number."""
 
     def took(jobs: int) -> float:
-        began = time.perf_counter()
+        before = _children_seconds()
         subprocess.run([*command.split(), str(jobs)], cwd=folder, check=True)
-        return time.perf_counter() - began
+        return _children_seconds() - before
 
     each = (min(took(400) for _ in range(3)) - min(took(0) for _ in range(3))) / 400
     return 50 * max(1, round(seconds / each / 50))

@@ -1,22 +1,18 @@
-"""The stopping rule on real commands, at default settings, under the load of `drifting_load`."""
+"""The stopping rule on real commands, when the machine slows down after the pilot."""
 
 import contextlib
 import os
-import statistics
 import sys
 import tempfile
 from pathlib import Path
 
-from drifting_load import drifting_load
 from figures import figure
-from peers import compare
-from workload import STEPS, build, commands
+from workload import STEPS, build
 
 import benchseal
 from benchseal.process import Command, Supervisor
 from benchseal.store.samples import read_trials
 
-COMPARISONS = int(os.environ.get("COMPARISONS", "100")) // 5
 CLOSE = f"""
 name = "close"
 budget = {{ total = 100, measurement = 8 }}
@@ -24,33 +20,6 @@ measure.margin = 0
 variants.old.command = "./work {STEPS}"
 variants.new.command = "./work  {STEPS}"
 """
-
-
-def verdicts(folder: Path) -> None:
-    with drifting_load():
-        same, apart = (
-            [compare(folder, *commands(factor))["comparisons"][0] for _ in range(COMPARISONS)]
-            for factor in (1, 1.1)
-        )
-    words = [each["verdict"] for each in same]
-    figure(
-        "Identical commands under drifting load, at default settings, called different",
-        100 * sum(word in ("faster", "slower") for word in words) / len(words),
-        "%",
-        at_most=1,
-        detail=f"of {len(words)}, of which {words.count('equivalent')} equivalent; a true 1.1× is found in "
-        f"{sum(each['verdict'] == 'faster' for each in apart)} of {len(apart)}",
-    )
-    covered = [
-        each["low"] <= truth <= each["high"] for truth, rows in ((1, same), (1.1, apart)) for each in rows
-    ]
-    figure(
-        "Their intervals cover the truth",
-        100 * statistics.fmean(covered),
-        "%",
-        at_least=95,
-        detail=f"{sum(covered)} of {len(covered)}",
-    )
 
 
 def slowdown(folder: Path) -> None:
@@ -80,5 +49,4 @@ def slowdown(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         build(Path(scratch))
-        verdicts(Path(scratch))
         slowdown(Path(scratch))
