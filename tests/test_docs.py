@@ -6,16 +6,26 @@ import subprocess
 import sys
 
 import campaigns
+import numpy as np
 import pytest
 from support import ROOT, cli
 
 import benchseal
 from benchseal.campaign.load import load
-from benchseal.campaign.model import Table
+from benchseal.campaign.model import Campaign, Table
+from benchseal.campaign.selection import study_of
 from benchseal.cli.app import build_app
 from benchseal.machine.host import SPEED_VARIABLES
+from benchseal.method.terms import Stopping
+from benchseal.method.v2 import levels
+from benchseal.method.v2.estimates import typical
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/*/README.md")),
+]
 
 
 def text(page):
@@ -59,9 +69,39 @@ def test_the_examples_are_valid_campaigns(file):
     assert load(file, look=False).campaign.name
 
 
-def test_the_readmes_campaign_is_valid(tmp_path):
-    (tmp_path / "campaign.toml").write_text(blocks("README.md", "toml")[0])
-    assert load(tmp_path, look=False).campaign.claims
+@pytest.mark.parametrize("page", ["README.md", "docs/evidence.md", "docs/harness.md", "docs/revisions.md"])
+def test_a_pages_first_campaign_is_valid(tmp_path, page):
+    (tmp_path / "campaign.toml").write_text(blocks(page, "toml")[0])
+    assert load(tmp_path, look=False).campaign.name
+
+
+def test_the_methods_worked_example_follows_from_its_samples():
+    page = text("docs/method.md")
+    gzip, zstd, ratios = (
+        np.array(re.search(rf"\| {row} \|(.*)\|", page)[1].split("|"), float)
+        for row in ("gzip, ms", "zstd, ms", "Ratio")
+    )
+    assert gzip / zstd == pytest.approx(ratios, abs=0.006)
+    stopping = Stopping(60, 1, [7, 12, 20, 34, 58, 76], [0.16])
+    study = study_of(Campaign(name="example"), {})
+    speedup, low, high = typical(np.log(gzip / zstd), levels.miss(study, stopping, 1, len(gzip))).ratios()
+    assert f"its interval: {speedup:.2f}× ({low:.2f}–{high:.2f})" in page
+
+
+def test_the_files_that_the_architecture_names_exist():
+    named = re.findall(r"`(\w+/[\w/]+)(?:\.\w+)?`", text("docs/architecture.md"))
+    places = {
+        name: (ROOT / name, ROOT / "benchseal" / name) for name in named if not name.startswith("tests/")
+    }
+    assert "trials/kinds" in places
+    for name, paths in places.items():
+        assert any(path.is_dir() or path.with_suffix(".py").exists() for path in paths), name
+
+
+def test_the_readme_leads_to_every_page():
+    assert [
+        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text("README.md")
+    ] == []
 
 
 def test_every_key_variable_and_public_name_is_documented():

@@ -1,0 +1,107 @@
+"""Each of the README's jobs, with its commands as they are written there.
+
+Only differences of several times are asserted. `primes` sleeps and the server is scripted, because
+test_gate.py and test_examples.py already pay for the real program and the real llama-server.
+"""
+
+import random
+import re
+import shlex
+import sys
+
+import pytest
+import scripted_llm
+from repositories import commit, git, put
+from support import ROOT, cli_json, linux_only, tool
+
+import benchseal
+
+pytestmark = [pytest.mark.slow, linux_only]
+README = (ROOT / "README.md").read_text("utf-8")
+JOBS = dict(re.findall(r"^## ([^\n]*\?)\n(.*?)(?=^## )", README, re.DOTALL | re.MULTILINE))
+MAKEFILE = "primes: primes.sh\n\tinstall primes.sh primes\n"
+QUICK, SLOW = ({"primes.sh": f"#!/bin/sh\nexec sleep {seconds}\n"} for seconds in (0.02, 0.25))
+
+
+def lines(question):
+    found = re.findall(r"^\$ benchseal (.*)", JOBS[question], re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in found]
+
+
+def sealed(words, folder):
+    """The result of a command that exits 0 and leaves a run that verifies."""
+    result = cli_json(*words, cwd=folder)
+    assert benchseal.verify(result["path"]).problems == []
+    return result
+
+
+def project(folder, source):
+    tool("make")
+    commit(folder, {"Makefile": MAKEFILE, ".gitignore": "primes\n", **source})
+    return folder
+
+
+def test_every_command_is_in_a_job_that_is_run_here():
+    assert [len(lines(question)) for question in JOBS] == [2, 1, 2, 1, 1, 1]
+    assert README.count("\n$ ") == 8
+
+
+def test_two_commands(tmp_path):
+    tool("zstd")
+    # gzip is at its slowest on few letters in random order.
+    put(tmp_path, {"big.txt": "".join(random.Random(0).choices("acgt", k=1_000_000))})
+    compare, verify = lines("Which command is faster?")
+    assert sealed(compare, tmp_path)["comparisons"][0]["speedup"] > 1.5
+    assert cli_json(*verify, cwd=tmp_path)["problems"] == []
+
+
+def test_a_change_against_main_and_its_reproduction(tmp_path):
+    author, reader = project(tmp_path / "author", SLOW), tmp_path / "reader"
+    put(author, QUICK)
+    (compare,) = lines("Is my change faster than main?")
+    original = sealed(compare, author)
+    assert [claim["status"] for claim in original["claims"]] == ["holds"]
+    export, reproduce = lines("Can somebody else reproduce that?")
+    archive = author / cli_json(*export, cwd=author)["path"]
+    reader.mkdir()
+    archive.rename(reader / archive.name)
+    author.rename(tmp_path / "gone")
+    found = sealed([*reproduce, "--yes"], reader)["reproduces"]
+    assert (found["run_id"], found["outcome"]) == (original["run_id"], "confirmed")
+
+
+def test_a_regressions_commit(tmp_path):
+    git(project(tmp_path, QUICK), "tag", "v1.7")
+    commit(tmp_path, {"NOTES": "before"})
+    culprit = commit(tmp_path, SLOW)
+    commit(tmp_path, {"NOTES": "after"})
+    git(tmp_path, "tag", "v1.8")
+    (bisect,) = lines("Which commit slowed it?")
+    named = {each["commit"]: each["path"] for each in cli_json(*bisect, cwd=tmp_path)["culprits"]}
+    assert benchseal.verify(named[culprit]).problems == []
+
+
+def test_two_statements(tmp_path):
+    (timeit,) = lines("Which Python code is faster?")
+    assert sealed(timeit, tmp_path)["comparisons"][0]["speedup"] > 1
+
+
+def test_two_servers(tmp_path, monkeypatch):
+    question = "Which LLM server is faster?"
+    (campaign,) = re.findall(r"```toml\n(.*?)```", JOBS[question], re.DOTALL)
+    real = (ROOT / "examples" / "llama" / "servers.toml").read_text("utf-8")
+    assert set(re.findall(r" -+[a-z]+ ", campaign)) <= set(re.findall(r" -+[a-z]+ ", real))
+    server = shlex.join([sys.executable, "-S", scripted_llm.__file__])
+    script = f"""#!/bin/sh
+        while [ $# -gt 0 ]; do case $1 in --port) port=$2;; --parallel) slots=$2;; esac; shift; done
+        exec {server} $port tpot=0.001 ttft=$([ $slots = 1 ] && echo 0.2 || echo 0.01)
+    """
+    # No trial may fail because a busy machine held the client up.
+    patient = campaign.replace("load = {", "load = { max_lag = 60,")
+    put(tmp_path, {"bin/llama-server": script, "m.gguf": "", "servers.toml": patient})
+    (tmp_path / "bin" / "llama-server").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
+    (run,) = lines(question)
+    speedups = {each["metric"]: each["speedup"] for each in sealed(run, tmp_path)["comparisons"]}
+    assert list(speedups) == ["ttft", "tpot", "throughput"]
+    assert speedups["ttft"] > 1.5
