@@ -83,6 +83,8 @@ class Mixups:
         self._used = {variant: _used(witness, seen) for variant, seen in self._seen.items()}
         self._own = {variant: self._within(variant, used) for variant, used in self._used.items()}
         self._shared = sorted(set.intersection(*self._used.values())) if len(self._used) > 1 else []
+        self._ran = _files(witness, (path for seen in self._seen.values() for path in seen.ran))
+        self._built = {each.top: build for each in self._checkouts.values() if (build := builds.recall(each))}
 
     def _within(self, variant: str, paths: Iterable[str]) -> set[str]:
         return {path for path in paths if inside(path + os.sep, str(self._checkouts[variant].top))}
@@ -93,29 +95,32 @@ class Mixups:
             return []
         return [each.top / os.path.relpath(path, self._repository) for each in self._checkouts.values()]
 
+    def _namesakes(self, *names: str) -> list[list[Path]]:
+        """Each checkout's copy of whatever has such a name, as of what is installed elsewhere."""
+        made = {each for build in self._built.values() for each in build.made}
+        found = (each for each in made if os.path.basename(each) in names)
+        return [[top / each for top in self._built] for each in sorted(found)]
+
+    def _is_revised(self, path: str) -> bool:
+        """Whether a file outside the checkouts stands for one that differs between them."""
+        namesakes = self._namesakes(os.path.basename(path)) if path in self._ran else []
+        programs = ([each for each in copies if is_code(str(each))] for copies in namesakes)
+        return any(map(_differ, (self._twins(path), *programs)))
+
     def require_own_code(self) -> None:
+        """A script of the checkout may only drive the program, so it is no sign that the right one ran."""
         self._require_own_packages()
-        built = {each.top: build for each in self._checkouts.values() if (build := builds.recall(each))}
         for path in self._shared:
-            if sum(os.path.realpath(path) in build.installed for build in built.values()) > 1:
+            if sum(os.path.realpath(path) in build.installed for build in self._built.values()) > 1:
                 raise OperationError(
                     f"Each revision's build wrote {path}, so every variant ran the last one's, and the "
                     "revisions would not be compared. Have the build write inside its checkout."
                 )
-        if self._witness.unobserved or any(is_code(path) for own in self._own.values() for path in own):
+        own = [path for each in self._own.values() for path in each if is_code(path)]
+        if self._witness.unobserved or any(map(_is_native, own)):
             return
-        ran = _files(self._witness, (path for seen in self._seen.values() for path in seen.ran))
-        for path in filter(is_code, self._shared):
-            tail = os.sep + os.path.basename(path)
-            namesakes = (  # as of a program that is installed on PATH
-                top / name
-                for top, build in built.items()
-                for name in build.made
-                if (os.sep + name).endswith(tail)
-            )
-            if _differ(self._twins(path)) or (
-                path in ran and _differ(each for each in namesakes if is_code(str(each)))
-            ):
+        for path in filter(_is_native if own else is_code, self._shared):
+            if self._is_revised(path):
                 raise OperationError(
                     f"Every variant ran your own copy, {path}, so the revisions would not be compared. "
                     f"{_ADVICE}"
@@ -123,15 +128,17 @@ class Mixups:
 
     def _require_own_packages(self) -> None:
         imported = {variant: self._imported(variant) for variant in self._checkouts}
+        elsewhere = dict(self._installed_copies(set.intersection(*imported.values())))
         for variant, paths in imported.items():
             for path in sorted(paths - self._own[variant]):
-                if name := self._package_of(variant, path):
+                if name := self._package_of(variant, path) or elsewhere.get(path):
                     others = [each for each in imported if path in imported[each]]
                     who = " and ".join(others) + (" loaded the same copy" if others[1:] else " loaded a copy")
                     raise OperationError(
                         f"{who} of the Python package {name}, {path}, and not the revision's own. That would "
                         "not compare the revisions. Let Python read PYTHONPATH and its site module (no -I, "
-                        "-E or -S), or have the build install the project into a new environment."
+                        "-E or -S). For a package that is not at the top or in src/, set PYTHONPATH to its "
+                        "folder, or have the build install the project into a new environment."
                     )
             for path in self._borrowed(variant):
                 if python_files.import_place(path)[0] not in map(os.path.dirname, self._named):
@@ -140,6 +147,20 @@ class Mixups:
                         "That would not compare the revisions. Uninstall the project, or choose a revision "
                         "that has the module."
                     )
+
+    def _installed_copies(self, imported: set[str]) -> Iterator[tuple[str, str]]:
+        """Installed modules that the revisions change in a folder off the path, with their packages."""
+        packages: dict[tuple[str, str], list[str]] = {}
+        for path in filter(python_files.in_site_packages, imported):
+            site, name = python_files.import_place(path)
+            if name and not python_files.is_start_up_hook(path):
+                packages.setdefault((site, name), []).append(path)
+        for (site, name), paths in packages.items():
+            for homes in self._namesakes(name, f"{name}.py"):
+                roots = [each.parent for each in homes if not (each.parent / "__init__.py").exists()]
+                copies = {path: [root / os.path.relpath(path, site) for root in roots] for path in paths}
+                if 2 * sum(any(map(Path.is_file, each)) for each in copies.values()) > len(paths):
+                    yield from ((path, name) for path, each in copies.items() if _differ(each))
 
     def _borrowed(self, variant: str) -> list[str]:
         """The user's own modules that a variant imported, where another revision has its own."""
@@ -192,11 +213,17 @@ class Mixups:
                 "No command used a file of its checkout, so the result says nothing of the revisions. "
                 f"{_ADVICE}",
             )
-        if shared := [path for path in self._shared if _is_native(path) and _differ(self._twins(path))]:
+        if shared := [path for path in self._shared if _is_native(path) and self._is_revised(path)]:
             yield (
                 "shared-program",
                 f"Every variant used your own copy of {some(shared)}, though the revisions build it "
                 f"differently. Its changes are not measured. {_ADVICE}",
+            )
+        elif unbuilt := self._unbuilt():
+            yield (
+                "shared-program",
+                f"Every variant ran your own {some(unbuilt)}, and no code of its checkout. If that program "
+                f"is what the revisions change, its changes are not measured: give a build. {_ADVICE}",
             )
         for variant in self._checkouts:
             if borrowed := self._borrowed(variant):
@@ -211,6 +238,12 @@ class Mixups:
                 f"The command names {some(data)}, which differs between the revisions. If that is its input, "
                 "they did different work: write {here}/… to give them the same one.",
             )
+
+    def _unbuilt(self) -> list[str]:
+        """The working tree's programs that all ran, when nothing but data came from a checkout."""
+        if self._witness.unobserved or any(is_code(path) for own in self._own.values() for path in own):
+            return []
+        return [path for path in self._shared if path in self._ran and self._twins(path) and _is_native(path)]
 
     def _unequal_inputs(self) -> Iterator[str]:
         written = {path for each in self._witness.footprints.values() for path in each.written}

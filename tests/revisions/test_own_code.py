@@ -1,5 +1,6 @@
 """Each revision runs its own code, or the run fails."""
 
+import shutil
 import subprocess
 import sys
 
@@ -69,7 +70,13 @@ def test_python_imports_the_checkouts_package_and_the_users_benchmark(tmp_path, 
 @linux_only
 @pytest.mark.parametrize(
     ("code", "installed", "flag"),
-    [("src/", "by path", "-E"), ("src/", "as a copy", "-E"), ("odd/", "by finder", "-E"), ("", "not", "-S")],
+    [
+        ("src/", "by path", "-E"),
+        ("src/", "as a copy", "-E"),
+        ("odd/", "by finder", "-E"),
+        ("", "not", "-S"),
+        ("lib/", "as a copy", ""),
+    ],
 )
 def test_the_same_copy_in_both_variants_is_an_error(tmp_path, code, installed, flag):
     repo, site = project(tmp_path, code, "")
@@ -117,6 +124,33 @@ def test_one_program_for_both_revisions_is_an_error(repo, tmp_path, build, comma
     (tmp_path / "bin" / "cost").chmod(0o755)
     top = f"build = '{build}'\nenv.PATH = '{tmp_path}/bin:${{PATH}}'"
     assert error in campaigns.run(campaign(repo, command, top=top))[1].error
+
+
+@linux_only
+def test_a_script_of_the_checkout_does_not_excuse_a_program_from_elsewhere(repo, tmp_path):
+    commit(repo, {"bench.sh": "cost ms=1"})
+    put(repo, {"cost.sh": "changed"})
+    put(tmp_path, {"bin/.keep": ""})
+    shutil.copy(shutil.which("echo"), tmp_path / "bin" / "cost")
+    top = f"build = 'cat {tmp_path}/bin/cost cost.sh > cost'\nenv.PATH = '{tmp_path}/bin:${{PATH}}'"
+    assert "ran your own copy" in campaigns.run(campaign(repo, "sh bench.sh", top=top))[1].error
+
+
+@linux_only
+def test_your_own_program_with_no_build_is_pointed_out(repo):
+    commit(repo, {"input.txt": "data", ".gitignore": "mine\n.benchseal\n"})
+    shutil.copy(shutil.which("echo"), repo / "mine")
+    result = campaigns.run(campaign(repo, "{here}/mine ms=1 < input.txt"))[1]
+    assert "shared-program" in campaigns.codes(result)
+
+
+@linux_only
+def test_a_namesake_of_an_installed_package_is_no_copy_of_it(tmp_path):
+    repo, site = project(tmp_path, "src/", "")
+    put(site, {"other/__init__.py": "from . import core", "other/core.py": ""})
+    commit(repo, {".gitignore": "env", "checks/other/__init__.py": "", "bench.py": f"import other\n{BENCH}"})
+    put(repo, {"checks/other/__init__.py": "# changed"})
+    assert campaigns.run(campaign(repo, "{here}/env/bin/python bench.py"))[1].status == "complete"
 
 
 @linux_only
