@@ -60,6 +60,11 @@ def default_base() -> str:
     raise GateError("This event has no base to compare with. Set the input `base`.")
 
 
+def script(text: str) -> str:
+    """Several lines stop at the first that fails, as those of a workflow's own steps do."""
+    return f"set -e\n{text.strip()}" if "\n" in text.strip() else text.strip()
+
+
 def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
     try:
         more = shlex.split(inputs["arguments"])
@@ -67,12 +72,12 @@ def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
         raise GateError(f"The input `arguments` cannot be split: {error}.") from None
     flags = [
         *(f"--rev={inputs['base'] or default_base()}", "--rev=HEAD", "-n", "base", "-n", "head"),
-        *([f"--build={inputs['build']}"] if inputs["build"].strip() else []),
+        *([f"--build={script(inputs['build'])}"] if inputs["build"].strip() else []),
         *(f"--no-worse-than={inputs['no_worse_than']}", f"--fail-on={inputs['fail_on']}"),
         *(f"--store={store}", "--json", *more),
     ]
     done = subprocess.run(
-        [*BENCHSEAL, "compare", *flags, "--", inputs["command"].strip()],
+        [*BENCHSEAL, "compare", *flags, "--", script(inputs["command"])],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
