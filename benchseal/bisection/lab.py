@@ -10,13 +10,13 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from benchseal.analysis.result import Result
-from benchseal.bisection import reading
+from benchseal.bisection import inputs, reading
 from benchseal.bisection.reading import OutOfBudgetError
 from benchseal.bisection.records import Journal, Order, Skipped, Taken
 from benchseal.bisection.template import Template
 from benchseal.engine import driver
 from benchseal.engine.job import Job
-from benchseal.errors import BenchsealError
+from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import strict_json
 from benchseal.machine.lock import lock_folder
 from benchseal.records import DamagedError, parse
@@ -82,14 +82,17 @@ class Lab:
 
     @contextlib.contextmanager
     def opened(self, *, fresh: bool) -> Iterator[None]:
-        """Goes on from an earlier bisection of the same thing, unless that finished."""
+        """Goes on from an earlier bisection of the same thing, unless that finished or its inputs changed."""
         try:
             held = FileLock(lock_folder() / f"{self.name}.lock", mode=0o666).acquire(timeout=0)
         except Timeout:
             raise BusyError("The same bisection is running already. Wait for it, or stop it.") from None
         with held:
             if not fresh and not (journal := self._read()).finished:
-                self._journal, self._unused = journal, list(journal.taken)
+                if path := inputs.changed(journal.inputs):
+                    self.observer.note(f"Beginning again, since {path} has changed.")
+                else:
+                    self._journal, self._unused = journal, list(journal.taken)
             yield
 
     def _read(self) -> Journal:
@@ -155,6 +158,13 @@ class Lab:
                 self._save(under_way=None, spent_seconds=self.spent + time.monotonic() - began)
         if result.status == "cancelled" or (result.status == "incomplete" and not result.error):
             raise KeyboardInterrupt
+        if path := inputs.changed(self._journal.inputs):
+            raise OperationError(
+                f"{path} changed during the bisection, so its runs cannot be compared. "
+                "The same command begins again."
+            )
+        if order.role == "ends":
+            self._save(inputs=inputs.frozen_by(job.run, self.template.root))
         return reading.read(order, job.run, result)
 
     def _settle_killed(self, order: Order) -> None:

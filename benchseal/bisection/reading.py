@@ -9,6 +9,7 @@ from benchseal.analysis.wording import DISQUALIFYING
 from benchseal.bisection.records import Order, Question, Skipped, Taken
 from benchseal.bisection.template import variant_name
 from benchseal.errors import OperationError
+from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.stats.belief import Reading
 from benchseal.store.contents import Contents
 from benchseal.store.manifest import Manifest
@@ -49,6 +50,7 @@ def read(order: Order, run: Run, result: Result) -> Taken:
         for row in rows
         if len(row.replicates) == 2 and row.variant not in faults and row.baseline not in faults
     ]
+    start = _start_of_functions(result) if contents.campaign.kind == "functions" else 0
     return Taken(
         order=order,
         run_id=run.id,
@@ -59,7 +61,7 @@ def read(order: Order, run: Run, result: Result) -> Taken:
             for name, (code, why) in faults.items()
         ],
         timed_out={commit_of[trial.variant]: trial.case for trial in slow if trial.variant not in faults},
-        longest={commit_of[name]: seconds for name, seconds in _longest(trials).items()},
+        longest={commit_of[name]: max(seconds, start) for name, seconds in _longest(trials).items()},
         first_metric=first_metric,
         seconds=result.budget.spent_seconds,
         layout_luck=any(_is_lucky(contents, row) for row in usable),
@@ -92,6 +94,12 @@ def _blamed(error: str, variants: Sequence[str]) -> Iterator[tuple[str, tuple[st
         raise OperationError(error)
     for each in named:
         yield each, ("build" if "does not build" in first_line else "cannot-run", error)
+
+
+def _start_of_functions(result: Result) -> float:
+    """At most. A timeout also covers a process's imports and first call, which every set repeats."""
+    replicates = (each.charged_seconds for each in result.attempts if each.phase.startswith("measurement"))
+    return max(replicates, default=0) / FEWEST_BLOCKS
 
 
 def _longest(trials: Sequence[Trial]) -> dict[str, float]:

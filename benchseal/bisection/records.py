@@ -53,6 +53,7 @@ class Journal(Versioned):
     """The search is a function of what its runs showed, so this is all that going on needs."""
 
     taken: list[Taken] = []
+    inputs: dict[str, str] = {}  # hashes, by path, of the files outside the checkouts that the ends froze
     spent_seconds: float = 0
     under_way: str | None = None  # a run that has yet to be charged
     finished: bool = False

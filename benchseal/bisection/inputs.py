@@ -1,0 +1,32 @@
+"""The benchmark's own files, which must stay the same through all of a bisection's runs."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from benchseal.campaign.places import REVISION, Places
+from benchseal.files import sha256_file
+from benchseal.store import documents
+from benchseal.store.manifest import Manifest, Observed
+from benchseal.store.run import Run
+
+
+def _digest(path: str) -> str | None:
+    try:
+        return sha256_file(Path(path))
+    except OSError:
+        return None
+
+
+def frozen_by(run: Run, root: Path) -> dict[str, str]:
+    """Hashes by path, of what no revision brings with it."""
+    if not (run.data / documents.SOURCES).exists():
+        return {}
+    manifest, places = Manifest.read(run.data), Places(root)
+    seen = manifest.observed or Observed()
+    names = (seen.programs.get(name, name) for name in manifest.files if name not in seen.built)
+    paths = filter(None, (places.locate(name) for name in names if not name.startswith(REVISION)))
+    return {path: digest for path in paths if (digest := _digest(path))}
+
+
+def changed(inputs: Mapping[str, str]) -> str | None:
+    return next((path for path, digest in inputs.items() if _digest(path) != digest), None)
