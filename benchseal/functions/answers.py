@@ -4,6 +4,7 @@ import io
 import math
 import pickle
 import statistics
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -27,6 +28,16 @@ class Array:
     dtype: str
     values: NDArray[Any]
 
+    def __eq__(self, other: object) -> bool:
+        """Only a scalar, which may be a key. Larger arrays are compared with a tolerance."""
+        return isinstance(other, Array) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> object:
+        return id(self) if self.values.ndim else (self.place, self.dtype, self.values.tobytes())
+
 
 @dataclass(frozen=True)
 class Text:
@@ -36,11 +47,14 @@ class Text:
     text: object
 
 
+_HASHABLE = (int, float, str, bytes, Text)
+
+
 class Fields(dict[str, Any]):
     """A dataclass, which may be a set's member."""
 
     def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self))
+        return hash(frozenset(each for each in self.items() if isinstance(each[1], _HASHABLE)))
 
 
 def _tagged(tag: str, *parts: Any) -> object:
@@ -52,6 +66,8 @@ def _tagged(tag: str, *parts: Any) -> object:
             return Text(parts[0], Decimal(parts[1]) if parts[0] == "Decimal" else parts[1])
         case "complex":
             return complex(*parts)
+        case "ordered":
+            return OrderedDict(parts[0])
         case "fields":
             return Fields(parts[0])
     return parts[0]
@@ -167,6 +183,8 @@ class Comparer:
             if odd := got.keys() ^ wanted.keys():
                 yield self._odd_one(path, odd, got, "key")
                 return
+            if type(got) is type(wanted) is OrderedDict and list(got) != list(wanted):
+                yield Mismatch(f"{path} has its keys in another order than the baseline's")
             for key in wanted:
                 yield from self._walk(f"{path}[{_short(key)}]", got[key], wanted[key])
         elif isinstance(got, set | frozenset) and isinstance(wanted, set | frozenset):

@@ -85,6 +85,8 @@ def _describe(value: Any) -> tuple[object, ...]:
         return "plain", value.tolist()
     if kind is memoryview:
         return "plain", value.tobytes()
+    if issubclass(kind, collections.OrderedDict):
+        return "ordered", list(collections.OrderedDict.items(value))
     for base, read in _BASES:
         if issubclass(kind, base):
             return "plain", read(value)
@@ -92,8 +94,9 @@ def _describe(value: Any) -> tuple[object, ...]:
         return "text", kind.__name__, value._name_
     if kind is types.SimpleNamespace:
         return "fields", vars(value)
-    if declared := getattr(kind, "__dataclass_fields__", None):
-        return "fields", _fields(value, [name for name, field in declared.items() if field.compare])
+    if getattr(kind, "__dataclass_fields__", None):
+        real = sys.modules["dataclasses"].fields(kind)  # without class variables
+        return "fields", _fields(value, [field.name for field in real if field.compare])
     for module, names in _BY_TEXT.items():
         if kind.__name__ in names and kind is getattr(sys.modules.get(module), kind.__name__, None):
             return "text", kind.__name__, str(value)
