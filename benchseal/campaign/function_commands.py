@@ -52,11 +52,20 @@ def work_of(project: Project, variant: str, case: Values, config: Values, scope:
 
 
 def alone_command(
-    project: Project, variant: str, case: Values, config: Values, scope: Scope, calls: int, batch: int
+    project: Project,
+    variant: str,
+    case: Values,
+    config: Values,
+    scope: Scope,
+    calls: int,
+    batch: int,
+    **settings: Any,
 ) -> Command:
     """`calls` is a multiple of `batch`."""
     amount = {"calls": batch, "batches": calls // batch, "seed": scope.values.get("seed", 0)}
-    return worker_command(project, variant, scope, work_of(project, variant, case, config, scope) | amount)
+    return worker_command(
+        project, variant, scope, work_of(project, variant, case, config, scope) | amount, **settings
+    )
 
 
 def evidence_command(project: Project, variant: str, row: Values, scope: Scope) -> Command:

@@ -11,7 +11,10 @@ from benchseal.evidence.stacks import Stack, UnreadableProfileError
 from benchseal.evidence.symbols import UNKNOWN, demangled, function_name
 from benchseal.process import Command
 
-_FLAGS = "--tool=callgrind --trace-children=yes --separate-callers=16 --separate-recs=1 --dump-line=no"
+_FLAGS = (
+    "--tool=callgrind --trace-children=yes --separate-callers=16 --separate-recs=1 --dump-line=no "
+    "--dump-before=fork"  # or each child would count its parent's work again
+)
 _POSITION = re.compile(r"(c?ob|[cj]?fn)=(?:\((\d+)\))? ?(.*)")
 _BETWEEN_CALLERS = re.compile(r"(?<![<&( ])'")  # as against a Rust lifetime's quote
 
@@ -31,7 +34,8 @@ def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
 
 def read(out: Path, pace: Pace) -> Profile:
     files = sorted(out.glob("counts.*"))
-    if not files or len(files) < len(list(out.glob("log.*"))):
+    last = [path for path in files if len(path.suffixes) == 1]  # those before a fork have a second number
+    if not last or len(last) < len(list(out.glob("log.*"))):
         raise UnreadableProfileError("one of the command's processes was killed before it was counted")
     return Profile(sum((read_callgrind(path)[1] for path in files), Counter()))
 

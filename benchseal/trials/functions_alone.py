@@ -6,13 +6,15 @@ from benchseal.process import Command
 from benchseal.store import documents
 from benchseal.store.samples import read_trials
 from benchseal.trials.bench import Bench
+from benchseal.trials.functions_crew import one_core
 from benchseal.trials.protocol import Config
 
+UNTIMED = ("_untimed_start (", "_find_and_load (")  # how py-spy names a first call, and an import
 _SECONDS = 0.5  # of the slowest variant
 
 
 def repeated(bench: Bench, variant: str, case: Config, config: Config, scope: Scope) -> tuple[Command, int]:
-    """The command and its calls. Every variant makes as many, so that their start-ups cancel."""
+    """The command and its calls. Every variant makes as many, on the cores on which it was measured."""
     rehearsed = [
         (trial.values[0].value, trial.wall or _SECONDS, trial.calls or 1)
         for trial in read_trials(bench.run.data / "pilot" / documents.SAMPLES)
@@ -20,4 +22,7 @@ def repeated(bench: Bench, variant: str, case: Config, config: Config, scope: Sc
     ]
     _, seconds, batch = sorted(rehearsed)[-2] if rehearsed[1:] else (0, _SECONDS, 1)
     calls = batch * max(1, round(_SECONDS / seconds))
-    return alone_command(bench.project, variant, case, config, scope, calls, batch), calls
+    cpus = [] if bench.project.cpus(variant) else one_core()
+    return alone_command(
+        bench.project, variant, case, config, scope, calls, batch, cpus=cpus, warm_up=True
+    ), calls

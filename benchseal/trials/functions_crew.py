@@ -24,7 +24,7 @@ from benchseal.trials.witness import Purpose
 _TO_LEAVE = 10.0  # seconds for a suite's fixtures, or a library's exit handlers
 
 
-def _one_core() -> list[int]:
+def one_core() -> list[int]:
     """Not the first, which takes most interrupts."""
     return sorted(os.sched_getaffinity(0))[:2][-1:] if sys.platform == "linux" else []
 
@@ -41,7 +41,7 @@ class _Member:
 
 class Crew:
     def __init__(self, bench: Bench) -> None:
-        self._bench, self._core = bench, _one_core()
+        self._bench, self._core = bench, one_core()
         self._members: dict[str, _Member] = {}
         self._spare: list[Supervisor] = []
         self._longest: dict[tuple[str, str], float] = {}

@@ -18,6 +18,7 @@ class Standalone(NamedTuple):
     command: Command
     calls: int = 1  # how many times it does the work
     python: bool = False  # it is known to be Python
+    untimed: tuple[str, ...] = ()  # the beginnings of frames under which nothing was measured
 
 
 Alone = Callable[[Bench, str, Config, Config, Scope], Standalone]  # of a variant, a case and a configuration
@@ -47,9 +48,9 @@ def _functions(bench: Bench) -> Trials:
 
 
 def _function_alone(bench: Bench, variant: str, case: Config, config: Config, scope: Scope) -> Standalone:
-    from benchseal.trials.functions_alone import repeated
+    from benchseal.trials.functions_alone import UNTIMED, repeated
 
-    return Standalone(*repeated(bench, variant, case, config, scope), python=True)
+    return Standalone(*repeated(bench, variant, case, config, scope), python=True, untimed=UNTIMED)
 
 
 _KINDS = {

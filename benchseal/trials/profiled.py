@@ -86,7 +86,12 @@ class Profiling:
                 profile = profiler(tool).read(raw, pace)
             except UnreadableProfileError as error:
                 raise UnprofiledError(with_log(str(error), self._errors)) from None
-        profile.stacks = tidied(profile.stacks, self._bench.project.masker.text)
+        timed = {
+            stack: weight
+            for stack, weight in profile.stacks.items()
+            if not any(frame.startswith(alone.untimed) for frame in stack)
+        }
+        profile.stacks = tidied(timed, self._bench.project.masker.text)
         return profile
 
     @contextlib.contextmanager

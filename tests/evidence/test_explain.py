@@ -27,6 +27,18 @@ C = """
 WORK(steady, 1) WORK(grows, 2) WORK(fresh, 3)
 int main(int argc, char **argv) { return fresh(grows(steady(argc, STEPS), STEPS * %d), STEPS * %d) == 42; }
 """
+FORKING = (
+    "#include <sys/wait.h>\n#include <unistd.h>"
+    + C.partition("int main")[0]
+    + """
+int main(int argc, char **argv) {
+    unsigned long x = steady(argc, STEPS);
+    if (argc > 1) fork(), fork();
+    while (wait(0) > 0);
+    return grows(x, STEPS) == 42;
+}
+"""
+)
 BUILD = "cc -O1 -g -fno-omit-frame-pointer -DSTEPS={steps}L work.c -o work"
 MEASURE = "[measure]\nblocks = 3\nwarmup = 0"
 PYTHON = """
@@ -205,6 +217,19 @@ def test_py_spy_is_passed_over_only_if_it_keeps_missing_the_work(tmp_path, monke
 
 
 @pytest.mark.slow
+def test_a_functions_imports_and_first_call_are_no_part_of_its_profile(tmp_path):
+    tool("py-spy")
+    once = "def {0}(n=3_000_000):\n    while n: n -= 1\n"
+    work = "def f():\n    {}\n    return sum(range(2000))\n"
+    new = f"{once.format('loading')}loading()\nimport functools\n@functools.cache\n{once.format('compiling')}"
+    repositories.put(tmp_path, {"old.py": work.format("pass"), "new.py": new + work.format("compiling()")})
+    file = campaign(tmp_path, "old:f", "new:f", "tools = ['py-spy']\nblocks = 3")
+    file.write_text(file.read_text().replace("command =", "function ="))
+    stored = stored_profiles(campaigns.run(file)[0])
+    assert [name in stored for name in ("f (new.py)", "loading (", "compiling (")] == [True, False, False]
+
+
+@pytest.mark.slow
 def test_callgrind_stands_in_for_a_perf_that_is_denied(tmp_path, monkeypatch):
     tool("valgrind")
     repositories.put(
@@ -220,6 +245,22 @@ def test_callgrind_stands_in_for_a_perf_that_is_denied(tmp_path, monkeypatch):
     assert (found.tool, found.blocks, only.name, only.layout) == ("callgrind", 3, "grows", False)
     assert only.variant_seconds / only.baseline_seconds == pytest.approx(1.1, abs=1e-3)
     assert "No permission" in found.passed_over[0]
+
+
+@pytest.mark.slow
+def test_callgrind_counts_a_parents_work_once_however_often_it_forks(tmp_path):
+    tool("valgrind")
+    repositories.put(tmp_path, {"work.c": FORKING})
+    subprocess.run([*BUILD.format(steps=50_000).split(), "-static"], cwd=tmp_path, check=True)
+    (found,) = campaigns.run(campaign(tmp_path, "./work", "./work forks", "tools = ['callgrind']"))[
+        1
+    ].explanations
+    ratios = {
+        each.name: each.variant_seconds / each.baseline_seconds
+        for each in found.functions
+        if each.baseline_seconds
+    }
+    assert ("steady" in ratios, ratios["grows"]) == (False, pytest.approx(4, abs=0.01))
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,7 @@ class TestAWholeRun:
         alone = standalone(bench, "checked", {"n": 3}, {}, Scope({"seed": 1}))
         (folder / "seen").unlink()
         subprocess.run(alone.command.argv, cwd=alone.command.cwd, env=alone.command.env, check=True)
-        assert len((folder / "seen").read_text().splitlines()) == alone.calls > 1
+        assert len((folder / "seen").read_text().splitlines()) - 1 == alone.calls > 1  # one warms up
 
     def test_a_dry_run_names_the_functions(self, whole):
         lines = [each.command for each in dry_run(whole[1].project).commands]

@@ -60,9 +60,17 @@ def _serve(link: Link, variant: Message) -> None:
         link.send(reply)
 
 
+def _untimed_start(variant: Message, work: Message) -> Calls | Statements:
+    """A profile leaves out what lies under this name."""
+    target = _target(variant)
+    if variant.get("warm_up"):
+        target.alone({**work, "calls": 1, "batches": 1})
+    return target
+
+
 def _alone(variant: Message, work: Message) -> None:
     if "pytest" not in variant:
-        _target(variant).alone(work)
+        _untimed_start(variant, work).alone(work)
         return
     _suite(script := _Script(work), variant)
     if script.error:
