@@ -12,10 +12,9 @@ checkout=$(cd "$(dirname "$0")/.." && pwd)
 home=$checkout/.tools/wine
 
 # Prefect is left out: nothing that is promised on Windows may need it.
-packages=(
-    boto3 colorama cyclopts filelock httpx hypothesis jinja2 numpy nvidia-ml-py psutil pydantic
-    pytest pytest-timeout rich scipy
-)
+# pip does not follow a requirement that only Windows has, hence colorama.
+mapfile -t packages < <(sed -n '/^dependencies = \[/,/^]/s/^ *"\(.*\)",$/\1/p' "$checkout/pyproject.toml" | grep -v '^prefect')
+packages+=(colorama hypothesis markdown-it-py pytest pytest-timeout scipy)
 
 fail() {
     echo "wine-test: $*" >&2

@@ -12,7 +12,7 @@ from benchseal.campaign import sources
 from benchseal.campaign.model import product
 from benchseal.campaign.project import Project
 from benchseal.engine import building, job
-from benchseal.errors import InputError
+from benchseal.errors import InputError, OperationError
 from benchseal.functions.workers import WorkerError
 from benchseal.machine.lock import machine_lock
 from benchseal.records import now
@@ -25,6 +25,10 @@ from benchseal.trials.functions_crew import Crew
 from benchseal.trials.observer import Observer
 
 _TRIES = 3  # of a baseline that returns None
+
+
+class _BuildError(OperationError):
+    pass
 
 
 @contextlib.contextmanager
@@ -54,7 +58,10 @@ def spare_bench(project: Project, store: Path, observer: Observer) -> Iterator[B
         stack.callback(shutil.rmtree, bench.scratch, ignore_errors=True)
         stack.enter_context(building.holding(run, project))
         stack.callback(bench.runner.stop_processes)
-        building.build(bench)
+        try:
+            building.build(bench)
+        except OperationError as error:
+            raise _BuildError(str(error)) from None
         if project.checkouts and (missing := sources.find(project, built=True).problems):
             raise InputError("The campaign cannot run in the checkouts:", missing)
         yield bench
@@ -68,11 +75,16 @@ def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
 
 
 def try_functions(project: Project, store: Path, observer: Observer) -> None:
-    """One call of each variant, on the first case. What must be built first is left to the pilot."""
+    """One call of each variant, on the first case. A build that fails is left for the pilot to record."""
     campaign, problems = project.campaign, dict[str, list[str]]()
-    if campaign.function_table.pytest is not None or any(use.role == "build" for use in project.uses()):
+    if campaign.function_table.pytest is not None:
         return
-    with spare_bench(project, store, observer) as bench, contextlib.closing(Crew(bench)) as crew:
+    with contextlib.ExitStack() as stack:
+        try:
+            bench = stack.enter_context(spare_bench(project, store, observer))
+        except _BuildError:
+            return
+        crew = stack.enter_context(contextlib.closing(Crew(bench)))
         for variant in campaign.variants:
             if problem := _problem(project, crew, variant):
                 problems.setdefault(problem, []).append(variant)

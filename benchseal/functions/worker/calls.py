@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import importlib.util
 import os
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 
 from . import tensors
-from .faults import UnreadableError, UsageError, defined_at, describe
+from .faults import UnreadableError, UsageError, defined_at
+from .loading import load, load_variant
 from .snapshots import snapshot
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
@@ -22,49 +20,6 @@ if TYPE_CHECKING:
 
 Arguments = tuple["Any", ...]
 _THREADED = 0.2  # of a batch's time
-
-
-def _put_first(folder: str) -> None:
-    """Its modules win over their namesakes, even those that were imported for the arguments."""
-    sys.path.insert(0, folder)
-    for name, module in list(sys.modules.items()):
-        own = os.path.join(folder, f"{name}.py")
-        if name != "__main__" and os.path.isfile(own):
-            file = getattr(module, "__file__", None) or sys.prefix
-            if file != own and not file.startswith((sys.prefix, sys.base_prefix)):
-                del sys.modules[name]
-
-
-def _module(name: str, is_variant: bool) -> Any:
-    if not name.endswith(".py"):
-        return importlib.import_module(name)
-    path = os.path.abspath(name)
-    folder, stem = os.path.split(path[:-3])
-    if is_variant:
-        _put_first(folder)
-    while stem in sys.modules:
-        if getattr(sys.modules[stem], "__file__", None) == path:
-            return sys.modules[stem]
-        stem += "_"
-    spec = importlib.util.spec_from_file_location(stem, path)
-    assert spec
-    assert spec.loader
-    sys.path.append(folder)
-    sys.modules[stem] = module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def load(reference: str, *, is_variant: bool = True) -> Any:
-    """`module:name` or `path.py:name`."""
-    module, _, name = reference.rpartition(":")
-    try:
-        found = functools.reduce(getattr, name.split("."), _module(module, is_variant))
-    except (Exception, SystemExit) as error:
-        raise UsageError(f"cannot load {reference}: {describe(error)}") from None
-    if not callable(found):
-        raise UsageError(f"{reference} is a {type(found).__name__}, which cannot be called")
-    return found
 
 
 @functools.cache
@@ -90,7 +45,7 @@ def _misfit(error: TypeError, function: object, reference: str, given: str) -> B
 class Calls:
     def __init__(self, variant: Message) -> None:
         self._variant, self._watch, self._random = variant, Stopwatch(), os.urandom
-        self._make = load(variant["arguments"], is_variant=False) if variant["arguments"] else None
+        self._make = load(variant["arguments"]) if variant["arguments"] else None
         self._function: Any = None
         self._devices: dict[str, list[int]] = {}  # by case
         self._floor: float | None = None
@@ -116,7 +71,7 @@ class Calls:
         """The variant is loaded only after the first arguments, and with them PyTorch, are in hand."""
         if self._function is None:
             tensors.torch()
-            self._function = load(self._variant["function"])
+            self._function = load_variant(self._variant["function"], self._make, batch[0])
         keywords = {**({} if self._make else request["case"]), **request["config"]}
         arity, function = len(batch[0]), self._function
         loop, values = _loop(arity, tuple(keywords)), tuple(keywords.values())
