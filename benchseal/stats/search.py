@@ -103,6 +103,12 @@ class Search:
 
     def next(self) -> Request | None:
         """None when more runs would not help."""
+        request = self._next()
+        if request is None and self._is_lucky:  # the search for a further step may have belied the first
+            self.steps = [span for span in self.steps if not self._strays(span)]
+        return request
+
+    def _next(self) -> Request | None:
         most = math.ceil(math.log2(self._commits)) + _PATIENCE
         while self.belief.chances.sum() >= _WORTH_SEEKING and not self._doubtful:
             usable = self._usable()
