@@ -59,6 +59,7 @@ def campaign(
     add_budget: float = 0,
     review: bool = False,
     pools: dict[str, str] | None = None,
+    explain: bool = False,
 ) -> State[Any]:
     """Tune on a pilot, freeze the plan, measure twice, gather evidence and seal the run.
 
@@ -77,6 +78,8 @@ def campaign(
         review: When a phase fails, pause for a form that takes the reason, and then try it again.
         pools: Work pools for phases, as JSON: {"measurement-a": "gpu-a", "default": "gpu"}. Any phase
             left out runs here.
+        explain: Profile the variants afterwards, and say which functions changed. A run that is resumed
+            keeps what it began with.
     """
     work = _handed.get()
     observer = FlowObserver(also=work.job.observer if work else None)
@@ -93,7 +96,7 @@ def campaign(
                 job = driver.reopen(run, store=store, campaign=file, overrides=overrides, sign=sign)
                 assigned = assign(pools or {}, job.project)
             else:
-                project = load(Path(file or "campaign.toml"), overrides, look=not pools)
+                project = load(Path(file or "campaign.toml"), overrides, look=not pools, explain=explain)
                 assigned = assign(pools or {}, project)
                 job = driver.start(
                     project, store=store, follows=follows, sign=sign, observer=observer, local=not pools
@@ -215,6 +218,7 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
         "resume": None if fresh else job.run.id,
         "reason": review and review.reason,
         "add_budget": review.added_seconds if review else 0,
+        "explain": project.campaign.explains,
     }
     with contextlib.ExitStack() as stack:
         stack.callback(_handed.reset, _handed.set(work))

@@ -24,6 +24,7 @@ _PHRASES = {
     "To begin again, add --fresh.": "To begin again, switch fresh on.",
     "or a campaign file with --campaign.": "or a campaign file.",
     "Name it with --variant:": "Name it in variant:",
+    "leave out the profile evidence, or --explain": "leave out the profile evidence, or switch explain off",
     "Name them: benchseal nightly FILE…": "Name them in campaigns.",
 }
 _RETRY = re.compile(r'benchseal retry ([\w-]+) --reason "…"(?: --add-budget (\d+))?')
