@@ -85,7 +85,10 @@ exec 9>"$home/lock"
 flock 9 # two calls would share one Wine server across process namespaces
 once install_wine
 once install_python
+wanted=$(echo "${packages[*]}" | cat - "$checkout/constraints.txt" | cksum)
+[ "$(cat "$home/install_packages.done" 2>/dev/null)" = "$wanted" ] || rm -f "$home/install_packages.done"
 once install_packages
+echo "$wanted" >"$home/install_packages.done"
 once create_prefix
 
 if [ "${1-}" = --python ]; then
