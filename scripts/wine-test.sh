@@ -96,7 +96,7 @@ if [ "${1-}" = --python ]; then
 else
     [ $# -gt 0 ] || set -- -m 'not slow' tests/{spark,campaign,process,phases,store,stats,bundle,cli}
     # The S3 tests need moto, which is not installed here.
-    set -- -m pytest -p no:cacheprovider --ignore tests/store/test_s3.py "$@"
+    set -- -m pytest -p no:cacheprovider --ignore-glob 'tests/store/test_s3*.py' "$@"
 fi
 # Wine gives Python usable standard streams only when they are pipes or a terminal.
 true | inside wine 'Z:\python\python.exe' "$@" 2>&1 | cat
