@@ -45,6 +45,7 @@ def test_what_the_arguments_imported_first_is_not_shared(tmp_path, monkeypatch):
     assert "which was imported before it, for the arguments" in errors(trials["steering"])[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("made", "refused"), [("[{1: shapes.Matrix(1)}]", True), ("shapes.Pair(shapes.Point(1), 2)", False)]
 )
@@ -57,6 +58,17 @@ def test_arguments_may_not_carry_the_other_copys_code(tmp_path, made, refused):
     assert {"has its own shapes, but is given Matrix" in each for each in errors(trials["new"])} == (
         {True} if refused else set()
     )
+
+
+@pytest.mark.slow
+def test_a_module_that_has_no_namesake_stays_one_module(tmp_path):
+    alias = "import sys, shapes\nsys.modules[__name__] = shapes"
+    kernel = "import shapes\ndef f(given): return isinstance(given, shapes.Matrix)\n"
+    put(tmp_path, {"shapes.py": SHAPES, "alias.py": alias, "new/kernel.py": kernel})
+    put(tmp_path, {"helper.py": "", "new/helper.py": ""})
+    code = f"import alias, helper\ndef make(seed): return (alias.Matrix(seed),)\n{kernel}"
+    trials, _ = one_set(write(tmp_path, {"f": "", "new": 'function = "new/kernel.py:f"'}, code=code))
+    assert errors(trials["f"] + trials["new"]) == []
 
 
 @pytest.mark.slow

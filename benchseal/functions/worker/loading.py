@@ -31,12 +31,16 @@ def _is_library(path: str) -> bool:
     return _is_installed(path) or path.startswith(_STANDARD)
 
 
-def _file(module: object) -> str:
+def _peek(module: object, key: str) -> str:
     """Without `getattr`, at which a lazy module would load."""
     try:
-        return str(object.__getattribute__(module, "__dict__").get("__file__") or "")
+        return str(object.__getattribute__(module, "__dict__").get(key) or "")
     except AttributeError:
         return ""
+
+
+def _file(module: object) -> str:
+    return _peek(module, "__file__")
 
 
 def _top(name: str) -> str:
@@ -80,6 +84,8 @@ def _shadowed(modules: dict[str, Any]) -> dict[str, str]:
         file, parent = _file(module), modules.get(name.rpartition(".")[0])
         if not file or name == "__main__" or (file.startswith(_STANDARD) and not _is_installed(file)):
             continue
+        if _peek(module, "__name__") != name:
+            continue  # another module stands in for it, and counts under its own name
         if "." in name and (_file(parent) or not hasattr(parent, "__path__")):
             continue  # only a namespace package's parts can lie apart
         spec = importlib.machinery.PathFinder.find_spec(name, parent and list(parent.__path__))
@@ -131,7 +137,7 @@ def _has_code(owner: Any, module: Any) -> bool:
 
 def _carrier(arguments: object, modules: dict[str, Any]) -> Any:
     """A class or function of these modules whose code the arguments carry."""
-    waiting, seen, owners = [arguments], set(), {}
+    waiting, seen, owners = [arguments], set[int](), dict[int, object]()
     for each in waiting:
         if id(each) in seen or len(seen) > _MOST_OBJECTS:
             continue
