@@ -23,6 +23,7 @@ from benchseal.trials.bench import Bench
 from benchseal.trials.functions_checking import NO_ANSWER, Batch, fresh_seeds
 from benchseal.trials.functions_crew import Crew
 from benchseal.trials.observer import Observer
+from benchseal.trials.protocol import Config
 
 _TRIES = 3  # of a baseline that returns None
 
@@ -93,8 +94,17 @@ def try_functions(project: Project, store: Path, observer: Observer) -> None:
         raise _refusal(project, problems)
 
 
+def _raises(project: Project, crew: Crew, variant: str, config: Config) -> bool:
+    case, timeout = project.campaign.case_list()[0], project.campaign.measure.timeout
+    try:
+        crew.ask(variant, case, config, timeout, do="batch", seeds=fresh_seeds(1), calls=1)
+    except WorkerError as error:
+        return error.fault == "raised"
+    return False
+
+
 def _problem(project: Project, crew: Crew, variant: str) -> str | None:
-    """A crash, a hang or one configuration's failure is the pilot's to record."""
+    """A crash, a hang or a failure of only some configurations is the pilot's to record."""
     campaign, own = project.campaign, project.campaign.variants[variant]
     case, configs = campaign.case_list()[0], product(own.tune)
     try:
@@ -109,7 +119,7 @@ def _problem(project: Project, crew: Crew, variant: str) -> str | None:
             )
         except WorkerError as error:
             is_mistake = error.fault in ("usage", "unreadable") or (
-                error.fault == "raised" and not configs[1:]
+                error.fault == "raised" and all(_raises(project, crew, variant, each) for each in configs[1:])
             )
             return str(error) if is_mistake else None
         if variant != campaign.baseline_name or "answers" not in reply:

@@ -82,6 +82,11 @@ class Layout:
         return place
 
     def _target(self, place: str) -> Path:
+        if "\\" in place:
+            raise InputError(
+                f"The bundle names {place!r}, a path of Windows, which reproduce cannot lay out. "
+                "Run its campaign file in a copy of the project instead."
+            )
         up = found[0] if (found := _UPWARDS.match(place)) else ""
         rest = place.removeprefix("/" if is_fixed(place) else up)
         if len(up) // 3 > self._levels or not is_safe(rest):

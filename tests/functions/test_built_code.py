@@ -47,3 +47,13 @@ def test_a_build_that_fails_is_recorded_and_charged_by_the_pilot(tmp_path):
     _, result = campaigns.run(write(tmp_path, ["good"], code=MAKE, top=BUILD))
     assert (result.exit_code(), [each.status for each in result.attempts]) == (3, ["failed"])
     assert "source.txt" in result.error
+
+
+def test_a_tuned_function_is_refused_only_if_every_configuration_raises(tmp_path):
+    code = MAKE + "def tuned(x, k):\n    if k < 3: import nowhere\n    return x\n"
+
+    def file(values):
+        return write(tmp_path, {"good": "", "tuned": f"tune.k = {values}"}, code=code)
+
+    assert "No module named 'nowhere'" in refusal(file([1, 2]))
+    assert campaigns.start(file([1, 2, 3])).run.ledger() == []
