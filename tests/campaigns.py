@@ -8,8 +8,9 @@ from pathlib import Path
 import benchseal
 from benchseal.store.samples import read_trials
 
-# emit.py VALUE SEED PHASE prints VALUE with 0.2% of seeded noise. A file named after a phase changes
-# that: `fail-PHASE` makes it crash, `hang-PHASE` makes it wait, `do-PHASE` is run as Python.
+# emit.py VALUE SEED PHASE prints VALUE with 0.2% of seeded noise. Only 0.01% differs within a block, so
+# that a ratio of 2 always reads "2.00×". A file named after a phase changes that: `fail-PHASE` makes it
+# crash, `hang-PHASE` makes it wait, `do-PHASE` is run as Python.
 EMIT = """
 import os, sys, time
 value, seed, phase = float(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
@@ -21,7 +22,7 @@ if os.path.exists("hang-" + phase):
     with open("pid.new", "w") as file: file.write(str(os.getpid()))
     os.replace("pid.new", "pid")
     time.sleep(200)
-print("ms=%.6f" % (value * (1 + (seed * 7919 + int(value * 977)) % 1009 / 5e5)))
+print("ms=%.6f" % (value * (1 + seed % 997 / 5e5 + (seed * 7919 + int(value * 977)) % 1009 / 1e7)))
 """
 
 

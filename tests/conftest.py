@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from support import ROOT
 
 # `python` in a campaign means this interpreter, and `make tools` links its programs into .tools/bin.
@@ -42,3 +43,11 @@ settings.register_profile(
 )
 settings.register_profile("long", settings.get_profile("quick"), max_examples=5000, derandomize=False)
 settings.load_profile("quick")
+
+
+def pytest_configure(config):
+    """Hypothesis also draws the literals of whichever of our modules are loaded. That depends on what a
+    worker has run before, so even a seeded search would differ from run to run."""
+    if config.getoption("hypothesis_profile") != "long":
+        none = providers._local_constants
+        providers._get_local_constants = lambda: none

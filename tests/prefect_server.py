@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -66,6 +67,14 @@ def client_of(api_url, home):
 def api():
     with client_of(shared().api_url, shared().home) as client:
         yield client
+
+
+def newest(client, place=0):
+    """The flow run that was due last, or an earlier one. Another test's schedule may have left later ones."""
+    from prefect.client.schemas.filters import FlowRunFilter
+
+    due = FlowRunFilter(expected_start_time={"before_": datetime.now(UTC)})
+    return client.read_flow_runs(flow_run_filter=due, sort="EXPECTED_START_TIME_DESC", limit=place + 1)[place]
 
 
 def task_runs(client, flow_run_id):

@@ -292,14 +292,16 @@ def test_every_released_format_still_verifies():
         )
 
 
-@given(st.data())
+@pytest.mark.parametrize("stored", ["schema-2/out-of-time", "schema-1/variants"])
+@given(data=st.data())
 def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(
-    original, tmp_path_factory, data
+    tmp_path_factory, stored, data
 ):
-    run = tmp_path_factory.getbasetemp() / "fuzzed-run"
+    """Of stored runs, since a fresh one has other warnings each time, and so would get other edits."""
+    original, run = FIXTURES / "runs" / stored, tmp_path_factory.getbasetemp() / "fuzzed" / stored
     shutil.copytree(original, run, dirs_exist_ok=True)
     path = run / data.draw(
-        st.sampled_from([name for name in seal.entries(run) if name.endswith((".json", ".jsonl"))])
+        st.sampled_from(sorted(name for name in seal.entries(run) if name.endswith((".json", ".jsonl"))))
     )
     first, _, rest = (
         path.read_text(encoding="utf-8").partition("\n")
@@ -327,5 +329,6 @@ def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(
     if found.ok:
         sealed = json.loads((original / "data" / "result.json").read_bytes())
         shown = json.loads((run / "data" / "result.json").read_bytes())
+        now, unedited = found.result.document(), benchseal.verify(original).result.document()
         for part in ("status", "margin", "measurements", "comparisons", "claims", "freeze_sha256"):
-            assert shown[part] == found.result.document()[part] == sealed[part]
+            assert (shown[part], now[part]) == (sealed[part], unedited[part])

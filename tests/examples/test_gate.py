@@ -24,7 +24,9 @@ EXAMPLE = ROOT / "examples" / "pr-gate"
 ACTION = yaml.safe_load((ROOT / "action.yml").read_text("utf-8"))
 SOURCE = (EXAMPLE / "primes.c").read_text("utf-8")
 SLOWER = SOURCE.replace("divisor <= number / divisor", "divisor < number")
-GATE = {"build": "cc -O2 primes.c -o primes", "command": "./primes 20000", "arguments": "-r 24"}
+# On a crowded machine the solo blocks can withhold a verdict in lockstep.
+FLAGS = "-r 24 --no-lockstep"
+GATE = {"build": "cc -O2 primes.c -o primes", "command": "./primes 20000", "arguments": FLAGS}
 
 
 @pytest.fixture
@@ -37,7 +39,7 @@ def repo(tmp_path, monkeypatch):
 
 def test_the_readmes_line_fails_a_slower_change_and_passes_a_faster_one(repo):
     line = re.search(r"^benchseal (.*)", (EXAMPLE / "README.md").read_text("utf-8"), re.MULTILINE)[1]
-    words = [*shlex.split(line.replace("200000", "20000")), "-r", 24]
+    words = [*shlex.split(line.replace("200000", "20000")), *FLAGS.split()]
     put(repo, {"primes.c": SLOWER})
     assert cli_json(*words, cwd=repo, expect=1)["claims"][0]["status"] == "refuted"
     commit(repo, {})

@@ -134,9 +134,9 @@ def test_a_thread_cannot_run_in_a_rivals_turn(tmp_path):
         with open("counter", "r+b") as file: shared = mmap.mmap(file.fileno(), 8)
         def make(seed): return (seed,)
         def old(seed):
-            time.sleep(0.02)  # for the signal to arrive
+            time.sleep(0.3)  # for the signal to arrive
             before = shared[:]
-            time.sleep(0.01)
+            time.sleep(0.03)
             return shared[:] == before
         def spin():
             while True: shared[:] = os.urandom(8)

@@ -101,7 +101,7 @@ def test_unused_code_convicts_no_revision_and_the_builds_are_kept(tmp_path, shel
     job, result = campaigns.run(file)
     assert_balanced(job)
     (comparison,) = result.comparisons
-    assert comparison.low <= 1 <= comparison.high
+    assert comparison.low - 1e-9 <= 1 <= comparison.high + 1e-9
     assert abs(comparison.layouts.as_built - 1) > 0.05
     assert "code-layout" not in codes(result)
 

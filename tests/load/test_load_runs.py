@@ -191,7 +191,7 @@ def test_other_answers_block_the_claims(tmp_path):
 def test_a_good_median_does_not_hide_requests_that_are_held_up(tmp_path):
     load = LOAD.replace("concurrency = 2", "concurrency = 4")
     tables = "[metrics.ttft]\n[[claims]]\nvariant = 'new'\nat_least = 1.1"
-    _, result = run(tmp_path, {"ttft": 0.05}, {"hiccup": 0.4}, load=load, tables=tables)
+    _, result = run(tmp_path, {"ttft": 0.05}, {"hiccup": 1.0}, load=load, tables=tables)
     assert (result.status, result.exit_code()) == ("complete", 1)
     assert result.comparisons[0].verdict != "faster"
 

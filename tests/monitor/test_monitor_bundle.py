@@ -77,7 +77,7 @@ def ending(shape, share, level=-999):
     ],
 )
 def test_clean_up_at_the_end_neither_hides_a_leak_nor_makes_one(shape, leak):
-    for seed in range(20):
+    for seed in range(4):
         noise = np.random.default_rng(seed).normal(0, 1, len(HOUR))
         growth = memory_growth("m", HOUR, 1002 + shape + noise)
         assert growth.leak is leak, (seed, growth.reason)

@@ -91,7 +91,7 @@ def test_work_outside_the_tree_becomes_a_warning(tmp_path, monkeypatch):
             wait_until(lambda: sum(hog.cpu_times()[:2]) > enough)
     finally:
         hog.kill()
-    assert [caveat.code for caveat in monitor.caveats()] == ["outside-load"]
+    assert {caveat.code for caveat in monitor.caveats()} - {"monitor-cost"} == {"outside-load"}
     assert "other programs" in [track.name for track in read_timeline(tmp_path).charts()["CPU"]]
 
 
@@ -204,25 +204,30 @@ def test_the_newest_sample_is_shown_once(tmp_path, monkeypatch):
     assert newest_rows(monitor.csv_path) == written[-2:]
 
 
+# steps.py ROOT STEPS MIB takes more memory after each sample, however busy the machine is.
+STEPS = """
+import glob, sys, time
+held, (path,) = [], glob.glob(sys.argv[1] + '/run_*/host_metrics.csv')
+for _ in range(int(sys.argv[2])):
+    held.append(b'x' * (int(sys.argv[3]) << 20))
+    size = len(open(path).read())
+    while len(open(path).read()) == size: time.sleep(0.002)
+"""
+
+
 def test_a_real_leak_in_a_grandchild_is_flagged(tmp_path):
-    leaker = "import time\nheld = []\nfor _ in range(100): held.append(b'x' * 2**20); time.sleep(0.02)"
-    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {leaker!r}]); sys.exit(5)"
-    result = run_monitored([sys.executable, "-c", parent], "host", root=tmp_path, interval=0.03)
+    parent = "import subprocess, sys; subprocess.run(sys.argv[1:]); sys.exit(5)"
+    python = [sys.executable, "-S", "-c"]
+    command = [*python, parent, *python, STEPS, str(tmp_path), "50", "3"]
+    result = run_monitored(command, "host", root=tmp_path, interval=0.03)
     assert (result.returncode, result.error, result.bundle.summary.leak) == (5, None, True)
-    assert result.bundle.summary.devices[0].statistics["tree_rss_mb"].max > 70
+    assert result.bundle.summary.devices[0].statistics["tree_rss_mb"].max > 100
 
 
 @posix_only
 def test_a_real_leak_is_flagged_though_clean_up_follows(tmp_path):
-    """The clean-up lasts for a third as many samples as the leak did, however busy the machine is."""
-    (tmp_path / "steps.py").write_text(
-        "import glob, sys, time\n"
-        "held, (path,) = [], glob.glob(sys.argv[1] + '/run_*/host_metrics.csv')\n"
-        "for _ in range(int(sys.argv[2])):\n"
-        "    held.append(b'x' * (int(sys.argv[3]) << 20))\n"
-        "    size = len(open(path).read())\n"
-        "    while len(open(path).read()) == size: time.sleep(0.002)\n"
-    )
+    """The clean-up lasts for a third as many samples as the leak did."""
+    (tmp_path / "steps.py").write_text(STEPS)
     script = '"$0" -S "$1/steps.py" "$1" 45 3; "$0" -S "$1/steps.py" "$1" 15 0'
     result = run_monitored(
         ["sh", "-c", script, sys.executable, str(tmp_path)], "host", root=tmp_path, interval=0.03

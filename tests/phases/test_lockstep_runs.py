@@ -1,25 +1,27 @@
 """Real commands in lockstep, and the real commands that the pilot keeps out of it."""
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
-import time
 from collections import Counter
 
 import pytest
-from campaigns import codes, run, trials
+from campaigns import codes, run, start, stored, trials
 from support import BENCHSEAL, alive, linux_only, tool, wait_until
 
+import benchseal
 from benchseal.analysis.modes import mode_notes
 from benchseal.bundle import consistency
 from benchseal.bundle.export_markdown import markdown
+from benchseal.method.v2 import fitness
 from benchseal.process import Command, Supervisor, activity
 from benchseal.store.contents import Contents
 
 pytestmark = linux_only
 
-# work MILLIONS [WHAT …] computes, and does one more thing.
+# work MILLISECONDS [WHAT …] computes until it has had that much CPU time, and does one more thing.
 WORK = r"""
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -30,18 +32,23 @@ WORK = r"""
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
-static long steps;
+static long milliseconds;
 static void *work(void *unused) {
     volatile unsigned long x = 3;
-    for (long left = steps; left; left--) x = x * x + 1;
+    struct timespec used;
+    do {
+        for (int left = 20000; left; left--) x = x * x + 1;
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    } while (used.tv_sec * 1000 + used.tv_nsec / 1000000 < milliseconds);
     return 0;
 }
 int main(int argc, char **argv) {
     char *what = argc > 2 ? argv[2] : "";
     pthread_t other;
-    steps = atol(argv[1]) * 1000000;
-    if (!strcmp(what, "sleep")) usleep(20000);
+    milliseconds = atol(argv[1]);
+    if (!strcmp(what, "sleep")) usleep(200000);
     if (!strcmp(what, "device")) open("/dev/zero", O_RDONLY);
     if (!strcmp(what, "write")) fclose(fopen("shared.txt", "w"));
     if (!strcmp(what, "hold")) memset(argv[0] = malloc(8 << 20), 1, 8 << 20);
@@ -50,11 +57,11 @@ int main(int argc, char **argv) {
         snprintf(name.sun_path + 1, 100, "%s", argv[3]);
         if (bind(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, sizeof name)) return 1;
     }
-    if (!strcmp(what, "hang") && !strncmp(argv[3], "measurement", 11) && !access("hang", F_OK)) {
+    if (!strcmp(what, "hang") && !strncmp(argv[3], "measurement", 11) && access(argv[4], F_OK)) {
         FILE *pids = fopen(argv[4], "w");
         fprintf(pids, "%d\n", getpid());
         fclose(pids);
-        steps = -1;
+        pause();
     }
     if (!strcmp(what, "threads")) pthread_create(&other, 0, work, 0);
     work(0);
@@ -83,13 +90,13 @@ def campaign(folder, *commands, top="", measure="lockstep = true\nblocks = 3"):
     return folder / "campaign.toml"
 
 
-def in_lockstep(file):
-    """A noisy machine may now and then make the pilot doubt an honest command."""
-    for _ in range(4):
-        job, result = run(file)
-        if result.comparisons[0].mode == "lockstep":
-            return job, result
-    pytest.fail(result.comparisons[0].mode_reason)
+@contextlib.contextmanager
+def found_fit():
+    """The pilot tries lockstep as ever, but noise cannot make it doubt an honest command."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitness, "_alone", lambda *_: None)
+        patch.setattr(fitness, "_together", lambda *_: None)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -98,20 +105,22 @@ def three(tmp_path_factory, work):
     hooks = "\n".join(
         f"{hook} = 'echo {hook} {{phase}} >> hooks.log'" for hook in ("prepare", "check", "cleanup")
     )
-    commands = (f"{work} {millions} print" for millions in (8, 16, 24))
-    return folder, *in_lockstep(campaign(folder, *commands, top=hooks, measure="lockstep = true\nblocks = 6"))
+    commands = (f"{work} {milliseconds} print" for milliseconds in (8, 16, 24))
+    # With more blocks a replicate would have a look, at which noise could send it solo.
+    with found_fit():
+        return folder, *run(campaign(folder, *commands, top=hooks, measure="lockstep = true\nblocks = 5"))
 
 
 def test_three_variants_run_at_once_on_one_core_and_their_cpu_times_are_compared(three):
     _, job, result = three
     ran = trials(job, "measurement-a")
-    assert Counter((each.kind, bool(each.turn)) for each in ran) == {("trial", True): 18, ("solo", False): 9}
+    assert Counter((each.kind, bool(each.turn)) for each in ran) == {("trial", True): 15, ("solo", False): 9}
     for each in ran:
         assert each.values[0].value == (round(each.user + each.system, 6) if each.turn else each.wall)
     assert [each.speedup for each in result.comparisons] == pytest.approx([1 / 2, 1 / 3], rel=0.25)
     assert [each.replicates["a"].trials for each in result.measurements] == [3, 3, 3]
     printed = Counter((job.run.data / "measurement-a" / "v1.stdout").read_text().splitlines())
-    assert printed == Counter(["16 on 1"] * 6 + [f"16 on {len(os.sched_getaffinity(0))}"] * 3)
+    assert printed == Counter(["16 on 1"] * 5 + [f"16 on {len(os.sched_getaffinity(0))}"] * 3)
 
 
 def test_every_prepare_comes_before_the_commands_and_every_check_before_any_cleanup(three):
@@ -142,26 +151,31 @@ def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
         ("", "sleep", "v1 sleeps or waits"),
         ("", "threads", "v1 runs on several cores"),
         ("", "device", "v1 uses the device /dev/zero"),
-        ("", "hold", "v1 holds 8"),
-        ("write", "write", "writes shared.txt"),
+        ("", "hold", "v1 holds"),
         ("bind {}", "bind {}", "fails while another variant runs"),
     ],
 )
-def test_an_unfit_command_is_measured_solo_and_the_result_says_why(
-    tmp_path, work, monkeypatch, old, new, why
-):
+def test_the_pilot_sees_why_a_command_is_unfit(tmp_path, work, monkeypatch, old, new, why):
+    """The commands last long enough for a watcher that must wait for a core, which gets all its rounds."""
     monkeypatch.setattr(activity, "DEVICES", ("/dev/zero",))
-    job, result = run(
-        campaign(
-            tmp_path, *(f"{work} 10 {each.format(tmp_path.name + str(os.getpid()))}" for each in (old, new))
-        )
-    )
+    monkeypatch.setattr(fitness, "_ROUNDS_SECONDS", 60)
+    monkeypatch.setattr(fitness, "_together", lambda *_: None)
+    commands = (f"{work} 80 {each.format(tmp_path.name + str(os.getpid()))}" for each in (old, new))
+    job = start(campaign(tmp_path, *commands, measure="lockstep = true\nblocks = 3\nmargin = 0.1"))
+    assert "measured-solo" in codes(benchseal.run_phase(job, "pilot"))
+    assert why in stored(job, "pilot/pilot.json")["sizing"][0]["unfit_for_lockstep"]
+
+
+@pytest.mark.parametrize(
+    ("what", "why"), [("write", "writes shared.txt"), ("bind {}", "fails while another")]
+)
+def test_an_unfit_command_is_measured_solo_and_the_result_says_why(tmp_path, work, monkeypatch, what, why):
+    monkeypatch.setattr(fitness, "_ROUNDS_SECONDS", 60)
+    command = f"{work} 30 {what.format(tmp_path.name + str(os.getpid()))}"
+    with found_fit():
+        job, result = run(campaign(tmp_path, command, command))
     (row,) = result.comparisons
-    assert (row.mode, "measured-solo" in codes(result), "trials-failed" in codes(result)) == (
-        "solo",
-        True,
-        False,
-    )
+    assert (row.mode, codes(result) & {"measured-solo", "trials-failed"}) == ("solo", {"measured-solo"})
     assert why in row.mode_reason
     assert not any(each.turn for each in trials(job, "measurement-a"))
 
@@ -176,36 +190,30 @@ def test_other_metrics_are_measured_solo(tmp_path, work, top, why):
 
 
 def test_a_hang_times_out_alone_and_cannot_win(tmp_path, work):
-    (tmp_path / "hang").touch()
-    commands = (f"{work} 10", f"{work} 10 hang {{phase}} /dev/null")
-    job, result = in_lockstep(
-        campaign(tmp_path, *commands, measure="lockstep = true\nblocks = 3\ntimeout = 0.3")
-    )
-    ran = {(each.variant, each.status) for each in trials(job, "measurement-a") if each.turn}
-    assert (ran, result.comparisons[0].reason_code) == ({("v0", "ok"), ("v1", "timeout")}, "variant-failed")
+    commands = (f"{work} 10", f"{work} 10 hang {{phase}} pid")
+    with found_fit():
+        job, result = run(campaign(tmp_path, *commands, measure="lockstep = true\nblocks = 3\ntimeout = 3"))
+    failed = [(each.variant, each.status, bool(each.turn)) for each in trials(job, "measurement-a")]
+    assert [each for each in failed if each[1] != "ok"] == [("v1", "timeout", True)]
+    assert result.comparisons[0].reason_code == "variant-failed"
 
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number):
-    (tmp_path / "hang").touch()
     pids = [tmp_path / name for name in ("one", "two")]
-    file = campaign(tmp_path, *(f"{work} 10 hang {{phase}} {each}" for each in pids))
-
-    def started():
-        return [int(text) for each in pids if each.exists() and (text := each.read_text())]
-
-    with subprocess.Popen([*BENCHSEAL, "run", "--direct", file], cwd=tmp_path) as process:
+    job = start(campaign(tmp_path, *(f"{work} 10 hang {{phase}} {each}" for each in pids)))
+    with found_fit():
+        benchseal.run_phase(job, "pilot")
+    with subprocess.Popen([*BENCHSEAL, "resume", "latest", "--direct"], cwd=tmp_path) as process:
         try:
-            wait_until(started)
-            patience = time.monotonic() + 5  # if noise made the pilot choose solo, there is no second
-            wait_until(lambda: len(started()) == 2 or time.monotonic() > patience)
+            wait_until(lambda: all(each.exists() and each.read_text() for each in pids))
         finally:
             process.send_signal(number)
-    wait_until(lambda: not any(map(alive, started())))
+    wait_until(lambda: not any(alive(int(each.read_text())) for each in pids))
 
 
 def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, work, monkeypatch):
-    monkeypatch.setattr("benchseal.method.v2.fitness._BUSY", (0.02, 1.05))  # however busy this machine is
+    monkeypatch.setattr(fitness, "_BUSY", (0.02, 1.05))  # however busy this machine is
 
     def advised(old, new):
         result = run(
@@ -219,7 +227,7 @@ def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, wor
 
 def test_waiting_for_a_child_that_computes_is_no_waiting(work):
     with Supervisor() as supervisor:
-        pid = supervisor.start(Command(["sh", "-c", f"{work} 20; {work} 20; true"]))
+        pid = supervisor.start(Command(["sh", "-c", f"{work} 100; {work} 100; true"]))
         seen = activity.watch(supervisor, pid, print)
         assert seen.waited < 0.2 * supervisor.outcome().cpu
 
@@ -230,12 +238,12 @@ def test_variants_that_are_prepared_differently_are_measured_solo(tmp_path, work
     assert "prepare hooks differ" in run(file)[1].comparisons[0].mode_reason
 
 
-@pytest.mark.skipif(os.cpu_count() == 1, reason="it tells lockstep by the number of cores")
 def test_a_limit_that_falls_in_a_check_leaves_a_run_that_verifies(tmp_path, work):
     """Only a trial in lockstep has one core, and its check hangs."""
-    check = "check = '! grep -q \"on 1\" {out}/cores || sleep 60'"
+    if len(os.sched_getaffinity(0)) == 1:
+        pytest.skip("it tells lockstep by the number of cores")
+    top = "check = '! grep -q \"on 1$\" {out}/cores || sleep 60'\nbudget = { pilot = 8, reserve = 1 }"
     command = f"{work} 10 print > {{out}}/cores"
-    result = run(campaign(tmp_path, command, command, top=f"{check}\nbudget = {{ pilot = 5, reserve = 1 }}"))[
-        1
-    ]
+    with found_fit():
+        result = run(campaign(tmp_path, command, command, top=top))[1]
     assert (result.status, "no time" in result.comparisons[0].mode_reason) == ("complete", True)

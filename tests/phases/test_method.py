@@ -102,7 +102,7 @@ def test_one_bad_trial_stays_in_the_record_and_blocks_the_win(tmp_path, trouble,
         write(
             tmp_path,
             top=f"check = {check}" if status == "wrong-answer" else "",
-            measure="blocks = 7\nwarmup = 0\ntimeout = 4",
+            measure="blocks = 7\nwarmup = 0" + "\ntimeout = 4" * (status == "timeout"),
             tables=CLAIM,
         )
     )
@@ -293,12 +293,14 @@ def test_secrets_are_nowhere_in_the_run(tmp_path, monkeypatch):
 
 @linux_only
 @pytest.mark.parametrize("trouble", ["exit 0", "echo noted", "exit 9", "sleep 99"])
-def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, trouble):
+def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, monkeypatch, trouble):
+    # Real times can show carry-over, and a replicate would then begin again.
+    monkeypatch.setattr("benchseal.method.v2.guards.Guards._alone", None)
     script = (
         f"echo >> {{phase}}; [ {{phase}} = measurement-a -a $(wc -l < {{phase}}) = 16 ] || exit 0; {trouble}"
     )
     variants = f"variants.a.command = ['true']\nvariants.b.command = ['sh', '-c', '{script}']"
-    (tmp_path / "c.toml").write_text(f"name = 'quick'\nmeasure = {{blocks = 30, timeout = 2}}\n{variants}")
+    (tmp_path / "c.toml").write_text(f"name = 'quick'\nmeasure = {{blocks = 30, timeout = 4}}\n{variants}")
     job, _ = run(tmp_path / "c.toml")
     done = trials(job, "measurement-a")
     failures = [(each.variant, each.block, each.status) for each in done if each.status != "ok"]

@@ -40,10 +40,15 @@ def test_the_rule_is_frozen_and_a_replicate_stops_at_one_of_its_looks(tmp_path):
 
 
 @posix_only  # under Wine, processes start too slowly for several looks to fit
-def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earlier_stop_verifies(tmp_path):
+def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earlier_stop_verifies(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr("benchseal.method.v2.planning.FLOOR_SECONDS", 0)  # the first look is at min_blocks
     noisy(tmp_path, 0.3)
-    budget = "[budget]\nmeasurement = 6\nreserve = 2"
-    job, result = run(write(tmp_path, new=f"command = {emit(19.6)}", measure="warmup = 0", tables=budget))
+    budget = "[budget]\nmeasurement = 7\nreserve = 2"
+    job, result = run(
+        write(tmp_path, new=f"command = {emit(19.6)}", measure="warmup = 0\nmin_blocks = 8", tables=budget)
+    )
     assert (result.status, result.comparisons[0].low is not None) == ("complete", True)
     copy = shutil.copytree(job.run.folder, tmp_path / "copy") / "data" / "measurement-a"
     first, status = (
@@ -63,7 +68,7 @@ def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earli
 def test_a_fixed_count_that_no_longer_fits_is_cut_short_not_failed(tmp_path):
     (tmp_path / "do-measurement-a").write_text("time.sleep(0.25)")
     _, result = run(
-        write(tmp_path, measure="blocks = 14\nwarmup = 0", tables="[budget]\nmeasurement = 7\nreserve = 1")
+        write(tmp_path, measure="blocks = 20\nwarmup = 0", tables="[budget]\nmeasurement = 10\nreserve = 1")
     )
     assert (result.status, result.comparisons[0].verdict, "cut-short" in codes(result)) == (
         "complete",
@@ -171,7 +176,7 @@ def test_a_variant_that_deadlocks_late_fails_the_replicate(tmp_path):
         "time.sleep(0.3 if value == 20 else 99 * (os.path.getsize('calls') == 5))"
     )
     _, result = run(
-        write(tmp_path, measure="blocks = 8", tables=CLAIM + "[budget]\nmeasurement = 9\nreserve = 1")
+        write(tmp_path, measure="blocks = 8", tables=CLAIM + "[budget]\nmeasurement = 13\nreserve = 1")
     )
     assert (result.status, "a command of new had run for" in result.error) == ("failed", True)
 
@@ -186,7 +191,7 @@ def test_time_that_runs_out_while_a_service_starts_fails_nothing(tmp_path):
     service = f"service = {{command = {python('server.py', '{port}', '{phase}')}, ready = 'tcp://127.0.0.1:{{port}}'}}"
     _, result = run(
         write(
-            tmp_path, new=f"command = {emit(10)}\n{service}", tables="[budget]\nmeasurement = 8\nreserve = 2"
+            tmp_path, new=f"command = {emit(10)}\n{service}", tables="[budget]\nmeasurement = 12\nreserve = 2"
         )
     )
     assert (result.status, result.comparisons[0].replicates["a"].blocks) == ("complete", 4)

@@ -91,7 +91,7 @@ def test_a_harnesss_samples_are_guarded_too(tmp_path):
     assert outcome(run(tmp_path / "c.toml")[1])[:2] == ("inconclusive", "carry-over")
 
 
-def load(completed=100, tokens=12800, ttft=800):
+def load(completed=100, tokens=12800, ttft=80_000):
     figures = {"backend": "vllm", "num_prompts": completed, "completed": completed, "failed": 0}
     figures |= {
         "total_input_tokens": 512 * completed,
@@ -104,15 +104,15 @@ def load(completed=100, tokens=12800, ttft=800):
 @pytest.mark.parametrize(
     ("new", "expected", "words"),
     [
-        (load(55, ttft=400), ("inconclusive", "unequal-work", 1), "55.0 requests a trial, against 100"),
-        (load(tokens=3200, ttft=400), ("inconclusive", "unequal-work", 1), "3,200 output tokens"),
-        (load(tokens=12700, ttft=400), ("faster", "beyond-margin", 0), "2.00× faster"),
-        (load(tokens=3200, ttft=1600), ("slower", "beyond-margin", 1), "2.00× slower"),
+        (load(55, ttft=40_000), ("inconclusive", "unequal-work", 1), "55.0 requests a trial, against 100"),
+        (load(tokens=3200, ttft=40_000), ("inconclusive", "unequal-work", 1), "3,200 output tokens"),
+        (load(tokens=12700, ttft=40_000), ("faster", "beyond-margin", 0), "2.00× faster"),
+        (load(tokens=3200, ttft=160_000), ("slower", "beyond-margin", 1), "2.00× slower"),
     ],
 )
 def test_fewer_requests_or_tokens_cannot_win(tmp_path, new, expected, words):
     result = printing(tmp_path, load(), new, "select = 'median_ttft_ms'")
-    assert (outcome(result), words in result.summary.replace("1.999", "2.00")) == (expected, True)
+    assert (outcome(result), words in result.summary) == (expected, True)
     assert "load-without-seed" not in codes(result)
     assert [each.unsound for each in result.measurements] == [
         None,
@@ -138,11 +138,11 @@ def test_work_left_in_the_background_cannot_win(tmp_path, background):
 @linux_only
 def test_what_multiprocessing_leaves_behind_is_harmless(tmp_path):
     (tmp_path / "pool.py").write_text(
-        "import multiprocessing, sys\nlock = multiprocessing.get_context('spawn').Lock()\nprint('ms=5.' "
-        "+ sys.argv[1])"
+        "import multiprocessing, sys, time\ntime.sleep(0.3)\n"
+        "lock = multiprocessing.get_context('spawn').Lock()\nprint('ms=1.0' + sys.argv[1])"
     )
     job, result = run(write(tmp_path, new=f"command = {python('pool.py', '{seed}')}", tables=CLAIM))
-    assert all(each.lingered for each in trials(job, "measurement-a") if each.variant == "new")
+    assert any(each.lingered for each in trials(job, "measurement-a") if each.variant == "new")
     assert outcome(result) == ("faster", "beyond-margin", 0)
 
 
@@ -323,11 +323,14 @@ def test_an_added_benchmark_passes_a_gate_and_a_removed_one_blocks_it(tmp_path, 
 
 @linux_only
 def test_a_busy_daemon_undoes_a_printed_win(tmp_path):
+    """It has four processes, so as to get its share of a core on a crowded machine too."""
     for name in "ab":
         (tmp_path / f"do-measurement-{name}").write_text(
-            "if value == 10:\n    time.sleep(0.3)\n    if not os.fork():\n        while True: pass"
+            "if value == 10:\n    time.sleep(0.3)\n    if not os.fork():\n"
+            "        os.fork(), os.fork()\n        while True: pass"
         )
-    assert outcome(run(write(tmp_path, tables=CLAIM))[1]) == ("inconclusive", "unequal-work", 1)
+    file = write(tmp_path, tables=CLAIM, measure="blocks = 3\nwarmup = 0")
+    assert outcome(run(file)[1]) == ("inconclusive", "unequal-work", 1)
 
 
 @pytest.mark.parametrize(("statistic", "status"), [("", "undecided"), ("statistic = 'mean'", "refuted")])

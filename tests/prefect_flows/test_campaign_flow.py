@@ -10,7 +10,7 @@ from pathlib import Path
 
 import campaigns
 import pytest
-from prefect_server import artifacts, logs, picture, task_runs
+from prefect_server import artifacts, logs, newest, picture, task_runs
 from support import alive, posix_only, wait_until
 
 import benchseal
@@ -40,10 +40,6 @@ def press_retry(client, flow_run_id):
 
     client.set_flow_run_state(flow_run_id, Scheduled(name="AwaitingRetry"), force=True)
     return run_flow(campaign, flow_run=client.read_flow_run(flow_run_id), return_type="state")
-
-
-def newest(client):
-    return client.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=1)[0]
 
 
 def ledger():

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import campaigns
 import pytest
-from prefect_server import all_gone, artifacts, background, client_of, family, poll
+from prefect_server import all_gone, artifacts, background, client_of, family, newest, poll
 from support import BENCHSEAL, cli, posix_only
 
 import benchseal
@@ -73,8 +73,8 @@ def test_a_server_named_in_the_profile_is_used(server, tmp_path):
     done = cli("run", file, "--json", cwd=tmp_path, env={"PREFECT_HOME": str(tmp_path)}, expect=1)
     assert not (tmp_path / "prefect.db").exists()
     with client_of(server.api_url, server.home) as client:
-        newest = client.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=1)[0]
-    assert (newest.name, newest.state_name) == (f"tiny {json.loads(done.stdout)['run_id']}", "Refuted")
+        last = newest(client)
+    assert (last.name, last.state_name) == (f"tiny {json.loads(done.stdout)['run_id']}", "Refuted")
 
 
 def test_a_server_that_cannot_be_used_is_a_clear_error_and_costs_nothing(server, tmp_path):
@@ -159,6 +159,6 @@ def test_the_server_going_away_in_any_phase_loses_nothing(server, tmp_path, phas
 def test_a_server_that_comes_back_gets_the_verdict(server, tmp_path):
     assert not run_with_outage(server, tmp_path, "measurement-a", "evidence")
     with client_of(server.api_url, server.home) as client:
-        newest = client.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=1)[0]
-        assert newest.state.is_completed()
-        assert "tiny-verdict" in artifacts(client, newest.id)
+        last = newest(client)
+        assert last.state.is_completed()
+        assert "tiny-verdict" in artifacts(client, last.id)

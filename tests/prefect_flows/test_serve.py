@@ -10,6 +10,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import time
 
 import campaigns
 import httpx
@@ -39,6 +40,9 @@ from benchseal.store.lookup import find_run, open_store
 pytestmark = [pytest.mark.slow, linux_only, pytest.mark.timeout(900)]
 # The run graph redraws on every frame, which takes a core where there is no GPU.
 FEW_FRAMES = "window.requestAnimationFrame = (draw) => setTimeout(() => draw(performance.now()), 400)"
+
+# In steps of the page's own timers, which a page that is starved of CPU takes in order with the form's.
+A_SECOND = "async () => { for (let n = 0; n < 10; n++) await new Promise(done => setTimeout(done, 100)) }"
 
 
 def serve(folder, env, *flags):
@@ -111,6 +115,9 @@ def test_serve_runs_every_deployment_and_the_schedule_and_ctrl_c_leaves_nothing(
                 assert (state := ended(client, run)).is_completed(), state
             poll(lambda: any(r.auto_scheduled and r.state.is_completed() for r in client.read_flow_runs()))
             nightly = client.read_deployment_by_name("nightly-evidence/default")
+            poll(
+                lambda: 12 < time.time() % 60 < 46
+            )  # or the runner may be picking up a run that this deletes
             client.update_deployment_schedule(nightly.id, nightly.schedules[0].id, active=False)
             busy = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING"]}}}}
             poll(lambda: not client.request("POST", "/flow_runs/count", json=busy).json())
@@ -138,7 +145,7 @@ class Ui:
         self.page.route(lambda address: not address.startswith(url), lambda route: route.abort())
 
     def press(self, where, name, endpoint):
-        self.page.wait_for_timeout(1000)  # a form passes its values on after a pause
+        self.page.evaluate(A_SECOND)  # a form passes its values on after a pause
         with self.page.expect_response(f"**/{endpoint}") as response:
             where.get_by_role("button", name=name).click()
         assert response.value.ok, response.value.text()

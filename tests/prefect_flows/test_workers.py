@@ -7,7 +7,7 @@ import threading
 import campaigns
 import pytest
 import s3_servers
-from prefect_server import PREFECT, background, kill_all, poll
+from prefect_server import PREFECT, background, kill_all, newest, poll
 from support import alive, cli_json, linux_only
 
 from benchseal.cli.serve import deploy
@@ -34,7 +34,7 @@ def test_workers_check_their_own_files_and_one_is_killed_and_one_cancelled(
     from benchseal.flows.campaign import campaign
 
     for name in ("here", "gpu-a", "gpu-b"):
-        campaigns.write(tmp_path / name, top="inputs = ['emit.py']", tables="[budget]\nmeasurement = 20")
+        campaigns.write(tmp_path / name, top="inputs = ['emit.py']", tables="[budget]\nmeasurement = 30")
     monkeypatch.chdir(tmp_path / "here")
     deploy("unused", phase_pool=("gpu-a", "gpu-b"))
     b = tmp_path / "gpu-b"
@@ -74,13 +74,12 @@ def test_workers_check_their_own_files_and_one_is_killed_and_one_cancelled(
         when(b / "pid", lambda: kill_all(doomed))
         assert go(resume="latest").is_failed()
         lost = ledger()[3]
-        assert (lost.interrupted, lost.charge) == (True, 20)
-        sent = api.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=1)[0]
+        assert (lost.interrupted, lost.charge) == (True, 30)
+        sent = newest(api)
         assert (sent.work_pool_name, sent.state_name) == ("gpu-b", "Crashed")
 
         def cancel_the_campaign():
-            parent = api.read_flow_runs(sort="EXPECTED_START_TIME_DESC", limit=2)[1]
-            api.set_flow_run_state(parent.id, Cancelling())
+            api.set_flow_run_state(newest(api, 1).id, Cancelling())
 
         worker("gpu-b")
         (b / "pid").unlink()

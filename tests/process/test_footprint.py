@@ -95,7 +95,7 @@ def test_an_observed_command_starts_like_any_other(supervisor, tmp_path):
 
 def test_an_observed_command_times_out_and_leaves_nothing(supervisor, tmp_path):
     busy = Command(["sh", "-c", "sleep 120 & echo $! > pid; while :; do : < pid; done"], cwd=tmp_path)
-    outcome = supervisor.run(busy, timeout=0.5)
+    outcome = supervisor.run(busy, timeout=2)
     assert (outcome.ended, Footprint.of(outcome).disturbed) == ("timeout", True)
     assert not alive(int((tmp_path / "pid").read_text()))
 

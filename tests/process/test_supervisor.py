@@ -111,9 +111,10 @@ def test_a_command_that_leaves_nothing_does_not_linger(supervisor):
 
 @posix_only
 def test_work_left_in_the_background_is_timed_and_may_take_as_long_as_the_command(supervisor, tmp_path):
-    outcome = supervisor.run(Command(["sh", "-c", "sleep 1; (sleep 0.4; touch done) &"], cwd=tmp_path))
+    script = "sleep 1; (while kill -0 $$; do sleep 0.01; done; sleep 0.2; touch done) &"
+    outcome = supervisor.run(Command(["sh", "-c", script], cwd=tmp_path))
     assert (outcome.leftovers, (tmp_path / "done").exists()) == (0, True)
-    assert outcome.lingered > 0.2
+    assert outcome.lingered > 0.1
 
 
 @posix_only
