@@ -44,6 +44,45 @@ settings.register_profile(
 settings.register_profile("long", settings.get_profile("quick"), max_examples=5000, derandomize=False)
 settings.load_profile("quick")
 
+# The longest files, which start first, so that no worker is left alone with one at the end. Those that
+# run many servers at once are kept apart.
+LONG = (
+    "prefect_flows/test_serve.py",
+    "test_packaging.py",
+    "store/test_s3.py",
+    "examples/test_gate.py",
+    "phases/test_wrong_wins.py",
+    "bisection/test_bisect.py",
+    "prefect_flows/test_run_command.py",
+    "examples/test_examples.py",
+    "cli/test_faults.py",
+    "prefect_flows/test_workers.py",
+    "cli/test_streams.py",
+    "prefect_flows/",
+    "revisions/",
+)
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        name = item.nodeid.removeprefix("tests/")
+        return next((place for place, start in enumerate(LONG) if name.startswith(start)), len(LONG))
+
+    items.sort(key=place)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    """A Prefect server takes longer to start than the quick tests of the flows take, so they share one."""
+    from xdist.scheduler import LoadFileScheduling
+
+    class FlowsTogether(LoadFileScheduling):
+        def _split_scope(self, nodeid):
+            return "flows" if "prefect_flows/" in nodeid else super()._split_scope(nodeid)
+
+    is_quick = (config.getoption("markexpr"), config.getoption("dist")) == ("not slow", "loadfile")
+    return FlowsTogether(config, log) if is_quick else None
+
 
 def pytest_configure(config):
     """Hypothesis also draws the literals of whichever of our modules are loaded. That depends on what a

@@ -1,5 +1,7 @@
 """Helpers that tests in every folder share."""
 
+import contextlib
+import io
 import json
 import os
 import shutil
@@ -7,6 +9,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -36,6 +39,28 @@ def cli(*arguments, expect=0, cwd=None, env=None):
 
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def call(*arguments, expect=0, cwd="."):
+    """As `cli`, but in this process, which saves a second. For commands that measure nothing."""
+    from benchseal.cli import app, output
+
+    with (
+        contextlib.chdir(cwd),
+        contextlib.redirect_stdout(io.StringIO()) as stdout,
+        contextlib.redirect_stderr(io.StringIO()) as stderr,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setattr(output, "manner", output.Manner())
+        code = app._run(list(map(str, arguments)))
+    done = SimpleNamespace(stdout=stdout.getvalue(), stderr=stderr.getvalue())
+    assert code == expect, f"exit {code}\n{done.stdout}\n{done.stderr}"
+    assert "This is a bug in benchseal" not in done.stderr, done.stderr
+    return done
+
+
+def call_json(*arguments, **options):
+    return json.loads(call(*arguments, "--json", **options).stdout)
 
 
 def unavailable(what):

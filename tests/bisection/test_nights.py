@@ -48,6 +48,7 @@ def test_a_faint_step_alerts_only_if_it_is_in_its_commits(repo, earlier_cost, al
     assert alerts.suspects(store, "tiny", outcome.run_id) == []  # it is not measured again
 
 
+@pytest.mark.slow
 def test_commits_that_cannot_be_measured_hold_back_no_alert(repo):
     line(repo, [21.5])
     past(Store(repo / ".benchseal"), [(value, made_up(0)) for value in NOISY] + [(21.5, made_up(1))] * 3)

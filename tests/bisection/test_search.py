@@ -40,6 +40,7 @@ def test_one_probe_that_is_plain_wrong_misleads_nothing(liar):
     assert [last for _, last in search.steps] == list(history.culprits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "exact"),
     [

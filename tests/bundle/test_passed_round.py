@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import campaigns
 import pytest
-from support import cli, cli_json, posix_only, tool
+from support import call, call_json, posix_only, tool
 
 import benchseal
 from benchseal.bundle import archive, seal, unpacking
@@ -128,13 +128,13 @@ def test_no_way_of_packing_hides_a_change(run, tmp_path, way, name, problem):
 
 
 def test_what_lies_beside_a_run_is_named_as_unchecked(run):
-    shown = cli("verify", saved(zipped(own(run) | {"report.html": b"better news"}))).stdout
+    shown = call("verify", saved(zipped(own(run) | {"report.html": b"better news"}))).stdout
     assert "1 file outside this run, which nothing vouches for: report.html" in shown
 
 
 def test_one_of_several_runs_must_be_named(run, runs):
     name = saved(zipped(files(run.store.root, "runs/")), "all.zip")
-    advice = cli("verify", name, expect=2).stderr
+    advice = call("verify", name, expect=2).stderr
     assert "holds 2 runs" in advice
     for each in runs:
         assert f"all.zip/runs/{each.key}" in advice
@@ -156,28 +156,28 @@ def test_a_folder_that_holds_a_run_and_a_desktops_litter_verifies(run, tmp_path)
         (copy / name).write_bytes(APPLE_DOUBLE)
     found = benchseal.verify("download")
     assert (found.problems, "Passed over 4 files" in found.notes[0]) == ([], True)
-    assert cli("report", "download").stdout.strip() == str(copy / "data" / "report.html")
+    assert call("report", "download").stdout.strip() == str(copy / "data" / "report.html")
 
 
 def test_show_report_and_export_take_an_archive(run):
     name = saved(WAYS["an export in a zip"](run, []), "artifact.zip")
-    shown = cli_json("show", name)
-    assert shown | {"path": run.location} == cli_json("show", run.folder)
-    assert Path(cli("report", name).stdout.strip()).read_bytes() == (run.data / "report.html").read_bytes()
-    cli("report", name, "-o", "page.html")
+    shown = call_json("show", name)
+    assert shown | {"path": run.location} == call_json("show", run.folder)
+    assert Path(call("report", name).stdout.strip()).read_bytes() == (run.data / "report.html").read_bytes()
+    call("report", name, "-o", "page.html")
     link = next(
         each for each in Path("page.html").read_text("utf-8").split('"') if each.endswith("/result.json")
     )
     assert Path(unquote(link)).read_bytes() == (run.data / "result.json").read_bytes()
-    assert cli("export", name).stdout.strip() == (again := f"tiny-{run.id}.tar.gz")
+    assert call("export", name).stdout.strip() == (again := f"tiny-{run.id}.tar.gz")
     assert benchseal.verify(again).ok
-    assert "is being read" in cli("export", name, "-o", name, expect=2).stderr
+    assert "is being read" in call("export", name, "-o", name, expect=2).stderr
 
 
 def test_show_warns_of_an_altered_archive_and_trusts_no_older_copy(run):
-    cli("show", saved(zipped(own(run))))
+    call("show", saved(zipped(own(run))))
     result = json.loads((run.data / "result.json").read_bytes()) | {"summary": "better news"}
-    done = cli("show", saved(zipped(own(run) | {f"{run.id}/data/result.json": json.dumps(result)})))
+    done = call("show", saved(zipped(own(run) | {f"{run.id}/data/result.json": json.dumps(result)})))
     assert ("better news" in done.stdout, "data/result.json was changed" in done.stderr) == (True, True)
 
 
@@ -185,7 +185,7 @@ def test_a_run_that_was_killed_is_called_unsealed(run, tmp_path):
     killed = campaigns.start(campaigns.write(tmp_path)).run
     name = saved(zipped(files(killed.store.root)))
     assert "the run is not sealed" in benchseal.verify(name).problems[0]
-    assert cli_json("show", name)["status"] == "incomplete"
+    assert call_json("show", name)["status"] == "incomplete"
 
 
 @pytest.mark.parametrize(("commit", "checkout"), [("false", "true"), ("input", "false")])
@@ -203,7 +203,7 @@ def test_a_checkout_with_converted_line_endings_gives_that_one_cause(run, tmp_pa
         found = benchseal.verify(reference)
         assert (found.ok, len(found.problems), found.checks["verdicts"]) == (False, 1, "passed")
         assert "line endings" in found.problems[0]
-    cli("export", "clone", "-o", "mended.zip")
+    call("export", "clone", "-o", "mended.zip")
     assert benchseal.verify("mended.zip").problems == []
     assert files(tmp_path / "clone") == before
     (tmp_path / "clone" / "data" / "report.html").write_bytes(b"better news\r\n")
@@ -252,7 +252,7 @@ def test_a_member_given_twice_is_refused(run):
 
 
 def test_an_archive_of_something_else_is_bad_input(run):
-    assert "holds no run" in cli("verify", saved(zipped({"README.md": b""})), expect=2).stderr
+    assert "holds no run" in call("verify", saved(zipped({"README.md": b""})), expect=2).stderr
 
 
 @posix_only
@@ -280,4 +280,4 @@ def test_a_later_releases_run_asks_for_an_upgrade_whatever_its_other_files_hold(
         shutil.rmtree(store / "tiny" / ".summaries")
         commands = []
     for command in [*commands, ("list",), ("history", "tiny")]:
-        assert "Upgrade benchseal" in cli(*command, expect=2).stderr
+        assert "Upgrade benchseal" in call(*command, expect=2).stderr

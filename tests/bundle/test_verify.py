@@ -10,7 +10,7 @@ import campaigns
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from support import FIXTURES, cli, cli_json, posix_only, tool
+from support import FIXTURES, call, cli_json, posix_only, tool
 
 import benchseal
 from benchseal.bundle import archive, seal
@@ -278,7 +278,7 @@ def test_a_newer_schema_asks_for_an_upgrade(run):
 
 
 def test_what_is_not_a_run_is_bad_input(tmp_path):
-    assert "not a run's folder" in cli("verify", tmp_path, expect=2).stderr
+    assert "not a run's folder" in call("verify", tmp_path, expect=2).stderr
 
 
 def test_every_released_format_still_verifies():
@@ -292,6 +292,7 @@ def test_every_released_format_still_verifies():
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", ["schema-2/out-of-time", "schema-1/variants"])
 @given(data=st.data())
 def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(

@@ -8,7 +8,7 @@ import sys
 
 import campaigns
 import pytest
-from support import BENCHSEAL, cli, cli_json, linux_only, posix_only
+from support import BENCHSEAL, call, call_json, cli, cli_json, linux_only, posix_only
 
 import benchseal
 from benchseal.campaign import from_commands
@@ -34,6 +34,7 @@ def test_run_prints_a_table_and_a_sentence_and_show_list_and_verify_agree(tmp_pa
     assert "is verified" in cli("verify", listed["path"]).stdout
 
 
+@pytest.mark.slow
 def test_json_is_printed_on_exit_1_and_3(tmp_path):
     file = campaigns.write(tmp_path, tables=campaigns.CLAIM.replace("1.5", "5"))
     (tmp_path / "fail-measurement-a").touch()
@@ -50,9 +51,9 @@ def test_json_is_printed_on_exit_1_and_3(tmp_path):
 
 
 def test_the_starter_runs_and_is_never_overwritten(tmp_path):
-    cli("init", cwd=tmp_path)
-    assert "exists already" in cli("init", cwd=tmp_path, expect=2).stderr
-    plan = cli_json("run", "--dry-run", cwd=tmp_path)
+    call("init", cwd=tmp_path)
+    assert "exists already" in call("init", cwd=tmp_path, expect=2).stderr
+    plan = call_json("run", "--dry-run", cwd=tmp_path)
     assert (len(plan["commands"]), plan["total_seconds"], os.listdir(tmp_path)) == (2, 120, ["campaign.toml"])
 
 
@@ -68,10 +69,11 @@ def test_the_starter_runs_and_is_never_overwritten(tmp_path):
     ],
 )
 def test_bad_input_exits_2_and_leaves_nothing(tmp_path, arguments, message):
-    assert message in cli(*arguments, cwd=tmp_path, expect=2).stderr
+    assert message in call(*arguments, cwd=tmp_path, expect=2).stderr
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.slow
 @posix_only
 def test_compare_takes_hyperfines_flags(tmp_path):
     flags = [
@@ -117,6 +119,7 @@ def test_compare_takes_hyperfines_flags(tmp_path):
     assert benchseal.verify(result["path"]).ok
 
 
+@pytest.mark.slow
 def test_compare_tells_identical_commands_apart(tmp_path):
     result = cli_json("compare", QUICK, QUICK, "-r", "12", cwd=tmp_path)
     assert [each["variant"] for each in result["measurements"]] == [QUICK, f"{QUICK} #2"]
@@ -127,6 +130,7 @@ def test_parameter_values_reach_the_command_as_typed():
     assert from_commands.scanned("n", "0.1", "0.3", "0.1") == [0.1, 0.2, 0.3]
 
 
+@pytest.mark.slow
 def test_direct_runs_and_verifies_where_prefect_cannot_be_imported(tmp_path):
     campaigns.write(tmp_path)
     without = [
@@ -152,11 +156,13 @@ def test_help_imports_nothing_heavy():
     assert imported.isdisjoint({"prefect", "pydantic", "numpy", "boto3", "jinja2"})
 
 
+@pytest.mark.slow
 def test_version_and_completion():
     assert cli("--version").stdout.strip() == benchseal.__version__
     assert "--dry-run" in cli("completion", "bash").stdout
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_terminal_gets_one_redrawn_line(tmp_path):
     import pty
@@ -176,6 +182,7 @@ def test_a_terminal_gets_one_redrawn_line(tmp_path):
     assert "\rmeasurement-a  ░" in drawn.decode()
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_lone_command_is_compared_between_its_values(tmp_path):
     script = "i=$((0 + 1)); say() { echo {word} >> said; }; say"

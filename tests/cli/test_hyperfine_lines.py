@@ -21,6 +21,7 @@ def lines(path):
     return path.read_text().splitlines()
 
 
+@pytest.mark.slow
 def test_a_shared_setup_runs_once_a_phase_round_commands_with_input_output_and_a_shell(tmp_path):
     (tmp_path / "in.txt").write_text("b\na\n")
     result = compare(
@@ -37,6 +38,7 @@ def test_a_shared_setup_runs_once_a_phase_round_commands_with_input_output_and_a
     cli("verify", result["path"], cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_a_setup_that_names_a_parameter_runs_whenever_that_changes(tmp_path):
     git(tmp_path, "init", "-q")
     for rev in ("one", "two"):
@@ -54,6 +56,7 @@ def test_a_setup_that_names_a_parameter_runs_whenever_that_changes(tmp_path):
     assert [line.replace("up", "down") for line in log[::2]] == log[1::2]
 
 
+@pytest.mark.slow
 def test_a_command_does_not_get_what_another_left_in_the_state_that_the_setup_made(tmp_path):
     flags = ("-s", "echo plain > db; sleep 5 &", "-r", 6, "-w", 0)
     result = cli_json("compare", *flags, "cat db >> seen", "echo indexed > db", cwd=tmp_path)
@@ -61,6 +64,7 @@ def test_a_command_does_not_get_what_another_left_in_the_state_that_the_setup_ma
     assert "leftover-processes" in {each["code"] for each in result["warnings"]}
 
 
+@pytest.mark.slow
 def test_a_setup_that_fails_says_so_and_is_cleaned_up_after(tmp_path):
     done = cli(
         "compare",
@@ -77,6 +81,7 @@ def test_a_setup_that_fails_says_so_and_is_cleaned_up_after(tmp_path):
     assert (tmp_path / "cleaned").exists()
 
 
+@pytest.mark.slow
 def test_with_failures_ignored_a_command_that_exits_otherwise_cannot_win(tmp_path):
     slow = "sleep 0.02; exit 1"
     result = compare(
@@ -91,6 +96,7 @@ def test_with_failures_ignored_a_command_that_exits_otherwise_cannot_win(tmp_pat
     cli("verify", result["path"], cwd=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flag", "command"), [("--ignore-failure=1", "exit 3"), ("-i", "kill -SEGV $$"), ("-i", "exit 127")]
 )
@@ -106,6 +112,7 @@ def test_a_count_between_bounds_through_a_pipe_with_an_export_alone_on_stdout(tm
     assert done.stderr == ""
 
 
+@pytest.mark.slow
 def test_the_unit_the_order_and_the_output_are_shown_as_asked(tmp_path):
     flags = (
         "-r",
@@ -154,6 +161,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(tmp_path, monkeypatch, c
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_line_without_a_command_points_to_the_right_one(tmp_path):
     assert (
         "benchseal compare -w 3 'sleep 1' ls"

@@ -31,6 +31,7 @@ def unread(*arguments, cwd, both=False):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -52,6 +53,7 @@ def test_a_closed_pipe_keeps_the_commands_own_answer(project, command, code):
     assert unread(*command.split(), cwd=project, both=True).returncode == code
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "how", [["--direct"], pytest.param([], marks=pytest.mark.slow)], ids=["direct", "flow"]
 )
@@ -62,6 +64,7 @@ def test_a_run_goes_on_when_its_reader_leaves(tmp_path, how):
     assert (found.ok, found.result.status) == (True, "complete")
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize(
     ("command", "code"),
@@ -77,6 +80,7 @@ def test_a_stream_that_is_shut_or_full_never_reads_as_no(project, command, code)
     assert (done.returncode, b"Traceback" in done.stderr) == (code, False)
 
 
+@pytest.mark.slow
 @linux_only
 def test_any_name_works_under_an_ascii_locale_and_the_commands_keep_that_locale(tmp_path):
     folder = tmp_path / "größe"

@@ -56,6 +56,7 @@ def outcome(reading):
     return reading.status, "\n".join([*reading.findings, *reading.problems])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "defect", "status", "text"),
     [

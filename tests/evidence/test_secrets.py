@@ -160,6 +160,7 @@ def test_where_nsys_cannot_be_isolated_its_profile_stays_out_of_the_run(sealed, 
     assert KEY in exported(profile, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_missing_nsys_is_named_and_not_unshare(tmp_path):
     if shutil.which("nsys"):
         pytest.skip("nsys is on PATH")

@@ -44,6 +44,7 @@ def test_timeit_seals_a_run_that_its_stored_campaign_describes(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_statements_mistake_is_exit_2_with_its_line(tmp_path):
     said = cli("timeit", "-s", "import math", "math.sine(1)", "return", expect=2, cwd=tmp_path).stderr
     assert "AttributeError: module 'math' has no attribute 'sine'" in said

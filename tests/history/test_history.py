@@ -168,6 +168,7 @@ def test_the_command_shows_steps_commits_and_missed_nights(store, tmp_path):
     assert cli_json("history", "tiny", "--store", store.root) == history(store).document()
 
 
+@pytest.mark.slow
 def test_the_page_is_offline_and_keeps_text_as_text(store, tmp_path):
     name = "<script>alert(1)</script>"
     nights(store, [*steady(10, 10), None, *steady(12, 5)], name=name, variant="<img src=x>")

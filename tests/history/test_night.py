@@ -29,6 +29,7 @@ def python(code):
     return display([sys.executable, "-S", "-c", code])
 
 
+@pytest.mark.slow
 def test_a_regression_is_confirmed_by_a_rerun_and_exits_1_once(store, tmp_path):
     file = campaigns.write(tmp_path, top=ON_CI)
     nights(store, steady(8, 12) + steady(10, 2), machine="ci")
@@ -47,6 +48,7 @@ def test_an_improvement_is_reported_and_is_no_failure(store, tmp_path):
     assert (night.exit_code(), night.campaigns[0].outcome) == (0, "improvement")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "content", "code"), [("do-{}", "value = 8 if value == 10 else value", 0), ("fail-{}", "", 3)]
 )
@@ -77,12 +79,14 @@ def test_one_campaigns_failure_does_not_stop_the_rest(store, tmp_path):
     assert [each.run_id for each in read_history("a").missed_nights] == [night.campaigns[1].run_id]
 
 
+@pytest.mark.slow
 def test_a_night_of_only_bad_files_is_bad_input(store):
     assert "Cannot read missing.toml" in cli("nightly", "missing.toml", "--direct", expect=2).stderr
     with pytest.raises(InputError, match="at least one"):
         run_night([])
 
 
+@pytest.mark.slow
 def test_campaigns_are_read_after_the_update(store, tmp_path):
     campaigns.write(tmp_path).rename(tmp_path / "incoming")
     night = run_night(["campaign.toml"], update=python("import os; os.rename('incoming', 'campaign.toml')"))
@@ -105,6 +109,7 @@ def test_nothing_is_measured_after_a_failed_update(store, tmp_path, monkeypatch,
     assert store.runs() == []
 
 
+@pytest.mark.slow
 def test_a_night_during_another_is_refused(store, tmp_path):
     file = campaigns.write(tmp_path)
 
@@ -117,6 +122,7 @@ def test_a_night_during_another_is_refused(store, tmp_path):
     assert len(store.runs()) == 1
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_signal_ends_the_whole_night_and_seals_the_run(store, tmp_path):
     files = [campaigns.write(tmp_path / name, name=name) for name in "ab"]

@@ -35,6 +35,7 @@ def write(store, path, name=NAME):
     return path
 
 
+@pytest.mark.slow
 def test_every_run_leads_to_its_report_or_says_why_not(measured, tmp_path):
     store, (pruned, complete, failed, unsealed) = measured
     cli("history", NAME, "--store", store.root, "--html", "page.html", cwd=tmp_path)
@@ -50,6 +51,7 @@ def test_every_run_leads_to_its_report_or_says_why_not(measured, tmp_path):
             page.go_back()
 
 
+@pytest.mark.slow
 @posix_only
 def test_links_hold_wherever_the_page_is_written_and_when_it_moves_with_its_store(measured, tmp_path):
     store, run = Store(shutil.copytree(measured[0].root, tmp_path / "a" / "store")), measured[1][1]
@@ -65,6 +67,7 @@ def test_links_hold_wherever_the_page_is_written_and_when_it_moves_with_its_stor
             page.wait_for_url((moved / "store" / run.key / "data" / "report.html").as_uri())
 
 
+@pytest.mark.slow
 def test_a_step_leads_to_its_runs_and_no_run_is_too_old_to_reach(tmp_path):
     store = Store(tmp_path / "store")
     runs = nights(store, steady(10, 140) + steady(12, 5))
@@ -94,6 +97,7 @@ def test_a_bucket_gets_commands_from_a_file_and_links_from_a_server(bucket, tmp_
     assert list(served.commands) == [unsealed.id]
 
 
+@pytest.mark.slow
 def test_no_text_is_clipped_or_overlaps_on_a_phone(tmp_path):
     store, first = Store(tmp_path / "store"), datetime.now(UTC) - timedelta(days=30)
     scales = [(12_000, "requests/s"), (999_000, "tokens a second and GPU"), (4.2e9, "instructions")]

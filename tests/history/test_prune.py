@@ -30,6 +30,7 @@ def ids(store):
     return [run.id for run in store.runs()]
 
 
+@pytest.mark.slow
 def test_a_dry_run_names_what_a_real_one_deletes_and_the_history_stays(store):
     before, history = ids(store), read_history("tiny")
     planned = cli_json("prune", "--keep-last", 1, "--dry-run")

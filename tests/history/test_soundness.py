@@ -51,6 +51,7 @@ def coded(run, code, **more):
     )
 
 
+@pytest.mark.slow
 def test_a_variant_that_fails_its_check_is_no_improvement(store, tmp_path):
     file = campaigns.write(tmp_path, top='machine = "ci"', new=wrong(10))
     nights(store, steady(12, 12) + steady(10, 2), machine="ci")
@@ -66,6 +67,7 @@ def test_a_variant_that_fails_its_check_is_no_improvement(store, tmp_path):
 WARM = "blocks = 8\nwarmup = 1"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("campaign", "kept"),
     [
@@ -94,6 +96,7 @@ def test_a_lone_variant_that_fails_gives_no_point(store, tmp_path, nth, kept):
     assert titles(read_history("tiny").series) == kept
 
 
+@pytest.mark.slow
 def test_a_sanitizers_finding_leaves_every_figure_out(store, tmp_path):
     log = "========= COMPUTE-SANITIZER\n========= Invalid __global__ read\n========= ERROR SUMMARY: 1 error"
     command = campaigns.python("-c", f"print({log!r})")

@@ -51,6 +51,7 @@ def listings(*versions):
     return [f"nvmlDeviceGet{kind}RunningProcesses_v{n}" for kind in ("Compute", "Graphics") for n in versions]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("removed", "pids"),
     [

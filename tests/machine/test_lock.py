@@ -46,6 +46,7 @@ def container(own_proc=True):
     return [word for word in alone() if own_proc or word != "--mount-proc"]
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("own_proc", [True, False])
 def test_a_second_container_waits_for_the_first_ones_pid_1(own_proc):
@@ -73,6 +74,7 @@ def test_having_held_the_lock_earlier_lets_no_child_through(locks):
         assert said(*TAKE) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("older_release", [False, True])
 def test_an_ancestors_pid_alone_lets_nobody_through(locks, older_release):
     with machine_lock("a stranger", print, print):

@@ -83,6 +83,7 @@ def test_spikes_that_hit_both_variants_withhold_nothing():
     assert found == {("equivalent", "within-margin", ("holds", False))}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("variants", [["old", "new"], ["old", "new", "third"]])
 def test_slow_trials_do_not_stop_before_carry_over_could_show(variants):
     def old_suffers(machine):

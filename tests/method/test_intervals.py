@@ -64,6 +64,7 @@ def simulate(rng, ratio, trouble, blocks=20):
     return list(baseline), list(variant)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [1, 1.1])
 @pytest.mark.parametrize("trouble", ["none", "drift", "spikes", "ties"])
 def test_one_replicates_interval_covers_the_truth(ratio, trouble):

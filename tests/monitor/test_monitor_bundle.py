@@ -186,6 +186,7 @@ def test_a_long_run_keeps_its_spike_in_a_report_that_does_not_grow(tmp_path):
     assert sizes[1] < 1.05 * sizes[0]
 
 
+@pytest.mark.slow
 def test_the_report_reads_offline_and_on_a_phone(tmp_path):
     write_run(tmp_path, [range(900, 1000), [500] * 100])
     with open_page(Path(finalize(backend="gpu", root=tmp_path).path, "report.html")) as page:
@@ -195,6 +196,7 @@ def test_the_report_reads_offline_and_on_a_phone(tmp_path):
         assert not overflows(page)
 
 
+@pytest.mark.slow
 def test_the_page_names_the_command_as_text_with_its_exit_code_and_no_secret(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_planted123")
     words = ["<img src=x>" + "w" * 200, "--api-key", "sk-planted456", "hf_planted123"]

@@ -23,6 +23,7 @@ def root(tmp_path, monkeypatch):
     return tmp_path / "monitor data"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "code"), [("SIGTERM", 0), ("SIGINT", 0), ("SIGKILL", -9)])
 def test_the_script_starts_quietly_stops_on_a_signal_and_finalizes(tmp_path, monkeypatch, root, name, code):
     install(tmp_path, monkeypatch, gpu(), gpu(used_mb=8000))
@@ -52,12 +53,14 @@ def test_asking_for_a_gpu_where_there_is_none_is_an_error(root):
     assert not root.exists()
 
 
+@pytest.mark.slow
 def test_a_short_run_cannot_pass_the_leak_gate():
     started = cli_json("monitor", "start", "--backend", "host", "--pid", os.getpid(), "--duration", "0.1")
     bundle = cli_json("monitor", "finalize", "--backend", "host", "--fail-on-leak", expect=1)
     assert (bundle["summary"]["run_id"], bundle["summary"]["leak"]) == (started["run_id"], None)
 
 
+@pytest.mark.slow
 def test_run_passes_arguments_and_the_exit_code_through_and_shows_rows(tmp_path, monkeypatch):
     install(tmp_path, monkeypatch)
     monkeypatch.setenv("GPU_MONITOR_LOG_INTERVAL", "1")

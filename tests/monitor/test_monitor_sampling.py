@@ -224,6 +224,7 @@ def test_a_real_leak_in_a_grandchild_is_flagged(tmp_path):
     assert result.bundle.summary.devices[0].statistics["tree_rss_mb"].max > 100
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_real_leak_is_flagged_though_clean_up_follows(tmp_path):
     """The clean-up lasts for a third as many samples as the leak did."""

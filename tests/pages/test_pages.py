@@ -77,6 +77,7 @@ def test_a_blank_breaks_the_line():
     assert 'd="M0 100h0L25 0M100 50h0"' in chart
 
 
+@pytest.mark.slow
 def test_a_page_works_offline_in_the_dark_and_on_a_phone(tmp_path):
     name = "<script>alert(1)</script>" + "x" * 80
     chart = time_chart(
@@ -98,6 +99,7 @@ def test_a_page_works_offline_in_the_dark_and_on_a_phone(tmp_path):
         assert page.evaluate(background) == "rgb(255, 255, 255)"
 
 
+@pytest.mark.slow
 def test_the_checker_sees_clipping_and_overlap_and_nothing_else(tmp_path):
     (tmp_path / "page.html").write_text(
         """<!doctype html><p>Words that <b>wrap</b> on a phone, as they are meant to, over several lines.</p>
@@ -115,6 +117,7 @@ def test_the_checker_sees_clipping_and_overlap_and_nothing_else(tmp_path):
         ]
 
 
+@pytest.mark.slow
 def test_a_chart_makes_room_for_long_labels(tmp_path):
     chart = time_chart(
         "bytes", [Curve("", [(0, 0), (60, 4e6)])], y=linear_scale(0, 4e6, label="{:,} B".format)

@@ -53,6 +53,7 @@ def test_a_failed_phase_needs_a_review_and_keeps_its_files_charge_and_estimate(t
     assert drive(job) == result
 
 
+@pytest.mark.slow
 def test_cancelling_does_not_erase_a_wrong_answer(tmp_path):
     class Cancel(benchseal.Observer):
         def warn(self, message):
@@ -72,6 +73,7 @@ def test_cancelling_does_not_erase_a_wrong_answer(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_retried_pilot_records_its_new_settings(tmp_path):
     job, _ = run(
         write(tmp_path, new=f"command = {emit('{v}')}", tables="[vars]\nv = 1"), overrides={"v": "0"}
@@ -90,6 +92,7 @@ def test_phases_run_once_and_in_order(tmp_path):
     assert len(drive(job).attempts) == 5
 
 
+@pytest.mark.slow
 def test_a_retried_pilot_takes_the_mended_campaign(tmp_path):
     job, result = run(write(tmp_path, new=f"command = {python('-c', 'raise SystemExit(1)')}"))
     assert "new failed: the command exited with code 1" in result.error
@@ -104,6 +107,7 @@ def test_a_phase_whose_limit_does_not_fit_waits_for_budget(tmp_path):
     assert drive(job, "the evidence is worth it", 100).status == "complete"
 
 
+@pytest.mark.slow
 def test_a_follower_inherits_the_cost_and_there_is_only_one(tmp_path):
     (tmp_path / "fail-pilot").touch()
     file = write(tmp_path, tables=CLAIM)
@@ -163,6 +167,7 @@ def test_a_change_after_the_freeze_stops_the_next_phase_by_name(tmp_path, monkey
     assert ("notes" in str(caught.value), len(job.run.ledger())) == (False, 2)
 
 
+@pytest.mark.slow
 def test_a_changed_var_stops_the_next_phase(tmp_path):
     job = frozen(write(tmp_path, tables="[vars]\nv = 1"), overrides={"v": "2"})
     with pytest.raises(benchseal.RefusedError, match="v was '2', and is '3'"):
@@ -170,6 +175,7 @@ def test_a_changed_var_stops_the_next_phase(tmp_path):
     assert drive(benchseal.reopen(job.run.folder)).status == "complete"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", ["pilot", "measurement-b"])
 def test_a_change_during_a_phase_fails_it(tmp_path, phase):
     (tmp_path / "input").touch()
@@ -192,12 +198,14 @@ def test_a_large_file_is_caught_though_its_size_and_mtime_are_put_back(tmp_path)
         benchseal.run_phase(job, "measurement-a")
 
 
+@pytest.mark.slow
 def test_an_input_rewritten_to_the_same_content_is_pointed_out(tmp_path):
     (tmp_path / "input").write_text("same")
     (tmp_path / "do-measurement-a").write_text("open('input', 'w').write('same')")
     assert "input-rewritten" in codes(run(write(tmp_path, top="inputs = ['input']"))[1])
 
 
+@pytest.mark.slow
 @linux_only
 def test_built_programs_and_their_libraries_are_frozen_and_rebuilt_elsewhere(tmp_path):
     home = tmp_path / "home"
@@ -224,6 +232,7 @@ def test_built_programs_and_their_libraries_are_frozen_and_rebuilt_elsewhere(tmp
     assert drive(benchseal.reopen(job.run.folder, campaign=elsewhere)).comparisons[0].verdict == "faster"
 
 
+@pytest.mark.slow
 def test_a_store_among_the_inputs_is_not_an_input(tmp_path):
     _, result = run(
         write(tmp_path, top="inputs = ['**']", old=f"command = {emit(20)}"), store=tmp_path / "runs"

@@ -34,6 +34,7 @@ def test_a_small_change_is_refuted_in_three_blocks_and_never_called_slower(loop)
     assert benchseal.verify(result["path"]).ok
 
 
+@pytest.mark.slow
 def test_children_are_counted_and_one_that_is_killed_fails_the_trial(loop):
     flags = ["compare", "--metric", "instructions", "-w", "0"]
     result = cli_json(*flags, "./loop 9000000; true", "./loop 9000000; ./loop 9000000; true", cwd=loop)

@@ -95,6 +95,7 @@ def test_a_module_that_would_be_imported_instead_is_refused(tmp_path, name):
     assert refusal(job).splitlines()[1:-1] == [f"  - {name} was added"]
 
 
+@pytest.mark.slow
 def test_the_freeze_holds_in_another_folder_and_gives_the_same_inputs_there(tmp_path):
     put(home := tmp_path / "a" / "home", FILES)
     file = campaign(home, LINE, more=HOOKS)
@@ -150,6 +151,7 @@ def test_a_program_behind_a_wrapper_is_looked_up_again(tmp_path, monkeypatch):
     assert refusal(job).splitlines()[1:-1] == ["  - executable:sync was changed"]
 
 
+@pytest.mark.slow
 def test_a_cache_s_model_is_frozen_and_a_large_one_by_a_sample(tmp_path, monkeypatch):
     monkeypatch.setattr(hashes, "_WHOLE_BYTES", 1 << 20)
     model = tmp_path / "model" / "weights.bin"
@@ -212,6 +214,7 @@ def test_variables_that_set_speed_are_frozen_and_those_of_scripts_watched(tmp_pa
     )
 
 
+@pytest.mark.slow
 def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
     state = ["seen.json", "app.log", "build.lock", ".shell_history", ".env", "scores", "data.db", "cache/x"]
     put(tmp_path, dict.fromkeys(state, ""))
@@ -290,6 +293,7 @@ def test_a_secret_in_a_file_s_name_is_not_stored(tmp_path, monkeypatch):
     assert "holds a secret" in said(result)["not-observed"]
 
 
+@pytest.mark.slow
 def test_where_nothing_can_be_observed_the_result_says_so_and_names_are_guessed(tmp_path, monkeypatch):
     def refuse():
         raise witness.UnobservableError("this system refuses")
@@ -308,6 +312,7 @@ def test_where_nothing_can_be_observed_the_result_says_so_and_names_are_guessed(
     assert "executable:solver" in stored(job, "source-manifest.json")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("pilot", "observed"),
     [("", False), ("pilot = 'sh other.sh {out}'", False), ("pilot = 'sh h.sh {out}'", True)],
@@ -330,6 +335,7 @@ def test_a_command_that_observation_breaks_is_run_again_without_it(tmp_path):
     assert {(trial.status, len(trial.values)) for trial in trials(job, "pilot")} == {("ok", 1)}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="makes a setuid program")
 def test_a_setuid_program_still_works_without_cap_sys_admin(tmp_path):
     os.chown(shutil.copy(tool("id"), tmp_path / "as-nobody"), 65534, -1)
@@ -374,6 +380,7 @@ def test_many_small_inputs_are_not_read_again_and_a_change_is_still_caught(tmp_p
     assert ("data/7 was changed" in refusal(job), read) == (True, [str(file)])
 
 
+@pytest.mark.slow
 def test_a_project_that_is_renamed_in_mid_run_is_recorded_where_it_went(tmp_path):
     home, there = tmp_path / "home", tmp_path / "there"
     put(home, {"do-measurement-a": f"os.remove('do-' + phase); os.rename({str(home)!r}, {str(there)!r})"})

@@ -104,6 +104,7 @@ def test_a_variant_that_leaves_out_some_blocks_cannot_win(tmp_path):
     assert (result.claims[0].status, "1 of 8 blocks" in result.claims[0].reason) == ("undecided", True)
 
 
+@pytest.mark.slow
 def test_masking_never_changes_what_is_judged(tmp_path, monkeypatch):
     monkeypatch.setenv("RUN_TOKEN", "forward-1")
     assert run(campaign(tmp_path, "rows[0]['note'] = 'forward-1'"))[1].exit_code() == 0
@@ -113,6 +114,7 @@ def test_masking_never_changes_what_is_judged(tmp_path, monkeypatch):
     assert run(file)[1].comparisons[0].case == {"rows": "forward-1"}
 
 
+@pytest.mark.slow
 def test_a_failed_check_is_not_undone_by_a_retry(tmp_path):
     file = campaign(tmp_path, "os.path.exists('once') or [open(name, 'w') for name in ('once', 'wrong')]")
     check = python("-c", "import os; os.path.exists('wrong') and (os.remove('wrong'), os._exit(1))")
@@ -130,6 +132,7 @@ def test_a_zero_blocks_the_win(tmp_path):
     assert (result.claims[0].status, result.claims[0].blocked) == ("undecided", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "tables", "message"),
     [

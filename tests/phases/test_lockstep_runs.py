@@ -145,6 +145,7 @@ def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
     assert "line 1" in problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "why"),
     [
@@ -166,6 +167,7 @@ def test_the_pilot_sees_why_a_command_is_unfit(tmp_path, work, monkeypatch, old,
     assert why in stored(job, "pilot/pilot.json")["sizing"][0]["unfit_for_lockstep"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("what", "why"), [("write", "writes shared.txt"), ("bind {}", "fails while another")]
 )
@@ -180,6 +182,7 @@ def test_an_unfit_command_is_measured_solo_and_the_result_says_why(tmp_path, wor
     assert not any(each.turn for each in trials(job, "measurement-a"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("top", "why"),
     [("metrics.n.pattern = '(\\d+) on'", "not for n"), ("metrics.user = {}", "not for user")],
@@ -189,6 +192,7 @@ def test_other_metrics_are_measured_solo(tmp_path, work, top, why):
     assert (row.mode, why in row.mode_reason) == ("solo", True)
 
 
+@pytest.mark.slow
 def test_a_hang_times_out_alone_and_cannot_win(tmp_path, work):
     commands = (f"{work} 10", f"{work} 10 hang {{phase}} pid")
     with found_fit():
@@ -198,6 +202,7 @@ def test_a_hang_times_out_alone_and_cannot_win(tmp_path, work):
     assert result.comparisons[0].reason_code == "variant-failed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number):
     pids = [tmp_path / name for name in ("one", "two")]
@@ -212,6 +217,7 @@ def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number
     wait_until(lambda: not any(alive(int(each.read_text())) for each in pids))
 
 
+@pytest.mark.slow
 def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, work, monkeypatch):
     monkeypatch.setattr(fitness, "_BUSY", (0.02, 1.05))  # however busy this machine is
 
@@ -225,6 +231,7 @@ def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, wor
     assert advised("write", "write") == []
 
 
+@pytest.mark.slow
 def test_waiting_for_a_child_that_computes_is_no_waiting(work):
     with Supervisor() as supervisor:
         pid = supervisor.start(Command(["sh", "-c", f"{work} 100; {work} 100; true"]))
@@ -232,12 +239,14 @@ def test_waiting_for_a_child_that_computes_is_no_waiting(work):
         assert seen.waited < 0.2 * supervisor.outcome().cpu
 
 
+@pytest.mark.slow
 def test_variants_that_are_prepared_differently_are_measured_solo(tmp_path, work):
     file = campaign(tmp_path, f"{work} 9", f"{work} 10", top="prepare = 'touch index'")
     file.write_text(file.read_text() + "\nprepare = 'rm -f index'")
     assert "prepare hooks differ" in run(file)[1].comparisons[0].mode_reason
 
 
+@pytest.mark.slow
 def test_a_limit_that_falls_in_a_check_leaves_a_run_that_verifies(tmp_path, work):
     """Only a trial in lockstep has one core, and its check hangs."""
     if len(os.sched_getaffinity(0)) == 1:

@@ -78,12 +78,14 @@ def test_replicates_that_disagree_give_no_verdict(tmp_path):
 ONCE = "if value == 10 and not os.path.exists('done'):\n    open('done', 'w').close(); "
 
 
+@pytest.mark.slow
 def test_rare_stalls_are_pointed_out_where_the_claim_sets_them_aside(tmp_path):
     (tmp_path / "do-measurement-a").write_text(ONCE + "value = 5000")
     _, result = run(write(tmp_path, measure="blocks = 12\nwarmup = 0", tables=CLAIM + "statistic = 'median'"))
     assert (result.comparisons[0].verdict, "means-disagree" in codes(result)) == ("faster", True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "status"),
     [
@@ -133,6 +135,7 @@ def test_the_pilot_says_at_once_that_the_budget_cannot_do(tmp_path):
     assert "The budget cannot settle this" in result.error
 
 
+@pytest.mark.slow
 @posix_only  # under Wine, processes start too slowly for six blocks to fit
 def test_a_replicate_that_hangs_until_its_limit_has_failed(tmp_path):
     (tmp_path / "hang-measurement-a").touch()
@@ -145,6 +148,7 @@ def test_a_replicate_that_hangs_until_its_limit_has_failed(tmp_path):
     assert (tmp_path / "cleaned-measurement-a").exists()
 
 
+@pytest.mark.slow
 def test_hooks_run_in_order_with_their_settings_and_outputs_are_kept(tmp_path):
     def step(word):
         return python(
@@ -196,6 +200,7 @@ def benchmarks(tmp_path, old, new):
     return run(tmp_path / "c.toml")[1]
 
 
+@pytest.mark.slow
 def test_several_benchmarks_in_one_output_become_cases_in_one_unit(tmp_path):
     result = benchmarks(
         tmp_path, [("x", 2000, "ns"), ("y", 9, "ns"), ("z", 1, "ns")], [("x", 1, "us"), ("y", 3, "ns")]
@@ -232,6 +237,7 @@ def test_odd_names_stay_inside_the_store_and_out_of_the_shell(tmp_path):
     assert not list(tmp_path.rglob("hit"))
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_daemon_and_bytes_that_are_not_text_do_no_harm(tmp_path):
     job, result = run(
@@ -291,6 +297,7 @@ def test_secrets_are_nowhere_in_the_run(tmp_path, monkeypatch):
         benchseal.reopen(job.run.folder)
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("trouble", ["exit 0", "echo noted", "exit 9", "sleep 99"])
 def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, monkeypatch, trouble):

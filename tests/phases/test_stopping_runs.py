@@ -39,6 +39,7 @@ def test_the_rule_is_frozen_and_a_replicate_stops_at_one_of_its_looks(tmp_path):
     assert stored(job, "campaign.json")["campaign"]["measure"]["margin"] == 0.02
 
 
+@pytest.mark.slow
 @posix_only  # under Wine, processes start too slowly for several looks to fit
 def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earlier_stop_verifies(
     tmp_path, monkeypatch
@@ -64,6 +65,7 @@ def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earli
         assert re.search("trials were removed|do not lie in order within the phase", problem)
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_fixed_count_that_no_longer_fits_is_cut_short_not_failed(tmp_path):
     (tmp_path / "do-measurement-a").write_text("time.sleep(0.25)")
@@ -77,6 +79,7 @@ def test_a_fixed_count_that_no_longer_fits_is_cut_short_not_failed(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_an_undecided_gate_leads_with_what_it_could_have_missed(tmp_path):
     (tmp_path / "do-measurement-b").write_text("value *= 1.1 if value == 21 else 1")
     _, result = run(write(tmp_path, new=f"command = {emit(21)}", tables=gate(0.1)))
@@ -85,11 +88,13 @@ def test_an_undecided_gate_leads_with_what_it_could_have_missed(tmp_path):
     assert "**slower**" not in markdown(result)
 
 
+@pytest.mark.slow
 def test_a_gate_that_holds_does_not_close_on_slower(tmp_path):
     _, result = run(write(tmp_path, new=f"command = {emit(21)}", tables=gate(0.1)))
     assert re.match(r"the gate of 10% holds: new has a slowdown of at most 5\.\d%", result.summary)
 
 
+@pytest.mark.slow
 def test_advice_names_what_the_user_has_and_a_wide_interval_is_not_close(tmp_path):
     noisy(tmp_path, 0.5)
     file = write(tmp_path, new=f"command = {emit(19.6)}", measure="blocks = 12")
@@ -99,6 +104,7 @@ def test_advice_names_what_the_user_has_and_a_wide_interval_is_not_close(tmp_pat
     assert ("use -r 60" in done.stdout, "measure." in done.stdout + done.stderr) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_suite_has_its_mean_on_top_its_worst_case_next_and_one_warning_of_a_kind(tmp_path):
     (tmp_path / "do-measurement-b").write_text("value *= 1 if value == 20 else 1.01")
     _, result = run(
@@ -122,6 +128,7 @@ def test_an_estimate_never_prints_outside_its_interval(values, closeness):
     assert shown == sorted(shown)
 
 
+@pytest.mark.slow
 def test_a_long_trial_shows_progress_and_the_first_block_gives_the_time(tmp_path, monkeypatch):
     heard = []
 
@@ -143,6 +150,7 @@ def test_a_long_trial_shows_progress_and_the_first_block_gives_the_time(tmp_path
     )
 
 
+@pytest.mark.slow
 def test_compare_freezes_its_inputs_and_refuses_two_ways_to_stop(tmp_path):
     (tmp_path / "table.csv").touch()
     command = " ".join(json.loads(python("-c", "pass")))
@@ -155,6 +163,7 @@ def test_compare_freezes_its_inputs_and_refuses_two_ways_to_stop(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_an_earlier_try_with_unknown_inputs_still_counts(tmp_path):
     (tmp_path / "h.py").write_text(
         "import sys\nopen(sys.argv[1] + '/t.csv', 'w').write('variant,block,value\\n' + "
@@ -169,6 +178,7 @@ def test_an_earlier_try_with_unknown_inputs_still_counts(tmp_path):
     )
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_variant_that_deadlocks_late_fails_the_replicate(tmp_path):
     (tmp_path / "do-measurement-a").write_text(
@@ -181,6 +191,7 @@ def test_a_variant_that_deadlocks_late_fails_the_replicate(tmp_path):
     assert (result.status, "a command of new had run for" in result.error) == ("failed", True)
 
 
+@pytest.mark.slow
 @posix_only
 def test_time_that_runs_out_while_a_service_starts_fails_nothing(tmp_path):
     (tmp_path / "server.py").write_text(

@@ -53,6 +53,7 @@ def served(folder, new="10", extra="", tables=""):
     )
 
 
+@pytest.mark.slow
 def test_one_service_at_a_time_restarts_each_block_and_serves_every_case(tmp_path):
     tables = "[metrics.throughput]\npattern = 'tps=(\\S+)'\nbetter = 'higher'\n"
     tables += (
@@ -90,6 +91,7 @@ def cached(folder):
     return write(folder, old=old, new=new)
 
 
+@pytest.mark.slow
 @linux_only
 def test_each_trial_records_the_cache_state_that_was_verified():
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:  # /tmp may be tmpfs
@@ -107,6 +109,7 @@ def test_a_cache_state_that_is_not_reached_fails_the_phase():
         assert "tmpfs" in run(cached(Path(folder)))[1].error
 
 
+@pytest.mark.slow
 def test_devices_are_recorded_and_replicates_can_be_kept_on_different_ones(tmp_path, monkeypatch):
     standin_nvml.install(tmp_path, monkeypatch, standin_nvml.gpu(), standin_nvml.gpu(reasons=0x40))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", standin_nvml.uuid(0))
@@ -134,6 +137,7 @@ def test_a_missing_tool_for_required_evidence_costs_nothing(tmp_path, monkeypatc
     assert not (tmp_path / ".benchseal").exists()
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_proxys_counters_are_captured_round_each_measurement(tmp_path):
     from standin_proxy import running_proxy

@@ -35,6 +35,7 @@ def test_the_users_hash_seed_stays(tmp_path):
     assert seen == [(seed % 4096, 7) for seed in seeds]
 
 
+@pytest.mark.slow
 def test_neither_varies_for_an_exact_metric(tmp_path):
     assert printed(tmp_path, "metrics.n = { pattern = 'n=(\\d+)', exact = true }")[0] == [(0, 0)] * 4
 

@@ -33,6 +33,7 @@ def printing(tmp_path, old, new, metric, claim=CLAIM, extra=""):
     return run(tmp_path / "c.toml")[1]
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_mess_left_to_the_next_trial_is_charged_to_its_maker(tmp_path):
     (tmp_path / "work.sh").write_text(
@@ -45,6 +46,7 @@ def test_a_mess_left_to_the_next_trial_is_charged_to_its_maker(tmp_path):
     assert "carry-over-removed" in codes(result)
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_configuration_that_compiles_once_is_warmed_before_it_is_judged(tmp_path):
     (tmp_path / "work.sh").write_text(
@@ -65,6 +67,7 @@ def test_a_configuration_that_compiles_once_is_warmed_before_it_is_judged(tmp_pa
     assert set(first.values()) == {"warmup"}
 
 
+@pytest.mark.slow
 def test_one_great_stall_withholds_the_win_and_a_rates_stall_too(tmp_path):
     (tmp_path / "do-measurement-a").write_text(
         "if value == 10 and not os.path.exists('done'):\n    open('done', 'w').close(); value = 5000\n"
@@ -101,6 +104,7 @@ def load(completed=100, tokens=12800, ttft=80_000):
     return json.dumps(figures)[:-1] + f', "mean_ttft_ms": 5, "median_ttft_ms": {ttft}.@}}'
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("new", "expected", "words"),
     [
@@ -120,12 +124,14 @@ def test_fewer_requests_or_tokens_cannot_win(tmp_path, new, expected, words):
     ]
 
 
+@pytest.mark.slow
 def test_a_load_generator_without_a_seed_is_pointed_out(tmp_path):
     assert "load-without-seed" in codes(
         printing(tmp_path, load(), load(), "select = 'median_ttft_ms'", extra="7")
     )
 
 
+@pytest.mark.slow
 @linux_only
 @pytest.mark.parametrize("background", ["sleep 0.05 &", "sleep 30 &", "(sleep 0.05 &) ; true"])
 def test_work_left_in_the_background_cannot_win(tmp_path, background):
@@ -135,6 +141,7 @@ def test_work_left_in_the_background_cannot_win(tmp_path, background):
     assert (result["comparisons"][0]["reason_code"], result["claims"][0]["blocked"]) == ("unequal-work", True)
 
 
+@pytest.mark.slow
 @linux_only
 def test_what_multiprocessing_leaves_behind_is_harmless(tmp_path):
     (tmp_path / "pool.py").write_text(
@@ -146,6 +153,7 @@ def test_what_multiprocessing_leaves_behind_is_harmless(tmp_path):
     assert outcome(result) == ("faster", "beyond-margin", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("new_writes", "check", "code"),
     [
@@ -169,6 +177,7 @@ def test_a_check_must_look_at_what_its_own_trial_wrote(tmp_path, new_writes, che
     assert (result.comparisons[0].reason_code, result.claims[0].blocked) == (code, code == "unequal-work")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "quoted"),
     [
@@ -186,6 +195,7 @@ def test_what_only_one_variant_writes_to_stderr_is_quoted(tmp_path, old, new, qu
     assert all(line in result.summary for line in quoted.values())
 
 
+@pytest.mark.slow
 @posix_only
 def test_same_output_compares_each_seed_and_blames_neither(tmp_path):
     def compared(other, expect):
@@ -198,6 +208,7 @@ def test_same_output_compares_each_seed_and_blames_neither(tmp_path):
     assert not any(name.endswith(".stdout") for name in os.listdir(f"{result['path']}/data/measurement-a"))
 
 
+@pytest.mark.slow
 def test_an_output_file_must_be_written_and_a_difference_outlives_a_retry(tmp_path):
     class Cancel(benchseal.Observer):
         def progress(self, done, total, seconds_left):
@@ -238,6 +249,7 @@ def test_a_service_cannot_start_with_one_cases_value(tmp_path, top, own, key):
         benchseal.start(file)
 
 
+@pytest.mark.slow
 @posix_only
 def test_a_redirection_without_a_shell_is_pointed_out(tmp_path):
     assert (
@@ -267,6 +279,7 @@ def test_no_retry_erases_a_harnesss_wrong_answer(tmp_path, declared, code):
     assert ("wrong answer" if declared else "exited with code 7") in retried
 
 
+@pytest.mark.slow
 def test_crashes_in_a_retried_attempt_name_their_variant(tmp_path):
     (tmp_path / "fail-measurement-b").touch()
     job, _ = run(write(tmp_path))
@@ -274,6 +287,7 @@ def test_crashes_in_a_retried_attempt_name_their_variant(tmp_path):
     assert any("new failed in it (6 × crash)" in each.message for each in drive(job, "disk").warnings)
 
 
+@pytest.mark.slow
 def test_a_unit_that_rescales_is_read(tmp_path):
     result = printing(tmp_path, "time: 950.@ µs", "time: 1.9@ ms", "pattern = 'time: ([0-9.]+)'")
     assert (result.comparisons[0].verdict, round(result.comparisons[0].speedup, 1)) == ("slower", 0.5)
@@ -285,6 +299,7 @@ def test_a_rate_that_a_pattern_finds_needs_a_direction(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_one_slow_benchmark_among_a_patterns_matches_fails_the_gate(tmp_path):
     lines = "test a: 100.@ ns\ntest b: 300.@ ns\ntest c: {}.@ ns\n"
     result = printing(tmp_path, lines.format(900), lines.format(9000), "pattern = ': ([0-9.]+) ns'", GATE)
@@ -302,6 +317,7 @@ def go(**packages):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new", "reasons", "exit_code"),
     [
@@ -321,6 +337,7 @@ def test_an_added_benchmark_passes_a_gate_and_a_removed_one_blocks_it(tmp_path, 
     assert ("benchmark-added" in codes(result)) == ("added" in reasons)
 
 
+@pytest.mark.slow
 @linux_only
 def test_a_busy_daemon_undoes_a_printed_win(tmp_path):
     """It has four processes, so as to get its share of a core on a crowded machine too."""
@@ -333,6 +350,7 @@ def test_a_busy_daemon_undoes_a_printed_win(tmp_path):
     assert outcome(run(file)[1]) == ("inconclusive", "unequal-work", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("statistic", "status"), [("", "undecided"), ("statistic = 'mean'", "refuted")])
 def test_stalls_among_a_harnesss_rows_of_one_block_count(tmp_path, statistic, status):
     rows = [f"old,{n},20.{n}" for n in range(8)] + [

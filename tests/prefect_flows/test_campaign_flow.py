@@ -83,6 +83,7 @@ def test_a_campaign_is_a_chain_of_persisted_tasks_with_artifacts(api, tmp_path):
     assert (len(open_store().runs()), run.ledger()) == (1, before)
 
 
+@pytest.mark.slow
 def test_a_claim_that_does_not_hold_names_the_state(tmp_path):
     campaigns.write(tmp_path, tables=campaigns.CLAIM.replace("1.5", "3"))
     state = flow(fail_on="refuted")
@@ -90,6 +91,7 @@ def test_a_claim_that_does_not_hold_names_the_state(tmp_path):
     assert "at least 3×" in state.message
 
 
+@pytest.mark.slow
 def test_prefects_retry_never_repeats_a_failed_phase_and_a_reason_allows_one_attempt(api, tmp_path):
     campaigns.write(tmp_path)
     (fault := tmp_path / "fail-measurement-a").touch()
@@ -148,6 +150,7 @@ def test_with_review_a_failed_phase_pauses_for_a_reason(api, tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("how", ["cancel", pytest.param("sigterm", marks=posix_only)])
 def test_cancelling_stops_the_command_and_seals_the_run(api, tmp_path, how):
     from prefect.states import Cancelling
@@ -191,6 +194,7 @@ def test_bad_parameters_fail_before_a_run_is_made(tmp_path, parameters, words):
     assert open_store().runs() == []
 
 
+@pytest.mark.slow
 def test_a_secret_from_the_command_line_never_reaches_prefect(api, server_home, tmp_path):
     from benchseal.flows.campaign import run_in_flow
 
@@ -214,6 +218,7 @@ def server_home():
     return get_current_settings().home
 
 
+@pytest.mark.slow
 def test_a_trailing_line_break_is_forgiven(tmp_path):
     campaigns.write(tmp_path, tables="[vars]\nmode = 'a'")
     state = flow(file="campaign.toml\n", store="kept\r\n", follows="\n", set=["mode=b\n"])

@@ -65,6 +65,7 @@ def cloud(server):
     return refusing
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("command", "pattern", "answer", "advice"),
     [
@@ -93,6 +94,7 @@ def test_a_refused_flow_run_costs_nothing(cloud, tmp_path):
     assert job.run.ledger() == []
 
 
+@pytest.mark.slow
 def test_an_artifact_that_is_too_large_costs_no_other_and_another_server_gets_no_links(cloud, tmp_path):
     from prefect import flow
 

@@ -50,6 +50,7 @@ def test_deploy_registers_described_deployments_and_replaces_the_schedule(api, c
     assert (nightly.schedules, nightly.parameters, nightly.work_pool_name) == ([], {}, "second")
 
 
+@pytest.mark.slow
 def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
     from prefect.client.schemas.actions import DeploymentUpdate
     from prefect.client.schemas.schedules import CronSchedule
@@ -88,6 +89,7 @@ def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
         api.delete_deployment(night.id)
 
 
+@pytest.mark.slow
 def test_the_forms_take_what_their_flows_took_before(api):
     from prefect.exceptions import PrefectHTTPStatusError
     from prefect.states import Cancelled
@@ -106,6 +108,7 @@ def test_the_forms_take_what_their_flows_took_before(api):
             submit("campaign", **wrong)
 
 
+@pytest.mark.slow
 def test_forms_that_are_submitted_at_once_all_make_a_run(api, server):
     """Without the API client, which would try a 503 again. Prefect's own server refuses most of these."""
     command.deploy("first")
@@ -121,6 +124,7 @@ def test_forms_that_are_submitted_at_once_all_make_a_run(api, server):
     assert made.json() == 24
 
 
+@pytest.mark.slow
 def test_a_night_that_falls_due_during_another_is_dropped(api):
     from prefect.states import Cancelled, Pending
 
@@ -132,6 +136,7 @@ def test_a_night_that_falls_due_during_another_is_dropped(api):
     assert states == ["Pending", "Cancelled"]
 
 
+@pytest.mark.slow
 def test_after_downtime_one_late_night_runs_and_the_rest_step_aside(api):
     from prefect import flow
     from prefect.flow_engine import run_flow

@@ -9,6 +9,7 @@ import benchseal
 pytestmark = [pytest.mark.usefixtures("api"), posix_only]
 
 
+@pytest.mark.slow
 def test_the_flow_checks_out_builds_and_compares_revisions(tmp_path, monkeypatch):
     from benchseal.flows.campaign import campaign as flow
 

@@ -65,6 +65,7 @@ def test_runs_that_start_at_once_own_their_servers_and_keep_one_history(tmp_path
     assert ("measurement-a", "Cancelled") in tasks
 
 
+@pytest.mark.slow
 def test_a_server_named_in_the_profile_is_used(server, tmp_path):
     (tmp_path / "profiles.toml").write_text(
         f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{server.api_url}"\n'
@@ -77,6 +78,7 @@ def test_a_server_named_in_the_profile_is_used(server, tmp_path):
     assert (last.name, last.state_name) == (f"tiny {json.loads(done.stdout)['run_id']}", "Refuted")
 
 
+@pytest.mark.slow
 def test_a_server_that_cannot_be_used_is_a_clear_error_and_costs_nothing(server, tmp_path):
     from benchseal.deployments.launch import drive_in_flow
 

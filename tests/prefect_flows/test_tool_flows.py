@@ -73,6 +73,7 @@ def test_a_checkpoint_is_staged_evicted_and_warmed(run):
         assert run(cache_prep, snapshot=str(source), mode="cold", task_root=root)[0].name == "Invalid"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flow", "parameters", "words"),
     [
@@ -95,6 +96,7 @@ def test_bad_input_is_a_failed_run_that_says_why(run, flow, parameters, words):
     assert words in state.message
 
 
+@pytest.mark.slow
 def test_the_monitor_samples_for_a_while_and_builds_its_report(run, server, tmp_path):
     options = {
         "backend": "host",
@@ -118,6 +120,7 @@ def test_a_monitored_command_that_fails_still_has_its_summary(run, tmp_path):
     assert "resource-summary" in texts
 
 
+@pytest.mark.slow
 @posix_only
 @pytest.mark.parametrize("how", ["sigterm", "cancel"])
 def test_a_cancelled_monitor_ends_its_command_and_keeps_its_report(run, api, tmp_path, how):
@@ -175,6 +178,7 @@ def test_the_audit_has_a_task_a_route_and_fails_with_its_findings(run, api, serv
     assert json.loads((tmp_path / "audit_report.json").read_bytes())["status"] == "failed"
 
 
+@pytest.mark.slow
 @posix_only
 def test_the_drill_writes_evidence_and_audits_it(run, tmp_path):
     server, model, profile = tmp_path / "server", tmp_path / "model.gguf", tmp_path / "profile.toml"

@@ -93,6 +93,7 @@ def test_an_observed_command_starts_like_any_other(supervisor, tmp_path):
     assert supervisor.run(Command(["no-such-program-here"])).ended == "unstartable"
 
 
+@pytest.mark.slow
 def test_an_observed_command_times_out_and_leaves_nothing(supervisor, tmp_path):
     busy = Command(["sh", "-c", "sleep 120 & echo $! > pid; while :; do : < pid; done"], cwd=tmp_path)
     outcome = supervisor.run(busy, timeout=2)

@@ -109,6 +109,7 @@ def test_a_command_that_leaves_nothing_does_not_linger(supervisor):
     assert supervisor.run(python("")).lingered == 0.0
 
 
+@pytest.mark.slow
 @posix_only
 def test_work_left_in_the_background_is_timed_and_may_take_as_long_as_the_command(supervisor, tmp_path):
     script = "sleep 1; (while kill -0 $$; do sleep 0.01; done; sleep 0.2; touch done) &"
@@ -149,6 +150,7 @@ def test_cpus_pin_one_command_only(tmp_path):
     assert (tmp_path / "out").read_text().splitlines() == [str(cpus[-1:]), str(cpus)]
 
 
+@pytest.mark.slow
 def test_nothing_survives_a_kill_of_the_parent(timer, tmp_path):
     driver = (
         "import sys; from benchseal.process import *\n"

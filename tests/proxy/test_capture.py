@@ -251,6 +251,7 @@ def test_a_series_goes_on_through_a_respawn(proxy):
     assert series.overall.rounds is None
 
 
+@pytest.mark.slow
 def test_a_series_that_loses_its_proxy_keeps_its_captures_and_takes_no_stranger(proxy, tmp_path_factory):
     with running_proxy(tmp_path_factory.mktemp("stranger")) as stranger:
         with pytest.raises(SeriesError, match=r"after 1 of 3 captures.*no replacement") as caught:

@@ -130,6 +130,7 @@ def test_a_file_cut_anywhere_gives_no_other_value(path, name):
 LOG_PRESETS = [name for name in preset_names() if name != "profile"]  # which reads stacks, and no log
 
 
+@pytest.mark.slow
 @fuzz
 @given(damaged([content for name, content in OUTPUTS.items() if name.endswith(".log") or name[0] == "n"]))
 def test_evidence_readers(path, content):
@@ -141,6 +142,7 @@ def test_evidence_readers(path, content):
         assert not steps(preset)[0].read(path.parent, path, path.parent / "absent", 1).ok
 
 
+@pytest.mark.slow
 @fuzz
 @given(st.sampled_from([name for name in OUTPUTS if "overrun" in name]), st.floats(0, 1))
 def test_no_part_of_a_log_with_findings_is_clean(path, name, share):

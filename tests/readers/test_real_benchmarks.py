@@ -77,6 +77,7 @@ def test_go(tmp_path, flags):
     assert "BenchmarkBroken failed" in "".join(printed(tmp_path, *command, "-bench=.", env=env).problems)
 
 
+@pytest.mark.slow
 def test_pyperf(tmp_path):
     if not find_spec("pyperf"):
         unavailable("pyperf")

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
-from support import cli, cli_json, posix_only, tool
+from support import call, call_json, cli_json, posix_only, tool
 
 import benchseal
 from benchseal.bundle.export import export_run, export_text, kind_of, markdown, write_report
@@ -80,6 +80,7 @@ def test_markdown_renders_names_as_they_were_typed(hostile):
     assert typed <= {cell.replace("\u2060", "") for cell in cells}
 
 
+@pytest.mark.slow
 def test_markdown_gives_every_claim_and_fits_in_a_comment(won):
     result = won[1]
     assert all(f"Claim **{word}**" in markdown(result) for word in ("holds", "refuted", "undecided"))
@@ -166,11 +167,11 @@ def test_nothing_is_written_inside_a_run(won, hostile, tmp_path):
 
 def test_the_commands_choose_their_format_and_their_place(won, tmp_path):
     run = won[0]
-    assert cli("report", run.folder).stdout.strip() == str(run.data / "report.html")
-    assert cli("export", run.folder, "--format", "markdown").stdout == export_text(run, "markdown")
-    assert cli_json("export", run.folder, "-o", "claims.xml", cwd=tmp_path)["format"] == "junit"
-    assert cli("export", run.folder, cwd=tmp_path).stdout.strip() == f"kernels-{run.id}.tar.gz"
-    assert "--format" in cli("export", run.folder, "-o", "run.7z", cwd=tmp_path, expect=2).stderr
+    assert call("report", run.folder).stdout.strip() == str(run.data / "report.html")
+    assert call("export", run.folder, "--format", "markdown").stdout == export_text(run, "markdown")
+    assert call_json("export", run.folder, "-o", "claims.xml", cwd=tmp_path)["format"] == "junit"
+    assert call("export", run.folder, cwd=tmp_path).stdout.strip() == f"kernels-{run.id}.tar.gz"
+    assert "--format" in call("export", run.folder, "-o", "run.7z", cwd=tmp_path, expect=2).stderr
     assert {path.name for path in tmp_path.iterdir()} == {"claims.xml", f"kernels-{run.id}.tar.gz"}
 
 

@@ -59,12 +59,14 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
         assert not overflows(page)
 
 
+@pytest.mark.slow
 def test_a_report_written_elsewhere_still_links_to_the_run(won, tmp_path):
     write_report(won[0], tmp_path / "copy.html")
     with open_page(tmp_path / "copy.html") as page:
         assert (won[0].data / "result.json").as_uri() in follow_links(page)
 
 
+@pytest.mark.slow
 def test_names_stay_text(hostile):
     with open_page(sealed(hostile[0]), dark=True) as page:
         words = page.locator("main").inner_text()
@@ -75,6 +77,7 @@ def test_names_stay_text(hostile):
         assert not overflows(page)
 
 
+@pytest.mark.slow
 def test_seventeen_variants_on_eight_cases_stay_readable(lab):
     speedups = {f"tile-{place}": 1 + place / 20 for place in range(17)}
     run, _ = lab.harness(speedups, sizes=[64 << place for place in range(8)])
@@ -97,6 +100,7 @@ def test_seventeen_variants_on_eight_cases_stay_readable(lab):
         assert not overflows(page, 700)
 
 
+@pytest.mark.slow
 def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
     earlier, _ = lab.harness({"old": 1, "new": 1})
     (lab.folder / "crash").touch()
@@ -116,6 +120,7 @@ def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
         assert any("attempts/measurement-b-1/failure.txt" in address for address in follow_links(page))
 
 
+@pytest.mark.slow
 @linux_only
 def test_earlier_runs_say_whether_their_inputs_were_the_same(lab):
     for script in ("true", "true # changed", "true"):
@@ -127,6 +132,7 @@ def test_earlier_runs_say_whether_their_inputs_were_the_same(lab):
     ]
 
 
+@pytest.mark.slow
 def test_timed_commands_show_their_tuning_their_failures_and_their_timeline(commands):
     with open_page(sealed(commands[0])) as page:
         assert page.locator("#pilot .badge", has_text="selected").count() == 2

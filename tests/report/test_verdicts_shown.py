@@ -52,6 +52,7 @@ def test_overall_is_on_top_and_a_suite_goes_from_its_worst_change(lab):
     assert "overall: new (value), 2.00" in export_text(run, "junit")
 
 
+@pytest.mark.slow
 def test_a_run_that_fails_after_both_replicates_shows_no_win(lab):
     broken = '[[evidence]]\nname = "broken"\ncommand = ["PYTHON", "-c", "exit(1)"]'
     run, result = lab.harness({f"v{n}": n for n in range(1, 6)}, sizes=(1, 2, 3, 4), extra=broken)
@@ -65,6 +66,7 @@ def test_a_run_that_fails_after_both_replicates_shows_no_win(lab):
         assert not re.search("faster|▲|★", text)
 
 
+@pytest.mark.slow
 def test_a_gate_that_passes_shows_no_bold_red_loss(lab):
     gate = '[[claims]]\nvariant = "new"\nno_worse_than = 0.2'
     run, result = lab.harness({"old": 1, "new": 0.9}, sizes=(1, 2), extra=gate)
@@ -77,6 +79,7 @@ def test_a_gate_that_passes_shows_no_bold_red_loss(lab):
     assert "| slower |" in markdown(result)
 
 
+@pytest.mark.slow
 def test_a_wrong_answer_is_no_speedup_and_its_error_is_shown(contest):
     run, result = contest
     assert all(each.speedup > 90 for each in result.comparisons if each.variant == "cheat")
@@ -95,6 +98,7 @@ def test_a_wrong_answer_is_no_speedup_and_its_error_is_shown(contest):
     assert re.search(r"\| cheat \|[^|]+\| ~~[\d.]+×~~ \| \*\*inconclusive: failed", text)
 
 
+@pytest.mark.slow
 def test_a_line_on_stderr_is_quoted_beside_its_verdict(contest):
     run, result = contest
     quote = 'Only loud wrote to stderr: "cannot pin <threads>"'
@@ -107,6 +111,7 @@ def test_a_line_on_stderr_is_quoted_beside_its_verdict(contest):
     assert "cannot pin <threads>" in export_text(run, "csv")
 
 
+@pytest.mark.slow
 def test_each_cases_best_variant_is_marked(contest):
     run, result = contest
     with open_page(report(run)) as page:
@@ -142,6 +147,7 @@ def test_the_baseline_is_best_only_when_all_the_others_lose(lab):
     assert standing.best(changed(result, "new", verdict="equivalent", reason_code="within-margin")) == {}
 
 
+@pytest.mark.slow
 def test_six_variants_on_four_cases_fit_a_phone(contest):
     with open_page(report(contest[0]), width=360) as page:
         assert text_faults(page, (1000, 740, 390, 360)) == []
@@ -153,6 +159,7 @@ def test_six_variants_on_four_cases_fit_a_phone(contest):
         assert page.locator("#speedups .axis").first.locator("text:visible").count() >= 3
 
 
+@pytest.mark.slow
 def test_the_image_is_legible_in_a_narrow_column(contest, trade, hostile, tmp_path):
     images = "".join(f"<div>{forest_svg(result)}</div>" for _, result in (contest, trade, hostile))
     style = "<style>body { margin: 0 } div > svg { display: block; width: 100%; height: auto }</style>"
@@ -173,6 +180,7 @@ def test_more_memory_is_worse_and_never_slower(trade):
         assert "slower" not in text
 
 
+@pytest.mark.slow
 def test_a_claim_on_the_mean_is_drawn_against_the_means(trade, tmp_path):
     run, result = trade
     result = changed(result, "new", mean_ratio=0.9, mean_low=0.8, mean_high=1.05)
@@ -233,6 +241,7 @@ def test_the_stopping_rule_and_the_stops_are_told(trade, contest):
     assert fixed.count("6 blocks as asked") == 8
 
 
+@pytest.mark.slow
 def test_settings_are_shown_with_their_differences_marked(contest):
     run, result = contest
     with open_page(report(run)) as page:

@@ -344,6 +344,7 @@ def test_only_the_readers_build_of_that_very_program_stands_in_for_it(tmp_path, 
     assert ("old/sh is missing" in said, "new/sh" in said) == (True, False)
 
 
+@pytest.mark.slow
 def test_no_program_stands_in_for_one_that_is_itself_compared(tmp_path, write):
     def project(folder):
         (shell := tmp_path / "author/fork/bin/sh").parent.mkdir(parents=True)

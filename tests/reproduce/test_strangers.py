@@ -22,6 +22,7 @@ def files_under(folder):
     return [path for path in folder.rglob("*") if not path.is_dir()]
 
 
+@pytest.mark.slow
 def test_without_a_terminal_it_shows_the_commands_and_runs_nothing(plain, reader):
     done = cli("reproduce", plain, "--direct", expect=2)
     assert all(

@@ -9,7 +9,7 @@ from pathlib import Path
 import campaigns
 import pytest
 from repositories import campaign, commit, costing, git, medians, put, state
-from support import BENCHSEAL, cli, cli_json, linux_only, tool, wait_until
+from support import BENCHSEAL, call, cli, cli_json, linux_only, tool, wait_until
 
 import benchseal
 from benchseal.errors import InputError
@@ -19,6 +19,7 @@ def measured(file):
     return medians(campaigns.run(file)[1])
 
 
+@pytest.mark.slow
 def test_compare_names_both_commits_everywhere_and_touches_nothing(repo, tmp_path):
     git(repo, "stash")
     put(repo, {"cost.sh": costing(15)})
@@ -63,22 +64,26 @@ def test_commands_run_at_the_same_subfolder_and_the_campaigns_build_in_each_chec
     assert not (repo / "bench" / "made.sh").exists()
 
 
+@pytest.mark.slow
 def test_a_campaigns_own_here_wins(repo):
     file = campaign(repo, "sh {here}", tables="[vars]\nhere = 'cost.sh'")
     assert measured(file) == [20, 10]
     assert measured(campaign(repo, "sh {here}", tables="[cases]\nhere = ['cost.sh']")) == [20, 10]
 
 
+@pytest.mark.slow
 def test_here_stays_literal_without_revisions(tmp_path):
     cli("compare", "-r", 6, "test {here} = '{'here'}'", cwd=tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
 def test_worktree_has_the_edits_that_git_overlooks(repo, flag):
     git(repo, "update-index", flag, "cost.sh")
     assert measured(campaign(repo)) == [20, 10]
 
 
+@pytest.mark.slow
 def test_worktree_lacks_deleted_and_ignored_files(repo):
     git(repo, "stash")
     commit(repo, {"gone.txt": ""})
@@ -87,6 +92,7 @@ def test_worktree_lacks_deleted_and_ignored_files(repo):
     assert measured(campaign(repo, "cat cost.sh > /dev/null; echo ms=$(ls | wc -l)")) == [2, 3]
 
 
+@pytest.mark.slow
 def test_make_does_not_trust_a_stale_product_of_the_users(repo):
     tool("make")
     git(repo, "stash")
@@ -96,6 +102,7 @@ def test_make_does_not_trust_a_stale_product_of_the_users(repo):
     assert measured(campaign(repo, "sh made.sh", top="build = 'make -s'")) == [20, 10]
 
 
+@pytest.mark.slow
 def test_a_hooks_variables_do_not_lead_a_build_to_the_users_index(repo, monkeypatch):
     file, before = campaign(repo, top="build = 'touch extra && git add extra'"), state(repo)
     monkeypatch.setenv("GIT_DIR", str(repo / ".git"))
@@ -104,6 +111,7 @@ def test_a_hooks_variables_do_not_lead_a_build_to_the_users_index(repo, monkeypa
     assert state(repo) == before
 
 
+@pytest.mark.slow
 def test_a_linked_worktree_with_a_split_index_works(repo, tmp_path):
     git(repo, "worktree", "add", "-b", "other", other := tmp_path / "other")
     git(other, "config", "core.splitIndex", "true")
@@ -131,6 +139,7 @@ def nested(tmp_path):
     return repo
 
 
+@pytest.mark.slow
 def test_submodules_are_at_each_revisions_own_commit(nested):
     assert measured(campaign(nested, "sh lib/lib/cost.sh", revs=("v1", "main"))) == [20, 10]
     put(nested, {"lib/lib/cost.sh": costing(3)})
@@ -139,6 +148,7 @@ def test_submodules_are_at_each_revisions_own_commit(nested):
     assert state(nested) == before
 
 
+@pytest.mark.slow
 def test_a_submodule_that_has_since_been_removed_is_found(nested):
     git(nested, "rm", "lib")
     commit(nested, {"lib/lib/cost.sh": costing(2)})
@@ -155,7 +165,7 @@ def test_a_submodule_that_is_not_here_gets_its_next_step(nested, tmp_path):
 
 def test_bad_revisions_are_refused_before_any_run_is_made(repo, tmp_path):
     def refusal(folder, *revs):
-        return cli("compare", *(f"--rev={rev}" for rev in revs), "sh cost.sh", cwd=folder, expect=2).stderr
+        return call("compare", *(f"--rev={rev}" for rev in revs), "sh cost.sh", cwd=folder, expect=2).stderr
 
     assert "did you mean 'main'" in refusal(repo, "mian", "WORKTREE")
     assert "is no commit" in refusal(repo, "--output=x", "HEAD^{tree}")
@@ -184,6 +194,7 @@ def test_a_program_that_git_ignores_gets_the_advice_to_build_it(repo):
     assert "not in the checkout of main" in campaigns.run(campaign(repo, "./tool.ignored"))[1].error
 
 
+@pytest.mark.slow
 def test_a_kill_in_the_build_touches_nothing_and_the_retry_builds_afresh(repo, tmp_path):
     began, go = tmp_path / "began", tmp_path / "go"
     build = f"test ! -e half && touch half {began} && {{ test -e {go} || sleep 200; }}"
@@ -198,6 +209,7 @@ def test_a_kill_in_the_build_touches_nothing_and_the_retry_builds_afresh(repo, t
     assert medians(campaigns.drive(job, "killed")) == [20, 10]
 
 
+@pytest.mark.slow
 @linux_only
 def test_close_native_builds_without_layouts_get_one_caveat_about_that(tmp_path):
     tool("cc")
@@ -211,6 +223,7 @@ def test_close_native_builds_without_layouts_get_one_caveat_about_that(tmp_path)
         assert [code for code in codes if code in ("same-revision", "code-layout")] == expected
 
 
+@pytest.mark.slow
 def test_compare_takes_any_name_cases_and_a_build_for_each(repo):
     git(repo, "branch", "fix/cache")
     revs = ["HEAD^{commit}", "fix/cache", "fix/cache"]
@@ -225,6 +238,7 @@ def test_compare_takes_any_name_cases_and_a_build_for_each(repo):
     assert "2 times" in cli("compare", "--rev=main", "--rev=HEAD", "a", "b", "c", cwd=repo, expect=2).stderr
 
 
+@pytest.mark.slow
 def test_a_variant_without_a_revision_runs_in_the_campaigns_folder(repo):
     put(repo, {"cost.sh": costing(7)})
     file = campaign(repo, "sh made.ignored", top="build = 'cp cost.sh made.ignored'")

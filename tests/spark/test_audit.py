@@ -219,6 +219,7 @@ def test_a_log_with_no_line_breaks_is_not_held_in_memory(evidence):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_a_failed_audit_lists_every_failure_and_replaces_a_passed_report(evidence):
     assert cli_json("spark", "audit", "--evidence-dir", evidence) == {"cpu": "passed", "radeon": "passed"}
     change(evidence, "cpu", "abort_check.stale_output", "false")

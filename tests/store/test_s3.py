@@ -12,7 +12,7 @@ import campaigns
 import pytest
 import s3_servers
 from botocore.awsrequest import AWSResponse
-from support import cli, cli_json
+from support import call, cli, cli_json
 
 import benchseal
 from benchseal.files import temporary_beside
@@ -55,6 +55,7 @@ class Outage:
         self.sent.append((request.method, request.url))
 
 
+@pytest.mark.slow
 def test_another_machine_lists_shows_and_verifies_a_run(url, server, machine, tmp_path):
     big = campaigns.python("-c", "import sys; open(sys.argv[1], 'wb').write(bytes(20 << 20))", "{out}/trace")
     job = campaigns.start(
@@ -76,6 +77,7 @@ def test_another_machine_lists_shows_and_verifies_a_run(url, server, machine, tm
     assert "samples.jsonl was changed" in cli("verify", job.run.location, expect=1).stdout
 
 
+@pytest.mark.slow
 def test_one_of_eight_machines_wins_a_phase(url, machine, tmp_path):
     job, runs = campaigns.start(campaigns.write(tmp_path / "c"), store=url), []
     for number in range(8):
@@ -114,6 +116,7 @@ def test_a_conflict_is_tried_again(url):
     assert (conflicts, store.read("counter")) == ([], b"x")
 
 
+@pytest.mark.slow
 def test_a_failed_run_is_retried_on_another_machine(url, machine, tmp_path):
     file = campaigns.write(tmp_path / "c", tables=campaigns.CLAIM)
     elsewhere = shutil.copytree(file.parent, tmp_path / "elsewhere")
@@ -128,6 +131,7 @@ def test_a_failed_run_is_retried_on_another_machine(url, machine, tmp_path):
     assert benchseal.verify(first.run.folder).result.status == "complete"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phase", benchseal.PHASES)
 def test_an_outage_in_any_phase_loses_nothing(url, server, tmp_path, phase):
     class Cut(benchseal.Observer):
@@ -143,6 +147,7 @@ def test_an_outage_in_any_phase_loses_nothing(url, server, tmp_path, phase):
     assert benchseal.verify(job.run.location).ok
 
 
+@pytest.mark.slow
 def test_upload_finishes_a_seal_that_did_not_arrive(url, server, tmp_path):
     job = campaigns.start(campaigns.write(tmp_path / "c"), store=url)
     outage = Outage(job.run.store, server["AWS_ENDPOINT_URL"])
@@ -154,6 +159,7 @@ def test_upload_finishes_a_seal_that_did_not_arrive(url, server, tmp_path):
     assert benchseal.verify(job.run.location).ok
 
 
+@pytest.mark.slow
 def test_an_attempt_elsewhere_is_respected_until_its_limit_and_then_cannot_write(
     url, machine, monkeypatch, tmp_path
 ):
@@ -194,6 +200,7 @@ def test_delete_leaves_the_summary(url, tmp_path):
     assert not os.path.exists(job.run.folder)
 
 
+@pytest.mark.slow
 def test_a_users_partial_files_are_sealed_and_uploaded_and_benchseals_own_are_not(url, machine, tmp_path):
     class Litter(benchseal.Observer):
         def phase_started(self, entry):
@@ -229,5 +236,6 @@ def test_a_download_in_progress_is_never_among_the_runs_files(url, machine, tmp_
     assert not [path for path in seen if path.is_relative_to(run.folder)]
 
 
+@pytest.mark.slow
 def test_a_missing_bucket_is_named(url):
-    assert "s3://no-such-bucket" in cli("list", "--store", "s3://no-such-bucket", expect=3).stderr
+    assert "s3://no-such-bucket" in call("list", "--store", "s3://no-such-bucket", expect=3).stderr

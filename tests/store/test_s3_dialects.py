@@ -15,6 +15,8 @@ from benchseal.process import free_port
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.s3 import StoreError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def moto(tmp_path_factory):
@@ -67,7 +69,6 @@ def test_a_service_without_conditions_is_refused_before_anything_is_stored(servi
     assert increment(open_store(service.store)) == b"x"
 
 
-@pytest.mark.slow
 def test_a_service_is_probed_once_and_never_by_a_reader(service, tmp_path, monkeypatch):
     job, _ = campaigns.run(campaigns.write(tmp_path / "c"), store=service.store)
     increment(open_store(service.store))
@@ -94,7 +95,6 @@ def no_checksums(request):
     )
 
 
-@pytest.mark.slow
 def test_a_whole_run_on_a_service_with_every_habit_at_once(service, tmp_path):
     asked = set()
 

@@ -48,6 +48,7 @@ def test_rows_are_stored_and_read_as_whole_trials_are(tmp_path, order):
     assert fields(read_trials(tmp_path / "lean")) == fields(lean) == fields(whole)
 
 
+@pytest.mark.slow
 def test_a_changed_line_reads_as_the_schema_says_however_like_the_others_it_is(tmp_path):
     path, schema = tmp_path / "samples.jsonl", TypeAdapter(Trial)
     write_trials(path, rows_of([PLAIN], ["12"], [2.5]))
