@@ -9,7 +9,6 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -22,6 +21,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs the Linux
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or a POSIX shell")
 
 
+def _checked(done, expect):
+    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    assert "This is a bug in benchseal" not in done.stderr, done.stderr
+    return done
+
+
 def cli(*arguments, expect=0, cwd=None, env=None):
     """Run the real command line and check its exit code."""
     done = subprocess.run(
@@ -32,9 +37,7 @@ def cli(*arguments, expect=0, cwd=None, env=None):
         capture_output=True,
         encoding="utf-8",
     )
-    assert done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-    assert "This is a bug in benchseal" not in done.stderr, done.stderr
-    return done
+    return _checked(done, expect)
 
 
 def cli_json(*arguments, **options):
@@ -45,18 +48,17 @@ def call(*arguments, expect=0, cwd="."):
     """As `cli`, but in this process, which saves a second. For commands that measure nothing."""
     from benchseal.cli import app, output
 
+    streams = [io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True) for _ in range(2)]
     with (
         contextlib.chdir(cwd),
-        contextlib.redirect_stdout(io.StringIO()) as stdout,
-        contextlib.redirect_stderr(io.StringIO()) as stderr,
+        contextlib.redirect_stdout(streams[0]),
+        contextlib.redirect_stderr(streams[1]),
         pytest.MonkeyPatch.context() as patch,
     ):
         patch.setattr(output, "manner", output.Manner())
         code = app._run(list(map(str, arguments)))
-    done = SimpleNamespace(stdout=stdout.getvalue(), stderr=stderr.getvalue())
-    assert code == expect, f"exit {code}\n{done.stdout}\n{done.stderr}"
-    assert "This is a bug in benchseal" not in done.stderr, done.stderr
-    return done
+    printed = (stream.buffer.getvalue().decode() for stream in streams)
+    return _checked(subprocess.CompletedProcess(arguments, code, *printed), expect)
 
 
 def call_json(*arguments, **options):
