@@ -150,7 +150,7 @@ def test_a_cached_file_on_overlayfs_is_not_mistaken_for_cold(disk):
         (disk / name).mkdir()
     (disk / "lower" / WEIGHTS).write_bytes(os.urandom(1 << 20))
     mount = "mount -t overlay overlay -o lowerdir=lower,upperdir=upper,workdir=work merged"
-    inside = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+    inside = [tool("unshare"), "--map-root-user", "--mount", "sh", "-c"]
     if subprocess.run([*inside, f"{mount} && umount merged"], cwd=disk, capture_output=True).returncode:
         pytest.skip("this user may not mount overlayfs in a namespace")
     command = [*inside, f'{mount} && "$@"', "sh", *BENCHSEAL, "cache", "status", "merged", "--json"]

@@ -9,7 +9,7 @@ from subprocess import PIPE
 
 import pytest
 from standin_proxy import CONTROL, NAME, WORDS, running_proxy
-from support import cli, linux_only, wait_until
+from support import cli, linux_only, tool, wait_until
 
 from benchseal.errors import InputError, OperationError
 from benchseal.proxy import SeriesError, capture, capture_again, capture_series, difference
@@ -199,7 +199,7 @@ def test_a_relative_stats_file_is_the_proxys_own(tmp_path):
 
 
 def test_a_proxy_in_a_container_has_its_own_pid_and_files(tmp_path):
-    launcher = ["unshare", "--map-root-user", "--pid", "--mount", "--kill-child", "sh", "-c"]
+    launcher = [tool("unshare"), "--map-root-user", "--pid", "--mount", "--kill-child", "sh", "-c"]
     launcher += [f'mount -t tmpfs none "{tmp_path}" && exec "$@"', "sh"]
     if subprocess.run([*launcher, "true"], capture_output=True).returncode:
         pytest.skip("this user may not make namespaces")
