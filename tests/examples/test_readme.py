@@ -94,7 +94,7 @@ def test_two_servers(tmp_path, monkeypatch):
     server = shlex.join([sys.executable, "-S", scripted_llm.__file__])
     script = f"""#!/bin/sh
         while [ $# -gt 0 ]; do case $1 in --port) port=$2;; --parallel) slots=$2;; esac; shift; done
-        exec {server} $port tpot=0.001 ttft=$([ $slots = 1 ] && echo 0.2 || echo 0.01)
+        exec {server} $port tpot=0.05 ttft=$([ $slots = 1 ] && echo 0.2 || echo 0.01)
     """
     # No trial may fail because a busy machine held the client up.
     patient = campaign.replace("load = {", "load = { max_lag = 60,")

@@ -63,14 +63,14 @@ def test_a_large_one_makes_the_replicates_begin_again_solo():
         assert "lockstep-abandoned" in [each.code for each in run.judgement.doubts]
 
 
-@pytest.mark.parametrize("factor", [0.7, 1, 1.4])
-def test_solo_blocks_that_disagree_withhold_any_verdict_and_refute_nothing(factor):
+@pytest.mark.parametrize(("factor", "status"), [(0.7, "refuted"), (1, "undecided"), (1.4, "undecided")])
+def test_solo_blocks_that_disagree_withhold_any_verdict_and_refute_only_what_both_ways_do(factor, status):
     def hidden(machine):
         return CALM(machine) * (1.25 if machine.variant == "new" and not machine.slot.turn else 1)
 
     for run in in_lockstep(5, study(blocks=4, claims=gate(0.03)), hidden, factor):
         assert (run.first["verdict"], run.first["reason_code"]) == ("inconclusive", "lockstep-disagrees")
-        assert run.judgement.claims[0].keys["status"] == "undecided"
+        assert run.judgement.claims[0].keys["status"] == status
 
 
 def trial(variant, cpu=0.1, turn=None, **fields):

@@ -90,6 +90,8 @@ class Guards:
 
     def against_refuting(self, line: float) -> Why | None:
         """A loss that is overstated still refutes, as long as it would remain one."""
+        if self.solo and self.solo.centre + self.solo.reach < line:
+            return self.unequal_work(line, -1)
         if self._alone is not None and self._alone < line:
             return self.unequal_work(line, -1) or self.solo_disagrees
         return self.bias(line, -1)
