@@ -60,11 +60,6 @@ def label(values: Mapping[str, object]) -> str:
     return ", ".join(f"{key}={scalar(value)}" for key, value in values.items())
 
 
-def natural_order(name: str) -> list[object]:
-    """A sort key that puts `tile-2` before `tile-10`."""
-    return [(len(part), part) if place % 2 else part for place, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 

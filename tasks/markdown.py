@@ -4,12 +4,10 @@ import base64
 import re
 from collections.abc import Iterable, Sequence
 
+from benchseal.markdown import escaped
 from benchseal.text import plain
 
-
-def escaped(text: object) -> str:
-    """Users' text as one line of Markdown that shows it as it is."""
-    return re.sub(r"([\\`*_\[\]<>|&~#!@]|:(?=/)|(?<=www)\.)", r"\\\1", " ".join(plain(text).split()))
+__all__ = ["escaped", "fenced", "link", "picture", "table"]
 
 
 def fenced(text: object) -> str:

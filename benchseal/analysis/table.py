@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from benchseal.analysis import wording
-from benchseal.analysis.result import Comparison, Measurement, Result
+from benchseal.analysis.result import Comparison, Measurement, Overall, Result
 from benchseal.method import case_id
 from benchseal.text import SECONDS_PER, count, label, number, size
 
@@ -17,6 +17,7 @@ class TableRow(NamedTuple):
     speedup: str
     verdict: str
     tone: wording.Tone
+    behind: Comparison | Overall | None  # None for a baseline
 
 
 class View(NamedTuple):
@@ -60,6 +61,7 @@ def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
             "",
             wording.speedup(each),
             *wording.shown_verdict(each, result),
+            each,
         )
         for each in result.overall
     ]
@@ -76,6 +78,7 @@ def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
                 wording.speedup(comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),
+                comparison,
             )
         )
     return rows

@@ -7,10 +7,11 @@ from benchseal.analysis import wording
 from benchseal.analysis.modes import mode_notes
 from benchseal.analysis.result import Comparison, Result
 from benchseal.analysis.table import AS_GIVEN, TableRow, View, open_reasons, table_rows
+from benchseal.markdown import escaped, one_line
 from benchseal.report import failures, forest, settings, standing
 from benchseal.report.markup import short
 from benchseal.store.contents import Contents
-from benchseal.text import count, duration, label, plain
+from benchseal.text import count, duration
 
 # GitHub refuses a comment of over 65,536 characters. These are the most for each part.
 _TABLE_CHARACTERS = 18_000
@@ -20,15 +21,14 @@ _LONGEST_TEXT = 600
 _OPEN_SETTINGS = 8  # rows
 _FOLDED_FROM = 21  # rows
 _MOST_EXPLANATIONS, _MOST_FUNCTIONS = 3, 5
-_SPECIAL = re.compile(r"[\\`*_\[\]<>|~&$]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 _REFERENCE = re.compile(r"[@#](?=\w)")
 
 
 def _text(value: object) -> str:
-    """One line that renders as typed. A word joiner keeps @name and #12 from notifying anybody."""
-    line = " ".join(plain(value).split())
+    """Escaped, and not too long. A word joiner keeps GitHub from notifying anybody of @name and #12."""
+    line = one_line(value)
     line = line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "…"
-    return _REFERENCE.sub(r"\g<0>&#8288;", _SPECIAL.sub(r"\\\g<0>", line))
+    return _REFERENCE.sub(r"\g<0>&#8288;", escaped(line))
 
 
 def _fitted(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
@@ -73,19 +73,8 @@ def markdown(result: Result, contents: Contents | None = None, view: View = AS_G
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _comparisons(result: Result, table: Sequence[TableRow]) -> list[Comparison | None]:
-    """The one behind each row. A row's variant is followed by its configuration."""
-    several = any(row.metric for row in table)
-    configs = {(label(each.case), each.metric, each.variant): each.config for each in result.measurements}
-    found = {}
-    for each in result.comparisons:
-        config = configs.get((*standing.subject(each), each.variant))
-        name = each.variant + (f" ({label(config)})" if config else "")
-        found[label(each.case), each.metric * several, name] = each
-    return [found.get((row.case, row.metric, row.variant)) for row in table]
-
-
-def _cells(result: Result, row: TableRow, behind: standing.Row | None, is_best: bool) -> tuple[str, ...]:
+def _cells(result: Result, row: TableRow, is_best: bool) -> tuple[str, ...]:
+    behind = row.behind
     speedup, verdict = row.speedup, f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
     if behind and speedup and standing.disqualified(behind):
         speedup = f"~~{wording.centre(behind)}~~"
@@ -96,11 +85,13 @@ def _cells(result: Result, row: TableRow, behind: standing.Row | None, is_best: 
     return (*names, speedup, verdict + ", ★ best" * is_best + quoted)
 
 
-def _losses(compared: Sequence[Comparison | None]) -> list[int]:
+def _losses(table: Sequence[TableRow]) -> list[int]:
     """The places of the rows that must stay in sight. Each variant's worst comes before anybody's second."""
     kinds: dict[tuple[str, str, str], list[tuple[float, int]]] = {}
-    for place, each in enumerate(compared):
-        if each and (each.verdict == "slower" or standing.disqualified(each) or each.stderr):
+    for place, each in enumerate(row.behind for row in table):
+        if isinstance(each, Comparison) and (
+            each.verdict == "slower" or standing.disqualified(each) or each.stderr
+        ):
             kinds.setdefault((each.variant, each.metric, each.verdict), []).append(
                 (standing.loss(each), place)
             )
@@ -111,16 +102,13 @@ def _losses(compared: Sequence[Comparison | None]) -> list[int]:
 def _table(result: Result, view: View) -> list[str]:
     if not (table := table_rows(result, view)):
         return []
-    means = len(result.overall)
-    compared = _comparisons(result, table[means:])
-    behind: list[standing.Row | None] = [*result.overall, *compared]
     metrics = {each.metric for each in result.measurements} | {each.metric for each in result.comparisons}
     best, baseline = standing.best(result), result.comparisons[0].baseline if result.comparisons else ""
     rows = []
-    for row, each in zip(table, behind, strict=True):
+    for row in table:
         leader = best.get((row.case, row.metric or min(metrics)))
-        is_best = leader is not None and leader.is_only(each.variant if each else baseline)
-        rows.append(_cells(result, row, each, is_best))
+        is_best = leader is not None and leader.is_only(row.behind.variant if row.behind else baseline)
+        rows.append(_cells(result, row, is_best))
     median = f"Median {_text(min(metrics))}" if len(metrics) == 1 else "Median"
     headers = ("Case", "Metric", "Variant", median, "Speedup (95%)", "Verdict")
     rules = (":--", ":--", ":--", "--:", "--:", ":--")
@@ -128,7 +116,7 @@ def _table(result: Result, view: View) -> list[str]:
     lines = ["| " + " | ".join(row[place] for place in used) + " |" for row in (headers, rules, *rows)]
     if len(rows) < _FOLDED_FROM:
         return _fitted(lines, _TABLE_CHARACTERS)
-    leading = [*range(min(means, _FOLDED_FROM // 4)), *(means + place for place in _losses(compared))]
+    leading = [*range(min(len(result.overall), _FOLDED_FROM // 4)), *_losses(table)]
     top = [*lines[:2], *(lines[place + 2] for place in leading)] if leading else []
     room = min(_LIST_CHARACTERS, sum(len(line) + 1 for line in top[: _FOLDED_FROM + 1]))
     top = _fitted(top, room, "the table below")

@@ -66,7 +66,7 @@ def print_ledger(result: Result) -> None:
 
 
 def print_findings(result: Result, view: View = AS_GIVEN) -> None:
-    rows = [(*row[:-2], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
+    rows = [(*row[:6], output.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
     for reason in (*mode_notes(result), *open_reasons(result)):
