@@ -59,11 +59,13 @@ def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: Vie
     return (samples_csv if kind == "csv" else hyperfine_json)(Contents(run.folder))
 
 
-def export_run(run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided") -> None:
+def export_run(
+    run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided", view: View = AS_GIVEN
+) -> None:
     """Write `run` to `path` as one of KINDS. `fail_on` says which claims fail in JUnit."""
     _check_target(path)
     if kind != "archive":
-        _write(path, export_text(run, kind, fail_on=fail_on))
+        _write(path, export_text(run, kind, fail_on=fail_on, view=view))
     else:
         archive.pack(run.folder, _archive_target(run, path))
 
@@ -91,12 +93,6 @@ def _archive_target(run: Run, path: Path) -> Path:
             f"Wait for it to end, or if it was killed: benchseal resume {run.id}"
         )
     return path.resolve() if path.is_symlink() else path
-
-
-def export_view(run: Run, kind: str, path: Path, view: View) -> None:
-    """Like `export_run` for a text format, with the table as the user asked for it."""
-    _check_target(path)
-    _write(path, export_text(run, kind, view=view))
 
 
 def write_report(run: Run, path: Path) -> None:

@@ -1,6 +1,5 @@
 """`bisect`: the commit that changed a command's speed, or a campaign's."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -11,16 +10,23 @@ from benchseal.analysis.table import View
 from benchseal.bisection import bisecting, words
 from benchseal.bisection.records import Bisection, Question
 from benchseal.bisection.template import Template, variant_name
-from benchseal.campaign import from_commands, shell
 from benchseal.campaign.load import parse_overrides
-from benchseal.cli import output
+from benchseal.cli import one_liners, output
 from benchseal.cli.campaign import Settings, Sign
 from benchseal.cli.hyperfine import HyperfineFlags
+from benchseal.cli.one_liners import (
+    Inputs,
+    Lists,
+    Lockstep,
+    NoShell,
+    Runs,
+    Scans,
+    Step,
+)
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import print_findings
 from benchseal.errors import InputError
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.process.signals import gentle_signals
 from benchseal.store import documents
 from benchseal.store.lookup import open_store
@@ -28,10 +34,6 @@ from benchseal.store.run import Run
 from benchseal.text import count, duration, label
 
 _MOST_SKIPPED = 10
-
-
-def _repeated(*names: str) -> Parameter:
-    return Parameter(name=names, show_default=False, json_list=False, allow_leading_hyphen="-L" in names)
 
 
 @gentle_signals()
@@ -55,16 +57,16 @@ def bisect(
     check: str | None = None,
     conclude: Annotated[str | None, Parameter(name=("--conclude", "-C"))] = None,
     warmup: Annotated[int | None, Parameter(name=("--warmup", "-w"))] = None,
-    runs: Annotated[int | None, Parameter(name=("--runs", "-r"))] = None,
+    runs: Runs = None,
     precision: float | None = None,
     layouts: int | None = None,
-    lockstep: Annotated[bool | None, Parameter(negative="--no-lockstep")] = None,
+    lockstep: Lockstep = None,
     same_output: bool = False,
-    scans: Annotated[tuple[tuple[str, str, str], ...], _repeated("--parameter-scan", "-P")] = (),
-    step: Annotated[str, Parameter(name=("--parameter-step-size", "-D"))] = "1",
-    lists: Annotated[tuple[tuple[str, str], ...], _repeated("--parameter-list", "-L")] = (),
-    no_shell: Annotated[bool, Parameter(name=("--no-shell", "-N"))] = False,
-    inputs: Annotated[tuple[str, ...], _repeated("--inputs")] = (),
+    scans: Scans = (),
+    step: Step = "1",
+    lists: Lists = (),
+    no_shell: NoShell = False,
+    inputs: Inputs = (),
     direct: Annotated[bool, Parameter(show=False)] = True,  # it always is, and `run` has taught the flag
     sign: Sign = None,
     store: StoreOption = None,
@@ -101,12 +103,7 @@ def bisect(
         no_shell: Never use a shell.
         inputs: A file, folder or glob that the command depends on, to be frozen. Repeatable.
     """
-    if runs is not None and (runs < 2 * FEWEST_BLOCKS or precision is not None):
-        raise InputError(
-            f"-r fixes the number of runs. Give at least {2 * FEWEST_BLOCKS}, and no --precision."
-        )
-    cases = {name: from_commands.listed(values) for name, values in lists}
-    cases |= {name: from_commands.scanned(name, first, last, step) for name, first, last in scans}
+    blocks = one_liners.blocks_of(runs, precision)
     if ".." in good and not (command or campaign):
         raise InputError("Give each end of a range by itself, as in: benchseal bisect v1.7 v1.8 './program'")
     if more.reference or more.reference_name:
@@ -121,7 +118,7 @@ def bisect(
         metric=metric,
         build=build,
         hooks={hook: (given,) for hook, given in hooks.items() if given} | more.hooks(),
-        cases=cases,
+        cases=one_liners.command_cases(lists, scans, step),
         inputs=inputs,
         top_level=more.top_level(no_shell=no_shell),
         explain=explain,
@@ -129,7 +126,7 @@ def bisect(
         margin=margin,
         timeout=timeout,
         warmup=warmup,
-        blocks=runs and (runs + 1) // 2,
+        blocks=blocks,
         precision=precision,
         layouts=layouts,
         lockstep=lockstep,
@@ -146,7 +143,7 @@ def bisect(
         fresh=fresh,
         sign=sign,
         observer=TerminalProgress(),
-        invocation=shell.display(["benchseal", *sys.argv[1:]]),
+        invocation=one_liners.typed(),
     )
     output.print_json(found.document()) if json else _show(found, store, more.view)
     return found.exit_code()

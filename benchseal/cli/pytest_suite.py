@@ -4,8 +4,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from benchseal.cli.one_liners import budgeted, project_of
 from benchseal.cli.progress import TerminalProgress
-from benchseal.cli.python_options import Options, from_here, project_of
+from benchseal.cli.python_options import Options, from_here
 from benchseal.engine.trying import find_tests
 from benchseal.errors import InputError
 from benchseal.store.lookup import open_store
@@ -37,7 +38,8 @@ def pytest(
     for variant in document["variants"].values():
         del variant["command"]
     document["cases"] = {"test": [""]}
-    found = find_tests(project_of(document), open_store(options.store).root, TerminalProgress())
+    project = project_of(budgeted(document, options.budget, explain=False))
+    found = find_tests(project, open_store(options.store).root, TerminalProgress())
     (baseline, first), *others = found.items()
     common = [test for test in first if all(test in each for _, each in others)]
     if not common:

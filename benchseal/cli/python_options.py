@@ -4,37 +4,27 @@ import hashlib
 import json as json_format
 import os
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from cyclopts import Parameter
 
-from benchseal.campaign import from_commands, shell
-from benchseal.campaign.load import from_document
+from benchseal.campaign import from_commands
 from benchseal.campaign.placeholders import escape_unknown
-from benchseal.campaign.project import Project
-from benchseal.cli import output
-from benchseal.cli.campaign import FailOnOption, Sign, drive_directly
+from benchseal.cli import one_liners
+from benchseal.cli.campaign import FailOnOption, Sign
+from benchseal.cli.one_liners import (
+    Builds,
+    Inputs,
+    Revs,
+    Runs,
+    Target,
+)
 from benchseal.cli.options import Explain, Json, StoreOption
-from benchseal.cli.progress import TerminalProgress
-from benchseal.cli.results import present
-from benchseal.engine import driver
-from benchseal.errors import InputError
 from benchseal.masking import Masker, secrets_in
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.records import Scalar
-
-_WITHOUT_BUDGET = 86_400.0
-_STDOUT = Path("-")
-_Target = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
-_SHARES = {"total": 1, "pilot": 0.2, "measurement": 0.38, "freeze": 0.04}
-
-
-def repeated(*names: str, hyphens: bool = False) -> Parameter:
-    return Parameter(name=names, show_default=False, json_list=False, allow_leading_hyphen=hyphens)
 
 
 def from_here(path: str) -> str:
@@ -66,36 +56,33 @@ class Options:
         export_markdown: Also write the table as Markdown here.
     """
 
-    revs: Annotated[tuple[str, ...], repeated("--rev")] = ()
-    builds: Annotated[tuple[str, ...], repeated("--build")] = ()
+    revs: Revs = ()
+    builds: Builds = ()
     python: str | None = None
     cpus: str | None = None
-    runs: Annotated[int | None, Parameter(name=("--runs", "-r"))] = None
+    runs: Runs = None
     at_least: float | None = None
     no_worse_than: float | None = None
     margin: float = 0.02
     precision: float | None = None
     explain: Explain = False
-    inputs: Annotated[tuple[str, ...], repeated("--inputs")] = ()
+    inputs: Inputs = ()
     timeout: float | None = None
     budget: float | None = None
     fail_on: FailOnOption = "undecided"
-    export_json: _Target = None
-    export_csv: _Target = None
-    export_markdown: _Target = None
+    export_json: Target = None
+    export_csv: Target = None
+    export_markdown: Target = None
     sign: Sign = None
     store: StoreOption = None
     json: Json = False
 
     @property
-    def exports(self) -> dict[str, Path]:
-        wanted = {"hyperfine": self.export_json, "csv": self.export_csv, "markdown": self.export_markdown}
-        return {kind: path for kind, path in wanted.items() if path}
-
-    @property
     def claim(self) -> dict[str, float]:
-        given = {"at_least": self.at_least, "no_worse_than": self.no_worse_than}
-        return {key: value for key, value in given.items() if value is not None}
+        return one_liners.claim_of(self.at_least, self.no_worse_than)
+
+    def _exports(self) -> dict[str, Path]:
+        return one_liners.exports_of(self.export_json, self.export_csv, self.export_markdown, json=self.json)
 
     def literal(self, text: str, *known: str) -> str:
         """With no placeholder but these, and {here} where there are revisions."""
@@ -109,17 +96,6 @@ class Options:
         by_path = os.path.dirname(self.python) and not (os.path.isabs(path) or path.startswith("{here}"))
         return self.literal(f"{'{here}' if self.revs else '.'}/{path}" if by_path else path)
 
-    def _check(self) -> None:
-        if self.runs is not None and self.runs < 2 * FEWEST_BLOCKS:
-            raise InputError(f"Two replicates need -r {2 * FEWEST_BLOCKS} or more, and not {self.runs}.")
-        if self.runs and self.precision is not None:
-            raise InputError("Give either -r, which fixes the count, or --precision, which leaves it open.")
-        for path in self.exports.values():
-            if path.is_dir() or not path.parent.is_dir() or str(path).startswith("--"):
-                raise InputError(f"Cannot export to {path}. Name a file in a folder that exists.")
-            if path == _STDOUT and self.json:
-                raise InputError("With --json, stdout is taken. Give the export a file.")
-
     def document(
         self,
         kind: str,
@@ -130,10 +106,9 @@ class Options:
         cases: dict[str, list[Scalar]] | None = None,
     ) -> dict[str, Any]:
         """`compare`'s campaign for these texts, with `table` as [functions]. Each is still a `command`."""
-        self._check()
-        output.manner.stdout_is_taken = self.json or _STDOUT in self.exports.values()
+        self._exports()  # a bad target is refused before any tests are collected
         measure = {"margin": self.margin, "timeout": self.timeout, "precision": self.precision}
-        measure |= {"blocks": self.runs and (self.runs + 1) // 2, "soft_limit": soft_limit}
+        measure |= {"blocks": one_liners.blocks_of(self.runs, self.precision), "soft_limit": soft_limit}
         made = from_commands.document(
             texts,
             names=names,
@@ -144,39 +119,17 @@ class Options:
             revs=self.revs,
             builds=self.builds,
         )
-        if self.budget is not None or self.precision is not None:
-            del made["measure"]["soft_limit"]
         identity = Masker(secrets_in(os.environ)).text(json_format.dumps([made["name"], table]))
-        total = _WITHOUT_BUDGET if self.budget is None else self.budget
-        shares = _SHARES | ({"measurement": 0.28} if self.explain else {})
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
             "functions": table | {"python": self._interpreter()},
-            "budget": {key: total * share for key, share in shares.items()},
             "inputs": list(map(self.literal, self.inputs)),
             **({"cpus": self.cpus} if self.cpus else {}),
         }
 
     def run(self, document: dict[str, Any]) -> int:
-        if self.explain:
-            from benchseal.campaign.explaining import with_profile
-
-            document = with_profile(document)
-        typed = shell.display(["benchseal", *sys.argv[1:]])
-        job = driver.start(
-            project_of(document),
-            store=self.store,
-            sign=self.sign,
-            observer=TerminalProgress(),
-            invocation=typed,
+        document = one_liners.budgeted(document, self.budget, explain=self.explain)
+        result = one_liners.run_and_show(
+            document, self._exports(), store=self.store, sign=self.sign, json=self.json
         )
-        present(result := drive_directly(job), job.run, json=self.json)
-        for kind, path in self.exports.items():
-            from benchseal.bundle.export import export_run, export_text
-
-            print(export_text(job.run, kind), end="") if path == _STDOUT else export_run(job.run, kind, path)
         return result.exit_code(self.fail_on)
-
-
-def project_of(document: dict[str, Any]) -> Project:
-    return from_document(document, Path.cwd(), None, {})

@@ -5,7 +5,11 @@ from typing import Annotated
 
 from benchseal.campaign import from_commands
 from benchseal.campaign.placeholders import PLACEHOLDER
-from benchseal.cli.python_options import Options, repeated
+from benchseal.cli.one_liners import (
+    Lists,
+    repeated,
+)
+from benchseal.cli.python_options import Options
 from benchseal.errors import InputError
 
 _SOFT_LIMIT = 4.0  # seconds a replicate
@@ -20,7 +24,7 @@ def timeit(
     *statements: str,
     setup: Annotated[tuple[str, ...], repeated("--setup", "-s")] = (),
     names: Annotated[tuple[str, ...], repeated("--name")] = (),
-    lists: Annotated[tuple[tuple[str, str], ...], repeated("--parameter-list", "-L", hyphens=True)] = (),
+    lists: Lists = (),
     options: Options | None = None,
 ) -> int:
     """Compare Python statements in alternating batches, and seal the result. The first is the baseline.
