@@ -3,20 +3,20 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchseal.campaign.model import SERVICE_METRICS, Campaign, Load
 from benchseal.campaign.placeholders import names_in
 from benchseal.campaign.project import HOOKS, Project
+from benchseal.campaign.visibility import unknown
 from benchseal.campaign.workloads import load_metrics, server_setting, url_of, workload_of
 from benchseal.errors import InputError, suggest
 from benchseal.load.figures import FEWEST_FOR_P99, METRICS, TIMES
 from benchseal.load.prompts import read_prompts
 from benchseal.load.workload import Workload
 
-Unknown = Callable[[str, object, Iterable[str]], Iterator[str]]
 _LOAD_ONLY = ("url", "model", "api_key_env")
 _OWN_FIELDS = {
     "stream": "replies are always streamed",
@@ -30,8 +30,7 @@ _OWN_FIELDS = {
 _MOST_TOKENS_A_TRIAL = 50_000_000  # of prompts, which are all made before it starts
 
 
-def problems(project: Project, unknown: Unknown) -> Iterator[str]:
-    """`unknown` words a template's placeholders that are not among the given names."""
+def problems(project: Project) -> Iterator[str]:
     campaign = project.campaign
     yield from _metrics(campaign)
     if campaign.load is None:
@@ -43,7 +42,7 @@ def problems(project: Project, unknown: Unknown) -> Iterator[str]:
         return
     yield from _structure(campaign, campaign.load)
     for name in campaign.variants:
-        yield from _variant(project, name, unknown)
+        yield from _variant(project, name)
     known = {*campaign.vars, *campaign.cases}
     texts = campaign.load.model_dump(exclude={"model", "api_key_env"})
     unknowns = [
@@ -111,7 +110,7 @@ def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
         yield "load.body: JSON has no dates, times, nan or inf; write them as strings"
 
 
-def _variant(project: Project, name: str, unknown: Unknown) -> Iterator[str]:
+def _variant(project: Project, name: str) -> Iterator[str]:
     campaign, key = project.campaign, f"variants.{name}"
     own = campaign.variants[name]
     if own.command:
