@@ -9,6 +9,7 @@ from pathlib import Path
 from benchseal import __version__
 from benchseal.campaign import shell
 from benchseal.campaign.defaults import pinned
+from benchseal.campaign.first_schema import later_keys
 from benchseal.campaign.load import from_document, load
 from benchseal.campaign.model import Campaign
 from benchseal.campaign.project import Project
@@ -66,28 +67,10 @@ class Job:
     def keep_defaults(self, phase: str) -> None:
         """What the campaign leaves out stays as the run stored it, once a pilot is complete."""
         campaign, contents = self.project.campaign, Contents(self.run.folder)
-        measure = campaign.measure
-        if contents.info.schema_version == 1 and (
-            campaign.counts_instructions
-            or campaign.has_revisions
-            or campaign.kind == "functions"
-            or measure.precision
-            or measure.same_output
-            or measure.lockstep
-            or measure.min_blocks
-            or measure.max_blocks
-            or measure.ignore_failure
-            or measure.layouts
-            or measure.blocks_per_start > 1
-            or campaign.load
-            or campaign.service_metrics
-            or any(claim.statistic for claim in campaign.claims)
-            or any(each.is_profile or each.variants for each in campaign.evidence)
-        ):
+        if contents.info.schema_version == 1 and (later := later_keys(campaign)):
             raise RefusedError(
-                f"Run {self.run.id} began under method 1, which knows none of the keys that later "
-                "releases added, such as rev, count and precision. "
-                f"Start a new run with --follows {self.run.id}."
+                f"Run {self.run.id} began under method 1, which does not know {', '.join(later)}. "
+                f"Undo that change, or start a new run with --follows {self.run.id}."
             )
         if phase == "pilot":
             whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
@@ -119,7 +102,7 @@ class Job:
 def _invocation(project: Project) -> str:
     settings = project.masker.variables(project.overrides).items()
     flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
-    flags += ["--explain"] * project.campaign.explains  # last, where `project_of` looks for it
+    flags += ["--explain"] * project.campaign.explains
     return shell.display(["benchseal", "run", project.file.name if project.file else "", *flags])
 
 
@@ -167,6 +150,7 @@ def create(
         overrides=project.masker.variables(project.overrides),
         follows=follows.id if follows else None,
         invocation=project.masker.text(invocation or _invocation(project)),
+        explain=campaign.explains,
         labels=dict(labels or {}),
         revisions=dict(revisions or {}),
         reproduces=precedent.origin if precedent else None,
@@ -245,7 +229,7 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         raise InputError(
             f"Run {run.id} needs its campaign file, and {candidates[0]} is not there. Pass --campaign FILE."
         )
-    project = load(found, settings, look=False, explain=info.invocation.endswith(" --explain"))
+    project = load(found, settings, look=False, explain=info.explain)
     if project.campaign.name != info.name:
         raise InputError(
             f"{found} is the campaign {project.campaign.name!r}, and the run is of {info.name!r}. "

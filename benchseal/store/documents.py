@@ -29,7 +29,7 @@ EARLIER_SEALS = "earlier-seals"
 ORIGINAL = "original"  # the records of the run that this one reproduces
 STATUS = "phase-status.json"
 SAMPLES = "samples.jsonl"
-_IF_ANY = ("revisions", "reproduces")
+_IF_ANY = ("revisions", "reproduces", "explain")
 
 
 class RunRecord(Versioned):
@@ -71,6 +71,7 @@ class RunInfo(NamesRevisions):
     overrides: dict[str, str] = {}
     follows: str | None = None
     invocation: str  # the command line that would repeat it
+    explain: bool = False  # whether `--explain` adds its evidence to the campaign's file
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
     reproduces: Origin | None = None
 
