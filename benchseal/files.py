@@ -16,6 +16,17 @@ MAX_LINE_CHARS = 1 << 20
 TEMPORARY_SUFFIX = ".partial"
 _TEMPORARY_NAME = re.compile(rf"\..+\.[0-9a-f]{{8}}{re.escape(TEMPORARY_SUFFIX)}", re.DOTALL)
 
+Signature = list[int]  # size, inode, mtime and ctime
+
+
+def signature(path: str | Path) -> Signature:
+    """It changes whenever the file is written or replaced. A missing file's is [-1]."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return [-1]
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
+
 
 def work_folder() -> Path:
     """For what benchseal keeps on this machine outside any store."""

@@ -8,7 +8,7 @@ from benchseal.campaign import python_files, variables
 from benchseal.campaign.places import EXECUTABLE, Places, is_outside
 from benchseal.campaign.project import Project
 from benchseal.campaign.standing import is_code
-from benchseal.engine.hashes import Signature
+from benchseal.files import Signature
 from benchseal.store.manifest import Manifest, Observed
 from benchseal.trials.witness import some
 

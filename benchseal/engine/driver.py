@@ -47,7 +47,6 @@ def start(
     labels: Mapping[str, str] | None = None,
     local: bool = True,
     invocation: str | None = None,
-    _precedent: jobs.Precedent | None = None,
     _try_first: bool = True,
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
@@ -55,6 +54,33 @@ def start(
     With `local` false the phases run elsewhere, so this machine need not have their programs.
     """
     project = campaign if isinstance(campaign, Project) else load(Path(campaign), overrides, look=local)
+    return begin(
+        project,
+        store=store,
+        follows=follows,
+        sign=sign,
+        observer=observer,
+        labels=labels,
+        local=local,
+        invocation=invocation,
+        try_first=local and _try_first,
+    )
+
+
+def begin(
+    project: Project,
+    *,
+    store: str | Path | None,
+    sign: str | Path | None,
+    observer: Observer | None,
+    invocation: str | None,
+    follows: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    local: bool = True,
+    precedent: jobs.Precedent | None = None,
+    try_first: bool = False,
+) -> Job:
+    """`start`, for benchseal's own callers. `try_first` calls a campaign's functions before a run is made."""
     opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
     earlier = find_run(follows, store) if follows else None
     findings = examine_project(project, opened) if local else []
@@ -62,13 +88,13 @@ def start(
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
         observer.warn(finding.message)
-    if local and _try_first and not _precedent and project.campaign.kind == "functions":
+    if try_first and project.campaign.kind == "functions":
         from benchseal.engine.trying import try_functions
 
         try_functions(project, opened.root, observer)
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
-        revisions = building.pinned(project, opened.root, _precedent.revisions if _precedent else {})
+        revisions = building.pinned(project, opened.root, precedent.revisions if precedent else {})
     run = jobs.create(
         project,
         opened,
@@ -76,7 +102,7 @@ def start(
         invocation=invocation,
         labels=labels,
         revisions=revisions,
-        precedent=_precedent,
+        precedent=precedent,
     )
     return Job(run, project, observer, key)
 

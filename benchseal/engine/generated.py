@@ -9,8 +9,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from benchseal.campaign.standing import is_code
-from benchseal.engine.hashes import signature
-from benchseal.files import read_json, sha256_file
+from benchseal.files import read_json, sha256_file, signature
 from benchseal.store.run import Run
 
 _NOTE = "generated.json"

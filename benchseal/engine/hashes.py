@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from benchseal.files import read_json, sha256_files, strict_json, write_atomic
+from benchseal.files import Signature, read_json, sha256_files, signature, strict_json, write_atomic
 
 SAMPLED = "sampled:"
 _LARGE = 4 << 20
@@ -15,8 +15,6 @@ _FEW = 1000  # so many small files are cheap enough to read every time
 _SETTLED_NS = 2 * 10**9  # a file's times may be this coarse, so a younger one could change unseen
 _WHOLE_BYTES = 1 << 30  # of files that the campaign did not ask for
 _WINDOWS, _WINDOW_BYTES = 256, 4096
-
-Signature = list[int]  # size, inode, mtime and ctime
 
 
 def to_sample(files: Mapping[str, str]) -> set[str]:
@@ -27,14 +25,6 @@ def to_sample(files: Mapping[str, str]) -> set[str]:
         if total > _WHOLE_BYTES and size >= _LARGE:
             chosen.add(name)
     return chosen
-
-
-def signature(path: str) -> Signature:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return [-1]
-    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _sample(path: str, size: int) -> str:

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from benchseal.campaign import sources, variables
 from benchseal.engine.differences import Differences
 from benchseal.engine.generated import Generated
-from benchseal.engine.hashes import SAMPLED, Hashes, Signature, to_sample
+from benchseal.engine.hashes import SAMPLED, Hashes, to_sample
 from benchseal.engine.job import Job
 from benchseal.engine.locating import hook_reads, locate, whereabouts
 from benchseal.engine.mixups import Mixups, native_code
 from benchseal.engine.sifting import Sifting
 from benchseal.errors import OperationError
-from benchseal.files import read_json, write_json
+from benchseal.files import Signature, read_json, write_json
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.ledger import REPLICATES, RefusedError

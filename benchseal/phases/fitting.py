@@ -1,7 +1,6 @@
 """The pilot's check of which cases can be measured in lockstep, and why the others cannot."""
 
 import itertools
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -103,9 +102,8 @@ def _clashes(bench: Bench) -> Iterator[str]:
         if not _is_alike(campaign, "prepare"):
             changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
         used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
-        for path in sorted(changed & used):
-            if not (witness.is_own(path) or os.path.isdir(path) or "/__pycache__/" in path):
-                yield f"{one} writes {places.name(path)}, which {other} uses too"
+        for path in witness.shared(changed, used):
+            yield f"{one} writes {places.name(path)}, which {other} uses too"
 
 
 def check(

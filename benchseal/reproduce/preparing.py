@@ -54,13 +54,13 @@ class Prepared:
     ) -> Job:
         """Make the run. Call it only once the reader has agreed."""
         project = from_document(self.campaign, self.root, None, self.secrets)
-        self.job = driver.start(
+        self.job = driver.begin(
             project,
             store=store,
             sign=sign,
             observer=observer,
             invocation=invocation,
-            _precedent=self.precedent,
+            precedent=self.precedent,
         )
         return self.job
 

@@ -18,11 +18,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchseal.method.v2.sets import BALANCED
 from benchseal.revisions import elf
 from benchseal.revisions.elf import Elf
 from benchseal.revisions.links import UnlinkableError
 
-STEP, LINE, SET = 16, 64, 4
+LINE = 64
+STEP = LINE // BALANCED
 _PAGE = 4096
 _MOST_SMALL = 2 * LINE  # of a gap, apart from its whole lines
 _ALL_GAPS = 64 * _PAGE  # a link of very many objects gets smaller gaps, so as not to be thinly spread
@@ -205,5 +207,6 @@ def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
         for name in offsets[0]
         for taken in zip(*(each[name] for each in offsets), strict=False)
         # Code that is generated in the link has no object to say that it is aligned.
-        if len({offset // STEP for offset in taken}) < SET and any(offset % (2 * STEP) for offset in taken)
+        if len({offset // STEP for offset in taken}) < BALANCED
+        and any(offset % (2 * STEP) for offset in taken)
     ]

@@ -8,11 +8,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command
 from benchseal.revisions import elf, padding
 from benchseal.revisions.elf import Elf
 from benchseal.revisions.links import Link, UnlinkableError
-from benchseal.revisions.padding import SET, Padded
+from benchseal.revisions.padding import Padded
 
 Execute = Callable[[Command], str]  # returns the output, or raises UnlinkableError
 
@@ -147,7 +148,7 @@ class Replay:
         pinned = {name for each in self._copies.values() for name in each.pinned(loosened=loosened)}
         if stuck := padding.unbalanced(list(map(Elf.read, paths)), pinned):
             raise UnlinkableError(
-                f"padding does not move {stuck[0]} in {self._output.name} through all {SET} offsets, as "
+                f"padding does not move {stuck[0]} in {self._output.name} through all {BALANCED} offsets, as "
                 "happens when a linker script or link-time optimization fixes its place"
             )
 

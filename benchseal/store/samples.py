@@ -15,6 +15,7 @@ from typing import Annotated, Any, ClassVar, Literal, cast
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from benchseal.files import signature
 from benchseal.method.terms import Kind
 from benchseal.records import DamagedError, Scalar
 
@@ -188,12 +189,7 @@ def write_trials(path: Path, trials: list[Trial]) -> None:
         file.flush()
         os.fsync(file.fileno())
     if is_whole and len(trials) > _AT_ONCE:
-        _just_written.append((_signature(path), trials))
-
-
-def _signature(path: Path) -> tuple[object, ...]:
-    status = path.stat()
-    return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        _just_written.append(((path, signature(path)), trials))
 
 
 class SampleWriter:
@@ -269,8 +265,8 @@ def read_trials(path: Path) -> list[Trial]:
     """
     trials: list[Trial] = []
     if path.exists():
-        for place, (signature, written) in enumerate(_just_written):
-            if signature == _signature(path):
+        for place, (identity, written) in enumerate(_just_written):
+            if identity == (path, signature(path)):
                 del _just_written[place]
                 return written
         with path.open("rb", buffering=1 << 20) as stream:

@@ -11,11 +11,11 @@ from typing import Protocol
 
 from benchseal.campaign.places import inside
 from benchseal.files import tail
+from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command, Outcome
 from benchseal.revisions import builds
 from benchseal.revisions.elf import Elf
 from benchseal.revisions.links import UnlinkableError
-from benchseal.revisions.padding import SET
 from benchseal.revisions.relinking import Matcher, Replay
 from benchseal.revisions.swapping import Swap
 from benchseal.trials.bench import Bench
@@ -40,7 +40,7 @@ class Workshop:
 
     def files(self, site: Site, path: str, set_number: int) -> list[Path]:
         name = self.places.name(path)
-        return [site.layout_file(self.seed, name, set_number * SET + place) for place in range(SET)]
+        return [site.layout_file(self.seed, name, set_number * BALANCED + place) for place in range(BALANCED)]
 
     def _left(self) -> float:
         self.bench.observer.pulse()
@@ -179,8 +179,8 @@ class Rebuilder:
 
     def make_set(self, number: int) -> Iterator[None]:
         workshop = self._workshop
-        for place in range(SET):
-            workshop.build(self.site, self._draws[number] * SET + place)
+        for place in range(BALANCED):
+            workshop.build(self.site, self._draws[number] * BALANCED + place)
             for path in self.paths:
                 if not os.path.isfile(path):
                     raise UnlinkableError(

@@ -11,11 +11,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from benchseal.analysis.advice import Advice
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files
-from benchseal.method.v2.sets import FEWEST_LAYOUTS
+from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
 from benchseal.revisions import shelf
 from benchseal.revisions.elf import Elf
 from benchseal.revisions.links import UnlinkableError
-from benchseal.revisions.padding import SET
 from benchseal.store.manifest import LaidOut
 from benchseal.text import count, duration, size
 from benchseal.trials.bench import Bench
@@ -133,7 +132,7 @@ def _steps(makers: Sequence[Maker], number: int) -> Iterator[object]:
 def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
     """How many layouts the shelf can take, going by the first set."""
     files = (file for maker in makers for path in maker.paths for file in workshop.files(maker.site, path, 0))
-    each = max(1, sum(map(os.path.getsize, files)) // SET)
+    each = max(1, sum(map(os.path.getsize, files)) // BALANCED)
     room = min(max(shelf.bound(), _LEAST_ROOM), shutil.disk_usage(shelf.shelf()).free / 2)
     if room < each * FEWEST_LAYOUTS:
         raise UnlinkableError(
@@ -152,19 +151,23 @@ def _fill(workshop: Workshop, makers: Sequence[Maker], enough_seconds: float) ->
     for maker in makers:
         maker.site.make_room(workshop.seed)
     with contextlib.suppress(TimeIsUpError):
-        while made + SET <= most - most % (2 * SET):
-            for done, _ in enumerate(_steps(makers, made // SET), made + 1):
+        while made + BALANCED <= most - most % (2 * BALANCED):
+            for done, _ in enumerate(_steps(makers, made // BALANCED), made + 1):
                 each = (time.monotonic() - began) / done
                 bench.observer.progress(done, most, each * (most - done))
                 # The first few may be slow, so they must overshoot by more.
                 if began + each * FEWEST_LAYOUTS * done / (done + 1) > workshop.deadline:
                     raise TimeIsUpError
-            if (made := made + SET) == SET:
+            if (made := made + BALANCED) == BALANCED:
                 _require_variety(workshop, makers)
                 most = min(wanted, _room_for(workshop, makers))
-            if made >= FEWEST_LAYOUTS and not made % (2 * SET) and time.monotonic() - began > enough_seconds:
+            if (
+                made >= FEWEST_LAYOUTS
+                and not made % (2 * BALANCED)
+                and time.monotonic() - began > enough_seconds
+            ):
                 break
-    if (made := made - made % (2 * SET)) < FEWEST_LAYOUTS:
+    if (made := made - made % (2 * BALANCED)) < FEWEST_LAYOUTS:
         raise TimeIsUpError
     if made < wanted:
         bench.observer.note(f"There was time and room for {made} of them")
@@ -214,7 +217,7 @@ def make_again(bench: Bench, frozen: LaidOut, paths: Mapping[str, str], sets: Co
     """These sets, of the files at `paths` by name. The caller holds them to their hashes."""
     workshop = Workshop(bench, frozen.seed, bench.clock.remaining())
     workshop.loosened = frozen.loosened
-    bench.observer.note(f"Making {count(len(sets) * SET, 'layout')} again, which this machine lacks")
+    bench.observer.note(f"Making {count(len(sets) * BALANCED, 'layout')} again, which this machine lacks")
     try:
         with contextlib.ExitStack() as stack:
             makers: list[Maker] = []

@@ -7,25 +7,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchseal.campaign.placeholders import Scope, names_in
-from benchseal.files import sha256_file
+from benchseal.files import Signature, sha256_file, signature
 from benchseal.method.v2.judging import SOUNDS_WRONG
 from benchseal.text import plain
 from benchseal.trials.bench import Bench
 from benchseal.trials.recipes import Recipe
 
-Stamp = tuple[int, ...] | None
+Stamp = Signature | None
 NO_OUTPUT = hashlib.sha256(b"").hexdigest()
 _STDERR_BYTES, _LINE_CHARS, _MOST_ERRORS = 1 << 14, 200, 3
 _BETWEEN_WORDS = re.compile(r"""[\s'"<>|&;()=,]+""")
 
 
 def stamp(path: Path) -> Stamp:
-    """It changes whenever the file is written."""
-    try:
-        status = path.stat() if path.is_file() else None
-    except (OSError, ValueError):  # a word that is too long to be a name
-        return None
-    return status and (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
+    """None for all but regular files, such as a folder, /dev/null or a word that is no name."""
+    return signature(path) if os.path.isfile(path) else None
 
 
 def digest(path: Path) -> str:

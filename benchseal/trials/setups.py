@@ -77,13 +77,9 @@ class Setups:
             return
         seen = {who: each for (who, role), each in witness.footprints.items() if role == "command"}
         for (one, ours), (other, theirs) in itertools.permutations(seen.items(), 2):
-            for path in sorted(
-                (ours.written | ours.updatable) & (theirs.read | theirs.updatable | theirs.ran)
-            ):
-                changed = os.path.isfile(path) and (
-                    path in ours.written or os.stat(path).st_mtime_ns > self._set_up_ns
-                )
-                if changed and not witness.is_own(path) and "/__pycache__/" not in path:
+            used = theirs.read | theirs.updatable | theirs.ran
+            for path in filter(os.path.isfile, witness.shared(ours.written | ours.updatable, used)):
+                if path in ours.written or os.stat(path).st_mtime_ns > self._set_up_ns:
                     yield f"{one} changes {os.path.basename(path)}, which {other} reads"
 
     def _command(self, recipe: Recipe, role: str) -> tuple[Command | None, object]:

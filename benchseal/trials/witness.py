@@ -123,6 +123,14 @@ class Witness:
     def is_own(self, path: str) -> bool:
         return path.startswith(self._own)
 
+    def shared(self, changed: set[str], used: set[str]) -> list[str]:
+        """The files that one variant changes and another uses, through which it could serve or hinder it."""
+        return [
+            path
+            for path in sorted(changed & used)
+            if not (self.is_own(path) or os.path.isdir(path) or "/__pycache__/" in path)
+        ]
+
     def _is_users(self, path: str) -> bool:
         foreign = self.is_own(path) or self._places.is_system(path) or _MACHINERY.search(path)
         library = python_files.in_site_packages(path) or python_files.in_standard_library(path)
