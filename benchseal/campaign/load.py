@@ -84,14 +84,20 @@ def from_document(
             problems += too_large
         else:
             problems += checks.problems(project)
-            if look:
-                problems += sources.find(project, built=False).problems
+            problems += _missing(project) if look else []
         if not problems:
             return project
     problems = list(dict.fromkeys(problems))
     raise InputError(
         f"{file.name if file else 'The comparison'} has {count(len(problems), 'problem')}:", problems
     )
+
+
+def _missing(project: Project) -> list[str]:
+    try:
+        return sources.find(project, built=False).problems
+    except OSError as error:  # such as a text where a file's name belongs, or a folder that is closed to us
+        return [f"cannot look for {error.filename}: {error.strerror}; check the key that names it"]
 
 
 def _validate(document: Mapping[str, Any]) -> tuple[Campaign | None, list[str]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from urllib.parse import urlsplit
 
 from benchseal.campaign import shell
 from benchseal.campaign.placeholders import names_in
@@ -65,7 +66,7 @@ def setting_problems(project: Project) -> Iterator[str]:
         if own.service:
             yield from _one_start(project, name)
             yield from unknown(f"{key}.service.ready", own.service.ready, visible(campaign, "service", name))
-            if not re.match(r"(https?|tcp)://[^/]", project.scope.expand(own.service.ready)):
+            if not _is_address(project.scope.expand(own.service.ready)):
                 yield (
                     f"{key}.service.ready: give a URL such as http://127.0.0.1:{{port}}/health or "
                     "tcp://127.0.0.1:{port}"
@@ -85,6 +86,16 @@ def setting_problems(project: Project) -> Iterator[str]:
                 f"{key}.tune.{unused}: no command uses {{{unused}}}, so tuning it would only pick noise; "
                 "use it or remove it"
             )
+
+
+def _is_address(url: str) -> bool:
+    """A placeholder that has no value yet may stand for its host or its port."""
+    filled = re.sub(r"\$?\{[^}]*}", "1", url).replace("[1]", "[::1]")
+    try:
+        _ = urlsplit(filled).port
+    except ValueError:
+        return False
+    return bool(re.match(r"(https?|tcp)://[^/]", url))
 
 
 def _one_start(project: Project, variant: str) -> Iterator[str]:
