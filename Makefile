@@ -32,7 +32,7 @@ lint: .venv/.test
 	"$(BIN)/lint-imports"
 
 stress: .venv/.test
-	BENCHSEAL_KILL_POINTS=200 $(PYTEST) --dist load tests/cli/test_faults.py
+	BENCHSEAL_KILL_POINTS=200 $(PYTEST) --dist load tests/cli/test_faults.py tests/cli/test_kills.py
 	$(PYTEST) --hypothesis-profile long --timeout 0 -m hypothesis
 
 tools: .venv/.test
