@@ -52,6 +52,7 @@ def killed(folder, arguments, point, stages=(3, 1, 0, 1, 2, 4, 1, 5)):
                 lambda: sum(len(run.ledger()) for run in runs(folder)) >= stage or process.poll() is not None,
                 240,
             )
+            wait_until(lambda: survivors() or process.poll() is not None)  # so they can be seen
             time.sleep(seconds)
         finally:
             process.kill()

@@ -1,18 +1,27 @@
-"""Schema-1 runs, sealed by the release that wrote them, keep their meaning whatever changes round them."""
+"""Runs that were sealed by the release that wrote them keep their meaning whatever changes round them."""
 
 import json
 import shutil
 
+import bundles
 import campaigns
 import pytest
 from support import FIXTURES, cli, cli_json, posix_only
 
 import benchseal
+from benchseal.analysis import wording
+from benchseal.bisection.records import Journal
+from benchseal.bundle.export import KINDS, export_run, write_report
+from benchseal.bundle.opening import open_run
 from benchseal.campaign import model
+from benchseal.campaign.first_schema import later_keys
+from benchseal.cli.results import present
 from benchseal.method import v1
 from benchseal.method.v1 import schedule, signed_rank, speedup
+from benchseal.store.contents import Contents
+from benchseal.store.run import read_record
 
-RUNS = FIXTURES / "runs" / "schema-1"
+RUNS, SECOND = FIXTURES / "runs" / "schema-1", FIXTURES / "runs" / "schema-2"
 
 
 def forward_only(monkeypatch):
@@ -112,7 +121,27 @@ def test_an_old_run_refuses_keys_that_its_method_would_ignore(tmp_path):
     folder = unfinished(tmp_path, "unstarted")
     with (tmp_path / "campaign.toml").open("a") as file:
         file.write("measure.same_output = true\n")
-    assert "began under method 1" in benchseal.drive(benchseal.reopen(folder, campaign=tmp_path)).error
+    error = benchseal.drive(benchseal.reopen(folder, campaign=tmp_path)).error
+    assert "began under method 1, which does not know measure.same_output" in error
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"setup": "a", "teardown": "b"}, ["setup", "teardown"]),
+        ({"variants": {"a": {"stdin": "a", "output": "b"}}}, ["variants.a.stdin", "variants.a.output"]),
+        ({"shell": "bash", "measure": {"stdout": "pipe"}}, ["a named shell", 'measure.stdout = "pipe"']),
+        ({"claims": [{"variant": "a", "statistic": "mean"}]}, ["claims[0].statistic"]),
+        ({"evidence": [{"preset": "profile"}]}, ['preset = "profile"']),
+        ({"shell": True, "measure": {"stdout": "discard", "blocks_per_start": 1}}, []),
+    ],
+)
+def test_later_keys_and_later_values_are_named(keys, named):
+    assert later_keys(model.Campaign.model_validate({"name": "x", **keys})) == named
+
+
+def test_no_schema_1_campaign_has_a_later_key():
+    assert [later_keys(Contents(folder).campaign) for folder in RUNS.iterdir()] == [[]] * 6
 
 
 @posix_only
@@ -128,3 +157,47 @@ def test_an_old_run_shows_and_exports(tmp_path):
     assert "4 faster, 1 equivalent, 1 slower" in cli("show", RUNS / "cases").stdout
     cli("export", RUNS / "cases", "--format", "csv", "-o", tmp_path / "s.csv")
     assert len((tmp_path / "s.csv").read_text().splitlines()) == 1 + 2 * 3 * 3 * 9
+
+
+@pytest.mark.parametrize(
+    ("name", "is_of_its_kind"),
+    [
+        ("lockstep", lambda it: any(it.frozen.stopping.lockstep)),
+        ("layouts", lambda it: it.frozen.stopping.layouts and it.info.revisions),
+        ("setups", lambda it: it.campaign.teardown and it.campaign.measure.ignore_failure),
+        ("functions", lambda it: it.campaign.kind == "functions"),
+        ("load", lambda it: it.completed("measurement-a").batches),
+        ("explained", lambda it: it.info.explain),
+        ("bisected", lambda it: it.info.labels == {"bisect": "confirmation"}),
+        ("with-sources", lambda it: (it.folder / "sources").is_dir()),
+        ("reproduction", lambda it: it.info.reproduces),
+    ],
+)
+def test_each_kind_of_schema_2_shows_reports_and_exports(tmp_path, capsys, name, is_of_its_kind):
+    assert is_of_its_kind(Contents(SECOND / name))
+    result = benchseal.verify(SECOND / name).result
+    speedup = wording.centre(result.comparisons[0])
+    with open_run(SECOND / name, None) as opened:
+        present(result, opened.run, json=False)
+        write_report(opened.run, tmp_path / "report")
+        for kind, suffixes in KINDS.items():
+            export_run(opened.run, kind, tmp_path / f"out{suffixes[0]}")
+    texts = [(tmp_path / each).read_text(encoding="utf-8") for each in ("report", "out.md")]
+    assert all(speedup in text for text in (capsys.readouterr().out, *texts))
+    assert benchseal.verify(tmp_path / f"out{KINDS['archive'][0]}").problems == []
+
+
+@posix_only
+@pytest.mark.slow
+def test_a_released_export_with_sources_is_reproduced(tmp_path, monkeypatch):
+    bundles.become(monkeypatch, tmp_path)
+    _, result = bundles.reproduce(SECOND / "with-sources")
+    assert ([each.median for each in result.measurements], result.exit_code()) == ([20, 10], 0)
+
+
+def test_a_released_bisections_journal_is_read_whole():
+    journal = read_record(Journal, FIXTURES / "unfinished" / "schema-2" / "bisection" / "bisection.json")
+    first, last = journal.taken[0], journal.taken[-1]
+    confirmed = benchseal.verify(SECOND / "bisected").result
+    assert (first.order.role, last.order.role, last.run_id) == ("ends", "confirmation", confirmed.run_id)
+    assert list(last.comparisons.values()) == confirmed.comparisons
