@@ -14,15 +14,7 @@ from benchseal.campaign.load import parse_overrides
 from benchseal.cli import one_liners, output
 from benchseal.cli.campaign import Settings, Sign
 from benchseal.cli.hyperfine import HyperfineFlags
-from benchseal.cli.one_liners import (
-    Inputs,
-    Lists,
-    Lockstep,
-    NoShell,
-    Runs,
-    Scans,
-    Step,
-)
+from benchseal.cli.one_liners import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.progress import TerminalProgress
 from benchseal.cli.results import print_findings

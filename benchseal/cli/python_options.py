@@ -15,13 +15,7 @@ from benchseal.campaign import from_commands
 from benchseal.campaign.placeholders import escape_unknown
 from benchseal.cli import one_liners
 from benchseal.cli.campaign import FailOnOption, Sign
-from benchseal.cli.one_liners import (
-    Builds,
-    Inputs,
-    Revs,
-    Runs,
-    Target,
-)
+from benchseal.cli.one_liners import Builds, Inputs, Revs, Runs, Target
 from benchseal.cli.options import Explain, Json, StoreOption
 from benchseal.masking import Masker, secrets_in
 from benchseal.records import Scalar
