@@ -140,14 +140,14 @@ class Lab:
     def _run(self, order: Order) -> Taken:
         if (left := self.budget - self.spent) < _LEAST_SECONDS:
             raise OutOfBudgetError("Nothing is left of the budget.")
-        job = driver.start(
+        job = driver.begin(
             self.template.project(self.name, order, left),
             store=self._store.location,
             sign=self._sign,
             observer=Brief(self.observer),
             labels={ROLE: order.role},
             invocation=self._invocation,
-            _try_first=False,  # a broken commit is for the pilot to record, and the search to skip
+            try_first=False,  # a broken commit is for the pilot to record, and the search to skip
         )
         self._save(under_way=job.run.id)
         with job.hold(machine=True):  # waiting for it is not charged

@@ -47,7 +47,6 @@ def start(
     labels: Mapping[str, str] | None = None,
     local: bool = True,
     invocation: str | None = None,
-    _try_first: bool = True,
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
 
@@ -63,7 +62,7 @@ def start(
         labels=labels,
         local=local,
         invocation=invocation,
-        try_first=local and _try_first,
+        try_first=local,
     )
 
 
