@@ -48,9 +48,16 @@ def _code_layout(contents: Contents, comparisons: Sequence[Comparison]) -> Itera
     native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
     scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))
 
+    made = set(manifest.observed.generated if manifest.observed else ())
+
+    def differs(variant: str) -> bool:
+        """A hook may put each variant's binary at the same path."""
+        own, hooks = _digests(manifest, native[variant]), ("setup", "prepare")
+        swapped = any(campaign.setting(variant, hook) != campaign.setting(baseline, hook) for hook in hooks)
+        return bool((own - first and first - own) or (swapped and made.intersection(native[variant])))
+
     def may_be_layout(each: Comparison) -> bool:
-        own = _digests(manifest, native.get(each.variant, []))
-        if not (own - first and first - own and each.low and each.high) or each.layouts:
+        if not (each.variant in native and differs(each.variant) and each.low and each.high) or each.layouts:
             return False
         is_time = each.metric != "peak_rss" and not (each.metric in scales and scales[each.metric].exact)
         return is_time and each.low < _LAYOUT_RATIO and each.high > 1 / _LAYOUT_RATIO

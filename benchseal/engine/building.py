@@ -1,14 +1,16 @@
 """Getting a run's programs ready on this machine: its revisions pinned, checked out and built."""
 
 import contextlib
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from benchseal.campaign.model import Campaign
 from benchseal.campaign.project import Project
 from benchseal.campaign.standing import is_code
-from benchseal.errors import OperationError
+from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, write_atomic
 from benchseal.revisions import builds, shelf
 from benchseal.revisions.checkout import Checkout
@@ -71,6 +73,19 @@ def _unbuilt(run: Run, project: Project) -> list[str]:
 
 def is_needed(run: Run, project: Project) -> bool:
     return _folder_is_unbuilt(run, project) or bool(_unbuilt(run, project))
+
+
+def require_apart(campaign: Campaign) -> None:
+    """Builds without a revision all run first, in one folder, so only a variant's other keys can pick one."""
+    built = [(name, own) for name, own in campaign.variants.items() if own.build and not own.rev]
+    for (one, ours), (other, theirs) in itertools.combinations(built, 2):
+        if ours.build != theirs.build and ours == theirs.model_copy(update={"build": ours.build}):
+            raise InputError(
+                f"{one} and {other} differ only in their builds. Both run before any trial, so the last "
+                "one's "
+                "program would be measured twice. Have each build write a program of its own and name it in "
+                "the command, or make the builds each variant's setup."
+            )
 
 
 def require_sources(run: Run, project: Project) -> None:

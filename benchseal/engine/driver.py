@@ -82,6 +82,7 @@ def begin(
     """`start`, for benchseal's own callers. `try_first` calls a campaign's functions before a run is made."""
     opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
     earlier = find_run(follows, store) if follows else None
+    building.require_apart(project.campaign)
     findings = examine_project(project, opened) if local else []
     if fatal := [finding.message for finding in findings if finding.fatal]:
         raise InputError("This machine cannot run the campaign:", fatal)

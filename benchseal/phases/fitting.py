@@ -101,6 +101,9 @@ def _clashes(bench: Bench) -> Iterator[str]:
         changed = ours.written | ours.updatable
         if not _is_alike(campaign, "prepare"):
             changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
+            for link in sorted(witness.links & seen(one, "prepare").written & seen(other, "prepare").written):
+                if not witness.is_own(link):  # what commands use is noted by where a link led
+                    yield f"the prepare of each variant sets the link {places.name(link)}"
         used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
         for path in witness.shared(changed, used):
             yield f"{one} writes {places.name(path)}, which {other} uses too"

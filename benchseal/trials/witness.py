@@ -39,7 +39,7 @@ class Witness:
         self._own = tuple(os.path.realpath(folder) + os.sep for folder in own_folders)
         self._done: set[Hashable] = set()
         self._copies: dict[str, str] = {}
-        self._links: set[str] = set()
+        self.links: set[str] = set()  # the symbolic ones that commands made
         self._spoilt: dict[Hashable, str] = {}
         self._refusal = ""
         self.began_ns = time.time_ns()
@@ -80,8 +80,8 @@ class Witness:
         A run that failed by itself showed only a part, so the next is observed too.
         """
         seen, outcome.seen = Footprint.of(outcome), None
-        self._links.update(filter(os.path.islink, seen.written))
-        if self._links or self._copies:
+        self.links.update(filter(os.path.islink, seen.written))
+        if self.links or self._copies:
             seen.ran, seen.read = set(map(self._original, seen.ran)), set(map(self._original, seen.read))
         self.footprints[purpose.variant, purpose.role].absorb(seen)
         self.named.update(self._spelled_out(command))
@@ -113,7 +113,7 @@ class Witness:
 
     def _original(self, path: str) -> str:
         """Behind a private copy, or a link that a command made and the next may turn elsewhere."""
-        if self._links and not self._links.isdisjoint(map(str, (path, *Path(path).parents))):
+        if self.links and not self.links.isdisjoint(map(str, (path, *Path(path).parents))):
             path = os.path.realpath(path)
         for copy, given in self._copies.items():
             if path == copy or inside(path, copy):

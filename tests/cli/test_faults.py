@@ -55,6 +55,7 @@ def test_a_signal_cancels_charges_real_time_cleans_up_and_seals(tmp_path, name):
     assert benchseal.verify(result["path"]).ok
 
 
+@pytest.mark.slow
 def test_a_killed_run_shows_as_interrupted_and_is_charged_its_limit(tmp_path):
     campaigns.write(tmp_path)
     (tmp_path / "hang-measurement-b").touch()
@@ -137,6 +138,7 @@ def lifetime(tmp_path_factory):
 
 @linux_only
 @pytest.mark.parametrize("seed", range(KILLS))
+@pytest.mark.slow
 def test_sigkill_at_any_point_loses_nothing(tmp_path, lifetime, seed):
     campaigns.write(tmp_path, tables=f"[[evidence]]\nname = 'e'\ncommand = {campaigns.emit(1)}")
     with running(tmp_path):
@@ -177,6 +179,7 @@ def in_mount_namespace(script, cwd):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing_that_was_recorded(tmp_path, phase, spare_pages):
     campaigns.write(tmp_path, tables=f"[[evidence]]\nname = 'e'\ncommand = {campaigns.emit(1)}")
     (tmp_path / "disk").mkdir()
@@ -196,6 +199,7 @@ def test_a_full_disk_loses_nothing_that_was_recorded(tmp_path, phase, spare_page
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_read_only_store_can_be_read_and_refuses_a_run(tmp_path):
     campaigns.run(campaigns.write(tmp_path))
     script = (

@@ -178,6 +178,11 @@ def test_users_text_stays_text(repo, api, failing):
     assert last == f"::{first.removeprefix('::stop-commands::')}::"
 
 
+def test_a_line_that_fails_is_not_hidden_by_the_next(repo, api):
+    done = act(repo, api, pull_request(repo, SOURCE + "\n"), command="test -e missing\n./primes 100")
+    assert (done["exit"], done["status"]) == (3, "error")
+
+
 def test_a_clone_without_the_base_gets_the_next_step(repo, api, tmp_path):
     event = pull_request(repo, SLOWER)
     git(repo, "switch", "-c", "merged")

@@ -1,6 +1,7 @@
 """Whole runs. A program's cost is 100 plus 4 for each step of its hot function's offset: 106 over a set."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -219,6 +220,18 @@ def test_different_binaries_that_are_close_get_the_caveat_without_any_build(fold
     _, result = campaigns.run(campaign(folder, None, "./a", "./b", measure=""))
     assert ("code-layout" in codes(result)) == is_due
     assert not is_due or "--layouts" in warning(result, "code-layout")
+
+
+@slow
+def test_so_do_binaries_that_a_setup_puts_at_one_path(folder):
+    for name, each in (("a", 100), ("b", 104)):
+        put(folder, sources(cost=each))
+        subprocess.run(["cc", "main.c", "hot.c", "other.c", "-o", name], cwd=folder, check=True)
+    file = campaign(folder, None, "./now a", "./now b", measure="")
+    file.write_text(
+        re.sub(r'command = "./now (.)"', r'command = "./now"\nsetup = "cp \1 now"', file.read_text())
+    )
+    assert "code-layout" in codes(campaigns.run(file)[1])
 
 
 @slow

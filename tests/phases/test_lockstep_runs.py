@@ -9,12 +9,14 @@ from collections import Counter
 
 import pytest
 from campaigns import codes, run, start, stored, trials
+from repositories import commit
 from support import BENCHSEAL, alive, linux_only, tool, wait_until
 
 import benchseal
 from benchseal.analysis.modes import mode_notes
 from benchseal.bundle import consistency
 from benchseal.bundle.export_markdown import markdown
+from benchseal.errors import InputError
 from benchseal.method.v2 import fitness
 from benchseal.process import Command, Supervisor, activity
 from benchseal.store.contents import Contents
@@ -203,8 +205,8 @@ def test_a_hang_times_out_alone_and_cannot_win(tmp_path, work):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number):
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGINT"])
+def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, name):
     pids = [tmp_path / name for name in ("one", "two")]
     job = start(campaign(tmp_path, *(f"{work} 10 hang {{phase}} {each}" for each in pids)))
     with found_fit():
@@ -213,7 +215,7 @@ def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, number
         try:
             wait_until(lambda: all(each.exists() and each.read_text() for each in pids))
         finally:
-            process.send_signal(number)
+            process.send_signal(getattr(signal, name))
     wait_until(lambda: not any(alive(int(each.read_text())) for each in pids))
 
 
@@ -244,6 +246,25 @@ def test_variants_that_are_prepared_differently_are_measured_solo(tmp_path, work
     file = campaign(tmp_path, f"{work} 9", f"{work} 10", top="prepare = 'touch index'")
     file.write_text(file.read_text() + "\nprepare = 'rm -f index'")
     assert "prepare hooks differ" in run(file)[1].comparisons[0].mode_reason
+
+
+@pytest.mark.slow
+def test_revisions_whose_prepare_turns_one_link_are_measured_solo(tmp_path, work, monkeypatch):
+    monkeypatch.setenv("BENCHSEAL_WORK_DIR", str(tmp_path / "shelf"))
+    commit(repo := tmp_path / "repo", {".gitignore": "*.toml\n.benchseal\n"})
+    (tmp_path / "current").symlink_to(work)
+    top = f"build = 'cp {work} work'\nprepare = 'ln -sf $PWD/work {tmp_path}/current'"
+    file = campaign(repo, *[f"{tmp_path}/current 9"] * 2, top=top, measure="layouts = 0\nblocks = 3")
+    file.write_text(file.read_text().replace("command =", "rev = 'main'\ncommand ="))
+    assert "sets the link" in run(file)[1].comparisons[0].mode_reason
+
+
+def test_variants_that_differ_only_in_their_builds_are_refused(tmp_path):
+    file = campaign(tmp_path, "true", "true")
+    text = file.read_text().replace("[variants.v0]", "[variants.v0]\nbuild = 'true old'")
+    file.write_text(f"{text}\nbuild = 'true new'")
+    with pytest.raises(InputError, match="v0 and v1 differ only in their builds"):
+        start(file)
 
 
 @pytest.mark.slow
