@@ -255,7 +255,7 @@ def test_revisions_whose_prepare_turns_one_link_are_measured_solo(tmp_path, work
     (tmp_path / "current").symlink_to(work)
     top = f"build = 'cp {work} work'\nprepare = 'ln -sf $PWD/work {tmp_path}/current'"
     file = campaign(repo, *[f"{tmp_path}/current 9"] * 2, top=top, measure="layouts = 0\nblocks = 3")
-    file.write_text(file.read_text().replace("command =", "rev = 'main'\ncommand ="))
+    file.write_text(file.read_text().replace("v0]", "v0]\nrev = 'main'") + "\nrev = 'WORKTREE'")
     assert "sets the link" in run(file)[1].comparisons[0].mode_reason
 
 
