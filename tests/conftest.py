@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -6,6 +7,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from support import ROOT
+
+# A shell's background job ignores Ctrl-C, and so would the processes to which tests send it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # `python` in a campaign means this interpreter, and `make tools` links its programs into .tools/bin.
 os.environ["PATH"] = os.pathsep.join(

@@ -63,7 +63,7 @@ def test_the_starter_runs_and_is_never_overwritten(tmp_path):
         (["run", "absent.toml"], "benchseal init"),
         (["run", "--bogus"], "--help"),
         (["show", "latest"], "holds no runs"),
-        (["compare", QUICK, QUICK, "-r", "5"], "at least 6"),
+        (["compare", QUICK, QUICK, "-r", "5"], "-r 6 or more"),
         (["compare", QUICK, "no-such-program"], "not on PATH"),
         (["compare", QUICK, "-P", "n", "3", "1"], "numbers that rise"),
     ],
