@@ -12,17 +12,21 @@ cd "$(dirname "$0")/.."
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }
 done
-if [[ " $* " == *" nightly_alerts "* && ! -e .tools/otava/bin/otava ]]; then
-    python -m venv .tools/otava # it pins many packages, so it gets an environment of its own
-    .tools/otava/bin/pip install --quiet apache-otava==0.8.0
-fi
+# These peers pin many packages, so each gets an environment of its own.
+install_peer() {
+    [ -e ".tools/$1/bin/$1" ] || { python -m venv ".tools/$1" && ".tools/$1/bin/pip" install --quiet "$2"; }
+}
+[[ " $* " != *" nightly_alerts "* ]] || install_peer otava apache-otava==0.8.0
+[[ " $* " != *" bisection "* || -n ${ASV:-} ]] || install_peer asv asv==0.6.6
 if [[ " $* " =~ load_(chunks|beside_aiperf) && -z ${AIPERF:-} ]]; then
+    install_peer aiperf aiperf==0.13.0
     export AIPERF=$PWD/.tools/aiperf/bin/aiperf
-    [ -e "$AIPERF" ] || { python -m venv .tools/aiperf && .tools/aiperf/bin/pip install --quiet aiperf==0.13.0; }
 fi
 
 echo "| Measure | Result | Target | | Detail |"
 echo "|---|---|---|---|---|"
+failed=()
 for name in "$@"; do
-    python "benchmarks/$name.py"
+    python "benchmarks/$name.py" || failed+=("$name")
 done
+[ ${#failed[@]} = 0 ] || { echo "These benchmarks failed: ${failed[*]}" >&2; exit 1; }
