@@ -55,6 +55,19 @@ def test_the_luck_of_a_start_is_no_difference_and_a_real_one_is_still_found(desi
     }
 
 
+def test_a_few_slow_processes_of_one_variant_neither_hide_a_difference_nor_make_one():
+    calm = shared_luck(0.003)
+
+    def unlucky(machine):
+        return calm(machine) * (1.08 if machine.variant == "old" and machine.slot.set % 6 == 5 else 1)
+
+    design = study(resident=True, blocks=300, margin=0.01)
+    for factor, verdicts in ((1 / 1.03, {"slower"}), (1, {"equivalent", "inconclusive"})):
+        for run in runs(3, design, speedup(factor, 0.005), unlucky):
+            assert 0.99 * factor < run.first["low"] < run.first["high"] < 1.01 * factor
+            assert run.first["verdict"] in verdicts
+
+
 def test_a_variants_own_interval_covers_the_luck_of_its_processes():
     found = runs(20, study(resident=True, blocks=120), speedup(1, 0.005), shared_luck(0.05))
     levels = [run.judgement.measurements[0] for run in found]

@@ -16,6 +16,7 @@ from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.method.v2.observations import PLAIN, Pairs, Witnessed
 
 _FEW = 8  # among fewer blocks, a single tie shows that the steps are coarse
+_MANY_PROCESSES = 12
 _FARTHEST = 300.0  # keeps a wild bound, and the ratio of two, finite
 
 
@@ -64,6 +65,15 @@ def typical(logs: Floats, miss: float) -> Band:
         return around(student.mean(logs), miss)
     centre, low, high = hodges_lehmann(logs, 2 * miss)
     return Band(centre, -math.inf if low is None else low, math.inf if high is None else high)
+
+
+def of_processes(logs: Floats, miss: float) -> Band:
+    """The median with the sign test's interval, which needs no symmetry: now and then a process is slow
+    throughout, and one variant's more often than another's. With few, its bounds would be the extremes."""
+    centre, low, high = median_interval(logs.tolist(), 2 * miss)
+    if len(logs) < _MANY_PROCESSES or low is None or high is None:
+        return typical(logs, miss)
+    return Band(centre, low, high)
 
 
 def of_means(pairs: Pairs, miss: float) -> Band:
@@ -136,11 +146,12 @@ def estimate(seen: Witnessed, key: Key, variant: str, scale: Scale, miss: float)
     places = [known.get(block, PLAIN) for block in seen.blocks(key, variant)] if known else []
     whole = units.of(pairs, places)
     turns, as_built = lockstep.turns(pairs.logs, places), _aside(seen, "as-built", key, variant)
+    by_process = whole is not pairs and places[0].layout is None
     allowance = turns.allowance if turns else 0
     return Estimate(
         pairs,
         whole,
-        typical(whole.logs, miss).widened(rounding).extended(allowance),
+        (of_processes if by_process else typical)(whole.logs, miss).widened(rounding).extended(allowance),
         of_means(whole, miss).widened(rounding).extended(allowance),
         rounding,
         miss,

@@ -15,7 +15,7 @@ FEWEST_LAYOUTS = 2 * FEWEST_BLOCKS * BALANCED
 REHEARSED = 3  # blocks in the pilot's sets of resident processes
 _LEAST_SECONDS = 0.1  # for which a resident process is measured, however quickly it starts
 _LARGEST = 200
-_NOISIER = 5  # than processes differ from each other, a busy machine's blocks are taken to be
+_NOISIER = 3  # than processes differ from each other, a busy machine's blocks are taken to be
 
 
 def size(study: Study, rehearsals: Sequence[Rehearsal]) -> int:
