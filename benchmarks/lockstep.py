@@ -152,13 +152,13 @@ def bias(folder: Path, sized: Sized, runs: int) -> None:
     together = [each for each in rows if each["mode"] == "lockstep"]
     missed = [each for each in together if not each["low"] <= alone["speedup"] <= each["high"]]
     off = statistics.fmean(each["speedup"] / alone["speedup"] - 1 for each in together) if together else 0
+    rest = f" and the rest were {off:+.1%} off" if together else ""
     figure(
         "A 16 KB against an 8 MB chase: the interval covers the solo figure, or it goes solo",
         100 * (1 - len(missed) / len(rows)),
         "%",
         at_least=95,
-        detail=f"of {len(rows)}, of which {len(rows) - len(together)} went solo and the rest were "
-        f"{off:+.1%} off; "
+        detail=f"of {len(rows)}, of which {len(rows) - len(together)} went solo{rest}; "
         f"solo {alone['speedup']:.3f} ± {_half(alone):.1%}",
     )
 
