@@ -16,7 +16,7 @@ from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.method.v2.observations import PLAIN, Pairs, Witnessed
 
 _FEW = 8  # among fewer blocks, a single tie shows that the steps are coarse
-_MANY_PROCESSES = 12
+_FEWEST_LEFT_OUT = 2  # sets, on each side of a median's interval
 _FARTHEST = 300.0  # keeps a wild bound, and the ratio of two, finite
 
 
@@ -70,8 +70,9 @@ def typical(logs: Floats, miss: float) -> Band:
 def of_processes(logs: Floats, miss: float) -> Band:
     """The median with the sign test's interval, which needs no symmetry: now and then a process is slow
     throughout, and one variant's more often than another's. With few, its bounds would be the extremes."""
+    left_out = median_interval(range(len(logs)), 2 * miss).low or 0
     centre, low, high = median_interval(logs.tolist(), 2 * miss)
-    if len(logs) < _MANY_PROCESSES or low is None or high is None:
+    if left_out < _FEWEST_LEFT_OUT or low is None or high is None:
         return typical(logs, miss)
     return Band(centre, low, high)
 
