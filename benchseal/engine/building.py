@@ -82,9 +82,8 @@ def require_apart(campaign: Campaign) -> None:
         if ours.build != theirs.build and ours == theirs.model_copy(update={"build": ours.build}):
             raise InputError(
                 f"{one} and {other} differ only in their builds. Both run before any trial, so the last "
-                "one's "
-                "program would be measured twice. Have each build write a program of its own and name it in "
-                "the command, or make the builds each variant's setup."
+                "one's program would be measured twice. Have each build write a program of its own and name "
+                "it in the command, or make the builds each variant's setup."
             )
 
 

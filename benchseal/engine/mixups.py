@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 from benchseal.campaign import python_files
@@ -86,6 +86,18 @@ class Mixups:
         self._ran = _files(witness, (path for seen in self._seen.values() for path in seen.ran))
         self._built = {each.top: build for each in self._checkouts.values() if (build := builds.recall(each))}
 
+    @cached_property
+    def _own_code(self) -> list[str]:
+        return [path for own in self._own.values() for path in own if is_code(path)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        """The paths that any checkout has, from its top."""
+        found: dict[str, list[str]] = {}
+        for path in {each for build in self._built.values() for each in build.made}:
+            found.setdefault(os.path.basename(path), []).append(path)
+        return found
+
     def _within(self, variant: str, paths: Iterable[str]) -> set[str]:
         return {path for path in paths if inside(path + os.sep, str(self._checkouts[variant].top))}
 
@@ -97,8 +109,7 @@ class Mixups:
 
     def _namesakes(self, *names: str) -> list[list[Path]]:
         """Each checkout's copy of whatever has such a name, as of what is installed elsewhere."""
-        made = {each for build in self._built.values() for each in build.made}
-        found = (each for each in made if os.path.basename(each) in names)
+        found = (each for name in names for each in self._by_name.get(name, ()))
         return [[top / each for top in self._built] for each in sorted(found)]
 
     def _is_revised(self, path: str) -> bool:
@@ -116,10 +127,9 @@ class Mixups:
                     f"Each revision's build wrote {path}, so every variant ran the last one's, and the "
                     "revisions would not be compared. Have the build write inside its checkout."
                 )
-        own = [path for each in self._own.values() for path in each if is_code(path)]
-        if self._witness.unobserved or any(map(_is_native, own)):
+        if self._witness.unobserved or any(map(_is_native, self._own_code)):
             return
-        for path in filter(_is_native if own else is_code, self._shared):
+        for path in filter(_is_native if self._own_code else is_code, self._shared):
             if self._is_revised(path):
                 raise OperationError(
                     f"Every variant ran your own copy, {path}, so the revisions would not be compared. "
@@ -241,7 +251,7 @@ class Mixups:
 
     def _unbuilt(self) -> list[str]:
         """The working tree's programs that all ran, when nothing but data came from a checkout."""
-        if self._witness.unobserved or any(is_code(path) for own in self._own.values() for path in own):
+        if self._witness.unobserved or self._own_code:
             return []
         return [path for path in self._shared if path in self._ran and self._twins(path) and _is_native(path)]
 
