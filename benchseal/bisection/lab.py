@@ -10,7 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from benchseal.analysis.result import Result
-from benchseal.bisection import inputs, reading
+from benchseal.bisection import reading
+from benchseal.bisection.inputs import Inputs
 from benchseal.bisection.reading import OutOfBudgetError
 from benchseal.bisection.records import Journal, Order, Skipped, Taken
 from benchseal.bisection.template import Template
@@ -73,6 +74,7 @@ class Lab:
         self.template, self.name, self.budget, self.observer = template, name, budget, observer
         self._store, self._drive, self._sign, self._invocation = store, drive, sign, invocation
         self._key, self._journal = f"{name}/.bisection.json", Journal()
+        self._inputs = Inputs()
         self._unused: list[Taken] = []
         self.used: list[Taken] = []
 
@@ -89,7 +91,7 @@ class Lab:
             raise BusyError("The same bisection is running already. Wait for it, or stop it.") from None
         with held:
             if not fresh and not (journal := self._read()).finished:
-                if path := inputs.changed(journal.inputs):
+                if path := self._inputs.changed(journal.inputs):
                     self.observer.note(f"Beginning again, since {path} has changed.")
                 else:
                     self._journal, self._unused = journal, list(journal.taken)
@@ -158,13 +160,13 @@ class Lab:
                 self._save(under_way=None, spent_seconds=self.spent + time.monotonic() - began)
         if result.status == "cancelled" or (result.status == "incomplete" and not result.error):
             raise KeyboardInterrupt
-        if path := inputs.changed(self._journal.inputs):
+        if path := self._inputs.changed(self._journal.inputs):
             raise OperationError(
                 f"{path} changed during the bisection, so its runs cannot be compared. "
                 "The same command begins again."
             )
         if order.role == "ends":
-            self._save(inputs=inputs.frozen_by(job.run, self.template.root))
+            self._save(inputs=self._inputs.frozen_by(job.run, self.template.root))
         return reading.read(order, job.run, result)
 
     def _settle_killed(self, order: Order) -> None:

@@ -64,7 +64,8 @@ def _read(
 
 
 class Hashes:
-    def __init__(self, memory: Path) -> None:
+    def __init__(self, memory: Path | None = None) -> None:
+        """`memory` is a file that passes what was learnt on to later processes."""
         self._memory = memory
         self._known: dict[str, list[Any]] | None = None
         self.signatures: dict[str, Signature] = {}  # at the last look
@@ -72,7 +73,7 @@ class Hashes:
     def _recall(self) -> dict[str, list[Any]]:
         if self._known is None:
             try:
-                self._known = dict(read_json(self._memory))
+                self._known = dict(read_json(self._memory)) if self._memory else {}
             except (OSError, ValueError):
                 self._known = {}
         return self._known
@@ -102,5 +103,6 @@ class Hashes:
         }
         if learnt and os.name != "nt":  # there, ctime is the time of creation
             known |= learnt
-            write_atomic(self._memory, strict_json(known, indent=None))
+            if self._memory:
+                write_atomic(self._memory, strict_json(known, indent=None))
         return digests | fresh

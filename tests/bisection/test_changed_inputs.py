@@ -8,9 +8,11 @@ from repositories import put
 from support import linux_only
 
 from benchseal.bisection.bisecting import bisect
+from benchseal.bisection.inputs import Inputs
 from benchseal.bisection.template import Template
 from benchseal.engine import driver
 from benchseal.errors import OperationError
+from benchseal.files import sha256_file
 
 pytestmark = [pytest.mark.slow, linux_only]
 
@@ -29,3 +31,17 @@ def test_an_edit_to_a_shared_script_stops_the_search_and_the_next_begins_again(r
     with pytest.raises(OperationError, match=r"bench\.sh changed during the bisection"):
         bisect(commits[0], "main", template, drive=edited)
     assert bisect(commits[0], "main", template).status == "none"
+
+
+def test_a_large_input_is_read_again_only_after_a_write(tmp_path, monkeypatch):
+    (data := tmp_path / "data").write_bytes(bytes(5 << 20))
+    frozen, inputs = {str(data): sha256_file(data)}, Inputs()
+    assert inputs.changed(frozen) is None
+    with monkeypatch.context() as patch:
+        patch.setattr("benchseal.engine.hashes.sha256_files", lambda paths: ["read again"] * len(paths))
+        assert inputs.changed(frozen) is None
+    with data.open("r+b") as stream:
+        stream.write(b"1")
+    assert inputs.changed(frozen) == str(data)
+    data.unlink()
+    assert inputs.changed(frozen) == str(data)
