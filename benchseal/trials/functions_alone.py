@@ -6,7 +6,7 @@ from benchseal.process import Command
 from benchseal.store import documents
 from benchseal.store.samples import read_trials
 from benchseal.trials.bench import Bench
-from benchseal.trials.functions_crew import one_core
+from benchseal.trials.functions_crew import default_core
 from benchseal.trials.protocol import Config
 
 UNTIMED = ("_untimed_start (", "_find_and_load (")  # how py-spy names a first call, and an import
@@ -22,7 +22,7 @@ def repeated(bench: Bench, variant: str, case: Config, config: Config, scope: Sc
     ]
     _, seconds, batch = sorted(rehearsed)[-2] if rehearsed[1:] else (0, _SECONDS, 1)
     calls = batch * max(1, round(_SECONDS / seconds))
-    cpus = [] if bench.project.cpus(variant) else one_core()
+    cpus = default_core(bench, variant)
     return alone_command(
         bench.project, variant, case, config, scope, calls, batch, cpus=cpus, warm_up=True
     ), calls

@@ -24,9 +24,11 @@ from benchseal.trials.witness import Purpose
 _TO_LEAVE = 10.0  # seconds for a suite's fixtures, or a library's exit handlers
 
 
-def one_core() -> list[int]:
-    """Not the first, which takes most interrupts."""
-    return sorted(os.sched_getaffinity(0))[:2][-1:] if sys.platform == "linux" else []
+def default_core(bench: Bench, variant: str) -> list[int]:
+    """For a variant with no `cpus` setting. Not the first core, which takes most interrupts."""
+    if sys.platform != "linux" or bench.project.cpus(variant):
+        return []
+    return sorted(os.sched_getaffinity(0))[:2][-1:]
 
 
 @dataclass
@@ -41,7 +43,8 @@ class _Member:
 
 class Crew:
     def __init__(self, bench: Bench) -> None:
-        self._bench, self._core = bench, one_core()
+        self._bench = bench
+        self._cores = {variant: default_core(bench, variant) for variant in bench.campaign.variants}
         self._members: dict[str, _Member] = {}
         self._spare: list[Supervisor] = []
         self._longest: dict[tuple[str, str], float] = {}
@@ -54,7 +57,7 @@ class Crew:
 
     def is_confined(self, variant: str) -> bool:
         """Whether it has one core for want of a `cpus` setting."""
-        return bool(self._core) and not self._bench.project.cpus(variant)
+        return bool(self._cores[variant])
 
     def is_new(self, variant: str, work: Hashable) -> bool:
         """True once for each process and piece of work."""
@@ -66,8 +69,7 @@ class Crew:
     def _launch(self, variant: str) -> None:
         bench, purpose = self._bench, Purpose("command", variant, variant)
         stdout, stderr = bench.runner.logs(variant)
-        cpus = self._core if self.is_confined(variant) else []
-        command = worker_command(bench.project, variant, bench.scope, cpus=cpus)
+        command = worker_command(bench.project, variant, bench.scope, cpus=self._cores[variant])
         command = dataclasses.replace(
             command,
             env={"PYTHONHASHSEED": str(self.hash_seed), **(command.env or {})},
