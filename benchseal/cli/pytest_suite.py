@@ -12,7 +12,7 @@ from benchseal.errors import InputError
 from benchseal.store.lookup import open_store
 from benchseal.trials.witness import some
 
-_SOFT_LIMIT = 40.0  # seconds a replicate
+_SOFT_LIMIT = 50.0  # seconds a replicate
 
 
 def pytest(

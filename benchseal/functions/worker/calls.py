@@ -11,6 +11,7 @@ from . import tensors
 from .faults import UnreadableError, UsageError, defined_at
 from .loading import load, load_variant
 from .snapshots import snapshot
+from .stack import somewhere
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -114,7 +115,7 @@ class Calls:
         watch.wait_for_device()
         with no_collection():
             at_start, began = watch.used(), watch.now()
-            seconds, results = self._timed(call, batch, self._devices[case])
+            seconds, results = somewhere(lambda: self._timed(call, batch, self._devices[case]))
             stopped, at_stop = watch.now(), watch.used()
             reply: Message = {"answers": self._copied(results, "returned")} if checked else {}
             if checked and in_place:

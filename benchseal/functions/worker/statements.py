@@ -7,6 +7,7 @@ import linecache
 import textwrap
 
 from .faults import UsageError, describe
+from .stack import somewhere
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -58,7 +59,8 @@ class Statements:
         loop, calls = self._loop(request), request["calls"]
         self._watch.wait_for_device()
         with no_collection():
-            seconds = loop.send(itertools.repeat(None, calls)) + self._watch.wait_for_device()
+            seconds = somewhere(lambda: loop.send(itertools.repeat(None, calls)))
+            seconds += self._watch.wait_for_device()
         return {"seconds": seconds, "calls": calls}
 
     def alone(self, work: Message) -> None:

@@ -18,6 +18,7 @@ import pytest
 from _pytest.runner import call_and_report
 
 from .faults import UsageError, describe
+from .stack import somewhere
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -62,14 +63,16 @@ class Suite:
         self.served = False
 
     def _time(self, fixture: Any, call: tuple[Any, Any, Any], calls: int) -> tuple[float, Any]:
-        (function, args, kwargs), now, result = call, self._watch.now, None
-        self._watch.wait_for_device()
-        with _undisturbed(fixture):
-            turns = itertools.repeat(None, calls)
+        def loop(function: Any, args: Any, kwargs: Any) -> tuple[float, Any]:
+            now, result, turns = self._watch.now, None, itertools.repeat(None, calls)
             began = now()
             for _ in turns:
                 result = function(*args, **kwargs)
             return now() - began + self._watch.wait_for_device(), result
+
+        self._watch.wait_for_device()
+        with _undisturbed(fixture):
+            return somewhere(lambda: loop(*call))
 
     def _note(self, fixture: Any, seconds: float, calls: int) -> None:
         """A test may read `benchmark.stats` afterwards."""
