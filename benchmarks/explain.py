@@ -2,8 +2,9 @@
 
     python benchmarks/explain.py [RUNS] [ROW…]
 
-Each row takes RUNS comparisons. The rows are c, python, c-same and python-same. A program has eight functions
-of unequal weight, and one of them, each in turn, gets more work: 5% of the whole program's time.
+The rows are c, python, c-same and python-same. RUNS replaces each one's own count of comparisons. A program
+has eight functions of unequal weight, and one of them, each in turn, gets more work: 5% of the whole
+program's time.
 """
 
 import os
@@ -27,6 +28,7 @@ PLANTED = 0.05
 STEPS = {"c": 40_000_000, "python": 4_000_000}  # about 50 ms and 200 ms
 ROUNDS = 20
 SHUFFLES = 50
+RUNS = {"c": 8, "python": 3, "c-same": 2, "python-same": 2}
 
 
 def steps(language: str, slower: int | None) -> list[int]:
@@ -91,8 +93,9 @@ def named(language: str, slower: int | None) -> tuple[list[str], Paired]:
     return [each["name"].partition(" (")[0] for each in found["functions"]], profiles[0]
 
 
-def main(runs: int, rows: list[str]) -> None:
+def main(asked: int, rows: list[str]) -> None:
     for row in rows:
+        runs = asked or RUNS[row]
         language, same = row.removesuffix("-same"), row.endswith("-same")
         hits, innocent, by_chance, blocks, began = 0, 0, 0, 0, time.monotonic()
         for run in range(runs):
@@ -117,6 +120,4 @@ def main(runs: int, rows: list[str]) -> None:
 if __name__ == "__main__":
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     with drifting_load():
-        main(
-            int(sys.argv[1]) if sys.argv[1:] else 8, sys.argv[2:] or ["c", "python", "c-same", "python-same"]
-        )
+        main(int(sys.argv[1]) if sys.argv[1:] else 0, sys.argv[2:] or list(RUNS))

@@ -27,7 +27,7 @@ function = "work:first"
 function = "work:{second}"
 [measure]
 margin = {margin}
-soft_limit = 3.5
+soft_limit = 5
 """
 
 

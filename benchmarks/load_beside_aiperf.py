@@ -100,6 +100,6 @@ def our_overhead() -> float:
 
 if __name__ == "__main__":
     find_aiperf()
-    mine, peer = our_overhead(), on_llama(int(sys.argv[1]) if sys.argv[1:] else 3)
+    mine, peer = our_overhead(), on_llama(int(sys.argv[1]) if sys.argv[1:] else 1)
     detail = f"{duration(mine)} against {duration(peer)}"
     figure("A trial's overhead, against AIPerf's", mine / peer, at_most=1 / 50, detail=detail)

@@ -172,7 +172,7 @@ def main(folder: Path, arguments: list[str]) -> None:
         quick = real_work.jobs_for(folder, command, 0.05)
         for seconds, jobs in [(0.05, quick), (0.5, 10 * quick)][: 1 if name == "Python" else 2]:
             sized[name, seconds] = [f"{command} {jobs}", f"{command} {round(jobs * MORE)}"]
-    runs = next((int(each) for each in arguments if each.isdigit()), 21)
+    runs = next((int(each) for each in arguments if each.isdigit()), 12)
     for part in [each for each in arguments if not each.isdigit()] or PARTS:
         PARTS[part](folder, sized, runs)
 

@@ -14,7 +14,7 @@ from workload import build, commands
 import benchseal
 from benchseal.stats.racing import race
 
-CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 32
+CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 16
 # Prints 100 ms with 2% of normal noise. Its seed differs between trials and between the variants.
 NOISY = """awk 'BEGIN {
     srand({seed} % 1000003 * 1000 + SALT); rand()

@@ -45,11 +45,6 @@ def busy(folder: Path) -> None:
                 )
 
 
-def asleep(folder: Path) -> None:
-    race(folder, "`sleep 15` and `sleep 10`", ["sleep 15", "sleep 10"], 1, 1.2)
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         busy(Path(scratch))
-        asleep(Path(scratch))

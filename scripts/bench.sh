@@ -3,11 +3,13 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-[ $# -gt 0 ] || set -- stopping time_to_verdict power drifting_load stopping_under_load lockstep overhead \
-    prefect_cost verify_speed report_scale sanitizer_log \
-    page_cache monitor_cost spark_audit nightly_alerts history_scale harness_rows many_inputs \
-    guard_cost install_time layouts load_accuracy load_chunks load_beside_aiperf load_false_verdicts \
-    explain kept_sources bisection_simulated bisection function_times functions_under_load pytest_suite
+# These simulate, sleep or count verdicts, so they run side by side. Each of the rest has the machine to itself.
+together=(stopping nightly_alerts bisection_simulated time_to_verdict_asleep layouts)
+[ $# -gt 0 ] || set -- "${together[@]}" functions_under_load pytest_suite function_times drifting_load \
+    time_to_verdict power stopping_under_load overhead page_cache lockstep explain bisection \
+    prefect_cost verify_speed report_scale sanitizer_log monitor_cost spark_audit history_scale \
+    harness_rows many_inputs guard_cost install_time kept_sources \
+    load_accuracy load_chunks load_beside_aiperf load_false_verdicts
 
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }
@@ -25,8 +27,25 @@ fi
 
 echo "| Measure | Result | Target | | Detail |"
 echo "|---|---|---|---|---|"
-failed=()
+failed=() alone=()
+declare -A started
+scratch=$(mktemp -d)
+trap 'kill $(jobs -p) 2>/dev/null || true; rm -rf "$scratch"' EXIT
 for name in "$@"; do
+    if [[ " ${together[*]} " == *" $name "* ]]; then
+        mkdir "$scratch/$name"
+        BENCHSEAL_LOCK_DIR=$scratch/$name python "benchmarks/$name.py" >"$scratch/$name.md" &
+        started[$name]=$!
+    else
+        alone+=("$name")
+    fi
+done
+for name in "${!started[@]}"; do
+    wait "${started[$name]}" || failed+=("$name")
+    cat "$scratch/$name.md"
+done
+for name in "${alone[@]}"; do
+    echo "$name, after $((SECONDS / 60)) minutes" >&2
     python "benchmarks/$name.py" || failed+=("$name")
 done
 [ ${#failed[@]} = 0 ] || { echo "These benchmarks failed: ${failed[*]}" >&2; exit 1; }
