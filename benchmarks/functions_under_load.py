@@ -27,7 +27,7 @@ function = "work:first"
 function = "work:{second}"
 [measure]
 margin = {margin}
-soft_limit = 5
+soft_limit = 4
 """
 
 
