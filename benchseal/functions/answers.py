@@ -99,6 +99,11 @@ def _is_number(value: object) -> bool:
     return type(value) in (int, float, complex)
 
 
+def _size(number: complex) -> float:
+    """`abs` raises for a complex number whose size no float holds."""
+    return math.hypot(number.real, number.imag)
+
+
 def _short(value: object) -> str:
     if isinstance(value, Array):
         return f"an array of shape {value.values.shape}"
@@ -217,14 +222,10 @@ class Comparer:
         if type(wanted) is int or (type(got) is int and got.bit_length() > 1000):
             yield _differs(path, _short(got), _short(wanted))
             return
-        usual = self.usual.get(path, 0)
-        if self.rtol is None and self.atol is None and abs(got - wanted) <= RTOL["float64"] * usual:
+        error, usual = _size(got - wanted), self.usual.get(path, 0)
+        if self.rtol is None and self.atol is None and error <= RTOL["float64"] * usual:
             return
-        if (
-            abs(got - wanted)
-            <= (RTOL["float64"] if self.rtol is None else self.rtol) * abs(wanted)
-            < math.inf
-        ):
+        if error <= (RTOL["float64"] if self.rtol is None else self.rtol) * _size(wanted) < math.inf:
             return
         yield from self._floats(path, np.array(got * 1.0), np.array(wanted), "float64")
 
@@ -257,8 +258,9 @@ class Comparer:
         for start in range(0, ours.size, _CHUNK):
             a, b = (each[start : start + _CHUNK].astype(wide, copy=False) for each in (theirs, ours))
             with np.errstate(all="ignore"):
-                error, allowed = np.abs(a - b), atol + rtol * np.abs(b)
-                if (fine := (error <= allowed) & np.isfinite(b)).all():
+                error, sizes = np.abs(a - b), np.abs(b)
+                allowed = atol + rtol * sizes
+                if (fine := (error <= allowed) & np.isfinite(sizes)).all():
                     continue
                 fine |= (a == b) | (np.isnan(a) & np.isnan(b))
                 excess = np.where(fine, 0, np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf))

@@ -140,6 +140,15 @@ def test_what_cannot_be_read_is_refused():
         assert snapshot([value], lenient=True)
 
 
+@pytest.mark.parametrize("kind", [complex, lambda each: np.array([each], complex)])
+def test_a_complex_number_whose_size_overflows_is_like_itself_and_no_other(kind):
+    huge = complex(1.5e308, 1.5e308)
+    assert worst(kind(huge), kind(huge)) is None
+    for other in (0, -huge, huge * 0.5, math.inf, math.nan):
+        assert worst(kind(other), kind(huge))
+        assert worst(kind(huge), kind(other))
+
+
 def test_a_worker_cannot_have_benchseal_call_anything():
     with pytest.raises(ValueError, match=r"subprocess\.run"):
         answers.read(pickle.dumps(subprocess.run))
