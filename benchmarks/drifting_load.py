@@ -3,10 +3,11 @@
 All cores are busy and idle by turns. Turns of a second are the worst case for a tool that runs one command
 after the other, so shorter and longer ones and a quiet machine are here too. All run at their defaults.
 
-Usage: drifting_load.py [TRIES]. pyperf, which is slower, gets a third as many.
+Usage: drifting_load.py [TRIES [identical|different]]. pyperf, which is slower, gets a third as many tries.
 """
 
 import contextlib
+import functools
 import math
 import os
 import statistics
@@ -18,7 +19,7 @@ from pathlib import Path
 
 from figures import figure
 from peers import compare, hyperfine, quietly
-from workload import build, commands
+from workload import STEPS, build, commands
 
 from benchseal.process import Command, Supervisor
 
@@ -81,29 +82,36 @@ def identical(folder: Path, name: str, tries: int) -> None:
     )
 
 
-def different(folder: Path, name: str, tries: int) -> None:
+def true_ratio(folder: Path) -> float:
+    """A tenth more work is less than a tenth more time, since starting takes the same."""
+    start, whole = hyperfine(folder, "-w", "3", "-r", "50", "./work 0", f"./work {STEPS}")
+    return 1.1 - 0.1 * start["median"] / whole["median"]
+
+
+def different(truth: float, folder: Path, name: str, tries: int) -> None:
     pair = commands(1.1)
     rows = [compare(folder, *pair)["comparisons"][0] for _ in range(tries)]
-    error = statistics.median(abs(each["speedup"] / 1.1 - 1) for each in rows)
-    peer = statistics.median(abs(hyperfine_ratio(folder, pair)[0] / 1.1 - 1) for _ in range(tries))
+    error = statistics.median(abs(each["speedup"] / truth - 1) for each in rows)
+    peer = statistics.median(abs(hyperfine_ratio(folder, pair)[0] / truth - 1) for _ in range(tries))
     figure(
         f"Median error of a 10% difference, against hyperfine's, {name}",
         error / peer,
         at_most=0.2 if PERIODS[name] == 1 else None,
-        detail=f"{error:.1%} against {peer:.1%}; found in "
-        f"{sum(each['verdict'] == 'faster' for each in rows)} "
-        f"of {tries}, and covered in {sum(each['low'] <= 1.1 <= each['high'] for each in rows)}",
+        detail=f"{error:.2%} against {peer:.2%}; found in "
+        f"{sum(each['verdict'] == 'faster' for each in rows)} of {tries}, "
+        f"and {truth:.4f} covered in {sum(each['low'] <= truth <= each['high'] for each in rows)}",
     )
 
 
-def main(folder: Path, tries: int) -> None:
+def main(folder: Path, tries: int, only: list[str]) -> None:
     build(folder)
+    parts = {"identical": identical, "different": functools.partial(different, true_ratio(folder))}
     for name, period in PERIODS.items():
         with drifting_load(period):
-            identical(folder, name, tries)
-            different(folder, name, tries)
+            for part in only or parts:
+                parts[part](folder, name, tries)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else TRIES)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else TRIES, sys.argv[2:])
