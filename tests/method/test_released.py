@@ -146,7 +146,8 @@ def test_no_schema_1_campaign_has_a_later_key():
 
 @posix_only
 def test_old_and_new_runs_share_a_history(tmp_path):
-    campaigns.drive(benchseal.reopen(unfinished(tmp_path, "after-a"), campaign=tmp_path))
+    """Neither was measured yet, so both have this machine's hardware, by which series are kept apart."""
+    campaigns.drive(benchseal.reopen(unfinished(tmp_path, "unstarted"), campaign=tmp_path))
     _, result = campaigns.run(tmp_path / "campaign.toml")
     assert (result.schema_version, [each.status for each in result.earlier_runs]) == (2, ["complete"])
     history = cli_json("history", "unfinished", cwd=tmp_path)
