@@ -42,7 +42,7 @@ class Method(Protocol):
         """A result without the keys that later methods added."""
 
 
-_METHODS: dict[int, Method] = {1: v1, 2: v2}
+_METHODS: dict[int, Method] = {1: v1, 2: v2, 3: v2}
 
 
 def method_of(schema: int) -> Method:

@@ -13,7 +13,7 @@ from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.revisions.record import Revision
 from benchseal.store.ledger import AttemptStatus
 
-SCHEMA = 2  # of new runs. A run keeps the one that it was made with
+SCHEMA = 3  # of new runs. A run keeps the one that it was made with
 INFO = "run.json"
 LEDGER = "gpu-ledger.json"
 CAMPAIGN = "campaign.json"

@@ -149,7 +149,7 @@ def test_old_and_new_runs_share_a_history(tmp_path):
     """Neither was measured yet, so both have this machine's hardware, by which series are kept apart."""
     campaigns.drive(benchseal.reopen(unfinished(tmp_path, "unstarted"), campaign=tmp_path))
     _, result = campaigns.run(tmp_path / "campaign.toml")
-    assert (result.schema_version, [each.status for each in result.earlier_runs]) == (2, ["complete"])
+    assert (result.schema_version, [each.status for each in result.earlier_runs]) == (3, ["complete"])
     history = cli_json("history", "unfinished", cwd=tmp_path)
     assert {len(series["points"]) for series in history["series"]} == {2}
 

@@ -182,7 +182,7 @@ def test_a_schema_1_run_is_reproduced_from_a_copy_of_its_project(reader):
     shutil.copy(FIXTURES / "unfinished/schema-1/emit.sh", reader / "clone")
     before = state(reader / "clone")
     _, result = reproduce(original, repo=reader / "clone")
-    assert (result.schema_version, result.reproduces.run_id) == (2, benchseal.verify(original).run_id)
+    assert (result.schema_version, result.reproduces.run_id) == (3, benchseal.verify(original).run_id)
     assert [row.reproduced.status for row in result.reproduces.verdicts].count("faster") == 4
     assert result.reproduces.outcome != "contradicted"
     assert "inputs-unknown" in campaigns.codes(result)
