@@ -29,11 +29,11 @@ def signature(path: str | Path) -> Signature:
 
 
 def work_folder() -> Path:
-    """For what benchseal keeps on this machine outside any store."""
+    """Return the folder for what benchseal keeps outside any store. `folders.work_subfolder` creates it."""
     if given := os.environ.get("BENCHSEAL_WORK_DIR"):
         return Path(given)
     # Release 0.1 used this on every system, and it may hold runs that were never uploaded.
-    if (earlier := Path.home() / ".cache" / "benchseal").is_dir():
+    if os.path.isdir(earlier := Path.home() / ".cache" / "benchseal"):
         return earlier
     import platformdirs
 

@@ -1,7 +1,6 @@
 """A run in the formats that other tools read. Nothing here changes a run."""
 
 import contextlib
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
 from benchseal.pages import folder_url
 from benchseal.report import render_report
+from benchseal.scratch import temporary_folder
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.run import Run
@@ -76,7 +76,7 @@ def export_with_sources(run: Run, path: Path) -> "Gathered":
 
     _check_target(path)
     target = _archive_target(run, path)
-    with tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+    with temporary_folder() as scratch:
         gathered = gather(run, Path(scratch))
         archive.pack(run.folder, target, Path(scratch))
     return gathered

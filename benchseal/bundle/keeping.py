@@ -19,8 +19,9 @@ from benchseal.campaign.belongings import COMPILED, LARGEST_BYTES
 from benchseal.campaign.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, temporary_beside, work_folder
+from benchseal.folders import create_file, remove_tree, work_subfolder
 from benchseal.records import Record
-from benchseal.revisions import listing, shelf
+from benchseal.revisions import listing
 from benchseal.revisions.git import Repository
 from benchseal.revisions.record import Revision
 from benchseal.revisions.shelf import Removal
@@ -87,15 +88,14 @@ def discard(name: str) -> None:
 
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
-    _home().mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in ("objects", "runs"):
-        (_home() / name).mkdir(exist_ok=True)
+        work_subfolder(_home().name, name)
     with FileLock(_home() / "lock"):
         yield
 
 
 def _put(path: Path, data: bytes) -> None:
-    (draft := temporary_beside(path)).write_bytes(data)
+    (draft := create_file(temporary_beside(path))).write_bytes(data)
     draft.replace(path)
 
 
@@ -227,7 +227,7 @@ def trim(deleted_runs: Collection[str], *, dry_run: bool = False) -> list[Remova
             length = sum(each.lstat().st_size for each in folder.rglob("*") if not each.is_dir())
             removed.append(Removal(path=str(folder), size_bytes=length, reason="its run is deleted"))
             if not dry_run:
-                shelf.remove(folder)
+                remove_tree(folder)
                 mark.unlink()
     if _home().is_dir():
         with _locked():

@@ -5,7 +5,6 @@ import hashlib
 import os
 import re
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from filelock import FileLock
 
 from benchseal.bundle import seal, transit, unpacking
 from benchseal.bundle.unpacking import INFO, MARKS, Remarks
-from benchseal.errors import InputError, OperationError
-from benchseal.files import work_folder
+from benchseal.errors import InputError
+from benchseal.folders import copy_file, work_subfolder
 from benchseal.records import DamagedError
+from benchseal.scratch import temporary_folder
 from benchseal.store.documents import RunInfo
 from benchseal.store.folder import Store
 from benchseal.store.lookup import check_schema, find_run
@@ -43,7 +43,7 @@ def open_run(
     Nothing is verified, nothing is written to the original, and a later release's run is refused. Where
     a private copy is needed it is deleted on leaving, unless `keep` asks for paths that stay good.
     """
-    with tempfile.TemporaryDirectory(prefix="benchseal-") as scratch:
+    with temporary_folder() as scratch:
         copy = Path(scratch, "run")
         archive, wanted = _archive_in(str(reference))
         if archive:
@@ -106,7 +106,7 @@ def _copy(folder: Path, copy: Path, without: set[str]) -> None:
             if path.is_symlink() or not path.is_file():
                 raise DamagedError(f"{name} is not a regular file")
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy / name)
+            copy_file(path, copy / name)
 
 
 def _converted(endings: dict[str, bytes]) -> str:
@@ -118,16 +118,7 @@ def _converted(endings: dict[str, bytes]) -> str:
 
 
 def _kept_for(reference: str | Path) -> Path:
-    work = work_folder()
-    root = work / "bundles" / hashlib.sha256(os.fsencode(os.path.abspath(reference))).hexdigest()[:12]
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise OperationError(
-            f"{reference} cannot be unpacked in {work}: {error.strerror}. "
-            "Set BENCHSEAL_WORK_DIR to another folder."
-        ) from None
-    return root
+    return work_subfolder("bundles", hashlib.sha256(os.fsencode(os.path.abspath(reference))).hexdigest()[:12])
 
 
 @contextlib.contextmanager

@@ -2,11 +2,11 @@
 
 import base64
 import subprocess
-import tempfile
 from pathlib import Path
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_lines
+from benchseal.scratch import temporary_folder
 
 NAMESPACE = "benchseal"
 _KEY_TYPES = ("ssh-", "ecdsa-", "sk-")
@@ -68,7 +68,7 @@ def _is_bare_key(line: str) -> bool:
 
 def check(data: bytes, signature: Path, signers: str) -> str | None:
     """What is wrong with a signature, or None when one of the signers made it over `data`."""
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         allowed, problem = Path(folder, "allowed_signers"), "the seal was not signed with the given key"
         common = ("-f", allowed, "-s", signature)
         # A line at a time: ssh-keygen names only a key's first line, which may be for another namespace.

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +13,7 @@ from benchseal.bundle.opening import Opened, open_run
 from benchseal.errors import InputError, OperationError
 from benchseal.files import sha256_file
 from benchseal.records import DamagedError, NewerFormatError, Record, parse
+from benchseal.scratch import temporary_folder
 from benchseal.store import documents
 from benchseal.store.contents import Contents
 from benchseal.store.run import SEAL, read_document
@@ -61,7 +61,7 @@ def verified(
     with contextlib.ExitStack() as stack:
         try:
             opened = stack.enter_context(open_run(path, store))
-            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-"))
+            scratch = stack.enter_context(temporary_folder())
             folder = opened.run.store.copy_of(opened.run, Path(scratch))
             found = _verify(folder, opened, signers, freeze)
         except DamagedError as error:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchseal import scratch
 from benchseal.bundle.seal import unseal
 from benchseal.campaign.placeholders import Scope
 from benchseal.campaign.selection import evidence_items, resolve_claims
@@ -113,7 +114,7 @@ def _attempt(
     try:
         bench.run.set_aside_old_attempts(entries)
         bench.folder.mkdir(exist_ok=True)
-        bench.scratch.mkdir(mode=0o700)
+        scratch.create(bench.scratch)
         bench.run.store.withdraw_seal(bench.run)
         bench.observer.phase_started(bench.entry)
         with surroundings.watched(bench):

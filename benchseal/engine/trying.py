@@ -2,12 +2,11 @@
 
 import contextlib
 import secrets
-import shutil
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchseal import scratch
 from benchseal.campaign import sources
 from benchseal.campaign.model import product
 from benchseal.campaign.project import Project
@@ -43,7 +42,7 @@ def spare_bench(project: Project, store: Path, observer: Observer) -> Iterator[B
 
     with contextlib.ExitStack() as stack:
         stack.enter_context(machine_lock(f"a first try of {campaign.name}", announce, observer.pulse))
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-")))
+        folder = stack.enter_context(scratch.temporary_folder())
         run = job.create(project, Store(folder), revisions=revisions)
         entry = Entry(
             phase="pilot",
@@ -55,8 +54,8 @@ def spare_bench(project: Project, store: Path, observer: Observer) -> Iterator[B
         )
         bench = Bench(run, project, observer, entry, time.monotonic(), campaign.budget.total)
         bench.folder.mkdir()
-        bench.scratch.mkdir(mode=0o700)
-        stack.callback(shutil.rmtree, bench.scratch, ignore_errors=True)
+        scratch.create(bench.scratch)
+        stack.callback(scratch.remove, bench.scratch)
         stack.enter_context(building.holding(run, project))
         stack.callback(bench.runner.stop_processes)
         try:

@@ -134,6 +134,8 @@ class Watch:
 
             try:
                 keep(bench.run, bench.project, self._located)
+            except OperationError as error:
+                bench.observer.note(f"No copy of the sources is kept: {error}")
             except (OSError, RuntimeError) as error:  # RuntimeError: there is no home folder
                 bench.observer.note(f"No copy of the sources is kept: {error}. Set BENCHSEAL_WORK_DIR.")
 

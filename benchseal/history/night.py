@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
@@ -25,6 +24,7 @@ from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker, secrets_in
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
+from benchseal.scratch import temporary_folder
 from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.text import count
@@ -102,7 +102,7 @@ def run_update(update: str, timeout: float, observer: Observer) -> None:
     observer.note(f"Updating: {masker.text(update)}")
     with (
         machine_lock("a night's update", lambda who: observer.note(f"Waiting for {who}."), observer.pulse),
-        tempfile.TemporaryDirectory() as scratch,
+        temporary_folder() as scratch,
         Supervisor() as supervisor,
     ):
         log = Path(scratch, "update.log")

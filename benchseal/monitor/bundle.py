@@ -1,11 +1,11 @@
 """Turning a monitor's run into a folder that can be archived and read offline."""
 
 import re
-import shutil
 from pathlib import Path
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import open_text, replace, temporary_beside, write_atomic, write_json
+from benchseal.folders import copy_file
 from benchseal.monitor import settings
 from benchseal.monitor.recorder import COST
 from benchseal.monitor.records import Bundle, Launch
@@ -32,7 +32,7 @@ def finalize(
     snapshot = temporary_beside(source)
     folder = root / f"{kind}_monitor_bundle_{run_id}"
     try:
-        shutil.copyfile(source, snapshot)
+        copy_file(source, snapshot)
         table = read_table(snapshot, [*COLUMNS[kind], "memory_total_mb", COST], shown_as=source)
         if not table.devices:
             raise OperationError(

@@ -5,7 +5,6 @@ import hashlib
 import os
 import posixpath
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from benchseal.campaign.relocation import spellings, strings
 from benchseal.campaign.sources import find
 from benchseal.engine.hashes import SAMPLED, Hashes
 from benchseal.errors import InputError
+from benchseal.folders import copy_file
 from benchseal.reproduce.supply import MOST_FILES, Supply
 from benchseal.revisions.objects import is_safe
 
@@ -214,8 +214,7 @@ class Layout:
         if length is None or (length > LARGEST_BYTES and self._copied + length > _MOST_COPIED_BYTES):
             target.symlink_to(source.resolve())
         else:
-            shutil.copyfile(source, target)
-            target.chmod(0o755 if os.access(source, os.X_OK) else 0o644)
+            copy_file(source, target)
             self._copied += length
 
     def _add_the_rest(self, supply: Supply) -> None:

@@ -16,6 +16,7 @@ from benchseal.bundle.sources import Rebuilt, Sources, object_member
 from benchseal.campaign.places import REVISION
 from benchseal.errors import InputError
 from benchseal.files import write_json
+from benchseal.folders import copy_file
 from benchseal.reproduce.layout import Layout
 from benchseal.revisions import objects, snapshot
 from benchseal.revisions.checkout import Checkout
@@ -171,7 +172,7 @@ def _append(path: Path, lines: Iterable[str]) -> None:
 
 def _copy_once(source: str, target: str) -> None:
     if not os.path.exists(target):  # git's objects are read-only
-        shutil.copyfile(source, target)
+        copy_file(source, target)
 
 
 def _store(repository: Repository, kind: str, data: bytes, like: str) -> None:

@@ -16,11 +16,10 @@ from benchseal.campaign.relocation import Moves, relocated
 from benchseal.engine import driver
 from benchseal.engine.job import Job, Precedent
 from benchseal.errors import BenchsealError, InputError
-from benchseal.files import work_folder
+from benchseal.folders import make_private, remove_tree, work_subfolder
 from benchseal.reproduce import masked, surroundings
 from benchseal.reproduce.layout import Layout
 from benchseal.reproduce.planting import Planting
-from benchseal.revisions import shelf
 from benchseal.store.contents import Contents
 from benchseal.store.documents import Origin
 from benchseal.trials.observer import Observer
@@ -80,7 +79,7 @@ def prepare(
     """Verify a bundle and lay it out. On leaving, its files are removed again unless a run was started."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Name a new one with --folder.")
-    fresh = (folder or work_folder() / "reproductions" / os.urandom(8).hex()).resolve()
+    fresh = (folder or work_subfolder("reproductions") / os.urandom(8).hex()).resolve()
     prepared, was_there = None, fresh.exists()
     try:
         with verified(bundle, key=key, freeze=freeze, store=store) as (found, checked):
@@ -89,7 +88,7 @@ def prepare(
                 raise NotVerifiedError(f"{bundle} does not verify, so nothing of it is run:{listing}")
             if found.result and found.result.status != "complete":
                 raise InputError(f"Run {found.run_id} has no result to reproduce: {found.result.summary}.")
-            fresh.mkdir(mode=0o700, parents=True, exist_ok=True)
+            make_private(fresh)
             own = OwnFiles(Contents(checked))
             prepared = _prepare(
                 own, Layout(own, fresh, repo, chosen=bool(folder)), found, secrets or {}, budget
@@ -98,7 +97,7 @@ def prepare(
     finally:
         if not (prepared and prepared.job):
             for path in fresh.iterdir() if was_there else filter(os.path.exists, [fresh]):
-                shelf.remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+                remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         elif not folder:  # by which `prune` knows whose it is
             fresh.with_suffix(".run").write_text(prepared.job.run.location, "utf-8")
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchseal.files import read_json, write_json
+from benchseal.folders import remove_tree
 from benchseal.records import Record
-from benchseal.revisions import shelf
 from benchseal.revisions.checkout import Checkout
 
 _NOTE, _IDENTITY = "build.json", "identity.json"
@@ -123,7 +123,7 @@ def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[s
         return False
     for path in (checkout.top / name for name in now if name not in build.made):
         if path.is_dir() and not path.is_symlink():
-            shelf.remove(path)
+            remove_tree(path)
         else:
             with contextlib.suppress(FileNotFoundError):  # its folder went first
                 path.unlink()

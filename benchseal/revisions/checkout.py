@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from benchseal.files import write_atomic
+from benchseal.folders import remove_tree
 from benchseal.revisions import shelf, snapshot
 from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
 from benchseal.revisions.record import Revision
@@ -94,7 +95,7 @@ class Checkout:
         places = (str(repository.top), str(self.top), list(map(str, self.import_roots())))
         text, path = f"{source}\n\ninstall(*{places!a})\n", self.startup / "sitecustomize.py"
         if not path.exists() or path.read_text("utf-8") != text:
-            shelf.remove(self.startup)
+            remove_tree(self.startup)
             self.startup.mkdir()
             write_atomic(path, text)
 
@@ -118,7 +119,7 @@ class Checkout:
 
     def fill(self, parts: Sequence[Part], taken: Snapshot | None) -> None:
         """From nothing, whatever was there."""
-        shelf.remove(self.top)
+        remove_tree(self.top)
         before = time.time_ns() - _OLDER_NS
         for part in parts:
             _write(part, self.top / part.prefix, taken)

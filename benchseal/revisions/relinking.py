@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from benchseal.folders import copy_file
 from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command
 from benchseal.revisions import elf, padding
@@ -114,7 +115,7 @@ class Replay:
         if elf.head(path).startswith(elf.THIN_ARCHIVE):
             self._execute(Command(["ar", "qcs", str(copy), *elf.thin_members(path)]))
         elif elf.is_linkable(path):
-            shutil.copyfile(path, copy)
+            copy_file(path, copy)
         else:  # a script that names archives, as glibc's libm.a is
             script = os.fsdecode(Path(path).read_bytes())
             script = re.sub(

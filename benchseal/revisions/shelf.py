@@ -4,8 +4,6 @@ import contextlib
 import math
 import os
 import re
-import shutil
-import stat
 import time
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, work_folder, write_json
+from benchseal.folders import remove_tree, work_subfolder
 from benchseal.records import Record
 
 KEY_LENGTH = 16  # the same for all, since the length of a path can change a program's speed
@@ -48,8 +47,7 @@ def bound() -> float:
 
 
 def _lock(entry: Path) -> FileLock:
-    (locks := shelf() / "locks").mkdir(parents=True, exist_ok=True)
-    return FileLock(locks / entry.name)
+    return FileLock(work_subfolder(shelf().name, "locks") / entry.name)
 
 
 @contextlib.contextmanager
@@ -63,7 +61,7 @@ def held(entry: Path, user: str | None = None) -> Iterator[None]:
             f"Another run is using {entry}. Wait for it, or give this one its own BENCHSEAL_WORK_DIR."
         ) from None
     try:
-        entry.mkdir(exist_ok=True)
+        entry.mkdir(mode=0o700, exist_ok=True)
         _note(entry, _users(entry) | ({user} if user else set()), time.time())
         yield
     finally:
@@ -84,17 +82,6 @@ def _users(entry: Path) -> set[str]:
 
 def _note(entry: Path, users: set[str], at: float) -> None:
     write_json(entry / _USED, {"runs": sorted(users), "at": at})
-
-
-def remove(folder: Path) -> None:
-    """Also what a build made read-only, as Go does."""
-    shutil.rmtree(folder, ignore_errors=True)
-    if folder.exists():
-        for parent, folders, files in os.walk(folder):
-            for path in (Path(parent, name) for name in folders + (files if os.name == "nt" else [])):
-                if not path.is_symlink():
-                    path.chmod(stat.S_IRWXU)
-        shutil.rmtree(folder)
 
 
 def _size(entry: Path) -> int:
@@ -136,4 +123,4 @@ def _discard(entry: Path) -> None:
     """Its notes go first, so that what a kill leaves is never taken for whole."""
     for note in entry.glob("*.json"):
         note.unlink()
-    remove(entry)
+    remove_tree(entry)

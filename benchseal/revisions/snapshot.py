@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.files import read_json, work_folder, write_json
+from benchseal.folders import remove_tree, work_subfolder
 from benchseal.records import Record
 from benchseal.revisions import shelf
 from benchseal.revisions.git import GitError, Repository, fields
@@ -36,7 +37,7 @@ def recall(digest: str, repository: Repository) -> Snapshot | None:
     try:
         if (own := planted(repository, digest)).exists():
             snapshot = Snapshot.model_validate(read_json(own))
-            snapshot.objects.mkdir(parents=True, exist_ok=True)
+            work_subfolder(*snapshot.objects.parts[-3:])
             return snapshot
         return Snapshot.model_validate(read_json(shelf.snapshot_folder(digest) / _NOTE))
     except (OSError, ValueError):
@@ -53,11 +54,11 @@ def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
             if snapshot.sha256:
                 with shelf.held(kept := shelf.snapshot_folder(snapshot.sha256)):
                     (kept / _NOTE).unlink(missing_ok=True)
-                    shelf.remove(snapshot.objects)
+                    remove_tree(snapshot.objects)
                     (draft / "objects").rename(snapshot.objects)
                     write_json(kept / _NOTE, dict(snapshot))
         finally:
-            shelf.remove(draft)
+            remove_tree(draft)
     return snapshot
 
 

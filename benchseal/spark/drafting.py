@@ -1,8 +1,6 @@
 """Drafting a profile from one run of a server, for a person to review and pin."""
 
 import re
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +8,9 @@ import tomli_w
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_atomic
+from benchseal.folders import copy_file
 from benchseal.records import Caveat, Record
+from benchseal.scratch import temporary_folder
 from benchseal.spark.drilling import Progress
 from benchseal.spark.fields import shown
 from benchseal.spark.ledger import MemoryLedger
@@ -89,7 +89,7 @@ def _observe(
     setup: Setup, base: Profile, kept_log: Path, progress: Progress | None
 ) -> tuple[dict[str, Any], str, dict[str, str]]:
     say = progress or (lambda _: None)
-    with tempfile.TemporaryDirectory(prefix="benchseal-") as folder:
+    with temporary_folder() as folder:
         log = Path(folder, "server.log")
         say("starting the server")
         try:
@@ -102,7 +102,7 @@ def _observe(
         except OperationError as error:
             if not log.exists() or kept_log.exists():
                 raise
-            shutil.copyfile(log, kept_log)
+            copy_file(log, kept_log)
             raise OperationError(f"{str(error).replace(str(log), str(kept_log))}\nLog: {kept_log}") from None
 
 

@@ -10,6 +10,7 @@ from filelock import FileLock
 
 from benchseal.errors import OperationError
 from benchseal.files import replace, write_atomic
+from benchseal.folders import make_private
 from benchseal.store.run import RUN_ID, Run
 
 
@@ -28,6 +29,10 @@ class Store:
     def locate(self, key: str) -> str:
         return str(self.root / key)
 
+    def make_root(self) -> None:
+        """Create the store's folder if it is new: private, or its group's under a setgid folder."""
+        make_private(self.root, share_with_group=True)
+
     def names(self, key: str) -> list[str]:
         """What lies directly under a key, sorted."""
         try:
@@ -45,6 +50,7 @@ class Store:
         return [self.read(key) for key in keys]
 
     def write(self, key: str, data: bytes) -> None:
+        self.make_root()
         (self.root / key).parent.mkdir(parents=True, exist_ok=True)
         write_atomic(self.root / key, data)
 
@@ -53,6 +59,7 @@ class Store:
 
         `change` may be called more than once. Nothing is written if it raises or changes nothing.
         """
+        self.make_root()
         locks = self.root / ".locks"
         locks.mkdir(parents=True, exist_ok=True)
         with FileLock(locks / hashlib.sha256(key.encode()).hexdigest()[:2]):
@@ -76,6 +83,7 @@ class Store:
         """Make a run with its first files under data/. It appears whole or not at all."""
         if self.root.name == ".benchseal" and self.read(".gitignore") is None:
             self.write(".gitignore", b"*\n")
+        self.make_root()
         draft = run.state / "draft"
         (draft / "data").mkdir(parents=True)
         for name, data in files.items():

@@ -126,6 +126,7 @@ class Run:
 
     def remember(self, name: str, note: object) -> None:
         """Keep a note on this machine."""
+        self.store.make_root()
         self.state.mkdir(parents=True, exist_ok=True)
         write_json(self.state / name, note)
 
@@ -142,6 +143,7 @@ class Run:
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
         """Held by whoever works on the run here. The kernel frees it when that process dies."""
+        self.store.make_root()
         self.state.mkdir(parents=True, exist_ok=True)
         try:
             held = FileLock(self.state / "run.lock").acquire(timeout=1)

@@ -20,6 +20,7 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from benchseal.errors import InputError
 from benchseal.files import is_temporary, read_json, replace, temporary_beside, work_folder
+from benchseal.folders import work_subfolder
 from benchseal.store import documents, ledger
 from benchseal.store.folder import Store, StoreError
 from benchseal.store.run import SEAL, Run
@@ -58,6 +59,10 @@ class S3Store(Store):
         self._known: Dialect | None = None
         digest = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".encode()).hexdigest()
         super().__init__(work_folder() / f"s3-{digest[:12]}")
+
+    def make_root(self) -> None:
+        """Create the mirror, in the work folder."""
+        work_subfolder(self.root.name)
 
     def locate(self, key: str) -> str:
         return f"s3://{self.bucket}/{self.prefix}{key}"
@@ -197,6 +202,7 @@ class S3Store(Store):
 
     def pull(self, run: Run) -> None:
         """Changes that wait for a `push` are kept, unless another machine has since sealed the run."""
+        self.make_root()
         with self._errors():
             remote, synced = self._objects(run), self._synced(run)
             current = self._get(f"{run.key}/{_LEDGER}")[0]

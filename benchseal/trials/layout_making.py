@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from benchseal.analysis.advice import Advice
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files
+from benchseal.folders import remove_tree
 from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
 from benchseal.revisions import shelf
 from benchseal.revisions.elf import Elf
@@ -57,7 +58,7 @@ def make(bench: Bench) -> LaidOut | None:
         shutil.rmtree(workshop.scratch, ignore_errors=True)
         shelf.trim()
     for site in targets.sites.values():
-        shelf.remove(site.layouts(seed))
+        remove_tree(site.layouts(seed))
     bench.notes.warn(
         "no-layouts",
         f"Layouts were not varied: {error}. So the result holds only for the programs as they were built. "

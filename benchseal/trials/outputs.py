@@ -2,19 +2,21 @@
 
 import os
 import shutil
-import tempfile
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 
+from benchseal import scratch
 from benchseal.files import replace, temporary_beside
+from benchseal.folders import copy_file
 from benchseal.masking import WITHHELD, Masker
 from benchseal.text import file_name
 
-ALL_KEPT = "kept"  # under scratch: folders that are stored whole, even after a kill
+ALL_KEPT = scratch.KEPT  # under scratch: folders that are stored whole, even after a kill
 
 
 def scratch_folder(attempt_id: str) -> Path:
-    return Path(tempfile.gettempdir()).resolve() / f"benchseal-{attempt_id}"
+    return scratch.location(attempt_id)
 
 
 def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> None:
@@ -25,12 +27,13 @@ def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> Non
     inside = [path for path in dict.fromkeys(files) if path.is_file() and path.resolve().is_relative_to(out)]
     for path in inside:
         if path.is_symlink() or path.stat().st_nlink > 1:  # a sealed file must not be somebody else's too
-            shutil.copyfile(path, copy := temporary_beside(path))
+            copy_file(path, copy := temporary_beside(path))
             replace(copy, path)
     for path in inside:
         destination = target.joinpath(*map(file_name, path.relative_to(out).parts))
         destination.parent.mkdir(parents=True, exist_ok=True)
-        os.chmod(path, 0o644)
+        group = stat.S_IRGRP if destination.parent.stat().st_mode & stat.S_ISGID else 0  # a team's store
+        os.chmod(path, path.stat().st_mode & 0o644 | 0o600 | group)
         masker.file(path)  # before it moves, so that a kill leaves no secret in the run
         if path.exists():
             shutil.move(path, destination)
@@ -44,8 +47,9 @@ def store_all(out: Path, target: Path, masker: Masker) -> None:
 
 def clear_scratch(attempt_id: str, folder: Path, masker: Masker) -> None:
     """Store whatever an attempt had yet to, mask its logs, and remove its scratch."""
-    scratch = scratch_folder(attempt_id)
-    store_all(scratch / ALL_KEPT, folder, masker)
+    own = scratch_folder(attempt_id)
+    for kept in scratch.kept_folders(own):
+        store_all(kept, folder, masker)
     for log in (*folder.glob("*.stdout"), *folder.glob("*.stderr")):
         masker.file(log)
-    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.remove(own)

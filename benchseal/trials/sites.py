@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchseal.campaign.placeholders import names_in
 from benchseal.campaign.project import Project
+from benchseal.folders import remove_tree
 from benchseal.process import Command
 from benchseal.process.footprint import ObservingSupervisor, UnobservableError
 from benchseal.revisions import shelf, swapping
@@ -98,7 +99,7 @@ class Site:
         """A build keeps the layouts of one run. Another run that goes on makes its own again."""
         for folder in self.layouts(seed).parent.glob("*"):
             if folder.name != seed:
-                shelf.remove(folder)
+                remove_tree(folder)
         self.layouts(seed).mkdir(parents=True, exist_ok=True)
 
 
