@@ -80,9 +80,27 @@ def create_file(path: Path, mode: int = 0o600) -> Path:
     return path
 
 
+def mode_for_copy(source: Path, target: Path) -> int:
+    """Return a mode for a copy that its owner can change, and that nobody else can read more than `source`.
+
+    A folder that keeps others from `source`, and does not hold `target`, counts as part of its mode.
+    """
+    status, around_both = source.stat(), set(target.resolve().parents)
+    mode = status.st_mode & 0o755 | 0o600
+    for folder in set(source.resolve().parents) - around_both:
+        access = folder.stat().st_mode
+        if not access & stat.S_IXGRP:
+            mode &= ~stat.S_IRWXG
+        if not access & stat.S_IXOTH:
+            mode &= ~stat.S_IRWXO
+    if not mode & stat.S_IROTH and target.parent.stat().st_gid != status.st_gid:
+        mode &= ~stat.S_IRWXG  # the copy may be another group's
+    return mode
+
+
 def copy_file(source: str | Path, target: str | Path) -> None:
     """Copy a file's content. Its owner can change the copy, and nobody else gains any access."""
-    shutil.copyfile(source, create_file(Path(target), os.stat(source).st_mode & 0o755 | 0o600))
+    shutil.copyfile(source, create_file(Path(target), mode_for_copy(Path(source), Path(target))))
 
 
 def restrict_to(path: str | Path, mode: int) -> None:

@@ -20,7 +20,7 @@ from benchseal.cache.selection import (
 )
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, write_json
-from benchseal.folders import make_private
+from benchseal.folders import mode_for_copy
 from benchseal.text import size
 
 _BUFFER_BYTES = 4 << 20
@@ -51,7 +51,7 @@ def stage(
         return dict(walk(origin, leave_out=[root, target])) if is_folder else {origin.name: origin}
 
     try:
-        make_private(staging, share_with_group=True)
+        staging.mkdir(parents=True, exist_ok=True)
         with _locked(staging / f"{name}.lock"):
             note = staging / f"{name}.json"
             if not _is_current(sources(), target, note):
@@ -129,8 +129,8 @@ def _require_space(needed: int, target: Path) -> None:
 
 def _copy(source: Path, target: Path) -> Iterator[int]:
     """Copy durably, yielding each piece's length. The bytes are written anew, never cloned or linked."""
-    make_private(target.parent, share_with_group=True)
-    mode = source.stat().st_mode & 0o755 | 0o600  # no more readable than the original
+    target.parent.mkdir(parents=True, exist_ok=True)
+    mode = mode_for_copy(source, target)
     buffer = memoryview(bytearray(_BUFFER_BYTES))
     with (
         source.open("rb", buffering=0) as reader,
