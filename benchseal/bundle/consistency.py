@@ -156,11 +156,10 @@ def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Containe
         given = [(value.metric, value.value) for value in trial.values]
         return given == [(name, (trial.wall or 0) / trial.calls) for name in metrics]
     raw = {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}
+    raw["cpu"] = round((trial.user or 0) + (trial.system or 0), 6)
     if trial.turn:
-        raw["wall"] = round((trial.user or 0) + (trial.system or 0), 6)
-    copied = all(
-        value.value == raw.get(value.metric, value.value) for value in trial.values if value.metric in timed
-    )
+        raw["wall"] = raw["cpu"]
+    copied = all(value.value == raw[value.metric] for value in trial.values if value.metric in timed)
     exited = trial.returncode == 0 or (trial.returncode or 0) in allowed
     return exited and copied and {value.metric for value in trial.values} == metrics
 

@@ -185,6 +185,20 @@ def test_an_edit_is_caught_under_regenerated_manifests(run, tamper, message):
     assert message in "\n".join(found.problems)
 
 
+@posix_only
+@pytest.mark.parametrize("field", ["user", "system"])
+def test_the_cpu_metric_must_be_the_sum_of_user_and_system(tmp_path, field):
+    command = campaigns.python("-S", "-c", "sum(range(10**6))")
+    (tmp_path / "campaign.toml").write_text(
+        f"name = 'cpu'\nmeasure.blocks = 3\n[metrics.cpu]\n[variants.only]\ncommand = {command}"
+    )
+    run = campaigns.run(tmp_path / "campaign.toml")[0].run.folder
+    assert problems(run) == ""
+    edit_samples(run, lambda rows: [*rows[:-1], rows[-1] | {field: rows[-1][field] + 0.001}])
+    forge(run)
+    assert "line 4 counts as a success, but its exit code, times and values disagree" in problems(run)
+
+
 def test_another_releases_sentences_are_not_held_against_a_run_but_its_verdicts_are(run):
     edit(run / "data/result.json", lambda it: it.update(summary="in other words"))
     forge(run)
