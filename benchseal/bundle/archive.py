@@ -10,12 +10,11 @@ import stat
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from benchseal.bundle.seal import SOURCES, entries
 from benchseal.errors import InputError, OperationError
 from benchseal.files import replace, temporary_beside
 from benchseal.records import DamagedError
@@ -50,14 +49,9 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     return member
 
 
-def pack(folder: Path, target: Path, added: Path | None = None) -> None:
-    """Write a .zip, a .tar, or for any other name a gzipped tar. It holds one folder, the run.
-
-    Sources that came with the run stay behind. Those in the folder `added` go in.
-    """
-    files = {name: path for name, path in entries(folder).items() if not name.startswith(SOURCES)}
-    files |= entries(added) if added else {}
-    members = {f"{folder.name}/{name}": path for name, path in files.items()}
+def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
+    """Write a .zip, a .tar, or for any other name a gzipped tar, with `files` in one folder, `top`."""
+    members = {f"{top}/{name}": path for name, path in files.items()}
     unfinished = temporary_beside(target)
     try:
         if target.suffix.lower() == ".zip":

@@ -8,7 +8,7 @@ from benchseal.analysis.analyse import recompute
 from benchseal.analysis.result import FailOn
 from benchseal.analysis.summaries import read_result
 from benchseal.analysis.table import AS_GIVEN, View
-from benchseal.bundle import archive
+from benchseal.bundle import archive, raw_output, seal
 from benchseal.bundle.export_markdown import markdown
 from benchseal.bundle.export_samples import hyperfine_json, samples_csv
 from benchseal.errors import InputError, OperationError, suggest
@@ -60,26 +60,43 @@ def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: Vie
 
 
 def export_run(
-    run: Run, kind: str, path: Path, *, fail_on: FailOn = "undecided", view: View = AS_GIVEN
+    run: Run,
+    kind: str,
+    path: Path,
+    *,
+    fail_on: FailOn = "undecided",
+    view: View = AS_GIVEN,
+    with_output: bool = False,
 ) -> None:
     """Write `run` to `path` as one of KINDS. `fail_on` says which claims fail in JUnit."""
     _check_target(path)
     if kind != "archive":
         _write(path, export_text(run, kind, fail_on=fail_on, view=view))
     else:
-        archive.pack(run.folder, _archive_target(run, path))
+        target = _archive_target(run, path)
+        archive.pack(run.folder.name, _sealed_files(run, with_output), target)
 
 
-def export_with_sources(run: Run, path: Path) -> "Gathered":
+def export_with_sources(run: Run, path: Path, *, with_output: bool = False) -> "Gathered":
     """Write an archive from which the run can be reproduced, and say what went into it."""
     from benchseal.bundle.export_sources import gather
 
     _check_target(path)
     target = _archive_target(run, path)
+    files = _sealed_files(run, with_output)
     with temporary_folder() as scratch:
         gathered = gather(run, Path(scratch))
-        archive.pack(run.folder, target, Path(scratch))
+        archive.pack(run.folder.name, files | seal.entries(Path(scratch)), target)
     return gathered
+
+
+def _sealed_files(run: Run, with_output: bool) -> dict[str, Path]:
+    """Choose the run's files for an archive. Sources that came with the run stay behind."""
+    files = {
+        name: path for name, path in seal.entries(run.folder).items() if not name.startswith(seal.SOURCES)
+    }
+    left_out = set() if with_output else raw_output.among(run.folder, files)
+    return {name: path for name, path in files.items() if name not in left_out}
 
 
 def _archive_target(run: Run, path: Path) -> Path:

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+import secrets
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from benchseal import __version__
 from benchseal.analysis.result import Result
-from benchseal.bundle import signature
+from benchseal.bundle import raw_output, signature
 from benchseal.errors import OperationError
 from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
 from benchseal.records import now
@@ -41,6 +42,18 @@ def _manifest(digests: Mapping[str, str]) -> str:
     return "".join(f"{digest}  {name}\n" for name, digest in digests.items())
 
 
+def _seal_output(folder: Path) -> str | None:
+    """Write the checksums of the run's raw output, if it has any, and return their hash."""
+    names = {name for name in entries(folder) if name.startswith(raw_output.FOLDER)}
+    if not names:
+        return None
+    write_atomic(folder / raw_output.SALT, secrets.token_hex(32) + "\n")
+    listed = sorted((names | {raw_output.SALT}) - {raw_output.CHECKSUMS})
+    digests = dict(zip(listed, sha256_files([folder / name for name in listed]), strict=True))
+    write_atomic(folder / raw_output.CHECKSUMS, _manifest(digests))
+    return sha256_file(folder / raw_output.CHECKSUMS)
+
+
 def seal(folder: Path, result: Result, key: Path | None = None) -> str:
     """Seal a run, and return the seal's hash. The tag manifest is written last: it marks the run sealed."""
     payload = {}
@@ -50,12 +63,14 @@ def seal(folder: Path, result: Result, key: Path | None = None) -> str:
         elif name.startswith("data/"):
             payload[name] = path
     digests = dict(zip(payload, sha256_files(list(payload.values())), strict=True))
+    output = _seal_output(folder)
     info = [
         ("Bagging-Date", now()[:10]),
         ("Bag-Software-Agent", f"benchseal {__version__}"),
         ("External-Identifier", result.run_id),
         ("Payload-Oxum", f"{sum(path.stat().st_size for path in payload.values())}.{len(payload)}"),
         *([("Benchseal-Freeze-Sha256", result.freeze_sha256)] if result.freeze_sha256 else []),
+        *([(raw_output.LABEL, output)] if output else []),
         *((EARLIER, digest) for digest in result.earlier_seals),
         *([(ORIGINAL, result.reproduces.seal_sha256)] if result.reproduces else []),
     ]
@@ -100,8 +115,33 @@ def read_manifest(path: Path) -> dict[str, str]:
     return listed
 
 
-def fixity_problems(folder: Path) -> Iterator[str]:
-    """Each file that was changed, removed or added. Only files found in the folder are ever opened."""
+def output_digests(folder: Path) -> dict[str, str]:
+    """Return the sealed hashes of the files in `output/`. There are none if that folder was left out."""
+    digest, checksums = raw_output.sealed_digest(folder), folder / raw_output.CHECKSUMS
+    if not digest or checksums.parent.is_symlink() or checksums.is_symlink() or not checksums.is_file():
+        return {}
+    listed = {
+        name: each for name, each in read_manifest(checksums).items() if name.startswith(raw_output.FOLDER)
+    }
+    return listed | {raw_output.CHECKSUMS: digest}
+
+
+def missing_output(folder: Path) -> list[str]:
+    """Name the raw output that a run sealed and no longer has: `output/`, or an older schema's logs."""
+    present = entries(folder)
+    if raw_output.sealed_digest(folder) and not any(name.startswith(raw_output.FOLDER) for name in present):
+        return [raw_output.FOLDER]
+    if MANIFEST not in present or present[MANIFEST].is_symlink() or not present[MANIFEST].is_file():
+        return []
+    try:
+        listed = read_manifest(present[MANIFEST])
+    except OperationError:
+        return []
+    return raw_output.logs_in_payload(folder, (name for name in listed if name not in present))
+
+
+def fixity_problems(folder: Path, may_lack: Collection[str] = ()) -> Iterator[str]:
+    """Name each file that was changed, removed or added. Only files found in the folder are ever opened."""
     present = entries(folder)
     odd = {name for name, path in present.items() if path.is_symlink() or not path.is_file()}
     yield from (f"{name} is not a regular file" for name in sorted(odd))
@@ -110,16 +150,17 @@ def fixity_problems(folder: Path) -> Iterator[str]:
         return
     try:
         tags, payload = read_manifest(folder / SEAL), read_manifest(folder / MANIFEST)
+        output = output_digests(folder)
     except OperationError as error:
         yield str(error)
         return
     yield from (f"{SEAL} does not cover {name}" for name in TAGS if name not in tags)
-    listed = payload | tags
+    listed = output | payload | tags
     both = [name for name in listed if name in present and name not in odd]
     for name, digest in zip(both, sha256_files([present[name] for name in both]), strict=True):
         if digest != listed[name]:
             yield f"{name} was changed"
-    yield from (f"{name} is missing" for name in listed if name not in present)
+    yield from (f"{name} is missing" for name in listed if name not in present and name not in may_lack)
     yield from (
         f"{name} was added"
         for name in present

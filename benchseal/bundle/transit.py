@@ -66,6 +66,7 @@ def converted(folder: Path) -> dict[str, bytes]:
         return {}  # a conversion changes the size, so a sound run is not hashed twice
     try:
         listed = seal.read_manifest(files[seal.MANIFEST]) | seal.read_manifest(files[SEAL])
+        listed |= seal.output_digests(folder)
     except OperationError:
         return {}
     found = {

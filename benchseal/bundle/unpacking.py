@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
-from benchseal.bundle import archive, seal, transit
+from benchseal.bundle import archive, raw_output, seal, transit
 from benchseal.bundle.archive import CHUNK, Member
 from benchseal.errors import InputError, OperationError
 from benchseal.records import DamagedError
@@ -17,6 +17,7 @@ from benchseal.text import count, size
 
 INFO = f"data/{documents.INFO}"
 MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perhaps a damaged one
+_RECORDS = (*MARKS, seal.SIGNATURE, raw_output.CHECKSUMS)  # these say which other files belong
 _MOST_NESTING = 3
 _MOST_NAMED = 10
 _MOST_MANIFEST_BYTES = 128 << 20
@@ -151,15 +152,15 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
     def read(name: str) -> bytes:
         return (folder / name).read_bytes() if (folder / name).is_file() else b""
 
-    first = [(name, each) for name, each in members if name in (*MARKS, seal.SIGNATURE)]
+    first = [(name, each) for name, each in members if name in _RECORDS]
     for name, member in first:
         if member.size > _MOST_MANIFEST_BYTES:
             raise DamagedError(f"the archive's {name} has {size(member.size)}, which no run's has")
     write(first)
     check_schema(read(INFO), "The archive's run")
-    rest = [(name, each) for name, each in members if name not in (*MARKS, seal.SIGNATURE)]
+    rest = [(name, each) for name, each in members if name not in _RECORDS]
     rest = _sealed_members(rest, folder, remarks)
-    payload = [(name, each) for name, each in rest if not name.startswith(seal.SOURCES)]
+    payload = [(name, each) for name, each in rest if not name.startswith((seal.SOURCES, raw_output.FOLDER))]
     length, sealed = sum(each.size for _, each in payload), transit.sealed_bytes(read("bag-info.txt"))
     # Converted line endings can double a file, and a small change is worth unpacking to name its file.
     if sealed is not None and length > 2 * sealed + 16 * CHUNK:
@@ -168,12 +169,12 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
             f"the archive's data/ has {size(length)}, but {size(sealed)} were sealed, so it was not "
             f"unpacked. Its largest file is {name}, with {size(largest.size)}"
         )
-    sources = sum(each.size for _, each in rest) - length
+    sources = sum(each.size for name, each in rest if name.startswith(seal.SOURCES))
     if sources > (limit := _MOST_SOURCE_BYTES * (1 + read(INFO).count(b'"commit"'))):
         raise DamagedError(
             f"the archive's sources/ has {size(sources)}, and this run's limit is {size(limit)}"
         )
-    archive.check_limit(length + sources, given)
+    archive.check_limit(sum(each.size for _, each in rest), given)
     write(rest)
 
 
@@ -183,7 +184,9 @@ def manifest_names(folder: Path) -> set[str] | None:
     if any(path.is_symlink() or not path.is_file() for path in paths):
         return None
     try:
-        return {name for path in paths for name in seal.read_manifest(path)}
+        return {name for path in paths for name in seal.read_manifest(path)} | set(
+            seal.output_digests(folder)
+        )
     except OperationError:
         return None
 
@@ -200,7 +203,7 @@ def _sealed_members(
     members: Sequence[tuple[str, Member]], folder: Path, remarks: Remarks
 ) -> list[tuple[str, Member]]:
     """The members that the manifests list, under their names there."""
-    listed, names = manifest_names(folder), {*MARKS, seal.SIGNATURE, *(name for name, _ in members)}
+    listed, names = manifest_names(folder), {*_RECORDS, *(name for name, _ in members)}
     spelt: dict[str, list[str]] = {}
     for name in sorted(listed or ()):
         spelt.setdefault(transit.spelling(name), []).append(name)

@@ -34,6 +34,7 @@ class Verification(Record):
     signature: Literal["valid", "invalid", "not checked", "absent"] = "absent"
     result: Result | None = None  # recomputed from the raw samples
     notes: list[str] = []  # what came with the run, is no part of it, and was not checked
+    missing_output: list[str] = []  # raw output that was sealed and left out, which no check needs
 
 
 def verify(
@@ -69,9 +70,9 @@ def verified(
         yield found, folder if found.ok else None
 
 
-def _file_problems(folder: Path) -> Iterator[str]:
+def _file_problems(folder: Path, missing_output: list[str]) -> Iterator[str]:
     if any((folder / name).exists() for name in (SEAL, *seal.TAGS)):
-        yield from seal.fixity_problems(folder)
+        yield from seal.fixity_problems(folder, missing_output)
     else:
         yield (
             "the run is not sealed: it has no bagit.txt and no manifests. It is under way or was killed, "
@@ -95,7 +96,8 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
     checks: dict[str, Any] = dict.fromkeys(
         ("files", "signature", "freeze", "ledger", "trials", "verdicts"), "not checked"
     )
-    facts: dict[str, object] = {"notes": opened.notes}
+    missing_output = seal.missing_output(folder)
+    facts: dict[str, object] = {"notes": opened.notes, "missing_output": missing_output}
 
     def check(name: str, find: Callable[[], Iterable[str]]) -> None:
         found: list[str] = []
@@ -110,7 +112,7 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
         problems.extend(found)
         checks[name] = "failed" if found else "passed"
 
-    check("files", lambda: itertools.chain(opened.problems, _file_problems(folder)))
+    check("files", lambda: itertools.chain(opened.problems, _file_problems(folder, missing_output)))
     if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
         return Verification(ok=False, problems=problems, checks=checks)  # reading on could leave the folder
     sealed, signed = (folder / SEAL).is_file(), (folder / seal.SIGNATURE).is_file()

@@ -94,6 +94,7 @@ def export(
     kind: Annotated[Kind | None, Parameter(name="--format")] = None,
     path: Target = None,
     with_sources: bool = False,
+    with_output: bool = False,
     fail_on: FailOn = "undecided",
     store: StoreOption = None,
     json: Json = False,
@@ -104,6 +105,7 @@ def export(
         kind: Default: what the output's suffix says, or else an archive.
         path: The file to write. Default: NAME-RUN_ID.tar.gz for an archive, and stdout for the rest.
         with_sources: Add your own frozen files and revisions, so that `reproduce` can run it anywhere.
+        with_output: Add what the commands printed. It is masked, but read it before you publish it.
         fail_on: For JUnit: with 'refuted', an undecided claim is skipped and not failed.
     """
     if path == Path("-"):
@@ -111,19 +113,20 @@ def export(
             raise InputError("An archive cannot go to stdout. Name a file, or choose another --format.")
         path = None
     chosen = kind or (kind_of(path) if path else "archive")
-    if with_sources and chosen != "archive":
-        raise InputError("Only an archive can hold sources. End --output in .tar.gz or .zip.")
+    if (with_sources or with_output) and chosen != "archive":
+        extra = "sources" if with_sources else "the commands' output"
+        raise InputError(f"Only an archive can hold {extra}. End --output in .tar.gz or .zip.")
     with reading(run, store) as (found, archive, *_):
         if path is None and chosen == "archive":
             path = Path(f"{found.group}-{found.id}.tar.gz")
         _spare(archive, path)
         text, sources = None, {}
         if path and with_sources:
-            gathered = export_with_sources(found, path)
+            gathered = export_with_sources(found, path, with_output=with_output)
             sources = {"sources": gathered.document()}
             _list_sources(gathered)
         elif path:
-            export_run(found, chosen, path, fail_on=fail_on)
+            export_run(found, chosen, path, fail_on=fail_on, with_output=with_output)
         else:
             text = export_text(found, chosen, fail_on=fail_on)
         if chosen in ("csv", "hyperfine") and (result := read_result(found)).status != "complete":

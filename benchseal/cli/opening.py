@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from benchseal.bundle.opening import Opened, open_run
-from benchseal.bundle.seal import fixity_problems
+from benchseal.bundle.seal import fixity_problems, missing_output
 from benchseal.cli import output
 
 
@@ -12,7 +12,8 @@ from benchseal.cli import output
 def reading(reference: str, store: str | None, *, keep: bool = False) -> Iterator[Opened]:
     """`open_run`, with a warning when what arrived is not what was sealed."""
     with open_run(reference, store, keep=keep) as opened:
-        altered = fixity_problems(opened.run.folder) if opened.archive and opened.run.sealed else ()
+        folder, is_checked = opened.run.folder, opened.archive and opened.run.sealed
+        altered = fixity_problems(folder, missing_output(folder)) if is_checked else ()
         if problems := [*altered, *opened.problems]:
             output.note(
                 f"warning: {reference} is not as it was sealed: {problems[0]}. "

@@ -44,6 +44,12 @@ def verify(
         output.say(f"  - {problem}", "red")
     for note in found.notes:
         output.say(f"note: {note}", "yellow")
+    if found.missing_output:
+        output.say(
+            "note: The commands' raw output was left out, and no check needs it: "
+            + ", ".join(found.missing_output),
+            "dim",
+        )
     if not found.ok:
         output.say(f"Not verified: {count(len(found.problems), 'problem')}.", "bold red")
         return 1

@@ -114,6 +114,7 @@ def _attempt(
     try:
         bench.run.set_aside_old_attempts(entries)
         bench.folder.mkdir(exist_ok=True)
+        bench.logs.mkdir(parents=True, exist_ok=True)
         scratch.create(bench.scratch)
         bench.run.store.withdraw_seal(bench.run)
         bench.observer.phase_started(bench.entry)
@@ -122,7 +123,7 @@ def _attempt(
         watch.close(bench)
         if bench.phase == "freeze":
             watch.keep_sources(bench)
-        outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.project.masker)
+        outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.logs, bench.project.masker)
     except Exception as error:
         message = _settle(bench, "failed", _follow(bench, whereabouts()) or _explain(error)).error
         raise PhaseFailedError(f"{bench.phase} failed: {message}") from error
@@ -138,7 +139,7 @@ def _follow(bench: Bench, store: Path | None) -> str | None:
     run, root = bench.run, bench.project.root
     if store:
         before, run.store.root = run.store.root, store
-        bench.folder = run.data / bench.phase
+        bench.folder, bench.logs = run.data / bench.phase, store / bench.logs.relative_to(before)
         return f"The run's store was moved from {before} to {store}. Leave it there while a phase runs."
     if not root.is_dir():
         return (
@@ -191,7 +192,7 @@ def _settle(bench: Bench, ending: AttemptStatus, error: str | None) -> PhaseStat
     if error:
         error = plain(masker.text(error))
         with contextlib.suppress(OSError):
-            outputs.clear_scratch(bench.entry.attempt_id, bench.folder, masker)
+            outputs.clear_scratch(bench.entry.attempt_id, bench.folder, bench.logs, masker)
             write_atomic(bench.folder / "failure.txt", error + "\n")
     try:
         bench.folder.mkdir(exist_ok=True)
@@ -243,6 +244,6 @@ def recover(run: Run, masker: Masker) -> None:
             _charge(run, status)
         else:
             require_dead(run, last)
-            outputs.clear_scratch(last.attempt_id, run.data / last.phase, masker)
+            outputs.clear_scratch(last.attempt_id, run.data / last.phase, run.logs(last.phase), masker)
             run.change_ledger(lambda old: ledger.give_up(old, last.attempt_id))
     run.store.push(run)

@@ -54,6 +54,7 @@ def spare_bench(project: Project, store: Path, observer: Observer) -> Iterator[B
         )
         bench = Bench(run, project, observer, entry, time.monotonic(), campaign.budget.total)
         bench.folder.mkdir()
+        bench.logs.mkdir(parents=True)
         scratch.create(bench.scratch)
         stack.callback(scratch.remove, bench.scratch)
         stack.enter_context(building.holding(run, project))

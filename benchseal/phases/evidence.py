@@ -50,7 +50,8 @@ def gather(bench: Bench) -> None:
             if result.required:
                 raise OperationError(
                     with_log(
-                        f"Required evidence {item.name} {result.detail}", bench.runner.logs(item.name)[1]
+                        f"Required evidence {item.name} {result.detail}",
+                        bench.runner.logs(item.name, is_evidence=True)[1],
                     )
                 )
             consequence = (
@@ -85,7 +86,7 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
 
 def _collect(bench: Bench, item: EvidenceItem, scope: Scope) -> EvidenceResult:
     name, required, folder = item.name, item.evidence.required, f"{file_name(item.name)}.out"
-    began, logs = bench.clock.elapsed(), bench.runner.logs(name)
+    began, logs = bench.clock.elapsed(), bench.runner.logs(name, is_evidence=True)
     with bench.kept_out(folder) as out:
         commands = commands_of(bench.project, item, scope, out)
         first = commands[0]

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 SEAL = "tagmanifest-sha256.txt"
+OUTPUT = "output"  # beside data/, with the same folders for attempts
+FIRST_SCHEMA_WITH_OUTPUT = 3
 CLOCK_SKEW = 5.0  # seconds allowed between two machines' clocks
 _PLACE = "store-path.json"
 
@@ -82,6 +84,11 @@ class Run:
     @property
     def data(self) -> Path:
         return self.folder / "data"
+
+    def logs(self, phase: str) -> Path:
+        """Return the folder for the raw output of a phase's newest attempt."""
+        schema = read_record(documents.RunInfo, self.data / documents.INFO).schema_version
+        return (self.folder / OUTPUT if schema >= FIRST_SCHEMA_WITH_OUTPUT else self.data) / phase
 
     @property
     def state(self) -> Path:
@@ -177,12 +184,14 @@ class Run:
             if newest.attempt > 1 and (self.data / phase / documents.STATUS).exists():
                 owner = read_record(documents.PhaseStatus, self.data / phase / documents.STATUS)
                 if owner.attempt_id != newest.attempt_id:
-                    target = self.data / "attempts" / f"{phase}-{owner.attempt}"
-                    # The status goes last, so that a move that was cut short is taken up again.
-                    for path in sorted(
-                        (self.data / phase).rglob("*"), key=lambda each: each.name == documents.STATUS
-                    ):
-                        if path.is_file():
-                            moved = target / path.relative_to(self.data / phase)
-                            moved.parent.mkdir(parents=True, exist_ok=True)
-                            replace(path, moved)
+                    for top in (self.folder / OUTPUT, self.data):
+                        _move_files(top / phase, top / "attempts" / f"{phase}-{owner.attempt}")
+
+
+def _move_files(source: Path, target: Path) -> None:
+    """Move an attempt's files. The status goes last, so that a move that was cut short is taken up again."""
+    for path in sorted(source.rglob("*"), key=lambda each: each.name == documents.STATUS):
+        if path.is_file():
+            moved = target / path.relative_to(source)
+            moved.parent.mkdir(parents=True, exist_ok=True)
+            replace(path, moved)

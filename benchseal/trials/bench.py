@@ -28,11 +28,12 @@ class Bench:
         self.entry, self.phase, self.schema = entry, entry.phase, self.info.schema_version
         self.budget_left = budget_left  # of the run's total, before this attempt
         self.folder, self.scratch = run.data / entry.phase, outputs.scratch_folder(entry.attempt_id)
+        self.logs = run.logs(entry.phase)  # for the commands' raw output
         replicate = entry.phase.removeprefix("measurement-")
         self.scope = project.scope.plus({"phase": entry.phase, "replicate": replicate})
         self.clock = Clock(entry.phase, entry.limit_seconds, self.campaign.reserve(entry.phase), began)
         self.notes = Notes(project.masker, observer)
-        self.runner = Runner(self.clock, self.folder, project.masker, observer)
+        self.runner = Runner(self.clock, self.logs, self.folder, project.masker, observer)
         self.monitored_from = began  # trials' starts count from here
 
     @contextlib.contextmanager

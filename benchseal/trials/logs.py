@@ -18,7 +18,7 @@ _FAILED_TAIL = 64 << 10
 class TrialLogs:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
-        self.stdout, self.stderr = bench.folder / ".trial.stdout", bench.folder / ".trial.stderr"
+        self.stdout, self.stderr = bench.logs / ".trial.stdout", bench.logs / ".trial.stderr"
         self._closing = contextlib.ExitStack()
         self.pipe: Path | None = None
         if sys.platform != "win32" and bench.campaign.measure.stdout == "pipe":
@@ -42,6 +42,6 @@ class TrialLogs:
     def close(self) -> None:
         """What an interrupted command printed stays where it is."""
         self._closing.close()
-        for path in self._bench.folder.glob(".trial*.std*"):
+        for path in self._bench.logs.glob(".trial*.std*"):
             if not path.stat().st_size:
                 path.unlink()

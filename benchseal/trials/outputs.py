@@ -45,11 +45,13 @@ def store_all(out: Path, target: Path, masker: Masker) -> None:
     store(out.rglob("*"), out, target, masker)
 
 
-def clear_scratch(attempt_id: str, folder: Path, masker: Masker) -> None:
+def clear_scratch(attempt_id: str, folder: Path, logs: Path, masker: Masker) -> None:
     """Store whatever an attempt had yet to, mask its logs, and remove its scratch."""
     own = scratch_folder(attempt_id)
     for kept in scratch.kept_folders(own):
         store_all(kept, folder, masker)
-    for log in (*folder.glob("*.stdout"), *folder.glob("*.stderr")):
+    for log in {
+        log for each in (folder, logs) for kind in ("*.stdout", "*.stderr") for log in each.glob(kind)
+    }:
         masker.file(log)
     scratch.remove(own)

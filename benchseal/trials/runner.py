@@ -28,8 +28,10 @@ def with_log(message: str, log: Path) -> str:
 
 
 class Runner:
-    def __init__(self, clock: Clock, folder: Path, masker: Masker, observer: Observer) -> None:
-        self._clock, self._folder, self._masker, self._observer = clock, folder, masker, observer
+    def __init__(self, clock: Clock, logs: Path, evidence: Path, masker: Masker, observer: Observer) -> None:
+        """Commands print into the folder `logs`. What evidence prints is sealed, and goes to `evidence`."""
+        self._clock, self._masker, self._observer = clock, masker, observer
+        self._logs, self._evidence = logs, evidence
         self.commands: list[CommandRecord] = []
         self.witness: Witness | None = None  # in the pilot
         self.hook_reads: Mapping[tuple[str | None, str], Sequence[Path]] = {}
@@ -126,8 +128,10 @@ class Runner:
             supervisor.close()
         self._supervisors, self._observing = [], None
 
-    def logs(self, name: str) -> tuple[Path, Path]:
-        return self._folder / f"{file_name(name)}.stdout", self._folder / f"{file_name(name)}.stderr"
+    def logs(self, name: str, *, is_evidence: bool = False) -> tuple[Path, Path]:
+        """Return the files for a command's stdout and stderr."""
+        folder = self._evidence if is_evidence else self._logs
+        return folder / f"{file_name(name)}.stdout", folder / f"{file_name(name)}.stderr"
 
     def run(
         self, purpose: Purpose, command: Command, timeout: float | None = None, *, required: bool = True
@@ -137,7 +141,8 @@ class Runner:
         allowed = self._clock.allowance(timeout, cleanup=purpose.role == "cleanup")
         if allowed <= 0:
             raise self._clock.out_of_time(f"before {name}")
-        began, outcome, (stdout, stderr) = time.monotonic(), Outcome("stopped"), self.logs(name)
+        began, outcome = time.monotonic(), Outcome("stopped")
+        stdout, stderr = self.logs(name, is_evidence=purpose.role == "evidence")
         try:
             outcome = self.execute(
                 dataclasses.replace(command, stdout=stdout, stderr=stderr), allowed, purpose

@@ -252,7 +252,7 @@ def test_a_signature_binds_the_seal_to_a_key(tmp_path, original):
 
 @pytest.mark.parametrize("name", ["run.tar.gz", "run.zip"])
 def test_an_archive_verifies_and_a_truncated_one_does_not(original, tmp_path, name):
-    archive.pack(original, tmp_path / name)
+    archive.pack(original.name, seal.entries(original), tmp_path / name)
     assert benchseal.verify(tmp_path / name).seal_sha256 == benchseal.verify(original).seal_sha256
     assert problems(tmp_path / name) == ""
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:3000])

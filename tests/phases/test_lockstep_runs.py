@@ -121,7 +121,7 @@ def test_three_variants_run_at_once_on_one_core_and_their_cpu_times_are_compared
         assert each.values[0].value == (round(each.user + each.system, 6) if each.turn else each.wall)
     assert [each.speedup for each in result.comparisons] == pytest.approx([1 / 2, 1 / 3], rel=0.25)
     assert [each.replicates["a"].trials for each in result.measurements] == [3, 3, 3]
-    printed = Counter((job.run.data / "measurement-a" / "v1.stdout").read_text().splitlines())
+    printed = Counter((job.run.logs("measurement-a") / "v1.stdout").read_text().splitlines())
     assert printed == Counter(["16 on 1"] * 5 + [f"16 on {len(os.sched_getaffinity(0))}"] * 3)
 
 

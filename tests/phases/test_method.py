@@ -244,7 +244,7 @@ def test_a_daemon_and_bytes_that_are_not_text_do_no_harm(tmp_path):
         write(tmp_path, new="command = '''setsid sleep 99 & printf '\\377\\0\\033[2J ms=10.5' '''")
     )
     assert (result.comparisons[0].verdict, "leftover-processes" in codes(result)) == ("faster", True)
-    assert (job.run.data / "measurement-a" / "new.stdout").read_bytes().count(b"\xff\0") == 6
+    assert (job.run.logs("measurement-a") / "new.stdout").read_bytes().count(b"\xff\0") == 6
 
 
 def test_required_evidence_fails_the_phase_and_optional_evidence_warns(tmp_path):
@@ -314,4 +314,4 @@ def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, monk
     assert failures == {"exit 9": [("b", 14, "crash")], "sleep 99": [("b", 14, "timeout")]}.get(trouble, [])
     assert all(one.start + one.wall <= other.start for one, other in itertools.pairwise(done))
     assert [len((tmp_path / f"measurement-{name}").read_text()) for name in "ab"] == [31, 31]
-    assert (job.run.data / "measurement-a" / "b.stdout").exists() == (trouble == "echo noted")
+    assert (job.run.logs("measurement-a") / "b.stdout").exists() == (trouble == "echo noted")

@@ -14,7 +14,7 @@ def printed(tmp_path, top=""):
         f"name = 'varied'\n{top}\n[measure]\nblocks = 4\nwarmup = 0\n{variants}"
     )
     job, _ = run(tmp_path / "campaign.toml")
-    old, new = ((job.run.data / "measurement-a" / f"{name}.stdout").read_text() for name in ("old", "new"))
+    old, new = ((job.run.logs("measurement-a") / f"{name}.stdout").read_text() for name in ("old", "new"))
     assert old == new
     seeds = [each.seed for each in trials(job, "measurement-a") if each.variant == "old"]
     return [tuple(map(int, line.split()[:2])) for line in old.splitlines()], seeds

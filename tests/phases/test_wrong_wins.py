@@ -205,7 +205,7 @@ def test_same_output_compares_each_seed_and_blames_neither(tmp_path):
     assert compared("echo {seed}", 0)["comparisons"][0]["reason_code"] != "outputs-differ"
     result = compared("echo 1{seed}", 1)
     assert result["comparisons"][0]["reason_code"] == "outputs-differ"
-    assert not any(name.endswith(".stdout") for name in os.listdir(f"{result['path']}/data/measurement-a"))
+    assert not any(name.endswith(".stdout") for name in os.listdir(f"{result['path']}/output/measurement-a"))
 
 
 @pytest.mark.slow
