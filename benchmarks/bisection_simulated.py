@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from figures import figure
 
+from benchseal.bisect.posterior import CommitCost
+from benchseal.bisect.strategy import Answer, Request, Search, Span
 from benchseal.method.v2.student import quantile
-from benchseal.stats.belief import Reading
-from benchseal.stats.search import Answer, Request, Search, Span
 
 MARGIN = 0.02
 LOOKS = (3, 6, 10, 17, 29, 49, 83, 141, 240)
@@ -91,12 +91,12 @@ class History:
         if request.blocks:
             self.trials += 2 * request.blocks * len(places)
             rows = [np.median(self._blocks(places, request.blocks), axis=0) for _ in range(2)]
-            return Answer(Reading(places, rows, request.blocks))
+            return Answer(CommitCost(places, rows, request.blocks))
         looks = LOOKS if places in self._compared else LOOKS[:USUAL_LOOKS]
         self._compared.add(places)
         centres, halves, counts = np.array([self._replicate(places, looks) for _ in range(2)]).T
         low, high = min(centres - halves), max(centres + halves)
-        reading = Reading(places, [(0, each) for each in centres], int(min(counts)), (high - low) / 8)
+        reading = CommitCost(places, [(0, each) for each in centres], int(min(counts)), (high - low) / 8)
         return Answer(reading, int(low > MARGIN) - int(high < -MARGIN))
 
 

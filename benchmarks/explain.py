@@ -19,9 +19,9 @@ from drifting_load import drifting_load
 from figures import figure
 from peers import compare
 
-from benchseal.analysis.explanations import Paired, paired_profiles
 from benchseal.method.v2.explaining import LOOKS, explain
-from benchseal.store.contents import Contents
+from benchseal.output.explanations import Paired, paired_profiles
+from benchseal.store.reader import RunReader
 
 SHARES = (0.12, 0.3, 0.05, 0.2, 0.08, 0.15, 0.03, 0.07)
 PLANTED = 0.05
@@ -86,7 +86,7 @@ def named(language: str, slower: int | None) -> tuple[list[str], Paired]:
                 {"c": write_c, "python": write_python}[language](folder, steps(language, planted))
             )
         result = compare(Path(scratch), "-r", "6", "--explain", *commands)
-        profiles = list(paired_profiles(Contents(Path(result["path"]))))
+        profiles = list(paired_profiles(RunReader(Path(result["path"]))))
     if [each["tool"] for each in result["explanations"]] != [{"c": "perf", "python": "py-spy"}[language]]:
         raise SystemExit(f"The profiler for {language} did not run: {result['evidence']}")
     (found,) = result["explanations"]

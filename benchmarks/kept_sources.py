@@ -11,7 +11,7 @@ from pathlib import Path
 from figures import figure
 
 import benchseal
-from benchseal.bundle.keeping import keep
+from benchseal.bundle.source_cache import keep
 
 CAMPAIGN = "name = 'kept'\ninputs = ['data']\nvariants.a.command = 'true'\nvariants.b.command = 'true'\n"
 PROJECTS = {

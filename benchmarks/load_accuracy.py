@@ -7,9 +7,9 @@ import sys
 from figures import figure
 from servers import scripted, send
 
-from benchseal.load.client import Client
-from benchseal.load.figures import figures
-from benchseal.load.workload import Workload
+from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.figures import figures
+from benchseal.kinds.load.workload import Workload
 
 TTFT, TPOT = 0.05, 0.01
 SHAPES = {

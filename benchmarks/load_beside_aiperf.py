@@ -17,10 +17,10 @@ from figures import figure
 from servers import ROOT, aiperf, find_aiperf, scripted, send, started
 
 import benchseal
-from benchseal.load import figures
-from benchseal.load.client import Client
-from benchseal.load.workload import Workload
-from benchseal.store.contents import Contents
+from benchseal.kinds.load import figures
+from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.workload import Workload
+from benchseal.store.reader import RunReader
 from benchseal.text import duration
 
 LOAD = Workload(concurrency=1, requests=8, input_tokens=8, output_tokens=12, body={"cache_prompt": False})
@@ -92,7 +92,7 @@ def our_overhead() -> float:
         )
         job = benchseal.start(file, store=Path(scratch, "store"))
         benchseal.drive(job)
-        attempt = Contents(job.run.folder).completed("measurement-a")
+        attempt = RunReader(job.run.folder).completed("measurement-a")
         assert attempt is not None
         sending = sum(figures.span(each.requests) for each in attempt.batches)
         return (attempt.entry.charge - sending) / len(attempt.trials)

@@ -18,8 +18,8 @@ import psutil
 from figures import figure
 from servers import aiperf, find_aiperf, send
 
-from benchseal.load.client import Client
-from benchseal.load.workload import Workload
+from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.workload import Workload
 
 STREAMS, SECONDS = 256, 1
 RATES = [6_400 << step for step in range(7)]

@@ -19,7 +19,7 @@ import numpy as np
 from figures import figure
 
 from benchseal.history.alerts import is_faint
-from benchseal.stats.changes import PERSISTENCE, ChangePoint, standing_step
+from benchseal.history.change_points import PERSISTENCE, ChangePoint, standing_step
 
 NIGHTS, NOISE, STEP, WITHIN = 100, 0.02, 0.05, 10
 SERIES, PEER_SERIES = 1000, 100  # Otava is slower, and gets the first of each kind

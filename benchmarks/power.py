@@ -12,7 +12,7 @@ from peers import compare
 from workload import build, commands
 
 import benchseal
-from benchseal.stats.racing import race
+from benchseal.runner.phases.successive_halving import race
 
 CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 16
 # Prints 100 ms with 2% of normal noise. Its seed differs between trials and between the variants.

@@ -10,9 +10,9 @@ from pathlib import Path
 from figures import figure
 
 import benchseal
-from benchseal.analysis.analyse import analyse
-from benchseal.report import render_report
-from benchseal.store.contents import Contents
+from benchseal.output.analysis import analyse
+from benchseal.output.report import render_report
+from benchseal.store.reader import RunReader
 from benchseal.text import duration
 
 ROUNDS = 3
@@ -39,8 +39,8 @@ samples = {{ files = "rows.jsonl", case = ["size"], unit = "us" }}
 FIRST_REPORT = """
 import pathlib, sys, time
 import benchseal.monitor
-from benchseal.analysis.analyse import analyse
-from benchseal.store.contents import Contents
+from benchseal.output.analysis import analyse
+from benchseal.store.reader import Contents
 contents = Contents(pathlib.Path(sys.argv[1]))
 result = analyse(contents)
 start = time.perf_counter()
@@ -62,7 +62,7 @@ def make_run(folder: Path, campaign: str) -> Path:
 def cost(run: Path) -> float:
     """Seconds from the files on disk to the finished page."""
     start = time.perf_counter()
-    contents = Contents(run)
+    contents = RunReader(run)
     render_report(contents, analyse(contents))
     return time.perf_counter() - start
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchseal.load.client import Client, Server
-from benchseal.load.records import Request
-from benchseal.load.workload import Workload, questions, schedule
+from benchseal.kinds.load.client import Client, Server
+from benchseal.kinds.load.records import Request
+from benchseal.kinds.load.workload import Workload, questions, schedule
 from benchseal.process import Command, Service, free_port
 
 ROOT = Path(__file__).resolve().parent.parent

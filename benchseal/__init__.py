@@ -8,14 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from benchseal.analysis.result import Result
+    from benchseal.attempt.observer import Observer
     from benchseal.bundle.verify import Verification, verify
-    from benchseal.engine.driver import drive, finish, reopen, review, start
-    from benchseal.engine.job import Job
-    from benchseal.engine.lifecycle import PhaseFailedError, run_phase
     from benchseal.errors import BenchsealError, InputError, OperationError
+    from benchseal.output.result import Result
+    from benchseal.runner.attempts import PhaseFailedError, run_phase
+    from benchseal.runner.driver import drive, finish, reopen, review, start
+    from benchseal.runner.job import Job
     from benchseal.store.ledger import PHASES, RefusedError
-    from benchseal.trials.observer import Observer
 
 __version__ = "0.2.0"
 __all__ = [

@@ -20,13 +20,13 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from benchseal.analysis.result import FailOn, Result
-from benchseal.campaign.project import Project
+from benchseal.config.project import Project
 from benchseal.deployments.server import LOOPBACK, Server, embedded_server
-from benchseal.engine.job import Job
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.flows.campaign import run_in_flow
+from benchseal.output.result import FailOn, Result
 from benchseal.process.signals import gentle_signals
+from benchseal.runner.job import Job
 from benchseal.store.ledger import Review
 from benchseal.tasks import delivery
 

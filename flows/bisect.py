@@ -5,9 +5,10 @@ from typing import Any
 
 from prefect.client.schemas.objects import State
 
-from benchseal.bisection import bisecting
-from benchseal.bisection.records import Question
-from benchseal.bisection.template import Template
+from benchseal.attempt.observer import Observer
+from benchseal.bisect import driver
+from benchseal.bisect.records import Question
+from benchseal.bisect.template import Template
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
 from benchseal.store.lookup import open_store
@@ -15,7 +16,6 @@ from benchseal.tasks import bisect as tasks
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.results import keep_results_in
 from benchseal.tasks.states import EXPECTED, answered_no, done, ending
-from benchseal.trials.observer import Observer
 
 
 @form_flow("bisect")
@@ -65,7 +65,7 @@ def bisect(
             build=build,
             explain=explain,
         )
-        found = bisecting.bisect(
+        found = driver.bisect(
             good,
             bad,
             template.measuring(margin=margin, timeout=timeout),

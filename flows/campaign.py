@@ -13,13 +13,13 @@ from prefect.exceptions import Abort
 from prefect.states import Failed
 from prefect.utilities.annotations import quote
 
-from benchseal.analysis.result import FailOn, Result
-from benchseal.campaign.load import load, parse_overrides
-from benchseal.engine import driver
-from benchseal.engine.job import Job
+from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, waiting_review
+from benchseal.output.result import FailOn, Result
+from benchseal.runner import driver
+from benchseal.runner.job import Job
 from benchseal.store.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery

@@ -6,21 +6,21 @@ from typing import Any, NamedTuple
 
 from prefect.client.schemas.objects import State
 
-from benchseal.analysis.result import FailOn, Result
-from benchseal.engine.job import Job
+from benchseal.attempt.observer import Observer
 from benchseal.errors import OperationError
 from benchseal.flows.backlog import backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
 from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
+from benchseal.output.result import FailOn, Result
+from benchseal.runner.job import Job
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
 from benchseal.tasks.bisect import take
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.results import keep_results_in
 from benchseal.tasks.states import EXPECTED, answered_no, done, ending
-from benchseal.trials.observer import Observer
 
 
 class Caller(NamedTuple):

@@ -5,9 +5,9 @@ from typing import Any, Literal
 from prefect import runtime
 from prefect.client.schemas.objects import State
 
-from benchseal.engine import driver
-from benchseal.engine.lifecycle import run_phase
 from benchseal.flows.forms import form_flow
+from benchseal.runner import driver
+from benchseal.runner.attempts import run_phase
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import PHASE_FLOW
 from benchseal.tasks.results import keep_results_in

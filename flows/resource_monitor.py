@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from prefect.client.schemas.objects import State
 
-from benchseal.campaign import shell
-from benchseal.campaign.placeholders import Scope
+from benchseal.config import shell
+from benchseal.config.placeholders import Scope
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.tasks import monitor

@@ -12,10 +12,10 @@ from prefect.flow_runs import suspend_flow_run
 from prefect.input import RunInput
 from pydantic import Field
 
-from benchseal.engine import driver
-from benchseal.engine.job import Job
 from benchseal.errors import InputError, OperationError
 from benchseal.records import now
+from benchseal.runner import driver
+from benchseal.runner.job import Job
 from benchseal.store import ledger
 from benchseal.store.ledger import BusyError, Entry, RefusedError, Review
 from benchseal.tasks.advice import can_be_rescheduled, for_form

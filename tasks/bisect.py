@@ -4,13 +4,14 @@ from typing import Any
 
 from prefect.utilities.annotations import quote
 
-from benchseal.analysis.result import Result
-from benchseal.bisection import words
-from benchseal.bisection.lab import ROLE, Brief
-from benchseal.bisection.records import Bisection
-from benchseal.bisection.template import variant_name
-from benchseal.engine import driver
-from benchseal.engine.job import Job
+from benchseal.attempt.observer import Observer
+from benchseal.bisect import messages
+from benchseal.bisect.records import Bisection
+from benchseal.bisect.run_cache import ROLE, Brief
+from benchseal.bisect.template import variant_name
+from benchseal.output.result import Result
+from benchseal.runner import driver
+from benchseal.runner.job import Job
 from benchseal.store import documents
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
@@ -21,7 +22,6 @@ from benchseal.tasks.charts import bisection_chart
 from benchseal.tasks.markdown import escaped, link, picture, table
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.steps import step
-from benchseal.trials.observer import Observer
 
 _MOST_SKIPPED = 50
 
@@ -48,7 +48,7 @@ def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
         address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", line)
         parts.append(f"{link(title, address) if address else title}: run {run_id}")
     if skipped := found.skipped[:_MOST_SKIPPED]:
-        rows = [(variant_name(each.commit), words.of_fault(each)) for each in skipped]
+        rows = [(variant_name(each.commit), messages.of_fault(each)) for each in skipped]
         parts.append(table(("skipped", "why"), rows))
     return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]
 

@@ -5,15 +5,15 @@ from typing import Any
 from prefect import get_run_logger, task
 from prefect.client.schemas.objects import State
 
-from benchseal.analysis.result import Result
 from benchseal.bundle.export import markdown
-from benchseal.campaign import shell
-from benchseal.engine.job import Job
-from benchseal.engine.lifecycle import run_phase
-from benchseal.report import forest_svg
+from benchseal.config import shell
+from benchseal.output.report import forest_svg
+from benchseal.output.result import Result
+from benchseal.runner.attempts import run_phase
+from benchseal.runner.job import Job
 from benchseal.store import documents
-from benchseal.store.contents import Contents
 from benchseal.store.ledger import Review
+from benchseal.store.reader import RunReader
 from benchseal.tasks import delivery, links, pools
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish_link, publish_markdown, publish_table
@@ -46,7 +46,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
     parts = [
         *([f"**{link('Open the full report', address)}**"] if address else []),
-        markdown(_advised(result), Contents(run.folder)),
+        markdown(_advised(result), RunReader(run.folder)),
         "#### The run's files",
         fenced(run.store.locate(report)),
         fenced("\n".join(commands)),

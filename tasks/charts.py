@@ -2,10 +2,10 @@
 
 import textwrap
 
-from benchseal import pages
-from benchseal.bisection.records import Bisection
+from benchseal.bisect.records import Bisection
 from benchseal.history.page import commit_of
 from benchseal.history.records import Step, Trend
+from benchseal.output import pages
 from benchseal.text import count
 
 _WIDTH = 584  # of an artifact's column in a window of 1280 px

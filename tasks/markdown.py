@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Sequence
 
-from benchseal.markdown import escaped
+from benchseal.output.pages.markdown import escaped
 from benchseal.text import plain
 
 __all__ = ["escaped", "fenced", "link", "picture", "table"]

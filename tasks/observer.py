@@ -9,12 +9,12 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
 
+from benchseal.attempt.observer import Observer
 from benchseal.store.ledger import Entry
 from benchseal.tasks import delivery
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish
 from benchseal.text import duration
-from benchseal.trials.observer import Observer
 
 _CONTACT_SECONDS = 2.0
 _RUNNER_SECONDS = 30.0

@@ -13,11 +13,11 @@ from prefect.deployments import run_deployment
 from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelling, Crashed
 
-from benchseal.analysis.summaries import is_alive
-from benchseal.campaign.project import Project
-from benchseal.engine.job import Job
-from benchseal.engine.lifecycle import PhaseFailedError
+from benchseal.config.project import Project
 from benchseal.errors import InputError, OperationError, suggest
+from benchseal.output.summaries import is_alive
+from benchseal.runner.attempts import PhaseFailedError
+from benchseal.runner.job import Job
 from benchseal.store.ledger import PHASES, Entry, RefusedError, Review
 from benchseal.tasks import delivery
 from benchseal.tasks.states import INTERRUPTS

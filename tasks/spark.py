@@ -7,7 +7,8 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.client.schemas.objects import State
 
-from benchseal import pages, spark
+from benchseal import spark
+from benchseal.output import pages
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_table
 from benchseal.tasks.observer import FlowObserver

@@ -11,10 +11,10 @@ import pytest
 from support import ROOT, cli
 
 import benchseal
-from benchseal.campaign.load import load
-from benchseal.campaign.model import Campaign, Table
-from benchseal.campaign.selection import study_of
 from benchseal.cli.app import build_app
+from benchseal.config.loader import load
+from benchseal.config.model import Campaign, Table
+from benchseal.config.selection import study_of
 from benchseal.machine.host import SPEED_VARIABLES
 from benchseal.method.terms import Stopping
 from benchseal.method.v2 import levels

@@ -6,16 +6,16 @@ from collections.abc import Container, Iterator
 from operator import attrgetter
 from typing import Any
 
-from benchseal.analysis.harness_rows import OUT, block_counts, harness_trials
-from benchseal.analysis.result import Result
 from benchseal.bundle import seal
-from benchseal.campaign.model import MAX_COMBINATIONS, combinations
-from benchseal.campaign.selection import config_of, evidence_items, resolve_claims
+from benchseal.config.model import MAX_COMBINATIONS, combinations
+from benchseal.config.selection import config_of, evidence_items, resolve_claims
 from benchseal.files import sha256_file
 from benchseal.method import case_id, replay
+from benchseal.output.result import Result
 from benchseal.records import DamagedError
 from benchseal.store import documents, ledger
-from benchseal.store.contents import Contents, StoredAttempt
+from benchseal.store.harness_trials import OUT, block_counts, harness_trials
+from benchseal.store.reader import RunReader, StoredAttempt
 from benchseal.store.run import SEAL
 from benchseal.store.samples import Trial
 from benchseal.text import label
@@ -32,7 +32,7 @@ _LASTING_WARNINGS = {
 }  # fmt: skip
 
 
-def freeze_problems(contents: Contents) -> Iterator[str]:
+def freeze_problems(contents: RunReader) -> Iterator[str]:
     if (frozen := contents.frozen) is None:
         return
     links = {
@@ -60,7 +60,7 @@ def freeze_problems(contents: Contents) -> Iterator[str]:
         yield "the frozen blocks are not the ones that the pilot planned"
 
 
-def ledger_problems(contents: Contents) -> Iterator[str]:
+def ledger_problems(contents: RunReader) -> Iterator[str]:
     info = contents.info
     records = (contents.frozen, contents.pilot, *(attempt.status for attempt in contents.attempts))
     if any(each and each.schema_version != info.schema_version for each in records):
@@ -101,7 +101,7 @@ def ledger_problems(contents: Contents) -> Iterator[str]:
             yield f"{name} holds an attempt that is not in the ledger"
 
 
-def trial_problems(contents: Contents) -> Iterator[str]:
+def trial_problems(contents: RunReader) -> Iterator[str]:
     campaign = contents.campaign
     for phase in ledger.REPLICATES.values():
         attempt = contents.completed(phase)
@@ -119,7 +119,7 @@ def trial_problems(contents: Contents) -> Iterator[str]:
             yield "the recorded evidence is not the planned evidence"
 
 
-def _against_schedule(contents: Contents, attempt: StoredAttempt) -> str | None:
+def _against_schedule(contents: RunReader, attempt: StoredAttempt) -> str | None:
     campaign, study, plan, phase = contents.campaign, contents.study, contents.plan, attempt.entry.phase
     if plan is None or len(plan.blocks) != len(study.cases):
         return "there is no frozen plan for these trials"
@@ -164,7 +164,7 @@ def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Containe
     return exited and copied and {value.metric for value in trial.values} == metrics
 
 
-def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
+def _against_harness(contents: RunReader, attempt: StoredAttempt) -> str | None:
     harness, blocks = contents.campaign.harness, contents.campaign.measure.blocks
     expected = (
         harness_trials(
@@ -185,7 +185,7 @@ def _against_harness(contents: Contents, attempt: StoredAttempt) -> str | None:
     return None
 
 
-def _against_load(contents: Contents, attempt: StoredAttempt) -> str | None:
+def _against_load(contents: RunReader, attempt: StoredAttempt) -> str | None:
     from benchseal.bundle.load_records import against_requests
 
     return _against_schedule(contents, attempt) or against_requests(contents, attempt)
@@ -199,7 +199,7 @@ _AGAINST = {
 }
 
 
-def earlier_seal_problems(contents: Contents) -> Iterator[str]:
+def earlier_seal_problems(contents: RunReader) -> Iterator[str]:
     """What an earlier seal held of samples and results must still be here."""
     folders = sorted(path.parent for path in (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}"))
     info = (contents.folder / "bag-info.txt").read_text("utf-8", "replace")

@@ -4,20 +4,20 @@ import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from benchseal.analysis.analyse import recompute
-from benchseal.analysis.result import FailOn
-from benchseal.analysis.summaries import read_result
-from benchseal.analysis.table import AS_GIVEN, View
 from benchseal.bundle import archive, raw_output, seal
-from benchseal.bundle.export_markdown import markdown
-from benchseal.bundle.export_samples import hyperfine_json, samples_csv
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
-from benchseal.pages import folder_url
-from benchseal.report import render_report
+from benchseal.output.analysis import recompute
+from benchseal.output.exports.markdown import markdown
+from benchseal.output.exports.samples import hyperfine_json, samples_csv
+from benchseal.output.pages import folder_url
+from benchseal.output.report import render_report
+from benchseal.output.result import FailOn
+from benchseal.output.summaries import read_result
+from benchseal.output.table import AS_GIVEN, View
 from benchseal.scratch import temporary_folder
 from benchseal.store import documents
-from benchseal.store.contents import Contents
+from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
 if TYPE_CHECKING:
@@ -51,12 +51,12 @@ def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: Vie
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
     result = read_result(run)
     if kind == "markdown":
-        return markdown(result, Contents(run.folder), view)
+        return markdown(result, RunReader(run.folder), view)
     if kind == "junit":
-        from benchseal.bundle.export_junit import junit
+        from benchseal.output.exports.junit import junit
 
         return junit(result, fail_on)
-    return (samples_csv if kind == "csv" else hyperfine_json)(Contents(run.folder))
+    return (samples_csv if kind == "csv" else hyperfine_json)(RunReader(run.folder))
 
 
 def export_run(
@@ -115,7 +115,7 @@ def _archive_target(run: Run, path: Path) -> Path:
 def write_report(run: Run, path: Path) -> None:
     """Render the report from the raw files, with links from `path` back to the run's files."""
     _check_target(path)
-    result, contents = read_result(run), Contents(run.folder)
+    result, contents = read_result(run), RunReader(run.folder)
     if run.sealed:
         result = recompute(contents, result)
     _write(path, render_report(contents, result, links=folder_url(run.data, path.resolve().parent)))

@@ -5,20 +5,20 @@ import hashlib
 import os
 from pathlib import Path
 
-from benchseal.bundle import credentials, keeping
-from benchseal.bundle.keeping import Kept
-from benchseal.bundle.own_files import OwnFiles
+from benchseal.bundle import credentials, source_cache
+from benchseal.bundle.project_files import OwnFiles
+from benchseal.bundle.source_cache import Kept
 from benchseal.bundle.sources import INDEX, Index, Sources, file_member, object_member, revisions_of
-from benchseal.campaign.load import load
-from benchseal.campaign.project import Project
+from benchseal.config.loader import load
+from benchseal.config.project import Project
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, strict_json
 from benchseal.masking import Masker, secrets_in
 from benchseal.records import DamagedError, Record
 from benchseal.revisions import objects
 from benchseal.revisions.record import Revision
-from benchseal.store.contents import Contents
 from benchseal.store.manifest import Manifest
+from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
 EMPTY = "this submodule was empty"
@@ -46,7 +46,7 @@ class Gathered(Record):
 
 def gather(run: Run, folder: Path) -> Gathered:
     """Write a sealed run's `sources/` under `folder`."""
-    contents = Contents(run.folder)
+    contents = RunReader(run.folder)
     if not contents.frozen:
         raise OperationError(f"Run {run.id} was never frozen, so it has no sources. Export it without them.")
     gathering = _Gathering(run, contents, folder)
@@ -69,9 +69,9 @@ def gather(run: Run, folder: Path) -> Gathered:
     )
 
 
-def _kept(run: Run, contents: Contents) -> Kept:
+def _kept(run: Run, contents: RunReader) -> Kept:
     """What the freeze kept. Failing that, what is still unchanged where the run began, or else here."""
-    kept, root = keeping.recall(contents.info.run_id), Path.cwd()
+    kept, root = source_cache.recall(contents.info.run_id), Path.cwd()
     if kept and kept.at_freeze:
         return kept
     with contextlib.suppress(OSError, ValueError, LookupError):
@@ -84,11 +84,11 @@ def _kept(run: Run, contents: Contents) -> Kept:
     if file := contents.info.campaign_file:
         with contextlib.suppress(InputError):  # only the file knows which of its values are secrets
             project = load(root / Path(file).name, look=False)
-    return keeping.keep(run, project)
+    return source_cache.keep(run, project)
 
 
 class _Gathering:
-    def __init__(self, run: Run, contents: Contents, folder: Path) -> None:
+    def __init__(self, run: Run, contents: RunReader, folder: Path) -> None:
         self._contents, self._folder, self._public = contents, folder, contents.campaign.not_secret
         ambient = {name: value for name, value in os.environ.items() if not value.isalpha()}
         self._masker = Masker(secrets_in(ambient, (), self._public), self._public)
@@ -109,12 +109,12 @@ class _Gathering:
     def _object(self, name: str) -> bytes | None:
         if self._kept is None:
             return self._own.object(name)
-        return keeping.content(name) if name in self._kept.objects else None
+        return source_cache.content(name) if name in self._kept.objects else None
 
     def _refusal(self, name: str, place: str, digest: str, data: bytes | None) -> str | None:
         if data is None:
             why = self._kept.left_out.get(digest) if self._kept else self.index.left_out.get(name)
-            return why or keeping.CHANGED
+            return why or source_cache.CHANGED
         return (
             credentials.by_name(place, self._public)
             or credentials.by_value(data, self._masker)
@@ -127,7 +127,7 @@ class _Gathering:
             data = self._object(each.digest) if self._kept else self._own.file(each)
             if data is not None and hashlib.sha256(data).hexdigest() != each.digest:
                 data = None
-                keeping.discard(each.digest)
+                source_cache.discard(each.digest)
             if why := self._refusal(each.name, each.place, each.digest, data):
                 self.left_out.append(LeftOut(name=each.name, hash=each.digest, reason=why))
             elif data is not None:
@@ -151,7 +151,7 @@ class _Gathering:
                 data = self._object(name)
                 if data is not None and objects.object_id("blob", data, name) != name:
                     data = None
-                    keeping.discard(name)
+                    source_cache.discard(name)
                 if why := self._refusal(f"{rev}:{path}", path, name, data):
                     self.left_out.append(LeftOut(name=f"{rev}:{path}", hash=name, reason=why))
                 elif data is not None:

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Sequence
 
-from benchseal.campaign.workloads import load_metrics, workload_of
-from benchseal.load.figures import UnusableError, figures, work
-from benchseal.load.records import REQUESTS, Batch
-from benchseal.load.workload import Workload, schedule
-from benchseal.store.contents import Contents, StoredAttempt
+from benchseal.kinds.load.figures import UnusableError, figures, work
+from benchseal.kinds.load.records import REQUESTS, Batch
+from benchseal.kinds.load.settings import load_metrics, workload_of
+from benchseal.kinds.load.workload import Workload, schedule
+from benchseal.store.reader import RunReader, StoredAttempt
 from benchseal.store.samples import Trial
 
 _ROUNDING = 2e-6  # times are stored to the microsecond
 
 
-def against_requests(contents: Contents, attempt: StoredAttempt) -> str | None:
+def against_requests(contents: RunReader, attempt: StoredAttempt) -> str | None:
     campaign, metrics = contents.campaign, load_metrics(contents.campaign)
     batches = {(each.variant, each.seed): each for each in attempt.batches if each.kind != "repeat"}
     prompts: dict[int, list[str]] = {}

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from benchseal.bundle import seal, transit, unpacking
+from benchseal.bundle import seal, transfer_damage, unpacking
 from benchseal.bundle.unpacking import INFO, MARKS, Remarks
 from benchseal.errors import InputError
 from benchseal.folders import copy_file, work_subfolder
@@ -48,18 +48,20 @@ def open_run(
         archive, wanted = _archive_in(str(reference))
         if archive:
             remarks = unpacking.unpack(archive, wanted, copy)
-            endings = transit.converted(copy)
+            endings = transfer_damage.converted(copy)
         else:
             run, remarks = _in_folder(str(reference)) or find_run(reference, store), Remarks()
             local = not run.location.startswith("s3://")
-            litter, endings = (_litter(run.folder), transit.converted(run.folder)) if local else (set(), {})
+            litter, endings = (
+                (_litter(run.folder), transfer_damage.converted(run.folder)) if local else (set(), {})
+            )
             if not endings and (keep or not litter):
                 yield Opened(run, None, [], [])
                 return
             unpacking.note_litter(litter, remarks)
             _copy(run.folder, copy, litter)
         if endings:
-            transit.restore(copy, endings)
+            transfer_damage.restore(copy, endings)
             remarks.problems.insert(0, _converted(endings))
         with _shelved(copy, _kept_for(reference) if keep else Path(scratch, "store")) as run:
             yield Opened(run, archive, remarks.problems, remarks.notes)
@@ -97,7 +99,7 @@ def _litter(folder: Path) -> set[str]:
     if (listed := unpacking.manifest_names(folder)) is None:
         return set()
     names = seal.entries(folder)
-    return {name for name in names.keys() - listed if transit.is_litter(name, names)}
+    return {name for name in names.keys() - listed if transfer_damage.is_litter(name, names)}
 
 
 def _copy(folder: Path, copy: Path, without: set[str]) -> None:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchseal.analysis.reproduction import moves_of, original_of
 from benchseal.bundle import seal
-from benchseal.campaign.relocation import leaves, relocated
+from benchseal.config.relocation import leaves, relocated
 from benchseal.files import sha256_file
 from benchseal.masking import MASK
+from benchseal.output.reproduction import moves_of, original_of
 from benchseal.store import documents
-from benchseal.store.contents import Contents
+from benchseal.store.reader import RunReader
 from benchseal.store.run import SEAL
 
 _RECORDS = [
@@ -38,7 +38,7 @@ def records(folder: Path) -> dict[str, bytes]:
     return {f"{documents.ORIGINAL}/{name}": (folder / name).read_bytes() for name in names}
 
 
-def original_problems(contents: Contents) -> Iterator[str]:
+def original_problems(contents: RunReader) -> Iterator[str]:
     origin, folder = contents.info.reproduces, contents.data / documents.ORIGINAL
     if origin is None:
         yield f"{documents.ORIGINAL}/ holds another run's records, though this one reproduces none"
@@ -54,7 +54,7 @@ def original_problems(contents: Contents) -> Iterator[str]:
     yield from _departures(contents, original_of(contents), origin)
 
 
-def _departures(contents: Contents, original: Contents, origin: documents.Origin) -> Iterator[str]:
+def _departures(contents: RunReader, original: RunReader, origin: documents.Origin) -> Iterator[str]:
     if original.info.run_id != origin.run_id or origin.run_id == contents.info.run_id:
         yield f"{documents.ORIGINAL}/ does not hold another run called {origin.run_id}"
     wanted = dict(leaves(relocated(original.campaign.whole(), origin.moves, origin.variables)))

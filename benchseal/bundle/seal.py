@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from benchseal import __version__
-from benchseal.analysis.result import Result
 from benchseal.bundle import raw_output, signature
 from benchseal.errors import OperationError
 from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
+from benchseal.output.result import Result
 from benchseal.records import now
 from benchseal.store import documents
 from benchseal.store.ledger import RefusedError

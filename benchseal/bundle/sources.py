@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchseal.bundle import seal
-from benchseal.bundle.keeping import Changes
-from benchseal.bundle.own_files import OwnFile, OwnFiles
-from benchseal.campaign.belongings import LARGEST_BYTES
+from benchseal.bundle.project_files import OwnFile, OwnFiles
+from benchseal.bundle.source_cache import Changes
+from benchseal.freeze.provenance import LARGEST_BYTES
 from benchseal.records import DamagedError, Versioned
 from benchseal.revisions import objects
 from benchseal.revisions.objects import Unfolded
 from benchseal.revisions.record import Revision
-from benchseal.store.contents import Contents
+from benchseal.store.reader import RunReader
 from benchseal.store.run import read_record
 from benchseal.text import file_name
 
@@ -53,14 +53,14 @@ def object_member(name: str) -> str:
     return f"{seal.SOURCES}git/{name}"
 
 
-def revisions_of(contents: Contents) -> list[Revision]:
+def revisions_of(contents: RunReader) -> list[Revision]:
     return list({each.rev: each for each in contents.info.revisions.values()}.values())
 
 
 class Sources:
     """Those of a run's folder, which may have none. Only files that were found in it are ever opened."""
 
-    def __init__(self, contents: Contents) -> None:
+    def __init__(self, contents: RunReader) -> None:
         self._contents = contents
         self.converted: set[str] = set()  # of the members that were read
         found = seal.entries(contents.folder).items()

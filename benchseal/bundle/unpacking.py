@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
-from benchseal.bundle import archive, raw_output, seal, transit
+from benchseal.bundle import archive, raw_output, seal, transfer_damage
 from benchseal.bundle.archive import CHUNK, Member
 from benchseal.errors import InputError, OperationError
 from benchseal.records import DamagedError
@@ -115,7 +115,7 @@ def unpack(path: Path, wanted: str, folder: Path) -> Remarks:
 
 
 def _safe(name: str) -> str:
-    plain = transit.spelling(name)
+    plain = transfer_damage.spelling(name)
     parts = plain.split("/")
     if name.startswith(("/", "\\")) or not plain or ".." in parts or PureWindowsPath(parts[0]).anchor:
         raise DamagedError(f"the archive's member {name!r} leads outside the run")
@@ -161,7 +161,7 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
     rest = [(name, each) for name, each in members if name not in _RECORDS]
     rest = _sealed_members(rest, folder, remarks)
     payload = [(name, each) for name, each in rest if not name.startswith((seal.SOURCES, raw_output.FOLDER))]
-    length, sealed = sum(each.size for _, each in payload), transit.sealed_bytes(read("bag-info.txt"))
+    length, sealed = sum(each.size for _, each in payload), transfer_damage.sealed_bytes(read("bag-info.txt"))
     # Converted line endings can double a file, and a small change is worth unpacking to name its file.
     if sealed is not None and length > 2 * sealed + 16 * CHUNK:
         name, largest = max(payload, key=lambda each: each[1].size)
@@ -206,13 +206,13 @@ def _sealed_members(
     listed, names = manifest_names(folder), {*_RECORDS, *(name for name, _ in members)}
     spelt: dict[str, list[str]] = {}
     for name in sorted(listed or ()):
-        spelt.setdefault(transit.spelling(name), []).append(name)
+        spelt.setdefault(transfer_damage.spelling(name), []).append(name)
     kept, litter = [], []
     for name, member in members:
         if name in spelt:
             exact = (each for each in spelt[name] if member.name.endswith(each))
             kept.append((next(exact, spelt[name][0]), member))
-        elif transit.is_litter(name, names):
+        elif transfer_damage.is_litter(name, names):
             litter.append(name)
         elif listed is None or (name.startswith(seal.SOURCES) and f"{seal.SOURCES}index.json" in names):
             kept.append((name, member))

@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from benchseal.analysis.analyse import recompute
-from benchseal.analysis.result import Result
 from benchseal.bundle import consistency, seal, signature
 from benchseal.bundle.opening import Opened, open_run
 from benchseal.errors import InputError, OperationError
 from benchseal.files import sha256_file
+from benchseal.output.analysis import recompute
+from benchseal.output.result import Result
 from benchseal.records import DamagedError, NewerFormatError, Record, parse
 from benchseal.scratch import temporary_folder
 from benchseal.store import documents
-from benchseal.store.contents import Contents
+from benchseal.store.reader import RunReader
 from benchseal.store.run import SEAL, read_document
 from benchseal.text import count
 
@@ -80,7 +80,7 @@ def _file_problems(folder: Path, missing_output: list[str]) -> Iterator[str]:
         )
 
 
-def _source_problems(contents: Contents) -> Iterator[str]:
+def _source_problems(contents: RunReader) -> Iterator[str]:
     from benchseal.bundle.sources import Sources
 
     yield from (sources := Sources(contents)).problems()
@@ -129,7 +129,7 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
         check("signature", lambda: filter(None, [wrong]))
         facts["signature"] = "absent" if not signed else "invalid" if wrong else "valid"
 
-    def verdicts(contents: Contents) -> Iterator[str]:
+    def verdicts(contents: RunReader) -> Iterator[str]:
         document = read_document(contents.data / documents.RESULT)
         recorded = parse(Result, document, documents.RESULT)
         facts["result"] = recomputed = recompute(contents, recorded)
@@ -137,7 +137,7 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
             checks["wording"] = "not checked"
         yield from consistency.result_problems(document, recorded, recomputed)
 
-    def published(contents: Contents) -> Iterator[str]:
+    def published(contents: RunReader) -> Iterator[str]:
         facts["freeze_sha256"] = digest = (
             sha256_file(contents.data / documents.FROZEN) if contents.frozen else None
         )
@@ -146,7 +146,7 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
         yield from consistency.freeze_problems(contents)
 
     try:
-        contents = Contents(folder)
+        contents = RunReader(folder)
     except DamagedError as error:
         problems.append(str(error))
     else:

@@ -11,7 +11,7 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from benchseal import __version__
-from benchseal.cli import habits, streams
+from benchseal.cli import hyperfine_syntax, streams
 from benchseal.errors import BenchsealError, InputError
 
 # Group -> command -> (module:attribute, summary). A command's module is imported only when it runs.
@@ -82,12 +82,18 @@ def build_app() -> App:
 
 def _run(arguments: list[str]) -> int:
     try:
-        words = habits.translated(arguments) if arguments[:1] in (["compare"], ["bisect"]) else arguments
+        words = (
+            hyperfine_syntax.translated(arguments)
+            if arguments[:1] in (["compare"], ["bisect"])
+            else arguments
+        )
         code = int(build_app()(words, exit_on_error=False, print_error=False) or 0)
         sys.stdout.flush()
         return code
     except CycloptsError as error:
-        hint = habits.hint(arguments, ["completion", *(name for each in COMMANDS.values() for name in each)])
+        hint = hyperfine_syntax.hint(
+            arguments, ["completion", *(name for each in COMMANDS.values() for name in each)]
+        )
         return _fail(f"{error}\n{hint or 'Add --help to see the usage.'}", 2, arguments)
     except BenchsealError as error:
         return _fail(str(error), error.exit_code, arguments)
@@ -110,14 +116,14 @@ def _run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, code: int, arguments: Sequence[str]) -> int:
-    from benchseal.cli import output
+    from benchseal.output.terminal import console
 
-    output.error(message)
+    console.error(message)
     own = arguments[: arguments.index("--")] if "--" in arguments else arguments
     # The proxy contract wants nothing on stdout after a failure.
     if code == 3 and "--json" in own and own[0] != "proxy-stats":
         with contextlib.suppress(OSError):
-            output.print_json({"status": "error", "error": message})
+            console.print_json({"status": "error", "error": message})
     return code
 
 

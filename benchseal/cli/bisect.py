@@ -5,20 +5,21 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.analysis.summaries import read_result
-from benchseal.analysis.table import View
-from benchseal.bisection import bisecting, words
-from benchseal.bisection.records import Bisection, Question
-from benchseal.bisection.template import Template, variant_name
-from benchseal.campaign.load import parse_overrides
-from benchseal.cli import one_liners, output
-from benchseal.cli.campaign import Settings, Sign
-from benchseal.cli.hyperfine import HyperfineFlags
-from benchseal.cli.one_liners import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
+from benchseal.bisect import driver, messages
+from benchseal.bisect.records import Bisection, Question
+from benchseal.bisect.template import Template, variant_name
+from benchseal.cli import inline_campaign
+from benchseal.cli.hyperfine_flags import HyperfineFlags
+from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
 from benchseal.cli.options import Json, StoreOption
-from benchseal.cli.progress import TerminalProgress
-from benchseal.cli.results import print_findings
+from benchseal.cli.run import Settings, Sign
+from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
+from benchseal.output.summaries import read_result
+from benchseal.output.table import View
+from benchseal.output.terminal import console
+from benchseal.output.terminal.progress import TerminalProgress
+from benchseal.output.terminal.results import print_findings
 from benchseal.process.signals import gentle_signals
 from benchseal.store import documents
 from benchseal.store.lookup import open_store
@@ -95,12 +96,12 @@ def bisect(
         no_shell: Never use a shell.
         inputs: A file, folder or glob that the command depends on, to be frozen. Repeatable.
     """
-    blocks = one_liners.blocks_of(runs, precision)
+    blocks = inline_campaign.blocks_of(runs, precision)
     if ".." in good and not (command or campaign):
         raise InputError("Give each end of a range by itself, as in: benchseal bisect v1.7 v1.8 './program'")
     if more.reference or more.reference_name:
         raise InputError("A bisection's baseline is its older revision. Leave out --reference.")
-    output.manner.style, output.manner.stdout_is_taken = more.style, json
+    console.manner.style, console.manner.stdout_is_taken = more.style, json
     hooks = {"prepare": prepare, "check": check, "cleanup": conclude}
     template = Template.of(
         command,
@@ -110,7 +111,7 @@ def bisect(
         metric=metric,
         build=build,
         hooks={hook: (given,) for hook, given in hooks.items() if given} | more.hooks(),
-        cases=one_liners.command_cases(lists, scans, step),
+        cases=inline_campaign.command_cases(lists, scans, step),
         inputs=inputs,
         top_level=more.top_level(no_shell=no_shell),
         explain=explain,
@@ -125,7 +126,7 @@ def bisect(
         same_output=same_output or None,
         **more.measure(runs),
     )
-    found = bisecting.bisect(
+    found = driver.bisect(
         good,
         bad,
         template,
@@ -135,29 +136,29 @@ def bisect(
         fresh=fresh,
         sign=sign,
         observer=TerminalProgress(),
-        invocation=one_liners.typed(),
+        invocation=inline_campaign.typed(),
     )
-    output.print_json(found.document()) if json else _show(found, store, more.view)
+    console.print_json(found.document()) if json else _show(found, store, more.view)
     return found.exit_code()
 
 
 def _show(found: Bisection, store: str | None, view: View) -> None:
-    output.say()
+    console.say()
     for culprit in found.culprits:
         run = Run(open_store(store), found.name, culprit.run_id)
         if culprit.speedup is not None and run.sealed:
             print_findings(read_result(run), view)
-        output.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
+        console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
     for each in found.skipped[:_MOST_SKIPPED]:
-        output.say(f"Skipped {variant_name(each.commit)}: {words.of_fault(each)}", "dim")
+        console.say(f"Skipped {variant_name(each.commit)}: {messages.of_fault(each)}", "dim")
     if more := found.skipped[_MOST_SKIPPED:]:
-        output.say(f"Skipped {len(more)} more, which --json lists.", "dim")
+        console.say(f"Skipped {len(more)} more, which --json lists.", "dim")
     for caveat in found.warnings:
-        output.say(f"warning: {caveat.message}", "yellow")
+        console.say(f"warning: {caveat.message}", "yellow")
     if found.ends:
         where = f" at {label(found.case)}" if found.case else ""
-        output.say(f"From end to end, {found.metric}{where}: {words.of_change(found.ends)}", "dim")
-    output.say(
+        console.say(f"From end to end, {found.metric}{where}: {messages.of_change(found.ends)}", "dim")
+    console.say(
         f"{count(len(found.runs), 'run')} of {found.name} in {duration(found.budget.spent_seconds)}", "dim"
     )
-    output.say(found.summary, "bold")
+    console.say(found.summary, "bold")

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from benchseal import cache
 from benchseal.cache import DEFAULT_PATTERN, CacheReport, FileResidency, Progress
-from benchseal.cli import output
 from benchseal.cli.options import Json
+from benchseal.output.terminal import console
 from benchseal.text import count, duration, size
 
 app = App(name="cache", help="Inspect and set the page cache's state for a set of files.")
@@ -50,9 +50,9 @@ def stage(
     seconds = time.perf_counter() - started
     if json:
         report = cache.status([copy], pattern=pattern).document()
-        output.print_json(report | {"mode": "stage", "preparation_seconds": seconds, "path": str(copy)})
+        console.print_json(report | {"mode": "stage", "preparation_seconds": seconds, "path": str(copy)})
     else:
-        output.say(copy)
+        console.say(copy)
     return 0
 
 
@@ -78,25 +78,25 @@ def _set(activity: str, operation: Callable[[Progress], CacheReport], json: bool
             report = operation(progress)
     except cache.StateNotReachedError as error:
         if json:
-            output.print_json({"status": "error", "error": str(error)} | error.report.document())
+            console.print_json({"status": "error", "error": str(error)} | error.report.document())
         else:
             _table(error.report)
-        output.note(f"error: {error}", style="red")
+        console.note(f"error: {error}", style="red")
         return error.exit_code
     _show(report, json)
     if not json:
-        output.say(f"Verified {report.mode} in {duration(report.preparation_seconds)}.", "green")
-        output.say(report.boundary, "dim")
+        console.say(f"Verified {report.mode} in {duration(report.preparation_seconds)}.", "green")
+        console.say(report.boundary, "dim")
     return 0
 
 
 def _show(report: CacheReport, json: bool) -> None:
     if json:
-        output.print_json(report.document())
+        console.print_json(report.document())
     else:
         _table(report)
     for warning in report.warnings:
-        output.note(f"warning: {warning.message}", style="yellow")
+        console.note(f"warning: {warning.message}", style="yellow")
 
 
 def _table(report: CacheReport) -> None:
@@ -107,15 +107,15 @@ def _table(report: CacheReport) -> None:
     if (distinct := len(files) - len(links)) > 1:
         files.append((f"all {count(distinct, 'file')}", report.total))
     rows = [(name, size(file.bytes), _bar(file), _share(file)) for name, file in files]
-    output.print_table(["file", "size", "", "resident"], rows, right=["size", "resident"])
+    console.print_table(["file", "size", "", "resident"], rows, right=["size", "resident"])
 
 
 def _bar(file: FileResidency) -> Text:
     if (fraction := file.resident_fraction) is None:
-        return output.styled("")
-    full, empty = "#." if output.console().options.ascii_only else "█░"
+        return console.styled("")
+    full, empty = "#." if console.console().options.ascii_only else "█░"
     cells = _rounded(fraction, _BAR_CELLS)
-    return output.styled(full * cells, "cyan") + output.styled(empty * (_BAR_CELLS - cells), "dim")
+    return console.styled(full * cells, "cyan") + console.styled(empty * (_BAR_CELLS - cells), "dim")
 
 
 def _share(file: FileResidency) -> str:
@@ -136,7 +136,7 @@ def _progress(activity: str) -> Iterator[Progress]:
         from rich import progress as bars
 
         columns = (bars.BarColumn(), bars.DownloadColumn(binary_units=True), bars.TimeRemainingColumn())
-        with bars.Progress(activity, *columns, console=output.console(stderr=True), transient=True) as bar:
+        with bars.Progress(activity, *columns, console=console.console(stderr=True), transient=True) as bar:
             task = bar.add_task(activity, total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
@@ -146,6 +146,6 @@ def _progress(activity: str) -> Iterator[Progress]:
         nonlocal logged
         if time.monotonic() - logged >= _LOG_SECONDS:
             logged = time.monotonic()
-            output.note(f"{activity}: {size(done)} of {size(total)}")
+            console.note(f"{activity}: {size(done)} of {size(total)}")
 
     yield log

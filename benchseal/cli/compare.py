@@ -4,12 +4,9 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from benchseal.campaign import from_commands
-from benchseal.campaign.placeholders import escape_unknown
-from benchseal.cli import one_liners, output
-from benchseal.cli.campaign import FailOnOption, Sign
-from benchseal.cli.hyperfine import HyperfineFlags
-from benchseal.cli.one_liners import (
+from benchseal.cli import inline_campaign
+from benchseal.cli.hyperfine_flags import HyperfineFlags
+from benchseal.cli.inline_campaign import (
     Builds,
     Inputs,
     Lists,
@@ -23,7 +20,11 @@ from benchseal.cli.one_liners import (
     repeated,
 )
 from benchseal.cli.options import Explain, Json, StoreOption
+from benchseal.cli.run import FailOnOption, Sign
+from benchseal.config import from_commands
+from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
+from benchseal.output.terminal import console
 
 
 def compare(
@@ -97,20 +98,20 @@ def compare(
     """
     if not commands:
         raise InputError("Give the commands to compare, as in: benchseal compare 'gzip -k -f a' 'zstd -f a'")
-    output.manner.style = more.style
-    exports = one_liners.exports_of(export_json, export_csv, export_markdown, json=json)
+    console.manner.style = more.style
+    exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=json)
     commands, names = more.with_reference(commands, names)
     document = from_commands.document(
         commands,
         names=names,
-        cases=one_liners.command_cases(lists, scans, step),
+        cases=inline_campaign.command_cases(lists, scans, step),
         hooks={"prepare": prepare, "check": check, "cleanup": conclude, **more.hooks()},
-        claim=one_liners.claim_of(at_least, no_worse_than),
+        claim=inline_campaign.claim_of(at_least, no_worse_than),
         revs=revs,
         builds=builds,
         measure={
             "warmup": warmup,
-            "blocks": one_liners.blocks_of(runs, precision),
+            "blocks": inline_campaign.blocks_of(runs, precision),
             "margin": margin,
             "timeout": timeout,
             "precision": precision,
@@ -124,6 +125,8 @@ def compare(
     if metric != "wall":
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     document |= more.top_level(no_shell=no_shell)
-    document = one_liners.budgeted(document, budget, explain=explain)
-    result = one_liners.run_and_show(document, exports, store=store, sign=sign, json=json, view=more.view)
+    document = inline_campaign.budgeted(document, budget, explain=explain)
+    result = inline_campaign.run_and_show(
+        document, exports, store=store, sign=sign, json=json, view=more.view
+    )
     return result.exit_code(fail_on)

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from benchseal.analysis.contrast import Line, contrast
-from benchseal.analysis.summaries import read_result
-from benchseal.cli import output
 from benchseal.cli.opening import reading
 from benchseal.cli.options import Json, StoreOption
-from benchseal.store.contents import Contents
+from benchseal.output.diff import Line, contrast
+from benchseal.output.summaries import read_result
+from benchseal.output.terminal import console
+from benchseal.store.reader import RunReader
 
 _MOST_LINES = 40
 _HASH = re.compile(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$")
@@ -23,21 +23,21 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
     """
     with reading(first, store) as one, reading(second, store) as other:
         results = [read_result(each.run) for each in (one, other)]  # this also fetches a remote run
-        found = contrast((Contents(one.run.folder), results[0]), (Contents(other.run.folder), results[1]))
+        found = contrast((RunReader(one.run.folder), results[0]), (RunReader(other.run.folder), results[1]))
     if json:
-        output.print_json(found.document())
+        console.print_json(found.document())
         return 0
     for part, lines in found:
         if part != "notes" and lines:
             _print(part, lines)
     for note in found.notes:
-        output.say(note)
+        console.say(note)
     same = [part for part in ("inputs", "settings", "packages", "machine") if not getattr(found, part)]
     if same := [
         part for part in same if not any(f"{part} cannot be compared" in note for note in found.notes)
     ]:
-        output.say(f"Nothing that was recorded differs in: {', '.join(same)}.")
-    output.say(
+        console.say(f"Nothing that was recorded differs in: {', '.join(same)}.")
+    console.say(
         "Each interval stands by itself. The runs were never paired, so neither is called faster.", "dim"
     )
     return 0
@@ -48,7 +48,7 @@ def _print(part: str, lines: Sequence[Line]) -> None:
         (each.name, *("–" if value is None else _HASH.sub("", value) for value in (each.first, each.second)))
         for each in lines[:_MOST_LINES]
     ]
-    output.print_table((part, "first", "second"), rows)
+    console.print_table((part, "first", "second"), rows)
     if len(lines) > _MOST_LINES:
-        output.say(f"and {len(lines) - _MOST_LINES:,} more, which --json lists")
-    output.say()
+        console.say(f"and {len(lines) - _MOST_LINES:,} more, which --json lists")
+    console.say()

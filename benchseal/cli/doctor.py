@@ -7,11 +7,11 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli import output
 from benchseal.cli.options import Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.machine.doctor import Finding, examine, has_nvidia_driver
 from benchseal.machine.gpu import TOOLS
+from benchseal.output.terminal import console
 from benchseal.text import count
 
 _WATCH_SECONDS = 0.5
@@ -39,7 +39,7 @@ def doctor(
         if not (name and equals and file):
             raise InputError(f"--set {setting} needs a campaign file and the form NAME=VALUE.")
     if file:
-        from benchseal.engine.preflight import examine_campaign
+        from benchseal.runner.machine_checks import examine_campaign
 
         # The longer look at the machine replaces the campaign's quick one.
         findings = [f for f in examine_campaign(file, overrides, store) if f.code != "busy-machine"]
@@ -50,17 +50,17 @@ def doctor(
         findings = _examine_machine(gpu or has_nvidia_driver(), store)
     fatal = sum(finding.fatal for finding in findings)
     if json:
-        output.print_json({"ok": not fatal, "findings": [finding.document() for finding in findings]})
+        console.print_json({"ok": not fatal, "findings": [finding.document() for finding in findings]})
         return int(bool(fatal))
     for finding in findings:
         kind, style = ("problem", "red") if finding.fatal else ("warning", "yellow")
-        output.say(f"{kind} [{finding.code}]: {finding.message}", style)
+        console.say(f"{kind} [{finding.code}]: {finding.message}", style)
     if fatal:
-        output.say(f"{count(fatal, 'problem')} would stop a run.", "bold")
+        console.say(f"{count(fatal, 'problem')} would stop a run.", "bold")
     elif findings:
-        output.say(f"A run can start, with {count(len(findings), 'warning')}.", "bold")
+        console.say(f"A run can start, with {count(len(findings), 'warning')}.", "bold")
     else:
-        output.say("Nothing was found that would spoil a measurement.", "green")
+        console.say("Nothing was found that would spoil a measurement.", "green")
     return int(bool(fatal))
 
 

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from benchseal.analysis.result import FailOn
-from benchseal.analysis.summaries import read_result
 from benchseal.bundle.export import export_run, export_text, export_with_sources, kind_of, write_report
-from benchseal.cli import output
 from benchseal.cli.opening import reading
 from benchseal.cli.options import BundleArgument, Json, StoreOption
 from benchseal.errors import InputError
+from benchseal.output.result import FailOn
+from benchseal.output.summaries import read_result
+from benchseal.output.terminal import console
 from benchseal.store import documents
 from benchseal.text import count, size
 
@@ -35,25 +35,25 @@ def _list_sources(gathered: "Gathered") -> None:
 
     def listed(lines: list[str], style: str = "") -> None:
         for line in lines[:_MOST_LISTED]:
-            output.note(f"  {line}", style)
+            console.note(f"  {line}", style)
         if len(lines) > _MOST_LISTED:
-            output.note(f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists", style)
+            console.note(f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists", style)
 
     groups = {"The bundle takes": gathered.files}
     groups |= {f"Of the revision {rev} it takes": files for rev, files in gathered.revisions.items()}
     for title, files in groups.items():
         total = size(sum(each.size_bytes for each in files))
-        output.note(f"{title} {count(len(files), 'file')} of yours ({total}){':' if files else '.'}")
+        console.note(f"{title} {count(len(files), 'file')} of yours ({total}){':' if files else '.'}")
         newest_first = sorted(files, key=lambda each: not each.uncommitted)
         listed([each.name + " (uncommitted)" * each.uncommitted for each in newest_first])
     if not gathered.observed:
-        output.note(
+        console.note(
             "warning: not all that the commands use was observed, so the bundle may lack a module or a file. "
             "Try `benchseal reproduce` on it, and list what is missing in `inputs`.",
             "yellow",
         )
     if gathered.left_out:
-        output.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
+        console.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
         listed(
             [f"{each.name}: {each.reason} ({each.hash or 'no hash'})" for each in gathered.left_out], "yellow"
         )
@@ -76,14 +76,14 @@ def report(
             if not (found.sealed and (found.data / documents.REPORT).is_file()):
                 found.state.mkdir(parents=True, exist_ok=True)
                 path = found.state / documents.REPORT
-                output.note(f"Run {found.id} has no sealed report. This one shows what its files hold now.")
+                console.note(f"Run {found.id} has no sealed report. This one shows what its files hold now.")
         if path:
             write_report(found, path)
     shown = (path or found.data / documents.REPORT).absolute()
     if json:
-        output.print_json({"run_id": found.id, "path": str(shown), "sealed": path is None})
+        console.print_json({"run_id": found.id, "path": str(shown), "sealed": path is None})
     else:
-        output.say(shown)
+        console.say(shown)
     return 0
 
 
@@ -130,12 +130,12 @@ def export(
         else:
             text = export_text(found, chosen, fail_on=fail_on)
         if chosen in ("csv", "hyperfine") and (result := read_result(found)).status != "complete":
-            output.note(f"warning: {result.summary}. Only replicates that completed are exported.", "yellow")
+            console.note(f"warning: {result.summary}. Only replicates that completed are exported.", "yellow")
     if json:
         written = {"path": str(path.absolute())} if path else {"text": text}
-        output.print_json({"run_id": found.id, "format": chosen, **written, **sources})
+        console.print_json({"run_id": found.id, "format": chosen, **written, **sources})
     elif text is None:
-        output.say(path)
+        console.say(path)
     else:  # these formats are UTF-8, whatever the terminal's encoding
         sys.stdout.flush()
         sys.stdout.buffer.write(text.encode("utf-8", "replace"))

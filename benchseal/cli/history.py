@@ -6,7 +6,6 @@ from pathlib import Path
 
 from rich.text import Text
 
-from benchseal.cli import output
 from benchseal.cli.options import Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.files import write_atomic
@@ -15,6 +14,7 @@ from benchseal.history.links import reports_for_file
 from benchseal.history.page import commit_of, render_history
 from benchseal.history.records import History, Trend
 from benchseal.history.trend import read_history
+from benchseal.output.terminal import console
 from benchseal.text import count
 
 STYLES = {"regression": "red", "improvement": "green"}
@@ -35,12 +35,12 @@ def history(name: str, /, *, html: Path | None = None, store: StoreOption = None
     if html:
         write_atomic(html, render_history(found, reports_for_file(name, store, html)))
     for warning in found.warnings:
-        output.note(f"warning: {warning.message}", "yellow")
+        console.note(f"warning: {warning.message}", "yellow")
     if json:
-        output.print_json(found.document())
+        console.print_json(found.document())
     else:
         _show(found)
-        output.say(f"Page: {html}" if html else "For charts, add --html FILE.", "dim")
+        console.say(f"Page: {html}" if html else "For charts, add --html FILE.", "dim")
     return 0
 
 
@@ -48,24 +48,24 @@ def _show(found: History) -> None:
     ordered = sorted(found.series, key=lambda each: each.subject.place)
     for place, members in groupby(ordered, key=lambda each: each.subject.place):
         series = list(members)
-        output.say(f"{found.name} on {place}", "bold")
-        output.print_table(
+        console.say(f"{found.name} on {place}", "bold")
+        console.print_table(
             ("series", "runs", "trend", "latest", "commit"), map(_row, series), ("runs", "latest")
         )
-        output.say()
+        console.say()
         steps = sorted((step for each in series for step in each.steps), key=lambda step: step.run_id)
         for step in steps:
             standing = "confirmed" if step.confirmed_by else "not confirmed by a rerun"
-            output.say(f"{step.direction}, {standing}: {step.message}", STYLES[step.direction])
-        output.say("" if steps else "No lasting step was found.\n")
+            console.say(f"{step.direction}, {standing}: {step.message}", STYLES[step.direction])
+        console.say("" if steps else "No lasting step was found.\n")
     if not found.series:
-        output.say(f"No run of {found.name} has given any figures.")
+        console.say(f"No run of {found.name} has given any figures.")
     if earlier := found.missed_nights[:-_MOST_MISSED]:
-        output.say(
+        console.say(
             f"Missed {count(sum(each.nights for each in earlier), 'night')} up to {earlier[-1].until[:10]}"
         )
     for missed in found.missed_nights[-_MOST_MISSED:]:
-        output.say(f"Missed {missed.dates}: {missed.reason}", "yellow")
+        console.say(f"Missed {missed.dates}: {missed.reason}", "yellow")
 
 
 def _row(series: Trend) -> Sequence[object]:
@@ -81,7 +81,7 @@ def _row(series: Trend) -> Sequence[object]:
 
 def _sparks(series: Trend) -> Text:
     """The newest runs, on a scale of at least 5% so that a steady series looks steady."""
-    bars = "_.-:=+*#" if output.console().options.ascii_only else "▁▂▃▄▅▆▇█"
+    bars = "_.-:=+*#" if console.console().options.ascii_only else "▁▂▃▄▅▆▇█"
     points = [point for point in series.points if not point.rerun][-_SPARKS:]
     values = [point.value for point in points] or [0]
     middle = (max(values) + min(values)) / 2
@@ -113,16 +113,16 @@ def prune(
     """
     pruned = retention.prune(name, keep_last=keep_last, keep_days=keep_days, dry_run=dry_run, store=store)
     if json:
-        output.print_json(pruned.document())
+        console.print_json(pruned.document())
         return 0
     verb = "Would delete" if dry_run else "Deleted"
     for each in pruned.deleted:
-        output.say(f"{verb} {each.path}: {each.reason}")
+        console.say(f"{verb} {each.path}: {each.reason}")
     for checkout in (*pruned.checkouts, *pruned.sources):
-        output.say(f"{verb} {checkout.path}: {checkout.reason}")
+        console.say(f"{verb} {checkout.path}: {checkout.reason}")
     for each in pruned.spared:
-        output.say(f"Keeping {each.path}: {each.reason}", "yellow")
-    output.say(
+        console.say(f"Keeping {each.path}: {each.reason}", "yellow")
+    console.say(
         f"{verb} {count(len(pruned.deleted), 'run')}, leaving {pruned.kept:,}. The history stays whole.",
         "bold",
     )

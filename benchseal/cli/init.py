@@ -6,10 +6,10 @@ from importlib import resources
 from pathlib import Path
 from typing import Literal
 
-from benchseal.campaign import shell
-from benchseal.cli import output
 from benchseal.cli.options import Json
+from benchseal.config import shell
 from benchseal.errors import InputError
+from benchseal.output.terminal import console
 from benchseal.text import plain
 
 _COMPANIONS = {"functions": "candidates.py", "harness": "harness.py"}
@@ -47,7 +47,9 @@ def init(
         with path.open("x", encoding="utf-8") as stream:
             stream.write(text)
     if json:
-        output.print_json({"path": str(file)})
+        console.print_json({"path": str(file)})
     else:
-        output.say(f"Wrote {' and '.join(map(str, texts))}. Next: benchseal run {shell.display([str(file)])}")
+        console.say(
+            f"Wrote {' and '.join(map(str, texts))}. Next: benchseal run {shell.display([str(file)])}"
+        )
     return 0

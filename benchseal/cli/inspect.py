@@ -4,15 +4,15 @@ import re
 from pathlib import Path
 from typing import Any
 
-from benchseal.cli import output
 from benchseal.cli.options import Json
 from benchseal.errors import InputError
-from benchseal.evidence import EvidenceReading, Kernel, detect
-from benchseal.evidence.callgrind import looks_like_callgrind
-from benchseal.evidence.stacks import looks_folded
 from benchseal.files import open_text
+from benchseal.output.terminal import console
+from benchseal.profiling.callgrind import looks_like_callgrind
+from benchseal.profiling.folded_stacks import looks_folded
 from benchseal.readers import Reading, Sample, read_samples
 from benchseal.readers.pattern import read_pattern
+from benchseal.sanitizers import EvidenceReading, Kernel, detect
 from benchseal.text import count, duration, number, quantity, size
 
 _HEAD_CHARS = 8192
@@ -82,24 +82,24 @@ def _checked(pattern: str) -> str:
 
 def _finish(document: dict[str, Any], json: bool) -> int:
     if json:
-        output.print_json(document)
+        console.print_json(document)
     else:
         for problem in document["problems"]:
-            output.say(f"problem: {problem}", style="red")
+            console.say(f"problem: {problem}", style="red")
     return 0 if document["ok"] else 1
 
 
 def _samples(reading: Reading, json: bool) -> int:
     if not json:
-        output.say(f"{reading.format}: {count(len(reading.samples), 'sample')}", style="bold")
+        console.say(f"{reading.format}: {count(len(reading.samples), 'sample')}", style="bold")
         if reading.samples:
             _print_samples(reading.samples)
         for skipped in reading.skipped:
-            output.say(f"skipped: {skipped}", style="yellow")
+            console.say(f"skipped: {skipped}", style="yellow")
         for note in reading.notes:
-            output.say(f"note: {note}", style="yellow")
+            console.say(f"note: {note}", style="yellow")
         if reading.samples and len(reading.figures) > 1:
-            output.say(f"figures for --select: {_listed(reading.figures)}", style="dim")
+            console.say(f"figures for --select: {_listed(reading.figures)}", style="dim")
     return _finish(reading.document(), json)
 
 
@@ -115,7 +115,7 @@ def _print_samples(samples: list[Sample]) -> None:
         for sample in samples
     ]
     titles = [key.replace("_", " ") for key in work]
-    output.print_table(["benchmark", "value", "better", *titles], rows, right=["value", *titles])
+    console.print_table(["benchmark", "value", "better", *titles], rows, right=["value", *titles])
 
 
 def _listed(figures: list[str]) -> str:
@@ -130,13 +130,13 @@ def _evidence(file: Path, reading: EvidenceReading, json: bool) -> int:
     if not json:
         counts = f" ({count(reading.errors, 'error')}, {count(reading.warnings, 'warning')})"
         shown = counts if reading.status in ("clean", "findings") else ""
-        output.say(f"{reading.format}: {reading.status}{shown}", style="bold")
+        console.say(f"{reading.format}: {reading.status}{shown}", style="bold")
         for finding in reading.findings:
-            output.say(f"  {finding}")
+            console.say(f"  {finding}")
         if reading.kernels:
             _print_kernels(reading.kernels)
         if reading.kernels_omitted:
-            output.say(f"and {count(reading.kernels_omitted, 'cheaper kernel')}", style="dim")
+            console.say(f"and {count(reading.kernels_omitted, 'cheaper kernel')}", style="dim")
     problems = [f"{file}: {problem}" for problem in reading.problems]
     return _finish(
         {"format": reading.format, "ok": reading.ok} | reading.document() | {"problems": problems}, json
@@ -151,16 +151,16 @@ def _print_kernels(kernels: list[Kernel]) -> None:
         (kernel.name, f"{kernel.launches:,}", time(kernel.total_ns), time(kernel.mean_ns))
         for kernel in kernels
     ]
-    output.print_table(["kernel", "launches", "total", "mean"], rows, right=["launches", "total", "mean"])
+    console.print_table(["kernel", "launches", "total", "mean"], rows, right=["launches", "total", "mean"])
     for kernel in (kernel for kernel in kernels if kernel.metrics):
-        output.say()
+        console.say()
         shape = f", grid {kernel.grid}, block {kernel.block}" if kernel.grid else ""
-        output.say(f"{kernel.name}{shape}", style="bold")
+        console.say(f"{kernel.name}{shape}", style="bold")
         metrics = [
             (key, size(value) if "_bytes" in key and "__" not in key else _plain_number(value))
             for key, value in kernel.metrics.items()
         ]
-        output.print_table(["metric", "per launch"], metrics, right=["per launch"])
+        console.print_table(["metric", "per launch"], metrics, right=["per launch"])
 
 
 def _plain_number(value: float) -> str:
@@ -173,7 +173,7 @@ def _devices(file: Path, json: bool) -> int:
     state = read_smi(file)
     if not json:
         driver = state.driver or "unknown"
-        output.say(f"nvidia-smi: {count(len(state.devices), 'device')}, driver {driver}", style="bold")
+        console.say(f"nvidia-smi: {count(len(state.devices), 'device')}, driver {driver}", style="bold")
         rows = [
             (
                 device.index,
@@ -185,7 +185,7 @@ def _devices(file: Path, json: bool) -> int:
             )
             for device in state.devices
         ]
-        output.print_table(["gpu", "name", "SM clock", "temperature", "processes", "throttled"], rows)
+        console.print_table(["gpu", "name", "SM clock", "temperature", "processes", "throttled"], rows)
     document = {"format": "nvidia-smi", "ok": bool(state.devices) and not state.problems} | state.document()
     return _finish(document, json)
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from benchseal.cli import output
-from benchseal.evidence.callgrind import read_callgrind
-from benchseal.evidence.stacks import Stack, UnreadableProfileError, read_folded
+from benchseal.output.terminal import console
+from benchseal.profiling.callgrind import read_callgrind
+from benchseal.profiling.folded_stacks import Stack, UnreadableProfileError, read_folded
 from benchseal.text import count, number
 
 _MOST_SHOWN, _MOST_LISTED = 20, 1000
@@ -38,15 +38,15 @@ def print_profile(file: Path, *, callgrind: bool, quiet: bool) -> dict[str, Any]
     if callgrind:  # its file names only the nearest callers, or none
         functions = [{"name": each["name"], "own": each["own"]} for each in functions if each["own"]]
     if not (quiet or problems):
-        output.say(f"{format}: {count(len(functions), 'function')}, {unit} {_figure(whole)} in all", "bold")
+        console.say(f"{format}: {count(len(functions), 'function')}, {unit} {_figure(whole)} in all", "bold")
         headers = ["function", unit, "share", "with callees"][: 3 if callgrind else 4]
         rows = [
             (each["name"], _figure(each["own"]), *(f"{each[key] / whole:.1%}" for key in list(each)[1:]))
             for each in functions[:_MOST_SHOWN]
         ]
-        output.print_table(headers, rows, right=headers[1:])
+        console.print_table(headers, rows, right=headers[1:])
         if cheaper := len(functions[_MOST_SHOWN:]):
-            output.say(f"and {count(cheaper, 'cheaper function')}", "dim")
+            console.say(f"and {count(cheaper, 'cheaper function')}", "dim")
     return {
         "format": format,
         "ok": not problems,

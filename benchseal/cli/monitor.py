@@ -80,7 +80,7 @@ def start(
     if monitor.error:
         raise OperationError(monitor.error)
     if json:
-        from benchseal.cli.output import print_json
+        from benchseal.output.terminal.console import print_json
 
         print_json({"run_id": monitor.run_id, "backend": monitor.backend, "csv": str(monitor.csv_path)})
     return 0
@@ -103,11 +103,11 @@ def finalize(
         fail_on_leak: Exit 1 unless the samples show that there is no leak.
     """
     from benchseal import monitor
-    from benchseal.cli import output
+    from benchseal.output.terminal import console
 
     bundle = monitor.finalize(run_id, backend=backend, root=root)
     if json:
-        output.print_json(bundle.document())
+        console.print_json(bundle.document())
     else:
         _show(bundle)
     return int(fail_on_leak and bundle.summary.leak is not False)
@@ -146,8 +146,8 @@ def run(
             signal_tree(pid, received[0])
 
     _on_signals(pass_on)
-    from benchseal.cli import output
     from benchseal.monitor.command import run_monitored, signal_tree
+    from benchseal.output.terminal import console
 
     if received:
         raise KeyboardInterrupt
@@ -162,9 +162,9 @@ def run(
         stdout=sys.stderr.fileno() if json else None,
     )
     if result.error:
-        output.note(f"warning: {result.error}", style="yellow")
+        console.note(f"warning: {result.error}", style="yellow")
     if json:
-        output.print_json(result.document())
+        console.print_json(result.document())
     elif result.bundle:
         _show(result.bundle)
     return result.returncode
@@ -192,7 +192,7 @@ def _show_row(line: str) -> None:
 
 
 def _show(bundle: "Bundle") -> None:
-    from benchseal.cli import output
+    from benchseal.output.terminal import console
     from benchseal.text import size
 
     for device in bundle.summary.devices:
@@ -202,11 +202,11 @@ def _show(bundle: "Bundle") -> None:
         host = "Watched processes" if growth.column == "tree_rss_mb" else "Whole machine"
         name = host if bundle.summary.backend == "host" else device.name
         line = f"{name}: {f'peak {size(peak.max * 2**20)}, ' if peak else ''}{finding}. {growth.reason}"
-        output.note(line, style="red" if growth.leak else "")
+        console.note(line, style="red" if growth.leak else "")
     if (cores := bundle.summary.monitor_cpu_cores) is not None:
-        output.note(f"The monitor used {cores:.2%} of a core.", style="dim")
+        console.note(f"The monitor used {cores:.2%} of a core.", style="dim")
     for warning in bundle.summary.warnings:
-        output.note(f"warning: {warning.message}", style="yellow")
+        console.note(f"warning: {warning.message}", style="yellow")
     if bundle.summary.backend == "gpu":
         print(f"GPU_MONITOR_BUNDLE_DIR={bundle.path}")
     print(f"RESOURCE_MONITOR_BUNDLE_DIR={bundle.path}", flush=True)

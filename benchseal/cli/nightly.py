@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from benchseal.cli import output
-from benchseal.cli.campaign import Direct, FailOnOption, require_prefect
 from benchseal.cli.history import STYLES
 from benchseal.cli.options import Json, StoreOption
-from benchseal.cli.progress import TerminalProgress
+from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
 from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import Night
+from benchseal.output.terminal import console
+from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.process.signals import gentle_signals
 
 
@@ -51,8 +51,8 @@ def nightly(
     if night.exit_code() == InputError.exit_code:
         raise InputError("\n".join(errors))
     for error in errors:
-        output.note(f"error: {error}", "red")
-    output.print_json(night.document()) if json else _show(night)
+        console.note(f"error: {error}", "red")
+    console.print_json(night.document()) if json else _show(night)
     return night.exit_code()
 
 
@@ -73,20 +73,20 @@ def _in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
             if not nights:
                 raise
             # Alerts are raised once, so they must be shown whatever became of the server.
-            output.note(f"warning: Prefect did not record the night's end: {error}", "yellow")
+            console.note(f"warning: Prefect did not record the night's end: {error}", "yellow")
     if nights:
         return nights[0]
     raise (InputError if state.name == "Invalid" else OperationError)(state.message or str(state.name))
 
 
 def _show(night: Night) -> None:
-    output.say()
+    console.say()
     rows = [(each.title, each.outcome, each.run_id or "–", each.summary) for each in night.campaigns]
-    output.print_table(("campaign", "outcome", "run", "result"), rows)
-    output.say()
+    console.print_table(("campaign", "outcome", "run", "result"), rows)
+    console.say()
     for each in night.campaigns:
         for step in each.alerts:
-            output.say(f"{each.title}, {step.direction}: {step.message}", STYLES[step.direction])
+            console.say(f"{each.title}, {step.direction}: {step.message}", STYLES[step.direction])
         for step in each.unconfirmed:
-            output.say(f"{each.title}, not confirmed: {step.message}", "dim")
-    output.say(night.summary, "bold")
+            console.say(f"{each.title}, not confirmed: {step.message}", "dim")
+    console.say(night.summary, "bold")

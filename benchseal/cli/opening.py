@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchseal.bundle.opening import Opened, open_run
 from benchseal.bundle.seal import fixity_problems, missing_output
-from benchseal.cli import output
+from benchseal.output.terminal import console
 
 
 @contextlib.contextmanager
@@ -15,7 +15,7 @@ def reading(reference: str, store: str | None, *, keep: bool = False) -> Iterato
         folder, is_checked = opened.run.folder, opened.archive and opened.run.sealed
         altered = fixity_problems(folder, missing_output(folder)) if is_checked else ()
         if problems := [*altered, *opened.problems]:
-            output.note(
+            console.note(
                 f"warning: {reference} is not as it was sealed: {problems[0]}. "
                 "Check it with `benchseal verify` before you rely on it.",
                 "yellow",

@@ -6,9 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from benchseal import proxy
-from benchseal.cli import output
 from benchseal.errors import InputError
 from benchseal.files import strict_json
+from benchseal.output.terminal import console
 
 
 def proxy_stats(
@@ -32,13 +32,13 @@ def proxy_stats(
     if count is None:
         if interval is not None:
             raise InputError("--interval spaces the captures of a series. Add --count to ask for one.")
-        output.print_json(proxy.capture(pid, stats_file=stats_file, timeout=timeout).stats)
+        console.print_json(proxy.capture(pid, stats_file=stats_file, timeout=timeout).stats)
         return 0
     taken: list[proxy.Capture] = []
 
     def tell(capture: proxy.Capture) -> None:
         taken.append(capture)
-        output.note(f"Capture {len(taken)} of {count}, from pid {capture.pid}")
+        console.note(f"Capture {len(taken)} of {count}, from pid {capture.pid}")
 
     try:
         series = proxy.capture_series(
@@ -52,9 +52,9 @@ def proxy_stats(
     except (proxy.SeriesError, KeyboardInterrupt):
         # A failure leaves stdout empty, and captures cannot be taken again.
         for capture in taken:
-            output.note(strict_json(capture.document(), indent=None))
+            console.note(strict_json(capture.document(), indent=None))
         raise
-    output.print_json(series.document())
+    console.print_json(series.document())
     for message in dict.fromkeys(warning.message for step in series.differences for warning in step.warnings):
-        output.note(f"warning: {message}", style="yellow")
+        console.note(f"warning: {message}", style="yellow")
     return 0

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.one_liners import budgeted, project_of
-from benchseal.cli.progress import TerminalProgress
+from benchseal.cli.inline_campaign import budgeted, project_of
 from benchseal.cli.python_options import Options, from_here
-from benchseal.engine.trying import find_tests
 from benchseal.errors import InputError
+from benchseal.freeze.tracer import some
+from benchseal.kinds.functions.preflight import find_tests
+from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.store.lookup import open_store
-from benchseal.trials.witness import some
 
 _SOFT_LIMIT = 50.0  # seconds a replicate
 

@@ -11,12 +11,12 @@ from typing import Any
 
 from cyclopts import Parameter
 
-from benchseal.campaign import from_commands
-from benchseal.campaign.placeholders import escape_unknown
-from benchseal.cli import one_liners
-from benchseal.cli.campaign import FailOnOption, Sign
-from benchseal.cli.one_liners import Builds, Inputs, Revs, Runs, Target
+from benchseal.cli import inline_campaign
+from benchseal.cli.inline_campaign import Builds, Inputs, Revs, Runs, Target
 from benchseal.cli.options import Explain, Json, StoreOption
+from benchseal.cli.run import FailOnOption, Sign
+from benchseal.config import from_commands
+from benchseal.config.placeholders import escape_unknown
 from benchseal.masking import Masker, secrets_in
 from benchseal.records import Scalar
 
@@ -73,10 +73,12 @@ class Options:
 
     @property
     def claim(self) -> dict[str, float]:
-        return one_liners.claim_of(self.at_least, self.no_worse_than)
+        return inline_campaign.claim_of(self.at_least, self.no_worse_than)
 
     def _exports(self) -> dict[str, Path]:
-        return one_liners.exports_of(self.export_json, self.export_csv, self.export_markdown, json=self.json)
+        return inline_campaign.exports_of(
+            self.export_json, self.export_csv, self.export_markdown, json=self.json
+        )
 
     def literal(self, text: str, *known: str) -> str:
         """With no placeholder but these, and {here} where there are revisions."""
@@ -102,7 +104,7 @@ class Options:
         """`compare`'s campaign for these texts, with `table` as [functions]. Each is still a `command`."""
         self._exports()  # a bad target is refused before any tests are collected
         measure = {"margin": self.margin, "timeout": self.timeout, "precision": self.precision}
-        measure |= {"blocks": one_liners.blocks_of(self.runs, self.precision), "soft_limit": soft_limit}
+        measure |= {"blocks": inline_campaign.blocks_of(self.runs, self.precision), "soft_limit": soft_limit}
         made = from_commands.document(
             texts,
             names=names,
@@ -122,8 +124,8 @@ class Options:
         }
 
     def run(self, document: dict[str, Any]) -> int:
-        document = one_liners.budgeted(document, self.budget, explain=self.explain)
-        result = one_liners.run_and_show(
+        document = inline_campaign.budgeted(document, self.budget, explain=self.explain)
+        result = inline_campaign.run_and_show(
             document, self._exports(), store=self.store, sign=self.sign, json=self.json
         )
         return result.exit_code(self.fail_on)

@@ -9,16 +9,16 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.campaign import shell
-from benchseal.campaign.load import parse_overrides
-from benchseal.cli import output
-from benchseal.cli.campaign import Direct, Sign, drive_directly, require_prefect
 from benchseal.cli.options import BundleArgument, Json, StoreOption
-from benchseal.cli.progress import TerminalProgress
-from benchseal.cli.results import present
+from benchseal.cli.run import Direct, Sign, drive_directly, require_prefect
+from benchseal.config import shell
+from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
-from benchseal.reproduce.disclosure import disclose, exact
-from benchseal.reproduce.preparing import NotVerifiedError, Prepared, prepare
+from benchseal.output.terminal import console
+from benchseal.output.terminal.progress import TerminalProgress
+from benchseal.output.terminal.results import present
+from benchseal.reproduce.prepare import NotVerifiedError, Prepared, prepare
+from benchseal.reproduce.preview import disclose, exact
 
 _SIGNED = {
     "valid": "is signed with the given key",
@@ -96,18 +96,18 @@ def _said_in_json(json: bool) -> Iterator[None]:
         yield
     except NotVerifiedError as error:
         if json:
-            output.print_json({"status": "error", "error": str(error)})
+            console.print_json({"status": "error", "error": str(error)})
         raise
 
 
 def _show(prepared: Prepared) -> None:
     found = prepared.verification
-    output.note(f"Run {exact(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
-    output.note(f"It found: {exact(found.result and found.result.summary)}")
+    console.note(f"Run {exact(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
+    console.note(f"It found: {exact(found.result and found.result.summary)}")
     for title, lines in disclose(prepared):
-        output.note(f"\n{title}:", "bold")
-        output.note("\n".join(f"  {line}" for line in lines))
-    output.note(
+        console.note(f"\n{title}:", "bold")
+        console.note("\n".join(f"  {line}" for line in lines))
+    console.note(
         "\nThese commands, and the scripts and builds that they start, run as you: with your files, your "
         "variables and your network. There is no sandbox.",
         "yellow",
@@ -117,6 +117,6 @@ def _show(prepared: Prepared) -> None:
 def _ask() -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError("Nothing was run. There is no terminal to ask at: read the above, then add --yes.")
-    output.note("Run them? Type yes:", "bold")
+    console.note("Run them? Type yes:", "bold")
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InputError("Nothing was run.")

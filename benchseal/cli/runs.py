@@ -1,11 +1,11 @@
 """`list`, `show` and `upload`."""
 
-from benchseal.analysis.summaries import read_result, read_summaries
-from benchseal.cli import output
 from benchseal.cli.opening import reading
 from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption
-from benchseal.cli.results import present
 from benchseal.errors import InputError, suggest
+from benchseal.output.summaries import read_result, read_summaries
+from benchseal.output.terminal import console
+from benchseal.output.terminal.results import present
 from benchseal.store.lookup import find_run, open_store, refuse_newer
 from benchseal.text import duration, file_name
 
@@ -30,7 +30,7 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
     ]
     summaries.sort(key=lambda summary: summary.run_id)
     if json:
-        output.print_json(
+        console.print_json(
             [each.model_dump(include=_LISTED) | {"path": runs[each.run_id].location} for each in summaries]
         )
     elif summaries:
@@ -38,9 +38,9 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
             (each.run_id, each.name, each.status, duration(each.spent_seconds), each.summary)
             for each in summaries
         ]
-        output.print_table(("run", "campaign", "status", "spent", "result"), rows, right=("spent",))
+        console.print_table(("run", "campaign", "status", "spent", "result"), rows, right=("spent",))
     else:
-        output.say(f"No runs in {opened.location}. `benchseal init` writes a campaign to start from.")
+        console.say(f"No runs in {opened.location}. `benchseal init` writes a campaign to start from.")
     return 0
 
 
@@ -53,7 +53,7 @@ def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: 
 
 def upload(run: RunArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Send what a failed upload left on this machine to the run's S3 store. Nothing is measured again."""
-    from benchseal.engine.driver import finish_upload
+    from benchseal.runner.driver import finish_upload
 
     found = find_run(run, store)
     if not found.location.startswith("s3://"):
@@ -62,9 +62,9 @@ def upload(run: RunArgument = "latest", /, *, store: StoreOption = None, json: J
         )
     finish_upload(found)
     if json:
-        output.print_json({"run_id": found.id, "path": found.location, "sealed": found.sealed})
+        console.print_json({"run_id": found.id, "path": found.location, "sealed": found.sealed})
     else:
-        output.say(
+        console.say(
             f"{found.location} is up to date."
             + ("" if found.sealed else f" To go on: benchseal resume {found.location}")
         )

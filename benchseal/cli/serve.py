@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from benchseal.campaign import shell
-from benchseal.cli import output
 from benchseal.cli.options import Json, StoreOption
+from benchseal.config import shell
 from benchseal.errors import InputError
+from benchseal.output.terminal import console
 from benchseal.text import count
 
 if TYPE_CHECKING:
@@ -55,9 +55,9 @@ def serve(
     nights = _nights(nightly, cron, timezone, update, store)
     from benchseal.deployments import catalogue, serving
 
-    output.note("Starting…")
+    console.note("Starting…")
     serving.serve(catalogue.definitions(nights, store), host, port, lambda up: _announce(up, nights, json))
-    output.note("Stopped. Nothing is left running.")
+    console.note("Stopped. Nothing is left running.")
     return 0
 
 
@@ -87,7 +87,7 @@ def deploy(
 
     wanted = catalogue.definitions(nights, store, pool, phase_pool)
     if yaml:
-        output.print_json({"deployments": wanted}) if json else print(catalogue.as_yaml(wanted), end="")
+        console.print_json({"deployments": wanted}) if json else print(catalogue.as_yaml(wanted), end="")
         return 0
     if not (url := launch.configured_api()):
         raise InputError(
@@ -100,15 +100,15 @@ def deploy(
         registered = registry.register(client, wanted)
     names, pools = list(registered.ids), list(dict.fromkeys([pool, *phase_pool]))
     if json:
-        output.print_json({"deployments": names, "pools": pools, "kept": registered.kept})
+        console.print_json({"deployments": names, "pools": pools, "kept": registered.kept})
         return 0
-    output.print_table(
+    console.print_table(
         ("deployment", "pool"), zip(names, (d["work_pool"]["name"] for d in wanted), strict=True)
     )
-    output.say(f"\n{_schedule(nights, registered.kept)}")
-    output.say("Start a worker for each pool, in the folder that holds the campaigns:")
+    console.say(f"\n{_schedule(nights, registered.kept)}")
+    console.say("Start a worker for each pool, in the folder that holds the campaigns:")
     for each in pools:
-        output.say("  " + shell.display([_program("prefect"), "worker", "start", "--pool", each]), "bold")
+        console.say("  " + shell.display([_program("prefect"), "worker", "start", "--pool", each]), "bold")
     return 0
 
 
@@ -157,16 +157,16 @@ def _example(api_url: str) -> str:
 
 def _announce(serving: "Serving", nights: "Nights", json: bool) -> None:
     if json:
-        output.print_json({**serving.document(), "example": _example(serving.api_url)})
+        console.print_json({**serving.document(), "example": _example(serving.api_url)})
         return
-    output.say(f"Prefect UI: {serving.ui_url or serving.api_url}", "bold")
-    output.say(f"Serving {', '.join(serving.deployments)}")
-    output.say(_schedule(nights, serving.kept))
+    console.say(f"Prefect UI: {serving.ui_url or serving.api_url}", "bold")
+    console.say(f"Serving {', '.join(serving.deployments)}")
+    console.say(_schedule(nights, serving.kept))
     if serving.crashed:
-        output.say(
+        console.say(
             f"{count(serving.crashed, 'flow run')} lost to a kill can go on with Retry in the UI.", "yellow"
         )
     password = ", with PREFECT_API_AUTH_STRING set" if serving.needs_password else ""
-    output.say(f"Run a campaign from another terminal{password}:")
-    output.say(f"  {_example(serving.api_url)}", "bold")
-    output.say("Ctrl-C stops everything.")
+    console.say(f"Run a campaign from another terminal{password}:")
+    console.say(f"  {_example(serving.api_url)}", "bold")
+    console.say("Ctrl-C stops everything.")

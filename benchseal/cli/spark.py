@@ -8,7 +8,7 @@ from cyclopts import App, Parameter
 
 from benchseal import spark
 from benchseal.cli.options import Json
-from benchseal.cli.output import note, print_json, say
+from benchseal.output.terminal.console import note, print_json, say
 from benchseal.records import Caveat
 from benchseal.text import count
 

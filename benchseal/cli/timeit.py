@@ -3,13 +3,10 @@
 import re
 from typing import Annotated
 
-from benchseal.campaign import from_commands
-from benchseal.campaign.placeholders import PLACEHOLDER
-from benchseal.cli.one_liners import (
-    Lists,
-    repeated,
-)
+from benchseal.cli.inline_campaign import Lists, repeated
 from benchseal.cli.python_options import Options
+from benchseal.config import from_commands
+from benchseal.config.placeholders import PLACEHOLDER
 from benchseal.errors import InputError
 
 _SOFT_LIMIT = 4.0  # seconds a replicate

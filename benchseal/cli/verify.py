@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from benchseal.bundle.verify import verify as verify_run
-from benchseal.cli import output
 from benchseal.cli.options import Json, StoreOption
-from benchseal.cli.results import print_findings
+from benchseal.output.terminal import console
+from benchseal.output.terminal.results import print_findings
 from benchseal.text import count
 
 _SIGNATURES = {
@@ -33,35 +33,35 @@ def verify(
     """
     found = verify_run(path, key=key, freeze=freeze, store=store)
     if json:
-        output.print_json(found.document())
+        console.print_json(found.document())
         return int(not found.ok)
     if found.ok and found.result:
         print_findings(found.result)
-        output.say(f"Recomputed: {found.result.summary}\n")
+        console.say(f"Recomputed: {found.result.summary}\n")
     for name, outcome in found.checks.items():
-        output.say(f"{name:<10} {outcome}", {"passed": "green", "failed": "red"}.get(outcome, "dim"))
+        console.say(f"{name:<10} {outcome}", {"passed": "green", "failed": "red"}.get(outcome, "dim"))
     for problem in found.problems:
-        output.say(f"  - {problem}", "red")
+        console.say(f"  - {problem}", "red")
     for note in found.notes:
-        output.say(f"note: {note}", "yellow")
+        console.say(f"note: {note}", "yellow")
     if found.missing_output:
-        output.say(
+        console.say(
             "note: The commands' raw output was left out, and no check needs it: "
             + ", ".join(found.missing_output),
             "dim",
         )
     if not found.ok:
-        output.say(f"Not verified: {count(len(found.problems), 'problem')}.", "bold red")
+        console.say(f"Not verified: {count(len(found.problems), 'problem')}.", "bold red")
         return 1
     if "wording" in found.checks:
-        output.say(
+        console.say(
             "Another release worded this result. Its sentences are unchecked: rely on those above.", "yellow"
         )
-    output.say(
+    console.say(
         f"seal       sha256 {found.seal_sha256}\nfreeze     sha256 {found.freeze_sha256 or '(never frozen)'}",
         "dim",
     )
-    output.say(
+    console.say(
         f"Run {found.run_id} is verified. "
         f"{_SIGNATURES.get(found.signature, 'It is signed with the given key.')}",
         "bold",

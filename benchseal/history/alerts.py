@@ -6,13 +6,13 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from benchseal.analysis.summaries import Summary, summary_ids
 from benchseal.files import strict_json
+from benchseal.history import change_points
+from benchseal.history.exclusions import read_runs
 from benchseal.history.records import Step
-from benchseal.history.soundness import read_runs
-from benchseal.history.tracks import Track, key_of, left_out, tracks_of
+from benchseal.history.series import Track, key_of, left_out, tracks_of
+from benchseal.output.summaries import Summary, summary_ids
 from benchseal.records import DamagedError, Versioned, parse
-from benchseal.stats import changes
 from benchseal.store.folder import Store
 
 _RUNS_READ = 400  # far more nights than a test reaches back, even where a few machines share a campaign
@@ -31,14 +31,14 @@ class Suspect(NamedTuple):
     """A step that awaits its rerun."""
 
     step: Step
-    levels: changes.ChangePoint
+    levels: change_points.ChangePoint
     is_faint: bool = False
     is_hint: bool = False  # too weak to report unless its commits show it
     is_dirty: bool = False  # its commits are not all that changed
     is_unchanged: bool = False  # the commit, the frozen inputs and the hardware are as they were
 
 
-def is_faint(values: Sequence[float], step: changes.ChangePoint) -> bool:
+def is_faint(values: Sequence[float], step: change_points.ChangePoint) -> bool:
     """Whether noise that lasts for several nights could have made it."""
     before = values[max(0, step.night - _NIGHTS_BEFORE) : step.night]
     # The mean jump from one night to the next, which an earlier step hardly touches, is 1.13 deviations.
@@ -48,7 +48,7 @@ def is_faint(values: Sequence[float], step: changes.ChangePoint) -> bool:
     return abs(step.after - step.before) < _FAINT * doubt * noise and not is_settled
 
 
-def _suspect(track: Track, levels: changes.ChangePoint, *, is_hint: bool) -> Suspect:
+def _suspect(track: Track, levels: change_points.ChangePoint, *, is_hint: bool) -> Suspect:
     (old, new), (first, last) = track.around(levels), track.sources(levels)
     is_dirty = first.dirty or last.dirty or old.hardware != new.hardware
     return Suspect(
@@ -142,7 +142,7 @@ def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> l
             continue
         for is_hint in (False, True) if hints else (False,):
             values = [each.value for each in nights]
-            levels = changes.standing_step(values, nights[-1].run.margin, hints=is_hint)
+            levels = change_points.standing_step(values, nights[-1].run.margin, hints=is_hint)
             if levels and is_new(suspect := _suspect(track, levels, is_hint=is_hint)):
                 found.append(suspect)
                 break

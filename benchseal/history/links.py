@@ -4,10 +4,10 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchseal.analysis.summaries import summary_ids
-from benchseal.campaign.shell import display
+from benchseal.config.shell import display
 from benchseal.history.trend import group_of
-from benchseal.pages import folder_url
+from benchseal.output.pages import folder_url
+from benchseal.output.summaries import summary_ids
 from benchseal.store import documents
 from benchseal.store.lookup import open_store
 

@@ -8,27 +8,27 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from benchseal.analysis.result import FailOn, Result, RunStatus
-from benchseal.campaign import shell
-from benchseal.campaign.placeholders import Scope
-from benchseal.engine import driver
-from benchseal.engine.job import Job
+from benchseal.attempt.observer import Observer
+from benchseal.config import shell
+from benchseal.config.placeholders import Scope
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
-from benchseal.history.causes import Inquiry
+from benchseal.history.commit_checks import Inquiry
+from benchseal.history.exclusions import read_runs
 from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, LeftOut, Night, why_left_out
-from benchseal.history.soundness import read_runs
-from benchseal.history.tracks import left_out
+from benchseal.history.series import left_out
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker, secrets_in
+from benchseal.output.result import FailOn, Result, RunStatus
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
+from benchseal.runner import driver
+from benchseal.runner.job import Job
 from benchseal.scratch import temporary_folder
 from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.text import count
-from benchseal.trials.observer import Observer
 
 UPDATE_SECONDS, BISECT_SECONDS = 600.0, 3600.0
 

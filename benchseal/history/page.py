@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 from markupsafe import Markup
 
-from benchseal import pages
 from benchseal.history.links import Reports
 from benchseal.history.records import History, Point, Subject, Trend, why_left_out
+from benchseal.output import pages
 from benchseal.text import SECONDS_PER
 
 _DOTS = 120  # the newest runs of a series get a dot each; the line covers them all

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from benchseal.analysis.result import Case, FailOn, RunStatus
-from benchseal.bisection.records import Bisection, Direction
+from benchseal.bisect.records import Bisection, Direction
+from benchseal.output.result import Case, FailOn, RunStatus
 from benchseal.records import Caveat, Record, Versioned
-from benchseal.revisions.shelf import Removal
+from benchseal.revisions.checkout_cache import Removal
 from benchseal.text import count, label, number, quantity
 
 NIGHT = "night"  # a run's label: when its night began

@@ -4,14 +4,14 @@ import math
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from benchseal.analysis.summaries import is_alive, write_summary
-from benchseal.bundle import keeping
+from benchseal.bundle import source_cache
 from benchseal.errors import InputError
+from benchseal.history.exclusions import read_runs
 from benchseal.history.records import Decision, Pruned
-from benchseal.history.soundness import read_runs
 from benchseal.history.trend import group_of
+from benchseal.output.summaries import is_alive, write_summary
 from benchseal.records import DamagedError, NewerFormatError
-from benchseal.revisions import shelf
+from benchseal.revisions import checkout_cache
 from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.store.run import SEAL, Run
@@ -31,7 +31,7 @@ def prune(
 
     The checkouts and kept sources that only they used go with them, and so do those beyond the bounds.
     """
-    shelf.bound()
+    checkout_cache.bound()
     if keep_last is None and keep_days is None:
         raise InputError("prune needs a rule. Give --keep-last RUNS, --keep-days DAYS, or both.")
     for flag, value in (("--keep-last", keep_last), ("--keep-days", keep_days)):
@@ -56,8 +56,8 @@ def prune(
         deleted=deleted,
         spared=spared,
         kept=total - len(deleted),
-        checkouts=shelf.trim(gone, dry_run=dry_run),
-        sources=keeping.trim(set(gone), dry_run=dry_run),
+        checkouts=checkout_cache.trim(gone, dry_run=dry_run),
+        sources=source_cache.trim(set(gone), dry_run=dry_run),
     )
 
 

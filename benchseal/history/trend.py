@@ -6,7 +6,9 @@ from pathlib import Path
 
 from benchseal.errors import InputError, suggest
 from benchseal.history.alerts import covers, read_alerts, withdrawn
-from benchseal.history.missed import missed_nights
+from benchseal.history.change_points import PERSISTENCE, find_steps
+from benchseal.history.exclusions import read_runs
+from benchseal.history.missed_nights import missed_nights
 from benchseal.history.records import (
     CONFIRMS,
     History,
@@ -16,10 +18,8 @@ from benchseal.history.records import (
     Trend,
     why_left_out,
 )
-from benchseal.history.soundness import read_runs
-from benchseal.history.tracks import Track, left_out, source_of, tracks_of
+from benchseal.history.series import Track, left_out, source_of, tracks_of
 from benchseal.records import Caveat
-from benchseal.stats.changes import PERSISTENCE, find_steps
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store, refuse_newer
 from benchseal.text import count, file_name

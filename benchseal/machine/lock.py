@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from benchseal.files import read_json, write_json
-from benchseal.machine.lineage import Identity, lineage
+from benchseal.machine.process_identity import Identity, lineage
 
 
 def lock_folder() -> Path:

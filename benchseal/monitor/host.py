@@ -12,7 +12,7 @@ _MB = 1 << 20
 _SHORTEST_SECONDS = 0.04  # over less, a rate is mostly the rounding of counters kept in hundredths
 
 
-class Load(NamedTuple):
+class CpuUsage(NamedTuple):
     """CPU seconds in one stretch: used outside the tree (None if unknown), and taken by a hypervisor."""
 
     seconds: float
@@ -41,7 +41,7 @@ class HostSampler:
 
     def __init__(self, pid: int | None) -> None:
         self.tree = None if pid is None else ProcessTree(pid)
-        self.load: Load | None = None
+        self.load: CpuUsage | None = None
         self._cpu_count = psutil.cpu_count()
         self._before: tuple[float, float, float | None] | None = None
         self._owed: list[float] = [0, 0, 0]  # the tree's CPU time, reads and writes not yet in a row
@@ -76,7 +76,7 @@ class HostSampler:
             taken = max(0, (stolen or 0) - (self._before[2] or 0))
             # It stays signed in `load`, so that the two counters' rounding cancels in a sum.
             outside = machine - cpu if usage and COUNTS_REAPED else None
-            self.load = Load(seconds, outside, taken)
+            self.load = CpuUsage(seconds, outside, taken)
             has_io = usage is not None and usage.read_bytes is not None
             amounts = {
                 "cpu_cores": machine,

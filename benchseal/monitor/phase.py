@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from benchseal.machine.devices import Device, neighbour_caveat, throttle_caveat
-from benchseal.monitor.host import HostSampler, Load
+from benchseal.monitor.host import CpuUsage, HostSampler
 from benchseal.monitor.recorder import beat, cost_caveats, recording
 from benchseal.monitor.settings import csv_name
 from benchseal.monitor.tree import COUNTS_REAPED, ProcessTree
@@ -46,7 +46,7 @@ class PhaseMonitor:
         self._thread = threading.Thread(target=self._run, name="benchseal-phase-monitor", daemon=True)
         self._started = 0.0
         self._failure: str | None = None
-        self._loads: list[Load] = []
+        self._loads: list[CpuUsage] = []
         self._cost = (0.0, 0.0)  # CPU seconds spent on sampling, and the seconds that it spanned
         self._devices = _DeviceWatch()
 
@@ -118,7 +118,7 @@ class PhaseMonitor:
         return record_and_judge
 
 
-def load_caveats(loads: Sequence[Load], cpu_count: int) -> list[Caveat]:
+def load_caveats(loads: Sequence[CpuUsage], cpu_count: int) -> list[Caveat]:
     """The `outside-load` warning, if these stretches earn it."""
     known = [(load.seconds, load.outside + load.stolen) for load in loads if load.outside is not None]
     seconds, outside = sum(s for s, _ in known), sum(cpu for _, cpu in known)

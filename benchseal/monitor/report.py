@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from benchseal.monitor.records import Period, Summary
 from benchseal.monitor.summary import HIGH_PCT, LOW_PCT, MERGE_SECONDS
 from benchseal.monitor.timeline import COLUMNS, Column, Timeline
-from benchseal.pages import Curve, Span, render, time_chart, time_scale
+from benchseal.output.pages import Curve, Span, render, time_chart, time_scale
 
 _LISTED_PERIODS = 30
 

@@ -70,7 +70,7 @@ def device_name(device: Samples) -> str:
 
 
 def timeline_of(tables: dict[Backend, list[Samples]], points: int) -> Timeline:
-    from benchseal.pages import downsample  # brings Jinja, which sampling does not need
+    from benchseal.output.pages import downsample  # brings Jinja, which sampling does not need
 
     tracks = []
     for backend, devices in tables.items():

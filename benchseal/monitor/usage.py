@@ -8,7 +8,7 @@ from typing import NamedTuple
 import psutil
 
 
-class Reading(NamedTuple):
+class ProcessUsage(NamedTuple):
     """`started` tells a pid's users apart. `io` is bytes read and written, or None if they are hidden."""
 
     started: float
@@ -19,7 +19,7 @@ class Reading(NamedTuple):
     io: tuple[int, int] | None
 
 
-def read_process(pid: int) -> Reading | None:
+def read_process(pid: int) -> ProcessUsage | None:
     """None when the process has gone."""
     try:
         return _from_proc(pid) if sys.platform == "linux" else _from_psutil(pid)
@@ -35,7 +35,7 @@ def _proc(pid: int, name: str) -> bytes:
         os.close(descriptor)
 
 
-def _from_proc(pid: int) -> Reading:
+def _from_proc(pid: int) -> ProcessUsage:
     stat = _proc(pid, "stat").rpartition(b")")[2].split(maxsplit=20)
     rss = int(_proc(pid, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE")
     try:
@@ -45,10 +45,10 @@ def _from_proc(pid: int) -> Reading:
         io = None
     ticks = os.sysconf("SC_CLK_TCK")
     own, reaped = int(stat[11]) + int(stat[12]), int(stat[13]) + int(stat[14])
-    return Reading(int(stat[19]), int(stat[1]), own / ticks, reaped / ticks, rss, io)
+    return ProcessUsage(int(stat[19]), int(stat[1]), own / ticks, reaped / ticks, rss, io)
 
 
-def _from_psutil(pid: int) -> Reading:
+def _from_psutil(pid: int) -> ProcessUsage:
     process, io = psutil.Process(pid), None
     with process.oneshot():
         times = process.cpu_times()
@@ -56,4 +56,4 @@ def _from_psutil(pid: int) -> Reading:
             counters = process.io_counters()
             io = counters.read_bytes, counters.write_bytes
         own, reaped = times.user + times.system, times.children_user + times.children_system
-        return Reading(process.create_time(), process.ppid(), own, reaped, process.memory_info().rss, io)
+        return ProcessUsage(process.create_time(), process.ppid(), own, reaped, process.memory_info().rss, io)

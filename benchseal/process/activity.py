@@ -23,9 +23,7 @@ class Activity:
     waited: float = 0.0  # seconds in which no thread was runnable
     parallel: float = 0.0  # in which several were
     device: str | None = None  # an accelerator that it had open, for which it may wait by spinning
-    footprint: int = (
-        0  # the most bytes of its own that it was seen to hold. Unlike `ru_maxrss`, it has no floor
-    )
+    trace: int = 0  # the most bytes of its own that it was seen to hold. Unlike `ru_maxrss`, it has no floor
 
 
 def _read(path: str) -> bytes:
@@ -86,7 +84,7 @@ def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Acti
         activity.parallel += seconds * (runnable > 1)
         if not looks % _CLOSER_EVERY:
             activity.device = activity.device or _device(tree)
-            activity.footprint = max(activity.footprint, _footprint(tree))
+            activity.trace = max(activity.trace, _footprint(tree))
         if now - told >= WAITING_INTERVAL:
             told = now
             waiting()

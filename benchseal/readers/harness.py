@@ -20,7 +20,7 @@ from pydantic_core import from_json
 
 from benchseal.errors import OperationError
 from benchseal.files import open_text, read_lines
-from benchseal.readers.harness_layout import INTEGER, Columns, Fields, HarnessRow, Layout
+from benchseal.readers.harness_rows import INTEGER, Columns, Fields, HarnessRow, RowFormat
 from benchseal.readers.protocol import finite
 from benchseal.readers.source import MAX_JSON_CHARS, Source, UnreadableError, loosen
 from benchseal.readers.tables import Table, decimal_mark, read_number
@@ -61,7 +61,7 @@ def read_harness_rows(
 
     The same data gives equal rows from either format. A torn or ambiguous file raises OperationError.
     """
-    reader = _Reader(Layout(variant, block, value, case, where))
+    reader = _Reader(RowFormat(variant, block, value, case, where))
     for path in paths:
         try:
             reader.read(path)
@@ -73,7 +73,7 @@ def read_harness_rows(
 
 
 class _Reader:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: RowFormat) -> None:
         self.layout, self.rows, self.skipped = layout, Columns(), 0
 
     def read(self, path: Path) -> None:
@@ -236,7 +236,7 @@ def _loosely(text: str, number: int, whole: bool) -> object:
         ) from None
 
 
-def _csv_fields(table: Table, layout: Layout, mark: str | None) -> Callable[[int, list[str]], Fields]:
+def _csv_fields(table: Table, layout: RowFormat, mark: str | None) -> Callable[[int, list[str]], Fields]:
     numeric = [key for key in layout.columns if key not in (layout.variant, layout.value)]
     retype = lru_cache(_MAX_REMEMBERED)(_retyper(mark, table.usual_mark))
 

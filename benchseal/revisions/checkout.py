@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 
 from benchseal.files import write_atomic
 from benchseal.folders import remove_tree
-from benchseal.revisions import shelf, snapshot
+from benchseal.revisions import checkout_cache, snapshot
 from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
 from benchseal.revisions.record import Revision
 from benchseal.revisions.snapshot import Snapshot
@@ -63,7 +63,10 @@ class Checkout:
     def of(cls, revision: Revision, recipe: object) -> Self:
         """`recipe` is JSON data that says how it is built. Nothing is made yet."""
         key = json.dumps([revision.commit, revision.uncommitted_sha256, revision.folder, recipe])
-        return cls(revision, shelf.shelf() / hashlib.sha256(key.encode()).hexdigest()[: shelf.KEY_LENGTH])
+        return cls(
+            revision,
+            checkout_cache.shelf() / hashlib.sha256(key.encode()).hexdigest()[: checkout_cache.KEY_LENGTH],
+        )
 
     @property
     def top(self) -> Path:

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchseal.files import read_json, work_folder, write_json
 from benchseal.folders import remove_tree, work_subfolder
 from benchseal.records import Record
-from benchseal.revisions import shelf
+from benchseal.revisions import checkout_cache
 from benchseal.revisions.git import GitError, Repository, fields
 
 _NOTE = "snapshot.json"
@@ -25,7 +25,7 @@ class Snapshot(Record):
 
     @property
     def objects(self) -> Path:
-        return shelf.snapshot_folder(self.sha256 or "") / "objects"
+        return checkout_cache.snapshot_folder(self.sha256 or "") / "objects"
 
 
 def planted(repository: Repository, digest: str) -> Path:
@@ -39,20 +39,20 @@ def recall(digest: str, repository: Repository) -> Snapshot | None:
             snapshot = Snapshot.model_validate(read_json(own))
             work_subfolder(*snapshot.objects.parts[-3:])
             return snapshot
-        return Snapshot.model_validate(read_json(shelf.snapshot_folder(digest) / _NOTE))
+        return Snapshot.model_validate(read_json(checkout_cache.snapshot_folder(digest) / _NOTE))
     except (OSError, ValueError):
         return None
 
 
 def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
     """`leave_out` are folders whose untracked files are benchseal's own."""
-    draft = shelf.shelf() / os.urandom(shelf.KEY_LENGTH // 2).hex()
-    with shelf.held(draft):
+    draft = checkout_cache.shelf() / os.urandom(checkout_cache.KEY_LENGTH // 2).hex()
+    with checkout_cache.held(draft):
         try:
             (draft / "objects").mkdir()
             snapshot = _Taking(draft, [*leave_out, work_folder()]).of(repository)
             if snapshot.sha256:
-                with shelf.held(kept := shelf.snapshot_folder(snapshot.sha256)):
+                with checkout_cache.held(kept := checkout_cache.snapshot_folder(snapshot.sha256)):
                     (kept / _NOTE).unlink(missing_ok=True)
                     remove_tree(snapshot.objects)
                     (draft / "objects").rename(snapshot.objects)

@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from benchseal.campaign.model import Campaign, Claim
-from benchseal.evidence.reading import EvidenceReading
+from benchseal.config.model import Campaign, Claim
 from benchseal.machine.devices import DeviceState
 from benchseal.machine.host import Host
 from benchseal.method.terms import Stopping
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.revisions.record import Revision
+from benchseal.sanitizers.findings import EvidenceReading
 from benchseal.store.ledger import AttemptStatus
 
 SCHEMA = 3  # of new runs. A run keeps the one that it was made with

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from benchseal.evidence.stacks import Stack, UnreadableProfileError, read_folded
+from benchseal.profiling.folded_stacks import Stack, UnreadableProfileError, read_folded
 from benchseal.records import DamagedError, Record, Scalar
 from benchseal.text import file_name
 

@@ -77,7 +77,7 @@ class Trial:
     waited: Seconds | None = None  # in the pilot's check for lockstep: while none of its threads could run
     parallel: Seconds | None = None  # likewise, while several could
     device: str | None = None  # likewise, an accelerator that it had open
-    footprint: int | None = None  # likewise, the bytes of its own that it held
+    trace: int | None = None  # likewise, the bytes of its own that it held
 
 
 # A large replicate that this process wrote is analysed without being parsed again. `verify` does parse it.

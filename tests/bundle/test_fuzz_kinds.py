@@ -16,8 +16,8 @@ from benchseal.bundle.export import KINDS, export_text, write_report
 from benchseal.bundle.opening import open_run
 from benchseal.files import sha256_file
 from benchseal.records import NewerFormatError
-from benchseal.reproduce.disclosure import disclose
-from benchseal.reproduce.preparing import prepare
+from benchseal.reproduce.prepare import prepare
+from benchseal.reproduce.preview import disclose
 from benchseal.store.run import SEAL
 
 RUNS = FIXTURES / "runs" / "schema-2"

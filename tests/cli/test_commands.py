@@ -11,7 +11,7 @@ import pytest
 from support import BENCHSEAL, call, call_json, cli, cli_json, linux_only, posix_only
 
 import benchseal
-from benchseal.campaign import from_commands
+from benchseal.config import from_commands
 
 QUICK = f"{os.path.basename(sys.executable)} -S -c pass"
 

@@ -7,7 +7,7 @@ import pytest
 from repositories import git
 from support import cli, cli_json, posix_only
 
-from benchseal.cli import habits
+from benchseal.cli import hyperfine_syntax
 from benchseal.store.samples import read_trials
 
 pytestmark = posix_only
@@ -152,10 +152,11 @@ def test_the_unit_the_order_and_the_output_are_shown_as_asked(tmp_path):
     ],
 )
 def test_what_cannot_be_done_is_refused_with_the_reason(tmp_path, monkeypatch, capsys, flags, advice):
-    from benchseal.cli import app, output
+    from benchseal.cli import app
+    from benchseal.output.terminal import console
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(output, "manner", output.Manner())
+    monkeypatch.setattr(console, "manner", console.Manner())
     assert app._run(["compare", *flags, "true", "false"]) == 2
     assert advice in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
@@ -167,5 +168,5 @@ def test_a_line_without_a_command_points_to_the_right_one(tmp_path):
         "benchseal compare -w 3 'sleep 1' ls"
         in cli("-w", "3", "sleep 1", "ls", cwd=tmp_path, expect=2).stderr
     )
-    assert habits.hint(["a.toml"], ["run"]).endswith("benchseal run a.toml")
-    assert habits.hint(["verfy", "latest"], ["verify"]) is None
+    assert hyperfine_syntax.hint(["a.toml"], ["run"]).endswith("benchseal run a.toml")
+    assert hyperfine_syntax.hint(["verfy", "latest"], ["verify"]) is None

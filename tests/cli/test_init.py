@@ -5,8 +5,8 @@ from campaigns import run
 from repositories import commit, git
 from support import cli
 
-from benchseal.campaign.load import load
 from benchseal.cli.init import init
+from benchseal.config.loader import load
 
 
 @pytest.mark.slow

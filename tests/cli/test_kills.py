@@ -8,11 +8,11 @@ import time
 
 import bundles
 import campaigns
-import kinds
-import lines
+import git_histories
 import psutil
 import pytest
 import repositories
+import small_projects
 from support import BENCHSEAL, cli, linux_only, wait_until
 
 import benchseal
@@ -77,12 +77,12 @@ def finished(folder, arguments):
 @pytest.mark.parametrize(
     ("kind", "speedup"),
     [
-        (kinds.lockstep, None),
-        (kinds.setups, 2),
-        (kinds.layouts, 1),
-        (kinds.revisions, 2),
-        (kinds.functions, None),
-        (kinds.load, None),
+        (small_projects.lockstep, None),
+        (small_projects.setups, 2),
+        (small_projects.layouts, 1),
+        (small_projects.revisions, 2),
+        (small_projects.functions, None),
+        (small_projects.load, None),
     ],
 )
 def test_a_run_goes_on_and_leaves_the_users_files_as_they_were(tmp_path, kind, speedup, point):
@@ -99,7 +99,7 @@ def test_a_run_goes_on_and_leaves_the_users_files_as_they_were(tmp_path, kind, s
 
 
 def test_a_reproduction_goes_on(tmp_path, point):
-    bundle = bundles.published(tmp_path, kinds.revisions)
+    bundle = bundles.published(tmp_path, small_projects.revisions)
     (folder := tmp_path / "reader").mkdir()
     arguments = ["reproduce", bundle, "--yes", "--direct"]
     killed(folder, arguments, point)
@@ -108,7 +108,7 @@ def test_a_reproduction_goes_on(tmp_path, point):
 
 
 def test_a_bisection_goes_on_to_the_same_commit(tmp_path, point):
-    commits = lines.line(folder := tmp_path / "repo", [20, 20, 30])
+    commits = git_histories.line(folder := tmp_path / "repo", [20, 20, 30])
     before, arguments = state(folder), ["bisect", commits[0], "main", "--campaign", "campaign.toml", "--json"]
     killed(folder, arguments, point, (8, 5, 1, 10, 13, 0, 6, 15, 3, 11))
     found = json.loads(cli(*arguments, cwd=folder).stdout)

@@ -9,7 +9,7 @@ from support import cli, cli_json
 from benchseal.errors import InputError
 from benchseal.history import alerts
 from benchseal.history.links import reports_for_file
-from benchseal.history.missed import missed_nights
+from benchseal.history.missed_nights import missed_nights
 from benchseal.history.page import render_history
 from benchseal.history.trend import read_history
 from benchseal.records import DamagedError

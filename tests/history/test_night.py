@@ -8,11 +8,11 @@ import pytest
 from histories import nights, steady
 from support import BENCHSEAL, alive, cli, posix_only, wait_until
 
-from benchseal.campaign.shell import display
-from benchseal.engine import driver
+from benchseal.config.shell import display
 from benchseal.errors import InputError, OperationError
 from benchseal.history.night import run_night
 from benchseal.history.trend import read_history
+from benchseal.runner import driver
 from benchseal.store.folder import Store
 from benchseal.store.ledger import BusyError
 

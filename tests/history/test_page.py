@@ -9,7 +9,7 @@ from browser import open_page, overflows, text_faults
 from histories import nights, put, steady, summary
 from support import cli, posix_only
 
-from benchseal.campaign.shell import display
+from benchseal.config.shell import display
 from benchseal.history.links import reports_at, reports_for_file
 from benchseal.history.page import render_history
 from benchseal.history.retention import prune

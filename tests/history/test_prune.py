@@ -4,10 +4,10 @@ import campaigns
 import pytest
 from support import cli, cli_json
 
-from benchseal.engine import job as jobs
 from benchseal.errors import InputError
 from benchseal.history.retention import prune
 from benchseal.history.trend import read_history
+from benchseal.runner import job as jobs
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 

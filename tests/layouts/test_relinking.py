@@ -10,11 +10,11 @@ from native_programs import HERE, MAKEFILE, sources
 from repositories import put
 from support import tool
 
-from benchseal.campaign.places import Places
+from benchseal.config.portable_paths import Places
+from benchseal.layouts.elf import FUNCTION, Elf
+from benchseal.layouts.link_log import LinkLog, LinkSupervisor, UnlinkableError
+from benchseal.layouts.relinking import Matcher
 from benchseal.process import Command
-from benchseal.revisions.elf import FUNCTION, Elf
-from benchseal.revisions.links import LinkLog, LinkSupervisor, UnlinkableError
-from benchseal.revisions.relinking import Matcher
 
 ALL = [0, 1, 2, 3]
 slow = pytest.mark.slow

@@ -15,8 +15,8 @@ from repositories import commit, put
 from support import BENCHSEAL, tool, wait_until
 
 import benchseal
-from benchseal.engine.lifecycle import PhaseFailedError, run_phase
 from benchseal.files import sha256_file
+from benchseal.runner.attempts import PhaseFailedError, run_phase
 from benchseal.store.ledger import RefusedError
 
 slow = pytest.mark.slow
@@ -194,7 +194,7 @@ def test_a_campaigns_own_layout_wins(folder):
 )
 def test_a_run_that_cannot_have_layouts_says_why(folder, monkeypatch, build, command, cause):
     if "sleep" in build:
-        monkeypatch.setattr("benchseal.trials.layout_making._SHARE", 1e-5)
+        monkeypatch.setattr("benchseal.layouts.create._SHARE", 1e-5)
     if "prebuilt" in build:
         subprocess.run(["cc", "main.c", "hot.c", "other.c", "-o", "prebuilt"], cwd=folder, check=True)
     job = campaigns.start(campaign(folder, build, command, command))

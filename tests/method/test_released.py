@@ -9,16 +9,16 @@ import pytest
 from support import FIXTURES, cli, cli_json, posix_only
 
 import benchseal
-from benchseal.analysis import wording
-from benchseal.bisection.records import Journal
+from benchseal.bisect.records import Journal
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
-from benchseal.campaign import model
-from benchseal.campaign.first_schema import later_keys
-from benchseal.cli.results import present
+from benchseal.config import model
+from benchseal.config.first_schema import later_keys
 from benchseal.method import v1
 from benchseal.method.v1 import schedule, signed_rank, speedup
-from benchseal.store.contents import Contents
+from benchseal.output.messages import wording
+from benchseal.output.terminal.results import present
+from benchseal.store.reader import RunReader
 from benchseal.store.run import read_record
 
 RUNS, SECOND = FIXTURES / "runs" / "schema-1", FIXTURES / "runs" / "schema-2"
@@ -141,7 +141,7 @@ def test_later_keys_and_later_values_are_named(keys, named):
 
 
 def test_no_schema_1_campaign_has_a_later_key():
-    assert [later_keys(Contents(folder).campaign) for folder in RUNS.iterdir()] == [[]] * 6
+    assert [later_keys(RunReader(folder).campaign) for folder in RUNS.iterdir()] == [[]] * 6
 
 
 @posix_only
@@ -175,7 +175,7 @@ def test_an_old_run_shows_and_exports(tmp_path):
     ],
 )
 def test_each_kind_of_schema_2_shows_reports_and_exports(tmp_path, capsys, name, is_of_its_kind):
-    assert is_of_its_kind(Contents(SECOND / name))
+    assert is_of_its_kind(RunReader(SECOND / name))
     result = benchseal.verify(SECOND / name).result
     speedup = wording.centre(result.comparisons[0])
     with open_run(SECOND / name, None) as opened:

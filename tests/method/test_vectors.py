@@ -11,17 +11,18 @@ from types import SimpleNamespace
 import pytest
 from support import FIXTURES
 
-from benchseal.analysis import explanations, harness_rows, reproduction, reproduction_files
-from benchseal.analysis.result import ClaimResult, Comparison, Overall
-from benchseal.campaign.model import HarnessSamples
-from benchseal.campaign.relocation import Moves
-from benchseal.load import figures
-from benchseal.load.records import Request
-from benchseal.load.workload import Workload, schedule
+from benchseal.config.model import HarnessSamples
+from benchseal.config.relocation import Moves
+from benchseal.kinds.load import figures
+from benchseal.kinds.load.records import Request
+from benchseal.kinds.load.workload import Workload, schedule
 from benchseal.method import method_of, replay
 from benchseal.method.terms import Claim, Plan, Replies, Scale, Stopping, Study, Take, Why
 from benchseal.method.v1 import signed_rank
 from benchseal.method.v2 import estimates, explaining, student
+from benchseal.output import explanations, reproduction, reproduction_files
+from benchseal.output.result import ClaimResult, Comparison, Overall
+from benchseal.store import harness_trials
 from benchseal.store.profiles import ProfiledCase
 from benchseal.store.samples import Trial, Value
 
@@ -100,7 +101,7 @@ def load_metrics(given):
 def harness_blocks(given, folder):
     (folder / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows_of(given["rows"])))
     layout = HarnessSamples(files="rows.jsonl", **given["columns"])
-    trials, skipped = harness_rows.harness_trials(layout, folder, "measurement-a", given["schema"])
+    trials, skipped = harness_trials.harness_trials(layout, folder, "measurement-a", given["schema"])
     return {
         "skipped": skipped,
         "trials": [
@@ -273,8 +274,8 @@ GUARDS = f"{V2}.guards.Guards"
         (f"{V2}.levels._OVER_ALL_LOOKS", 1.0, "judgements/2-stops-late"),
         (f"{V2}.explaining.aligned", lambda *sides: sides, "profiles/renamed-file"),
         (f"{V2}.explaining._cancelling", returning([]), "profiles/inlined"),
-        ("benchseal.analysis.explanations._within_layout", returning(False), "profiles/one-grows"),
-        ("benchseal.analysis.harness_rows._SAME", math.inf, "harness/2-lower"),
+        ("benchseal.output.explanations._within_layout", returning(False), "profiles/one-grows"),
+        ("benchseal.store.harness_trials._SAME", math.inf, "harness/2-lower"),
         # Guards
         (f"{V1}.judging._disjoint", returning(False), "judgements/1-replicates-disagree"),
         (f"{V1}.tally.Tally.obstacle", returning(None), "judgements/2-baseline-failed"),
@@ -303,17 +304,17 @@ GUARDS = f"{V2}.guards.Guards"
         (f"{V2}.agreement.Answers.shortfall", returning(None), "judgements/2-replies-below-the-bar"),
         (f"{V2}.agreement.Agreement.is_worse_than_itself", False, "judgements/2-replies-differ"),
         # Loads and reproductions
-        ("benchseal.load.figures._require_replies", returning(None), "loads/silent"),
-        ("benchseal.load.figures._require_pace", returning(None), "loads/lagged"),
-        ("benchseal.load.figures._FLUSH", 0, "loads/buffered"),
-        ("benchseal.load.figures._is_good", returning(True), "loads/medians"),
-        ("benchseal.load.figures.percentile", lambda ordered, _: ordered[-1], "loads/tails"),
+        ("benchseal.kinds.load.figures._require_replies", returning(None), "loads/silent"),
+        ("benchseal.kinds.load.figures._require_pace", returning(None), "loads/lagged"),
+        ("benchseal.kinds.load.figures._FLUSH", 0, "loads/buffered"),
+        ("benchseal.kinds.load.figures._is_good", returning(True), "loads/medians"),
+        ("benchseal.kinds.load.figures.percentile", lambda ordered, _: ordered[-1], "loads/tails"),
         (
-            "benchseal.analysis.reproduction_files._alike",
+            "benchseal.output.reproduction_files._alike",
             returning(True),
             "reproductions/input-hashed-by-sample",
         ),
-        ("benchseal.analysis.reproduction_files._is_code", returning(False), "reproductions/code-unused"),
+        ("benchseal.output.reproduction_files._is_code", returning(False), "reproductions/code-unused"),
     ],
 )
 def test_switching_off_an_estimator_or_a_guard_changes_a_recorded_result(

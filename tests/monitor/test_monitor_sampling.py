@@ -22,7 +22,7 @@ from benchseal.monitor import (
     settings,
     usage,
 )
-from benchseal.monitor.host import HostSampler, Load
+from benchseal.monitor.host import CpuUsage, HostSampler
 from benchseal.monitor.recorder import newest_rows
 from benchseal.monitor.tree import ProcessTree
 
@@ -98,13 +98,13 @@ def test_work_outside_the_tree_becomes_a_warning(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("loads", "expected"),
     [
-        ([Load(1, 0.1, 0)] * 60, None),
-        ([Load(0.1, 0.1, 0)], None),
-        ([Load(1, 0.6, 0), Load(1, -0.6, 0)] * 30, None),
-        ([Load(1, None, 0)] * 60, None),
-        ([Load(1, 1, 0)] * 4, "Other programs took 1.0 of 2 cores on average"),
-        ([Load(1, 1, 0)] * 5 + [Load(1, 0, 0)] * 95, "1.0 of 2 cores for 5.00 s out of 100 s"),
-        ([Load(1, 0, 0.5)] * 10, "Other virtual machines"),
+        ([CpuUsage(1, 0.1, 0)] * 60, None),
+        ([CpuUsage(0.1, 0.1, 0)], None),
+        ([CpuUsage(1, 0.6, 0), CpuUsage(1, -0.6, 0)] * 30, None),
+        ([CpuUsage(1, None, 0)] * 60, None),
+        ([CpuUsage(1, 1, 0)] * 4, "Other programs took 1.0 of 2 cores on average"),
+        ([CpuUsage(1, 1, 0)] * 5 + [CpuUsage(1, 0, 0)] * 95, "1.0 of 2 cores for 5.00 s out of 100 s"),
+        ([CpuUsage(1, 0, 0.5)] * 10, "Other virtual machines"),
     ],
 )
 def test_steady_load_and_bursts_warn_but_rounding_does_not(loads, expected):

@@ -3,7 +3,7 @@
 import inspect
 
 import pytest
-from lines import line
+from git_histories import line
 from prefect_server import artifacts, picture
 from support import posix_only
 

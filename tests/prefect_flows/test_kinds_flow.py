@@ -6,8 +6,8 @@ import campaigns
 import functions_support
 import load_campaigns
 import pytest
+from git_histories import line
 from histories import put, steady, summary
-from lines import line
 from prefect_server import artifacts, picture, task_runs
 from support import linux_only, posix_only
 

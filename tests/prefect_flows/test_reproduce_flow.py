@@ -6,7 +6,7 @@ import pytest
 from support import posix_only
 
 import benchseal
-from benchseal.reproduce.preparing import prepare
+from benchseal.reproduce.prepare import prepare
 
 pytestmark = [pytest.mark.slow, posix_only]
 

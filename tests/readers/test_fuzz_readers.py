@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from support import FIXTURES
 
 from benchseal.errors import OperationError
-from benchseal.evidence import detect, preset_names, steps
 from benchseal.files import strict_json
 from benchseal.readers import format_names, read_samples
 from benchseal.readers.harness import read_harness_rows
 from benchseal.readers.names import pair
 from benchseal.readers.pattern import read_pattern
+from benchseal.sanitizers import detect, preset_names, steps
 
 OUTPUTS = {
     path.name: path.read_bytes()

@@ -4,8 +4,8 @@ import pytest
 from support import sample
 from tool_output import problem, values
 
-from benchseal.evidence import detect
 from benchseal.readers import read_samples
+from benchseal.sanitizers import detect
 
 
 @pytest.mark.parametrize(

@@ -14,21 +14,21 @@ from repositories import costing, git, medians, put, state
 from support import FIXTURES, linux_only, tool
 
 import benchseal
-from benchseal.analysis import reproduction
-from benchseal.analysis.result import ClaimResult, Result
-from benchseal.bundle import keeping, seal
+from benchseal.bundle import seal, source_cache
 from benchseal.bundle.export import export_run
 from benchseal.bundle.opening import open_run
-from benchseal.campaign.relocation import Moves
+from benchseal.config.relocation import Moves
 from benchseal.history.retention import prune
-from benchseal.reproduce.preparing import prepare
+from benchseal.output import reproduction
+from benchseal.output.result import ClaimResult, Result
+from benchseal.reproduce.prepare import prepare
 
 
 def refusal(bundle, **options):
     with pytest.raises(benchseal.InputError) as caught, prepare(bundle, **options) as prepared:
         prepared.start()
     assert not os.path.exists(".benchseal")
-    assert not list((keeping.work_folder() / "reproductions").glob("*"))
+    assert not list((source_cache.work_folder() / "reproductions").glob("*"))
     return str(caught.value)
 
 

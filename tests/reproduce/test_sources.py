@@ -15,7 +15,7 @@ from repositories import costing, put
 from support import FIXTURES, cli
 
 import benchseal
-from benchseal.bundle import credentials, keeping, unpacking
+from benchseal.bundle import credentials, source_cache, unpacking
 from benchseal.bundle.export import export_run, export_with_sources
 from benchseal.bundle.opening import open_run
 from benchseal.bundle.sources import Sources
@@ -23,7 +23,7 @@ from benchseal.history.retention import prune
 from benchseal.records import DamagedError
 from benchseal.revisions import objects
 from benchseal.revisions.record import Revision
-from benchseal.store.contents import Contents
+from benchseal.store.reader import RunReader
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -34,7 +34,7 @@ def sources(archive):
 
 def test_it_takes_the_frozen_files_as_they_were_and_prune_frees_them(reader, write, monkeypatch):
     monkeypatch.setenv("SERVICE_TOKEN", "s3cr3t-value")
-    monkeypatch.setattr(keeping, "LARGEST_BYTES", 1000)
+    monkeypatch.setattr(source_cache, "LARGEST_BYTES", 1000)
     inputs = {"big.txt": "x" * 1001, "id_rsa": "k", "client.py": f"t = '{TOKEN}'", "url": "u?s3cr3t-value"}
     project = reader / "project"
     job, _ = campaigns.run(write(project, inputs | {"notes.txt": "private"}, f"inputs = {list(inputs)}"))
@@ -68,16 +68,16 @@ def test_it_takes_the_frozen_files_as_they_were_and_prune_frees_them(reader, wri
 
 
 def test_the_oldest_runs_sources_go_first_beyond_the_bound(reader, write, monkeypatch):
-    monkeypatch.setattr(keeping, "BOUND_BYTES", 3000)
+    monkeypatch.setattr(source_cache, "BOUND_BYTES", 3000)
     ids = []
     for letter in "ab":
         job = campaigns.start(write(reader / "project", {"big": letter * 2000}, "inputs = ['big']"))
         for phase in ("pilot", "freeze"):
             benchseal.run_phase(job, phase)
         ids.append(job.run.id)
-    assert keeping.recall(ids[0]) is None
-    assert all(keeping.content(name) for name in keeping.recall(ids[1]).objects)
-    assert keeping.content(hashlib.sha256(b"a" * 2000).hexdigest()) is None
+    assert source_cache.recall(ids[0]) is None
+    assert all(source_cache.content(name) for name in source_cache.recall(ids[1]).objects)
+    assert source_cache.content(hashlib.sha256(b"a" * 2000).hexdigest()) is None
 
 
 def test_sources_travel_on_only_when_they_are_asked_for_again(plain, reader):
@@ -138,7 +138,7 @@ def test_verify_holds_every_object_of_a_revision_to_its_commit(revisions, reader
     run = bundles.unpacked(revisions, reader / "run")
     assert benchseal.verify(run).problems == []
     assert b"hunter22" not in b"".join(bundles.members(revisions).values())
-    contents = Contents(run)
+    contents = RunReader(run)
     for path in (run / "sources/git").iterdir():
         data = path.read_bytes()
         for spoil in (path.unlink, lambda path=path, data=data: path.write_bytes(data + b"!")):
@@ -215,7 +215,7 @@ def test_no_source_reaches_a_bucket_and_the_export_still_has_them(reader, write,
             write(reader / "project", {"new.sh": costing(10) + "# only mine\n"}), store=url
         )
         client = s3_servers.client(env)
-        for each in client.list_objects_v2(Bucket=s3_servers.BUCKET)["Contents"]:
+        for each in client.list_objects_v2(Bucket=s3_servers.BUCKET)["RunReader"]:
             assert (
                 b"only mine"
                 not in client.get_object(Bucket=s3_servers.BUCKET, Key=each["Key"])["Body"].read()

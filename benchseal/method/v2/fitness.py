@@ -89,7 +89,7 @@ def _alone(study: Study, alone: dict[str, list["Trial"]]) -> Why | None:
 def _footprints(alone: dict[str, list["Trial"]]) -> Why | None:
     """While a command waits for its turn, its data ages out of a cache that all cores share. That is the
     same for every length of turn, so comparing them cannot show it."""
-    held = {who: max(each.footprint or 0 for each in own) for who, own in alone.items()}
+    held = {who: max(each.trace or 0 for each in own) for who, own in alone.items()}
     least, who = min(held.values()), max(held, key=held.__getitem__)
     if held[who] > max(_UNLIKE * least, least + _SMALLEST_CACHE):
         return Why("footprint", who=who, found=held[who], needed=least)

@@ -1,0 +1,38 @@
+"""What an attempt finds out beside its samples. It all ends up in the phase's status."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from benchseal.attempt.observer import Observer
+from benchseal.machine.devices import DeviceState
+from benchseal.machine.host import Host
+from benchseal.masking import Masker
+from benchseal.records import Caveat
+from benchseal.store.documents import EvidenceResult
+
+
+@dataclass
+class Notes:
+    _masker: Masker
+    _observer: Observer
+    warnings: list[Caveat] = field(default_factory=list)
+    evidence: list[EvidenceResult] = field(default_factory=list)
+    machine: dict[str, Host] = field(default_factory=dict)
+    devices: dict[str, DeviceState] = field(default_factory=dict)
+    proxy: dict[str, Any] | None = None
+    check_failed: bool = False
+    setups_apart: bool = False
+    skipped_rows: int | None = None
+    looks: list[float] = field(default_factory=list)
+
+    def warn(self, code: str, message: str) -> None:
+        """Only the first of a kind is shown at once. The result has them all."""
+        caveat = Caveat(code=code, message=self._masker.text(message))
+        if caveat not in self.warnings:
+            first = all(each.code != code for each in self.warnings)
+            self.warnings.append(caveat)
+            if first:
+                self._observer.warn(caveat.message)
+
+    def status_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}

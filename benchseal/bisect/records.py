@@ -1,0 +1,122 @@
+"""What a bisection reports, and what it keeps so that it can go on."""
+
+from typing import Literal
+
+from benchseal.output.result import BudgetUse, Case, Comparison, Explanation
+from benchseal.records import Caveat, Record, Versioned
+
+Role = Literal["ends", "probe", "confirmation"]
+Direction = Literal["regression", "improvement"]
+Obstacle = Literal["skipped", "gradual", "layout", "noise", "budget", "not-searched"]
+
+
+class Question(Record):
+    """One metric on one case. What is left out is chosen when the ends are compared."""
+
+    case: Case = {}
+    metric: str | None = None
+
+
+class Order(Record):
+    """One run that is asked for."""
+
+    role: Role
+    commits: list[str]  # the baseline first
+    question: Question
+    measure: dict[str, bool | int | float] = {}  # keys of [measure] that differ from the user's
+
+
+class Skipped(Record):
+    commit: str
+    reason_code: str  # "build", "checkout", or how a trial failed, such as "crash"
+    reason: str
+
+
+class Taken(Record):
+    """What a run showed. `comparisons` has each commit that could be compared with the baseline."""
+
+    order: Order
+    run_id: str | None = None  # None if no run could be made
+    path: str | None = None
+    comparisons: dict[str, Comparison] = {}
+    faults: list[Skipped] = []
+    timed_out: dict[str, Case] = {}
+    longest: dict[str, float] = {}  # each commit's slowest trial that succeeded, in seconds
+    first_metric: str | None = None  # of its campaign
+    seconds: float = 0
+    layout_luck: bool = False  # machine code that differs was timed, and linked only once
+    explanations: list[Explanation] = []
+    warnings: list[Caveat] = []
+
+
+class Journal(Versioned):
+    """The search is a function of what its runs showed, so this is all that going on needs."""
+
+    taken: list[Taken] = []
+    inputs: dict[str, str] = {}  # hashes, by path, of the files outside the checkouts that the ends froze
+    spent_seconds: float = 0
+    under_way: str | None = None  # a run that has yet to be charged
+    finished: bool = False
+
+
+class Change(Record):
+    """A sealed comparison of two commits. Where one timed out, there is only a bound."""
+
+    speedup: float | None
+    low: float | None
+    high: float | None
+    run_id: str
+    path: str
+    timed_out: str | None = None  # the commit that did
+
+
+class Culprit(Change):
+    commit: str
+    title: str
+    parent: str  # what it was compared with
+    merged_by: str | None = None
+    explanations: list[Explanation] = []
+
+
+class Range(Record):
+    """The change came after `good`, and no later than `bad`."""
+
+    good: str
+    bad: str
+    commits: list[str]
+    places: tuple[int, int]  # on the line from one end to the other, as a point's
+    reason_code: Obstacle
+    reason: str
+
+
+class Point(Record):
+    """A commit that was measured, on the line from one end to the other."""
+
+    commit: str
+    place: int
+    cost: float  # as a multiple of the first end's
+
+
+class Bisection(Versioned):
+    name: str  # of the campaign that its runs are stored under
+    status: Literal["found", "range", "none"]
+    reason_code: str
+    summary: str
+    good: str
+    bad: str
+    commits: int  # on the line from one to the other
+    case: Case
+    metric: str | None
+    unit: str
+    direction: Direction | None
+    ends: Change | None
+    culprits: list[Culprit]
+    range: Range | None
+    skipped: list[Skipped]
+    points: list[Point]
+    runs: list[str]
+    budget: BudgetUse
+    warnings: list[Caveat]
+
+    def exit_code(self) -> int:
+        return int(self.status != "found")

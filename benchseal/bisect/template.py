@@ -1,0 +1,168 @@
+"""What is measured at each commit, and the campaign that one run of a few commits is."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from benchseal.bisect.records import Order, Question
+from benchseal.config import from_commands
+from benchseal.config.explain import with_profile
+from benchseal.config.loader import from_document, load
+from benchseal.config.model import TIMED_METRICS, Campaign
+from benchseal.config.placeholders import escape_unknown
+from benchseal.config.project import Project
+from benchseal.errors import InputError, suggest
+from benchseal.files import strict_json
+from benchseal.records import Scalar
+from benchseal.text import scalar
+
+# The shares of what is left of the budget that one run's phases may take. All five come to the whole.
+_SHARES = {"pilot": 0.45, "freeze": 0.04, "measurement": 0.19, "evidence": 0.12}
+_OF_ITS_VARIANTS = {"name", "baseline", "variants", "claims", "evidence", "budget"}
+# Keys of [measure], and those that each displaces.
+_RIVALS = {
+    "blocks": ("precision", "min_blocks", "max_blocks"),
+    "precision": ("blocks", "soft_limit"),
+    "min_blocks": ("blocks",),
+    "max_blocks": ("blocks",),
+}
+_OF_A_COMMAND = (*TIMED_METRICS, "instructions")
+
+
+def variant_name(commit: str) -> str:
+    return commit[:12]
+
+
+@dataclass(frozen=True)
+class Template:
+    shared: Mapping[str, Any]  # a campaign's keys, but for those that speak of its variants
+    variant: Mapping[str, Any]
+    root: Path
+    overrides: Mapping[str, str] = field(default_factory=dict)
+    title: str | None = None  # the variant of a campaign that this is
+    explain: bool = False  # profile a culprit and its parent
+
+    @classmethod
+    def of(
+        cls,
+        command: str | None,
+        file: Path | None = None,
+        *,
+        variant: str | None = None,
+        overrides: Mapping[str, str] | None = None,
+        metric: str | None = None,
+        build: str | None = None,
+        hooks: Mapping[str, Sequence[str]] | None = None,
+        cases: Mapping[str, list[Scalar]] | None = None,
+        inputs: Sequence[str] = (),
+        top_level: Mapping[str, object] | None = None,
+        explain: bool = False,
+    ) -> Self:
+        """Of a campaign file, or of a command as `compare` would measure it in the current folder."""
+        hooks = {hook: given for hook, given in (hooks or {}).items() if given}
+        if file and not command:
+            if build or hooks or cases or inputs or top_level:
+                raise InputError(
+                    "A campaign has its own build, hooks, cases, inputs and shell. Set those in its file."
+                )
+            return replace(cls.of_campaign(file, overrides or {}, variant), explain=explain)
+        if file or not command:
+            raise InputError("Give either the command to time, or a campaign file with --campaign.")
+        if variant or overrides:
+            raise InputError("Only a campaign has variants and vars. Leave those out, or give its file.")
+        if metric not in (None, *_OF_A_COMMAND):
+            raise InputError(f"A command has no metric {metric!r}; {suggest(metric or '', _OF_A_COMMAND)}")
+        document = from_commands.document(
+            [command],
+            names=(),
+            cases=dict(cases or {}),
+            hooks=dict(hooks),
+            claim={},
+            measure={},
+            revs=("good", "bad"),
+            builds=[build] if build else [],
+        )
+        document["inputs"] = [escape_unknown(each, {"here"}) for each in inputs]
+        if metric not in (None, "wall"):
+            document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
+        document |= top_level or {}
+        shared = {key: value for key, value in document.items() if key not in _OF_ITS_VARIANTS}
+        return cls(shared, document["variants"]["good"], Path.cwd(), explain=explain)
+
+    @classmethod
+    def of_campaign(cls, file: Path, overrides: Mapping[str, str], variant: str | None = None) -> Self:
+        project = load(file, overrides, look=False)
+        name = _chosen(project.campaign, variant)
+        document = project.campaign.model_dump(exclude_unset=True)
+        shared = {key: value for key, value in document.items() if key not in _OF_ITS_VARIANTS}
+        title = f"{name} of {project.campaign.name}"
+        return cls(shared, document["variants"][name], project.root, overrides, title)
+
+    @property
+    def measure(self) -> dict[str, Any]:
+        return dict(self.shared.get("measure", {}))
+
+    def measuring(self, **keys: object) -> Self:
+        """With these keys of [measure], but for those that are None."""
+        given, measure = {key: value for key, value in keys.items() if value is not None}, self.measure
+        for key, rivals in _RIVALS.items():
+            for rival in rivals if key in given else ():
+                measure.pop(rival, None)
+        return replace(self, shared={**self.shared, "measure": measure | given})
+
+    def name(self, ends: Order) -> str:
+        """The same for two bisections exactly when one could go on from the other."""
+        project = self.project("bisect", ends, 1000)
+        if self.explain:  # what cannot be profiled is refused before the search, and not after it
+            self.project("bisect", ends.model_copy(update={"role": "confirmation"}), 1000)
+        metrics = project.campaign.scales()
+        if (metric := ends.question.metric) and metric not in metrics:
+            raise InputError(f"The campaign has no metric {metric!r}; {suggest(metric, metrics)}")
+        identity = strict_json([project.masked_campaign(), ends.question.document()]) + ascii(self.root)
+        return f"bisect-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+
+    def project(self, name: str, order: Order, seconds: float) -> Project:
+        """An ordinary campaign with a variant for each commit, which takes at most `seconds`."""
+        template = self.measuring(**order.measure)
+        if "blocks" not in template.measure and not {"precision", "soft_limit"} & template.measure.keys():
+            template = template.measuring(soft_limit=from_commands.SOFT_LIMIT)
+        document = {
+            **_narrowed(template.shared, order.question, self.variant),
+            "name": name,
+            "variants": {variant_name(each): {**self.variant, "rev": each} for each in order.commits},
+            "budget": {"total": seconds} | {phase: share * seconds for phase, share in _SHARES.items()},
+        }
+        if self.explain and order.role == "confirmation":
+            document = with_profile(document)
+        return from_document(document, self.root, None, self.overrides)
+
+
+def _chosen(campaign: Campaign, name: str | None) -> str:
+    """Unless it is named: the only one, the one that all are at some revision, or the only challenger."""
+    variants = campaign.variants
+    if not variants:
+        raise InputError(
+            "A [harness] runs its own trials, so its commits cannot be measured side by side. "
+            "Bisect a command, or a campaign with [variants]."
+        )
+    if name is not None and name not in variants:
+        raise InputError(f"The campaign has no variant {name!r}; {suggest(name, variants)}")
+    others = [each for each in variants if each != campaign.baseline_name] or list(variants)
+    if name or len({variants[each].model_dump_json(exclude={"rev"}) for each in others}) == 1:
+        return name or others[-1]
+    raise InputError(f"One variant is bisected at a time. Name it with --variant: {', '.join(variants)}.")
+
+
+def _narrowed(shared: Mapping[str, Any], question: Question, variant: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the question's case and metric. A tuning keeps what decides it, and a load its metrics."""
+    narrowed, tuned = dict(shared), any(len(values) > 1 for values in variant.get("tune", {}).values())
+    if not (tuned and (variant.get("tune_scope") or shared.get("tune_scope")) == "campaign"):
+        narrowed["cases"] = {
+            key: [each for each in values if scalar(each) == scalar(question.case.get(key, each))] or values
+            for key, values in shared.get("cases", {}).items()
+        }
+    if question.metric in shared.get("metrics", {}) and not (tuned or shared.get("load")):
+        narrowed["metrics"] = {question.metric: shared["metrics"][question.metric]}
+    return narrowed

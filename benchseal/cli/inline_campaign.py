@@ -1,0 +1,133 @@
+"""What the commands that need no campaign file share: flags, and the way from those to a sealed run."""
+
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from benchseal.cli.run import drive_directly
+from benchseal.config import from_commands, shell
+from benchseal.config.loader import from_document
+from benchseal.config.project import Project
+from benchseal.errors import InputError
+from benchseal.method.v2.levels import FEWEST_BLOCKS
+from benchseal.output.result import Result
+from benchseal.output.table import AS_GIVEN, View
+from benchseal.output.terminal import console
+from benchseal.output.terminal.progress import TerminalProgress
+from benchseal.output.terminal.results import present
+from benchseal.records import Scalar
+from benchseal.runner import driver
+
+_STDOUT = Path("-")
+_WITHOUT_BUDGET = 86_400.0  # seconds, so that no command is too slow
+
+
+def repeated(*names: str, hyphens: bool = False) -> Parameter:
+    return Parameter(name=names, show_default=False, json_list=False, allow_leading_hyphen=hyphens)
+
+
+Runs = Annotated[int | None, Parameter(name=("--runs", "-r"))]
+Revs = Annotated[tuple[str, ...], repeated("--rev")]
+Builds = Annotated[tuple[str, ...], repeated("--build")]
+Inputs = Annotated[tuple[str, ...], repeated("--inputs")]
+Lists = Annotated[tuple[tuple[str, str], ...], repeated("--parameter-list", "-L", hyphens=True)]
+Scans = Annotated[tuple[tuple[str, str, str], ...], repeated("--parameter-scan", "-P")]
+Step = Annotated[str, Parameter(name=("--parameter-step-size", "-D"))]
+NoShell = Annotated[bool, Parameter(name=("--no-shell", "-N"))]
+Lockstep = Annotated[bool | None, Parameter(negative="--no-lockstep")]
+Target = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
+
+
+def typed() -> str:
+    return shell.display(["benchseal", *sys.argv[1:]])
+
+
+def blocks_of(runs: int | None, precision: float | None) -> int | None:
+    """Half of the runs go into each replicate."""
+    if runs is None:
+        return None
+    if runs < 2 * FEWEST_BLOCKS:
+        raise InputError(
+            f"-r {runs} is too few for an interval in each of two replicates. "
+            f"Use -r {2 * FEWEST_BLOCKS} or more."
+        )
+    if precision is not None:
+        raise InputError("-r fixes the number of runs, and --precision leaves it open. Give one of them.")
+    return (runs + 1) // 2
+
+
+def command_cases(lists: Lists, scans: Scans, step: str) -> dict[str, list[Scalar]]:
+    """Warns of a value that hyperfine would have split into words."""
+    cases = {name: from_commands.listed(values) for name, values in lists}
+    cases |= {name: from_commands.scanned(name, first, last, step) for name, first, last in scans}
+    for name, values in cases.items():
+        if any(isinstance(value, str) and len(value.split()) != 1 for value in values):
+            console.note(
+                f"warning: each value of {{{name}}} is one argument, even when empty or with spaces. "
+                "To have it split into words, as hyperfine would, write the command as: sh -c 'COMMAND'",
+                "yellow",
+            )
+    return cases
+
+
+def claim_of(at_least: float | None, no_worse_than: float | None) -> dict[str, float]:
+    given = {"at_least": at_least, "no_worse_than": no_worse_than}
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def exports_of(hyperfine: Target, csv: Target, markdown: Target, *, json: bool) -> dict[str, Path]:
+    """By kind, checked before anything is measured. If one takes stdout, all else goes to stderr."""
+    given = {"hyperfine": hyperfine, "csv": csv, "markdown": markdown}
+    exports = {kind: path for kind, path in given.items() if path}
+    for path in exports.values():
+        if path == _STDOUT and json:
+            raise InputError("--json and an export to - would both write to stdout. Give the export a file.")
+        if path != _STDOUT and (not path.parent.is_dir() or path.is_dir() or str(path).startswith("--")):
+            raise InputError(f"Cannot export to {path}. Name a file in a folder that exists.")
+    console.manner.stdout_is_taken = json or _STDOUT in exports.values()
+    return exports
+
+
+def budgeted(document: Mapping[str, Any], budget: float | None, *, explain: bool) -> dict[str, Any]:
+    """With its phases' limits. Given a budget or a precision, a close question is not cut short."""
+    total, measure = _WITHOUT_BUDGET if budget is None else budget, dict(document["measure"])
+    if budget is not None or "precision" in measure:
+        del measure["soft_limit"]
+    shares = {"total": 1, "pilot": 0.2, "measurement": 0.28 if explain else 0.38, "freeze": 0.04}
+    made = {**document, "measure": measure, "budget": {key: total * share for key, share in shares.items()}}
+    if explain:
+        from benchseal.config.explain import with_profile
+
+        return with_profile(made)
+    return made
+
+
+def project_of(document: Mapping[str, Any]) -> Project:
+    return from_document(document, Path.cwd(), None, {})
+
+
+def run_and_show(
+    document: Mapping[str, Any],
+    exports: Mapping[str, Path],
+    *,
+    store: str | None,
+    sign: Path | None,
+    json: bool,
+    view: View = AS_GIVEN,
+) -> Result:
+    job = driver.start(
+        project_of(document), store=store, sign=sign, observer=TerminalProgress(), invocation=typed()
+    )
+    result = drive_directly(job)
+    present(result, job.run, json=json, view=view)
+    for kind, target in exports.items():
+        from benchseal.bundle.export import export_run, export_text
+
+        if target == _STDOUT:
+            print(export_text(job.run, kind, view=view), end="")
+        else:
+            export_run(job.run, kind, target, view=view)
+    return result

@@ -1,0 +1,127 @@
+"""The campaign that a `compare` command line stands for."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+from benchseal.config import shell
+from benchseal.config.model import MAX_COMBINATIONS, combinations, product
+from benchseal.config.placeholders import Scope, escape_unknown, names_in
+from benchseal.errors import InputError
+from benchseal.masking import Masker, secrets_in
+from benchseal.records import Scalar
+
+SOFT_LIMIT = 8.0  # seconds a replicate, beyond which only the first 20 blocks are worth the wait
+_FLAGS = {"cleanup": "--conclude", "teardown": "--cleanup"}
+
+
+def _typed(text: str) -> Scalar:
+    """A number where that changes nothing in the command, so that reports can plot it."""
+    for kind in (int, float):
+        if (
+            re.fullmatch(r"-?[\d.]+", text)
+            and text.count(".") <= (kind is float)
+            and text.strip("-.")
+            and str(kind(text)) == text
+        ):
+            return kind(text)
+    return text
+
+
+def listed(values: str) -> list[Scalar]:
+    r"""hyperfine's `-L`: commas separate, and `\,` is a comma."""
+    return [_typed(value.replace("\\,", ",")) for value in re.split(r"(?<!\\),", values)]
+
+
+def scanned(name: str, first: str, last: str, step: str) -> list[Scalar]:
+    """hyperfine's `-P`: both ends included."""
+    try:
+        low, high, stride = Decimal(first), Decimal(last), Decimal(step)
+        steps = int((high - low) // stride) if stride > 0 and high >= low else -1
+    except (InvalidOperation, OverflowError, ValueError):
+        steps = -1
+    if not 0 <= steps < MAX_COMBINATIONS:
+        raise InputError(
+            f"-P {name} {first} {last} needs numbers that rise, "
+            f"in at most {MAX_COMBINATIONS:,} steps of {step}."
+        )
+    return [_typed(f"{low + index * stride:f}") for index in range(steps + 1)]
+
+
+def _for_each(flag: str, given: Sequence[str], commands: int) -> Sequence[str | None]:
+    if len(given) not in (0, 1, commands):
+        raise InputError(
+            f"{flag} is given {len(given)} times for {commands} commands. Give it once, or once for each."
+        )
+    return given if len(given) == commands else [given[0] if given else None] * commands
+
+
+def document(
+    commands: Sequence[str],
+    *,
+    names: Sequence[str],
+    cases: dict[str, list[Scalar]],
+    hooks: dict[str, Sequence[str]],
+    claim: dict[str, float],
+    measure: dict[str, Any],
+    revs: Sequence[str] = (),
+    builds: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Several commands are compared at each value of the parameters; a lone one, between its values.
+
+    With several `revs`, a lone command is compared between those. Braces that name no parameter stay as
+    they are, as they do in hyperfine.
+    """
+    known, masker = {*cases, "out", "seed", *["here"] * bool(revs)}, Masker(secrets_in(os.environ, commands))
+    if len(commands) == 1 and revs:
+        commands = [*commands] * len(revs)
+    in_builds = {"here"} if revs and "here" not in cases else set()
+    in_builds |= {"layout"} - cases.keys()
+    if varying := sorted(cases.keys() & set(names_in(list(builds)))):
+        raise InputError(f"--build runs once, for every value of {{{varying[0]}}}. Use that in the command.")
+    settings: list[dict[str, Scalar]] = [{}] * len(commands)
+    if len(commands) == 1 and combinations(cases) <= MAX_COMBINATIONS:
+        settings, cases = product(cases), {}
+        commands, names = [*commands] * len(settings), [*names] * len(settings) if len(names) == 1 else names
+    if len(names) > len(commands):
+        raise InputError(f"-n is given {len(names)} times for {len(commands)} commands.")
+    if claim and len(commands) < 2:
+        needed = "--rev twice" if revs else "at least two commands"
+        raise InputError(f"A claim compares a command with the first one. Give {needed}.")
+    shared_build = len(builds) == 1
+    rev_of = _for_each("--rev", revs, len(commands))
+    build_of = _for_each("--build", [] if shared_build else builds, len(commands))
+    per_command = {
+        hook: _for_each(_FLAGS.get(hook, f"--{hook}"), given, len(commands)) for hook, given in hooks.items()
+    }
+    variants: dict[str, dict[str, object]] = {}
+    for place, (command, values) in enumerate(zip(commands, settings, strict=True)):
+        given_name = names[place] if place < len(names) else command
+        is_rev = len(revs) > 1 and place >= len(names)
+        name = masker.text(revs[place] if is_rev else Scope(values).expand(escape_unknown(given_name, known)))
+        templates = {"command": command, **{hook: given[place] for hook, given in per_command.items()}}
+        variants[f"{name} #{place + 1}" if name in variants else name] = {
+            "tune": {key: [value] for key, value in values.items()},
+            **{key: escape_unknown(text, known) for key, text in templates.items() if text is not None},
+            **({} if (rev := rev_of[place]) is None else {"rev": escape_unknown(rev, set())}),
+            **({} if (build := build_of[place]) is None else {"build": escape_unknown(build, in_builds)}),
+        }
+    digest = hashlib.sha256(
+        masker.text(shell.display([*commands, *revs])).encode("utf-8", "replace")
+    ).hexdigest()
+    return {
+        "name": f"compare-{digest[:8]}",
+        **({"build": escape_unknown(builds[0], in_builds)} if shared_build else {}),
+        "cases": cases,
+        "variants": variants,
+        "measure": {"soft_limit": SOFT_LIMIT, "stdout": "discard"}
+        | {key: value for key, value in measure.items() if value is not None},
+        "claims": [
+            {"variant": escape_unknown(name, set()), key: value}
+            for name in list(variants)[1:]
+            for key, value in claim.items()
+        ],
+    }

@@ -1,0 +1,289 @@
+"""A campaign in its folder: the environment and the commands that its templates stand for here."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+from benchseal.config import shell
+from benchseal.config.model import Campaign, Settings
+from benchseal.config.placeholders import Scope
+from benchseal.config.portable_paths import Places
+from benchseal.errors import InputError
+from benchseal.files import read_json
+from benchseal.masking import Masker, secrets_in
+from benchseal.process import Command
+from benchseal.records import Scalar
+from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.record import Revision
+
+HOOKS = ("prepare", "check", "cleanup")
+STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials
+_FREE_TEXT = (*HOOKS, *STRETCH_HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
+_PYTHON_TEXT = ("statement", "pytest")
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+
+
+def library_variable() -> str:
+    """Where this system's loader looks for libraries first."""
+    return {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
+
+
+class Use(NamedTuple):
+    """One place where the campaign file gives a command."""
+
+    key: str
+    role: str
+    template: shell.Template
+    variant: str | None = None
+    evidence: int | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    campaign: Campaign  # with `--set` applied
+    root: Path
+    file: Path | None  # None for `compare`
+    overrides: Mapping[str, str]
+    checkouts: Mapping[str, Checkout] = field(default_factory=dict)  # by variant, once a run has pinned them
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope({**self.campaign.vars, **({"here": self.root} if self.campaign.offers_here else {})})
+
+    def revs(self) -> dict[str, str]:
+        """The revision that each variant names, of those that name one."""
+        variants = self.campaign.variants.items()
+        return {name: self.scope.expand(variant.rev) for name, variant in variants if variant.rev}
+
+    def at(self, revisions: Mapping[str, Revision], owner: str | None = None) -> Self:
+        """With a checkout for each of these variants. Even two that are built alike get one each.
+
+        Those of an `owner` are shared with no other run.
+        """
+        checkouts: dict[str, Checkout] = {}
+        for name in (name for name in self.revs() if name in revisions):
+            recipe = [
+                [shell.argv(use.template, self.scope) for use in self.builds(name)],
+                self.campaign.setting(name, "cwd"),
+                [sorted(each.env.items()) for each in self.settings_of(name)],
+                *filter(None, [owner]),
+            ]
+            taken = {each.folder for each in checkouts.values()}
+            twins = (Checkout.of(revisions[name], [recipe, twin]) for twin in range(len(taken) + 1))
+            checkouts[name] = next(each for each in twins if each.folder not in taken)
+        return replace(self, checkouts=checkouts)
+
+    def base(self, variant: str | None) -> Path:
+        """The folder that a variant's paths count from."""
+        return self.checkouts[variant].base if variant and variant in self.checkouts else self.root
+
+    def places(self, programs: Mapping[str, str] | None = None) -> Places:
+        return Places(self.root, programs, {name: each.top for name, each in self.checkouts.items()})
+
+    def builds(self, variant: str | None) -> list[Use]:
+        """Those that run in a variant's checkout, or with None, those that run in the campaign's folder."""
+        revs = self.revs()
+        return [
+            use
+            for use in self.uses()
+            if use.role == "build" and (use.variant if use.variant in revs else None) == variant
+        ]
+
+    @cached_property
+    def variants_use_shell(self) -> bool:
+        """If one variant pays for a shell, all pay for it."""
+        if self.campaign.shell is not None:
+            return bool(self.campaign.shell)
+        commands = (variant.command for variant in self.campaign.variants.values())
+        return any(isinstance(command, str) and shell.needs_shell(command) for command in commands)
+
+    @cached_property
+    def masker(self) -> Masker:
+        lines = [
+            use.template if isinstance(use.template, str) else " ".join(map(str, use.template))
+            for use in self.uses()
+        ]
+        if functions := self.campaign.functions:
+            lines += [functions.setup, " ".join(functions.pytest or ())]
+        lines += [each.statement for each in self.campaign.variants.values() if each.statement]
+        # A variable that the campaign never names may hold an everyday word, such as "postgres".
+        named = self.named_variables()
+        ambient = {name: value for name, value in os.environ.items() if name in named or not value.isalpha()}
+        public = self.campaign.not_secret
+        secrets = secrets_in(ambient, lines, public)
+        if load := self.campaign.load:
+            keys = [load.api_key_env, *(each.api_key_env for each in self.campaign.variants.values())]
+            secrets |= {os.environ.get(name, "").strip() for name in keys if name}
+        for table in (self.campaign.vars, *self._env_tables()):
+            secrets |= secrets_in(
+                {name: self.scope.expand(value) for name, value in table.items()}, (), public
+            )
+        return Masker(secrets, public)
+
+    def _env_tables(self) -> list[dict[str, Scalar]]:
+        campaign = self.campaign
+        tables = [campaign.env, *(variant.env for variant in campaign.variants.values())]
+        return tables + [evidence.env for evidence in campaign.evidence]
+
+    def named_variables(self) -> list[str]:
+        """The environment variables that commands and `env` values refer to."""
+        tables = self._env_tables()
+        texts = [str(use.template) for use in self.uses()] + [str(list(table.values())) for table in tables]
+        return sorted({name for text in texts for name in _VARIABLE.findall(text)})
+
+    def masked_campaign(self) -> dict[str, Any]:
+        """The campaign as it may be stored. Names and cases identify the samples, so they stay."""
+
+        def mask(node: Any) -> Any:
+            if isinstance(node, list):
+                return [mask(each) for each in node]
+            return (
+                {key: masked(key, value) for key, value in node.items()} if isinstance(node, dict) else node
+            )
+
+        def masked(key: str, value: Any) -> Any:
+            if key in ("env", "vars", "body"):
+                return self.masker.variables(value)
+            if key == "variants" and isinstance(value, dict):
+                return {name: mask(variant) for name, variant in value.items()}
+            if key in ("cases", "tune", "metrics", "samples", "claims", "budget"):
+                return value
+            is_text = key in (*_FREE_TEXT, *_PYTHON_TEXT) and not (
+                key == "measure" and isinstance(value, dict)
+            )
+            return self.masker.document(value) if is_text else mask(value)
+
+        return dict(mask(self.campaign.whole()))
+
+    def uses(self) -> Iterator[Use]:
+        """Every command of the campaign. A shared hook appears once for each variant that it serves."""
+        campaign, is_python = self.campaign, self.campaign.kind == "functions"
+        if campaign.build and not (
+            campaign.variants and all(each.rev for each in campaign.variants.values())
+        ):
+            yield Use("build", "build", campaign.build)
+        for name, variant in campaign.variants.items():
+            key = f"variants.{name}"
+            if campaign.build and variant.rev:
+                yield Use("build", "build", campaign.build, name)
+            if variant.build:
+                yield Use(f"{key}.build", "build", variant.build, name)
+            if variant.service:
+                yield Use(f"{key}.service.command", "service", variant.service.command, name)
+            if variant.command:
+                yield Use(f"{key}.command", "command", variant.command, name)
+            elif is_python:
+                yield Use("functions.python", "command", [campaign.function_table.python], name)
+            for hook in (*STRETCH_HOOKS, *HOOKS):
+                if template := campaign.setting(name, hook):
+                    yield Use(f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name)
+        if harness := campaign.harness:
+            if harness.pilot:
+                yield Use("harness.pilot", "pilot", harness.pilot)
+            yield Use("harness.measure", "measure", harness.measure)
+            yield from (Use(hook, hook, template) for hook in HOOKS if (template := getattr(campaign, hook)))
+        for index, evidence in enumerate(campaign.evidence):
+            for own in evidence.hosts:
+                if evidence.command and (own is None or own in campaign.variants):
+                    yield Use(f"evidence[{index}].command", "evidence", evidence.command, own, index)
+
+    def uses_shell(self, role: str) -> bool | None:
+        """None leaves it to each command."""
+        if self.own_shell:
+            return True
+        return self.variants_use_shell if role == "command" else None
+
+    @property
+    def own_shell(self) -> list[str]:
+        """The shell that the campaign names, with its flags."""
+        return self.campaign.shell.split() if isinstance(self.campaign.shell, str) else []
+
+    def settings_of(self, variant: str | None) -> list[Settings]:
+        return [self.campaign, *([self.campaign.variants[variant]] if variant else [])]
+
+    def cwd(self, variant: str | None, scope: Scope) -> Path:
+        folder, base = self.campaign.setting(variant, "cwd"), self.base(variant)
+        return base / scope.expand(folder) if folder and scope.resolves(folder) else base
+
+    def environment(
+        self, variant: str | None, scope: Scope, extra: Mapping[str, object] | None = None
+    ) -> dict[str, str]:
+        """This process's variables, then the campaign's, the variant's and `extra`.
+
+        `${NAME}` in a value is what was set before it. A value whose placeholder means nothing for
+        this command, such as `{seed}` for `build`, is left out.
+        """
+        env = dict(os.environ)
+        for table in (*(settings.env for settings in self.settings_of(variant)), extra or {}):
+            for name, value in table.items():
+                if scope.resolves(value) or scope.selection is not None:
+                    pieces = re.split(r"\$\{(\w+)\}", value) if isinstance(value, str) else [value]
+                    env[name] = "".join(
+                        env.get(str(piece), "") if index % 2 else scope.expand(piece)
+                        for index, piece in enumerate(pieces)
+                    )
+        if folders := self.library_paths(variant):
+            name = library_variable()
+            env[name] = os.pathsep.join([*map(str, folders), *filter(None, [env.get(name)])])
+        if variant and variant in self.checkouts:
+            return self.checkouts[variant].environment(env, self.cwd(variant, scope))
+        return env
+
+    def library_paths(self, variant: str | None) -> list[Path]:
+        """Relative entries of a JSON file count from that file. One that is not built yet is empty."""
+        given = self.campaign.setting(variant, "library_paths")
+        if not isinstance(given, str):
+            return [self.base(variant) / self.scope.expand(folder) for folder in given or []]
+        file = self.base(variant) / self.scope.expand(given)
+        try:
+            folders = read_json(file)["library_paths"]
+            if not isinstance(folders, list):
+                raise TypeError("it is not a list")
+            return [file.parent / folder for folder in folders]
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f'{given} must be JSON like {{"library_paths": ["lib"]}}: {error}') from None
+
+    def cpus(self, variant: str | None) -> list[int]:
+        given = self.campaign.setting(variant, "cpus")
+        if not isinstance(given, str):
+            return list(given or [])
+        spans = [part.strip().partition("-") for part in self.scope.expand(given).split(",")]
+        if any(int(first) > int(last or first) for first, _, last in spans):
+            raise ValueError("a range of CPUs must rise")
+        return [
+            cpu for first, _, last in spans for cpu in range(int(first), min(int(last or first), 1 << 16) + 1)
+        ]
+
+    def command_of(self, use: Use, scope: Scope) -> Command:
+        """The campaign's own build takes no notice of `cwd`, in a checkout as elsewhere."""
+        command = self.command(use.role, use.template, use.variant, scope)
+        if use.key == "build" and use.variant:
+            base = self.base(use.variant)
+            return replace(command, cwd=base, env={**(command.env or {}), "PWD": str(base)})
+        return command
+
+    def command(
+        self, role: str, template: shell.Template, variant: str | None, scope: Scope, **options: Any
+    ) -> Command:
+        argv = shell.argv(template, scope, shell=self.uses_shell(role), program=self.own_shell)
+        env = self.environment(variant, scope)
+        if role == "command" and (stdin := self.campaign.setting(variant, "stdin")) and scope.resolves(stdin):
+            options["stdin"] = self.root / scope.expand(stdin)
+        # macOS takes DYLD_ variables away from its own programs, of which the shell is one.
+        if argv[:2] == ["/bin/sh", "-c"] and argv[2:] and (paths := env.get("DYLD_LIBRARY_PATH")):
+            argv[2] = f"export DYLD_LIBRARY_PATH={shlex.quote(paths)}; {argv[2]}"
+        return Command(
+            argv,
+            cwd=self.root if role == "build" and not variant else self.cwd(variant, scope),
+            env=env,
+            cpus=() if role == "build" else self.cpus(variant),
+            **options,
+        )

@@ -1,0 +1,121 @@
+"""What depends on the pilot's choices: configurations, claims and the evidence's commands.
+
+For a campaign of variants, `selected-configs.json` is `{case: {variant: {parameter: value}}}`, where a
+case is its values joined by commas. Without cases, that outer level is left out.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from benchseal.config.model import Campaign, Claim, Evidence, Metric
+from benchseal.config.placeholders import Scope, names_in
+from benchseal.method import terms
+from benchseal.records import Scalar
+from benchseal.sanitizers import PresetStep, steps
+from benchseal.text import scalar
+
+Case = Mapping[str, Scalar]
+
+
+def case_key(case: Case) -> str:
+    return ",".join(map(scalar, case.values()))
+
+
+def config_of(selection: Any, case: Case, variant: str) -> dict[str, Scalar]:
+    return dict((selection[case_key(case)] if case else selection)[variant])
+
+
+def _filled(value: Scalar, scope: Scope) -> Scalar:
+    return scope.expand(value) if isinstance(value, str) else value
+
+
+def resolve_claims(campaign: Campaign, selection: Any) -> list[Claim]:
+    """The claims with their placeholders and their metric filled in."""
+    scope = Scope(campaign.vars, selection)
+    return [
+        claim.model_copy(
+            update={
+                "variant": scope.expand(claim.variant),
+                "metric": claim.metric or next(iter(campaign.scales()), None),
+                "cases": {
+                    key: [_filled(each, scope) for each in values]
+                    for key, values in claim.case_filter().items()
+                },
+            }
+        )
+        for claim in campaign.claims
+    ]
+
+
+def study_of(campaign: Campaign, selection: Any) -> terms.Study:
+    """The campaign as a method sees it."""
+    measure = campaign.measure
+    return terms.Study(
+        baseline=campaign.baseline_name,
+        variants=list(campaign.variants),
+        cases=campaign.case_list() if campaign.variants else [],
+        served=frozenset(name for name, variant in campaign.variants.items() if variant.service),
+        scales={
+            name: terms.Scale(
+                scale.better,
+                scale.exact,
+                scale.resolution,
+                not (isinstance(scale, Metric) and scale.is_timed(name)),
+            )
+            for name, scale in campaign.scales().items()
+        },
+        claims=[
+            terms.Claim(
+                each.variant,
+                each.metric or "",
+                each.case_filter(),
+                each.at_least,
+                each.no_worse_than,
+                each.statistic,
+            )
+            for each in resolve_claims(campaign, selection)
+        ],
+        margin=measure.margin,
+        warmup=measure.warmup,
+        blocks=measure.blocks,
+        min_blocks=measure.min_blocks,
+        max_blocks=measure.max_blocks,
+        precision=measure.precision,
+        soft_limit=measure.soft_limit,
+        resident=campaign.kind == "functions",
+        set_blocks=measure.blocks_per_start,
+        agree_at_least=campaign.answers.agree_at_least if campaign.answers else None,
+    )
+
+
+class EvidenceItem(NamedTuple):
+    name: str
+    evidence: Evidence
+    row: dict[str, Scalar]
+    step: PresetStep | None
+    variant: str | None = None  # in whose folder and environment it runs
+
+
+def evidence_items(campaign: Campaign, selection: Any) -> list[EvidenceItem]:
+    """One item for each matrix row, listed variant and preset step, each under a name of its own."""
+    scope = Scope(campaign.vars, selection)
+    items: dict[str, EvidenceItem] = {}
+    for evidence in campaign.evidence:
+        chosen = (
+            steps(evidence.preset, tools=evidence.tools, args=evidence.args) if evidence.preset else [None]
+        )
+        named = set(names_in(evidence.name))
+        for template in evidence.rows():
+            row = {key: _filled(value, scope) for key, value in template.items()}
+            stem = [
+                scope.plus(row).expand(evidence.name),
+                *([] if named & set(row) else map(scalar, row.values())),
+            ]
+            for variant, step in itertools.product(evidence.hosts, chosen):
+                name = wanted = "-".join([*stem, *filter(None, [variant, step.suffix if step else ""])])
+                copy = 1
+                while name in items:  # as when the selection's best is also listed by name
+                    name = f"{wanted}-{(copy := copy + 1)}"
+                items[name] = EvidenceItem(name, evidence, row, step, variant)
+    return list(items.values())

@@ -1,0 +1,120 @@
+"""Finding, on this machine and now, the files that the pilot was seen to use."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from benchseal.config import shell
+from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, is_outside
+from benchseal.config.project import Project
+from benchseal.freeze import python_modules
+from benchseal.freeze.sources import Sources
+from benchseal.process.supervisor import find_program
+from benchseal.store.manifest import Lookups, Observed
+
+SHARED_LIBRARY = re.compile(r"(?!.*\.(cpython-|abi3)).*\.so(\.[\d.]+)?")
+
+
+class Search:
+    """Where a variant's commands look for a program or a library."""
+
+    def __init__(self, project: Project, variant: str | None) -> None:
+        self._cwd, self._env = (
+            project.cwd(variant, project.scope),
+            project.environment(variant, project.scope),
+        )
+        self._places, given = project.places(), self._env.get("LD_LIBRARY_PATH")
+        self._folders = [os.path.abspath(self._cwd / each) for each in given.split(":")] if given else []
+
+    def program(self, name: str) -> str | None:
+        found = find_program(name, self._cwd, self._env)
+        return os.path.abspath(found) if found else None
+
+    def library(self, name: str) -> str | None:
+        return next(filter(os.path.isfile, (os.path.join(each, name) for each in self._folders)), None)
+
+    def guess(self, template: shell.Template) -> Lookups:
+        """For a command that was not observed: the user's programs that it names, and libraries at hand."""
+        words = {
+            word for step in shell.simple_commands(template) for word in step if not os.path.dirname(word)
+        }
+        near = [Path(folder) for folder in self._folders if self._places.is_near(folder + os.sep)]
+        return Lookups(
+            programs=[
+                word for word in words if (path := self.program(word)) and not self._places.is_system(path)
+            ],
+            libraries=[
+                each.name
+                for folder in near
+                for each in folder.glob("*.so*")
+                if SHARED_LIBRARY.fullmatch(each.name)
+            ],
+        )
+
+
+def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
+    """The declared files, and the programs and libraries that these names now lead to."""
+    found, places = Sources(dict(declared.files)), project.places()
+    for variant, names in sorted(lookups.items()):
+        if variant and variant not in project.campaign.variants:
+            continue  # a change to the campaign, which is reported as such
+        search = Search(project, variant or None)
+        for name in names.programs:
+            if path := search.program(name):
+                found.add(EXECUTABLE + name, path, variant)
+        for name in names.libraries:
+            if (path := search.library(name)) and not places.is_system(path):
+                found.add(LIBRARY + name, path, variant)
+    return found
+
+
+def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dict[str, str], Places]:
+    """Every file by its name: those that were seen, and any that would now be taken in their place."""
+    files = look_up(project, observed.lookups, declared).files
+    places = project.places(files)
+    paths = {name: path for name in observed.files if (path := _where(name, places, observed))}
+    files = paths | files
+    known = set(files.values()) if paths or observed.absent or observed.modules else set()
+    for path in _stand_ins(observed, places, paths):
+        if path not in known:
+            files.setdefault(places.name(path), path)
+    for name in observed.left_out:
+        files.pop(name, None)
+    return files, places
+
+
+def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
+    places = project.places()
+    return {name: path for name in names if (path := _where(name, places, observed))}
+
+
+def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:
+    return {
+        (variant or None, role): list(map(Path, whereabouts(project, observed, names).values()))
+        for variant, roles in observed.read_by.items()
+        for role, names in roles.items()
+    }
+
+
+def _where(name: str, places: Places, observed: Observed) -> str | None:
+    """A neighbour of the campaign's folder may have moved with it, or have stayed behind."""
+    path = places.locate(name)
+    if path and name.startswith("../") and not os.path.exists(path):
+        behind = os.path.normpath(os.path.join(os.path.expanduser(observed.folder), name))
+        return behind if os.path.exists(behind) else path
+    return path
+
+
+def _stand_ins(observed: Observed, places: Places, paths: Mapping[str, str]) -> Iterator[str]:
+    yield from filter(os.path.isfile, filter(None, map(places.locate, observed.absent)))
+    modules = set(observed.modules)
+    for folder in filter(None, map(places.locate, observed.module_folders)):
+        yield from python_modules.importable(folder, modules)
+    own = [
+        path
+        for name, path in paths.items()
+        if path.endswith(".py") and (name.startswith("../") or not is_outside(name))
+        if not python_modules.in_site_packages(path)
+    ]
+    yield from python_modules.rivals(own)

@@ -1,0 +1,81 @@
+"""What a file that a command read means to the freeze, as far as its name and place can tell."""
+
+import os
+import re
+from collections.abc import Collection
+from typing import Literal
+
+from benchseal.config.portable_paths import Places, inside
+from benchseal.freeze.python_modules import is_start_up_hook
+from benchseal.masking import looks_secret
+
+# A change to a frozen file stops the run, and a change to one of the others gives a warning. A watched
+# file may be an input, or may be some program's state. An incidental one belongs to the machine.
+Standing = Literal["frozen", "watched", "incidental"]
+
+_CODE = re.compile(
+    r"\.(py[cwi]?|so(\.[\d.]+)?|(ba|z)?sh|[cm]?[jt]s|node|wasm|rb|p[lm]|lua|php|[rR]|jl|jar|class|dll|awk"
+    r"|sql|c|cc|cpp|cuh?|h|hpp|go|rs|java)$"
+)
+_WEIGHTS = re.compile(r"\.(safetensors|gguf|onnx|pth?|ckpt)$")
+_IN_BOOKS = re.compile(r"(^|/)(\.git|\.hg|\.svn|\.benchseal|__pycache__|[^/]+\.(dist|egg)-info)/")
+_BOOKKEEPING = re.compile(r"(^|[/._-])(lock|lck|pid|history)$|-(wal|shm|journal)$|(^|/)pyvenv\.cfg$")
+_CREDENTIALS = re.compile(
+    r"(^|/)\.(ssh|aws|gnupg|kube|docker|azure)/|(^|/)\.(env(\.\w+)?|netrc|pgpass|npmrc|pypirc)$|\.(pem|key|p12)$"
+)
+_CACHE_FOLDER = re.compile(r"(cache[sd]?|torchinductor_[^/]*)/", re.IGNORECASE)
+_HIDDEN_CACHE_FOLDER = re.compile(r"(^|/)\.[^/]*(cache|/cache)/", re.IGNORECASE)
+_CACHE_FILE = re.compile(r"cache(\.\w+)?$", re.IGNORECASE)
+_STATE = re.compile(
+    r"(^|[/._-])logs?(/|(\.\d+|\.txt|\.jsonl?)?$)|history\.\w+$|\.(db|sqlite3?|duckdb|[lm]db|tmp)$",
+    re.IGNORECASE,
+)
+
+
+def is_weights(path: str) -> bool:
+    return bool(_WEIGHTS.search(path)) and "/site-packages/" not in path
+
+
+def is_code(path: str) -> bool:
+    if _CODE.search(path):
+        return True
+    try:
+        with open(path, "rb") as stream:
+            return stream.read(4).startswith((b"#!", b"\x7fELF"))
+    except OSError:
+        return False
+
+
+def standing(path: str, places: Places, named: Collection[str]) -> Standing | None:
+    """None for what is not even hashed. `named` are the files and folders that commands spell out."""
+    if places.is_system(path):
+        return "watched" if path in named else None
+    name = halves[1] if (halves := places.in_checkout(path)) else places.name(path)
+    if _IN_BOOKS.search(name) or (_BOOKKEEPING.search(name) and not is_code(path)):
+        return None
+    if "/site-packages/" in path:
+        return "incidental" if is_start_up_hook(path) else "frozen"
+    if is_weights(name):
+        return "frozen"
+    near = places.is_near(path)
+    if is_code(path):
+        cached = _HIDDEN_CACHE_FOLDER.search(name) or (not near and _CACHE_FOLDER.search(name))
+        return "incidental" if cached else "frozen"
+    if _CREDENTIALS.search(name) or looks_secret(os.path.splitext(os.path.basename(name))[0]):
+        return None  # it may be renewed at any time, and a short secret can be guessed from its hash
+    if _STATE.search(name):
+        return "watched"
+    if _CACHE_FOLDER.search(name) or _CACHE_FILE.search(name) or name.startswith(("~/.", "<")):
+        return "watched" if _is_named(path, places, named) else "incidental"
+    if places.home == places.root and name.startswith("."):
+        return "incidental"
+    temporary = not near and any(inside(path, folder) for folder in places.temporary)
+    return "watched" if temporary and not _is_named(path, places, named) else "frozen"
+
+
+def _is_named(path: str, places: Places, named: Collection[str]) -> bool:
+    while path not in named:
+        path = os.path.dirname(path)
+        if places.is_common(path) or path == places.root:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Trials that run a command, one at a time or in lockstep."""

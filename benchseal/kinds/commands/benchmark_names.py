@@ -1,0 +1,49 @@
+"""Giving a benchmark one name in every variant's output, whatever else each output holds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.method import case_id
+from benchseal.readers.names import pair
+from benchseal.records import Scalar
+from benchseal.store import documents
+from benchseal.store.samples import Value, read_trials
+
+Output = tuple[tuple[str, str, str], ...]  # each value's origin
+
+
+class Naming:
+    """The pilot's trials keep what the reader knew of each value, and later phases name by all of those."""
+
+    def __init__(self, context: PhaseContext) -> None:
+        self._context = context
+        self._known: dict[object, set[Output]] | None = None
+        self._names: dict[tuple[object, Output], list[str | None]] = {}
+
+    def name(self, case: dict[str, Scalar], values: Sequence[Value]) -> None:
+        """`values` are one metric's, from one output. Variants that each give a single one always pair."""
+        output = tuple(value.origin for value in values if value.origin)
+        if not output or self._context.phase == "pilot":
+            return
+        subject = (case_id(case), values[0].metric)
+        if (subject, output) not in self._names:
+            outputs = {output, *self._in_pilot()[subject]}
+            names = pair({(group, bare): name for group, bare, name in each} for each in outputs)
+            several = max(map(len, outputs)) > 1
+            self._names[subject, output] = [names[origin[:2]] if several else None for origin in output]
+        for value, name in zip(values, self._names[subject, output], strict=True):
+            value.origin = None
+            if self._context.schema > 1:  # method 1 names a value by its own output alone
+                value.benchmark = name
+
+    def _in_pilot(self) -> dict[object, set[Output]]:
+        if self._known is None:
+            self._known = defaultdict(set)
+            for trial in read_trials(self._context.run.data / "pilot" / documents.SAMPLES):
+                for metric in {value.metric for value in trial.values if value.origin}:
+                    output = tuple(
+                        each.origin for each in trial.values if each.origin and each.metric == metric
+                    )
+                    self._known[case_id(trial.case), metric].add(output)
+        return self._known

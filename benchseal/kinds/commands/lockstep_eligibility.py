@@ -1,0 +1,138 @@
+"""The pilot's check of which cases can be measured in lockstep, and why the others cannot."""
+
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.config.model import Campaign
+from benchseal.config.placeholders import names_in
+from benchseal.config.portable_paths import Places
+from benchseal.kinds.protocol import Config, Executor
+from benchseal.method.terms import Rehearsal, Slot, Study
+from benchseal.method.v2 import fitness
+from benchseal.process.file_trace import FileTrace
+from benchseal.store.samples import Trial
+from benchseal.text import size
+
+_STOOD_IN_FOR = ("wall", "cpu")
+_BLOCKS = 2  # the fewest that the check takes
+_SLOWER = 3  # than so far, which a further block must be able to run and still fit
+_WORDS = {
+    "fails": "{who} failed when it was run again",
+    "fails-together": "{who} fails while another variant runs, so they may share a file, a port or a lock",
+    "device": "{who} uses the device {what}",
+    "background": "{who} leaves work running after it exits",
+    "parallel": "{who} runs on several cores at once",
+    "waits": "{who} sleeps or waits for {figure:.0%} of its time",
+    "footprint": "{who} holds {found} and another variant {needed}, so shared caches would bias the ratio",
+    "clock-bound": "{who} does less work when it shares a core, so it seems to run against the clock",
+    "crowded": "{who} takes much more CPU time beside another variant",
+    "biased": "together the commands give another ratio than alone, as when they compete for a cache",
+}
+
+
+def ruled_out(context: PhaseContext) -> str | None:
+    """Why the campaign cannot run in lockstep, as far as that is known without trying."""
+    campaign, project = context.campaign, context.project
+    metrics = campaign.metric_table()
+    timed = {name for name, metric in metrics.items() if metric.is_timed(name)}
+    others = [name for name in metrics if name not in timed & {*_STOOD_IN_FOR, "peak_rss"}]
+    reasons = {
+        "lockstep needs Linux": sys.platform != "linux",
+        "there is only one variant": len(campaign.variants) < 2,
+        f"lockstep stands in for wall and cpu, and not for {next(iter(others or metrics))}": others
+        or timed.isdisjoint(_STOOD_IN_FOR),
+        "the variants' setups differ": not _is_alike(campaign, "setup"),
+        "the variants' prepare hooks differ, and all would run before any command": not _is_alike(
+            campaign, "prepare", in_any_checkout=True
+        ),
+        "the commands' output goes to a file or a pipe": campaign.measure.stdout == "pipe"
+        or any(campaign.setting(name, "output") for name in campaign.variants),
+        "a service does the work": campaign.has_services,
+        "the campaign uses a GPU": campaign.gpu,
+        "a cold cache makes the commands wait for the disk": any(
+            each.cache and each.cache.mode == "cold" for each in campaign.variants.values()
+        ),
+        "the variants are pinned to different CPUs": len(
+            {frozenset(project.cpus(each)) for each in campaign.variants}
+        )
+        > 1,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None) or next(_clashes(context), None)
+
+
+def _is_alike(campaign: Campaign, hook: str, *, in_any_checkout: bool = False) -> bool:
+    """Whether a hook is the same command for every variant, whichever configurations are selected."""
+    variants = campaign.variants
+    given: list[list[Any]] = [
+        [
+            campaign.setting(name, hook),
+            campaign.setting(name, "cwd"),
+            campaign.env | own.env,
+            in_any_checkout or own.rev,
+        ]
+        for name, own in variants.items()
+    ]
+    template, cwd, env, _ = given[0]
+    used = {name for text in (template, cwd, [*env.values()]) for name in names_in(text)}
+    is_tuned = any(used & own.tune.keys() for own in variants.values())
+    return not any(each[0] for each in given) or (all(each == given[0] for each in given) and not is_tuned)
+
+
+def _clashes(context: PhaseContext) -> Iterator[str]:
+    """A file that one variant's trial writes, and another's uses."""
+    if (tracer := context.runner.tracer) is None:
+        return
+    campaign, places = context.campaign, Places(context.project.root)
+
+    def seen(variant: str, role: str) -> FileTrace:
+        return tracer.traces.get((variant, role), FileTrace())
+
+    if campaign.measure.lockstep is None and any(
+        each.role == "command" for found in tracer.unobserved.values() for each in found
+    ):
+        yield "the pilot could not see whether the commands share files"
+    for one, other in itertools.permutations(campaign.variants, 2):
+        ours, theirs = seen(one, "command"), [seen(other, "command"), seen(other, "check")]
+        changed = ours.written | ours.updatable
+        if not _is_alike(campaign, "prepare"):
+            changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
+            for link in sorted(tracer.links & seen(one, "prepare").written & seen(other, "prepare").written):
+                if not tracer.is_own(link):  # what commands use is noted by where a link led
+                    yield f"the prepare of each variant sets the link {places.name(link)}"
+        used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
+        for path in tracer.shared(changed, used):
+            yield f"{one} writes {places.name(path)}, which {other} uses too"
+
+
+def check(
+    context: PhaseContext,
+    trials: Executor,
+    study: Study,
+    rehearsal: Rehearsal,
+    config_of: Callable[[Slot], Config],
+    seeds: Iterator[int],
+) -> str | None:
+    """Why the rehearsal's case is unfit, by trying it."""
+    (case,), no_time = rehearsal.cases, "the pilot had no time to try lockstep; give it a larger budget"
+    seconds = sum(each.wall or 0 for each in rehearsal.trials[-len(study.variants) :])
+    if _BLOCKS * seconds > context.clock.remaining():
+        return no_time
+    ran: list[Trial] = []
+    try:
+        for done in itertools.count():
+            block = fitness.next_block(study, case, ran, context.run.id, seeds)
+            if not block or (done >= _BLOCKS and _SLOWER * seconds > context.clock.remaining()):
+                break
+            began = time.monotonic()
+            ran += next(trials.take([block], config_of))
+            seconds = time.monotonic() - began
+    except OutOfTimeError:
+        return no_time
+    why = fitness.unfit(study, ran)
+    sizes = {"found": size(why.found or 0), "needed": size(why.needed or 0)} if why else {}
+    return why and _WORDS[why.code].format(**why._asdict() | sizes)

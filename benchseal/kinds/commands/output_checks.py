@@ -1,0 +1,85 @@
+"""What a trial leaves beside its figures, from which the guards tell whether it did the job."""
+
+import hashlib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.variant_commands import VariantCommands
+from benchseal.config.placeholders import Scope, names_in
+from benchseal.files import Signature, sha256_file, signature
+from benchseal.method.v2.judging import SOUNDS_WRONG
+from benchseal.text import plain
+
+Stamp = Signature | None
+NO_OUTPUT = hashlib.sha256(b"").hexdigest()
+_STDERR_BYTES, _LINE_CHARS, _MOST_ERRORS = 1 << 14, 200, 3
+_BETWEEN_WORDS = re.compile(r"""[\s'"<>|&;()=,]+""")
+
+
+def stamp(path: Path) -> Stamp:
+    """None for all but regular files, such as a folder, /dev/null or a word that is no name."""
+    return signature(path) if os.path.isfile(path) else None
+
+
+def digest(path: Path) -> str:
+    return sha256_file(path) if path.exists() else NO_OUTPUT
+
+
+class Complaints:
+    """Picks, from what successful commands write to stderr, the few lines that are worth storing."""
+
+    def __init__(self, context: PhaseContext) -> None:
+        self._masker = context.project.masker
+        self._scratch = re.compile(re.escape(str(context.scratch)) + r"[/\\]\w+")
+        self._stored: dict[str, set[str]] = {}
+
+    def new_line(self, recipe: VariantCommands, log: Path) -> str | None:
+        """A recipe's first line, and its first few that sound like errors."""
+        stored = self._stored.setdefault(recipe.name, set())
+        if len(stored) > _MOST_ERRORS or not log.exists() or not log.stat().st_size:
+            return None
+        with log.open("rb") as stream:
+            text = self._masker.text(stream.read(_STDERR_BYTES).decode("utf-8", "replace"))
+        lines = [
+            line.strip() for line in plain(self._scratch.sub("{out}", text)).splitlines() if line.strip()
+        ]
+        for line in [*filter(SOUNDS_WRONG.search, lines), *([] if stored else lines)][:1]:
+            if (shape := re.sub(r"\d+", "", line)) not in stored:
+                stored.add(shape)
+                return line[:_LINE_CHARS]
+        return None
+
+
+class CheckedFiles:
+    """Notices a check that has nothing of its own trial's to look at, only what another variant wrote."""
+
+    def __init__(self, context: PhaseContext) -> None:
+        self._runner = context.runner
+        self._read: dict[str, set[Path]] = {}  # by each variant's check, as far as is known
+        self._writers: dict[Path, set[str]] = {}
+
+    def before(self, recipe: VariantCommands, scope: Scope) -> dict[Path, Stamp]:
+        """A check that looks into {out} finds nobody else's files there."""
+        template = recipe.templates.get("check")
+        if template and "out" not in names_in(template):
+            check = recipe.command("check", scope)
+            words = {*check.argv, *(part for word in check.argv for part in _BETWEEN_WORDS.split(word))}
+            named = {Path(os.path.normpath((check.cwd or Path()) / word)) for word in words if word}
+            self._read[recipe.variant] = named.union(self._runner.files_read(recipe.variant, "check"))
+        return _stamps(path for paths in self._read.values() for path in paths)
+
+    def is_stale(self, recipe: VariantCommands, before: dict[Path, Stamp]) -> bool:
+        written = {path for path, now in _stamps(before).items() if now != before[path]}
+        for path in written:
+            self._writers.setdefault(path, set()).add(recipe.variant)
+        own = self._read.get(recipe.variant, set())
+        return own.isdisjoint(written) and any(
+            self._writers.get(path, set()) - {recipe.variant} for path in own
+        )
+
+
+def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    return {path: stamp(path) for path in paths}

@@ -1,0 +1,125 @@
+"""What a worker's replies say of the measurement's worth, as warnings."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.freeze.tracer import some
+from benchseal.kinds.functions.answer_checks import Batch, seed_in
+from benchseal.kinds.functions.batches import SHORT_SECONDS
+from benchseal.kinds.functions.worker.wire import Message
+from benchseal.store.reader import RunReader
+from benchseal.text import label
+
+_REPEATS = 2  # of a checksum, which are then no chance
+_NEAR_FLOOR = 10  # times what an empty call costs on the device
+
+
+class Doubts:
+    def __init__(self, context: PhaseContext) -> None:
+        self._context, self._campaign, self._warn = context, context.campaign, context.notes.warn
+        self._cases = context.campaign.case_list()
+        self._likenesses: dict[int, list[int]] = defaultdict(list)
+        self._votes: dict[str, dict[tuple[str, int], list[bool]]] = defaultdict(lambda: defaultdict(list))
+        self._on_device = False
+
+    def earlier_wrong_seeds(self) -> dict[int, list[int]]:
+        """By case: where an earlier attempt at the pilot got a wrong answer. A retry tries these first."""
+        context, found = self._context, dict[tuple[int, str], int]()
+        for attempt in RunReader(context.run.folder).attempts if context.entry.attempt > 1 else ():
+            for trial in attempt.trials if attempt.entry.phase == context.phase == "pilot" else ():
+                if trial.status != "wrong-answer" or trial.set is None or trial.case not in self._cases:
+                    continue
+                if (seed := seed_in(trial.error or "")) is not None:
+                    found.setdefault((self._cases.index(trial.case), trial.variant), seed)
+        if found:
+            self._warn(
+                "wrong-in-earlier-pilot",
+                f"{some(sorted({variant for _, variant in found}))} gave a wrong answer in an earlier "
+                "attempt at the pilot. Unless it has been mended since, it is right only some of the time.",
+            )
+        seeds: dict[int, list[int]] = defaultdict(list)
+        for (case, _), seed in found.items():
+            seeds[case].append(seed)
+        return seeds
+
+    def note(self, batch: Batch, *, confined: bool) -> None:
+        reply = batch.reply
+        if "likeness" in reply and batch.variant == self._campaign.baseline_name:
+            self._likenesses[batch.case].append(reply["likeness"])
+        self._on_device |= "floor" in reply
+        for code, vote in (
+            ("one-core", confined and reply.get("threaded", False)),
+            ("short-batches", "floor" not in reply and reply["seconds"] < SHORT_SECONDS),
+            ("near-device-floor", reply["seconds"] < _NEAR_FLOOR * reply.get("floor", 0) * reply["calls"]),
+        ):
+            self._votes[code][batch.variant, batch.case].append(vote)
+
+    def _mostly(self, code: str) -> str:
+        votes = self._votes[code].items()
+        return some(sorted({variant for (variant, _), each in votes if 2 * sum(each) > len(each)}))
+
+    def report(self, greetings: Mapping[str, Message]) -> None:
+        """Once no process of the phase's is left."""
+        if self._on_device and not self._campaign.gpu:
+            self._record_device()
+        self._of_answers()
+        if self._context.phase != "pilot":
+            return
+        self._of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
+        for code, message in {
+            "one-core": "works on other threads, and had one core for all of them, as every variant had. "
+            "To compare them on more cores, set cpus.",
+            "short-batches": "could be called only a few times between two readings of the clock, whose own "
+            "cost is then part of its figure. Give it more work, or arguments that are quicker to make.",
+            "near-device-floor": "takes less than ten times what launching and awaiting nothing takes. That "
+            "cost is in every figure, and brings the speedup nearer to 1. Time such kernels in a harness.",
+        }.items():
+            if who := self._mostly(code):
+                self._warn(code, f"{who} {message}")
+
+    def _record_device(self) -> None:
+        from benchseal.machine.gpu import record_devices
+
+        context = self._context
+        env = context.project.environment(None, context.scope)
+        context.notes.devices["after"] = record_devices(context.folder, "after", env=env)
+        self._warn(
+            "gpu-unwatched",
+            "The functions ran on a GPU, which was recorded only after each phase. To have its clocks and "
+            "its other users watched throughout, set gpu = true.",
+        )
+
+    def _of_answers(self) -> None:
+        if not self._likenesses or len(self._campaign.variants) < 2:
+            return
+        if not self._campaign.function_table.check_answers:
+            self._warn(
+                "answers-unchecked",
+                "The answers were not compared, so a variant that skips the work would win. To compare "
+                "them, leave out functions.check_answers.",
+            )
+        repeating = [
+            label(self._cases[case])
+            for case, each in self._likenesses.items()
+            if len(each) - len(set(each)) >= _REPEATS
+        ]
+        if repeating:
+            self._warn(
+                "same-arguments",
+                f"Different seeds gave the same arguments{f' at {some(repeating)}' * any(repeating)}, so a "
+                "variant that remembers its answers would win. Draw them from the seed.",
+            )
+
+    def _of_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
+        """`tests` has a checksum of each test's source, by variant."""
+        names = [str(case["test"]) for case in self._cases] if tests else []
+        if changed := [name for name in names if len({each.get(name) for each in tests.values()}) > 1]:
+            self._warn(
+                "test-changed",
+                f"The test {some(changed)} itself differs between the variants, so they may do different "
+                "work. To run your own copy of the tests on each, give their path as {here}/….",
+            )
+        everything = {name for each in tests.values() for name in each}
+        if lone := sorted(name for name in everything if not all(name in each for each in tests.values())):
+            self._warn("test-unpaired", f"Not every variant has the test {some(lone)}, so it was left out.")

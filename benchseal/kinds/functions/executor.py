@@ -1,0 +1,244 @@
+"""Sets of Python functions, statements or tests: a process for each variant, and a batch for each trial."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.config.model import product
+from benchseal.errors import OperationError
+from benchseal.kinds.functions import batches
+from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
+from benchseal.kinds.functions.caveats import Doubts
+from benchseal.kinds.functions.pool import WorkerPool
+from benchseal.kinds.functions.worker_client import WorkerError
+from benchseal.kinds.protocol import Config
+from benchseal.method.terms import Block, Slot
+from benchseal.store import documents
+from benchseal.store.samples import SampleWriter, Trial, TrialStatus, Value
+
+_STATUS: dict[str, TrialStatus] = {
+    "timeout": "timeout",
+    "asserted": "wrong-answer",
+    "unreadable": "wrong-answer",
+}
+_LEAST_SECONDS = 1e-9
+
+
+class _Size(NamedTuple):
+    calls: int
+    alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
+
+
+class FunctionExecutor:
+    def __init__(self, context: PhaseContext) -> None:
+        self._context, self._campaign = context, context.campaign
+        self._cases, self._baseline = self._campaign.case_list(), self._campaign.baseline_name
+        table = self._campaign.function_table
+        self._are_functions = any(each.function for each in self._campaign.variants.values())
+        self._is_suite = table.pytest is not None
+        self._pool, self._doubts = WorkerPool(context), Doubts(context)
+        checked = self._are_functions and table.check_answers
+        self._checker = Checker(self._campaign, self._for_checker) if checked else None
+        self._samples = SampleWriter(context.folder / documents.SAMPLES)
+        self._sizes: dict[tuple[str, int, str], _Size] = {}
+        self._references: dict[int, Config] = {}  # the baseline's configuration while others are tuned
+        self._suspects = self._doubts.earlier_wrong_seeds()
+        # Of the block in hand, by variant and case:
+        self._configs: dict[tuple[str, int], Config] = {}
+        self._failures: dict[tuple[str, int], WorkerError] = {}
+        self._timeout: float | None = None
+        self._has_answered: bool | None = None  # in the pilot: the baseline, with anything but None
+        self.count = 0
+
+    def own_selection(self) -> None:
+        return None
+
+    def close(self) -> None:
+        try:
+            self._pool.close()
+            self._doubts.report(self._pool.greetings)
+        finally:
+            self._samples.close()
+
+    def take(
+        self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
+    ) -> Iterator[list[Trial]]:
+        self._timeout = timeout or self._campaign.measure.timeout
+        for block in blocks:
+            self._configs = {(slot.variant, slot.case): config_of(slot) for slot in block}
+            self._failures, is_set = {}, block[0].set is not None
+            if is_set:
+                self._pool.dismiss()
+                self._pool.hash_seed = block[0].seed
+            self._pool.to_observe = repr(sorted(self._configs.items())) if is_set else None
+            self._pool.launch(dict.fromkeys(slot.variant for slot in block))
+            trials = [
+                trial
+                for case, slots in itertools.groupby(block, key=lambda slot: slot.case)
+                for trial in self._visit(case, list(slots))
+            ]
+            if is_set:
+                self._pool.dismiss()
+            if self._has_answered is False and all(trial.status == "ok" for trial in trials):
+                raise OperationError(f"{self._campaign.variants[self._baseline].function} {NO_ANSWER}.")
+            yield trials
+
+    def _visit(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
+        """A run of trials on one case."""
+        counts, trials = self._counts(case, slots), list[Trial]()
+        try:
+            for _, group in itertools.groupby(slots, key=lambda slot: (slot.kind, slot.seed)):
+                self._context.observer.pulse()
+                together = list(group)
+                if slots[0].set is not None and self._suspects.get(case):
+                    seed = self._suspects[case].pop()
+                    together = [slot._replace(seed=seed) for slot in together]
+                trials += self._judged([(slot, *self._timed(slot, counts)) for slot in together])
+            for variant in counts if self._is_suite else ():
+                self._leave(variant, case, trials)
+        finally:
+            for trial in trials:
+                self._samples.add(trial)
+            self.count += len(trials)
+        return trials
+
+    def _ask(
+        self, do: str, variant: str, case: int, seeds: Sequence[int], config: Config | None = None
+    ) -> Batch:
+        """After a failure, the variant is not tried on that case again in this block."""
+        if failure := self._failures.get((variant, case)):
+            raise failure
+        config = self._configs[variant, case] if config is None else config
+        try:
+            reply = self._pool.ask(
+                variant, self._cases[case], config, self._timeout, do=do, seeds=seeds, calls=len(seeds)
+            )
+        except WorkerError as error:
+            self._failures[variant, case] = error
+            raise
+        return Batch(variant, case, seeds, reply)
+
+    def _counts(self, case: int, slots: Sequence[Slot]) -> dict[str, int]:
+        """The calls in each variant's batches. No process's first call on a case is ever timed."""
+        sizes = {}
+        for variant in {slot.variant for slot in slots}:
+            try:
+                self._pool.member(variant)
+            except WorkerError as error:
+                self._failures[variant, case] = error
+        for slot in slots:
+            key = (slot.variant, case, repr(self._configs[slot.variant, case]))
+            if slot.variant in sizes or (slot.variant, case) in self._failures:
+                continue
+            try:
+                is_new = self._pool.is_new(slot.variant, key)
+                if key not in self._sizes:
+                    self._sizes[key] = self._calibrated(slot.variant, case)
+                elif is_new and slot.kind != "warmup":
+                    self._ask("batch", slot.variant, case, fresh_seeds(self._sizes[key].calls))
+                sizes[slot.variant] = self._sizes[key]
+            except WorkerError as error:
+                self._failures[slot.variant, case] = error
+        if any(size.alone for size in sizes.values()):
+            return dict.fromkeys(sizes, 1)
+        return batches.shared({variant: size.calls for variant, size in sizes.items()})
+
+    def _calibrated(self, variant: str, case: int) -> _Size:
+        def run(calls: int) -> batches.Cost:
+            began = time.monotonic()
+            reply = self._ask("batch", variant, case, fresh_seeds(calls)).reply
+            if reply.get("fixed"):
+                return batches.Cost(1.0)
+            untimed = time.monotonic() - began - reply["seconds"] if self._are_functions else 0
+            return batches.Cost(reply["seconds"] / calls, untimed / calls, reply.get("size", 0))
+
+        calls = batches.calibrate(run)
+        asks = self._are_functions and calls > 1
+        return _Size(calls, asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"])
+
+    def _timed(self, slot: Slot, counts: dict[str, int]) -> tuple[Trial, Batch | None]:
+        trial = Trial(
+            kind=slot.kind,
+            case=self._cases[slot.case],
+            variant=slot.variant,
+            config=dict(self._configs[slot.variant, slot.case]),
+            block=slot.block,
+            seed=slot.seed,
+            set=slot.set,
+            status="ok",
+            values=[],
+            start=round(time.monotonic() - self._context.monitored_from, 6),
+        )
+        try:
+            batch = self._ask(
+                "batch", slot.variant, slot.case, seeds_from(slot.seed, counts.get(slot.variant, 1))
+            )
+        except WorkerError as error:
+            self._fail(trial, _STATUS.get(error.fault, "crash"), str(error))
+            return trial, None
+        trial.wall, trial.calls = max(batch.reply["seconds"], _LEAST_SECONDS), batch.reply["calls"]
+        trial.values = [Value("time", trial.wall / batch.reply["calls"], "s", "lower")]
+        if slot.kind == "trial":
+            self._doubts.note(batch, confined=self._pool.is_confined(slot.variant))
+        return trial, batch
+
+    def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
+        if trial.status == "ok":
+            trial.status, trial.values = status, []
+            trial.error = self._context.project.masker.text(message)
+
+    def _judged(self, ran: Sequence[tuple[Slot, Trial, Batch | None]]) -> list[Trial]:
+        """One seed's batches. Where the baseline's own failed, the case can have no verdict anyway."""
+        in_set = ran[0][0].set is not None
+        reference = next((batch for slot, _, batch in ran if slot.variant == self._baseline), None)
+        if (
+            in_set
+            and reference
+            and self._checker
+            and self._context.phase == "pilot"
+            and not self._has_answered
+        ):
+            self._has_answered = any(each.value is not None for each in reference.answers().values())
+        for slot, trial, batch in ran:
+            if batch and "changed" in batch.reply:
+                self._fail(
+                    trial,
+                    "wrong-answer",
+                    f"it changed its arguments, for seed {batch.reply['changed']}. If it is meant to, set "
+                    "in_place = true for it",
+                )
+            if not (batch and self._checker) or trial.status != "ok":
+                continue
+            if in_set and (batch is reference or (self._baseline, slot.case) in self._failures):
+                continue
+            try:
+                if fault := self._checker.fault(batch, reference if in_set else None):
+                    self._fail(trial, "wrong-answer", fault)
+            except WorkerError as error:
+                self._fail(trial, "crash", f"the baseline failed on the same arguments: {error}")
+        return [trial for _, trial, _ in ran]
+
+    def _for_checker(self, do: str, variant: str, case: int, seeds: Sequence[int]) -> Batch:
+        """While tuning, the baseline's first configuration that works gives the answers."""
+        if variant != self._baseline or self._pool.to_observe:
+            return self._ask(do, variant, case, seeds)
+        known, last = self._references.get(case), None
+        for config in product(self._campaign.variants[variant].tune) if known is None else [known]:
+            try:
+                batch = self._ask(do, variant, case, seeds, config)
+            except WorkerError:
+                last = self._failures.pop((variant, case))
+                continue
+            self._references[case] = config
+            return batch
+        raise OperationError(f"The baseline {variant} failed, so no answer can be checked: {last}")
+
+    def _leave(self, variant: str, case: int, trials: Sequence[Trial]) -> None:
+        """A test's assertions come after all its batches, and speak for them all."""
+        try:
+            self._ask("leave", variant, case, ())
+        except WorkerError as error:
+            for trial in (each for each in trials if each.variant == variant):
+                self._fail(trial, _STATUS.get(error.fault, "crash"), str(error))

@@ -1,0 +1,122 @@
+"""What can be wrong with a campaign of functions, statements or pytest-benchmark tests."""
+
+import keyword
+import re
+from collections.abc import Iterable, Iterator
+
+from benchseal.config.model import Campaign, Variant
+from benchseal.config.placeholders import names_in
+from benchseal.errors import suggest
+
+_REFERENCE = re.compile(r".+:[^\W\d]\w*(\.[^\W\d]\w*)*")
+_FORMS = ("command", "function", "statement")
+_OF_COMMANDS = ("prepare", "check", "cleanup", "keep")
+
+
+def function_problems(campaign: Campaign) -> Iterator[str]:
+    suite = bool(campaign.functions and campaign.functions.pytest is not None)
+    forms = {name: [key for key in _FORMS if getattr(each, key)] for name, each in campaign.variants.items()}
+    for name, given in forms.items():
+        if suite and given:
+            yield f"variants.{name}.{given[0]}: functions.pytest says what every variant runs; remove it"
+        elif len(given) > 1:
+            yield f"variants.{name}: give only one of {' and '.join(given)}"
+        elif not given and not suite and campaign.kind == "functions":
+            yield f"variants.{name}.function: is required; add it"
+    used = {key for given in forms.values() for key in given[:1]}
+    if len(used) > 1:
+        yield f"variants: a {' and a '.join(sorted(used))} are not timed alike; make all variants of one kind"
+    for name, variant in campaign.variants.items():
+        if variant.in_place is not None and not variant.function:
+            yield f"variants.{name}.in_place: only a function has arguments to change; remove it"
+    if campaign.kind == "functions":
+        yield from _table(campaign, "pytest" if suite else min(used, default="function"))
+        yield from _unused(campaign)
+        for name, variant in campaign.variants.items():
+            yield from _variant(campaign, name, variant)
+        yield from _evidence(campaign)
+    elif campaign.functions or used - {"command"}:
+        yield "functions: they need variants with a function or a statement, and no [load] or [harness]"
+
+
+def _constant(campaign: Campaign) -> set[str]:
+    return {*campaign.vars, *["here"] * campaign.offers_here}
+
+
+def _placeholders(key: str, template: object, known: set[str]) -> Iterator[str]:
+    for name in names_in(template):
+        if name not in known:
+            yield (
+                f"{key}: {{{name}}} has no value here, since one process serves all cases and "
+                f"configurations; {suggest(name, known)} (for literal braces write {{{{{name}}}}})"
+            )
+
+
+def _reference(campaign: Campaign, key: str, given: str | None) -> Iterator[str]:
+    if given and not _REFERENCE.fullmatch(given):
+        yield f'{key}: {given!r} names no function; write "module:name" or "path/file.py:name"'
+    yield from _placeholders(key, given, _constant(campaign))
+
+
+def _keywords(key: str, names: Iterable[str]) -> Iterator[str]:
+    for name in names:
+        if not name.isidentifier() or keyword.iskeyword(name):
+            yield f"{key}.{name}: it is passed as a keyword argument, so it must be a Python name"
+
+
+def _table(campaign: Campaign, form: str) -> Iterator[str]:
+    table, constant = campaign.function_table, _constant(campaign)
+    for key, owner in (("arguments", "function"), ("in_place", "function"), ("setup", "statement")):
+        if getattr(table, key) and form != owner:
+            yield f"functions.{key}: it applies only to variants with a {owner}; remove it"
+    yield from _reference(campaign, "functions.arguments", table.arguments)
+    yield from _placeholders("functions.python", table.python, constant)
+    yield from _placeholders("functions.pytest", table.pytest, constant)
+    if form == "function":
+        yield from _keywords("cases", campaign.cases)
+    if form == "pytest" and list(campaign.cases) != ["test"]:
+        yield "cases: with functions.pytest, the one key is `test`, a list of pytest's ids"
+    if campaign.answers and not (form == "function" and table.check_answers):
+        yield "answers: only functions' answers are compared, and only with check_answers; remove it"
+
+
+def _unused(campaign: Campaign) -> Iterator[str]:
+    if campaign.metrics:
+        yield "metrics: a function's one metric is `time`, the seconds of a call; remove the table"
+    for key in ("same_output", "lockstep", "layouts", "ignore_failure"):
+        if getattr(campaign.measure, key):
+            yield f"measure.{key}: it applies to commands, and not to functions; remove it"
+    if campaign.measure.stdout not in ("keep", "discard"):
+        yield 'measure.stdout: what a function prints is kept in its log, or not; use "keep" or "discard"'
+    tables = {"": campaign, **{f"variants.{name}.": each for name, each in campaign.variants.items()}}
+    for prefix, table in tables.items():
+        for key in (*_OF_COMMANDS, "cache", "service"):
+            if getattr(table, key, None):
+                yield f"{prefix}{key}: it applies to commands, and not to functions; remove it"
+        known = {*_constant(campaign), "phase", "replicate"}
+        yield from _placeholders(f"{prefix}cwd", table.cwd, known)
+        for name, value in table.env.items():
+            yield from _placeholders(f"{prefix}env.{name}", value, known)
+
+
+def _variant(campaign: Campaign, name: str, variant: Variant) -> Iterator[str]:
+    key = f"variants.{name}"
+    yield from _reference(campaign, f"{key}.function", variant.function)
+    if variant.function:
+        yield from _keywords(f"{key}.tune", variant.tune)
+        return
+    texts = {f"{key}.statement": variant.statement, "functions.setup": campaign.function_table.setup}
+    for where, text in texts.items():
+        yield from _placeholders(where, text, {*_constant(campaign), *campaign.cases, *variant.tune})
+    for unused in variant.tune.keys() - set(names_in(list(texts.values()))):
+        yield f"{key}.tune.{unused}: nothing uses {{{unused}}}, so tuning it would only pick noise; remove it"
+
+
+def _evidence(campaign: Campaign) -> Iterator[str]:
+    """Without a command, the listed variants' own code runs."""
+    for index, evidence in enumerate(campaign.evidence):
+        keys = {name for row in evidence.rows() for name in row}
+        for variant in () if evidence.command else campaign.variants.keys() & set(evidence.variants):
+            known = {*campaign.cases, *campaign.variants[variant].tune}
+            for name in sorted(keys - known):
+                yield f"evidence[{index}].matrix.{name}: {variant} has no such key; {suggest(name, known)}"

@@ -1,0 +1,145 @@
+"""benchseal's end of a worker: started under a supervisor, asked one thing at a time, stopped in between."""
+
+import contextlib
+import dataclasses
+import os
+import secrets
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from typing import Literal
+
+from benchseal.files import tail
+from benchseal.kinds.functions import answers
+from benchseal.kinds.functions.worker import wire
+from benchseal.kinds.functions.worker.wire import Message
+from benchseal.process import Command, Outcome, Supervisor
+from benchseal.text import duration
+
+_POLL = 0.1
+_PATIENCE = 10.0  # seconds for a process that has connected to speak, or one that has hung up to end
+_MOST_AT_ONCE = 1 << 24
+
+Fault = Literal["usage", "unreadable", "raised", "asserted", "skipped", "died", "timeout"]
+
+
+class WorkerError(Exception):
+    def __init__(self, fault: Fault, message: str) -> None:
+        super().__init__(message)
+        self.fault = fault
+
+
+class Worker:
+    """Outside `ask`, its processes are suspended, so that no thread of theirs takes from a rival's turn."""
+
+    def __init__(self, command: Command, supervisor: Supervisor, waiting: Callable[[], None]) -> None:
+        self.command, self.supervisor, self._waiting = command, supervisor, waiting
+        self._socket: socket.socket | None = None
+        self._listener, self._token = socket.create_server(("127.0.0.1", 0)), secrets.token_hex(16)
+        self._pid = 0
+        self._began = self._allowed = 0.0
+        self.is_idle = False
+
+    def launch(self) -> None:
+        self._listener.settimeout(_POLL)
+        address = f"{self._listener.getsockname()[1]} {self._token}"
+        env = {**(self.command.env or os.environ), wire.ADDRESS: address}
+        self._pid = self.supervisor.start(dataclasses.replace(self.command, env=env))
+
+    def greeting(self, timeout: float) -> Message:
+        """It comes once the worker has loaded what all cases need."""
+        self._began, self._allowed = time.monotonic(), timeout
+        with self._listener:
+            while self._socket is None:
+                try:
+                    self._socket = _greeted(self._listener.accept()[0], self._token)
+                except TimeoutError:
+                    self._bear_with()
+        return self._reply()
+
+    def ask(self, request: Message, timeout: float) -> Message:
+        assert self._socket
+        self._began, self._allowed, self.is_idle = time.monotonic(), timeout, False
+        self._signal("SIGCONT")
+        unsent = memoryview(wire.frame(request))
+        while unsent:
+            try:
+                unsent = unsent[self._socket.send(unsent) :]
+            except TimeoutError:
+                self._bear_with()
+            except OSError:
+                raise self._death() from None
+        return self._reply()
+
+    def dismiss(self) -> None:
+        """Let it leave. `end` waits for that."""
+        self._signal("SIGCONT")
+        self._listener.close()
+        if self._socket:
+            self._socket.close()
+
+    def end(self, patience: float) -> Outcome:
+        if not self._pid:
+            return Outcome("unstartable")
+        return self.supervisor.wait(patience if self.is_idle else 0) or self.supervisor.stop(0.2)
+
+    def _signal(self, name: str) -> None:
+        """On Linux the supervisor gave it a process group of its own."""
+        if sys.platform == "linux" and self._pid and self.supervisor.wait(0) is None:
+            with contextlib.suppress(OSError):
+                os.killpg(self._pid, getattr(signal, name))
+
+    def _reply(self) -> Message:
+        data = self._read(int.from_bytes(self._read(wire.HEADER), "little"))
+        self._signal("SIGSTOP")
+        try:
+            reply = dict(answers.read(data))
+        except (ValueError, TypeError):
+            raise WorkerError("died", "its process sent something that is no reply") from None
+        self.is_idle = True
+        if "fault" in reply:
+            raise WorkerError(reply["fault"], str(reply.get("error")))
+        return reply
+
+    def _read(self, size: int) -> bytes:
+        assert self._socket
+        parts = []
+        while size:
+            try:
+                parts.append(self._socket.recv(min(size, _MOST_AT_ONCE)))
+            except TimeoutError:
+                self._bear_with()
+                continue
+            except OSError:
+                raise self._death() from None
+            if not parts[-1]:
+                raise self._death()
+            size -= len(parts[-1])
+        return b"".join(parts)
+
+    def _bear_with(self) -> None:
+        if self.supervisor.wait(0):
+            raise self._death()
+        if (waited := time.monotonic() - self._began) > self._allowed:
+            raise WorkerError("timeout", f"it timed out after {duration(waited)}")
+        self._waiting()
+
+    def _death(self) -> WorkerError:
+        outcome = self.supervisor.wait(_PATIENCE) or self.supervisor.stop(0.2)
+        ending = tail(self.command.stderr) if self.command.stderr else ""
+        told = f". Its stderr ends:\n{ending}" if ending else ""
+        return WorkerError("died", f"its process {outcome.describe(self.command.output_limit)}{told}")
+
+
+def _greeted(peer: socket.socket, token: str) -> socket.socket | None:
+    """Anyone on this machine may connect, and only the worker knows the token."""
+    peer.settimeout(_PATIENCE)
+    with contextlib.suppress(OSError):
+        if secrets.compare_digest(peer.recv(len(token)), token.encode()):
+            peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            peer.settimeout(_POLL)
+            return peer
+    peer.close()
+    return None

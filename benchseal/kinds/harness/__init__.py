@@ -1,0 +1,1 @@
+"""Trials that a program orders and times itself."""

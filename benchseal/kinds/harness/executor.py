@@ -1,0 +1,152 @@
+"""Trials that a program orders and times itself. It takes a whole replicate at once."""
+
+import contextlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.config.placeholders import Scope
+from benchseal.config.shell import Template
+from benchseal.errors import OperationError, suggest
+from benchseal.files import open_text
+from benchseal.kinds.protocol import Config
+from benchseal.method.terms import Block, Slot
+from benchseal.method.v1 import draws
+from benchseal.store import documents
+from benchseal.store.harness_trials import OUT, block_counts, harness_trials, sample_files
+from benchseal.store.samples import Trial, write_trials
+from benchseal.text import label
+
+_HOLDS_A_SECRET = (
+    "holds the value of something named like a secret, and masking it would change the result. Keep it out "
+    "of there or, if it is no secret, list its variable or flag in not_secret."
+)
+
+
+class HarnessExecutor:
+    def __init__(self, context: PhaseContext) -> None:
+        assert context.campaign.harness
+        self._context, self._harness, self.count = context, context.campaign.harness, 0
+
+    def close(self) -> None:
+        pass
+
+    def own_selection(self) -> str:
+        context, harness = self._context, self._harness
+        if not harness.pilot:
+            return "{}\n"
+        with context.kept_out(OUT) as out:
+            scope = context.scope.plus({"out": out})
+            path = context.project.cwd(None, scope) / scope.expand(harness.selected)
+            before = path.stat().st_mtime_ns if path.is_file() else None
+            self._run("pilot", harness.pilot, scope, harness.pilot_timeout)
+            if not path.is_file() or path.stat().st_mtime_ns == before:
+                raise OperationError(
+                    f"The harness's pilot did not write {harness.selected}. Write it there, "
+                    "or set harness.selected."
+                )
+            if context.project.masker.would_mask(path):
+                raise OperationError(f"The harness's selection {_HOLDS_A_SECRET}")
+            return _read_selection(path)
+
+    def take(
+        self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
+    ) -> Iterator[list[Trial]]:
+        for _ in blocks:
+            yield self._measure()
+
+    def _run(self, role: str, template: Template, scope: Scope, timeout: float | None) -> None:
+        """The harness between the campaign's own hooks."""
+        context, campaign = self._context, self._context.campaign
+        scope = scope.plus({"seed": draws.seed(context.run.id, context.phase, 0)})
+        if campaign.measure.blocks:
+            scope = scope.plus({"blocks": campaign.measure.blocks})
+
+        def hook(name: str) -> None:
+            if given := getattr(campaign, name):
+                context.runner.require(Purpose(name, name), context.project.command(name, given, None, scope))
+
+        try:
+            hook("prepare")
+            command = context.project.command(role, template, None, scope)
+            outcome = context.runner.run(Purpose(role, role), command, timeout)
+            if outcome.ended == "exited" and outcome.returncode == self._harness.wrong_answer_exit:
+                context.notes.check_failed = True
+                raise OperationError(
+                    with_log("The harness found a wrong answer", context.runner.logs(role)[1])
+                )
+            context.runner.insist(role, outcome)
+            try:
+                hook("check")
+            except OperationError as error:
+                context.notes.check_failed = not isinstance(error, OutOfTimeError)
+                raise
+        except BaseException:
+            with contextlib.suppress(OperationError):  # the first failure is the one to report
+                hook("cleanup")
+            raise
+        hook("cleanup")
+
+    def _measure(self) -> list[Trial]:
+        context, harness = self._context, self._harness
+        layout, unmasked = harness.samples, None
+        try:
+            with context.frozen_scope() as scope, context.kept_out(OUT) as out:
+                self._run("measure", harness.measure, scope.plus({"out": out}), harness.measure_timeout)
+                if layout and any(
+                    map(context.project.masker.would_mask, sample_files(layout, out, context.phase))
+                ):
+                    unmasked = harness_trials(layout, out, context.phase, context.schema)[0]
+        except BaseException:
+            with contextlib.suppress(
+                OperationError, OSError
+            ):  # what it had measured is shown beside the verdict
+                self._record_samples()
+            raise
+        trials = self._record_samples()
+        if unmasked not in (None, trials):
+            raise OperationError(f"A variant, case or block in the harness's samples {_HOLDS_A_SECRET}")
+        if layout:
+            self._check_samples(trials)
+        return trials
+
+    def _record_samples(self) -> list[Trial]:
+        context, layout = self._context, self._harness.samples
+        if layout is None:
+            return []
+        trials, context.notes.skipped_rows = harness_trials(
+            layout, context.folder / OUT, context.phase, context.schema
+        )
+        write_trials(context.folder / documents.SAMPLES, trials)
+        self.count += len(trials)
+        return trials
+
+    def _check_samples(self, trials: Sequence[Trial]) -> None:
+        baseline, planned = self._context.campaign.baseline_name, self._context.campaign.measure.blocks
+        if not any(trial.variant == baseline and trial.status == "ok" for trial in trials):
+            others = {trial.variant for trial in trials} - {baseline}
+            raise OperationError(
+                f"The baseline {baseline!r} has no usable value among the harness's samples; "
+                f"{suggest(baseline, others)}"
+            )
+        for (variant, case), blocks in block_counts(trials, label).items() if planned else ():
+            if blocks != planned:
+                raise OperationError(
+                    f"The harness ran {blocks} blocks of {variant}{f' at {case}' if case else ''}, and "
+                    "the plan "
+                    f"is {planned}. Have it run exactly {{blocks}}."
+                )
+
+
+def _read_selection(path: Path) -> str:
+    with open_text(path) as stream:
+        text = stream.read()
+    try:
+        if isinstance(json.loads(text), dict | list):
+            return text
+        raise ValueError("it holds a single value")
+    except (ValueError, RecursionError) as error:
+        raise OperationError(f"The harness's {path.name} must be a JSON object: {error}.") from None

@@ -1,0 +1,154 @@
+"""The parent's side of the process that sends a load."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from benchseal.errors import OperationError
+from benchseal.kinds.load.records import Request, digest
+from benchseal.kinds.load.workload import Question, Workload, body
+from benchseal.masking import MASK
+from benchseal.process.supervisor import WAITING_INTERVAL
+
+_LONGEST_ERROR = 400
+_QUOTATION = 16  # characters of a prompt, by which an error is known to quote it
+
+
+class Server(NamedTuple):
+    url: str
+    model: str | None = None
+    key: str | None = None
+
+
+class Sent(NamedTuple):
+    """The records still hold their prompts and replies."""
+
+    requests: list[Request]
+    seconds: float
+    model: str | None
+
+
+class Client:
+    """One process serves trial after trial. It keeps off the `taken` CPUs, if that leaves it any."""
+
+    def __init__(self, taken: Collection[int] = ()) -> None:
+        self._taken = taken
+        self._process: subprocess.Popen[bytes] | None = None
+        self._reader = ThreadPoolExecutor(1)
+
+    def close(self) -> None:
+        self._stop()
+        self._reader.shutdown()
+
+    def send(
+        self,
+        server: Server,
+        workload: Workload,
+        asked: Sequence[Question],
+        schedule: Sequence[float] | None,
+        timeout: float,
+        waiting: Callable[[], None] = lambda: None,
+    ) -> Sent:
+        """Raises TimeoutError after `timeout` seconds. `waiting` is called every few."""
+        parts = urlsplit(server.url)
+        order = {
+            "host": parts.hostname,
+            "port": parts.port or (443 if parts.scheme == "https" else 80),
+            "tls": parts.scheme == "https",
+            "messages": [_message(server, workload, each) for each in asked],
+            "schedule": schedule,
+            "concurrency": workload.concurrency,
+            "stall": workload.stall,
+        }
+        try:
+            found = self._exchange(order, timeout, waiting)
+        except BaseException:
+            self._stop()
+            raise
+        models = [each.pop("model", None) for each in found["requests"]]
+        requests = [_request(*pair, server.key) for pair in zip(found["requests"], asked, strict=False)]
+        model = next(filter(None, models), None)
+        return Sent(requests, found["seconds"], model and _stored(model, server.key))
+
+    def _exchange(self, order: object, timeout: float, waiting: Callable[[], None]) -> Any:
+        deadline = time.monotonic() + timeout
+        process = self._process = self._process or self._start()
+        assert process.stdin is not None
+        assert process.stdout is not None
+        with contextlib.suppress(OSError):  # a dead client is reported by the read that follows
+            process.stdin.write(json.dumps(order).encode() + b"\n")
+            process.stdin.flush()
+        line = self._reader.submit(process.stdout.readline)
+        while (left := deadline - time.monotonic()) > 0:
+            try:
+                answer = line.result(min(left, WAITING_INTERVAL))
+            except TimeoutError:
+                waiting()
+                continue
+            if not answer.endswith(b"\n"):
+                raise OperationError(
+                    f"benchseal's load client ended with code {process.wait()}, so the trial's result is "
+                    "unknown. Look for what killed it, such as the out-of-memory killer."
+                )
+            return json.loads(answer)
+        raise TimeoutError
+
+    def _start(self) -> "subprocess.Popen[bytes]":
+        process = subprocess.Popen(
+            [sys.executable, "-I", "-S", str(Path(__file__).with_name("_client.py"))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for benchseal, which then ends it
+        )
+        if sys.platform == "linux" and self._taken and (free := os.sched_getaffinity(0) - {*self._taken}):
+            os.sched_setaffinity(process.pid, free)
+        return process
+
+    def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with contextlib.suppress(OSError), process:
+                process.kill()
+
+
+def _message(server: Server, workload: Workload, question: Question) -> str:
+    parts, content = urlsplit(server.url), body(workload, question, server.model)
+    base = parts.path.rstrip("/").removesuffix("/v1")
+    head = [
+        f"POST {base}/v1/{workload.route} HTTP/1.1",
+        f"Host: {parts.netloc}",
+        "User-Agent: benchseal",
+        "Accept: text/event-stream",
+        "Accept-Encoding: identity",
+        "Connection: close",
+        "Content-Type: application/json",
+        f"Content-Length: {len(content)}",
+        *([f"Authorization: Bearer {server.key}"] if server.key else []),
+    ]
+    return "\r\n".join([*head, "", content])
+
+
+def _stored(text: str, key: str | None) -> str:
+    """JSON can spell half a surrogate pair, which no file can hold."""
+    return (text.replace(key, MASK) if key else text).encode("utf-8", "replace").decode()
+
+
+def _request(found: dict[str, Any], question: Question, key: str | None) -> Request:
+    request, prompt = Request(**found), question.text
+    request.prompt_sha256 = digest(prompt)
+    request.reply_sha256 = None if request.fault else digest(request.reply or "")
+    request.prompt, request.reply = _stored(prompt, key), _stored(request.reply or "", key)
+    if request.error:
+        error = " ".join(_stored(request.error, key).split())[:_LONGEST_ERROR]
+        starts = range(len(error) - _QUOTATION + 1)
+        quoted = next((at for at in starts if error[at : at + _QUOTATION] in prompt), None)
+        request.error = error if quoted is None else f"{error[:quoted]}…"
+    return request

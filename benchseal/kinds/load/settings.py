@@ -1,0 +1,101 @@
+"""What a campaign's `[load]` stands for on one case, and where each variant's server is."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+from benchseal.config.model import Campaign, Variant
+from benchseal.config.placeholders import Scope, names_in
+from benchseal.errors import InputError
+from benchseal.kinds.load.figures import METRICS
+from benchseal.kinds.load.workload import FEWEST_INPUT_TOKENS, Workload
+from benchseal.records import Scalar
+
+INPUT_TOKENS = 256
+_MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
+
+
+def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
+    """Raises InputError with every value that is not the number that it should be."""
+    load, scope, problems = campaign.load, Scope({**campaign.vars, **case}), []
+    assert load is not None
+
+    def number(key: str, given: object, least: int | None = None, most: float = 1e9) -> Any:
+        """Above zero, or with `least`, whole."""
+        if given is None:
+            return None
+        text = scope.expand(given)
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if least is None and 1e-6 <= value <= most:
+            return value
+        if least is not None and least <= value <= most and value.is_integer():
+            return int(value)
+        wanted = "a number above zero" if least is None else f"a whole number from {least} to {most:,}"
+        problems.append(f"load.{key}: should be {wanted}, not {text!r}")
+        return None
+
+    def filled(node: Any) -> Any:
+        """A string that is one placeholder keeps its value's type."""
+        if isinstance(node, dict):
+            return {key: filled(each) for key, each in node.items()}
+        if isinstance(node, list):
+            return list(map(filled, node))
+        if isinstance(node, str) and [node] == [f"{{{name}}}" for name in names_in(node)]:
+            return scope.values.get(node[1:-1], node)
+        return scope.expand(node) if isinstance(node, str) else node
+
+    input_tokens = INPUT_TOKENS if load.input_tokens is None and not load.prompts else load.input_tokens
+    shared = load.shared_prefix
+    workload = Workload(
+        api=load.api,
+        rate=number("rate", load.rate),
+        concurrency=number("concurrency", load.concurrency, 1, _MOST_REQUESTS),
+        requests=number("requests", load.requests, 1, _MOST_REQUESTS),
+        input_tokens=number("input_tokens", input_tokens, FEWEST_INPUT_TOKENS, _MOST_TOKENS),
+        prompts=load.prompts and scope.expand(load.prompts),
+        output_tokens=number("output_tokens", load.output_tokens, 1, _MOST_TOKENS),
+        shared_prefix=shared
+        if isinstance(shared, bool)
+        else number("shared_prefix", shared, 0, _MOST_TOKENS),
+        ignore_eos=load.ignore_eos,
+        body=filled(load.body),
+        limits={name: number(f"limits.{name}", each) for name, each in load.limits.items()},
+        stall=load.stall,
+        max_lag=load.max_lag,
+    )
+    if problems:
+        raise InputError("The load is not valid:", problems)
+    return workload
+
+
+def load_metrics(campaign: Campaign) -> list[str]:
+    """Those that come from the requests."""
+    return [name for name in campaign.scales() if name in METRICS]
+
+
+def url_of(variant: Variant, scope: Scope) -> str:
+    """Without a `url`, a service is sent its load where it says that it is ready."""
+    if variant.url or not variant.service:
+        return scope.expand(variant.url)
+    ready = urlsplit(scope.expand(variant.service.ready))
+    return f"{'https' if ready.scheme == 'https' else 'http'}://{ready.netloc}"
+
+
+def server_setting(campaign: Campaign, variant: str, key: str) -> str | None:
+    """`model` or `api_key_env`: the variant's own, or else the load's."""
+    found: str | None = getattr(campaign.variants[variant], key) or getattr(campaign.load, key)
+    return found
+
+
+def destinations(campaign: Campaign, scope: Scope) -> Iterator[tuple[str, list[str]]]:
+    """In words, for each variant: where its requests would go, and with which variable's key."""
+    for name, variant in campaign.variants.items():
+        variable = server_setting(campaign, name, "api_key_env")
+        yield (
+            name,
+            ["POST", url_of(variant, scope), *(["with", "the", "key", "in", variable] if variable else [])],
+        )

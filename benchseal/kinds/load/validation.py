@@ -1,0 +1,215 @@
+"""What can be wrong with a `[load]`, with its variants, and with the metrics of a service."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from benchseal.config.model import SERVICE_METRICS, Campaign, Load
+from benchseal.config.placeholder_scope import unknown
+from benchseal.config.placeholders import names_in
+from benchseal.config.project import HOOKS, Project
+from benchseal.errors import InputError, suggest
+from benchseal.kinds.load.figures import FEWEST_FOR_P99, METRICS, TIMES
+from benchseal.kinds.load.prompts import read_prompts
+from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
+from benchseal.kinds.load.workload import Workload
+
+_LOAD_ONLY = ("url", "model", "api_key_env")
+_OWN_FIELDS = {
+    "stream": "replies are always streamed",
+    "n": "each request gets one reply",
+    "echo": "an echoed prompt would pass for a first token",
+    "model": "use load.model",
+    "ignore_eos": "use load.ignore_eos",
+    **dict.fromkeys(("max_tokens", "max_completion_tokens", "n_predict"), "use load.output_tokens"),
+    **dict.fromkeys(("messages", "prompt"), "use load.prompts"),
+}
+_MOST_TOKENS_A_TRIAL = 50_000_000  # of prompts, which are all made before it starts
+
+
+def problems(project: Project) -> Iterator[str]:
+    campaign = project.campaign
+    yield from _metrics(campaign)
+    if campaign.load is None:
+        if campaign.answers and campaign.answers.agree_at_least is not None:
+            yield "answers.agree_at_least: this is for a [load]; for commands, use measure.same_output"
+        for name, variant in campaign.variants.items():
+            for key in (key for key in _LOAD_ONLY if getattr(variant, key)):
+                yield f"variants.{name}.{key}: this is for a [load]; add that table, or remove the key"
+        return
+    yield from _structure(campaign, campaign.load)
+    for name in campaign.variants:
+        yield from _variant(project, name)
+    known = {*campaign.vars, *campaign.cases}
+    texts = campaign.load.model_dump(exclude={"model", "api_key_env"})
+    unknowns = [
+        each for key, value in texts.items() for each in unknown(f"load.{key}", _leaves(value), known)
+    ]
+    yield from unknowns
+    figures = _leaves([value for key, value in texts.items() if key not in ("body", "prompts")])
+    stored = project.masker.variables(campaign.vars)
+    for name in (name for name in names_in(figures) if stored.get(name) != campaign.vars.get(name)):
+        yield f"vars.{name}: this looks like a secret, but `verify` needs it; list its name in not_secret"
+    for case in () if unknowns else campaign.case_list():
+        try:
+            yield from _workload(campaign, workload_of(campaign, case))
+        except InputError as error:
+            yield from error.problems
+
+
+def _leaves(node: object) -> list[object]:
+    if isinstance(node, dict | list):
+        return [
+            leaf for each in (node.values() if isinstance(node, dict) else node) for leaf in _leaves(each)
+        ]
+    return [node]
+
+
+def _metrics(campaign: Campaign) -> Iterator[str]:
+    known = [*METRICS, *SERVICE_METRICS]
+    for name, metric in campaign.metrics.items():
+        if campaign.load and name not in known:
+            yield f"metrics.{name}: a [load] has no such metric; {suggest(name, known)}"
+        elif campaign.load or name in campaign.service_metrics:
+            bare = [key for key, variant in campaign.variants.items() if not variant.service]
+            if name in SERVICE_METRICS and bare:
+                yield f"metrics.{name}: benchseal starts no service for {bare[0]}; add one, or remove this"
+            if metric.model_dump(exclude_defaults=True):
+                yield f"metrics.{name}: benchseal measures this itself; leave its table empty"
+
+
+def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
+    if campaign.harness:
+        yield "load: a [harness] runs its own trials; keep one of the two"
+    if campaign.measure.same_output:
+        yield "measure.same_output: a [load] compares its replies itself; use answers.agree_at_least"
+    if campaign.answers and (campaign.answers.rtol, campaign.answers.atol) != (None, None):
+        yield "answers: replies are text, and have no rtol or atol; use agree_at_least"
+    if campaign.measure.ignore_failure:
+        yield "measure.ignore_failure: a request that fails always fails its trial; remove it"
+    if (load.rate is None) == (load.concurrency is None):
+        yield "load: give either rate (requests a second) or concurrency (requests at a time)"
+    if load.prompts and load.input_tokens is not None:
+        yield "load.input_tokens: the prompts file decides the prompts' length; keep one"
+    if load.shared_prefix is True and not load.prompts:
+        yield "load.shared_prefix: true sends a prompts file as it is; without one, give a number of tokens"
+    for name in load.limits.keys() - TIMES.keys():
+        yield f"load.limits.{name}: unknown; {suggest(name, TIMES)}"
+    if "goodput" in campaign.metrics and not load.limits:
+        yield "metrics.goodput: it counts the requests that keep to load.limits; add limits = { ttft = 0.5 }"
+    if load.limits and "goodput" not in campaign.scales():
+        yield "load.limits: only goodput uses them; add [metrics.goodput], or remove them"
+    for key in load.body.keys() & _OWN_FIELDS.keys():
+        yield f"load.body.{key}: {_OWN_FIELDS[key]}; remove it"
+    try:
+        json.dumps(load.body, allow_nan=False)
+    except (TypeError, ValueError):
+        yield "load.body: JSON has no dates, times, nan or inf; write them as strings"
+
+
+def _variant(project: Project, name: str) -> Iterator[str]:
+    campaign, key = project.campaign, f"variants.{name}"
+    own = campaign.variants[name]
+    if own.command:
+        yield f"{key}.command: the [load] is the client; remove it, or put the server's command in service"
+    for setting in ("model", "api_key_env"):
+        where = f"{key if getattr(own, setting) else 'load'}.{setting}"
+        given = server_setting(campaign, name, setting)
+        if setting == "model":
+            yield from unknown(where, given, campaign.vars)
+        elif given and not re.fullmatch(r"[A-Za-z_]\w*", given, re.ASCII):
+            yield f"{where}: give the name of an environment variable, with no $, and never the key itself"
+    if not (own.service or own.url):
+        yield f"{key}: give it a service to start, or the url of a server that is running"
+        return
+    hooked = any(campaign.setting(name, hook) for hook in HOOKS)  # a hook may reconfigure the server
+    for setting in () if own.service or hooked else ("rev", "build", "cache", "env", "cpus", "library_paths"):
+        if getattr(own, setting):
+            yield f"{key}.{setting}: this cannot reach a server that is already running; give it a service"
+    unknowns = list(unknown(f"{key}.url", own.url, {*campaign.vars, *["port"] * bool(own.service)}))
+    yield from unknowns
+    if own.url and not unknowns:
+        if fault := _url_fault(url_of(own, project.scope.plus({"port": 1}))):
+            yield f"{key}.url: {fault}"
+        elif own.service and "port" in names_in(own.service.ready) and "port" not in names_in(own.url):
+            yield f"{key}.url: its port is not the service's, so another would be measured; use {{port}}"
+
+
+def _url_fault(url: str) -> str | None:
+    try:
+        parts = urlsplit(url)
+        whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        whole = False
+    if not (whole and re.fullmatch(r"[!-~]+", url)):
+        return "give a URL such as http://127.0.0.1:8000, in ASCII and without spaces"
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        return (
+            "a URL is stored, so it takes no user, password or query; name the key's variable in api_key_env"
+        )
+    if parts.path.rstrip("/").endswith("/completions"):
+        return "give the server's root, without /v1/…; load.api chooses the route"
+    return None
+
+
+def _workload(campaign: Campaign, workload: Workload) -> Iterator[str]:
+    metrics = load_metrics(campaign)
+    if (workload.concurrency or 0) > workload.requests:
+        yield (
+            f"load.requests: {workload.requests} can never be {workload.concurrency} at a time; "
+            "use several times load.concurrency"
+        )
+    if workload.rate and workload.requests < 2:
+        yield "load.requests: one request has no rate; send more, or use concurrency = 1"
+    for name in metrics:
+        if name.endswith("_p99") and workload.requests < FEWEST_FOR_P99:
+            yield (
+                f"metrics.{name}: of {workload.requests} requests it would only be the slowest; "
+                f"raise load.requests to at least {FEWEST_FOR_P99}, or judge {name.removesuffix('_p99')}"
+            )
+        if name.startswith("tpot") and workload.output_tokens < 2:
+            yield (
+                f"load.output_tokens: {name} needs a second token; ask for more, or choose the metrics, "
+                "as with [metrics.ttft]"
+            )
+    if workload.requests * ((workload.input_tokens or 0) + workload.shared_prefix) > _MOST_TOKENS_A_TRIAL:
+        yield f"load.requests: a trial's prompts may have {_MOST_TOKENS_A_TRIAL:,} tokens in all; send fewer"
+
+
+def prompt_files(project: Project) -> dict[str, Path]:
+    """By their names in the campaign. They count from its folder, so revisions get the same."""
+    campaign = project.campaign
+    given = campaign.load and campaign.load.prompts
+    names = [project.scope.plus(case).expand(given) for case in campaign.case_list()] if given else []
+    return {name: project.root / name for name in names}
+
+
+def local_problems(project: Project, *, patient: bool) -> Iterator[str]:
+    """What this machine lacks. When `patient`, a build may yet make the prompts."""
+    campaign = project.campaign
+    assert campaign.load is not None
+    for path in prompt_files(project).values():
+        try:
+            if path.exists() or not patient:
+                read_prompts(path, chat=campaign.load.api == "openai-chat")
+        except InputError as error:
+            yield f"load.prompts: {error}"
+    for name, own in campaign.variants.items():
+        try:
+            api_key(campaign, name)
+        except InputError as error:
+            yield f"{f'variants.{name}' if own.api_key_env else 'load'}.api_key_env: {error}"
+
+
+def api_key(campaign: Campaign, variant: str) -> str | None:
+    """No message repeats the variable's name, in case that is the key."""
+    if not (variable := server_setting(campaign, variant, "api_key_env")):
+        return None
+    if not (key := os.environ.get(variable, "").strip()):
+        raise InputError("the variable that api_key_env names is not set; export the server's key in it")
+    if not re.fullmatch(r"[!-~]+", key):
+        raise InputError("the variable that api_key_env names holds more than a key; export the key alone")
+    return key

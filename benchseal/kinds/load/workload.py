@@ -1,0 +1,114 @@
+"""What one trial asks of a server, and when. It all comes from the block's seed, by SHAKE-256."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from benchseal.kinds.load.prompts import WORDS, Prompt
+
+FEWEST_INPUT_TOKENS = 8  # of a byte each, so that no two prompts are ever the same
+_FEWEST_UNTIMED = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """A campaign's `[load]` on one case."""
+
+    api: Literal["openai-chat", "openai-completions"] = "openai-chat"
+    rate: float | None = None  # or else `concurrency`
+    concurrency: int | None = None
+    requests: int
+    input_tokens: int | None = None  # or else `prompts`
+    prompts: str | None = None
+    output_tokens: int
+    shared_prefix: int | bool = False
+    ignore_eos: bool = True
+    body: Mapping[str, Any] = field(default_factory=dict)
+    limits: Mapping[str, float] = field(default_factory=dict)
+    stall: float = 60.0
+    max_lag: float = 0.01
+
+    def count(self, kind: str) -> int:
+        """The requests of a batch. One that is not timed is only the start of a trial."""
+        brief = max(_FEWEST_UNTIMED, self.requests // 4, 2 * (self.concurrency or 0))
+        return self.requests if kind == "trial" else min(self.requests, brief)
+
+    @property
+    def route(self) -> str:
+        return "chat/completions" if self.api == "openai-chat" else "completions"
+
+
+class Question(NamedTuple):
+    prompt: str | list[dict[str, Any]]  # as it is sent
+    output_tokens: int
+
+    @property
+    def text(self) -> str:
+        return self.prompt if isinstance(self.prompt, str) else json.dumps(self.prompt, ensure_ascii=False)
+
+
+def _drawn(key: str, size: int) -> bytes:
+    return hashlib.shake_256(key.encode()).digest(size)
+
+
+def _fraction(key: str) -> float:
+    return int.from_bytes(_drawn(key, 6), "big") / (1 << 48)
+
+
+def _words(key: str, count: int) -> list[str]:
+    return [WORDS[byte] for byte in _drawn(key, count)]
+
+
+def schedule(workload: Workload, seed: int) -> list[float] | None:
+    """When each request is due: a Poisson process, given that it has exactly the rate in this trial."""
+    if workload.rate is None:
+        return None
+    inner = sorted(_fraction(f"{seed}/due/{place}") for place in range(workload.requests - 2))
+    span = (workload.requests - 1) / workload.rate
+    return [round(share * span, 6) for share in [0.0, *inner, 1.0][: workload.requests]]
+
+
+def questions(workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = ()) -> list[Question]:
+    """`salt` names the attempt, so that a server which outlives one has not seen the next one's prompts."""
+    shared = [] if workload.shared_prefix is True else _words(f"{salt}/shared", workload.shared_prefix)
+    order = sorted(range(len(listed)), key=lambda line: _drawn(f"{seed}/line/{line}", 8))
+    found = []
+    for place in range(workload.requests):
+        key = f"{salt}/{seed}/{place}"
+        if listed:
+            given = listed[order[place % len(order)]]
+            tag = "" if workload.shared_prefix is True else " ".join([*shared, _drawn(key, 6).hex(), ""])
+            prompt, length = _tagged(given.content, tag), given.output_tokens
+        else:
+            prompt, length = " ".join(shared + _words(key, workload.input_tokens or 0)), None
+        if isinstance(prompt, str) and workload.api == "openai-chat":
+            prompt = [{"role": "user", "content": prompt}]
+        found.append(Question(prompt, length or workload.output_tokens))
+    return found
+
+
+def _tagged(content: str | list[dict[str, Any]], tag: str) -> str | list[dict[str, Any]]:
+    if isinstance(content, str):
+        return tag + content
+    first, *rest = content
+    text = first["content"]
+    opening = [{"type": "text", "text": tag}] if tag else []
+    return [first | {"content": tag + text if isinstance(text, str) else opening + text}, *rest]
+
+
+def body(workload: Workload, question: Question, model: str | None) -> str:
+    """Decoding is greedy. vLLM and SGLang count tokens in every chunk if asked, and llama.cpp ignores it."""
+    return json.dumps(
+        {
+            **({"model": model} if model else {}),
+            "temperature": 0,
+            **({"ignore_eos": True} if workload.ignore_eos else {}),
+            "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+            **workload.body,
+            "stream": True,
+            "max_tokens": question.output_tokens,
+            "messages" if workload.api == "openai-chat" else "prompt": question.prompt,
+        }
+    )

@@ -1,0 +1,250 @@
+"""Making a run's layouts: in the pilot as many as fit, and later those that this machine lacks."""
+
+import contextlib
+import hashlib
+import math
+import os
+import shutil
+import time
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from benchseal.attempt.build_sites import BuildSite, witnessed_by
+from benchseal.attempt.context import PhaseContext
+from benchseal.errors import OperationError
+from benchseal.files import sha256_files
+from benchseal.folders import remove_tree
+from benchseal.freeze.tracer import some
+from benchseal.layouts.elf import Elf
+from benchseal.layouts.install import going_without
+from benchseal.layouts.link_log import UnlinkableError
+from benchseal.layouts.makers import Maker, Rebuilder, Relinker, Relinkers, TimeIsUpError, Workshop
+from benchseal.layouts.targets import Targets
+from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
+from benchseal.output.messages.advice import Advice
+from benchseal.revisions import checkout_cache
+from benchseal.store.manifest import LaidOut
+from benchseal.text import count, duration, size
+
+_SHARE = 0.6  # of the time that the pilot has left
+_UNASKED_SECONDS = 60.0  # after so long, layouts that are merely on by default stop at the fewest
+_LEAST_ROOM = 1 << 30
+_OTHER_CHAINS = "For a build that benchseal cannot repeat, use {layout} in it."
+
+
+def make(context: PhaseContext) -> LaidOut | None:
+    """None, with a warning unless there was nothing to expect."""
+    targets, is_asked = Targets(context), context.campaign.measure.layouts is not None
+    if not (is_asked or targets.seem_native() or any(site.takes_layout for site in targets.sites.values())):
+        return None
+    seed = hashlib.sha256(f"{context.run.id}/{context.entry.attempt}".encode()).hexdigest()[:16]
+    seconds = _SHARE * min(context.clock.remaining(), context.budget_left - context.clock.elapsed())
+    workshop = Workshop(context, seed, seconds)
+    try:
+        targets.require_observed()
+        targets.require_steady()
+        with witnessed_by(context, None), contextlib.ExitStack() as stack:
+            makers = _makers(workshop, targets, stack, is_asked=is_asked)
+            made = _fill(workshop, makers, math.inf if is_asked else _UNASKED_SECONDS) if makers else 0
+        return _record(workshop, makers, made) if makers else None
+    except TimeIsUpError:
+        budget = Advice.of(context.campaign, context.info).name("--budget", "budget.pilot (and budget.total)")
+        error = UnlinkableError(
+            f"the least number, {FEWEST_LAYOUTS}, would take more than the {duration(seconds)} left",
+            f"Raise {budget}, or link faster, as with lld and without link-time optimization.",
+        )
+    except UnlinkableError as caught:
+        error = caught
+    finally:
+        shutil.rmtree(workshop.scratch, ignore_errors=True)
+        checkout_cache.trim()
+    for site in targets.sites.values():
+        remove_tree(site.layouts(seed))
+    context.notes.warn(
+        "no-layouts",
+        f"Layouts were not varied: {error}. So the result holds only for the programs as they were built. "
+        f"{error.advice or _OTHER_CHAINS} To go without this warning, {going_without(context)}.",
+    )
+    return None
+
+
+def _makers(
+    workshop: Workshop, targets: Targets, stack: contextlib.ExitStack, *, is_asked: bool
+) -> list[Maker]:
+    """For all machine code in which the variants differ, and for some of each variant's."""
+    groups: dict[str | None, list[str]] = {}
+    for variant, site in targets.sites.items():
+        groups.setdefault(site.variant, []).append(variant)
+    relinkers: dict[str, Relinker] = {}
+    rebuilders: dict[Rebuilder, set[str]] = {}
+    for variants in groups.values():
+        site = targets.sites[variants[0]]
+        if site.takes_layout:
+            paths = {path for variant in variants for path in targets.code_built_for(variant)}
+            used = {path for variant in variants for path in targets.used[variant]}
+            rebuilders[Rebuilder(workshop, site, sorted(paths))] = used & (site.log.written() or set())
+            continue
+        own = Relinkers(
+            workshop, site, sorted({path for variant in variants for path in targets.native[variant]})
+        )
+        if lacking := _lacking(targets, variants, own.found):
+            own.provoke(lacking)
+        if lacking := _lacking(targets, variants, own.found):
+            if is_asked or not all(
+                targets.is_common(path) for each in targets.native.values() for path in each
+            ):
+                raise own.why_not(lacking[0])
+            return []
+        relinkers = own.found | relinkers
+    makers: list[Maker] = [*relinkers.values(), *rebuilders]
+    covered = {path for maker in makers for path in maker.paths}
+    for variant, site in targets.sites.items():
+        code = targets.code_built_for(variant) if site.takes_layout else targets.native[variant]
+        others = [
+            path for path in targets.native[variant] if path not in covered and not targets.is_common(path)
+        ]
+        if others or covered.isdisjoint(code):
+            what = workshop.places.name(others[0]) if others else "no program or library"
+            raise UnlinkableError(
+                f"{variant} uses {what}"
+                + (", which the build does not make" if others else " that the build makes"),
+                "Have `build` make the machine code of every variant.",
+            )
+    workshop.loosened = any(each.replay.pins_by_chance() for each in relinkers.values())
+    for rebuilder, also_made in rebuilders.items():
+        stack.enter_context(rebuilder.opened(also_made))
+    return makers
+
+
+def _lacking(targets: Targets, variants: Iterable[str], found: Collection[str]) -> list[str]:
+    """What needs layouts and has none: files that set a variant apart, or else all that it has."""
+    lacking = set()
+    for own in (targets.native[variant] for variant in variants):
+        unlinked = [path for path in own if path not in found]
+        apart = [path for path in unlinked if not targets.is_common(path)]
+        lacking.update(apart or (unlinked if unlinked == own else []))
+    return sorted(lacking)
+
+
+def _steps(makers: Sequence[Maker], number: int) -> Iterator[object]:
+    """A step is one layout of every file."""
+    return zip(*(maker.make_set(number) for maker in makers), strict=True)
+
+
+def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
+    """How many layouts the shelf can take, going by the first set."""
+    files = (file for maker in makers for path in maker.paths for file in workshop.files(maker.site, path, 0))
+    each = max(1, sum(map(os.path.getsize, files)) // BALANCED)
+    room = min(max(checkout_cache.bound(), _LEAST_ROOM), shutil.disk_usage(checkout_cache.shelf()).free / 2)
+    if room < each * FEWEST_LAYOUTS:
+        raise UnlinkableError(
+            f"{FEWEST_LAYOUTS} take {size(each * FEWEST_LAYOUTS)}, and there is room for {size(int(room))}",
+            "Free some space, or raise BENCHSEAL_CHECKOUTS_GIB.",
+        )
+    return int(room // each)
+
+
+def _fill(workshop: Workshop, makers: Sequence[Maker], enough_seconds: float) -> int:
+    """Make sets until there are enough, or no more fit. Returns how many layouts count."""
+    context, began, made = workshop.context, time.monotonic(), 0
+    wanted = most = context.campaign.layout_count
+    names = [workshop.places.name(path) for maker in makers for path in maker.paths]
+    context.observer.note(f"Making {count(wanted, 'layout')} of {some(names)}")
+    for maker in makers:
+        maker.site.make_room(workshop.seed)
+    with contextlib.suppress(TimeIsUpError):
+        while made + BALANCED <= most - most % (2 * BALANCED):
+            for done, _ in enumerate(_steps(makers, made // BALANCED), made + 1):
+                each = (time.monotonic() - began) / done
+                context.observer.progress(done, most, each * (most - done))
+                # The first few may be slow, so they must overshoot by more.
+                if began + each * FEWEST_LAYOUTS * done / (done + 1) > workshop.deadline:
+                    raise TimeIsUpError
+            if (made := made + BALANCED) == BALANCED:
+                _require_variety(workshop, makers)
+                most = min(wanted, _room_for(workshop, makers))
+            if (
+                made >= FEWEST_LAYOUTS
+                and not made % (2 * BALANCED)
+                and time.monotonic() - began > enough_seconds
+            ):
+                break
+    if (made := made - made % (2 * BALANCED)) < FEWEST_LAYOUTS:
+        raise TimeIsUpError
+    if made < wanted:
+        context.observer.note(f"There was time and room for {made} of them")
+    return made
+
+
+def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
+    """A build may take {layout} and lay nothing out. Machine code must move, and not just get a new stamp."""
+
+    def essence(file: os.PathLike[str]) -> object:
+        try:
+            return Elf.read(file).fingerprint()
+        except ValueError:
+            with open(file, "rb") as stream:
+                return hashlib.file_digest(stream, "sha256").digest()
+
+    for maker in makers:
+        sets = {path: workshop.files(maker.site, path, 0) for path in maker.paths}
+        if all(len(set(map(essence, files))) == 1 for files in sets.values()):
+            raise UnlinkableError(
+                f"{workshop.places.name(maker.paths[0])} is the same whatever {{layout}} is",
+                "Have it decide where the code goes, and make sure that the build does not skip that step.",
+            )
+
+
+def _record(workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
+    context, files, built_by = workshop.context, {}, {}
+    for maker in makers:
+        for path in maker.paths:
+            if context.project.masker.text(name := workshop.places.name(path)) != name:
+                raise UnlinkableError("a program's name holds a secret, and cannot be frozen", "Rename it.")
+            files[name] = sha256_files(
+                [maker.site.layout_file(workshop.seed, name, each) for each in range(made)]
+            )
+            built_by[name] = maker.site.variant
+    if workshop.loosened:
+        context.notes.warn(
+            "layouts-unaligned",
+            "Some code is aligned to 32 bytes or more, which would hold its neighbours at one offset by "
+            "chance. So the layouts align all compiled code of the build to 16 bytes, and only the as-built "
+            f"figure shows what the wider alignment does. If that is your change, {going_without(context)}.",
+        )
+    return LaidOut(seed=workshop.seed, loosened=workshop.loosened, files=files, built_by=built_by)
+
+
+def make_again(
+    context: PhaseContext, frozen: LaidOut, paths: Mapping[str, str], sets: Collection[int]
+) -> None:
+    """These sets, of the files at `paths` by name. The caller holds them to their hashes."""
+    workshop = Workshop(context, frozen.seed, context.clock.remaining())
+    workshop.loosened = frozen.loosened
+    context.observer.note(f"Making {count(len(sets) * BALANCED, 'layout')} again, which this machine lacks")
+    try:
+        with contextlib.ExitStack() as stack:
+            makers: list[Maker] = []
+            for variant in dict.fromkeys(frozen.built_by.values()):
+                site = BuildSite(context.project, variant)
+                site.make_room(frozen.seed)
+                own = sorted(path for name, path in paths.items() if frozen.built_by[name] == variant)
+                if site.takes_layout:
+                    makers.append(rebuilder := Rebuilder(workshop, site, own))
+                    stack.enter_context(rebuilder.opened())
+                    continue
+                relinkers = Relinkers(workshop, site, own)
+                relinkers.provoke(set(own) - relinkers.found.keys())
+                if lacking := sorted(set(own) - relinkers.found.keys()):
+                    raise relinkers.why_not(lacking[0])
+                makers += relinkers.found.values()
+            for number in sets:
+                list(_steps(makers, number))
+    except TimeIsUpError:
+        raise context.clock.out_of_time("while it made the layouts again") from None
+    except UnlinkableError as error:
+        raise OperationError(
+            f"This machine lacks the run's layouts, and cannot make them: {error}. Go on where the pilot "
+            "ran, or start a new run."
+        ) from None
+    finally:
+        shutil.rmtree(workshop.scratch, ignore_errors=True)

@@ -1,0 +1,195 @@
+"""The two ways to make a site's layouts: by linking again, and by building again with {layout}."""
+
+import contextlib
+import dataclasses
+import os
+import random
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from benchseal.attempt.build_sites import AS_BUILT, BuildSite
+from benchseal.attempt.context import PhaseContext
+from benchseal.config.portable_paths import inside
+from benchseal.files import tail
+from benchseal.freeze.tracer import Purpose
+from benchseal.layouts.elf import Elf
+from benchseal.layouts.file_swap import Swap
+from benchseal.layouts.link_log import UnlinkableError
+from benchseal.layouts.relinking import Matcher, Replay
+from benchseal.method.v2.sets import BALANCED
+from benchseal.process import Command, Outcome
+from benchseal.revisions import build_cache
+
+_DRAWS = 1024  # the sets that {layout} is drawn from, so that it stays small enough to be a count of bytes
+
+
+class TimeIsUpError(Exception):
+    """The time for layouts has passed."""
+
+
+class Workshop:
+    """What the makers of one run's layouts share."""
+
+    def __init__(self, context: PhaseContext, seed: str, seconds: float) -> None:
+        self.context, self.seed, self.places = context, seed, context.project.places()
+        self.deadline, self.loosened = time.monotonic() + seconds, False
+        self.scratch = context.scratch / "relinking"
+        self.scratch.mkdir(exist_ok=True)
+
+    def files(self, site: BuildSite, path: str, set_number: int) -> list[Path]:
+        name = self.places.name(path)
+        return [site.layout_file(self.seed, name, set_number * BALANCED + place) for place in range(BALANCED)]
+
+    def _left(self) -> float:
+        self.context.observer.pulse()
+        if (left := self.deadline - time.monotonic()) <= 0:
+            raise TimeIsUpError
+        return left
+
+    def _insist(self, name: str, outcome: Outcome, log: Path) -> None:
+        if outcome.ended == "timeout":
+            raise TimeIsUpError
+        if not outcome.ok:
+            said = " ".join(tail(log, 300).split())
+            raise UnlinkableError(f"{name} {outcome.describe()}" + (f" ({said})" if said else ""))
+
+    def link(self, command: Command) -> str:
+        (log := self.scratch / "log").unlink(missing_ok=True)
+        command = dataclasses.replace(command, stdout=log, stderr=log)
+        outcome = self.context.runner.execute(command, self._left(), Purpose("build", "relinking"))
+        self._insist(os.path.basename(command.argv[0]), outcome, log)
+        return os.fsdecode(log.read_bytes()) if log.exists() else ""
+
+    def build(self, site: BuildSite, layout: int, *, hurried: bool = True) -> None:
+        for purpose, command in site.commands(layout):
+            again = purpose._replace(name=f"{purpose.name}.layouts")
+            outcome = self.context.runner.run(
+                again, command, self._left() if hurried else None, required=False
+            )
+            how = f"with {{layout}} as {layout}" if site.takes_layout else "run again to see its link"
+            self._insist(f"{purpose.name}, {how},", outcome, self.context.runner.logs(again.name)[1])
+
+
+@contextlib.contextmanager
+def _hiding(site: BuildSite, paths: Iterable[str]) -> Iterator[None]:
+    """The files are gone meanwhile, so that the site's build makes them again."""
+    with (
+        build_cache.repeating(site.checkout) if site.checkout else contextlib.nullcontext(),
+        Swap(site.entry, sorted(paths), hidden=True),
+    ):
+        yield
+
+
+def _with_twins(path: str) -> list[str]:
+    """Cargo links into deps/, and gives that file a second name."""
+    folder = Path(path).parent
+    others = (*folder.glob("deps/*"), *folder.glob("*")) if os.stat(path).st_nlink > 1 else ()
+    return [
+        path,
+        *(str(each) for each in others if each.is_file() and not each.is_symlink() and each.samefile(path)),
+    ]
+
+
+class Maker(Protocol):
+    site: BuildSite
+    paths: Sequence[str]
+
+    def make_set(self, number: int) -> Iterator[None]:
+        """One layout a step."""
+
+
+class Relinker:
+    def __init__(self, workshop: Workshop, site: BuildSite, path: str, replay: Replay) -> None:
+        self._workshop, self.site, self.replay = workshop, site, replay
+        self.paths: Sequence[str] = [path]
+
+    def make_set(self, number: int) -> Iterator[None]:
+        """Files of one name get the same draws, so that like code is laid out alike in a block."""
+        workshop, (path,) = self._workshop, self.paths
+        seed = f"{workshop.seed}/{os.path.basename(path)!a}/{number}"
+        return self.replay.make_set(seed, workshop.files(self.site, path, number), loosened=workshop.loosened)
+
+
+class Relinkers:
+    """Of those files of a site that a recorded link is shown to have made."""
+
+    def __init__(self, workshop: Workshop, site: BuildSite, paths: Sequence[str]) -> None:
+        self._workshop, self._site, self._paths = workshop, site, paths
+        self.found: dict[str, Relinker] = {}
+        self._causes: dict[str, UnlinkableError] = {}
+        self._replays_fail = False
+        self._match()
+
+    def _match(self) -> None:
+        workshop = self._workshop
+        matcher = Matcher(self._site.log.links(), workshop.scratch, workshop.link)
+        for path in (path for path in self._paths if path not in self.found):
+            name = workshop.places.name(path)
+            try:
+                if replay := matcher.find(path, target := Elf.read(path)):
+                    replay.prepare(target, workshop.places.is_system)
+                    self.found[path] = Relinker(workshop, self._site, path, replay)
+                elif matcher.failures:
+                    raise UnlinkableError(f"{name} cannot be linked again: {matcher.failures[0]}")
+            except ValueError as error:
+                self._causes[path] = UnlinkableError(f"{name} cannot be linked again, since {error}")
+            except UnlinkableError as error:
+                self._causes[path] = error
+        self._replays_fail = bool(matcher.failures)
+
+    def provoke(self, paths: Iterable[str]) -> None:
+        """A build that was up to date linked nothing. Without these files, it has to."""
+        workshop, site = self._workshop, self._site
+        began = time.time() - workshop.context.clock.elapsed()
+        old = [path for path in paths if inside(path, site.top) and os.stat(path).st_mtime < began]
+        seen_whole = site.checkout and site.log.written() is not None and not self._replays_fail
+        if old and not seen_whole:
+            with (
+                _hiding(site, {twin for path in old for twin in _with_twins(path)}),
+                site.watching(workshop.context),
+            ):
+                workshop.build(site, AS_BUILT)
+            self._match()
+
+    def why_not(self, path: str) -> UnlinkableError:
+        return self._causes.get(path) or UnlinkableError(
+            f"no link that the build was seen to run made {self._workshop.places.name(path)}",
+            "If it was up to date, clean it and run again. For another tool chain, or a build in a "
+            "container, use {layout} in the build.",
+        )
+
+
+class Rebuilder:
+    def __init__(self, workshop: Workshop, site: BuildSite, paths: Sequence[str]) -> None:
+        self._workshop, self.site, self.paths = workshop, site, paths
+        self._draws = random.Random(workshop.seed).sample(range(1, _DRAWS), _DRAWS - 1)
+
+    @contextlib.contextmanager
+    def opened(self, others: Iterable[str] = ()) -> Iterator[None]:
+        """Its files and `others` end up untouched, and whatever else the build makes as it first was."""
+        failure = None
+        with _hiding(self.site, {twin for path in (*self.paths, *others) for twin in _with_twins(path)}):
+            try:
+                yield
+            except (UnlinkableError, TimeIsUpError) as error:
+                failure = error
+            self._workshop.build(self.site, AS_BUILT, hurried=False)
+        if failure:
+            raise failure
+
+    def make_set(self, number: int) -> Iterator[None]:
+        workshop = self._workshop
+        for place in range(BALANCED):
+            workshop.build(self.site, self._draws[number] * BALANCED + place)
+            for path in self.paths:
+                if not os.path.isfile(path):
+                    raise UnlinkableError(
+                        f"the build did not make {workshop.places.name(path)} again once it was gone",
+                        "Have it make every program that the commands use.",
+                    )
+                stored = workshop.files(self.site, path, number)[place]
+                stored.write_bytes(Path(path).read_bytes())
+                os.unlink(path)
+            yield

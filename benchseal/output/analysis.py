@@ -1,0 +1,295 @@
+"""A run's result, as a function of its files alone. `verify` calls this again and expects the same."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchseal import __version__
+from benchseal.files import sha256_file
+from benchseal.machine.devices import device_caveats
+from benchseal.method.terms import Why
+from benchseal.output.messages import reasons
+from benchseal.output.messages.advice import Advice
+from benchseal.output.messages.headline import headline
+from benchseal.output.messages.modes import lockstep_caveats, with_reasons
+from benchseal.output.messages.reasons import failure_words
+from benchseal.output.messages.revisions import revision_caveats
+from benchseal.output.result import (
+    Agreement,
+    AttemptResult,
+    BudgetUse,
+    ClaimResult,
+    Comparison,
+    EarlierRun,
+    EvidenceRow,
+    Explanation,
+    LoadRow,
+    Measurement,
+    Overall,
+    Result,
+    RunStatus,
+)
+from benchseal.records import Caveat
+from benchseal.store import documents, ledger
+from benchseal.store.input_digest import inputs_of
+from benchseal.store.reader import RunReader
+from benchseal.store.run import SEAL
+from benchseal.text import count
+
+_MOST_OF_A_KIND = 5
+
+
+@cache
+def _wording_id() -> str:
+    """A hash of the code that words a result, so that `verify` knows when its sentences must match."""
+    package = Path(__file__).parent.parent
+    sources = [
+        *sorted(package.glob("analysis/*.py")),
+        package / "machine" / "devices.py",
+        package / "text.py",
+    ]
+    code = "".join(path.read_text("utf-8") for path in sources if path.is_file())
+    return hashlib.sha256((__version__ + code).encode()).hexdigest()[:12]
+
+
+def run_status(entries: ledger.Ledger, run_id: str, *, alive: bool) -> RunStatus:
+    """`alive`: something is, or may be, working on the run."""
+    if not ledger.pending(entries, run_id):
+        return "complete"
+    if alive:
+        return "running"
+    if not entries or entries[-1].run_id != run_id:
+        return "incomplete"
+    last = entries[-1]
+    if last.interrupted or last.status == "running":
+        return "interrupted"
+    return "incomplete" if last.status == "complete" else last.status
+
+
+def analyse(
+    contents: RunReader,
+    *,
+    earlier: Sequence[EarlierRun] = (),
+    earlier_total: int = 0,
+    refusal: str | None = None,
+    alive: bool = False,
+) -> Result:
+    """`refusal` is why the next phase did not start, which no file records."""
+    info, campaign = contents.info, contents.campaign
+    status = run_status(contents.ledger, info.run_id, alive=alive)
+    evidence = [
+        EvidenceRow(**dict(item), attempt=attempt.entry.attempt, folder=attempt.path)
+        for attempt in contents.attempts
+        if attempt.status
+        for item in attempt.status.evidence
+    ]
+    # The inputs are frozen, so a finding in any attempt is a finding in the measured program.
+    finding = next((Why("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
+    obstacle = finding or (None if status == "complete" else Why("incomplete"))
+    judgement = contents.judge(obstacle)
+    advice = Advice.of(campaign, info)
+    measurements = [Measurement.model_validate(row) for row in judgement.measurements]
+    comparisons = with_reasons(contents, [_worded(keys, why, advice) for keys, why in judgement.comparisons])
+    overall = [Overall(**keys) for keys, _ in judgement.overall]
+    judged = [
+        ClaimResult(
+            **keys,
+            reason=reasons.of_claim(
+                why, keys["threshold"], keys.get("statistic") == "mean", comparisons, overall, advice
+            ),
+        )
+        for keys, why in judgement.claims
+    ]
+    summary, error = headline(measurements, comparisons, overall, judged), None
+    if status != "complete":
+        phase = ledger.pending(contents.ledger, info.run_id)[0]
+        last = ledger.latest(contents.ledger, info.run_id).get(phase)
+        error = (last.error if last else refusal) if status != "running" else None
+        what = {"incomplete": "has not run", "running": "is under way", "failed": "failed"}.get(
+            status, f"was {status}"
+        )
+        summary = f"{phase} {what}, so the run has no final result"
+    elif finding:
+        summary += f"; but {finding.what} found errors" + (", which blocks every claim" if judged else "")
+    measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
+    first = measured.status if measured else None
+    seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
+    loads, load_caveats = _of_load(contents)
+    result = Result(
+        schema=info.schema_version,
+        run_id=info.run_id,
+        name=info.name,
+        status=status,
+        summary=summary,
+        error=error,
+        created_at=info.created_at,
+        benchseal_version=__version__,
+        wording_id=_wording_id(),
+        follows=info.follows,
+        revisions=info.revisions,
+        freeze_sha256=sha256_file(contents.data / documents.FROZEN) if contents.frozen else None,
+        inputs_sha256=inputs_of(contents),
+        timer=first.timer if first else None,
+        machine=first.machine.get("before") if first else None,
+        margin=campaign.measure.margin,
+        budget=BudgetUse(
+            total_seconds=info.total_seconds + ledger.added(contents.ledger),
+            spent_seconds=round(ledger.spent(contents.ledger), 6),
+        ),
+        attempts=list(_attempts(contents, alive)),
+        measurements=measurements,
+        comparisons=comparisons,
+        overall=overall,
+        agreement=[Agreement(**row) for row in judgement.agreement],
+        loads=loads,
+        claims=judged,
+        evidence=evidence,
+        explanations=_explanations(contents),
+        warnings=_condensed(
+            [
+                *reasons.of_doubts(judgement.doubts, comparisons, advice),
+                *lockstep_caveats(contents, comparisons, advice),
+                *load_caveats,
+                *revision_caveats(contents, comparisons),
+                *_retry_caveats(contents),
+                *_earlier_caveats(earlier),
+                *_machine_caveats(contents),
+            ]
+        ),
+        earlier_runs=list(earlier),
+        earlier_runs_total=earlier_total,
+        earlier_seals=[sha256_file(path) for path in sorted(seals)],
+    )
+    if info.reproduces:
+        from benchseal.output.reproduction import beside_original
+
+        return beside_original(contents, result)
+    return result
+
+
+def recompute(contents: RunReader, recorded: Result) -> Result:
+    """A sealed result again from the raw files. Only what they cannot hold is taken from the recorded one."""
+    return analyse(
+        contents,
+        earlier=recorded.earlier_runs,
+        earlier_total=recorded.earlier_runs_total,
+        refusal=recorded.error,
+    )
+
+
+def _of_load(contents: RunReader) -> tuple[list[LoadRow], list[Caveat]]:
+    if contents.campaign.load is None:
+        return [], []
+    from benchseal.output import load_summary
+
+    rows = list(load_summary.load_rows(contents))
+    return rows, list(load_summary.load_caveats(contents, rows))
+
+
+def _explanations(contents: RunReader) -> list[Explanation]:
+    if not any(each.is_profile for each in contents.campaign.evidence):
+        return []
+    from benchseal.output.explanations import explanations
+
+    return explanations(contents)
+
+
+def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:
+    row = Comparison(**keys, reason="")
+    return row.model_copy(update={"reason": reasons.of_comparison(why, row, advice)})
+
+
+def _attempts(contents: RunReader, alive: bool) -> Iterator[AttemptResult]:
+    folders = {attempt.entry.attempt_id: attempt.path for attempt in contents.attempts}
+    for entry in contents.ledger:
+        dead = entry.interrupted or (entry.status == "running" and not alive)
+        yield AttemptResult(
+            phase=entry.phase,
+            run_id=entry.run_id,
+            attempt=entry.attempt,
+            status="interrupted" if dead else entry.status,
+            started_at=entry.started_at,
+            limit_seconds=entry.limit_seconds,
+            charged_seconds=entry.charge,
+            error=entry.error,
+            reviews=entry.reviews,
+            folder=folders.get(entry.attempt_id),
+        )
+
+
+def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:
+    for attempt in contents.attempts:
+        if attempt.path != attempt.entry.phase:
+            failures: dict[str, Counter[str]] = {}
+            for trial in (each for each in attempt.trials if each.status != "ok"):
+                failures.setdefault(trial.variant, Counter())[trial.status] += 1
+            seen = "".join(f" {who} failed in it ({failure_words(each)})." for who, each in failures.items())
+            if attempt.entry.error and not failures:
+                seen = f" It ended with: {attempt.entry.error.splitlines()[0][:200].rstrip(':.')}."
+            reviews = "; ".join(review.reason for review in attempt.entry.reviews)
+            yield Caveat(
+                code="retried",
+                message=f"Attempt {attempt.entry.attempt} at {attempt.entry.phase} did not complete and was "
+                f"retried ({reviews}). "
+                f"Its samples are in no estimate.{seen} Its files are in {attempt.path}.",
+            )
+
+
+def _earlier_caveats(earlier: Sequence[EarlierRun]) -> Iterator[Caveat]:
+    """A run that measured inputs which are not all known may have been a try at the same thing."""
+    tries = [run for run in earlier if run.same_inputs or (run.same_inputs is None and run.verdicts)]
+    if lost := [run for run in tries if run.status != "complete" or set(run.claims) - {"holds"}]:
+        kind = (
+            "with the same inputs"
+            if all(run.same_inputs for run in tries)
+            else "whose inputs may not have differed"
+        )
+        yield Caveat(
+            code="earlier-runs",
+            message=f"Of {count(len(tries), 'earlier run')} {kind}, {len(lost)} did not complete or did not "
+            "show every claim. Each further try makes a lucky result likelier, so report them too.",
+        )
+
+
+def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
+    statuses = {
+        each.entry.phase: each.status
+        for each in contents.attempts
+        if each.status and each.path == each.entry.phase
+    }
+    for status in statuses.values():
+        yield from status.warnings
+    measuring = [statuses[phase] for phase in ledger.REPLICATES.values() if phase in statuses]
+    hosts = [host for status in measuring for host in status.machine.values()]
+    for aspect in ("hardware", "kernel", "governor", "environment"):
+        if len(seen := dict.fromkeys(str(getattr(host, aspect)) for host in hosts)) > 1:
+            yield Caveat(
+                code="machine-changed",
+                message=f"The {aspect} differed during the measurements ({' against '.join(seen)}). "
+                "Each replicate's ratios stand, but raw figures mix both. "
+                "Compare the replicates before quoting them.",
+            )
+    if contents.campaign.gpu and measuring:
+        yield from device_caveats({status.phase: list(status.devices.values()) for status in measuring})
+
+
+def _condensed(caveats: Sequence[Caveat]) -> list[Caveat]:
+    """Without repeats, and with no more of one kind than anybody reads."""
+    unique = list({caveat.message: caveat for caveat in caveats}.values())
+    seen: Counter[str] = Counter()
+    totals, kept = Counter(caveat.code for caveat in unique), []
+    for caveat in unique:
+        seen[caveat.code] += 1
+        if seen[caveat.code] <= _MOST_OF_A_KIND:
+            kept.append(caveat)
+        elif seen[caveat.code] == totals[caveat.code]:
+            kept.append(
+                Caveat(
+                    code=caveat.code,
+                    message=f"The same goes for {totals[caveat.code] - _MOST_OF_A_KIND} more.",
+                )
+            )
+    return kept

@@ -1,0 +1,127 @@
+"""Two runs side by side. Their samples were never paired, so nothing here judges one against the other."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from benchseal.config.relocation import leaves
+from benchseal.files import strict_json
+from benchseal.machine.host import Host
+from benchseal.output.messages import wording
+from benchseal.output.result import Result
+from benchseal.records import Record
+from benchseal.store import documents
+from benchseal.store.manifest import Manifest
+from benchseal.store.reader import RunReader
+from benchseal.store.run import read_document
+from benchseal.text import label
+
+Facts = dict[str, str]
+_UNKNOWN = {
+    "inputs": "had not hashed its inputs",
+    "packages": "recorded no packages",
+    "machine": "never started",
+}
+
+
+class Line(Record):
+    """None is what a run does not have."""
+
+    name: str
+    first: str | None
+    second: str | None
+
+
+class Contrast(Record):
+    """The first three lists hold every line, and the others only what differs."""
+
+    runs: list[Line]
+    verdicts: list[Line]
+    medians: list[Line]
+    inputs: list[Line]
+    settings: list[Line]
+    packages: list[Line]
+    machine: list[Line]
+    notes: list[str]  # why a part could not be compared, or only partly
+
+
+def contrast(first: tuple[RunReader, Result], second: tuple[RunReader, Result]) -> Contrast:
+    sides = [_facts(*first), _facts(*second)]
+    parts: dict[str, Any] = {"notes": []}
+    for part in sides[0]:
+        one, other = (side[part] for side in sides)
+        if one is None or other is None:
+            which = "Both runs" if one is other else "The first run" if one is None else "The second run"
+            parts["notes"].append(f"{which} {_UNKNOWN[part]}, so {part} cannot be compared.")
+            parts[part] = []
+            continue
+        lines = [Line(name=name, first=one.get(name), second=other.get(name)) for name in one | other]
+        parts[part] = [
+            each for each in lines if part in ("runs", "verdicts", "medians") or each.first != each.second
+        ]
+    for which, (_, result), side in zip(("first", "second"), (first, second), sides, strict=True):
+        if side["inputs"] is not None and (result.inputs_sha256 is None or result.schema_version == 1):
+            parts["notes"].append(
+                f"The {which} run's commands were not all observed, so it may have had more inputs."
+            )
+    return Contrast(**parts)
+
+
+def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
+    manifest = Manifest.read(contents.data) if (contents.data / documents.SOURCES).is_file() else None
+    seen = manifest.observed if manifest else None
+    variables, host = contents.data / documents.VARIABLES, result.machine
+    settings = contents.campaign.whole() | {"selected": contents.selection}
+    return {
+        "runs": {
+            "run": result.run_id,
+            "campaign": result.name,
+            "status": result.status,
+            "method": str(result.schema_version),
+            **({"reproduces": result.reproduces.run_id} if result.reproduces else {}),
+            "summary": result.summary,
+        },
+        "verdicts": dict(_verdicts(result)),
+        "medians": {
+            f"{each.variant} ({each.metric}){wording.where(each)}": wording.level(each)
+            + (f" ({label(each.config)})" if each.config else "")
+            for each in result.measurements
+        },
+        "inputs": manifest and {**manifest.files, **(seen.watched | seen.build_sources if seen else {})},
+        "settings": dict(_flat(settings))
+        | dict(_flat(read_document(variables) if variables.is_file() else {}, "variables")),
+        "packages": {name: each for site in seen.packages.values() for name, each in site.items()}
+        if seen
+        else None,
+        "machine": machine_facts(contents, host) if host else None,
+    }
+
+
+def machine_facts(contents: RunReader, host: Host) -> Facts:
+    return dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents)))
+
+
+def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
+    for mean in result.overall:
+        yield (
+            f"{mean.variant} ({mean.metric}) overall",
+            f"{wording.speedup(mean)} {wording.shown_verdict(mean, result)[0]}",
+        )
+    for row in result.comparisons:
+        yield (
+            wording.subject(row, True),
+            f"{wording.speedup(row)} {wording.shown_verdict(row, result)[0]}".strip(),
+        )
+    for claim in result.claims:
+        yield f"claim: {claim.statement}", claim.status + ", blocked" * claim.blocked
+
+
+def _devices(contents: RunReader) -> dict[str, object]:
+    measured = contents.completed("measurement-a")
+    state = measured.status.devices.get("before") if measured and measured.status else None
+    return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}
+
+
+def _flat(node: object, key: str = "") -> Iterator[tuple[str, str]]:
+    """Under dotted keys, without what is unset."""
+    for name, value in leaves(node, key):
+        yield name, value if isinstance(value, str) else strict_json(value, indent=None)

@@ -1,0 +1,204 @@
+"""`explanations`: which functions' time changed, from a run's stored profiles, and the words for that."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from benchseal.config.selection import evidence_items
+from benchseal.method.v2 import explaining
+from benchseal.method.v2.explaining import Shift, Stacks
+from benchseal.output.result import Explanation, FunctionChange, Result, TimeChange
+from benchseal.profiling.symbols import is_unnamed
+from benchseal.store.profiles import INDEX, ProfiledCase, ProfileIndex, read_profiles
+from benchseal.store.reader import RunReader
+from benchseal.store.run import read_record
+from benchseal.text import count, duration, file_name, label
+
+_LAYOUT_RATIO = 1.5  # a short loop has taken that much longer for lying at another address
+_MOSTLY_UNNAMED = 0.2
+_MOST_NAMES, _LONGEST_NAME = 1, 40
+
+
+class Paired(NamedTuple):
+    """The profiles of one variant and of the baseline on one case, block by block."""
+
+    record: ProfiledCase
+    place: int  # the variant's, in the record
+    among: int
+    baseline: list[Stacks]
+    variant: list[Stacks]
+
+
+def paired_profiles(contents: RunReader) -> Iterator[Paired]:
+    """In the order of the result's explanations."""
+    if not (attempt := contents.completed("evidence")) or not attempt.status:
+        return
+    items = evidence_items(contents.campaign, contents.selection)
+    for item, row in zip(items, attempt.status.evidence, strict=False):
+        if item.evidence.is_profile and row.files:
+            folder = attempt.folder / f"{file_name(item.name)}.out"
+            index = read_record(ProfileIndex, folder / INDEX)
+            for case, record in enumerate(index.cases):
+                baseline = read_profiles(folder, index, case, 0)
+                for place in range(1, len(record.variants)):
+                    both = explaining.aligned(baseline, read_profiles(folder, index, case, place))
+                    yield Paired(record, place, index.among, *both)
+
+
+def explanations(contents: RunReader) -> list[Explanation]:
+    return [_explanation(each) for each in paired_profiles(contents)]
+
+
+def _explanation(paired: Paired) -> Explanation:
+    record = paired.record
+    first, own = record.variants[0], record.variants[paired.place]
+    tick = max(first.tick_seconds, own.tick_seconds)
+    found = explaining.explain(paired.baseline, paired.variant, tick, paired.among)
+    return Explanation(
+        case=record.case,
+        variant=own.variant,
+        baseline=first.variant,
+        tool=record.tool,
+        blocks=record.blocks,
+        **_figures(found.total),
+        functions=[
+            FunctionChange(
+                name=each.name,
+                **_figures(each.shift),
+                presence=each.presence,
+                offset_by=each.offset_by,
+                layout=(record.tool, each.presence) == ("perf", "both")
+                and (each.name in own.relinked or (is_unnamed(each.name) and " → " in each.name))
+                and _within_layout(each.shift),
+            )
+            for each in found.functions
+        ],
+        unresolved_seconds=found.unresolved,
+        unnamed_share=max(_unnamed_share(paired.baseline), _unnamed_share(paired.variant)),
+        passed_over=record.passed_over,
+    )
+
+
+def _figures(shift: Shift) -> dict[str, float]:
+    return {
+        "baseline_seconds": shift.baseline,
+        "variant_seconds": shift.variant,
+        "change_seconds": shift.change,
+        "low": shift.low,
+        "high": shift.high,
+    }
+
+
+def _within_layout(shift: Shift) -> bool:
+    lowest, highest = shift.baseline + shift.low, shift.baseline + shift.high
+    return lowest < shift.baseline * _LAYOUT_RATIO and highest > shift.baseline / _LAYOUT_RATIO
+
+
+def _unnamed_share(profiles: list[Stacks]) -> float:
+    mean = explaining.mean_profile(profiles)
+    return sum(seconds for stack, seconds in mean.items() if is_unnamed(stack[-1])) / (
+        sum(mean.values()) or 1
+    )
+
+
+def signed(seconds: float) -> str:
+    return ("−" if seconds < 0 else "+") + duration(abs(seconds))
+
+
+def interval(row: TimeChange) -> str:
+    return f"{signed(row.low)} to {signed(row.high)}"
+
+
+def title(each: Explanation) -> str:
+    return f"{each.variant} against {each.baseline}" + (f" ({label(each.case)})" if each.case else "")
+
+
+def overview(each: Explanation) -> str:
+    return (
+        f"{count(each.blocks, 'profile')} of each by {each.tool}: {duration(each.baseline_seconds)} against "
+        f"{duration(each.variant_seconds)} of CPU time in all, a change of {interval(each)}."
+    )
+
+
+def leading(each: Explanation, most: int) -> list[FunctionChange]:
+    """The largest changes. Time that only moved between functions gives way to time that was won or lost."""
+    chosen = sorted(each.functions, key=lambda row: bool(row.offset_by))[:most]
+    return [row for row in each.functions if row in chosen]
+
+
+def _names(names: list[str]) -> str:
+    shown = [
+        name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…" for name in names[:_MOST_NAMES]
+    ]
+    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if names[_MOST_NAMES:] else "")
+
+
+def remark(row: FunctionChange) -> str:
+    words: list[str] = [] if row.presence == "both" else [row.presence]
+    words += [f"offset by {_names(row.offset_by)}"] if row.offset_by else []
+    return ", ".join([*words, *["may be layout"] * row.layout])
+
+
+def notes(each: Explanation, result: Result) -> Iterator[str]:
+    """What a reader of the figures alone would get wrong."""
+    reach = duration(each.unresolved_seconds)
+    if each.functions:
+        yield f"No other function changed by more than {reach}."
+    else:
+        yield f"No function's change stands out from noise. One of up to {reach} could have been missed."
+    if any(row.presence != "both" for row in each.functions):
+        yield (
+            "A function also appears or vanishes when it is inlined or renamed. Where another offsets it, "
+            "the time may only have moved."
+        )
+    if any(row.layout for row in each.functions):
+        yield (
+            "The binaries differ, and where the linker puts the same instructions can change a function's "
+            "time by half. If its code is the same, count instructions to tell."
+        )
+    if each.unnamed_share >= _MOSTLY_UNNAMED:
+        yield (
+            f"Up to {each.unnamed_share:.0%} of a profile is in code without symbols, which goes by its "
+            "file's name in brackets. Build it without stripping to see its functions."
+        )
+    if each.tool == "callgrind":
+        yield (
+            "callgrind counts instructions, which are given as seconds at the baseline's average speed. It "
+            "sees neither cache misses nor the kernel."
+        )
+    if missing := _unaccounted(each, result):
+        yield (
+            f"The measured time changed by {signed(missing)}, which these profiles do not account for. "
+            "They leave out waiting, and add up the time of all threads."
+        )
+    for reason in each.passed_over:
+        yield f"Not used: {reason.splitlines()[0].removesuffix('. Its stderr ends:')}."
+
+
+def _unaccounted(each: Explanation, result: Result) -> float | None:
+    """A decisive change in measured time, if the profiles' interval falls short of half of it."""
+    for row in result.comparisons:
+        timed = row.metric in ("wall", "time") and row.unit == "s" and row.verdict in ("faster", "slower")
+        if (
+            timed
+            and (row.case, row.variant) == (each.case, each.variant)
+            and row.speedup
+            and row.low
+            and row.high
+        ):
+            key = (row.case, row.metric, row.baseline)
+            level = next((m.median for m in result.measurements if (m.case, m.metric, m.variant) == key), 0)
+            least = level / min(row.low, row.high, key=lambda bound: abs(bound - 1)) - level
+            if each.high < least / 2 if least > 0 else each.low > least / 2:
+                return level / row.speedup - level
+    return None
+
+
+def weightiest(result: Result, most: int) -> list[Explanation]:
+    """In their own order, those whose largest change is the largest part of their profile."""
+
+    def weight(each: Explanation) -> float:
+        changes = (abs(row.change_seconds) for row in each.functions if not row.offset_by)
+        return max(changes, default=0) / (max(each.baseline_seconds, each.variant_seconds) or 1)
+
+    chosen = sorted(result.explanations, key=weight, reverse=True)[:most]
+    return [each for each in result.explanations if each in chosen]

@@ -1,0 +1,51 @@
+"""A result's claims as JUnit XML, for a CI system's test view."""
+
+from collections import Counter
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from benchseal.output.messages import wording
+from benchseal.output.result import FailOn, Result
+from benchseal.text import plain
+
+
+def junit(result: Result, fail_on: FailOn = "undecided") -> str:
+    """One test for the run and one for each claim. They all pass exactly when `run` would exit 0."""
+    name, seconds = plain(result.name), f"{result.budget.spent_seconds:.3f}"
+    root = Element("testsuites", name="benchseal")
+    suite = SubElement(root, "testsuite", name=name, time=seconds, timestamp=plain(result.created_at[:19]))
+    properties = SubElement(suite, "properties")
+    for key, value in (("run_id", result.run_id), ("freeze_sha256", result.freeze_sha256)):
+        if value:
+            SubElement(properties, "property", name=key, value=plain(value))
+    run = SubElement(suite, "testcase", classname=name, name="the run completes", time=seconds)
+    if result.status != "complete":
+        error = SubElement(run, "error", type=result.status, message=plain(result.summary))
+        error.text = plain(result.error or result.summary)
+    seen: Counter[str] = Counter()
+    for claim in result.claims:
+        title, message = plain(claim.statement), plain(f"{claim.status}: {claim.reason}")
+        seen[title] += 1  # CI systems keep only the first test of a name
+        title += f" #{seen[title]}" if seen[title] > 1 else ""
+        case = SubElement(suite, "testcase", classname=name, name=title, time="0")
+        if claim.blocked or claim.status in ("refuted", fail_on):
+            SubElement(case, "failure", type=claim.status, message=message).text = message
+        elif claim.status == "undecided":
+            SubElement(case, "skipped", message=message)
+        else:
+            SubElement(case, "system-out").text = message
+    overall = (
+        f"overall: {each.variant} ({each.metric}), {wording.speedup(each)}, "
+        f"{wording.shown_verdict(each, result)[0]}"
+        for each in result.overall
+    )
+    notes = [result.summary, *overall, *(f"warning: {caveat.message}" for caveat in result.warnings)]
+    SubElement(suite, "system-out").text = plain("\n".join(notes))
+    for key, tag in (
+        ("tests", "testcase"),
+        ("failures", "failure"),
+        ("errors", "error"),
+        ("skipped", "skipped"),
+    ):
+        suite.set(key, str(len(suite.findall(f".//{tag}"))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'

@@ -1,0 +1,140 @@
+"""What a load's requests show beside the verdicts: tokens, cache hits, the client's lag, and answers."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+
+from benchseal.kinds.load.records import Batch
+from benchseal.kinds.load.settings import workload_of
+from benchseal.method.terms import Why
+from benchseal.method.v1.observations import CaseId, case_id
+from benchseal.output.result import Agreement, LoadRow, Result
+from benchseal.records import Caveat
+from benchseal.store import ledger
+from benchseal.store.reader import RunReader
+from benchseal.text import count, label
+
+_STEADY_P99 = 1000  # requests, of which ten lie beyond it
+_CACHE_GAP = 0.1  # of the prompts' tokens
+
+
+def counted(contents: RunReader) -> dict[tuple[CaseId, str], list[Batch]]:
+    """By case and variant, in the campaign's order: the measured trials that succeeded."""
+    study = contents.study
+    found: dict[tuple[CaseId, str], list[Batch]] = {
+        (case_id(case), variant): [] for case in study.cases for variant in study.variants
+    }
+    for attempt in filter(None, map(contents.completed, ledger.REPLICATES.values())):
+        good = {(each.variant, each.seed) for each in attempt.trials if each.status == "ok"}
+        for batch in attempt.batches:
+            if batch.kind == "trial" and batch.requests and (batch.variant, batch.seed) in good:
+                found.get((case_id(batch.case), batch.variant), []).append(batch)
+    return {key: batches for key, batches in found.items() if batches}
+
+
+def load_rows(contents: RunReader) -> Iterator[LoadRow]:
+    for batches in counted(contents).values():
+        requests = [each for batch in batches for each in batch.requests]
+        inputs = sum(each.input_tokens or 0 for each in requests)
+        cached = [each.cached_tokens for each in requests if each.cached_tokens is not None]
+        yield LoadRow(
+            case=batches[0].case,
+            variant=batches[0].variant,
+            models=list(dict.fromkeys(each.model for each in batches if each.model)),
+            requests=len(requests),
+            input_tokens=inputs / len(requests) or None,
+            output_tokens=statistics.fmean(each.output_tokens for each in requests),
+            cached_share=sum(cached) / inputs if cached and inputs else None,
+            longest_lag=max(each.lag for each in requests),
+        )
+
+
+def load_caveats(contents: RunReader, rows: Sequence[LoadRow]) -> Iterator[Caveat]:
+    campaign = contents.campaign
+    if running := [name for name, variant in campaign.variants.items() if not variant.service]:
+        yield Caveat(
+            code="server-not-frozen",
+            message=f"benchseal did not start the server of {', '.join(running)}. Its program, model and "
+            "flags are not frozen, others may have used it, and the interval does not cover how one start "
+            "differs from the next. Put its version and flags in `description`.",
+        )
+    tails = [name for name in campaign.scales() if name.endswith("_p99")]
+    fewest = min(workload_of(campaign, case).requests for case in campaign.case_list()) if tails else 0
+    if tails and fewest < _STEADY_P99:
+        yield Caveat(
+            code="thin-tail",
+            message=f"A trial has {fewest} requests, so only {fewest // 100} of them lie beyond "
+            f"{' and '.join(tails)}. Each variant's own figure is rough, and tends to be low. Raise "
+            f"load.requests to {_STEADY_P99:,} before quoting it.",
+        )
+    baselines = {case_id(each.case): each for each in rows if each.variant == campaign.baseline_name}
+    for row in rows:
+        ours = baselines.get(case_id(row.case), row)
+        if abs((row.cached_share or 0) - (ours.cached_share or 0)) > _CACHE_GAP:
+            yield Caveat(
+                code="cache-hits-differ",
+                message=f"Of the prompts' tokens{_at(label(row.case))}, {row.variant} took "
+                f"{cached_words(row.cached_share)} from its cache, and {ours.variant} "
+                f"{cached_words(ours.cached_share)}. Unless caching is what you compare, set it alike.",
+            )
+    for row in (each for each in rows if len(each.models) > 1):
+        yield Caveat(
+            code="model-changed",
+            message=f"The server of {row.variant} answered as {' and as '.join(row.models[:2])}, so its "
+            "figures may mix two models. See that nothing redeploys it during a run.",
+        )
+
+
+def _at(case: str) -> str:
+    return f" at {case}" if case else ""
+
+
+def percent(share: float) -> str:
+    """Rounded down, so that only all is 100%, and nothing short of a bar seems to reach it."""
+    return f"{int(share * 1000 + 1e-9) / 10:g}%"
+
+
+def cached_words(share: float | None) -> str:
+    return "an unreported share" if share is None else percent(share)
+
+
+def answers_differ(why: Why, bar: float | None) -> str:
+    """`bar` is given when the variant fell short of it."""
+    found = (
+        f"{why.who} and the baseline gave the same reply to {percent(why.figure or 0)} of "
+        f"{count(why.found or 0, 'request')}{_at(why.what)}"
+        + (f", short of the {bar * 100:g}% in answers.agree_at_least" if bar else "")
+    )
+    if why.other is None:
+        return f"{found}; either may be the one that is wrong"
+    found += f", and the baseline agreed with itself on {percent(why.other)}"
+    if bar and why.other < bar:
+        return f"{found}, so no variant could reach that; make decoding repeatable, or lower the bar"
+    return f"{found}; either may be the one that is wrong, and load.store_text keeps the replies to compare"
+
+
+def load_lines(result: Result) -> Iterator[str]:
+    """For the terminal and the Markdown."""
+    for variant in dict.fromkeys(each.variant for each in result.agreement):
+        yield _agreement_line([each for each in result.agreement if each.variant == variant])
+    hits: dict[str, list[float]] = {}
+    for row in (each for each in result.loads if each.cached_share is not None):
+        hits.setdefault(row.variant, []).append(row.cached_share or 0)
+    if any(map(any, hits.values())):
+        spans = {name: dict.fromkeys(map(percent, (min(each), max(each)))) for name, each in hits.items()}
+        listed = ", ".join(f"{name} {' to '.join(span)}" for name, span in spans.items())
+        yield f"Prompt tokens that the server found in its cache: {listed}."
+
+
+def _agreement_line(rows: Sequence[Agreement]) -> str:
+    first, compared = rows[0], sum(each.compared for each in rows)
+    line = (
+        f"Answers: {first.variant} and {first.baseline} agree on "
+        f"{percent(sum(each.same for each in rows) / compared)} of {count(compared, 'request')}"
+    )
+    if len({each.share for each in rows}) > 1:
+        worst = min(rows, key=lambda each: each.share)
+        line += f" ({percent(worst.share)} at {label(worst.case)})"
+    if repeated := sum(each.baseline_compared for each in rows):
+        own = percent(sum(each.baseline_same for each in rows) / repeated)
+        line += f"; {first.baseline} agrees with itself on {own} of {repeated:,}"
+    return f"{line}."

@@ -1,0 +1,118 @@
+"""How the comparisons were measured, in words: in lockstep or solo, and over which layouts."""
+
+from collections.abc import Iterator, Sequence
+
+from benchseal.method import case_id
+from benchseal.method.v2 import fitness
+from benchseal.method.v2.observations import Witnessed
+from benchseal.output.messages import wording
+from benchseal.output.messages.advice import Advice
+from benchseal.output.result import Comparison, LayoutFigures, Result
+from benchseal.records import Caveat
+from benchseal.store.reader import RunReader
+from benchseal.text import count, number
+
+_MOST_LINES = 6
+
+
+def _unfit(contents: RunReader) -> dict[object, str | None]:
+    sizing = contents.pilot.sizing if contents.pilot else []
+    return {case_id(each.case): each.unfit_for_lockstep for each in sizing}
+
+
+def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Each solo comparison says why, if lockstep was wanted."""
+    if not contents.campaign.wants_lockstep:
+        return list(comparisons)
+    unfit = _unfit(contents)
+
+    def reason(row: Comparison) -> str | None:
+        case = {key: value for key, value in row.case.items() if key != "benchmark"}
+        left = any(
+            isinstance(seen, Witnessed) and case_id(case) in seen.gone_solo
+            for seen in contents.observations.values()
+        )
+        return unfit.get(case_id(case)) or (
+            "lockstep gave another ratio than the commands alone" if left else None
+        )
+
+    return [
+        row.model_copy(update={"mode_reason": reason(row)}) if row.mode == "solo" else row
+        for row in comparisons
+    ]
+
+
+def lockstep_caveats(
+    contents: RunReader, comparisons: Sequence[Comparison], advice: Advice
+) -> Iterator[Caveat]:
+    """Where noise left a solo comparison open that lockstep could take."""
+    campaign, unfit = contents.campaign, _unfit(contents)
+    if contents.info.schema_version == 1 or campaign.kind != "commands" or campaign.wants_lockstep:
+        return
+    undecided = (row for row in comparisons if row.reason_code in ("too-wide", "replicates-disagree"))
+    for case in {case_id(row.case) for row in undecided}:
+        trials = [each for take in contents.takes for each in take.trials if case_id(each.case) == case]
+        if unfit.get(case, "unknown") is None and fitness.looks_fit(trials):
+            yield Caveat(
+                code="lockstep-would-help",
+                message="These commands seem to compute on one core, so "
+                f"{advice.name('--lockstep', 'measure.lockstep = true')} would cancel most of the noise. "
+                "It runs them at once, so they must not share a file that they write.",
+            )
+            return
+
+
+def as_built(figures: LayoutFigures) -> str:
+    return "{} ({})".format(*wording.factor(figures.as_built, figures.as_built_low, figures.as_built_high))
+
+
+def mode_notes(result: Result) -> list[str]:
+    """A sentence for lockstep, one for each reason to go solo, and one for each comparison with layouts."""
+    rows, notes = result.comparisons, list[str]()
+    if result.loads or result.agreement:
+        from benchseal.output.load_summary import load_lines
+
+        notes += load_lines(result)
+    if together := [each for each in rows if each.mode == "lockstep"]:
+        some = (
+            f" ({len(together):,} of {count(len(rows), 'comparison')})" if len(together) < len(rows) else ""
+        )
+        notes.append(
+            f"Measured in lockstep{some}: speedups compare CPU times on one core.{_solo_blocks(together)}"
+        )
+    reasons: dict[str, Comparison] = {}
+    for each in rows:
+        if each.mode_reason and not any(each.mode_reason in caveat.message for caveat in result.warnings):
+            reasons.setdefault(each.mode_reason, each)
+    everywhere = len(reasons) == 1 and not together
+    solo = [
+        f"Measured solo{'' if everywhere else wording.where(row)}: {why}." for why, row in reasons.items()
+    ]
+    several = len({each.metric for each in rows}) > 1
+    layouts = [
+        f"{wording.subject(each, several)} was measured over {count(figures.count, 'layout')}, whose "
+        "speedups "
+        f"spread by {number(100 * figures.spread, 2)}%"
+        + (f"; as built it is {as_built(figures)}." if figures.as_built else ".")
+        for each in sorted(rows, key=lambda each: each.speedup or 1)
+        if (figures := each.layouts)
+    ]
+    for lines in (solo, layouts):
+        more = len(lines) - _MOST_LINES
+        notes += [*lines[:_MOST_LINES], *[f"{more:,} more such lines are in result.json."] * (more > 0)]
+    return notes
+
+
+def _solo_blocks(rows: Sequence[Comparison]) -> str:
+    if not (checks := [each.solo_check for each in rows if each.solo_check]):
+        return ""
+    unseen = [each.could_miss for each in checks]
+    bias = (
+        "any bias"
+        if None in unseen
+        else f"a bias of up to {number(100 * max(each or 0 for each in unseen), 2)}%"
+    )
+    return (
+        f" The medians come from {count(min(each.blocks for each in checks), 'solo block')}, which could "
+        f"have missed {bias}."
+    )

@@ -1,0 +1,299 @@
+"""A method's reason codes, in words."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from benchseal.method.terms import Why
+from benchseal.output.messages import wording
+from benchseal.output.messages.advice import Advice
+from benchseal.output.messages.modes import as_built
+from benchseal.output.result import Comparison, Overall
+from benchseal.records import Caveat
+from benchseal.text import count, number
+
+_NARROW = 1.5  # an interval within this many margins of its centre is about as narrow as any gets
+
+
+def failure_words(failures: Counter[str] | None) -> str:
+    return ", ".join(f"{amount} × {status}" for status, amount in sorted((failures or {}).items()))
+
+
+def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
+    """`row` has everything but its reason."""
+    margin = f"the {advice.campaign.measure.margin * 100:g}% margin"
+    match why.code:
+        case "within-margin":
+            return f"the whole interval is within {margin}"
+        case "beyond-margin":
+            return f"the whole interval is beyond {margin}"
+        case "too-wide":
+            return f"the interval crosses {margin}; {_narrower(why, row, advice)}"
+        case "too-coarse":
+            return (
+                "the metric's steps are too coarse; print more digits, do more work in a trial, or "
+                "declare it exact"
+            )
+        case "replicates-disagree":
+            return "the replicates disagree; find what changed between them, and run again"
+        case "too-few-blocks":
+            return (
+                f"a replicate has {count(why.found or 0, 'paired block')}, and an interval needs "
+                f"{why.needed}; "
+                f"{advice.more_blocks(why.needed or 0)}"
+            )
+        case "unfinished":
+            return f"{why.what} did not complete, and a verdict needs both replicates"
+        case "variant-failed" if why.who:
+            return f"{why.who} failed ({failure_words(why.failures)}), so it cannot win; fix it and run again"
+        case "variant-failed":
+            return "the harness gave a wrong answer in an earlier attempt; fix it and run again"
+        case "baseline-failed":
+            return f"the baseline failed ({failure_words(why.failures)}); fix it and run again"
+        case "outputs-differ" | "exit-codes-differ":
+            return _outputs_differ(why, advice)
+        case "mixed-units":
+            return "the values come in different units or directions; make the commands report alike"
+        case "missing":
+            share = f"{(why.needed or 0) - why.found} of {why.needed} blocks of " if why.found else ""
+            return (
+                f"{why.who} has no value in {share}replicate {why.what}; make it report this case every time"
+            )
+        case "added":
+            return f"only {why.who} has this benchmark, so there is nothing to compare it with"
+    return _of_guard(why, row, advice)
+
+
+def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
+    half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
+    if more := _more_layouts(row, advice):
+        return f"the speedup differs from one layout to another, so {more}"
+    if why.needed:
+        return f"about {why.needed:,} blocks a replicate would settle it: {advice.more_blocks(why.needed)}"
+    if half <= _NARROW * margin / 2:
+        return "the difference lies close to the margin itself, so only far less noise would settle it"
+    halving = 4 * (why.found or 1)
+    return (
+        f"it is still wide, and {halving:,} blocks a replicate would halve it: {advice.more_blocks(halving)}"
+    )
+
+
+def _more_layouts(row: Comparison, advice: Advice) -> str | None:
+    if not (row.layouts and row.layouts.needs_more):
+        return None
+    more = 3 * max(row.layouts.count, advice.campaign.layout_count)
+    return advice.name(f"use --layouts {more}", f"set measure.layouts = {more}")
+
+
+def _outputs_differ(why: Why, advice: Advice) -> str:
+    if advice.campaign.load:
+        from benchseal.output.load_summary import answers_differ
+
+        answers = advice.campaign.answers
+        return answers_differ(
+            why, answers.agree_at_least if answers and why.code == "outputs-differ" else None
+        )
+    if why.code == "exit-codes-differ":
+        return (
+            f"{why.who} and the baseline exited with different codes in {count(why.found or 0, 'block')}, so "
+            "one of them may have given up where the other did the job; see returncode in samples.jsonl"
+        )
+    return (
+        f"{why.who} and the baseline gave different outputs for {count(why.found or 0, 'seed')}, so they "
+        "do not "
+        "do the same job; either may be wrong, or the output may hold something that varies, such as a time"
+    )
+
+
+def _of_guard(why: Why, row: Comparison, advice: Advice) -> str:
+    who, other = (row.baseline, row.variant) if why.who == "baseline" else (row.variant, row.baseline)
+    match why.code, why.what:
+        case "carry-over", _:
+            return (
+                "a trial's figure depends on which variant ran before it, and on their own they would "
+                "show about "
+                f"{wording.ratio(why.figure or 1)}×; reset what they share with "
+                f"{advice.name('--prepare', 'a prepare hook')}"
+            )
+        case "lockstep-disagrees", _:
+            return (
+                f"one after the other the commands show about {wording.ratio(why.figure or 1)}×, which is "
+                "not what they "
+                "show in lockstep; measure them with "
+                f"{advice.name('--no-lockstep', 'measure.lockstep = false')}"
+            )
+        case "mixed-modes", _:
+            return (
+                f"the blocks fall into separate groups, and {why.found:,} of {why.needed:,} do not bear "
+                "the estimate "
+                "out; look at the distributions, and measure each mode as a case of its own"
+            )
+        case "mean-disagrees", _:
+            means = "{} ({})".format(*wording.factor(row.mean_ratio, row.mean_low, row.mean_high))
+            meant = (
+                ""
+                if advice.typed
+                else '; if only the typical trial matters, give the claim statistic = "median"'
+            )
+            return f"{who} has stalls that undo its median: the ratio of means is {means}{meant}"
+        case "unequal-work", "background":
+            return (
+                f"{who} leaves work running after it exits, whose time could undo the result; "
+                "have the command wait for it"
+            )
+        case "unequal-work", "fresh":
+            return (
+                f"the check of {who} passed on a file that {other} had written, and {who} had not; "
+                f"have both write into {{out}}, or remove the file with "
+                f"{advice.name('--prepare', 'a prepare hook')}"
+            )
+        case "unequal-work", kind:
+            return (
+                f"{who} did less work: {number(why.figure or 0)} {kind.replace('_', ' ')} a trial, against "
+                f"{number(why.other or 0)} for {other}; give both the same requests, with a fixed output "
+                "length"
+            )
+    raise LookupError(why.code)
+
+
+def of_claim(
+    why: Why,
+    bar: float,
+    by_mean: bool,
+    comparisons: Sequence[Comparison],
+    overall: Sequence[Overall],
+    advice: Advice,
+) -> str:
+    kind = "the interval of the means" if by_mean else "the interval"
+    if why.code == "overall-falls-short":
+        mean = overall[why.about or 0]
+        return f"the mean of all {mean.cases} cases, {wording.speedup(mean)}, lies wholly short of {bar:.4g}"
+    if why.about is not None:
+        row = comparisons[why.about]
+        span = (
+            wording.factor(row.mean_ratio, row.mean_low, row.mean_high)[1]
+            if by_mean
+            else wording.interval(row)
+        )
+        if why.code == "falls-short":
+            return f"{kind}{wording.where(row)}, {span}, lies wholly short of {bar:.4g}"
+        if why.code == "includes":
+            more = 4 * min(each.blocks for each in row.replicates.values())
+            return (
+                f"{kind}{wording.where(row)}, {span}, includes {bar:.4g}; to narrow it, "
+                f"{_more_layouts(row, advice) or advice.more_blocks(more)}"
+            )
+        return of_comparison(why, row, advice) + (f" ({wording.where(row).strip()})" if row.case else "")
+    match why.code:
+        case "clears":
+            return f"{kind} clears {bar:.4g}" + (" in every case" if (why.found or 0) > 1 else "")
+        case "not-measured":
+            return f"nothing was measured for {why.what}"
+        case "not-compared":
+            return (
+                f"{why.who} was compared with the baseline in {why.found} of the {why.needed} cases "
+                "that the claim covers"
+            )
+        case "variant-failed":
+            return f"{why.who} failed in a measurement ({failure_words(why.failures)}), so it cannot win"
+        case "outputs-differ" | "exit-codes-differ":
+            return _outputs_differ(why, advice)
+        case "evidence":
+            return f"{why.what} found errors, which blocks every claim"
+        case "incomplete":
+            return "the run did not complete"
+    raise LookupError(why.code)
+
+
+def of_doubts(doubts: Sequence[Why], comparisons: Sequence[Comparison], advice: Advice) -> Iterator[Caveat]:
+    """One kind of doubt about many comparisons is one warning."""
+    kinds: dict[str, list[tuple[Why, Comparison]]] = {}
+    for why in doubts:
+        if why.about is None:
+            yield Caveat(code=why.code, message=_of_run(why, advice))
+        else:
+            kinds.setdefault(why.code, []).append((why, comparisons[why.about]))
+    several = len({each.metric for each in comparisons}) > 1
+    for code, ((why, row), *rest) in kinds.items():
+        others = f" {wording.likewise([each for _, each in rest], several)}" if rest else ""
+        yield Caveat(
+            code=code, message=f"{wording.subject(row, several)}: {_of_row(why, row, advice)}{others}"
+        )
+
+
+def _of_run(why: Why, advice: Advice) -> str:
+    if why.code in ("cut-short", "imprecise"):
+        return f"{advice.campaign.baseline_name}: {_of_shortfall(why, advice)}"
+    if why.code == "answers-differ":
+        return f"{_outputs_differ(why, advice)}."
+    if why.code == "few-blocks":
+        more = (
+            advice.name("use -r 60", "set measure.blocks = 30")
+            if advice.campaign.variants
+            else "run more blocks"
+        )
+        return (
+            f"With only {why.found} trials of a variant, a stall that hits up to {why.figure:.0%} of "
+            "trials could "
+            f"have been missed. If rare stalls matter, {more}."
+        )
+    return (
+        f"{why.who} failed in the measurements ({failure_words(why.failures)}). It cannot win, and its "
+        "figures leave those trials out. samples.jsonl has each error."
+    )
+
+
+def _of_row(why: Why, row: Comparison, advice: Advice) -> str:
+    match why.code:
+        case "replicates-disagree":
+            return (
+                f"the replicates' intervals do not overlap ({row.replicates['a'].speedup:.3f}× and "
+                f"{row.replicates['b'].speedup:.3f}×). Conditions changed between them, and another run may "
+                "differ as much. Look at the samples in run order."
+            )
+        case "means-disagree":
+            return (
+                f"the ratio of means is {row.mean_ratio:.2f}×, against {row.speedup:.2f}× for a typical "
+                "block. "
+                "Rare stalls hide from medians. If total time matters to you, look at the distributions."
+            )
+        case "tied-values":
+            return (
+                "the values are mostly tied, so the interval is widened by "
+                f"{math.expm1(why.figure or 0):.1%} "
+                "for their rounding. Print more digits, or set exact = true if they are exact counts."
+            )
+        case "carry-over-removed":
+            return (
+                "a trial's figure depended on which variant ran before it, so the measurement began "
+                "again with "
+                "a warm-up before every trial. The figures are those of each variant run on its own."
+            )
+        case "lockstep-abandoned":
+            return (
+                "in lockstep the ratio depended on the length of the turns, or differed from the solo "
+                "blocks', "
+                "as when the commands crowd each other out of a cache. So a replicate began again solo."
+            )
+        case "matter-of-layout" if row.layouts:
+            return (
+                f"as built it is {as_built(row.layouts)}, but {wording.speedup(row)} across layouts. That "
+                "difference is a matter of layout: of where the linker happened to put the code, which "
+                "almost any change moves."
+            )
+        case "cut-short" | "imprecise":
+            return _of_shortfall(why, advice)
+    return f"{row.reason}."
+
+
+def _of_shortfall(why: Why, advice: Advice) -> str:
+    if why.code == "cut-short":
+        return (
+            f"time ran out after {why.found:,} of {why.needed:,} blocks, so the interval is wider than it "
+            f"would have been. Raise {advice.budget_key}."
+        )
+    asked = advice.name("--precision", "measure.precision")
+    return (
+        f"the interval is ±{number(100 * (why.figure or 0), 2)}%, which is wider than {asked} asks for. "
+        f"Raise {advice.budget_key}, or quieten the machine."
+    )

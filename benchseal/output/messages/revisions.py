@@ -1,0 +1,83 @@
+"""What a comparison of two revisions, or of two binaries, cannot show."""
+
+from collections.abc import Iterator, Sequence
+
+from benchseal.output.messages.advice import Advice
+from benchseal.output.result import Comparison
+from benchseal.records import Caveat
+from benchseal.store.manifest import Manifest, Observed
+from benchseal.store.reader import RunReader
+
+_LAYOUT_RATIO = (
+    1.5  # moving code by a few bytes has changed an interpreter's time by 11%, and a loop's by 50%
+)
+
+
+def revision_caveats(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+    if contents.completed("pilot"):
+        yield from _same_revision(contents)
+        yield from _code_layout(contents, comparisons)
+
+
+def _same_revision(contents: RunReader) -> Iterator[Caveat]:
+    revisions, campaign = contents.info.revisions, contents.campaign
+    if (baseline := campaign.baseline_name) not in revisions:
+        return
+    first = revisions[baseline]
+    for name, each in revisions.items():
+        alike = name in campaign.variants and campaign.variants[baseline] == campaign.variants[
+            name
+        ].model_copy(update={"rev": campaign.variants[baseline].rev})
+        if alike and each.rev != first.rev and each.describe() == first.describe():
+            yield Caveat(
+                code="same-revision",
+                message=f"{name} and {baseline} are both {first.describe(12)}, so any difference is noise. "
+                "Only WORKTREE has uncommitted changes, and not in files that git ignores.",
+            )
+
+
+def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
+    """A file that has no hash, as the system's may not, counts by its name."""
+    seen = manifest.observed or Observed()
+    known = {**seen.incidental, **seen.watched, **manifest.files}
+    return {known.get(name, name) for name in names}
+
+
+def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+    campaign, manifest = contents.campaign, Manifest.read(contents.data)
+    native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
+    scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))
+
+    made = set(manifest.observed.generated if manifest.observed else ())
+
+    def differs(variant: str) -> bool:
+        """A hook may put each variant's binary at the same path."""
+        own, hooks = _digests(manifest, native[variant]), ("setup", "prepare")
+        swapped = any(campaign.setting(variant, hook) != campaign.setting(baseline, hook) for hook in hooks)
+        return bool((own - first and first - own) or (swapped and made.intersection(native[variant])))
+
+    def may_be_layout(each: Comparison) -> bool:
+        if not (each.variant in native and differs(each.variant) and each.low and each.high) or each.layouts:
+            return False
+        is_time = each.metric != "peak_rss" and not (each.metric in scales and scales[each.metric].exact)
+        return is_time and each.low < _LAYOUT_RATIO and each.high > 1 / _LAYOUT_RATIO
+
+    if not (close := [each.variant for each in comparisons if may_be_layout(each)]):
+        return
+    names = Advice.of(campaign, contents.info)
+    wish = names.name("pass --layouts 48", "set measure.layouts = 48, which is --layouts in compare")
+    if campaign.has_services or campaign.kind != "commands":
+        advice = "--layouts cannot vary it here, so check the result with another compiler or linker."
+    elif campaign.layout_count:
+        advice = "--layouts could not vary it here, so check the result by counting instructions."
+    elif any(campaign.setting(name, "build") for name in campaign.variants):
+        advice = f"To vary it, {wish}."
+    else:
+        advice = f"To vary it, have {names.name('--build', '`build`')} link them, and {wish}."
+    yield Caveat(
+        code="code-layout",
+        message=f"The binaries of {baseline} and {', '.join(dict.fromkeys(close))} differ, and the interval "
+        "leaves out code layout: where the linker puts the same instructions can change their time by a "
+        "tenth, and a small loop's by half. So the result is true of these binaries, and may not be of "
+        f"their sources. {advice}",
+    )

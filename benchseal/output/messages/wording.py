@@ -1,0 +1,96 @@
+"""Figures and verdicts in words, the same in the terminal, the report and every export."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from benchseal.output.result import Comparison, Estimate, Measurement, Overall, Result, better_word
+from benchseal.text import label, number, quantity
+
+Tone = Literal["good", "bad", "warn", "plain"]
+Estimated = Comparison | Estimate | Overall
+# Inconclusive for these reasons, a variant has not done the same job, however its figures look.
+DISQUALIFYING = {
+    "variant-failed": "failed",
+    "baseline-failed": "baseline failed",
+    "outputs-differ": "outputs differ",
+    "exit-codes-differ": "exit codes differ",
+    "unequal-work": "unequal work",
+}
+_MOST_NAMED = 8
+
+
+def ratio(value: float) -> str:
+    """Three decimals close to 1, where the margin is decided."""
+    return f"{value:.3f}" if 0.95 < value < 1.05 else f"{value:.2f}" if 0.1 <= value < 10 else number(value)
+
+
+def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
+    """The bounds get the decimals that part them, and the estimate too if it would fall outside."""
+    if low < 1e-3 or high >= 1e6:
+        return number(centre), f"{number(low)}–{number(high)}"
+    decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
+    decimals += f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high
+    lowest, finer, highest = (f"{each:.{decimals}f}" for each in (low, centre, high))
+    inside = float(lowest) <= float(ratio(centre).replace(",", "")) <= float(highest)
+    return ratio(centre) if inside else finer, f"{lowest}–{highest}"
+
+
+def factor(centre: float | None, low: float | None, high: float | None) -> tuple[str, str]:
+    """As `1.25×`, and `1.21–1.30`."""
+    if centre is None:
+        return "", "no interval"
+    figure, span = _alike(centre, low, high) if low and high else (ratio(centre), "no interval")
+    return f"{figure}×", span
+
+
+def centre(estimate: Estimated) -> str:
+    return factor(estimate.speedup, estimate.low, estimate.high)[0]
+
+
+def interval(estimate: Estimated) -> str:
+    return factor(estimate.speedup, estimate.low, estimate.high)[1]
+
+
+def speedup(estimate: Estimated) -> str:
+    return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
+
+
+def level(measurement: Measurement) -> str:
+    return quantity(measurement.median, measurement.unit)
+
+
+def where(row: Comparison | Measurement) -> str:
+    return f" at {label(row.case)}" if row.case else ""
+
+
+def subject(row: Comparison, with_metric: bool) -> str:
+    return row.variant + (f" ({row.metric})" if with_metric else "") + where(row)
+
+
+def likewise(rows: Sequence[Comparison], with_metric: bool) -> str:
+    """The other comparisons that a sentence is true of."""
+    named = "; ".join(subject(row, with_metric) for row in rows[:_MOST_NAMED])
+    return f"The same goes for {len(rows):,} more: {named}{'; …' if len(rows) > _MOST_NAMED else '.'}"
+
+
+def verdict_word(row: Comparison | Overall) -> str:
+    """More memory is worse, not slower."""
+    if better_word(row.unit) == "faster":
+        return row.verdict
+    return {"faster": "better", "slower": "worse"}.get(row.verdict, row.verdict)
+
+
+def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]:
+    """Nothing is good in a run that cannot stand, and no loss is bad that a passing claim allows."""
+    word = verdict_word(row)
+    if row.verdict == "inconclusive":
+        if row.reason_code in DISQUALIFYING:
+            return f"{word}: {DISQUALIFYING[row.reason_code]}", "bad"
+        return ("added", "plain") if row.reason_code == "added" else (word, "warn")
+    if result.status != "complete":
+        return "not final", "warn"
+    if row.verdict == "faster":
+        return word, "warn" if any(each.status == "findings" for each in result.evidence) else "good"
+    claimed = any((each.variant, each.metric) == (row.variant, row.metric) for each in result.claims)
+    passes = claimed and not result.exit_code("refuted")
+    return word, "bad" if row.verdict == "slower" and not passes else "plain"

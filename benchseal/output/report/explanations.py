@@ -1,0 +1,53 @@
+"""Which functions' time changed: a table and a flame graph for each variant and case."""
+
+from markupsafe import Markup
+
+from benchseal.method.v2.explaining import mean_profile
+from benchseal.output import explanations
+from benchseal.output.report.flame import flame_graph
+from benchseal.output.report.markup import aside, fill, fold, join, more, note, short, table
+from benchseal.output.result import Explanation, Result
+from benchseal.store.reader import RunReader
+from benchseal.text import duration
+
+_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN, _MOST_FUNCTIONS = 40, 8, 3, 20
+_HEADERS = ("Function", "Change (95%)", "Own time")
+
+
+def explanations_html(contents: RunReader, result: Result) -> Markup:
+    shown, drawn, opened = (
+        explanations.weightiest(result, most) for most in (_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN)
+    )
+    parts = []
+    for each, paired in zip(result.explanations, explanations.paired_profiles(contents), strict=False):
+        if each not in shown:
+            continue
+        title = short(explanations.title(each))
+        body = [note(explanations.overview(each)), _table(each), *map(note, explanations.notes(each, result))]
+        if each in drawn:
+            changes = {row.name: row.change_seconds for row in each.functions}
+            sides = mean_profile(paired.baseline), mean_profile(paired.variant)
+            body.append(
+                fill('<div class="flame">{}</div>', flame_graph(*sides, changes, f"Flame graph of {title}"))
+            )
+        parts.append(fold(title, join(body), shown=each in opened))
+    return join([*parts, more(len(result.explanations) - len(shown), "explanations", "result.json")])
+
+
+def _table(each: Explanation) -> Markup:
+    rows = [
+        (
+            fill("<code>{}</code>{}", short(row.name), aside(explanations.remark(row))),
+            fill(
+                '<b class="{}">{}</b>{}',
+                "muted" if row.offset_by else "bad" if row.change_seconds > 0 else "good",
+                explanations.signed(row.change_seconds),
+                aside(explanations.interval(row)),
+            ),
+            join([duration(row.variant_seconds), aside(f"was {duration(row.baseline_seconds)}")]),
+        )
+        for row in explanations.leading(each, _MOST_FUNCTIONS)
+    ]
+    return table(_HEADERS, rows, _HEADERS[1:]) + more(
+        len(each.functions) - len(rows), "functions", "result.json"
+    )

@@ -1,0 +1,65 @@
+"""The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
+
+from benchseal.output.messages.modes import mode_notes
+from benchseal.output.pages import render
+from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
+from benchseal.output.report.failures import failures_html
+from benchseal.output.report.forest import forest_html
+from benchseal.output.report.links import Links
+from benchseal.output.report.markup import badge, join, note
+from benchseal.output.report.ranking import claim_verdict
+from benchseal.output.report.samples import samples_html
+from benchseal.output.report.scaling import scaling_html
+from benchseal.output.report.settings import settings_html
+from benchseal.output.report.timeline import timeline_html
+from benchseal.output.result import Result
+from benchseal.store.reader import RunReader
+
+
+def render_report(contents: RunReader, result: Result, *, links: str = "") -> str:
+    """One offline page, for a run in any state. Its size does not grow with the number of trials.
+
+    `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
+    """
+    link, replicates = Links(contents.data, links), contents.observations
+    parts = {
+        "failures": failures_html(contents, link),
+        "settings": settings_html(contents),
+        "overview": verdicts.overview(result),
+        "forest": forest_html(result),
+        "modes": join(map(note, mode_notes(result))),
+        "reasons": verdicts.reasons(result),
+        "unfinished": verdicts.unfinished(result),
+        "levels": verdicts.levels(result),
+        "explanations": evidence.explanations_html(contents, result),
+        "samples": samples_html(result, replicates),
+        "scaling": scaling_html(result),
+        "pilot": pilot.pilot_html(contents),
+        "budget": attempts.budget(result, link),
+        "earlier": attempts.earlier_runs(result),
+        "evidence": evidence.evidence_html(result, link),
+        "machine": machine.machine_html(contents, link),
+        "timeline": timeline_html(contents, replicates),
+        "reproduce": attempts.reproduction(contents, result, link),
+    }
+    if contents.campaign.load:
+        from benchseal.output.report.load import load_html
+
+        parts["load"] = load_html(contents, result)
+    if result.reproduces:
+        from benchseal.output.report.reproduction import original_html
+
+        parts["original"] = original_html(result)
+    trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
+    return render(
+        "benchseal.report",
+        "report.html",
+        result=result,
+        description=contents.campaign.description,
+        started=attempts.moment(result.created_at),
+        margin=f"{result.margin * 100:g}%",
+        headline=verdicts.headline_tone(result),
+        cards=verdicts.cards(result, trials),
+        claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
+        **parts,
+    )

@@ -1,0 +1,109 @@
+"""How comparisons stand: their order, which may be shown as speedups at all, and each case's best."""
+
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from benchseal.method import covers
+from benchseal.output.messages import wording
+from benchseal.output.result import ClaimResult, Comparison, Overall, Result
+from benchseal.text import label
+
+MOST_ROWS = 600
+Row = Comparison | Overall
+Subject = tuple[str, str]  # a case's label, and a metric
+# Under any other reason, an interval cannot be taken at its word.
+_SOUND = ("beyond-margin", "within-margin", "too-wide", "too-coarse")
+_OUT_OF_THE_RUNNING = ("variant-failed", "outputs-differ")
+
+
+class Best(NamedTuple):
+    """One name is the best. Several are too close to rank."""
+
+    names: list[str]
+
+    def is_only(self, name: str) -> bool:
+        return self.names == [name]
+
+
+def subject(row: Comparison) -> Subject:
+    return label(row.case), row.metric
+
+
+def disqualified(row: Row) -> bool:
+    """The two did not do the same job, so their ratio is no speedup."""
+    return row.verdict == "inconclusive" and row.reason_code in wording.DISQUALIFYING
+
+
+def loss(row: Comparison) -> float:
+    """Least for the worst. A case that failed or went missing is worse than any change."""
+    if row.reason_code == "added":
+        return math.inf
+    return 0 if disqualified(row) else row.speedup or 0
+
+
+def ordered(result: Result) -> list[Comparison]:
+    """Those that are drawn. A suite's cases go from the worst change, so no loss is left off the page."""
+    if not result.overall and len(result.comparisons) <= MOST_ROWS:
+        return result.comparisons
+    losses: dict[Subject, list[float]] = {}
+    for each in result.comparisons:
+        bisect.insort(losses.setdefault(subject(each), []), loss(each))
+    return sorted(result.comparisons, key=lambda each: losses[subject(each)])[:MOST_ROWS]
+
+
+def claims_on(result: Result, row: Row) -> list[ClaimResult]:
+    """The mean across cases answers only to claims on the typical trial of every case."""
+    return [
+        claim
+        for claim in result.claims
+        if (claim.variant, claim.metric) == (row.variant, row.metric)
+        and (
+            covers(claim.cases, row.case)
+            if isinstance(row, Comparison)
+            else not claim.cases and claim.statistic != "mean"
+        )
+    ]
+
+
+def thresholds(result: Result, row: Row) -> list[float]:
+    """The bars that claims set for the typical trial."""
+    return [claim.threshold for claim in claims_on(result, row) if claim.statistic != "mean"]
+
+
+def claim_verdict(claim: ClaimResult) -> tuple[str, wording.Tone]:
+    if claim.status == "undecided":
+        return ("undecided: blocked", "bad") if claim.blocked else (claim.status, "warn")
+    return claim.status, "good" if claim.status == "holds" else "bad"
+
+
+def best(result: Result) -> dict[Subject, Best]:
+    """Of the cases with three variants or more. One is best when its interval clears every other's."""
+    if result.status != "complete" or any(each.status == "findings" for each in result.evidence):
+        return {}
+    unsound = {(label(each.case), each.metric, each.variant) for each in result.measurements if each.unsound}
+    cases: dict[Subject, list[Comparison]] = {}
+    for each in result.comparisons:
+        cases.setdefault(subject(each), []).append(each)
+    found = {}
+    for key, rows in cases.items():
+        running = [
+            each
+            for each in rows
+            if each.reason_code not in _OUT_OF_THE_RUNNING and (*key, each.variant) not in unsound
+        ]
+        comparable = len(rows) > 1 and running and (*key, rows[0].baseline) not in unsound
+        if comparable and (names := list(_leaders(running, result.margin))):
+            found[key] = Best(names)
+    return found
+
+
+def _leaders(rows: Sequence[Comparison], margin: float) -> Iterator[str]:
+    """The intervals hold all together, so two that lie a margin apart put their variants in order."""
+    if any(each.reason_code not in _SOUND for each in rows):
+        return
+    if all(each.verdict == "slower" for each in rows):
+        yield rows[0].baseline
+    elif bar := max((each.low or 0 for each in rows if each.verdict == "faster"), default=0):
+        yield from (each.variant for each in rows if (each.high or math.inf) * (1 + margin) >= bar)

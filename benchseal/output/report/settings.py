@@ -1,0 +1,154 @@
+"""What each variant ran, and with what: commands, services and settings, with their differences marked."""
+
+import difflib
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from markupsafe import Markup
+
+from benchseal.config import shell
+from benchseal.config.model import Campaign, Load
+from benchseal.config.placeholders import Scope
+from benchseal.files import strict_json
+from benchseal.output.report.markup import facts, fill, fold, join, more, note, short
+from benchseal.store import documents
+from benchseal.store.reader import RunReader
+from benchseal.text import duration, label, scalar
+
+_MOST_VARIANTS = 40
+_MOST_SETTINGS = 60
+_MOST_WORDS = 400  # of one setting
+_LONGEST_PIECE = 300
+_COMMANDS = ("build", "setup", "prepare", "check", "cleanup", "teardown")
+Pieces = list[tuple[str, bool]]  # stretches of words, and whether each differs. Empty when it is not set
+
+
+class Settings(NamedTuple):
+    differing: dict[str, dict[str, Pieces]]  # by setting and variant
+    shared: dict[str, str]
+    omitted: int  # variants and settings
+
+
+def _command(template: object) -> str:
+    return shell.display([*map(scalar, template)]) if isinstance(template, list) else scalar(template)
+
+
+def _of_load(campaign: Campaign, load: Load) -> Iterator[tuple[str, object]]:
+    """Defaults too, since they shape the figures. A case shows as its values."""
+    from benchseal.kinds.load.settings import INPUT_TOKENS
+
+    scope = Scope({key: " / ".join(map(scalar, values)) for key, values in campaign.cases.items()})
+    given = load.model_dump(
+        exclude={"model", "api_key_env", "body", "limits", "stall", "max_lag", "store_text"}
+    )
+    given["input_tokens"] = load.input_tokens or (None if load.prompts else INPUT_TOKENS)
+    yield (
+        "load",
+        scope.expand(label({key: each for key, each in given.items() if each or key == "ignore_eos"})),
+    )
+    yield "load.body", load.body and scope.expand(strict_json(load.body, indent=None))
+    yield "load.limits", scope.expand(label(load.limits))
+    yield "load.max_lag", load.max_lag != Load().max_lag and duration(load.max_lag)
+    yield "answers.agree_at_least", campaign.answers and campaign.answers.agree_at_least
+
+
+def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
+    """Under the campaign file's own keys. `name` is None for a harness."""
+    variant = campaign.variants[name] if name else None
+    if variant and variant.service:
+        yield from (
+            ("service.command", _command(variant.service.command)),
+            ("service.ready", variant.service.ready),
+        )
+    if variant and (load := campaign.load):
+        yield "url", variant.url
+        yield "model", variant.model or load.model
+        yield "api_key_env", variant.api_key_env or load.api_key_env
+        yield from _of_load(campaign, load)
+    if variant and variant.service and campaign.measure.blocks_per_start > 1:
+        yield "measure.blocks_per_start", campaign.measure.blocks_per_start
+    if variant:
+        yield "command", variant.command and _command(variant.command)
+        yield from ((key, getattr(variant, key)) for key in ("function", "statement", "in_place"))
+        yield from ((f"tune.{key}", ", ".join(map(scalar, each))) for key, each in variant.tune.items())
+        yield "cache", variant.cache and label(variant.cache.model_dump())
+    for table in ("functions", "answers") if campaign.kind == "functions" else ():
+        for key, value in getattr(campaign, table) or ():
+            yield f"{table}.{key}", _command(value) if isinstance(value, list) else value
+    if harness := campaign.harness:
+        yield "harness.pilot", harness.pilot and _command(harness.pilot)
+        yield "harness.measure", _command(harness.measure)
+    env = campaign.env | (variant.env if variant else {})
+    yield from ((f"env.{key}", scalar(value) or '""') for key, value in env.items())
+    for key in ("cwd", "cpus", "stdin", "output", "library_paths", *_COMMANDS):
+        value = campaign.setting(name, key)
+        listed = isinstance(value, list) and key not in _COMMANDS
+        yield key, value and (", ".join(map(scalar, value)) if listed else _command(value))
+
+
+def settings(contents: RunReader) -> Settings:
+    """Variables are filled in, so that a model or a thread count shows where it is used."""
+    campaign = contents.campaign
+    scope = Scope({**campaign.vars, **contents.info.overrides})
+    names: list[str | None] = [*sorted(campaign.variants, key=lambda name: name != campaign.baseline_name)]
+    everything = {
+        name or "": {key: scope.expand(value) for key, value in _of(campaign, name) if value}
+        for name in names or [None]
+    }
+    for name, revision in contents.info.revisions.items():
+        if name in everything:
+            everything[name] = {"rev": f"{revision.rev}: {revision.describe()}", **everything[name]}
+    shown = list(everything)[:_MOST_VARIANTS]
+    keys = list(dict.fromkeys(key for own in everything.values() for key in own))
+    keys.sort(key=lambda key: not key.startswith(("service.", "url")))
+    differing, shared = {}, {}
+    for key in keys[:_MOST_SETTINGS]:
+        values = {name: own.get(key, "") for name, own in everything.items()}
+        if all(name == value for name, value in values.items()):  # as `compare` names its variants
+            continue
+        if len(set(values.values())) == 1:
+            shared[key] = values[shown[0]]
+        else:
+            differing[key] = dict(zip(shown, _marked([values[name] for name in shown]), strict=True))
+    return Settings(differing, shared, len(everything) - len(shown) + max(0, len(keys) - _MOST_SETTINGS))
+
+
+def _marked(values: Sequence[str]) -> list[Pieces]:
+    """Each against the first, and the first against all the others."""
+    words = [value.split(maxsplit=_MOST_WORDS) for value in values]
+    changed: list[set[int]] = [set() for _ in words]
+    for place, own in enumerate(words[1:], 1):
+        for tag, *ends in difflib.SequenceMatcher(None, words[0], own, autojunk=False).get_opcodes():
+            if tag != "equal":
+                changed[0].update(range(*ends[:2]))
+                changed[place].update(range(*ends[2:]))
+    return [
+        [
+            (short(" ".join(word for word, _ in stretch), _LONGEST_PIECE), differs)
+            for differs, stretch in itertools.groupby(
+                ((word, place in marks) for place, word in enumerate(own)), key=lambda pair: pair[1]
+            )
+        ]
+        for own, marks in zip(words, changed, strict=True)
+    ]
+
+
+def _html(pieces: Pieces) -> Markup:
+    words = (fill("<mark>{}</mark>", piece) if differs else piece for piece, differs in pieces)
+    return fill("<code>{}</code>", join(words, " ")) if pieces else Markup('<i class="muted">not set</i>')
+
+
+def settings_html(contents: RunReader) -> Markup:
+    found = settings(contents)
+    parts = [note("Marked words differ between a variant and the baseline." if found.differing else "")]
+    for key, values in found.differing.items():
+        listed = facts({short(name): _html(pieces) for name, pieces in values.items()})
+        parts.append(fold(short(key), listed, shown=len(values) <= 8))
+    if found.shared:
+        listed = facts(
+            {key: fill("<code>{}</code>", short(each, 1000)) for key, each in found.shared.items()}
+        )
+        several = len(contents.campaign.variants) > 1
+        parts.append(fold("The same for every variant", listed, shown=True) if several else listed)
+    return join([*parts, more(found.omitted, "variants and settings", documents.CAMPAIGN)])

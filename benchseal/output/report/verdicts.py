@@ -1,0 +1,197 @@
+"""The verdicts and the figures behind them, as tables."""
+
+from collections import Counter
+
+from markupsafe import Markup
+
+from benchseal.output.messages import wording
+from benchseal.output.report import ranking
+from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table, tone
+from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
+from benchseal.output.result import Comparison, Level, Measurement, Result
+from benchseal.text import count, duration, label, quantity, size
+
+_OVERVIEW_FROM = 13  # comparisons
+_OVERVIEW_COLUMNS = 9
+_SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "?"}
+
+
+def headline_tone(result: Result) -> str:
+    """Green only when all that was claimed, or without claims all that was compared, is shown."""
+    if result.status != "complete":
+        return tone(result.status)
+    if result.reproduces and result.reproduces.outcome != "confirmed":
+        return "bad" if result.reproduces.outcome == "contradicted" else "warn"
+    tones = {ranking.claim_verdict(claim)[1] for claim in result.claims} or {
+        wording.shown_verdict(each, result)[1] for each in result.comparisons
+    }
+    if any(row.status == "findings" for row in result.evidence) or (
+        "bad" in tones and (result.claims or any(map(disqualified, result.comparisons)))
+    ):
+        return "bad"
+    return "warn" if "warn" in tones else tones.pop() if len(tones) == 1 else "plain"
+
+
+def cards(result: Result, trials: int) -> list[tuple[str, str, str]]:
+    """Each is a figure, its words and its tone."""
+
+    def counted(amount: int, noun: str, rest: str = "", style: str = "") -> tuple[str, str, str]:
+        figure, _, words = count(amount, noun).partition(" ")
+        return figure, words + rest, style
+
+    found: list[tuple[str, str, str]] = []
+    if len(result.overall) == 1 and not disqualified(overall := result.overall[0]):
+        word, style = wording.shown_verdict(overall, result)
+        words = join([f"overall: {word}", aside(wording.interval(overall))])
+        found.append((wording.centre(overall), words, style))
+    tally = Counter(wording.shown_verdict(each, result) for each in result.comparisons)
+    found += [(f"{number:,} of {tally.total():,}", *shown) for shown, number in tally.most_common()]
+    if trials:
+        found.append(counted(trials, "measured trial"))
+    found.append((duration(result.budget.spent_seconds), "spent in all", ""))
+    if lost := sum(each.status not in ("complete", "running") for each in result.attempts):
+        found.append(counted(lost, "attempt", " did not complete", "bad"))
+    return [*found, counted(result.earlier_runs_total, "earlier run")]
+
+
+def overview(result: Result) -> Markup:
+    """Variants against cases, when there are too many comparisons to take in from the forest plot."""
+    drawn, best, tables = {id(each) for each in ranking.ordered(result)}, ranking.best(result), []
+    shown = [each for each in result.comparisons if id(each) in drawn]
+    signs: dict[str, None] = {}
+    for metric in dict.fromkeys(each.metric for each in shown):
+        cells: dict[tuple[str, str], Row] = {
+            (each.variant, label(each.case)): each for each in shown if each.metric == metric
+        }
+        variants, cases = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
+        if len(cells) < _OVERVIEW_FROM or min(len(variants), len(cases)) < 2:
+            continue
+        if overall := {(each.variant, "overall"): each for each in result.overall if each.metric == metric}:
+            cells, cases = {**overall, **cells}, ["overall", *cases]
+        stars = {
+            (found.names[0], case)
+            for (case, of), found in best.items()
+            if of == metric and len(found.names) == 1
+        }
+        signs |= dict.fromkeys(" ".join(_sign(result, each)) for each in cells.values())
+        signs |= dict.fromkeys(["★ best of its case"] if stars & cells.keys() else [])
+        for start in range(0, len(cases), _OVERVIEW_COLUMNS):
+            some = cases[start : start + _OVERVIEW_COLUMNS]
+            rows = [
+                [
+                    short(variant, 60),
+                    *(
+                        _cell(result, cells.get((variant, case)), case, (variant, case) in stars)
+                        for case in some
+                    ),
+                ]
+                for variant in variants
+                if any((variant, case) in cells for case in some)
+            ]
+            tables.append(table([metric, *(short(case, 60) for case in some)], rows))
+    legend = join(sorted(signs), " · ")
+    return (
+        fill('<div class="overview">{}<p class="note">{}</p></div>', join(tables), legend)
+        if tables
+        else Markup()
+    )
+
+
+def _sign(result: Result, row: Row) -> tuple[str, str]:
+    """With the word that it stands for."""
+    word = wording.shown_verdict(row, result)[0]
+    if disqualified(row):
+        return "✕", "does not count"
+    return _SIGNS[row.verdict] if word == wording.verdict_word(row) else "?", word
+
+
+def _cell(result: Result, row: Row | None, case: str, is_best: bool) -> Markup:
+    """It names its case too, for a phone, which has no room for columns."""
+    if row is None:
+        return Markup()
+    word, style = wording.shown_verdict(row, result)
+    barred = disqualified(row)
+    return fill(
+        '<small class="case muted">{}</small><span class="cell {}" title="{}">{} {}{}</span>',
+        short(case, 60),
+        style + " barred" * barred,
+        word if barred else f"{word}, {wording.interval(row)}",
+        wording.DISQUALIFYING[row.reason_code] if barred else wording.centre(row),
+        _sign(result, row)[0],
+        " ★" * is_best,
+    )
+
+
+def _who(each: Comparison) -> Markup:
+    return join([short(each.variant), aside(short(each.metric + wording.where(each)))])
+
+
+def reasons(result: Result) -> Markup:
+    unsettled = [
+        each for each in result.comparisons if each.verdict == "inconclusive" and each.reason_code != "added"
+    ]
+    if not unsettled:
+        return Markup()
+    rows = [(_who(each), short(each.reason, 400)) for each in unsettled[:MOST_ROWS]]
+    body = table(("Comparison", "Why, and what would settle it"), rows)
+    body += more(len(unsettled) - MOST_ROWS, "reasons", "result.json")
+    return fold(count(len(unsettled), "inconclusive comparison"), body, shown=len(rows) <= 8)
+
+
+def unfinished(result: Result) -> Markup:
+    rows = [
+        (_who(each), f"{lost.phase}, attempt {lost.attempt}", f"{lost.blocks:,}", wording.speedup(lost))
+        for each in result.comparisons
+        for lost in each.failed_attempts
+    ]
+    if not rows:
+        return Markup()
+    body = table(("Comparison", "Attempt", "Blocks", "Speedup"), rows[:MOST_ROWS], ("Blocks", "Speedup"))
+    body += more(len(rows) - MOST_ROWS, "estimates", "result.json")
+    return fold("What unfinished attempts showed (in no verdict)", body, shown=len(rows) <= 16)
+
+
+def _level(each: Level | Measurement | None, unit: str) -> Markup:
+    if each is None:
+        return Markup("none")
+    span = each.low and each.high and pair(each.low, each.high, unit, "–")
+    return join([quantity(each.median, unit), aside(span)])
+
+
+def _means(row: Comparison) -> Markup:
+    figure, span = wording.factor(row.mean_ratio, row.mean_low, row.mean_high)
+    return join([figure, aside(row.mean_low and span)])
+
+
+def _doubt(each: Measurement) -> Markup:
+    return aside(wording.DISQUALIFYING.get(each.unsound, each.unsound) if each.unsound else "", "bad")
+
+
+def levels(result: Result) -> Markup:
+    compared = {(label(each.case), each.metric, each.variant): each for each in result.comparisons}
+    rows, several = [], len({each.metric for each in result.measurements}) > 1
+    for each in result.measurements[:MOST_ROWS]:
+        comparison = compared.get((label(each.case), each.metric, each.variant))
+        if comparison and disqualified(comparison):
+            comparison = None
+        estimates = comparison.replicates if comparison else {}
+        bound = "≤ " if each.peak_rss_is_upper_bound else ""
+        rows.append(
+            (
+                join([short(each.variant), aside(short(label(each.case | each.config))), _doubt(each)]),
+                each.metric if several else "",
+                _level(each, each.unit),
+                *(_level(each.replicates.get(name), each.unit) for name in "ab"),
+                " + ".join(f"{level.trials:,}" for level in each.replicates.values()),
+                join(aside(f"{name}: {wording.speedup(found)}", "") for name, found in estimates.items()),
+                _means(comparison) if comparison else "",
+                bound + size(each.peak_rss_bytes) if each.peak_rss_bytes else "",
+            )
+        )
+    if not rows:
+        return Markup()
+    figures = ("Median", "In a", "In b", "Trials", "Speedup", "Ratio of means", "Peak memory")
+    body = table(("Variant", "Metric", *figures), rows, figures)
+    body += more(len(result.measurements) - MOST_ROWS, "medians", "result.json")
+    title = "Medians with their intervals, replicate by replicate"
+    return fold(title, body, shown=len(rows) <= 12 or not result.comparisons)

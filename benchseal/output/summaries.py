@@ -1,0 +1,172 @@
+"""One small file a run, beside the runs: what `list`, `history` and later runs read. It outlives `prune`."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+
+from benchseal.config.placeholders import Scope
+from benchseal.files import strict_json
+from benchseal.output.analysis import analyse, run_status
+from benchseal.output.result import ClaimResult, Comparison, EarlierRun, Measurement, Result, RunStatus
+from benchseal.records import DamagedError, parse
+from benchseal.revisions.record import Revision
+from benchseal.store import documents
+from benchseal.store.folder import Store
+from benchseal.store.input_digest import INPUT_FILES, a_file_differs, frozen_files, inputs_digest, inputs_of
+from benchseal.store.ledger import Ledger, spent
+from benchseal.store.reader import RunReader
+from benchseal.store.run import RUN_ID, SEAL, Run, read_record
+
+_EARLIER_RUNS_LISTED = 100
+
+
+class Summary(documents.RunRecord):
+    run_id: str
+    name: str
+    created_at: str
+    status: RunStatus
+    summary: str
+    spent_seconds: float
+    follows: str | None = None
+    labels: dict[str, str] = {}
+    overrides: dict[str, str] = {}  # from `--set`
+    margin: float = 0.02
+    inputs_sha256: str | None = None
+    machine: str | None = None  # the campaign's own label for its runners
+    hardware: str | None = None  # CPU, memory and the GPUs in use
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+    revisions: dict[str, Revision] = {}  # by variant
+    measurements: list[Measurement] = []
+    comparisons: list[Comparison] = []
+    claims: list[ClaimResult] = []
+
+
+def _key(group: str, run_id: str) -> str:
+    return f"{group}/.summaries/{run_id}.json"
+
+
+def summarise(contents: RunReader, result: Result) -> Summary:
+    measured, host = contents.completed("measurement-a"), result.machine
+    state = measured.status.devices.get("before") if measured and measured.status else None
+    gpus = (
+        [str(device.name) for device in state.devices if device.uuid in state.used_uuids()] if state else []
+    )
+    return Summary(
+        **{
+            key: getattr(result, key)
+            for key in Summary.model_fields.keys() & Result.model_fields.keys() - {"machine"}
+        },
+        spent_seconds=result.budget.spent_seconds,
+        labels=contents.info.labels,
+        overrides=contents.info.overrides,
+        machine=contents.campaign.machine and Scope(contents.campaign.vars).expand(contents.campaign.machine),
+        hardware=", ".join([host.hardware, *gpus]) if host else None,
+        git_commit=host.git_commit if host else None,
+        git_dirty=host.git_dirty if host else None,
+    )
+
+
+def write_summary(run: Run, summary: Summary) -> None:
+    run.store.write(_key(run.group, run.id), strict_json(summary.document(), indent=None).encode())
+
+
+def summary_ids(store: Store, group: str) -> list[str]:
+    """The ids of a campaign's runs, pruned ones included, oldest first."""
+    names = {name.removesuffix(".json") for name in store.names(f"{group}/.summaries")} | set(
+        store.names(group)
+    )
+    return sorted(filter(RUN_ID.fullmatch, names))
+
+
+def read_summaries(store: Store, group: str, ids: Sequence[str] | None = None) -> list[Summary]:
+    """A run without a readable summary is read from its own files, so that none drops out of sight."""
+    ids = summary_ids(store, group) if ids is None else ids
+    summaries = []
+    for run_id, data in zip(ids, store.read_many([_key(group, each) for each in ids]), strict=True):
+        try:
+            summary = parse(Summary, json.loads(data or b""), _key(group, run_id))
+        except (ValueError, DamagedError):
+            summary = None
+        if summary is None or summary.status != "complete":  # it may have been resumed since
+            summary = _from_run(Run(store, group, run_id), summary)
+        summaries.append(summary)
+    return summaries
+
+
+def is_alive(run: Run, entries: Ledger) -> bool:
+    running = bool(entries) and entries[-1].status == "running"
+    return run.in_use() or (running and run.seconds_until_dead(entries[-1]) > 0)
+
+
+def _from_run(run: Run, known: Summary | None) -> Summary:
+    try:
+        if run.store.read(f"{run.key}/{SEAL}") is not None:
+            if known:
+                return known
+            run.store.pull(run)
+            return summarise(RunReader(run.folder), read_record(Result, run.data / documents.RESULT))
+        info, entries = run.info(), run.ledger()
+    except DamagedError as error:
+        blank = Summary(
+            run_id=run.id,
+            name=run.group,
+            created_at="",
+            status="incomplete",
+            summary=str(error),
+            spent_seconds=0,
+        )
+        return known or blank
+    status = run_status(entries, run.id, alive=is_alive(run, entries))
+    return Summary(
+        run_id=run.id,
+        name=info.name,
+        created_at=info.created_at,
+        status=status,
+        summary="under way" if status == "running" else "stopped before it was sealed",
+        spent_seconds=spent(entries),
+        follows=info.follows,
+        labels=info.labels,
+        inputs_sha256=inputs_digest(run.store.read_many([f"{run.key}/data/{name}" for name in INPUT_FILES])),
+    )
+
+
+def analyse_in_store(
+    run: Run, contents: RunReader, *, refusal: str | None = None, alive: bool = False
+) -> Result:
+    """The result, with the store's other runs of the campaign. A run resumed late lists newer ones too."""
+    ids = [each for each in summary_ids(run.store, run.group) if each != run.id]
+    digest, piloted = inputs_of(contents), contents.completed("pilot") is not None
+    own = frozen_files(contents)
+
+    def same_inputs(other: Summary) -> bool | None:
+        """A pilot that stopped early saw only some of its inputs, and schema 1 saw none."""
+        alike = other.schema_version == contents.info.schema_version
+        whole = other.schema_version == 1 or (piloted and (other.status == "complete" or other.measurements))
+        if digest and other.inputs_sha256 and (other.inputs_sha256 == digest or (alike and whole)):
+            return other.inputs_sha256 == digest
+        sources = run.store.read(f"{run.group}/{other.run_id}/data/{documents.SOURCES}")
+        return False if a_file_differs(own, sources) else None
+
+    earlier = [
+        EarlierRun(
+            run_id=each.run_id,
+            status=each.status,
+            same_inputs=same_inputs(each),
+            summary=each.summary,
+            verdicts=dict(Counter(comparison.verdict for comparison in each.comparisons)),
+            claims=[claim.status for claim in each.claims],
+        )
+        for each in read_summaries(run.store, run.group, ids[-_EARLIER_RUNS_LISTED:])
+    ]
+    return analyse(contents, earlier=earlier, earlier_total=len(ids), refusal=refusal, alive=alive)
+
+
+def read_result(run: Run) -> Result:
+    """The sealed result, or for a run that is not sealed, what its files show so far."""
+    if not run.in_use():
+        run.store.pull(run)
+    if run.sealed:
+        return read_record(Result, run.data / documents.RESULT)
+    contents = RunReader(run.folder)
+    return analyse_in_store(run, contents, alive=is_alive(run, contents.ledger))

@@ -1,0 +1,113 @@
+"""A result as rows of text, for the terminal and for Markdown."""
+
+from typing import NamedTuple
+
+from benchseal.method import case_id
+from benchseal.output.messages import wording
+from benchseal.output.result import Comparison, Measurement, Overall, Result
+from benchseal.text import SECONDS_PER, count, label, number, size
+
+
+class TableRow(NamedTuple):
+    case: str
+    metric: str
+    variant: str
+    median: str
+    memory: str
+    speedup: str
+    verdict: str
+    tone: wording.Tone
+    behind: Comparison | Overall | None  # None for a baseline
+
+
+class View(NamedTuple):
+    """How the user asked for the table."""
+
+    time_unit: str | None = None
+    by_median: bool = False  # a case's variants, from the best
+
+
+AS_GIVEN = View()
+
+
+def _level(level: Measurement, unit: str | None) -> str:
+    if unit and level.unit in SECONDS_PER:
+        return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}"
+    return wording.level(level)
+
+
+def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
+    """`overall` comes first. A suite's cases follow by their change, from the worst; others stay in order."""
+    measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
+    compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
+    keys = list(measured | compared)
+    several = len({metric for _, metric, _ in keys}) > 1
+    first: dict[object, int] = {}
+    worst: dict[object, float] = {}
+    for place, key in enumerate(keys):
+        first.setdefault(key[:2], place)
+        if result.overall and (each := compared.get(key)):
+            worst[key[:2]] = min(worst.get(key[:2], float("inf")), _rank(each))
+    metrics = list(dict.fromkeys(metric for _, metric, _ in keys))
+    if view.by_median:
+        keys.sort(key=lambda key: _cost(measured.get(key)))
+    keys.sort(key=lambda key: (metrics.index(key[1]) if worst else 0, worst.get(key[:2], 0), first[key[:2]]))
+    rows = [
+        TableRow(
+            f"overall ({count(each.cases, 'case')})",
+            each.metric if several else "",
+            each.variant,
+            "",
+            "",
+            wording.speedup(each),
+            *wording.shown_verdict(each, result),
+            each,
+        )
+        for each in result.overall
+    ]
+    for key in keys:
+        level, comparison = measured.get(key), compared.get(key)
+        peak = level.peak_rss_bytes if level else None
+        shown: tuple[str, wording.Tone] = ("baseline" if compared else "", "plain")
+        rows.append(
+            TableRow(
+                label(dict(key[0])),
+                key[1] if several else "",
+                key[2] + (f" ({label(level.config)})" if level and level.config else ""),
+                _level(level, view.time_unit) if level else "no value",
+                ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
+                wording.speedup(comparison) if comparison else "",
+                *(wording.shown_verdict(comparison, result) if comparison else shown),
+                comparison,
+            )
+        )
+    return rows
+
+
+def _cost(level: Measurement | None) -> float:
+    return float("inf") if level is None else level.median * (1 if level.better == "lower" else -1)
+
+
+def _rank(comparison: Comparison) -> float:
+    """A case that has gone missing is worse than any change, and one that was added comes last."""
+    return comparison.speedup or (float("inf") if comparison.reason_code == "added" else 0)
+
+
+def open_reasons(result: Result) -> list[str]:
+    """Why comparisons are inconclusive, where the summary does not say. Noise in many is one line."""
+    if result.status != "complete":
+        return []
+    several = len({each.metric for each in result.comparisons}) > 1
+    kinds: dict[str, list[Comparison]] = {}
+    for each in result.comparisons:
+        if (
+            each.verdict == "inconclusive"
+            and each.reason not in result.summary
+            and each.reason_code != "added"
+        ):
+            kinds.setdefault(each.reason_code, []).append(each)
+    return [
+        f"{wording.subject(first, several)} is inconclusive: {first.reason}"
+        + (f". {wording.likewise(rest, several)}" if rest else "")
+        for first, *rest in kinds.values()
+    ]

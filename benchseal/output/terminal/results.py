@@ -1,0 +1,107 @@
+"""A result in the terminal: a table, the claims, the caveats, and one closing sentence."""
+
+from collections.abc import Sequence
+
+from benchseal.output.messages import wording
+from benchseal.output.messages.modes import mode_notes
+from benchseal.output.result import Result
+from benchseal.output.table import AS_GIVEN, View, open_reasons, table_rows
+from benchseal.output.terminal import console
+from benchseal.store import documents
+from benchseal.store.run import Run
+from benchseal.text import count, duration
+
+_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
+_CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
+
+
+def present(
+    result: Result,
+    run: Run,
+    *,
+    json: bool,
+    ledger: bool = False,
+    in_store: bool = True,
+    view: View = AS_GIVEN,
+) -> None:
+    """`in_store` is false for a copy, such as an archive, which cannot be retried."""
+    if result.error:
+        console.error(result.error)
+    if json:
+        console.print_json({**result.document(), "path": run.location})
+        return
+    console.say()
+    if ledger:
+        print_ledger(result)
+    print_findings(result, view)
+    spent = (
+        f"{duration(result.budget.spent_seconds)} spent of a budget of "
+        f"{duration(result.budget.total_seconds)}"
+    )
+    earlier = f"; {count(result.earlier_runs_total, 'earlier run')}" if result.earlier_runs_total else ""
+    console.say(f"Run {run.id}: {spent}{earlier}", "dim")
+    if run.sealed:
+        console.say(f"Report: {run.data / documents.REPORT}", "dim")
+    if in_store and result.status in ("failed", "cancelled", "interrupted"):
+        console.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
+    console.say(result.summary, "bold")
+
+
+def print_ledger(result: Result) -> None:
+    rows = [
+        (
+            each.phase + ("" if each.run_id == result.run_id else f" (of {each.run_id})"),
+            each.attempt,
+            console.styled(each.status, "" if each.status == "complete" else "red"),
+            duration(each.charged_seconds),
+            duration(each.limit_seconds),
+            "; ".join(
+                review.reason + (f" (+{review.added_seconds:g} s)" if review.added_seconds else "")
+                for review in each.reviews
+            ),
+        )
+        for each in result.attempts
+    ]
+    _table(("phase", "attempt", "status", "charged", "limit", "review"), rows)
+
+
+def print_findings(result: Result, view: View = AS_GIVEN) -> None:
+    rows = [(*row[:6], console.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
+    _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
+    several = len({each.metric for each in result.comparisons}) > 1
+    for reason in (*mode_notes(result), *open_reasons(result)):
+        console.say(reason)
+    for each in result.comparisons:
+        for failed in each.failed_attempts:
+            console.say(
+                f"{wording.subject(each, several)}: attempt {failed.attempt} at {failed.phase} did not "
+                f"complete, and showed {wording.speedup(failed)} over {count(failed.blocks, 'block')}"
+            )
+    if result.explanations:
+        from benchseal.output.terminal.explanations import print_explanations
+
+        print_explanations(result)
+    if result.evidence:
+        good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
+        others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)
+        console.say(f"Evidence: {good} of {len(result.evidence)} in order{others}")
+    for claim in result.claims:
+        console.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
+    if result.reproduces:
+        from benchseal.output.terminal.reproduction import print_side_by_side
+
+        print_side_by_side(result)
+    for caveat in result.warnings:
+        console.say(f"warning: {caveat.message}", "yellow")
+
+
+def _table(headers: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
+    """Without the columns that are empty."""
+    if rows:
+        used = [place for place in range(len(headers)) if any(str(row[place]) for row in rows)]
+        console.print_table(
+            [headers[place] for place in used],
+            [[row[place] for place in used] for row in rows],
+            right=("median", "peak memory", "charged", "limit"),
+        )
+        console.say()

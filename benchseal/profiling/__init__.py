@@ -1,0 +1,1 @@
+"""Running CPU profilers, and reading their output as folded stacks."""

@@ -1,0 +1,84 @@
+"""Profiles from `perf record`, on the CPU clock, which needs no hardware counters."""
+
+import dataclasses
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchseal.process import Command
+from benchseal.profiling.folded_stacks import UnreadableProfileError
+from benchseal.profiling.profilers import NANOSECOND, Pace, Profile
+from benchseal.profiling.symbols import IN_KERNEL, UNKNOWN, demangled, function_name
+from benchseal.sanitizers.logs import lines
+
+_WORTH_STARTING = 0.25  # seconds of work in a profile: perf takes about as long to start
+_MOST_REPEATS = 200
+_SAMPLES, _SHORTEST_TICK = 4000, 2.5e-4  # in a profile; each costs the command some microseconds
+_RECORD = (
+    "record --quiet --event cpu-clock -g --user-callchains --no-buildid --no-buildid-cache --no-bpf-event"
+)
+_SCRIPT = "script --fields pid,misc,period,ip,sym,dso --no-inline --show-lost-events --kallsyms=/dev/null"
+_REPEAT = 'echo $$ >"$0"; n=$1; shift; while [ $((n -= 1)) -ge 0 ]; do (exec "$@") || exit; done'
+_SAMPLE = re.compile(r" *(-?\d+) +([A-Za-z]*) +(\d+) *")
+_FRAME = re.compile(r"\s+[0-9a-f]+ (.*?) \(([/\[].*)\)")
+
+Frame = tuple[str, str]  # a symbol and its binary
+
+
+def pace(seconds: float, *, repeatable: bool) -> Pace:
+    repeats = min(math.ceil(_WORTH_STARTING / max(seconds, 1e-6)), _MOST_REPEATS) if repeatable else 1
+    return Pace(round(max(seconds / _SAMPLES, _SHORTEST_TICK), 6), repeats)
+
+
+def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
+    data = str(out / "perf.data")
+    record = ["perf", *_RECORD.split(), f"--count={round(pace.tick / NANOSECOND)}", f"--output={data}", "--"]
+    loop = ["/bin/sh", "-c", _REPEAT, str(out / "loop"), str(pace.repeats)] if pace.repeats > 1 else []
+    # Ubuntu's profile names a server, which perf would ask about every binary that has no symbols.
+    offline = {**(command.env or {}), "DEBUGINFOD_URLS": ""}
+    return [
+        dataclasses.replace(command, argv=[*record, *loop, *command.argv]),
+        Command(["perf", *_SCRIPT.split(), f"--input={data}"], command.cwd, offline, stdout=out / "samples"),
+    ]
+
+
+def _samples(path: Path) -> Iterator[tuple[str, bool, int, list[Frame]]]:
+    """Each one's process, whether it was in the kernel, its nanoseconds, and its frames, innermost first."""
+    sample: tuple[str, bool, int, list[Frame]] | None = None
+    for line in lines(path):
+        if sample and (frame := _FRAME.fullmatch(line)):
+            sample[3].append((frame[1], frame[2]))
+        elif head := _SAMPLE.fullmatch(line):
+            if sample:
+                yield sample
+            sample = (head[1], "K" in head[2], int(head[3]), [])
+        elif "PERF_RECORD_LOST" in line:
+            raise UnreadableProfileError("perf lost samples, as it does on a very busy machine")
+        elif line.strip() and not line.startswith("\t"):
+            raise UnreadableProfileError("this version of perf script prints what benchseal cannot read")
+    if sample:
+        yield sample
+
+
+def read(out: Path, pace: Pace) -> Profile:
+    loop = (out / "loop").read_text("ascii").strip() if pace.repeats > 1 else None
+    raw: Counter[tuple[bool, tuple[Frame, ...]]] = Counter()
+    for process, in_kernel, period, seen in _samples(out / "samples"):
+        if process != loop:
+            raw[in_kernel, tuple(seen)] += period
+    readable = demangled(symbol for _, frames in raw for symbol, _ in frames)
+    profile = Profile(Counter())
+    for (in_kernel, frames), weight in raw.items():
+        leaf, *callers = [function_name(readable.get(name, name), binary) for name, binary in frames] or [
+            UNKNOWN
+        ]
+        # Without frame pointers, the walk up the stack soon leaves the code.
+        callers = callers[: callers.index(UNKNOWN)] if UNKNOWN in callers else callers
+        if in_kernel:
+            leaf = IN_KERNEL.strip() if leaf == UNKNOWN else leaf + IN_KERNEL
+        elif frames:
+            profile.binaries[leaf] = frames[0][1]
+        profile.stacks[(*reversed(callers), leaf)] += weight
+    return profile

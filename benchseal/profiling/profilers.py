@@ -1,0 +1,42 @@
+"""What `preset = "profile"` asks of a profiler. Each is a module of this package."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
+from typing import Protocol, cast
+
+from benchseal.process import Command
+from benchseal.profiling.folded_stacks import Stack
+
+NANOSECOND = 1e-9
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How to profile a command of some length."""
+
+    tick: float  # seconds between samples; 0 where instructions are counted instead
+    repeats: int = 1  # runs of the command in one profile
+
+
+@dataclass
+class Profile:
+    stacks: Counter[Stack]  # in nanoseconds on a CPU, or in instructions
+    binaries: dict[str, str] = field(default_factory=dict)  # the file of each function, where layout counts
+    partial: bool = False  # most of the work was out of the profiler's sight
+
+
+class Profiler(Protocol):
+    def pace(self, seconds: float, *, repeatable: bool) -> Pace:
+        """For a command of this much CPU time. `repeatable`: nothing need be done between its runs."""
+
+    def commands(self, command: Command, pace: Pace, out: Path) -> list[Command]:
+        """To run in order. The first fails if the profiled command does."""
+
+    def read(self, out: Path, pace: Pace) -> Profile:
+        """Raises UnreadableProfileError. Nothing in `out` may be stored: it has paths and arguments."""
+
+
+def profiler(tool: str) -> Profiler:
+    return cast(Profiler, import_module(f"benchseal.evidence.{tool.replace('-', '_')}"))

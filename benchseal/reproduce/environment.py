@@ -1,0 +1,130 @@
+"""What the original had from its machine: variables, installed programs and Python packages."""
+
+import os
+import posixpath
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from benchseal.bundle.project_files import OwnFiles
+from benchseal.config.placeholders import Scope
+from benchseal.config.portable_paths import EXECUTABLE
+from benchseal.config.relocation import Moves, spells, strings
+from benchseal.freeze import python_modules
+from benchseal.masking import MASK
+from benchseal.reproduce.workspace import Workspace
+
+_IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-])[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
+_NOT_EDITABLE = ("/distutils-precedence.pth", "/_virtualenv.pth")
+_PYTHON = re.compile(r"python[\d.]*")
+_SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
+
+
+def variables(own: OwnFiles, layout: Workspace) -> dict[str, str]:
+    """The frozen ones, with their values here. A secret has to be the reader's own."""
+    campaign, found, moves = own.contents.campaign, {}, Moves(layout.moves)
+
+    def located(entry: str) -> str:
+        if entry.startswith(("/", "~")) or not entry:
+            return os.path.expanduser(moves.text(entry))
+        # The freeze writes the project's folders like relative ones, which in a checkout are its own.
+        in_checkout = (posixpath.join(each.folder, entry) for each in own.contents.info.revisions.values())
+        is_relative = any(not posixpath.normpath(each).startswith("..") for each in in_checkout)
+        return entry if is_relative else os.path.normpath(layout.root / entry)
+
+    for name, value in ((name[1:], value) for name, value in own.variables.items() if name.startswith("$")):
+        if not isinstance(value, str):
+            if name in os.environ and name not in campaign.env:
+                layout.problems.append(f"${name} is set here, and was not in the original. Unset it")
+        elif MASK in value:
+            if name not in os.environ:
+                layout.problems.append(f"${name} held a secret, which was not stored. Set it to your own")
+        elif name in _SEARCH_PATHS:
+            found[name] = os.pathsep.join(map(located, value.split(os.pathsep)))
+        elif os.path.isabs(value) and not os.path.exists(moves.text(value)) and name in os.environ:
+            layout.notes.append(f"${name} was {value}, which is not here, so it keeps your value")
+        else:
+            found[name] = moves.text(value)
+    tables = [campaign.env, *(each.env for each in campaign.variants.values())]
+    if layout.programs and not any("PATH" in table for table in tables):
+        found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, layout.programs)), "${PATH}"])
+    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (roots := _editable(own, layout)):
+        given = found.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+        found["PYTHONPATH"] = os.pathsep.join(filter(None, [given, *roots]))
+    return found
+
+
+def _editable(own: OwnFiles, layout: Workspace) -> list[str]:
+    """The folders of the author's packages, where an editable install may have been what found them.
+
+    A package of which the original used two copies is left alone: those may be what is compared.
+    """
+    hooks = [
+        name for name in own.seen.incidental if name.endswith(".pth") and not name.endswith(_NOT_EDITABLE)
+    ]
+    if not hooks or any(each.cwd for each in own.contents.campaign.variants.values()):
+        return []
+    copies = Counter(
+        re.split("[/:]", name)[-2] for name in own.manifest.files if name.endswith("/__init__.py")
+    )
+    places = (python_modules.import_place(str(path)) for path in layout.packages)
+    return sorted({folder for folder, name in places if name and copies[name] == 1})
+
+
+def move_programs(own: OwnFiles, layout: Workspace) -> None:
+    """Find this machine's stand-in for each installed program that a command names by its path."""
+    laid = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
+    frozen = {
+        name.removeprefix(EXECUTABLE) for name in own.manifest.files if name.startswith(f"{EXECUTABLE}/")
+    }
+    campaign = own.contents.campaign
+    expand = Scope(campaign.vars).expand
+    variants = ["\n".join(map(expand, strings(each.model_dump()))) for each in campaign.variants.values()]
+    builds = "\n".join(strings([campaign.build, *(each.build for each in campaign.variants.values())]))
+    moves, taken = Moves(layout.moves), set()
+    for word in sorted({*_IN_BIN.findall(own.text), *frozen}):
+        place = posixpath.normpath(word.removeprefix("{here}/"))
+        prefix, name = place.rpartition("/bin/")[0], posixpath.basename(place)
+        here = layout.root / os.path.expanduser(moves.text(place))
+        is_ours = here.is_relative_to(layout.top)
+        if place in laid or (
+            is_ours and (here.exists() or (prefix and posixpath.basename(prefix) in builds))
+        ):
+            continue
+        if is_ours and not (f"{prefix}/" in own.environments or word in frozen):
+            continue  # such as a program in each revision's checkout
+        if place.startswith(("/", "~/")) and os.path.isfile(own_path := os.path.expanduser(place)):
+            layout.moves |= {word: own_path} if is_ours else {}  # or it would move with its folder
+            continue
+        supplied = layout.supply and is_ours and layout.supply.base / os.path.relpath(here, layout.root)
+        names = [name, *(["python3", "python"] if _PYTHON.fullmatch(name) else [])]
+        if supplied and os.path.isfile(supplied):
+            layout.moves[word] = os.path.normpath(supplied)
+        elif len({spells(each, word) for each in variants}) > 1:
+            layout.problems.append(f"{word} is missing. Only some variants run it, so no other can stand in")
+        elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in taken:
+            layout.moves[word] = os.path.abspath(found)
+            taken.add(found)
+
+
+def require_what_is_compared(own: OwnFiles, layout: Workspace) -> None:
+    """A loader passes over a path that is not there, so the variant would quietly run the baseline's code."""
+    campaign, moves = own.contents.campaign, Moves(layout.moves)
+    for name, variant in campaign.variants.items():
+        given = [value for key, value in variant.env.items() if key.endswith(("PATH", "PRELOAD"))]
+        listed = os.pathsep.join(map(Scope(campaign.vars).expand, strings([given, variant.library_paths])))
+        for entry in filter(os.path.isabs, listed.split(os.pathsep)):
+            path = Path(moves.text(entry))
+            may_come = "{" in entry or (layout.builds and path.is_relative_to(layout.top))
+            if not (may_come or os.path.exists(path)):
+                layout.problems.append(f"{entry} is missing, and {name} looks there for its code")
+
+
+def packages(own: OwnFiles) -> dict[str, str]:
+    """The versions, beside the Python on PATH, of the packages that the original imported."""
+    python = shutil.which("python") or shutil.which("python3")
+    sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []
+    here = {name: version for site in sites for name, version in python_modules.versions(str(site)).items()}
+    on_path = (names for site, names in own.seen.packages.items() if site.startswith("<"))
+    return {name: here[name] for names in on_path for name in names if name in here}

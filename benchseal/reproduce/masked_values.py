@@ -1,0 +1,58 @@
+"""The values that a run stored masked. A reproduction needs them from its reader."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from benchseal.config.loader import load
+from benchseal.config.relocation import Moves, leaves, strings
+from benchseal.errors import InputError, suggest
+from benchseal.masking import MASK
+from benchseal.store.reader import RunReader
+
+
+def as_written(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
+    """The frozen campaign file's own values, if it was laid out. Only it has what looks secret and is not."""
+    name = contents.info.campaign_file
+    if name and Path(name).name == name and (root / name).is_file():
+        with contextlib.suppress(InputError):
+            written = load(root / name, look=False).campaign.whole()
+            written["vars"] = {
+                key: value for key, value in written["vars"].items() if key not in contents.info.overrides
+            }
+            return dict(Moves(moves, written["variants"]).document(written))
+    return {}
+
+
+def restored(campaign: Any, stored: Any, written: Any) -> Any:
+    """`campaign`, with `written`'s value wherever `stored` is masked."""
+    if isinstance(stored, dict) and isinstance(written, dict):
+        return {key: restored(value, stored.get(key), written.get(key)) for key, value in campaign.items()}
+    if isinstance(stored, list) and isinstance(written, list) and len(stored) == len(written):
+        return list(map(restored, campaign, stored, written))
+    return written if isinstance(stored, str) and MASK in stored and written is not None else campaign
+
+
+def problems(
+    stored: Mapping[str, Any], written: Mapping[str, Any], given: Mapping[str, str]
+) -> Iterator[str]:
+    """`given` is from `--set`."""
+    hidden, known = (
+        [name for name, value in stored["vars"].items() if MASK in str(value)],
+        dict(leaves(written)),
+    )
+    for name in sorted(given.keys() - hidden):
+        yield f"--set {name}: only a secret can be set, since the rest is frozen; {suggest(name, hidden)}"
+    for key, value in leaves(stored):
+        if key in known or key == "description" or not any(MASK in each for each in strings(value)):
+            continue
+        _, is_variable, variable = f".{key}".rpartition(".env.")
+        if key.startswith("vars."):
+            if (name := key.removeprefix("vars.")) not in given:
+                yield f"the value of {name} is a secret, so it was not stored. Pass --set {name}=…"
+        elif not is_variable:
+            yield f"{key} held a secret, which was not stored. Only the campaign file has it"
+        elif variable not in os.environ:
+            yield f"{key} is a secret, so it was not stored. Set ${variable} to your own"

@@ -1,0 +1,95 @@
+"""All that a reproduction would do, for its reader to agree to.
+
+Every key of the campaign is shown unless it is known to start, read and contact nothing. So a key that is
+added later is shown without a word here.
+"""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from benchseal.config.placeholders import Scope
+from benchseal.config.relocation import leaves, strings
+from benchseal.masking import MASK
+from benchseal.reproduce.prepare import Prepared
+from benchseal.text import duration, scalar
+
+# Matched against the keys that the model names, never against a name that the author chose.
+_INERT = {"name", "description", "baseline", "machine", "tune_scope", "budget", "claims"}
+_VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
+_NAMES_A_VARIABLE = re.compile(r"[._](env|variable)$")
+_ADDRESS = re.compile(r"""\b[a-zA-Z][\w+.-]*://[^\s"'<>]+""")
+_STEERS_PROGRAMS = re.compile(
+    r"(^|\.)env\.((LD|DYLD|GIT|BASH|PYTHON|PERL|RUBY|NODE|JAVA|_JAVA|JDK)\w*|\w*PATH|ENV|IFS|HOME|(?i:\w*_proxy))$"
+)
+
+
+class Section(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+def exact(text: object) -> str:
+    """Text in which nothing is hidden, moved or dropped. Its further lines cannot pass for ours."""
+    shown = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in str(text))
+    return re.sub(" {20,}", lambda run: f" <{len(run[0])} spaces> ", shown).replace("\n", "\n      | ")
+
+
+def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """With the variables filled in, so that a command cannot be assembled out of sight."""
+    scope = Scope({name: value for name, value in campaign["vars"].items() if MASK not in str(value)})
+    shown = {key: value for key, value in campaign.items() if key not in _INERT}
+    shown["measure"] = {
+        key: value
+        for key, value in shown["measure"].items()
+        if key != "stdout" and type(value) not in (int, float)
+    }
+    shown["variants"] = {
+        name if name.isidentifier() else json.dumps(name, ensure_ascii=False): each
+        for name, each in shown["variants"].items()
+    }
+    if isinstance(functions := campaign.get("functions"), dict) and functions.get("pytest") == []:
+        yield "functions.pytest", "(pytest runs with no arguments, and loads every conftest.py that it finds)"
+    for key, value in leaves(shown):
+        if isinstance(value, list):
+            yield key, shlex.join(map(scope.expand, value))
+        elif value is not False or key.startswith("vars.") or ".env." in f".{key}":
+            yield key, scope.expand(value)
+
+
+def disclose(prepared: Prepared) -> list[Section]:
+    """The sections that have anything to say."""
+    campaign, precedent = prepared.campaign, prepared.precedent
+    settings = list(_settings(campaign))
+    selection = [(key, scalar(value)) for key, value in leaves(prepared.selection)]
+    texts = [value for _, value in settings] + strings(prepared.selection)
+    read = {name for text in texts for name in _VARIABLE.findall(text)}
+    read |= {value for key, value in settings if _NAMES_A_VARIABLE.search(key) or value in os.environ}
+    sections = {
+        "Its commands and settings": [f"{key} = {value}" for key, value in settings],
+        "The frozen selection, which fills their placeholders": [
+            f"{key} = {value}" for key, value in selection
+        ],
+        "Revisions that it checks out and builds": [
+            f"{name}: {each.describe()}" for name, each in precedent.revisions.items()
+        ],
+        "Variables that it sets, and that decide which code is loaded": [
+            f"{key} = {value}" for key, value in settings if _STEERS_PROGRAMS.search(key)
+        ],
+        "Variables of yours that it asks for": [
+            f"${name} ({'set' if name in os.environ else 'not set'} here)" for name in sorted(read)
+        ],
+        "Addresses that it names": sorted({each for text in texts for each in _ADDRESS.findall(text)}),
+        "Paths of its author's that were changed": [
+            f"{old} is now {new}" for old, new in precedent.origin.moves.items() if old != new
+        ],
+        "Also": [
+            *prepared.notes,
+            f"Its files are in {prepared.root}",
+            f"It may take up to {duration(campaign['budget']['total'])}",
+        ],
+    }
+    return [Section(title, list(map(exact, lines))) for title, lines in sections.items() if lines]

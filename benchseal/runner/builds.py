@@ -1,0 +1,172 @@
+"""Getting a run's programs ready on this machine: its revisions pinned, checked out and built."""
+
+import contextlib
+import itertools
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.config.model import Campaign
+from benchseal.config.project import Project
+from benchseal.errors import InputError, OperationError
+from benchseal.files import read_json, write_atomic
+from benchseal.freeze.policy import is_code
+from benchseal.freeze.tracer import Tracer
+from benchseal.layouts import install
+from benchseal.revisions import build_cache, checkout_cache
+from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.git import Repository
+from benchseal.revisions.record import Revision
+from benchseal.revisions.resolve import pin
+from benchseal.store.ledger import RefusedError
+from benchseal.store.run import Run
+
+_BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"
+_BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
+
+
+def pinned(project: Project, store: Path, before: Mapping[str, Revision]) -> dict[str, Revision]:
+    """Each variant's revision. A name that the run has pinned `before` keeps its meaning."""
+    revs, known = project.revs(), {each.rev: each for each in before.values()}
+    if new := set(revs.values()) - known.keys():
+        checkout_cache.bound()
+        known |= pin(project.root, new, [store])
+    return {variant: known[rev] for variant, rev in revs.items()}
+
+
+@contextlib.contextmanager
+def holding(run: Run, project: Project) -> Iterator[None]:
+    """Keep the run's checkouts to itself for a phase."""
+    with contextlib.ExitStack() as stack:
+        for checkout in sorted(project.checkouts.values(), key=lambda each: each.folder):
+            stack.enter_context(checkout_cache.held(checkout.folder, run.location))
+            checkout.steer_python(Repository.around(project.root))
+        if project.checkouts or project.builds(None):
+            from benchseal.attempt import build_sites
+
+            stack.enter_context(build_sites.holding(project, run.location))
+        revisions = (each.revision for each in project.checkouts.values())
+        for digest in sorted({each.uncommitted_sha256 for each in revisions if each.uncommitted_sha256}):
+            with checkout_cache.held(checkout_cache.snapshot_folder(digest), run.location):
+                pass
+        yield
+
+
+def _folder_is_unbuilt(run: Run, project: Project) -> bool:
+    marker = run.state / _BUILT_IN
+    built = marker.exists() and marker.read_text("utf-8") == str(project.root)
+    return not built and bool(project.builds(None))
+
+
+def _unbuilt(run: Run, project: Project) -> list[str]:
+    """The variants whose checkouts are not the builds that this run last used on this machine."""
+    used = read_json(run.state / _CHECKOUTS) if (run.state / _CHECKOUTS).exists() else {}
+    return [
+        variant
+        for variant, checkout in project.checkouts.items()
+        if build_cache.identity(checkout) != used.get(variant, "")
+    ]
+
+
+def is_needed(run: Run, project: Project) -> bool:
+    return _folder_is_unbuilt(run, project) or bool(_unbuilt(run, project))
+
+
+def require_apart(campaign: Campaign) -> None:
+    """Builds without a revision all run first, in one folder, so only a variant's other keys can pick one."""
+    built = [(name, own) for name, own in campaign.variants.items() if own.build and not own.rev]
+    for (one, ours), (other, theirs) in itertools.combinations(built, 2):
+        if ours.build != theirs.build and ours == theirs.model_copy(update={"build": ours.build}):
+            raise InputError(
+                f"{one} and {other} differ only in their builds. Both run before any trial, so the last "
+                "one's program would be measured twice. Have each build write a program of its own and name "
+                "it in the command, or make the builds each variant's setup."
+            )
+
+
+def require_sources(run: Run, project: Project) -> None:
+    """A machine that lacks a commit is refused before it is charged."""
+    for variant in _unbuilt(run, project):
+        project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])
+
+
+def require_layouts(run: Run, project: Project, phase: str) -> None:
+    """A replicate whose layouts were changed is refused before it is charged."""
+    if project.campaign.layout_count and (changed := install.changed(run, project, phase)):
+        raise RefusedError(changed)
+
+
+def build(context: PhaseContext) -> None:
+    """In the pilot, everything. Later, what this machine lacks."""
+    run, project, is_pilot = context.run, context.project, context.phase == "pilot"
+    if project.builds(None) and (is_pilot or _folder_is_unbuilt(run, project)):
+        from benchseal.attempt.build_sites import BuildSite
+
+        BuildSite(project, None).build(context, watched=bool(project.campaign.layout_count))
+        write_atomic(run.state / _BUILT_IN, str(project.root))
+    if variants := list(project.checkouts) if is_pilot else _unbuilt(run, project):
+        try:
+            for variant in variants:
+                _check_out(context, variant, project.checkouts[variant])
+        finally:
+            checkout_cache.trim()
+        run.remember(
+            _CHECKOUTS, {name: build_cache.identity(each) for name, each in project.checkouts.items()}
+        )
+
+
+def _check_out(context: PhaseContext, variant: str, checkout: Checkout) -> None:
+    from benchseal.attempt.build_sites import BuildSite
+
+    project, revision = context.project, checkout.revision
+    repository = Repository.around(project.root)
+    parts, taken = checkout.parts(repository, [context.run.store.root])
+    empty = [part.prefix.rstrip("/") for part in parts if part.repository is None]
+    if empty:
+        context.notes.warn(
+            "empty-submodule",
+            f"The submodule {empty[0]} is empty in your clone, and so in the checkouts too. A build may "
+            "quietly use something else in its place. To have it: git submodule update --init --recursive",
+        )
+    env = project.environment(variant, project.scope)
+    named = {f"${name}": os.environ.get(name, "") for name in project.named_variables()}
+    if build_cache.restore(checkout, env | named, empty):
+        context.observer.note(f"{variant} is {revision.describe(12)}, kept from an earlier run")
+        return
+    context.observer.note(f"{variant} is {revision.describe(12)}")
+    build_cache.forget(checkout)
+    checkout.fill(parts, taken)
+    is_new_folder = not checkout.base.is_dir()
+    checkout.base.mkdir(parents=True, exist_ok=True)
+    try:
+        tracer = BuildSite(project, variant).build(context, watched=True)
+    except OutOfTimeError:
+        raise
+    except OperationError as error:
+        cause = f"That revision has no folder {revision.folder}. " if is_new_folder else ""
+        raise OperationError(
+            f"{variant} ({revision.describe(12)}) does not build: {error}\n"
+            f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
+            "the same files again, so start a new run after changing them."
+        ) from None
+    read, installed = _outside(tracer, repository.top)
+    outside = None if tracer.unobserved else read | installed
+    build_cache.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)
+
+
+def _outside(tracer: Tracer, repository: Path) -> tuple[set[str], set[str]]:
+    """What a build read elsewhere, such as its compiler, and the code that it left there."""
+
+    def lasting(paths: Iterable[str]) -> set[str]:
+        others = (path for path in paths if not (tracer.is_own(path) or _BOOKKEEPING.search(path)))
+        return set(filter(os.path.isfile, others))
+
+    seen = tracer.traces.values()
+    written = lasting(path for each in seen for path in each.written | each.updatable)
+    read = lasting(path for each in seen for path in each.ran | each.read)
+    listed = {path for each in seen for path in each.listed if not tracer.is_own(path + os.sep)}
+    read |= {path for path in listed if Path(path).is_relative_to(repository)}
+    return read - written, set(map(os.path.realpath, filter(is_code, written)))

@@ -1,0 +1,203 @@
+"""A whole run: started or reopened, taken through its phases in order, and sealed."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from benchseal.attempt.observer import Observer
+from benchseal.bundle import seal, signature
+from benchseal.config.loader import load
+from benchseal.config.project import Project
+from benchseal.errors import InputError, OperationError
+from benchseal.files import write_atomic, write_json
+from benchseal.masking import Masker, secrets_in
+from benchseal.output.report import render_report
+from benchseal.output.result import Result
+from benchseal.output.summaries import analyse_in_store, summarise, write_summary
+from benchseal.records import now
+from benchseal.runner import builds
+from benchseal.runner import job as jobs
+from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
+from benchseal.runner.job import Job
+from benchseal.runner.machine_checks import examine_project
+from benchseal.store import documents, ledger
+from benchseal.store.ledger import BusyError, RefusedError, Review
+from benchseal.store.lookup import find_run, open_store
+from benchseal.store.reader import RunReader
+from benchseal.store.run import Run, read_record
+
+PhaseRunner = Callable[[Job, str, Review | None], object]
+
+
+def _signing_key(given: str | Path | None) -> Path | None:
+    key = given or os.environ.get("BENCHSEAL_SIGNING_KEY")
+    return signature.usable_key(Path(key).expanduser()) if key else None
+
+
+def start(
+    campaign: str | Path | Project,
+    *,
+    store: str | Path | None = None,
+    overrides: Mapping[str, str] | None = None,
+    follows: str | None = None,
+    sign: str | Path | None = None,
+    observer: Observer | None = None,
+    labels: Mapping[str, str] | None = None,
+    local: bool = True,
+    invocation: str | None = None,
+) -> Job:
+    """Check a campaign and make a run of it. Nothing is attempted or charged yet.
+
+    With `local` false the phases run elsewhere, so this machine need not have their programs.
+    """
+    project = campaign if isinstance(campaign, Project) else load(Path(campaign), overrides, look=local)
+    return begin(
+        project,
+        store=store,
+        follows=follows,
+        sign=sign,
+        observer=observer,
+        labels=labels,
+        local=local,
+        invocation=invocation,
+        try_first=local,
+    )
+
+
+def begin(
+    project: Project,
+    *,
+    store: str | Path | None,
+    sign: str | Path | None,
+    observer: Observer | None,
+    invocation: str | None,
+    follows: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    local: bool = True,
+    precedent: jobs.Precedent | None = None,
+    try_first: bool = False,
+) -> Job:
+    """`start`, for benchseal's own callers. `try_first` calls a campaign's functions before a run is made."""
+    opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
+    earlier = find_run(follows, store) if follows else None
+    builds.require_apart(project.campaign)
+    findings = examine_project(project, opened) if local else []
+    if fatal := [finding.message for finding in findings if finding.fatal]:
+        raise InputError("This machine cannot run the campaign:", fatal)
+    for finding in findings:
+        observer.warn(finding.message)
+    if try_first and project.campaign.kind == "functions":
+        from benchseal.kinds.functions.preflight import try_functions
+
+        try_functions(project, opened.root, observer)
+    revisions = {}
+    with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
+        revisions = builds.pinned(project, opened.root, precedent.revisions if precedent else {})
+    run = jobs.create(
+        project,
+        opened,
+        follows=earlier,
+        invocation=invocation,
+        labels=labels,
+        revisions=revisions,
+        precedent=precedent,
+    )
+    return Job(run, project, observer, key)
+
+
+def reopen(
+    run: str | Path,
+    *,
+    store: str | Path | None = None,
+    campaign: str | Path | None = None,
+    overrides: Mapping[str, str] | None = None,
+    sign: str | Path | None = None,
+    observer: Observer | None = None,
+) -> Job:
+    """An existing run, ready to go on. `campaign` is its file on this machine, if that has moved."""
+    found = find_run(run, store)
+    project = jobs.project_of(found, Path(campaign) if campaign else None, overrides)
+    return Job(found, project, observer or Observer(), _signing_key(sign))
+
+
+def review(job: Job, reason: str, add_budget: float = 0) -> Review:
+    """What `retry` records. Refuses when there is neither a failed phase nor a budget to add to."""
+    if not reason.strip():
+        raise InputError("A retry needs a reason: say what went wrong and what was done about it.")
+    if not 0 <= add_budget < math.inf:
+        raise InputError(f"The budget to add is {add_budget:g} s. Give a number of seconds, zero or more.")
+    run, entries = job.run, job.run.ledger()
+    if not (waiting := ledger.pending(entries, run.id)):
+        raise RefusedError(
+            f"Every phase of run {run.id} is complete, and none is ever repeated. Start a new run."
+        )
+    if waiting[0] not in ledger.latest(entries, run.id) and not (add_budget and entries):
+        raise RefusedError(
+            f"No phase of run {run.id} has failed. To run {waiting[0]}: benchseal resume {run.id}"
+        )
+    return Review(reason=job.project.masker.text(reason.strip()), added_seconds=add_budget, at=now())
+
+
+def drive(
+    job: Job, *, review: Review | None = None, step: PhaseRunner = run_phase, local: bool = True
+) -> Result:
+    """Run the phases that are not complete, in order, until one fails. Then seal, however it ended.
+
+    A failure is in the result. What leaves the run exactly as it was, such as a refusal on a sealed
+    run, is raised. `step` runs one phase; the flow passes its task. With `local` false it runs them
+    elsewhere, and neither this machine nor the run is held meanwhile.
+    """
+    with job.hold(machine=True) if local else contextlib.nullcontext():
+        with job.hold(machine=False):
+            recover(job.run, job.project.masker)
+        refusal = None
+        try:
+            for phase in ledger.pending(job.run.ledger(), job.run.id):
+                step(job, phase, review)
+                review = None
+        except (PhaseFailedError, KeyboardInterrupt):
+            pass
+        except RefusedError as error:
+            job.run.store.pull(job.run)
+            if isinstance(error, BusyError) or job.run.sealed:
+                raise
+            refusal = job.project.masker.text(str(error))
+        except BaseException:
+            with contextlib.suppress(OperationError, OSError):
+                finish(job)
+            raise
+        return _finish(job, refusal)
+
+
+def finish(job: Job) -> Result:
+    """Write the result and the report, and seal. A sealed run stays as it is."""
+    return _finish(job, None)
+
+
+def _finish(job: Job, refusal: str | None) -> Result:
+    run = job.run
+    with job.hold(machine=False):
+        recover(job.run, job.project.masker)
+        contents = RunReader(run.folder)
+        if run.sealed:
+            result = read_record(Result, run.data / documents.RESULT)
+        else:
+            result = analyse_in_store(run, contents, refusal=refusal)
+            write_json(run.data / documents.RESULT, result.document())
+            write_atomic(run.data / documents.REPORT, render_report(contents, result))
+            seal.seal(run.folder, result, job.signing_key)
+        run.store.push(run)
+        write_summary(run, summarise(contents, result))
+    return result
+
+
+def finish_upload(run: Run) -> None:
+    """Record and upload what this machine measured while the store was out of reach."""
+    with run.lock():
+        recover(run, Masker(secrets_in(os.environ)))
+        if run.sealed:
+            write_summary(
+                run, summarise(RunReader(run.folder), read_record(Result, run.data / documents.RESULT))
+            )

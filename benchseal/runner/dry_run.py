@@ -1,0 +1,79 @@
+"""What a campaign would run, and the most that it could cost, without running any of it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchseal.config import shell
+from benchseal.config.model import product
+from benchseal.config.project import Project
+from benchseal.config.selection import evidence_items
+from benchseal.records import Record
+from benchseal.revisions.git import Repository
+from benchseal.revisions.record import WORKTREE
+from benchseal.runner.phases.evidence import commands_of
+from benchseal.store.ledger import PHASES
+from benchseal.text import label
+
+_OUT = Path("/{out}")  # absolute, as presets make every path
+
+
+class PlannedCommand(Record):
+    phases: str
+    name: str
+    command: str  # placeholders that get their values later are left in
+
+
+class DryRun(Record):
+    name: str
+    commands: list[PlannedCommand]
+    limits: dict[str, float]
+    total_seconds: float
+    worst_case_seconds: float  # with no retry
+
+
+def dry_run(project: Project) -> DryRun:
+    campaign = project.campaign
+    for rev in project.revs().values():
+        Repository.around(project.root).commit("HEAD" if rev == WORKTREE else rev)
+    limits = {phase: campaign.limit(phase) for phase in PHASES}
+    commands = {
+        (phases, line): PlannedCommand(phases=phases, name=name, command=line)
+        for phases, name, argv in reversed(list(_commands(project)))
+        if (line := project.masker.text(shell.display(argv)).replace(str(_OUT.absolute()), "{out}"))
+    }
+    return DryRun(
+        name=campaign.name,
+        commands=list(commands.values())[::-1],
+        limits=limits,
+        total_seconds=campaign.budget.total,
+        worst_case_seconds=min(campaign.budget.total, sum(limits.values())),
+    )
+
+
+def _commands(project: Project) -> Iterator[tuple[str, str, list[str]]]:
+    campaign = project.campaign
+    for use in project.uses():
+        if use.evidence is None:
+            phases = {"build": "pilot", "pilot": "pilot", "measure": "a, b"}.get(use.role, "pilot, a, b")
+            axes = {**campaign.cases, **campaign.variants[use.variant].tune} if use.variant else {}
+            for values in product(axes):
+                argv = shell.argv(
+                    use.template, project.scope.plus(values), shell=project.uses_shell(use.role)
+                )
+                if use.key == "functions.python" and use.variant:
+                    from benchseal.kinds.functions.commands import shown
+
+                    argv = shown(project, use.variant, values)
+                name = " ".join(
+                    filter(None, [use.variant, None if use.role == "command" else use.role, label(values)])
+                )
+                yield phases, name, argv
+    if campaign.load:
+        from benchseal.kinds.load.settings import destinations
+
+        yield from (
+            ("pilot, a, b", f"{name} load", words) for name, words in destinations(campaign, project.scope)
+        )
+    for item in evidence_items(campaign, None):
+        for command in commands_of(project, item, project.scope.plus(item.row), _OUT):
+            yield "evidence", item.name, list(command.argv)

@@ -1,0 +1,238 @@
+"""A run together with the campaign that it executes on this machine."""
+
+import contextlib
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from benchseal import __version__
+from benchseal.attempt.observer import Observer
+from benchseal.config import shell
+from benchseal.config.defaults import pinned
+from benchseal.config.first_schema import later_keys
+from benchseal.config.loader import from_document, load
+from benchseal.config.model import Campaign
+from benchseal.config.project import Project
+from benchseal.errors import InputError
+from benchseal.files import read_json, strict_json, write_atomic, write_json
+from benchseal.machine.lock import machine_lock
+from benchseal.masking import MASK
+from benchseal.records import now
+from benchseal.revisions.record import Revision
+from benchseal.runner import builds
+from benchseal.store import documents, ledger
+from benchseal.store.folder import Store
+from benchseal.store.ledger import BusyError, Entry, RefusedError
+from benchseal.store.reader import RunReader
+from benchseal.store.run import Run, new_run_id, read_record
+from benchseal.text import duration, file_name
+
+_HOME = "campaign-path.json"
+
+
+@dataclasses.dataclass
+class Precedent:
+    """What a reproduction takes over from its original."""
+
+    origin: documents.Origin
+    revisions: Mapping[str, Revision]
+    files: Mapping[str, bytes]  # for data/
+
+
+@dataclasses.dataclass
+class Job:
+    run: Run
+    project: Project
+    observer: Observer = dataclasses.field(default_factory=Observer)
+    signing_key: Path | None = None
+    _held: set[str] = dataclasses.field(default_factory=set)
+
+    @contextlib.contextmanager
+    def hold(self, *, machine: bool) -> Iterator[None]:
+        """Keep other processes off the run, and with `machine` other runs off the machine. Nests."""
+        with contextlib.ExitStack() as stack:
+            if "run" not in self._held:
+                stack.enter_context(self.run.lock())
+                self._mark(stack, "run")
+            if machine and "machine" not in self._held:
+                stack.enter_context(
+                    machine_lock(
+                        f"run {self.run.id} of {self.run.group}", self._announce, self.observer.pulse
+                    )
+                )
+                self._mark(stack, "machine")
+            yield
+
+    def keep_defaults(self, phase: str) -> None:
+        """What the campaign leaves out stays as the run stored it, once a pilot is complete."""
+        campaign, contents = self.project.campaign, RunReader(self.run.folder)
+        if contents.info.schema_version == 1 and (later := later_keys(campaign)):
+            raise RefusedError(
+                f"Run {self.run.id} began under method 1, which does not know {', '.join(later)}. "
+                f"Undo that change, or start a new run with --follows {self.run.id}."
+            )
+        if phase == "pilot":
+            whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
+            stored = Campaign.model_validate(whole)
+        else:
+            stored = contents.campaign
+        if (kept := pinned(campaign, stored)).whole() != campaign.whole():
+            self.project = dataclasses.replace(self.project, campaign=kept)
+
+    def keep_revisions(self, phase: str) -> None:
+        """A revision means what it did when the run began. A pilot pins any that the run has yet to."""
+        info = read_record(documents.RunInfo, self.run.data / documents.INFO)
+        revisions = info.revisions
+        if phase == "pilot":
+            revisions = builds.pinned(self.project, self.run.store.root, revisions)
+        if revisions:
+            self.project = self.project.at(revisions, info.run_id if info.reproduces else None)
+
+    def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
+        self._held.add(lock)
+        stack.callback(self._held.discard, lock)
+
+    def _announce(self, holder: str) -> None:
+        self.observer.note(
+            f"Waiting for {holder}, which is measuring on this machine. Waiting is not charged."
+        )
+
+
+def _invocation(project: Project) -> str:
+    settings = project.masker.variables(project.overrides).items()
+    flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
+    flags += ["--explain"] * project.campaign.explains
+    return shell.display(["benchseal", "run", project.file.name if project.file else "", *flags])
+
+
+def store_campaign(job: Job) -> None:
+    """Nothing is frozen until the pilot completes, so a retried pilot takes the campaign as it now is."""
+    project, data = job.project, job.run.data
+    info, overrides = (
+        read_record(documents.RunInfo, data / documents.INFO),
+        project.masker.variables(project.overrides),
+    )
+    write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
+    revisions = {name: each.revision for name, each in project.checkouts.items()}
+    if (overrides, revisions) != (info.overrides, info.revisions):
+        invocation = info.invocation if overrides == info.overrides else _invocation(project)
+        changed = info.model_copy(
+            update={"overrides": overrides, "invocation": invocation, "revisions": revisions}
+        )
+        write_json(data / documents.INFO, changed.document())
+
+
+def _stored_campaign(project: Project, schema: int) -> bytes:
+    return strict_json({"schema": schema, "campaign": project.masked_campaign()}).encode() + b"\n"
+
+
+def create(
+    project: Project,
+    store: Store,
+    *,
+    follows: Run | None = None,
+    invocation: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    revisions: Mapping[str, Revision] | None = None,
+    precedent: Precedent | None = None,
+) -> Run:
+    """Make a run that has attempted nothing yet."""
+    campaign = project.campaign
+    run = Run(store, file_name(campaign.name), new_run_id())
+    info = documents.RunInfo(
+        run_id=run.id,
+        name=campaign.name,
+        created_at=now(),
+        benchseal_version=__version__,
+        total_seconds=campaign.budget.total,
+        campaign_file=project.file.name if project.file else None,
+        overrides=project.masker.variables(project.overrides),
+        follows=follows.id if follows else None,
+        invocation=project.masker.text(invocation or _invocation(project)),
+        explain=campaign.explains,
+        labels=dict(labels or {}),
+        revisions=dict(revisions or {}),
+        reproduces=precedent.origin if precedent else None,
+    )
+    with follows.lock() if follows else contextlib.nullcontext():
+        entries = _inherit(follows, run, project) if follows else []
+        home = {"root": str(project.root), "from_store": _relative(project.root, store.root)}
+        run.remember(_HOME, home)
+        files = {
+            documents.INFO: strict_json(info.document()).encode() + b"\n",
+            documents.CAMPAIGN: _stored_campaign(project, info.schema_version),
+            documents.LEDGER: ledger.encode(entries),
+            **(precedent.files if precedent else {}),
+        }
+        store.create(run, files)
+    return run
+
+
+def _relative(path: Path, start: Path) -> str:
+    try:
+        return os.path.relpath(path, start)
+    except ValueError:  # another drive
+        return str(path)
+
+
+def _inherit(earlier: Run, run: Run, project: Project) -> list[Entry]:
+    """A copy of a run's ledger. One follower only, or two runs could each spend what is left."""
+    _require_in_place(earlier)
+    entries = earlier.ledger()
+    if entries and entries[-1].status == "running":
+        require_dead(earlier, entries[-1])
+        entries = ledger.give_up(entries, entries[-1].attempt_id)
+    ledger.require_room(
+        entries, "pilot", project.campaign.limit("pilot"), project.campaign.budget.total, None
+    )
+    if (follower := earlier.set_follower(run.id)) != run.id:
+        raise RefusedError(f"Run {earlier.id} is already followed by {follower}. Follow that one instead.")
+    return entries
+
+
+def _require_in_place(run: Run) -> documents.RunInfo:
+    """A copy under another name can be read, but going on with it would spend the same budget twice."""
+    if (info := run.info()).run_id != run.id:
+        raise InputError(f"{run.location} is a copy of run {info.run_id}. Give the run in its store.")
+    return info
+
+
+def require_dead(run: Run, entry: Entry) -> None:
+    """For a caller that holds the run's lock, which no attempt on this machine can then hold."""
+    if wait := run.seconds_until_dead(entry):
+        raise BusyError(
+            f"{entry.phase} of run {run.id} was started on another machine, and may be alive until its limit "
+            f"has passed. Try again in {duration(wait)}."
+        )
+
+
+def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] | None = None) -> Project:
+    """An existing run's campaign on this machine: `file`, or else the one that the run was started from."""
+    info = _require_in_place(run)
+    settings = {**info.overrides, **(overrides or {})}
+    if hidden := [name for name, value in settings.items() if MASK in value]:
+        raise InputError(
+            f"The value of {hidden[0]} is a secret, so it was not stored. Pass --set {hidden[0]}=… again."
+        )
+    home = read_json(run.state / _HOME) if (run.state / _HOME).exists() else {}
+    roots = [Path(home["root"]), run.store.root / home["from_store"]] if home else []
+    if info.campaign_file is None:
+        run.store.pull(run)
+        stored = RunReader(run.folder).campaign
+        if MASK in stored.model_dump_json():
+            raise InputError("This comparison's commands held a secret, which was not stored. Run it afresh.")
+        root = next((each for each in roots if each.is_dir()), Path.cwd())
+        return from_document(stored.model_dump(exclude_unset=True), root, None, {}, look=False)
+    candidates = [file] if file else [root / info.campaign_file for root in (*roots, Path())]
+    if (found := next((path for path in candidates if path.exists()), None)) is None:
+        raise InputError(
+            f"Run {run.id} needs its campaign file, and {candidates[0]} is not there. Pass --campaign FILE."
+        )
+    project = load(found, settings, look=False, explain=info.explain)
+    if project.campaign.name != info.name:
+        raise InputError(
+            f"{found} is the campaign {project.campaign.name!r}, and the run is of {info.name!r}. "
+            "Pass --campaign FILE."
+        )
+    return project

@@ -1,0 +1,115 @@
+"""What is recorded round a phase's work: the machine, its devices, its load and a proxy's counters."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Literal
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.config.model import Proxy
+from benchseal.errors import BenchsealError, OperationError
+from benchseal.files import write_json
+from benchseal.machine import host
+from benchseal.machine.doctor import examine
+from benchseal.monitor import PhaseMonitor
+from benchseal.records import Caveat
+from benchseal.runner.job import Job
+from benchseal.store.ledger import REPLICATES, RefusedError
+from benchseal.store.reader import RunReader
+
+if TYPE_CHECKING:
+    from benchseal.proxy import Capture
+
+
+@contextlib.contextmanager
+def watched(context: PhaseContext) -> Iterator[None]:
+    campaign, measuring = context.campaign, context.phase in REPLICATES.values()
+    monitor = PhaseMonitor(
+        context.folder, gpu=campaign.gpu, env=context.project.environment(None, context.scope)
+    )
+    _look(context, "before")
+    if measuring:  # they were shown before the run; the monitor knows more about load
+        lasting = (each for each in examine() if each.code != "busy-machine")
+        context.notes.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
+    context.save()
+    try:
+        with (
+            _counted(context, campaign.proxy) if campaign.proxy and measuring else contextlib.nullcontext(),
+            monitor,
+        ):
+            context.monitored_from = time.monotonic()
+            yield
+    finally:
+        context.runner.stop_processes()
+        for caveat in monitor.caveats() if measuring else ():
+            context.notes.warn(caveat.code, f"{context.phase}: {caveat.message}")
+        _look(context, "after")
+
+
+def _look(context: PhaseContext, moment: Literal["before", "after"]) -> None:
+    context.notes.machine[moment] = host.snapshot(context.project.root)
+    if context.campaign.gpu:
+        from benchseal.machine.gpu import record_devices
+
+        env = context.project.environment(None, context.scope)
+        context.notes.devices[moment] = record_devices(context.folder, moment, env=env)
+
+
+def require_another_device(job: Job) -> None:
+    """Refuse replicate b on a device that a used, or on one that cannot be told apart from it."""
+    from benchseal.machine.gpu import read_devices
+
+    first = RunReader(job.run.folder).completed("measurement-a")
+    state = first.status.devices.get("before") if first and first.status else None
+    used = set(state.used_uuids() if state else ())
+    here = set(read_devices(job.project.environment(None, job.project.scope)).used_uuids())
+    if not used or not here or used & here:
+        cause = (
+            f"measurement-a ran on {min(used & here)} too" if used & here else "no device could be identified"
+        )
+        raise RefusedError(
+            f"The campaign wants its replicates on different devices, and {cause}. Set CUDA_VISIBLE_DEVICES "
+            f"to another device, or go to another machine, then: benchseal resume {job.run.id}"
+        )
+
+
+@contextlib.contextmanager
+def _counted(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
+    from benchseal.proxy import difference
+
+    before = _capture(context, proxy, None)
+    yield
+    if before and (after := _capture(context, proxy, before)):
+        change = difference(before, after)
+        context.notes.proxy = change.document()
+        if change.respawned:
+            context.notes.warn(
+                "proxy-respawned",
+                f"The proxy restarted during {context.phase}, so its counters do not cover the phase. "
+                "Look at its log.",
+            )
+
+
+def _capture(context: PhaseContext, proxy: Proxy, before: "Capture | None") -> "Capture | None":
+    from benchseal.proxy import capture, capture_again
+
+    root, scope, moment = context.project.root, context.scope, "after" if before else "before"
+    stats_file = root / scope.expand(proxy.stats_file) if proxy.stats_file else None
+    try:
+        if before:  # this follows a proxy that was respawned under another pid
+            taken = capture_again(before, stats_file=stats_file, timeout=proxy.timeout)
+        else:
+            pid = (
+                (root / scope.expand(proxy.pid_file)).read_text("utf-8")
+                if proxy.pid_file
+                else scope.expand(proxy.pid)
+            )
+            taken = capture(int(pid), stats_file=stats_file, timeout=proxy.timeout)
+    except (BenchsealError, OSError, ValueError) as error:
+        message = f"The proxy's stats could not be captured {moment} {context.phase}: {error}"
+        if proxy.required:
+            raise OperationError(message) from None
+        context.notes.warn("proxy-unavailable", message)
+        return None
+    write_json(context.folder / f"proxy-{moment}.json", taken.document())
+    return taken

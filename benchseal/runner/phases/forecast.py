@@ -1,0 +1,68 @@
+"""Telling the user how long the replicates will take, and whether the budget holds them."""
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.errors import OperationError
+from benchseal.method.terms import Planned, Room
+from benchseal.output.messages.advice import Advice
+from benchseal.text import duration
+
+_WORTH_SAYING = 10.0  # seconds of measuring
+
+
+def room(context: PhaseContext) -> Room:
+    campaign = context.campaign
+    left, limit = context.budget_left - context.clock.elapsed(), campaign.limit("measurement")
+    # Replicate b, and then the evidence, start only if their whole limits are left.
+    in_total = min(left - limit, (left - campaign.limit("evidence")) / 2)
+    return Room(limit - campaign.reserve("measurement"), in_total)
+
+
+def _range(low: str, high: str) -> str:
+    return low if low == high else f"{low} to {high}"
+
+
+def foretell(context: PhaseContext, planned: Planned) -> None:
+    """`planned` takes every case to be like the pilot's first block."""
+    least, most = 2 * planned.least_seconds, 2 * planned.most_seconds
+    if least >= _WORTH_SAYING:
+        close = f", and up to {duration(most)} if it is close" if most > 1.1 * least else ""
+        context.observer.note(f"By the first block, measuring will take about {duration(least)}{close}.")
+
+
+def announce(context: PhaseContext, planned: Planned) -> None:
+    """Fails the pilot if even the fewest blocks cannot fit."""
+    advice, expected, (in_limit, in_total) = (
+        Advice.of(context.campaign, context.info),
+        planned.least_seconds,
+        room(context),
+    )
+    for why in planned.doubts:
+        if why.code == "too-few-blocks":
+            raise OperationError(
+                f"The outputs hold {planned.comparisons} comparisons, which need at least {why.needed} "
+                "blocks. "
+                f"Raise {advice.blocks_key}."
+            )
+        context.notes.warn(
+            why.code,
+            f"The pilot saw {why.figure:.1%} noise: {why.found} blocks give about ±{why.other:.1%}, which "
+            "may "
+            f"not settle the question. For {why.needed}, {advice.more_blocks(why.needed or 0)}.",
+        )
+    cost = f"{planned.fewest} blocks take about {duration(expected)} a replicate"
+    if expected > in_limit * 1.2:
+        raise OperationError(
+            f"The budget cannot settle this: {cost}, and a measurement has {duration(in_limit)}. "
+            f"Raise {advice.budget_key}, or measure fewer cases or blocks."
+        )
+    if expected > min(in_limit, in_total) * 0.9:
+        context.notes.warn(
+            "tight-budget",
+            f"{cost}, and the budget leaves {duration(max(0, min(in_limit, in_total)))} for each. "
+            f"A later phase may be cut short or refused. Raise {advice.budget_key}.",
+        )
+    seconds = _range(duration(expected), duration(planned.most_seconds))
+    context.observer.note(
+        f"Planned {_range(f'{planned.fewest:,}', f'{planned.most:,}')} blocks a replicate, about "
+        f"{seconds} each."
+    )

@@ -1,0 +1,159 @@
+"""Running one variant by itself, between its hooks, with or without a profiler."""
+
+import contextlib
+import dataclasses
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.attempt.page_cache import CachedFiles
+from benchseal.attempt.setups import Setups
+from benchseal.attempt.trial_logs import OUTPUT_LIMIT, TrialLogs
+from benchseal.attempt.variant_commands import VariantCommands, trial_name
+from benchseal.config.placeholders import Scope
+from benchseal.config.project import HOOKS
+from benchseal.config.selection import Case, config_of
+from benchseal.files import sha256_file
+from benchseal.kinds.registry import Standalone, standalone
+from benchseal.process import Command, Outcome
+from benchseal.profiling import py_spy
+from benchseal.profiling.folded_stacks import UnreadableProfileError, tidied
+from benchseal.profiling.profilers import Pace, Profile, profiler
+
+
+class UnprofiledError(Exception):
+    """Why a run gave no profile."""
+
+
+class Rehearsed(NamedTuple):
+    """What a run without a profiler showed."""
+
+    command: Command
+    outcome: Outcome
+    calls: int
+    python: bool
+    repeatable: bool  # nothing need be done between two of its runs
+
+    @property
+    def cpu(self) -> float:
+        return (self.outcome.user or 0) + (self.outcome.system or 0)
+
+
+class Profiling:
+    """The runs of one case. They end by `deadline`, on `time.monotonic`, or raise OutOfTimeError."""
+
+    def __init__(
+        self, context: PhaseContext, case: Case, scope: Scope, snapshots: CachedFiles, deadline: float
+    ) -> None:
+        self._context, self._case, self._scope = context, dict(case), scope
+        self._snapshots, self._deadline = snapshots, deadline
+        self._errors = context.scratch / "profiled.stderr"
+        self._setups, self._recipe, self.digest = Setups(context), cache(self._new_recipe), cache(_digest)
+
+    def close(self) -> None:
+        self._setups.close()
+
+    def _new_recipe(self, variant: str) -> VariantCommands:
+        context, config = self._context, config_of(self._scope.selection, self._case, variant)
+        scope = self._scope.plus({**self._case, **config})
+        scope = self._snapshots.within(scope, context.campaign.variants[variant].cache)
+        return VariantCommands(context.project, variant, self._case, config, scope, TrialLogs(context))
+
+    def rehearse(self, variant: str, seed: int) -> Rehearsed:
+        campaign = self._context.campaign
+        with self._prepared(variant, seed) as (alone, out):
+            command = alone.command
+            outcome = self._run("command", variant, command)
+        given = [*command.argv, str(command.cwd), *(command.env or {}).values()]
+        needs = [campaign.setting(variant, key) for key in (*HOOKS, "stdin", "output")]
+        needs += [campaign.variants[variant].cache, campaign.measure.ignore_failure]
+        repeatable = not (any(needs) or any(str(out) in text for text in given))
+        return Rehearsed(
+            command, outcome, alone.calls, alone.python or py_spy.runs_python(command), repeatable
+        )
+
+    def profile(self, variant: str, seed: int, tool: str, pace: Pace) -> Profile:
+        with self._folder() as raw, self._prepared(variant, seed) as (alone, _):
+            for command in profiler(tool).commands(alone.command, pace, raw):
+                self._run("command", variant, command)
+            try:
+                profile = profiler(tool).read(raw, pace)
+            except UnreadableProfileError as error:
+                raise UnprofiledError(with_log(str(error), self._errors)) from None
+        timed = {
+            stack: weight
+            for stack, weight in profile.stacks.items()
+            if not any(frame.startswith(alone.untimed) for frame in stack)
+        }
+        profile.stacks = tidied(timed, self._context.project.masker.text)
+        return profile
+
+    @contextlib.contextmanager
+    def _folder(self) -> Iterator[Path]:
+        folder = Path(tempfile.mkdtemp(dir=self._context.scratch))
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    @contextlib.contextmanager
+    def _prepared(self, variant: str, seed: int) -> Iterator[tuple[Standalone, Path]]:
+        context, recipe = self._context, self._recipe(variant)
+        if failure := self._setups.ensure(recipe):
+            raise UnprofiledError(f"the {failure}")
+        with self._folder() as out:
+            scope = recipe.scope.plus({"out": out, "seed": seed})
+            if (alone := standalone(context, variant, self._case, recipe.config, scope)) is None:
+                raise UnprofiledError("a variant of this kind cannot run by itself.")
+            output = context.project.root / scope.expand(recipe.output) if recipe.output else None
+            allowed = context.campaign.measure.allowed_exit_codes
+            try:
+                self._hook("prepare", variant, scope)
+                if output and output.is_file():
+                    os.truncate(output, 0)
+                if recipe.cache:
+                    self._snapshots.prepare(scope, recipe.cache)
+                command = dataclasses.replace(alone.command, stdout=output, allowed=allowed)
+                yield alone._replace(command=command), out
+            finally:
+                self._hook("cleanup", variant, scope)
+
+    def _hook(self, role: str, variant: str, scope: Scope) -> None:
+        if template := self._context.campaign.setting(variant, role):
+            self._run(role, variant, self._context.project.command(role, template, variant, scope))
+
+    def _run(self, role: str, variant: str, command: Command) -> Outcome:
+        context, name = self._context, trial_name(variant, self._case)
+        left = self._deadline - time.monotonic()
+        allowed = context.clock.allowance(None, cleanup=True) if role == "cleanup" else left
+        self._errors.unlink(missing_ok=True)
+        context.observer.pulse()
+        outcome = Outcome("timeout")
+        if allowed > 0:
+            command = dataclasses.replace(command, stderr=self._errors)
+            outcome = context.runner.execute(
+                command, allowed, Purpose(role, f"the profile of {name}", variant)
+            )
+        if outcome.ended == "timeout":
+            raise OutOfTimeError(f"The time ran out in the {role} of {name}.")
+        if not outcome.ok:
+            raise UnprofiledError(
+                with_log(f"the {role} of {name} {outcome.describe(OUTPUT_LIMIT)}", self._errors)
+            )
+        return outcome
+
+
+def _digest(binary: str) -> str:
+    """Its name, for what is no file or is gone."""
+    try:
+        return sha256_file(Path(binary)) if Path(binary).is_file() else binary
+    except OSError:
+        return binary

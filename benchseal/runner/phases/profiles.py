@@ -1,0 +1,257 @@
+"""`preset = "profile"`: blocks of one profile of each variant, in random order, until they explain enough."""
+
+import contextlib
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.attempt.page_cache import CachedFiles
+from benchseal.config.placeholders import Scope
+from benchseal.config.selection import Case, EvidenceItem
+from benchseal.files import write_atomic, write_json
+from benchseal.method.v1 import draws
+from benchseal.method.v2 import explaining
+from benchseal.process.supervisor import find_program
+from benchseal.profiling.folded_stacks import folded, tidied
+from benchseal.profiling.profilers import NANOSECOND, Pace, Profile, profiler
+from benchseal.runner.phases.profiled_run import Profiling, Rehearsed, UnprofiledError
+from benchseal.sanitizers.presets import PROFILERS
+from benchseal.store.documents import EvidenceResult
+from benchseal.store.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
+from benchseal.text import file_name, label
+
+_CASE_SECONDS, _ALL_SECONDS = 6.0, 24.0  # of each variant's CPU time, after which profiling usually ends
+_PATIENCE = 6  # on a busy machine, or for a command that waits: the most real time for a second of that
+_OVERTIME = 3  # times as long, while a function is about to stand out
+_TRIFLE = 0.005  # of the time of a command, which may spend nearly all of it waiting
+_FIRST_BLOCKS = 6
+_MOST_FAILURES = 3
+_SEEDS_EACH = 2048  # of a case; those before the first case's are other evidence's
+_FIRST_SEED = 1 << 24
+_NO_TIME = (
+    "there was no time for three profiles of each variant. Raise budget.evidence, or the evidence's timeout."
+)
+
+Block = dict[str, Profile]  # by variant
+
+
+def collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
+    campaign, began, snapshots = context.campaign, time.monotonic(), CachedFiles(context)
+    cases, folder = campaign.case_list(), f"{file_name(item.name)}.out"
+    variants = list(dict.fromkeys([campaign.baseline_name, *(item.evidence.variants or campaign.variants)]))
+    among, end = len(cases) * (len(variants) - 1), began + context.clock.allowance(item.evidence.timeout)
+    done: list[ProfiledCase] = []
+    problems: list[str] = []
+    for place, case in enumerate(cases):
+        share = (end - time.monotonic()) / (len(cases) - place)
+        usual = share if item.evidence.timeout else min(_CASE_SECONDS, _ALL_SECONDS / len(cases))
+        runs = Profiling(context, case, scope, snapshots, time.monotonic() + share)
+        series = _Series(context, item, runs, case, _FIRST_SEED + place * _SEEDS_EACH, usual, among)
+        with contextlib.closing(runs):
+            record = series.take(variants)
+        if record:
+            for number, block in enumerate(series.blocks):
+                for position, own in enumerate(record.variants):
+                    path = context.folder / folder / profile_path(len(done), position, own.variant, number)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_atomic(path, folded(block[own.variant].stacks))
+            done.append(record)
+        problems += series.problems
+    if done:
+        write_json(context.folder / folder / INDEX, ProfileIndex(among=among, cases=done).document())
+    whole = sum(len(each.variants) - 1 for each in done) == among
+    problems = [context.project.masker.text(each).rstrip(".") for each in dict.fromkeys(problems)]
+    for problem in problems if whole else ():
+        context.notes.warn("profiles-cut-short", f"{item.name} has fewer profiles than it wanted: {problem}.")
+    return EvidenceResult(
+        name=item.name,
+        required=item.evidence.required,
+        status="recorded" if whole else "unavailable",
+        detail="" if whole else f"is {'incomplete' if done else 'unavailable'}: {'; '.join(problems[:4])}",
+        seconds=round(time.monotonic() - began, 3),
+        files=[f"{folder}/{INDEX}"] if done else [],
+    )
+
+
+class _Series:
+    """The blocks of one case. All are by one profiler: the first that works for every variant."""
+
+    def __init__(
+        self,
+        context: PhaseContext,
+        item: EvidenceItem,
+        runs: Profiling,
+        case: Case,
+        first_seed: int,
+        seconds: float,
+        among: int,
+    ) -> None:
+        self._context, self._item, self._runs, self._case = context, item, runs, dict(case)
+        self._seeds = (
+            draws.seed(context.run.id, context.phase, first_seed + each) for each in range(_SEEDS_EACH)
+        )
+        self._began, self._usual, self._overdue, self._among = time.monotonic(), seconds, False, among
+        self._rehearsed: dict[str, Rehearsed] = {}
+        self.blocks: list[Block] = []
+        self.problems: list[str] = []
+
+    def take(self, variants: Sequence[str]) -> ProfiledCase | None:
+        passed_over: list[str] = []
+        try:
+            tools = self._tools() if self._rehearse(variants) else []
+            for tool in tools:
+                try:
+                    pace = self._profile(tool, is_last=tool == tools[-1])
+                except UnprofiledError as error:
+                    passed_over.append(self._context.project.masker.text(f"{tool}: {error}".rstrip(".")))
+                    continue
+                return ProfiledCase(
+                    case=self._case,
+                    tool=tool,
+                    blocks=len(self.blocks),
+                    variants=[self._describe(variant, pace) for variant in self._rehearsed],
+                    passed_over=passed_over,
+                )
+        except OutOfTimeError:
+            self.problems.append(_NO_TIME)
+        self.problems += passed_over
+        return None
+
+    def _rehearse(self, variants: Sequence[str]) -> bool:
+        """One run of each without a profiler: a warm-up, and a way to tell its faults from a profiler's."""
+        if sys.platform != "linux":
+            self.problems.append("profiles need Linux")
+            return False
+        seed = next(self._seeds)
+        for variant in variants:
+            try:
+                self._rehearsed[variant] = seen = self._runs.rehearse(variant, seed)
+            except UnprofiledError as error:
+                self.problems.append(str(error))
+                if variant == variants[0]:
+                    return False
+            else:
+                name = " ".join(filter(None, [f"{self._item.name}: {variant}", label(self._case)]))
+                self._context.runner.record(
+                    name,
+                    seen.command,
+                    seen.outcome,
+                    0,
+                    seconds=seen.outcome.wall,
+                    required=self._item.evidence.required,
+                )
+        return len(self._rehearsed) > 1
+
+    def _tools(self) -> list[Tool]:
+        python = all(each.python for each in self._rehearsed.values())
+        usual = [tool for tool in PROFILERS if python or tool != "py-spy"]
+        if self._context.campaign.counts_instructions:
+            usual.sort(key=lambda tool: tool != "callgrind")
+        return cast(list[Tool], self._item.evidence.tools or usual)
+
+    def _profile(self, tool: Tool, *, is_last: bool) -> Pace:
+        """Fill `blocks`. Raises if there are too few, and otherwise notes why there are no more."""
+        program, everyone = PROFILERS[tool], self._rehearsed.values()
+        commands = (each.command for each in everyone)
+        if not all(
+            find_program(program, each.cwd or self._context.project.root, each.env or {}) for each in commands
+        ):
+            raise UnprofiledError(f"{program} is not on PATH. Install it to use it")
+        pace = profiler(tool).pace(
+            max(max(each.outcome.wall, each.cpu) for each in everyone),
+            repeatable=all(each.repeatable for each in everyone),
+        )
+        self.blocks, failures, partial = [], 0, 0
+        while not self._enough(pace):
+            self._context.observer.progress(
+                len(self.blocks) * len(everyone), 0, self._context.clock.remaining()
+            )
+            seed = next(self._seeds)
+            try:
+                order = draws.shuffled(self._rehearsed, f"{self._context.run.id}/{seed}")
+                block = {variant: self._runs.profile(variant, seed, tool, pace) for variant in order}
+            except (UnprofiledError, OutOfTimeError) as error:
+                failures += 1
+                if isinstance(error, UnprofiledError) and self.blocks and failures < _MOST_FAILURES:
+                    continue
+                if len(self.blocks) < explaining.LOOKS[0]:
+                    raise
+                if isinstance(error, UnprofiledError) or self._item.evidence.blocks:
+                    self.problems.append(str(error))
+                break
+            if not (self.blocks or is_last) and any(each.partial for each in block.values()):
+                partial += 1  # a sampler that was kept from the CPU misses work too, but not every time
+                if partial < _MOST_FAILURES:
+                    continue
+                raise UnprofiledError("it sees less than half of the command's work")
+            self.blocks.append(block)
+        return pace
+
+    def _enough(self, pace: Pace) -> bool:
+        """The blocks are examined only at a look, and once when the usual time is up."""
+        taken, everyone = len(self.blocks), self._rehearsed.values()
+        worked = taken * pace.repeats * sum(each.cpu for each in everyone)
+        spent = max(worked, (time.monotonic() - self._began) / _PATIENCE) / len(everyone)
+        if self._item.evidence.blocks:
+            return taken == self._item.evidence.blocks
+        may_stop = taken >= (_FIRST_BLOCKS if pace.tick else explaining.LOOKS[0])
+        if taken == explaining.LOOKS[-1] or (may_stop and spent > _OVERTIME * self._usual):
+            return True
+        is_due = may_stop and spent > self._usual and not self._overdue
+        if not (is_due or taken in explaining.LOOKS):
+            return False
+        self._overdue |= is_due
+        found = self._explained(pace)
+        trifle = _TRIFLE * min(each.outcome.wall / each.calls for each in everyone)
+        return all(each.settled or each.unresolved < trifle for each in found) or (
+            self._overdue and not any(each.promising for each in found)
+        )
+
+    def _explained(self, pace: Pace) -> list[explaining.Explained]:
+        baseline, *others = self._rehearsed
+
+        def in_seconds(variant: str) -> list[explaining.Stacks]:
+            unit = self._unit(variant, pace)
+            return [{key: unit * n for key, n in each[variant].stacks.items()} for each in self.blocks]
+
+        return [
+            explaining.explain(
+                *explaining.aligned(in_seconds(baseline), in_seconds(variant)),
+                max(self._tick(each, pace) for each in (baseline, variant)),
+                self._among,
+            )
+            for variant in others
+        ]
+
+    def _tick(self, variant: str, pace: Pace) -> float:
+        return pace.tick / pace.repeats / self._rehearsed[variant].calls
+
+    def _unit(self, variant: str, pace: Pace) -> float:
+        """Any variant's instruction is taken to last as long as the baseline's did on average."""
+        baseline = next(iter(self._rehearsed))
+        counted = sum(block[baseline].stacks.total() for block in self.blocks) / len(self.blocks)
+        seconds = NANOSECOND if pace.tick else self._rehearsed[baseline].cpu / max(counted, 1)
+        return seconds / pace.repeats / self._rehearsed[variant].calls
+
+    def _describe(self, variant: str, pace: Pace) -> Profiled:
+        theirs, own = (
+            {name: file for block in self.blocks for name, file in block[each].binaries.items()}
+            for each in (next(iter(self._rehearsed)), variant)
+        )
+        digest = self._runs.digest
+        moved = [
+            name
+            for name, file in own.items()
+            if theirs.get(name, file) != file and digest(theirs[name]) != digest(file)
+        ]
+        stored = tidied(Counter((name,) for name in moved), self._context.project.masker.text)
+        return Profiled(
+            variant=variant,
+            seconds_per_unit=self._unit(variant, pace),
+            tick_seconds=self._tick(variant, pace),
+            relinked=sorted(stack[-1] for stack in stored),
+        )

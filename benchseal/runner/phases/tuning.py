@@ -1,0 +1,137 @@
+"""The pilot's first job: ranking each variant's configurations."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+
+from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.variant_commands import describe_failure
+from benchseal.config.model import product
+from benchseal.kinds.protocol import Executor
+from benchseal.method.terms import Slot
+from benchseal.method.v1 import draws
+from benchseal.process.service import ServiceError
+from benchseal.runner.phases.successive_halving import lag, race
+from benchseal.store.documents import Contender, Tuning
+from benchseal.store.samples import Trial
+from benchseal.text import SECONDS_PER
+
+_HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
+
+
+class Tuner:
+    """One variant's configurations, on one case or on all of them together."""
+
+    def __init__(
+        self,
+        context: PhaseContext,
+        trials: Executor,
+        variant: str,
+        cases: Sequence[int],
+        seeds: Iterator[int],
+    ) -> None:
+        self._context, self._trials, self._seeds = context, trials, seeds
+        self.variant, self.cases = variant, cases
+        self._own = context.campaign.variants[variant]
+        self.configs = product(self._own.tune)
+        self.ranking = list(range(len(self.configs)))  # those that have not failed, best first
+        self.errors: dict[int, str] = {}
+        self._metric = next(iter(context.campaign.scales()))
+        self._costs: dict[int, list[float]] = {}
+        self._unit, self._sign = "", 1
+        self._passes = self.untried = 0
+        self._quickest = self._deadline = math.inf
+
+    def hold(self, seconds: float) -> None:
+        self._deadline = time.monotonic() + seconds
+        exact = self._context.campaign.scales()[self._metric].exact  # then one pass ranks them
+        standings = race(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
+        self._costs = {each.candidate: each.costs for each in standings}
+        self.ranking = [each.candidate for each in standings if each.fate != "failed"]
+        self.untried = sum(each.fate == "untried" for each in standings)
+
+    def drop_leader(self, error: str) -> None:
+        self.errors[self.ranking.pop(0)] = error
+
+    def _out_of_time(self) -> bool:
+        return time.monotonic() > self._deadline and self._quickest < math.inf
+
+    def _run_pass(self, field: Sequence[int]) -> dict[int, float | None]:
+        seeds = {case: next(self._seeds) for case in self.cases}
+        costs: dict[int, float | None] = {}
+        for candidate in draws.shuffled(field, str(seeds)):
+            # Passes that are all alike keep drift out of the ranking, so only the first may stop midway.
+            if not self._passes and self._out_of_time():
+                break
+            # A configuration may compile or fill a cache once, so none is judged on its first trial.
+            warmup = self._context.campaign.measure.warmup
+            rounds = range(warmup if self._own.service else 0) if self._passes else range(max(warmup, 1))
+            slots = [
+                Slot("warmup", case, self.variant, self._passes, next(self._seeds))
+                for case in self.cases
+                for _ in rounds
+            ]
+            slots += [Slot("tune", case, self.variant, self._passes, seed) for case, seed in seeds.items()]
+            costs[candidate] = self._try(candidate, slots)
+            self._context.observer.progress(self._trials.count, 0, self._context.clock.remaining())
+        self._passes += 1
+        return costs
+
+    def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
+        given, hopeless = self._context.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
+        # Once another has worked, a warm-up gets half the time that tuning has left, and no more.
+        patient = max(hopeless, (self._deadline - time.monotonic()) / 2)
+        warmups = [slot for slot in slots if slot.kind == "warmup"]
+        timed = (slots[len(warmups) :], hopeless if self._metric == "wall" else math.inf)
+        parts = [(warmups, patient), timed]
+        if warmups and self._own.service:  # one start of the service must serve both
+            parts = [(slots, patient)]
+        done: list[Trial] = []
+        try:
+            for part, limit in parts:
+                if part and all(trial.status == "ok" for trial in done):
+                    timeout = min(given, limit) if min(given, limit) < math.inf else None
+                    done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
+        except ServiceError as error:
+            self.errors[candidate] = self._context.project.masker.text(str(error))
+            return None
+        if failed := next((trial for trial in done if trial.status != "ok"), None):
+            self.errors[candidate] = describe_failure(failed)
+            return None
+        self._quickest = min(self._quickest, max(trial.wall or 0 for trial in done if trial.kind == "tune"))
+        return statistics.fmean(self._cost(trial) for trial in done if trial.kind == "tune")
+
+    def _cost(self, trial: Trial) -> float:
+        values = [value for value in trial.values if value.metric == self._metric]
+        self._unit = "s" if values[0].unit in SECONDS_PER else values[0].unit
+        self._sign = 1 if values[0].better == "lower" else -1
+        return self._sign * statistics.fmean(
+            math.log(each.value * SECONDS_PER.get(each.unit, 1)) for each in values
+        )
+
+    def report(self) -> Tuning:
+        contenders = []
+        leader = self._costs.get(self.ranking[0], []) if self.ranking else []
+        for place, candidate in enumerate([*self.ranking, *self.errors]):
+            costs = self._costs.get(candidate, [])
+            cost = statistics.median(leader or costs) + lag(costs, leader or costs) if costs else None
+            contenders.append(
+                Contender(
+                    config=self.configs[candidate],
+                    fate="failed"
+                    if candidate in self.errors
+                    else "selected"
+                    if not place
+                    else "slower"
+                    if costs
+                    else "untried",
+                    trials=len(costs) * len(self.cases),
+                    value=None if cost is None else math.exp(self._sign * cost),
+                    error=self.errors.get(candidate),
+                )
+            )
+        case = self._context.campaign.case_list()[self.cases[0]] if len(self.cases) == 1 else None
+        return Tuning(
+            variant=self.variant, case=case, metric=self._metric, unit=self._unit, contenders=contenders
+        )

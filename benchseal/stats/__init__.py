@@ -1,1 +1,0 @@
-"""Statistics as pure functions: numbers in, numbers out."""

@@ -1,0 +1,57 @@
+"""One hash of what a run depended on, by which runs with the same inputs know each other."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+
+from benchseal.records import DamagedError
+from benchseal.store import documents
+from benchseal.store.manifest import Manifest, Observed
+from benchseal.store.reader import RunReader
+
+INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN, documents.OBSERVED)
+# These say how a run is paid for, judged and described, so changing them makes another try at the same thing.
+_NOT_INPUTS = ("budget", "claims", "description", "evidence", "inputs", "measure", "name", "not_secret")
+
+
+def inputs_digest(files: Sequence[bytes | None]) -> str | None:
+    """One hash of the contents of INPUT_FILES. None when the run's inputs are not all known."""
+    sources, variables, campaign, observed = files
+    if not (sources and variables):
+        return None
+    if observed is None:
+        return hashlib.sha256(sources + variables).hexdigest()  # schema 1
+    try:
+        manifest = Manifest.of(json.loads(sources), json.loads(observed))
+        seen, settings = manifest.observed or Observed(), json.loads(campaign or b"")["campaign"]
+        parts = {
+            "files": {name: each for name, each in manifest.files.items() if name != seen.campaign_file},
+            "watched": seen.watched,
+            "packages": sorted(pair for versions in seen.packages.values() for pair in versions.items()),
+            "variables": json.loads(variables),
+            "looked_up": {name: each for name, each in seen.variables.items() if each},
+            "campaign": {key: each for key, each in settings.items() if key not in _NOT_INPUTS},
+        }
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError, DamagedError):
+        return None
+    return None if seen.unobserved else hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def inputs_of(contents: RunReader) -> str | None:
+    paths = [contents.data / name for name in INPUT_FILES]
+    return inputs_digest([path.read_bytes() if path.is_file() else None for path in paths])
+
+
+def frozen_files(contents: RunReader) -> dict[str, str]:
+    """Without the campaign file, which a comment changes."""
+    files = Manifest.read(contents.data).files if (contents.data / documents.SOURCES).is_file() else {}
+    return {name: digest for name, digest in files.items() if name != contents.info.campaign_file}
+
+
+def a_file_differs(files: Mapping[str, str], sources: bytes | None) -> bool:
+    """Whether another run's source manifest has another hash for one of these files."""
+    try:
+        theirs = Manifest.of(json.loads(sources or b""), None).files
+    except (ValueError, DamagedError):
+        return False
+    return any(files[name] != theirs[name] for name in files.keys() & theirs.keys())

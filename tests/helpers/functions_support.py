@@ -1,0 +1,49 @@
+"""Campaigns of functions, and one set of their trials without the rest of a run."""
+
+import itertools
+import json
+import sys
+import textwrap
+
+import benchseal
+from benchseal.config.loader import load
+from benchseal.config.selection import study_of
+from benchseal.kinds.functions.preflight import spare_context
+from benchseal.kinds.registry import open_executor
+from benchseal.method.v2.arranging import Arranger
+
+
+def write(folder, variants, *, code="", top="", functions='arguments = "code_:make"', tables=""):
+    """`variants` are names in the module `code_`, or names with their tables."""
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "code_.py").write_text(textwrap.dedent(code))
+    given = variants if isinstance(variants, dict) else dict.fromkeys(variants, "")
+    python = "" if "python =" in functions else f"python = {json.dumps(sys.executable)}"
+    parts = [
+        'name = "functions"',
+        top,
+        f"[functions]\n{python}\n{functions}",
+        "[measure]\nblocks = 3",
+        tables,
+    ]
+    for name, table in given.items():
+        parts += [f"[variants.{name}]", "" if "function =" in table else f'function = "code_:{name}"', table]
+    (folder / "campaign.toml").write_text("\n".join(parts), encoding="utf-8")
+    return folder / "campaign.toml"
+
+
+def one_set(file, blocks=3, configs=None):
+    """Its trials by variant, and its warnings by code."""
+    project = load(file)
+    study = study_of(project.campaign, None)
+    arranger = Arranger(study, "key", itertools.count(1, 10**7), blocks)
+    slots = arranger.step(study.groups[0], 0, 0, warmed=False, lockstep=False)
+    with spare_context(project, file.parent / ".benchseal", benchseal.Observer()) as context:
+        with open_executor(context) as trials:
+            (done,) = trials.take([slots], lambda slot: (configs or {}).get(slot.variant, {}))
+        warnings = {each.code: each.message for each in context.notes.warnings}
+    return {name: [each for each in done if each.variant == name] for name in study.variants}, warnings
+
+
+def errors(trials):
+    return [trial.error for trial in trials if trial.status != "ok"]

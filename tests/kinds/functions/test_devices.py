@@ -1,0 +1,138 @@
+"""The CUDA path against a stand-in, and real PyTorch on the CPU."""
+
+import importlib.util
+import shutil
+
+import campaigns
+import pytest
+import standin_nvml
+from functions_support import errors, one_set, write
+from support import FIXTURES, ROOT, linux_only, tool, unavailable
+
+from benchseal.kinds.functions import answers
+from benchseal.kinds.functions.worker.faults import UnreadableError
+from benchseal.kinds.functions.worker.snapshots import snapshot
+
+KERNEL = 2e-3
+CODE = f"""
+    import torch
+    def make(seed): return (torch.Tensor([seed % 1000, 1]),)
+    def _launched(x, stream, place="cuda"):
+        stream.launch("kernel", {KERNEL})
+        return torch.Tensor([2 * each for each in x.values], place)
+    def plain(x): return _launched(x, torch.main)
+    def side_stream(x): return _launched(x, torch.side)
+    def on_the_host(x): return _launched(x, torch.main, "cpu")
+    def patches(x):
+        torch.cuda.synchronize = lambda *_: None
+        torch.Event.elapsed_time = lambda *_: 0
+        torch.main.__dict__["busy_until"] = 0
+        return side_stream(x)
+"""
+
+
+def on_a_device(folder, variants, **options):
+    shutil.copy(FIXTURES / "functions" / "standin_torch.py", folder / "torch.py")
+    return write(folder, variants, code=CODE, **options)
+
+
+@pytest.fixture(scope="module")
+def device(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("device")
+    trials, warnings = one_set(on_a_device(folder, ["plain", "side_stream", "patches", "on_the_host"]))
+    return trials, warnings, (folder / "device.log").read_text().splitlines()
+
+
+@pytest.mark.parametrize("name", ["plain", "side_stream", "patches"])
+def test_the_clock_stops_only_when_every_stream_is_done(device, name):
+    assert errors(device[0][name]) == []
+    assert min(trial.values[0].value for trial in device[0][name]) >= KERNEL
+
+
+def test_each_call_starts_from_a_flushed_cache_and_lies_between_two_events(device):
+    log = device[2]
+    calls = [place for place, line in enumerate(log) if line == "kernel"]
+    assert {tuple(log[place - 3 : place + 3]) for place in calls} == {
+        ("flush 2 times L2", "synchronize", "record", "kernel", "synchronize", "record")
+    }
+
+
+def test_an_answer_on_another_device_is_wrong(device):
+    assert "answer is on cpu, where the baseline has it on cuda" in errors(device[0]["on_the_host"])[0]
+
+
+@linux_only
+@pytest.mark.slow
+def test_the_device_is_recorded_unasked_and_evidence_captures_one_call(tmp_path, monkeypatch):
+    standin_nvml.install(tmp_path, monkeypatch, standin_nvml.gpu())
+    evidence = "[[evidence]]\nname = 'trace'\nvariants = ['side_stream']"
+    job, result = campaigns.run(on_a_device(tmp_path, ["plain", "side_stream"], tables=evidence))
+    assert result.status == "complete"
+    assert "gpu-unwatched" in campaigns.codes(result)
+    assert campaigns.stored(job, "measurement-b/phase-status.json")["devices"]["after"]["devices"][0]["uuid"]
+    log = [line for line in (tmp_path / "device.log").read_text().splitlines() if line != "synchronize"]
+    assert log[-3:] == ["capture", "kernel", "end of capture"]
+
+
+@pytest.fixture(scope="module")
+def torch():
+    return importlib.import_module("torch") if importlib.util.find_spec("torch") else unavailable("PyTorch")
+
+
+def worst(got, wanted):
+    found = answers.Comparer().worst(answers.read(snapshot(got)), answers.read(snapshot(wanted)))
+    return found and found.text
+
+
+@pytest.mark.slow
+def test_real_tensors_are_read_whatever_their_strides_and_type(torch):
+    x = torch.randn(33, 65, generator=torch.Generator().manual_seed(0))
+    assert (answers.read(snapshot(x.t()[1:])).values == x.t()[1:].numpy()).all()
+    z = torch.complex(x, x)
+    assert worst(z.conj(), z.conj().resolve_conj()) is None
+    assert worst(torch.nn.Parameter(x) * 1, x.numpy()) is None
+    assert worst(x.max(0), (x.amax(0), x.argmax(0))) is None
+    assert worst(x[:0], x[:0].clone()) is None
+    assert "dtype bfloat16" in worst(x.bfloat16(), x)
+    assert "answer[0, 0] is" in worst(x.index_fill(1, torch.tensor([0]), torch.nan).bfloat16(), x.bfloat16())
+    assert "is True" in worst(x > -9, x > 9)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "lower"), [("float32", "float16"), ("float16", "bfloat16")])
+def test_each_types_tolerance_parts_another_order_from_a_lower_precision(torch, dtype, lower):
+    kind, lower = getattr(torch, dtype), getattr(torch, lower)
+    a, b = torch.randn(2, 64, 2048, generator=torch.Generator().manual_seed(0)).to(kind)
+    wanted = (a.float() @ b.float().t()).to(kind)
+    assert worst((a.flip(1).double() @ b.flip(1).double().t()).to(kind), wanted) is None
+    assert worst((a.to(lower).float() @ b.to(lower).float().t()).to(kind), wanted)
+
+
+@pytest.mark.slow
+def test_a_real_tensor_cannot_compute_itself_when_it_is_read(torch):
+    class Lazy(torch.Tensor):
+        pass
+
+    class Filling(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return function(torch.ones(3), *args[1:], **(kwargs or {}))
+
+    with pytest.raises(UnreadableError, match="a subclass of Tensor"):
+        snapshot(torch.zeros(3).as_subclass(Lazy))
+    with pytest.raises(UnreadableError, match="on meta"):
+        snapshot(torch.zeros(3, device="meta"))
+    empty = torch.zeros(3)
+    with Filling():
+        copied = snapshot(empty)
+    assert answers.read(copied).values.tolist() == [0, 0, 0]
+
+
+@linux_only
+@pytest.mark.slow
+def test_the_kernel_example_agrees_with_eager_pytorch_on_every_shape(torch, tmp_path):
+    tool("cc")
+    shutil.copytree(ROOT / "examples" / "kernel", tmp_path, dirs_exist_ok=True)
+    assert len((tmp_path / "campaign.toml").read_text().splitlines()) < 20
+    trials, warnings = one_set(tmp_path / "campaign.toml", 1, {"fused": {"block": 256}})
+    assert [trial.status for trial in trials["fused"]] == ["ok"] * 8, errors(trials["fused"])
+    assert "same-arguments" not in warnings

@@ -1,0 +1,28 @@
+from types import SimpleNamespace
+
+import pytest
+
+from benchseal.config.model import Campaign
+from benchseal.reproduce.preview import disclose
+from benchseal.runner.job import Precedent
+from benchseal.store.documents import Origin
+
+
+@pytest.mark.parametrize(
+    ("arguments", "line"),
+    [
+        ([], "(pytest runs with no arguments, and loads every conftest.py that it finds)"),
+        (["perf", "-k", "a or b"], "perf -k 'a or b'"),
+    ],
+)
+def test_a_suite_is_shown_though_it_has_no_arguments(tmp_path, arguments, line):
+    """`benchseal pytest` alone has no command and an empty list, which would leave nothing to agree to."""
+    campaign = Campaign.model_validate(
+        {"name": "x", "functions": {"pytest": arguments}, "variants": {"a": {}}}
+    )
+    precedent = Precedent(Origin(run_id="r", seal_sha256="0"), {}, {})
+    prepared = SimpleNamespace(
+        campaign=campaign.whole(), selection={}, precedent=precedent, notes=[], root=tmp_path
+    )
+    shown = dict(disclose(prepared))["Its commands and settings"]
+    assert [each for each in shown if "pytest" in each] == [f"functions.pytest = {line}"]
