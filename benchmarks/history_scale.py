@@ -16,7 +16,7 @@ from benchseal.history.page import render_history
 from benchseal.history.trend import read_history
 from benchseal.store.folder import Store
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 from histories import nights
 
 SIZES = (100, 1000)

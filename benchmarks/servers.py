@@ -18,7 +18,7 @@ from benchseal.kinds.load.workload import Workload, questions, schedule
 from benchseal.process import Command, Service, free_port
 
 ROOT = Path(__file__).resolve().parent.parent
-SCRIPTED = ROOT / "tests" / "scripted_llm.py"
+SCRIPTED = ROOT / "tests" / "helpers" / "scripted_llm.py"
 # AIPerf insists on a tokenizer, though it is told to use the server's counts.
 _TOKENIZER = {
     "version": "1.0",

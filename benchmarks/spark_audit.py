@@ -11,7 +11,7 @@ from figures import figure
 
 from benchseal.process import Command, Outcome, Supervisor
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests" / "helpers"))
 from spark_evidence import write_evidence
 
 ROUNDS = 3

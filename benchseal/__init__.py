@@ -39,13 +39,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "analysis.result": ("Result",),
+    "output.result": ("Result",),
     "bundle.verify": ("Verification", "verify"),
     "errors": ("BenchsealError", "InputError", "OperationError"),
-    "engine.driver": ("drive", "finish", "reopen", "review", "start"),
-    "engine.job": ("Job",),
-    "engine.lifecycle": ("PhaseFailedError", "run_phase"),
-    "trials.observer": ("Observer",),
+    "runner.driver": ("drive", "finish", "reopen", "review", "start"),
+    "runner.job": ("Job",),
+    "runner.attempts": ("PhaseFailedError", "run_phase"),
+    "attempt.observer": ("Observer",),
     "store.ledger": ("PHASES", "RefusedError"),
 }
 

@@ -93,7 +93,7 @@ def test_the_files_that_the_architecture_names_exist():
     places = {
         name: (ROOT / name, ROOT / "benchseal" / name) for name in named if not name.startswith("tests/")
     }
-    assert "trials/kinds" in places
+    assert "kinds/registry" in places
     for name, paths in places.items():
         assert any(path.is_dir() or path.with_suffix(".py").exists() for path in paths), name
 

@@ -19,7 +19,7 @@ from benchseal.process.activity import Activity, watch
 from benchseal.store.documents import CommandRecord
 from benchseal.text import file_name
 
-__all__ = ["Purpose", "Runner", "with_log"]
+__all__ = ["CommandRunner", "Purpose", "with_log"]
 
 
 def with_log(message: str, log: Path) -> str:

@@ -17,14 +17,14 @@ from benchseal.errors import BenchsealError, InputError
 # Group -> command -> (module:attribute, summary). A command's module is imported only when it runs.
 COMMANDS = {
     "Measure": {
-        "run": ("campaign:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
+        "run": ("run:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
         "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
         "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
-        "resume": ("campaign:resume", "Run the phases that a run never attempted."),
-        "retry": ("campaign:retry", "Record a review, try a failed phase again and go on."),
+        "resume": ("run:resume", "Run the phases that a run never attempted."),
+        "retry": ("run:retry", "Record a review, try a failed phase again and go on."),
         "init": ("init:init", "Write a starter campaign."),
         "doctor": ("doctor:doctor", "Say what on this machine would spoil a measurement."),
     },

@@ -16,7 +16,7 @@ _COMPANIONS = {"functions": "candidates.py", "harness": "harness.py"}
 
 
 def _starter(name: str) -> str:
-    return resources.files("benchseal.campaign").joinpath("starters", name).read_text("utf-8")
+    return resources.files("benchseal.config").joinpath("starters", name).read_text("utf-8")
 
 
 def init(

@@ -47,7 +47,8 @@ def _wording_id() -> str:
     """A hash of the code that words a result, so that `verify` knows when its sentences must match."""
     package = Path(__file__).parent.parent
     sources = [
-        *sorted(package.glob("analysis/*.py")),
+        *sorted(package.glob("output/*.py")),
+        *sorted(package.glob("output/messages/*.py")),
         package / "machine" / "devices.py",
         package / "text.py",
     ]

@@ -39,4 +39,4 @@ class Profiler(Protocol):
 
 
 def profiler(tool: str) -> Profiler:
-    return cast(Profiler, import_module(f"benchseal.evidence.{tool.replace('-', '_')}"))
+    return cast(Profiler, import_module(f"benchseal.profiling.{tool.replace('-', '_')}"))

@@ -210,8 +210,8 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
     except OSError as failure:
         if not (run.data / documents.INFO).exists():
             raise OperationError(
-                f"{context.phase} could not be recorded, because {run.folder} was moved or removed. If it was "
-                f"moved, go to its project's new folder, then: benchseal resume {run.id}"
+                f"{context.phase} could not be recorded, because {run.folder} was moved or removed. "
+                f"If it was moved, go to its project's new folder, then: benchseal resume {run.id}"
             ) from failure
         raise OperationError(
             f"{context.phase} could not be recorded: {failure}. What was written is kept. Make room, then: "

@@ -23,7 +23,7 @@ class Reader(Protocol):
 
 
 def reader(tool: str) -> Reader:
-    return cast(Reader, import_module(f"benchseal.evidence.{tool.replace('-', '_')}"))
+    return cast(Reader, import_module(f"benchseal.sanitizers.{tool.replace('-', '_')}"))
 
 
 def detect(paths: Sequence[Path], returncode: int | None) -> EvidenceReading | None:

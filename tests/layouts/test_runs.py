@@ -246,7 +246,7 @@ def test_the_users_program_is_as_built_after_a_kill(folder, guardian_too):
         wait_until((folder / "held").exists)
         assert (folder / "a.sh").read_text() != "echo ms=100\n"
         for child in psutil.Process(process.pid).children() if guardian_too else ():
-            if "_guardian.py" in " ".join(child.cmdline()):
+            if "_restore.py" in " ".join(child.cmdline()):
                 child.kill()
         os.killpg(process.pid, signal.SIGKILL)
     if not guardian_too:

@@ -26,7 +26,7 @@ def labels(scale):
 
 
 def test_text_is_escaped_and_loses_control_characters():
-    template = environment("benchseal.pages").from_string("{{ a }}|{{ b }}|{{ 2048 | size }}")
+    template = environment("benchseal.output.pages").from_string("{{ a }}|{{ b }}|{{ 2048 | size }}")
     assert template.render(a="<b>\x1b[31mred\u202e", b=None) == "&lt;b&gt;red\ufffd|–|2.00 KiB"
 
 
@@ -87,7 +87,9 @@ def test_a_page_works_offline_in_the_dark_and_on_a_phone(tmp_path):
         markers=[Marker(30, name), Marker(40, name, "bad", 3)],
     )
     path = tmp_path / "page.html"
-    path.write_text(environment("benchseal.pages").from_string(PAGE).render(name=name, chart=chart), "utf-8")
+    path.write_text(
+        environment("benchseal.output.pages").from_string(PAGE).render(name=name, chart=chart), "utf-8"
+    )
     with open_page(path, dark=True) as page:
         assert page.inner_text("h1") == name
         plot, span = page.locator("figure > svg").bounding_box(), page.locator(".span").bounding_box()
@@ -123,6 +125,8 @@ def test_a_chart_makes_room_for_long_labels(tmp_path):
         "bytes", [Curve("", [(0, 0), (60, 4e6)])], y=linear_scale(0, 4e6, label="{:,} B".format)
     )
     path = tmp_path / "page.html"
-    path.write_text(environment("benchseal.pages").from_string(PAGE).render(name="x", chart=chart), "utf-8")
+    path.write_text(
+        environment("benchseal.output.pages").from_string(PAGE).render(name="x", chart=chart), "utf-8"
+    )
     with open_page(path) as page:
         assert text_faults(page) == []

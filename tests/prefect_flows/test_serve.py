@@ -63,7 +63,7 @@ def created(output):
 
 def drill_parameters(folder):
     server, model, profile = folder / "server", folder / "model.gguf", folder / "profile.toml"
-    program = [sys.executable, "-S", str(ROOT / "tests" / "spark" / "stand_in_server.py")]
+    program = [sys.executable, "-S", str(ROOT / "tests" / "helpers" / "standin_llama_server.py")]
     server.write_text(f'#!/bin/sh\nexec {shlex.join(program)} "$@" --fault none\n')
     server.chmod(0o755)
     model.write_bytes(b"GGUF")

@@ -182,7 +182,7 @@ def test_the_audit_has_a_task_a_route_and_fails_with_its_findings(run, api, serv
 @posix_only
 def test_the_drill_writes_evidence_and_audits_it(run, tmp_path):
     server, model, profile = tmp_path / "server", tmp_path / "model.gguf", tmp_path / "profile.toml"
-    program = [sys.executable, "-S", str(ROOT / "tests" / "spark" / "stand_in_server.py")]
+    program = [sys.executable, "-S", str(ROOT / "tests" / "helpers" / "standin_llama_server.py")]
     server.write_text(f'#!/bin/sh\nexec {shlex.join(program)} "$@"\n')
     server.chmod(0o755)
     model.write_bytes(b"GGUF")

@@ -126,7 +126,7 @@ def timeit(project):
 
 
 def load(project):
-    shutil.copy(ROOT / "tests" / "scripted_llm.py", project)
+    shutil.copy(ROOT / "tests" / "helpers" / "scripted_llm.py", project)
     put(project, {"campaign.toml": LOAD_CAMPAIGN, "prompts.jsonl": '{"prompt": "one"}\n{"prompt": "two"}\n'})
     return ["run", "--direct"]
 

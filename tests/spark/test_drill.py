@@ -4,11 +4,10 @@ import re
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from models import gguf_model
-from support import BENCHSEAL, alive, cli, cli_json, linux_only, posix_only, tool, wait_until
+from support import BENCHSEAL, ROOT, alive, cli, cli_json, linux_only, posix_only, tool, wait_until
 
 from benchseal import spark
 from benchseal.errors import InputError, OperationError
@@ -37,7 +36,7 @@ class StandIn:
     def __init__(self, folder):
         self.folder, self.evidence, self.model = folder, folder / "new evidence", folder / "model.gguf"
         self.model.write_bytes(b"GGUF")
-        argv = [sys.executable, "-S", str(Path(__file__).with_name("stand_in_server.py"))]
+        argv = [sys.executable, "-S", str(ROOT / "tests" / "helpers" / "standin_llama_server.py")]
         if sys.platform == "win32":
             self.server, script = folder / "server.cmd", f"@{subprocess.list2cmdline(argv)} %*\r\n"
         else:

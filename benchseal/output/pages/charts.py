@@ -115,6 +115,13 @@ def time_chart(
     }
     return Markup(
         render(
-            "benchseal.pages", "time_chart.html", title=title, unit=unit, x=x, y=y, height=height, **layers
+            "benchseal.output.pages",
+            "time_chart.html",
+            title=title,
+            unit=unit,
+            x=x,
+            y=y,
+            height=height,
+            **layers,
         )
     )

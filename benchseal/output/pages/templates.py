@@ -21,7 +21,7 @@ def environment(package: str) -> Environment:
 
     Every value is escaped and loses its control characters. None shows as a dash.
     """
-    folders = [str(files(name)) for name in (package, "benchseal.pages")]
+    folders = [str(files(name)) for name in (package, "benchseal.output.pages")]
     jinja = Environment(
         loader=FileSystemLoader(folders),
         autoescape=True,

@@ -52,7 +52,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         parts["original"] = original_html(result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
     return render(
-        "benchseal.report",
+        "benchseal.output.report",
         "report.html",
         result=result,
         description=contents.campaign.description,
