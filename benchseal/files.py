@@ -120,11 +120,15 @@ def read_lines(path: Path) -> Iterator[str]:
 
 
 def tail(path: Path, limit_bytes: int = 2000) -> str:
-    """The end of a log, or nothing when it cannot be read."""
+    """Return the end of a log, or nothing when it cannot be read.
+
+    It never begins in the middle of a word, since half a secret would escape masking.
+    """
     try:
         with path.open("rb") as stream:
-            stream.seek(max(0, stream.seek(0, os.SEEK_END) - limit_bytes))
-            return stream.read(limit_bytes).decode("utf-8", "replace").strip()
+            start = stream.seek(max(0, stream.seek(0, os.SEEK_END) - limit_bytes))
+            text = stream.read(limit_bytes).decode("utf-8", "replace")
+            return (re.sub(r"^\S*", "", text) if start else text).strip()
     except OSError:
         return ""
 

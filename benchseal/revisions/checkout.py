@@ -1,19 +1,20 @@
 """A revision's files in a private folder, with a git folder of their own for builds that ask git."""
 
+import contextlib
 import hashlib
 import json
 import os
 import shutil
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from benchseal.files import write_atomic
-from benchseal.folders import remove_tree
-from benchseal.revisions import checkout_cache, snapshot
+from benchseal.folders import remove_tree, restrict_to
+from benchseal.revisions import checkout_cache, large_files, snapshot
 from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
 from benchseal.revisions.record import Revision
 from benchseal.revisions.snapshot import Snapshot
@@ -121,15 +122,47 @@ class Checkout:
         return parts_of(repository, revision.commit, taken), taken
 
     def fill(self, parts: Sequence[Part], taken: Snapshot | None) -> None:
-        """From nothing, whatever was there."""
+        """Write the revision's files afresh, none of them more readable than the user's own."""
+        assert parts[0].repository
+        originals = parts[0].repository.top
+        large_files.forget(self.folder)
         remove_tree(self.top)
         before = time.time_ns() - _OLDER_NS
         for part in parts:
             _write(part, self.top / part.prefix, taken)
         # An untracked file may be a stale product of the user's own build, which make must not trust.
         for name, changed in taken.untracked.items() if taken else ():
-            if not (path := self.top / name).is_symlink():
-                os.utime(path, ns=(min(changed, before),) * 2)
+            path, mtime_ns = self.top / name, min(changed, before)
+            if taken and (file := taken.large.get(name)):
+                large_files.check_out(file._replace(mtime_ns=mtime_ns), originals / name, path, self.folder)
+            elif not path.is_symlink():
+                os.utime(path, ns=(mtime_ns, mtime_ns))
+                if not os.path.lexists(originals / name):
+                    restrict_to(path, 0)
+        for parent, folders, files in os.walk(self.top):
+            folders[:] = [name for name in folders if name != ".git"]
+            inner = os.path.relpath(parent, self.top)
+            self._restrict((os.path.join(inner, name) for name in folders + files), originals)
+
+    def refresh(self, repository: Repository, user: str) -> None:
+        """Prepare a kept checkout for a phase of the run `user`, which holds it.
+
+        It gets its large files back, and untracked files that the user has since made private become so.
+        """
+        large_files.get_back(self.folder)
+        if (digest := self.revision.uncommitted_sha256) and (taken := snapshot.recall(digest, repository)):
+            self._restrict(taken.untracked, repository.top)
+            for file in taken.large.values():
+                with checkout_cache.held(
+                    checkout_cache.snapshot_folder(file.id), user
+                ):  # so that `prune` knows whose it is
+                    pass
+
+    def _restrict(self, names: Iterable[str], originals: Path) -> None:
+        """Make the named files no more readable than those of the same names under `originals`."""
+        for name in names:
+            with contextlib.suppress(OSError):  # one of the two is not there
+                restrict_to(os.path.join(self.top, name), os.stat(os.path.join(originals, name)).st_mode)
 
 
 def _write(part: Part, target: Path, taken: Snapshot | None) -> None:
@@ -153,4 +186,5 @@ def _write(part: Part, target: Path, taken: Snapshot | None) -> None:
     tags = repository.ask("for-each-ref", "--format=create %(refname) %(objectname)", "refs/tags")
     git(target, "update-ref", "--stdin", feed=tags and tags + "\n")
     env = {"GIT_INDEX_FILE": str(own / "index"), **(repository.with_objects(taken.objects) if taken else {})}
-    repository.ask("read-tree", "--reset", "-u", part.tree, tree=target, env=env)
+    tree = taken.stored_trees.get(part.prefix, part.tree) if taken else part.tree
+    repository.ask("read-tree", "--reset", "-u", tree, tree=target, env=env)

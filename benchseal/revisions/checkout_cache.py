@@ -68,6 +68,18 @@ def held(entry: Path, user: str | None = None) -> Iterator[None]:
         lock.release()
 
 
+@contextlib.contextmanager
+def held_if_idle(entry: Path) -> Iterator[bool]:
+    """Hold an entry unless a run is using it, and say which."""
+    with contextlib.ExitStack() as stack:
+        try:
+            stack.enter_context(_lock(entry).acquire(timeout=0))
+            is_idle = True
+        except Timeout:
+            is_idle = False
+        yield is_idle
+
+
 def _read(entry: Path) -> tuple[set[str], float]:
     try:
         note = read_json(entry / _USED)
@@ -89,7 +101,8 @@ def _size(entry: Path) -> int:
     for parent, _, files in os.walk(entry):
         for name in files:
             with contextlib.suppress(OSError):
-                total += os.lstat(os.path.join(parent, name)).st_size
+                status = os.lstat(os.path.join(parent, name))
+                total += status.st_size // max(status.st_nlink, 1)  # hard links share their bytes
     return total
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from benchseal.revisions.checkout import Checkout
+from benchseal.revisions.checkout import Checkout, Part
 from benchseal.revisions.git import GitError, Repository, fields
 from benchseal.revisions.objects import MOST_ENTRIES, object_id
 from benchseal.revisions.record import Revision
@@ -35,7 +35,8 @@ def of(
         if (own := part.repository) is None:
             continue
         env = _AS_STORED | (own.with_objects(taken.objects) if taken else {})
-        tops = own.ask("rev-parse", f"{part.commit}^{{tree}}", f"{part.tree}^{{tree}}", env=env).split()
+        stored = taken.stored_trees.get(part.prefix, part.tree) if taken else part.tree
+        tops = own.ask("rev-parse", f"{part.commit}^{{tree}}", f"{stored}^{{tree}}", env=env).split()
         rows = {
             top: [row.split("\t", 1) for row in fields(own.ask("ls-tree", "-rtlz", top, env=env))]
             for top in set(tops)
@@ -49,9 +50,22 @@ def of(
                 if kind == "tree" or (kind == "blob" and top == tops[1] and length.isdigit()):
                     size = int(length) if kind == "blob" else 0
                     found.append(Listed(kind, name, size, part.prefix + path, name in committed, own, env))
+        if taken and stored != part.tree:
+            found += _large_files(part, own, taken, env)
     if len(found) > MOST_ENTRIES // 2:
         raise GitError(f"{revision.rev} has more than {MOST_ENTRIES // 2:,} files and folders.")
     return found, taken
+
+
+def _large_files(part: Part, own: Repository, taken: Snapshot, env: Mapping[str, str]) -> Iterator[Listed]:
+    """List the files whose content git lacks, and the trees that name them."""
+    yield Listed("tree", part.tree, 0, "", False, own, env)
+    for facts, path in (row.split("\t", 1) for row in fields(own.ask("ls-tree", "-rtz", part.tree, env=env))):
+        _, kind, name = facts.split()
+        if kind == "tree":
+            yield Listed(kind, name, 0, part.prefix + path, False, own, env)
+        elif file := taken.large.get(part.prefix + path):
+            yield Listed(kind, name, file.size, part.prefix + path, False, own, env)
 
 
 def contents(wanted: Sequence[Listed]) -> Iterator[tuple[Listed, bytes]]:

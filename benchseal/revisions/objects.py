@@ -42,9 +42,15 @@ class Unfolded:
 
 
 def object_id(kind: str, content: bytes, like: str) -> str:
-    """`like` is another id of the same repository."""
-    name = "sha1" if len(like) == _SHA1_DIGITS else "sha256"
-    return hashlib.new(name, b"%s %d\0%s" % (kind.encode(), len(content), content)).hexdigest()
+    """Return a git object's id. `like` is another id of the same repository."""
+    digest = object_hash(kind, len(content), like)
+    digest.update(content)
+    return digest.hexdigest()
+
+
+def object_hash(kind: str, size: int, like: str) -> "hashlib._Hash":
+    """Return a hash that gives a git object's id once it is fed the content."""
+    return hashlib.new("sha1" if len(like) == _SHA1_DIGITS else "sha256", b"%s %d\0" % (kind.encode(), size))
 
 
 def is_safe(path: str) -> bool:

@@ -3,16 +3,19 @@
 import hashlib
 import os
 import shutil
+import stat
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.files import read_json, work_folder, write_json
 from benchseal.folders import remove_tree, work_subfolder
 from benchseal.records import Record
-from benchseal.revisions import checkout_cache
+from benchseal.revisions import checkout_cache, large_files
 from benchseal.revisions.git import GitError, Repository, fields
+from benchseal.revisions.large_files import LargeFile
 
 _NOTE = "snapshot.json"
+_PRIVATE_OBJECTS = "core.sharedRepository=0600"
 _NEVER_SOURCES = frozenset([".benchseal", "__pycache__"])
 
 
@@ -22,6 +25,8 @@ class Snapshot(Record):
     commits: dict[str, str]  # for the repository, "", and each submodule, by its path
     trees: dict[str, str]
     untracked: dict[str, int]  # each one's time of last change, in nanoseconds
+    large: dict[str, LargeFile] = {}  # the untracked files that `trees` name, but whose content git lacks
+    stored_trees: dict[str, str] = {}  # where there are such files, the tree without them
 
     @property
     def objects(self) -> Path:
@@ -69,6 +74,8 @@ class _Taking:
         self._commits: dict[str, str] = {}
         self._trees: dict[str, str] = {}
         self._untracked: dict[str, int] = {}
+        self._large: dict[str, LargeFile] = {}
+        self._stored_trees: dict[str, str] = {}
 
     def of(self, repository: Repository) -> Snapshot:
         self._add(repository, "")
@@ -78,6 +85,8 @@ class _Taking:
             commits=self._commits,
             trees=self._trees,
             untracked=self._untracked,
+            large=self._large,
+            stored_trees=self._stored_trees,
         )
 
     def _add(self, repository: Repository, prefix: str) -> None:
@@ -85,7 +94,9 @@ class _Taking:
         env = {**repository.with_objects(self._draft / "objects"), "GIT_INDEX_FILE": str(index)}
 
         def ask(*words: str, paths: Sequence[str] = ()) -> str:
-            return repository.ask(*words, env=env, feed="".join(f"{path}\0" for path in paths))
+            return repository.ask(
+                "-c", _PRIVATE_OBJECTS, *words, env=env, feed="".join(f"{path}\0" for path in paths)
+            )
 
         if (repository.git_dir / "index").exists():
             shutil.copy2(repository.git_dir / "index", index)  # with its time, by which git doubts an entry
@@ -102,10 +113,24 @@ class _Taking:
                 ask("update-index", option, "-z", "--stdin", paths=paths)
         if flags:
             ask("add", "--update")
-        if new := list(self._sources(repository, fields(ask("ls-files", "-o", "--exclude-standard", "-z")))):
-            ask("update-index", "--add", "--replace", "-z", "--stdin", paths=new)
+        new = list(self._sources(repository, fields(ask("ls-files", "-o", "--exclude-standard", "-z"))))
+        large = {
+            path: large_files.save(repository.top / path, commit)
+            for path in new
+            if large_files.is_large(repository.top / path)
+        }
+        if small := [path for path in new if path not in large]:
+            ask("update-index", "--add", "--replace", "-z", "--stdin", paths=small)
         self._untracked |= {prefix + path: (repository.top / path).lstat().st_mtime_ns for path in new}
         tree = ask("write-tree")
+        if large:
+            rows = [
+                f"{'100755' if file.mode & stat.S_IXUSR else '100644'} {file.id}\t{path}"
+                for path, file in large.items()
+            ]
+            ask("update-index", "-z", "--index-info", paths=rows)
+            self._stored_trees[prefix], tree = tree, ask("write-tree", "--missing-ok")
+            self._large |= {prefix + path: file for path, file in large.items()}
         difference = ask("diff-tree", "-r", "-z", "--no-renames", "--ignore-submodules=none", commit, tree)
         if difference or not prefix:
             self._digest.update(os.fsencode(f"{prefix}\0{commit}\0{difference}"))

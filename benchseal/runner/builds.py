@@ -43,7 +43,8 @@ def holding(run: Run, project: Project) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for checkout in sorted(project.checkouts.values(), key=lambda each: each.folder):
             stack.enter_context(checkout_cache.held(checkout.folder, run.location))
-            checkout.steer_python(Repository.around(project.root))
+            checkout.steer_python(repository := Repository.around(project.root))
+            checkout.refresh(repository, run.location)
         if project.checkouts or project.builds(None):
             from benchseal.attempt import build_sites
 
