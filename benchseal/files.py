@@ -1,6 +1,5 @@
 """Reading, writing and hashing files the same way on every platform."""
 
-import codecs
 import hashlib
 import json
 import os
@@ -96,20 +95,21 @@ def replace(source: Path, target: Path) -> None:
     os.replace(source, target)
 
 
-def encoding_of(head: bytes) -> str:
-    """The encoding that a file's first bytes announce. PowerShell's `>` writes UTF-16."""
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(head) >= 4 and head[0] and head[2] and not head[1] and not head[3]:
-        return "utf-16-le"
-    return "utf-8-sig"
+def marked_encoding(data: bytes) -> str:
+    """Return the encoding that a byte-order mark names, as PowerShell's `>` writes one, or else UTF-8."""
+    return json.detect_encoding(data[:3])  # given a fourth byte, it would also guess from zeros
+
+
+def decode_text(data: bytes, errors: str = "strict") -> str:
+    """Turn a file's bytes into text, honouring a byte-order mark."""
+    return data.decode(marked_encoding(data), errors)
 
 
 def open_text(path: Path) -> TextIO:
-    """Open text as users save it: any newline, a BOM, UTF-16, or bytes that are not UTF-8."""
+    """Open text as users save it: any newline, a byte-order mark, or bytes that are not UTF-8."""
     with path.open("rb") as stream:
         head = stream.read(4)
-    return path.open(encoding=encoding_of(head), errors="replace")
+    return path.open(encoding=marked_encoding(head), errors="replace")
 
 
 def read_lines(path: Path) -> Iterator[str]:

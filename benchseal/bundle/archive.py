@@ -31,7 +31,7 @@ _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800  # a zip member's flags
+_ENCRYPTED = 0x1  # a zip member's flag
 
 
 class Member(NamedTuple):
@@ -96,7 +96,8 @@ def listing(archive: Path, given: int) -> Iterator[list[Member]]:
             )
             yield list(_tar_members(tar, given))
         elif head.startswith(b"PK"):
-            yield list(_zip_members(stack.enter_context(zipfile.ZipFile(stream))))
+            zipped = zipfile.ZipFile(stream, metadata_encoding="utf-8")  # macOS does not mark its UTF-8
+            yield list(_zip_members(stack.enter_context(zipped)))
         else:
             raise InputError(f"{archive} is neither a run's folder nor a .tar.gz or .zip archive of one.")
 
@@ -107,6 +108,8 @@ def _as_damage() -> Iterator[None]:
         yield
     except UnicodeEncodeError:  # this machine cannot spell a name
         raise
+    except UnicodeDecodeError:
+        raise InputError(f"The archive has a file name that is not UTF-8. {_BY_HAND}") from None
     except NotImplementedError as error:
         raise InputError(f"The archive cannot be read here: {error}. {_BY_HAND}") from None
     except (
@@ -159,9 +162,6 @@ def _zip_members(zipped: zipfile.ZipFile) -> Iterator[Member]:
         name = info.filename
         if info.flag_bits & _ENCRYPTED:
             raise InputError(f"The archive has a password. {_BY_HAND}")
-        if not info.flag_bits & _UTF8_NAME:  # macOS and older Info-ZIP write UTF-8 without saying so
-            with contextlib.suppress(UnicodeError):
-                name = name.encode("cp437").decode()
         if not name.endswith(("/", "\\")):
             link = stat.S_ISLNK(info.external_attr >> 16)
             yield Member(name, info.file_size, partial(zipped.open, info), not link)

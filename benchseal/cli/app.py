@@ -3,7 +3,6 @@
 import codecs
 import contextlib
 import gc
-import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -131,18 +130,7 @@ def _locale_encoding() -> str:
     return codecs.lookup(sys.getfilesystemencoding()).name
 
 
-def _leave_ascii() -> None:
-    """Start again in UTF-8 mode, which agrees with ASCII on every name that ASCII has.
-
-    A flag does it, and no variable, so that the commands to be measured get the environment as it was.
-    """
-    if _locale_encoding() == "ascii" and sys.executable and "utf8" not in sys._xoptions:
-        with contextlib.suppress(OSError):
-            os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-
-
 def main() -> NoReturn:
-    _leave_ascii()
     gc.set_threshold(100_000)  # imports and samples make many objects and few cycles
     streams.guard()
     sys.exit(_run(sys.argv[1:]))

@@ -16,7 +16,7 @@ from benchseal.config import validation
 from benchseal.config.model import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError, suggest
-from benchseal.files import encoding_of
+from benchseal.files import decode_text
 from benchseal.freeze import sources
 from benchseal.text import count
 
@@ -29,7 +29,7 @@ def load(
         file = file / "campaign.toml"
     try:
         data = file.read_bytes()
-        text = data.decode(encoding_of(data[:4])).replace("\r\n", "\n").replace("\r", "\n")
+        text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
         document = tomllib.loads(text)
     except OSError as error:
         raise InputError(

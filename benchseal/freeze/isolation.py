@@ -12,6 +12,7 @@ from benchseal.errors import OperationError
 from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code, standing
 from benchseal.freeze.tracer import Tracer, some
+from benchseal.process.executables import is_elf
 from benchseal.process.file_trace import FileTrace
 from benchseal.revisions import build_cache
 from benchseal.revisions.checkout_cache import shelf
@@ -21,14 +22,6 @@ _TIMED = ("command", "service")
 _ADVICE = (
     "Name the program by its path in the checkout, as in ./program, and keep {here} for what both share."
 )
-
-
-def _is_native(path: str) -> bool:
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(4) == b"\x7fELF"
-    except OSError:
-        return False
 
 
 def _differ(paths: Iterable[Path]) -> bool:
@@ -68,7 +61,7 @@ def native_code(project: Project, tracer: Tracer) -> dict[str, list[str]]:
         return _files(tracer, seen.ran) | set(filter(is_own, _files(tracer, loaded)))
 
     names = {
-        variant: {places.name(path) for path in timed(_footprint(tracer, variant)) if _is_native(path)}
+        variant: {places.name(path) for path in timed(_footprint(tracer, variant)) if is_elf(path)}
         for variant in project.campaign.variants
     }
     return {variant: sorted(map(project.masker.text, own)) for variant, own in names.items()}
@@ -129,9 +122,9 @@ class IsolationCheck:
                     f"Each revision's build wrote {path}, so every variant ran the last one's, and the "
                     "revisions would not be compared. Have the build write inside its checkout."
                 )
-        if self._tracer.unobserved or any(map(_is_native, self._own_code)):
+        if self._tracer.unobserved or any(map(is_elf, self._own_code)):
             return
-        for path in filter(_is_native if self._own_code else is_code, self._shared):
+        for path in filter(is_elf if self._own_code else is_code, self._shared):
             if self._is_revised(path):
                 raise OperationError(
                     f"Every variant ran your own copy, {path}, so the revisions would not be compared. "
@@ -225,7 +218,7 @@ class IsolationCheck:
                 "No command used a file of its checkout, so the result says nothing of the revisions. "
                 f"{_ADVICE}",
             )
-        if shared := [path for path in self._shared if _is_native(path) and self._is_revised(path)]:
+        if shared := [path for path in self._shared if is_elf(path) and self._is_revised(path)]:
             yield (
                 "shared-program",
                 f"Every variant used your own copy of {some(shared)}, though the revisions build it "
@@ -255,7 +248,7 @@ class IsolationCheck:
         """The working tree's programs that all ran, when nothing but data came from a checkout."""
         if self._tracer.unobserved or self._own_code:
             return []
-        return [path for path in self._shared if path in self._ran and self._twins(path) and _is_native(path)]
+        return [path for path in self._shared if path in self._ran and self._twins(path) and is_elf(path)]
 
     def _unequal_inputs(self) -> Iterator[str]:
         written = {path for each in self._tracer.traces.values() for path in each.written}

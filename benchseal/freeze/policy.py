@@ -8,6 +8,7 @@ from typing import Literal
 from benchseal.config.portable_paths import Places, inside
 from benchseal.freeze.python_modules import is_start_up_hook
 from benchseal.masking import looks_secret
+from benchseal.process.executables import ELF_MAGIC, head
 
 # A change to a frozen file stops the run, and a change to one of the others gives a warning. A watched
 # file may be an input, or may be some program's state. An incidental one belongs to the machine.
@@ -37,13 +38,7 @@ def is_weights(path: str) -> bool:
 
 
 def is_code(path: str) -> bool:
-    if _CODE.search(path):
-        return True
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(4).startswith((b"#!", b"\x7fELF"))
-    except OSError:
-        return False
+    return bool(_CODE.search(path)) or head(path).startswith((b"#!", ELF_MAGIC))
 
 
 def standing(path: str, places: Places, named: Collection[str]) -> Standing | None:

@@ -8,7 +8,9 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-MAGIC, ARCHIVE, THIN_ARCHIVE = b"\x7fELF\x02\x01", b"!<arch>\n", b"!<thin>\n"
+from benchseal.process.executables import ELF_MAGIC, head
+
+MAGIC, ARCHIVE, THIN_ARCHIVE = ELF_MAGIC + b"\x02\x01", b"!<arch>\n", b"!<thin>\n"
 HEADER, SECTION, SYMBOL = (
     struct.Struct("<16sHHIQQQIHHHHHH"),
     struct.Struct("<IIQQQQIIQQ"),
@@ -46,21 +48,9 @@ class Symbol(NamedTuple):
     size: int
 
 
-def head(path: str, size: int = 18) -> bytes:
-    try:
-        with open(path, "rb") as stream:
-            return stream.read(size)
-    except OSError:
-        return b""
-
-
-def is_native(path: str) -> bool:
-    return os.path.isfile(path) and head(path).startswith(MAGIC[:4])
-
-
 def is_linkable(path: str) -> bool:
     """An object, or an archive of them."""
-    start = head(path) if os.path.isfile(path) else b""
+    start = head(path)
     return start.startswith((ARCHIVE, THIN_ARCHIVE)) or (start.startswith(MAGIC) and start[16] == RELOCATABLE)
 
 

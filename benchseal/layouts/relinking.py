@@ -15,6 +15,7 @@ from benchseal.layouts.link_log import Link, UnlinkableError
 from benchseal.layouts.padding import Padded
 from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command
+from benchseal.process.executables import head
 
 Execute = Callable[[Command], str]  # returns the output, or raises UnlinkableError
 
@@ -112,7 +113,7 @@ class Replay:
         if not (elf.is_linkable(path) or (path.endswith(".a") and os.path.isfile(path))):
             return None
         copy = Path(tempfile.mkdtemp(dir=self._folder), os.path.basename(path))
-        if elf.head(path).startswith(elf.THIN_ARCHIVE):
+        if head(path).startswith(elf.THIN_ARCHIVE):
             self._execute(Command(["ar", "qcs", str(copy), *elf.thin_members(path)]))
         elif elf.is_linkable(path):
             copy_file(path, copy)
@@ -126,7 +127,7 @@ class Replay:
         try:
             if "gold" in self._linker:
                 copy.write_bytes(padding.spaced_out(copy.read_bytes()))
-                if elf.head(str(copy)).startswith(elf.ARCHIVE):
+                if head(str(copy)).startswith(elf.ARCHIVE):
                     self._execute(Command(["ar", "s", str(copy)]))
             self._copies[real] = Padded(copy, is_own=not self._is_system(real))
         except ValueError as error:

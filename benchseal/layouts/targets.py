@@ -14,6 +14,7 @@ from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code
 from benchseal.layouts import elf
 from benchseal.layouts.link_log import UnlinkableError
+from benchseal.process.executables import head, is_elf
 from benchseal.process.file_trace import FileTrace
 from benchseal.process.supervisor import find_program
 
@@ -26,7 +27,7 @@ def _real_files(paths: Iterable[str]) -> set[str]:
 
 def _is_library(path: str) -> bool:
     try:
-        return elf.is_native(path) and not elf.is_linkable(path) and elf.Elf.read(path).is_library
+        return is_elf(path) and not elf.is_linkable(path) and elf.Elf.read(path).is_library
     except ValueError:
         return False
 
@@ -65,7 +66,7 @@ class Targets:
             path
             for path in self.used[variant]
             if path in written or self.is_own(variant, path)
-            if (elf.is_native(path) if path in ran else _is_library(path))
+            if (is_elf(path) if path in ran else _is_library(path))
         )
 
     def is_own(self, variant: str, path: str) -> bool:
@@ -86,7 +87,7 @@ class Targets:
     def code_built_for(self, variant: str) -> list[str]:
         """With {layout}: also what is no machine code, such as a jar."""
         written = self.sites[variant].log.written() or set()
-        made = {path for path in self.used[variant] & written if is_code(path) and not elf.is_native(path)}
+        made = {path for path in self.used[variant] & written if is_code(path) and not is_elf(path)}
         native = [path for path in self.native[variant] if path in written]
         own = [path for path in self.native[variant] if inside(path, self.sites[variant].top)]
         return sorted({*made, *(native or own)})
@@ -103,7 +104,7 @@ class Targets:
             if step
         )
         return any(self.native.values()) or any(
-            places.in_checkout(os.path.abspath(each)) and b"\0" in elf.head(str(each), 64)
+            places.in_checkout(os.path.abspath(each)) and b"\0" in head(str(each), 64)
             for each in filter(None, programs)
         )
 
@@ -128,7 +129,7 @@ class Targets:
             made += [
                 path
                 for path in _real_files(seen.ran | seen.read) & real
-                if elf.is_native(path) and not os.path.islink(path)
+                if is_elf(path) and not os.path.islink(path)
             ]
             if made:
                 name = self._places.name(min(made))

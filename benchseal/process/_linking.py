@@ -21,12 +21,13 @@ from typing import TYPE_CHECKING, Any
 assert sys.platform == "linux"
 
 if TYPE_CHECKING:
-    from benchseal.process import _linux, _observing, _wire
+    from benchseal.process import _linux, _observing, _wire, executables
 else:
     sys.path.append(os.path.dirname(__file__))
     import _linux
     import _observing
     import _wire
+    import executables
 
 LINKER = re.compile(r"(^|[/-])(ld(\.[\w-]+)?|rust-lld|mold)$")
 GO_LINKER = re.compile(r"/tool/\w+/link$")
@@ -70,9 +71,8 @@ def expanded(words: list[str], cwd: str) -> Iterator[str]:
 
 def is_linked(path: str) -> bool:
     """A program or a shared library, which a link may record by its path."""
-    with open(path, "rb") as stream:
-        head = stream.read(17)
-    return head.startswith(b"\x7fELF") and head[16:] != b"\x01"
+    head = executables.head(path, 17)
+    return head.startswith(executables.ELF_MAGIC) and head[16:] != b"\x01"
 
 
 class LinkingHelper(_observing.ObservingHelper):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from benchseal.errors import OperationError
+from benchseal.process.executables import ELF_MAGIC, head
 from benchseal.process.supervisor import Command, Outcome, Supervisor, find_program
 
 _KINDS = ("ran", "read", "listed", "updatable", "written", "touched")
@@ -60,22 +61,12 @@ class FileTrace:
 
     def _follow(self, program: str) -> None:
         """The kernel opens a script's interpreter itself, with no call to be seen."""
-        head = _head(program, 256)
-        if head.startswith(b"\x7fELF\x01"):
+        start = head(program, 256)
+        if start.startswith(ELF_MAGIC + b"\x01"):
             self.gap = f"{os.path.basename(program)} is a 32-bit program"
-        elif (line := re.match(rb"#!\s*(/[^\s\0]+)", head)) and os.fsdecode(line[1]) not in self.ran:
+        elif (line := re.match(rb"#!\s*(/[^\s\0]+)", start)) and os.fsdecode(line[1]) not in self.ran:
             self.ran.add(os.fsdecode(line[1]))
             self._follow(os.fsdecode(line[1]))
-
-
-def _head(path: str, size: int) -> bytes:
-    try:
-        if os.path.isfile(path):
-            with open(path, "rb") as stream:
-                return stream.read(size)
-    except OSError:
-        pass
-    return b""
 
 
 def _tidy(names: Iterable[bytes]) -> Iterator[str]:
@@ -95,7 +86,7 @@ def needs_privileges(command: Command) -> str | None:
     cwd, env = command.cwd or Path(), os.environ if command.env is None else command.env
     texts = [command.argv[0], *(word for word in command.argv[1:] if " " in word or word in _RAISERS)]
     for word in dict.fromkeys(re.findall(r"[\w./+-]+", " ".join(command.argv))):
-        script = _head(str(find_program(word, cwd, env) or cwd / word), _LARGEST_SCRIPT)
+        script = head(str(find_program(word, cwd, env) or cwd / word), _LARGEST_SCRIPT)
         if script.startswith(b"#!") or word.endswith((".sh", ".py")):
             lines = os.fsdecode(script).splitlines()
             texts += (line for line in lines if any(map(line.partition("#")[0].count, _RAISERS)))

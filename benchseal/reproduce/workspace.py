@@ -19,6 +19,7 @@ from benchseal.folders import copy_file
 from benchseal.freeze.hashes import SAMPLED, Hashes
 from benchseal.freeze.provenance import COMPILED, LARGEST_BYTES
 from benchseal.freeze.sources import find
+from benchseal.process.executables import ELF_MAGIC
 from benchseal.reproduce.local_repo import MOST_FILES, LocalRepository
 from benchseal.revisions.objects import is_safe
 
@@ -27,7 +28,7 @@ _MOST_LEVELS = 16
 _MOST_COPIED_BYTES = 1 << 30  # beyond it, files are linked
 _LONG_AGO = 10**9  # a time at which any build takes its products for stale
 _UPWARDS = re.compile(r"(?:\.\./)+")
-_MACHINE_CODE = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00", b"\x00asm")
+_MACHINE_CODE = (ELF_MAGIC, b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00", b"\x00asm")
 _COMPILED_CODE = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|exe|jar|class|wasm|node|ptx|cubin)$")
 
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
-from benchseal.files import encoding_of
+from benchseal.files import marked_encoding
 from benchseal.sanitizers.findings import MAX_FINDINGS, MAX_KERNELS, EvidenceReading
 from benchseal.sanitizers.logs import chunks
 
@@ -61,4 +61,4 @@ def _may_be_a_log(path: Path) -> bool:
             head = stream.read(4096)
     except OSError:
         return False
-    return b"\0" not in head or path.suffix in _LOG_SUFFIXES or encoding_of(head).startswith("utf-16")
+    return b"\0" not in head or path.suffix in _LOG_SUFFIXES or marked_encoding(head) == "utf-16"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from benchseal.errors import InputError, OperationError
-from benchseal.files import encoding_of, write_json
+from benchseal.files import decode_text, write_json
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.spark import checks
 from benchseal.spark.fields import Field, Finding, shown
@@ -198,7 +198,7 @@ def _parse(file: Field, data: bytes) -> Field:
         return table
 
     try:
-        document = json.loads(data.decode(encoding_of(data[:4]), "replace"), object_pairs_hook=unambiguous)
+        document = json.loads(decode_text(data, "replace"), object_pairs_hook=unambiguous)
     except (ValueError, RecursionError) as error:
         file.fail("complete JSON", f"truncated or damaged text ({error})" if data else "an empty file")
         return file

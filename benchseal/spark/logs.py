@@ -5,7 +5,7 @@ import hashlib
 import re
 from pathlib import Path
 
-from benchseal.files import MAX_LINE_CHARS, encoding_of
+from benchseal.files import MAX_LINE_CHARS, marked_encoding
 
 CHUNK_BYTES = 1 << 20
 # A real log has a handful of each kind of placement line. This many is already a disagreement.
@@ -66,7 +66,7 @@ class ServerLog:
             data = self._head = self._head + data
             if len(data) < 4 and not final:
                 return
-            self._decoder = codecs.getincrementaldecoder(encoding_of(data[:4]))("replace")
+            self._decoder = codecs.getincrementaldecoder(marked_encoding(data))("replace")
         text = self._unfinished + self._decoder.decode(data, final)
         end = len(text) if final else max(text.rfind("\n"), text.rfind("\r")) + 1
         if len(text) - end > MAX_LINE_CHARS:

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 
 import campaigns
 import pytest
@@ -82,10 +81,9 @@ def test_a_stream_that_is_shut_or_full_never_reads_as_no(project, command, code)
 
 @pytest.mark.slow
 @linux_only
-def test_any_name_works_under_an_ascii_locale_and_the_commands_keep_that_locale(tmp_path):
+def test_any_name_works_under_the_c_locale(tmp_path):
     folder = tmp_path / "größe"
-    check = campaigns.python("-c", "import sys; assert sys.getfilesystemencoding() == 'ascii'", "é")
-    file = campaigns.write(folder, name="café 速", top=f"check = {check}", tables=campaigns.CLAIM)
+    file = campaigns.write(folder, name="café 速", tables=campaigns.CLAIM)
     file.write_text(file.read_text("utf-8").replace("variants.old", 'variants."älter"'), "utf-8")
     commands = (
         ["run", "--direct"],
@@ -94,14 +92,14 @@ def test_any_name_works_under_an_ascii_locale_and_the_commands_keep_that_locale(
         ["verify", "é.zip"],
     )
     for command in commands:
-        cli(*command, cwd=folder, env=ASCII)
+        cli(*command, cwd=folder, env={"LC_ALL": "C"})
     assert Store(folder / ".benchseal").groups() == ["café 速"]
 
 
 @linux_only
-def test_a_name_that_the_locale_lacks_gets_advice_where_utf8_mode_is_not_taken_up(tmp_path):
+def test_a_name_that_the_locale_lacks_gets_advice_where_utf8_mode_is_switched_off(tmp_path):
     campaigns.write(tmp_path, name="速")
-    command = [sys.executable, "-X", "utf8=0", "-m", "benchseal", "run", "--direct"]
+    command = [*BENCHSEAL, "run", "--direct"]
     done = subprocess.run(command, cwd=tmp_path, env=os.environ | ASCII, capture_output=True)
     assert (done.returncode, b"Set PYTHONUTF8=1" in done.stderr, b"Traceback" in done.stderr) == (
         3,

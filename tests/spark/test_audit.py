@@ -183,7 +183,7 @@ def test_a_copied_log_and_another_device_are_warned_of(evidence):
     assert [warning.code for warning in spark.audit(evidence).warnings] == ["identical-logs", "other-device"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_files_as_windows_saves_them_pass_and_are_hashed_as_they_lie(evidence, encoding):
     for path in evidence.iterdir():
         text = path.read_bytes().decode().replace('"device"', '"model_file": "Zoë", "device"')

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchseal.errors import InputError
-from benchseal.files import encoding_of
+from benchseal.files import decode_text
 
 # One for each value of a byte. They are common enough to be one token each in the usual vocabularies.
 _WORDS = """
@@ -40,7 +40,7 @@ def read_prompts(path: Path, *, chat: bool) -> list[Prompt]:
     """A line is a string, or an object with `prompt` or `messages`, and perhaps `output_tokens`."""
     try:
         data = path.read_bytes()
-        text = data.decode(encoding_of(data[:4]))
+        text = decode_text(data)
     except OSError as error:
         raise InputError(
             f"cannot read {path}: {error.strerror}; paths count from the campaign file"
