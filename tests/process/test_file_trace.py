@@ -124,8 +124,8 @@ def test_a_system_that_refuses_a_listener_says_so(observe, tmp_path):
     """The kernel allows one listener, so an observed process stands for such a system."""
     code = (
         "from benchseal.process.file_trace import *\n"
-        "try: ObservingSupervisor()\n"
-        "except UnobservableError as error: open('why', 'w').write(str(error))"
+        "try: TracingSupervisor()\n"
+        "except UntraceableError as error: open('why', 'w').write(str(error))"
     )
     assert "listener of its own" in observe(sys.executable, "-c", code).hindrance
     assert "refuses a seccomp listener" in (tmp_path / "why").read_text()
