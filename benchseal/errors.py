@@ -21,7 +21,22 @@ class InputError(BenchsealError):
 
 
 class OperationError(BenchsealError):
-    """An operation failed or was refused. Everything produced so far is kept."""
+    """An operation failed or was refused. Everything produced so far is kept.
+
+    `variants` names the variants at fault, if the cause lies with some of them.
+    """
+
+    def __init__(self, message: str, *, variants: Iterable[str] = ()) -> None:
+        super().__init__(message)
+        self.variants = frozenset(variants)
+
+
+class BudgetError(OperationError):
+    """The work does not fit a phase's limit or the run's budget."""
+
+
+class BuildError(OperationError):
+    """A revision does not build."""
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

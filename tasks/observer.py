@@ -47,6 +47,10 @@ class FlowObserver(Observer):
         get_run_logger().info("%s", for_form(message))
         self._also.note(message)
 
+    def queued(self, message: str) -> None:
+        get_run_logger().info("%s", for_form(message))
+        self._also.queued(message)
+
     def warn(self, message: str) -> None:
         get_run_logger().warning("%s", for_form(message))
         self._also.warn(message)

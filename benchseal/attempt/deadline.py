@@ -4,12 +4,12 @@ import math
 import time
 from dataclasses import dataclass
 
-from benchseal.errors import OperationError
+from benchseal.errors import BudgetError
 
 _LEAST_CLEANUP_SECONDS = 2.0
 
 
-class OutOfTimeError(OperationError):
+class OutOfTimeError(BudgetError):
     """The phase's limit, less the reserve, has passed.
 
     The command that it cut off `ran_for` so long, where its longest earlier run had taken `usual`.

@@ -7,7 +7,11 @@ class Observer:
     """Override what you need. Only `waiting` and `pulse` are ever called while a timed command runs."""
 
     def note(self, message: str) -> None:
-        """Something worth a line, such as the freeze's hash or whom the run waits for."""
+        """Something worth a line, such as the freeze's hash."""
+
+    def queued(self, message: str) -> None:
+        """Report that the run waits for another to leave the machine. By default this is a note."""
+        self.note(message)
 
     def warn(self, message: str) -> None:
         """A caveat, as soon as it is known."""

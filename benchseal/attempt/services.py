@@ -128,7 +128,8 @@ def serving(context: PhaseContext, variant: str, given: model.Service, scope: Sc
         try:
             with service:
                 yield service
-        except ServiceError:
+        except ServiceError as error:
+            error.variants = frozenset([variant])
             if context.clock.remaining() <= 0 and service.outcome and service.outcome.ended == "stopped":
                 raise context.clock.out_of_time(f"while {variant}'s service started") from None
             raise

@@ -39,9 +39,8 @@ class Brief(Observer):
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
 
-    def note(self, message: str) -> None:
-        if message.startswith("Waiting for"):
-            self._observer.note(message)
+    def queued(self, message: str) -> None:
+        self._observer.queued(message)
 
     def printed(self, text: str, *, is_stderr: bool) -> None:
         self._observer.printed(text, is_stderr=is_stderr)
@@ -167,7 +166,7 @@ class RunCache:
             )
         if order.role == "ends":
             self._save(inputs=self._inputs.frozen_by(job.run, self.template.root))
-        return run_results.read(order, job.run, result)
+        return run_results.read(order, job, result)
 
     def _settle_killed(self, order: Order) -> None:
         """Seal the run that a kill cut short, and charge it up to its last sign of life.

@@ -1,23 +1,21 @@
 """From a finished run to what it says of its commits."""
 
 import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from benchseal.bisect.posterior import CommitCost
 from benchseal.bisect.records import Order, Question, Skipped, Taken
 from benchseal.bisect.template import variant_name
-from benchseal.errors import OperationError
+from benchseal.errors import BudgetError, BuildError, OperationError
 from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.output.messages.wording import DISQUALIFYING
 from benchseal.output.result import Comparison, Result
+from benchseal.runner.job import Job
 from benchseal.store.manifest import Manifest
 from benchseal.store.reader import RunReader
-from benchseal.store.run import Run
 from benchseal.store.samples import Trial
 from benchseal.text import scalar
 
-_NO_TIME = re.compile(r"reached its limit of|The budget cannot settle|does not fit the budget")
 _ERRORS_IN_A_HULL = 8  # the two replicates' intervals, and the gap between them, on average
 
 
@@ -25,12 +23,13 @@ class OutOfBudgetError(OperationError):
     """What is left of the budget does not hold the next run."""
 
 
-def read(order: Order, run: Run, result: Result) -> Taken:
+def read(order: Order, job: Job, result: Result) -> Taken:
     """Raises OperationError for a failure that is no commit's fault."""
-    contents = RunReader(run.folder)
+    run, contents = job.run, RunReader(job.run.folder)
+    at_fault = job.failure.variants if isinstance(job.failure, OperationError) else frozenset()
     commit_of = {variant_name(each): each for each in order.commits}
     trials = [trial for attempt in contents.attempts for trial in attempt.trials]
-    failed = list(_failures(contents, result))
+    failed = list(_failures(contents, at_fault))
     first_metric = next(iter(contents.campaign.scales()))
     is_timed = (order.question.metric or first_metric) != "peak_rss"
     slow = [trial for trial in failed if trial.status == "timeout" and is_timed]
@@ -40,7 +39,13 @@ def read(order: Order, run: Run, result: Result) -> Taken:
         if not (is_timed and each.status == "timeout")
     }
     if result.status != "complete" and not failed:
-        faults = dict(_blamed(result.error or result.summary, list(commit_of)))
+        message = result.error or result.summary
+        if isinstance(job.failure, BudgetError):
+            raise OutOfBudgetError(message)
+        if not at_fault or at_fault == commit_of.keys():
+            raise OperationError(message)
+        code = "build" if isinstance(job.failure, BuildError) else "cannot-run"
+        faults = {name: (code, message) for name in commit_of if name in at_fault}
     rows = _about(order.question, result.comparisons) if result.status == "complete" else []
     for row in rows:
         if row.reason_code in (*DISQUALIFYING, "missing") and not failed:
@@ -70,30 +75,14 @@ def read(order: Order, run: Run, result: Result) -> Taken:
     )
 
 
-def _failures(contents: RunReader, result: Result) -> Iterator[Trial]:
+def _failures(contents: RunReader, at_fault: Collection[str]) -> Iterator[Trial]:
     """Without those of a configuration that gave way to another in the pilot."""
     is_tuned = bool(contents.pilot and contents.pilot.tuning)
     for attempt in contents.attempts:
         for trial in attempt.trials:
-            gave_way = (
-                is_tuned
-                and attempt.entry.phase == "pilot"
-                and trial.variant not in (attempt.entry.error or "")
-            )
+            gave_way = is_tuned and attempt.entry.phase == "pilot" and trial.variant not in at_fault
             if trial.status != "ok" and not gave_way:
                 yield trial
-
-
-def _blamed(error: str, variants: Sequence[str]) -> Iterator[tuple[str, tuple[str, str]]]:
-    """The commits that a failure outside any trial is about, as of a build or a service."""
-    first_line = error.partition("\n")[0]
-    if _NO_TIME.search(first_line) and "does not build" not in first_line:
-        raise OutOfBudgetError(error)
-    named = [each for each in variants if each in first_line] or [each for each in variants if each in error]
-    if not named or len(named) == len(variants) or "What the run depends on changed" in first_line:
-        raise OperationError(error)
-    for each in named:
-        yield each, ("build" if "does not build" in first_line else "cannot-run", error)
 
 
 def _start_of_functions(result: Result) -> float:

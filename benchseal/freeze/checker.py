@@ -61,7 +61,9 @@ class FreezeChecker:
         """At the pilot's start, so that what is measured is also what was tuned."""
         if problems := self._find().problems:
             listing = "".join(f"\n  - {each}" for each in dict.fromkeys(problems))
-            raise OperationError(f"The campaign cannot run here:{listing}")
+            raise OperationError(
+                f"The campaign cannot run here:{listing}", variants=self._declared.faulty_variants
+            )
         so_far = Observed(unobserved=["the pilot did not complete"]) if self._observes else None
         self._manifest = Manifest(self._hashes.of(self._declared.files), so_far)
         self._manifest.write(self._data)

@@ -143,14 +143,16 @@ class IsolationCheck:
                         f"{who} of the Python package {name}, {path}, and not the revision's own. That would "
                         "not compare the revisions. Let Python read PYTHONPATH and its site module (no -I, "
                         "-E or -S). For a package that is not at the top or in src/, set PYTHONPATH to its "
-                        "folder, or have the build install the project into a new environment."
+                        "folder, or have the build install the project into a new environment.",
+                        variants=others,
                     )
             for path in self._borrowed(variant):
                 if python_modules.import_place(path)[0] not in map(os.path.dirname, self._named):
                     raise OperationError(
                         f"{variant} has no such module, and imported {path} from your installed project. "
                         "That would not compare the revisions. Uninstall the project, or choose a revision "
-                        "that has the module."
+                        "that has the module.",
+                        variants=[variant],
                     )
 
     def _installed_copies(self, imported: set[str]) -> Iterator[tuple[str, str]]:

@@ -32,8 +32,14 @@ class Sources:
 
     files: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
+    faulty_variants: set[str] = field(default_factory=set)  # those that some of the problems are about
     excluded: set[str] = field(default_factory=set)  # the paths that `inputs` takes out with "!"
     guessed: dict[str, str] = field(default_factory=dict)  # those of `files` that were read off commands
+
+    def add_problem(self, problem: str, variant: str | None) -> None:
+        self.problems.append(problem)
+        if variant:
+            self.faulty_variants.add(variant)
 
     def add(self, name: str, path: Path | str, variant: str | None = None) -> None:
         """Variants may find different files under one name, through their own PATH."""
@@ -53,7 +59,10 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
         sources.add(project.file.name, project.file)
     _add_inputs(project, sources, store, patient)
     for variant in campaign.variants or [None]:
+        known = len(sources.problems)
         _check_settings(project, variant, sources, patient or _awaits_checkout(project, variant, built))
+        if variant and len(sources.problems) > known:
+            sources.faulty_variants.add(variant)
     if project.own_shell and not find_program(project.own_shell[0], project.root, os.environ):
         sources.problems.append(f"shell: {_why_missing(project.own_shell[0], project.root)}")
     if campaign.load:
@@ -220,7 +229,7 @@ def _add_programs(
     if not patient and not cwd.is_dir():
         own = use.variant and project.campaign.variants[use.variant].cwd
         key = f"variants.{use.variant}.cwd" if own else "cwd"
-        sources.problems.append(f"{key}: {cwd} is not a folder; paths count from the campaign file")
+        sources.add_problem(f"{key}: {cwd} is not a folder; paths count from the campaign file", use.variant)
         return
     for found in programs(use.template, scope, cwd, env, use_shell=project.uses_shell(use.role)):
         by_path = found.is_script or bool(os.path.dirname(found.word))
@@ -231,7 +240,7 @@ def _add_programs(
             may_come = patient and not first and (by_path or env.get("PATH") != os.environ.get("PATH"))
             if found.is_certain and not (may_come or optional or project.own_shell):
                 why = _why_not_checked_out(project, use, found.word) or _why_missing(found.word, found.cwd)
-                sources.problems.append(f"{use.key}: {why}")
+                sources.add_problem(f"{use.key}: {why}", use.variant)
         elif use.role != "build":
             through_here = project.campaign.offers_here and found.word.startswith(str(project.root))
             relative = by_path and (through_here or not os.path.isabs(found.word))

@@ -11,7 +11,7 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.model import Campaign
 from benchseal.config.project import Project
-from benchseal.errors import InputError, OperationError
+from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import read_json, write_atomic
 from benchseal.freeze.policy import is_code
 from benchseal.freeze.tracer import Tracer
@@ -148,10 +148,11 @@ def _check_out(context: PhaseContext, variant: str, checkout: Checkout) -> None:
         raise
     except OperationError as error:
         cause = f"That revision has no folder {revision.folder}. " if is_new_folder else ""
-        raise OperationError(
+        raise BuildError(
             f"{variant} ({revision.describe(12)}) does not build: {error}\n"
             f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
-            "the same files again, so start a new run after changing them."
+            "the same files again, so start a new run after changing them.",
+            variants=[variant],
         ) from None
     read, installed = _outside(tracer, repository.top)
     outside = None if tracer.unobserved else read | installed

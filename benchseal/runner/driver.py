@@ -157,13 +157,15 @@ def drive(
             for phase in ledger.pending(job.run.ledger(), job.run.id):
                 step(job, phase, review)
                 review = None
-        except (PhaseFailedError, KeyboardInterrupt):
+        except PhaseFailedError as error:
+            job.failure = error.__cause__
+        except KeyboardInterrupt:
             pass
         except RefusedError as error:
             job.run.store.pull(job.run)
             if isinstance(error, BusyError) or job.run.sealed:
                 raise
-            refusal = job.project.masker.text(str(error))
+            job.failure, refusal = error, job.project.masker.text(str(error))
         except BaseException:
             with contextlib.suppress(OperationError, OSError):
                 finish(job)

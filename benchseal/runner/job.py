@@ -46,6 +46,7 @@ class Job:
     project: Project
     observer: Observer = dataclasses.field(default_factory=Observer)
     signing_key: Path | None = None
+    failure: BaseException | None = None  # what stopped `drive`, for callers that act on its type
     _held: set[str] = dataclasses.field(default_factory=set)
 
     @contextlib.contextmanager
@@ -94,7 +95,7 @@ class Job:
         stack.callback(self._held.discard, lock)
 
     def _announce(self, holder: str) -> None:
-        self.observer.note(
+        self.observer.queued(
             f"Waiting for {holder}, which is measuring on this machine. Waiting is not charged."
         )
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from benchseal.errors import OperationError
+from benchseal.errors import BudgetError, OperationError
 from benchseal.files import strict_json
 from benchseal.records import DamagedError, Record, parse
 
@@ -15,6 +15,10 @@ AttemptStatus = Literal["running", "complete", "failed", "cancelled"]
 
 class RefusedError(OperationError):
     """A phase may not start. Nothing was charged."""
+
+
+class OverBudgetError(RefusedError, BudgetError):
+    """A phase may not start, because its limit exceeds what is left of the budget."""
 
 
 class BusyError(RefusedError):
@@ -125,7 +129,7 @@ def require_room(ledger: Ledger, phase: str, limit: float, total: float, run_id:
             if run_id
             else f"raise budget.total by {short} or more"
         )
-        raise RefusedError(
+        raise OverBudgetError(
             f"{phase} does not fit the budget: {used:.1f} s are spent, it may take {limit:g} s, "
             f"and the total is {allowed:g} s. To go on: {remedy}"
         )

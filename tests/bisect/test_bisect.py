@@ -56,6 +56,21 @@ def test_two_gains_are_found_among_commits_that_do_not_build_or_crash(repo):
     assert "faster than its parent: 1.33×" in found.summary
 
 
+def test_a_commit_that_lacks_the_program_is_skipped(repo):
+    commits = []
+    for cost in (20, None, 25):
+        if cost:
+            put(repo, {"cost": f"#!/bin/sh\necho ms={cost}\n", **files(cost)})
+            (repo / "cost").chmod(0o755)
+        else:
+            (repo / "cost").unlink()
+        commits.append(commit(repo, {}))
+    campaign = CAMPAIGN.replace("sh cost.sh", "./cost")
+    put(repo, {"campaign.toml": campaign, ".git/info/exclude": "campaign.toml\n"})
+    [skipped] = search(commits[0]).skipped
+    assert (skipped.commit, skipped.reason_code) == (commits[1], "cannot-run")
+
+
 @pytest.mark.slow
 def test_a_function_that_cannot_be_imported_is_skipped(repo):
     code = "import time\ndef f(): time.sleep({}); return 1"

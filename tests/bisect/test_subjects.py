@@ -29,7 +29,7 @@ def test_a_command_that_was_not_observed_may_owe_a_step_to_layout(repo, monkeypa
     order = Order(role="ends", commits=commits, question=Question(), measure={"blocks": 6})
     job = driver.start(Template.of(None, repo / "campaign.toml").project("ends", order, 600))
     result = driver.drive(job)
-    taken = run_results.read(order, job.run, result)
+    taken = run_results.read(order, job, result)
     assert list(taken.comparisons) == commits[1:]
     assert taken.layout_luck == any(each.code == "not-observed" for each in result.warnings)
     assert is_observed or taken.layout_luck

@@ -233,7 +233,9 @@ class FunctionExecutor:
                 continue
             self._references[case] = config
             return batch
-        raise OperationError(f"The baseline {variant} failed, so no answer can be checked: {last}")
+        raise OperationError(
+            f"The baseline {variant} failed, so no answer can be checked: {last}", variants=[variant]
+        )
 
     def _leave(self, variant: str, case: int, trials: Sequence[Trial]) -> None:
         """A test's assertions come after all its batches, and speak for them all."""

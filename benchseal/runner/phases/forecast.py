@@ -1,7 +1,7 @@
 """Telling the user how long the replicates will take, and whether the budget holds them."""
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.errors import OperationError
+from benchseal.errors import BudgetError, OperationError
 from benchseal.method.terms import Planned, Room
 from benchseal.output.messages.advice import Advice
 from benchseal.text import duration
@@ -51,7 +51,7 @@ def announce(context: PhaseContext, planned: Planned) -> None:
         )
     cost = f"{planned.fewest} blocks take about {duration(expected)} a replicate"
     if expected > in_limit * 1.2:
-        raise OperationError(
+        raise BudgetError(
             f"The budget cannot settle this: {cost}, and a measurement has {duration(in_limit)}. "
             f"Raise {advice.budget_key}, or measure fewer cases or blocks."
         )

@@ -56,9 +56,10 @@ class _Pilot:
         if not tuner.ranking:
             last = next(reversed(tuner.errors.values()))
             if len(tuner.configs) == 1:
-                raise OperationError(last)
+                raise OperationError(last, variants=[variant])
             raise OperationError(
-                f"All {len(tuner.configs)} configurations of {variant} failed. The last: {last}"
+                f"All {len(tuner.configs)} configurations of {variant} failed. The last: {last}",
+                variants=[variant],
             )
         return tuner.configs[tuner.ranking[0]]
 
