@@ -25,7 +25,7 @@ def test_a_command_that_was_not_observed_may_owe_a_step_to_layout(repo, monkeypa
     commits = line(repo, [20, 25])
     put(repo, {"campaign.toml": CAMPAIGN.replace('build = "sh build.sh"', "").replace("exact = true", "")})
     if not is_observed:
-        monkeypatch.setattr(tracer, "ObservingSupervisor", refuse)
+        monkeypatch.setattr(tracer, "TracingSupervisor", refuse)
     order = Order(role="ends", commits=commits, question=Question(), measure={"blocks": 6})
     job = driver.start(Template.of(None, repo / "campaign.toml").project("ends", order, 600))
     result = driver.drive(job)
