@@ -17,7 +17,7 @@ from figures import figure
 
 from benchseal.bisect.posterior import CommitCost
 from benchseal.bisect.strategy import Answer, Request, Search, Span
-from benchseal.method.v2.student import quantile
+from benchseal.core.student import t_quantile
 
 MARGIN = 0.02
 LOOKS = (3, 6, 10, 17, 29, 49, 83, 141, 240)
@@ -77,7 +77,7 @@ class History:
             ordered, cut = np.sort(logs[:count]), count // 8
             kept = ordered[cut : count - cut]
             spread = np.clip(ordered, kept[0], kept[-1]).std(ddof=1) * math.sqrt(count) / len(kept)
-            centre, half = float(kept.mean()), quantile(0.1 / len(looks), len(kept) - 1) * spread
+            centre, half = float(kept.mean()), t_quantile(0.1 / len(looks), len(kept) - 1) * spread
             if abs(centre) + half < MARGIN or (abs(centre) - half > MARGIN and half < abs(centre) / 2):
                 break
         self.trials += 2 * count

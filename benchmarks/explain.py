@@ -19,7 +19,7 @@ from drifting_load import drifting_load
 from figures import figure
 from peers import compare
 
-from benchseal.method.v2.explaining import LOOKS, explain
+from benchseal.core.profile_changes import PROFILE_LOOKS, compare_profiles
 from benchseal.output.explanations import Paired, paired_profiles
 from benchseal.store.reader import RunReader
 
@@ -72,8 +72,8 @@ def named_by_chance(paired: Paired, seed: int) -> bool:
     deal = random.Random(seed)
     blocks = [deal.sample(pair, 2) for pair in zip(paired.baseline, paired.variant, strict=True)]
     old, new = zip(*blocks, strict=True)
-    tick, looks = paired.record.variants[0].tick_seconds, {min(look, len(blocks)) for look in LOOKS}
-    return any(explain(old[:look], new[:look], tick, paired.among).functions for look in looks)
+    tick, looks = paired.record.variants[0].tick_seconds, {min(look, len(blocks)) for look in PROFILE_LOOKS}
+    return any(compare_profiles(old[:look], new[:look], tick, paired.among).functions for look in looks)
 
 
 def named(language: str, slower: int | None) -> tuple[list[str], Paired]:

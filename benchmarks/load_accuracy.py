@@ -7,8 +7,8 @@ import sys
 from figures import figure
 from servers import scripted, send
 
+from benchseal.core.load_metrics import figures
 from benchseal.kinds.load.client import Client
-from benchseal.kinds.load.figures import figures
 from benchseal.kinds.load.workload import Workload
 
 TTFT, TPOT = 0.05, 0.01

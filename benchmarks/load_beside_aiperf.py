@@ -17,7 +17,7 @@ from figures import figure
 from servers import ROOT, aiperf, find_aiperf, scripted, send, started
 
 import benchseal
-from benchseal.kinds.load import figures
+from benchseal.core import load_metrics
 from benchseal.kinds.load.client import Client
 from benchseal.kinds.load.workload import Workload
 from benchseal.store.reader import RunReader
@@ -58,7 +58,7 @@ def on_llama(runs: int) -> float:
             with own_clock(url, server):
                 if who == "ours":
                     requests = send(client, url, LOAD, 0)
-                    means = {name: statistics.fmean(figures.times(name, requests)) for name in THEIRS}
+                    means = {name: statistics.fmean(load_metrics.times(name, requests)) for name in THEIRS}
                 else:
                     summary, seconds = aiperf(url, LOAD, 0)
                     means = {name: summary[key]["avg"] / 1000 for name, key in THEIRS.items()}
@@ -94,7 +94,7 @@ def our_overhead() -> float:
         benchseal.drive(job)
         attempt = RunReader(job.run.folder).completed("measurement-a")
         assert attempt is not None
-        sending = sum(figures.span(each.requests) for each in attempt.batches)
+        sending = sum(load_metrics.span(each.requests) for each in attempt.batches)
         return (attempt.entry.charge - sending) / len(attempt.trials)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchseal.method.v1.speedup import estimate
+from benchseal.core.fixed_count_rules import estimate_speedup
 from benchseal.text import duration
 
 BENCHSEAL = str(Path(sys.executable).with_name("benchseal"))
@@ -45,6 +45,6 @@ def paired(top: Callable[[], float], bottom: Callable[[], float], blocks: int = 
     for _ in range(blocks):
         for values, take in random.sample([(tops, top), (bottoms, bottom)], 2):
             values.append(take())
-    found = estimate(tops, bottoms, better="lower", alpha=0.05)
+    found = estimate_speedup(tops, bottoms, better="lower", alpha=0.05)
     medians = f"{duration(statistics.median(tops))} against {duration(statistics.median(bottoms))}"
     return found.speedup, f"{medians}; 95% interval {found.low:.2f}–{found.high:.2f} over {blocks} blocks"

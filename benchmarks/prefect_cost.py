@@ -14,9 +14,9 @@ from pathlib import Path
 import psutil
 from figures import figure
 
+from benchseal.core.fixed_count_rules import estimate_speedup
 from benchseal.deployments.server import embedded_server
-from benchseal.method.v1.speedup import estimate
-from benchseal.store.samples import read_trials
+from benchseal.schemas.samples import read_trials
 
 ROUNDS = 5
 TURN_SECONDS = 0.1
@@ -139,7 +139,7 @@ def trial_cost(folder: Path, env: dict[str, str], server: psutil.Process) -> Non
             walls = [each.wall for each in trials if (each.variant, each.kind) == (variant, "trial")]
             medians.append([statistics.median(walls[at : at + GROUP]) for at in range(0, len(walls), GROUP)])
         flow, alone = medians
-        ratio = estimate(flow, alone, better="lower", alpha=0.05, exact=True)
+        ratio = estimate_speedup(flow, alone, better="lower", alpha=0.05, exact=True)
         assert ratio.low
         assert ratio.high
         figure(

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from benchseal.core.load_metrics import Request, due_times
 from benchseal.kinds.load.client import Client, Server
-from benchseal.kinds.load.records import Request
-from benchseal.kinds.load.workload import Workload, questions, schedule
+from benchseal.kinds.load.workload import Workload, questions
 from benchseal.process import Command, Service, free_port
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -44,7 +44,7 @@ def scripted(**script: object) -> contextlib.AbstractContextManager[str]:
 
 def send(client: Client, url: str, workload: Workload, seed: int) -> list[Request]:
     asked = questions(workload, seed, "")
-    return client.send(Server(url), workload, asked, schedule(workload, seed), 600).requests
+    return client.send(Server(url), workload, asked, due_times(workload, seed), 600).requests
 
 
 def find_aiperf() -> str:

@@ -1,16 +1,19 @@
-"""Whole runs of a method on a simulated machine: its own pilot, courses and judgement, with no process."""
+"""Whole runs of the current rules on a simulated machine: pilot, replicates and judgement."""
 
 import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from benchseal.method import method_of
-from benchseal.method.terms import Block, Claim, Judgement, Plan, Rehearsal, Room, Scale, Slot, Study, Take
-from benchseal.method.v1.schedule import seeds
-from benchseal.store.samples import Trial, Value
+from benchseal.core.judgement import Judgement
+from benchseal.core.plan import Block, Plan, Slot
+from benchseal.core.planning import PilotBlocks, TimeBudget, next_pilot_block, propose_plan
+from benchseal.core.rules import CURRENT_RULES, RULES
+from benchseal.core.seeds import seed_stream
+from benchseal.core.study import Claim, Scale, Study
+from benchseal.core.trials import ReplicateAttempt, Trial, Value
 
-DEFAULT_ROOM = Room(in_limit=165, in_total=415)  # what the default budget leaves a replicate
+DEFAULT_ROOM = TimeBudget(in_limit=165, in_total=415)  # what the default budget leaves a replicate
 Noise = Callable[["Machine"], float]  # a factor on one trial's time
 
 
@@ -56,7 +59,7 @@ def skewed(spread: float) -> Noise:
 
 
 def spiky(spread: float) -> Noise:
-    """One trial in twenty takes two to five times as long."""
+    """One trial in twenty attempts two to five times as long."""
     calm = normal(spread)
     return lambda machine: calm(machine) * (machine.rng.uniform(2, 5) if machine.rng.random() < 0.05 else 1)
 
@@ -92,7 +95,7 @@ def gate(limit: float) -> list[Claim]:
 @dataclass
 class Simulated:
     plan: Plan
-    takes: list[Take]
+    attempts: list[ReplicateAttempt]
     looks: list[list[float]]
     judgement: Judgement
     trials: int  # the pilot's included
@@ -103,34 +106,34 @@ class Simulated:
         return self.judgement.comparisons[0].keys
 
 
-def simulate(study: Study, machine: Machine, *, schema: int = 2, room: Room = DEFAULT_ROOM) -> Simulated:
-    method, key = method_of(schema), str(machine.rng.random())
+def simulate(study: Study, machine: Machine, *, room: TimeBudget = DEFAULT_ROOM) -> Simulated:
+    rules, key = RULES[CURRENT_RULES], str(machine.rng.random())
     fresh, rehearsals = (
-        seeds(key, "pilot"),
-        [Rehearsal(cases, lockstep=machine.lockstep) for cases in study.groups],
+        seed_stream(key, "pilot"),
+        [PilotBlocks(cases, lockstep=machine.lockstep) for cases in study.groups],
     )
     for rehearsal in rehearsals:
-        while block := method.rehearse(study, rehearsal, key, fresh, 150 / len(rehearsals), room):
+        while block := next_pilot_block(study, rehearsal, key, fresh, 150 / len(rehearsals), room):
             began = machine.now
             rehearsal.trials += machine.run(study, block)
             rehearsal.seconds.append(machine.now - began)
-    planned = method.plan(study, rehearsals, room)
+    planned = propose_plan(study, rehearsals, room)
     plan = Plan(key, [case["blocks"] for case in planned.sizing], planned.stopping)
-    machine.pace, takes, looks = machine.slowdown, [], []
+    machine.pace, attempts, looks = machine.slowdown, [], []
     for phase in ("measurement-a", "measurement-b"):
-        course, began, trials, cut = method.course(study, plan, phase), machine.now, [], False
+        scheduler, began, trials, cut = rules.scheduler(study, plan, phase), machine.now, [], False
         looks.append([0.0])
-        while not cut and (blocks := course.next(looks[-1][-1])) is not None:
+        while not cut and (blocks := scheduler.next(looks[-1][-1])) is not None:
             for block in blocks:
                 trials += (ran := machine.run(study, block, began + room.in_limit))
                 if cut := len(ran) < len(block):
                     break
-                course.record(ran)
+                scheduler.record(ran)
             looks[-1].append(room.in_limit if cut else machine.now - began)
-        takes.append(Take(phase, 1, course.ends_in_time or not cut, trials))
-    count = sum(len(each.trials) for each in (*rehearsals, *takes))
-    failed = not all(take.complete for take in takes)
-    return Simulated(plan, takes, looks, method.judge(study, plan, takes, None), count, failed)
+        attempts.append(ReplicateAttempt(phase, 1, scheduler.ends_in_time or not cut, trials))
+    count = sum(len(each.trials) for each in (*rehearsals, *attempts))
+    failed = not all(each.complete for each in attempts)
+    return Simulated(plan, attempts, looks, rules.judge(study, plan, attempts, None), count, failed)
 
 
 def runs(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from figures import figure
 from simulation import Simulated, drifting, gate, normal, runs, skewed, speedup, spiky, study
 
-from benchseal.method.terms import Claim
+from benchseal.core.study import Claim
 
 RUNS = int(os.environ.get("SIMULATIONS", "400"))
 NOISES = {"normal": normal(0.05), "skewed": skewed(0.1), "spiky": spiky(0.03), "drifting": drifting(0.03)}

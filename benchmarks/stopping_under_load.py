@@ -11,7 +11,7 @@ from workload import STEPS, build
 
 import benchseal
 from benchseal.process import Command, Supervisor
-from benchseal.store.samples import read_trials
+from benchseal.schemas.samples import read_trials
 
 CLOSE = f"""
 name = "close"

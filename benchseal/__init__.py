@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from benchseal.runner.attempts import PhaseFailedError, run_phase
     from benchseal.runner.driver import drive, finish, reopen, review, start
     from benchseal.runner.job import Job
-    from benchseal.store.ledger import PHASES, RefusedError
+    from benchseal.schemas.ledger import PHASES, RefusedError
 
 __version__ = "0.2.0"
 __all__ = [
@@ -46,7 +46,7 @@ _HOMES = {
     "runner.job": ("Job",),
     "runner.attempts": ("PhaseFailedError", "run_phase"),
     "attempt.observer": ("Observer",),
-    "store.ledger": ("PHASES", "RefusedError"),
+    "schemas.ledger": ("PHASES", "RefusedError"),
 }
 
 

@@ -1,11 +1,13 @@
 """What stored records have in common: validation, a schema version, and caveats."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from benchseal.errors import InputError, OperationError
+from benchseal.files import read_json
 
 Scalar = bool | int | float | str
 
@@ -63,6 +65,20 @@ def parse(model: type[R], document: object, source: str) -> R:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"])) or "top level"
         raise DamagedError(f"{source} is damaged at {key}: {first['msg']}") from None
+
+
+def read_document(path: Path) -> object:
+    """Read a stored JSON file, or raise DamagedError."""
+    try:
+        return read_json(path)
+    except (OSError, ValueError, RecursionError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise DamagedError(f"{path.name} cannot be read: {cause}") from None
+
+
+def read_record(model: type[R], path: Path) -> R:
+    """Read a stored JSON file as a record, or raise DamagedError."""
+    return parse(model, read_document(path), path.name)
 
 
 def now() -> str:

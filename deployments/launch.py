@@ -27,7 +27,7 @@ from benchseal.flows.campaign import run_in_flow
 from benchseal.output.result import FailOn, Result
 from benchseal.process.signals import gentle_signals
 from benchseal.runner.job import Job
-from benchseal.store.ledger import Review
+from benchseal.schemas.ledger import Review
 from benchseal.tasks import delivery
 
 _RETRIES = 2  # Prefect's five keep a terminal waiting for minutes on a server that has gone

@@ -20,7 +20,7 @@ from benchseal.flows.review import ask_for_review, needs_review, waiting_review
 from benchseal.output.result import FailOn, Result
 from benchseal.runner import driver
 from benchseal.runner.job import Job
-from benchseal.store.ledger import BusyError, RefusedError, Review
+from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery
 from benchseal.tasks.advice import can_be_rescheduled, for_form

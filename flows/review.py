@@ -16,8 +16,8 @@ from benchseal.errors import InputError, OperationError
 from benchseal.records import now
 from benchseal.runner import driver
 from benchseal.runner.job import Job
-from benchseal.store import ledger
-from benchseal.store.ledger import BusyError, Entry, RefusedError, Review
+from benchseal.schemas import ledger
+from benchseal.schemas.ledger import BusyError, Entry, RefusedError, Review
 from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.artifacts import artifact_key
 from benchseal.tasks.markdown import escaped

@@ -12,7 +12,7 @@ from benchseal.bisect.template import variant_name
 from benchseal.output.result import Result
 from benchseal.runner import driver
 from benchseal.runner.job import Job
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery, links

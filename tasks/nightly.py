@@ -9,7 +9,7 @@ from prefect.events import emit_event
 from benchseal.errors import BenchsealError
 from benchseal.history.records import CampaignNight, History, Night, Step, by_size
 from benchseal.history.trend import read_history
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.tasks import bisect, delivery, links

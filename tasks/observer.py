@@ -10,7 +10,7 @@ from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
 
 from benchseal.attempt.observer import Observer
-from benchseal.store.ledger import Entry
+from benchseal.schemas.ledger import Entry
 from benchseal.tasks import delivery
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish

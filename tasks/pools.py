@@ -18,7 +18,7 @@ from benchseal.errors import InputError, OperationError, suggest
 from benchseal.output.summaries import is_alive
 from benchseal.runner.attempts import PhaseFailedError
 from benchseal.runner.job import Job
-from benchseal.store.ledger import PHASES, Entry, RefusedError, Review
+from benchseal.schemas.ledger import PHASES, Entry, RefusedError, Review
 from benchseal.tasks import delivery
 from benchseal.tasks.states import INTERRUPTS
 

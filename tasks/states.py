@@ -10,7 +10,7 @@ from prefect.states import Cancelled, Completed, Failed
 
 from benchseal.errors import BenchsealError, InputError
 from benchseal.masking import Masker
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
 from benchseal.tasks.advice import for_form
 from benchseal.text import plain
 

@@ -15,10 +15,10 @@ from benchseal.cli.app import build_app
 from benchseal.config.loader import load
 from benchseal.config.model import Campaign, Table
 from benchseal.config.selection import study_of
+from benchseal.core.error_rates import allowed_miss_rate
+from benchseal.core.estimates import signed_rank_interval
+from benchseal.core.plan import StoppingRule
 from benchseal.machine.host import SPEED_VARIABLES
-from benchseal.method.terms import Stopping
-from benchseal.method.v2 import levels
-from benchseal.method.v2.estimates import typical
 
 PAGES = [
     ROOT / "README.md",
@@ -82,9 +82,11 @@ def test_the_methods_worked_example_follows_from_its_samples():
         for row in ("gzip, ms", "zstd, ms", "Ratio")
     )
     assert gzip / zstd == pytest.approx(ratios, abs=0.006)
-    stopping = Stopping(60, 1, [7, 12, 20, 34, 58, 76], [0.16])
+    stopping = StoppingRule(60, 1, [7, 12, 20, 34, 58, 76], [0.16])
     study = study_of(Campaign(name="example"), {})
-    speedup, low, high = typical(np.log(gzip / zstd), levels.miss(study, stopping, 1, len(gzip))).ratios()
+    speedup, low, high = signed_rank_interval(
+        np.log(gzip / zstd), allowed_miss_rate(study, stopping, 1, len(gzip))
+    ).ratios()
     assert f"its interval: {speedup:.2f}× ({low:.2f}–{high:.2f})" in page
 
 

@@ -16,7 +16,7 @@ from benchseal.freeze.tracer import Purpose, Tracer
 from benchseal.masking import Masker
 from benchseal.process import Command, Outcome, Supervisor
 from benchseal.process.activity import Activity, watch
-from benchseal.store.documents import CommandRecord
+from benchseal.schemas.documents import CommandRecord
 from benchseal.text import file_name
 
 __all__ = ["CommandRunner", "Purpose", "with_log"]

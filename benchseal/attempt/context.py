@@ -14,9 +14,10 @@ from benchseal.config.project import Project
 from benchseal.errors import OperationError
 from benchseal.files import write_json
 from benchseal.process import TIMER
-from benchseal.store import documents
-from benchseal.store.ledger import Entry
-from benchseal.store.run import Run, read_document, read_record
+from benchseal.records import read_document, read_record
+from benchseal.schemas import documents
+from benchseal.schemas.ledger import Entry
+from benchseal.store.run import Run
 
 
 class PhaseContext:

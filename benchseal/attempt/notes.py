@@ -4,11 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchseal.attempt.observer import Observer
-from benchseal.machine.devices import DeviceState
-from benchseal.machine.host import Host
 from benchseal.masking import Masker
 from benchseal.records import Caveat
-from benchseal.store.documents import EvidenceResult
+from benchseal.schemas.documents import EvidenceResult
+from benchseal.schemas.machine import DeviceState, Host
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """How a running campaign tells its caller what is happening."""
 
-from benchseal.store.ledger import Entry
+from benchseal.schemas.ledger import Entry
 
 
 class Observer:

@@ -9,12 +9,12 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.page_cache import CachedFiles
 from benchseal.config import model
 from benchseal.config.placeholders import Scope
+from benchseal.core.trials import Trial, Value
 from benchseal.errors import OperationError
 from benchseal.freeze.tracer import Purpose
 from benchseal.process import TIMER, Outcome, Service, Supervisor, free_port
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
-from benchseal.store.samples import Trial, Value
 
 
 class Turn:

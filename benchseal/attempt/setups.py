@@ -15,8 +15,8 @@ from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.project import STRETCH_HOOKS
 from benchseal.process import Command
 from benchseal.process.file_trace import FileTrace
-from benchseal.store import documents
-from benchseal.store.run import read_record
+from benchseal.records import read_record
+from benchseal.schemas import documents
 
 _UNKNOWN = object()
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from benchseal.attempt.trial_logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.config.project import HOOKS, Project
+from benchseal.core.trials import Trial
 from benchseal.process import Command, Outcome
 from benchseal.records import Scalar
-from benchseal.store.samples import Trial
 from benchseal.text import label
 
 

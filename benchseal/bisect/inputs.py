@@ -5,8 +5,8 @@ from pathlib import Path
 
 from benchseal.config.portable_paths import REVISION, Places
 from benchseal.freeze.hashes import Hashes
-from benchseal.store import documents
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas import documents
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.run import Run
 
 

@@ -24,8 +24,8 @@ from benchseal.revisions.git import GitError
 from benchseal.revisions.resolve import pin
 from benchseal.runner import driver
 from benchseal.runner.job import Job
+from benchseal.schemas.ledger import BusyError, Entry
 from benchseal.store.folder import Store
-from benchseal.store.ledger import BusyError, Entry
 from benchseal.store.run import Run
 from benchseal.text import count, duration
 

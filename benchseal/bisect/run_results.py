@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterator, Sequence
 from benchseal.bisect.posterior import CommitCost
 from benchseal.bisect.records import Order, Question, Skipped, Taken
 from benchseal.bisect.template import variant_name
+from benchseal.core.plan import FEWEST_BLOCKS
+from benchseal.core.trials import Trial
 from benchseal.errors import BudgetError, BuildError, OperationError
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.output.messages.wording import DISQUALIFYING
 from benchseal.output.result import Comparison, Result
 from benchseal.runner.job import Job
-from benchseal.store.manifest import Manifest
+from benchseal.schemas.manifest import Manifest
 from benchseal.store.reader import RunReader
-from benchseal.store.samples import Trial
 from benchseal.text import scalar
 
 _ERRORS_IN_A_HULL = 8  # the two replicates' intervals, and the gap between them, on average

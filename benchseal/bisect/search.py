@@ -12,7 +12,7 @@ from benchseal.bisect.run_results import OutOfBudgetError
 from benchseal.bisect.strategy import Answer, Request, Search, Span
 from benchseal.config.from_commands import SOFT_LIMIT
 from benchseal.config.model import Measure
-from benchseal.method.v2.sets import FEWEST_LAYOUTS
+from benchseal.core.plan import FEWEST_LAYOUTS
 from benchseal.revisions import ancestry
 from benchseal.revisions.git import Repository
 

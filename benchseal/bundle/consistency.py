@@ -7,17 +7,19 @@ from operator import attrgetter
 from typing import Any
 
 from benchseal.bundle import seal
-from benchseal.config.model import MAX_COMBINATIONS, combinations
-from benchseal.config.selection import config_of, evidence_items, resolve_claims
+from benchseal.config.model import MAX_COMBINATIONS, Claim, combinations
+from benchseal.config.selection import evidence_items, resolve_claims
+from benchseal.core.harness_rows import block_counts
+from benchseal.core.sample_checks import first_departure
+from benchseal.core.study import case_id, config_of
+from benchseal.core.trials import Trial
 from benchseal.files import sha256_file
-from benchseal.method import case_id, replay
 from benchseal.output.result import Result
 from benchseal.records import DamagedError
-from benchseal.store import documents, ledger
-from benchseal.store.harness_trials import OUT, block_counts, harness_trials
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.documents import SEAL
+from benchseal.schemas.harness_trials import OUT, harness_trials
 from benchseal.store.reader import RunReader, StoredAttempt
-from benchseal.store.run import SEAL
-from benchseal.store.samples import Trial
 from benchseal.text import label
 
 # Wording may improve between releases, so another release's is not held against a run. Figures are.
@@ -51,7 +53,7 @@ def freeze_problems(contents: RunReader) -> Iterator[str]:
         yield "the frozen revisions are not the run's"
     if frozen.run_id != contents.info.run_id:
         yield f"{documents.FROZEN} belongs to run {frozen.run_id}"
-    if [each.model_dump() for each in frozen.claims] != [
+    if [Claim.model_validate(each).model_dump() for each in frozen.claims] != [
         each.model_dump() for each in resolve_claims(contents.campaign, contents.selection)
     ]:
         yield "the frozen claims are not the campaign's"
@@ -127,10 +129,10 @@ def _against_schedule(contents: RunReader, attempt: StoredAttempt) -> str | None
     if looks != sorted(looks) or max(looks, default=0) > attempt.entry.charge:
         return "the times of its looks do not lie in order within the phase"
     course, deadline = (
-        contents.method.course(study, plan, phase),
+        contents.rules.scheduler(study, plan, phase),
         campaign.limit(phase) - campaign.reserve(phase),
     )
-    if found := replay.departure(study, course, attempt.trials, looks, deadline):
+    if found := first_departure(study, course, attempt.trials, looks, deadline):
         if (slot := found.planned) is None:
             return f"line {found.line} and those after it were not planned"
         wanted = (
@@ -165,14 +167,8 @@ def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Containe
 
 
 def _against_harness(contents: RunReader, attempt: StoredAttempt) -> str | None:
-    harness, blocks = contents.campaign.harness, contents.campaign.measure.blocks
-    expected = (
-        harness_trials(
-            harness.samples, attempt.folder / OUT, attempt.entry.phase, contents.info.schema_version
-        )[0]
-        if harness and harness.samples
-        else []
-    )
+    harness, blocks = contents.study.harness, contents.study.blocks
+    expected = harness_trials(harness, attempt.folder / OUT, attempt.entry.phase)[0] if harness else []
 
     essence = attrgetter("case", "variant", "block", "status", "values")
     if len(expected) != len(attempt.trials) or any(

@@ -15,8 +15,8 @@ from benchseal.output.report import render_report
 from benchseal.output.result import FailOn
 from benchseal.output.summaries import read_result
 from benchseal.output.table import AS_GIVEN, View
+from benchseal.schemas import documents
 from benchseal.scratch import temporary_folder
-from benchseal.store import documents
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 

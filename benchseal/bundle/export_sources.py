@@ -15,9 +15,9 @@ from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, strict_json
 from benchseal.masking import Masker, secrets_in
 from benchseal.records import DamagedError, Record
-from benchseal.revisions import objects
-from benchseal.revisions.record import Revision
-from benchseal.store.manifest import Manifest
+from benchseal.schemas import git_objects
+from benchseal.schemas.manifest import Manifest
+from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
@@ -138,7 +138,7 @@ class _Gathering:
     def revision(self, revision: Revision) -> list[Taken] | None:
         rev, taken = revision.rev, []
         try:
-            parts, empty = objects.unfold(revision, self.index.revisions[rev].trees, self._object)
+            parts, empty = git_objects.unfold(revision, self.index.revisions[rev].trees, self._object)
         except (KeyError, DamagedError):
             self.left_out.append(LeftOut(name=f"{rev}:", hash=revision.commit, reason=_NO_REVISION))
             return None
@@ -149,7 +149,7 @@ class _Gathering:
                 self.write(object_member(name), self._object(name) or b"")
             for path, name in part.blobs():
                 data = self._object(name)
-                if data is not None and objects.object_id("blob", data, name) != name:
+                if data is not None and git_objects.object_id("blob", data, name) != name:
                     data = None
                     source_cache.discard(name)
                 if why := self._refusal(f"{rev}:{path}", path, name, data):

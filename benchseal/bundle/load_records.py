@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-from benchseal.kinds.load.figures import UnusableError, figures, work
-from benchseal.kinds.load.records import REQUESTS, Batch
+from benchseal.core.load_metrics import Batch, UnusableError, due_times, figures, work
+from benchseal.core.trials import Trial
 from benchseal.kinds.load.settings import load_metrics, workload_of
-from benchseal.kinds.load.workload import Workload, schedule
+from benchseal.kinds.load.workload import Workload
+from benchseal.schemas.requests import REQUESTS
 from benchseal.store.reader import RunReader, StoredAttempt
-from benchseal.store.samples import Trial
 
 _ROUNDING = 2e-6  # times are stored to the microsecond
 
@@ -44,7 +44,7 @@ def _as_planned(batch: Batch, workload: Workload) -> bool:
         and all(each.due - _ROUNDING <= each.sent <= each.first <= each.last for each in requests)
         and all(
             abs(each.due - due) <= _ROUNDING
-            for each, due in zip(requests, schedule(workload, batch.seed) or (), strict=False)
+            for each, due in zip(requests, due_times(workload, batch.seed) or (), strict=False)
         )
     )
 

@@ -15,12 +15,12 @@ from benchseal.bundle import seal, transfer_damage, unpacking
 from benchseal.bundle.unpacking import INFO, MARKS, Remarks
 from benchseal.errors import InputError
 from benchseal.folders import copy_file, work_subfolder
-from benchseal.records import DamagedError
+from benchseal.records import DamagedError, read_record
+from benchseal.schemas.documents import RunInfo
 from benchseal.scratch import temporary_folder
-from benchseal.store.documents import RunInfo
 from benchseal.store.folder import Store
 from benchseal.store.lookup import check_schema, find_run
-from benchseal.store.run import RUN_ID, Run, read_record
+from benchseal.store.run import RUN_ID, Run
 from benchseal.text import count, file_name
 
 _IN_STORE = re.compile(r"latest|\d{1,8}(-[-\da-f]*)?")

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchseal.bundle import seal
-from benchseal.config.relocation import leaves, relocated
+from benchseal.core.relocation import leaves, relocated
 from benchseal.files import sha256_file
 from benchseal.masking import MASK
 from benchseal.output.reproduction import moves_of, original_of
-from benchseal.store import documents
+from benchseal.schemas import documents
+from benchseal.schemas.documents import SEAL
 from benchseal.store.reader import RunReader
-from benchseal.store.run import SEAL
 
 _RECORDS = [
     f"data/{name}"

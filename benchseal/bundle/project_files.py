@@ -8,13 +8,12 @@ from typing import Literal, NamedTuple
 
 from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, REVISION
-from benchseal.config.relocation import spellings, spells, strings
+from benchseal.core.relocation import spellings, spells, strings
 from benchseal.freeze.policy import is_weights
-from benchseal.records import DamagedError
-from benchseal.store import documents
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.records import DamagedError, read_document
+from benchseal.schemas import documents
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
-from benchseal.store.run import read_document
 
 _PACKAGE = re.compile(r"(^|/)(site|dist)-packages/|(^|/)lib(64)?/(python|pypy)3\.\d+t?/")
 _ENVIRONMENT = re.compile(r"(.+)/(bin/(python|pypy)[\d.]*$|lib(64)?/(python|pypy)3\.\d+t?/)")

@@ -13,8 +13,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from benchseal.store import documents
-from benchseal.store.run import FIRST_SCHEMA_WITH_OUTPUT, OUTPUT
+from benchseal.schemas import documents
+from benchseal.schemas.documents import FIRST_SCHEMA_WITH_OUTPUT, OUTPUT
 
 FOLDER = f"{OUTPUT}/"
 CHECKSUMS = f"{FOLDER}sha256sums.txt"

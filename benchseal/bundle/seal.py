@@ -13,9 +13,9 @@ from benchseal.errors import OperationError
 from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
 from benchseal.output.result import Result
 from benchseal.records import now
-from benchseal.store import documents
-from benchseal.store.ledger import RefusedError
-from benchseal.store.run import SEAL
+from benchseal.schemas import documents
+from benchseal.schemas.documents import SEAL
+from benchseal.schemas.ledger import RefusedError
 
 MANIFEST = "manifest-sha256.txt"
 SIGNATURE = f"{SEAL}.sig"

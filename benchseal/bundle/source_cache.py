@@ -24,7 +24,7 @@ from benchseal.records import Record
 from benchseal.revisions import listing
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.revisions.git import Repository
-from benchseal.revisions.record import Revision
+from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 from benchseal.text import size

@@ -15,12 +15,11 @@ from benchseal.bundle import seal
 from benchseal.bundle.project_files import OwnFile, OwnFiles
 from benchseal.bundle.source_cache import Changes
 from benchseal.freeze.provenance import LARGEST_BYTES
-from benchseal.records import DamagedError, Versioned
-from benchseal.revisions import objects
-from benchseal.revisions.objects import Unfolded
-from benchseal.revisions.record import Revision
+from benchseal.records import DamagedError, Versioned, read_record
+from benchseal.schemas import git_objects
+from benchseal.schemas.git_objects import Unfolded
+from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
-from benchseal.store.run import read_record
 from benchseal.text import file_name
 
 INDEX = f"{seal.SOURCES}index.json"
@@ -85,7 +84,7 @@ class Sources:
 
     def object(self, name: str) -> bytes | None:
         def is_right(data: bytes) -> bool:
-            return any(objects.object_id(kind, data, name) == name for kind in ("blob", "tree", "commit"))
+            return any(git_objects.object_id(kind, data, name) == name for kind in ("blob", "tree", "commit"))
 
         return self._restored(object_member(name), is_right)
 
@@ -102,7 +101,7 @@ class Sources:
     def revision(self, revision: Revision) -> Rebuilt | None:
         if (changes := self.index.revisions.get(revision.rev)) is None:
             return None
-        return Rebuilt(*objects.unfold(revision, changes.trees, self.object), changes)
+        return Rebuilt(*git_objects.unfold(revision, changes.trees, self.object), changes)
 
     def problems(self) -> Iterator[str]:
         if INDEX not in self.members or not self._contents.frozen:
@@ -130,7 +129,8 @@ class Sources:
                 if (member := object_member(name)) not in self.members:
                     absent.append(path)
                 elif (
-                    member not in known and objects.object_id("blob", self.object(name) or b"", name) != name
+                    member not in known
+                    and git_objects.object_id("blob", self.object(name) or b"", name) != name
                 ):
                     yield f"{member} is not {path} as {rev} has it"
                 known.add(member)

@@ -10,7 +10,7 @@ from benchseal.bundle import seal
 from benchseal.bundle.archive import CHUNK
 from benchseal.errors import OperationError
 from benchseal.files import sha256_file
-from benchseal.store.run import SEAL
+from benchseal.schemas.documents import SEAL
 
 _FOLDER_NOTES = (".DS_Store", "Thumbs.db", "desktop.ini")
 

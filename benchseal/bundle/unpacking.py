@@ -10,9 +10,10 @@ from benchseal.bundle import archive, raw_output, seal, transfer_damage
 from benchseal.bundle.archive import CHUNK, Member
 from benchseal.errors import InputError, OperationError
 from benchseal.records import DamagedError
-from benchseal.store import documents
+from benchseal.schemas import documents
+from benchseal.schemas.documents import SEAL
 from benchseal.store.lookup import check_schema
-from benchseal.store.run import RUN_ID, SEAL
+from benchseal.store.run import RUN_ID
 from benchseal.text import count, size
 
 INFO = f"data/{documents.INFO}"

@@ -12,11 +12,11 @@ from benchseal.errors import InputError, OperationError
 from benchseal.files import sha256_file
 from benchseal.output.analysis import recompute
 from benchseal.output.result import Result
-from benchseal.records import DamagedError, NewerFormatError, Record, parse
+from benchseal.records import DamagedError, NewerFormatError, Record, parse, read_document
+from benchseal.schemas import documents
+from benchseal.schemas.documents import SEAL
 from benchseal.scratch import temporary_folder
-from benchseal.store import documents
 from benchseal.store.reader import RunReader
-from benchseal.store.run import SEAL, read_document
 from benchseal.text import count
 
 _MOST_PROBLEMS = 50  # of one check

@@ -21,7 +21,7 @@ from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_findings
 from benchseal.process.signals import gentle_signals
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.lookup import open_store
 from benchseal.store.run import Run
 from benchseal.text import count, duration, label

@@ -13,7 +13,7 @@ from benchseal.errors import InputError
 from benchseal.output.result import FailOn
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.text import count, size
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.output.table import View
 from benchseal.output.terminal.console import Style
 

@@ -11,8 +11,8 @@ from benchseal.cli.run import drive_directly
 from benchseal.config import from_commands, shell
 from benchseal.config.loader import from_document
 from benchseal.config.project import Project
+from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
-from benchseal.method.v2.levels import FEWEST_BLOCKS
 from benchseal.output.result import Result
 from benchseal.output.table import AS_GIVEN, View
 from benchseal.output.terminal import console

@@ -9,8 +9,8 @@ from benchseal.errors import InputError
 from benchseal.files import open_text
 from benchseal.output.terminal import console
 from benchseal.profiling.callgrind import looks_like_callgrind
-from benchseal.profiling.folded_stacks import looks_folded
 from benchseal.readers import Reading, Sample, read_samples
+from benchseal.readers.folded_stacks import looks_folded
 from benchseal.readers.pattern import read_pattern
 from benchseal.sanitizers import EvidenceReading, Kernel, detect
 from benchseal.text import count, duration, number, quantity, size

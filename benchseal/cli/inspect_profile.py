@@ -6,7 +6,7 @@ from typing import Any
 
 from benchseal.output.terminal import console
 from benchseal.profiling.callgrind import read_callgrind
-from benchseal.profiling.folded_stacks import Stack, UnreadableProfileError, read_folded
+from benchseal.readers.folded_stacks import Stack, UnreadableProfileError, read_folded
 from benchseal.text import count, number
 
 _MOST_SHOWN, _MOST_LISTED = 20, 1000

@@ -18,7 +18,7 @@ from benchseal.process.signals import gentle_signals
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
 from benchseal.runner.job import Job
-from benchseal.store.ledger import Review
+from benchseal.schemas.ledger import Review
 
 Direct = Annotated[bool, Parameter(help="Run the same phases without Prefect.")]
 Settings = Annotated[

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 
 from benchseal.config.model import Campaign
-from benchseal.method.v2.levels import FEWEST_BLOCKS
+from benchseal.core.plan import FEWEST_BLOCKS
 
 _OF_TRIALS = ("precision", "same_output", "lockstep", "layouts", "min_blocks", "max_blocks", "ignore_failure")
 

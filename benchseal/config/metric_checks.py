@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from benchseal.config.model import TIMED_METRICS, Campaign, Scale
 from benchseal.config.placeholder_scope import unknown
 from benchseal.config.placeholders import Scope, names_in
+from benchseal.core.study import same_value
 from benchseal.errors import suggest
-from benchseal.method import same
 from benchseal.readers import format_names
 from benchseal.text import scalar
 
@@ -86,6 +86,8 @@ def claim_problems(campaign: Campaign) -> Iterator[str]:
             if axis not in axes:
                 yield f"{key}.cases.{axis}: cases have no such key; {suggest(axis, axes)}"
             for value in values if axis in campaign.cases else []:
-                if not any(same(value, each) for each in campaign.cases[axis]) and not any(names_in(value)):
+                if not any(same_value(value, each) for each in campaign.cases[axis]) and not any(
+                    names_in(value)
+                ):
                     advice = suggest(scalar(value), map(scalar, campaign.cases[axis]))
                     yield f"{key}.cases.{axis}: {value!r} is not measured; {advice}"

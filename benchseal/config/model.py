@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
-from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
+from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.records import Scalar
 
 MAX_COMBINATIONS = 10_000  # of cases, of one variant's configurations, or of one evidence matrix
@@ -379,7 +379,7 @@ class Campaign(Settings):
             wish = _DEFAULT_LAYOUTS if built and len(self.variants) > 1 and not self.has_services else 0
         if not wish or self.kind != "commands":
             return 0
-        return max(FEWEST_LAYOUTS, wish + -wish % (2 * BALANCED))
+        return max(FEWEST_LAYOUTS, wish + -wish % (2 * LAYOUTS_PER_SET))
 
     @property
     def offers_layout(self) -> bool:

@@ -20,7 +20,7 @@ from benchseal.masking import Masker, secrets_in
 from benchseal.process import Command
 from benchseal.records import Scalar
 from benchseal.revisions.checkout import Checkout
-from benchseal.revisions.record import Revision
+from benchseal.schemas.revision import Revision
 
 HOOKS = ("prepare", "check", "cleanup")
 STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials

@@ -6,24 +6,18 @@ case is its values joined by commas. Without cases, that outer level is left out
 
 import itertools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from benchseal.config.model import Campaign, Claim, Evidence, Metric
+from benchseal.config.model import Campaign, Claim, Evidence, HarnessSamples, Metric, combinations
 from benchseal.config.placeholders import Scope, names_in
-from benchseal.method import terms
+from benchseal.core import study as core
+from benchseal.core.load_metrics import METRICS
 from benchseal.records import Scalar
 from benchseal.sanitizers import PresetStep, steps
+from benchseal.schemas.ledger import PHASES, REPLICATES
 from benchseal.text import scalar
 
 Case = Mapping[str, Scalar]
-
-
-def case_key(case: Case) -> str:
-    return ",".join(map(scalar, case.values()))
-
-
-def config_of(selection: Any, case: Case, variant: str) -> dict[str, Scalar]:
-    return dict((selection[case_key(case)] if case else selection)[variant])
 
 
 def _filled(value: Scalar, scope: Scope) -> Scalar:
@@ -48,16 +42,17 @@ def resolve_claims(campaign: Campaign, selection: Any) -> list[Claim]:
     ]
 
 
-def study_of(campaign: Campaign, selection: Any) -> terms.Study:
-    """The campaign as a method sees it."""
+def study_of(campaign: Campaign, selection: Any) -> core.Study:
+    """Resolve a campaign into a study. `selection` is None before the freeze."""
     measure = campaign.measure
-    return terms.Study(
+    items = [] if selection is None else evidence_items(campaign, selection)
+    return core.Study(
         baseline=campaign.baseline_name,
         variants=list(campaign.variants),
         cases=campaign.case_list() if campaign.variants else [],
         served=frozenset(name for name, variant in campaign.variants.items() if variant.service),
         scales={
-            name: terms.Scale(
+            name: core.Scale(
                 scale.better,
                 scale.exact,
                 scale.resolution,
@@ -66,7 +61,7 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
             for name, scale in campaign.scales().items()
         },
         claims=[
-            terms.Claim(
+            core.Claim(
                 each.variant,
                 each.metric or "",
                 each.case_filter(),
@@ -86,6 +81,47 @@ def study_of(campaign: Campaign, selection: Any) -> terms.Study:
         resident=campaign.kind == "functions",
         set_blocks=measure.blocks_per_start,
         agree_at_least=campaign.answers.agree_at_least if campaign.answers else None,
+        exit_codes=_exit_codes(campaign) if campaign.kind == "commands" else None,
+        loads=_load_plans(campaign) if campaign.load and selection is not None else (),
+        load_metrics=[name for name in campaign.scales() if campaign.load and name in METRICS],
+        harness=_harness_files(campaign.harness.samples)
+        if campaign.harness and campaign.harness.samples
+        else None,
+        limits={phase: campaign.limit(phase) for phase in PHASES},
+        deadline=campaign.limit("measurement") - campaign.reserve("measurement"),
+        evidence=[item.name for item in items],
+        profiles=[item.name for item in items if item.evidence.is_profile],
+        tuned=not campaign.variants
+        or any(combinations(each.tune) > 1 for each in campaign.variants.values()),
+        gpu=campaign.gpu,
+    )
+
+
+def _exit_codes(campaign: Campaign) -> list[int] | Literal["any"]:
+    ignored = campaign.measure.ignore_failure
+    return "any" if ignored is True else [0, *(ignored or ())]
+
+
+def _load_plans(campaign: Campaign) -> list[core.LoadPlan]:
+    from benchseal.kinds.load.settings import workload_of
+
+    return [workload_of(campaign, case).plan() for case in campaign.case_list()]
+
+
+def _harness_files(samples: HarnessSamples) -> core.HarnessFiles:
+    pattern = samples.files.removeprefix("{out}/")
+    return core.HarnessFiles(
+        patterns={
+            phase: Scope({"phase": phase, "replicate": name}).expand(pattern)
+            for name, phase in REPLICATES.items()
+        },
+        variant=samples.variant,
+        block=samples.block,
+        value=samples.value,
+        case=samples.case,
+        where=samples.where,
+        unit=samples.unit or "",
+        better=samples.better or "lower",
     )
 
 

@@ -9,8 +9,8 @@ from benchseal.config.model import MAX_COMBINATIONS, Campaign, combinations, pro
 from benchseal.config.placeholder_scope import PER_COMMAND, constant, unknown, visible
 from benchseal.config.placeholders import NAME, RESERVED, names_in
 from benchseal.config.project import Project
-from benchseal.config.selection import case_key
 from benchseal.config.setting_checks import command_problems, setting_problems
+from benchseal.core.study import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.masking import secrets_in
 from benchseal.records import Scalar

@@ -17,9 +17,9 @@ from benchseal.freeze.locate import hook_reads, locate, whereabouts
 from benchseal.freeze.tracer import Tracer, some
 from benchseal.layouts import install
 from benchseal.runner.job import Job
-from benchseal.store import documents
-from benchseal.store.ledger import REPLICATES, RefusedError
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas import documents
+from benchseal.schemas.ledger import REPLICATES, RefusedError
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
 
 _MOST_NAMED = 20

@@ -14,7 +14,7 @@ from benchseal.freeze.policy import Standing, is_code, is_weights, standing
 from benchseal.freeze.sources import Sources
 from benchseal.freeze.tracer import Purpose, Tracer, some
 from benchseal.process.file_trace import FileTrace
-from benchseal.store.manifest import Lookups, Observed
+from benchseal.schemas.manifest import Lookups, Observed
 from benchseal.text import count
 
 _MOST_FILES = 50_000  # beyond those in `inputs`; each costs every phase a look

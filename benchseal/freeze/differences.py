@@ -10,7 +10,7 @@ from benchseal.files import Signature
 from benchseal.freeze import python_modules, variables
 from benchseal.freeze.policy import is_code
 from benchseal.freeze.tracer import some
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas.manifest import Manifest, Observed
 
 
 @dataclass

@@ -11,7 +11,7 @@ from benchseal.config.project import Project
 from benchseal.freeze import python_modules
 from benchseal.freeze.sources import Sources
 from benchseal.process.supervisor import find_program
-from benchseal.store.manifest import Lookups, Observed
+from benchseal.schemas.manifest import Lookups, Observed
 
 SHARED_LIBRARY = re.compile(r"(?!.*\.(cpython-|abi3)).*\.so(\.[\d.]+)?")
 

@@ -13,7 +13,7 @@ from typing import Any
 from benchseal.config import shell
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, inside
 from benchseal.config.project import Project, Use
-from benchseal.config.relocation import strings
+from benchseal.core.relocation import strings
 from benchseal.files import sha256_file
 from benchseal.freeze.policy import is_code, standing
 

@@ -12,13 +12,13 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 
-from benchseal.config.globs import matches
 from benchseal.config.model import product
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.config.programs import deciding_words, programs
 from benchseal.config.project import Project, Use
 from benchseal.errors import InputError, suggest
 from benchseal.process.supervisor import find_program
+from benchseal.readers.globs import matches
 from benchseal.records import Scalar
 
 _NEVER_INPUTS = {".git", ".benchseal", "__pycache__"}  # running the campaign changes these

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from benchseal.method.v1.observations import CaseId, case_id
+from benchseal.core.study import CaseId, case_id
 from benchseal.output.result import Comparison, Measurement
 from benchseal.output.summaries import Summary, read_summaries
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.folder import Store
 
 FAILED = "variant-failed"

@@ -8,7 +8,7 @@ from benchseal.config.shell import display
 from benchseal.history.trend import group_of
 from benchseal.output.pages import folder_url
 from benchseal.output.summaries import summary_ids
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.lookup import open_store
 
 

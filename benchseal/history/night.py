@@ -25,8 +25,8 @@ from benchseal.process import Command, Supervisor
 from benchseal.records import now
 from benchseal.runner import driver
 from benchseal.runner.job import Job
+from benchseal.schemas.ledger import BusyError
 from benchseal.scratch import temporary_folder
-from benchseal.store.ledger import BusyError
 from benchseal.store.lookup import open_store
 from benchseal.text import count
 

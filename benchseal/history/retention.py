@@ -12,9 +12,10 @@ from benchseal.history.trend import group_of
 from benchseal.output.summaries import is_alive, write_summary
 from benchseal.records import DamagedError, NewerFormatError
 from benchseal.revisions import checkout_cache
-from benchseal.store.ledger import BusyError
+from benchseal.schemas.documents import SEAL
+from benchseal.schemas.ledger import BusyError
 from benchseal.store.lookup import open_store
-from benchseal.store.run import SEAL, Run
+from benchseal.store.run import Run
 
 _IDLE = timedelta(days=1)  # between two phases, a run that waits for a worker holds no lock
 

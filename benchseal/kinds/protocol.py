@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Protocol
 
-from benchseal.method.terms import Block, Slot
+from benchseal.core.plan import Block, Slot
+from benchseal.core.trials import Trial
 from benchseal.records import Scalar
-from benchseal.store.samples import Trial
 
 Config = Mapping[str, Scalar]
 

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from benchseal.attempt.build_sites import BuildSite, witnessed_by
 from benchseal.attempt.context import PhaseContext
+from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files
 from benchseal.folders import remove_tree
@@ -19,10 +20,9 @@ from benchseal.layouts.install import going_without
 from benchseal.layouts.link_log import UnlinkableError
 from benchseal.layouts.makers import Maker, Rebuilder, Relinker, Relinkers, TimeIsUpError, Workshop
 from benchseal.layouts.targets import Targets
-from benchseal.method.v2.sets import BALANCED, FEWEST_LAYOUTS
 from benchseal.output.messages.advice import Advice
 from benchseal.revisions import checkout_cache
-from benchseal.store.manifest import LaidOut
+from benchseal.schemas.manifest import LaidOut
 from benchseal.text import count, duration, size
 
 _SHARE = 0.6  # of the time that the pilot has left
@@ -133,7 +133,7 @@ def _steps(makers: Sequence[Maker], number: int) -> Iterator[object]:
 def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
     """How many layouts the shelf can take, going by the first set."""
     files = (file for maker in makers for path in maker.paths for file in workshop.files(maker.site, path, 0))
-    each = max(1, sum(map(os.path.getsize, files)) // BALANCED)
+    each = max(1, sum(map(os.path.getsize, files)) // LAYOUTS_PER_SET)
     room = min(max(checkout_cache.bound(), _LEAST_ROOM), shutil.disk_usage(checkout_cache.shelf()).free / 2)
     if room < each * FEWEST_LAYOUTS:
         raise UnlinkableError(
@@ -152,23 +152,23 @@ def _fill(workshop: Workshop, makers: Sequence[Maker], enough_seconds: float) ->
     for maker in makers:
         maker.site.make_room(workshop.seed)
     with contextlib.suppress(TimeIsUpError):
-        while made + BALANCED <= most - most % (2 * BALANCED):
-            for done, _ in enumerate(_steps(makers, made // BALANCED), made + 1):
+        while made + LAYOUTS_PER_SET <= most - most % (2 * LAYOUTS_PER_SET):
+            for done, _ in enumerate(_steps(makers, made // LAYOUTS_PER_SET), made + 1):
                 each = (time.monotonic() - began) / done
                 context.observer.progress(done, most, each * (most - done))
                 # The first few may be slow, so they must overshoot by more.
                 if began + each * FEWEST_LAYOUTS * done / (done + 1) > workshop.deadline:
                     raise TimeIsUpError
-            if (made := made + BALANCED) == BALANCED:
+            if (made := made + LAYOUTS_PER_SET) == LAYOUTS_PER_SET:
                 _require_variety(workshop, makers)
                 most = min(wanted, _room_for(workshop, makers))
             if (
                 made >= FEWEST_LAYOUTS
-                and not made % (2 * BALANCED)
+                and not made % (2 * LAYOUTS_PER_SET)
                 and time.monotonic() - began > enough_seconds
             ):
                 break
-    if (made := made - made % (2 * BALANCED)) < FEWEST_LAYOUTS:
+    if (made := made - made % (2 * LAYOUTS_PER_SET)) < FEWEST_LAYOUTS:
         raise TimeIsUpError
     if made < wanted:
         context.observer.note(f"There was time and room for {made} of them")
@@ -220,7 +220,9 @@ def make_again(
     """These sets, of the files at `paths` by name. The caller holds them to their hashes."""
     workshop = Workshop(context, frozen.seed, context.clock.remaining())
     workshop.loosened = frozen.loosened
-    context.observer.note(f"Making {count(len(sets) * BALANCED, 'layout')} again, which this machine lacks")
+    context.observer.note(
+        f"Making {count(len(sets) * LAYOUTS_PER_SET, 'layout')} again, which this machine lacks"
+    )
     try:
         with contextlib.ExitStack() as stack:
             makers: list[Maker] = []

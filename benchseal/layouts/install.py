@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.project import Project
+from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files, write_json
-from benchseal.method.v2.sets import BALANCED
 from benchseal.output.messages.advice import Advice
 from benchseal.process import Command
-from benchseal.store.ledger import REPLICATES
-from benchseal.store.manifest import LaidOut, Manifest
-from benchseal.store.run import Run, read_record
+from benchseal.records import read_record
+from benchseal.schemas.ledger import REPLICATES
+from benchseal.schemas.manifest import LaidOut, Manifest
+from benchseal.store.run import Run
 
 if TYPE_CHECKING:
     from benchseal.layouts.file_swap import Swap
@@ -73,7 +74,7 @@ class _Stock:
         return ((name, number, self.file(name, number)) for name in self.paths for number in self._numbers)
 
     def missing_sets(self) -> list[int]:
-        return sorted({number // BALANCED for _, number, file in self._needed() if not file.is_file()})
+        return sorted({number // LAYOUTS_PER_SET for _, number, file in self._needed() if not file.is_file()})
 
     def differing(self) -> list[tuple[str, int, Path]]:
         here = [each for each in self._needed() if each[2].is_file()]

@@ -12,13 +12,13 @@ from typing import Protocol
 from benchseal.attempt.build_sites import AS_BUILT, BuildSite
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.portable_paths import inside
+from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.files import tail
 from benchseal.freeze.tracer import Purpose
 from benchseal.layouts.elf import Elf
 from benchseal.layouts.file_swap import Swap
 from benchseal.layouts.link_log import UnlinkableError
 from benchseal.layouts.relinking import Matcher, Replay
-from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command, Outcome
 from benchseal.revisions import build_cache
 
@@ -40,7 +40,10 @@ class Workshop:
 
     def files(self, site: BuildSite, path: str, set_number: int) -> list[Path]:
         name = self.places.name(path)
-        return [site.layout_file(self.seed, name, set_number * BALANCED + place) for place in range(BALANCED)]
+        return [
+            site.layout_file(self.seed, name, set_number * LAYOUTS_PER_SET + place)
+            for place in range(LAYOUTS_PER_SET)
+        ]
 
     def _left(self) -> float:
         self.context.observer.pulse()
@@ -181,8 +184,8 @@ class Rebuilder:
 
     def make_set(self, number: int) -> Iterator[None]:
         workshop = self._workshop
-        for place in range(BALANCED):
-            workshop.build(self.site, self._draws[number] * BALANCED + place)
+        for place in range(LAYOUTS_PER_SET):
+            workshop.build(self.site, self._draws[number] * LAYOUTS_PER_SET + place)
             for path in self.paths:
                 if not os.path.isfile(path):
                     raise UnlinkableError(

@@ -18,13 +18,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.layouts import elf
 from benchseal.layouts.elf import Elf
 from benchseal.layouts.link_log import UnlinkableError
-from benchseal.method.v2.sets import BALANCED
 
 LINE = 64
-STEP = LINE // BALANCED
+STEP = LINE // LAYOUTS_PER_SET
 _PAGE = 4096
 _MOST_SMALL = 2 * LINE  # of a gap, apart from its whole lines
 _ALL_GAPS = 64 * _PAGE  # a link of very many objects gets smaller gaps, so as not to be thinly spread
@@ -207,6 +207,6 @@ def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
         for name in offsets[0]
         for taken in zip(*(each[name] for each in offsets), strict=False)
         # Code that is generated in the link has no object to say that it is aligned.
-        if len({offset // STEP for offset in taken}) < BALANCED
+        if len({offset // STEP for offset in taken}) < LAYOUTS_PER_SET
         and any(offset % (2 * STEP) for offset in taken)
     ]

@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.folders import copy_file
 from benchseal.layouts import elf, padding
 from benchseal.layouts.elf import Elf
 from benchseal.layouts.link_log import Link, UnlinkableError
 from benchseal.layouts.padding import Padded
-from benchseal.method.v2.sets import BALANCED
 from benchseal.process import Command
 from benchseal.process.executables import head
 
@@ -150,7 +150,8 @@ class Replay:
         pinned = {name for each in self._copies.values() for name in each.pinned(loosened=loosened)}
         if stuck := padding.unbalanced(list(map(Elf.read, paths)), pinned):
             raise UnlinkableError(
-                f"padding does not move {stuck[0]} in {self._output.name} through all {BALANCED} offsets, as "
+                f"padding does not move {stuck[0]} in {self._output.name} through all "
+                f"{LAYOUTS_PER_SET} offsets, as "
                 "happens when a linker script or link-time optimization fixes its place"
             )
 

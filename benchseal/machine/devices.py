@@ -1,12 +1,10 @@
-"""A GPU's state as it is stored, and the warnings that follow from it. Nothing here touches a device."""
+"""The warnings that follow from a GPU's stored state. Nothing here touches a device."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import Literal
 
-from pydantic import Field
-
-from benchseal.records import Caveat, Record
+from benchseal.records import Caveat
+from benchseal.schemas.machine import DeviceState
 
 # Being idle, clocks set on purpose and a display's floor take nothing from a benchmark.
 _HARMLESS = re.compile(r"idle|(applications|display)_clocks?_setting|user_defined_clocks")
@@ -31,58 +29,6 @@ def throttles(reasons: Collection[str]) -> list[str]:
     return known + sorted(
         name for name in reasons if name not in _THROTTLES and not _HARMLESS.fullmatch(name)
     )
-
-
-class GpuProcess(Record):
-    """Inside a container `pid` may be the host's, and then there is no `name`."""
-
-    pid: int
-    name: str | None = None
-    kind: Literal["compute", "graphics"] = "compute"
-    memory_mb: int | None = None
-
-    def describe(self) -> str:
-        return f"{self.name} (pid {self.pid})" if self.name else f"pid {self.pid}"
-
-
-class Device(Record):
-    """One GPU. None means that the device, its driver or the file does not say."""
-
-    index: int
-    uuid: str | None = None
-    name: str | None = None
-    sm_clock_mhz: int | None = None
-    max_sm_clock_mhz: int | None = None
-    memory_clock_mhz: int | None = None
-    temperature_c: int | None = None
-    power_w: float | None = None
-    utilization_pct: int | None = None
-    memory_used_mb: int | None = None
-    memory_total_mb: int | None = None
-    idle: bool | None = None
-    throttle_reasons: list[str] | None = None
-    processes: list[GpuProcess] | None = None
-    selected: bool | None = None
-    """Whether CUDA_VISIBLE_DEVICES lets a program use it."""
-
-    def describe(self) -> str:
-        return self.uuid or f"GPU {self.index}"
-
-
-class DeviceState(Record):
-    """Every GPU at one moment. `problems` says what could not be read."""
-
-    driver: str | None = None
-    tools: dict[str, str | None] = Field(default_factory=dict)
-    devices: list[Device] = Field(default_factory=list)
-    problems: list[str] = Field(default_factory=list)
-
-    def used_devices(self) -> list[Device]:
-        """The devices that a program may have used: all but those known to be hidden from it."""
-        return [device for device in self.devices if device.selected is not False]
-
-    def used_uuids(self) -> list[str]:
-        return [device.uuid for device in self.used_devices() if device.uuid]
 
 
 def throttle_caveat(device: str, reasons: Collection[str], when: str) -> Caveat:

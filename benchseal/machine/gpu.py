@@ -12,9 +12,9 @@ from typing import Literal
 
 from benchseal.errors import InputError
 from benchseal.files import tail
-from benchseal.machine.devices import DeviceState
 from benchseal.machine.nvml import NoGpuError, cuda_selection, driver_version, open_gpus
 from benchseal.machine.smi import read_smi
+from benchseal.schemas.machine import DeviceState
 
 TOOLS = ("nvcc", "nsys", "ncu", "compute-sanitizer")
 _TIMEOUT_SECONDS = 10

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchseal.records import Record
+from benchseal.schemas.machine import Host
 
 # Variables that change how fast programs run. Beyond these, only what a campaign names is recorded.
 SPEED_VARIABLES = (
@@ -21,26 +21,6 @@ SPEED_VARIABLES = (
     "PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONMALLOC", "PYTHONOPTIMIZE",
     "PYTORCH_CUDA_ALLOC_CONF", "RAYON_NUM_THREADS", "VECLIB_MAXIMUM_THREADS",
 )  # fmt: skip
-
-
-class Host(Record):
-    """None means that this system does not say."""
-
-    cpu: str
-    cpus: int | None
-    architecture: str
-    memory_bytes: int
-    system: str
-    kernel: str
-    governor: str | None
-    load: float | None  # the one-minute average
-    git_commit: str | None
-    git_dirty: bool | None  # tracked files differ from the commit
-    environment: dict[str, str]
-
-    @property
-    def hardware(self) -> str:
-        return f"{self.cpu}, {self.cpus or '?'} CPUs, {round(self.memory_bytes / 2**30)} GiB"
 
 
 def snapshot(folder: Path) -> Host:

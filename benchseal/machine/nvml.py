@@ -10,7 +10,8 @@ import psutil
 import pynvml
 
 from benchseal.errors import OperationError
-from benchseal.machine.devices import Device, GpuProcess, throttles
+from benchseal.machine.devices import throttles
+from benchseal.schemas.machine import Device, GpuProcess
 
 # In the order of their bits in NVML's mask.
 _CLOCK_REASONS = (

@@ -7,7 +7,8 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring
 
 from benchseal.errors import InputError
 from benchseal.files import open_text
-from benchseal.machine.devices import Device, DeviceState, GpuProcess, throttles
+from benchseal.machine.devices import throttles
+from benchseal.schemas.machine import Device, DeviceState, GpuProcess
 
 _MAX_CHARS = 16 << 20  # a GPU takes under 100 KB
 _BANNER = re.compile(r"^\s*=+NVSMI LOG=+", re.MULTILINE)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from benchseal.errors import InputError
-from benchseal.machine.devices import Device
 from benchseal.machine.nvml import Gpu
 from benchseal.monitor.recorder import Row
+from benchseal.schemas.machine import Device
 
 
 def choose_gpus(gpus: Sequence[Gpu], wanted: str) -> list[Gpu]:

@@ -9,12 +9,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from benchseal.machine.devices import Device, neighbour_caveat, throttle_caveat
+from benchseal.machine.devices import neighbour_caveat, throttle_caveat
 from benchseal.monitor.host import CpuUsage, HostSampler
 from benchseal.monitor.recorder import beat, cost_caveats, recording
 from benchseal.monitor.settings import csv_name
 from benchseal.monitor.tree import COUNTS_REAPED, ProcessTree
 from benchseal.records import Caveat
+from benchseal.schemas.machine import Device
 from benchseal.text import duration, number
 
 # Outside load counts when it is steady, or comes in bursts. An idle desktop stays below both.

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from benchseal import __version__
+from benchseal.core.judgement import Reason
 from benchseal.files import sha256_file
 from benchseal.machine.devices import device_caveats
-from benchseal.method.terms import Why
 from benchseal.output.messages import reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.headline import headline
@@ -33,10 +33,10 @@ from benchseal.output.result import (
     RunStatus,
 )
 from benchseal.records import Caveat
-from benchseal.store import documents, ledger
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.documents import SEAL
 from benchseal.store.input_digest import inputs_of
 from benchseal.store.reader import RunReader
-from benchseal.store.run import SEAL
 from benchseal.text import count
 
 _MOST_OF_A_KIND = 5
@@ -88,8 +88,8 @@ def analyse(
         for item in attempt.status.evidence
     ]
     # The inputs are frozen, so a finding in any attempt is a finding in the measured program.
-    finding = next((Why("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
-    obstacle = finding or (None if status == "complete" else Why("incomplete"))
+    finding = next((Reason("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
+    obstacle = finding or (None if status == "complete" else Reason("incomplete"))
     judgement = contents.judge(obstacle)
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
@@ -151,7 +151,7 @@ def analyse(
         explanations=_explanations(contents),
         warnings=_condensed(
             [
-                *reasons.of_doubts(judgement.doubts, comparisons, advice),
+                *reasons.of_doubts(judgement.warnings, comparisons, advice),
                 *lockstep_caveats(contents, comparisons, advice),
                 *load_caveats,
                 *revision_caveats(contents, comparisons),
@@ -198,7 +198,7 @@ def _explanations(contents: RunReader) -> list[Explanation]:
     return explanations(contents)
 
 
-def _worded(keys: dict[str, Any], why: Why, advice: Advice) -> Comparison:
+def _worded(keys: dict[str, Any], why: Reason, advice: Advice) -> Comparison:
     row = Comparison(**keys, reason="")
     return row.model_copy(update={"reason": reasons.of_comparison(why, row, advice)})
 

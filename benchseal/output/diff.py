@@ -3,16 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.config.relocation import leaves
+from benchseal.core.relocation import leaves
 from benchseal.files import strict_json
-from benchseal.machine.host import Host
 from benchseal.output.messages import wording
 from benchseal.output.result import Result
-from benchseal.records import Record
-from benchseal.store import documents
-from benchseal.store.manifest import Manifest
+from benchseal.records import Record, read_document
+from benchseal.schemas import documents
+from benchseal.schemas.machine import Host
+from benchseal.schemas.manifest import Manifest
 from benchseal.store.reader import RunReader
-from benchseal.store.run import read_document
 from benchseal.text import label
 
 Facts = dict[str, str]

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchseal.config.selection import evidence_items
-from benchseal.method.v2 import explaining
-from benchseal.method.v2.explaining import Shift, Stacks
+from benchseal.core.profile_changes import Stacks, TimeShift, align_file_names, compare_profiles, mean_profile
 from benchseal.output.result import Explanation, FunctionChange, Result, TimeChange
 from benchseal.profiling.symbols import is_unnamed
-from benchseal.store.profiles import INDEX, ProfiledCase, ProfileIndex, read_profiles
+from benchseal.records import read_record
+from benchseal.schemas.profiles import INDEX, ProfiledCase, ProfileIndex, read_profiles
 from benchseal.store.reader import RunReader
-from benchseal.store.run import read_record
 from benchseal.text import count, duration, file_name, label
 
 _LAYOUT_RATIO = 1.5  # a short loop has taken that much longer for lying at another address
@@ -40,7 +39,7 @@ def paired_profiles(contents: RunReader) -> Iterator[Paired]:
             for case, record in enumerate(index.cases):
                 baseline = read_profiles(folder, index, case, 0)
                 for place in range(1, len(record.variants)):
-                    both = explaining.aligned(baseline, read_profiles(folder, index, case, place))
+                    both = align_file_names(baseline, read_profiles(folder, index, case, place))
                     yield Paired(record, place, index.among, *both)
 
 
@@ -52,7 +51,7 @@ def _explanation(paired: Paired) -> Explanation:
     record = paired.record
     first, own = record.variants[0], record.variants[paired.place]
     tick = max(first.tick_seconds, own.tick_seconds)
-    found = explaining.explain(paired.baseline, paired.variant, tick, paired.among)
+    found = compare_profiles(paired.baseline, paired.variant, tick, paired.among)
     return Explanation(
         case=record.case,
         variant=own.variant,
@@ -78,7 +77,7 @@ def _explanation(paired: Paired) -> Explanation:
     )
 
 
-def _figures(shift: Shift) -> dict[str, float]:
+def _figures(shift: TimeShift) -> dict[str, float]:
     return {
         "baseline_seconds": shift.baseline,
         "variant_seconds": shift.variant,
@@ -88,13 +87,13 @@ def _figures(shift: Shift) -> dict[str, float]:
     }
 
 
-def _within_layout(shift: Shift) -> bool:
+def _within_layout(shift: TimeShift) -> bool:
     lowest, highest = shift.baseline + shift.low, shift.baseline + shift.high
     return lowest < shift.baseline * _LAYOUT_RATIO and highest > shift.baseline / _LAYOUT_RATIO
 
 
 def _unnamed_share(profiles: list[Stacks]) -> float:
-    mean = explaining.mean_profile(profiles)
+    mean = mean_profile(profiles)
     return sum(seconds for stack, seconds in mean.items() if is_unnamed(stack[-1])) / (
         sum(mean.values()) or 1
     )

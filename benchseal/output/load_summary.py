@@ -3,13 +3,13 @@
 import statistics
 from collections.abc import Iterator, Sequence
 
-from benchseal.kinds.load.records import Batch
+from benchseal.core.judgement import Reason
+from benchseal.core.load_metrics import Batch
+from benchseal.core.study import CaseId, case_id
 from benchseal.kinds.load.settings import workload_of
-from benchseal.method.terms import Why
-from benchseal.method.v1.observations import CaseId, case_id
 from benchseal.output.result import Agreement, LoadRow, Result
 from benchseal.records import Caveat
-from benchseal.store import ledger
+from benchseal.schemas import ledger
 from benchseal.store.reader import RunReader
 from benchseal.text import count, label
 
@@ -97,7 +97,7 @@ def cached_words(share: float | None) -> str:
     return "an unreported share" if share is None else percent(share)
 
 
-def answers_differ(why: Why, bar: float | None) -> str:
+def answers_differ(why: Reason, bar: float | None) -> str:
     """`bar` is given when the variant fell short of it."""
     found = (
         f"{why.who} and the baseline gave the same reply to {percent(why.figure or 0)} of "

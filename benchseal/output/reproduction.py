@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from benchseal.config.relocation import Moves
+from benchseal.core.relocation import Moves
 from benchseal.output.diff import machine_facts
 from benchseal.output.messages.reproduction import caveats, sentence
 from benchseal.output.reproduction_files import Files, differing
 from benchseal.output.result import Comparison, Outcome, Overall, Recurrence, Reproduces, Result, Side
-from benchseal.store import documents
+from benchseal.records import read_document, read_record
+from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
-from benchseal.store.run import read_document, read_record
 from benchseal.text import label
 
 _OPEN = ("undecided", "inconclusive")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from benchseal.config.model import combinations
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, REVISION, is_outside
-from benchseal.config.relocation import Moves
+from benchseal.core.relocation import Moves
 from benchseal.output.result import Difference
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
 
 _OF_A_PACKAGE = re.compile(r"^<|(^|/)(site|dist)-packages/")

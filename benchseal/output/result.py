@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from benchseal.machine.host import Host
-from benchseal.method import method_of
 from benchseal.records import Caveat, Record, Scalar
-from benchseal.store.documents import EvidenceResult, NamesRevisions
-from benchseal.store.ledger import Review
+from benchseal.schemas import schema1
+from benchseal.schemas.documents import EvidenceResult, NamesRevisions
+from benchseal.schemas.ledger import Review
+from benchseal.schemas.machine import Host
 from benchseal.text import SECONDS_PER
 
 Case = dict[str, Scalar]
@@ -313,7 +313,8 @@ class Result(NamesRevisions):
     reproduces: Reproduces | None = None
 
     def document(self) -> dict[str, Any]:
-        return method_of(self.schema_version).stored_keys(super().document())
+        document = super().document()
+        return schema1.stored_keys(document) if self.schema_version == 1 else document
 
     def exit_code(self, fail_on: FailOn = "undecided") -> int:
         """0 when every claim holds, 1 when one does not, 3 when the run did not complete.

@@ -8,14 +8,15 @@ from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
 from benchseal.output.analysis import analyse, run_status
 from benchseal.output.result import ClaimResult, Comparison, EarlierRun, Measurement, Result, RunStatus
-from benchseal.records import DamagedError, parse
-from benchseal.revisions.record import Revision
-from benchseal.store import documents
+from benchseal.records import DamagedError, parse, read_record
+from benchseal.schemas import documents
+from benchseal.schemas.documents import SEAL
+from benchseal.schemas.ledger import Ledger, spent
+from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
 from benchseal.store.input_digest import INPUT_FILES, a_file_differs, frozen_files, inputs_digest, inputs_of
-from benchseal.store.ledger import Ledger, spent
 from benchseal.store.reader import RunReader
-from benchseal.store.run import RUN_ID, SEAL, Run, read_record
+from benchseal.store.run import RUN_ID, Run
 
 _EARLIER_RUNS_LISTED = 100
 

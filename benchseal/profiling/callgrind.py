@@ -6,9 +6,9 @@ from collections import Counter
 from pathlib import Path
 
 from benchseal.process import Command
-from benchseal.profiling.folded_stacks import Stack, UnreadableProfileError
 from benchseal.profiling.profilers import Pace, Profile
 from benchseal.profiling.symbols import UNKNOWN, demangled, function_name
+from benchseal.readers.folded_stacks import Stack, UnreadableProfileError
 from benchseal.sanitizers.logs import lines
 
 _FLAGS = (

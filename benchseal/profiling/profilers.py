@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from benchseal.process import Command
-from benchseal.profiling.folded_stacks import Stack
+from benchseal.readers.folded_stacks import Stack
 
 NANOSECOND = 1e-9
 

@@ -16,8 +16,8 @@ from pathlib import Path
 from benchseal.files import read_json
 from benchseal.process import Command
 from benchseal.process.supervisor import find_program
-from benchseal.profiling.folded_stacks import Stack, UnreadableProfileError
 from benchseal.profiling.profilers import NANOSECOND, Pace, Profile
+from benchseal.readers.folded_stacks import Stack, UnreadableProfileError
 
 _SAMPLES, _SHORTEST_TICK = 10_000, 5e-4
 _PYTHON = re.compile(r"""(^|[\s/;&|("'])(python[\d.]*|pytest|uv run)["']?(\s|$)""")

@@ -18,12 +18,13 @@ from benchseal.errors import InputError
 from benchseal.files import write_json
 from benchseal.folders import copy_file
 from benchseal.reproduce.workspace import Workspace
-from benchseal.revisions import objects, snapshot
+from benchseal.revisions import snapshot
 from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.git import GitError, Repository, git
-from benchseal.revisions.objects import OBJECT_ID, Unfolded
-from benchseal.revisions.record import Revision
 from benchseal.revisions.snapshot import Snapshot
+from benchseal.schemas import git_objects
+from benchseal.schemas.git_objects import OBJECT_ID, Unfolded
+from benchseal.schemas.revision import Revision
 
 _SHA256_DIGITS = 64
 _MOST_CHECKED_OUT_BYTES = 4 << 30  # one file may be named any number of times
@@ -40,7 +41,7 @@ class RestoredRepository:
         revisions = self._own.contents.info.revisions
         for each in revisions.values():
             named = (each.commit, each.uncommitted_sha256 or each.commit)
-            if not all(map(OBJECT_ID.fullmatch, named)) or not objects.is_safe(each.folder or "top"):
+            if not all(map(OBJECT_ID.fullmatch, named)) or not git_objects.is_safe(each.folder or "top"):
                 raise InputError(f"The bundle's revision {each.rev!r} is not one that git could have named.")
         for revision in {each.rev: each for each in revisions.values()}.values():
             variants = [name for name, each in revisions.items() if each.rev == revision.rev]
@@ -178,7 +179,7 @@ def _copy_once(source: str, target: str) -> None:
 
 
 def _store(repository: Repository, kind: str, data: bytes, like: str) -> None:
-    name = objects.object_id(kind, data, like)
+    name = git_objects.object_id(kind, data, like)
     (folder := repository.git_dir / "objects" / name[:2]).mkdir(exist_ok=True)
     if not (folder / name[2:]).exists():
         (folder / name[2:]).write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.config.loader import load
-from benchseal.config.relocation import Moves, leaves, strings
+from benchseal.core.relocation import Moves, leaves, strings
 from benchseal.errors import InputError, suggest
 from benchseal.masking import MASK
 from benchseal.store.reader import RunReader

@@ -13,7 +13,7 @@ from benchseal.bundle.original import records
 from benchseal.bundle.project_files import OwnFiles
 from benchseal.bundle.verify import Verification, verified
 from benchseal.config.loader import from_document
-from benchseal.config.relocation import Moves, relocated
+from benchseal.core.relocation import Moves, relocated
 from benchseal.errors import BenchsealError, InputError
 from benchseal.folders import make_private, remove_tree, work_subfolder
 from benchseal.reproduce import environment, masked_values
@@ -21,7 +21,7 @@ from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.workspace import Workspace
 from benchseal.runner import driver
 from benchseal.runner.job import Job, Precedent
-from benchseal.store.documents import Origin
+from benchseal.schemas.documents import Origin
 from benchseal.store.reader import RunReader
 
 _MOST_NAMED = 30

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from benchseal.config.placeholders import Scope
-from benchseal.config.relocation import leaves, strings
+from benchseal.core.relocation import leaves, strings
 from benchseal.masking import MASK
 from benchseal.reproduce.prepare import Prepared
 from benchseal.text import duration, scalar

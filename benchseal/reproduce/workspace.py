@@ -13,7 +13,7 @@ from benchseal.bundle.sources import Sources
 from benchseal.config import shell
 from benchseal.config.model import Campaign
 from benchseal.config.project import Project
-from benchseal.config.relocation import spellings, strings
+from benchseal.core.relocation import spellings, strings
 from benchseal.errors import InputError
 from benchseal.folders import copy_file
 from benchseal.freeze.hashes import SAMPLED, Hashes
@@ -21,7 +21,7 @@ from benchseal.freeze.provenance import COMPILED, LARGEST_BYTES
 from benchseal.freeze.sources import find
 from benchseal.process.executables import ELF_MAGIC
 from benchseal.reproduce.local_repo import MOST_FILES, LocalRepository
-from benchseal.revisions.objects import is_safe
+from benchseal.schemas.git_objects import is_safe
 
 _HASHES = ".benchseal-hashes.json"
 _MOST_LEVELS = 16

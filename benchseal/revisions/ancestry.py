@@ -2,7 +2,7 @@
 
 from benchseal.errors import InputError
 from benchseal.revisions.git import GitError, Repository
-from benchseal.revisions.record import WORKTREE
+from benchseal.schemas.revision import WORKTREE
 
 
 def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:

@@ -16,8 +16,8 @@ from benchseal.files import write_atomic
 from benchseal.folders import remove_tree, restrict_to
 from benchseal.revisions import checkout_cache, large_files, snapshot
 from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
-from benchseal.revisions.record import Revision
 from benchseal.revisions.snapshot import Snapshot
+from benchseal.schemas.revision import Revision
 
 _SHA256_DIGITS = 64
 _OLDER_NS = 2 * 10**9  # than a checked-out file, however coarse the file system's times

@@ -19,7 +19,7 @@ from benchseal.files import read_json, signature, write_json
 from benchseal.folders import create_file, remove_tree
 from benchseal.revisions import checkout_cache
 from benchseal.revisions.git import GitError
-from benchseal.revisions.objects import object_hash
+from benchseal.schemas.git_objects import object_hash
 
 THRESHOLD_BYTES = 16 << 20  # no larger file is kept with a run's sources either
 _SETTLED_NS = 2 * 10**9  # a file's times may be this coarse, so a younger one could change unseen

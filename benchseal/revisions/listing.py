@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from benchseal.revisions.checkout import Checkout, Part
 from benchseal.revisions.git import GitError, Repository, fields
-from benchseal.revisions.objects import MOST_ENTRIES, object_id
-from benchseal.revisions.record import Revision
 from benchseal.revisions.snapshot import Snapshot
+from benchseal.schemas.git_objects import MOST_ENTRIES, object_id
+from benchseal.schemas.revision import Revision
 
 _AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
 

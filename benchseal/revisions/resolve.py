@@ -6,7 +6,7 @@ from pathlib import Path
 from benchseal.revisions import snapshot
 from benchseal.revisions.checkout import parts_of
 from benchseal.revisions.git import Repository
-from benchseal.revisions.record import WORKTREE, Revision
+from benchseal.schemas.revision import WORKTREE, Revision
 
 
 def pin(here: Path, revs: Iterable[str], leave_out: Sequence[Path] = ()) -> dict[str, Revision]:

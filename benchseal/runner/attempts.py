@@ -17,16 +17,16 @@ from benchseal.errors import BenchsealError, InputError, OperationError, suggest
 from benchseal.files import sha256_file, write_atomic
 from benchseal.freeze.checker import FreezeChecker
 from benchseal.masking import Masker
-from benchseal.records import now
+from benchseal.records import now, read_document, read_record
 from benchseal.revisions.git import GitError
 from benchseal.runner import builds, monitoring, store_moves
 from benchseal.runner.job import Job, require_dead, store_campaign
 from benchseal.runner.phases import evidence, freeze, measurement, pilot
-from benchseal.store import documents, ledger
-from benchseal.store.documents import PhaseStatus
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.documents import PhaseStatus
+from benchseal.schemas.ledger import PHASES, AttemptStatus, Entry, RefusedError, Review
 from benchseal.store.folder import StoreError
-from benchseal.store.ledger import PHASES, AttemptStatus, Entry, RefusedError, Review
-from benchseal.store.run import Run, read_document, read_record
+from benchseal.store.run import Run
 from benchseal.text import plain
 
 _BODIES = {
@@ -71,6 +71,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             raise RefusedError(
                 f"Run {follower} follows this one and has taken over its budget. Go on with that run."
             )
+        job.require_current_rules()
         entry = Entry(
             phase=phase,
             run_id=run.id,

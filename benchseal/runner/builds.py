@@ -19,9 +19,9 @@ from benchseal.layouts import install
 from benchseal.revisions import build_cache, checkout_cache
 from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.git import Repository
-from benchseal.revisions.record import Revision
 from benchseal.revisions.resolve import pin
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
+from benchseal.schemas.revision import Revision
 from benchseal.store.run import Run
 
 _BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"

@@ -16,17 +16,17 @@ from benchseal.masking import Masker, secrets_in
 from benchseal.output.report import render_report
 from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
-from benchseal.records import now
+from benchseal.records import now, read_record
 from benchseal.runner import builds
 from benchseal.runner import job as jobs
 from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
 from benchseal.runner.job import Job
 from benchseal.runner.machine_checks import examine_project
-from benchseal.store import documents, ledger
-from benchseal.store.ledger import BusyError, RefusedError, Review
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.reader import RunReader
-from benchseal.store.run import Run, read_record
+from benchseal.store.run import Run
 
 PhaseRunner = Callable[[Job, str, Review | None], object]
 

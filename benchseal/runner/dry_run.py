@@ -9,9 +9,9 @@ from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
 from benchseal.records import Record
 from benchseal.revisions.git import Repository
-from benchseal.revisions.record import WORKTREE
 from benchseal.runner.phases.evidence import commands_of
-from benchseal.store.ledger import PHASES
+from benchseal.schemas.ledger import PHASES
+from benchseal.schemas.revision import WORKTREE
 from benchseal.text import label
 
 _OUT = Path("/{out}")  # absolute, as presets make every path

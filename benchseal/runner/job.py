@@ -10,22 +10,20 @@ from benchseal import __version__
 from benchseal.attempt.observer import Observer
 from benchseal.config import shell
 from benchseal.config.defaults import pinned
-from benchseal.config.first_schema import later_keys
 from benchseal.config.loader import from_document, load
-from benchseal.config.model import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
-from benchseal.records import now
-from benchseal.revisions.record import Revision
+from benchseal.records import now, read_record
 from benchseal.runner import builds
-from benchseal.store import documents, ledger
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.ledger import BusyError, Entry, RefusedError
+from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
-from benchseal.store.ledger import BusyError, Entry, RefusedError
 from benchseal.store.reader import RunReader
-from benchseal.store.run import Run, new_run_id, read_record
+from benchseal.store.run import Run, new_run_id
 from benchseal.text import duration, file_name
 
 _HOME = "campaign-path.json"
@@ -65,20 +63,22 @@ class Job:
                 self._mark(stack, "machine")
             yield
 
-    def keep_defaults(self, phase: str) -> None:
-        """What the campaign leaves out stays as the run stored it, once a pilot is complete."""
-        campaign, contents = self.project.campaign, RunReader(self.run.folder)
-        if contents.info.schema_version == 1 and (later := later_keys(campaign)):
+    def require_current_rules(self) -> None:
+        """Refuse to measure in a run that an earlier release began, and say how to go on."""
+        info = read_record(documents.RunInfo, self.run.data / documents.INFO)
+        if info.schema_version < documents.SCHEMA:
             raise RefusedError(
-                f"Run {self.run.id} began under method 1, which does not know {', '.join(later)}. "
-                f"Undo that change, or start a new run with --follows {self.run.id}."
+                f"Run {self.run.id} was begun by benchseal {info.benchseal_version}, with schema "
+                f"{info.schema_version}, and only a run of schema {documents.SCHEMA} can measure. "
+                f"What it has is kept. To go on in a new run: {_command_to_go_on(self, info)}"
             )
+
+    def keep_defaults(self, phase: str) -> None:
+        """Give what the campaign leaves out the value that the run stored, once a pilot is complete."""
         if phase == "pilot":
-            whole = contents.method.with_defaults(campaign.model_dump(exclude_unset=True))
-            stored = Campaign.model_validate(whole)
-        else:
-            stored = contents.campaign
-        if (kept := pinned(campaign, stored)).whole() != campaign.whole():
+            return
+        campaign = self.project.campaign
+        if (kept := pinned(campaign, RunReader(self.run.folder).campaign)).whole() != campaign.whole():
             self.project = dataclasses.replace(self.project, campaign=kept)
 
     def keep_revisions(self, phase: str) -> None:
@@ -100,11 +100,27 @@ class Job:
         )
 
 
+def _command_to_go_on(job: Job, info: documents.RunInfo) -> str:
+    """Return the command that follows a run of a campaign file, or that repeats any other run."""
+    file, run = job.project.file, job.run
+    if file is None or info.reproduces:
+        return info.invocation
+    store = run.location[: -len(run.key) - 1]
+    is_default = Path(store) == Path(".benchseal").resolve() and not os.environ.get("BENCHSEAL_STORE")
+    flags = [*_run_flags(job.project), "--follows", run.id, *([] if is_default else ["--store", store])]
+    return shell.display(["benchseal", "run", _relative(file, Path.cwd()), *flags])
+
+
 def _invocation(project: Project) -> str:
+    return shell.display(
+        ["benchseal", "run", project.file.name if project.file else "", *_run_flags(project)]
+    )
+
+
+def _run_flags(project: Project) -> list[str]:
     settings = project.masker.variables(project.overrides).items()
     flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
-    flags += ["--explain"] * project.campaign.explains
-    return shell.display(["benchseal", "run", project.file.name if project.file else "", *flags])
+    return flags + ["--explain"] * project.campaign.explains
 
 
 def store_campaign(job: Job) -> None:

@@ -14,7 +14,7 @@ from benchseal.machine.doctor import examine
 from benchseal.monitor import PhaseMonitor
 from benchseal.records import Caveat
 from benchseal.runner.job import Job
-from benchseal.store.ledger import REPLICATES, RefusedError
+from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.store.reader import RunReader
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Running sanitizers and profilers, and reading what they found. See docs/evidence.md."""
 
 from benchseal.sanitizers.detection import detect
-from benchseal.sanitizers.findings import EvidenceReading, Kernel
 from benchseal.sanitizers.presets import PresetStep, preset_names, steps
+from benchseal.schemas.evidence import EvidenceReading, Kernel
 
 __all__ = ["EvidenceReading", "Kernel", "PresetStep", "detect", "preset_names", "steps"]

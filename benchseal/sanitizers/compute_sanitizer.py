@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchseal.sanitizers.findings import EvidenceReading
 from benchseal.sanitizers.logs import Tally, chunks
+from benchseal.schemas.evidence import EvidenceReading
 
 # A headline, with the first line of detail under it. The program's output may precede it on the line.
 _HEADLINE = re.compile(r"========= ([^\s=][^\n]*)(?:\n=========  +(at [^\n]*))?")

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from benchseal.files import marked_encoding
-from benchseal.sanitizers.findings import MAX_FINDINGS, MAX_KERNELS, EvidenceReading
 from benchseal.sanitizers.logs import chunks
+from benchseal.schemas.evidence import MAX_FINDINGS, MAX_KERNELS, EvidenceReading
 
 TOOLS = ("compute-sanitizer", "valgrind", "sanitizer", "ncu", "nsys")
 _WORST_FIRST = ("findings", "unavailable", "clean", "recorded")

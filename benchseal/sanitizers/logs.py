@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchseal.files import open_text
-from benchseal.sanitizers.findings import MAX_FINDINGS, MAX_KERNELS, EvidenceReading, Kernel, Status
+from benchseal.schemas.evidence import MAX_FINDINGS, MAX_KERNELS, EvidenceReading, Kernel, Status
 from benchseal.text import plain
 
 CHUNK_CHARS = 1 << 20

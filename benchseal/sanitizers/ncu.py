@@ -7,10 +7,10 @@ from pathlib import Path
 
 from benchseal.readers.source import UnreadableError
 from benchseal.readers.tables import decimal_mark, read_number
-from benchseal.sanitizers.findings import EvidenceReading, Kernel
 from benchseal.sanitizers.logs import Tally, clip, lines
 from benchseal.sanitizers.ncu_pages import Measurement, is_page, measurements
 from benchseal.sanitizers.presets import NCU_METRICS
+from benchseal.schemas.evidence import EvidenceReading, Kernel
 
 MAX_DISTINCT_KERNELS = 20_000
 MAX_EXTRA_METRICS = 20  # more than this is a whole section set, which belongs in ncu's own viewer

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.readers.tables import read_number, split
-from benchseal.sanitizers.findings import EvidenceReading, Kernel
 from benchseal.sanitizers.logs import Tally, clip, lines
+from benchseal.schemas.evidence import EvidenceReading, Kernel
 from benchseal.text import SECONDS_PER
 
 MAX_ROWS = 20_000

@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from benchseal.errors import InputError, suggest
 from benchseal.sanitizers.detection import reader
-from benchseal.sanitizers.findings import EvidenceReading
+from benchseal.schemas.evidence import EvidenceReading
 
 FINDINGS_EXIT_CODE = 99
 PROFILERS = {"py-spy": "py-spy", "perf": "perf", "callgrind": "valgrind"}  # with their programs, best first

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchseal.sanitizers.findings import EvidenceReading
 from benchseal.sanitizers.logs import Tally, chunks
+from benchseal.schemas.evidence import EvidenceReading
 
 _NAME = r"(?:Address|HWAddress|Leak|Memory|Thread|UndefinedBehavior)Sanitizer"
 _REPORT = re.compile(rf"(?:ERROR|WARNING): ({_NAME}: [^\n]*)")

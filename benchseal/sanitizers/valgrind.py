@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from benchseal.sanitizers.findings import EvidenceReading
 from benchseal.sanitizers.logs import Tally, chunks
+from benchseal.schemas.evidence import EvidenceReading
 
 _PREFIX = r"==(?:[\d:.]{1,20} )?(\d{1,10})== "  # the optional part is --time-stamp
 # A headline, with the top of its stack and the first caller.

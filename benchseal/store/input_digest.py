@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 
 from benchseal.records import DamagedError
-from benchseal.store import documents
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas import documents
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
 
 INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN, documents.OBSERVED)

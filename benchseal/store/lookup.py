@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchseal.errors import InputError, suggest
 from benchseal.records import DamagedError, parse
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.folder import Store
 from benchseal.store.run import RUN_ID, Run
 

@@ -1,5 +1,6 @@
 """Everything that a run's folder holds, read into records. Analysis, reports and `verify` start here."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -7,30 +8,39 @@ from typing import TYPE_CHECKING, Any
 
 from benchseal.config.model import MAX_COMBINATIONS, Campaign, combinations
 from benchseal.config.selection import study_of
+from benchseal.core.judgement import Judgement, Reason
+from benchseal.core.observations import Observations
+from benchseal.core.plan import Plan
+from benchseal.core.rules import RULES
+from benchseal.core.study import Study
+from benchseal.core.trials import ReplicateAttempt, Replies, Trial
 from benchseal.files import sha256_file
-from benchseal.method import Method, Observations, method_of
-from benchseal.method.terms import Judgement, Plan, Replies, Study, Take, Why
-from benchseal.records import DamagedError, R, parse
-from benchseal.store import documents, ledger
-from benchseal.store.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredCampaign
-from benchseal.store.ledger import Entry
-from benchseal.store.run import attempt_folder, read_document, read_record
-from benchseal.store.samples import Trial, read_trials
+from benchseal.records import DamagedError, R, parse, read_document, read_record
+from benchseal.schemas import documents, ledger, schema1
+from benchseal.schemas.documents import Frozen, PhaseStatus, PilotReport, RunInfo
+from benchseal.schemas.ledger import Entry, attempt_folder
+from benchseal.schemas.samples import read_trials
 
 if TYPE_CHECKING:
-    from benchseal.kinds.load.records import Batch
+    from benchseal.core.load_metrics import Batch
+
+
+class StoredCampaign(documents.RunRecord):
+    campaign: Campaign
 
 
 def _optional(model: type[R], path: Path) -> R | None:
     return read_record(model, path) if path.exists() else None
 
 
-def _campaign(path: Path, method: Method) -> Campaign:
+def _campaign(path: Path, schema: int) -> Campaign:
     """It is validated as stored first, so that the method fills in only what is well formed."""
     stored = read_record(StoredCampaign, path).campaign
     if combinations(stored.cases) > MAX_COMBINATIONS:
         raise DamagedError(f"{path.name} has too many cases")
-    whole = method.with_defaults(stored.model_dump(exclude_unset=True))
+    if schema > 1:
+        return stored
+    whole = schema1.with_defaults(stored.model_dump(exclude_unset=True))
     return parse(StoredCampaign, {"campaign": whole}, path.name).campaign
 
 
@@ -52,7 +62,7 @@ class StoredAttempt:
     @cached_property
     def batches(self) -> "list[Batch]":
         """The requests of a load."""
-        from benchseal.kinds.load.records import REQUESTS, read_batches
+        from benchseal.schemas.requests import REQUESTS, read_batches
 
         return read_batches(self.folder / REQUESTS)
 
@@ -75,8 +85,8 @@ class RunReader:
         self.folder = folder
         self.data = folder / "data"
         self.info = read_record(RunInfo, self.data / documents.INFO)
-        self.method = method_of(self.info.schema_version)
-        self.campaign = _campaign(self.data / documents.CAMPAIGN, self.method)
+        self.rules = RULES[min(self.info.schema_version, 2)]
+        self.campaign = _campaign(self.data / documents.CAMPAIGN, self.info.schema_version)
         path = self.data / documents.LEDGER
         self.ledger = ledger.decode(path.read_bytes() if path.is_file() else None)
         own = [entry for entry in self.ledger if entry.run_id == self.info.run_id]
@@ -110,17 +120,20 @@ class RunReader:
 
     @cached_property
     def study(self) -> Study:
-        return study_of(self.campaign, self.selection if self.frozen else None)
+        study = study_of(self.campaign, self.selection if self.frozen else None)
+        if study.harness and self.info.schema_version == 1:
+            return dataclasses.replace(study, harness=dataclasses.replace(study.harness, means=False))
+        return study
 
     @property
     def plan(self) -> Plan | None:
         return Plan(self.frozen.seed, self.frozen.blocks, self.frozen.stopping) if self.frozen else None
 
     @cached_property
-    def takes(self) -> list[Take]:
+    def replicate_attempts(self) -> list[ReplicateAttempt]:
         """Every attempt at a replicate."""
         return [
-            Take(
+            ReplicateAttempt(
                 each.entry.phase,
                 each.entry.attempt,
                 each.entry.status == "complete",
@@ -135,10 +148,10 @@ class RunReader:
     @cached_property
     def observations(self) -> dict[str, Observations]:
         """The values that count, by replicate, in the units that the result uses."""
-        return self.method.observe(self.study, self.takes)
+        return self.rules.observe(self.study, self.replicate_attempts)
 
-    def judge(self, obstacle: Why | None) -> Judgement:
-        judgement = self.method.judge(self.study, self.plan, self.takes, obstacle)
+    def judge(self, obstacle: Reason | None) -> Judgement:
+        judgement = self.rules.judge(self.study, self.plan, self.replicate_attempts, obstacle)
         if judgement.observations is not None:
             self.observations = dict(judgement.observations)
         return judgement

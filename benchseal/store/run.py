@@ -16,17 +16,15 @@ from typing import TYPE_CHECKING
 from filelock import FileLock, Timeout
 
 from benchseal.files import read_json, replace, write_json
-from benchseal.records import DamagedError, R, parse
-from benchseal.store import documents, ledger
-from benchseal.store.ledger import BusyError, Entry, Ledger
+from benchseal.records import DamagedError, parse, read_record
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.documents import FIRST_SCHEMA_WITH_OUTPUT, OUTPUT, SEAL
+from benchseal.schemas.ledger import BusyError, Entry, Ledger
 
 if TYPE_CHECKING:
     from benchseal.store.folder import Store
 
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
-SEAL = "tagmanifest-sha256.txt"
-OUTPUT = "output"  # beside data/, with the same folders for attempts
-FIRST_SCHEMA_WITH_OUTPUT = 3
 CLOCK_SKEW = 5.0  # seconds allowed between two machines' clocks
 _PLACE = "store-path.json"
 
@@ -41,24 +39,6 @@ def new_run_id() -> str:
     """Ids sort by the millisecond of their making, in UTC."""
     moment = datetime.now(UTC)
     return f"{moment:%Y%m%d-%H%M%S}-{moment.microsecond // 1000:03x}{secrets.randbits(20):05x}"
-
-
-def read_document(path: Path) -> object:
-    try:
-        return read_json(path)
-    except (OSError, ValueError, RecursionError) as error:
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise DamagedError(f"{path.name} cannot be read: {cause}") from None
-
-
-def read_record(model: type[R], path: Path) -> R:
-    return parse(model, read_document(path), path.name)
-
-
-def attempt_folder(entries: Ledger, entry: Entry) -> str:
-    """Where an attempt's files are, under data/. A phase's folder belongs to its newest attempt."""
-    newest = ledger.latest(entries, entry.run_id)[entry.phase].attempt_id == entry.attempt_id
-    return entry.phase if newest else f"attempts/{entry.phase}-{entry.attempt}"
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 from benchseal.errors import InputError
 from benchseal.files import is_temporary, read_json, replace, temporary_beside, work_folder
 from benchseal.folders import work_subfolder
-from benchseal.store import documents, ledger
+from benchseal.schemas import documents, ledger
+from benchseal.schemas.documents import SEAL
 from benchseal.store.folder import Store, StoreError
-from benchseal.store.run import SEAL, Run
+from benchseal.store.run import Run
 from benchseal.store.s3_client import LOST_RACE, THREADS, Dialect, advice_for, bare, connect, probe
 
 T = TypeVar("T")

@@ -11,7 +11,7 @@ from benchseal.history import alerts
 from benchseal.history.missed_nights import missed_nights
 from benchseal.history.night import run_night
 from benchseal.history.trend import read_history
-from benchseal.revisions.record import Revision
+from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
 
 NOISY = [20 + (night * 7 % 5 - 2) * 0.25 for night in range(30)]  # a night's deviation is about 2.5%

@@ -18,7 +18,7 @@ from benchseal.files import sha256_file
 from benchseal.records import NewerFormatError
 from benchseal.reproduce.prepare import prepare
 from benchseal.reproduce.preview import disclose
-from benchseal.store.run import SEAL
+from benchseal.schemas.documents import SEAL
 
 RUNS = FIXTURES / "runs" / "schema-2"
 NAMES = ["explained", "functions", "layouts", "load", "lockstep", "reproduction", "setups", "with-sources"]

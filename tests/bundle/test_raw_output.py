@@ -13,7 +13,7 @@ import benchseal
 from benchseal.bundle import raw_output, seal
 from benchseal.bundle.export import export_run
 from benchseal.bundle.opening import open_run
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
 
 LOG = "output/measurement-a/new.stdout"
 

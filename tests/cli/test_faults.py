@@ -17,7 +17,7 @@ import pytest
 from support import BENCHSEAL, alive, cli, cli_json, linux_only, posix_only, tool, unavailable, wait_until
 
 import benchseal
-from benchseal.store import ledger
+from benchseal.schemas import ledger
 from benchseal.store.lookup import find_run, open_store
 
 KILLS = int(os.environ.get("BENCHSEAL_KILL_POINTS", "4"))

@@ -8,7 +8,7 @@ from repositories import git
 from support import cli, cli_json, posix_only
 
 from benchseal.cli import hyperfine_syntax
-from benchseal.store.samples import read_trials
+from benchseal.schemas.samples import read_trials
 
 pytestmark = posix_only
 

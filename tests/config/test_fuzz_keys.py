@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from repositories import commit
 
-from benchseal.config.first_schema import later_keys
 from benchseal.config.loader import from_document
 from benchseal.config.selection import study_of
 from benchseal.errors import InputError
@@ -148,8 +147,8 @@ def root(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_is_valid_and_beyond_schema_1(root, kind):
-    assert later_keys(from_document({"name": "x", **KINDS[kind]}, root, None, {}).campaign)
+def test_each_is_valid(root, kind):
+    assert from_document({"name": "x", **KINDS[kind]}, root, None, {}).campaign.name == "x"
 
 
 def test_a_text_where_a_files_name_belongs_is_a_problem(root):

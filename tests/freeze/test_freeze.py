@@ -14,7 +14,7 @@ from support import BENCHSEAL, linux_only, tool
 import benchseal
 from benchseal.attempt.command_runner import CommandRunner
 from benchseal.freeze import hashes, tracer
-from benchseal.store.manifest import Manifest
+from benchseal.schemas.manifest import Manifest
 
 pytestmark = linux_only
 ABOUT_INPUTS = {"not-observed", "not-frozen", "input-changed", "input-unchecked", "input-rewritten"}

@@ -6,7 +6,7 @@ import textwrap
 from pathlib import Path
 
 import benchseal
-from benchseal.store.samples import read_trials
+from benchseal.schemas.samples import read_trials
 
 # emit.py VALUE SEED PHASE prints VALUE with 0.2% of seeded noise. Only 0.01% differs within a block, so
 # that a ratio of 2 always reads "2.00×". A file named after a phase changes that: `fail-PHASE` makes it

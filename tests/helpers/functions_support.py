@@ -8,9 +8,9 @@ import textwrap
 import benchseal
 from benchseal.config.loader import load
 from benchseal.config.selection import study_of
+from benchseal.core.block_order import BlockArranger
 from benchseal.kinds.functions.preflight import spare_context
 from benchseal.kinds.registry import open_executor
-from benchseal.method.v2.arranging import Arranger
 
 
 def write(folder, variants, *, code="", top="", functions='arguments = "code_:make"', tables=""):
@@ -36,7 +36,7 @@ def one_set(file, blocks=3, configs=None):
     """Its trials by variant, and its warnings by code."""
     project = load(file)
     study = study_of(project.campaign, None)
-    arranger = Arranger(study, "key", itertools.count(1, 10**7), blocks)
+    arranger = BlockArranger(study, "key", itertools.count(1, 10**7), blocks)
     slots = arranger.step(study.groups[0], 0, 0, warmed=False, lockstep=False)
     with spare_context(project, file.parent / ".benchseal", benchseal.Observer()) as context:
         with open_executor(context) as trials:

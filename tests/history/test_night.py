@@ -13,8 +13,8 @@ from benchseal.errors import InputError, OperationError
 from benchseal.history.night import run_night
 from benchseal.history.trend import read_history
 from benchseal.runner import driver
+from benchseal.schemas.ledger import BusyError
 from benchseal.store.folder import Store
-from benchseal.store.ledger import BusyError
 
 ON_CI = 'machine = "ci"'
 

@@ -17,7 +17,7 @@ from support import BENCHSEAL, tool, wait_until
 import benchseal
 from benchseal.files import sha256_file
 from benchseal.runner.attempts import PhaseFailedError, run_phase
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
 
 slow = pytest.mark.slow
 

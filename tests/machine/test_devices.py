@@ -7,9 +7,10 @@ import pytest
 from standin_nvml import IDLE, POWER_CAP, THERMAL, gpu, install, needs_no_gpu, uuid
 from support import posix_only, tool
 
-from benchseal.machine.devices import Device, DeviceState, GpuProcess, device_caveats
+from benchseal.machine.devices import device_caveats
 from benchseal.machine.gpu import read_devices, record_devices
 from benchseal.machine.nvml import cuda_selection
+from benchseal.schemas.machine import Device, DeviceState, GpuProcess
 
 
 def state(driver="580.1", **fields):

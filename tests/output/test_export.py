@@ -14,9 +14,9 @@ import benchseal
 from benchseal.bundle.export import export_run, export_text, kind_of, markdown, write_report
 from benchseal.errors import InputError, OperationError
 from benchseal.output.report import forest_svg
+from benchseal.schemas.documents import SEAL
 from benchseal.store.lookup import find_run
 from benchseal.store.reader import RunReader
-from benchseal.store.run import SEAL
 from benchseal.text import plain
 
 

@@ -8,10 +8,10 @@ from browser import open_page, overflows
 from support import FIXTURES, linux_only
 
 from benchseal.bundle.export import write_report
-from benchseal.machine.devices import Device, DeviceState
 from benchseal.output.analysis import analyse
 from benchseal.output.report import render_report
 from benchseal.proxy import Difference
+from benchseal.schemas.machine import Device, DeviceState
 from benchseal.store.reader import RunReader
 
 

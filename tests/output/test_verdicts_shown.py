@@ -9,7 +9,7 @@ from browser import open_page, overflows, text_faults
 from support import FIXTURES
 
 from benchseal.bundle.export import export_text, markdown
-from benchseal.method.terms import Stopping
+from benchseal.core.plan import StoppingRule
 from benchseal.output.analysis import analyse
 from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
 from benchseal.output.result import Level
@@ -234,7 +234,7 @@ def test_the_stopping_rule_and_the_stops_are_told(trade, contest):
             for found in each.replicates.values()
         )
         assert re.search(rf"rows={each.case['rows']} \d+ [\d.]+ \S+ {a} \d+ {b} ", page)
-    other = Stopping(1, 1, [100_000], [1])
+    other = StoppingRule(1, 1, [100_000], [1])
     assert stopping.Stops(contents, other, "a").of({"rows": 1})[1] == "out of time"
     fixed = words(report(contest[0]).read_text("utf-8"))
     assert "each replicate runs 6 blocks of every case" in fixed

@@ -3,7 +3,7 @@
 import pytest
 from support import ROOT
 
-from benchseal.store import ledger
+from benchseal.schemas import ledger
 from benchseal.tasks import advice
 
 RUN = "20260101-000000-0123abcd"

@@ -13,9 +13,9 @@ from benchseal.config.loader import from_document, load
 from benchseal.errors import InputError
 from benchseal.masking import Masker
 from benchseal.profiling import perf
-from benchseal.profiling.folded_stacks import UnreadableProfileError, folded, read_folded, tidied
 from benchseal.profiling.profilers import Pace
 from benchseal.profiling.symbols import demangled, function_name
+from benchseal.readers.folded_stacks import UnreadableProfileError, folded, read_folded, tidied
 from benchseal.runner.dry_run import dry_run
 
 CALLGRIND = """\

@@ -5,7 +5,7 @@ import pytest
 from benchseal.config.model import Campaign
 from benchseal.reproduce.preview import disclose
 from benchseal.runner.job import Precedent
-from benchseal.store.documents import Origin
+from benchseal.schemas.documents import Origin
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ import benchseal
 from benchseal.bundle import seal, source_cache
 from benchseal.bundle.export import export_run
 from benchseal.bundle.opening import open_run
-from benchseal.config.relocation import Moves
+from benchseal.core.relocation import Moves
 from benchseal.history.retention import prune
 from benchseal.output import reproduction
 from benchseal.output.result import ClaimResult, Result

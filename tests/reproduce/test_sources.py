@@ -21,8 +21,8 @@ from benchseal.bundle.opening import open_run
 from benchseal.bundle.sources import Sources
 from benchseal.history.retention import prune
 from benchseal.records import DamagedError
-from benchseal.revisions import objects
-from benchseal.revisions.record import Revision
+from benchseal.schemas import git_objects
+from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 
 TOKEN = "ghp_" + "a1B2" * 9
@@ -156,7 +156,7 @@ def commit_of(known, rows):
     """Objects that git itself would refuse to write. `rows` are the root's, each a mode, a name and an id."""
 
     def put_object(kind, data):
-        known[name := objects.object_id(kind, data, "0" * 40)] = data
+        known[name := git_objects.object_id(kind, data, "0" * 40)] = data
         return name
 
     tree = put_object("tree", b"".join(b"%s %s\0%s" % (*row[:2], bytes.fromhex(row[2])) for row in rows))
@@ -169,16 +169,16 @@ def commit_of(known, rows):
 def test_a_tree_that_leads_out_of_its_checkout_is_refused(names):
     _, revision = commit_of(known := {}, [(b"100644", name, "0" * 40) for name in names])
     with pytest.raises(DamagedError, match="malformed, or leads outside"):
-        objects.unfold(revision, {}, known.get)
+        git_objects.unfold(revision, {}, known.get)
 
 
 def test_a_few_trees_that_stand_for_billions_of_files_are_refused(monkeypatch):
-    monkeypatch.setattr(objects, "MOST_ENTRIES", 5000)
+    monkeypatch.setattr(git_objects, "MOST_ENTRIES", 5000)
     tree, revision = commit_of(known := {}, [(b"100644", b"f", "0" * 40)])
     for _ in range(10):
         tree, revision = commit_of(known, [(b"40000", b"%d" % each, tree) for each in range(10)])
     with pytest.raises(DamagedError, match="more than 5,000"):
-        objects.unfold(revision, {}, known.get)
+        git_objects.unfold(revision, {}, known.get)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from support import BENCHSEAL, cli, cli_json
 
 from benchseal.bundle.project_files import OwnFiles
 from benchseal.config.model import Campaign
-from benchseal.config.relocation import leaves
+from benchseal.core.relocation import leaves
 from benchseal.errors import InputError
 from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.prepare import NotVerifiedError, prepare

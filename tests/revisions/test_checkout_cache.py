@@ -9,7 +9,7 @@ from support import cli, cli_json, linux_only
 
 import benchseal
 from benchseal.revisions import checkout_cache
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
 
 pytestmark = pytest.mark.slow
 BUILD = "build = 'cp cost.sh made.sh'"

@@ -13,7 +13,7 @@ import benchseal
 from benchseal.revisions import large_files, snapshot
 from benchseal.revisions.git import GitError, Repository
 from benchseal.revisions.resolve import pin
-from benchseal.store.manifest import Manifest
+from benchseal.schemas.manifest import Manifest
 
 SIZE = large_files.THRESHOLD_BYTES + 1
 READS = "test -e data/big.bin && head -n 1 data/big.bin || sh cost.sh"

@@ -302,7 +302,7 @@ def test_secrets_are_nowhere_in_the_run(tmp_path, monkeypatch):
 @pytest.mark.parametrize("trouble", ["exit 0", "echo noted", "exit 9", "sleep 99"])
 def test_quick_trials_run_back_to_back_and_each_is_still_recorded(tmp_path, monkeypatch, trouble):
     # Real times can show carry-over, and a replicate would then begin again.
-    monkeypatch.setattr("benchseal.method.v2.guards.Guards._alone", None)
+    monkeypatch.setattr("benchseal.core.guards.Guards._without_carry_over", None)
     script = (
         f"echo >> {{phase}}; [ {{phase}} = measurement-a -a $(wc -l < {{phase}}) = 16 ] || exit 0; {trouble}"
     )

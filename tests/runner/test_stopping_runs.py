@@ -44,7 +44,8 @@ def test_the_rule_is_frozen_and_a_replicate_stops_at_one_of_its_looks(tmp_path):
 def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earlier_stop_verifies(
     tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("benchseal.method.v2.planning.FLOOR_SECONDS", 0)  # the first look is at min_blocks
+    for module in ("planning", "scheduler"):  # the first look is at min_blocks
+        monkeypatch.setattr(f"benchseal.core.{module}.FLOOR_SECONDS", 0)
     noisy(tmp_path, 0.3)
     budget = "[budget]\nmeasurement = 7\nreserve = 2"
     job, result = run(

@@ -2,7 +2,7 @@ import itertools
 import math
 import random
 
-from benchseal.method.v1 import draws
+from benchseal.core.seeds import nth_seed, shuffled
 from benchseal.runner.phases.successive_halving import race
 
 
@@ -39,13 +39,13 @@ def test_candidates_that_time_did_not_allow_are_marked():
 
 def test_seeds_never_repeat_within_or_across_phases():
     phases = ("pilot", "measurement-a", "measurement-b", "evidence")
-    seeds = {draws.seed("key", phase, index) for phase, index in itertools.product(phases, range(5000))}
+    seeds = {nth_seed("key", phase, index) for phase, index in itertools.product(phases, range(5000))}
     assert len(seeds) == 20_000
     assert 0 <= min(seeds) < max(seeds) < 2**31
 
 
 def test_every_order_is_about_equally_likely():
-    orders = ["".join(draws.shuffled("abc", str(block))) for block in range(6000)]
+    orders = ["".join(shuffled("abc", str(block))) for block in range(6000)]
     assert all(880 < orders.count("".join(order)) < 1120 for order in itertools.permutations("abc"))
 
 

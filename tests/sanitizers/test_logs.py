@@ -5,7 +5,7 @@ from support import FIXTURES
 
 from benchseal.errors import InputError
 from benchseal.sanitizers import detect, preset_names, steps
-from benchseal.sanitizers.findings import MAX_FINDINGS
+from benchseal.schemas.evidence import MAX_FINDINGS
 
 TOOLS = FIXTURES / "tools"
 BANNER, CLEAN = "COMPUTE-SANITIZER", "ERROR SUMMARY: 0 errors"

@@ -4,9 +4,10 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from benchseal.core.trials import Trial
 from benchseal.records import DamagedError
-from benchseal.store import ledger
-from benchseal.store.samples import SampleWriter, Trial, read_trials
+from benchseal.schemas import ledger
+from benchseal.schemas.samples import SampleWriter, read_trials
 
 TOTAL = 100
 

@@ -17,7 +17,7 @@ from support import call, cli, cli_json
 import benchseal
 from benchseal.files import temporary_beside
 from benchseal.process import free_port
-from benchseal.store import ledger
+from benchseal.schemas import ledger
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.s3 import StoreError
 

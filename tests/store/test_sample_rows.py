@@ -7,20 +7,21 @@ from contextlib import closing
 import pytest
 from pydantic import TypeAdapter, ValidationError
 
-from benchseal.method.terms import Scale
-from benchseal.method.v2.observations import Witnessed
+from benchseal.core.observations import DetailedObservations
+from benchseal.core.study import Scale
+from benchseal.core.trials import RowSeries, Trial, rows_of
 from benchseal.records import DamagedError
-from benchseal.store import samples
-from benchseal.store.samples import RowKind, SampleWriter, Trial, read_trials, rows_of, write_trials
+from benchseal.schemas import samples
+from benchseal.schemas.samples import SampleWriter, read_trials, write_trials
 
-PLAIN = RowKind({"rows": 64}, "tuned", "us", "us", "lower")
+PLAIN = RowSeries({"rows": 64}, "tuned", "us", "us", "lower")
 ODD = '","block":"\\ é,"value":1.0}\n'
 SERIES = [
     PLAIN,
-    RowKind({"rows": 1}, "tuned", "us", "us", "lower"),
-    RowKind({"rows": True}, "tuned", "us", "us", "lower"),
-    RowKind({"a": 0.5, "block": "", "value": ODD}, ODD, "us", "us", "lower"),
-    RowKind({}, "other", ODD, ODD, "higher"),
+    RowSeries({"rows": 1}, "tuned", "us", "us", "lower"),
+    RowSeries({"rows": True}, "tuned", "us", "us", "lower"),
+    RowSeries({"a": 0.5, "block": "", "value": ODD}, ODD, "us", "us", "lower"),
+    RowSeries({}, "other", ODD, ODD, "higher"),
 ]
 BLOCKS = ["0", "007", "round 3", "", ODD, "\x7f", "größe"]
 NUMBERS = [1.0, 99.0849, 1e-100, 1e100, 1e-5, 1e-7, 1e16, 0.1 + 0.2, 123456789012345680.0]
@@ -75,15 +76,15 @@ def test_a_changed_line_reads_as_the_schema_says_however_like_the_others_it_is(t
 
 def test_rows_are_judged_as_whole_trials_are():
     series = [
-        RowKind({"rows": 64}, "reference", "time", "us", "lower"),
-        RowKind({"rows": 64}, "tuned", "time", "ms", "lower"),
-        RowKind({"rows": "64"}, "reference", "time", "us", "lower"),
-        RowKind({"rows": 1}, "reference", "time", "us", "lower"),
-        RowKind({"rows": 1}, "tuned", "time", "us", "higher"),
+        RowSeries({"rows": 64}, "reference", "time", "us", "lower"),
+        RowSeries({"rows": 64}, "tuned", "time", "ms", "lower"),
+        RowSeries({"rows": "64"}, "reference", "time", "us", "lower"),
+        RowSeries({"rows": 1}, "reference", "time", "us", "lower"),
+        RowSeries({"rows": 1}, "tuned", "time", "us", "higher"),
     ]
     rows = [(series[step * step % 7 % 5], str(step % 9), step + 1.0) for step in range(60)]
     rows += [(each, block, 3.0) for each in series for block in "210"]
-    lean, whole = (Witnessed({}, baseline="reference").add(trials) for trials in both(rows))
+    lean, whole = (DetailedObservations({}, baseline="reference").add(trials) for trials in both(rows))
     assert (repr(lean.values), lean.subjects) == (repr(whole.values), whole.subjects)
     assert {key: fields(each) for key, each in lean.trials.items()} == {
         key: fields(each) for key, each in whole.trials.items()
@@ -108,9 +109,9 @@ def test_a_row_that_is_read_back_takes_little_memory(tmp_path):
 
 
 def test_a_large_replicate_is_handed_over_once_and_only_while_its_file_is_as_written(tmp_path):
-    kind = samples.RowKind({"n": 1}, "old", "us", "us", "lower")
+    kind = RowSeries({"n": 1}, "old", "us", "us", "lower")
     numbers = [1.0, 0.1 + 0.2, 1e-7, 1e22] * 1000
-    rows = samples.rows_of([kind] * 4000, map(str, range(4000)), numbers)
+    rows = rows_of([kind] * 4000, map(str, range(4000)), numbers)
     rows[2500] = kind.whole('a "block", é', 3.5)
     for name in ("kept", "edited"):
         samples.write_trials(tmp_path / name, rows)

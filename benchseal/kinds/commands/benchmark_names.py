@@ -4,11 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.method import case_id
+from benchseal.core.study import case_id
+from benchseal.core.trials import Value
 from benchseal.readers.names import pair
 from benchseal.records import Scalar
-from benchseal.store import documents
-from benchseal.store.samples import Value, read_trials
+from benchseal.schemas import documents
+from benchseal.schemas.samples import read_trials
 
 Output = tuple[tuple[str, str, str], ...]  # each value's origin
 
@@ -33,9 +34,7 @@ class Naming:
             several = max(map(len, outputs)) > 1
             self._names[subject, output] = [names[origin[:2]] if several else None for origin in output]
         for value, name in zip(values, self._names[subject, output], strict=True):
-            value.origin = None
-            if self._context.schema > 1:  # method 1 names a value by its own output alone
-                value.benchmark = name
+            value.origin, value.benchmark = None, name
 
     def _in_pilot(self) -> dict[object, set[Output]]:
         if self._known is None:

@@ -9,15 +9,16 @@ from benchseal.attempt.page_cache import CachedFiles
 from benchseal.attempt.services import Turn, taking_turn
 from benchseal.attempt.trial_logs import TrialLogs
 from benchseal.attempt.variant_commands import VariantCommands
+from benchseal.core.plan import Block, Slot
+from benchseal.core.trials import Trial
 from benchseal.kinds.commands.lockstep import run_together
 from benchseal.kinds.commands.trial import Steps
 from benchseal.kinds.protocol import Config
 from benchseal.layouts.install import Layouts
-from benchseal.method.terms import Block, Slot
 from benchseal.process import TIMER
 from benchseal.process.supervisor import SERIES_SECONDS
-from benchseal.store import documents
-from benchseal.store.samples import SampleWriter, Trial
+from benchseal.schemas import documents
+from benchseal.schemas.samples import SampleWriter
 
 _BATCH_SECONDS = 0.1  # of quick blocks that are recorded together, and so the most that a kill can lose
 _QUICK_SECONDS = 0.02  # a block so short that waking this process between its trials would cost as much

@@ -8,10 +8,10 @@ from pathlib import Path
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.trial_logs import TrialLogs
 from benchseal.attempt.variant_commands import VariantCommands
+from benchseal.core.plan import Slot
+from benchseal.core.trials import Trial
 from benchseal.kinds.commands.trial import Steps
-from benchseal.method.terms import Slot
 from benchseal.process import Command
-from benchseal.store.samples import Trial
 
 
 def _lane(log: Path, place: int) -> Path:

@@ -11,11 +11,13 @@ from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.model import Campaign
 from benchseal.config.placeholders import names_in
 from benchseal.config.portable_paths import Places
+from benchseal.core.lockstep_eligibility import lockstep_objection, next_lockstep_test
+from benchseal.core.plan import Slot
+from benchseal.core.planning import PilotBlocks
+from benchseal.core.study import Study
+from benchseal.core.trials import Trial
 from benchseal.kinds.protocol import Config, Executor
-from benchseal.method.terms import Rehearsal, Slot, Study
-from benchseal.method.v2 import fitness
 from benchseal.process.file_trace import FileTrace
-from benchseal.store.samples import Trial
 from benchseal.text import size
 
 _STOOD_IN_FOR = ("wall", "cpu")
@@ -113,7 +115,7 @@ def check(
     context: PhaseContext,
     trials: Executor,
     study: Study,
-    rehearsal: Rehearsal,
+    rehearsal: PilotBlocks,
     config_of: Callable[[Slot], Config],
     seeds: Iterator[int],
 ) -> str | None:
@@ -125,7 +127,7 @@ def check(
     ran: list[Trial] = []
     try:
         for done in itertools.count():
-            block = fitness.next_block(study, case, ran, context.run.id, seeds)
+            block = next_lockstep_test(study, case, ran, context.run.id, seeds)
             if not block or (done >= _BLOCKS and _SLOWER * seconds > context.clock.remaining()):
                 break
             began = time.monotonic()
@@ -133,6 +135,6 @@ def check(
             seconds = time.monotonic() - began
     except OutOfTimeError:
         return no_time
-    why = fitness.unfit(study, ran)
+    why = lockstep_objection(study, ran)
     sizes = {"found": size(why.found or 0), "needed": size(why.needed or 0)} if why else {}
     return why and _WORDS[why.code].format(**why._asdict() | sizes)

@@ -1,23 +1,18 @@
 """A trial's values: from the supervisor, from a pattern, or from a known format."""
 
-import re
-import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.model import TIMED_METRICS, Metric
-from benchseal.files import open_text
+from benchseal.core.trials import Value, usable
 from benchseal.kinds.commands.benchmark_names import Naming
 from benchseal.kinds.commands.instruction_count import UncountedError, find_counter
 from benchseal.process import TIMER, Outcome
 from benchseal.readers import Reading, read_samples
 from benchseal.readers.pattern import read_pattern
-from benchseal.store.samples import Value, usable
-from benchseal.text import SECONDS_PER, plain
-
-_GROUPED = re.compile(r"\d{1,3}((,\d{3}){2,}(\.\d*)?|(,\d{3})+\.\d*)")  # the commas can only be thousands
+from benchseal.text import SECONDS_PER
 
 
 class NoValueError(Exception):
@@ -36,10 +31,6 @@ class Metrics:
             values = [Value(name, _counted(sources[0], outcome), find_counter().unit, "lower")]
         elif metric.is_timed(name):
             values = [Value(name, _timed(name, outcome), TIMED_METRICS[name], metric.better or "lower")]
-        elif metric.pattern and self._context.schema == 1:
-            values = [
-                Value(name, _matched(metric.pattern, sources), metric.unit or "", metric.better or "lower")
-            ]
         else:
             reading = (
                 read_pattern(sources, metric.pattern, metric.unit)
@@ -95,31 +86,6 @@ def _timed(name: str, outcome: Outcome) -> float:
     if value is None:
         raise NoValueError("this system does not report it")
     return float(value)
-
-
-def _matched(pattern: str, sources: list[Path]) -> float:
-    """As schema-1 runs read a pattern, so that a resumed one stays alike: the median of all its matches."""
-    for path in sources:
-        if path.is_file():
-            with open_text(path) as stream:
-                if found := re.findall(pattern, plain(stream.read()), re.MULTILINE):
-                    return statistics.median(map(_number, found))
-    raise NoValueError(f"nothing in the output matches {pattern!r}")
-
-
-def _number(text: str) -> float:
-    try:
-        number = float(text.replace(",", "") if _GROUPED.fullmatch(text.strip()) else text)
-    except ValueError:
-        advice = (
-            "its comma could be a decimal point or a separator, so set LC_ALL=C"
-            if "," in text
-            else "narrow the pattern's group"
-        )
-        raise NoValueError(f"the pattern found {text[:40]!r}, which is not a number; {advice}") from None
-    if not usable(number):
-        raise NoValueError(f"it is {text.strip()}, and a ratio needs a finite value above zero")
-    return number
 
 
 def _values(name: str, metric: Metric, reading: Reading) -> Iterator[Value]:

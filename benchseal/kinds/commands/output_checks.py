@@ -9,8 +9,8 @@ from pathlib import Path
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.placeholders import Scope, names_in
+from benchseal.core.judging import LOOKS_LIKE_AN_ERROR
 from benchseal.files import Signature, sha256_file, signature
-from benchseal.method.v2.judging import SOUNDS_WRONG
 from benchseal.text import plain
 
 Stamp = Signature | None
@@ -46,7 +46,7 @@ class Complaints:
         lines = [
             line.strip() for line in plain(self._scratch.sub("{out}", text)).splitlines() if line.strip()
         ]
-        for line in [*filter(SOUNDS_WRONG.search, lines), *([] if stored else lines)][:1]:
+        for line in [*filter(LOOKS_LIKE_AN_ERROR.search, lines), *([] if stored else lines)][:1]:
             if (shape := re.sub(r"\d+", "", line)) not in stored:
                 stored.add(shape)
                 return line[:_LINE_CHARS]

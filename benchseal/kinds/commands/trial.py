@@ -19,14 +19,14 @@ from benchseal.attempt.setups import Setups
 from benchseal.attempt.trial_logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.placeholders import Scope
+from benchseal.core.plan import Slot
+from benchseal.core.trials import Trial, TrialStatus
 from benchseal.freeze.sources import matching
 from benchseal.kinds.commands.instruction_count import find_counter
 from benchseal.kinds.commands.metrics import Metrics, NoValueError
 from benchseal.kinds.commands.output_checks import NO_OUTPUT, CheckedFiles, Complaints, Stamp, digest, stamp
 from benchseal.layouts.install import Layouts
-from benchseal.method.terms import Slot
 from benchseal.process import Command, Outcome
-from benchseal.store.samples import Trial, TrialStatus
 from benchseal.text import duration, file_name
 
 _SIGNALLED = 128
@@ -86,7 +86,7 @@ class Steps:
 
     def seed_of(self, slot: Slot) -> int | None:
         """The seed that varies the command's environment, unless something must repeat exactly."""
-        return None if self._is_exact or self._context.schema == 1 else slot.seed
+        return None if self._is_exact else slot.seed
 
     def run(
         self, slot: Slot, recipe: VariantCommands, timeout: float | None, port: Mapping[str, int]
@@ -154,7 +154,7 @@ class Steps:
         elif begun and begun.slot.kind == "solo" and context.phase == "pilot":
             outcome, did = context.runner.execute_watched(command, allowed, purpose, seed)
             begun.trial.waited, begun.trial.parallel = round(did.waited, 6), round(did.parallel, 6)
-            begun.trial.device, begun.trial.trace = did.device, did.trace
+            begun.trial.device, begun.trial.footprint = did.device, did.trace
         else:
             outcome = context.runner.execute(command, allowed, purpose, seed)
         self.examine(role, recipe, outcome, allowed != timeout and role != "cleanup")
@@ -208,7 +208,7 @@ class Steps:
         )
         if recipe.output and command.stdout and command.stdout.is_file():
             os.truncate(command.stdout, 0)
-        if self._is_exact and self._context.schema > 1:
+        if self._is_exact:
             command = dataclasses.replace(command, env={"PYTHONHASHSEED": "0", **(command.env or {})})
         if self._counts:
             shutil.rmtree(self._counts, ignore_errors=True)

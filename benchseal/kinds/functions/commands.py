@@ -7,9 +7,8 @@ from typing import Any
 
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
-from benchseal.config.selection import config_of
+from benchseal.core.study import config_of, same_value
 from benchseal.kinds.functions import PROGRAM
-from benchseal.method import same
 from benchseal.process import Command
 from benchseal.records import Scalar
 
@@ -83,7 +82,7 @@ def evidence_command(project: Project, variant: str, row: Values, scope: Scope) 
 
 def _typed(value: Scalar, listed: list[Scalar]) -> Scalar:
     """A placeholder in a matrix gives text."""
-    return next((each for each in listed if same(each, value)), value)
+    return next((each for each in listed if same_value(each, value)), value)
 
 
 def shown(project: Project, variant: str, values: Values) -> list[str]:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.model import product
+from benchseal.core.plan import Block, Slot
+from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.errors import OperationError
 from benchseal.kinds.functions import batches
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
@@ -14,9 +16,8 @@ from benchseal.kinds.functions.caveats import Doubts
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
 from benchseal.kinds.protocol import Config
-from benchseal.method.terms import Block, Slot
-from benchseal.store import documents
-from benchseal.store.samples import SampleWriter, Trial, TrialStatus, Value
+from benchseal.schemas import documents
+from benchseal.schemas.samples import SampleWriter
 
 _STATUS: dict[str, TrialStatus] = {
     "timeout": "timeout",

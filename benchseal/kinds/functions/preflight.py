@@ -20,8 +20,8 @@ from benchseal.kinds.protocol import Config
 from benchseal.machine.lock import machine_lock
 from benchseal.records import now
 from benchseal.runner import builds, job
+from benchseal.schemas.ledger import Entry
 from benchseal.store.folder import Store
-from benchseal.store.ledger import Entry
 from benchseal.text import plain
 
 _TRIES = 3  # of a baseline that returns None

@@ -6,8 +6,8 @@ from benchseal.kinds.functions.commands import alone_command
 from benchseal.kinds.functions.pool import default_core
 from benchseal.kinds.protocol import Config
 from benchseal.process import Command
-from benchseal.store import documents
-from benchseal.store.samples import read_trials
+from benchseal.schemas import documents
+from benchseal.schemas.samples import read_trials
 
 UNTIMED = ("_untimed_start (", "_find_and_load (")  # how py-spy names a first call, and an import
 _SECONDS = 0.5  # of the slowest variant

@@ -9,15 +9,18 @@ from benchseal.attempt.command_runner import Purpose, with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.placeholders import Scope
+from benchseal.config.selection import study_of
 from benchseal.config.shell import Template
+from benchseal.core.harness_rows import block_counts
+from benchseal.core.plan import Block, Slot
+from benchseal.core.seeds import nth_seed
+from benchseal.core.trials import Trial
 from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text
 from benchseal.kinds.protocol import Config
-from benchseal.method.terms import Block, Slot
-from benchseal.method.v1 import draws
-from benchseal.store import documents
-from benchseal.store.harness_trials import OUT, block_counts, harness_trials, sample_files
-from benchseal.store.samples import Trial, write_trials
+from benchseal.schemas import documents
+from benchseal.schemas.harness_trials import OUT, harness_trials, sample_files
+from benchseal.schemas.samples import write_trials
 from benchseal.text import label
 
 _HOLDS_A_SECRET = (
@@ -30,6 +33,7 @@ class HarnessExecutor:
     def __init__(self, context: PhaseContext) -> None:
         assert context.campaign.harness
         self._context, self._harness, self.count = context, context.campaign.harness, 0
+        self._files = study_of(context.campaign, None).harness
 
     def close(self) -> None:
         pass
@@ -61,7 +65,7 @@ class HarnessExecutor:
     def _run(self, role: str, template: Template, scope: Scope, timeout: float | None) -> None:
         """The harness between the campaign's own hooks."""
         context, campaign = self._context, self._context.campaign
-        scope = scope.plus({"seed": draws.seed(context.run.id, context.phase, 0)})
+        scope = scope.plus({"seed": nth_seed(context.run.id, context.phase, 0)})
         if campaign.measure.blocks:
             scope = scope.plus({"blocks": campaign.measure.blocks})
 
@@ -92,14 +96,14 @@ class HarnessExecutor:
 
     def _measure(self) -> list[Trial]:
         context, harness = self._context, self._harness
-        layout, unmasked = harness.samples, None
+        layout, unmasked = self._files, None
         try:
             with context.frozen_scope() as scope, context.kept_out(OUT) as out:
                 self._run("measure", harness.measure, scope.plus({"out": out}), harness.measure_timeout)
                 if layout and any(
                     map(context.project.masker.would_mask, sample_files(layout, out, context.phase))
                 ):
-                    unmasked = harness_trials(layout, out, context.phase, context.schema)[0]
+                    unmasked = harness_trials(layout, out, context.phase)[0]
         except BaseException:
             with contextlib.suppress(
                 OperationError, OSError
@@ -114,12 +118,10 @@ class HarnessExecutor:
         return trials
 
     def _record_samples(self) -> list[Trial]:
-        context, layout = self._context, self._harness.samples
+        context, layout = self._context, self._files
         if layout is None:
             return []
-        trials, context.notes.skipped_rows = harness_trials(
-            layout, context.folder / OUT, context.phase, context.schema
-        )
+        trials, context.notes.skipped_rows = harness_trials(layout, context.folder / OUT, context.phase)
         write_trials(context.folder / documents.SAMPLES, trials)
         self.count += len(trials)
         return trials

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from benchseal.core.load_metrics import Request
 from benchseal.errors import OperationError
-from benchseal.kinds.load.records import Request, digest
 from benchseal.kinds.load.workload import Question, Workload, body
 from benchseal.masking import MASK
 from benchseal.process.supervisor import WAITING_INTERVAL
+from benchseal.schemas.requests import digest
 
 _LONGEST_ERROR = 400
 _QUOTATION = 16  # characters of a prompt, by which an error is known to quote it

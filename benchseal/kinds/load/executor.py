@@ -8,17 +8,18 @@ from collections import Counter
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.services import Turn
 from benchseal.attempt.variant_commands import VariantCommands
+from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_times, figures, work
+from benchseal.core.plan import Slot
+from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.kinds.commands.executor import CommandExecutor, Work
 from benchseal.kinds.load.client import Client, Sent, Server
-from benchseal.kinds.load.figures import UnusableError, figures, work
+from benchseal.kinds.load.failures import describe_unusable
 from benchseal.kinds.load.prompts import read_prompts
-from benchseal.kinds.load.records import REQUESTS, Batch, BatchKind, append_batch
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.validation import api_key
-from benchseal.kinds.load.workload import questions, schedule
-from benchseal.method.terms import Slot
+from benchseal.kinds.load.workload import questions
 from benchseal.process import Outcome
-from benchseal.store.samples import Trial, TrialStatus, Value
+from benchseal.schemas.requests import REQUESTS, append_batch
 from benchseal.text import duration
 
 _ROOM_TO_REPEAT = 4  # times the longest trial
@@ -86,7 +87,7 @@ class LoadExecutor(CommandExecutor):
                 sent.requests, self._workloads[slot.case], self._metrics * (slot.kind != "warmup")
             )
         except UnusableError as error:
-            self._fail(trial, error.status, str(error))
+            self._fail(trial, error.status, describe_unusable(error.reason))
         else:
             done = work(sent.requests)
             trial.values = [
@@ -110,7 +111,7 @@ class LoadExecutor(CommandExecutor):
         listed = self._prompts.get(workload.prompts or "", ())
         asked = questions(workload, slot.seed, f"{context.run.id}/{context.entry.attempt}", listed)
         server = self._server(slot.variant, turn.port)
-        count, due = workload.count(kind), schedule(workload, slot.seed)
+        count, due = workload.count(kind), due_times(workload, slot.seed)
         sent = self._client.send(server, workload, asked[:count], due and due[:count], allowed, waiting)
         mask = context.project.masker.document
         for each in sent.requests:

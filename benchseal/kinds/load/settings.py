@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 
 from benchseal.config.model import Campaign, Variant
 from benchseal.config.placeholders import Scope, names_in
+from benchseal.core.load_metrics import METRICS
 from benchseal.errors import InputError
-from benchseal.kinds.load.figures import METRICS
 from benchseal.kinds.load.workload import FEWEST_INPUT_TOKENS, Workload
 from benchseal.records import Scalar
 

@@ -11,8 +11,8 @@ from benchseal.config.model import SERVICE_METRICS, Campaign, Load
 from benchseal.config.placeholder_scope import unknown
 from benchseal.config.placeholders import names_in
 from benchseal.config.project import HOOKS, Project
+from benchseal.core.load_metrics import FEWEST_FOR_P99, METRICS, TIMES
 from benchseal.errors import InputError, suggest
-from benchseal.kinds.load.figures import FEWEST_FOR_P99, METRICS, TIMES
 from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.workload import Workload

@@ -1,39 +1,33 @@
-"""What one trial asks of a server, and when. It all comes from the block's seed, by SHAKE-256."""
+"""What one trial asks of a server. It all comes from the block's seed, by SHAKE-256."""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple
 
+from benchseal.core.study import LoadPlan
 from benchseal.kinds.load.prompts import WORDS, Prompt
 
 FEWEST_INPUT_TOKENS = 8  # of a byte each, so that no two prompts are ever the same
-_FEWEST_UNTIMED = 8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Workload:
+class Workload(LoadPlan):
     """A campaign's `[load]` on one case."""
 
     api: Literal["openai-chat", "openai-completions"] = "openai-chat"
-    rate: float | None = None  # or else `concurrency`
-    concurrency: int | None = None
-    requests: int
     input_tokens: int | None = None  # or else `prompts`
     prompts: str | None = None
     output_tokens: int
     shared_prefix: int | bool = False
     ignore_eos: bool = True
     body: Mapping[str, Any] = field(default_factory=dict)
-    limits: Mapping[str, float] = field(default_factory=dict)
     stall: float = 60.0
-    max_lag: float = 0.01
 
-    def count(self, kind: str) -> int:
-        """The requests of a batch. One that is not timed is only the start of a trial."""
-        brief = max(_FEWEST_UNTIMED, self.requests // 4, 2 * (self.concurrency or 0))
-        return self.requests if kind == "trial" else min(self.requests, brief)
+    def plan(self) -> LoadPlan:
+        """Return the part that the freeze holds, which has no prompt and no body."""
+        return LoadPlan(**{each.name: getattr(self, each.name) for each in fields(LoadPlan)})
 
     @property
     def route(self) -> str:
@@ -53,21 +47,8 @@ def _drawn(key: str, size: int) -> bytes:
     return hashlib.shake_256(key.encode()).digest(size)
 
 
-def _fraction(key: str) -> float:
-    return int.from_bytes(_drawn(key, 6), "big") / (1 << 48)
-
-
 def _words(key: str, count: int) -> list[str]:
     return [WORDS[byte] for byte in _drawn(key, count)]
-
-
-def schedule(workload: Workload, seed: int) -> list[float] | None:
-    """When each request is due: a Poisson process, given that it has exactly the rate in this trial."""
-    if workload.rate is None:
-        return None
-    inner = sorted(_fraction(f"{seed}/due/{place}") for place in range(workload.requests - 2))
-    span = (workload.requests - 1) / workload.rate
-    return [round(share * span, 6) for share in [0.0, *inner, 1.0][: workload.requests]]
 
 
 def questions(workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = ()) -> list[Question]:

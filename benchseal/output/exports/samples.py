@@ -11,12 +11,12 @@ import statistics
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from benchseal.core.study import CaseId, case_id
+from benchseal.core.trials import Trial
 from benchseal.errors import InputError
 from benchseal.files import strict_json
-from benchseal.method.v1.observations import CaseId, case_id
-from benchseal.store.ledger import REPLICATES
+from benchseal.schemas.ledger import REPLICATES
 from benchseal.store.reader import RunReader
-from benchseal.store.samples import Trial
 from benchseal.text import SECONDS_PER, label, plain, scalar
 
 # A spreadsheet may also start a new cell after a semicolon, a tab or a line break.

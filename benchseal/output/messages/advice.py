@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from benchseal.config.model import Campaign
-from benchseal.method.v2.planning import CEILING
-from benchseal.store.documents import RunInfo
+from benchseal.core.planning import CEILING
+from benchseal.schemas.documents import RunInfo
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchseal.method import case_id
-from benchseal.method.v2 import fitness
-from benchseal.method.v2.observations import Witnessed
+from benchseal.core.lockstep_eligibility import looks_eligible
+from benchseal.core.observations import DetailedObservations
+from benchseal.core.study import case_id
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
 from benchseal.output.result import Comparison, LayoutFigures, Result
@@ -29,7 +29,7 @@ def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list
     def reason(row: Comparison) -> str | None:
         case = {key: value for key, value in row.case.items() if key != "benchmark"}
         left = any(
-            isinstance(seen, Witnessed) and case_id(case) in seen.gone_solo
+            isinstance(seen, DetailedObservations) and case_id(case) in seen.gone_solo
             for seen in contents.observations.values()
         )
         return unfit.get(case_id(case)) or (
@@ -51,8 +51,10 @@ def lockstep_caveats(
         return
     undecided = (row for row in comparisons if row.reason_code in ("too-wide", "replicates-disagree"))
     for case in {case_id(row.case) for row in undecided}:
-        trials = [each for take in contents.takes for each in take.trials if case_id(each.case) == case]
-        if unfit.get(case, "unknown") is None and fitness.looks_fit(trials):
+        trials = [
+            each for take in contents.replicate_attempts for each in take.trials if case_id(each.case) == case
+        ]
+        if unfit.get(case, "unknown") is None and looks_eligible(trials):
             yield Caveat(
                 code="lockstep-would-help",
                 message="These commands seem to compute on one core, so "

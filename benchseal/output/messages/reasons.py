@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from benchseal.method.terms import Why
+from benchseal.core.judgement import Reason
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.modes import as_built
@@ -19,7 +19,7 @@ def failure_words(failures: Counter[str] | None) -> str:
     return ", ".join(f"{amount} × {status}" for status, amount in sorted((failures or {}).items()))
 
 
-def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
+def of_comparison(why: Reason, row: Comparison, advice: Advice) -> str:
     """`row` has everything but its reason."""
     margin = f"the {advice.campaign.measure.margin * 100:g}% margin"
     match why.code:
@@ -64,7 +64,7 @@ def of_comparison(why: Why, row: Comparison, advice: Advice) -> str:
     return _of_guard(why, row, advice)
 
 
-def _narrower(why: Why, row: Comparison, advice: Advice) -> str:
+def _narrower(why: Reason, row: Comparison, advice: Advice) -> str:
     half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
     if more := _more_layouts(row, advice):
         return f"the speedup differs from one layout to another, so {more}"
@@ -85,7 +85,7 @@ def _more_layouts(row: Comparison, advice: Advice) -> str | None:
     return advice.name(f"use --layouts {more}", f"set measure.layouts = {more}")
 
 
-def _outputs_differ(why: Why, advice: Advice) -> str:
+def _outputs_differ(why: Reason, advice: Advice) -> str:
     if advice.campaign.load:
         from benchseal.output.load_summary import answers_differ
 
@@ -105,7 +105,7 @@ def _outputs_differ(why: Why, advice: Advice) -> str:
     )
 
 
-def _of_guard(why: Why, row: Comparison, advice: Advice) -> str:
+def _of_guard(why: Reason, row: Comparison, advice: Advice) -> str:
     who, other = (row.baseline, row.variant) if why.who == "baseline" else (row.variant, row.baseline)
     match why.code, why.what:
         case "carry-over", _:
@@ -157,7 +157,7 @@ def _of_guard(why: Why, row: Comparison, advice: Advice) -> str:
 
 
 def of_claim(
-    why: Why,
+    why: Reason,
     bar: float,
     by_mean: bool,
     comparisons: Sequence[Comparison],
@@ -205,9 +205,11 @@ def of_claim(
     raise LookupError(why.code)
 
 
-def of_doubts(doubts: Sequence[Why], comparisons: Sequence[Comparison], advice: Advice) -> Iterator[Caveat]:
+def of_doubts(
+    doubts: Sequence[Reason], comparisons: Sequence[Comparison], advice: Advice
+) -> Iterator[Caveat]:
     """One kind of doubt about many comparisons is one warning."""
-    kinds: dict[str, list[tuple[Why, Comparison]]] = {}
+    kinds: dict[str, list[tuple[Reason, Comparison]]] = {}
     for why in doubts:
         if why.about is None:
             yield Caveat(code=why.code, message=_of_run(why, advice))
@@ -221,7 +223,7 @@ def of_doubts(doubts: Sequence[Why], comparisons: Sequence[Comparison], advice: 
         )
 
 
-def _of_run(why: Why, advice: Advice) -> str:
+def _of_run(why: Reason, advice: Advice) -> str:
     if why.code in ("cut-short", "imprecise"):
         return f"{advice.campaign.baseline_name}: {_of_shortfall(why, advice)}"
     if why.code == "answers-differ":
@@ -243,7 +245,7 @@ def _of_run(why: Why, advice: Advice) -> str:
     )
 
 
-def _of_row(why: Why, row: Comparison, advice: Advice) -> str:
+def _of_row(why: Reason, row: Comparison, advice: Advice) -> str:
     match why.code:
         case "replicates-disagree":
             return (
@@ -286,7 +288,7 @@ def _of_row(why: Why, row: Comparison, advice: Advice) -> str:
     return f"{row.reason}."
 
 
-def _of_shortfall(why: Why, advice: Advice) -> str:
+def _of_shortfall(why: Reason, advice: Advice) -> str:
     if why.code == "cut-short":
         return (
             f"time ran out after {why.found:,} of {why.needed:,} blocks, so the interval is wider than it "

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from benchseal.output.messages.advice import Advice
 from benchseal.output.result import Comparison
 from benchseal.records import Caveat
-from benchseal.store.manifest import Manifest, Observed
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
 
 _LAYOUT_RATIO = (

@@ -21,7 +21,7 @@ from benchseal.output.report.markup import (
     upright,
 )
 from benchseal.output.result import AttemptResult, EarlierRun, Result, better_word
-from benchseal.store import documents, ledger
+from benchseal.schemas import documents, ledger
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label
 

@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from benchseal.method.v2.explaining import mean_profile
+from benchseal.core.profile_changes import mean_profile
 from benchseal.output import explanations
 from benchseal.output.report.flame import flame_graph
 from benchseal.output.report.markup import aside, fill, fold, join, more, note, short, table

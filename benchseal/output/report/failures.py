@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
+from benchseal.core.trials import Trial
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import fill, join, more, short
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.reader import RunReader, StoredAttempt
-from benchseal.store.samples import Trial
 from benchseal.text import count, label
 
 _MOST_SHOWN = 12

@@ -7,10 +7,10 @@ from itertools import chain, groupby
 
 from markupsafe import Markup
 
-from benchseal.method.v2.explaining import Stacks
+from benchseal.core.profile_changes import Stacks
 from benchseal.output.explanations import signed
 from benchseal.output.report.markup import pixels, plot, short, text
-from benchseal.profiling.folded_stacks import Stack
+from benchseal.readers.folded_stacks import Stack
 from benchseal.text import duration
 
 _ROW, _STRIP, _FONT, _PADDING = 23, 4, 11.5, 3  # pixels

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from benchseal.config.placeholders import names_in
-from benchseal.kinds.load import figures
-from benchseal.kinds.load.records import Batch
-from benchseal.method.v1.observations import CaseId, case_id
+from benchseal.core import load_metrics
+from benchseal.core.load_metrics import Batch
+from benchseal.core.study import CaseId, case_id
 from benchseal.output.load_summary import counted, percent
 from benchseal.output.pages import Scale, linear_scale, log_scale
 from benchseal.output.pages.charts import COLOURS
@@ -58,9 +58,9 @@ def load_html(contents: RunReader, result: Result) -> Markup:
         judged.setdefault((case_id(row.case), row.variant), {})[row.metric] = row.median
     for (case, variant), batches in counted(contents).items():
         requests = [each for batch in batches for each in batch.requests]
-        times = {name: [each for each in figures.times(name, requests) if each > 0] for name in _TITLES}
+        times = {name: [each for each in load_metrics.times(name, requests) if each > 0] for name in _TITLES}
         medians = {name: statistics.median(each) for name, each in times.items() if each}
-        medians["throughput"] = statistics.median(figures.throughput(each.requests) for each in batches)
+        medians["throughput"] = statistics.median(load_metrics.throughput(each.requests) for each in batches)
         found.append(Series(variant, batches, times, medians | judged.get((case, variant), {})))
     unsound = {each.variant for each in result.measurements if each.unsound}
     keys = {
@@ -130,8 +130,8 @@ def _distributions(found: Sequence[Series], keys: Mapping[str, str]) -> Iterator
 
 
 def _ranks(ordered: Sequence[float]) -> list[Point]:
-    marked = (50, 99) if len(ordered) >= figures.FEWEST_FOR_P99 else (50,)
-    times = {rank: figures.percentile(ordered, rank) for rank in _PERCENTS}
+    marked = (50, 99) if len(ordered) >= load_metrics.FEWEST_FOR_P99 else (50,)
+    times = {rank: load_metrics.percentile(ordered, rank) for rank in _PERCENTS}
     return [Point(at, rank, f"p{rank}: {duration(at)}" * (rank in marked)) for rank, at in times.items()]
 
 

@@ -6,12 +6,11 @@ from typing import Any
 
 from markupsafe import Markup
 
-from benchseal.machine.devices import Device
-from benchseal.machine.host import Host
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import aside, facts, fill, fold, join, more, note, short, table, titled
-from benchseal.store.documents import PhaseStatus
-from benchseal.store.ledger import REPLICATES
+from benchseal.schemas.documents import PhaseStatus
+from benchseal.schemas.ledger import REPLICATES
+from benchseal.schemas.machine import Device, Host
 from benchseal.store.reader import RunReader, StoredAttempt
 from benchseal.text import duration, label, number, size
 

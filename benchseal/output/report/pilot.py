@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from benchseal.method.terms import Stopping
+from benchseal.core.plan import StoppingRule
 from benchseal.output.report import stopping
 from benchseal.output.report.markup import aside, badge, fill, fold, join, more, note, plot, short, table
-from benchseal.store import documents
-from benchseal.store.documents import Contender, Sizing, Tuning
+from benchseal.schemas import documents
+from benchseal.schemas.documents import Contender, Sizing, Tuning
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label, quantity
 
@@ -45,7 +45,7 @@ def pilot_html(contents: RunReader) -> Markup:
     return join(parts)
 
 
-def _stops(contents: RunReader, rule: Stopping, sizing: Sequence[Sizing]) -> Markup:
+def _stops(contents: RunReader, rule: StoppingRule, sizing: Sequence[Sizing]) -> Markup:
     replicates = [stopping.Stops(contents, rule, name) for name in "ab"]
     rows = [
         (

@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchseal.method import covers
+from benchseal.core.study import covers
 from benchseal.output.messages import wording
 from benchseal.output.result import ClaimResult, Comparison, Overall, Result
 from benchseal.text import label

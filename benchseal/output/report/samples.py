@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
-from benchseal.method import Observations, case_id
+from benchseal.core.observations import Observations
+from benchseal.core.study import case_id
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.pages import Scale, log_scale
 from benchseal.output.report.markup import (

@@ -12,7 +12,7 @@ from benchseal.config.model import Campaign, Load
 from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
 from benchseal.output.report.markup import facts, fill, fold, join, more, note, short
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
 from benchseal.text import duration, label, scalar
 

@@ -2,22 +2,22 @@
 
 from collections import Counter
 
-from benchseal.method import case_id
-from benchseal.method.terms import Case, Stopping
-from benchseal.method.v2.observations import Witnessed
-from benchseal.method.v2.planning import soft_blocks
-from benchseal.store.ledger import REPLICATES
+from benchseal.core.observations import DetailedObservations
+from benchseal.core.plan import StoppingRule
+from benchseal.core.planning import soft_blocks
+from benchseal.core.study import Case, case_id
+from benchseal.schemas.ledger import REPLICATES
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
 
 
-def rule_of(contents: RunReader) -> Stopping | None:
+def rule_of(contents: RunReader) -> StoppingRule | None:
     """None for a harness, and under method 1, which froze a count."""
     source = contents.frozen or contents.pilot
     return source.stopping if source else None
 
 
-def rule_words(contents: RunReader, rule: Stopping) -> str:
+def rule_words(contents: RunReader, rule: StoppingRule) -> str:
     measure, limit = contents.campaign.measure, duration(rule.seconds)
     opening = "The frozen rule" if contents.frozen else "The rule, which was not yet frozen"
     late = "is judged on the blocks that it has"
@@ -55,7 +55,7 @@ def ended_words(contents: RunReader) -> str:
 class Stops:
     """Of one replicate."""
 
-    def __init__(self, contents: RunReader, rule: Stopping, replicate: str) -> None:
+    def __init__(self, contents: RunReader, rule: StoppingRule, replicate: str) -> None:
         self._looks = [each * rule.set_blocks for each in rule.looks]
         self._fixed = contents.campaign.measure.blocks
         seen = contents.observations.get(replicate)
@@ -64,7 +64,7 @@ class Stops:
         for (case, _), trials in seen.trials.items() if seen else ():
             self._blocks[case] = max(self._blocks[case], len(trials))
         self._restarted: dict[object, str] = {}
-        if isinstance(seen, Witnessed):
+        if isinstance(seen, DetailedObservations):
             self._restarted |= dict.fromkeys(seen.gone_solo, "begun again solo")
             self._restarted |= dict.fromkeys(seen.warmed, "begun again with warm-ups")
 

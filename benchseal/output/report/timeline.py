@@ -6,13 +6,13 @@ from collections.abc import Mapping
 
 from markupsafe import Markup
 
-from benchseal.method import Observations
+from benchseal.core.observations import Observations
+from benchseal.core.trials import Trial
 from benchseal.monitor import Track, read_timeline
 from benchseal.output.pages import Curve, Marker, Span, downsample, linear_scale, time_chart, time_scale
 from benchseal.output.report.markup import REPLICATE_TONES, fill, fold, join, note, short
-from benchseal.store.ledger import REPLICATES
+from benchseal.schemas.ledger import REPLICATES
 from benchseal.store.reader import RunReader
-from benchseal.store.samples import Trial
 from benchseal.text import label
 
 _POINTS = 200

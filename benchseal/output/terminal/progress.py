@@ -10,7 +10,7 @@ import time
 
 from benchseal.attempt.observer import Observer
 from benchseal.output.terminal import console
-from benchseal.store.ledger import Entry
+from benchseal.schemas.ledger import Entry
 from benchseal.text import duration, plain
 
 _BAR = 24

@@ -10,14 +10,14 @@ from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.config.selection import EvidenceItem, evidence_items
+from benchseal.core.seeds import nth_seed
 from benchseal.errors import OperationError
 from benchseal.masking import WITHHELD
-from benchseal.method.v1 import draws
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
 from benchseal.sanitizers import EvidenceReading, detect
 from benchseal.sanitizers.profiler_isolation import confined
-from benchseal.store.documents import EvidenceResult
+from benchseal.schemas.documents import EvidenceResult
 from benchseal.text import count, file_name
 
 _PASSING = ("passed", "clean", "recorded")
@@ -30,7 +30,7 @@ def gather(context: PhaseContext) -> None:
         for done, item in enumerate(items):
             context.observer.progress(done, len(items), context.clock.remaining())
             context.observer.pulse()
-            seed = draws.seed(context.run.id, context.phase, done)
+            seed = nth_seed(context.run.id, context.phase, done)
             if item.evidence.is_profile:
                 from benchseal.runner.phases import profiles
 

@@ -1,27 +1,27 @@
 """Telling the user how long the replicates will take, and whether the budget holds them."""
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.errors import BudgetError, OperationError
-from benchseal.method.terms import Planned, Room
+from benchseal.core.planning import ProposedPlan, TimeBudget
+from benchseal.errors import BudgetError
 from benchseal.output.messages.advice import Advice
 from benchseal.text import duration
 
 _WORTH_SAYING = 10.0  # seconds of measuring
 
 
-def room(context: PhaseContext) -> Room:
+def room(context: PhaseContext) -> TimeBudget:
     campaign = context.campaign
     left, limit = context.budget_left - context.clock.elapsed(), campaign.limit("measurement")
     # Replicate b, and then the evidence, start only if their whole limits are left.
     in_total = min(left - limit, (left - campaign.limit("evidence")) / 2)
-    return Room(limit - campaign.reserve("measurement"), in_total)
+    return TimeBudget(limit - campaign.reserve("measurement"), in_total)
 
 
 def _range(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def foretell(context: PhaseContext, planned: Planned) -> None:
+def foretell(context: PhaseContext, planned: ProposedPlan) -> None:
     """`planned` takes every case to be like the pilot's first block."""
     least, most = 2 * planned.least_seconds, 2 * planned.most_seconds
     if least >= _WORTH_SAYING:
@@ -29,26 +29,13 @@ def foretell(context: PhaseContext, planned: Planned) -> None:
         context.observer.note(f"By the first block, measuring will take about {duration(least)}{close}.")
 
 
-def announce(context: PhaseContext, planned: Planned) -> None:
+def announce(context: PhaseContext, planned: ProposedPlan) -> None:
     """Fails the pilot if even the fewest blocks cannot fit."""
     advice, expected, (in_limit, in_total) = (
         Advice.of(context.campaign, context.info),
         planned.least_seconds,
         room(context),
     )
-    for why in planned.doubts:
-        if why.code == "too-few-blocks":
-            raise OperationError(
-                f"The outputs hold {planned.comparisons} comparisons, which need at least {why.needed} "
-                "blocks. "
-                f"Raise {advice.blocks_key}."
-            )
-        context.notes.warn(
-            why.code,
-            f"The pilot saw {why.figure:.1%} noise: {why.found} blocks give about ±{why.other:.1%}, which "
-            "may "
-            f"not settle the question. For {why.needed}, {advice.more_blocks(why.needed or 0)}.",
-        )
     cost = f"{planned.fewest} blocks take about {duration(expected)} a replicate"
     if expected > in_limit * 1.2:
         raise BudgetError(

@@ -1,17 +1,17 @@
-"""One replicate: the blocks that the run's method asks for, until it says to stop."""
+"""One replicate: the blocks that the scheduler asks for, until it says to stop."""
 
 from collections.abc import Iterator
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.variant_commands import describe_failure
-from benchseal.config.selection import config_of
+from benchseal.core.plan import Scheduler, Slot
+from benchseal.core.study import config_of
+from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.kinds.protocol import Config, Executor
 from benchseal.kinds.registry import open_executor
-from benchseal.method.terms import Course, Slot
 from benchseal.store.reader import RunReader
-from benchseal.store.samples import Trial
 
 # A command that the limit cuts off is measured against its own longest run. Past the first of these
 # factors that is worth a warning. Past the second, and a second more, it had hung.
@@ -21,23 +21,23 @@ _SUSPECT, _HUNG = 1.5, 4
 def measure(context: PhaseContext) -> None:
     contents = RunReader(context.run.folder)
     assert contents.plan is not None
-    course = contents.method.course(contents.study, contents.plan, context.phase)
+    scheduler = contents.rules.scheduler(contents.study, contents.plan, context.phase)
     succeeded, failure = False, None
     with open_executor(context) as trials:
-        for block in _follow(context, contents, course, trials):
+        for block in _follow(context, contents, scheduler, trials):
             for trial in block:
                 succeeded |= trial.status == "ok" and trial.kind == "trial"
                 if trial.status != "ok" and failure is None:
                     context.observer.warn(failure := describe_failure(trial))
-            _show(context, course, trials)
+            _show(context, scheduler, trials)
     if failure and not succeeded:
         raise OperationError(f"No trial succeeded. {failure}")
 
 
 def _follow(
-    context: PhaseContext, contents: RunReader, course: Course, trials: Executor
+    context: PhaseContext, contents: RunReader, scheduler: Scheduler, trials: Executor
 ) -> Iterator[list[Trial]]:
-    """The time of each question to the course is noted, so that `verify` can ask the same."""
+    """The time of each question to the scheduler is noted, so that `verify` can ask the same."""
     clock, looks, study = context.clock, context.notes.looks, contents.study
     configs = [
         {variant: config_of(contents.selection, case, variant) for variant in study.variants}
@@ -48,18 +48,18 @@ def _follow(
         return configs[slot.case][slot.variant]
 
     taken = 0
-    _show(context, course, trials)
+    _show(context, scheduler, trials)
     try:
         while True:
             looks.append(round(clock.elapsed(), 6))
-            if (blocks := course.next(looks[-1])) is None:
+            if (blocks := scheduler.next(looks[-1])) is None:
                 return
             for block in trials.take(blocks, config):
-                course.record(block)
+                scheduler.record(block)
                 taken += 1
                 yield block
     except OutOfTimeError as error:
-        if not (course.ends_in_time and taken and error.ran_for < _HUNG * error.usual + 1):
+        if not (scheduler.ends_in_time and taken and error.ran_for < _HUNG * error.usual + 1):
             raise
         if error.ran_for > _SUSPECT * error.usual:
             context.notes.warn(
@@ -68,6 +68,6 @@ def _follow(
         looks.append(round(clock.elapsed(), 6))
 
 
-def _show(context: PhaseContext, course: Course, trials: Executor) -> None:
-    done, total, seconds_left = course.progress(context.clock.elapsed())
+def _show(context: PhaseContext, scheduler: Scheduler, trials: Executor) -> None:
+    done, total, seconds_left = scheduler.progress(context.clock.elapsed())
     context.observer.progress(done if total else trials.count, total, seconds_left)

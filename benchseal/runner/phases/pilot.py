@@ -1,4 +1,4 @@
-"""The pilot: tune each variant, rehearse the blocks, and have the method plan the replicates."""
+"""The pilot: tune each variant, rehearse the blocks, and plan the replicates."""
 
 import dataclasses
 import time
@@ -7,20 +7,21 @@ from collections.abc import Sequence
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
 from benchseal.config.lint import cautions
-from benchseal.config.selection import case_key, study_of
+from benchseal.config.selection import study_of
+from benchseal.core.plan import Slot
+from benchseal.core.planning import PilotBlocks, next_pilot_block, propose_plan
+from benchseal.core.seeds import seed_stream
+from benchseal.core.study import case_key
+from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.kinds.commands import lockstep_eligibility
 from benchseal.kinds.protocol import Config, Executor
 from benchseal.kinds.registry import open_executor
 from benchseal.layouts import install
-from benchseal.method import method_of
-from benchseal.method.terms import Rehearsal, Slot
-from benchseal.method.v1 import schedule
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
-from benchseal.store import documents
-from benchseal.store.samples import Trial
+from benchseal.schemas import documents
 from benchseal.text import count, label
 
 _TUNING_SHARE = 0.6  # of the pilot's time
@@ -30,9 +31,9 @@ _REHEARSAL_SHARE = 0.7  # of what is then left
 class _Pilot:
     def __init__(self, context: PhaseContext, trials: Executor) -> None:
         self.context, self.trials, self.campaign = context, trials, context.campaign
-        self.method, self.study = method_of(context.schema), study_of(self.campaign, None)
+        self.study = study_of(self.campaign, None)
         self.key = f"{context.run.id}/{context.entry.attempt}"
-        self.seeds = schedule.seeds(self.key, "pilot")
+        self.seeds = seed_stream(self.key, "pilot")
         cases = list(range(len(self.study.cases)))
         self.tuners = [
             Tuner(context, trials, variant, group, self.seeds)
@@ -72,11 +73,11 @@ class _Pilot:
             tuner.hold((end - time.monotonic()) / (len(self.tuned) - done))
             self.config(tuner.variant, tuner.cases[0])
 
-    def rehearse(self) -> list[Rehearsal]:
+    def rehearse(self) -> list[PilotBlocks]:
         """A few blocks on each case. A configuration that fails now gives way to the next best."""
         groups = self.study.groups
         end = time.monotonic() + self.context.clock.remaining() * _REHEARSAL_SHARE
-        done: dict[int, Rehearsal] = {}
+        done: dict[int, PilotBlocks] = {}
         while waiting := [place for place in range(len(groups)) if place not in done]:
             rehearsal, failures = self._rehearse(groups[waiting[0]], (end - time.monotonic()) / len(waiting))
             done[waiting[0]] = rehearsal
@@ -89,9 +90,9 @@ class _Pilot:
                 }
         return [done[place] for place in range(len(groups))]
 
-    def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[Rehearsal, list[tuple[Slot, Trial]]]:
-        context, rehearsal, room = self.context, Rehearsal(cases), forecast.room(self.context)
-        while slots := self.method.rehearse(self.study, rehearsal, self.key, self.seeds, seconds, room):
+    def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[PilotBlocks, list[tuple[Slot, Trial]]]:
+        context, rehearsal, room = self.context, PilotBlocks(cases), forecast.room(self.context)
+        while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
             (trials,) = self.trials.take([slots], self.config_of)
             rehearsal.trials += trials
@@ -102,14 +103,14 @@ class _Pilot:
             if not self.foretold:
                 self.foretold = True
                 forecast.foretell(
-                    context, self.method.plan(self.study, [rehearsal] * len(self.study.groups), room)
+                    context, propose_plan(self.study, [rehearsal] * len(self.study.groups), room)
                 )
         return rehearsal, []
 
-    def fit(self, rehearsals: Sequence[Rehearsal]) -> dict[int, str | None]:
+    def fit(self, rehearsals: Sequence[PilotBlocks]) -> dict[int, str | None]:
         """Put in lockstep what is wanted there and fit for it. Returns why each case is not, where known."""
         context, campaign = self.context, self.campaign
-        if context.schema == 1 or campaign.kind != "commands":
+        if campaign.kind != "commands":
             return {}
         unfit: dict[int, str | None] = dict.fromkeys(
             range(len(self.study.cases)), lockstep_eligibility.ruled_out(context)
@@ -172,7 +173,7 @@ class _Pilot:
             if self.campaign.layout_count:
                 study = dataclasses.replace(study, layouts=install.available(context))
             unfit = self.fit(rehearsals)
-            planned = self.method.plan(study, rehearsals, forecast.room(context))
+            planned = propose_plan(study, rehearsals, forecast.room(context))
             for case, sizing in enumerate(planned.sizing):
                 sizing["unfit_for_lockstep"] = unfit.get(case)
             if context.info.reproduces:

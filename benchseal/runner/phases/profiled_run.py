@@ -20,13 +20,14 @@ from benchseal.attempt.trial_logs import OUTPUT_LIMIT, TrialLogs
 from benchseal.attempt.variant_commands import VariantCommands, trial_name
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import HOOKS
-from benchseal.config.selection import Case, config_of
+from benchseal.config.selection import Case
+from benchseal.core.study import config_of
 from benchseal.files import sha256_file
 from benchseal.kinds.registry import Standalone, standalone
 from benchseal.process import Command, Outcome
 from benchseal.profiling import py_spy
-from benchseal.profiling.folded_stacks import UnreadableProfileError, tidied
 from benchseal.profiling.profilers import Pace, Profile, profiler
+from benchseal.readers.folded_stacks import UnreadableProfileError, tidied
 
 
 class UnprofiledError(Exception):

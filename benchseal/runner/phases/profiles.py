@@ -12,16 +12,22 @@ from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.page_cache import CachedFiles
 from benchseal.config.placeholders import Scope
 from benchseal.config.selection import Case, EvidenceItem
+from benchseal.core.profile_changes import (
+    PROFILE_LOOKS,
+    ProfileDifference,
+    Stacks,
+    align_file_names,
+    compare_profiles,
+)
+from benchseal.core.seeds import nth_seed, shuffled
 from benchseal.files import write_atomic, write_json
-from benchseal.method.v1 import draws
-from benchseal.method.v2 import explaining
 from benchseal.process.supervisor import find_program
-from benchseal.profiling.folded_stacks import folded, tidied
 from benchseal.profiling.profilers import NANOSECOND, Pace, Profile, profiler
+from benchseal.readers.folded_stacks import folded, tidied
 from benchseal.runner.phases.profiled_run import Profiling, Rehearsed, UnprofiledError
 from benchseal.sanitizers.presets import PROFILERS
-from benchseal.store.documents import EvidenceResult
-from benchseal.store.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
+from benchseal.schemas.documents import EvidenceResult
+from benchseal.schemas.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
 from benchseal.text import file_name, label
 
 _CASE_SECONDS, _ALL_SECONDS = 6.0, 24.0  # of each variant's CPU time, after which profiling usually ends
@@ -92,7 +98,7 @@ class _Series:
     ) -> None:
         self._context, self._item, self._runs, self._case = context, item, runs, dict(case)
         self._seeds = (
-            draws.seed(context.run.id, context.phase, first_seed + each) for each in range(_SEEDS_EACH)
+            nth_seed(context.run.id, context.phase, first_seed + each) for each in range(_SEEDS_EACH)
         )
         self._began, self._usual, self._overdue, self._among = time.monotonic(), seconds, False, among
         self._rehearsed: dict[str, Rehearsed] = {}
@@ -172,13 +178,13 @@ class _Series:
             )
             seed = next(self._seeds)
             try:
-                order = draws.shuffled(self._rehearsed, f"{self._context.run.id}/{seed}")
+                order = shuffled(self._rehearsed, f"{self._context.run.id}/{seed}")
                 block = {variant: self._runs.profile(variant, seed, tool, pace) for variant in order}
             except (UnprofiledError, OutOfTimeError) as error:
                 failures += 1
                 if isinstance(error, UnprofiledError) and self.blocks and failures < _MOST_FAILURES:
                     continue
-                if len(self.blocks) < explaining.LOOKS[0]:
+                if len(self.blocks) < PROFILE_LOOKS[0]:
                     raise
                 if isinstance(error, UnprofiledError) or self._item.evidence.blocks:
                     self.problems.append(str(error))
@@ -198,11 +204,11 @@ class _Series:
         spent = max(worked, (time.monotonic() - self._began) / _PATIENCE) / len(everyone)
         if self._item.evidence.blocks:
             return taken == self._item.evidence.blocks
-        may_stop = taken >= (_FIRST_BLOCKS if pace.tick else explaining.LOOKS[0])
-        if taken == explaining.LOOKS[-1] or (may_stop and spent > _OVERTIME * self._usual):
+        may_stop = taken >= (_FIRST_BLOCKS if pace.tick else PROFILE_LOOKS[0])
+        if taken == PROFILE_LOOKS[-1] or (may_stop and spent > _OVERTIME * self._usual):
             return True
         is_due = may_stop and spent > self._usual and not self._overdue
-        if not (is_due or taken in explaining.LOOKS):
+        if not (is_due or taken in PROFILE_LOOKS):
             return False
         self._overdue |= is_due
         found = self._explained(pace)
@@ -211,16 +217,16 @@ class _Series:
             self._overdue and not any(each.promising for each in found)
         )
 
-    def _explained(self, pace: Pace) -> list[explaining.Explained]:
+    def _explained(self, pace: Pace) -> list[ProfileDifference]:
         baseline, *others = self._rehearsed
 
-        def in_seconds(variant: str) -> list[explaining.Stacks]:
+        def in_seconds(variant: str) -> list[Stacks]:
             unit = self._unit(variant, pace)
             return [{key: unit * n for key, n in each[variant].stacks.items()} for each in self.blocks]
 
         return [
-            explaining.explain(
-                *explaining.aligned(in_seconds(baseline), in_seconds(variant)),
+            compare_profiles(
+                *align_file_names(in_seconds(baseline), in_seconds(variant)),
                 max(self._tick(each, pace) for each in (baseline, variant)),
                 self._among,
             )

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Sequence
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.config.selection import config_of
+from benchseal.core.planning import ProposedPlan
+from benchseal.core.study import config_of
 from benchseal.files import strict_json
-from benchseal.method.terms import Planned
 from benchseal.output.reproduction import moves_of, original_of
 from benchseal.runner.phases.tuning import Tuner
-from benchseal.store import documents
+from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
 
 
@@ -31,7 +31,7 @@ def settle(context: PhaseContext, tuners: Sequence[Tuner]) -> None:
         tuner.ranking = [0]
 
 
-def same_plan(context: PhaseContext, planned: Planned) -> Planned:
+def same_plan(context: PhaseContext, planned: ProposedPlan) -> ProposedPlan:
     """The original's stopping rule, less what this pilot found that this machine cannot do.
 
     Method 1 had no rule to hand on. Another budget changes only how long a replicate may take.

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
 from benchseal.config.model import product
+from benchseal.core.plan import Slot
+from benchseal.core.seeds import shuffled
+from benchseal.core.trials import Trial
 from benchseal.kinds.protocol import Executor
-from benchseal.method.terms import Slot
-from benchseal.method.v1 import draws
 from benchseal.process.service import ServiceError
 from benchseal.runner.phases.successive_halving import lag, race
-from benchseal.store.documents import Contender, Tuning
-from benchseal.store.samples import Trial
+from benchseal.schemas.documents import Contender, Tuning
 from benchseal.text import SECONDS_PER
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
@@ -60,7 +60,7 @@ class Tuner:
     def _run_pass(self, field: Sequence[int]) -> dict[int, float | None]:
         seeds = {case: next(self._seeds) for case in self.cases}
         costs: dict[int, float | None] = {}
-        for candidate in draws.shuffled(field, str(seeds)):
+        for candidate in shuffled(field, str(seeds)):
             # Passes that are all alike keep drift out of the ranking, so only the first may stop midway.
             if not self._passes and self._out_of_time():
                 break

@@ -14,8 +14,8 @@ from support import BENCHSEAL, alive, linux_only, tool, wait_until
 
 import benchseal
 from benchseal.bundle import consistency
+from benchseal.core import lockstep_eligibility
 from benchseal.errors import InputError
-from benchseal.method.v2 import fitness
 from benchseal.output.exports.markdown import markdown
 from benchseal.output.messages.modes import mode_notes
 from benchseal.process import Command, Supervisor, activity
@@ -96,8 +96,8 @@ def campaign(folder, *commands, top="", measure="lockstep = true\nblocks = 3"):
 def found_fit():
     """The pilot tries lockstep as ever, but noise cannot make it doubt an honest command."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fitness, "_alone", lambda *_: None)
-        patch.setattr(fitness, "_together", lambda *_: None)
+        patch.setattr(lockstep_eligibility, "_objection_alone", lambda *_: None)
+        patch.setattr(lockstep_eligibility, "_objection_together", lambda *_: None)
         yield
 
 
@@ -161,8 +161,8 @@ def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
 def test_the_pilot_sees_why_a_command_is_unfit(tmp_path, work, monkeypatch, old, new, why):
     """The commands last long enough for a watcher that must wait for a core, which gets all its rounds."""
     monkeypatch.setattr(activity, "DEVICES", ("/dev/zero",))
-    monkeypatch.setattr(fitness, "_ROUNDS_SECONDS", 60)
-    monkeypatch.setattr(fitness, "_together", lambda *_: None)
+    monkeypatch.setattr(lockstep_eligibility, "_ROUNDS_SECONDS", 60)
+    monkeypatch.setattr(lockstep_eligibility, "_objection_together", lambda *_: None)
     commands = (f"{work} 80 {each.format(tmp_path.name + str(os.getpid()))}" for each in (old, new))
     job = start(campaign(tmp_path, *commands, measure="lockstep = true\nblocks = 3\nmargin = 0.1"))
     assert "measured-solo" in codes(benchseal.run_phase(job, "pilot"))
@@ -174,7 +174,7 @@ def test_the_pilot_sees_why_a_command_is_unfit(tmp_path, work, monkeypatch, old,
     ("what", "why"), [("write", "writes shared.txt"), ("bind {}", "fails while another")]
 )
 def test_an_unfit_command_is_measured_solo_and_the_result_says_why(tmp_path, work, monkeypatch, what, why):
-    monkeypatch.setattr(fitness, "_ROUNDS_SECONDS", 60)
+    monkeypatch.setattr(lockstep_eligibility, "_ROUNDS_SECONDS", 60)
     command = f"{work} 30 {what.format(tmp_path.name + str(os.getpid()))}"
     with found_fit():
         job, result = run(campaign(tmp_path, command, command))
@@ -221,7 +221,7 @@ def test_no_command_survives_a_kill_though_it_was_stopped(tmp_path, work, name):
 
 @pytest.mark.slow
 def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, work, monkeypatch):
-    monkeypatch.setattr(fitness, "_BUSY", (0.02, 1.05))  # however busy this machine is
+    monkeypatch.setattr(lockstep_eligibility, "_BUSY", (0.02, 1.05))  # however busy this machine is
 
     def advised(old, new):
         result = run(

@@ -17,7 +17,7 @@ from benchseal.kinds.registry import standalone
 from benchseal.process import Supervisor
 from benchseal.process.file_trace import UntraceableError
 from benchseal.runner.dry_run import dry_run
-from benchseal.store.ledger import RefusedError
+from benchseal.schemas.ledger import RefusedError
 
 CODE = """
     import os, random, sys, time

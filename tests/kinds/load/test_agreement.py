@@ -4,8 +4,9 @@ import dataclasses
 
 import pytest
 
-from benchseal.method.terms import Replies, Study, Take
-from benchseal.method.v2 import agreement
+from benchseal.core.reply_agreement import ReplyAgreement
+from benchseal.core.study import Study
+from benchseal.core.trials import ReplicateAttempt, Replies
 from benchseal.output.load_summary import answers_differ, percent
 
 STUDY = Study(baseline="a", variants=["a", "b"], cases=[{"n": 1}, {"n": 2}], scales={}, margin=0.02, warmup=0)
@@ -17,8 +18,10 @@ def replies(variant, unlike, *, n=1, repeated=False):
 
 def judged(*takes, bar=None):
     study = dataclasses.replace(STUDY, agree_at_least=bar)
-    answers = agreement.Answers(study, [Take("measurement-a", 1, True, [], replies=each) for each in takes])
-    return answers.found, answers.shortfall("b"), list(answers.doubts())
+    answers = ReplyAgreement(
+        study, [ReplicateAttempt("measurement-a", 1, True, [], replies=each) for each in takes]
+    )
+    return answers.found, answers.shortfall("b"), list(answers.warnings())
 
 
 def test_the_order_of_the_variants_changes_nothing():

@@ -14,10 +14,12 @@ import pytest
 from scripted_llm import running
 from support import alive, posix_only, tool, wait_until
 
+from benchseal.core import load_metrics
+from benchseal.core.load_metrics import due_times
 from benchseal.errors import OperationError
-from benchseal.kinds.load import figures
 from benchseal.kinds.load.client import Client, Server
-from benchseal.kinds.load.workload import Workload, questions, schedule
+from benchseal.kinds.load.failures import describe_unusable
+from benchseal.kinds.load.workload import Workload, questions
 
 BASE = Workload(concurrency=2, requests=4, input_tokens=12, output_tokens=4, max_lag=60)
 
@@ -31,13 +33,13 @@ def client():
 def send(client, server, timeout=60, **changes):
     workload = dataclasses.replace(BASE, **changes)
     server = server if isinstance(server, Server) else Server(server.url)
-    return client.send(server, workload, questions(workload, 1, ""), schedule(workload, 1), timeout).requests
+    return client.send(server, workload, questions(workload, 1, ""), due_times(workload, 1), timeout).requests
 
 
 def fault(requests, **changes):
-    with pytest.raises(figures.UnusableError) as raised:
-        figures.figures(requests, dataclasses.replace(BASE, **changes), ["ttft"])
-    return raised.value.status, str(raised.value)
+    with pytest.raises(load_metrics.UnusableError) as raised:
+        load_metrics.figures(requests, dataclasses.replace(BASE, **changes), ["ttft"])
+    return raised.value.status, describe_unusable(raised.value.reason)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,7 @@ def test_both_apis_are_asked_and_read(client, api, base, path):
     assert [(each.input_tokens, each.output_tokens, each.cached_tokens) for each in requests] == [
         (12, 4, 5)
     ] * 4
-    assert min(map(figures.ttft, requests)) >= 0.03  # the empty chunk came at once
+    assert min(map(load_metrics.ttft, requests)) >= 0.03  # the empty chunk came at once
     assert len({each.reply_sha256 for each in requests}) == 4
 
 
@@ -68,10 +70,10 @@ def test_a_fixed_concurrency_is_never_exceeded(client):
 def test_at_a_fixed_rate_a_queue_counts_from_when_each_was_due(client):
     with running(ttft=0.04, slots=1) as server:
         requests = send(client, server, concurrency=None, rate=1000, requests=5)
-    planned = schedule(dataclasses.replace(BASE, rate=1000, requests=5), 1)
+    planned = due_times(dataclasses.replace(BASE, rate=1000, requests=5), 1)
     assert [each.due for each in requests] == pytest.approx(planned, abs=2e-6)
     assert all(each.sent >= each.due for each in requests)
-    assert max(map(figures.ttft, requests)) >= 5 * 0.04 - 0.004
+    assert max(map(load_metrics.ttft, requests)) >= 5 * 0.04 - 0.004
 
 
 @posix_only

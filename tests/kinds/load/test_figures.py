@@ -7,11 +7,10 @@ import statistics
 
 import pytest
 
+from benchseal.core.load_metrics import Request, UnusableError, due_times, figures
 from benchseal.errors import InputError
-from benchseal.kinds.load.figures import UnusableError, figures
 from benchseal.kinds.load.prompts import WORDS, Prompt, read_prompts
-from benchseal.kinds.load.records import Request
-from benchseal.kinds.load.workload import Workload, questions, schedule
+from benchseal.kinds.load.workload import Workload, questions
 
 BASE = Workload(api="openai-completions", rate=10, requests=100, input_tokens=8, output_tokens=11)
 
@@ -36,16 +35,16 @@ def refusal(requests, *metrics, **changes):
 
 
 def test_a_schedule_is_poisson_at_exactly_the_rate():
-    due = schedule(load(requests=2001), 7)
+    due = due_times(load(requests=2001), 7)
     gaps = [after - before for before, after in itertools.pairwise(due)]
     assert (len(due), due[0], due[-1], min(gaps) >= 0) == (2001, 0, 200, True)
     assert statistics.stdev(gaps) == pytest.approx(0.1, rel=0.1)
     assert sum(gap > 0.1 for gap in gaps) / 2000 == pytest.approx(0.368, abs=0.03)
-    assert schedule(BASE, 7) != schedule(BASE, 8)
+    assert due_times(BASE, 7) != due_times(BASE, 8)
 
 
 def test_a_seed_gives_the_same_schedule_in_every_release():
-    assert schedule(load(requests=4), 1) == [0.0, 0.027331, 0.069313, 0.3]
+    assert due_times(load(requests=4), 1) == [0.0, 0.027331, 0.069313, 0.3]
 
 
 @pytest.mark.parametrize("listed", [(), [Prompt("a"), Prompt("b")]], ids=["words", "file"])

@@ -12,8 +12,8 @@ from scripted_llm import running
 
 import benchseal
 from benchseal.bundle.consistency import trial_problems
-from benchseal.kinds.load.records import read_batches
 from benchseal.output.exports.markdown import markdown
+from benchseal.schemas.requests import read_batches
 from benchseal.store.reader import RunReader
 
 KEY = "open-sesame-1234"

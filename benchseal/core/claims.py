@@ -1,0 +1,187 @@
+"""Judging whether the frozen claims hold, each by the statistic that it names."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from benchseal.core.estimates import Estimate, LogInterval, hull
+from benchseal.core.guards import SLACK, Guards
+from benchseal.core.judgement import ClaimStatus, JudgedRow, Reason
+from benchseal.core.observations import Subject
+from benchseal.core.study import Claim, Study, as_text, claim_threshold, covers, same_value
+
+
+def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
+    """Return the claims that cover a variant on a subject."""
+    return [
+        claim
+        for claim in study.claims
+        if (claim.variant, claim.metric) == (variant, subject.metric) and covers(claim.cases, subject.case)
+    ]
+
+
+def statistic_of(claims: Sequence[Claim]) -> str | None:
+    """Return "median" if every claim on a comparison sets the means aside, so that its verdict may too."""
+    return "median" if claims and all(claim.statistic == "median" for claim in claims) else None
+
+
+def log_threshold(claim: Claim, subject: Subject) -> float:
+    """Return the log of the speedup that a claim must clear."""
+    return math.log(claim_threshold(claim, subject.better))
+
+
+class ClaimScope:
+    """One claim, with the subjects that it covers and its variant's comparisons on them, by their place."""
+
+    def __init__(self, claim: Claim, subjects: Sequence[Subject], comparisons: Sequence[JudgedRow]) -> None:
+        self.claim = claim
+        self.covered = [
+            each for each in subjects if each.metric == claim.metric and covers(claim.cases, each.case)
+        ]
+        self.found = {
+            place: row
+            for place, row in enumerate(comparisons)
+            if (row.keys["variant"], row.keys["metric"]) == (claim.variant, claim.metric)
+            and covers(claim.cases, row.keys["case"])
+        }
+        self.threshold = claim_threshold(claim, self.covered[0].better if self.covered else "lower")
+
+    def gap(self) -> Reason | None:
+        """Return a reason if a case that the claim names was not compared. A claim never holds by default."""
+        for key, values in self.claim.cases.items():
+            for value in values:
+                if not any(same_value(subject.case[key], value) for subject in self.covered):
+                    return Reason("not-measured", what=f"{key}={as_text(value)}")
+        if not self.found or len(self.found) < len(self.covered):
+            return Reason(
+                "not-compared", who=self.claim.variant, found=len(self.found), needed=len(self.covered)
+            )
+        return None
+
+    def row(self, status: ClaimStatus, reason: Reason, *, blocked: bool) -> JudgedRow:
+        """Return the claim under the result's keys, with this status."""
+        claim = self.claim
+        keys = {
+            "variant": claim.variant,
+            "metric": claim.metric,
+            "unit": self.covered[0].unit if self.covered else "",
+            "cases": claim.cases,
+            "at_least": claim.at_least,
+            "no_worse_than": claim.no_worse_than,
+            "threshold": self.threshold,
+            "status": status,
+            "blocked": blocked,
+        }
+        return JudgedRow(keys, reason)
+
+
+class JudgedComparison(NamedTuple):
+    """A comparison's row, with the estimates and the guards behind it."""
+
+    row: JudgedRow
+    subject: Subject
+    found: dict[str, Estimate]  # by replicate
+    guards: Guards | None  # None when the interval cannot be taken at its word
+
+    def interval(self, statistic: str | None) -> LogInterval:
+        """Return the interval that spans both replicates', for this statistic."""
+        return hull([each.interval(statistic) for each in self.found.values()])
+
+
+class OverallMean(NamedTuple):
+    """A variant's geometric mean across its cases."""
+
+    row: JudgedRow
+    members: Sequence[JudgedComparison]
+    interval: LogInterval | None  # None when a member is biased
+
+
+class _Finding(NamedTuple):
+    """A claim's status on one case."""
+
+    status: ClaimStatus
+    reason: Reason
+    blocks: bool = False  # by something other than noise
+
+
+def judge_claim(
+    claim: Claim,
+    subjects: Sequence[Subject],
+    compared: Sequence[JudgedComparison],
+    means: Sequence[OverallMean],
+    obstacle: Reason | None,
+) -> JudgedRow:
+    """Judge one claim. `obstacle` says what, beyond these comparisons, keeps it from holding."""
+    scope = ClaimScope(claim, subjects, [each.row for each in compared])
+    line = math.log(scope.threshold)
+    # A benchmark that the variant adds has nothing to be worse than, unless the claim asks for it by name.
+    places = [
+        place
+        for place, row in scope.found.items()
+        if row.reason.code != "added" or "benchmark" in claim.cases
+    ] or list(scope.found)
+    findings = [_on_case(claim, line, place, compared[place]) for place in places]
+    obstacle = obstacle or scope.gap() or next((each.reason for each in findings if each.blocks), None)
+    refuting = [each.reason for each in findings if each.status == "refuted"] + [
+        Reason("overall-falls-short", place)
+        for place, mean in enumerate(means)
+        if _refutes(mean, claim, line)
+    ]
+    # Of what is left open, a guard's word comes first, and then the case that could be worst.
+    undecided = sorted(
+        (each.reason for each in findings if each.status == "undecided"),
+        key=lambda reason: (reason.code == "includes", reason.figure if reason.code == "includes" else 0),
+    )
+    if refuting:
+        row = scope.row("refuted", refuting[0], blocked=obstacle is not None)
+    elif reason := obstacle or next(iter(undecided), None):
+        row = scope.row("undecided", reason, blocked=obstacle is not None)
+    else:
+        row = scope.row("holds", Reason("clears", found=len(findings)), blocked=False)
+    lows = [_worst(compared[place], claim) for place in places if compared[place].guards]
+    return JudgedRow(
+        row.keys | {"statistic": claim.statistic, "worst": min(filter(None, lows), default=None)}, row.reason
+    )
+
+
+def _worst(compared: JudgedComparison, claim: Claim) -> float | None:
+    """Return the lower bound: the means', where they count and lie below the typical block's interval."""
+    interval, means = compared.interval(claim.statistic), compared.interval("mean")
+    return (means if not claim.statistic and means.centre < interval.low else interval).ratios()[1]
+
+
+def _on_case(claim: Claim, line: float, place: int, compared: JudgedComparison) -> _Finding:
+    """Judge a claim on one comparison, and let the guards object."""
+    if (guards := compared.guards) is None:
+        return _Finding("undecided", compared.row.reason._replace(about=place), blocks=True)
+    interval, means_short = (
+        compared.interval(claim.statistic),
+        not claim.statistic and compared.interval("mean").high < line,
+    )
+    if interval.high < line - SLACK:
+        objection = guards.against_refuting(line)
+        finding = _Finding("refuted", Reason("falls-short", place))
+    elif interval.low >= line - SLACK:
+        objection = guards.against_win(line, 1, claim.statistic)
+        finding = _Finding("holds", Reason("clears", place))
+    else:
+        stalls = Reason("mean-disagrees", who="variant") if means_short and guards.has_stalls else None
+        objection = guards.unequal_work(line, 1) or stalls
+        finding = _Finding("undecided", Reason("includes", place, figure=interval.low))
+    if objection is None:
+        return finding
+    stalls_block = objection.code == "mean-disagrees" and means_short
+    return _Finding(
+        "undecided", objection._replace(about=place), stalls_block or objection.code == "unequal-work"
+    )
+
+
+def _refutes(mean: OverallMean, claim: Claim, line: float) -> bool:
+    """Whether the mean across cases is short of the claim's line, so that at least one case must be."""
+    return (
+        (mean.row.keys["variant"], mean.row.keys["metric"]) == (claim.variant, claim.metric)
+        and claim.statistic != "mean"
+        and all(covers(claim.cases, each.subject.case) for each in mean.members)
+        and mean.interval is not None
+        and mean.interval.high < line - SLACK
+    )

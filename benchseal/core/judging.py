@@ -1,0 +1,284 @@
+"""Judging two replicates' samples: verdicts, each of which the guards may withhold."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchseal.core.claims import JudgedComparison, claims_on, judge_claim, statistic_of
+from benchseal.core.comparisons import (
+    comparison_keys,
+    comparison_warnings,
+    failure_warnings,
+    interval_verdict,
+)
+from benchseal.core.error_rates import allowed_miss_rate
+from benchseal.core.estimates import (
+    Estimate,
+    Estimators,
+    estimate_comparison,
+    hull,
+    median_level,
+)
+from benchseal.core.guards import Guards
+from benchseal.core.judgement import INTERVAL_REASONS, JudgedRow, Judgement, Reason, Verdict
+from benchseal.core.mode_figures import measurement_overrides, mode_keys
+from benchseal.core.observations import (
+    DetailedObservations,
+    Observations,
+    Subject,
+    SubjectKey,
+    observe_whole_blocks,
+)
+from benchseal.core.overall import overall_means
+from benchseal.core.plan import FEWEST_BLOCKS, Plan
+from benchseal.core.reply_agreement import ReplyAgreement
+from benchseal.core.sets import values_by_set
+from benchseal.core.study import Scale, Study, case_id
+from benchseal.core.tally import Tally, completed_replicates
+from benchseal.core.trials import ReplicateAttempt
+
+_FEW_TRIALS = 20  # with fewer, a stall in one trial of seven could well have been missed
+LOOKS_LIKE_AN_ERROR = re.compile(
+    r"(?i)error|fatal|fail|invalid|unrecogni[sz]ed|unknown|cannot|can't|not found|no such|denied|usage:|"
+    r"exception|traceback|panic|abort"
+)
+
+
+def observe(study: Study, attempts: Sequence[ReplicateAttempt]) -> dict[str, Observations]:
+    """Return the values that count, for each replicate that completed."""
+    return dict(completed_replicates(attempts, partial(observe_whole_blocks, study), {}))
+
+
+def judge(
+    estimators: Estimators,
+    study: Study,
+    plan: Plan | None,
+    attempts: Sequence[ReplicateAttempt],
+    obstacle: Reason | None,
+) -> Judgement:
+    """Judge a run. `obstacle` is what, beyond the samples, keeps every claim from holding."""
+    judging = _Judge(estimators, study, plan, attempts)
+    compared = [judging.compare(key, variant) for key, variant in judging.tally.wanted]
+    means = list(overall_means(study, compared))
+    subjects = list(judging.tally.subjects.values())
+    return Judgement(
+        measurements=list(judging.measurements(compared, obstacle)),
+        comparisons=[each.row for each in compared],
+        claims=[
+            judge_claim(claim, subjects, compared, means, obstacle or judging.failed(claim.variant))
+            for claim in study.claims
+        ],
+        warnings=[
+            *failure_warnings(judging.tally),
+            *judging.warnings(compared),
+            *(judging.answers.warnings() if judging.answers else ()),
+        ],
+        overall=[each.row for each in means],
+        observations=judging.tally.replicates,
+        agreement=judging.answers.rows() if judging.answers else (),
+    )
+
+
+class _TallyOfAllCases(Tally[DetailedObservations]):
+    def _add_subjects_without_values(self) -> None:
+        """Also add the cases that the clock left no time for."""
+        ran = {identity for seen in self.replicates.values() for identity, _ in seen.trials}
+        unmeasured = [case for case in self.study.cases if self.replicates and case_id(case) not in ran]
+        for case in unmeasured:
+            for metric, scale in self.study.scales.items():
+                subject = Subject(case, case_id(case), metric, "", scale.better or "lower")
+                self.subjects.setdefault((subject.trial_case, metric), subject)
+        super()._add_subjects_without_values()
+
+
+class _Judge:
+    """Judges the comparisons and the measurements of one run."""
+
+    def __init__(
+        self, estimators: Estimators, study: Study, plan: Plan | None, attempts: Sequence[ReplicateAttempt]
+    ) -> None:
+        self._study, self._stopping = study, plan.stopping if plan else None
+        self._estimators = estimators
+        self.tally = _TallyOfAllCases(study, attempts, partial(observe_whole_blocks, study))
+        self.answers = ReplyAgreement(study, attempts) if any(each.replies for each in attempts) else None
+        self._fewest = FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
+        self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
+
+    def failed(self, variant: str) -> Reason | None:
+        """Return a reason if the variant failed or gave another answer, even in a retried attempt."""
+        differing = sum(seen.differing[variant] for seen in self._everything)
+        exits = sum(seen.other_exits(variant) for seen in self._everything)
+        return (
+            self.tally.failed(variant)
+            or (Reason("outputs-differ", who=variant, found=differing) if differing else None)
+            or (Reason("exit-codes-differ", who=variant, found=exits) if exits else None)
+            or (self.answers.shortfall(variant) if self.answers else None)
+        )
+
+    def _estimate(self, seen: DetailedObservations, key: SubjectKey, variant: str) -> Estimate | None:
+        blocks = len(seen.blocks(key, variant))
+        miss_rate = allowed_miss_rate(self._study, self._stopping, len(self.tally.wanted), blocks)
+        scale = self._study.scales.get(key[1], Scale())
+        return estimate_comparison(self._estimators, seen, key, variant, scale, miss_rate)
+
+    def _obstacle(self, key: SubjectKey, variant: str) -> Reason | None:
+        """Return why a comparison can have no verdict. A benchmark that only the variant has was `added`."""
+        reason, subject, replicates = (
+            self.tally.obstacle(key, variant),
+            self.tally.subjects[key],
+            self.tally.replicates,
+        )
+        if (
+            reason
+            and reason.code == "missing"
+            and "benchmark" in subject.case.keys() - dict(subject.trial_case).keys()
+        ):
+            theirs = [seen.of(key, self._study.baseline) for seen in replicates.values()]
+            if not any(theirs):
+                return Reason("added", who=variant)
+        if reason and reason.code == "missing" and not reason.needed:
+            return Reason("too-few-blocks", found=0, needed=self._fewest)
+        return reason
+
+    def compare(self, key: SubjectKey, variant: str) -> JudgedComparison:
+        """Judge one variant against the baseline on one subject."""
+        study, tally, subject = self._study, self.tally, self.tally.subjects[key]
+        found = {
+            name: each
+            for name, seen in tally.replicates.items()
+            if (each := self._estimate(seen, key, variant))
+        }
+        lost = [
+            (attempt, each.speedup())
+            for attempt, seen in tally.unfinished
+            if (each := self._estimate(seen, key, variant))
+        ]
+        speedups = {name: each.speedup() for name, each in found.items()}
+        keys = comparison_keys(tally, key, variant, speedups, lost)
+        failed, guards = self.failed(variant), None
+        verdict: Verdict = "inconclusive"
+        reason = self._obstacle(key, variant) or (
+            failed if failed and failed.code != "variant-failed" else None
+        )
+        if reason is None:
+            verdict, reason = interval_verdict(
+                speedups, keys["low"], keys["high"], study.margin, failed, self._fewest
+            )
+        if reason.code in INTERVAL_REASONS:
+            guards = Guards.of(list(found.values()), study.margin, len(tally.wanted))
+            # Two modes, or carry-over, can part the replicates, and are then the better explanation.
+            judged = guards.leaning if reason.code == "replicates-disagree" else verdict
+            if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
+                verdict, reason = "inconclusive", objection
+            keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
+        keys |= {"verdict": verdict, "reason_code": reason.code, "stderr": self._stderr(key, variant)}
+        together = any(seen.in_lockstep(subject.trial_case) for seen in tally.replicates.values())
+        keys |= {"mode": "lockstep" if together else "solo"} | mode_keys(
+            list(found.values()), guards, study.margin
+        )
+        return JudgedComparison(JudgedRow(keys, reason), subject, found, guards)
+
+    def _stderr(self, key: SubjectKey, variant: str) -> dict[str, str]:
+        """Quote a line from one side alone: any if the other is silent, else one like an error."""
+        identity, sides = self.tally.subjects[key].trial_case, (variant, self._study.baseline)
+        lines = {
+            who: [
+                line
+                for seen in self.tally.replicates.values()
+                for line in seen.stderr.get((identity, who), [])
+            ]
+            for who in sides
+        }
+        quoted = {}
+        for who, other in (sides, sides[::-1]):
+            shapes = {re.sub(r"\d+", "", line) for line in lines[other]}
+            own = [line for line in lines[who] if re.sub(r"\d+", "", line) not in shapes]
+            if notable := [line for line in own if LOOKS_LIKE_AN_ERROR.search(line)] or (
+                own if not shapes else []
+            ):
+                quoted[who] = notable[0]
+        return quoted
+
+    def measurements(
+        self, compared: Sequence[JudgedComparison], obstacle: Reason | None
+    ) -> Iterator[dict[str, Any]]:
+        """Yield each variant's own figures. `unsound` says why one may not be the honest cost of the job."""
+        idle = {
+            (id(each.subject), each.row.keys[each.row.reason.who])
+            for each in compared
+            if each.row.reason.code == "unequal-work"
+        }
+        for key, row in self.tally.measurements(median_level):
+            failed = self.failed(row["variant"])
+            faults = (
+                failed and failed.code,
+                self.tally.check_failed and "variant-failed",
+                obstacle and obstacle.code == "evidence" and "evidence-findings",
+                (id(self.tally.subjects[key]), row["variant"]) in idle and "unequal-work",
+            )
+            yield (
+                row
+                | measurement_overrides(self.tally.replicates, key, row["variant"])
+                | {"unsound": next(filter(None, faults), None)}
+            )
+
+    def warnings(self, compared: Sequence[JudgedComparison]) -> Iterator[Reason]:
+        """Yield the warnings about the comparisons, and about the run as a whole."""
+        study, fewest = self._study, math.inf
+        for place, each in enumerate(compared):
+            row, blocks = each.row, [len(found.pairs.ours) for found in each.found.values()]
+            speedups = {name: found.speedup() for name, found in each.found.items()}
+            for reason in comparison_warnings(place, row, speedups, study.margin):
+                if not (
+                    reason.code == "means-disagree" and row.reason.code in ("mean-disagrees", "mixed-modes")
+                ):
+                    yield reason
+            if any(each.subject.trial_case in seen.warmed for seen in self.tally.replicates.values()):
+                yield Reason("carry-over-removed", place)
+            if any(each.subject.trial_case in seen.gone_solo for seen in self.tally.replicates.values()):
+                yield Reason("lockstep-abandoned", place)
+            if (row.keys["layouts"] or {}).get("only_as_built"):
+                yield Reason("matter-of-layout", place)
+            if row.reason.code == "added":
+                yield Reason("benchmark-added", place)
+            if each.guards is None:
+                continue
+            if study.blocks and min(blocks) < study.blocks and not self._began_again(each):
+                yield Reason("cut-short", place, found=min(blocks), needed=study.blocks)
+            if study.precision and (half := each.interval(None).half) > math.log1p(study.precision):
+                yield Reason("imprecise", place, figure=math.expm1(min(half, 50)), found=min(blocks))
+            if not study.scales.get(each.subject.metric, Scale()).exact:
+                fewest = min(fewest, sum(blocks))
+        if len(study.variants) == 1:
+            yield from self._single_variant_warnings()
+        if fewest < _FEW_TRIALS:
+            yield Reason("few-blocks", found=int(fewest), figure=1 - 0.05 ** (1 / fewest))
+
+    def _single_variant_warnings(self) -> Iterator[Reason]:
+        """Warn if a run with nothing to compare was cut short, or is less precise than was asked."""
+        study, tally = self._study, self.tally
+        series = [
+            values_by_set(seen, key, study.baseline)
+            for seen in tally.replicates.values()
+            for key in tally.subjects
+        ]
+        if not series or tally.failures:
+            return
+        needed, fewest = study.blocks or self._fewest, min(map(len, series))
+        if (blocks := fewest * self._fewest // FEWEST_BLOCKS) < needed:
+            yield Reason("cut-short", found=blocks, needed=needed)
+        elif study.precision:
+            miss_rate = allowed_miss_rate(study, self._stopping, 0, fewest)
+            half = max(self._estimators.blocks(np.log(each), miss_rate).half for each in series)
+            if half > math.log1p(study.precision):
+                yield Reason("imprecise", figure=math.expm1(min(half, 50)))
+
+    def _began_again(self, each: JudgedComparison) -> bool:
+        """Whether a replicate restarted this case, with warm-ups or out of lockstep."""
+        return any(
+            each.subject.trial_case in seen.warmed | seen.gone_solo for seen in self.tally.replicates.values()
+        )

@@ -1,0 +1,42 @@
+"""The table of rules. A run freezes the id of one row, and is verified by that row for ever.
+
+A released row never changes. Other statistics take a new row, and `CURRENT_RULES` then points to it.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from benchseal.core.estimates import Estimators, mean_ratio_interval, sign_test_interval, signed_rank_interval
+from benchseal.core.fixed_count_rules import (
+    judge_fixed_count,
+    observe_fixed_count,
+    open_fixed_count_scheduler,
+)
+from benchseal.core.judgement import Judgement, Reason
+from benchseal.core.judging import judge, observe
+from benchseal.core.observations import Observations
+from benchseal.core.plan import Plan, Scheduler
+from benchseal.core.scheduler import open_scheduler
+from benchseal.core.study import Study
+from benchseal.core.trials import ReplicateAttempt
+
+
+class Rules(NamedTuple):
+    """How a phase's trials are scheduled, which of their values count, and what those values mean."""
+
+    scheduler: Callable[[Study, Plan, str], Scheduler]
+    observe: Callable[[Study, Sequence[ReplicateAttempt]], dict[str, Observations]]
+    judge: Callable[[Study, Plan | None, Sequence[ReplicateAttempt], Reason | None], Judgement]
+
+
+def sequential_rules(estimators: Estimators) -> Rules:
+    """Return rules that stop a replicate once its questions are settled, and put every win to the guards."""
+    return Rules(partial(open_scheduler, estimators), observe, partial(judge, estimators))
+
+
+RULES = {
+    1: Rules(open_fixed_count_scheduler, observe_fixed_count, judge_fixed_count),
+    2: sequential_rules(Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)),
+}
+CURRENT_RULES = 2  # the only ones that measure

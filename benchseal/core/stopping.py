@@ -1,0 +1,177 @@
+"""Deciding whether a replicate has settled what is asked of a case, from that replicate's samples alone."""
+
+import math
+from collections.abc import Iterable, Iterator, Set
+from typing import NamedTuple
+
+import numpy as np
+
+from benchseal.core.claims import claims_on, log_threshold, statistic_of
+from benchseal.core.error_rates import allowed_miss_rate
+from benchseal.core.estimates import (
+    Estimate,
+    Estimators,
+    LogInterval,
+    estimate_comparison,
+    verdict_of,
+)
+from benchseal.core.guards import SLACK, Guards
+from benchseal.core.observations import DetailedObservations, Subject, SubjectKey
+from benchseal.core.overall import mean_across_cases
+from benchseal.core.plan import StoppingRule
+from benchseal.core.sets import values_by_set
+from benchseal.core.student import trimmed_mean
+from benchseal.core.study import CaseId, Study, covers
+
+_NARROW = 0.2  # a half-width is narrow within this, but between a third and a half of the effect
+_FINEST = 0.002
+_HULL = 1.5  # nine hulls in ten are less than this many times as wide as their replicates' intervals
+_DOUBT = 1.2  # standard errors by which a case is taken to be worse than it looks, to decide its turn
+_PATIENCE = 300  # blocks for which a guard keeps a case open, in case it was chance
+
+
+class CaseState(NamedTuple):
+    """Whether a case needs more blocks, how urgently, and whether it must begin again."""
+
+    is_open: bool = False
+    claimed: bool = False  # a claim is among what is open
+    urgency: float = 0.0  # how far short of that claim's line it may well be, or else its half-width
+    carries_over: bool = False
+    needs_solo: bool = False  # lockstep gives another figure than running alone would
+
+
+class StoppingCheck:
+    """Looks at a case's samples, and says whether to go on."""
+
+    def __init__(self, estimators: Estimators, study: Study, stopping: StoppingRule) -> None:
+        self._estimators = estimators
+        self._study, self._stopping, self._edge = study, stopping, math.log1p(study.margin)
+        self._miss = allowed_miss_rate(study, stopping, 0, stopping.looks[-1])
+        # Past this, the difference is on a line for all that anyone can care.
+        self._finest = (
+            math.log1p(study.precision) / _HULL if study.precision else max(self._edge / 4, _FINEST)
+        )
+
+    def state(self, seen: DetailedObservations) -> CaseState:
+        """Return the state of the most urgent comparison in `seen`."""
+        found = (
+            [self._single_variant_state(seen, key) for key in seen.subjects]
+            if len(self._study.variants) == 1
+            else []
+        )
+        found += [
+            self._comparison_state(seen.subjects[key], variant, each, seen.warmed)
+            for key, variant, each in self._estimates(seen)
+            if not _has_failed(seen, variant)
+        ]
+        return max(found, default=CaseState())._replace(
+            carries_over=any(each.carries_over for each in found),
+            needs_solo=any(each.needs_solo for each in found),
+        )
+
+    def _estimates(self, seen: DetailedObservations) -> Iterator[tuple[SubjectKey, str, Estimate]]:
+        study = self._study
+        for key, subject in seen.subjects.items():
+            for variant in (each for each in study.variants if each != study.baseline):
+                if found := estimate_comparison(
+                    self._estimators, seen, key, variant, study.scales[subject.metric], self._miss
+                ):
+                    yield key, variant, found
+
+    def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
+        """Keep a variant with nothing to compare open until its own interval is narrow."""
+        values = values_by_set(seen, key, self._study.baseline)
+        if not values or _has_failed(seen, self._study.baseline):
+            return CaseState()
+        half = self._estimators.blocks(np.log(values), self._miss).half
+        return CaseState(half > self._finest * (1 if self._study.precision else 2), urgency=half)
+
+    def _comparison_state(
+        self, subject: Subject, variant: str, found: Estimate, warmed: Set[CaseId]
+    ) -> CaseState:
+        """Keep a comparison open while a claim, a guard or its width asks for more blocks."""
+        study, interval = self._study, found.typical
+        claims = claims_on(study, subject, variant)
+        guards = Guards.of([found], study.margin, max(1, self._stopping.comparisons))
+        verdict = verdict_of(interval, study.margin)
+        # Carry-over widens the interval that would show it, so it is looked for where the estimate leans.
+        objections = [
+            guards.against_verdict(guards.leaning, "mean"),
+            guards.against_verdict(verdict, statistic_of(claims)),
+        ]
+        reaches, lines = [], [log_threshold(claim, subject) for claim in claims]
+        for claim, line in zip(claims, lines, strict=True):
+            own = found.interval(claim.statistic)
+            objections.append(guards.bias(line, 1) if own.centre >= line else guards.against_refuting(line))
+            if own.low >= line - SLACK:
+                objections.append(guards.against_win(line, 1, claim.statistic))
+            elif own.high >= line - SLACK and not _is_as_narrow_as_useful(own, found, self._finest_at(line)):
+                reaches.append(line - own.centre + _DOUBT * _standard_error(found))
+        codes = {reason.code for reason in objections if reason}
+        if "unequal-work" in codes:
+            return CaseState()
+        if guards.solo_disagrees or (found.turns and found.turns.matters(study.margin)):
+            return CaseState(is_open=True, urgency=interval.half, needs_solo=True)
+        if not any(found.means.low <= line <= found.means.high for line in (interval.centre, *lines)):
+            codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
+        effect = abs(interval.centre)
+        narrow = interval.half - found.fixed <= max(effect / 3, min(_NARROW, effect / 2))
+        answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
+        alternates = not (
+            study.together
+            or found.turns
+            or subject.trial_case in warmed
+            or study.scales[subject.metric].exact
+        )
+        doubted = (
+            bool(codes or (alternates and guards.may_carry_over())) and len(found.pairs.ours) < _PATIENCE
+        )
+        is_open = (
+            bool(reaches)
+            or doubted
+            or not (answered or _is_as_narrow_as_useful(interval, found, self._finest))
+        )
+        return CaseState(
+            is_open,
+            bool(reaches),
+            max(reaches, default=interval.half),
+            "carry-over" in codes or guards.carries_over,
+        )
+
+    def _finest_at(self, line: float) -> float:
+        """Return the half-width that is enough for a claim, which may ask for less than the margin."""
+        return self._finest if self._study.precision else min(self._finest, max(abs(line) / 4, _FINEST / 4))
+
+    def overall_is_open(self, everything: Iterable[DetailedObservations]) -> bool:
+        """Whether the mean across cases looks short of a claim on all of them, and has yet to prove so."""
+        members: dict[tuple[str, str], list[tuple[Subject, Estimate]]] = {}
+        for seen in everything if self._study.claims else ():
+            for key, variant, found in self._estimates(seen):
+                members.setdefault((variant, key[1]), []).append((seen.subjects[key], found))
+        for claim in self._study.claims:
+            own = members.get((claim.variant, claim.metric), [])
+            whole = len(own) > 1 and all(covers(claim.cases, subject.case) for subject, _ in own)
+            interval = mean_across_cases(self._study, own) if whole and claim.statistic != "mean" else None
+            line = log_threshold(claim, own[0][0]) if own else 0
+            if interval and interval.centre < line <= interval.high and interval.half > self._finest_at(line):
+                return True
+        return False
+
+
+def _is_as_narrow_as_useful(interval: LogInterval, found: Estimate, finest: float) -> bool:
+    """Whether more blocks have nothing to add to an interval."""
+    return bool(found.layouts and found.layouts.spent) or interval.half - found.fixed <= max(
+        finest, found.fixed / 4
+    )
+
+
+def _has_failed(seen: DetailedObservations, variant: str) -> bool:
+    """Whether the variant or the baseline has failed, so that more blocks cannot help."""
+    failed = any(who in (variant, seen.baseline) for _, who in seen.failures)
+    return failed or bool(seen.differing[variant] or seen.other_exits(variant))
+
+
+def _standard_error(found: Estimate) -> float:
+    """Return the standard error. An interval from a few ranks is too rough to put cases in order by."""
+    logs = found.units.logs
+    return math.sqrt(trimmed_mean(logs).variance) if len(logs) > 1 else 0

@@ -1,0 +1,155 @@
+"""The study: all that the rules and `verify` know of a campaign, with nothing left to a default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Scalar = bool | int | float | str
+Case = dict[str, Scalar]
+CaseId = tuple[tuple[str, str], ...]
+Better = Literal["lower", "higher"]
+
+_FEWEST_UNTIMED_REQUESTS = 8
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How to read a metric's numbers."""
+
+    better: Better | None = None
+    exact: bool = False
+    resolution: float | None = None
+    printed: bool = False  # the program reports it, and so decides what it covers
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What would count as a win, with its placeholders filled in."""
+
+    variant: str
+    metric: str
+    cases: dict[str, list[Scalar]]
+    at_least: float | None = None
+    no_worse_than: float | None = None
+    statistic: Literal["median", "mean"] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoadPlan:
+    """How many requests one trial sends to a server, when, and what they must keep to."""
+
+    rate: float | None = None  # or else `concurrency`
+    concurrency: int | None = None
+    requests: int
+    limits: Mapping[str, float] = field(default_factory=dict)
+    max_lag: float = 0.01
+
+    def count(self, kind: str) -> int:
+        """Return the number of requests in a batch. One that is not timed is only the start of a trial."""
+        brief = max(_FEWEST_UNTIMED_REQUESTS, self.requests // 4, 2 * (self.concurrency or 0))
+        return self.requests if kind == "trial" else min(self.requests, brief)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HarnessFiles:
+    """Where a program that times itself writes its samples, and which of a row's fields mean what."""
+
+    patterns: Mapping[str, str]  # for each replicate's phase, a glob under its out/ folder
+    variant: str
+    block: str
+    value: str
+    case: Sequence[str]
+    where: Mapping[str, Scalar]
+    unit: str
+    better: Better
+    means: bool = True  # a block of several rows keeps their mean beside their median
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """A campaign, resolved into plain data. The freeze stores it under these names.
+
+    A field that is added later needs a default under which earlier runs keep their meaning.
+    """
+
+    baseline: str
+    variants: Sequence[str]  # empty when the program under test names its own, and orders its own trials
+    cases: Sequence[Case]  # likewise
+    served: frozenset[str] = frozenset()  # the variants that have a service
+    scales: Mapping[str, Scale]
+    claims: Sequence[Claim] = ()
+    margin: float
+    warmup: int
+    blocks: int | None = None
+    min_blocks: int | None = None
+    max_blocks: int | None = None
+    precision: float | None = None
+    soft_limit: float | None = None
+    resident: bool = False  # each variant is a process that serves every case, for one set of blocks
+    set_blocks: int = 1  # for one start of a service
+    layouts: int = 0  # that the pilot could make, for both replicates
+    agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
+
+    # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.
+    exit_codes: Sequence[int] | Literal["any"] | None = None  # of a success. None: a trial is no process
+    loads: Sequence[LoadPlan] = ()  # for each case, when trials are batches of requests
+    load_metrics: Sequence[str] = ()  # those that come from the requests
+    harness: HarnessFiles | None = None
+    limits: Mapping[str, float] = field(default_factory=dict)  # the seconds of each phase
+    deadline: float = 0.0  # the seconds after which a replicate's block may be cut off
+    evidence: Sequence[str] = ()  # the names of its items, in order
+    profiles: Sequence[str] = ()  # those among them that explain a difference
+    tuned: bool = False  # the pilot also ran configurations that it did not select
+    gpu: bool = False
+
+    @property
+    def together(self) -> bool:
+        """Whether one start of a service or a process must serve all cases."""
+        return bool(self.served) or self.resident
+
+    @property
+    def groups(self) -> list[list[int]]:
+        """The groups of cases that share their blocks, by their places in `cases`."""
+        places = range(len(self.cases))
+        return [list(places)] if self.together else [[place] for place in places]
+
+
+def as_text(value: object) -> str:
+    """Spell a value as a command line would."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def case_id(case: Mapping[str, Scalar]) -> CaseId:
+    """Return a hashable identity for a case."""
+    return tuple((key, as_text(value)) for key, value in case.items())
+
+
+def case_key(case: Mapping[str, Scalar]) -> str:
+    """Return a case's key in selected-configs.json: its values, joined by commas."""
+    return ",".join(map(as_text, case.values()))
+
+
+def config_of(selection: Any, case: Mapping[str, Scalar], variant: str) -> dict[str, Scalar]:
+    """Return the configuration that the pilot selected for a variant on a case."""
+    return dict((selection[case_key(case)] if case else selection)[variant])
+
+
+def same_value(one: Scalar, other: Scalar) -> bool:
+    """Whether two values name the same case. A placeholder expands to text, so `"64"` equals 64."""
+    return as_text(one) == as_text(other) or (
+        one == other and isinstance(one, bool) == isinstance(other, bool)
+    )
+
+
+def covers(cases: Mapping[str, Sequence[Scalar]], case: Mapping[str, Scalar]) -> bool:
+    """Whether a claim's filter on cases includes this case."""
+    return all(
+        key in case and any(same_value(case[key], each) for each in values) for key, values in cases.items()
+    )
+
+
+def claim_threshold(claim: Claim, better: Better) -> float:
+    """Return the speedup that the interval must clear for the claim to hold."""
+    if claim.no_worse_than is None:
+        return claim.at_least or 1.0
+    return 1 / (1 + claim.no_worse_than) if better == "lower" else 1 - claim.no_worse_than

@@ -1,0 +1,179 @@
+"""The JSON files in a run's folder, apart from its ledger and its result."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from benchseal.core.plan import StoppingRule
+from benchseal.records import Caveat, Record, Scalar, Versioned
+from benchseal.schemas.evidence import EvidenceReading
+from benchseal.schemas.ledger import AttemptStatus
+from benchseal.schemas.machine import DeviceState, Host
+from benchseal.schemas.revision import Revision
+
+SCHEMA = 3  # of new runs. A run keeps the one that it was made with
+INFO = "run.json"
+LEDGER = "gpu-ledger.json"
+CAMPAIGN = "campaign.json"
+SOURCES = "source-manifest.json"
+OBSERVED = "observed-inputs.json"
+VARIABLES = "variables.json"
+SELECTION = "selected-configs.json"
+FROZEN = "frozen-manifest.json"
+PILOT = "pilot/pilot.json"
+RESULT = "result.json"
+REPORT = "report.html"
+EARLIER_SEALS = "earlier-seals"
+ORIGINAL = "original"  # the records of the run that this one reproduces
+STATUS = "phase-status.json"
+SAMPLES = "samples.jsonl"
+SEAL = "tagmanifest-sha256.txt"
+OUTPUT = "output"  # beside data/, with the same folders for attempts
+FIRST_SCHEMA_WITH_OUTPUT = 3
+_IF_ANY = ("revisions", "reproduces", "explain")
+
+
+class RunRecord(Versioned):
+    """A file of a run. All of them carry the run's schema."""
+
+    schema_version: int = Field(default=SCHEMA, alias="schema", ge=1)
+
+
+class NamesRevisions(RunRecord):
+    """Only a run that has revisions has the key, so the files of all others stay as they were."""
+
+    revisions: dict[str, Revision] = {}  # by variant
+
+    def document(self) -> dict[str, Any]:
+        return {key: value for key, value in super().document().items() if value or key not in _IF_ANY}
+
+
+class Origin(Record):
+    """The run that a reproduction repeats, and what it took to run that here."""
+
+    run_id: str
+    seal_sha256: str
+    moves: dict[str, str] = {}  # the paths in its campaign that became others
+    variables: dict[str, str] = {}  # that it had from its environment
+    inputs: list[str] = []  # its files that must be the same here. Programs and packages need not be
+    packages: dict[str, str] = {}  # this machine's versions of its packages
+    left_out: list[str] = []  # what its revisions have, and their checkouts here do not
+
+
+class RunInfo(NamesRevisions):
+    """Written when the run is made. Files without a schema of their own inherit this one's."""
+
+    run_id: str
+    name: str
+    created_at: str
+    benchseal_version: str
+    total_seconds: float
+    campaign_file: str | None  # its name alone; None for `compare`
+    overrides: dict[str, str] = {}
+    follows: str | None = None
+    invocation: str  # the command line that would repeat it
+    explain: bool = False  # whether `--explain` adds its evidence to the campaign's file
+    labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
+    reproduces: Origin | None = None
+
+
+class Frozen(NamesRevisions):
+    """The plan. Its hash, published before the measurements, shows that the plan came first."""
+
+    run_id: str
+    run_sha256: str
+    source_manifest_sha256: str
+    observed_inputs_sha256: str | None = None
+    selected_configs_sha256: str
+    campaign_sha256: str
+    variables_sha256: str
+    seed: str  # every trial's seed and place in its block derive from this
+    blocks: list[int]  # for each case, the count or the ceiling in each replicate; empty for a harness
+    stopping: StoppingRule | None = None
+    claims: list[dict[str, Any]]  # the campaign's, with their placeholders filled in
+
+
+class Contender(Record):
+    config: dict[str, Scalar]
+    fate: Literal["selected", "slower", "failed", "untried"]
+    trials: int
+    # The selected one's median of the tuned metric, times this one's ratio to it in the same passes.
+    value: float | None
+    error: str | None = None
+
+
+class Tuning(Record):
+    variant: str
+    case: dict[str, Scalar] | None  # None when one choice serves every case
+    metric: str
+    unit: str
+    contenders: list[Contender]  # best first
+
+
+class Sizing(Record):
+    case: dict[str, Scalar]
+    pilot_blocks: int
+    noise: float | None = None  # schema 1: the standard deviation of the noisiest log-ratio
+    block_seconds: float
+    wanted_blocks: int | None = None  # schema 1
+    blocks: int  # the count, or the ceiling
+    unfit_for_lockstep: str | None = None  # why, as far as the pilot looked
+
+
+class PilotReport(RunRecord):
+    comparisons: int = 0
+    tuning: list[Tuning] = []
+    sizing: list[Sizing] = []
+    stopping: StoppingRule | None = None
+
+
+class CommandRecord(Record):
+    """A command that ended by itself has `returncode`, and one that was cut off has `timeout_seconds`."""
+
+    name: str
+    command: list[str]
+    required: bool = True
+    returncode: int | None = None
+    timeout_seconds: float | None = None
+    seconds: float
+    trials: int | None = None  # when the record sums up a variant's trials on one case; `command` is the last
+
+    def document(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_none=True)
+
+
+class EvidenceResult(Record):
+    name: str
+    required: bool
+    status: Literal["passed", "clean", "recorded", "findings", "failed", "unavailable"]
+    detail: str = ""
+    seconds: float = 0
+    reading: EvidenceReading | None = None
+    files: list[str] = []  # relative to the attempt's folder
+
+
+class PhaseStatus(RunRecord):
+    run_id: str
+    phase: str
+    attempt: int
+    attempt_id: str
+    status: AttemptStatus
+    elapsed_seconds: float | None = None
+    limit_seconds: float
+    commands: list[CommandRecord] = []
+    error: str | None = None
+    source_verified: bool = False
+    started_at: str
+    timer: str
+    machine: dict[str, Host] = {}  # "before" and "after"
+    devices: dict[str, DeviceState] = {}
+    warnings: list[Caveat] = []
+    evidence: list[EvidenceResult] = []
+    check_failed: bool = False  # a harness gave a wrong answer
+    setups_apart: bool = False  # the pilot saw one variant change a file that another reads
+    skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
+    looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
+    proxy: dict[str, Any] | None = None  # counter differences and rates over the phase
+
+    def document(self) -> dict[str, Any]:
+        return {**super().document(), "commands": [command.document() for command in self.commands]}

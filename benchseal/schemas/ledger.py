@@ -1,0 +1,202 @@
+"""The ledger's rules, as pure functions from one list of attempts to the next."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
+
+from benchseal.errors import BudgetError, OperationError
+from benchseal.files import strict_json
+from benchseal.records import DamagedError, Record, parse
+
+PHASES = ("pilot", "freeze", "measurement-a", "measurement-b", "evidence")
+REPLICATES = {"a": "measurement-a", "b": "measurement-b"}
+AttemptStatus = Literal["running", "complete", "failed", "cancelled"]
+
+
+class RefusedError(OperationError):
+    """A phase may not start. Nothing was charged."""
+
+
+class OverBudgetError(RefusedError, BudgetError):
+    """A phase may not start, because its limit exceeds what is left of the budget."""
+
+
+class BusyError(RefusedError):
+    """An attempt is, or may be, still running."""
+
+
+class SupersededError(OperationError):
+    """An attempt was given up for dead, and may no longer write."""
+
+
+class Review(Record):
+    reason: str
+    added_seconds: float = 0
+    at: str
+
+
+class Entry(Record):
+    """One attempt at one phase."""
+
+    phase: str
+    run_id: str
+    limit_seconds: float
+    status: AttemptStatus = "running"
+    elapsed_seconds: float | None = None
+    attempt: int = 1
+    attempt_id: str
+    started_at: str
+    holder: str  # an anonymous id of the machine and folder that ran it
+    interrupted: bool = False  # it never ended, so it is charged its limit
+    error: str | None = None
+    outputs: dict[str, str] = {}  # path under data/ -> sha256, as the attempt left them
+    reviews: list[Review] = []
+
+    @property
+    def charge(self) -> float:
+        return self.limit_seconds if self.elapsed_seconds is None else self.elapsed_seconds
+
+
+Ledger = Sequence[Entry]
+
+
+def decode(data: bytes | None) -> list[Entry]:
+    try:
+        rows = json.loads(data or b"")
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(f"gpu-ledger.json is missing or not JSON: {error}") from None
+    if not isinstance(rows, list):
+        raise DamagedError("gpu-ledger.json is not a list")
+    return [parse(Entry, row, f"gpu-ledger.json[{index}]") for index, row in enumerate(rows)]
+
+
+def encode(ledger: Ledger) -> bytes:
+    return strict_json([entry.document() for entry in ledger]).encode() + b"\n"
+
+
+def spent(ledger: Ledger) -> float:
+    return sum(entry.charge for entry in ledger)
+
+
+def added(ledger: Ledger) -> float:
+    return sum(review.added_seconds for entry in ledger for review in entry.reviews)
+
+
+def latest(ledger: Ledger, run_id: str) -> dict[str, Entry]:
+    """Each phase's newest attempt. Entries copied from a followed run only count as cost."""
+    return {entry.phase: entry for entry in ledger if entry.run_id == run_id}
+
+
+def attempt_folder(entries: Ledger, entry: Entry) -> str:
+    """Return an attempt's folder under data/. A phase's folder belongs to its newest attempt."""
+    newest = latest(entries, entry.run_id)[entry.phase].attempt_id == entry.attempt_id
+    return entry.phase if newest else f"attempts/{entry.phase}-{entry.attempt}"
+
+
+def pending(ledger: Ledger, run_id: str) -> list[str]:
+    done = {phase for phase, entry in latest(ledger, run_id).items() if entry.status == "complete"}
+    return [phase for phase in PHASES if phase not in done]
+
+
+def claim(ledger: Ledger, entry: Entry, total: float, review: Review | None = None) -> list[Entry]:
+    """Write an attempt down, with the review that allows it, or refuse."""
+    if any(each.attempt_id == entry.attempt_id for each in ledger):
+        return list(ledger)  # the same write, repeated because its answer was lost
+    phase, run_id = entry.phase, entry.run_id
+    if ledger and ledger[-1].status == "running":
+        raise BusyError(f"{ledger[-1].phase} of run {run_id} is running already. Wait for it to end.")
+    waiting = pending(ledger, run_id)
+    if phase not in waiting:
+        raise RefusedError(
+            f"{phase} is complete, and is never repeated. Start a new run with --follows {run_id}."
+        )
+    if phase != waiting[0]:
+        raise RefusedError(f"{phase} cannot start before {waiting[0]} is complete.")
+    earlier = latest(ledger, run_id).get(phase)
+    if earlier and not review and not earlier.reviews:
+        raise RefusedError(
+            f"{phase} was attempted and {'interrupted' if earlier.interrupted else earlier.status}, "
+            "and a phase "
+            f'is attempted once. Look into it, then: benchseal retry {run_id} --reason "…"'
+        )
+    entries = list(ledger)
+    if review and entries:
+        entries[-1] = entries[-1].model_copy(update={"reviews": [*entries[-1].reviews, review]})
+    require_room(entries, phase, entry.limit_seconds, total, run_id)
+    return [*entries, entry.model_copy(update={"attempt": earlier.attempt + 1 if earlier else 1})]
+
+
+def require_room(ledger: Ledger, phase: str, limit: float, total: float, run_id: str | None) -> None:
+    used, allowed = spent(ledger), total + added(ledger)
+    if used + limit > allowed:
+        short = int(used + limit - allowed) + 1
+        remedy = (
+            f'benchseal retry {run_id} --reason "…" --add-budget {short} (or more, for the later phases)'
+            if run_id
+            else f"raise budget.total by {short} or more"
+        )
+        raise OverBudgetError(
+            f"{phase} does not fit the budget: {used:.1f} s are spent, it may take {limit:g} s, "
+            f"and the total is {allowed:g} s. To go on: {remedy}"
+        )
+
+
+def settle(
+    ledger: Ledger,
+    attempt_id: str,
+    status: AttemptStatus,
+    elapsed: float,
+    error: str | None,
+    outputs: Mapping[str, str],
+) -> list[Entry]:
+    """Charge an attempt its real time."""
+    ending = {"status": status, "elapsed_seconds": elapsed, "error": error, "outputs": dict(outputs)}
+    mine = next((entry for entry in ledger if entry.attempt_id == attempt_id), None)
+    if mine is None or mine.interrupted:
+        raise SupersededError(
+            "This attempt outlived its limit and was given up for dead, so its result is not recorded. "
+            "`benchseal show` has the run's present state."
+        )
+    return [
+        entry.model_copy(update=ending) if entry is mine and mine.status == "running" else entry
+        for entry in ledger
+    ]
+
+
+def give_up(ledger: Ledger, attempt_id: str) -> list[Entry]:
+    """Charge an attempt that never ended its full limit."""
+    ending = {
+        "status": "failed",
+        "interrupted": True,
+        "error": "interrupted: it never ended, and is charged its limit",
+    }
+    return [
+        entry.model_copy(update={**ending, "elapsed_seconds": entry.limit_seconds})
+        if entry.attempt_id == attempt_id and entry.status == "running"
+        else entry
+        for entry in ledger
+    ]
+
+
+def violations(ledger: Ledger, run_id: str, total: float) -> Iterator[str]:
+    """Replay a finished ledger through the rules above, and say where they would have refused."""
+    for index, entry in enumerate(ledger):
+        name = f"entry {index} ({entry.phase})"
+        if entry.status == "running" or entry.elapsed_seconds is None:
+            yield f"{name} was never settled"
+        if (
+            entry.charge < 0
+            or entry.limit_seconds <= 0
+            or any(each.added_seconds < 0 for each in entry.reviews)
+        ):
+            yield f"{name} has a negative time"
+        if entry.interrupted and (entry.charge != entry.limit_seconds or entry.status != "failed"):
+            yield f"{name} was interrupted, but is not a failure charged its limit"
+        try:
+            # A followed run had a total of its own, which this one does not know.
+            replayed = claim(ledger[:index], entry, total if entry.run_id == run_id else float("inf"))
+        except RefusedError as refusal:
+            yield f"{name} could not have started: {str(refusal).split('. ')[0]}"
+        else:
+            if len(replayed) != index + 1 or replayed[-1].attempt != entry.attempt:
+                yield f"{name} is attempt {entry.attempt}, which does not follow from the entries before it"

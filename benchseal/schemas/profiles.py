@@ -1,0 +1,55 @@
+"""The profiles that a run keeps: folded stacks, one file for each variant in each block, and their index."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from benchseal.readers.folded_stacks import Stack, UnreadableProfileError, read_folded
+from benchseal.records import DamagedError, Record, Scalar
+from benchseal.text import file_name
+
+INDEX = "profiles.json"
+
+Tool = Literal["py-spy", "perf", "callgrind"]
+
+
+class Profiled(Record):
+    """One variant on one case."""
+
+    variant: str
+    seconds_per_unit: float = Field(ge=0)  # turns a stack's weight into seconds a run, or a call
+    tick_seconds: float = Field(ge=0)  # what one sample stands for, likewise; 0 for counted instructions
+    relinked: list[str] = []  # functions in a binary that the baseline does not have byte for byte
+
+
+class ProfiledCase(Record):
+    case: dict[str, Scalar]
+    tool: Tool
+    blocks: int = Field(ge=2)
+    variants: list[Profiled] = Field(min_length=2)  # the baseline first
+    passed_over: list[str] = []  # why a tool that comes before this one was not used
+
+
+class ProfileIndex(Record):
+    among: int = Field(ge=1)  # the explanations that were planned, which share one error rate
+    cases: list[ProfiledCase]
+
+
+def profile_path(case: int, place: int, variant: str, block: int) -> str:
+    """From the index's folder. `case` and `place` are positions in the index."""
+    return f"case-{case}/{place}-{file_name(variant)}/{block:03}.folded"
+
+
+def read_profiles(folder: Path, index: ProfileIndex, case: int, place: int) -> list[dict[Stack, float]]:
+    """One variant's profile in each block, in seconds."""
+    own, profiles = index.cases[case].variants[place], []
+    for block in range(index.cases[case].blocks):
+        name = profile_path(case, place, own.variant, block)
+        try:
+            stacks = read_folded(folder / name)
+        except (OSError, UnreadableProfileError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise DamagedError(f"The profile {folder.name}/{name} cannot be read: {cause}") from None
+        profiles.append({stack: weight * own.seconds_per_unit for stack, weight in stacks.items()})
+    return profiles
