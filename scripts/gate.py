@@ -16,6 +16,8 @@ from typing import Any
 
 import httpx
 
+from benchseal.masking import Masker
+
 BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
 _LONGEST_ERROR = 4000
 _PAGE = 100
@@ -82,7 +84,7 @@ def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
         encoding="utf-8",
         errors="replace",
     )
-    print(done.stderr, flush=True)
+    print(Masker.for_commands(inputs.values()).text(done.stderr), flush=True)
     if "path" not in (result := json.loads(done.stdout) if done.stdout.startswith("{") else {}):
         raise GateError(done.stderr.strip())
     return done.returncode, result
@@ -112,7 +114,7 @@ def measure() -> int:
         append("GITHUB_OUTPUT", f"archive={archive}")
     except GateError as error:
         code, status = 2, "error"
-        shown = fenced(str(error)[-_LONGEST_ERROR:])
+        shown = fenced(Masker.for_commands(inputs.values()).output(str(error))[-_LONGEST_ERROR:])
         markdown.write_text(f"### benchseal\n\n**The gate has no result.**\n\n{shown}\n", "utf-8")
     print(text := markdown.read_text("utf-8"), f"::{resume}::", sep="\n", flush=True)
     append("GITHUB_STEP_SUMMARY", text)

@@ -49,8 +49,8 @@ def ending(error: BaseException, masker: Masker | None = None) -> State[Any]:
     if isinstance(error, INTERRUPTS):
         kept = error if isinstance(error, Stopped) else "Cancelled. Everything produced so far is kept."
         return Cancelled(message=plain(kept))
-    if masker and isinstance(error, BenchsealError):
-        error.args = (masker.text(str(error)),)
+    if isinstance(error, BenchsealError):
+        error.args = ((masker or Masker.for_commands()).text(str(error)),)
     get_run_logger().error("%s", message := for_form(error))
     name = (
         "Invalid" if isinstance(error, InputError) else "Refused" if isinstance(error, RefusedError) else None

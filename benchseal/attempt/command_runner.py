@@ -169,6 +169,4 @@ class CommandRunner:
             fields["timeout_seconds"] = round(allowed, 3)
         else:
             fields["returncode"] = outcome.returncode
-        self.commands.append(
-            CommandRecord(name=name, command=self._masker.document(list(command.argv)), **fields)
-        )
+        self.commands.append(CommandRecord(name=name, command=self._masker.command(command.argv), **fields))

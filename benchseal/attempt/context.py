@@ -1,7 +1,7 @@
 """Where one attempt at a phase does its work: its folders, and the parts that it works with."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from benchseal.attempt import outputs
@@ -38,14 +38,17 @@ class PhaseContext:
         self.monitored_from = began  # trials' starts count from here
 
     @contextlib.contextmanager
-    def kept_out(self, name: str) -> Iterator[Path]:
-        """A fresh {out} that ends up whole in the phase's folder, under `name`."""
+    def kept_out(self, name: str, fragile: Collection[Path] = ()) -> Iterator[Path]:
+        """A fresh {out} that ends up whole in the phase's folder, under `name`.
+
+        The files that are in `fragile` by then lose only known secrets.
+        """
         out = self.scratch / outputs.ALL_KEPT / name
         out.mkdir(parents=True)
         try:
             yield out
         finally:
-            outputs.store_all(out, self.folder / name, self.project.masker)
+            outputs.store_all(out, self.folder / name, self.project.masker, fragile)
 
     @contextlib.contextmanager
     def frozen_scope(self) -> Iterator[Scope]:

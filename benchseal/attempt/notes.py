@@ -26,7 +26,7 @@ class Notes:
 
     def warn(self, code: str, message: str) -> None:
         """Only the first of a kind is shown at once. The result has them all."""
-        caveat = Caveat(code=code, message=self._masker.text(message))
+        caveat = Caveat(code=code, message=self._masker.output(message))
         if caveat not in self.warnings:
             first = all(each.code != code for each in self.warnings)
             self.warnings.append(caveat)

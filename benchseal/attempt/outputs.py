@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from benchseal import scratch
@@ -19,10 +19,13 @@ def scratch_folder(attempt_id: str) -> Path:
     return scratch.location(attempt_id)
 
 
-def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> None:
+def store(
+    files: Iterable[Path], out: Path, target: Path, masker: Masker, fragile: Collection[Path] = ()
+) -> None:
     """Store files of `out` under names that every platform and checksum tool takes.
 
-    A link is stored as the file that it points to, and only if that lies in `out` too.
+    A link is stored as the file that it points to, and only if that lies in `out` too. The `fragile`
+    files lose only known secrets.
     """
     inside = [path for path in dict.fromkeys(files) if path.is_file() and path.resolve().is_relative_to(out)]
     for path in inside:
@@ -34,15 +37,17 @@ def store(files: Iterable[Path], out: Path, target: Path, masker: Masker) -> Non
         destination.parent.mkdir(parents=True, exist_ok=True)
         group = stat.S_IRGRP if destination.parent.stat().st_mode & stat.S_ISGID else 0  # a team's store
         os.chmod(path, path.stat().st_mode & 0o644 | 0o600 | group)
-        masker.file(path)  # before it moves, so that a kill leaves no secret in the run
+        masker.file(
+            path, known_only=path in fragile
+        )  # before it moves, so that a kill leaves no secret in the run
         if path.exists():
             shutil.move(path, destination)
         else:
             shutil.move(f"{path}{WITHHELD}", f"{destination}{WITHHELD}")
 
 
-def store_all(out: Path, target: Path, masker: Masker) -> None:
-    store(out.rglob("*"), out, target, masker)
+def store_all(out: Path, target: Path, masker: Masker, fragile: Collection[Path] = ()) -> None:
+    store(out.rglob("*"), out, target, masker, fragile)
 
 
 def clear_scratch(attempt_id: str, folder: Path, logs: Path, masker: Masker) -> None:

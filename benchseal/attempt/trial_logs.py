@@ -31,7 +31,7 @@ class TrialLogs:
         for current, log in zip((self.stdout, self.stderr), self._context.runner.logs(name), strict=True):
             if current.exists() and (size := current.stat().st_size):
                 if self._context.campaign.measure.stdout == "show":
-                    text = self._context.project.masker.text(current.read_text("utf-8", "replace"))
+                    text = self._context.project.masker.output(current.read_text("utf-8", "replace"))
                     self._context.observer.printed(text, is_stderr=current == self.stderr)
                 with current.open("rb") as source, log.open("ab") as target:
                     room = max(_LOG_LIMIT - target.tell(), _FAILED_TAIL if failed else 0)

@@ -1,10 +1,12 @@
 """A run in the formats that other tools read. Nothing here changes a run."""
 
 import contextlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from benchseal.bundle import archive, raw_output, seal
+from benchseal.bundle.export_secrets import masker_for, refuse_secrets
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
 from benchseal.output.analysis import recompute
@@ -49,14 +51,16 @@ def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: Vie
     """Any kind but an archive. A run that is not sealed is exported as far as it has got."""
     if kind not in KINDS or kind == "archive":
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
-    result = read_result(run)
+    result, contents = read_result(run), RunReader(run.folder)
     if kind == "markdown":
-        return markdown(result, RunReader(run.folder), view)
-    if kind == "junit":
+        text = markdown(result, contents, view)
+    elif kind == "junit":
         from benchseal.output.exports.junit import junit
 
-        return junit(result, fail_on)
-    return (samples_csv if kind == "csv" else hyperfine_json)(RunReader(run.folder))
+        text = junit(result, fail_on)
+    else:
+        text = (samples_csv if kind == "csv" else hyperfine_json)(contents)
+    return masker_for(contents).rendered(text)
 
 
 def export_run(
@@ -67,6 +71,7 @@ def export_run(
     fail_on: FailOn = "undecided",
     view: View = AS_GIVEN,
     with_output: bool = False,
+    not_secret: Collection[str] = (),
 ) -> None:
     """Write `run` to `path` as one of KINDS. `fail_on` says which claims fail in JUnit."""
     _check_target(path)
@@ -74,29 +79,33 @@ def export_run(
         _write(path, export_text(run, kind, fail_on=fail_on, view=view))
     else:
         target = _archive_target(run, path)
-        archive.pack(run.folder.name, _sealed_files(run, with_output), target)
+        archive.pack(run.folder.name, _sealed_files(run, with_output, not_secret), target)
 
 
-def export_with_sources(run: Run, path: Path, *, with_output: bool = False) -> "Gathered":
+def export_with_sources(
+    run: Run, path: Path, *, with_output: bool = False, not_secret: Collection[str] = ()
+) -> "Gathered":
     """Write an archive from which the run can be reproduced, and say what went into it."""
     from benchseal.bundle.export_sources import gather
 
     _check_target(path)
     target = _archive_target(run, path)
-    files = _sealed_files(run, with_output)
+    files = _sealed_files(run, with_output, not_secret)
     with temporary_folder() as scratch:
-        gathered = gather(run, Path(scratch))
+        gathered = gather(run, Path(scratch), not_secret)
         archive.pack(run.folder.name, files | seal.entries(Path(scratch)), target)
     return gathered
 
 
-def _sealed_files(run: Run, with_output: bool) -> dict[str, Path]:
+def _sealed_files(run: Run, with_output: bool, not_secret: Collection[str]) -> dict[str, Path]:
     """Choose the run's files for an archive. Sources that came with the run stay behind."""
     files = {
         name: path for name, path in seal.entries(run.folder).items() if not name.startswith(seal.SOURCES)
     }
     left_out = set() if with_output else raw_output.among(run.folder, files)
-    return {name: path for name, path in files.items() if name not in left_out}
+    taken = {name: path for name, path in files.items() if name not in left_out}
+    refuse_secrets(RunReader(run.folder), taken, not_secret)
+    return taken
 
 
 def _archive_target(run: Run, path: Path) -> Path:
@@ -118,7 +127,8 @@ def write_report(run: Run, path: Path) -> None:
     result, contents = read_result(run), RunReader(run.folder)
     if run.sealed:
         result = recompute(contents, result)
-    _write(path, render_report(contents, result, links=folder_url(run.data, path.resolve().parent)))
+    page = render_report(contents, result, links=folder_url(run.data, path.resolve().parent))
+    _write(path, masker_for(contents).rendered(page))
 
 
 def _check_target(path: Path) -> None:

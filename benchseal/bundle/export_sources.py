@@ -2,10 +2,11 @@
 
 import contextlib
 import hashlib
-import os
+from collections.abc import Collection
 from pathlib import Path
 
-from benchseal.bundle import credentials, source_cache
+from benchseal.bundle import source_cache
+from benchseal.bundle.export_secrets import masker_for
 from benchseal.bundle.project_files import OwnFiles
 from benchseal.bundle.source_cache import Kept
 from benchseal.bundle.sources import INDEX, Index, Sources, file_member, object_member, revisions_of
@@ -13,7 +14,7 @@ from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, strict_json
-from benchseal.masking import Masker, secrets_in
+from benchseal.masking import scan
 from benchseal.records import DamagedError, Record
 from benchseal.schemas import git_objects
 from benchseal.schemas.manifest import Manifest
@@ -44,12 +45,12 @@ class Gathered(Record):
     observed: bool  # otherwise the commands may have used files that nothing knows of
 
 
-def gather(run: Run, folder: Path) -> Gathered:
+def gather(run: Run, folder: Path, not_secret: Collection[str] = ()) -> Gathered:
     """Write a sealed run's `sources/` under `folder`."""
     contents = RunReader(run.folder)
     if not contents.frozen:
         raise OperationError(f"Run {run.id} was never frozen, so it has no sources. Export it without them.")
-    gathering = _Gathering(run, contents, folder)
+    gathering = _Gathering(run, contents, folder, not_secret)
     files = gathering.files()
     revisions = {
         each.rev: taken for each in revisions_of(contents) if (taken := gathering.revision(each)) is not None
@@ -88,10 +89,12 @@ def _kept(run: Run, contents: RunReader) -> Kept:
 
 
 class _Gathering:
-    def __init__(self, run: Run, contents: RunReader, folder: Path) -> None:
-        self._contents, self._folder, self._public = contents, folder, contents.campaign.not_secret
-        ambient = {name: value for name, value in os.environ.items() if not value.isalpha()}
-        self._masker = Masker(secrets_in(ambient, (), self._public), self._public)
+    def __init__(self, run: Run, contents: RunReader, folder: Path, not_secret: Collection[str]) -> None:
+        self._contents, self._folder = contents, folder
+        self._public, self._masker = (
+            {*contents.campaign.not_secret, *not_secret},
+            masker_for(contents, not_secret),
+        )
         self.left_out: list[LeftOut] = []
         self._own = Sources(contents)
         self._kept = None if self._own.members else _kept(run, contents)
@@ -111,15 +114,13 @@ class _Gathering:
             return self._own.object(name)
         return source_cache.content(name) if name in self._kept.objects else None
 
-    def _refusal(self, name: str, place: str, digest: str, data: bytes | None) -> str | None:
+    def _refusal(
+        self, name: str, place: str, digest: str, data: bytes | None, *, committed: bool
+    ) -> str | None:
         if data is None:
             why = self._kept.left_out.get(digest) if self._kept else self.index.left_out.get(name)
             return why or source_cache.CHANGED
-        return (
-            credentials.by_name(place, self._public)
-            or credentials.by_value(data, self._masker)
-            or credentials.by_content(place, data, self._public)
-        )
+        return scan.in_source(place, data, self._masker, self._public, committed=committed)
 
     def files(self) -> list[Taken]:
         taken = []
@@ -128,7 +129,8 @@ class _Gathering:
             if data is not None and hashlib.sha256(data).hexdigest() != each.digest:
                 data = None
                 source_cache.discard(each.digest)
-            if why := self._refusal(each.name, each.place, each.digest, data):
+            committed = not self._kept or each.name in self._kept.committed_examples
+            if why := self._refusal(each.name, each.place, each.digest, data, committed=committed):
                 self.left_out.append(LeftOut(name=each.name, hash=each.digest, reason=why))
             elif data is not None:
                 self.write(file_member(each), data)
@@ -152,7 +154,7 @@ class _Gathering:
                 if data is not None and git_objects.object_id("blob", data, name) != name:
                     data = None
                     source_cache.discard(name)
-                if why := self._refusal(f"{rev}:{path}", path, name, data):
+                if why := self._refusal(f"{rev}:{path}", path, name, data, committed=path not in changed):
                     self.left_out.append(LeftOut(name=f"{rev}:{path}", hash=name, reason=why))
                 elif data is not None:
                     self.write(object_member(name), data)

@@ -57,6 +57,12 @@ class OwnFiles:
     def _is_spelled(self, place: str) -> bool:
         return any(spells(self.text, each) for each in spellings(place, self.seen.home))
 
+    def names(self, file_name: str) -> bool:
+        """Whether a command names a file, in whichever folder."""
+        return file_name in self.text and bool(
+            re.search(rf"(?<![\w.-]){re.escape(file_name)}(?![\w.-])", self.text)
+        )
+
     def spelled_as(self, place: str) -> str | None:
         """The fixed place itself or the nearest folder above it, if the campaign names one."""
         while place not in ("/", "~", "") and not self.is_spelled(place):

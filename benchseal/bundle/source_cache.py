@@ -13,13 +13,15 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from benchseal.bundle import credentials
 from benchseal.bundle.project_files import SCRIPT, OwnFile, OwnFiles
+from benchseal.bundle.untracked import UntrackedFiles
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, temporary_beside, work_folder
 from benchseal.folders import create_file, remove_tree, work_subfolder
 from benchseal.freeze.provenance import COMPILED, LARGEST_BYTES
+from benchseal.masking import scan
+from benchseal.masking.names import is_credential_file, is_example
 from benchseal.records import Record
 from benchseal.revisions import listing
 from benchseal.revisions.checkout_cache import Removal
@@ -50,6 +52,7 @@ class Kept(Record):
     objects: dict[str, int] = {}  # each one's size, by its hash
     executable: list[str] = []  # names in the freeze
     revisions: dict[str, Changes] = {}
+    committed_examples: list[str] = []  # names in the freeze, of tests and examples that git has as they are
     left_out: dict[str, str] = {}  # why, by hash
     at_freeze: bool = False  # otherwise an export found them later, and the next may find more
 
@@ -103,8 +106,8 @@ def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> 
     """Copy those that still have their frozen content. At the freeze, `paths` says where they are."""
     contents = RunReader(run.folder)
     with _locked():
-        keeper = _Keeper(project)
-        keeper.files([each for each in OwnFiles(contents) if each.role != "built"], paths or {})
+        keeper = _Keeper(project, own := OwnFiles(contents))
+        keeper.files([each for each in own if each.role != "built"], paths or {})
         for revision in {each.rev: each for each in contents.info.revisions.values()}.values():
             with contextlib.suppress(InputError):  # no such repository or commit: the export says so
                 keeper.revision(revision, run.store.root)
@@ -116,7 +119,9 @@ def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> 
 
 
 class _Keeper:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, own: OwnFiles) -> None:
+        self._untracked = UntrackedFiles(project, own)
+        self._committed_examples: list[str] = []
         self._project, self._folder, self.written = project, _home() / "objects", 0
         self._objects: dict[str, int] = {}
         self._executable: set[str] = set()
@@ -130,16 +135,17 @@ class _Keeper:
             objects=self._objects,
             executable=sorted(self._executable),
             revisions=self._revisions,
+            committed_examples=self._committed_examples,
             left_out={name: why for name, why in self._left_out.items() if name not in self._objects},
         )
 
-    def _fitting(self, candidates: Iterable[tuple[str, int, str]]) -> dict[str, int]:
-        """Of hashes with their sizes and paths, in order of preference, those that may be kept."""
+    def _fitting(self, candidates: Iterable[tuple[str, int, str | None]]) -> dict[str, int]:
+        """Choose what to keep, given each file's hash, size and any reason against it, best first."""
         chosen: dict[str, int] = {}
-        total, public = 0, self._project.campaign.not_secret
-        for name, length, path in candidates:
+        total = 0
+        for name, length, refusal in candidates:
             full = total + length > MOST_BYTES or len(chosen) >= MOST_FILES
-            why = TOO_LARGE if length > LARGEST_BYTES else credentials.by_name(path, public)
+            why = TOO_LARGE if length > LARGEST_BYTES else refusal
             if name in chosen:
                 continue
             if why or full:
@@ -147,6 +153,15 @@ class _Keeper:
             else:
                 chosen[name], total = length, total + length
         return chosen
+
+    def _by_name(self, path: str, *, committed: bool) -> str | None:
+        is_suspect = is_credential_file(path, self._project.campaign.not_secret)
+        return scan.NAMED_LIKE_A_CREDENTIAL if is_suspect and not (committed and is_example(path)) else None
+
+    def _refusal(self, each: OwnFile, path: str) -> str | None:
+        if committed := is_example(each.place) and self._untracked.is_committed(each.place):
+            self._committed_examples.append(each.name)
+        return self._by_name(each.place, committed=committed) or self._untracked.refusal(each.place, path)
 
     def _reuse(self, name: str, length: int | None) -> bool:
         """Take another run's copy, if there is one. Without a `length` it is a commit or a tree."""
@@ -156,8 +171,8 @@ class _Keeper:
             return False
         if found < 0 or length not in (None, found):
             return False
-        if length and self._project.masker.would_mask(self._folder / name):
-            self._left_out[name] = credentials.HOLDS_A_SECRET
+        if length and self._project.masker.holds_secret(self._folder / name):
+            self._left_out[name] = scan.HOLDS_A_SECRET
         else:
             self._objects[name] = found
         return True
@@ -180,7 +195,9 @@ class _Keeper:
                     is_data = not (is_code or SCRIPT.fullmatch(path) or COMPILED.fullmatch(path))
                     found.append((is_data, status.st_size, each, path, status.st_mode))
         found.sort()
-        chosen = self._fitting((each.digest, length, each.place) for _, length, each, _, _ in found)
+        chosen = self._fitting(
+            (each.digest, length, self._refusal(each, path)) for _, length, each, path, _ in found
+        )
         for _, length, each, path, mode in found:
             if each.digest in chosen and not self._reuse(each.digest, length):
                 with contextlib.suppress(FileNotFoundError, PermissionError):
@@ -191,13 +208,25 @@ class _Keeper:
 
     def revision(self, revision: Revision, store: Path) -> None:
         """Too many files leave it with its uncommitted ones alone, since only those are in no clone."""
-        found, taken = listing.of(revision, Repository.around(self._project.root), [store])
+        repository = Repository.around(self._project.root)
+        found, taken = listing.of(revision, repository, [store])
+        refused = self._untracked.refusals_in_revision(
+            revision.rev, repository.top, taken.untracked if taken else ()
+        )
         files = [each for each in found if each.kind == "blob"]
         wanted = [each for each in files if each.size <= LARGEST_BYTES]
         if len(wanted) > MOST_FILES or sum(each.size for each in wanted) > MOST_BYTES:
             self._left_out |= {each.id: TOO_MUCH for each in files if each.committed}
             files = [each for each in files if not each.committed]
-        chosen = self._fitting((each.id, each.size, each.path) for each in files)
+        chosen = self._fitting(
+            (
+                each.id,
+                each.size,
+                self._by_name(each.path, committed=each.committed)
+                or (refused.get(each.path) if each.size else None),
+            )
+            for each in files
+        )
         needed = (each for each in found if each.kind != "blob" or each.id in chosen)
         lacking = [each for each in needed if not self._reuse(each.id, chosen.get(each.id))]
         for each, data in listing.contents(lacking):

@@ -17,9 +17,9 @@ from benchseal.schemas import documents
 from benchseal.text import count, size
 
 if TYPE_CHECKING:
-    from benchseal.bundle.export_sources import Gathered
+    from benchseal.bundle.export_sources import Gathered, Taken
 
-_MOST_LISTED = 200
+_MOST_LISTED = 10
 
 Kind = Literal["archive", "csv", "markdown", "junit", "hyperfine"]
 Target = Annotated[Path | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)]
@@ -31,7 +31,8 @@ def _spare(archive: Path | None, path: Path | None) -> None:
 
 
 def _list_sources(gathered: "Gathered") -> None:
-    """On stderr, so that stdout stays the archive's name."""
+    """Sum up what an export took and left out. It goes to stderr, so that stdout stays the archive's name."""
+    from benchseal.bundle.untracked import UNREAD
 
     def listed(lines: list[str], style: str = "") -> None:
         for line in lines[:_MOST_LISTED]:
@@ -39,13 +40,16 @@ def _list_sources(gathered: "Gathered") -> None:
         if len(lines) > _MOST_LISTED:
             console.note(f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists", style)
 
-    groups = {"The bundle takes": gathered.files}
-    groups |= {f"Of the revision {rev} it takes": files for rev, files in gathered.revisions.items()}
-    for title, files in groups.items():
-        total = size(sum(each.size_bytes for each in files))
-        console.note(f"{title} {count(len(files), 'file')} of yours ({total}){':' if files else '.'}")
-        newest_first = sorted(files, key=lambda each: not each.uncommitted)
-        listed([each.name + " (uncommitted)" * each.uncommitted for each in newest_first])
+    def amount(files: "list[Taken]") -> str:
+        return f"{count(len(files), 'file')} of yours ({size(sum(each.size_bytes for each in files))})"
+
+    console.note(f"The bundle takes {amount(gathered.files)}{':' if gathered.files else '.'}")
+    listed([each.name for each in gathered.files])
+    for rev, files in gathered.revisions.items():
+        uncommitted = [each.name for each in files if each.uncommitted]
+        ending = ", of which these are uncommitted:" if uncommitted else ", all of them committed."
+        console.note(f"Of the revision {rev} it takes {amount(files)}{ending}")
+        listed(uncommitted)
     if not gathered.observed:
         console.note(
             "warning: not all that the commands use was observed, so the bundle may lack a module or a file. "
@@ -54,9 +58,8 @@ def _list_sources(gathered: "Gathered") -> None:
         )
     if gathered.left_out:
         console.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
-        listed(
-            [f"{each.name}: {each.reason} ({each.hash or 'no hash'})" for each in gathered.left_out], "yellow"
-        )
+        by_urgency = sorted(gathered.left_out, key=lambda each: each.reason == UNREAD)
+        listed([f"{each.name}: {each.reason}" for each in by_urgency], "yellow")
 
 
 def report(
@@ -95,6 +98,7 @@ def export(
     path: Target = None,
     with_sources: bool = False,
     with_output: bool = False,
+    not_secret: Annotated[list[str] | None, Parameter(negative=())] = None,
     fail_on: FailOn = "undecided",
     store: StoreOption = None,
     json: Json = False,
@@ -106,6 +110,7 @@ def export(
         path: The file to write. Default: NAME-RUN_ID.tar.gz for an archive, and stdout for the rest.
         with_sources: Add your own frozen files and revisions, so that `reproduce` can run it anywhere.
         with_output: Add what the commands printed. It is masked, but read it before you publish it.
+        not_secret: A file, variable or flag that only looks as if it held a secret. Give it once for each.
         fail_on: For JUnit: with 'refuted', an undecided claim is skipped and not failed.
     """
     if path == Path("-"):
@@ -122,11 +127,13 @@ def export(
         _spare(archive, path)
         text, sources = None, {}
         if path and with_sources:
-            gathered = export_with_sources(found, path, with_output=with_output)
+            gathered = export_with_sources(found, path, with_output=with_output, not_secret=not_secret or ())
             sources = {"sources": gathered.document()}
             _list_sources(gathered)
         elif path:
-            export_run(found, chosen, path, fail_on=fail_on, with_output=with_output)
+            export_run(
+                found, chosen, path, fail_on=fail_on, with_output=with_output, not_secret=not_secret or ()
+            )
         else:
             text = export_text(found, chosen, fail_on=fail_on)
         if chosen in ("csv", "hyperfine") and (result := read_result(found)).status != "complete":

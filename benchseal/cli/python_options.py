@@ -17,7 +17,7 @@ from benchseal.cli.options import Explain, Json, StoreOption
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
-from benchseal.masking import Masker, secrets_in
+from benchseal.masking import Masker
 from benchseal.records import Scalar
 
 
@@ -115,7 +115,7 @@ class Options:
             revs=self.revs,
             builds=self.builds,
         )
-        identity = Masker(secrets_in(os.environ)).text(json_format.dumps([made["name"], table]))
+        identity = Masker.for_commands().text(json_format.dumps([made["name"], table]))
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
             "functions": table | {"python": self._interpreter()},

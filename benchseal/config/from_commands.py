@@ -1,7 +1,6 @@
 """The campaign that a `compare` command line stands for."""
 
 import hashlib
-import os
 import re
 from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
@@ -11,7 +10,7 @@ from benchseal.config import shell
 from benchseal.config.model import MAX_COMBINATIONS, combinations, product
 from benchseal.config.placeholders import Scope, escape_unknown, names_in
 from benchseal.errors import InputError
-from benchseal.masking import Masker, secrets_in
+from benchseal.masking import Masker
 from benchseal.records import Scalar
 
 SOFT_LIMIT = 8.0  # seconds a replicate, beyond which only the first 20 blocks are worth the wait
@@ -75,7 +74,7 @@ def document(
     With several `revs`, a lone command is compared between those. Braces that name no parameter stay as
     they are, as they do in hyperfine.
     """
-    known, masker = {*cases, "out", "seed", *["here"] * bool(revs)}, Masker(secrets_in(os.environ, commands))
+    known, masker = {*cases, "out", "seed", *["here"] * bool(revs)}, Masker.for_commands(commands)
     if len(commands) == 1 and revs:
         commands = [*commands] * len(revs)
     in_builds = {"here"} if revs and "here" not in cases else set()

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,10 @@ from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import Places
 from benchseal.errors import InputError
 from benchseal.files import read_json
+from benchseal.machine.host import SPEED_VARIABLES
 from benchseal.masking import Masker, secrets_in
+from benchseal.masking.masker import as_line, with_variables
+from benchseal.masking.values import looks_generated
 from benchseal.process import Command
 from benchseal.records import Scalar
 from benchseal.revisions.checkout import Checkout
@@ -25,7 +29,7 @@ from benchseal.schemas.revision import Revision
 HOOKS = ("prepare", "check", "cleanup")
 STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials
 _FREE_TEXT = (*HOOKS, *STRETCH_HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
-_PYTHON_TEXT = ("statement", "pytest")
+_OTHER_TEXT = ("statement", "pytest", "url", "description")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
@@ -105,26 +109,41 @@ class Project:
 
     @cached_property
     def masker(self) -> Masker:
-        lines = [
-            use.template if isinstance(use.template, str) else " ".join(map(str, use.template))
-            for use in self.uses()
-        ]
-        if functions := self.campaign.functions:
-            lines += [functions.setup, " ".join(functions.pytest or ())]
-        lines += [each.statement for each in self.campaign.variants.values() if each.statement]
-        # A variable that the campaign never names may hold an everyday word, such as "postgres".
-        named = self.named_variables()
-        ambient = {name: value for name, value in os.environ.items() if name in named or not value.isalpha()}
-        public = self.campaign.not_secret
-        secrets = secrets_in(ambient, lines, public)
-        if load := self.campaign.load:
-            keys = [load.api_key_env, *(each.api_key_env for each in self.campaign.variants.values())]
+        """The masker for all that a run of this campaign stores or shows."""
+        campaign, public = self.campaign, self.campaign.not_secret
+        named = {name: os.environ[name] for name in self.named_variables() if name in os.environ}
+        secrets = self.written_secrets() | secrets_in(named, (), public)
+        secrets |= {value for name, value in named.items() if name not in public and looks_generated(value)}
+        if load := campaign.load:
+            keys = [load.api_key_env, *(each.api_key_env for each in campaign.variants.values())]
             secrets |= {os.environ.get(name, "").strip() for name in keys if name}
-        for table in (self.campaign.vars, *self._env_tables()):
-            secrets |= secrets_in(
-                {name: self.scope.expand(value) for name, value in table.items()}, (), public
-            )
-        return Masker(secrets, public)
+        recorded = [
+            self.scope.expand(str(campaign.whole())),
+            *named.values(),
+            *(os.environ.get(name, "") for name in SPEED_VARIABLES),
+            str(self.root),
+        ]
+        masker = Masker.for_commands((), public, secrets=secrets, published="\n".join(recorded))
+        for path in self.root.glob(".env*"):  # a build reads these too, and nothing observes a build
+            masker.learn(str(path))
+        return masker
+
+    def written_secrets(self) -> set[str]:
+        """Collect the secrets in the campaign's commands, addresses and variables."""
+        campaign, expand, public = self.campaign, self.scope.expand, self.campaign.not_secret
+        commands: list[str | Sequence[object]] = [use.template for use in self.uses()]
+        if functions := campaign.functions:
+            commands += [functions.setup, functions.pytest or ()]
+        commands += filter(
+            None, (text for each in campaign.variants.values() for text in (each.statement, each.url))
+        )
+        tables = [
+            {name: with_variables(expand(value), os.environ) for name, value in table.items()}
+            for table in (campaign.vars, *self._env_tables())
+        ]
+        variables = ChainMap(*tables[1:], dict(os.environ))
+        lines = [with_variables(expand(as_line(each)), variables) for each in commands]
+        return secrets_in({}, lines, public).union(*(secrets_in(table, (), public) for table in tables))
 
     def _env_tables(self) -> list[dict[str, Scalar]]:
         campaign = self.campaign
@@ -154,7 +173,7 @@ class Project:
                 return {name: mask(variant) for name, variant in value.items()}
             if key in ("cases", "tune", "metrics", "samples", "claims", "budget"):
                 return value
-            is_text = key in (*_FREE_TEXT, *_PYTHON_TEXT) and not (
+            is_text = key in (*_FREE_TEXT, *_OTHER_TEXT) and not (
                 key == "measure" and isinstance(value, dict)
             )
             return self.masker.document(value) if is_text else mask(value)

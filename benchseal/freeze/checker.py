@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import operator
 from collections.abc import Iterator
 
 from benchseal.attempt.context import PhaseContext
@@ -16,6 +17,7 @@ from benchseal.freeze.isolation import IsolationCheck, native_code
 from benchseal.freeze.locate import hook_reads, locate, whereabouts
 from benchseal.freeze.tracer import Tracer, some
 from benchseal.layouts import install
+from benchseal.masking.earlier import FIRST_FULLY_MASKED_SCHEMA, alike_but_for_masks
 from benchseal.runner.job import Job
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import REPLICATES, RefusedError
@@ -171,14 +173,17 @@ class FreezeChecker:
             )
         if not (self._data / documents.VARIABLES).is_file():
             return
+        agree = (
+            operator.eq if contents.info.schema_version >= FIRST_FULLY_MASKED_SCHEMA else alike_but_for_masks
+        )
         stored, present = contents.campaign.whole(), job.project.masked_campaign()
         file = job.project.file.name if job.project.file else "the comparison"
         for key in sorted((stored.keys() | present.keys()) - {"vars"}):
-            if stored.get(key) != present.get(key):
+            if not agree(stored.get(key), present.get(key)):
                 yield f"{file} has other {key}" if key.endswith("s") else f"{file} has another {key}"
         before, after = read_json(self._data / documents.VARIABLES), self._variables()
         for name in sorted(before.keys() | after.keys()):
-            if before.get(name) != after.get(name):
+            if not variables.is_same_value(before.get(name), after.get(name), job.project):
                 yield f"the variable {name} was {before.get(name)!r}, and is {after.get(name)!r}"
 
     def _compare_sources(self) -> Differences:

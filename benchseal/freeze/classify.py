@@ -195,6 +195,7 @@ class Classifier:
                 "variables": variables.watched_values(looked_up, self._project),
                 "session": variables.watched_values(variables.WATCHED, self._project),
                 "read_by": self._read_by(),
+                "credential_files": self._public(set(map(places.name, tracer.credential_files))),
             }
         )
 

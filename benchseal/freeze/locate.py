@@ -11,7 +11,8 @@ from benchseal.config.project import Project
 from benchseal.freeze import python_modules
 from benchseal.freeze.sources import Sources
 from benchseal.process.supervisor import find_program
-from benchseal.schemas.manifest import Lookups, Observed
+from benchseal.schemas import documents
+from benchseal.schemas.manifest import Lookups, Manifest, Observed
 
 SHARED_LIBRARY = re.compile(r"(?!.*\.(cpython-|abi3)).*\.so(\.[\d.]+)?")
 
@@ -87,6 +88,14 @@ def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dic
 def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
     places = project.places()
     return {name: path for name in names if (path := _where(name, places, observed))}
+
+
+def learn_credentials(project: Project, data: Path) -> None:
+    """Have the project's masker hide the values of the credential files that a run's pilot read."""
+    observed = Manifest.read(data).observed if (data / documents.SOURCES).is_file() else None
+    if observed:
+        for path in whereabouts(project, observed, observed.credential_files).values():
+            project.masker.learn(path)
 
 
 def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:

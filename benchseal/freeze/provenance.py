@@ -30,6 +30,11 @@ _BUILD_TOOLS = ("cargo", "cmake", "go", "just", "make", "meson", "ninja")
 _NOT_SOURCES = ("CMakeCache.txt", "CACHEDIR.TAG", "pyvenv.cfg", "conda-meta")  # mark a folder of products
 
 
+def is_build_source(name: str) -> bool:
+    """Whether a file's name is that of compiled code, a header or a build tool's recipe."""
+    return any(kind.fullmatch(name) for kind in (_RECIPE, _HEADER, COMPILED))
+
+
 def describe(
     project: Project, frozen: Mapping[str, str], touched: Collection[str], began: str
 ) -> dict[str, Any]:
@@ -42,7 +47,7 @@ def describe(
 
     def is_built(name: str) -> bool:
         """A build or a hook may also touch a source."""
-        is_source = any(kind.fullmatch(os.path.basename(name)) for kind in (_RECIPE, _HEADER, COMPILED))
+        is_source = is_build_source(os.path.basename(name))
         return is_new(frozen[name]) and not is_source and name not in touched
 
     def public(names: Mapping[str, str]) -> dict[str, str]:
@@ -124,7 +129,7 @@ def _build_sources(project: Project, places: Places) -> Iterator[str]:
                 swept.add(folder)
     for folder in swept:
         for path in itertools.islice(_walk(folder), _MOST_LOOKED_AT):
-            if any(kind.fullmatch(os.path.basename(path)) for kind in (_RECIPE, _HEADER, COMPILED)):
+            if is_build_source(os.path.basename(path)):
                 yield path
 
 

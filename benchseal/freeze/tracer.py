@@ -1,5 +1,6 @@
 """Observing the pilot's first run of each command, so that the freeze can bind what really ran."""
 
+import itertools
 import os
 import re
 import time
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from benchseal.config.portable_paths import Places, inside
 from benchseal.config.project import HOOKS, Project
 from benchseal.freeze import python_modules
+from benchseal.masking.names import is_credential_file, is_settings_file
 from benchseal.process import Command, Outcome
 from benchseal.process.file_trace import FileTrace, TracingSupervisor, UntraceableError, needs_privileges
 
@@ -17,6 +19,7 @@ _MESSENGERS = frozenset(["adb", "docker", "kubectl", "nerdctl", "sbatch", "srun"
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()]+""")
 _MACHINERY = re.compile(r"/__pycache__/|/pyvenv\.cfg$|\.so\.[\d.]+$")
 _MOST_NAMED = 3
+_MOST_SETTINGS_FILES = 100  # searched for one command. One that reads more is reading data
 
 
 def some(names: Sequence[str]) -> str:
@@ -44,6 +47,8 @@ class Tracer:
         self._refusal = ""
         self.began_ns = time.time_ns()
         self.traces: dict[tuple[str | None, str], FileTrace] = {}  # by variant and role
+        self.credential_files: set[str] = set()  # that were read, and whose values the masker now hides
+        self._looked_at: set[str] = set()
         self.named: set[str] = set()  # the paths that commands spell out
         self.snapshots: set[str] = set()
         self.hook_reads: dict[tuple[str | None, str], list[Path]] = {}
@@ -85,6 +90,7 @@ class Tracer:
             seen.ran, seen.read = set(map(self._original, seen.ran)), set(map(self._original, seen.read))
         self.traces[purpose.variant, purpose.role].absorb(seen)
         self.named.update(self._spelled_out(command))
+        self._learn_credentials(seen.read | seen.updatable)
         if purpose.role in HOOKS:
             known = self.hook_reads.get((purpose.variant, purpose.role), [])
             found = map(Path, filter(self._is_users, seen.read | seen.updatable))
@@ -100,6 +106,14 @@ class Tracer:
         elif reason := seen.gap or seen.hindrance:
             self.give_up(purpose, identity, reason)
         return bool(seen.hindrance) and purpose.role in ("prepare", "cleanup")  # it may have skipped a step
+
+    def _learn_credentials(self, paths: set[str]) -> None:
+        """Have the masker hide what a command read from credential files, before its output is stored."""
+        fresh = [path for path in paths - self._looked_at if "/node_modules/" not in path]
+        self._looked_at |= paths
+        settings = filter(self._is_users, sorted(filter(is_settings_file, fresh), key=len))
+        candidates = {*filter(is_credential_file, fresh), *itertools.islice(settings, _MOST_SETTINGS_FILES)}
+        self.credential_files.update(filter(self._project.masker.learn, candidates))
 
     def passed_unobserved(self, purpose: Purpose, identity: Hashable) -> None:
         if identity in self._spoilt:

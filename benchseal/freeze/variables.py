@@ -43,6 +43,14 @@ def _digest(value: str, salt: str) -> str:
     return f"*** (pbkdf2 {digest.hex()[:8]})"
 
 
+def is_same_value(one: str | None, other: str | None, project: Project) -> bool:
+    """Whether two stored values agree. An earlier release may have stored openly what is now a digest."""
+    if one is None or other is None or one == other:
+        return one == other
+    salt = project.campaign.name
+    return one == _digest(other, salt) or other == _digest(one, salt)
+
+
 def _sets_speed(name: str) -> bool:
     steady = not (name in _LOCAL or name in WATCHED or _OF_THE_SESSION.fullmatch(name))
     return steady and (name in SPEED_VARIABLES or bool(_TUNING.fullmatch(name)))

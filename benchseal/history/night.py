@@ -19,7 +19,7 @@ from benchseal.history.exclusions import read_runs
 from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, LeftOut, Night, why_left_out
 from benchseal.history.series import left_out
 from benchseal.machine.lock import lock_folder, machine_lock
-from benchseal.masking import Masker, secrets_in
+from benchseal.masking import Masker
 from benchseal.output.result import FailOn, Result, RunStatus
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
@@ -94,7 +94,7 @@ def run_update(update: str, timeout: float, observer: Observer) -> None:
     """Run in the current folder. The machine is held, since changing files would spoil a run under way."""
     if not timeout > 0:
         raise InputError(f"The update's timeout is {timeout:g}. Give a number of seconds above 0.")
-    masker = Masker(secrets_in(os.environ, [update]))
+    masker = Masker.for_commands([update])
     try:
         argv = shell.argv(update, Scope({}))
     except ValueError as error:
@@ -108,7 +108,7 @@ def run_update(update: str, timeout: float, observer: Observer) -> None:
         log = Path(scratch, "update.log")
         command = Command(argv, stdout=log, stderr=log, timeout=timeout)
         outcome = supervisor.run(command, waiting=observer.pulse)
-        said = masker.text(tail(log))
+        said = masker.output(tail(log))
     if not outcome.ok:
         raise OperationError(
             f"The update command {masker.text(outcome.describe())}. Nothing was measured, since old code "

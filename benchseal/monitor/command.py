@@ -14,7 +14,7 @@ import psutil
 
 from benchseal.errors import InputError
 from benchseal.files import write_json
-from benchseal.masking import Masker, secrets_in
+from benchseal.masking import Masker
 from benchseal.monitor import settings
 from benchseal.monitor.records import Bundle, Launch
 from benchseal.monitor.session import ResourceMonitor
@@ -69,10 +69,8 @@ def _as_a_shell_gives_it(code: int) -> int:
 def _note(monitor: ResourceMonitor, command: Sequence[str], code: int | None) -> None:
     """Record the command beside the samples. A full disk must not cost it its exit code."""
     words = [os.fsencode(word).decode("utf-8", "backslashreplace") for word in command]
-    # A variable that holds an everyday word, such as "postgres", would mask the program's name.
-    ambient = {name: value for name, value in os.environ.items() if not value.isalpha()}
     launch = Launch(
-        command=Masker(secrets_in(ambient, [" ".join(words)])).document(words),
+        command=Masker.for_commands([" ".join(words)]).command(words),
         returncode=None if code is None else _as_a_shell_gives_it(code),
     )
     with suppress(OSError):

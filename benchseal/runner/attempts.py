@@ -12,10 +12,12 @@ from benchseal.attempt import outputs
 from benchseal.attempt.context import PhaseContext
 from benchseal.bundle.seal import unseal
 from benchseal.config.placeholders import Scope
+from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items, resolve_claims
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
 from benchseal.files import sha256_file, write_atomic
 from benchseal.freeze.checker import FreezeChecker
+from benchseal.freeze.locate import learn_credentials
 from benchseal.masking import Masker
 from benchseal.records import now, read_document, read_record
 from benchseal.revisions.git import GitError
@@ -64,7 +66,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
     if phase not in PHASES:
         raise InputError(f"There is no phase {phase!r}; {suggest(phase, PHASES)}")
     with job.hold(machine=True), contextlib.ExitStack() as checkouts:
-        recover(job.run, job.project.masker)
+        recover(job.run, job.project)
         job.keep_defaults(phase)
         began, run, watch = time.monotonic(), job.run, FreezeChecker(job)
         if follower := run.follower():
@@ -162,6 +164,7 @@ def _explain(error: Exception) -> str:
 
 
 def _work(job: Job, context: PhaseContext, watch: FreezeChecker) -> None:
+    learn_credentials(context.project, context.run.data)
     if context.phase == "pilot":
         store_campaign(job)
         builds.build(context)
@@ -195,7 +198,7 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
     context.runner.stop_processes()
     masker, run = context.project.masker, context.run
     if error:
-        error = plain(masker.text(error))
+        error = plain(masker.output(error))
         with contextlib.suppress(OSError):
             outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, masker)
             write_atomic(context.folder / "failure.txt", error + "\n")
@@ -237,7 +240,7 @@ def _charge(run: Run, status: PhaseStatus) -> Entry:
     )[-1]
 
 
-def recover(run: Run, masker: Masker) -> None:
+def recover(run: Run, project: Project | None) -> None:
     """Bring the run up to date here, and settle an attempt whose process is gone. Needs the run's lock."""
     run.store.pull(run)
     entries = run.ledger()
@@ -249,6 +252,9 @@ def recover(run: Run, masker: Masker) -> None:
             _charge(run, status)
         else:
             require_dead(run, last)
+            if project:
+                learn_credentials(project, run.data)
+            masker = project.masker if project else Masker.for_commands()
             outputs.clear_scratch(last.attempt_id, run.data / last.phase, run.logs(last.phase), masker)
             run.change_ledger(lambda old: ledger.give_up(old, last.attempt_id))
     run.store.push(run)

@@ -12,7 +12,6 @@ from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_atomic, write_json
-from benchseal.masking import Masker, secrets_in
 from benchseal.output.report import render_report
 from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
@@ -151,7 +150,7 @@ def drive(
     """
     with job.hold(machine=True) if local else contextlib.nullcontext():
         with job.hold(machine=False):
-            recover(job.run, job.project.masker)
+            recover(job.run, job.project)
         refusal = None
         try:
             for phase in ledger.pending(job.run.ledger(), job.run.id):
@@ -181,7 +180,7 @@ def finish(job: Job) -> Result:
 def _finish(job: Job, refusal: str | None) -> Result:
     run = job.run
     with job.hold(machine=False):
-        recover(job.run, job.project.masker)
+        recover(job.run, job.project)
         contents = RunReader(run.folder)
         if run.sealed:
             result = read_record(Result, run.data / documents.RESULT)
@@ -198,7 +197,7 @@ def _finish(job: Job, refusal: str | None) -> Result:
 def finish_upload(run: Run) -> None:
     """Record and upload what this machine measured while the store was out of reach."""
     with run.lock():
-        recover(run, Masker(secrets_in(os.environ)))
+        recover(run, None)
         if run.sealed:
             write_summary(
                 run, summarise(RunReader(run.folder), read_record(Result, run.data / documents.RESULT))

@@ -48,6 +48,7 @@ class Observed(Record):
     variables: dict[str, str | None] = {}  # digests of those that the user's scripts look up
     session: dict[str, str | None] = {}  # the locale and its like
     read_by: dict[str, dict[str, list[str]]] = {}  # for a variant and a hook, outputs included
+    credential_files: list[str] = []  # names alone. Each phase hides their values from captured output
     native: dict[str, list[str]] = {}  # the machine code that each variant's timed commands ran
     layouts: LaidOut | None = None
     home: str = ""  # what ~ stands for, if the campaign spells that out

@@ -13,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import bundles
+import planted
 import pytest
 import yaml
 from markdown_it import MarkdownIt
@@ -208,3 +210,17 @@ def test_the_workflow_and_the_actions_steps_pass_actionlint(tmp_path):
     }
     commit(tmp_path, files)
     subprocess.run([tool("actionlint")], cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize("ending", ["passes", "fails", "is refused"])
+def test_no_planted_secret_is_uploaded_or_posted(repo, api, monkeypatch, ending):
+    line = planted.plant(repo.parent / "outside", monkeypatch)
+    command = f"FAIL=1 {line}" if ending == "fails" else line
+    flags = f"-r {shlex.quote(line) if ending == 'is refused' else 6} --no-lockstep"  # the refusal quotes it
+    act(repo, api, pull_request(repo, SOURCE), command=command, build="", arguments=flags)
+    runner = repo.parent / "runner"
+    archives = [bundles.members(path) for path in runner.glob("*/run.tar.gz")]
+    assert len(archives) == (ending != "is refused")
+    texts = [(runner / "summary").read_text("utf-8"), api.comments[-1]["body"]]
+    assert all(("admin:***" if ending == "is refused" else "compare") in each for each in texts)
+    assert planted.leaks(*texts, *(data for each in archives for data in each.values())) == set()

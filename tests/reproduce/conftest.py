@@ -49,7 +49,7 @@ def revisions(tmp_path_factory, write):
 
     def project(repo):
         commit(library := repo.parent / "library", {"factor": "4\n"})
-        files = {"bench/cost": "5\n", "gone": "", "tests/server.pem": "x", "run.sh": "", "was-a-file": ""}
+        files = {"bench/cost": "5\n", "gone": "", "deploy/server.pem": "x", "run.sh": "", "was-a-file": ""}
         commit(repo, {**files, ".gitignore": "campaign.toml\n*.sh\n!run.sh\n"})
         git(repo, "submodule", "add", library, "vendor/library")
         commit(repo, {})

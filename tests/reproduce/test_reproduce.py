@@ -198,7 +198,7 @@ def test_revisions_are_rebuilt_with_their_submodules_and_uncommitted_changes(rev
     assert [(top / "gone").exists() for top in (old, new)] == [True, False]
     assert [os.access(top / "run.sh", os.X_OK) for top in (old, new)] == [False, True]
     assert (os.readlink(new / "was-a-file"), (new / "bench/new é").exists()) == ("run.sh", True)
-    assert [(new / name).exists() for name in (".env", "tests/server.pem")] == [False, False]
+    assert [(new / name).exists() for name in (".env", "deploy/server.pem")] == [False, False]
     assert "left-out" in campaigns.codes(result)
 
 

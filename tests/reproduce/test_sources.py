@@ -15,11 +15,12 @@ from repositories import costing, put
 from support import FIXTURES, cli
 
 import benchseal
-from benchseal.bundle import credentials, source_cache, unpacking
+from benchseal.bundle import source_cache, unpacking
 from benchseal.bundle.export import export_run, export_with_sources
 from benchseal.bundle.opening import open_run
 from benchseal.bundle.sources import Sources
 from benchseal.history.retention import prune
+from benchseal.masking import Masker, scan
 from benchseal.records import DamagedError
 from benchseal.schemas import git_objects
 from benchseal.schemas.revision import Revision
@@ -188,7 +189,11 @@ def test_a_few_trees_that_stand_for_billions_of_files_are_refused(monkeypatch):
         ("~/.aws/config", "", True),
         ("credentials.json", "{}", True),
         ("hf_token", "", True),
-        ("notes", "-----BEGIN OPENSSH PRIVATE KEY-----\n", True),
+        ("notes", "-----BEGIN OPENSSH PRIV" + "ATE KEY-----\n" + "b3Bl" * 9, True),
+        ("settings.yaml", "db:\n  password: sesame-seed\n", True),
+        ("tests/server.key", "made up", False),
+        ("tests/test_urls.py", "url = 'postgres://me:hunter22@db/x'", False),
+        ("tokenizer.json", '{"unk_token": "<unk>", "token": "hello!", "cookie": "0.7.10"}', False),
         ("a.py", "k = 'AKIA" + "ABCDEFGH234567QZ'", True),
         ("a.py", "api_key = '9f8e7d6c5b4a39281706'", True),
         ("a.sh", "export DB_PASSWORD=c0rrect-horse-battery\n", True),
@@ -200,8 +205,8 @@ def test_a_few_trees_that_stand_for_billions_of_files_are_refused(monkeypatch):
     ],
 )
 def test_what_looks_like_a_credential(name, text, refused):
-    assert bool(credentials.by_name(name) or credentials.by_content(name, text.encode())) == refused
-    assert credentials.by_name(name, [name]) is credentials.by_content(name, text.encode(), [name]) is None
+    assert bool(scan.in_source(name, text.encode(), Masker([]), (), committed=True)) == refused
+    assert scan.in_source(name, text.encode(), Masker([]), [name], committed=False) is None
 
 
 @pytest.mark.slow
@@ -230,5 +235,5 @@ def test_no_source_reaches_a_bucket_and_the_export_still_has_them(reader, write,
 def test_a_comparison_of_installed_programs_keeps_and_imports_nothing_for_this(reader):
     done = cli("compare", "-r", "6", "true", "sleep 0", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "benchseal.bundle.seal" in done.stderr
-    assert not re.search(r"benchseal\S*(reproduc|keeping|belongings|relocation|original)", done.stderr)
+    assert not re.search(r"benchseal\S*(reproduc|source_cache|provenance|relocation|original)", done.stderr)
     assert not (reader / ".cache/benchseal/sources").exists()

@@ -42,7 +42,7 @@ class Complaints:
         if len(stored) > _MOST_ERRORS or not log.exists() or not log.stat().st_size:
             return None
         with log.open("rb") as stream:
-            text = self._masker.text(stream.read(_STDERR_BYTES).decode("utf-8", "replace"))
+            text = self._masker.output(stream.read(_STDERR_BYTES).decode("utf-8", "replace"))
         lines = [
             line.strip() for line in plain(self._scratch.sub("{out}", text)).splitlines() if line.strip()
         ]

@@ -135,7 +135,7 @@ class Steps:
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
         if trial.status == "ok":
             trial.status, trial.values = status, []
-            trial.error = self._context.project.masker.text(message)
+            trial.error = self._context.project.masker.output(message)
 
     def _execute(
         self,

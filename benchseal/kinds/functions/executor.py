@@ -188,7 +188,7 @@ class FunctionExecutor:
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
         if trial.status == "ok":
             trial.status, trial.values = status, []
-            trial.error = self._context.project.masker.text(message)
+            trial.error = self._context.project.masker.output(message)
 
     def _judged(self, ran: Sequence[tuple[Slot, Trial, Batch | None]]) -> list[Trial]:
         """One seed's batches. Where the baseline's own failed, the case can have no verdict anyway."""

@@ -71,7 +71,7 @@ def spare_context(project: Project, store: Path, observer: Observer) -> Iterator
 def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
     """`problems` has who has each."""
     lines = (f"{' and '.join(who)}: {problem}" for problem, who in problems.items())
-    shown = (plain(project.masker.text(line)).replace("\n", "\n    ") for line in lines)
+    shown = (plain(project.masker.output(line)).replace("\n", "\n    ") for line in lines)
     return InputError("The code cannot be measured as it is:", shown)
 
 
@@ -149,7 +149,9 @@ def find_tests(project: Project, store: Path, observer: Observer) -> dict[str, l
                     found[variant].append(test)
                 except WorkerError as error:
                     if error.fault == "skipped":
-                        observer.note(project.masker.text(f"{variant} skips {test}: {error}".splitlines()[0]))
+                        observer.note(
+                            project.masker.output(f"{variant} skips {test}: {error}".splitlines()[0])
+                        )
                     else:
                         problems.setdefault(f"{test} fails: {error}", []).append(variant)
             pool.dismiss()

@@ -14,9 +14,11 @@ from benchseal.config.shell import Template
 from benchseal.core.harness_rows import block_counts
 from benchseal.core.plan import Block, Slot
 from benchseal.core.seeds import nth_seed
+from benchseal.core.study import HarnessFiles
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text
+from benchseal.folders import copy_file
 from benchseal.kinds.protocol import Config
 from benchseal.schemas import documents
 from benchseal.schemas.harness_trials import OUT, harness_trials, sample_files
@@ -52,7 +54,7 @@ class HarnessExecutor:
                     f"The harness's pilot did not write {harness.selected}. Write it there, "
                     "or set harness.selected."
                 )
-            if context.project.masker.would_mask(path):
+            if context.project.masker.holds_secret(path):
                 raise OperationError(f"The harness's selection {_HOLDS_A_SECRET}")
             return _read_selection(path)
 
@@ -97,13 +99,15 @@ class HarnessExecutor:
     def _measure(self) -> list[Trial]:
         context, harness = self._context, self._harness
         layout, unmasked = self._files, None
+        fragile: list[Path] = []
         try:
-            with context.frozen_scope() as scope, context.kept_out(OUT) as out:
+            with context.frozen_scope() as scope, context.kept_out(OUT, fragile) as out:
                 self._run("measure", harness.measure, scope.plus({"out": out}), harness.measure_timeout)
-                if layout and any(
-                    map(context.project.masker.would_mask, sample_files(layout, out, context.phase))
-                ):
+                files = sample_files(layout, out, context.phase) if layout else []
+                if layout and any(map(context.project.masker.would_change, files)):
                     unmasked = harness_trials(layout, out, context.phase)[0]
+                    if self._read_masked(layout, out, files) != unmasked:
+                        fragile += files
         except BaseException:
             with contextlib.suppress(
                 OperationError, OSError
@@ -116,6 +120,17 @@ class HarnessExecutor:
         if layout:
             self._check_samples(trials)
         return trials
+
+    def _read_masked(self, layout: HarnessFiles, out: Path, files: Sequence[Path]) -> list[Trial] | None:
+        """Read fully masked copies of the sample files. A case may be named after a variable's value."""
+        context, copies = self._context, self._context.scratch / "masked-samples"
+        for path in files:
+            (copy := copies / path.relative_to(out)).parent.mkdir(parents=True, exist_ok=True)
+            copy_file(path, copy)
+            context.project.masker.file(copy)
+        with contextlib.suppress(OperationError):
+            return harness_trials(layout, copies, context.phase)[0]
+        return None
 
     def _record_samples(self) -> list[Trial]:
         context, layout = self._context, self._files

@@ -96,7 +96,7 @@ class LoadExecutor(CommandExecutor):
             ]
 
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
-        trial.status, trial.error = status, self._context.project.masker.text(f"{message.rstrip('.')}.")
+        trial.status, trial.error = status, self._context.project.masker.output(f"{message.rstrip('.')}.")
 
     def _send(self, kind: BatchKind, slot: Slot, recipe: VariantCommands, turn: Turn, allowed: float) -> Sent:
         """Send a slot's requests and record them. Raises TimeoutError after `allowed` seconds."""
@@ -116,7 +116,10 @@ class LoadExecutor(CommandExecutor):
         mask = context.project.masker.document
         for each in sent.requests:
             texts = mask([each.prompt, each.reply]) if self._load.store_text else (None, None)
-            each.error, (each.prompt, each.reply) = mask(each.error), texts
+            each.error, (each.prompt, each.reply) = (
+                each.error and context.project.masker.output(each.error),
+                texts,
+            )
         batch = Batch(
             kind=kind,
             case=recipe.case,

@@ -12,7 +12,7 @@ from benchseal.config.project import Project
 from benchseal.config.selection import EvidenceItem, evidence_items
 from benchseal.core.seeds import nth_seed
 from benchseal.errors import OperationError
-from benchseal.masking import WITHHELD
+from benchseal.masking import WITHHELD, Masker
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
 from benchseal.sanitizers import EvidenceReading, detect
@@ -122,7 +122,7 @@ def _collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> Evidenc
         *sorted(path for path in (context.folder / folder).rglob("*") if path.is_file()),
     ]
     if reading:
-        reading = EvidenceReading.model_validate(context.project.masker.document(reading.document()))
+        reading = _masked(reading, context.project.masker)
     return EvidenceResult(
         name=name,
         required=required,
@@ -131,6 +131,11 @@ def _collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> Evidenc
         reading=reading,
         files=[path.relative_to(context.folder).as_posix() for path in files[:_MOST_FILES]],
     )
+
+
+def _masked(reading: EvidenceReading, masker: Masker) -> EvidenceReading:
+    quoted = {key: list(map(masker.output, getattr(reading, key))) for key in ("findings", "problems")}
+    return EvidenceReading.model_validate(masker.document(reading.document()) | quoted)
 
 
 def _judge(outcome: Outcome, reading: EvidenceReading | None) -> dict[str, Any]:

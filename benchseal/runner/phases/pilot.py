@@ -125,7 +125,7 @@ class _Pilot:
             if why:
                 where = f" at {label(self.study.cases[case])}" if len(set(unfit.values())) > 1 else ""
                 context.notes.warn("measured-solo", f"Lockstep is off{where}, since {why}.")
-        return {case: why and context.project.masker.text(why) for case, why in unfit.items()}
+        return {case: why and context.project.masker.output(why) for case, why in unfit.items()}
 
     def selection(self) -> object:
         chosen = {

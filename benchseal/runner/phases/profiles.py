@@ -70,7 +70,7 @@ def collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> Evidence
     if done:
         write_json(context.folder / folder / INDEX, ProfileIndex(among=among, cases=done).document())
     whole = sum(len(each.variants) - 1 for each in done) == among
-    problems = [context.project.masker.text(each).rstrip(".") for each in dict.fromkeys(problems)]
+    problems = [context.project.masker.output(each).rstrip(".") for each in dict.fromkeys(problems)]
     for problem in problems if whole else ():
         context.notes.warn("profiles-cut-short", f"{item.name} has fewer profiles than it wanted: {problem}.")
     return EvidenceResult(
@@ -113,7 +113,7 @@ class _Series:
                 try:
                     pace = self._profile(tool, is_last=tool == tools[-1])
                 except UnprofiledError as error:
-                    passed_over.append(self._context.project.masker.text(f"{tool}: {error}".rstrip(".")))
+                    passed_over.append(self._context.project.masker.output(f"{tool}: {error}".rstrip(".")))
                     continue
                 return ProfiledCase(
                     case=self._case,

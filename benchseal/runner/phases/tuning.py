@@ -94,7 +94,7 @@ class Tuner:
                     timeout = min(given, limit) if min(given, limit) < math.inf else None
                     done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
         except ServiceError as error:
-            self.errors[candidate] = self._context.project.masker.text(str(error))
+            self.errors[candidate] = self._context.project.masker.output(str(error))
             return None
         if failed := next((trial for trial in done if trial.status != "ok"), None):
             self.errors[candidate] = describe_failure(failed)

@@ -1,0 +1,60 @@
+"""The last check before a run leaves the machine. Sealed bytes cannot be masked, so a secret refuses it."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+
+from benchseal.config.project import Project
+from benchseal.core.relocation import strings
+from benchseal.errors import OperationError
+from benchseal.masking import Masker, scan, secrets_in
+from benchseal.masking.earlier import FIRST_FULLY_MASKED_SCHEMA
+from benchseal.masking.values import secrets_of_environment
+from benchseal.records import read_document
+from benchseal.schemas import documents
+from benchseal.store.reader import RunReader
+
+_WRITTEN_BY_A_COMMAND = re.compile(r"/(out|kept|[^/]+\.out)/|\.std(out|err)$")
+_MOST_NAMED = 10
+
+
+def masker_for(contents: RunReader, not_secret: Collection[str] = ()) -> Masker:
+    """Make a masker that knows this environment's secrets, and any that an earlier release stored."""
+    public = {*contents.campaign.not_secret, *not_secret}
+    is_old = contents.info.schema_version < FIRST_FULLY_MASKED_SCHEMA
+    return Masker({*secrets_of_environment(public), *(_stored(contents, public) if is_old else ())}, public)
+
+
+def _stored(contents: RunReader, public: Collection[str]) -> Iterator[str]:
+    """Collect the secrets in a run's commands, variables and quoted output."""
+    campaign = contents.campaign.model_copy(update={"not_secret": list(public)})
+    yield from Project(campaign, contents.data, None, {}).written_secrets()
+    path = contents.data / documents.VARIABLES
+    if path.is_file() and isinstance(variables := read_document(path), dict):
+        yield from secrets_in({name: value for name, value in variables.items() if value}, (), public)
+    quoted = [
+        [each.entry.error, *(text for one in each.trials for text in (one.error, one.stderr))]
+        for each in contents.attempts
+    ]
+    yield from secrets_in({}, set(strings(quoted)), public)
+
+
+def refuse_secrets(contents: RunReader, files: Mapping[str, Path], not_secret: Collection[str] = ()) -> None:
+    """Raise OperationError if any of the files that an archive would take holds a secret."""
+    masker, public = masker_for(contents, not_secret), {*contents.campaign.not_secret, *not_secret}
+    findings = [
+        f"{name}: {why}"
+        for name, path in files.items()
+        if name not in public and path.is_file() and not path.is_symlink()
+        if (
+            why := scan.in_sealed_file(path, masker, public, is_record=not _WRITTEN_BY_A_COMMAND.search(name))
+        )
+    ]
+    if findings:
+        more = [f"and {len(findings) - _MOST_NAMED:,} more"] if len(findings) > _MOST_NAMED else []
+        listing = "".join(f"\n  - {each}" for each in findings[:_MOST_NAMED] + more)
+        raise OperationError(
+            f"Run {contents.info.run_id} was not exported, because sealed files cannot be masked:{listing}\n"
+            "Keep the secret out of them, and run again. If it is no secret, add --not-secret with the name "
+            "of each file, or of the variable or flag."
+        )
