@@ -74,7 +74,8 @@ def document(
     With several `revs`, a lone command is compared between those. Braces that name no parameter stay as
     they are, as they do in hyperfine.
     """
-    known, masker = {*cases, "out", "seed", *["here"] * bool(revs)}, Masker.for_commands(commands)
+    known = {*cases, "out", "seed", *["here"] * bool(revs)}
+    masker = Masker.for_commands([*commands, *builds, *(line for lines in hooks.values() for line in lines)])
     if len(commands) == 1 and revs:
         commands = [*commands] * len(revs)
     in_builds = {"here"} if revs and "here" not in cases else set()
