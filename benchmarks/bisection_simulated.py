@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from figures import figure
 
-from benchseal.bisect.posterior import CommitCost
-from benchseal.bisect.strategy import Answer, Request, Search, Span
+from benchseal.bisect.posterior import MeasuredCosts
+from benchseal.bisect.strategy import Observation, PlannedRun, Span, Strategy
 from benchseal.core.student import t_quantile
 
 MARGIN = 0.02
@@ -83,33 +83,33 @@ class History:
         self.trials += 2 * count
         return centre, half, count
 
-    def answer(self, request: Request) -> Answer:
+    def answer(self, request: PlannedRun) -> Observation:
         places = tuple(request.places)
         if failing := [place for place in places if place in self.broken]:
-            return Answer(broken=failing[:1])
+            return Observation(broken=failing[:1])
         self.runs += 1
         if request.blocks:
             self.trials += 2 * request.blocks * len(places)
             rows = [np.median(self._blocks(places, request.blocks), axis=0) for _ in range(2)]
-            return Answer(CommitCost(places, rows, request.blocks))
+            return Observation(MeasuredCosts(places, rows, request.blocks))
         looks = LOOKS if places in self._compared else LOOKS[:USUAL_LOOKS]
         self._compared.add(places)
         centres, halves, counts = np.array([self._replicate(places, looks) for _ in range(2)]).T
         low, high = min(centres - halves), max(centres + halves)
-        reading = CommitCost(places, [(0, each) for each in centres], int(min(counts)), (high - low) / 8)
-        return Answer(reading, int(low > MARGIN) - int(high < -MARGIN))
+        cost = MeasuredCosts(places, [(0, each) for each in centres], int(min(counts)), (high - low) / 8)
+        return Observation(cost, int(low > MARGIN) - int(high < -MARGIN))
 
 
 def bisect(kind: Kind, seed: Sequence[int]) -> Outcome:
-    history, whole = History(kind, seed), Request((0, kind.commits))
+    history, whole = History(kind, seed), PlannedRun((0, kind.commits))
     ends = history.answer(whole)
     once = history.trials
-    assert ends.reading
-    if not ends.sign and abs(ends.reading.levels[1]) + 4 * (ends.reading.error or 0) > MARGIN:
+    assert ends.cost
+    if not ends.sign and abs(ends.cost.levels[1]) + 4 * (ends.cost.error or 0) > MARGIN:
         ends = history.answer(whole)
-    if not (ends.sign and ends.reading):
+    if not (ends.sign and ends.cost):
         return Outcome(set(), None, history.culprits, history.trials / once, history.runs)
-    search = Search(kind.commits, ends.reading, MARGIN, layout_luck=len(kind.luck) > 1)
+    search = Strategy(kind.commits, ends.cost, MARGIN, layout_luck=len(kind.luck) > 1)
     while request := search.next():
         search.record(request, history.answer(request))
     named = {last for first, last in search.steps if last - first == 1}

@@ -14,7 +14,7 @@ from figures import figure
 
 from benchseal.machine.doctor import examine
 from benchseal.monitor import PhaseMonitor, finalize
-from benchseal.monitor.gpu import GpuSampler
+from benchseal.monitor.gpu_sampler import GpuSampler
 from benchseal.monitor.recorder import newest_rows
 
 SAMPLING_SECONDS = 30

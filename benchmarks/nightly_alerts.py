@@ -19,7 +19,7 @@ import numpy as np
 from figures import figure
 
 from benchseal.history.alerts import is_faint
-from benchseal.history.change_points import PERSISTENCE, ChangePoint, standing_step
+from benchseal.history.change_points import LEAST_NIGHTS, ChangePoint, current_step
 
 NIGHTS, NOISE, STEP, WITHIN = 100, 0.02, 0.05, 10
 SERIES, PEER_SERIES = 1000, 100  # Otava is slower, and gets the first of each kind
@@ -95,7 +95,7 @@ def ours(case: Case, *, has_commits: bool = True, hints: bool = False) -> Alert 
     def raised(night: int) -> ChangePoint | None:
         values, luck = case.values[: night + 1], case.luck[night]
         for is_hint in (False, True) if hints else (False,):
-            if not (step := standing_step(values, hints=is_hint)):
+            if not (step := current_step(values, hints=is_hint)):
                 continue
             faint = has_commits and (is_hint or is_faint(values, step))
             if faint and any(
@@ -121,9 +121,9 @@ def otava(case: Case, answers: dict[str, list[float] | None], *, confirmed: bool
     def raised(night: int) -> ChangePoint | None:
         if not (answer := answers[str(night)]):
             return None
-        step, recent = ChangePoint._make(answer), case.values[night + 1 - PERSISTENCE : night + 1]
+        step, recent = ChangePoint._make(answer), case.values[night + 1 - LEAST_NIGHTS : night + 1]
         checks = (recent[-1], statistics.median(recent), case.reruns[night])
-        lasted = night + 1 - step.night >= PERSISTENCE and all(map(step.shows, checks))
+        lasted = night + 1 - step.night >= LEAST_NIGHTS and all(map(step.shows, checks))
         return step if lasted or not confirmed else None
 
     return first_alert(case, raised)

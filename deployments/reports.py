@@ -110,11 +110,10 @@ def _from_store(location: str, key: str, whole: bool) -> Response | None:
 
 
 def _history(store: Store, group: str) -> str:
-    from benchseal.history.links import reports_at
-    from benchseal.history.page import render_history
+    from benchseal.history.page import render_history, report_links
     from benchseal.history.trend import read_history
 
-    return render_history(read_history(group, store.location), reports_at(group, store.location, ""))
+    return render_history(read_history(group, store.location), report_links(group, store.location, ""))
 
 
 def _from_bucket(store: Store, key: str, kind: str, whole: bool) -> Response | None:

@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import State
 from benchseal.attempt.observer import Observer
 from benchseal.bisect import driver
 from benchseal.bisect.records import Question
-from benchseal.bisect.template import Template
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
 from benchseal.store.lookup import open_store
@@ -56,7 +56,7 @@ def bisect(
     try:
         keep_results_in(open_store(store))
         file = Path(campaign) if campaign else None
-        template = Template.of(
+        template = CampaignTemplate.from_arguments(
             command,
             file,
             variant=variant,
@@ -68,13 +68,13 @@ def bisect(
         found = driver.bisect(
             good,
             bad,
-            template.measuring(margin=margin, timeout=timeout),
+            template.with_measure(margin=margin, timeout=timeout),
             question=Question(metric=metric),
             budget=budget,
             store=store,
             fresh=fresh,
             observer=FlowObserver(),
-            drive=lambda job: tasks.take(job, Observer()),
+            drive=lambda job: tasks.run_as_task(job, Observer()),
         )
         tasks.report(found.document(), store)
     except EXPECTED as error:

@@ -11,13 +11,13 @@ from benchseal.errors import OperationError
 from benchseal.flows.backlog import backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
-from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
+from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
 from benchseal.output.result import FailOn, Result
 from benchseal.runner.job import Job
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
-from benchseal.tasks.bisect import take
+from benchseal.tasks.bisect import run_as_task
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.results import keep_results_in
 from benchseal.tasks.states import EXPECTED, answered_no, done, ending
@@ -79,7 +79,7 @@ def nightly_evidence(
             bisect_budget=bisect_budget,
             observer=FlowObserver(terminal),
             drive=drive,
-            drive_commits=lambda job: take(job, terminal),
+            drive_commits=lambda job: run_as_task(job, terminal),
             on_campaign=report,
         )
         if listener:

@@ -7,7 +7,7 @@ from prefect.utilities.annotations import quote
 from benchseal.attempt.observer import Observer
 from benchseal.bisect import messages
 from benchseal.bisect.records import Bisection
-from benchseal.bisect.run_cache import ROLE, Brief
+from benchseal.bisect.run_cache import ROLE_LABEL, ProgressOnlyObserver
 from benchseal.bisect.template import variant_name
 from benchseal.output.result import Result
 from benchseal.runner import driver
@@ -31,15 +31,15 @@ def _run(job: Job, title: str) -> dict[str, Any]:
     return driver.drive(job).document()
 
 
-def take(job: Job, terminal: Observer) -> Result:
-    """One of a bisection's runs, as a task."""
-    job.observer = FlowObserver(Brief(terminal))
-    arguments: tuple[Any, ...] = (quote(job), f"{job.run.info().labels[ROLE]} {job.run.id}")
+def run_as_task(job: Job, terminal: Observer) -> Result:
+    """Execute one of a bisection's runs as a Prefect task."""
+    job.observer = FlowObserver(ProgressOnlyObserver(terminal))
+    arguments: tuple[Any, ...] = (quote(job), f"{job.run.info().labels[ROLE_LABEL]} {job.run.id}")
     return Result.model_validate(_run(*arguments))
 
 
 def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
-    """Paragraphs of Markdown."""
+    """Return a bisection's outcome as paragraphs of Markdown."""
     parts = [f"**{escaped(for_form(found.summary))}**"]
     if len(found.points) > 1:
         parts.append(picture(bisection_chart(found), "The cost of each commit that was measured"))
@@ -48,14 +48,14 @@ def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
         address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", line)
         parts.append(f"{link(title, address) if address else title}: run {run_id}")
     if skipped := found.skipped[:_MOST_SKIPPED]:
-        rows = [(variant_name(each.commit), messages.of_fault(each)) for each in skipped]
+        rows = [(variant_name(each.commit), messages.describe_skipped(each)) for each in skipped]
         parts.append(table(("skipped", "why"), rows))
     return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]
 
 
 @step("report-bisection")
 def report(document: dict[str, Any], store: str | None) -> dict[str, Any]:
-    """Its result is the bisection's, which a flow run that ends Failed could not hold."""
+    """Publish the bisection's artifact, and return its result, which a Failed flow run could not hold."""
     found, line = Bisection.model_validate(document), delivery.Line(timeout=20)
     markdown = "\n\n".join(section(found, open_store(store), line))
     publish_markdown(found.name, markdown, for_form(found.summary), line)

@@ -3,7 +3,7 @@
 import textwrap
 
 from benchseal.bisect.records import Bisection
-from benchseal.history.page import commit_of
+from benchseal.history.page import commit_label
 from benchseal.history.records import Step, Trend
 from benchseal.output import pages
 from benchseal.text import count
@@ -29,7 +29,7 @@ def trend_chart(series: Trend, step: Step) -> str:
         began=(old - first, new - first),
         x=pages.Scale(-0.5, len(points) - 0.5),
         y=pages.linear_scale(min(values), max(values), ticks=4, label=series.subject.format),
-        commit=commit_of,
+        commit=commit_label,
         heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _LINE, max_lines=4, placeholder="…"),
     )
 

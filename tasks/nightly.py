@@ -7,7 +7,7 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 
 from benchseal.errors import BenchsealError
-from benchseal.history.records import CampaignNight, History, Night, Step, by_size
+from benchseal.history.records import CampaignNight, History, Night, Step, sort_by_importance
 from benchseal.history.trend import read_history
 from benchseal.schemas import documents
 from benchseal.store.folder import Store
@@ -97,14 +97,14 @@ def headline(night: Night) -> str:
 
 
 def _worst(outcome: CampaignNight) -> str:
-    worst, *others = by_size(outcome.regressions)
+    worst, *others = sort_by_importance(outcome.regressions)
     more = f" {len(others)} more series moved with it." if others else ""
     return f"{outcome.title} regressed: {worst.message}{more}"
 
 
 def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[str]:
     """One campaign's links and steps, with a chart for the largest."""
-    name, steps, series = outcome.name or "", by_size(outcome.alerts)[:_MOST_STEPS], []
+    name, steps, series = outcome.name or "", sort_by_importance(outcome.alerts)[:_MOST_STEPS], []
     group = file_name(name)
     keys = {
         "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",

@@ -1,4 +1,4 @@
-"""A whole bisection, from the names of two revisions to its record."""
+"""Run a bisection, from the names of two revisions to its result."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,11 +6,11 @@ from pathlib import Path
 
 from benchseal.attempt.observer import Observer
 from benchseal.bisect import messages
-from benchseal.bisect.records import Bisection, Order, Question, Taken
+from benchseal.bisect.records import Bisection, Question, RunOutcome, RunRequest
 from benchseal.bisect.run_cache import RunCache
 from benchseal.bisect.run_results import OutOfBudgetError
-from benchseal.bisect.search import CommitSearch, Findings, change
-from benchseal.bisect.template import Template
+from benchseal.bisect.search import CommitSearch, Findings, measured_change
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.bisect.template import variant_name as short
 from benchseal.errors import InputError, OperationError
 from benchseal.output.messages import wording
@@ -23,15 +23,21 @@ from benchseal.runner.job import Job
 from benchseal.store.lookup import open_store
 from benchseal.text import count
 
-_UNBOUNDED = 86_400.0  # without a budget, no command is too slow
-# Of the ends' warnings, those that cast doubt on the whole bisection.
-MIXUPS = {"revisions-unused", "shared-program", "inputs-differ", "borrowed-module", "empty-submodule"}
+_DEFAULT_BUDGET_SECONDS = 86_400.0  # so large that no command is too slow for it
+# Warnings that the ends may not have run their own code, which cast doubt on the whole bisection.
+ISOLATION_WARNINGS = {
+    "revisions-unused",
+    "shared-program",
+    "inputs-differ",
+    "borrowed-module",
+    "empty-submodule",
+}
 
 
 def bisect(
     good: str,
     bad: str,
-    template: Template,
+    template: CampaignTemplate,
     *,
     question: Question | None = None,
     budget: float | None = None,
@@ -48,13 +54,13 @@ def bisect(
     It goes on from an earlier call that did not finish. `drive` takes each run through its phases. With
     `ends_only` nothing is searched, and ends that differ give their whole range.
     """
-    budget = _UNBOUNDED if budget is None else budget
+    budget = _DEFAULT_BUDGET_SECONDS if budget is None else budget
     if not 0 < budget <= 1e9:
         raise InputError(f"The budget is {budget:g}. Give a number of seconds above 0.")
     repository, observer = Repository.around(template.root), observer or Observer()
     given, last = ancestry.ends(repository, good, bad)
     first, question = ancestry.fork(repository, given, last) or given, question or Question()
-    name = template.name(Order(role="ends", commits=[first, last], question=question))
+    name = template.bisection_name(RunRequest(role="ends", commits=[first, last], question=question))
     line, warnings = ancestry.line(repository, first, last), []
     if first != given:
         message = (
@@ -62,27 +68,29 @@ def bisect(
             f"What only {good} has was not measured. To search that: benchseal bisect {short(first)} {good} …"
         )
         warnings.append(Caveat(code="not-an-ancestor", message=message))
-    lab = RunCache(template, name, open_store(store), budget, observer, drive, sign, invocation)
-    hunt, found = CommitSearch(lab, repository, question), Findings()
-    with lab.opened(fresh=fresh):
+    cache = RunCache(template, name, open_store(store), budget, observer, drive, sign, invocation)
+    search, found = CommitSearch(cache, repository, question), Findings()
+    with cache.open(fresh=fresh):
         what = f"{template.title} over " if template.title else ""
         observer.note(f"Bisecting {what}{count(len(line) - 1, 'commit')}, as {name}")
         try:
-            ends, direction = hunt.ends(first, last)
+            ends, direction = search.compare_ends(first, last)
         except OutOfBudgetError:
-            ends, direction, hunt.out_of_budget = None, 0, True
+            ends, direction, search.out_of_budget = None, 0, True
         if ends and not (direction or ends.comparisons):
-            lab.finish()  # so that what the user mends is measured again
-            raise OperationError(_unusable(ends, {first: good, last: bad}))
+            cache.finish()  # so that what the user mends is measured again
+            raise OperationError(_unusable_ends_message(ends, {first: good, last: bad}))
         if direction and ends_only:
-            found = Findings(range=hunt.range(line, (0, len(line) - 1), "not-searched"))
+            found = Findings(range=search.commit_range(line, (0, len(line) - 1), "not-searched"))
         elif direction and ends:
-            found = hunt.search(line, ends)
-        if not hunt.out_of_budget:
-            lab.finish()
+            found = search.find_culprits(line, ends)
+        if not search.out_of_budget:
+            cache.finish()
     row = ends.comparisons.get(last) if ends else None
     reason_code, summary = _outcome(found, row, direction, f"{good} and {bad}")
-    skipped = {each.commit: each for taken in lab.used for each in taken.faults}
+    skipped = {each.commit: each for outcome in cache.used for each in outcome.faults}
+    if ends:
+        warnings.extend(_caveats(ends, row, found, search.out_of_budget))
     return Bisection(
         name=name,
         status="found" if found.culprits else "range" if found.range else "none",
@@ -91,22 +99,23 @@ def bisect(
         good=first,
         bad=last,
         commits=len(line) - 1,
-        case=hunt.question.case,
-        metric=hunt.question.metric,
+        case=search.question.case,
+        metric=search.question.metric,
         unit=row.unit if row else "",
         direction=None if not direction else "regression" if direction > 0 else "improvement",
-        ends=ends and change(ends),
+        ends=ends and measured_change(ends),
         culprits=found.culprits,
         range=found.range,
         skipped=[each for each in skipped.values() if each.commit not in (first, last)],
         points=found.points,
-        runs=[each.run_id for each in lab.used if each.run_id],
-        budget=BudgetUse(total_seconds=budget, spent_seconds=round(lab.spent, 3)),
-        warnings=[*warnings, *(_caveats(ends, row, found, hunt.out_of_budget) if ends else ())],
+        runs=[each.run_id for each in cache.used if each.run_id],
+        budget=BudgetUse(total_seconds=budget, spent_seconds=round(cache.spent, 3)),
+        warnings=warnings,
     )
 
 
-def _unusable(ends: Taken, names: dict[str, str]) -> str:
+def _unusable_ends_message(ends: RunOutcome, names: dict[str, str]) -> str:
+    """Return the error message for two ends that could not be compared."""
     if ends.faults:
         fault = ends.faults[0]
         return (
@@ -122,14 +131,15 @@ def _unusable(ends: Taken, names: dict[str, str]) -> str:
 
 
 def _outcome(found: Findings, row: Comparison | None, sign: int, both: str) -> tuple[str, str]:
-    word = messages.of_direction(sign, row.unit if row else "")
+    """Return the bisection's reason code and summary."""
+    word = messages.direction_word(sign, row.unit if row else "")
     if found.culprits:
-        said = [messages.of_culprit(each, word) for each in found.culprits]
-        return "confirmed", " ".join(
-            said + ([messages.of_range(found.range, "More lies")] if found.range else [])
-        )
+        sentences = [messages.describe_culprit(each, word) for each in found.culprits]
+        if found.range:
+            sentences.append(messages.describe_range(found.range, "More lies"))
+        return "confirmed", " ".join(sentences)
     if found.range:
-        return found.range.reason_code, messages.of_range(found.range, f"It got {word} somewhere")
+        return found.range.reason_code, messages.describe_range(found.range, f"It got {word} somewhere")
     if row is None:
         return "budget", f"The budget ran out before {both} were compared. Run it again with a larger one."
     if row.verdict == "equivalent":
@@ -139,8 +149,15 @@ def _outcome(found: Findings, row: Comparison | None, sign: int, both: str) -> t
     )
 
 
-def _caveats(ends: Taken, row: Comparison | None, found: Findings, out_of_budget: bool) -> Iterator[Caveat]:
-    yield from (each for each in ends.warnings if each.code in MIXUPS or not (found.culprits or found.range))
+def _caveats(
+    ends: RunOutcome, row: Comparison | None, found: Findings, out_of_budget: bool
+) -> Iterator[Caveat]:
+    """Yield the ends' relevant warnings, and say if the culprits may not explain the whole change."""
+    yield from (
+        each
+        for each in ends.warnings
+        if each.code in ISOLATION_WARNINGS or not (found.culprits or found.range)
+    )
     if found.culprits and out_of_budget:
         yield Caveat(code="cut-short", message=f"There may be other steps. {messages.OBSTACLES['budget']}")
     intervals = [(each.low, each.high) for each in found.culprits if each.low and each.high]

@@ -1,17 +1,19 @@
-"""A bisection's progress and its outcome, in words."""
+"""The wording of a bisection's progress and outcome."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from benchseal.bisect.records import Change, Culprit, Obstacle, Range, Skipped, Taken
-from benchseal.bisect.strategy import Search
+from benchseal.bisect.records import CommitRange, Culprit, MeasuredChange, Obstacle, RunOutcome, SkippedCommit
+from benchseal.bisect.strategy import Strategy
 from benchseal.bisect.template import variant_name as short
 from benchseal.output.messages import wording
 from benchseal.output.result import better_word
 from benchseal.text import count, duration
 
-_LIKELY = 0.9  # of the belief, which the suspects hold
+_SUSPECTS_SHARE = (
+    0.9  # the suspects are the likeliest commits that together hold this share of the probability
+)
 OBSTACLES: dict[Obstacle, str] = {
     "skipped": "The commits that would narrow it cannot be measured. Mend their build or command, if that "
     "can be done from outside the checkout.",
@@ -26,42 +28,49 @@ OBSTACLES: dict[Obstacle, str] = {
 }
 
 
-def of_run(taken: Taken) -> str:
-    order = taken.order
-    said = [
+def describe_run(outcome: RunOutcome) -> str:
+    """Return the progress line for one run: how each commit compared with the baseline."""
+    request = outcome.order
+    text = [
         f"{short(commit)} "
         + (
             wording.centre(row)
-            if order.role == "probe"
+            if request.role == "probe"
             else f"{wording.speedup(row)} {wording.verdict_word(row)}"
         )
-        for commit, row in taken.comparisons.items()
+        for commit, row in outcome.comparisons.items()
     ]
-    said += [f"{short(each)} timed out" for each in taken.timed_out if each not in taken.comparisons]
-    said += [f"{short(each.commit)} is skipped ({each.reason_code})" for each in taken.faults]
-    return f"{order.role:<14} against {short(order.commits[0])}: {', '.join(said) or 'no figures'}"
+    text += [f"{short(each)} timed out" for each in outcome.timed_out if each not in outcome.comparisons]
+    text += [f"{short(each.commit)} is skipped ({each.reason_code})" for each in outcome.faults]
+    return f"{request.role:<14} against {short(request.commits[0])}: {', '.join(text) or 'no figures'}"
 
 
-def of_fault(fault: Skipped) -> str:
-    """Its first two lines, which hold the cause."""
+def describe_skipped(fault: SkippedCommit) -> str:
+    """Return why a commit was skipped: the first two lines of its error, which hold the cause."""
     name = short(fault.commit)
-    said = fault.reason.removeprefix("pilot failed: ").replace(f"{name} (commit {name})", "it")
-    return " ".join(said.splitlines()[:2])[:300]
+    text = fault.reason.removeprefix("pilot failed: ").replace(f"{name} (commit {name})", "it")
+    return " ".join(text.splitlines()[:2])[:300]
 
 
-def of_belief(search: Search, line: Sequence[str], spent: float) -> str:
-    chances = search.belief.chances
-    past = np.sort(chances)[::-1].cumsum()
-    best, likely = int(chances.argmax()), int(np.searchsorted(past, _LIKELY * past[-1])) + 1
+def describe_suspects(strategy: Strategy, line: Sequence[str], spent: float) -> str:
+    """Return the progress line that says how many commits are still suspects."""
+    probabilities = strategy.posterior.probabilities
+    cumulative = np.sort(probabilities)[::-1].cumsum()
+    best, likely = (
+        int(probabilities.argmax()),
+        int(np.searchsorted(cumulative, _SUSPECTS_SHARE * cumulative[-1])) + 1,
+    )
     lead = f"{short(line[best])} is the suspect" if likely == 1 else f"{likely:,} commits are suspects"
     return f"{'':<14} {lead}, after {duration(spent)}"
 
 
-def of_merge(commit: str, branch: Sequence[str]) -> str:
+def describe_merge(commit: str, branch: Sequence[str]) -> str:
+    """Return the progress line for entering the branch that a merge brought in."""
     return f"{short(commit)} is a merge. Looking at the {count(len(branch) - 1, 'commit')} of its branch."
 
 
-def of_change(change: Change) -> str:
+def describe_change(change: MeasuredChange) -> str:
+    """Format a speedup with its interval, or its bound where one commit timed out."""
     if change.speedup is None:
         bound = (
             f"below {wording.ratio(change.high)}×"
@@ -72,19 +81,21 @@ def of_change(change: Change) -> str:
     return "{} ({})".format(*wording.factor(change.speedup, change.low, change.high))
 
 
-def of_direction(sign: int, unit: str) -> str:
+def direction_word(sign: int, unit: str) -> str:
+    """Return the word for a loss (`sign` above 0) or a gain, such as "slower" or "better"."""
     if unit and better_word(unit) != "faster":
         return "worse" if sign > 0 else "better"
     return "slower" if sign > 0 else "faster"
 
 
-def of_culprit(culprit: Culprit, word: str) -> str:
+def describe_culprit(culprit: Culprit, word: str) -> str:
+    """Return the sentence that names a culprit. `word` comes from `direction_word`."""
     merged = f", merged by {short(culprit.merged_by)}," if culprit.merged_by else ""
-    return (
-        f"{short(culprit.commit)} ({culprit.title}){merged} is {word} than its parent: {of_change(culprit)}."
-    )
+    change = describe_change(culprit)
+    return f"{short(culprit.commit)} ({culprit.title}){merged} is {word} than its parent: {change}."
 
 
-def of_range(span: Range, lead: str) -> str:
+def describe_range(span: CommitRange, lead: str) -> str:
+    """Return the sentences that give a range of commits, and why it could not be narrowed."""
     commits = count(len(span.commits), "commit")
     return f"{lead} in {short(span.good)}..{short(span.bad)} ({commits}). {span.reason}"

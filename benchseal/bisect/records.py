@@ -1,4 +1,4 @@
-"""What a bisection reports, and what it keeps so that it can go on."""
+"""A bisection's result, and the journal from which a stopped one goes on."""
 
 from typing import Literal
 
@@ -11,14 +11,14 @@ Obstacle = Literal["skipped", "gradual", "layout", "noise", "budget", "not-searc
 
 
 class Question(Record):
-    """One metric on one case. What is left out is chosen when the ends are compared."""
+    """The metric and case to bisect. What is left out is chosen when the ends are compared."""
 
     case: Case = {}
     metric: str | None = None
 
 
-class Order(Record):
-    """One run that is asked for."""
+class RunRequest(Record):
+    """A run that the search asks for."""
 
     role: Role
     commits: list[str]  # the baseline first
@@ -26,23 +26,25 @@ class Order(Record):
     measure: dict[str, bool | int | float] = {}  # keys of [measure] that differ from the user's
 
 
-class Skipped(Record):
+class SkippedCommit(Record):
+    """A commit that could not be measured, and why."""
+
     commit: str
     reason_code: str  # "build", "checkout", or how a trial failed, such as "crash"
     reason: str
 
 
-class Taken(Record):
+class RunOutcome(Record):
     """What a run showed. `comparisons` has each commit that could be compared with the baseline."""
 
-    order: Order
+    order: RunRequest
     run_id: str | None = None  # None if no run could be made
     path: str | None = None
     comparisons: dict[str, Comparison] = {}
-    faults: list[Skipped] = []
+    faults: list[SkippedCommit] = []
     timed_out: dict[str, Case] = {}
     longest: dict[str, float] = {}  # each commit's slowest trial that succeeded, in seconds
-    first_metric: str | None = None  # of its campaign
+    first_metric: str | None = None  # of the run's campaign
     seconds: float = 0
     layout_luck: bool = False  # machine code that differs was timed, and linked only once
     explanations: list[Explanation] = []
@@ -50,16 +52,19 @@ class Taken(Record):
 
 
 class Journal(Versioned):
-    """The search is a function of what its runs showed, so this is all that going on needs."""
+    """The stored state of a bisection.
 
-    taken: list[Taken] = []
+    The search is a function of what its runs showed, so this is all that it needs in order to go on.
+    """
+
+    taken: list[RunOutcome] = []
     inputs: dict[str, str] = {}  # hashes, by path, of the files outside the checkouts that the ends froze
     spent_seconds: float = 0
     under_way: str | None = None  # a run that has yet to be charged
     finished: bool = False
 
 
-class Change(Record):
+class MeasuredChange(Record):
     """A sealed comparison of two commits. Where one timed out, there is only a bound."""
 
     speedup: float | None
@@ -70,7 +75,9 @@ class Change(Record):
     timed_out: str | None = None  # the commit that did
 
 
-class Culprit(Change):
+class Culprit(MeasuredChange):
+    """A commit that made the change, with its comparison against its parent."""
+
     commit: str
     title: str
     parent: str  # what it was compared with
@@ -78,26 +85,28 @@ class Culprit(Change):
     explanations: list[Explanation] = []
 
 
-class Range(Record):
-    """The change came after `good`, and no later than `bad`."""
+class CommitRange(Record):
+    """The commits that hold a change: it came after `good`, and no later than `bad`."""
 
     good: str
     bad: str
     commits: list[str]
-    places: tuple[int, int]  # on the line from one end to the other, as a point's
+    places: tuple[int, int]  # of `good` and `bad`, counted like `CommitPoint.place`
     reason_code: Obstacle
     reason: str
 
 
-class Point(Record):
+class CommitPoint(Record):
     """A commit that was measured, on the line from one end to the other."""
 
     commit: str
-    place: int
+    place: int  # its index on that line, where the first end is 0
     cost: float  # as a multiple of the first end's
 
 
 class Bisection(Versioned):
+    """The result of a bisection, as `--json` prints it."""
+
     name: str  # of the campaign that its runs are stored under
     status: Literal["found", "range", "none"]
     reason_code: str
@@ -109,14 +118,15 @@ class Bisection(Versioned):
     metric: str | None
     unit: str
     direction: Direction | None
-    ends: Change | None
+    ends: MeasuredChange | None
     culprits: list[Culprit]
-    range: Range | None
-    skipped: list[Skipped]
-    points: list[Point]
+    range: CommitRange | None
+    skipped: list[SkippedCommit]
+    points: list[CommitPoint]
     runs: list[str]
     budget: BudgetUse
     warnings: list[Caveat]
 
     def exit_code(self) -> int:
+        """Return 0 if a culprit was found, and 1 otherwise."""
         return int(self.status != "found")

@@ -1,9 +1,9 @@
-"""Taking a bisection's runs under one budget, and remembering them so that none is taken twice."""
+"""Execute a bisection's runs under one budget, and remember them so that none is repeated."""
 
 import contextlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -11,12 +11,13 @@ from filelock import FileLock, Timeout
 
 from benchseal.attempt.observer import Observer
 from benchseal.bisect import run_results
-from benchseal.bisect.inputs import Inputs
-from benchseal.bisect.records import Journal, Order, Skipped, Taken
+from benchseal.bisect.records import Journal, RunOutcome, RunRequest, SkippedCommit
 from benchseal.bisect.run_results import OutOfBudgetError
-from benchseal.bisect.template import Template
+from benchseal.bisect.template import CampaignTemplate
+from benchseal.config.portable_paths import REVISION, Places
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import strict_json
+from benchseal.freeze.hashes import Hashes
 from benchseal.machine.lock import lock_folder
 from benchseal.output.result import Result
 from benchseal.records import DamagedError, parse
@@ -24,17 +25,19 @@ from benchseal.revisions.git import GitError
 from benchseal.revisions.resolve import pin
 from benchseal.runner import driver
 from benchseal.runner.job import Job
+from benchseal.schemas import documents
 from benchseal.schemas.ledger import BusyError, Entry
+from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.folder import Store
 from benchseal.store.run import Run
 from benchseal.text import count, duration
 
-ROLE = "bisect"  # a run's label: its part in a bisection
+ROLE_LABEL = "bisect"  # a run's label: its part in a bisection
 _LEAST_SECONDS = 1.0
 
 
-class Brief(Observer):
-    """Passes on a run's progress, but not the lines that each of a dozen runs would print."""
+class ProgressOnlyObserver(Observer):
+    """Passes on a run's progress, but not the notes and warnings that each of a dozen runs would print."""
 
     def __init__(self, observer: Observer) -> None:
         self._observer = observer
@@ -59,9 +62,11 @@ class Brief(Observer):
 
 
 class RunCache:
+    """Answers each request from the bisection's journal, or else by a new run that it charges and stores."""
+
     def __init__(
         self,
-        template: Template,
+        template: CampaignTemplate,
         name: str,
         store: Store,
         budget: float,
@@ -73,24 +78,29 @@ class RunCache:
         self.template, self.name, self.budget, self.observer = template, name, budget, observer
         self._store, self._drive, self._sign, self._invocation = store, drive, sign, invocation
         self._key, self._journal = f"{name}/.bisection.json", Journal()
-        self._inputs = Inputs()
-        self._unused: list[Taken] = []
-        self.used: list[Taken] = []
+        self._inputs = InputHashes()
+        self._unused: list[RunOutcome] = []
+        self.used: list[RunOutcome] = []
 
     @property
     def spent(self) -> float:
+        """The seconds charged so far, including those of earlier calls."""
         return self._journal.spent_seconds
 
     @contextlib.contextmanager
-    def opened(self, *, fresh: bool) -> Iterator[None]:
-        """Goes on from an earlier bisection of the same thing, unless that finished or its inputs changed."""
+    def open(self, *, fresh: bool) -> Iterator[None]:
+        """Lock the bisection and load its journal.
+
+        An earlier bisection of the same thing is continued, unless `fresh` is set, it finished, or its inputs
+        changed.
+        """
         try:
             held = FileLock(lock_folder() / f"{self.name}.lock", mode=0o666).acquire(timeout=0)
         except Timeout:
             raise BusyError("The same bisection is running already. Wait for it, or stop it.") from None
         with held:
             if not fresh and not (journal := self._read()).finished:
-                if path := self._inputs.changed(journal.inputs):
+                if path := self._inputs.first_changed(journal.inputs):
                     self.observer.note(f"Beginning again, since {path} has changed.")
                 else:
                     self._journal, self._unused = journal, list(journal.taken)
@@ -110,43 +120,52 @@ class RunCache:
         self._store.write(self._key, strict_json(self._journal.document()).encode())
 
     def finish(self) -> None:
+        """Mark the journal as finished, so that the same bisection begins again."""
         self._save(finished=True)
 
-    def take(self, order: Order) -> Taken:
-        """Raises OutOfBudgetError, or OperationError for a failure that is no commit's fault."""
+    def get(self, request: RunRequest) -> RunOutcome:
+        """Return the outcome of a request, running it only if the journal lacks it.
+
+        Raises OutOfBudgetError, or OperationError for a failure that is no commit's fault.
+        """
         if not self.used and (self._journal.taken or self._journal.under_way):
-            self._settle_killed(order)
+            self._seal_killed_run(request)
             self.observer.note(
                 f"Going on after {count(len(self._unused), 'run')} and {duration(self.spent)}. "
                 "To begin again, add --fresh."
             )
-        if taken := next((each for each in self._unused if each.order == order), None):
-            self._unused.remove(taken)
+        if outcome := next((each for each in self._unused if each.order == request), None):
+            self._unused.remove(outcome)
         else:
-            taken = self._unavailable(order) or self._run(order)
-            self._save(taken=[*self._journal.taken, taken])
-        self.used.append(taken)
-        return taken
+            outcome = self._unavailable(request) or self._run(request)
+            self._save(taken=[*self._journal.taken, outcome])
+        self.used.append(outcome)
+        return outcome
 
-    def _unavailable(self, order: Order) -> Taken | None:
-        """As where the clone lacks a commit of a submodule."""
+    def _unavailable(self, request: RunRequest) -> RunOutcome | None:
+        """Return an outcome that skips the commits that cannot be checked out, if there are any.
+
+        That happens where the clone lacks a commit of a submodule.
+        """
+        if not self.used:  # an end that cannot be checked out is an error, which its run raises
+            return None
         faults = []
-        for commit in order.commits if self.used else ():
+        for commit in request.commits:
             try:
                 pin(self.template.root, [commit])
             except GitError as error:
-                faults.append(Skipped(commit=commit, reason_code="checkout", reason=str(error)))
-        return Taken(order=order, faults=faults) if faults else None
+                faults.append(SkippedCommit(commit=commit, reason_code="checkout", reason=str(error)))
+        return RunOutcome(order=request, faults=faults) if faults else None
 
-    def _run(self, order: Order) -> Taken:
+    def _run(self, request: RunRequest) -> RunOutcome:
         if (left := self.budget - self.spent) < _LEAST_SECONDS:
             raise OutOfBudgetError("Nothing is left of the budget.")
         job = driver.begin(
-            self.template.project(self.name, order, left),
+            self.template.project(self.name, request, left),
             store=self._store.location,
             sign=self._sign,
-            observer=Brief(self.observer),
-            labels={ROLE: order.role},
+            observer=ProgressOnlyObserver(self.observer),
+            labels={ROLE_LABEL: request.role},
             invocation=self._invocation,
             try_first=False,  # a broken commit is for the pilot to record, and the search to skip
         )
@@ -159,16 +178,16 @@ class RunCache:
                 self._save(under_way=None, spent_seconds=self.spent + time.monotonic() - began)
         if result.status == "cancelled" or (result.status == "incomplete" and not result.error):
             raise KeyboardInterrupt
-        if path := self._inputs.changed(self._journal.inputs):
+        if path := self._inputs.first_changed(self._journal.inputs):
             raise OperationError(
                 f"{path} changed during the bisection, so its runs cannot be compared. "
                 "The same command begins again."
             )
-        if order.role == "ends":
+        if request.role == "ends":
             self._save(inputs=self._inputs.frozen_by(job.run, self.template.root))
-        return run_results.read(order, job, result)
+        return run_results.read_outcome(request, job, result)
 
-    def _settle_killed(self, order: Order) -> None:
+    def _seal_killed_run(self, request: RunRequest) -> None:
         """Seal the run that a kill cut short, and charge it up to its last sign of life.
 
         Its own ledger charges the phase's whole limit, which would leave little of the budget.
@@ -184,5 +203,35 @@ class RunCache:
                     seconds += min(max(0, max(written, default=began) - began), entry.limit_seconds)
                 else:
                     seconds += entry.charge
-            driver.finish(Job(run, self.template.project(self.name, order, self.budget)))
+            driver.finish(Job(run, self.template.project(self.name, request, self.budget)))
         self._save(under_way=None, spent_seconds=self.spent + seconds)
+
+
+class InputHashes:
+    """Hashes the benchmark's own files, which must stay the same through all of a bisection's runs.
+
+    A large file is read again only once it has been written to.
+    """
+
+    def __init__(self) -> None:
+        self._hashes = Hashes()
+
+    def _digest(self, path: str) -> str | None:
+        try:
+            return self._hashes.of({path: path}).get(path)
+        except OSError:
+            return None
+
+    def frozen_by(self, run: Run, root: Path) -> dict[str, str]:
+        """Return the hashes, by path, of the files that a run froze outside its checkouts."""
+        if not (run.data / documents.SOURCES).exists():
+            return {}
+        manifest, places = Manifest.read(run.data), Places(root)
+        seen = manifest.observed or Observed()
+        names = (seen.programs.get(name, name) for name in manifest.files if name not in seen.built)
+        paths = filter(None, (places.locate(name) for name in names if not name.startswith(REVISION)))
+        return {path: digest for path in paths if (digest := self._digest(path))}
+
+    def first_changed(self, inputs: Mapping[str, str]) -> str | None:
+        """Return the first path whose content no longer has the given hash, if there is one."""
+        return next((path for path, digest in inputs.items() if self._digest(path) != digest), None)

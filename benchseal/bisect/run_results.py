@@ -1,10 +1,10 @@
-"""From a finished run to what it says of its commits."""
+"""Read what a finished run says about its commits."""
 
 import math
 from collections.abc import Collection, Iterator, Sequence
 
-from benchseal.bisect.posterior import CommitCost
-from benchseal.bisect.records import Order, Question, Skipped, Taken
+from benchseal.bisect.posterior import MeasuredCosts
+from benchseal.bisect.records import Question, RunOutcome, RunRequest, SkippedCommit
 from benchseal.bisect.template import variant_name
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.core.trials import Trial
@@ -16,22 +16,27 @@ from benchseal.schemas.manifest import Manifest
 from benchseal.store.reader import RunReader
 from benchseal.text import scalar
 
-_ERRORS_IN_A_HULL = 8  # the two replicates' intervals, and the gap between them, on average
+# The average width, in standard errors, of an interval that spans both replicates' intervals.
+_INTERVAL_WIDTH_IN_ERRORS = 8
 
 
 class OutOfBudgetError(OperationError):
     """What is left of the budget does not hold the next run."""
 
 
-def read(order: Order, job: Job, result: Result) -> Taken:
-    """Raises OperationError for a failure that is no commit's fault."""
-    run, contents = job.run, RunReader(job.run.folder)
+def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
+    """Return the comparisons, faults and timeouts of a run's commits.
+
+    Raises OutOfBudgetError if the run lacked time, and OperationError for any other failure that is no
+    commit's fault.
+    """
+    run, reader = job.run, RunReader(job.run.folder)
     at_fault = job.failure.variants if isinstance(job.failure, OperationError) else frozenset()
-    commit_of = {variant_name(each): each for each in order.commits}
-    trials = [trial for attempt in contents.attempts for trial in attempt.trials]
-    failed = list(_failures(contents, at_fault))
-    first_metric = next(iter(contents.campaign.scales()))
-    is_timed = (order.question.metric or first_metric) != "peak_rss"
+    commit_of = {variant_name(each): each for each in request.commits}
+    trials = [trial for attempt in reader.attempts for trial in attempt.trials]
+    failed = list(_failed_trials(reader, at_fault))
+    first_metric = next(iter(reader.campaign.scales()))
+    is_timed = (request.question.metric or first_metric) != "peak_rss"
     slow = [trial for trial in failed if trial.status == "timeout" and is_timed]
     faults = {
         each.variant: (str(each.status), each.error or "")
@@ -46,7 +51,7 @@ def read(order: Order, job: Job, result: Result) -> Taken:
             raise OperationError(message)
         code = "build" if isinstance(job.failure, BuildError) else "cannot-run"
         faults = {name: (code, message) for name in commit_of if name in at_fault}
-    rows = _about(order.question, result.comparisons) if result.status == "complete" else []
+    rows = _rows_for(request.question, result.comparisons) if result.status == "complete" else []
     for row in rows:
         if row.reason_code in (*DISQUALIFYING, "missing") and not failed:
             faults[row.variant] = (row.reason_code, row.reason)
@@ -55,43 +60,47 @@ def read(order: Order, job: Job, result: Result) -> Taken:
         for row in rows
         if len(row.replicates) == 2 and row.variant not in faults and row.baseline not in faults
     ]
-    start = _start_of_functions(result) if contents.campaign.kind == "functions" else 0
-    return Taken(
-        order=order,
+    start = _worker_start_seconds(result) if reader.campaign.kind == "functions" else 0
+    return RunOutcome(
+        order=request,
         run_id=run.id,
         path=run.location,
         comparisons={commit_of[row.variant]: row for row in usable},
         faults=[
-            Skipped(commit=commit_of[name], reason_code=code, reason=why)
+            SkippedCommit(commit=commit_of[name], reason_code=code, reason=why)
             for name, (code, why) in faults.items()
         ],
         timed_out={commit_of[trial.variant]: trial.case for trial in slow if trial.variant not in faults},
-        longest={commit_of[name]: max(seconds, start) for name, seconds in _longest(trials).items()},
+        longest={commit_of[name]: max(seconds, start) for name, seconds in _longest_trials(trials).items()},
         first_metric=first_metric,
         seconds=result.budget.spent_seconds,
-        layout_luck=any(_is_lucky(contents, row) for row in usable),
+        layout_luck=any(_may_have_layout_bias(reader, row) for row in usable),
         explanations=result.explanations,
         warnings=result.warnings,
     )
 
 
-def _failures(contents: RunReader, at_fault: Collection[str]) -> Iterator[Trial]:
-    """Without those of a configuration that gave way to another in the pilot."""
-    is_tuned = bool(contents.pilot and contents.pilot.tuning)
-    for attempt in contents.attempts:
+def _failed_trials(reader: RunReader, at_fault: Collection[str]) -> Iterator[Trial]:
+    """Yield the failed trials, except those of a configuration that the pilot dropped for another."""
+    is_tuned = bool(reader.pilot and reader.pilot.tuning)
+    for attempt in reader.attempts:
         for trial in attempt.trials:
-            gave_way = is_tuned and attempt.entry.phase == "pilot" and trial.variant not in at_fault
-            if trial.status != "ok" and not gave_way:
+            was_dropped = is_tuned and attempt.entry.phase == "pilot" and trial.variant not in at_fault
+            if trial.status != "ok" and not was_dropped:
                 yield trial
 
 
-def _start_of_functions(result: Result) -> float:
-    """At most. A timeout also covers a process's imports and first call, which every set repeats."""
+def _worker_start_seconds(result: Result) -> float:
+    """Return an upper bound on the seconds that a worker of a functions run needs to start.
+
+    A timeout also covers a process's imports and first call, which every set repeats.
+    """
     replicates = (each.charged_seconds for each in result.attempts if each.phase.startswith("measurement"))
     return max(replicates, default=0) / FEWEST_BLOCKS
 
 
-def _longest(trials: Sequence[Trial]) -> dict[str, float]:
+def _longest_trials(trials: Sequence[Trial]) -> dict[str, float]:
+    """Return each variant's slowest successful trial, in seconds."""
     longest: dict[str, float] = {}
     for trial in trials:
         if trial.status == "ok" and trial.wall:
@@ -99,8 +108,11 @@ def _longest(trials: Sequence[Trial]) -> dict[str, float]:
     return longest
 
 
-def _about(question: Question, comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Each variant's row on the question's subject. Of several that fit, the one that changed most."""
+def _rows_for(question: Question, comparisons: Sequence[Comparison]) -> list[Comparison]:
+    """Return each variant's row for the question's case and metric.
+
+    Where several cases or metrics fit, it picks the one that changed most.
+    """
     fitting = [
         row
         for row in comparisons
@@ -109,19 +121,22 @@ def _about(question: Question, comparisons: Sequence[Comparison]) -> list[Compar
             key in row.case and scalar(row.case[key]) == scalar(value) for key, value in question.case.items()
         )
     ]
-    chosen = max(fitting, key=_interest, default=None)
+    chosen = max(fitting, key=_priority, default=None)
     return [row for row in fitting if chosen and (row.case, row.metric) == (chosen.case, chosen.metric)]
 
 
-def _interest(row: Comparison) -> tuple[bool, int, float]:
-    """A loss comes before a gain, and what is still open before what is equivalent."""
+def _priority(row: Comparison) -> tuple[bool, int, float]:
+    """Return a sort key that ranks a loss above a gain, and an open result above an equivalent one."""
     rank = ("equivalent", "inconclusive", "faster", "slower").index(row.verdict)
     return row.speedup is not None, rank, abs(math.log(row.speedup or 1))
 
 
-def _is_lucky(contents: RunReader, row: Comparison) -> bool:
-    """Where the pilot could not see which files were timed, any command may make or run machine code."""
-    campaign, (digests, observed) = contents.campaign, Manifest.read(contents.data)
+def _may_have_layout_bias(reader: RunReader, row: Comparison) -> bool:
+    """Whether code layout may bias a comparison: differing machine code was timed in one layout only.
+
+    Where the pilot could not see which files were timed, any command may make or run machine code.
+    """
+    campaign, (digests, observed) = reader.campaign, Manifest.read(reader.data)
     if row.layouts or row.unit == "B" or campaign.scales()[row.metric].exact:
         return False
     if observed is None or observed.unobserved:
@@ -133,30 +148,39 @@ def _is_lucky(contents: RunReader, row: Comparison) -> bool:
     return ours != theirs
 
 
-def levels(taken: Taken, place_of: dict[str, int]) -> CommitCost | None:
-    """Costs as logarithms above the baseline's, in each replicate."""
-    if not (rows := list(taken.comparisons.values())):
+def measured_costs(outcome: RunOutcome, place_of: dict[str, int]) -> MeasuredCosts | None:
+    """Return the commits' costs in each replicate, as logarithms above the baseline's."""
+    if not (rows := list(outcome.comparisons.values())):
         return None
     replicates = [
         [0.0, *(-math.log(row.replicates[name].speedup) for row in rows)] for name in rows[0].replicates
     ]
     low, high = rows[0].low, rows[0].high
-    return CommitCost(
-        [place_of[each] for each in (taken.order.commits[0], *taken.comparisons)],
+    return MeasuredCosts(
+        [place_of[each] for each in (outcome.order.commits[0], *outcome.comparisons)],
         replicates,
         min(each.blocks for row in rows for each in row.replicates.values()),
-        math.log(high / low) / _ERRORS_IN_A_HULL if low and high and taken.order.role != "probe" else None,
+        math.log(high / low) / _INTERVAL_WIDTH_IN_ERRORS
+        if low and high and outcome.order.role != "probe"
+        else None,
     )
 
 
 def sign(row: Comparison) -> int:
-    """1 for a loss, -1 for a gain, and 0 where the run shows neither."""
+    """Return 1 for a loss, -1 for a gain, and 0 where the run shows neither."""
     return {"slower": 1, "faster": -1}.get(row.verdict, 0)
 
 
-def leaning(row: Comparison, margin: float) -> int:
-    """As `sign`, but enough for a search: surely a difference, and probably one beyond the margin."""
+def likely_sign(row: Comparison, margin: float) -> int:
+    """Like `sign`, but also count a sure difference that is probably beyond the margin.
+
+    That is enough to start a search.
+    """
     if row.verdict != "inconclusive" or row.reason_code in DISQUALIFYING or not (row.low and row.high):
         return sign(row)
     beyond = abs(math.log(row.speedup or 1)) > math.log1p(margin)
-    return beyond * ((row.high < 1) - (row.low > 1))
+    if beyond and row.high < 1:
+        return 1
+    if beyond and row.low > 1:
+        return -1
+    return 0

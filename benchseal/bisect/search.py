@@ -1,156 +1,194 @@
-"""The search of one line of commits: its ends, its probes and confirmations, and the branches of a merge."""
+"""Search a line of commits with real runs: compare its ends, probe, confirm, and follow merges."""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from benchseal.bisect import messages, run_results
-from benchseal.bisect.posterior import CommitCost
-from benchseal.bisect.records import Change, Culprit, Obstacle, Order, Point, Question, Range, Role, Taken
+from benchseal.bisect.posterior import MeasuredCosts
+from benchseal.bisect.records import (
+    CommitPoint,
+    CommitRange,
+    Culprit,
+    MeasuredChange,
+    Obstacle,
+    Question,
+    Role,
+    RunOutcome,
+    RunRequest,
+)
 from benchseal.bisect.run_cache import RunCache
 from benchseal.bisect.run_results import OutOfBudgetError
-from benchseal.bisect.strategy import Answer, Request, Search, Span
+from benchseal.bisect.strategy import Observation, PlannedRun, Span, Strategy
 from benchseal.config.from_commands import SOFT_LIMIT
 from benchseal.config.model import Measure
 from benchseal.core.plan import FEWEST_LAYOUTS
 from benchseal.revisions import ancestry
 from benchseal.revisions.git import Repository
 
-PATIENCE = 4  # times the timeout, before a commit is said to be slow for meeting it
-_HUNG, _HUNG_SECONDS = 20, 10  # without a timeout: this many times the ends' slowest trial, and so much more
-_LONGER = 4  # times the usual soft limit, for a second comparison of one pair
+_RETRY_TIMEOUT_FACTOR = 4  # a commit counts as slow only if it also exceeds this many times the timeout
+# The default timeout is this many times the ends' slowest trial, plus these seconds.
+_DEFAULT_TIMEOUT_FACTOR, _DEFAULT_TIMEOUT_SECONDS = 20, 10
+_RETRY_SOFT_LIMIT_FACTOR = 4  # times the usual soft limit, for a second comparison of one pair
 
 
 @dataclass
 class Findings:
+    """The culprits of a search, the range that holds any other change, and the commits measured."""
+
     culprits: list[Culprit] = field(default_factory=list)
-    range: Range | None = None
-    points: list[Point] = field(default_factory=list)
+    range: CommitRange | None = None
+    points: list[CommitPoint] = field(default_factory=list)
 
 
 class CommitSearch:
-    def __init__(self, lab: RunCache, repository: Repository, question: Question) -> None:
-        self._lab, self._repository, self.question = lab, repository, question
-        self._measure = Measure.model_validate(lab.template.measure)
+    """Turns the requests of a `Strategy` into runs, and its conclusions into commits."""
+
+    def __init__(self, cache: RunCache, repository: Repository, question: Question) -> None:
+        self._cache, self._repository, self.question = cache, repository, question
+        self._measure = Measure.model_validate(cache.template.measure)
         self._timeout = self._measure.timeout
-        self._light: dict[str, bool | int | float] = {}  # what a probe can spare
-        self._compared: dict[tuple[str, ...], Taken] = {}  # each pair's newest confirmation
+        self._probe_settings: dict[str, bool | int | float] = {}  # settings that make a probe cheaper
+        self._compared: dict[tuple[str, ...], RunOutcome] = {}  # each pair's newest confirmation
         self.out_of_budget = False
 
-    def _take(self, role: Role, commits: Sequence[str], **measure: bool | int | float | None) -> Taken:
+    def _run(self, role: Role, commits: Sequence[str], **measure: bool | int | float | None) -> RunOutcome:
         given = {"timeout": self._timeout} | measure
-        order = Order(
+        request = RunRequest(
             role=role,
             commits=list(commits),
             question=self.question,
             measure={key: value for key, value in given.items() if value is not None},
         )
-        taken = self._lab.take(order)
-        self._lab.observer.note(messages.of_run(taken))
-        return taken
+        outcome = self._cache.get(request)
+        self._cache.observer.note(messages.describe_run(outcome))
+        return outcome
 
-    def _compare(self, role: Role, pair: Sequence[str], earlier: Taken | None, *, patient: bool) -> Taken:
-        """After an `earlier` one that was too close to call, it has more time."""
-        longer = earlier and earlier.comparisons and not (self._measure.blocks or self._measure.precision)
-        return self._take(
+    def _compare(
+        self, role: Role, pair: Sequence[str], earlier: RunOutcome | None, *, longer_timeout: bool
+    ) -> RunOutcome:
+        """Compare two commits until there is a verdict.
+
+        It gets more time after an `earlier` comparison that was too close to call.
+        """
+        soft_limit = None
+        if earlier and earlier.comparisons and not (self._measure.blocks or self._measure.precision):
+            soft_limit = round(max(_RETRY_SOFT_LIMIT_FACTOR * SOFT_LIMIT, 2 * earlier.seconds))
+        return self._run(
             role,
             pair,
-            timeout=self._timeout and self._timeout * (PATIENCE if patient else 1),
-            soft_limit=round(max(_LONGER * SOFT_LIMIT, 2 * earlier.seconds)) if earlier and longer else None,
+            timeout=self._timeout and self._timeout * (_RETRY_TIMEOUT_FACTOR if longer_timeout else 1),
+            soft_limit=soft_limit,
         )
 
-    def ends(self, first: str, last: str) -> tuple[Taken, int]:
-        """Their comparison, and 1 for a loss, -1 for a gain or else 0. It settles the question too."""
+    def compare_ends(self, first: str, last: str) -> tuple[RunOutcome, int]:
+        """Compare the two ends. Return the outcome, and 1 for a loss, -1 for a gain or else 0.
+
+        This also fixes the question's case and metric, and the timeout of later runs.
+        """
         pair = (first, last)
-        taken = self._compare("ends", pair, None, patient=False)
-        if taken.timed_out and not taken.faults:
-            taken = self._compare("ends", pair, None, patient=True)
-            if not taken.timed_out and self._timeout:
-                self._timeout *= PATIENCE
-        row = taken.comparisons.get(last)
-        if row and row.verdict == "inconclusive" and not self._sign(taken) and not self._measure.blocks:
-            taken = self._compare("ends", pair, taken, patient=False)
-            row = taken.comparisons.get(last)
+        outcome = self._compare("ends", pair, None, longer_timeout=False)
+        if outcome.timed_out and not outcome.faults:
+            outcome = self._compare("ends", pair, None, longer_timeout=True)
+            if not outcome.timed_out and self._timeout:
+                self._timeout *= _RETRY_TIMEOUT_FACTOR
+        row = outcome.comparisons.get(last)
+        if row and row.verdict == "inconclusive" and not self._sign(outcome) and not self._measure.blocks:
+            outcome = self._compare("ends", pair, outcome, longer_timeout=False)
+            row = outcome.comparisons.get(last)
         if row:
             self.question = Question(case=row.case, metric=row.metric)
-            self._light = {"layouts": FEWEST_LAYOUTS if row.layouts else 0}
-            self._light |= {"lockstep": False} if row.mode == "solo" else {}
-        elif taken.timed_out:
-            case = self.question.case | next(iter(taken.timed_out.values()))
-            self.question = Question(case=case, metric=self.question.metric or taken.first_metric)
-        if self._timeout is None and taken.longest:
-            self._timeout = float(math.ceil(_HUNG * max(taken.longest.values()) + _HUNG_SECONDS))
-        return taken, self._sign(taken)
+            self._probe_settings = {"layouts": FEWEST_LAYOUTS if row.layouts else 0}
+            if row.mode == "solo":
+                self._probe_settings["lockstep"] = False
+        elif outcome.timed_out:
+            case = self.question.case | next(iter(outcome.timed_out.values()))
+            self.question = Question(case=case, metric=self.question.metric or outcome.first_metric)
+        if self._timeout is None and outcome.longest:
+            self._timeout = float(
+                math.ceil(_DEFAULT_TIMEOUT_FACTOR * max(outcome.longest.values()) + _DEFAULT_TIMEOUT_SECONDS)
+            )
+        return outcome, self._sign(outcome)
 
-    def _sign(self, taken: Taken) -> int:
-        last = taken.order.commits[1]
-        if row := taken.comparisons.get(last):
+    def _sign(self, outcome: RunOutcome) -> int:
+        last = outcome.order.commits[1]
+        if row := outcome.comparisons.get(last):
             return (
-                run_results.leaning(row, self._measure.margin)
-                if taken.order.role == "ends"
+                run_results.likely_sign(row, self._measure.margin)
+                if outcome.order.role == "ends"
                 else run_results.sign(row)
             )
-        return 0 if (bound := _bound(taken)) is None else 1 if bound < 1 else -1
+        if (bound := _timeout_bound(outcome)) is None:
+            return 0
+        return 1 if bound < 1 else -1
 
-    def search(self, line: Sequence[str], ends: Taken) -> Findings:
-        """`ends` has shown that the first and last of `line` differ."""
+    def find_culprits(self, line: Sequence[str], ends: RunOutcome) -> Findings:
+        """Find the steps along `line`, whose first and last commit `ends` has shown to differ."""
         place_of, last = {commit: place for place, commit in enumerate(line)}, len(line) - 1
-        levels = run_results.levels(ends, place_of)
-        levels = levels or CommitCost((0, last), [(0, -math.log(_bound(ends) or 1))] * 2, 1)
+        levels = run_results.measured_costs(ends, place_of)
+        levels = levels or MeasuredCosts((0, last), [(0, -math.log(_timeout_bound(ends) or 1))] * 2, 1)
         slow = {place_of[each] for each in ends.timed_out if not ends.comparisons}
-        search = Search(last, levels, self._measure.margin, layout_luck=ends.layout_luck, timed_out=slow)
+        strategy = Strategy(last, levels, self._measure.margin, layout_luck=ends.layout_luck, timed_out=slow)
         try:
-            while request := search.next():
-                self._lab.observer.note(messages.of_belief(search, line, self._lab.spent))
-                search.record(request, self._answer(request, line, place_of, search))
+            while planned := strategy.next():
+                self._cache.observer.note(messages.describe_suspects(strategy, line, self._cache.spent))
+                strategy.record(planned, self._observe(planned, line, place_of, strategy))
         except OutOfBudgetError:
             self.out_of_budget = True
-        return self._findings(line, search)
+        return self._findings(line, strategy)
 
-    def _findings(self, line: Sequence[str], search: Search) -> Findings:
+    def _findings(self, line: Sequence[str], strategy: Strategy) -> Findings:
         found, ranges = Findings(), []
         found.points = [
-            Point(commit=line[place], place=place, cost=math.exp(level))
-            for place, level in search.belief.levels.items()
-            if place not in search.timed_out
+            CommitPoint(commit=line[place], place=place, cost=math.exp(level))
+            for place, level in strategy.posterior.levels.items()
+            if place not in strategy.timed_out
         ]
-        if span := search.suspects():
-            ranges.append(self.range(line, span, "budget" if self.out_of_budget else search.obstacle()))
-        for span in sorted(each for each in search.steps if each[1] - each[0] == 1):
-            inner = self._behind(line[span[0]], line[span[1]], search.sign)
+        if span := strategy.suspects():
+            ranges.append(
+                self.commit_range(line, span, "budget" if self.out_of_budget else strategy.obstacle())
+            )
+        for span in sorted(each for each in strategy.steps if each[1] - each[0] == 1):
+            inner = self._attribute_step(line[span[0]], line[span[1]], strategy.sign)
             found.culprits += inner.culprits
-            ranges += [inner.range.model_copy(update={"places": span})] if inner.range else []
-        if ranges[1:]:
+            if inner.range:
+                ranges.append(inner.range.model_copy(update={"places": span}))
+        if len(ranges) > 1:
             places = [place for each in ranges for place in each.places]
-            ranges = [self.range(line, (min(places), max(places)), ranges[0].reason_code)]
+            ranges = [self.commit_range(line, (min(places), max(places)), ranges[0].reason_code)]
         found.range = ranges[0] if ranges else None
         return found
 
-    def _answer(
-        self, request: Request, line: Sequence[str], place_of: dict[str, int], search: Search
-    ) -> Answer:
-        commits, sign = tuple(line[place] for place in request.places), 0
-        if request.blocks:
-            step = self._measure.blocks_per_start
-            blocks = step * max(3, math.ceil(request.blocks / step))
-            taken = self._take("probe", commits, blocks=blocks, **self._light)
+    def _observe(
+        self, planned: PlannedRun, line: Sequence[str], place_of: dict[str, int], strategy: Strategy
+    ) -> Observation:
+        """Run what the strategy asked for, and report it in terms of places."""
+        commits, sign = tuple(line[place] for place in planned.places), 0
+        if planned.blocks:
+            per_start = self._measure.blocks_per_start
+            blocks = per_start * max(3, math.ceil(planned.blocks / per_start))
+            outcome = self._run("probe", commits, blocks=blocks, **self._probe_settings)
         else:
-            patient = not search.timed_out.isdisjoint(request.places)
-            taken = self._compare("confirmation", commits, self._compared.get(commits), patient=patient)
-            self._compared[commits] = taken
-            sign = self._sign(taken) if patient or taken.comparisons else 0  # one timeout may be a stall
-        return Answer(
-            run_results.levels(taken, place_of),
+            longer_timeout = not strategy.timed_out.isdisjoint(planned.places)
+            outcome = self._compare(
+                "confirmation", commits, self._compared.get(commits), longer_timeout=longer_timeout
+            )
+            self._compared[commits] = outcome
+            if longer_timeout or outcome.comparisons:  # one timeout may be a stall
+                sign = self._sign(outcome)
+        return Observation(
+            run_results.measured_costs(outcome, place_of),
             sign,
-            [place_of[each.commit] for each in taken.faults],
-            [place_of[each] for each in taken.timed_out if each not in taken.comparisons],
-            taken.layout_luck,
+            [place_of[each.commit] for each in outcome.faults],
+            [place_of[each] for each in outcome.timed_out if each not in outcome.comparisons],
+            outcome.layout_luck,
         )
 
-    def range(self, line: Sequence[str], span: Span, code: Obstacle) -> Range:
+    def commit_range(self, line: Sequence[str], span: Span, code: Obstacle) -> CommitRange:
+        """Return the range of commits that a span of `line` covers."""
         good, bad = line[span[0]], line[span[1]]
         commits = ancestry.between(self._repository, good, bad)
-        return Range(
+        return CommitRange(
             good=good,
             bad=bad,
             commits=commits,
@@ -160,72 +198,81 @@ class CommitSearch:
         )
 
     def _branches(self, parent: str, commit: str) -> Iterator[list[str]]:
-        """The line of each branch that a merge brought in."""
+        """Yield the line of each branch that a merge brought in."""
         for other in ancestry.parents(self._repository, commit):
             if (base := ancestry.fork(self._repository, parent, other)) and base != other:
                 yield ancestry.line(self._repository, base, other)
 
-    def _behind(self, parent: str, commit: str, sign: int) -> Findings:
-        """A confirmed step is its commit's, unless that merges a branch which has the change by itself."""
+    def _attribute_step(self, parent: str, commit: str, sign: int) -> Findings:
+        """Blame a confirmed step on its commit, or on a merged branch that has the change by itself."""
         found = Findings()
         for branch in self._branches(parent, commit):
-            self._lab.observer.note(messages.of_merge(commit, branch))
-            inner = self._in_branch(branch, sign)
+            self._cache.observer.note(messages.describe_merge(commit, branch))
+            inner = self._search_branch(branch, sign)
             if isinstance(inner, str):
-                return Findings(found.culprits, self.range((parent, commit), (0, 1), inner))
+                return Findings(found.culprits, self.commit_range((parent, commit), (0, 1), inner))
             found.culprits += [each.model_copy(update={"merged_by": commit}) for each in inner.culprits]
             if inner.range and found.range:
-                return Findings(found.culprits, self.range((parent, commit), (0, 1), inner.range.reason_code))
+                return Findings(
+                    found.culprits, self.commit_range((parent, commit), (0, 1), inner.range.reason_code)
+                )
             found.range = found.range or inner.range
         if not (found.culprits or found.range):
-            taken, title = self._compared[parent, commit], ancestry.title(self._repository, commit)
+            outcome, title = self._compared[parent, commit], ancestry.title(self._repository, commit)
             found.culprits = [
                 Culprit(
-                    **dict(change(taken)),
+                    **dict(measured_change(outcome)),
                     commit=commit,
                     title=title,
                     parent=parent,
-                    explanations=taken.explanations,
+                    explanations=outcome.explanations,
                 )
             ]
         return found
 
-    def _in_branch(self, branch: Sequence[str], sign: int) -> Findings | Obstacle:
-        """Nothing, if the branch is surely innocent."""
+    def _search_branch(self, branch: Sequence[str], sign: int) -> Findings | Obstacle:
+        """Search a merged branch, or return what prevents that.
+
+        The findings are empty if the branch surely does not hold the change.
+        """
         try:
-            ends, own = self.ends(branch[0], branch[-1])
+            ends, own = self.compare_ends(branch[0], branch[-1])
         except OutOfBudgetError:
             self.out_of_budget = True
             return "budget"
         if own == sign:
-            return self.search(branch, ends)
+            return self.find_culprits(branch, ends)
         if own or any(row.verdict == "equivalent" for row in ends.comparisons.values()):
             return Findings()
         return "noise" if ends.comparisons else "skipped"
 
 
-def _bound(taken: Taken) -> float | None:
-    """On the speedup, where one of two commits timed out and the other was nowhere near doing so."""
-    first, last = taken.order.commits
-    if len(taken.timed_out) != 1 or taken.faults or "timeout" not in taken.order.measure:
+def _timeout_bound(outcome: RunOutcome) -> float | None:
+    """Return a bound on the speedup, if one of two commits timed out and the other was nowhere near it."""
+    first, last = outcome.order.commits
+    if len(outcome.timed_out) != 1 or outcome.faults or "timeout" not in outcome.order.measure:
         return None
-    quick = first if last in taken.timed_out else last
-    share = taken.longest.get(quick, math.inf) / taken.order.measure["timeout"]
-    return None if share > 0.5 else share if quick == first else 1 / share
+    quick = first if last in outcome.timed_out else last
+    share = outcome.longest.get(quick, math.inf) / outcome.order.measure["timeout"]
+    if share > 0.5:
+        return None
+    return share if quick == first else 1 / share
 
 
-def change(taken: Taken) -> Change:
-    """Of a run that compared two commits."""
-    assert taken.run_id
-    assert taken.path
-    if row := taken.comparisons.get(taken.order.commits[1]):
-        return Change(speedup=row.speedup, low=row.low, high=row.high, run_id=taken.run_id, path=taken.path)
-    bound = _bound(taken) or 1
-    return Change(
+def measured_change(outcome: RunOutcome) -> MeasuredChange:
+    """Return the change that a run of two commits showed."""
+    assert outcome.run_id
+    assert outcome.path
+    if row := outcome.comparisons.get(outcome.order.commits[1]):
+        return MeasuredChange(
+            speedup=row.speedup, low=row.low, high=row.high, run_id=outcome.run_id, path=outcome.path
+        )
+    bound = _timeout_bound(outcome) or 1
+    return MeasuredChange(
         speedup=None,
         low=bound if bound > 1 else None,
         high=bound if bound < 1 else None,
-        run_id=taken.run_id,
-        path=taken.path,
-        timed_out=next(iter(taken.timed_out), None),
+        run_id=outcome.run_id,
+        path=outcome.path,
+        timed_out=next(iter(outcome.timed_out), None),
     )

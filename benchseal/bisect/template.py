@@ -1,4 +1,4 @@
-"""What is measured at each commit, and the campaign that one run of a few commits is."""
+"""Build the campaign for each run of a bisection, from a command or a campaign file."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from benchseal.bisect.records import Order, Question
+from benchseal.bisect.records import Question, RunRequest
 from benchseal.config import from_commands
 from benchseal.config.explain import with_profile
 from benchseal.config.loader import from_document, load
@@ -19,25 +19,28 @@ from benchseal.records import Scalar
 from benchseal.text import scalar
 
 # The shares of what is left of the budget that one run's phases may take. All five come to the whole.
-_SHARES = {"pilot": 0.45, "freeze": 0.04, "measurement": 0.19, "evidence": 0.12}
-_OF_ITS_VARIANTS = {"name", "baseline", "variants", "claims", "evidence", "budget"}
+_PHASE_SHARES = {"pilot": 0.45, "freeze": 0.04, "measurement": 0.19, "evidence": 0.12}
+_PER_RUN_KEYS = {"name", "baseline", "variants", "claims", "evidence", "budget"}
 # Keys of [measure], and those that each displaces.
-_RIVALS = {
+_CONFLICTING_KEYS = {
     "blocks": ("precision", "min_blocks", "max_blocks"),
     "precision": ("blocks", "soft_limit"),
     "min_blocks": ("blocks",),
     "max_blocks": ("blocks",),
 }
-_OF_A_COMMAND = (*TIMED_METRICS, "instructions")
+_COMMAND_METRICS = (*TIMED_METRICS, "instructions")
 
 
 def variant_name(commit: str) -> str:
+    """Return the abbreviated commit id that names a commit's variant."""
     return commit[:12]
 
 
 @dataclass(frozen=True)
-class Template:
-    shared: Mapping[str, Any]  # a campaign's keys, but for those that speak of its variants
+class CampaignTemplate:
+    """A campaign with one variant, from which each run gets a variant for each of its commits."""
+
+    shared: Mapping[str, Any]  # the campaign's keys, except those that are set for each run
     variant: Mapping[str, Any]
     root: Path
     overrides: Mapping[str, str] = field(default_factory=dict)
@@ -45,7 +48,7 @@ class Template:
     explain: bool = False  # profile a culprit and its parent
 
     @classmethod
-    def of(
+    def from_arguments(
         cls,
         command: str | None,
         file: Path | None = None,
@@ -60,20 +63,20 @@ class Template:
         top_level: Mapping[str, object] | None = None,
         explain: bool = False,
     ) -> Self:
-        """Of a campaign file, or of a command as `compare` would measure it in the current folder."""
+        """Make a template from a campaign file, or from a command as `compare` would measure it here."""
         hooks = {hook: given for hook, given in (hooks or {}).items() if given}
         if file and not command:
             if build or hooks or cases or inputs or top_level:
                 raise InputError(
                     "A campaign has its own build, hooks, cases, inputs and shell. Set those in its file."
                 )
-            return replace(cls.of_campaign(file, overrides or {}, variant), explain=explain)
+            return replace(cls.from_campaign(file, overrides or {}, variant), explain=explain)
         if file or not command:
             raise InputError("Give either the command to time, or a campaign file with --campaign.")
         if variant or overrides:
             raise InputError("Only a campaign has variants and vars. Leave those out, or give its file.")
-        if metric not in (None, *_OF_A_COMMAND):
-            raise InputError(f"A command has no metric {metric!r}; {suggest(metric or '', _OF_A_COMMAND)}")
+        if metric not in (None, *_COMMAND_METRICS):
+            raise InputError(f"A command has no metric {metric!r}; {suggest(metric or '', _COMMAND_METRICS)}")
         document = from_commands.document(
             [command],
             names=(),
@@ -88,32 +91,37 @@ class Template:
         if metric not in (None, "wall"):
             document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
         document |= top_level or {}
-        shared = {key: value for key, value in document.items() if key not in _OF_ITS_VARIANTS}
+        shared = {key: value for key, value in document.items() if key not in _PER_RUN_KEYS}
         return cls(shared, document["variants"]["good"], Path.cwd(), explain=explain)
 
     @classmethod
-    def of_campaign(cls, file: Path, overrides: Mapping[str, str], variant: str | None = None) -> Self:
+    def from_campaign(cls, file: Path, overrides: Mapping[str, str], variant: str | None = None) -> Self:
+        """Make a template from one variant of a campaign file."""
         project = load(file, overrides, look=False)
-        name = _chosen(project.campaign, variant)
+        name = _choose_variant(project.campaign, variant)
         document = project.campaign.model_dump(exclude_unset=True)
-        shared = {key: value for key, value in document.items() if key not in _OF_ITS_VARIANTS}
+        shared = {key: value for key, value in document.items() if key not in _PER_RUN_KEYS}
         title = f"{name} of {project.campaign.name}"
         return cls(shared, document["variants"][name], project.root, overrides, title)
 
     @property
     def measure(self) -> dict[str, Any]:
+        """A copy of the [measure] table."""
         return dict(self.shared.get("measure", {}))
 
-    def measuring(self, **keys: object) -> Self:
-        """With these keys of [measure], but for those that are None."""
+    def with_measure(self, **keys: object) -> Self:
+        """Return a copy with these keys of [measure] set. Keys that are None are ignored."""
         given, measure = {key: value for key, value in keys.items() if value is not None}, self.measure
-        for key, rivals in _RIVALS.items():
-            for rival in rivals if key in given else ():
-                measure.pop(rival, None)
+        for key in given:
+            for conflicting in _CONFLICTING_KEYS.get(key, ()):
+                measure.pop(conflicting, None)
         return replace(self, shared={**self.shared, "measure": measure | given})
 
-    def name(self, ends: Order) -> str:
-        """The same for two bisections exactly when one could go on from the other."""
+    def bisection_name(self, ends: RunRequest) -> str:
+        """Validate the template, and return the name that its runs are stored under.
+
+        Two bisections have the same name exactly when one could go on from the other.
+        """
         project = self.project("bisect", ends, 1000)
         if self.explain:  # what cannot be profiled is refused before the search, and not after it
             self.project("bisect", ends.model_copy(update={"role": "confirmation"}), 1000)
@@ -123,24 +131,27 @@ class Template:
         identity = strict_json([project.masked_campaign(), ends.question.document()]) + ascii(self.root)
         return f"bisect-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
 
-    def project(self, name: str, order: Order, seconds: float) -> Project:
-        """An ordinary campaign with a variant for each commit, which takes at most `seconds`."""
-        template = self.measuring(**order.measure)
+    def project(self, name: str, request: RunRequest, seconds: float) -> Project:
+        """Return an ordinary campaign with a variant for each commit, which takes at most `seconds`."""
+        template = self.with_measure(**request.measure)
         if "blocks" not in template.measure and not {"precision", "soft_limit"} & template.measure.keys():
-            template = template.measuring(soft_limit=from_commands.SOFT_LIMIT)
+            template = template.with_measure(soft_limit=from_commands.SOFT_LIMIT)
         document = {
-            **_narrowed(template.shared, order.question, self.variant),
+            **_narrow_to_question(template.shared, request.question, self.variant),
             "name": name,
-            "variants": {variant_name(each): {**self.variant, "rev": each} for each in order.commits},
-            "budget": {"total": seconds} | {phase: share * seconds for phase, share in _SHARES.items()},
+            "variants": {variant_name(each): {**self.variant, "rev": each} for each in request.commits},
+            "budget": {"total": seconds} | {phase: share * seconds for phase, share in _PHASE_SHARES.items()},
         }
-        if self.explain and order.role == "confirmation":
+        if self.explain and request.role == "confirmation":
             document = with_profile(document)
         return from_document(document, self.root, None, self.overrides)
 
 
-def _chosen(campaign: Campaign, name: str | None) -> str:
-    """Unless it is named: the only one, the one that all are at some revision, or the only challenger."""
+def _choose_variant(campaign: Campaign, name: str | None) -> str:
+    """Return the variant to bisect.
+
+    Unless one is named, it is the only one, the one that all are at some revision, or the only challenger.
+    """
     variants = campaign.variants
     if not variants:
         raise InputError(
@@ -155,8 +166,13 @@ def _chosen(campaign: Campaign, name: str | None) -> str:
     raise InputError(f"One variant is bisected at a time. Name it with --variant: {', '.join(variants)}.")
 
 
-def _narrowed(shared: Mapping[str, Any], question: Question, variant: Mapping[str, Any]) -> dict[str, Any]:
-    """Only the question's case and metric. A tuning keeps what decides it, and a load its metrics."""
+def _narrow_to_question(
+    shared: Mapping[str, Any], question: Question, variant: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Reduce the campaign to the question's case and metric.
+
+    A tuning keeps the cases and metrics that decide it, and a load keeps its metrics.
+    """
     narrowed, tuned = dict(shared), any(len(values) > 1 for values in variant.get("tune", {}).values())
     if not (tuned and (variant.get("tune_scope") or shared.get("tune_scope")) == "campaign"):
         narrowed["cases"] = {

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from benchseal.bisect import driver, messages
 from benchseal.bisect.records import Bisection, Question
-from benchseal.bisect.template import Template, variant_name
+from benchseal.bisect.template import CampaignTemplate, variant_name
 from benchseal.cli import inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
@@ -103,7 +103,7 @@ def bisect(
         raise InputError("A bisection's baseline is its older revision. Leave out --reference.")
     console.manner.style, console.manner.stdout_is_taken = more.style, json
     hooks = {"prepare": prepare, "check": check, "cleanup": conclude}
-    template = Template.of(
+    template = CampaignTemplate.from_arguments(
         command,
         campaign,
         variant=variant,
@@ -115,7 +115,7 @@ def bisect(
         inputs=inputs,
         top_level=more.top_level(no_shell=no_shell),
         explain=explain,
-    ).measuring(
+    ).with_measure(
         margin=margin,
         timeout=timeout,
         warmup=warmup,
@@ -150,14 +150,14 @@ def _show(found: Bisection, store: str | None, view: View) -> None:
             print_findings(read_result(run), view)
         console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
     for each in found.skipped[:_MOST_SKIPPED]:
-        console.say(f"Skipped {variant_name(each.commit)}: {messages.of_fault(each)}", "dim")
+        console.say(f"Skipped {variant_name(each.commit)}: {messages.describe_skipped(each)}", "dim")
     if more := found.skipped[_MOST_SKIPPED:]:
         console.say(f"Skipped {len(more)} more, which --json lists.", "dim")
     for caveat in found.warnings:
         console.say(f"warning: {caveat.message}", "yellow")
     if found.ends:
         where = f" at {label(found.case)}" if found.case else ""
-        console.say(f"From end to end, {found.metric}{where}: {messages.of_change(found.ends)}", "dim")
+        console.say(f"From end to end, {found.metric}{where}: {messages.describe_change(found.ends)}", "dim")
     console.say(
         f"{count(len(found.runs), 'run')} of {found.name} in {duration(found.budget.spent_seconds)}", "dim"
     )

@@ -10,8 +10,7 @@ from benchseal.cli.options import Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.files import write_atomic
 from benchseal.history import retention
-from benchseal.history.links import reports_for_file
-from benchseal.history.page import commit_of, render_history
+from benchseal.history.page import commit_label, render_history, report_links_for_file
 from benchseal.history.records import History, Trend
 from benchseal.history.trend import read_history
 from benchseal.output.terminal import console
@@ -33,7 +32,7 @@ def history(name: str, /, *, html: Path | None = None, store: StoreOption = None
         raise InputError(f"{html} cannot be written. Give --html a file's name in a folder that exists.")
     found = read_history(name, store)
     if html:
-        write_atomic(html, render_history(found, reports_for_file(name, store, html)))
+        write_atomic(html, render_history(found, report_links_for_file(name, store, html)))
     for warning in found.warnings:
         console.note(f"warning: {warning.message}", "yellow")
     if json:
@@ -75,7 +74,7 @@ def _row(series: Trend) -> Sequence[object]:
         len(series.points),
         _sparks(series),
         series.subject.format(last.value),
-        commit_of(last),
+        commit_label(last),
     )
 
 

@@ -8,7 +8,7 @@ from benchseal.cli.history import STYLES
 from benchseal.cli.options import Json, StoreOption
 from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
-from benchseal.history.night import BISECT_SECONDS, UPDATE_SECONDS, run_night
+from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import Night
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress

@@ -1,4 +1,4 @@
-"""Which steps are new tonight, and the store's record of those that have been reported."""
+"""Find the steps that are new tonight, and record in the store those that have been reported."""
 
 import itertools
 import json
@@ -10,24 +10,26 @@ from benchseal.files import strict_json
 from benchseal.history import change_points
 from benchseal.history.exclusions import read_runs
 from benchseal.history.records import Step
-from benchseal.history.series import Track, key_of, left_out, tracks_of
+from benchseal.history.series import Series, build_series, excluded_figures, series_key
 from benchseal.output.summaries import Summary, summary_ids
 from benchseal.records import DamagedError, Versioned, parse
 from benchseal.store.folder import Store
 
 _RUNS_READ = 400  # far more nights than a test reaches back, even where a few machines share a campaign
-# Nights that follow each other can pass for a step this small, in deviations of one night, unless it has
-# so many nights on each side.
-_FAINT, _SETTLED_NIGHTS = 4.0, 21
+# Correlated nights can look like a step of fewer standard deviations than this, unless the step has this
+# many nights on each side.
+_FAINT_DEVIATIONS, _SETTLED_NIGHTS = 4.0, 21
 _NIGHTS_BEFORE, _MOST_CLEARED = 60, 500
 
 
-class Alerts(Versioned):
+class AlertLog(Versioned):
+    """The content of a campaign's `.alerts.json`."""
+
     alerts: list[Step] = []
-    cleared: list[Step] = []  # faint, and not in their commits, which need not be measured again
+    cleared: list[Step] = []  # faint steps that their commits did not show, so as not to measure those again
 
 
-class Suspect(NamedTuple):
+class SuspectedStep(NamedTuple):
     """A step that awaits its rerun."""
 
     step: Step
@@ -39,22 +41,22 @@ class Suspect(NamedTuple):
 
 
 def is_faint(values: Sequence[float], step: change_points.ChangePoint) -> bool:
-    """Whether noise that lasts for several nights could have made it."""
+    """Whether a step is so small that noise lasting several nights could have made it."""
     before = values[max(0, step.night - _NIGHTS_BEFORE) : step.night]
     # The mean jump from one night to the next, which an earlier step hardly touches, is 1.13 deviations.
     noise = statistics.fmean(abs(late - early) for early, late in itertools.pairwise(before)) / 1.13
-    doubt = 1 + 10 / len(before)  # a few nights can understate it
+    allowance = 1 + 10 / len(before)  # a few nights can understate it
     is_settled = min(step.night, len(values) - step.night) >= _SETTLED_NIGHTS
-    return abs(step.after - step.before) < _FAINT * doubt * noise and not is_settled
+    return abs(step.after - step.before) < _FAINT_DEVIATIONS * allowance * noise and not is_settled
 
 
-def _suspect(track: Track, levels: change_points.ChangePoint, *, is_hint: bool) -> Suspect:
-    (old, new), (first, last) = track.around(levels), track.sources(levels)
+def _suspect(series: Series, levels: change_points.ChangePoint, *, is_hint: bool) -> SuspectedStep:
+    (old, new), (first, last) = series.around(levels), series.sources(levels)
     is_dirty = first.dirty or last.dirty or old.hardware != new.hardware
-    return Suspect(
-        track.describe(levels),
+    return SuspectedStep(
+        series.describe(levels),
         levels,
-        is_hint or is_faint([each.value for each in track.nights], levels),
+        is_hint or is_faint([each.value for each in series.nights], levels),
         is_hint,
         is_dirty,
         bool(first.commit) and first == last and old.inputs_sha256 == new.inputs_sha256 and not is_dirty,
@@ -65,12 +67,12 @@ def _key(group: str) -> str:
     return f"{group}/.alerts.json"
 
 
-def _decode(store: Store, group: str, data: bytes | None) -> Alerts:
+def _decode(store: Store, group: str, data: bytes | None) -> AlertLog:
     if data is None:
-        return Alerts()
+        return AlertLog()
     source = store.locate(_key(group))
     try:
-        return parse(Alerts, json.loads(data), source)
+        return parse(AlertLog, json.loads(data), source)
     except (ValueError, DamagedError):
         raise DamagedError(
             f"{source} is damaged, so nobody can tell which steps were reported. "
@@ -79,71 +81,78 @@ def _decode(store: Store, group: str, data: bytes | None) -> Alerts:
 
 
 def read_alerts(store: Store, group: str) -> list[Step]:
+    """Return the steps that have been reported for a campaign."""
     return _decode(store, group, store.read(_key(group))).alerts
 
 
-def withdrawn(alerts: Sequence[Step], runs: Sequence[Summary]) -> list[Step]:
-    """The alerts that rest on a figure that cannot win. They tell of no step, and hold back no alert."""
-    cited = {run_id for alert in alerts for run_id in _cited(alert)}
-    unsound = {
-        (run.run_id, key_of(each.subject)) for run in runs if run.run_id in cited for each in left_out(run)
+def withdrawn_alerts(alerts: Sequence[Step], runs: Sequence[Summary]) -> list[Step]:
+    """Return the alerts that rest on a disqualified figure. They tell of no step, and suppress no alert."""
+    cited = {run_id for alert in alerts for run_id in _cited_runs(alert)}
+    excluded = {
+        (run.run_id, series_key(each.subject))
+        for run in runs
+        if run.run_id in cited
+        for each in excluded_figures(run)
     }
     return [
         alert
         for alert in alerts
-        if any((run_id, key_of(alert.subject)) in unsound for run_id in _cited(alert))
+        if any((run_id, series_key(alert.subject)) in excluded for run_id in _cited_runs(alert))
     ]
 
 
-def _cited(alert: Step) -> set[str]:
+def _cited_runs(alert: Step) -> set[str]:
+    """Return the ids of the runs that an alert rests on."""
     return {alert.last_old_run, alert.run_id, alert.first_new_run, alert.confirmed_by or alert.run_id}
 
 
 def _unreported(store: Store, group: str, steps: Sequence[Step], known: Sequence[Step]) -> list[Step]:
+    """Return the steps that no valid alert among `known` covers."""
     covering = [alert for alert in known if any(covers(alert, step) for step in steps)]
-    ids = sorted({run_id for alert in covering for run_id in _cited(alert)})
-    void = withdrawn(covering, read_runs(store, group, ids))
-    return [step for step in steps if not any(covers(each, step) for each in covering if each not in void)]
+    ids = sorted({run_id for alert in covering for run_id in _cited_runs(alert)})
+    invalid = withdrawn_alerts(covering, read_runs(store, group, ids))
+    return [step for step in steps if not any(covers(each, step) for each in covering if each not in invalid)]
 
 
 def covers(alert: Step, step: Step) -> bool:
-    """Whether an alert has told of this step. A step's estimated night wanders as nights are added."""
-    if key_of(alert.subject) != key_of(step.subject):
+    """Whether an alert has already reported this step. A step's estimated night moves as nights are added."""
+    if series_key(alert.subject) != series_key(step.subject):
         return False
     return step.run_id <= (alert.confirmed_by or "" if alert.direction == step.direction else alert.run_id)
 
 
 def _within(step: Step, cleared: Step) -> bool:
+    """Whether a step lies between the same runs as one that was cleared."""
     return (
-        key_of(step.subject) == key_of(cleared.subject)
+        series_key(step.subject) == series_key(cleared.subject)
         and cleared.last_old_run <= step.last_old_run
         and step.first_new_run <= cleared.first_new_run
     )
 
 
-def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> list[Suspect]:
-    """The steps that still stand with this run, and that nobody has been told about.
+def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> list[SuspectedStep]:
+    """Return the steps that this run still shows, and that have not been reported.
 
     With `hints`, also weaker ones that have commits to measure.
     """
     ids = [each for each in summary_ids(store, group) if each <= run_id][-_RUNS_READ:]
     known, found = _decode(store, group, store.read(_key(group))), []
 
-    def is_new(suspect: Suspect) -> bool:
+    def is_new(suspect: SuspectedStep) -> bool:
         if suspect.is_hint and not suspect.step.commit_range:
             return False
         if suspect.is_faint and any(_within(suspect.step, each) for each in known.cleared):
             return False
         return bool(_unreported(store, group, [suspect.step], known.alerts))
 
-    for track in tracks_of(read_runs(store, group, ids)):
-        nights = track.nights
+    for series in build_series(read_runs(store, group, ids)):
+        nights = series.nights
         if not nights or nights[-1].run.run_id != run_id:
             continue
         for is_hint in (False, True) if hints else (False,):
             values = [each.value for each in nights]
-            levels = change_points.standing_step(values, nights[-1].run.margin, hints=is_hint)
-            if levels and is_new(suspect := _suspect(track, levels, is_hint=is_hint)):
+            levels = change_points.current_step(values, nights[-1].run.margin, hints=is_hint)
+            if levels and is_new(suspect := _suspect(series, levels, is_hint=is_hint)):
                 found.append(suspect)
                 break
     return found
@@ -152,37 +161,39 @@ def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> l
 def confirm(
     store: Store,
     group: str,
-    suspected: Sequence[Suspect],
+    suspected: Sequence[SuspectedStep],
     rerun_id: str,
-    examine: Callable[[list[Suspect]], tuple[list[Step], list[Step]]] | None = None,
+    examine: Callable[[list[SuspectedStep]], tuple[list[Step], list[Step]]] | None = None,
 ) -> tuple[list[Step], list[Step]]:
-    """The steps to report and those that are not borne out. Only one caller ever gets a step.
+    """Check suspected steps against their rerun, and record those that it repeats.
+
+    Returns the steps to report and those that are not borne out. Only one caller ever gets a step.
 
     `examine` takes those that the rerun showed, and gives the ones to report and the ones that their commits
     have cleared. It comes before they are recorded, so that a night that is killed meanwhile loses no alert.
     """
     values = {
-        key_of(track.subject): track.readings[0].value
-        for track in tracks_of(read_runs(store, group, [rerun_id]))
+        series_key(series.subject): series.figures[0].value
+        for series in build_series(read_runs(store, group, [rerun_id]))
     }
     repeated, unconfirmed = [], []
     for each in suspected:
-        value = values.get(key_of(each.step.subject))
+        value = values.get(series_key(each.step.subject))
         if value is not None and each.levels.shows(value):
             repeated.append(each)
         else:
             unconfirmed.append(each.step)
     steps, cleared = examine(repeated) if examine else ([each.step for each in repeated], [])
     shown = [step.model_copy(update={"confirmed_by": rerun_id}) for step in steps]
-    decided = {key_of(step.subject) for step in steps + cleared}
-    unconfirmed += [each.step for each in repeated if key_of(each.step.subject) not in decided]
+    decided = {series_key(step.subject) for step in steps + cleared}
+    unconfirmed += [each.step for each in repeated if series_key(each.step.subject) not in decided]
     if not (shown or cleared):
         return [], unconfirmed
 
     def add(old: bytes | None) -> bytes:
         known = _decode(store, group, old)
         new = _unreported(store, group, shown, known.alerts)
-        whole = Alerts(alerts=known.alerts + new, cleared=(known.cleared + cleared)[-_MOST_CLEARED:])
+        whole = AlertLog(alerts=known.alerts + new, cleared=(known.cleared + cleared)[-_MOST_CLEARED:])
         return strict_json(whole.document()).encode()
 
     recorded = _decode(store, group, store.update(_key(group), add)).alerts

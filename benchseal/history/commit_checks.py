@@ -1,4 +1,4 @@
-"""Looking for a suspected step in its commits, before anyone is alerted."""
+"""Measure a suspected step's commits side by side, before anyone is alerted."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,20 +7,20 @@ from pathlib import Path
 from benchseal.attempt.observer import Observer
 from benchseal.bisect import driver
 from benchseal.bisect.records import Bisection, Question
-from benchseal.bisect.template import Template
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.errors import BenchsealError
-from benchseal.history.alerts import Suspect
-from benchseal.history.records import Step, by_size
-from benchseal.history.series import key_of
+from benchseal.history.alerts import SuspectedStep
+from benchseal.history.records import Step, sort_by_importance
+from benchseal.history.series import series_key
 from benchseal.output.result import Result
 from benchseal.runner.job import Job
 
-_MOST_LOOKS = 6  # in one night of one campaign. Further steps are reported as they are
+_MOST_CHECKS = 6  # in one night of one campaign. Further steps are reported as they are
 
 
 @dataclass
-class Inquiry:
-    """One campaign's, on one night."""
+class CommitChecker:
+    """Checks one campaign's suspected steps against their commits, within one night's budget."""
 
     file: Path
     store: str
@@ -29,45 +29,51 @@ class Inquiry:
     seconds: float  # for all its runs
     bisect: bool
     bisections: list[Bisection] = field(default_factory=list)
-    _looks: dict[str, Bisection | None] = field(default_factory=dict)
+    _checked: dict[str, Bisection | None] = field(default_factory=dict)
 
-    def examine(self, suspects: Sequence[Suspect]) -> tuple[list[Step], list[Step]]:
-        """The steps to report, and the faint ones that are not in their commits. The rest must wait."""
-        suspect_of = {key_of(each.step.subject): each for each in suspects}
-        told: dict[str, Step] = {}
+    def examine(self, suspects: Sequence[SuspectedStep]) -> tuple[list[Step], list[Step]]:
+        """Return the steps to report, and the faint ones that their commits do not show.
+
+        A step that is in neither list waits for another night.
+        """
+        suspect_of = {series_key(each.step.subject): each for each in suspects}
+        reported: dict[str, Step] = {}
         cleared = []
-        for step in by_size([each.step for each in suspects]):
-            suspect = suspect_of[key := key_of(step.subject)]
-            looks = self._looks_at(step) if step.commit_range and (suspect.is_faint or self.bisect) else []
-            is_cleared = bool(looks) and all(_clears(each) for each in looks) and not suspect.is_dirty
-            if found := next((each for each in looks if each and each.direction), None):
-                step = _explained(step, found) if self.bisect else step
+        for step in sort_by_importance([each.step for each in suspects]):
+            suspect = suspect_of[key := series_key(step.subject)]
+            checks = self._check_step(step) if step.commit_range and (suspect.is_faint or self.bisect) else []
+            is_cleared = bool(checks) and all(_clears(each) for each in checks) and not suspect.is_dirty
+            if found := next((each for each in checks if each and each.direction), None):
+                step = _with_culprits(step, found) if self.bisect else step
             elif is_cleared:
-                said = "Side by side, the two ends of that range are equivalent, so look at the machine."
-                step = step.model_copy(update={"cause": f"{step.cause} {said}"})
-            is_open = any(each and each.reason_code == "inconclusive" for each in looks)
+                advice = "Side by side, the two ends of that range are equivalent, so look at the machine."
+                step = step.model_copy(update={"cause": f"{step.cause} {advice}"})
+            is_open = any(each and each.reason_code == "inconclusive" for each in checks)
             if suspect.is_faint and (is_cleared or suspect.is_unchanged):
                 cleared.append(step)
             elif found or not (suspect.is_hint or (suspect.is_faint and is_open)):
-                told[key] = step
-        return [told[key] for key in suspect_of if key in told], cleared
+                reported[key] = step
+        return [reported[key] for key in suspect_of if key in reported], cleared
 
-    def _looks_at(self, step: Step) -> list[Bisection | None]:
-        """A speedup moves with either of its variants."""
-        looks = [self._look(step, step.subject.variant, step.direction)]
-        if step.subject.baseline and not (looks[0] and looks[0].direction):
+    def _check_step(self, step: Step) -> list[Bisection | None]:
+        """Check a step's variant, and for a speedup also its baseline, since either can move it."""
+        checks = [self._check_variant(step, step.subject.variant, step.direction)]
+        if step.subject.baseline and not (checks[0] and checks[0].direction):
             opposite = "improvement" if step.direction == "regression" else "regression"
-            looks.append(self._look(step, step.subject.baseline, opposite))
-        return looks
+            checks.append(self._check_variant(step, step.subject.baseline, opposite))
+        return checks
 
-    def _look(self, step: Step, variant: str, direction: str) -> Bisection | None:
-        """None where the commits cannot be measured, or moved the other way."""
+    def _check_variant(self, step: Step, variant: str, direction: str) -> Bisection | None:
+        """Compare one variant's commits, at most once a night.
+
+        Returns None where they cannot be measured, or moved the other way.
+        """
         question = Question(case=step.subject.case, metric=step.subject.metric)
         key = f"{step.commit_range} {variant} {question.model_dump_json()}"
-        if key not in self._looks:
-            is_affordable = len(self._looks) < _MOST_LOOKS and self.seconds > 1
-            self._looks[key] = self._measure(step, variant, question) if is_affordable else None
-        found = self._looks[key]
+        if key not in self._checked:
+            is_affordable = len(self._checked) < _MOST_CHECKS and self.seconds > 1
+            self._checked[key] = self._measure(step, variant, question) if is_affordable else None
+        found = self._checked[key]
         return found if found and found.direction in (None, direction) else None
 
     def _measure(self, step: Step, variant: str, question: Question) -> Bisection | None:
@@ -76,7 +82,7 @@ class Inquiry:
             found = driver.bisect(
                 good,
                 bad,
-                Template.of_campaign(self.file, {}, variant),
+                CampaignTemplate.from_campaign(self.file, {}, variant),
                 question=question,
                 budget=self.seconds,
                 store=self.store,
@@ -88,20 +94,28 @@ class Inquiry:
             self.observer.warn(f"The commits {step.commit_range} could not be measured side by side: {error}")
             return None
         self.seconds -= found.budget.spent_seconds
-        self.bisections += [found] if self.bisect else []
+        if self.bisect:
+            self.bisections.append(found)
         return found
 
 
 def _clears(found: Bisection | None) -> bool:
-    """A command that never ran its checkout's code would be equivalent whatever the commits did."""
+    """Whether a bisection shows that the commits did not make the step.
+
+    A command that never ran its checkout's code would be equivalent whatever the commits did.
+    """
     return (
         found is not None
         and found.reason_code == "equivalent"
-        and not any(each.code in driver.MIXUPS or each.code == "not-an-ancestor" for each in found.warnings)
+        and not any(
+            each.code in driver.ISOLATION_WARNINGS or each.code == "not-an-ancestor"
+            for each in found.warnings
+        )
     )
 
 
-def _explained(step: Step, found: Bisection) -> Step:
+def _with_culprits(step: Step, found: Bisection) -> Step:
+    """Return the step with the bisection's summary and culprits added."""
     lead = "Bisected: " if found.culprits else ""
     culprits = [each.commit for each in found.culprits]
     return step.model_copy(update={"cause": f"{step.cause} {lead}{found.summary}", "culprits": culprits})

@@ -1,4 +1,7 @@
-"""Which of a run's figures cannot win. Those are no points in a series: a wrong answer is often quick."""
+"""Decide which of a run's figures are disqualified, and so left out of its series.
+
+A wrong answer is often quick, and would otherwise show as an improvement.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -14,7 +17,7 @@ BASELINE_FAILED = "baseline-failed"
 FINDINGS = "evidence-findings"
 # Reasons that spoil one comparison and leave the variant's other cases standing.
 UNEQUAL, MISSING = "unequal-work", "missing"
-_WORDS = {
+_EXPLANATIONS = {
     FAILED: "it failed, or gave a wrong answer",
     BASELINE_FAILED: "the baseline failed",
     FINDINGS: "the evidence found errors",
@@ -22,15 +25,16 @@ _WORDS = {
     "outputs-differ": "its output is not the baseline's",
     MISSING: "some of its values are missing",
 }
-_LABEL = "failed-variants"  # on a summary: a JSON list of what only the run's result could tell
+_FAILED_LABEL = "failed-variants"  # on a summary: a JSON list of what only the run's result could tell
 
 
-def in_words(code: str) -> str:
-    return _WORDS.get(code, code)
+def explain_exclusion(code: str) -> str:
+    """Return the explanation of a reason code for leaving a figure out."""
+    return _EXPLANATIONS.get(code, code)
 
 
-class Soundness:
-    """Each method gives the reason code for leaving a figure out, or None for one that counts."""
+class Exclusions:
+    """Gives the reason code for leaving a figure of one run out, or None for a figure that counts."""
 
     def __init__(self, run: Summary) -> None:
         self._variants = dict(_failed_variants(run))
@@ -40,19 +44,19 @@ class Soundness:
                 for variant in (each.variant, each.baseline):
                     self._figures[case_id(each.case), each.metric, variant] = each.reason_code
         if run.schema_version == 1:
-            self._infer(run)
+            self._infer_for_schema_1(run)
         self._marked = {
             (case_id(each.case), each.metric, each.variant): each.unsound
             for each in run.measurements
             if each.unsound
         }
 
-    def of_measurement(self, figure: Measurement) -> str | None:
+    def measurement_reason(self, figure: Measurement) -> str | None:
         key = (case_id(figure.case), figure.metric, figure.variant)
         return self._marked.get(key) or self._variants.get(figure.variant) or self._figures.get(key)
 
-    def of_speedup(self, figure: Comparison) -> str | None:
-        if figure.reason_code in _WORDS:
+    def speedup_reason(self, figure: Comparison) -> str | None:
+        if figure.reason_code in _EXPLANATIONS:
             return figure.reason_code
         for variant in (figure.variant, figure.baseline):
             code = self._marked.get((case_id(figure.case), figure.metric, variant))
@@ -60,8 +64,12 @@ class Soundness:
                 return BASELINE_FAILED if (variant, code) == (figure.baseline, FAILED) else code
         return None
 
-    def _infer(self, run: Summary) -> None:
-        """Schema 1 marks no figure, and lets a failed variant be `slower`. Its sentences never change."""
+    def _infer_for_schema_1(self, run: Summary) -> None:
+        """Work out the exclusions of a schema 1 run.
+
+        That schema marks no figure, and lets a failed variant be `slower`. Its stored sentences never change,
+        so they can be matched.
+        """
         everyone = {each.variant for each in run.measurements}
         if "; but " in run.summary and run.summary.endswith(("found errors", "which blocks every claim")):
             self._variants = dict.fromkeys(everyone, FINDINGS) | self._variants
@@ -80,15 +88,18 @@ class Soundness:
 
 
 def _failed_variants(run: Summary) -> Iterator[tuple[str, str]]:
-    """One that failed on any case cannot win on the others."""
-    yield from ((variant, FAILED) for variant in json.loads(run.labels.get(_LABEL, "[]")))
+    """Yield each variant that failed on any case, which disqualifies it on the others too."""
+    yield from ((variant, FAILED) for variant in json.loads(run.labels.get(_FAILED_LABEL, "[]")))
     for each in run.comparisons:
         if each.reason_code in (FAILED, BASELINE_FAILED):
             yield (each.variant if each.reason_code == FAILED else each.baseline), FAILED
 
 
 def _short_of_trials(run: Summary) -> Iterator[Measurement]:
-    """In schema 1 a case has one number of blocks, and a figure counts only the trials that succeeded."""
+    """Yield the figures of a schema 1 run that have fewer trials than the others of their case.
+
+    There a case has one number of blocks, and a figure counts only the trials that succeeded.
+    """
 
     def counts(figure: Measurement) -> Iterator[tuple[object, int]]:
         for name, level in figure.replicates.items():
@@ -106,19 +117,22 @@ def _short_of_trials(run: Summary) -> Iterator[Measurement]:
 
 
 def read_runs(store: Store, group: str, ids: Sequence[str] | None = None) -> list[Summary]:
-    """Summaries. Where one could hide a failure, it is labelled with what the run's result says."""
+    """Read run summaries. One that could hide a failure is labelled with what the run's result says."""
     runs = read_summaries(store, group, ids)
     doubtful = [place for place, run in enumerate(runs) if _could_hide_a_failure(run)]
     keys = [f"{group}/{runs[place].run_id}/data/{documents.RESULT}" for place in doubtful]
     for place, result in zip(doubtful, store.read_many(keys), strict=True):
         if failed := _failed_in(runs[place], result):
-            labels = runs[place].labels | {_LABEL: json.dumps(failed)}
+            labels = runs[place].labels | {_FAILED_LABEL: json.dumps(failed)}
             runs[place] = runs[place].model_copy(update={"labels": labels})
     return runs
 
 
 def _could_hide_a_failure(run: Summary) -> bool:
-    """A lone variant has no verdict to show it, and these verdicts come before `variant-failed`."""
+    """Whether a schema 1 summary may be silent about a failed variant.
+
+    A lone variant has no verdict to show it, and some verdicts take precedence over `variant-failed`.
+    """
     hiding = (
         each.verdict == "slower" or each.reason_code in (MISSING, "mixed-units") for each in run.comparisons
     )
@@ -126,6 +140,7 @@ def _could_hide_a_failure(run: Summary) -> bool:
 
 
 def _failed_in(run: Summary, result: bytes | None) -> list[str]:
+    """Return the variants that the warnings of a schema 1 result report as failed."""
     try:
         warnings = json.loads(result or b"")["warnings"]
         messages = [str(each["message"]) for each in warnings if each["code"] == "trials-failed"]

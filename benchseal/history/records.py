@@ -1,4 +1,4 @@
-"""What `history`, `nightly` and `prune` report."""
+"""The results of `history`, `nightly` and `prune`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,12 +10,12 @@ from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.text import count, label, number, quantity
 
-NIGHT = "night"  # a run's label: when its night began
-CONFIRMS = "confirms"  # a rerun's label: the run whose step it checks
+NIGHT_LABEL = "night"  # a run's label: when its night began
+CONFIRMS_LABEL = "confirms"  # a rerun's label: the run whose step it checks
 _MOST_REASONS = 5
 
 
-class Subject(Record):
+class SeriesSubject(Record):
     """What a series follows. Runs share a series only if they agree on all of this."""
 
     machine: str  # the campaign's `machine` label, or else the hardware
@@ -34,6 +34,7 @@ class Subject(Record):
 
     @property
     def place(self) -> str:
+        """The machine and the settings, as a heading."""
         return self.machine + (f", with {label(self.settings)}" if self.settings else "")
 
     def format(self, value: float) -> str:
@@ -56,7 +57,7 @@ class Point(Record):
 class Step(Record):
     """A lasting change of level. It came after `last_old_run` and no later than `first_new_run`."""
 
-    subject: Subject
+    subject: SeriesSubject
     direction: Direction
     before: float
     after: float
@@ -80,8 +81,11 @@ class Step(Record):
         return f"{self.subject.title} went from {self.movement} around {self.created_at[:10]}. {self.cause}"
 
 
-def by_size(steps: Sequence[Step]) -> list[Step]:
-    """Regressions first. A speedup follows from its variants' own figures, which say more."""
+def sort_by_importance(steps: Sequence[Step]) -> list[Step]:
+    """Sort steps by importance: regressions first, then raw metrics before speedups, then by size.
+
+    A speedup follows from its variants' own figures, which say more.
+    """
     return sorted(
         steps,
         key=lambda each: (
@@ -93,7 +97,9 @@ def by_size(steps: Sequence[Step]) -> list[Step]:
 
 
 class Trend(Record):
-    subject: Subject
+    """One series as `history` reports it, with the steps found in it."""
+
+    subject: SeriesSubject
     points: list[Point]
     steps: list[Step]
 
@@ -112,15 +118,16 @@ class MissedNights(Record):
         return self.since[:10] + (f" to {self.until[:10]}" if self.nights > 1 else "")
 
 
-class LeftOut(Record):
-    """A figure that cannot win, and so is no point in its series."""
+class ExcludedFigure(Record):
+    """A disqualified figure, which is left out of its series."""
 
-    subject: Subject
+    subject: SeriesSubject
     reason_code: str
     reason: str
 
 
-def why_left_out(figures: Sequence[LeftOut]) -> str:
+def why_left_out(figures: Sequence[ExcludedFigure]) -> str:
+    """Return the first few distinct reasons for leaving these figures out, as one line."""
     reasons = list(dict.fromkeys(f"{each.subject.variant}: {each.reason}" for each in figures))
     return "; ".join(reasons[:_MOST_REASONS]) + ("; …" if len(reasons) > _MOST_REASONS else "")
 
@@ -132,17 +139,19 @@ class ListedRun(Record):
     status: RunStatus
     summary: str
     rerun: bool
-    left_out: list[LeftOut]
+    left_out: list[ExcludedFigure]
 
 
 class History(Versioned):
+    """The result of `benchseal history`."""
+
     name: str
     runs: int
     series: list[Trend]
     missed_nights: list[MissedNights]
     alerts: list[Step]  # as they were raised; later nights may since have moved a step's estimate
     warnings: list[Caveat]
-    withdrawn_alerts: list[Step] = []  # raised by an earlier release on figures that cannot win
+    withdrawn_alerts: list[Step] = []  # raised by an earlier release on disqualified figures
     all_runs: list[ListedRun] = []
 
 
@@ -161,7 +170,7 @@ class CampaignNight(Record):
     alerts: list[Step] = []  # confirmed tonight, and never reported again
     unconfirmed: list[Step] = []
     bisections: list[Bisection] = []
-    left_out: list[LeftOut] = []
+    left_out: list[ExcludedFigure] = []
 
     @property
     def regressions(self) -> list[Step]:
@@ -185,6 +194,8 @@ class CampaignNight(Record):
 
 
 class Night(Versioned):
+    """The result of `benchseal nightly`."""
+
     started_at: str
     store: str
     fail_on: FailOn
@@ -197,7 +208,7 @@ class Night(Versioned):
         return f"{count(len(self.campaigns), 'campaign')} ({outcomes})"
 
     def exit_code(self) -> int:
-        """2 if every file was refused, 3 if a campaign failed, 1 for a new regression or an unmet claim."""
+        """Return 2 if every file was refused, 3 if a campaign failed, 1 for a regression or unmet claim."""
         if all(each.status == "invalid" for each in self.campaigns):
             return 2
         if any(each.status != "complete" for each in self.campaigns):
@@ -205,19 +216,24 @@ class Night(Versioned):
         return int(any(each.regressions or not each.claims_hold for each in self.campaigns))
 
 
-class Decision(Record):
+class PruneDecision(Record):
+    """A run that `prune` deleted or spared, and why."""
+
     run_id: str
     name: str
     path: str
     reason: str
 
 
-class Pruned(Versioned):
-    """`spared` lists the runs that the rule would have deleted, and why each stays."""
+class PruneResult(Versioned):
+    """The result of `benchseal prune`.
+
+    `spared` lists the runs that the rule would have deleted, and why each stays.
+    """
 
     dry_run: bool
-    deleted: list[Decision]
-    spared: list[Decision]
+    deleted: list[PruneDecision]
+    spared: list[PruneDecision]
     kept: int
     checkouts: list[Removal] = []  # builds of revisions
     sources: list[Removal] = []  # copies of frozen files, and the folders that reproductions ran in

@@ -1,4 +1,4 @@
-"""Deleting old runs' files. Their summaries stay, and so does every figure in the history."""
+"""Delete old runs' files. Their summaries stay, and so does every figure in the history."""
 
 import math
 from datetime import UTC, datetime, timedelta
@@ -7,8 +7,8 @@ from pathlib import Path
 from benchseal.bundle import source_cache
 from benchseal.errors import InputError
 from benchseal.history.exclusions import read_runs
-from benchseal.history.records import Decision, Pruned
-from benchseal.history.trend import group_of
+from benchseal.history.records import PruneDecision, PruneResult
+from benchseal.history.trend import campaign_folder
 from benchseal.output.summaries import is_alive, write_summary
 from benchseal.records import DamagedError, NewerFormatError
 from benchseal.revisions import checkout_cache
@@ -27,7 +27,7 @@ def prune(
     keep_days: float | None = None,
     dry_run: bool = False,
     store: str | Path | None = None,
-) -> Pruned:
+) -> PruneResult:
     """Delete the runs that are neither among a campaign's `keep_last` newest nor within `keep_days`.
 
     The checkouts and kept sources that only they used go with them, and so do those beyond the bounds.
@@ -40,19 +40,22 @@ def prune(
             raise InputError(f"{flag} is {value}. Give a number, zero or more.")
     opened, now = open_store(store), datetime.now(UTC)
     deleted, spared, total = [], [], 0
-    for group in opened.groups() if name is None else [group_of(opened, name)]:
+    for group in opened.groups() if name is None else [campaign_folder(opened, name)]:
         runs = opened.runs(group)
         total += len(runs)
         for run in runs[: max(0, len(runs) - (keep_last or 0))]:
-            days = (now - _made(run)) / timedelta(days=1)
+            days = (now - _created_at(run)) / timedelta(days=1)
             if keep_days is not None and days < keep_days:
                 continue
-            obstacle = _obstacle(run, now) or (None if dry_run else _delete(run))
+            obstacle = _reason_to_keep(run, now) or (None if dry_run else _delete(run))
             reason = obstacle or f"{max(days, 0):.0f} days old"
-            decision = Decision(run_id=run.id, name=group, path=run.location, reason=reason)
-            spared.append(decision) if obstacle else deleted.append(decision)
+            decision = PruneDecision(run_id=run.id, name=group, path=run.location, reason=reason)
+            if obstacle:
+                spared.append(decision)
+            else:
+                deleted.append(decision)
     gone = [each.path for each in deleted]
-    return Pruned(
+    return PruneResult(
         dry_run=dry_run,
         deleted=deleted,
         spared=spared,
@@ -62,16 +65,17 @@ def prune(
     )
 
 
-def _made(run: Run) -> datetime:
+def _created_at(run: Run) -> datetime:
     return datetime.strptime(run.id[:15], "%Y%m%d-%H%M%S").replace(tzinfo=UTC)
 
 
-def _followed(run: Run) -> str | None:
+def _follower_reason(run: Run) -> str | None:
     return f"run {follower} follows it" if (follower := run.follower()) else None
 
 
-def _obstacle(run: Run, now: datetime) -> str | None:
-    if followed := _followed(run):
+def _reason_to_keep(run: Run, now: datetime) -> str | None:
+    """Return why a run must be kept, or None if it may be deleted."""
+    if followed := _follower_reason(run):
         return followed
     try:
         run.info()
@@ -83,13 +87,16 @@ def _obstacle(run: Run, now: datetime) -> str | None:
     if run.store.read(f"{run.key}/{SEAL}") is None:
         if run.sealed:
             return f"it waits for `benchseal upload {run.location}`"
-        if now - max([_made(run), *(datetime.fromisoformat(each.started_at) for each in entries)]) < _IDLE:
+        if (
+            now - max([_created_at(run), *(datetime.fromisoformat(each.started_at) for each in entries)])
+            < _IDLE
+        ):
             return "it is not sealed and was active within a day, so it may be in use"
     return None
 
 
 def _delete(run: Run) -> str | None:
-    """Returns what stood in the way, if anything did."""
+    """Save a run's summary and delete the run. Return what prevented that, if anything did."""
     try:
         [summary] = read_runs(run.store, run.group, [run.id])
     except NewerFormatError as error:
@@ -98,7 +105,7 @@ def _delete(run: Run) -> str | None:
         return f"its figures cannot be read, so they would be lost ({summary.summary})"
     try:
         with run.lock():  # which resuming and following take too
-            if followed := _followed(run):
+            if followed := _follower_reason(run):
                 return followed
             write_summary(run, summary)
             run.store.delete(run)

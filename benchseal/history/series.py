@@ -1,4 +1,4 @@
-"""From run summaries to series, and from a step in the numbers to the runs and commits around it."""
+"""Build series from run summaries, and describe a step by the runs and commits around it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from benchseal.history import change_points
-from benchseal.history.exclusions import MISSING, Soundness, in_words
-from benchseal.history.records import CONFIRMS, LeftOut, Step, Subject
+from benchseal.history.exclusions import MISSING, Exclusions, explain_exclusion
+from benchseal.history.records import CONFIRMS_LABEL, ExcludedFigure, SeriesSubject, Step
 from benchseal.output.summaries import Summary
 
 
 class NightlyFigure(NamedTuple):
+    """One run's value in a series, with its interval."""
+
     run: Summary
     value: float
     low: float | None
@@ -19,47 +21,53 @@ class NightlyFigure(NamedTuple):
 
     @property
     def rerun(self) -> bool:
-        return CONFIRMS in self.run.labels
+        return CONFIRMS_LABEL in self.run.labels
 
 
-class Source(NamedTuple):
+class MeasuredCommit(NamedTuple):
+    """The commit that was measured, and whether its work tree had changes."""
+
     commit: str | None
     dirty: bool
 
 
-def source_of(run: Summary, variant: str) -> Source:
-    """What a variant was measured at: its own revision, or else the commit of the campaign's folder."""
+def measured_commit(run: Summary, variant: str) -> MeasuredCommit:
+    """Return what a variant was measured at: its own revision, or the commit of the campaign's folder."""
     if revision := run.revisions.get(variant):
-        return Source(revision.commit, bool(revision.uncommitted_sha256))
-    return Source(run.git_commit, bool(run.git_dirty))
+        return MeasuredCommit(revision.commit, bool(revision.uncommitted_sha256))
+    return MeasuredCommit(run.git_commit, bool(run.git_dirty))
 
 
 @dataclass
-class Track:
+class Series:
     """One series, oldest first."""
 
-    subject: Subject
-    readings: list[NightlyFigure] = field(default_factory=list)
+    subject: SeriesSubject
+    figures: list[NightlyFigure] = field(default_factory=list)
 
     @property
     def nights(self) -> list[NightlyFigure]:
-        """Without reruns: each was made because of the run before it, and would count that one twice."""
-        return [reading for reading in self.readings if not reading.rerun]
+        """The figures without reruns, each of which would count the run before it twice."""
+        return [figure for figure in self.figures if not figure.rerun]
 
     def around(self, step: change_points.ChangePoint) -> tuple[Summary, Summary]:
-        """The last run that was surely at the old level, and the first surely at the new."""
+        """Return the last run that was surely at the old level, and the first surely at the new."""
         nights = self.nights
         return nights[step.earliest - 1].run, nights[step.latest].run
 
-    def sources(self, step: change_points.ChangePoint) -> tuple[Source, Source]:
-        """Of those runs. For a speedup whose variant stayed at one commit, they are its baseline's."""
+    def sources(self, step: change_points.ChangePoint) -> tuple[MeasuredCommit, MeasuredCommit]:
+        """Return the commits before and after a step.
+
+        For a speedup whose variant stayed at one commit, they are its baseline's.
+        """
         old, new = self.around(step)
         variants = filter(None, (self.subject.variant, self.subject.baseline))
-        pairs = [(source_of(old, each), source_of(new, each)) for each in variants]
+        pairs = [(measured_commit(old, each), measured_commit(new, each)) for each in variants]
         return next((pair for pair in pairs if pair[0].commit != pair[1].commit), pairs[0])
 
     def describe(self, step: change_points.ChangePoint) -> Step:
-        runs = [reading.run for reading in self.nights]
+        """Turn a change point into a step that names its runs, commits and likely cause."""
+        runs = [figure.run for figure in self.nights]
         (old, new), (first, last) = self.around(step), self.sources(step)
         commits = None
         if first.commit and last.commit and first.commit != last.commit:
@@ -80,7 +88,10 @@ class Track:
         )
 
 
-def _cause(old: Summary, new: Summary, sources: tuple[Source, Source], commits: str | None) -> str:
+def _cause(
+    old: Summary, new: Summary, sources: tuple[MeasuredCommit, MeasuredCommit], commits: str | None
+) -> str:
+    """Return the sentences that say where to look for a step's cause."""
     first, last = sources
     if commits:
         words = f"Commits: {commits} (for git log)."
@@ -97,48 +108,57 @@ def _cause(old: Summary, new: Summary, sources: tuple[Source, Source], commits: 
     return words
 
 
-def key_of(subject: Subject) -> str:
+def series_key(subject: SeriesSubject) -> str:
+    """Return a string that identifies a series."""
     return json.dumps(subject.document(), sort_keys=True)
 
 
-def tracks_of(summaries: Iterable[Summary]) -> list[Track]:
-    """Every raw metric and every speedup of the complete runs, less the figures that cannot win."""
-    tracks: dict[str, Track] = {}
+def build_series(summaries: Iterable[Summary]) -> list[Series]:
+    """Return a series for every raw metric and speedup of the complete runs, less disqualified figures."""
+    series: dict[str, Series] = {}
     for run in summaries:
-        for fields, reading, fault in _readings(run):
-            if fault:
+        for fields, figure, reason_code in _figures(run):
+            if reason_code:
                 continue
             key = json.dumps(fields, sort_keys=True)
-            if key not in tracks:
-                tracks[key] = Track(Subject.model_validate(fields))
-            tracks[key].readings.append(reading)
-    return list(tracks.values())
+            if key not in series:
+                series[key] = Series(SeriesSubject.model_validate(fields))
+            series[key].figures.append(figure)
+    return list(series.values())
 
 
-def left_out(run: Summary) -> list[LeftOut]:
-    """The figures of a run that are in no series."""
+def excluded_figures(run: Summary) -> list[ExcludedFigure]:
+    """Return the disqualified figures of a run, which are in no series."""
     return [
-        LeftOut(subject=Subject.model_validate(fields), reason_code=fault, reason=in_words(fault))
-        for fields, _, fault in _readings(run)
-        if fault
+        ExcludedFigure(
+            subject=SeriesSubject.model_validate(fields),
+            reason_code=reason_code,
+            reason=explain_exclusion(reason_code),
+        )
+        for fields, _, reason_code in _figures(run)
+        if reason_code
     ]
 
 
-def _readings(run: Summary) -> Iterator[tuple[dict[str, object], NightlyFigure, str | None]]:
-    """Each figure's subject, the figure, and the reason code if it cannot win."""
+def _figures(run: Summary) -> Iterator[tuple[dict[str, object], NightlyFigure, str | None]]:
+    """Yield each figure's subject, the figure, and the reason code if it is disqualified."""
     if run.status != "complete":
         return
-    sound = Soundness(run)
+    exclusions = Exclusions(run)
     place = {"machine": run.machine or run.hardware or "unknown hardware", "settings": run.overrides}
     for each in run.comparisons:
         what = {"case": each.case, "variant": each.variant, "metric": each.metric}
         kind = {"baseline": each.baseline, "unit": "", "better": "higher"}
         # A variant whose every trial failed has no speedup, and that must not pass in silence.
-        fault = sound.of_speedup(each)
-        if each.speedup is not None or fault not in (None, MISSING):
-            yield {**place, **what, **kind}, NightlyFigure(run, each.speedup or 0, each.low, each.high), fault
+        reason_code = exclusions.speedup_reason(each)
+        if each.speedup is not None or reason_code not in (None, MISSING):
+            yield (
+                {**place, **what, **kind},
+                NightlyFigure(run, each.speedup or 0, each.low, each.high),
+                reason_code,
+            )
     for raw in run.measurements:
         what = {"case": raw.case, "variant": raw.variant, "metric": raw.metric}
         scale = {"baseline": None, "unit": raw.unit, "better": raw.better}
-        reading = NightlyFigure(run, raw.median, raw.low, raw.high)
-        yield {**place, **what, **scale}, reading, sound.of_measurement(raw)
+        figure = NightlyFigure(run, raw.median, raw.low, raw.high)
+        yield {**place, **what, **scale}, figure, exclusions.measurement_reason(raw)

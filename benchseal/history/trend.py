@@ -1,34 +1,41 @@
-"""A campaign's history, from its runs' summaries alone."""
+"""Read a campaign's history, and the nights that it lacks, from its runs' summaries alone."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from benchseal.errors import InputError, suggest
-from benchseal.history.alerts import covers, read_alerts, withdrawn
-from benchseal.history.change_points import PERSISTENCE, find_steps
+from benchseal.history.alerts import covers, read_alerts, withdrawn_alerts
+from benchseal.history.change_points import LEAST_NIGHTS, find_steps
 from benchseal.history.exclusions import read_runs
-from benchseal.history.missed_nights import missed_nights
 from benchseal.history.records import (
-    CONFIRMS,
+    CONFIRMS_LABEL,
+    NIGHT_LABEL,
     History,
     ListedRun,
+    MissedNights,
     Point,
     Step,
     Trend,
     why_left_out,
 )
-from benchseal.history.series import Track, left_out, source_of, tracks_of
+from benchseal.history.series import Series, build_series, excluded_figures, measured_commit
+from benchseal.output.summaries import Summary
 from benchseal.records import Caveat
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store, refuse_newer
 from benchseal.text import count, file_name
 
 _ENOUGH_RUNS = 20
+_DAY, _WEEK = timedelta(days=1), 7
+_FEWEST_SKIPS, _SKIPS_PER_NIGHT = 2, 3  # of one weekday, for it to be off the schedule
+_WEEKS_RECALLED = 4
 
 
-def group_of(store: Store, name: str) -> str:
-    """The folder of a campaign that the store has."""
+def campaign_folder(store: Store, name: str) -> str:
+    """Return the name of a campaign's folder in the store, or raise InputError."""
     groups = store.groups()
     for group in (file_name(name), name):
         if group in groups:
@@ -38,41 +45,41 @@ def group_of(store: Store, name: str) -> str:
 
 
 def read_history(name: str, store: str | Path | None = None) -> History:
-    """Every series of a campaign, with its steps, and the nights that have no result."""
+    """Return every series of a campaign, with its steps, and the nights that have no result."""
     opened = open_store(store)
-    group = group_of(opened, name)
+    group = campaign_folder(opened, name)
     refuse_newer(opened.runs(group))
     runs, raised = read_runs(opened, group), read_alerts(opened, group)
-    void = withdrawn(raised, runs)
-    alerts = [alert for alert in raised if alert not in void]
+    invalid = withdrawn_alerts(raised, runs)
+    alerts = [alert for alert in raised if alert not in invalid]
     listed = [
         ListedRun(
             run_id=run.run_id,
             status=run.status,
             summary=run.summary,
-            rerun=CONFIRMS in run.labels,
-            left_out=left_out(run),
+            rerun=CONFIRMS_LABEL in run.labels,
+            left_out=excluded_figures(run),
         )
         for run in runs
     ]
-    series = [_series(track, alerts) for track in tracks_of(runs)]
+    trends = [_trend(series, alerts) for series in build_series(runs)]
     return History(
         name=runs[-1].name if runs else name,
         runs=len(runs),
-        series=series,
+        series=trends,
         missed_nights=list(missed_nights(runs, datetime.now(UTC))),
         alerts=alerts,
-        warnings=list(_caveats(listed, series, void)),
-        withdrawn_alerts=void,
+        warnings=list(_caveats(listed, trends, invalid)),
+        withdrawn_alerts=invalid,
         all_runs=listed,
     )
 
 
-def _series(track: Track, alerts: Sequence[Step]) -> Trend:
-    nights = track.nights
-    found = find_steps([each.value for each in nights], track.readings[-1].run.margin)
+def _trend(series: Series, alerts: Sequence[Step]) -> Trend:
+    nights = series.nights
+    found = find_steps([each.value for each in nights], series.figures[-1].run.margin)
     steps = []
-    for step in map(track.describe, found):
+    for step in map(series.describe, found):
         reruns = (
             alert.confirmed_by
             for alert in alerts
@@ -92,43 +99,83 @@ def _series(track: Track, alerts: Sequence[Step]) -> Trend:
             high=each.high,
             rerun=each.rerun,
         )
-        for each in track.readings
-        for commit, dirty in [source_of(each.run, track.subject.variant)]
+        for each in series.figures
+        for commit, dirty in [measured_commit(each.run, series.subject.variant)]
     ]
-    return Trend(subject=track.subject, points=points, steps=steps)
+    return Trend(subject=series.subject, points=points, steps=steps)
 
 
-def _caveats(runs: Sequence[ListedRun], series: Sequence[Trend], void: Sequence[Step]) -> Iterator[Caveat]:
+def _caveats(runs: Sequence[ListedRun], trends: Sequence[Trend], invalid: Sequence[Step]) -> Iterator[Caveat]:
     if unfinished := [run for run in runs if run.status != "complete"]:
         yield Caveat(
             code="runs-left-out",
             message=f"{count(len(unfinished), 'run')} did not complete and gave no figures; "
             f"the newest is {unfinished[-1].run_id}. `benchseal list` says why.",
         )
-    if unsound := [run for run in runs if run.left_out]:
-        newest = unsound[-1]
+    if partial := [run for run in runs if run.left_out]:
+        newest = partial[-1]
         yield Caveat(
             code="figures-left-out",
-            message=f"{count(len(unsound), 'run')} had figures that cannot win, and those are in no series. "
+            message=f"{count(len(partial), 'run')} had figures that cannot win, and those are in no series. "
             f"The newest is {newest.run_id} ({why_left_out(newest.left_out)}).",
         )
-    if void:
+    if invalid:
         yield Caveat(
             code="alerts-withdrawn",
-            message=f"{count(len(void), 'alert')} rested on figures that cannot win. Disregard what was "
-            f"reported; the newest was the {void[-1].direction} of {void[-1].subject.title} "
-            f"around {void[-1].created_at[:10]}.",
+            message=f"{count(len(invalid), 'alert')} rested on figures that cannot win. Disregard what was "
+            f"reported; the newest was the {invalid[-1].direction} of {invalid[-1].subject.title} "
+            f"around {invalid[-1].created_at[:10]}.",
         )
-    if len(machines := {each.subject.machine for each in series}) > 1:
+    if len(machines := {each.subject.machine for each in trends}) > 1:
         yield Caveat(
             code="several-machines",
             message=f"The runs come from {len(machines)} machines, whose series are kept apart. "
             'To join runners that are alike, give the campaign `machine = "LABEL"`.',
         )
-    longest = max((sum(not point.rerun for point in each.points) for each in series), default=0)
-    if 0 < longest < _ENOUGH_RUNS and not any(each.steps for each in series):
+    longest = max((sum(not point.rerun for point in each.points) for each in trends), default=0)
+    if 0 < longest < _ENOUGH_RUNS and not any(each.steps for each in trends):
         yield Caveat(
             code="short-history",
-            message=f"The longest series has {count(longest, 'run')}. A step needs {PERSISTENCE} on each "
+            message=f"The longest series has {count(longest, 'run')}. A step needs {LEAST_NIGHTS} on each "
             f"side, and only large ones show before about {_ENOUGH_RUNS}, so finding none says little yet.",
         )
+
+
+def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNights]:
+    """Yield the nights that were due and have no complete run.
+
+    From the first night on, a night is due every day that the schedule does not skip, and counts as missed
+    half a day later. Gaps are measured between nights, not by the calendar, so no time zone or clock change
+    adds one.
+    """
+    nights = [run for run in runs if NIGHT_LABEL in run.labels and CONFIRMS_LABEL not in run.labels]
+    times = [*(datetime.fromisoformat(run.labels[NIGHT_LABEL]) for run in nights), now]
+    gaps = (round((following - began) / _DAY) for began, following in itertools.pairwise(times))
+    days = list(itertools.accumulate(gaps, initial=0))
+    for run, began, day, following in zip(nights, times, days, days[1:], strict=False):
+        if run.status not in ("complete", "running"):
+            moment = began.isoformat(timespec="seconds")
+            yield MissedNights(since=moment, until=moment, nights=1, reason=run.summary, run_id=run.run_id)
+        off = _days_off(days[:-1], day) if following - day > 1 else set()
+        if due := [each - day for each in range(day + 1, following) if each % _WEEK not in off]:
+            yield MissedNights(
+                since=(began + due[0] * _DAY).isoformat(timespec="seconds"),
+                until=(began + due[-1] * _DAY).isoformat(timespec="seconds"),
+                nights=len(due),
+                reason="no run was started",
+            )
+
+
+def _days_off(days: Sequence[int], around: int) -> set[int]:
+    """Return the weekdays that are skipped as a rule. An outage of a week or more is no sign of a rule."""
+    near = [day for day in days if abs(day - around) <= _WEEKS_RECALLED * _WEEK]
+    kept = Counter(day % _WEEK for day in set(near))
+    skipped = Counter(
+        day % _WEEK
+        for first, last in itertools.pairwise(near)
+        if last - first <= _WEEK
+        for day in range(first + 1, last)
+    )
+    return {
+        day for day, times in skipped.items() if times >= max(_FEWEST_SKIPS, _SKIPS_PER_NIGHT * kept[day])
+    }

@@ -1,1 +1,1 @@
-"""The machine and its devices."""
+"""Describe, check and lock the machine that measures, and read its GPUs."""

@@ -18,8 +18,8 @@ _THROTTLES = {
 }
 
 
-def throttles(reasons: Collection[str]) -> list[str]:
-    """Those of the driver's clock reasons that may slow work down, with any that are new to benchseal.
+def throttling_reasons(reasons: Collection[str]) -> list[str]:
+    """Return those of the driver's clock reasons that may slow work down, and any unknown ones.
 
     A power cap on an idle GPU does not.
     """
@@ -32,6 +32,7 @@ def throttles(reasons: Collection[str]) -> list[str]:
 
 
 def throttle_caveat(device: str, reasons: Collection[str], when: str) -> Caveat:
+    """Return the warning that a GPU's clocks were limited. `when` is a phrase such as "in pilot"."""
     if not any(reason in _THROTTLES for reason in reasons):
         return Caveat(
             code="gpu-unknown-reason",
@@ -47,6 +48,7 @@ def throttle_caveat(device: str, reasons: Collection[str], when: str) -> Caveat:
 
 
 def neighbour_caveat(device: str, others: Sequence[str], when: str) -> Caveat:
+    """Return the warning that other processes used a GPU. `when` is a phrase such as "in pilot"."""
     listed = ", ".join(others[:4]) + (f" and {len(others) - 4} more" if len(others) > 4 else "")
     return Caveat(
         code="gpu-neighbour",
@@ -56,14 +58,17 @@ def neighbour_caveat(device: str, others: Sequence[str], when: str) -> Caveat:
 
 
 def device_caveats(states: Mapping[str, Sequence[DeviceState]]) -> list[Caveat]:
-    """Warnings from the states recorded round each phase, by phase name: one of a kind for each device."""
+    """Return the warnings from the GPU states recorded round each phase, one of a kind for each device.
+
+    `states` is keyed by the phase's name.
+    """
     throttled: dict[str, dict[str, list[str]]] = {}  # device -> phase -> reasons
     shared: dict[str, dict[str, list[str]]] = {}  # device -> phase -> processes
     drivers: dict[str, list[str]] = {}  # version -> phases
     unseen: dict[str, str] = {}  # phase -> why
     unchecked: dict[str, None] = {}
-    for phase, moments in states.items():
-        for state in moments:
+    for phase, phase_states in states.items():
+        for state in phase_states:
             if state.driver and phase not in drivers.setdefault(state.driver, []):
                 drivers[state.driver].append(phase)
             if not state.used_devices():
@@ -80,8 +85,10 @@ def device_caveats(states: Mapping[str, Sequence[DeviceState]]) -> list[Caveat]:
                     unchecked[f"who else uses {name}"] = None
 
     caveats = [
-        word(name, sorted({item for items in phases.values() for item in items}), f"in {', '.join(phases)}")
-        for word, found in ((throttle_caveat, throttled), (neighbour_caveat, shared))
+        make_caveat(
+            name, sorted({item for items in phases.values() for item in items}), f"in {', '.join(phases)}"
+        )
+        for make_caveat, found in ((throttle_caveat, throttled), (neighbour_caveat, shared))
         for name, phases in found.items()
     ]
     if len(drivers) > 1:

@@ -1,4 +1,4 @@
-"""What on this machine would stop or spoil a measurement, found before anything is spent."""
+"""Find what on this machine would stop or spoil a measurement, before anything is spent."""
 
 import os
 import shutil
@@ -18,7 +18,7 @@ _SAVING_GOVERNORS = ("powersave", "conservative", "ondemand")
 _LITTLE_DISK_BYTES = 1 << 30
 _NO_DISK_BYTES = 16 << 20  # not enough for the samples, the ledger and the report
 _PROFILING_CAPABILITIES = 1 << 21 | 1 << 38  # CAP_SYS_ADMIN, CAP_PERFMON
-_SOURCES = {
+_INSTALL_HINTS = {
     "nvcc": "It comes with the CUDA Toolkit, often in /usr/local/cuda/bin.",
     "compute-sanitizer": "It comes with the CUDA Toolkit, often in /usr/local/cuda/bin.",
     "ncu": "It comes with Nsight Compute, often in /usr/local/cuda/bin.",
@@ -28,7 +28,10 @@ _SOURCES = {
 
 
 class Finding(Record):
-    """`message` ends with what to do. After a `fatal` finding a run could not complete."""
+    """A problem with the machine.
+
+    `message` ends with what to do. After a `fatal` finding a run could not complete.
+    """
 
     code: str
     message: str
@@ -52,14 +55,19 @@ def examine(
         folders: Where the run will write. They need not exist yet.
         watch_seconds: Measure load and swapping for this long, in place of the kernel's averages.
     """
-    findings = [*_missing_tools(tools), *_disks(folders)]
-    for check in (_watch(watch_seconds) if watch_seconds else _load(), _governor(), _battery(), _memory()):
+    findings = [*_check_tools(tools), *_check_disks(folders)]
+    for check in (
+        _sample_load(watch_seconds) if watch_seconds else _check_load(),
+        _check_governor(),
+        _check_battery(),
+        _check_memory(),
+    ):
         with suppress(OSError, psutil.Error):  # a sandbox may hide any of these readings
             findings.extend(check)
     if gpu:
-        findings += _gpus()
+        findings += _check_gpus()
     if counters:
-        findings += _counters()
+        findings += _check_counters()
     return sorted(findings, key=lambda finding: not finding.fatal)
 
 
@@ -75,21 +83,21 @@ def _read(path: Path) -> str:
 
 
 def _field(path: Path, name: str) -> str | None:
-    """A value from a file of `name: value` lines."""
+    """Return a value from a file of `name: value` lines."""
     pairs = (line.partition(":") for line in _read(path).splitlines())
     return next((value.strip() for key, _, value in pairs if key == name), None)
 
 
-def _missing_tools(tools: Sequence[str]) -> Iterator[Finding]:
+def _check_tools(tools: Sequence[str]) -> Iterator[Finding]:
     for tool in dict.fromkeys(tools):
         if shutil.which(tool) is None:
             message = f"{tool} is not on PATH, so its commands cannot run. Install it or extend PATH."
             yield Finding(
-                code="missing-tool", message=f"{message} {_SOURCES.get(tool, '')}".strip(), fatal=True
+                code="missing-tool", message=f"{message} {_INSTALL_HINTS.get(tool, '')}".strip(), fatal=True
             )
 
 
-def _disks(folders: Sequence[Path]) -> Iterator[Finding]:
+def _check_disks(folders: Sequence[Path]) -> Iterator[Finding]:
     seen = set()
     for folder in dict.fromkeys(folder.absolute() for folder in folders):
         existing = next((path for path in (folder, *folder.parents) if os.path.exists(path)), folder)
@@ -110,7 +118,7 @@ def _disks(folders: Sequence[Path]) -> Iterator[Finding]:
                 yield Finding(code="little-disk", message=message, fatal=usage.free < _NO_DISK_BYTES)
 
 
-def _busy(cores: float, culprits: str = "") -> Iterator[Finding]:
+def _busy_finding(cores: float, culprits: str = "") -> Iterator[Finding]:
     total = os.cpu_count() or 1
     if cores >= max(0.5, total / 10):
         message = (
@@ -120,12 +128,13 @@ def _busy(cores: float, culprits: str = "") -> Iterator[Finding]:
         yield Finding(code="busy-machine", message=message)
 
 
-def _load() -> Iterator[Finding]:
+def _check_load() -> Iterator[Finding]:
+    """Check for other work, from the kernel's load average and run queue."""
     # The average alone would blame the run that has just ended, and the run queue alone any passing task.
     if fields := _read(_PROC / "loadavg").split():
         # NumPy's threads spin for a while after it is imported.
         ours = sum(") R " in _read(path) for path in _PROC.glob("self/task/*/stat"))
-        yield from _busy(min(float(fields[0]), int(fields[3].partition("/")[0]) - max(1, ours)))
+        yield from _busy_finding(min(float(fields[0]), int(fields[3].partition("/")[0]) - max(1, ours)))
 
 
 def _cpu_seconds() -> dict[psutil.Process, float]:
@@ -136,7 +145,8 @@ def _cpu_seconds() -> dict[psutil.Process, float]:
     }
 
 
-def _watch(seconds: float) -> Iterator[Finding]:
+def _sample_load(seconds: float) -> Iterator[Finding]:
+    """Check for other work and for swapping, by sampling the machine for `seconds`."""
     before, swap_before = _cpu_seconds(), _swapped_pages()
     machine_before = psutil.cpu_times()
     time.sleep(seconds)
@@ -145,7 +155,7 @@ def _watch(seconds: float) -> Iterator[Finding]:
     top = [key for key in sorted(used, key=used.__getitem__, reverse=True)[:3] if used[key] > seconds / 10]
     names = ", ".join(f"{process.info['name']} (pid {process.pid})" for process in top)
     busy = sum(getattr(machine, f, 0) - getattr(machine_before, f, 0) for f in ("user", "nice", "system"))
-    yield from _busy(busy / seconds, f", most of all {names}" if names else "")
+    yield from _busy_finding(busy / seconds, f", most of all {names}" if names else "")
     if (pages := _swapped_pages() - swap_before) > 16:
         message = (
             f"The machine swapped {pages:,} pages in {seconds:g} s. A trial that waits for swap times the "
@@ -159,7 +169,7 @@ def _swapped_pages() -> int:
     return sum(int(line.split()[1]) for line in lines if line.startswith(("pswpin ", "pswpout ")))
 
 
-def _governor() -> Iterator[Finding]:
+def _check_governor() -> Iterator[Finding]:
     for policy in sorted(_CPUS.glob("cpufreq/policy*"))[:: max(1, (os.cpu_count() or 1) // 16)]:
         governor = _read(policy / "scaling_governor")
         # Intel's and AMD's own drivers call their ordinary mode "powersave", and follow this preference.
@@ -172,14 +182,14 @@ def _governor() -> Iterator[Finding]:
             return
 
 
-def _battery() -> Iterator[Finding]:
+def _check_battery() -> Iterator[Finding]:
     battery = psutil.sensors_battery() if hasattr(psutil, "sensors_battery") else None
     if battery is not None and battery.power_plugged is False:
         message = "The machine runs on its battery, which lowers and varies its clocks. Plug it in."
         yield Finding(code="on-battery", message=message)
 
 
-def _memory() -> Iterator[Finding]:
+def _check_memory() -> Iterator[Finding]:
     memory = psutil.virtual_memory()
     total, free = (_field(_PROC / "meminfo", name) or "0" for name in ("SwapTotal", "SwapFree"))
     swapped = (int(total.split()[0]) - int(free.split()[0])) * 1024
@@ -198,7 +208,7 @@ def _memory() -> Iterator[Finding]:
         yield Finding(code="little-memory", message=message)
 
 
-def _gpus() -> Iterator[Finding]:
+def _check_gpus() -> Iterator[Finding]:
     from benchseal.machine.devices import device_caveats
     from benchseal.machine.gpu import read_devices
 
@@ -214,7 +224,8 @@ def _gpus() -> Iterator[Finding]:
             yield Finding(code=caveat.code, message=caveat.message)
 
 
-def _counters() -> Iterator[Finding]:
+def _check_counters() -> Iterator[Finding]:
+    """Check that this process may read the GPU's performance counters."""
     if _field(_PROC / "driver/nvidia/params", "RmProfilingAdminOnly") != "1":
         return
     held, granted = (

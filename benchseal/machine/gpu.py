@@ -1,4 +1,4 @@
-"""Recording the GPUs' state and the CUDA tools' versions round a phase."""
+"""Record the GPUs' state and the CUDA tools' versions before and after a phase."""
 
 import os
 import re
@@ -22,7 +22,7 @@ _VERSION = re.compile(r"(?:[Vv]ersion |\bV)(\d+(?:\.\d+)+)")
 
 
 def read_devices(env: Mapping[str, str] | None = None) -> DeviceState:
-    """What NVML says now, with this process left out of each device's processes."""
+    """Return the GPUs' state from NVML, with this process left out of each device's processes."""
     env = os.environ if env is None else env
     try:
         with open_gpus() as gpus:
@@ -62,13 +62,15 @@ def record_devices(
     problem = saving.result()
     if not state.devices and not problem:
         state = _from_log(log, env) or state
-    problems = [*state.problems, *([problem] if problem else [])]
+    problems = list(state.problems)
+    if problem:
+        problems.append(problem)
     problems += [f"`{name} --version` gave no version." for name in TOOLS if tools[name] == "unknown"]
     return state.model_copy(update={"tools": tools, "problems": problems})
 
 
 def _from_log(log: Path, env: Mapping[str, str]) -> DeviceState | None:
-    """For systems where nvidia-smi finds its library and this process does not."""
+    """Read the devices from a saved log, where nvidia-smi finds NVML and this process does not."""
     try:
         state = read_smi(log)
     except InputError:
@@ -79,7 +81,7 @@ def _from_log(log: Path, env: Mapping[str, str]) -> DeviceState | None:
 
 
 def _save_smi(program: str | None, log: Path) -> str | None:
-    """Returns what went wrong, if anything."""
+    """Save the output of `nvidia-smi -q`. Return what went wrong, if anything."""
     if program is None:
         return f"nvidia-smi is not on PATH, so {log.name} was not saved."
     try:
@@ -110,7 +112,7 @@ def _version(program: str | None) -> str | None:
 
 @cache
 def _ask_version(program: str, _changed_ns: int) -> str:
-    """Cached until the file changes: asking takes time out of every phase's budget."""
+    """Run `program --version`. Cached until the file changes, since it takes time from every phase."""
     done = subprocess.run(
         [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
     )

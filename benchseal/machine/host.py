@@ -24,8 +24,8 @@ SPEED_VARIABLES = (
 
 
 def snapshot(folder: Path) -> Host:
-    """The machine now, with the state of the git repository that holds `folder`."""
-    commit, dirty = _git(folder)
+    """Describe the machine now, with the state of the git repository that holds `folder`."""
+    commit, dirty = _git_state(folder)
     governors = {
         _read(path) for path in Path("/sys/devices/system/cpu/cpufreq").glob("policy*/scaling_governor")
     }
@@ -70,7 +70,8 @@ def _cpu_model() -> str:
     return fields.get("model name") or platform.processor() or platform.machine()
 
 
-def _git(folder: Path) -> tuple[str | None, bool | None]:
+def _git_state(folder: Path) -> tuple[str | None, bool | None]:
+    """Return the commit of the repository that holds `folder`, and whether tracked files differ from it."""
     if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
         return None, None
     status = _output(

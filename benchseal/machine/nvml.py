@@ -1,4 +1,4 @@
-"""Reading GPUs through NVML. Any single field may be unsupported, and is then None."""
+"""Read GPUs through NVML. Any single field may be unsupported, and is then None."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ import psutil
 import pynvml
 
 from benchseal.errors import OperationError
-from benchseal.machine.devices import throttles
+from benchseal.machine.devices import throttling_reasons
 from benchseal.schemas.machine import Device, GpuProcess
 
 # In the order of their bits in NVML's mask.
@@ -32,8 +32,8 @@ class NoGpuError(OperationError):
     """NVML cannot be loaded, or it sees no device."""
 
 
-def _ask(function: str, *arguments: object) -> Any:
-    """None also when the driver or nvidia-ml-py lacks the function, being older or newer than it."""
+def _call(function: str, *arguments: object) -> Any:
+    """Call an NVML function. Return None if it fails, or if the driver or nvidia-ml-py lacks it."""
     call = getattr(pynvml, function, None)
     try:
         return call(*arguments) if call else None
@@ -61,26 +61,29 @@ class Gpu:
     def __init__(self, index: int, handle: object) -> None:
         self.index = index
         self._handle = handle
-        self.uuid: str | None = self._ask("GetUUID")
-        self.name: str | None = self._ask("GetName")
-        self._max_clock = self._ask("GetMaxClockInfo", pynvml.NVML_CLOCK_SM)
+        self.uuid: str | None = self._call("GetUUID")
+        self.name: str | None = self._call("GetName")
+        self._max_clock = self._call("GetMaxClockInfo", pynvml.NVML_CLOCK_SM)
 
-    def _ask(self, what: str, *arguments: object) -> Any:
-        return _ask(f"nvmlDevice{what}", self._handle, *arguments)
+    def _call(self, what: str, *arguments: object) -> Any:
+        return _call(f"nvmlDevice{what}", self._handle, *arguments)
 
-    def _ask_any(self, names: Sequence[str], *arguments: object) -> Any:
-        """The first answer from a function's several names."""
-        answers = (self._ask(name, *arguments) for name in names)
+    def _call_any(self, names: Sequence[str], *arguments: object) -> Any:
+        """Try each of a function's names, and return the first answer."""
+        answers = (self._call(name, *arguments) for name in names)
         return next((answer for answer in answers if answer is not None), None)
 
     def read(self, *, selected: bool | None = None, graphics: bool = False) -> Device:
-        """The state now. Its processes are those that compute, and with `graphics` those that draw too."""
+        """Read the state now.
+
+        Its processes are those that compute, and with `graphics` those that draw too.
+        """
         # Version 2 leaves out what the driver reserves, as nvidia-smi does.
-        memory = self._ask("GetMemoryInfo", pynvml.nvmlMemory_v2) or self._ask("GetMemoryInfo")
-        rates = self._ask("GetUtilizationRates")
-        milliwatts = self._ask("GetPowerUsage")
+        memory = self._call("GetMemoryInfo", pynvml.nvmlMemory_v2) or self._call("GetMemoryInfo")
+        rates = self._call("GetUtilizationRates")
+        milliwatts = self._call("GetPowerUsage")
         # The second is its name before driver 535.
-        mask = self._ask_any(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"))
+        mask = self._call_any(("GetCurrentClocksEventReasons", "GetCurrentClocksThrottleReasons"))
         reasons = [
             _CLOCK_REASONS[bit] if bit < len(_CLOCK_REASONS) else f"unknown_{1 << bit:#x}"
             for bit in range(64)
@@ -94,23 +97,23 @@ class Gpu:
             index=self.index,
             uuid=self.uuid,
             name=self.name,
-            sm_clock_mhz=self._ask("GetClockInfo", pynvml.NVML_CLOCK_SM),
+            sm_clock_mhz=self._call("GetClockInfo", pynvml.NVML_CLOCK_SM),
             max_sm_clock_mhz=self._max_clock,
-            memory_clock_mhz=self._ask("GetClockInfo", pynvml.NVML_CLOCK_MEM),
-            temperature_c=self._ask_any(("GetTemperature", "GetTemperatureV"), pynvml.NVML_TEMPERATURE_GPU),
+            memory_clock_mhz=self._call("GetClockInfo", pynvml.NVML_CLOCK_MEM),
+            temperature_c=self._call_any(("GetTemperature", "GetTemperatureV"), pynvml.NVML_TEMPERATURE_GPU),
             power_w=None if milliwatts is None else milliwatts / 1000,
             utilization_pct=None if rates is None else rates.gpu,
             memory_used_mb=None if memory is None else memory.used >> 20,
             memory_total_mb=None if memory is None else memory.total >> 20,
             idle=None if mask is None else "idle" in reasons,
-            throttle_reasons=None if mask is None else throttles(reasons),
+            throttle_reasons=None if mask is None else throttling_reasons(reasons),
             processes=processes,
             selected=selected,
         )
 
     def _processes(self, kind: Literal["compute", "graphics"]) -> list[GpuProcess] | None:
         function = f"Get{kind.title()}RunningProcesses"
-        found = self._ask_any((function, f"{function}_v2"))  # drivers before 510 have only the second
+        found = self._call_any((function, f"{function}_v2"))  # drivers before 510 have only the second
         if found is None:
             return None
         return [
@@ -126,25 +129,28 @@ class Gpu:
 
 @contextmanager
 def open_gpus() -> Iterator[list[Gpu]]:
-    """Every GPU that this process may read, in PCI order, or NoGpuError. No CUDA context is made."""
+    """Yield every GPU that this process may read, in PCI order, or raise NoGpuError.
+
+    No CUDA context is made.
+    """
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
         raise NoGpuError(f"No NVIDIA GPU can be read: NVML answers '{error}'.") from None
     try:
-        indices = range(_ask("nvmlDeviceGetCount") or 0)
-        handles = [(index, _ask("nvmlDeviceGetHandleByIndex", index)) for index in indices]
+        indices = range(_call("nvmlDeviceGetCount") or 0)
+        handles = [(index, _call("nvmlDeviceGetHandleByIndex", index)) for index in indices]
         gpus = [Gpu(index, handle) for index, handle in handles if handle is not None]
         if not gpus:
             raise NoGpuError("No NVIDIA GPU can be read: the driver is loaded but offers no device.")
         yield gpus
     finally:
-        _ask("nvmlShutdown")
+        _call("nvmlShutdown")
 
 
 def driver_version() -> str | None:
-    """Inside an `open_gpus` block."""
-    version: str | None = _ask("nvmlSystemGetDriverVersion")
+    """Return the driver's version. Call it inside an `open_gpus` block."""
+    version: str | None = _call("nvmlSystemGetDriverVersion")
     return version
 
 
@@ -163,8 +169,10 @@ def cuda_selection(gpus: Sequence[Gpu | Device], env: Mapping[str, str]) -> list
     for entry in (part.strip() for part in setting.split(",")):
         matches = [at for at, gpu in enumerate(gpus) if (gpu.uuid or "").startswith(entry)]
         if entry.isdecimal() and int(entry) < len(gpus):
-            chosen.update([int(entry)] if same_order else [])
-            unknown |= not same_order
+            if same_order:
+                chosen.add(int(entry))
+            else:
+                unknown = True
         elif entry.startswith("GPU-") and len(matches) == 1:
             chosen.update(matches)
         elif entry.startswith("MIG-"):

@@ -1,4 +1,4 @@
-"""Reading a saved `nvidia-smi -q`, as text or as XML (`-q -x`)."""
+"""Parse the saved output of `nvidia-smi -q`, as text or as XML (`-q -x`)."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, ParseError, SubElement, fromstring
 
 from benchseal.errors import InputError
 from benchseal.files import open_text
-from benchseal.machine.devices import throttles
+from benchseal.machine.devices import throttling_reasons
 from benchseal.schemas.machine import Device, DeviceState, GpuProcess
 
 _MAX_CHARS = 16 << 20  # a GPU takes under 100 KB
@@ -32,7 +32,7 @@ def looks_like_smi(head: str) -> bool:
 
 
 def read_smi(path: Path) -> DeviceState:
-    """The devices in a saved log. If it is cut short or holds no device, `problems` says so.
+    """Read the devices in a saved log. If it is cut short or holds no device, `problems` says so.
 
     Raises InputError for a file that cannot be read or is something else.
     """
@@ -60,7 +60,7 @@ def read_smi(path: Path) -> DeviceState:
         problems.append(f"{path} holds {logs} logs, and only the first was read. Save one to a file.")
 
     gpus = root.findall("gpu")
-    attached = _whole(root, "attached_gpus")
+    attached = _integer(root, "attached_gpus")
     devices = [_device(index, gpu) for index, gpu in enumerate(gpus)]
     if not gpus:
         problems.append(f"{path} lists no GPU: it is cut short, or nvidia-smi found none. {again}")
@@ -77,6 +77,7 @@ def read_smi(path: Path) -> DeviceState:
 
 
 def _from_text(lines: Iterable[str]) -> Element:
+    """Convert the text format into the tree that the XML format has."""
     root = Element("nvidia_smi_log")
     open_sections = [(-1, root)]
     for line in filter(str.strip, lines):
@@ -107,7 +108,7 @@ def _number(element: Element, *paths: str) -> float | None:
     return next((float(match[0]) for match in matches if match), None)
 
 
-def _whole(element: Element, path: str) -> int | None:
+def _integer(element: Element, path: str) -> int | None:
     value = _number(element, path)
     return None if value is None else round(value)
 
@@ -124,6 +125,7 @@ def _active_reasons(gpu: Element) -> set[str] | None:
 
 
 def _processes(gpu: Element) -> list[GpuProcess] | None:
+    """Return a GPU's processes, or None if their list is missing or cut short."""
     section = gpu.find("processes")
     if section is None or (section.text or "").strip() not in ("", "None"):
         return None
@@ -137,10 +139,10 @@ def _processes(gpu: Element) -> list[GpuProcess] | None:
             pid=pid,
             name=_text(entry, "process_name"),
             kind="graphics" if _text(entry, "type") == "G" else "compute",
-            memory_mb=_whole(entry, "used_memory"),
+            memory_mb=_integer(entry, "used_memory"),
         )
         for entry in entries
-        if (pid := _whole(entry, "pid")) is not None
+        if (pid := _integer(entry, "pid")) is not None
     ]
 
 
@@ -150,10 +152,10 @@ def _device(index: int, gpu: Element) -> Device:
         index=index,
         uuid=_text(gpu, "uuid"),
         name=_text(gpu, "product_name"),
-        sm_clock_mhz=_whole(gpu, "clocks/sm_clock"),
-        max_sm_clock_mhz=_whole(gpu, "max_clocks/sm_clock"),
-        memory_clock_mhz=_whole(gpu, "clocks/mem_clock"),
-        temperature_c=_whole(gpu, "temperature/gpu_temp"),
+        sm_clock_mhz=_integer(gpu, "clocks/sm_clock"),
+        max_sm_clock_mhz=_integer(gpu, "max_clocks/sm_clock"),
+        memory_clock_mhz=_integer(gpu, "clocks/mem_clock"),
+        temperature_c=_integer(gpu, "temperature/gpu_temp"),
         power_w=_number(
             gpu,
             "gpu_power_readings/average_power_draw",
@@ -162,10 +164,10 @@ def _device(index: int, gpu: Element) -> Device:
             "gpu_power_readings/power_draw",
             "power_readings/power_draw",
         ),
-        utilization_pct=_whole(gpu, "utilization/gpu_util"),
-        memory_used_mb=_whole(gpu, "fb_memory_usage/used"),
-        memory_total_mb=_whole(gpu, "fb_memory_usage/total"),
+        utilization_pct=_integer(gpu, "utilization/gpu_util"),
+        memory_used_mb=_integer(gpu, "fb_memory_usage/used"),
+        memory_total_mb=_integer(gpu, "fb_memory_usage/total"),
         idle=None if reasons is None else "idle" in reasons,
-        throttle_reasons=None if reasons is None else throttles(reasons),
+        throttle_reasons=None if reasons is None else throttling_reasons(reasons),
         processes=_processes(gpu),
     )

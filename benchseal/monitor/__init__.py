@@ -2,9 +2,9 @@
 
 from benchseal.monitor.bundle import finalize
 from benchseal.monitor.command import MonitoredCommand, run_monitored
-from benchseal.monitor.phase import PhaseMonitor
+from benchseal.monitor.phase_monitor import PhaseMonitor
 from benchseal.monitor.records import Bundle, Summary
-from benchseal.monitor.session import ResourceMonitor
+from benchseal.monitor.resource_monitor import ResourceMonitor
 from benchseal.monitor.settings import shim_path
 from benchseal.monitor.timeline import Timeline, Track, read_timeline
 

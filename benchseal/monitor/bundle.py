@@ -1,4 +1,4 @@
-"""Turning a monitor's run into a folder that can be archived and read offline."""
+"""Turn a monitor's run into a folder that can be archived and read offline."""
 
 import re
 from pathlib import Path
@@ -7,9 +7,9 @@ from benchseal.errors import InputError, OperationError
 from benchseal.files import open_text, replace, temporary_beside, write_atomic, write_json
 from benchseal.folders import copy_file
 from benchseal.monitor import settings
-from benchseal.monitor.recorder import COST
+from benchseal.monitor.csv_reader import read_table
+from benchseal.monitor.recorder import COST_COLUMN
 from benchseal.monitor.records import Bundle, Launch
-from benchseal.monitor.table import read_table
 from benchseal.monitor.timeline import COLUMNS, timeline_of
 
 _CHART_POINTS = 400
@@ -27,18 +27,18 @@ def finalize(
     from benchseal.monitor.summary import summarize
 
     kind, root = settings.backend(backend), settings.data_root(root)
-    run_id, source = _find(root, kind, run_id)
+    run_id, source = _find_run(root, kind, run_id)
     # The report must describe the very rows that lie beside it, while the source may still grow.
     snapshot = temporary_beside(source)
     folder = root / f"{kind}_monitor_bundle_{run_id}"
     try:
         copy_file(source, snapshot)
-        table = read_table(snapshot, [*COLUMNS[kind], "memory_total_mb", COST], shown_as=source)
+        table = read_table(snapshot, [*COLUMNS[kind], "memory_total_mb", COST_COLUMN], shown_as=source)
         if not table.devices:
             raise OperationError(
                 f"{source} holds no whole sample ({table.skipped_rows} damaged). Run the monitor again."
             )
-        summary = summarize(table, run_id, kind, _launch(source.with_name(settings.LAUNCH)))
+        summary = summarize(table, run_id, kind, _read_launch(source.with_name(settings.LAUNCH_FILE)))
         page = render_report(summary, timeline_of({kind: table.devices}, _CHART_POINTS))
         folder.mkdir(exist_ok=True)
         replace(snapshot, folder / source.name)
@@ -49,22 +49,23 @@ def finalize(
     return Bundle(path=str(folder), summary=summary)
 
 
-def _launch(path: Path) -> Launch | None:
-    """Only `monitor run` leaves one. The samples are worth a bundle without it."""
+def _read_launch(path: Path) -> Launch | None:
+    """Read the record that only `monitor run` leaves. A bundle is built without it too."""
     try:
         return Launch.model_validate_json(path.read_bytes())
     except (OSError, ValueError):
         return None
 
 
-def _find(root: Path, backend: settings.Backend, run_id: str | None) -> tuple[str, Path]:
+def _find_run(root: Path, backend: settings.Backend, run_id: str | None) -> tuple[str, Path]:
+    """Return a run's id and its CSV file. Without an id it is the run that was started last."""
     if not run_id:
         try:
-            with open_text(root / settings.CURRENT_RUN) as stream:
+            with open_text(root / settings.CURRENT_RUN_FILE) as stream:
                 run_id = stream.read(1000).strip()
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(
-                f"No monitor was started in {root}: it has no {settings.CURRENT_RUN}. "
+                f"No monitor was started in {root}: it has no {settings.CURRENT_RUN_FILE}. "
                 "Run `benchseal monitor start` first, or give the --root that it had."
             ) from None
     if not re.fullmatch(r"\w[\w.+-]{0,200}", run_id):

@@ -1,4 +1,4 @@
-"""Running one command under the monitor."""
+"""Run one command under the monitor."""
 
 import os
 import shutil
@@ -17,14 +17,17 @@ from benchseal.files import write_json
 from benchseal.masking import Masker
 from benchseal.monitor import settings
 from benchseal.monitor.records import Bundle, Launch
-from benchseal.monitor.session import ResourceMonitor
+from benchseal.monitor.resource_monitor import ResourceMonitor
 from benchseal.records import Record
 
 _GRACE_SECONDS = 5
 
 
 class MonitoredCommand(Record):
-    """`returncode` is as a shell gives it: 128 + N after signal N. `error` is the monitor's own."""
+    """The result of `run_monitored`.
+
+    `returncode` is as a shell gives it: 128 + N after signal N. `error` is the monitor's own.
+    """
 
     returncode: int
     bundle: Bundle | None
@@ -52,7 +55,9 @@ def end_tree(pid: int, has_ended: Callable[[], bool]) -> None:
     signal_tree(pid, signal.SIGTERM)
     while not has_ended() and time.monotonic() < deadline:
         time.sleep(0.05)
-    for process in (*processes, *([] if has_ended() else _tree(pid))):
+    if not has_ended():
+        processes += _tree(pid)  # with any that were started meanwhile
+    for process in processes:
         with suppress(psutil.Error):
             process.kill()
 
@@ -62,19 +67,19 @@ def _end(child: subprocess.Popen[bytes]) -> None:
     child.wait()
 
 
-def _as_a_shell_gives_it(code: int) -> int:
+def _shell_exit_code(code: int) -> int:
     return 128 - code if code < 0 else code
 
 
-def _note(monitor: ResourceMonitor, command: Sequence[str], code: int | None) -> None:
+def _record_launch(monitor: ResourceMonitor, command: Sequence[str], code: int | None) -> None:
     """Record the command beside the samples. A full disk must not cost it its exit code."""
     words = [os.fsencode(word).decode("utf-8", "backslashreplace") for word in command]
     launch = Launch(
         command=Masker.for_commands([" ".join(words)]).command(words),
-        returncode=None if code is None else _as_a_shell_gives_it(code),
+        returncode=None if code is None else _shell_exit_code(code),
     )
     with suppress(OSError):
-        write_json(monitor.csv_path.with_name(settings.LAUNCH), launch.document())
+        write_json(monitor.csv_path.with_name(settings.LAUNCH_FILE), launch.document())
 
 
 def run_monitored(
@@ -109,7 +114,7 @@ def run_monitored(
         log_interval=log_interval,
     )
     with monitor:
-        _note(monitor, command, None)
+        _record_launch(monitor, command, None)
         try:
             # Inherited descriptors stay open, as `CMD <(…)` and make's job server need.
             child = subprocess.Popen(command, stdout=stdout, close_fds=False)
@@ -129,5 +134,5 @@ def run_monitored(
             _end(child)
             raise
         finally:
-            _note(monitor, command, child.returncode)
-    return MonitoredCommand(returncode=_as_a_shell_gives_it(code), bundle=monitor.bundle, error=monitor.error)
+            _record_launch(monitor, command, child.returncode)
+    return MonitoredCommand(returncode=_shell_exit_code(code), bundle=monitor.bundle, error=monitor.error)

@@ -1,4 +1,4 @@
-"""Writing samples to a CSV file on a steady beat."""
+"""Write samples to a CSV file at a steady interval."""
 
 import csv
 import io
@@ -15,17 +15,19 @@ from benchseal.records import Caveat
 from benchseal.text import number
 
 Row = dict[str, float | str | None]
-COST = "monitor_cpu_seconds"  # spent on sampling so far
+COST_COLUMN = "monitor_cpu_seconds"  # the CPU time spent on sampling so far
 _NOTABLE_CORES = 0.02
 _NOTABLE_SECONDS = 0.25
 
 
 class Sampler(Protocol):
+    """A backend: the columns of its CSV file, and a way to sample them."""
+
     @property
     def columns(self) -> Sequence[str]: ...
 
     def sample(self) -> list[Row]:
-        """One row a device. A column that is left out or None stays blank."""
+        """Return one row a device. A column that is left out or None stays blank."""
 
 
 def _cell(value: float | str | None) -> object:
@@ -59,12 +61,12 @@ def recording(path: Path, sampler: Sampler, started: float) -> Iterator[Callable
             spent += time.thread_time() - began
             return spent
 
-        write([["timestamp_iso", "timestamp_epoch", *sampler.columns, COST, "elapsed_seconds"]])
+        write([["timestamp_iso", "timestamp_epoch", *sampler.columns, COST_COLUMN, "elapsed_seconds"]])
         yield record
 
 
 def cost_caveats(cpu_seconds: float, seconds: float, advice: str) -> list[Caveat]:
-    """The `monitor-cost` warning, if sampling took enough of a core to disturb what it watched."""
+    """Return the `monitor-cost` warning, if sampling took enough of a core to disturb what it watched."""
     if seconds <= 0 or cpu_seconds < max(_NOTABLE_SECONDS, _NOTABLE_CORES * seconds):
         return []
     message = (
@@ -74,8 +76,8 @@ def cost_caveats(cpu_seconds: float, seconds: float, advice: str) -> list[Caveat
     return [Caveat(code="monitor-cost", message=message)]
 
 
-def beat(interval: float, stop: threading.Event) -> Iterator[None]:
-    """Yield every `interval` seconds without drift, and once more on `stop`. Missed beats are skipped."""
+def ticks(interval: float, stop: threading.Event) -> Iterator[None]:
+    """Yield every `interval` seconds without drift, and once more on `stop`. Missed ticks are skipped."""
     started = time.monotonic()
     while not stop.wait(interval - (time.monotonic() - started) % interval):
         yield
@@ -83,7 +85,7 @@ def beat(interval: float, stop: threading.Event) -> Iterator[None]:
 
 
 def newest_rows(path: Path) -> list[str]:
-    """The newest sample's lines, one a device. Only the end of the file is read."""
+    """Return the newest sample's lines, one a device. Only the end of the file is read."""
     lines = tail(path, 8192).splitlines()[1:]  # the first is the header, or the end of an older row
     newest = lines[-1].partition(",")[0] if lines else None
     return [line for line in lines if line.partition(",")[0] == newest]

@@ -7,6 +7,8 @@ from benchseal.records import Caveat, Record, Versioned
 
 
 class Statistics(Record):
+    """The distribution of one column's values."""
+
     samples: int
     min: float
     max: float
@@ -35,6 +37,8 @@ class Growth(Record):
 
 
 class DeviceSummary(Record):
+    """The figures of one GPU, or of the host. `statistics` is keyed by column."""
+
     name: str
     gpu_index: int | None
     uuid: str | None
@@ -52,8 +56,9 @@ class Launch(Record):
 
 
 class Summary(Versioned):
-    """`leak` is true if any device leaks, and the growth rate is that of the fastest-growing such device.
+    """The content of `summary.json`.
 
+    `leak` is true if any device leaks, and the growth rate is that of the fastest-growing such device.
     `monitor_cpu_cores` is what sampling itself used. `command` and `returncode` are those of `monitor run`.
     """
 
@@ -72,7 +77,7 @@ class Summary(Versioned):
 
 
 class Bundle(Record):
-    """`path` is the folder with the CSV, `summary.json` and `report.html`."""
+    """A finalized run. `path` is the folder with the CSV, `summary.json` and `report.html`."""
 
     path: str
     summary: Summary

@@ -9,14 +9,14 @@ from benchseal.errors import InputError
 
 Backend = Literal["gpu", "host"]
 
-CURRENT_RUN = "current_run_id"
-LAUNCH = "command.json"
+CURRENT_RUN_FILE = "current_run_id"
+LAUNCH_FILE = "command.json"
 _SHORTEST_INTERVAL = 0.01
 _LONGEST_INTERVAL = 86400
 
 
 def _setting(name: str) -> tuple[str, str] | None:
-    """The variable that is set, and its value. An empty one counts as unset, as in a shell script."""
+    """Return the variable that is set, and its value. An empty one counts as unset, as in a shell script."""
     variables = (f"RESOURCE_MONITOR_{name}", f"GPU_MONITOR_{name}")
     return next(((key, os.environ[key]) for key in variables if os.environ.get(key)), None)
 
@@ -34,6 +34,7 @@ def _seconds(source: str, value: object, least: float) -> float:
 
 
 def backend(given: str | None) -> Backend:
+    """Return the given backend, or else the environment's, or else `gpu`."""
     name = given or os.environ.get("RESOURCE_MONITOR_BACKEND") or "gpu"
     if name not in ("gpu", "host"):
         raise InputError(
@@ -43,21 +44,25 @@ def backend(given: str | None) -> Backend:
 
 
 def data_root(given: Path | str | None) -> Path:
+    """Return the folder for runs and bundles: the given one, the environment's, or the default."""
     _, default = _setting("DATA_ROOT") or ("", "gpu_monitor_data")
     return Path(given or default).expanduser().absolute()
 
 
 def interval(given: float | None) -> float:
+    """Return the seconds between samples: those given, the environment's, or 5."""
     source, value = ("The interval", given) if given is not None else _setting("INTERVAL") or ("", 5)
     return _seconds(source, value, _SHORTEST_INTERVAL)
 
 
 def log_interval(given: float | None) -> float:
+    """Return the seconds between echoed rows: those given, the environment's, or 15. It is at least 1."""
     source, value = ("The log interval", given) if given is not None else _setting("LOG_INTERVAL") or ("", 15)
     return max(1, _seconds(source, value, 0))
 
 
 def devices(given: str | None) -> str:
+    """Return the GPUs to sample: those given, the environment's, or `all`."""
     return given or os.environ.get("GPU_MONITOR_DEVICES") or "all"
 
 
@@ -66,5 +71,5 @@ def csv_name(backend: Backend) -> str:
 
 
 def shim_path() -> Path:
-    """`resource_monitor.sh`, for callers that run the monitor as a script."""
+    """Return the path of `resource_monitor.sh`, for callers that run the monitor as a script."""
     return Path(__file__).with_name("resource_monitor.sh")

@@ -1,4 +1,4 @@
-"""From samples to statistics, notable periods and the trend of memory. Pure functions."""
+"""Compute statistics, notable periods and the trend of memory from samples. Pure functions."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -6,11 +6,11 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from benchseal.monitor.growth import Floats, memory_growth
-from benchseal.monitor.recorder import COST, cost_caveats
+from benchseal.monitor.csv_reader import DeviceSamples, SampleTable
+from benchseal.monitor.leak_detection import Floats, memory_growth
+from benchseal.monitor.recorder import COST_COLUMN, cost_caveats
 from benchseal.monitor.records import DeviceSummary, Launch, Period, Statistics, Summary
 from benchseal.monitor.settings import Backend
-from benchseal.monitor.table import Samples, Table
 from benchseal.monitor.timeline import device_name
 from benchseal.records import Caveat
 from benchseal.text import count, duration
@@ -21,7 +21,7 @@ MERGE_SECONDS = 120
 
 
 def memory_periods(seconds: Floats, percent: Floats) -> list[Period]:
-    """Stretches of nearly full or nearly empty memory, merged across gaps of up to two minutes."""
+    """Return the stretches of nearly full or nearly empty memory, merged across gaps of up to two minutes."""
     interval = _usual_interval(seconds)
     # Sampled more rarely than that, neighbouring samples still belong together.
     gap = MERGE_SECONDS if interval < MERGE_SECONDS - 1 else 1.5 * interval
@@ -57,10 +57,10 @@ def _statistics(values: Floats) -> Statistics:
     return Statistics(samples=len(values), min=low, max=high, mean=mean, p50=p50, p95=p95)
 
 
-def _device(device: Samples) -> DeviceSummary:
+def _summarize_device(device: DeviceSamples) -> DeviceSummary:
     seconds = np.frombuffer(device.seconds)
     columns = {name: np.frombuffer(values) for name, values in device.columns.items()}
-    columns.pop(COST, None)
+    columns.pop(COST_COLUMN, None)
     total = columns.pop("memory_total_mb", np.full(len(seconds), np.nan))
     # The file's own percentage is rounded down, which would call 5.9% "at or below 5%".
     columns["memory_util_pct"] = 100 * columns["memory_used_mb"] / np.where(total > 0, total, np.nan)
@@ -78,7 +78,7 @@ def _device(device: Samples) -> DeviceSummary:
     )
 
 
-def _caveats(table: Table, devices: list[DeviceSummary]) -> list[Caveat]:
+def _caveats(table: SampleTable, devices: list[DeviceSummary]) -> list[Caveat]:
     caveats = []
     if table.skipped_rows or table.unreadable_cells:
         message = (
@@ -98,31 +98,31 @@ def _caveats(table: Table, devices: list[DeviceSummary]) -> list[Caveat]:
     if len(gaps) and gaps.min() < 0:
         message = "The rows go back in time, so the charts and the trend are unreliable. Check the clock."
         caveats.append(Caveat(code="clock-changed", message=message))
-    if blind := [device.name for device in devices if "memory_used_mb" not in device.statistics]:
+    if names := [device.name for device in devices if "memory_used_mb" not in device.statistics]:
         message = (
-            f"Memory is not reported for {', '.join(blind)}, so a leak there would go unseen. If the device "
+            f"Memory is not reported for {', '.join(names)}, so a leak there would go unseen. If the device "
             "shares the machine's memory, use the host backend."
         )
         caveats.append(Caveat(code="memory-unsupported", message=message))
     return caveats
 
 
-def _cost(device: Samples) -> tuple[float, float]:
-    """The CPU seconds that sampling took, and the seconds that it spanned. Older monitors wrote neither."""
-    spent = np.array(device.columns.get(COST, ()))
+def _sampling_cost(device: DeviceSamples) -> tuple[float, float]:
+    """Return the CPU seconds that sampling took, and the seconds it spanned. Older monitors wrote neither."""
+    spent = np.array(device.columns.get(COST_COLUMN, ()))
     if len(known := np.flatnonzero(~np.isnan(spent))) < 2:
         return 0, 0
     first, last = known[0], known[-1]
     return float(spent[last] - spent[first]), device.seconds[last] - device.seconds[first]
 
 
-def summarize(table: Table, run_id: str, backend: Backend, launch: Launch | None = None) -> Summary:
-    """`table` must have at least one row."""
-    devices = [_device(device) for device in table.devices]
+def summarize(table: SampleTable, run_id: str, backend: Backend, launch: Launch | None = None) -> Summary:
+    """Summarize a run's samples. `table` must have at least one row."""
+    devices = [_summarize_device(device) for device in table.devices]
     flags = {device.growth.leak for device in devices}
     leak = True if True in flags else None if None in flags else False
     rates = [device.growth.mb_per_hour for device in devices if device.growth.leak or not leak]
-    spent, over = _cost(table.devices[0])
+    spent, over = _sampling_cost(table.devices[0])
     return Summary(
         run_id=run_id,
         backend=backend,

@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from benchseal.monitor.csv_reader import DeviceSamples, read_table
 from benchseal.monitor.settings import Backend, csv_name
-from benchseal.monitor.table import Samples, read_table
 from benchseal.records import DamagedError, Record
 
 
 class Column(NamedTuple):
-    """`chart` is the title that columns drawn together share, and `line` tells them apart."""
+    """How a column is drawn. `chart` is the title that columns drawn together share, and `line` its label."""
 
     chart: str
     line: str
@@ -54,22 +54,25 @@ class Track(Record):
 
 
 class Timeline(Record):
+    """A monitor's samples, reduced to as many points as a chart needs."""
+
     seconds: float
     tracks: list[Track]
 
     def charts(self) -> dict[str, list[Track]]:
-        """The tracks by the title of their chart."""
+        """Group the tracks by the title of their chart."""
         charts: dict[str, list[Track]] = {}
         for track in self.tracks:
             charts.setdefault(track.chart, []).append(track)
         return charts
 
 
-def device_name(device: Samples) -> str:
+def device_name(device: DeviceSamples) -> str:
     return "host" if device.index is None else f"GPU {device.index}"
 
 
-def timeline_of(tables: dict[Backend, list[Samples]], points: int) -> Timeline:
+def timeline_of(tables: dict[Backend, list[DeviceSamples]], points: int) -> Timeline:
+    """Return the timeline of each backend's samples, with at most `points` a track."""
     from benchseal.output.pages import downsample  # brings Jinja, which sampling does not need
 
     tracks = []
@@ -86,7 +89,7 @@ def timeline_of(tables: dict[Backend, list[Samples]], points: int) -> Timeline:
 
 
 def read_timeline(folder: Path, points: int = 300) -> Timeline:
-    """What a monitor wrote in `folder`, with at most `points` a track and every peak kept.
+    """Read what a monitor wrote in `folder`, with at most `points` a track and every peak kept.
 
     A missing or unreadable file and a column that is blank throughout give no track.
     """

@@ -9,10 +9,10 @@ from itertools import pairwise
 from pathlib import Path
 
 from benchseal.errors import InputError, OperationError
-from benchseal.proxy.control import control_page
-from benchseal.proxy.process import ProxyGoneError, attached, holders, unsupported
+from benchseal.proxy.control import open_control_page
+from benchseal.proxy.process import ProxyGoneError, open_process, processes_holding, unsupported_system_error
 from benchseal.proxy.results import Capture, Series, difference
-from benchseal.proxy.stats_file import parse_stats, watching
+from benchseal.proxy.stats_file import expect_rewrite, parse_stats
 from benchseal.records import now
 from benchseal.text import duration
 
@@ -52,7 +52,7 @@ def capture_again(earlier: Capture, *, stats_file: Path | None = None, timeout: 
     except ProxyGoneError:
         deadline = time.monotonic() + timeout
     while True:
-        for pid in holders(earlier.channel):
+        for pid in processes_holding(earlier.channel):
             if _is_proxy(pid):
                 return _capture(pid, stats_file, timeout, earlier.channel)
         if time.monotonic() >= deadline:
@@ -100,7 +100,7 @@ def capture_series(
 
 def _validate(pid: int, timeout: float) -> None:
     if sys.platform != "linux":
-        raise unsupported()
+        raise unsupported_system_error()
     if pid < 1:
         raise InputError(f"{pid} is not a process id. Give the proxy's pid.")
     if not 0 < timeout < math.inf:
@@ -108,11 +108,11 @@ def _validate(pid: int, timeout: float) -> None:
 
 
 def _capture(pid: int, stats_file: Path | None, timeout: float, channel: str | None) -> Capture:
-    with attached(pid) as process, control_page(process) as page:
+    with open_process(pid) as process, open_control_page(process) as page:
         if channel not in (None, page.channel):
             raise ProxyGoneError(f"Process {pid} is now another engine's proxy. Check the pid.")
         path, name = process.stats_file() if stats_file is None else (Path(stats_file), str(stats_file))
-        with watching(path, name) as fresh_content:
+        with expect_rewrite(path, name) as fresh_content:
             page.flush(timeout)
             moment, taken_at = time.monotonic(), now()
             stats = parse_stats(fresh_content(), name, page.own_pid)
@@ -122,7 +122,7 @@ def _capture(pid: int, stats_file: Path | None, timeout: float, channel: str | N
 
 
 def _is_proxy(pid: int) -> bool:
-    with suppress(OperationError), attached(pid) as process, control_page(process):
+    with suppress(OperationError), open_process(pid) as process, open_control_page(process):
         return True
     return False
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from enum import IntEnum
 
 from benchseal.errors import OperationError
-from benchseal.proxy.process import Process, ProxyGoneError, channel_of, unsupported
+from benchseal.proxy.process import Process, ProxyGoneError, channel_of, unsupported_system_error
 from benchseal.text import duration
 
 PAGE_OFFSET = 65536
@@ -43,7 +43,7 @@ _MAPPED_BYTES = Word.HEARTBEAT + 4
 
 
 def has_reached(counter: int, goal: int) -> bool:
-    """Serial number arithmetic (RFC 1982): right across the wrap, and when `counter` has moved past."""
+    """Whether a 32-bit counter is at or past `goal`, also across its wrap (RFC 1982)."""
     return (counter - goal) % _WRAP < _WRAP // 2
 
 
@@ -52,7 +52,10 @@ def _little_endian(value: int) -> int:
 
 
 class ControlPage:
-    """Words are loaded and stored whole. `struct.pack_into` would let the proxy see half a number."""
+    """The mapped control page of a proxy.
+
+    Words are loaded and stored whole: `struct.pack_into` would let the proxy see half a number.
+    """
 
     def __init__(self, process: Process, descriptor: int, words: memoryview) -> None:
         self._process, self._descriptor, self._words = process, descriptor, words
@@ -95,7 +98,7 @@ class ControlPage:
         settled = time.monotonic() + timeout / 4
         while not has_reached(self[Word.REQUEST], self[Word.SERVED]) and time.monotonic() < settled:
             time.sleep(POLL_SECONDS)
-        with self._sole_writer(deadline):
+        with self._write_lock(deadline):
             self.check()
             request = (self[Word.REQUEST] + 1) % _WRAP
             self._words[Word.REQUEST // 4] = _little_endian(request)
@@ -107,14 +110,14 @@ class ControlPage:
             if not self._process.is_alive():
                 raise ProxyGoneError(f"Proxy {self._process.pid} died before it answered.")
             if time.monotonic() >= deadline:
-                raise self._no_answer(timeout)
+                raise self._timeout_error(timeout)
             time.sleep(POLL_SECONDS)
 
     @contextmanager
-    def _sole_writer(self, deadline: float) -> Iterator[None]:
+    def _write_lock(self, deadline: float) -> Iterator[None]:
         """Keep two benchseals from losing an increment, or setting the counter back, between them."""
         if sys.platform != "linux":
-            raise unsupported()
+            raise unsupported_system_error()
         import fcntl
 
         while True:
@@ -133,7 +136,7 @@ class ControlPage:
         finally:
             fcntl.flock(self._descriptor, fcntl.LOCK_UN)
 
-    def _no_answer(self, timeout: float) -> OperationError:
+    def _timeout_error(self, timeout: float) -> OperationError:
         heartbeat = self[Word.HEARTBEAT]
         age = (int(time.monotonic() * 1000) - heartbeat) % _WRAP / 1000
         if self._process.is_suspended():
@@ -148,8 +151,8 @@ class ControlPage:
 
 
 @contextmanager
-def control_page(process: Process) -> Iterator[ControlPage]:
-    """The page of a process that has passed every guard. No tensor byte is even mapped."""
+def open_control_page(process: Process) -> Iterator[ControlPage]:
+    """Map the control page of a process, which must pass every guard. No tensor byte is even mapped."""
     process.refuse_engine()
     with process.shared_memory() as path, path.open("r+b", buffering=0) as memory:
         if (length := os.fstat(memory.fileno()).st_size) < PAGE_OFFSET + _MAPPED_BYTES:

@@ -1,4 +1,4 @@
-"""What /proc says about a process that may be the proxy."""
+"""Inspect, through /proc, a process that may be the proxy."""
 
 import os
 import re
@@ -20,11 +20,13 @@ class ProxyGoneError(OperationError):
     """The process has ended, or another has taken over its control page."""
 
 
-def unsupported() -> OperationError:
+def unsupported_system_error() -> OperationError:
+    """Return the error for a system other than Linux."""
     return OperationError(f"Proxy stats need Linux's /proc and memfd, and this system is {sys.platform}.")
 
 
 def channel_of(found: os.stat_result) -> str:
+    """Return the id of a shared memory file, which outlives a respawn of the proxy."""
     return f"{found.st_dev}:{found.st_ino}"
 
 
@@ -42,7 +44,7 @@ class Process:
         return []
 
     def own_pid(self) -> int:
-        """The pid that the process sees for itself, which differs inside a container."""
+        """Return the pid that the process sees for itself, which differs inside a container."""
         nested = self._status(b"NSpid")
         return int(nested[-1]) if nested else self.pid
 
@@ -56,6 +58,7 @@ class Process:
         return self._status(b"State")[0] in (b"T", b"t")
 
     def refuse_engine(self) -> None:
+        """Raise if the process maps torch or CUDA, and so is the engine and not the proxy."""
         if library := _ENGINE_LIBRARY.search((self._folder / "maps").read_bytes()):
             raise OperationError(
                 f"Process {self.pid} maps {library[1].decode('utf-8', 'replace')}, so it is the engine and "
@@ -64,9 +67,9 @@ class Process:
 
     @contextmanager
     def shared_memory(self) -> Iterator[Path]:
-        """A path that opens the process's one proxy memfd, whatever it does with its descriptors later."""
+        """Yield a path that opens the process's one proxy memfd, even if it later closes its own."""
         if sys.platform != "linux":
-            raise unsupported()
+            raise unsupported_system_error()
         with ExitStack() as handles:
             found: dict[str, Path] = {}
             for link in (self._folder / "fd").iterdir():
@@ -92,7 +95,7 @@ class Process:
             yield next(iter(found.values()))
 
     def stats_file(self) -> tuple[Path, str]:
-        """Where the proxy writes its stats: a path that works from outside its container, and its own."""
+        """Return the stats file's path from outside the container, and the proxy's own name for it."""
         name = DEFAULT_STATS_FILE
         for entry in (self._folder / "environ").read_bytes().split(b"\0"):
             key, _, value = entry.partition(b"=")
@@ -103,8 +106,8 @@ class Process:
 
 
 @contextmanager
-def attached(pid: int) -> Iterator[Process]:
-    """The live process `pid`. Whatever fails because it has ended is reported as that."""
+def open_process(pid: int) -> Iterator[Process]:
+    """Open the live process `pid`. Whatever fails because it has ended is reported as that."""
     gone = ProxyGoneError(
         f"Process {pid} is not running: the proxy has died, or the pid is wrong. "
         "A respawned proxy has a new pid."
@@ -135,8 +138,8 @@ def attached(pid: int) -> Iterator[Process]:
         os.close(folder)
 
 
-def holders(channel: str) -> Iterator[int]:
-    """The visible processes that have this very memfd open: the engine and its current proxy."""
+def processes_holding(channel: str) -> Iterator[int]:
+    """Yield the visible processes that have this very memfd open: the engine and its current proxy."""
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if any(_is_channel(link, channel) for link in (folder / "fd").iterdir()):

@@ -47,7 +47,7 @@ def difference(before: Capture, after: Capture) -> Difference:
             "The second capture is not later than the first, so there is no interval. "
             "Give two captures from one boot of one machine, the earlier one first."
         )
-    respawned = _incarnation(before) != _incarnation(after)
+    respawned = _process_identity(before) != _process_identity(after)
 
     def change(old: object, new: object) -> Number | None:
         first, last = _number(old), _number(new)
@@ -101,7 +101,8 @@ def _section(capture: Capture, key: str) -> dict[str, Any]:
     return section if isinstance(section, dict) else {}
 
 
-def _incarnation(capture: Capture) -> tuple[object, ...]:
+def _process_identity(capture: Capture) -> tuple[object, ...]:
+    """Return what changes when the proxy is respawned."""
     process = _section(capture, "async_proxy_process")
     return capture.pid, capture.channel, process.get("pid"), process.get("generation")
 

@@ -1,4 +1,4 @@
-"""Reading the stats file, and proving that it is new, whole and this proxy's."""
+"""Read the stats file, and check that it is new, whole and this proxy's."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _MAX_BYTES = 16 << 20  # real stats are a few kilobytes
 
 
 @contextmanager
-def watching(path: Path, name: str) -> Iterator[Callable[[], bytes]]:
+def expect_rewrite(path: Path, name: str) -> Iterator[Callable[[], bytes]]:
     """Remember the file as it is now, and give a function that returns its content once it is replaced.
 
     Timestamps are too coarse to tell. The old file stays open, so no new one can get its inode number.
@@ -56,6 +56,8 @@ def _read(path: Path, name: str, held: ExitStack) -> tuple[int, bytes] | None:
 
 
 def parse_stats(content: bytes, name: str, own_pid: int) -> dict[str, Any]:
+    """Parse the stats, and check that they are finite and that the process `own_pid` wrote them."""
+
     def finite(text: str) -> float:
         if math.isfinite(value := float(text)):
             return value

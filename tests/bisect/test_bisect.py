@@ -13,14 +13,14 @@ from support import BENCHSEAL, cli, cli_json, linux_only, tool, wait_until
 import benchseal
 from benchseal.bisect.driver import bisect
 from benchseal.bisect.records import Question
-from benchseal.bisect.template import Template
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.errors import InputError, OperationError
 from benchseal.runner import driver
 from benchseal.store.folder import Store
 
 
 def search(good, bad="main", *, timeout=None, **options):
-    template = Template.of(None, Path("campaign.toml")).measuring(timeout=timeout)
+    template = CampaignTemplate.from_arguments(None, Path("campaign.toml")).with_measure(timeout=timeout)
     return bisect(good, bad, template, **options)
 
 
@@ -222,7 +222,7 @@ def test_bad_input_is_refused_before_anything_runs(repo):
         ((None, repo / "three.toml"), {}, "--variant: new, a, b"),
     ]:
         with pytest.raises(InputError, match=words):
-            Template.of(*given, **options)
+            CampaignTemplate.from_arguments(*given, **options)
     assert not (repo / ".benchseal").exists()
 
 

@@ -8,8 +8,8 @@ from repositories import put
 from support import linux_only
 
 from benchseal.bisect.driver import bisect
-from benchseal.bisect.inputs import Inputs
-from benchseal.bisect.template import Template
+from benchseal.bisect.run_cache import InputHashes
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.errors import OperationError
 from benchseal.files import sha256_file
 from benchseal.runner import driver
@@ -20,7 +20,7 @@ pytestmark = [pytest.mark.slow, linux_only]
 def test_an_edit_to_a_shared_script_stops_the_search_and_the_next_begins_again(repo):
     commits = line(repo, [20, 30])
     put(repo, {"campaign.toml": CAMPAIGN.replace("cost.sh", f"{repo}/bench.sh"), "bench.sh": "sh cost.sh"})
-    template = Template.of(None, Path("campaign.toml"))
+    template = CampaignTemplate.from_arguments(None, Path("campaign.toml"))
 
     def edited(job):
         result = driver.drive(job)
@@ -35,13 +35,13 @@ def test_an_edit_to_a_shared_script_stops_the_search_and_the_next_begins_again(r
 
 def test_a_large_input_is_read_again_only_after_a_write(tmp_path, monkeypatch):
     (data := tmp_path / "data").write_bytes(bytes(5 << 20))
-    frozen, inputs = {str(data): sha256_file(data)}, Inputs()
-    assert inputs.changed(frozen) is None
+    frozen, inputs = {str(data): sha256_file(data)}, InputHashes()
+    assert inputs.first_changed(frozen) is None
     with monkeypatch.context() as patch:
         patch.setattr("benchseal.freeze.hashes.sha256_files", lambda paths: ["read again"] * len(paths))
-        assert inputs.changed(frozen) is None
+        assert inputs.first_changed(frozen) is None
     with data.open("r+b") as stream:
         stream.write(b"1")
-    assert inputs.changed(frozen) == str(data)
+    assert inputs.first_changed(frozen) == str(data)
     data.unlink()
-    assert inputs.changed(frozen) == str(data)
+    assert inputs.first_changed(frozen) == str(data)

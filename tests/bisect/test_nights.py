@@ -8,9 +8,8 @@ from histories import commit as made_up
 from histories import put, steady, summary
 
 from benchseal.history import alerts
-from benchseal.history.missed_nights import missed_nights
-from benchseal.history.night import run_night
-from benchseal.history.trend import read_history
+from benchseal.history.nightly import run_night
+from benchseal.history.trend import missed_nights, read_history
 from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
 

@@ -5,8 +5,8 @@ import math
 import pytest
 from bisection_simulated import KINDS, History, Kind, rates
 
-from benchseal.bisect.posterior import CommitCost, believe
-from benchseal.bisect.strategy import Answer, Request, Search
+from benchseal.bisect.posterior import MeasuredCosts, compute_posterior
+from benchseal.bisect.strategy import Observation, PlannedRun, Strategy
 
 STEP = math.log(1.05)
 
@@ -16,26 +16,28 @@ def reading(levels, blocks=3):
     rows = [
         [level + side * (-1) ** at * 0.003 for at, level in enumerate(levels.values())] for side in (1, -1)
     ]
-    return CommitCost(list(levels), rows, blocks)
+    return MeasuredCosts(list(levels), rows, blocks)
 
 
 def test_the_belief_lies_evenly_between_the_last_good_commit_and_the_first_bad():
     seen = [reading({0: 0, 64: STEP}), reading({0: 0, 16: 0, 32: STEP, 48: STEP})]
-    chances = believe(64, seen, sign=1, least=0.02).chances
-    assert chances[17:33].sum() > 0.9
-    assert chances[17] == pytest.approx(chances[32])
-    assert believe(64, seen, sign=-1, least=0.02).chances.sum() < 0.01
+    probabilities = compute_posterior(64, seen, sign=1, least=0.02).probabilities
+    assert probabilities[17:33].sum() > 0.9
+    assert probabilities[17] == pytest.approx(probabilities[32])
+    assert compute_posterior(64, seen, sign=-1, least=0.02).probabilities.sum() < 0.01
 
 
 @pytest.mark.parametrize("liar", [0, 1, 2])
 def test_one_probe_that_is_plain_wrong_misleads_nothing(liar):
     history = History(Kind(noise=0.005), [liar])
-    search, probes = Search(64, history.answer(Request((0, 64))).reading, 0.02), 0
+    search, probes = Strategy(64, history.answer(PlannedRun((0, 64))).cost, 0.02), 0
     while request := search.next():
         answer = history.answer(request)
         if request.blocks and (probes := probes + 1) == liar + 1:
             truth = history.levels[list(request.places)]
-            answer = Answer(reading(dict(zip(request.places, [truth[0], *STEP - truth[1:]], strict=True))))
+            answer = Observation(
+                reading(dict(zip(request.places, [truth[0], *STEP - truth[1:]], strict=True)))
+            )
         search.record(request, answer)
     assert [last for _, last in search.steps] == list(history.culprits)
 
@@ -63,7 +65,7 @@ def test_the_right_commits_are_named_and_no_other(name, exact):
 def test_layout_would_be_blamed_if_the_search_did_not_allow_for_it():
     def named(seed, layout_luck):
         history = History(Kind(steps=(), luck=(0, 0.1), noise=0.005), [seed])
-        search = Search(64, history.answer(Request((0, 64))).reading, 0.02, layout_luck=layout_luck)
+        search = Strategy(64, history.answer(PlannedRun((0, 64))).cost, 0.02, layout_luck=layout_luck)
         while request := search.next():
             search.record(request, history.answer(request))
         return search.steps
@@ -77,7 +79,7 @@ def test_a_long_broken_stretch_is_not_tried_commit_by_commit():
     history = History(Kind(commits=1000, noise=0.005), [1])
     [culprit] = history.culprits
     history.broken = set(range(max(1, culprit - 100), min(1000, culprit + 100)))
-    search, asked = Search(1000, history.answer(Request((0, 1000))).reading, 0.02), 0
+    search, asked = Strategy(1000, history.answer(PlannedRun((0, 1000))).cost, 0.02), 0
     while request := search.next():
         search.record(request, history.answer(request))
         asked += 1

@@ -7,8 +7,8 @@ from git_histories import CAMPAIGN, line
 from repositories import commit, put
 
 from benchseal.bisect import run_results
-from benchseal.bisect.records import Order, Question
-from benchseal.bisect.template import Template
+from benchseal.bisect.records import Question, RunRequest
+from benchseal.bisect.template import CampaignTemplate
 from benchseal.freeze import tracer
 from benchseal.process.file_trace import UntraceableError
 from benchseal.runner import driver
@@ -26,10 +26,12 @@ def test_a_command_that_was_not_observed_may_owe_a_step_to_layout(repo, monkeypa
     put(repo, {"campaign.toml": CAMPAIGN.replace('build = "sh build.sh"', "").replace("exact = true", "")})
     if not is_observed:
         monkeypatch.setattr(tracer, "TracingSupervisor", refuse)
-    order = Order(role="ends", commits=commits, question=Question(), measure={"blocks": 6})
-    job = driver.start(Template.of(None, repo / "campaign.toml").project("ends", order, 600))
+    order = RunRequest(role="ends", commits=commits, question=Question(), measure={"blocks": 6})
+    job = driver.start(
+        CampaignTemplate.from_arguments(None, repo / "campaign.toml").project("ends", order, 600)
+    )
     result = driver.drive(job)
-    taken = run_results.read(order, job, result)
+    taken = run_results.read_outcome(order, job, result)
     assert list(taken.comparisons) == commits[1:]
     assert taken.layout_luck == any(each.code == "not-observed" for each in result.warnings)
     assert is_observed or taken.layout_luck
@@ -46,5 +48,7 @@ def test_a_load_with_limits_can_be_bisected_by_any_of_its_metrics(repo, metric):
     commits, service = [commit(repo, {}) for _ in range(2)], load_campaigns.service()
     load, tables = load_campaigns.LOAD + "\nlimits = { ttft = 5 }", "[metrics.ttft]\n[metrics.goodput]"
     file = load_campaigns.write(repo, service, service, load=load, tables=tables)
-    order = Order(role="probe", commits=commits, question=Question(metric=metric), measure={})
-    assert list(Template.of(None, file).project("probe", order, 600).campaign.scales()) == ["ttft", "goodput"]
+    order = RunRequest(role="probe", commits=commits, question=Question(metric=metric), measure={})
+    assert list(
+        CampaignTemplate.from_arguments(None, file).project("probe", order, 600).campaign.scales()
+    ) == ["ttft", "goodput"]

@@ -297,7 +297,7 @@ def test_where_nothing_can_be_observed_the_result_says_so_and_names_are_guessed(
     def refuse():
         raise tracer.UnobservableError("this system refuses")
 
-    monkeypatch.setattr(tracer, "ObservingSupervisor", refuse)
+    monkeypatch.setattr(tracer, "TracingSupervisor", refuse)
     put(tmp_path, {"bin/solver": "#!/bin/sh\necho ms=3.$1"})
     on_path(monkeypatch, tmp_path / "bin")
     file = write(tmp_path, new="command = 'nice solver {seed}'")

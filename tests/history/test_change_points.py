@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchseal.history.change_points import find_steps, standing_step
+from benchseal.history.change_points import current_step, find_steps
 
 
 def noisy(levels, seed=0, noise=0.02):
@@ -31,7 +31,7 @@ def test_an_excursion_of_a_night_or_two_is_no_step(start, length):
 
 def test_a_step_stands_from_its_third_night_until_it_is_undone():
     values = noisy([10] * 20 + [15] * 4 + [10])
-    assert [standing_step(values[:end]) is not None for end in range(21, 26)] == [
+    assert [current_step(values[:end]) is not None for end in range(21, 26)] == [
         False,
         False,
         True,
@@ -43,7 +43,7 @@ def test_a_step_stands_from_its_third_night_until_it_is_undone():
 def test_a_spike_does_not_hide_a_step():
     levels = [10] * 25 + [11] * 5
     levels[12] = 100
-    assert standing_step(noisy(levels)).night == 25
+    assert current_step(noisy(levels)).night == 25
 
 
 def test_a_step_within_the_margin_does_not_matter():

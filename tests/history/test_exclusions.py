@@ -11,7 +11,7 @@ from support import FIXTURES, cli
 from benchseal.history import alerts
 from benchseal.history.exclusions import read_runs
 from benchseal.history.retention import prune
-from benchseal.history.series import tracks_of
+from benchseal.history.series import build_series
 from benchseal.history.trend import read_history
 from benchseal.output.result import Measurement
 from benchseal.output.summaries import write_summary
@@ -152,7 +152,7 @@ def test_a_reason_that_spoils_one_comparison_leaves_the_others(code, kept):
     third = summary(datetime.now(UTC), 5, variant="third")
     spoilt = coded(run, code, measurements=run.measurements + third.measurements[1:])
     spoilt = spoilt.model_copy(update={"comparisons": spoilt.comparisons + third.comparisons})
-    assert titles(tracks_of([spoilt])) == kept | {"third: latency", "third: latency speedup over old"}
+    assert titles(build_series([spoilt])) == kept | {"third: latency", "third: latency speedup over old"}
 
 
 @pytest.mark.parametrize(("variant", "kept"), [("new", {OLD}), ("old", {NEW})])
@@ -165,7 +165,7 @@ def test_a_figure_that_its_run_marked_is_left_out_with_its_speedup(variant, kept
         Marked(**dict(each) | {"unsound": "a-reason" if each.variant == variant else None})
         for each in run.measurements
     ]
-    assert titles(tracks_of([run.model_copy(update={"measurements": figures})])) == kept
+    assert titles(build_series([run.model_copy(update={"measurements": figures})])) == kept
 
 
 def test_a_rerun_that_fails_its_check_confirms_nothing(store):

@@ -8,10 +8,8 @@ from support import cli, cli_json
 
 from benchseal.errors import InputError
 from benchseal.history import alerts
-from benchseal.history.links import reports_for_file
-from benchseal.history.missed_nights import missed_nights
-from benchseal.history.page import render_history
-from benchseal.history.trend import read_history
+from benchseal.history.page import render_history, report_links_for_file
+from benchseal.history.trend import missed_nights, read_history
 from benchseal.records import DamagedError
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
@@ -163,7 +161,7 @@ def test_the_command_shows_steps_commits_and_missed_nights(store, tmp_path):
     assert f"Commits: {commit(9)[:12]}..{commit(11)[:12]}" in shown
     assert "regression, not confirmed by a rerun: new: latency went from 10.0 ms to 12.0 ms (+20.0%)" in shown
     assert "no run was started" in shown
-    page = render_history(history(store), reports_for_file("tiny", store.root, tmp_path / "page.html"))
+    page = render_history(history(store), report_links_for_file("tiny", store.root, tmp_path / "page.html"))
     assert (tmp_path / "page.html").read_text(encoding="utf-8") == page
     assert cli_json("history", "tiny", "--store", store.root) == history(store).document()
 

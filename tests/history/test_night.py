@@ -10,7 +10,7 @@ from support import BENCHSEAL, alive, cli, posix_only, wait_until
 
 from benchseal.config.shell import display
 from benchseal.errors import InputError, OperationError
-from benchseal.history.night import run_night
+from benchseal.history.nightly import run_night
 from benchseal.history.trend import read_history
 from benchseal.runner import driver
 from benchseal.schemas.ledger import BusyError

@@ -10,8 +10,7 @@ from histories import nights, put, steady, summary
 from support import cli, posix_only
 
 from benchseal.config.shell import display
-from benchseal.history.links import reports_at, reports_for_file
-from benchseal.history.page import render_history
+from benchseal.history.page import render_history, report_links, report_links_for_file
 from benchseal.history.retention import prune
 from benchseal.history.trend import read_history
 from benchseal.store.folder import Store
@@ -31,7 +30,7 @@ def measured(tmp_path_factory):
 
 def write(store, path, name=NAME):
     history = read_history(name, store.location)
-    path.write_text(render_history(history, reports_for_file(name, store.location, path)), "utf-8")
+    path.write_text(render_history(history, report_links_for_file(name, store.location, path)), "utf-8")
     return path
 
 
@@ -92,7 +91,7 @@ def test_a_bucket_gets_commands_from_a_file_and_links_from_a_server(bucket, tmp_
     run, unsealed = campaigns.run(file, store=bucket)[0].run, campaigns.start(file, store=bucket).run
     page = write(run.store, tmp_path / "page.html", "tiny").read_text("utf-8")
     assert ("report.html" in page, f"benchseal report {run.location}" in page) == (False, True)
-    served = reports_at("tiny", bucket, "../")
+    served = report_links("tiny", bucket, "../")
     assert served.urls == {run.id: f"../{run.id}/data/report.html"}
     assert list(served.commands) == [unsealed.id]
 

@@ -8,7 +8,7 @@ from browser import open_page, overflows
 
 from benchseal.errors import InputError, OperationError
 from benchseal.monitor import Summary, finalize, read_timeline, run_monitored
-from benchseal.monitor.growth import memory_growth
+from benchseal.monitor.leak_detection import memory_growth
 from benchseal.records import parse
 
 HEADER = "timestamp_iso,timestamp_epoch,gpu_index,memory_used_mb,memory_total_mb,memory_util_pct\n"

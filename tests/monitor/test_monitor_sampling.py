@@ -16,15 +16,15 @@ from benchseal.machine import nvml
 from benchseal.monitor import (
     PhaseMonitor,
     ResourceMonitor,
-    phase,
+    phase_monitor,
+    process_tree,
     read_timeline,
     run_monitored,
     settings,
-    usage,
 )
-from benchseal.monitor.host import CpuUsage, HostSampler
+from benchseal.monitor.host_sampler import CpuUsage, HostSampler
+from benchseal.monitor.process_tree import ProcessTree
 from benchseal.monitor.recorder import newest_rows
-from benchseal.monitor.tree import ProcessTree
 
 BURN = "import time\nwhile time.process_time() < {}: pass"
 
@@ -108,7 +108,7 @@ def test_work_outside_the_tree_becomes_a_warning(tmp_path, monkeypatch):
     ],
 )
 def test_steady_load_and_bursts_warn_but_rounding_does_not(loads, expected):
-    found = [expected in caveat.message for caveat in phase.load_caveats(loads, 2)]
+    found = [expected in caveat.message for caveat in phase_monitor.load_caveats(loads, 2)]
     assert found == ([True] if expected else [])
 
 
@@ -133,7 +133,7 @@ def test_throttling_and_a_neighbour_are_seen_but_our_own_trial_is_not(tmp_path, 
     driver = install(tmp_path, monkeypatch)
     device_file = tmp_path.resolve() / "nvidia0"
     monkeypatch.setattr(nvml, "pids_are_local", lambda: not in_container)
-    monkeypatch.setattr(phase, "_DEVICE_FILES", str(device_file))
+    monkeypatch.setattr(phase_monitor, "_DEVICE_FILES", str(device_file))
 
     def watch(name, *devices):
         driver.set(gpu(), gpu())
@@ -244,11 +244,11 @@ def test_proc_and_psutil_read_a_process_alike(tmp_path):
     with subprocess.Popen([tmp_path / "a) b (c", "-S", "-c", script], stdin=-1, stdout=-1) as child:
         child.stdout.readline()
         wait_until(lambda: psutil.Process(child.pid).status() == psutil.STATUS_SLEEPING)
-        ours, theirs = usage.read_process(child.pid), usage._from_psutil(child.pid)
+        ours, theirs = process_tree.read_process(child.pid), process_tree._from_psutil(child.pid)
         child.stdin.write(b"\n")
     assert (ours.parent, ours.rss, ours.io) == (os.getpid(), theirs.rss, theirs.io)
     assert ours.own_cpu == pytest.approx(theirs.own_cpu)
-    assert usage.read_process(child.pid) is None
+    assert process_tree.read_process(child.pid) is None
 
 
 @pytest.mark.slow

@@ -1,4 +1,4 @@
-"""Whether memory leaks, from its readings over time. Pure functions."""
+"""Decide from readings over time whether memory leaks. Pure functions."""
 
 from collections.abc import Iterator
 
@@ -24,7 +24,7 @@ _GONE_SHARE = 0.1  # of its peak: with less memory than this, the program has en
 
 
 def memory_growth(column: str, seconds: Floats, megabytes: Floats) -> Growth:
-    """The Theil-Sen slope of memory after warm-up, and whether it looks like a leak.
+    """Return the Theil-Sen slope of memory after warm-up, and whether it looks like a leak.
 
     A program gives back what it leaked when it ends, and clean-up may go on after that. So a rise that
     ends in a lasting fall is also judged without that fall.
@@ -46,7 +46,7 @@ def memory_growth(column: str, seconds: Floats, megabytes: Floats) -> Growth:
 
 
 def _releases(megabytes: Floats) -> Iterator[int]:
-    """How many readings precede a fall that ends a rise, and from which memory never recovers."""
+    """Yield the number of readings before each lasting fall of memory that ends a rise."""
     total = len(megabytes)
     if total < _LEAST_SAMPLES:
         return
@@ -69,11 +69,11 @@ def _jitter(megabytes: Floats) -> float:
 
 
 def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
-    """A leak raises the floor that memory returns to, and goes on raising it.
+    """Judge whether one stretch of readings leaks.
 
-    So the run after warm-up is cut into quarters, and each one's lower quartile must top the one before.
-    A single step, a plateau, a spike and a collector's sawtooth all fail that test, though each may have
-    a slope.
+    A leak raises the floor that memory returns to, and goes on raising it. So the run after warm-up is cut
+    into quarters, and each one's lower quartile must top the one before. A single step, a plateau, a spike
+    and a collector's sawtooth all fail that test, though each may have a slope.
     """
     total = len(megabytes)
     skip = int(total * _WARM_UP_SHARE)
@@ -94,10 +94,8 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
     if rise < max(_LEAST_RISE_MB, _LEAST_RISE_SHARE * floors[0], noise):
         leak, reason = False, f"After warm-up, memory did not rise by enough to count: {path} MiB."
     elif rising.all():
-        leak, reason = (
-            None if is_slight else True,
-            f"After warm-up, memory rose in every quarter: {path} MiB. ",
-        )
+        leak = None if is_slight else True
+        reason = f"After warm-up, memory rose in every quarter: {path} MiB. "
         reason += (
             "That is too little, in too short a run, to tell from a cache that is filling. Run for longer."
             if is_slight
@@ -111,7 +109,10 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
 
 
 def _slope(seconds: Floats, megabytes: Floats) -> float | None:
-    """MiB an hour, over the medians of at most 200 stretches, since the pairs grow as the square."""
+    """Return the slope in MiB an hour.
+
+    It is taken over the medians of at most 200 stretches, since the number of pairs grows as the square.
+    """
     parts = min(200, len(seconds))
     x, y = (np.array([np.median(p) for p in np.array_split(v, parts)]) for v in (seconds, megabytes))
     run, rise = x[:, None] - x, y[:, None] - y

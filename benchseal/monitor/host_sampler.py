@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import psutil
 
+from benchseal.monitor.process_tree import COUNTS_REAPED, ProcessTree
 from benchseal.monitor.recorder import Row
-from benchseal.monitor.tree import COUNTS_REAPED, ProcessTree
 
 _MB = 1 << 20
 _SHORTEST_SECONDS = 0.04  # over less, a rate is mostly the rounding of counters kept in hundredths
@@ -21,7 +21,10 @@ class CpuUsage(NamedTuple):
 
 
 class HostSampler:
-    """Rates are averages since the row before, so the first row has none."""
+    """Samples the machine and a process tree.
+
+    Rates are averages since the last row, so the first has none.
+    """
 
     columns = (
         "memory_used_mb",
@@ -43,8 +46,8 @@ class HostSampler:
         self.tree = None if pid is None else ProcessTree(pid)
         self.load: CpuUsage | None = None
         self._cpu_count = psutil.cpu_count()
-        self._before: tuple[float, float, float | None] | None = None
-        self._owed: list[float] = [0, 0, 0]  # the tree's CPU time, reads and writes not yet in a row
+        self._previous: tuple[float, float, float | None] | None = None
+        self._unreported: list[float] = [0, 0, 0]  # the tree's CPU time, reads and writes not yet in a row
 
     def sample(self) -> list[Row]:
         times = psutil.cpu_times()
@@ -66,14 +69,14 @@ class HostSampler:
             row |= {"tree_rss_mb": usage.rss_bytes / _MB, "tree_processes": usage.processes}
         self.load = None
         if usage:
-            self._owed = [a + (b or 0) for a, b in zip(self._owed, usage[:3], strict=True)]
-        if self._before:
-            seconds = now - self._before[0]
+            self._unreported = [a + (b or 0) for a, b in zip(self._unreported, usage[:3], strict=True)]
+        if self._previous:
+            seconds = now - self._previous[0]
             if seconds < _SHORTEST_SECONDS:
                 return [row]  # the next row's rates cover this stretch too
-            cpu, read, written = self._owed
-            machine = max(0, busy - self._before[1])
-            taken = max(0, (stolen or 0) - (self._before[2] or 0))
+            cpu, read, written = self._unreported
+            machine = max(0, busy - self._previous[1])
+            taken = max(0, (stolen or 0) - (self._previous[2] or 0))
             # It stays signed in `load`, so that the two counters' rounding cancels in a sum.
             outside = machine - cpu if usage and COUNTS_REAPED else None
             self.load = CpuUsage(seconds, outside, taken)
@@ -87,8 +90,8 @@ class HostSampler:
                 "tree_write_mb_s": written / _MB if has_io else None,
             }
             row |= {column: amount / seconds for column, amount in amounts.items() if amount is not None}
-        self._before = (now, busy, stolen)
-        self._owed = [0, 0, 0]
+        self._previous = (now, busy, stolen)
+        self._unreported = [0, 0, 0]
         return [row]
 
 

@@ -1,4 +1,4 @@
-"""Reading a metrics CSV into compact columns, whoever wrote it and however its writer ended."""
+"""Read a metrics CSV into compact columns, whoever wrote it and however its writer ended."""
 
 import csv
 import math
@@ -16,7 +16,7 @@ _NOT_SUPPORTED = {"", "N/A", "[N/A]", "[Not Supported]", "[Unknown Error]", "[GP
 
 
 @dataclass
-class Samples:
+class DeviceSamples:
     """One device's rows. `seconds` count from the monitor's start, and a blank is NaN."""
 
     index: int | None
@@ -26,17 +26,19 @@ class Samples:
 
 
 @dataclass
-class Table:
-    devices: list[Samples] = field(default_factory=list)
+class SampleTable:
+    """The samples of a CSV file by device, with counts of what could not be read."""
+
+    devices: list[DeviceSamples] = field(default_factory=list)
     started_epoch: float | None = None
     skipped_rows: int = 0
     unreadable_cells: int = 0
 
 
-def read_table(path: Path, wanted: Collection[str], *, shown_as: Path | None = None) -> Table:
-    """The `wanted` columns that the file has. Damaged rows, such as a cut-off last one, are counted."""
-    table = Table()
-    devices: dict[str, Samples] = {}
+def read_table(path: Path, wanted: Collection[str], *, shown_as: Path | None = None) -> SampleTable:
+    """Read the `wanted` columns that the file has. Damaged rows, such as a cut-off last one, are counted."""
+    table = SampleTable()
+    devices: dict[str, DeviceSamples] = {}
     waiting: dict[str, list[list[str]]] = {}
     with open_text(path) as stream:
         header = [name.strip().strip('"') for name in stream.readline().split(",")]
@@ -65,10 +67,11 @@ def read_table(path: Path, wanted: Collection[str], *, shown_as: Path | None = N
                 key = "" if device_at is None else row[device_at].strip()
                 if key not in devices:
                     uuid = row[at["gpu_uuid"]].strip() if "gpu_uuid" in at else ""
-                    devices[key] = Samples(None if device_at is None else int(key), uuid or None)
+                    devices[key] = DeviceSamples(None if device_at is None else int(key), uuid or None)
                     waiting[key] = []
             except ValueError:
-                table.skipped_rows += any(cell.strip() for cell in row)
+                if any(cell.strip() for cell in row):
+                    table.skipped_rows += 1
                 continue
             devices[key].seconds.append(moment - origin)
             waiting[key].append(row)
@@ -80,7 +83,7 @@ def read_table(path: Path, wanted: Collection[str], *, shown_as: Path | None = N
     return table
 
 
-def _rows(stream: TextIO, table: Table) -> Iterator[list[str]]:
+def _rows(stream: TextIO, table: SampleTable) -> Iterator[list[str]]:
     for line in stream:
         if not line.endswith("\n"):  # its last number may be cut short
             table.skipped_rows += 1
@@ -93,7 +96,10 @@ def _rows(stream: TextIO, table: Table) -> Iterator[list[str]]:
                 table.skipped_rows += 1
 
 
-def _convert(rows: list[list[str]], places: dict[str, int], device: Samples, table: Table) -> None:
+def _convert(
+    rows: list[list[str]], places: dict[str, int], device: DeviceSamples, table: SampleTable
+) -> None:
+    """Append the rows' numbers to the device's columns, and empty `rows`."""
     for name, position in places.items():
         cells = [row[position] for row in rows]
         try:
@@ -106,7 +112,7 @@ def _convert(rows: list[list[str]], places: dict[str, int], device: Samples, tab
     rows.clear()
 
 
-def _number(cell: str, table: Table) -> float:
+def _number(cell: str, table: SampleTable) -> float:
     if cell.strip() in _NOT_SUPPORTED:
         return math.nan
     try:

@@ -14,10 +14,10 @@ from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import write_atomic
 from benchseal.monitor import settings
 from benchseal.monitor.bundle import finalize
-from benchseal.monitor.host import HostSampler
-from benchseal.monitor.recorder import Sampler, beat, newest_rows, recording
+from benchseal.monitor.host_sampler import HostSampler
+from benchseal.monitor.process_tree import ProcessTree
+from benchseal.monitor.recorder import Sampler, newest_rows, recording, ticks
 from benchseal.monitor.records import Bundle
-from benchseal.monitor.tree import ProcessTree
 
 _HANG_SECONDS = 2  # a stuck driver or a full pipe must not keep the monitor from stopping
 
@@ -79,22 +79,24 @@ class ResourceMonitor:
     def start(self) -> None:
         """Take the first sample, publish the run's id and go on sampling."""
         with ExitStack() as stack:
-            self._sampler = self._open(stack)
+            self._sampler = self._open_sampler(stack)
             try:
                 self.csv_path.parent.mkdir(parents=True)
                 record = stack.enter_context(recording(self.csv_path, self._sampler, time.monotonic()))
                 record()
-                write_atomic(self.root / settings.CURRENT_RUN, f"{self.run_id}\n")
+                write_atomic(self.root / settings.CURRENT_RUN_FILE, f"{self.run_id}\n")
             except OSError as error:
                 raise OperationError(
                     f"The monitor cannot write in {self.root}: {error.strerror}. "
                     "Choose another folder with --root or RESOURCE_MONITOR_DATA_ROOT."
                 ) from None
             self._threads = [
-                threading.Thread(target=self._sample, args=(record, stack.pop_all()), daemon=True)
+                threading.Thread(
+                    target=self._sample_until_stopped, args=(record, stack.pop_all()), daemon=True
+                )
             ]
         if self._on_row:
-            self._threads.append(threading.Thread(target=self._echo, args=(self._on_row,), daemon=True))
+            self._threads.append(threading.Thread(target=self._echo_rows, args=(self._on_row,), daemon=True))
         for thread in self._threads:
             thread.start()
 
@@ -109,13 +111,14 @@ class ResourceMonitor:
         if isinstance(self._sampler, HostSampler):
             self._sampler.tree = ProcessTree(pid)
 
-    def _open(self, stack: ExitStack) -> Sampler:
+    def _open_sampler(self, stack: ExitStack) -> Sampler:
+        """Return the backend's sampler. `stack` takes what must be closed after it."""
         if self.backend == "host":
             if self._pid is not None and not (0 < self._pid < 2**31 and psutil.pid_exists(self._pid)):
                 raise InputError(f"There is no process {self._pid} to watch. Check the pid.")
             return HostSampler(self._pid)
         from benchseal.machine.nvml import NoGpuError, open_gpus
-        from benchseal.monitor.gpu import GpuSampler, choose_gpus
+        from benchseal.monitor.gpu_sampler import GpuSampler, choose_gpus
 
         try:
             return GpuSampler(choose_gpus(stack.enter_context(open_gpus()), self._devices))
@@ -124,16 +127,19 @@ class ResourceMonitor:
                 f"{error} Check `nvidia-smi`, or use the host backend (--backend host)."
             ) from None
 
-    def _sample(self, record: Callable[[], float], resources: ExitStack) -> None:
+    def _sample_until_stopped(self, record: Callable[[], float], resources: ExitStack) -> None:
         try:
             with resources:
-                for _ in beat(self._interval, self._stop):
+                for _ in ticks(self._interval, self._stop):
                     record()
         except Exception as error:
             self.error = f"Sampling ended early: {error}. The rows so far are in {self.csv_path}."
 
-    def _echo(self, on_row: Callable[[str], None]) -> None:
-        """On its own thread, so that a blocked terminal costs no samples."""
+    def _echo_rows(self, on_row: Callable[[str], None]) -> None:
+        """Pass the newest rows to `on_row`.
+
+        It has its own thread, so that a blocked terminal costs no samples.
+        """
         shown: list[str] = []
         while not self._stop.wait(self._log_interval):
             if (rows := newest_rows(self.csv_path)) != shown:

@@ -1,4 +1,4 @@
-"""Watching the machine while a campaign's phase runs."""
+"""Monitor the machine while a campaign's phase runs."""
 
 import os
 import threading
@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Self
 
 from benchseal.machine.devices import neighbour_caveat, throttle_caveat
-from benchseal.monitor.host import CpuUsage, HostSampler
-from benchseal.monitor.recorder import beat, cost_caveats, recording
+from benchseal.monitor.host_sampler import CpuUsage, HostSampler
+from benchseal.monitor.process_tree import COUNTS_REAPED, ProcessTree
+from benchseal.monitor.recorder import cost_caveats, recording, ticks
 from benchseal.monitor.settings import csv_name
-from benchseal.monitor.tree import COUNTS_REAPED, ProcessTree
 from benchseal.records import Caveat
 from benchseal.schemas.machine import Device
 from benchseal.text import duration, number
@@ -49,7 +49,7 @@ class PhaseMonitor:
         self._failure: str | None = None
         self._loads: list[CpuUsage] = []
         self._cost = (0.0, 0.0)  # CPU seconds spent on sampling, and the seconds that it spanned
-        self._devices = _DeviceWatch()
+        self._devices = _GpuDisturbances()
 
     def __enter__(self) -> Self:
         self._started = time.monotonic()
@@ -67,7 +67,7 @@ class PhaseMonitor:
             self._failure = f"a sample took over {_HANG_SECONDS} s"
 
     def caveats(self) -> list[Caveat]:
-        """What disturbed the phase, or kept the monitor from knowing. Ask after the block."""
+        """Return what disturbed the phase, or kept the monitor from knowing. Call it after the block."""
         caveats = [*load_caveats(self._loads, os.cpu_count() or 1), *self._devices.caveats()]
         caveats += cost_caveats(*self._cost, "Leave it a core that the commands do not use, with `cpus`.")
         reason = self._failure or (None if COUNTS_REAPED else "only Linux accounts for finished processes")
@@ -87,7 +87,7 @@ class PhaseMonitor:
                 record = stack.enter_context(recording(self._folder / csv_name("host"), host, self._started))
                 record()
                 record_gpus = self._open_gpus(stack, host.tree) if self._gpu else None
-                for _ in beat(self._interval, self._stop):
+                for _ in ticks(self._interval, self._stop):
                     spent = record() + (record_gpus() if record_gpus else 0)
                     self._cost = (spent, time.monotonic() - self._started)
                     if host.load:
@@ -96,9 +96,12 @@ class PhaseMonitor:
             self._failure = getattr(error, "strerror", None) or repr(error)
 
     def _open_gpus(self, stack: ExitStack, tree: ProcessTree | None) -> Callable[[], float] | None:
-        """None when there is no GPU to watch, which `device_caveats` reports."""
+        """Start recording the GPUs, and return the function that takes a sample.
+
+        Returns None when there is no GPU to watch, which `device_caveats` reports.
+        """
         from benchseal.machine import nvml
-        from benchseal.monitor.gpu import GpuSampler
+        from benchseal.monitor.gpu_sampler import GpuSampler
 
         try:
             gpus = stack.enter_context(nvml.open_gpus())
@@ -120,7 +123,7 @@ class PhaseMonitor:
 
 
 def load_caveats(loads: Sequence[CpuUsage], cpu_count: int) -> list[Caveat]:
-    """The `outside-load` warning, if these stretches earn it."""
+    """Return the `outside-load` warning, if other work took enough CPU time in these stretches."""
     known = [(load.seconds, load.outside + load.stolen) for load in loads if load.outside is not None]
     seconds, outside = sum(s for s, _ in known), sum(cpu for _, cpu in known)
     allowance = min(2, _KERNEL_SHARE * max(0, cpu_count - 4))
@@ -141,8 +144,8 @@ def load_caveats(loads: Sequence[CpuUsage], cpu_count: int) -> list[Caveat]:
     return [Caveat(code="outside-load", message=message)]
 
 
-class _DeviceWatch:
-    """Throttling and neighbours, from a series of readings.
+class _GpuDisturbances:
+    """Detects throttling, and other processes on a GPU, from a series of readings.
 
     A trial can start or end between NVML's list and the tree's, so a process counts as a neighbour only
     when it is still there a sample later.

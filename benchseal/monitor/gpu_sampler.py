@@ -9,7 +9,7 @@ from benchseal.schemas.machine import Device
 
 
 def choose_gpus(gpus: Sequence[Gpu], wanted: str) -> list[Gpu]:
-    """`wanted` is `all`, or nvidia-smi's indices or the starts of UUIDs, with commas between."""
+    """Return the GPUs that `wanted` names: `all`, or nvidia-smi's indices or UUID prefixes, with commas."""
     if wanted.strip().lower() == "all":
         return list(gpus)
     chosen = {}
@@ -26,6 +26,8 @@ def choose_gpus(gpus: Sequence[Gpu], wanted: str) -> list[Gpu]:
 
 
 class GpuSampler:
+    """Samples GPUs. `devices` holds their state at the last sample."""
+
     # Existing readers expect the first four, in this order and as whole numbers.
     columns = (
         "gpu_index",

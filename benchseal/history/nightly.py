@@ -1,4 +1,4 @@
-"""One night: update, run each campaign afresh, and check any new step with a rerun."""
+"""Run one night: update, run each campaign afresh, and check any new step with a rerun."""
 
 import contextlib
 import hashlib
@@ -14,10 +14,17 @@ from benchseal.config.placeholders import Scope
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
-from benchseal.history.commit_checks import Inquiry
+from benchseal.history.commit_checks import CommitChecker
 from benchseal.history.exclusions import read_runs
-from benchseal.history.records import CONFIRMS, NIGHT, CampaignNight, LeftOut, Night, why_left_out
-from benchseal.history.series import left_out
+from benchseal.history.records import (
+    CONFIRMS_LABEL,
+    NIGHT_LABEL,
+    CampaignNight,
+    ExcludedFigure,
+    Night,
+    why_left_out,
+)
+from benchseal.history.series import excluded_figures
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker
 from benchseal.output.result import FailOn, Result, RunStatus
@@ -59,15 +66,14 @@ def run_night(
         raise InputError(f"The budget for bisecting is {bisect_budget:g}. Give a number of seconds above 0.")
     location, observer, began = open_store(store).location, observer or Observer(), now()
     outcomes = []
-    with _only_night(location):
+    with _nightly_lock(location):
         if update and update.strip():
             run_update(update, update_timeout, observer)
         # A file named twice would count as two nights.
-        for file in {
-            Path(each).expanduser().resolve(): Path(each).expanduser() for each in campaigns
-        }.values():
-            inquiry = Inquiry(file, location, observer, drive_commits, bisect_budget, bisect)
-            outcomes.append(_campaign(inquiry, began, fail_on, drive))
+        files = {Path(each).expanduser().resolve(): Path(each).expanduser() for each in campaigns}
+        for file in files.values():
+            checker = CommitChecker(file, location, observer, drive_commits, bisect_budget, bisect)
+            outcomes.append(_run_campaign(checker, began, fail_on, drive))
             if on_campaign:
                 on_campaign(outcomes[-1])
             if outcomes[-1].status == "cancelled":
@@ -76,8 +82,11 @@ def run_night(
 
 
 @contextlib.contextmanager
-def _only_night(location: str) -> Iterator[None]:
-    """A late night is refused, not queued: a queue would grow for as long as nights take too long."""
+def _nightly_lock(location: str) -> Iterator[None]:
+    """Hold the store's nightly lock, or raise BusyError.
+
+    A late night is refused, not queued: a queue would grow for as long as nights take too long.
+    """
     digest = hashlib.sha256(os.fsencode(location)).hexdigest()[:16]
     try:
         held = FileLock(lock_folder() / f"night-{digest}.lock", mode=0o666).acquire(timeout=0)
@@ -91,7 +100,10 @@ def _only_night(location: str) -> Iterator[None]:
 
 
 def run_update(update: str, timeout: float, observer: Observer) -> None:
-    """Run in the current folder. The machine is held, since changing files would spoil a run under way."""
+    """Run the update command in the current folder.
+
+    The machine is locked meanwhile, since changing files would spoil a run under way.
+    """
     if not timeout > 0:
         raise InputError(f"The update's timeout is {timeout:g}. Give a number of seconds above 0.")
     masker = Masker.for_commands([update])
@@ -108,24 +120,28 @@ def run_update(update: str, timeout: float, observer: Observer) -> None:
         log = Path(scratch, "update.log")
         command = Command(argv, stdout=log, stderr=log, timeout=timeout)
         outcome = supervisor.run(command, waiting=observer.pulse)
-        said = masker.output(tail(log))
+        output = masker.output(tail(log))
     if not outcome.ok:
         raise OperationError(
             f"The update command {masker.text(outcome.describe())}. Nothing was measured, since old code "
-            f"would pass for tonight's. Run it by hand in {Path.cwd()}.\n{said}".rstrip()
+            f"would pass for tonight's. Run it by hand in {Path.cwd()}.\n{output}".rstrip()
         )
-    if said:
-        observer.note(said)
+    if output:
+        observer.note(output)
 
 
 def _status(result: Result) -> RunStatus:
-    """A cancel between two phases leaves a run incomplete with no error, and must end the night too."""
+    """Return a run's status, counting a cancel between two phases as `cancelled`.
+
+    That leaves a run incomplete with no error, and must end the night too.
+    """
     return "cancelled" if result.status == "incomplete" and not result.error else result.status
 
 
-def _left_out(job: Job) -> list[LeftOut]:
+def _warn_of_excluded(job: Job) -> list[ExcludedFigure]:
+    """Return the run's disqualified figures, and warn if there are any."""
     [summary] = read_runs(job.run.store, job.run.group, [job.run.id])
-    if figures := left_out(summary):
+    if figures := excluded_figures(summary):
         job.observer.warn(
             f"Run {job.run.id} has figures that cannot win ({why_left_out(figures)}). They are left out "
             f"of the history, so no step can show in them. See: benchseal show {job.run.id}"
@@ -133,41 +149,44 @@ def _left_out(job: Job) -> list[LeftOut]:
     return figures
 
 
-def _campaign(inquiry: Inquiry, began: str, fail_on: FailOn, drive: Callable[[Job], Result]) -> CampaignNight:
-    file, store, observer = inquiry.file, inquiry.store, inquiry.observer
-    known: dict[str, object] = {"campaign": str(file), "summary": "nothing was measured"}
+def _run_campaign(
+    checker: CommitChecker, began: str, fail_on: FailOn, drive: Callable[[Job], Result]
+) -> CampaignNight:
+    """Run one campaign, and its rerun if a step is suspected. Any failure is in the result."""
+    file, store, observer = checker.file, checker.store, checker.observer
+    fields: dict[str, object] = {"campaign": str(file), "summary": "nothing was measured"}
     try:
-        job = driver.start(file, store=store, observer=observer, labels={NIGHT: began})
+        job = driver.start(file, store=store, observer=observer, labels={NIGHT_LABEL: began})
         run = job.run
-        known |= {"name": job.project.campaign.name, "run_id": run.id, "path": run.location}
+        fields |= {"name": job.project.campaign.name, "run_id": run.id, "path": run.location}
         observer.note(f"Run {run.id} of {job.project.campaign.name}")
         result = drive(job)
-        known |= {"status": _status(result), "summary": result.summary, "error": result.error}
+        fields |= {"status": _status(result), "summary": result.summary, "error": result.error}
         if result.status != "complete":
-            return CampaignNight.model_validate(known)
-        known["claims_hold"] = result.exit_code(fail_on) == 0
-        known["left_out"] = lost = _left_out(job)
-        if suspects := alerts.suspects(run.store, run.group, run.id, hints=inquiry.bisect):
-            known["unconfirmed"] = [suspect.step for suspect in suspects]
-            job = driver.start(file, store=store, observer=observer, labels={NIGHT: began, CONFIRMS: run.id})
-            known["rerun_id"] = job.run.id
+            return CampaignNight.model_validate(fields)
+        fields["claims_hold"] = result.exit_code(fail_on) == 0
+        fields["left_out"] = lost = _warn_of_excluded(job)
+        if suspects := alerts.suspects(run.store, run.group, run.id, hints=checker.bisect):
+            fields["unconfirmed"] = [suspect.step for suspect in suspects]
+            job = driver.start(
+                file, store=store, observer=observer, labels={NIGHT_LABEL: began, CONFIRMS_LABEL: run.id}
+            )
+            fields["rerun_id"] = job.run.id
             observer.note(f"Run {job.run.id} checks {count(len(suspects), 'possible step')}")
             if (rerun := drive(job)).status == "complete":
-                known["left_out"] = lost + [each for each in _left_out(job) if each not in lost]
-                known["alerts"], known["unconfirmed"] = alerts.confirm(
-                    run.store, run.group, suspects, job.run.id, inquiry.examine
+                fields["left_out"] = lost + [each for each in _warn_of_excluded(job) if each not in lost]
+                fields["alerts"], fields["unconfirmed"] = alerts.confirm(
+                    run.store, run.group, suspects, job.run.id, checker.examine
                 )
-                known["bisections"] = inquiry.bisections
+                fields["bisections"] = checker.bisections
             else:
                 error = f"The rerun that checks a step did not complete: {rerun.error or rerun.summary}"
-                known |= {"status": _status(rerun), "error": error}
+                fields |= {"status": _status(rerun), "error": error}
     except (BenchsealError, OSError) as error:
-        invalid = isinstance(error, InputError) and "run_id" not in known
-        known |= {"status": "invalid" if invalid else "failed", "error": str(error)}
+        invalid = isinstance(error, InputError) and "run_id" not in fields
+        fields |= {"status": "invalid" if invalid else "failed", "error": str(error)}
     except KeyboardInterrupt:
-        known |= {"status": "cancelled", "error": "The night was cancelled."}
-    except (
-        Exception
-    ) as error:  # one campaign's trouble, of whatever kind, must not cost the others their night
-        known |= {"status": "failed", "error": f"This is a bug in benchseal; please report it: {error!r}"}
-    return CampaignNight.model_validate(known)
+        fields |= {"status": "cancelled", "error": "The night was cancelled."}
+    except Exception as error:  # no failure of one campaign may stop the others
+        fields |= {"status": "failed", "error": f"This is a bug in benchseal; please report it: {error!r}"}
+    return CampaignNight.model_validate(fields)
