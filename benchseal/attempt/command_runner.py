@@ -4,22 +4,21 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from benchseal.attempt.deadline import Deadline
 from benchseal.attempt.observer import Observer
 from benchseal.errors import OperationError
 from benchseal.files import tail
-from benchseal.freeze.tracer import Purpose, Tracer
+from benchseal.freeze.trace import Purpose
+from benchseal.freeze.tracer import Tracer
 from benchseal.masking import Masker
 from benchseal.process import Command, Outcome, Supervisor
 from benchseal.process.activity import Activity, watch
 from benchseal.schemas.documents import CommandRecord
 from benchseal.text import file_name
-
-__all__ = ["CommandRunner", "Purpose", "with_log"]
 
 
 def with_log(message: str, log: Path) -> str:
@@ -27,50 +26,57 @@ def with_log(message: str, log: Path) -> str:
     return f"{message}. Its stderr ends:\n{ending}" if ending else f"{message}."
 
 
+@dataclasses.dataclass(frozen=True)
 class CommandRunner:
-    def __init__(
-        self, clock: Deadline, logs: Path, evidence: Path, masker: Masker, observer: Observer
-    ) -> None:
-        """Commands print into the folder `logs`. What evidence prints is sealed, and goes to `evidence`."""
-        self._clock, self._masker, self._observer = clock, masker, observer
-        self._logs, self._evidence = logs, evidence
-        self.commands: list[CommandRecord] = []
-        self.tracer: Tracer | None = None  # in the pilot
-        self.hook_reads: Mapping[tuple[str | None, str], Sequence[Path]] = {}
-        self._supervisors: list[Supervisor] = []  # one for each command that has run at the same time
-        self._observing: Supervisor | None = None
+    """Runs an attempt's commands within its deadline, and keeps the list of those that ran."""
+
+    clock: Deadline
+    log_folder: Path  # for what commands print
+    evidence_folder: Path  # for what evidence prints, which is sealed
+    masker: Masker
+    observer: Observer
+    tracer: Tracer | None = None
+    commands: list[CommandRecord] = dataclasses.field(default_factory=list)
+    _supervisors: list[Supervisor] = dataclasses.field(default_factory=list)  # one a simultaneous command
+    _tracing: list[Supervisor] = dataclasses.field(default_factory=list)  # at most one
+
+    @contextlib.contextmanager
+    def traced_by(self, tracer: Tracer | None) -> Iterator[Self]:
+        """Yield a runner with another tracer, or with none. It adds to this one's list of commands."""
+        other = dataclasses.replace(self, tracer=tracer, _tracing=[])
+        try:
+            yield other
+        finally:
+            _close_all(other._tracing)
 
     def execute(self, command: Command, timeout: float, purpose: Purpose, seed: int | None = None) -> Outcome:
+        """Run one command, traced if the tracer wants that. The caller records it."""
         if self.tracer and self.tracer.wants(command, purpose, purpose):
-            self._observing = self._observing or self.tracer.new_supervisor(purpose, purpose)
-            if self._observing:
-                return self._observe(command, timeout, purpose, seed)
+            if not self._tracing and (supervisor := self.tracer.new_supervisor(purpose, purpose)):
+                self._tracing.append(supervisor)
+            if self._tracing:
+                return self._run_traced(command, timeout, purpose, seed)
         return self._run(command, timeout, purpose, seed)
-
-    def files_read(self, variant: str | None, role: str) -> Sequence[Path]:
-        """The user's files, outputs included, that a variant's hook was seen to read in the pilot."""
-        return self.hook_reads.get((variant, role), ())
 
     def _run(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
         with self._supervising() as (supervisor,):
             return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed)
 
-    def _observe(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
+    def _run_traced(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
         """Run under observation and, only if that may have made it fail, once more without."""
         assert self.tracer
-        assert self._observing
         logs = {
             log: log.stat().st_size if log.is_file() else 0 for log in (command.stdout, command.stderr) if log
         }
         try:
-            outcome = self._observing.run(
+            outcome = self._tracing[0].run(
                 command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed
             )
         except BaseException:
             self.stop_processes()
             raise
         spoilt = self.tracer.note(command, purpose, purpose, outcome, ok=outcome.ok)
-        allowed = self._clock.allowance(timeout, cleanup=purpose.role == "cleanup")
+        allowed = self.clock.allowance(timeout, cleanup=purpose.role == "cleanup")
         if not spoilt or allowed <= 0:
             return outcome
         for log in filter(Path.is_file, logs):
@@ -109,8 +115,8 @@ class CommandRunner:
         began = time.monotonic()
 
         def waiting() -> None:
-            self._observer.waiting(self._masker.text(name), time.monotonic() - began)
-            self._observer.pulse()
+            self.observer.waiting(self.masker.text(name), time.monotonic() - began)
+            self.observer.pulse()
 
         return waiting
 
@@ -126,13 +132,13 @@ class CommandRunner:
             raise
 
     def stop_processes(self) -> None:
-        for supervisor in filter(None, (*self._supervisors, self._observing)):
-            supervisor.close()
-        self._supervisors, self._observing = [], None
+        """End the supervisors and whatever they still run. The next command starts a new one."""
+        _close_all(self._supervisors)
+        _close_all(self._tracing)
 
     def logs(self, name: str, *, is_evidence: bool = False) -> tuple[Path, Path]:
         """Return the files for a command's stdout and stderr."""
-        folder = self._evidence if is_evidence else self._logs
+        folder = self.evidence_folder if is_evidence else self.log_folder
         return folder / f"{file_name(name)}.stdout", folder / f"{file_name(name)}.stderr"
 
     def run(
@@ -140,9 +146,9 @@ class CommandRunner:
     ) -> Outcome:
         """Run a command that is not a trial, with its output in `<name>.stdout` and `.stderr`."""
         name = purpose.name
-        allowed = self._clock.allowance(timeout, cleanup=purpose.role == "cleanup")
+        allowed = self.clock.allowance(timeout, cleanup=purpose.role == "cleanup")
         if allowed <= 0:
-            raise self._clock.out_of_time(f"before {name}")
+            raise self.clock.out_of_time(f"before {name}")
         began, outcome = time.monotonic(), Outcome("stopped")
         stdout, stderr = self.logs(name, is_evidence=purpose.role == "evidence")
         try:
@@ -159,8 +165,8 @@ class CommandRunner:
         self.insist(purpose.name, self.run(purpose, command, timeout))
 
     def insist(self, name: str, outcome: Outcome) -> None:
-        if outcome.ended == "timeout" and self._clock.remaining() <= 0:
-            raise self._clock.out_of_time(f"during {name}")
+        if outcome.ended == "timeout" and self.clock.remaining() <= 0:
+            raise self.clock.out_of_time(f"during {name}")
         if not outcome.ok:
             raise OperationError(with_log(f"{name} {outcome.describe()}", self.logs(name)[1]))
 
@@ -169,4 +175,9 @@ class CommandRunner:
             fields["timeout_seconds"] = round(allowed, 3)
         else:
             fields["returncode"] = outcome.returncode
-        self.commands.append(CommandRecord(name=name, command=self._masker.command(command.argv), **fields))
+        self.commands.append(CommandRecord(name=name, command=self.masker.command(command.argv), **fields))
+
+
+def _close_all(supervisors: list[Supervisor]) -> None:
+    while supervisors:
+        supervisors.pop().close()

@@ -5,18 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.notes import Notes
 from benchseal.config.model import Cache
 from benchseal.config.placeholders import Scope
+from benchseal.config.project import Project
 from benchseal.errors import OperationError
+from benchseal.freeze.tracer import Tracer
 
 
 class CachedFiles:
-    def __init__(self, context: PhaseContext) -> None:
-        self._project, self._tracer = context.project, context.runner.tracer
-        self._task_root = context.run.store.root / ".cache-prep"  # scratch may be tmpfs, which is never cold
+    def __init__(self, project: Project, store: Path, notes: Notes, tracer: Tracer | None) -> None:
+        self._project, self._tracer = project, tracer
+        self._task_root = store / ".cache-prep"  # scratch may be tmpfs, which is never cold
         self._copies: dict[Path, Path] = {}
-        self._notes, campaign = context.notes, context.campaign
+        self._notes, campaign = notes, project.campaign
         self._launch_only = bool(campaign.load or campaign.service_metrics)
         self._launch: tuple[str, dict[str, Any]] | None = None  # the running service's variant and state
         self._maps: dict[str, bool] = {}  # by cold variant: whether its service keeps the files mapped

@@ -4,14 +4,17 @@ import contextlib
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.page_cache import CachedFiles
 from benchseal.config import model
+from benchseal.config.model import Campaign
 from benchseal.config.placeholders import Scope
+from benchseal.config.project import Project
 from benchseal.core.trials import Trial, Value
 from benchseal.errors import OperationError
-from benchseal.freeze.tracer import Purpose
+from benchseal.freeze.trace import Purpose
 from benchseal.process import TIMER, Outcome, Service, Supervisor, free_port
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
@@ -25,14 +28,14 @@ class Turn:
 
     def __init__(
         self,
-        context: PhaseContext,
+        campaign: Campaign,
         record: Callable[[Trial], object],
         service: Service | None,
         port: dict[str, int],
     ) -> None:
         self._record, self._service, self.port = record, service, port
-        self._metrics = context.campaign.service_metrics if service else []
-        self._order = list(context.campaign.scales()) if self._metrics else []
+        self._metrics = campaign.service_metrics if service else []
+        self._order = list(campaign.scales()) if self._metrics else []
         self._waiting: list[Trial] = []
         self._peak = 0
         if service and "service_peak_rss" in self._metrics:
@@ -75,83 +78,95 @@ class Turn:
             self._record(trial)
 
 
-@contextlib.contextmanager
-def taking_turn(
-    context: PhaseContext,
-    snapshots: CachedFiles,
-    variant: str,
-    values: Mapping[str, Scalar],
-    record: Callable[[Trial], object],
-) -> Iterator[Turn]:
-    """`values` are the placeholders that the service starts with: a case's, and the configuration's."""
-    own = context.campaign.variants[variant]
-    if own.service is None:
-        yield Turn(context, record, None, {})
-        return
-    port = {"port": free_port()}
-    scope = snapshots.within(context.scope.plus({**values, **port}), own.cache)
-    with (
-        snapshots.for_launch(variant, scope, own.cache),
-        serving(context, variant, own.service, scope) as service,
-    ):
-        turn = Turn(context, record, service, port)
-        try:
-            yield turn
-        finally:
-            turn.flush()
+class Services:
+    """Starts and stops the variants' services for one attempt."""
 
-
-@contextlib.contextmanager
-def serving(context: PhaseContext, variant: str, given: model.Service, scope: Scope) -> Iterator[Service]:
-    purpose, tracer = Purpose("service", f"{variant}.service", variant), context.runner.tracer
-    identity = (purpose, repr({key: value for key, value in scope.values.items() if key != "port"}))
-    log, scope = (
-        context.runner.logs(purpose.name)[1],
-        scope.plus({"out": tempfile.mkdtemp(dir=context.scratch)}),
-    )
-    command = context.project.command("service", given.command, variant, scope, stdout=log, stderr=log)
+    def __init__(
+        self, project: Project, runner: CommandRunner, scope: Scope, scratch: Path, cached_files: CachedFiles
+    ) -> None:
+        self._project, self._runner, self._scope, self._scratch = project, runner, scope, scratch
+        self._cached_files = cached_files
 
     @contextlib.contextmanager
-    def up(supervisor: Callable[[], Supervisor], ended: list[Outcome]) -> Iterator[Service]:
-        if (allowed := context.clock.allowance(given.timeout)) <= 0:
-            raise context.clock.out_of_time(f"before {variant}'s service started")
-        ready, began = scope.expand(given.ready), time.monotonic()
-        service = Service(
-            command,
-            ready,
-            allowed,
-            grace=given.grace,
-            waiting=context.observer.pulse,
-            supervisor=supervisor,
-            timed="service_ready" in context.campaign.service_metrics,
-        )
-        try:
-            with service:
-                yield service
-        except ServiceError as error:
-            error.variants = frozenset([variant])
-            if context.clock.remaining() <= 0 and service.outcome and service.outcome.ended == "stopped":
-                raise context.clock.out_of_time(f"while {variant}'s service started") from None
-            raise
-        finally:
-            ended.append(service.outcome or Outcome("stopped"))
-            seconds = round(time.monotonic() - began, 6)
-            context.runner.record(purpose.name, command, ended[-1], allowed, seconds=seconds)
+    def turn(
+        self, variant: str, values: Mapping[str, Scalar], record: Callable[[Trial], object]
+    ) -> Iterator[Turn]:
+        """Yield a turn of the variant's, with its service running if it has one.
 
-    if tracer and tracer.wants(command, purpose, identity):
-        ended: list[Outcome] = []
-        was_ready = False
-        try:
-            with up(lambda: tracer.new_supervisor(purpose, identity) or Supervisor(), ended) as service:
-                was_ready = True
-                yield service
-        except ServiceError:
-            if was_ready or not tracer.note(command, purpose, identity, ended[0], ok=False):
-                raise
-        else:
-            tracer.note(command, purpose, identity, ended[0], ok=True)
+        `values` are the placeholders that the service starts with: a case's, and the configuration's.
+        """
+        own = self._project.campaign.variants[variant]
+        if own.service is None:
+            yield Turn(self._project.campaign, record, None, {})
             return
-    with up(Supervisor, []) as service:
-        if tracer:
-            tracer.passed_unobserved(purpose, identity)
-        yield service
+        port = {"port": free_port()}
+        scope = self._cached_files.within(self._scope.plus({**values, **port}), own.cache)
+        with (
+            self._cached_files.for_launch(variant, scope, own.cache),
+            self._serving(variant, own.service, scope) as service,
+        ):
+            turn = Turn(self._project.campaign, record, service, port)
+            try:
+                yield turn
+            finally:
+                turn.flush()
+
+    @contextlib.contextmanager
+    def _serving(self, variant: str, given: model.Service, scope: Scope) -> Iterator[Service]:
+        """Start the service, traced if the tracer wants that, and again untraced if that made it fail."""
+        purpose, tracer = Purpose("service", f"{variant}.service", variant), self._runner.tracer
+        identity = (purpose, repr({key: value for key, value in scope.values.items() if key != "port"}))
+        log, scope = (
+            self._runner.logs(purpose.name)[1],
+            scope.plus({"out": tempfile.mkdtemp(dir=self._scratch)}),
+        )
+        command = self._project.command("service", given.command, variant, scope, stdout=log, stderr=log)
+
+        @contextlib.contextmanager
+        def up(supervisor: Callable[[], Supervisor], ended: list[Outcome]) -> Iterator[Service]:
+            if (allowed := self._runner.clock.allowance(given.timeout)) <= 0:
+                raise self._runner.clock.out_of_time(f"before {variant}'s service started")
+            ready, began = scope.expand(given.ready), time.monotonic()
+            service = Service(
+                command,
+                ready,
+                allowed,
+                grace=given.grace,
+                waiting=self._runner.observer.pulse,
+                supervisor=supervisor,
+                timed="service_ready" in self._project.campaign.service_metrics,
+            )
+            try:
+                with service:
+                    yield service
+            except ServiceError as error:
+                error.variants = frozenset([variant])
+                if (
+                    self._runner.clock.remaining() <= 0
+                    and service.outcome
+                    and service.outcome.ended == "stopped"
+                ):
+                    raise self._runner.clock.out_of_time(f"while {variant}'s service started") from None
+                raise
+            finally:
+                ended.append(service.outcome or Outcome("stopped"))
+                seconds = round(time.monotonic() - began, 6)
+                self._runner.record(purpose.name, command, ended[-1], allowed, seconds=seconds)
+
+        if tracer and tracer.wants(command, purpose, identity):
+            ended: list[Outcome] = []
+            was_ready = False
+            try:
+                with up(lambda: tracer.new_supervisor(purpose, identity) or Supervisor(), ended) as service:
+                    was_ready = True
+                    yield service
+            except ServiceError:
+                if was_ready or not tracer.note(command, purpose, identity, ended[0], ok=False):
+                    raise
+            else:
+                tracer.note(command, purpose, identity, ended[0], ok=True)
+                return
+        with up(Supervisor, []) as service:
+            if tracer:
+                tracer.passed_unobserved(purpose, identity)
+            yield service

@@ -8,7 +8,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.command_runner import CommandRunner
 
 OUTPUT_LIMIT = 256 << 20  # of one command
 _LOG_LIMIT = 8 << 20  # from here on, a log takes only what failed commands print
@@ -16,23 +16,24 @@ _FAILED_TAIL = 64 << 10
 
 
 class TrialLogs:
-    def __init__(self, context: PhaseContext) -> None:
-        self._context = context
-        self.stdout, self.stderr = context.logs / ".trial.stdout", context.logs / ".trial.stderr"
+    def __init__(self, runner: CommandRunner, scratch: Path, mode: str | None) -> None:
+        """Set up the files to print into. `mode` is the campaign's `measure.stdout`."""
+        self._runner, self._shows = runner, mode == "show"
+        self.stdout, self.stderr = runner.log_folder / ".trial.stdout", runner.log_folder / ".trial.stderr"
         self._closing = contextlib.ExitStack()
         self.pipe: Path | None = None
-        if sys.platform != "win32" and context.campaign.measure.stdout == "pipe":
+        if sys.platform != "win32" and mode == "pipe":
             from benchseal.process.drain import Drain
 
-            self.pipe = self._closing.enter_context(contextlib.closing(Drain(context.scratch / "pipe"))).path
+            self.pipe = self._closing.enter_context(contextlib.closing(Drain(scratch / "pipe"))).path
 
     def roll(self, name: str, *, failed: bool) -> None:
         """Move what the last command printed to the end of `<name>.stdout` and `.stderr`."""
-        for current, log in zip((self.stdout, self.stderr), self._context.runner.logs(name), strict=True):
+        for current, log in zip((self.stdout, self.stderr), self._runner.logs(name), strict=True):
             if current.exists() and (size := current.stat().st_size):
-                if self._context.campaign.measure.stdout == "show":
-                    text = self._context.project.masker.output(current.read_text("utf-8", "replace"))
-                    self._context.observer.printed(text, is_stderr=current == self.stderr)
+                if self._shows:
+                    text = self._runner.masker.output(current.read_text("utf-8", "replace"))
+                    self._runner.observer.printed(text, is_stderr=current == self.stderr)
                 with current.open("rb") as source, log.open("ab") as target:
                     room = max(_LOG_LIMIT - target.tell(), _FAILED_TAIL if failed else 0)
                     source.seek(max(0, size - room))
@@ -42,6 +43,6 @@ class TrialLogs:
     def close(self) -> None:
         """What an interrupted command printed stays where it is."""
         self._closing.close()
-        for path in self._context.logs.glob(".trial*.std*"):
+        for path in self._runner.log_folder.glob(".trial*.std*"):
             if not path.stat().st_size:
                 path.unlink()

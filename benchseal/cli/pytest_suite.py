@@ -7,10 +7,11 @@ from cyclopts import Parameter
 from benchseal.cli.inline_campaign import budgeted, project_of
 from benchseal.cli.python_options import Options, from_here
 from benchseal.errors import InputError
-from benchseal.freeze.tracer import some
 from benchseal.kinds.functions.preflight import find_tests
 from benchseal.output.terminal.progress import TerminalProgress
+from benchseal.runner.preflight import preflight_context
 from benchseal.store.lookup import open_store
+from benchseal.text import some
 
 _SOFT_LIMIT = 50.0  # seconds a replicate
 
@@ -39,7 +40,8 @@ def pytest(
         del variant["command"]
     document["cases"] = {"test": [""]}
     project = project_of(budgeted(document, options.budget, explain=False))
-    found = find_tests(project, open_store(options.store).root, TerminalProgress())
+    store = open_store(options.store).root
+    found = find_tests(project, lambda: preflight_context(project, store, TerminalProgress()))
     (baseline, first), *others = found.items()
     common = [test for test in first if all(test in each for _, each in others)]
     if not common:

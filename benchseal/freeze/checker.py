@@ -1,36 +1,33 @@
-"""Hashing what a run depends on, and checking that it stays so."""
+"""Checking, before and after each phase, that nothing which the run depends on has changed."""
 
-import contextlib
 import itertools
-import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
-from benchseal.attempt.context import PhaseContext
-from benchseal.errors import OperationError
-from benchseal.files import Signature, read_json, write_json
+from benchseal.config.project import Project
+from benchseal.files import Signature, read_json
 from benchseal.freeze import sources, variables
-from benchseal.freeze.classify import Classifier
 from benchseal.freeze.differences import Differences
 from benchseal.freeze.generated_files import Generated
-from benchseal.freeze.hashes import SAMPLED, Hashes, to_sample
-from benchseal.freeze.isolation import IsolationCheck, native_code
-from benchseal.freeze.locate import hook_reads, locate, whereabouts
-from benchseal.freeze.tracer import Tracer, some
-from benchseal.layouts import install
-from benchseal.masking.earlier import FIRST_FULLY_MASKED_SCHEMA, alike_but_for_masks
-from benchseal.runner.job import Job
+from benchseal.freeze.hashes import SAMPLED, Hashes
+from benchseal.freeze.locate import locate, whereabouts
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
+from benchseal.store.run import Run
+from benchseal.text import some
 
 _MOST_NAMED = 20
-_PILOTED = "piloted-here.json"
+_HASHES, _PILOTED = "hashes.json", "piloted-here.json"  # among this machine's notes on the run
+
+Warn = Callable[[str, str], None]  # takes a code and a message
 
 
 class ChangedError(RefusedError):
+    """Something that the run depends on is no longer as the pilot recorded it."""
+
     def __init__(self, changes: list[str], when: str, run_id: str, unasked: str | None = None) -> None:
-        """`unasked` is a changed file that the campaign does not name."""
+        """Word the refusal. `unasked` is a changed file that the campaign does not name."""
         more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
         listing = "".join(f"\n  - {change}" for change in changes[:_MOST_NAMED] + more)
         way_out = f' The pilot read {unasked}; if that is no input, add "!{unasked}" to `inputs` first.'
@@ -40,160 +37,117 @@ class ChangedError(RefusedError):
         )
 
 
+def hashes_of(run: Run) -> Hashes:
+    """Open this machine's cache of the hashes of the run's files."""
+    return Hashes(run.state / _HASHES)
+
+
+def note_pilot_place(run: Run, project: Project, sampled: Mapping[str, Signature]) -> None:
+    """Remember that the pilot ran on this machine and in this folder, and how its sampled files stood."""
+    run.remember(_PILOTED, {"place": [run.holder, str(project.root)], "sampled": sampled})
+
+
+def _sampled_if_piloted_here(run: Run, project: Project) -> dict[str, Signature] | None:
+    """Return what `note_pilot_place` kept, or None if the pilot ran on another machine or folder."""
+    path = run.state / _PILOTED
+    note = read_json(path) if path.exists() else {}
+    return dict(note["sampled"]) if note.get("place") == [run.holder, str(project.root)] else None
+
+
+def warn_of_rewrites(
+    manifest: Manifest,
+    before: Mapping[str, Signature],
+    after: Mapping[str, Signature],
+    phase: str,
+    warn: Warn,
+) -> None:
+    """Warn of frozen files that were written to during the phase, though their content is the same."""
+    still = manifest.files.keys() - (manifest.observed.touched if manifest.observed else ())
+    if touched := [
+        name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]
+    ]:
+        warn(
+            "input-rewritten",
+            f"{some(touched)} was rewritten during {phase}, and ended with the same "
+            "content. If it differed in between, some trials measured something else: run again "
+            "without touching it.",
+        )
+
+
 class FreezeChecker:
-    """One phase's look at the run's sources, before it starts and after it ends."""
+    """Compares the campaign, the run's records and its inputs with the freeze, for one attempt."""
 
-    def __init__(self, job: Job) -> None:
-        self._job, self._data = job, job.run.data
-        self._observes = job.run.info().schema_version >= 2
-        self._hashes = Hashes(job.run.state / "hashes.json")
-        self._manifest: Manifest | None = None
-        self._declared = sources.Sources()
-        self._located: dict[str, str] = {}
-        self._differences, self._generated = Differences(), Generated(job.run)
+    def __init__(
+        self, run: Run, project: Project, manifest: Manifest | None, hashes: Hashes | None = None
+    ) -> None:
+        """Make one when the attempt starts. `manifest` is None if this machine lacks that file."""
+        self._run, self._project, self._manifest = run, project, manifest
+        self._hashes = hashes or hashes_of(run)
+        self._differences, self._generated = Differences(), Generated(run)
+        self.located: dict[str, str] = {}  # each input's path by its name, at the last check
 
-    def _find(self) -> sources.Sources:
-        self._declared = sources.find(self._job.project, built=True, store=self._job.run.store.root)
-        return self._declared
+    def require_unchanged(
+        self, stored: RunReader, when: str, *, files: bool = True, declared: sources.Sources | None = None
+    ) -> None:
+        """Raise ChangedError if anything frozen has changed. `when` goes into the message.
 
-    def _variables(self) -> dict[str, str | None]:
-        return variables.frozen_values(self._job.project, ambient=self._observes)
+        Without `files` the inputs are not compared, as before they are built. `declared` saves finding
+        the campaign's files again.
+        """
+        changes = list(self._plan_changes(stored))
+        self._differences = found = self._compare_inputs(declared) if files else Differences()
+        if changes := changes + found.changes:
+            raise ChangedError(changes, when, self._run.id, found.unasked)
 
-    def record(self, context: PhaseContext) -> None:
-        """At the pilot's start, so that what is measured is also what was tuned."""
-        if problems := self._find().problems:
-            listing = "".join(f"\n  - {each}" for each in dict.fromkeys(problems))
-            raise OperationError(
-                f"The campaign cannot run here:{listing}", variants=self._declared.faulty_variants
-            )
-        so_far = Observed(unobserved=["the pilot did not complete"]) if self._observes else None
-        self._manifest = Manifest(self._hashes.of(self._declared.files), so_far)
-        self._manifest.write(self._data)
-        write_json(self._data / documents.VARIABLES, self._variables())
-        if self._observes:
-            store = context.run.store.root
-            own = [
-                context.scratch,
-                context.run.folder,
-                store / context.run.group / ".state",
-                store / ".cache-prep",
-            ]
-            own += [each.startup for each in context.project.checkouts.values()]
-            if context.campaign.kind == "functions":
-                from benchseal.kinds.functions import PROGRAM
-
-                own.append(PROGRAM.parent)
-            context.runner.tracer = tracer = Tracer(context.project, own)
-            context.runner.hook_reads = tracer.hook_reads
-
-    def recall(self, context: PhaseContext) -> None:
-        """Let a later phase know what the pilot's hooks read."""
-        if self._manifest and self._manifest.observed:
-            context.runner.hook_reads = hook_reads(context.project, self._manifest.observed)
-
-    def _sift(self, tracer: Tracer) -> Classifier:
-        """A program or script that the trials write is no input, even if a command names it."""
+    def check_after(self, stored: RunReader, phase: str, warn: Warn) -> None:
+        """Require that nothing frozen changed during a phase, and warn of the changes that are tolerated."""
+        before, earlier = self._hashes.signatures, self._differences
+        self.require_unchanged(stored, f"during {phase}")
         assert self._manifest
-        at_first = self._declared.guessed
-        sifted = Classifier(self._job.project, tracer, self._find())
-        made = [name for name, path in (at_first | self._declared.guessed).items() if sifted.is_output(path)]
-        files = {name: digest for name, digest in self._manifest.files.items() if name not in made}
-        self._manifest = Manifest(files, Observed(left_out=made))
-        return sifted
+        warn_of_rewrites(self._manifest, before, self._hashes.signatures, phase, warn)
+        if phase not in REPLICATES.values():
+            return
+        seen = self._manifest.observed or Observed()
+        made = whereabouts(self._project, seen, seen.generated)
+        code, data = self._generated.swapped(made)
+        if code:
+            changes = [f"{name}, which the commands had made, was replaced" for name in code]
+            raise ChangedError(changes, f"before {phase}", self._run.id)
+        self._differences.doubts += (f"{name} was changed" for name in data)
+        for kind, message in self._differences.warnings(earlier):
+            warn(kind, message)
+        self._generated.remember(made.values())
 
-    def _record_observed(self, context: PhaseContext, sifted: Classifier) -> None:
-        assert self._manifest
-        assert self._manifest.observed
-        files = {name: path for name, (path, _) in sifted.files.items()}
-        sampled = to_sample(files)
-        digests = self._hashes.more(files, sampled)
-        frozen, watched, incidental = (
-            {name: digests[name] for name in sorted(files.keys() & digests) if sifted.files[name][1] == kind}
-            for kind in ("frozen", "watched", "incidental")
-        )
-        left_out = sorted({*sifted.observed.left_out, *self._manifest.observed.left_out})
-        native = native_code(context.project, context.runner.tracer) if context.runner.tracer else {}
-        observed = sifted.observed.model_copy(
-            update={"watched": watched, "incidental": incidental, "left_out": left_out, "native": native}
-            | {"layouts": install.made(context)}
-        )
-        kept = {*self._manifest.files, *frozen, *watched}
-        paths = {name: path for name, path in (self._declared.files | files).items() if name in kept}
-        if self._has_sources(paths):
-            from benchseal.freeze.provenance import describe
-
-            observed = observed.model_copy(
-                update=describe(context.project, paths, observed.touched, context.entry.started_at)
-            )
-        self._manifest = Manifest(self._manifest.files | frozen, observed)
-        self._manifest.write(self._data)
-        stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
-        context.run.remember(_PILOTED, {"place": self._place(), "sampled": stamps})
-
-    def _has_sources(self, paths: dict[str, str]) -> bool:
-        project = self._job.project
-        return bool(project.builds(None) or project.checkouts) or not all(
-            map(project.places().is_system, paths.values())
-        )
-
-    def keep_sources(self, context: PhaseContext) -> None:
-        """After the freeze, for `export --with-sources`. A run that cannot keep them is no worse a run."""
-        if self._has_sources(self._located):
-            from benchseal.bundle.source_cache import keep
-
-            try:
-                keep(context.run, context.project, self._located)
-            except OperationError as error:
-                context.observer.note(f"No copy of the sources is kept: {error}")
-            except (OSError, RuntimeError) as error:  # RuntimeError: there is no home folder
-                context.observer.note(f"No copy of the sources is kept: {error}. Set BENCHSEAL_WORK_DIR.")
-
-    def note_failure(self, context: PhaseContext) -> None:
-        """Record what a pilot was seen to use before it failed, so that a later run knows it for a try."""
-        if context.runner.tracer:
-            with contextlib.suppress(OperationError, OSError):
-                self._record_observed(context, self._sift(context.runner.tracer))
-
-    def _place(self) -> list[str]:
-        return [self._job.run.holder, str(self._job.project.root)]
-
-    def _piloted_here(self) -> dict[str, Signature] | None:
-        """If the pilot ran on this machine and in this folder, how its sampled files then stood."""
-        path = self._job.run.state / _PILOTED
-        note = read_json(path) if path.exists() else {}
-        return dict(note["sampled"]) if note.get("place") == self._place() else None
-
-    def plan_changes(self) -> Iterator[str]:
-        """Changes to the run's own records, the campaign and its variables."""
-        job, contents = self._job, RunReader(self._job.run.folder)
-        for name in contents.changed_outputs():
-            there = (self._data / name).exists()
+    def _plan_changes(self, stored: RunReader) -> Iterator[str]:
+        """Yield the changes to the run's own records, the campaign and its variables."""
+        project, data = self._project, self._run.data
+        for name in stored.changed_outputs():
+            there = (data / name).exists()
             yield f"{name}, in the run's folder, " + (
                 "was edited" if there else "is missing (from another machine, `benchseal upload` it)"
             )
-        if not (self._data / documents.VARIABLES).is_file():
+        if not (data / documents.VARIABLES).is_file():
             return
-        agree = (
-            operator.eq if contents.info.schema_version >= FIRST_FULLY_MASKED_SCHEMA else alike_but_for_masks
-        )
-        stored, present = contents.campaign.whole(), job.project.masked_campaign()
-        file = job.project.file.name if job.project.file else "the comparison"
-        for key in sorted((stored.keys() | present.keys()) - {"vars"}):
-            if not agree(stored.get(key), present.get(key)):
+        frozen, present = stored.campaign.whole(), project.masked_campaign()
+        file = project.file.name if project.file else "the comparison"
+        for key in sorted((frozen.keys() | present.keys()) - {"vars"}):
+            if frozen.get(key) != present.get(key):
                 yield f"{file} has other {key}" if key.endswith("s") else f"{file} has another {key}"
-        before, after = read_json(self._data / documents.VARIABLES), self._variables()
+        before = read_json(data / documents.VARIABLES)
+        after = variables.frozen_values(project)
         for name in sorted(before.keys() | after.keys()):
-            if not variables.is_same_value(before.get(name), after.get(name), job.project):
+            if not variables.is_same_value(before.get(name), after.get(name), project):
                 yield f"the variable {name} was {before.get(name)!r}, and is {after.get(name)!r}"
 
-    def _compare_sources(self) -> Differences:
-        differences = Differences()
-        if not (self._data / documents.SOURCES).is_file():
+    def _compare_inputs(self, declared: sources.Sources | None) -> Differences:
+        """Find and hash the run's inputs, and return how they differ from the manifest."""
+        differences, manifest, project = Differences(), self._manifest, self._project
+        if manifest is None:
             return differences
-        manifest = self._manifest = self._manifest or Manifest.read(self._data)
-        project, seen, here = self._job.project, manifest.observed or Observed(), self._piloted_here()
-        files, places = locate(project, seen, self._find())
-        self._located = files
+        seen, here = manifest.observed or Observed(), _sampled_if_piloted_here(self._run, project)
+        declared = declared or sources.find(project, built=True, store=self._run.store.root)
+        files, places = locate(project, seen, declared)
+        self.located = files
         before = itertools.chain(manifest.files.items(), seen.watched.items(), seen.incidental.items())
         digests = self._hashes.of(files, {name for name, digest in before if digest.startswith(SAMPLED)})
         differences.compare_packages(seen, places, moved=here is None)
@@ -201,48 +155,3 @@ class FreezeChecker:
         differences.compare_variables(seen, project)
         differences.compare_stamps(here or {}, self._hashes.signatures)
         return differences
-
-    def require_unchanged(self, when: str, *, files: bool = True) -> None:
-        changes = list(self.plan_changes())
-        self._differences = found = self._compare_sources() if files else Differences()
-        if changes := changes + found.changes:
-            raise ChangedError(changes, when, self._job.run.id, found.unasked)
-
-    def close(self, context: PhaseContext) -> None:
-        """After a phase's work: require that nothing changed, and freeze what the pilot was seen to use."""
-        before, earlier = self._hashes.signatures, self._differences
-        sifted = self._sift(context.runner.tracer) if context.runner.tracer else None
-        self.require_unchanged(f"during {context.phase}")
-        after = self._hashes.signatures
-        if sifted:
-            self._record_observed(context, sifted)
-            for kind, message in sifted.warnings():
-                context.notes.warn(kind, message)
-        if context.project.checkouts and context.runner.tracer:
-            mixups = IsolationCheck(context.project, context.runner.tracer)
-            mixups.require_own_code()
-            for kind, message in mixups.warnings():
-                context.notes.warn(kind, message)
-        assert self._manifest
-        seen = self._manifest.observed or Observed()
-        still = self._manifest.files.keys() - seen.touched
-        if touched := [
-            name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]
-        ]:
-            context.notes.warn(
-                "input-rewritten",
-                f"{some(touched)} was rewritten during {context.phase}, and ended with the same "
-                "content. If it differed in between, some trials measured something else: run again "
-                "without touching it.",
-            )
-        made = whereabouts(context.project, seen, seen.generated)
-        if context.phase in REPLICATES.values():
-            code, data = self._generated.swapped(made)
-            if code:
-                changes = [f"{name}, which the commands had made, was replaced" for name in code]
-                raise ChangedError(changes, f"before {context.phase}", context.run.id)
-            self._differences.doubts += (f"{name} was changed" for name in data)
-            for kind, message in self._differences.warnings(earlier):
-                context.notes.warn(kind, message)
-        if sifted or context.phase in REPLICATES.values():
-            self._generated.remember(made.values())

@@ -12,10 +12,9 @@ from benchseal.freeze import python_modules, variables
 from benchseal.freeze.locate import SHARED_LIBRARY, Search, locate, look_up
 from benchseal.freeze.policy import Standing, is_code, is_weights, standing
 from benchseal.freeze.sources import Sources
-from benchseal.freeze.tracer import Purpose, Tracer, some
-from benchseal.process.file_trace import FileTrace
+from benchseal.freeze.trace import Purpose, Trace
 from benchseal.schemas.manifest import Lookups, Observed
-from benchseal.text import count
+from benchseal.text import count, some
 
 _MOST_FILES = 50_000  # beyond those in `inputs`; each costs every phase a look
 _MOST_FOLDERS = 100  # a command that lists more is walking a tree, not looking for modules
@@ -24,15 +23,13 @@ _MOST_FOLDERS = 100  # a command that lists more is walking a tree, not looking 
 class Classifier:
     """Sorts what a witness saw into `files`, each with its standing, and `observed`, to find them again."""
 
-    def __init__(self, project: Project, tracer: Tracer, declared: Sources) -> None:
-        self._project, self._tracer, self._declared = project, tracer, declared
-        self._all = FileTrace()
-        for trace in tracer.traces.values():
-            self._all.absorb(trace)
+    def __init__(self, project: Project, trace: Trace, declared: Sources) -> None:
+        self._project, self._trace, self._declared = project, trace, declared
+        self._all = trace.merged()
         self._real_folder = cache(os.path.realpath)
         self._outputs, self._updatable = self._sort_written()
         self._touched = set(map(self._real, self._all.touched))
-        self._gaps = dict(self._tracer.unobserved) | dict(self._never_run())
+        self._gaps = dict(self._trace.unobserved) | dict(self._never_run())
         self._unsteady: list[str] = []  # changed in the pilot by nothing that was seen, and so not frozen
         self._edited: list[str] = []  # likewise, but frozen as they now are
         self.files: dict[str, tuple[str, Standing]] = {}
@@ -75,7 +72,7 @@ class Classifier:
             through_link = os.path.islink(path) and os.path.isfile(path)
             for each in [self._real(path), *([os.path.realpath(path)] if through_link else [])]:
                 try:
-                    changed = os.lstat(each).st_ctime_ns >= self._tracer.began_ns
+                    changed = os.lstat(each).st_ctime_ns >= self._trace.began_ns
                 except OSError:
                     changed = True
                 if changed:
@@ -97,7 +94,7 @@ class Classifier:
             Purpose(use.role, use.key, use.variant)
             for use in self._project.uses()
             if use.role not in ("build", "evidence")
-            and (use.variant, use.role) not in self._tracer.traces
+            and (use.variant, use.role) not in self._trace.files
             and not (use.role == "measure" and self._pilot_stands_in())
         ]
         if missing:
@@ -128,15 +125,15 @@ class Classifier:
         """A program counts as found on PATH if it is what PATH gives for its name."""
         programs: dict[str, set[str]] = {}
         libraries: dict[str, set[str]] = {}
-        for (variant, _), trace in self._tracer.traces.items():
+        for (variant, _), seen in self._trace.files.items():
             search = Search(self._project, variant)
             programs.setdefault(variant or "", set()).update(
                 name
-                for path in trace.ran
+                for path in seen.ran
                 if (found := search.program(name := os.path.basename(path)))
                 and self._real(found) == self._real(path)
             )
-            names = map(os.path.basename, trace.read)
+            names = map(os.path.basename, seen.read)
             libraries.setdefault(variant or "", set()).update(filter(SHARED_LIBRARY.fullmatch, names))
         unseen = {(each.variant, each.role) for purposes in self._gaps.values() for each in purposes}
         for use in self._project.uses():
@@ -153,10 +150,10 @@ class Classifier:
         return sorted(name for name in names if self._project.masker.text(name) == name)
 
     def _sift(self, lookups: dict[str, Lookups]) -> Observed:
-        seen, places, tracer = self._all, self._places, self._tracer
-        asked = seen.ran | seen.read | seen.updatable | tracer.snapshots
+        seen, places, trace = self._all, self._places, self._trace
+        asked = seen.ran | seen.read | seen.updatable | trace.snapshots
         declared = set(map(os.path.abspath, self._declared.files.values()))
-        paths = {python_modules.source_of(path) for path in asked - declared if not tracer.is_own(path)}
+        paths = {python_modules.source_of(path) for path in asked - declared if not trace.is_own(path)}
         present = {path for path in paths if os.path.isfile(path)} | (asked & declared)
         by_name = set(map(self._real, look_up(self._project, lookups, Sources()).files.values()))
         wanted = {
@@ -195,7 +192,7 @@ class Classifier:
                 "variables": variables.watched_values(looked_up, self._project),
                 "session": variables.watched_values(variables.WATCHED, self._project),
                 "read_by": self._read_by(),
-                "credential_files": self._public(set(map(places.name, tracer.credential_files))),
+                "credential_files": self._public(set(map(places.name, trace.credential_files))),
             }
         )
 
@@ -204,8 +201,8 @@ class Classifier:
             return None
         if path in self._declared.excluded or python_modules.in_standard_library(path):
             return None
-        found = standing(path, self._places, self._tracer.named)
-        if path in self._tracer.snapshots:
+        found = standing(path, self._places, self._trace.named)
+        if path in self._trace.snapshots:
             found = "frozen"
         if found == "frozen" and self._real(path) in self._updatable and not is_weights(path):
             return "watched"  # a later trial may use its right
@@ -218,10 +215,10 @@ class Classifier:
                 status = os.stat(path)
             except OSError:
                 continue
-            if not (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)) or self._tracer.is_own(path):
+            if not (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)) or self._trace.is_own(path):
                 continue
             found = self._standing(path) or ("incidental" if self._places.is_system(path) else None)
-            recent = min(status.st_mtime_ns, status.st_ctime_ns) >= self._tracer.began_ns
+            recent = min(status.st_mtime_ns, status.st_ctime_ns) >= self._trace.began_ns
             if found and recent and self._real(path) not in self._touched:
                 if found == "frozen" and not self._gaps and (is_code(path) or is_weights(path)):
                     self._edited.append(name)
@@ -242,7 +239,7 @@ class Classifier:
             {
                 self._places.name(path)
                 for path in made
-                if standing(path, self._places, self._tracer.named) == "frozen"
+                if standing(path, self._places, self._trace.named) == "frozen"
             }
         )
 
@@ -267,7 +264,7 @@ class Classifier:
             if not (
                 python_modules.in_site_packages(folder) or python_modules.in_standard_library(folder + "/")
             )
-            if not (self._tracer.is_own(folder + os.sep) or os.path.exists(f"{folder}/__init__.py"))
+            if not (self._trace.is_own(folder + os.sep) or os.path.exists(f"{folder}/__init__.py"))
         }
         if len(folders) > _MOST_FOLDERS:
             folders &= {os.path.dirname(path) for path in present if path.endswith(".py")}
@@ -286,7 +283,7 @@ class Classifier:
 
     def _read_by(self) -> dict[str, dict[str, list[str]]]:
         reads: dict[str, dict[str, list[str]]] = {}
-        for (variant, role), paths in self._tracer.hook_reads.items():
+        for (variant, role), paths in self._trace.hook_reads.items():
             names = {self._places.name(str(path)) for path in paths}
             reads.setdefault(variant or "", {})[role] = self._public(names)
         return reads

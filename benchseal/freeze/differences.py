@@ -9,8 +9,8 @@ from benchseal.config.project import Project
 from benchseal.files import Signature
 from benchseal.freeze import python_modules, variables
 from benchseal.freeze.policy import is_code
-from benchseal.freeze.tracer import some
 from benchseal.schemas.manifest import Manifest, Observed
+from benchseal.text import some
 
 
 @dataclass

@@ -90,10 +90,14 @@ def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> d
     return {name: path for name in names if (path := _where(name, places, observed))}
 
 
-def learn_credentials(project: Project, data: Path) -> None:
+def read_manifest(data: Path) -> Manifest | None:
+    """Read the manifest in a run's data/, or return None if no pilot has written one there."""
+    return Manifest.read(data) if (data / documents.SOURCES).is_file() else None
+
+
+def learn_credentials(project: Project, manifest: Manifest | None) -> None:
     """Have the project's masker hide the values of the credential files that a run's pilot read."""
-    observed = Manifest.read(data).observed if (data / documents.SOURCES).is_file() else None
-    if observed:
+    if manifest and (observed := manifest.observed):
         for path in whereabouts(project, observed, observed.credential_files).values():
             project.masker.learn(path)
 
@@ -127,3 +131,10 @@ def _stand_ins(observed: Observed, places: Places, paths: Mapping[str, str]) -> 
         if not python_modules.in_site_packages(path)
     ]
     yield from python_modules.rivals(own)
+
+
+def has_sources(project: Project, paths: Mapping[str, str]) -> bool:
+    """Return whether the run builds anything, or any of `paths` is the user's and not the system's."""
+    return bool(project.builds(None) or project.checkouts) or not all(
+        map(project.places().is_system, paths.values())
+    )

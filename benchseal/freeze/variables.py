@@ -62,12 +62,12 @@ def _inherited(project: Project, name: str) -> bool:
     return not all(any(name in each.env for each in project.settings_of(variant)) for variant in variants)
 
 
-def frozen_values(project: Project, *, ambient: bool) -> dict[str, str | None]:
-    """`[vars]`, what commands name as `$NAME` and, if `ambient`, what is known to change speed or code."""
+def frozen_values(project: Project) -> dict[str, str | None]:
+    """`[vars]`, what commands name as `$NAME`, and what is known to change speed or code."""
     values: dict[str, str | None] = {name: scalar(value) for name, value in project.campaign.vars.items()}
     values |= {f"${name}": os.environ.get(name) for name in project.named_variables() if name not in _LOCAL}
     places = Places(project.root)
-    for name, given in sorted(os.environ.items()) if ambient else ():
+    for name, given in sorted(os.environ.items()):
         if name in _SEARCH_PATHS and given and (_inherited(project, name) or f"${name}" in values):
             entries = (places.name(each) if os.path.isabs(each) else each for each in given.split(os.pathsep))
             values[f"${name}"] = os.pathsep.join(entries)

@@ -8,22 +8,22 @@ import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from benchseal.attempt.build_sites import BuildSite, witnessed_by
 from benchseal.attempt.context import PhaseContext
 from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.errors import OperationError
 from benchseal.files import sha256_files
 from benchseal.folders import remove_tree
-from benchseal.freeze.tracer import some
+from benchseal.freeze.trace import Trace
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.install import going_without
-from benchseal.layouts.link_log import UnlinkableError
-from benchseal.layouts.makers import Maker, Rebuilder, Relinker, Relinkers, TimeIsUpError, Workshop
+from benchseal.layouts.errors import TimeIsUpError, UnlinkableError, how_to_turn_off
+from benchseal.layouts.makers import Maker, Rebuilder, Relinker, Relinkers, Workshop
+from benchseal.layouts.storage import StoredLayouts, layout_file, layouts_folder, make_folder
 from benchseal.layouts.targets import Targets
 from benchseal.output.messages.advice import Advice
 from benchseal.revisions import checkout_cache
+from benchseal.revisions.build_site import BuildSite
 from benchseal.schemas.manifest import LaidOut
-from benchseal.text import count, duration, size
+from benchseal.text import count, duration, size, some
 
 _SHARE = 0.6  # of the time that the pilot has left
 _UNASKED_SECONDS = 60.0  # after so long, layouts that are merely on by default stop at the fewest
@@ -31,21 +31,36 @@ _LEAST_ROOM = 1 << 30
 _OTHER_CHAINS = "For a build that benchseal cannot repeat, use {layout} in it."
 
 
-def make(context: PhaseContext) -> LaidOut | None:
-    """None, with a warning unless there was nothing to expect."""
-    targets, is_asked = Targets(context), context.campaign.measure.layouts is not None
+def make_layouts(context: PhaseContext, trace: Trace) -> LaidOut | None:
+    """Make layouts of the machine code that the trace shows the commands to run.
+
+    Returns None if there can be none, with a warning unless there was nothing to expect.
+    """
+    if all(each.exact for each in context.campaign.scales().values()):
+        return None
+    with context.traced_by(None) as untraced:  # a linker is no input of the trials
+        return _make(untraced, Targets(context.project, trace))
+
+
+def _workshop(context: PhaseContext, seed: str, seconds: float) -> Workshop:
+    return Workshop(context.project, context.runner, context.scratch, context.run.folder, seed, seconds)
+
+
+def _make(context: PhaseContext, targets: Targets) -> LaidOut | None:
+    is_asked = context.campaign.measure.layouts is not None
     if not (is_asked or targets.seem_native() or any(site.takes_layout for site in targets.sites.values())):
         return None
     seed = hashlib.sha256(f"{context.run.id}/{context.entry.attempt}".encode()).hexdigest()[:16]
     seconds = _SHARE * min(context.clock.remaining(), context.budget_left - context.clock.elapsed())
-    workshop = Workshop(context, seed, seconds)
+    workshop = _workshop(context, seed, seconds)
+    enough_seconds = math.inf if is_asked else _UNASKED_SECONDS
     try:
         targets.require_observed()
         targets.require_steady()
-        with witnessed_by(context, None), contextlib.ExitStack() as stack:
+        with contextlib.ExitStack() as stack:
             makers = _makers(workshop, targets, stack, is_asked=is_asked)
-            made = _fill(workshop, makers, math.inf if is_asked else _UNASKED_SECONDS) if makers else 0
-        return _record(workshop, makers, made) if makers else None
+            made = _fill(workshop, makers, context.campaign.layout_count, enough_seconds) if makers else 0
+        return _record(context, workshop, makers, made) if makers else None
     except TimeIsUpError:
         budget = Advice.of(context.campaign, context.info).name("--budget", "budget.pilot (and budget.total)")
         error = UnlinkableError(
@@ -58,11 +73,12 @@ def make(context: PhaseContext) -> LaidOut | None:
         shutil.rmtree(workshop.scratch, ignore_errors=True)
         checkout_cache.trim()
     for site in targets.sites.values():
-        remove_tree(site.layouts(seed))
+        remove_tree(layouts_folder(site, seed))
     context.notes.warn(
         "no-layouts",
         f"Layouts were not varied: {error}. So the result holds only for the programs as they were built. "
-        f"{error.advice or _OTHER_CHAINS} To go without this warning, {going_without(context)}.",
+        f"{error.advice or _OTHER_CHAINS} To go without this warning, "
+        f"{how_to_turn_off(context.campaign, context.info)}.",
     )
     return None
 
@@ -143,19 +159,18 @@ def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
     return int(room // each)
 
 
-def _fill(workshop: Workshop, makers: Sequence[Maker], enough_seconds: float) -> int:
+def _fill(workshop: Workshop, makers: Sequence[Maker], wanted: int, enough_seconds: float) -> int:
     """Make sets until there are enough, or no more fit. Returns how many layouts count."""
-    context, began, made = workshop.context, time.monotonic(), 0
-    wanted = most = context.campaign.layout_count
+    observer, began, made, most = workshop.runner.observer, time.monotonic(), 0, wanted
     names = [workshop.places.name(path) for maker in makers for path in maker.paths]
-    context.observer.note(f"Making {count(wanted, 'layout')} of {some(names)}")
+    observer.note(f"Making {count(wanted, 'layout')} of {some(names)}")
     for maker in makers:
-        maker.site.make_room(workshop.seed)
+        make_folder(maker.site, workshop.seed)
     with contextlib.suppress(TimeIsUpError):
         while made + LAYOUTS_PER_SET <= most - most % (2 * LAYOUTS_PER_SET):
             for done, _ in enumerate(_steps(makers, made // LAYOUTS_PER_SET), made + 1):
                 each = (time.monotonic() - began) / done
-                context.observer.progress(done, most, each * (most - done))
+                observer.progress(done, most, each * (most - done))
                 # The first few may be slow, so they must overshoot by more.
                 if began + each * FEWEST_LAYOUTS * done / (done + 1) > workshop.deadline:
                     raise TimeIsUpError
@@ -171,7 +186,7 @@ def _fill(workshop: Workshop, makers: Sequence[Maker], enough_seconds: float) ->
     if (made := made - made % (2 * LAYOUTS_PER_SET)) < FEWEST_LAYOUTS:
         raise TimeIsUpError
     if made < wanted:
-        context.observer.note(f"There was time and room for {made} of them")
+        observer.note(f"There was time and room for {made} of them")
     return made
 
 
@@ -194,14 +209,14 @@ def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
             )
 
 
-def _record(workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
-    context, files, built_by = workshop.context, {}, {}
+def _record(context: PhaseContext, workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
+    files, built_by = {}, {}
     for maker in makers:
         for path in maker.paths:
             if context.project.masker.text(name := workshop.places.name(path)) != name:
                 raise UnlinkableError("a program's name holds a secret, and cannot be frozen", "Rename it.")
             files[name] = sha256_files(
-                [maker.site.layout_file(workshop.seed, name, each) for each in range(made)]
+                [layout_file(maker.site, workshop.seed, name, each) for each in range(made)]
             )
             built_by[name] = maker.site.variant
     if workshop.loosened:
@@ -209,16 +224,34 @@ def _record(workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
             "layouts-unaligned",
             "Some code is aligned to 32 bytes or more, which would hold its neighbours at one offset by "
             "chance. So the layouts align all compiled code of the build to 16 bytes, and only the as-built "
-            f"figure shows what the wider alignment does. If that is your change, {going_without(context)}.",
+            "figure shows what the wider alignment does. If that is your change, "
+            f"{how_to_turn_off(context.campaign, context.info)}.",
         )
     return LaidOut(seed=workshop.seed, loosened=workshop.loosened, files=files, built_by=built_by)
 
 
-def make_again(
+def make_again(context: PhaseContext, stored: StoredLayouts, sets: Collection[int]) -> None:
+    """Make these sets of layouts again. Raises OperationError unless they have the frozen hashes."""
+    try:
+        _make_sets(context, stored.frozen, stored.paths, sets)
+    finally:
+        differing = stored.differing()
+        for _, _, file in differing:
+            file.unlink()
+    if differing:
+        name, number, _ = differing[0]
+        raise OperationError(
+            f"This machine lacked layout {number} of {name}, and making it again gave other bytes than "
+            "the frozen ones. Its linker or its libraries differ, or the build is not repeatable. Go on "
+            "where the pilot ran, or start a new run."
+        )
+
+
+def _make_sets(
     context: PhaseContext, frozen: LaidOut, paths: Mapping[str, str], sets: Collection[int]
 ) -> None:
-    """These sets, of the files at `paths` by name. The caller holds them to their hashes."""
-    workshop = Workshop(context, frozen.seed, context.clock.remaining())
+    """Make these sets of the frozen layouts. `paths` has each file's path by its name."""
+    workshop = _workshop(context, frozen.seed, context.clock.remaining())
     workshop.loosened = frozen.loosened
     context.observer.note(
         f"Making {count(len(sets) * LAYOUTS_PER_SET, 'layout')} again, which this machine lacks"
@@ -228,7 +261,7 @@ def make_again(
             makers: list[Maker] = []
             for variant in dict.fromkeys(frozen.built_by.values()):
                 site = BuildSite(context.project, variant)
-                site.make_room(frozen.seed)
+                make_folder(site, frozen.seed)
                 own = sorted(path for name, path in paths.items() if frozen.built_by[name] == variant)
                 if site.takes_layout:
                     makers.append(rebuilder := Rebuilder(workshop, site, own))

@@ -9,44 +9,52 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from benchseal.attempt.build_sites import AS_BUILT, BuildSite
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.command_runner import CommandRunner
 from benchseal.config.portable_paths import inside
+from benchseal.config.project import Project
 from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.files import tail
-from benchseal.freeze.tracer import Purpose
+from benchseal.freeze.trace import Purpose
 from benchseal.layouts.elf import Elf
+from benchseal.layouts.errors import TimeIsUpError, UnlinkableError
 from benchseal.layouts.file_swap import Swap
-from benchseal.layouts.link_log import UnlinkableError
 from benchseal.layouts.relinking import Matcher, Replay
+from benchseal.layouts.storage import layout_file
 from benchseal.process import Command, Outcome
 from benchseal.revisions import build_cache
+from benchseal.revisions.build_site import AS_BUILT, BuildSite
 
 _DRAWS = 1024  # the sets that {layout} is drawn from, so that it stays small enough to be a count of bytes
-
-
-class TimeIsUpError(Exception):
-    """The time for layouts has passed."""
 
 
 class Workshop:
     """What the makers of one run's layouts share."""
 
-    def __init__(self, context: PhaseContext, seed: str, seconds: float) -> None:
-        self.context, self.seed, self.places = context, seed, context.project.places()
+    def __init__(
+        self,
+        project: Project,
+        runner: CommandRunner,
+        scratch: Path,
+        run_folder: Path,
+        seed: str,
+        seconds: float,
+    ) -> None:
+        """Make a scratch folder inside `scratch`. The layouts are drawn from `seed`, within `seconds`."""
+        self.runner, self.seed, self.places = runner, seed, project.places()
+        self.own_folders = [scratch, run_folder]
         self.deadline, self.loosened = time.monotonic() + seconds, False
-        self.scratch = context.scratch / "relinking"
+        self.scratch = scratch / "relinking"
         self.scratch.mkdir(exist_ok=True)
 
     def files(self, site: BuildSite, path: str, set_number: int) -> list[Path]:
         name = self.places.name(path)
         return [
-            site.layout_file(self.seed, name, set_number * LAYOUTS_PER_SET + place)
+            layout_file(site, self.seed, name, set_number * LAYOUTS_PER_SET + place)
             for place in range(LAYOUTS_PER_SET)
         ]
 
     def _left(self) -> float:
-        self.context.observer.pulse()
+        self.runner.observer.pulse()
         if (left := self.deadline - time.monotonic()) <= 0:
             raise TimeIsUpError
         return left
@@ -61,18 +69,20 @@ class Workshop:
     def link(self, command: Command) -> str:
         (log := self.scratch / "log").unlink(missing_ok=True)
         command = dataclasses.replace(command, stdout=log, stderr=log)
-        outcome = self.context.runner.execute(command, self._left(), Purpose("build", "relinking"))
+        outcome = self.runner.execute(command, self._left(), Purpose("build", "relinking"))
         self._insist(os.path.basename(command.argv[0]), outcome, log)
         return os.fsdecode(log.read_bytes()) if log.exists() else ""
 
-    def build(self, site: BuildSite, layout: int, *, hurried: bool = True) -> None:
+    def build(
+        self, site: BuildSite, layout: int, *, hurried: bool = True, runner: CommandRunner | None = None
+    ) -> None:
+        """Run the site's build again, for that layout. Only if `hurried` does the deadline hold."""
+        runner = runner or self.runner
         for purpose, command in site.commands(layout):
             again = purpose._replace(name=f"{purpose.name}.layouts")
-            outcome = self.context.runner.run(
-                again, command, self._left() if hurried else None, required=False
-            )
+            outcome = runner.run(again, command, self._left() if hurried else None, required=False)
             how = f"with {{layout}} as {layout}" if site.takes_layout else "run again to see its link"
-            self._insist(f"{purpose.name}, {how},", outcome, self.context.runner.logs(again.name)[1])
+            self._insist(f"{purpose.name}, {how},", outcome, runner.logs(again.name)[1])
 
 
 @contextlib.contextmanager
@@ -145,15 +155,15 @@ class Relinkers:
     def provoke(self, paths: Iterable[str]) -> None:
         """A build that was up to date linked nothing. Without these files, it has to."""
         workshop, site = self._workshop, self._site
-        began = time.time() - workshop.context.clock.elapsed()
+        began = time.time() - workshop.runner.clock.elapsed()
         old = [path for path in paths if inside(path, site.top) and os.stat(path).st_mtime < began]
         seen_whole = site.checkout and site.log.written() is not None and not self._replays_fail
         if old and not seen_whole:
             with (
                 _hiding(site, {twin for path in old for twin in _with_twins(path)}),
-                site.watching(workshop.context),
+                site.recording_links(workshop.runner, workshop.own_folders) as traced,
             ):
-                workshop.build(site, AS_BUILT)
+                workshop.build(site, AS_BUILT, runner=traced)
             self._match()
 
     def why_not(self, path: str) -> UnlinkableError:

@@ -21,7 +21,7 @@ from typing import NamedTuple
 from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.layouts import elf
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.link_log import UnlinkableError
+from benchseal.layouts.errors import UnlinkableError
 
 LINE = 64
 STEP = LINE // LAYOUTS_PER_SET

@@ -12,10 +12,11 @@ from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.folders import copy_file
 from benchseal.layouts import elf, padding
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.link_log import Link, UnlinkableError
+from benchseal.layouts.errors import UnlinkableError
 from benchseal.layouts.padding import Padded
 from benchseal.process import Command
 from benchseal.process.executables import head
+from benchseal.revisions.link_log import Link
 
 Execute = Callable[[Command], str]  # returns the output, or raises UnlinkableError
 

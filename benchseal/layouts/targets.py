@@ -5,18 +5,18 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from benchseal.attempt.build_sites import BuildSite
-from benchseal.attempt.context import PhaseContext
 from benchseal.config import shell
 from benchseal.config.portable_paths import inside
+from benchseal.config.project import Project
 from benchseal.files import sha256_file
 from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code
+from benchseal.freeze.trace import Trace
 from benchseal.layouts import elf
-from benchseal.layouts.link_log import UnlinkableError
+from benchseal.layouts.errors import UnlinkableError
 from benchseal.process.executables import head, is_elf
-from benchseal.process.file_trace import FileTrace
 from benchseal.process.supervisor import find_program
+from benchseal.revisions.build_site import BuildSite
 
 _RUN_IT_DIRECTLY = "Have `build` make the program, and the command only run it."
 
@@ -35,23 +35,16 @@ def _is_library(path: str) -> bool:
 class Targets:
     """Paths are real ones, so that a file that is replaced there is replaced for every way to it."""
 
-    def __init__(self, context: PhaseContext) -> None:
-        assert context.runner.tracer
-        self._tracer, self._project, self._places = (
-            context.runner.tracer,
-            context.project,
-            context.project.places(),
-        )
-        self.sites = {variant: BuildSite(context.project, variant) for variant in context.campaign.variants}
-        self._seen = {
-            variant: self._tracer.traces.get((variant, "command"), FileTrace()) for variant in self.sites
-        }
+    def __init__(self, project: Project, trace: Trace) -> None:
+        self._trace, self._project, self._places = trace, project, project.places()
+        self.sites = {variant: BuildSite(project, variant) for variant in project.campaign.variants}
+        self._seen = {variant: trace.of(variant, "command") for variant in self.sites}
         self._digest = cache(lambda path: sha256_file(Path(path)))
         self.used = {
             variant: {
                 path
                 for path in _real_files(seen.ran | seen.read | seen.updatable)
-                if not (self._places.is_system(path) or self._tracer.is_own(path))
+                if not (self._places.is_system(path) or self._trace.is_own(path))
                 if os.access(path, os.R_OK)
             }
             for variant, seen in self._seen.items()
@@ -94,7 +87,7 @@ class Targets:
 
     def seem_native(self) -> bool:
         """Whether a variant runs machine code of its own. If it was not observed, its first word tells."""
-        if not self._tracer.unobserved:
+        if not self._trace.unobserved:
             return any(self.native.values())
         project, places = self._project, self._places
         programs = (
@@ -109,16 +102,15 @@ class Targets:
         )
 
     def require_observed(self) -> None:
-        for reason, purposes in self._tracer.unobserved.items():
-            if any(each.role == "command" for each in purposes):
-                raise UnlinkableError(
-                    f"benchseal cannot see which programs the commands run ({reason})",
-                    "Run the programs directly, on Linux.",
-                )
+        if (reason := self._trace.why_unobserved("command")) is not None:
+            raise UnlinkableError(
+                f"benchseal cannot see which programs the commands run ({reason})",
+                "Run the programs directly, on Linux.",
+            )
 
     def require_steady(self) -> None:
         """What trials make, they may make from the build as it was, or keep from an earlier layout."""
-        written = {path for each in self._tracer.traces.values() for path in each.written}
+        written = {path for each in self._trace.files.values() for path in each.written}
         real = set(map(os.path.realpath, written))
         for variant, seen in self._seen.items():
             if any(os.path.basename(path) == "cargo" for path in filter(os.path.isfile, seen.ran)):

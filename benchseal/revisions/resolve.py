@@ -1,11 +1,13 @@
 """From a revision's name to what it means now."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from benchseal.revisions import snapshot
+from benchseal.config.project import Project
+from benchseal.revisions import checkout_cache, snapshot
 from benchseal.revisions.checkout import parts_of
 from benchseal.revisions.git import Repository
+from benchseal.schemas.documents import RunInfo
 from benchseal.schemas.revision import WORKTREE, Revision
 
 
@@ -27,3 +29,24 @@ def pin(here: Path, revs: Iterable[str], leave_out: Sequence[Path] = ()) -> dict
             pinned[rev] = Revision(rev=rev, commit=repository.commit(rev), folder=folder)
             parts_of(repository, pinned[rev].commit, None)
     return pinned
+
+
+def pin_variants(project: Project, store: Path, before: Mapping[str, Revision]) -> dict[str, Revision]:
+    """Pin each variant's revision. A name that the run has pinned `before` keeps its meaning."""
+    revs, known = project.revs(), {each.rev: each for each in before.values()}
+    if new := set(revs.values()) - known.keys():
+        checkout_cache.bound()
+        known |= pin(project.root, new, [store])
+    return {variant: known[rev] for variant, rev in revs.items()}
+
+
+def with_checkouts(project: Project, info: RunInfo, store: Path, *, pin_new: bool) -> Project:
+    """Return the project at the revisions that the run began with. With `pin_new`, pin any that it lacks."""
+    revisions = pin_variants(project, store, info.revisions) if pin_new else info.revisions
+    return project.at(revisions, info.run_id if info.reproduces else None) if revisions else project
+
+
+def require_known(project: Project) -> None:
+    """Raise InputError for a revision that the repository lacks, without pinning or copying anything."""
+    for rev in project.revs().values():
+        Repository.around(project.root).commit("HEAD" if rev == WORKTREE else rev)

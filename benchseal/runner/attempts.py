@@ -1,6 +1,8 @@
 """The life of an attempt: checked, written down, run, and charged however it ends."""
 
 import contextlib
+import dataclasses
+import functools
 import secrets
 import time
 import traceback
@@ -9,35 +11,32 @@ from pathlib import Path
 
 from benchseal import scratch
 from benchseal.attempt import outputs
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.context import FrozenFindings, PhaseContext
 from benchseal.bundle.seal import unseal
-from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
-from benchseal.config.selection import evidence_items, resolve_claims
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
 from benchseal.files import sha256_file, write_atomic
 from benchseal.freeze.checker import FreezeChecker
-from benchseal.freeze.locate import learn_credentials
+from benchseal.freeze.locate import hook_reads, learn_credentials, read_manifest
+from benchseal.freeze.recorder import FreezeRecorder
+from benchseal.layouts import install
 from benchseal.masking import Masker
-from benchseal.records import now, read_document, read_record
+from benchseal.records import now, read_record
+from benchseal.revisions import builds
 from benchseal.revisions.git import GitError
-from benchseal.runner import builds, monitoring, store_moves
+from benchseal.revisions.resolve import with_checkouts
+from benchseal.runner import monitoring, store_moves
 from benchseal.runner.job import Job, require_dead, store_campaign
 from benchseal.runner.phases import evidence, freeze, measurement, pilot
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import PhaseStatus
 from benchseal.schemas.ledger import PHASES, AttemptStatus, Entry, RefusedError, Review
+from benchseal.schemas.manifest import Observed
 from benchseal.store.folder import StoreError
+from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 from benchseal.text import plain
 
-_BODIES = {
-    "pilot": pilot.pilot,
-    "freeze": freeze.freeze,
-    "measurement-a": measurement.measure,
-    "measurement-b": measurement.measure,
-    "evidence": evidence.gather,
-}
 # What a phase that completes leaves beside its own folder.
 _PRODUCTS = {
     "pilot": (
@@ -67,13 +66,14 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         raise InputError(f"There is no phase {phase!r}; {suggest(phase, PHASES)}")
     with job.hold(machine=True), contextlib.ExitStack() as checkouts:
         recover(job.run, job.project)
-        job.keep_defaults(phase)
-        began, run, watch = time.monotonic(), job.run, FreezeChecker(job)
+        began, run, stored = time.monotonic(), job.run, RunReader(job.run.folder)
         if follower := run.follower():
             raise RefusedError(
                 f"Run {follower} follows this one and has taken over its budget. Go on with that run."
             )
-        job.require_current_rules()
+        job.require_current_rules(stored.info)
+        if phase != "pilot":
+            job.keep_defaults(stored.campaign)
         entry = Entry(
             phase=phase,
             run_id=run.id,
@@ -82,24 +82,29 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             started_at=now(),
             holder=run.holder,
         )
-        total = run.info().total_seconds
+        total = stored.info.total_seconds
         ledger.claim(run.ledger(), entry, total, review)  # refuse before any hashing
         with _refusing():
-            job.keep_revisions(phase)
-            checkouts.enter_context(builds.holding(run, job.project))
-            builds.require_sources(run, job.project)
-        if phase != "pilot":
-            watch.require_unchanged(f"before {phase}", files=not builds.is_needed(job.run, job.project))
-            builds.require_layouts(run, job.project, phase)
-        if phase == "measurement-b" and job.project.campaign.distinct_devices:
-            monitoring.require_another_device(job)
+            job.project = project = with_checkouts(
+                job.project, stored.info, run.store.root, pin_new=phase == "pilot"
+            )
+            checkouts.enter_context(builds.holding(run, project))
+            checkouts.enter_context(install.holding(run, project))
+            builds.require_sources(run, project)
+        body = (
+            functools.partial(_pilot, job)
+            if phase == "pilot"
+            else _FrozenPhase(run, project, stored, phase).execute
+        )
         unseal(run.folder)
         run.note_place()
         entries = run.change_ledger(lambda old: ledger.claim(old, entry, total, review))
         left = total + ledger.added(entries) - ledger.spent(entries[:-1])
-        context = PhaseContext(run, job.project, job.observer, entries[-1], began, left)
+        context = PhaseContext.create(
+            run, stored.info, entries[-1], project, job.observer, began=began, budget_left=left
+        )
         with store_moves.tracked(run.store.root) as whereabouts:
-            return _attempt(job, context, watch, entries, whereabouts)
+            return _attempt(context, body, entries, whereabouts)
 
 
 @contextlib.contextmanager
@@ -112,9 +117,8 @@ def _refusing() -> Iterator[None]:
 
 
 def _attempt(
-    job: Job,
     context: PhaseContext,
-    watch: FreezeChecker,
+    body: Callable[[PhaseContext], None],
     entries: ledger.Ledger,
     whereabouts: Callable[[], Path | None],
 ) -> PhaseStatus:
@@ -125,34 +129,35 @@ def _attempt(
         scratch.create(context.scratch)
         context.run.store.withdraw_seal(context.run)
         context.observer.phase_started(context.entry)
-        with monitoring.watched(context):
-            _work(job, context, watch)
-        watch.close(context)
-        if context.phase == "freeze":
-            watch.keep_sources(context)
+        body(context)
         outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, context.project.masker)
     except Exception as error:
-        message = _settle(context, "failed", _follow(context, whereabouts()) or _explain(error)).error
+        context, cause = _follow(context, whereabouts())
+        message = _settle(context, "failed", cause or _explain(error)).error
         raise PhaseFailedError(f"{context.phase} failed: {message}") from error
     except BaseException:
-        _follow(context, whereabouts())
-        _settle(context, "cancelled", "cancelled")
+        _settle(_follow(context, whereabouts())[0], "cancelled", "cancelled")
         raise
     return _settle(context, "complete", None)
 
 
-def _follow(context: PhaseContext, store: Path | None) -> str | None:
-    """If the store has moved to `store`, carry on there. Returns the failure's cause, if a move is that."""
+def _follow(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, str | None]:
+    """Return the context in `store`, if the store has moved there, and the cause if a move made it fail."""
     run, root = context.run, context.project.root
     if store:
         before, run.store.root = run.store.root, store
-        context.folder, context.logs = run.data / context.phase, store / context.logs.relative_to(before)
-        return f"The run's store was moved from {before} to {store}. Leave it there while a phase runs."
-    if not root.is_dir():
+        moved = dataclasses.replace(
+            context, folder=run.data / context.phase, logs=store / context.logs.relative_to(before)
+        )
         return (
+            moved,
+            f"The run's store was moved from {before} to {store}. Leave it there while a phase runs.",
+        )
+    if not root.is_dir():
+        return context, (
             f"The campaign's folder {root} was moved or removed. Put it back, or retry with --campaign FILE."
         )
-    return None
+    return context, None
 
 
 def _explain(error: Exception) -> str:
@@ -163,34 +168,62 @@ def _explain(error: Exception) -> str:
     return "This is a bug in benchseal; please report it:\n" + "".join(traceback.format_exception(error))
 
 
-def _work(job: Job, context: PhaseContext, watch: FreezeChecker) -> None:
-    learn_credentials(context.project, context.run.data)
-    if context.phase == "pilot":
-        store_campaign(job)
-        builds.build(context)
-        watch.record(context)
-    else:
-        if builds.is_needed(job.run, job.project):
-            builds.build(context)
-            watch.require_unchanged("when it was built on this machine")
-        watch.recall(context)
-    try:
-        _BODIES[context.phase](context)
-    except OperationError:
-        watch.note_failure(context)
-        raise
-    if context.phase == "pilot":
-        _try_selection(context)
+def _build(context: PhaseContext, *, everything: bool) -> None:
+    run, project = context.run, context.project
+    builds.build(run, project, context.runner, context.notes, context.scratch, everything=everything)
 
 
-def _try_selection(context: PhaseContext) -> None:
-    """Fail now, not after two measurements, if a later placeholder is not in the selection."""
-    selection = read_document(context.run.data / documents.SELECTION)
-    resolve_claims(context.campaign, selection)
-    evidence_items(context.campaign, selection)
-    for use in context.project.uses():
-        for word in [use.template] if isinstance(use.template, str) else use.template:
-            Scope({}, selection).expand(word)
+def _pilot(job: Job, context: PhaseContext) -> None:
+    """Build the campaign as it now is, run the pilot, and freeze what it found."""
+    recorder = FreezeRecorder(context.run, context.project, context.entry.started_at)
+    with monitoring.monitored(context) as monitored:
+        learn_credentials(context.project, read_manifest(context.run.data))  # of an earlier attempt
+        store_campaign(job, context.info)
+        _build(monitored, everything=True)
+        findings = pilot.run_pilot(monitored, recorder)
+    pilot.freeze_findings(context, recorder, findings)
+
+
+class _FrozenPhase:
+    """A phase after the pilot, whose work lies between two checks that nothing frozen has changed."""
+
+    def __init__(self, run: Run, project: Project, stored: RunReader, phase: str) -> None:
+        """Raise RefusedError, before anything is charged, if the phase cannot start here."""
+        manifest = read_manifest(run.data)
+        learn_credentials(project, manifest)
+        self._stored, self._seen = stored, (manifest.observed if manifest else None) or Observed()
+        self._checker, self._needs_build = (
+            FreezeChecker(run, project, manifest),
+            builds.is_needed(run, project),
+        )
+        self._checker.require_unchanged(stored, f"before {phase}", files=not self._needs_build)
+        install.require_unchanged(project, self._seen.layouts, phase)
+        if phase == "measurement-b" and project.campaign.distinct_devices:
+            monitoring.require_another_device(stored, project)
+
+    def execute(self, context: PhaseContext) -> None:
+        """Build what this machine lacks, and run the phase's body."""
+        # A retry has just moved the earlier attempt's files aside.
+        stored = RunReader(context.run.folder) if context.entry.attempt > 1 else self._stored
+        with monitoring.monitored(context) as monitored:
+            if self._needs_build:
+                _build(monitored, everything=False)
+                self._checker.require_unchanged(stored, "when it was built on this machine")
+            ready = dataclasses.replace(monitored, findings=self._findings(context.project))
+            if context.phase == "freeze":
+                freeze.freeze(ready, stored)
+            elif context.phase == "evidence":
+                evidence.gather(ready)
+            else:
+                measurement.measure(ready, stored)
+        self._checker.check_after(stored, context.phase, context.notes.warn)
+        if context.phase == "freeze":
+            freeze.keep_sources(context, self._checker.located)
+
+    def _findings(self, project: Project) -> FrozenFindings:
+        attempt = self._stored.completed("pilot")
+        setups_apart = bool(attempt and attempt.status and attempt.status.setups_apart)
+        return FrozenFindings(hook_reads(project, self._seen), self._seen.layouts, setups_apart)
 
 
 def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> PhaseStatus:
@@ -204,7 +237,7 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
             write_atomic(context.folder / "failure.txt", error + "\n")
     try:
         context.folder.mkdir(exist_ok=True)
-        status = context.save(
+        status = context.save_status(
             status=ending,
             error=error,
             elapsed_seconds=round(context.clock.elapsed(), 6),
@@ -253,7 +286,7 @@ def recover(run: Run, project: Project | None) -> None:
         else:
             require_dead(run, last)
             if project:
-                learn_credentials(project, run.data)
+                learn_credentials(project, read_manifest(run.data))
             masker = project.masker if project else Masker.for_commands()
             outputs.clear_scratch(last.attempt_id, run.data / last.phase, run.logs(last.phase), masker)
             run.change_ledger(lambda old: ledger.give_up(old, last.attempt_id))

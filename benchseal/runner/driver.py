@@ -10,17 +10,19 @@ from benchseal.attempt.observer import Observer
 from benchseal.bundle import seal, signature
 from benchseal.config.loader import load
 from benchseal.config.project import Project
-from benchseal.errors import InputError, OperationError
+from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import write_atomic, write_json
 from benchseal.output.report import render_report
 from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
 from benchseal.records import now, read_record
-from benchseal.runner import builds
+from benchseal.revisions import builds
+from benchseal.revisions.resolve import pin_variants
 from benchseal.runner import job as jobs
 from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
 from benchseal.runner.job import Job
 from benchseal.runner.machine_checks import examine_project
+from benchseal.runner.preflight import preflight_context
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.store.lookup import find_run, open_store
@@ -90,10 +92,11 @@ def begin(
     if try_first and project.campaign.kind == "functions":
         from benchseal.kinds.functions.preflight import try_functions
 
-        try_functions(project, opened.root, observer)
+        with contextlib.suppress(BuildError):  # the pilot records that
+            try_functions(project, lambda: preflight_context(project, opened.root, observer))
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
-        revisions = builds.pinned(project, opened.root, precedent.revisions if precedent else {})
+        revisions = pin_variants(project, opened.root, precedent.revisions if precedent else {})
     run = jobs.create(
         project,
         opened,

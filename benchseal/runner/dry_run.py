@@ -8,10 +8,9 @@ from benchseal.config.model import product
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
 from benchseal.records import Record
-from benchseal.revisions.git import Repository
+from benchseal.revisions.resolve import require_known
 from benchseal.runner.phases.evidence import commands_of
 from benchseal.schemas.ledger import PHASES
-from benchseal.schemas.revision import WORKTREE
 from benchseal.text import label
 
 _OUT = Path("/{out}")  # absolute, as presets make every path
@@ -33,8 +32,7 @@ class DryRun(Record):
 
 def dry_run(project: Project) -> DryRun:
     campaign = project.campaign
-    for rev in project.revs().values():
-        Repository.around(project.root).commit("HEAD" if rev == WORKTREE else rev)
+    require_known(project)
     limits = {phase: campaign.limit(phase) for phase in PHASES}
     commands = {
         (phases, line): PlannedCommand(phases=phases, name=name, command=line)

@@ -11,13 +11,13 @@ from benchseal.attempt.observer import Observer
 from benchseal.config import shell
 from benchseal.config.defaults import pinned
 from benchseal.config.loader import from_document, load
+from benchseal.config.model import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
-from benchseal.records import now, read_record
-from benchseal.runner import builds
+from benchseal.records import now
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, Entry, RefusedError
 from benchseal.schemas.revision import Revision
@@ -63,9 +63,8 @@ class Job:
                 self._mark(stack, "machine")
             yield
 
-    def require_current_rules(self) -> None:
+    def require_current_rules(self, info: documents.RunInfo) -> None:
         """Refuse to measure in a run that an earlier release began, and say how to go on."""
-        info = read_record(documents.RunInfo, self.run.data / documents.INFO)
         if info.schema_version < documents.SCHEMA:
             raise RefusedError(
                 f"Run {self.run.id} was begun by benchseal {info.benchseal_version}, with schema "
@@ -73,22 +72,11 @@ class Job:
                 f"What it has is kept. To go on in a new run: {_command_to_go_on(self, info)}"
             )
 
-    def keep_defaults(self, phase: str) -> None:
-        """Give what the campaign leaves out the value that the run stored, once a pilot is complete."""
-        if phase == "pilot":
-            return
+    def keep_defaults(self, stored: Campaign) -> None:
+        """Give what the campaign leaves out the value that the run stored with its complete pilot."""
         campaign = self.project.campaign
-        if (kept := pinned(campaign, RunReader(self.run.folder).campaign)).whole() != campaign.whole():
+        if (kept := pinned(campaign, stored)).whole() != campaign.whole():
             self.project = dataclasses.replace(self.project, campaign=kept)
-
-    def keep_revisions(self, phase: str) -> None:
-        """A revision means what it did when the run began. A pilot pins any that the run has yet to."""
-        info = read_record(documents.RunInfo, self.run.data / documents.INFO)
-        revisions = info.revisions
-        if phase == "pilot":
-            revisions = builds.pinned(self.project, self.run.store.root, revisions)
-        if revisions:
-            self.project = self.project.at(revisions, info.run_id if info.reproduces else None)
 
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
         self._held.add(lock)
@@ -123,13 +111,10 @@ def _run_flags(project: Project) -> list[str]:
     return flags + ["--explain"] * project.campaign.explains
 
 
-def store_campaign(job: Job) -> None:
+def store_campaign(job: Job, info: documents.RunInfo) -> None:
     """Nothing is frozen until the pilot completes, so a retried pilot takes the campaign as it now is."""
     project, data = job.project, job.run.data
-    info, overrides = (
-        read_record(documents.RunInfo, data / documents.INFO),
-        project.masker.variables(project.overrides),
-    )
+    overrides = project.masker.variables(project.overrides)
     write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
     revisions = {name: each.revision for name, each in project.checkouts.items()}
     if (overrides, revisions) != (info.overrides, info.revisions):

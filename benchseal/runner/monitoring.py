@@ -1,19 +1,20 @@
 """What is recorded round a phase's work: the machine, its devices, its load and a proxy's counters."""
 
 import contextlib
+import dataclasses
 import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.model import Proxy
+from benchseal.config.project import Project
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import write_json
 from benchseal.machine import host
 from benchseal.machine.doctor import examine
 from benchseal.monitor import PhaseMonitor
 from benchseal.records import Caveat
-from benchseal.runner.job import Job
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.store.reader import RunReader
 
@@ -22,7 +23,8 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def watched(context: PhaseContext) -> Iterator[None]:
+def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
+    """Record the machine round a phase's work. Yields the context with the time at which that began."""
     campaign, measuring = context.campaign, context.phase in REPLICATES.values()
     monitor = PhaseMonitor(
         context.folder, gpu=campaign.gpu, env=context.project.environment(None, context.scope)
@@ -31,14 +33,13 @@ def watched(context: PhaseContext) -> Iterator[None]:
     if measuring:  # they were shown before the run; the monitor knows more about load
         lasting = (each for each in examine() if each.code != "busy-machine")
         context.notes.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
-    context.save()
+    context.save_status()
     try:
         with (
             _counted(context, campaign.proxy) if campaign.proxy and measuring else contextlib.nullcontext(),
             monitor,
         ):
-            context.monitored_from = time.monotonic()
-            yield
+            yield dataclasses.replace(context, monitored_from=time.monotonic())
     finally:
         context.runner.stop_processes()
         for caveat in monitor.caveats() if measuring else ():
@@ -55,21 +56,21 @@ def _look(context: PhaseContext, moment: Literal["before", "after"]) -> None:
         context.notes.devices[moment] = record_devices(context.folder, moment, env=env)
 
 
-def require_another_device(job: Job) -> None:
+def require_another_device(stored: RunReader, project: Project) -> None:
     """Refuse replicate b on a device that a used, or on one that cannot be told apart from it."""
     from benchseal.machine.gpu import read_devices
 
-    first = RunReader(job.run.folder).completed("measurement-a")
+    first = stored.completed("measurement-a")
     state = first.status.devices.get("before") if first and first.status else None
     used = set(state.used_uuids() if state else ())
-    here = set(read_devices(job.project.environment(None, job.project.scope)).used_uuids())
+    here = set(read_devices(project.environment(None, project.scope)).used_uuids())
     if not used or not here or used & here:
         cause = (
             f"measurement-a ran on {min(used & here)} too" if used & here else "no device could be identified"
         )
         raise RefusedError(
             f"The campaign wants its replicates on different devices, and {cause}. Set CUDA_VISIBLE_DEVICES "
-            f"to another device, or go to another machine, then: benchseal resume {job.run.id}"
+            f"to another device, or go to another machine, then: benchseal resume {stored.info.run_id}"
         )
 
 

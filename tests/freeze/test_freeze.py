@@ -12,8 +12,8 @@ from campaigns import codes, drive, emit, python, run, start, stored, trials, wr
 from support import BENCHSEAL, linux_only, tool
 
 import benchseal
-from benchseal.attempt.command_runner import CommandRunner
 from benchseal.freeze import hashes, tracer
+from benchseal.kinds.commands.output_checks import CheckedFiles
 from benchseal.schemas.manifest import Manifest
 
 pytestmark = linux_only
@@ -295,7 +295,7 @@ def test_a_secret_in_a_file_s_name_is_not_stored(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_where_nothing_can_be_observed_the_result_says_so_and_names_are_guessed(tmp_path, monkeypatch):
     def refuse():
-        raise tracer.UnobservableError("this system refuses")
+        raise tracer.UntraceableError("this system refuses")
 
     monkeypatch.setattr(tracer, "TracingSupervisor", refuse)
     put(tmp_path, {"bin/solver": "#!/bin/sh\necho ms=3.$1"})
@@ -327,7 +327,7 @@ def test_a_harness_is_observed_only_through_its_pilot_command(tmp_path, pilot, o
 
 def test_a_command_that_observation_breaks_is_run_again_without_it(tmp_path):
     """It observes a command of its own, and the kernel allows one listener."""
-    code = "print('ms=1'); from benchseal.process.file_trace import *; ObservingSupervisor().close()"
+    code = "print('ms=1'); from benchseal.process.file_trace import *; TracingSupervisor().close()"
     job = start(write(tmp_path, new=f"command = {json.dumps([sys.executable, '-c', code])}"))
     (warning,) = (each for each in benchseal.run_phase(job, "pilot").warnings if each.code in ABOUT_INPUTS)
     assert "new: it needs a seccomp listener" in warning.message
@@ -358,14 +358,17 @@ def test_observation_adds_no_run_even_of_a_command_that_fails(tmp_path):
 
 
 def test_later_phases_know_what_a_check_read(tmp_path, monkeypatch):
-    runners, stop = [], CommandRunner.stop_processes
-    monkeypatch.setattr(CommandRunner, "stop_processes", lambda self: (runners.append(self), stop(self)))
+    given, create = [], CheckedFiles.__init__
+    monkeypatch.setattr(
+        CheckedFiles, "__init__", lambda self, reads: given.append(reads) or create(self, reads)
+    )
     put(tmp_path, {"golden": "1\n"})
     job = frozen(campaign(tmp_path, "echo 1 > out", more="check = 'cmp out golden'\ncleanup = 'rm out'"))
     benchseal.run_phase(benchseal.reopen(job.run.folder), "measurement-a")
-    for runner in (runners[0], runners[-1]):
-        assert list(runner.files_read("new", "check")) == [tmp_path / "golden", tmp_path / "out"]
-        assert not runner.files_read("old", "check")
+    pilot, measurement = given
+    for reads in (pilot, measurement):
+        assert list(reads["new", "check"]) == [tmp_path / "golden", tmp_path / "out"]
+        assert not reads.get(("old", "check"))
 
 
 def test_many_small_inputs_are_not_read_again_and_a_change_is_still_caught(tmp_path, monkeypatch):

@@ -9,8 +9,8 @@ import benchseal
 from benchseal.config.loader import load
 from benchseal.config.selection import study_of
 from benchseal.core.block_order import BlockArranger
-from benchseal.kinds.functions.preflight import spare_context
 from benchseal.kinds.registry import open_executor
+from benchseal.runner.preflight import preflight_context
 
 
 def write(folder, variants, *, code="", top="", functions='arguments = "code_:make"', tables=""):
@@ -38,7 +38,7 @@ def one_set(file, blocks=3, configs=None):
     study = study_of(project.campaign, None)
     arranger = BlockArranger(study, "key", itertools.count(1, 10**7), blocks)
     slots = arranger.step(study.groups[0], 0, 0, warmed=False, lockstep=False)
-    with spare_context(project, file.parent / ".benchseal", benchseal.Observer()) as context:
+    with preflight_context(project, file.parent / ".benchseal", benchseal.Observer()) as context:
         with open_executor(context) as trials:
             (done,) = trials.take([slots], lambda slot: (configs or {}).get(slot.variant, {}))
         warnings = {each.code: each.message for each in context.notes.warnings}

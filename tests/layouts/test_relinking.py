@@ -12,9 +12,10 @@ from support import tool
 
 from benchseal.config.portable_paths import Places
 from benchseal.layouts.elf import FUNCTION, Elf
-from benchseal.layouts.link_log import LinkLog, LinkSupervisor, UnlinkableError
+from benchseal.layouts.errors import UnlinkableError
 from benchseal.layouts.relinking import Matcher
 from benchseal.process import Command
+from benchseal.revisions.link_log import LinkLog, LinkSupervisor
 
 ALL = [0, 1, 2, 3]
 slow = pytest.mark.slow

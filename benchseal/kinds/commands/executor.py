@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.page_cache import CachedFiles
-from benchseal.attempt.services import Turn, taking_turn
+from benchseal.attempt.services import Services, Turn
 from benchseal.attempt.trial_logs import TrialLogs
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial
+from benchseal.freeze.trace import Trace
+from benchseal.kinds.commands import lockstep_eligibility
 from benchseal.kinds.commands.lockstep import run_together
 from benchseal.kinds.commands.trial import Steps
-from benchseal.kinds.protocol import Config
-from benchseal.layouts.install import Layouts
+from benchseal.kinds.protocol import Config, Rehearsed, Sharing
+from benchseal.layouts.install import LayoutInstaller
 from benchseal.process import TIMER
 from benchseal.process.supervisor import SERIES_SECONDS
 from benchseal.schemas import documents
@@ -33,14 +35,21 @@ class CommandExecutor:
         self._cases = self._campaign.case_list()
         self.count = 0
         self._recipes: dict[tuple[str, int, str], VariantCommands] = {}
-        self._logs, self._snapshots = TrialLogs(context), CachedFiles(context)
-        self._layouts = Layouts(context)
+        project, runner = context.project, context.runner
+        self._logs = TrialLogs(runner, context.scratch, self._campaign.measure.stdout)
+        self._snapshots = CachedFiles(project, context.run.store.root, context.notes, context.tracer)
+        self._services = Services(project, runner, context.scope, context.scratch, self._snapshots)
+        self._layouts = LayoutInstaller(context)
         self._steps = Steps(context, self._logs, self._snapshots, self._layouts)
         self._samples = SampleWriter(context.folder / documents.SAMPLES)
         self._series_work = TIMER == "wait4" and not self._campaign.has_services
 
     def own_selection(self) -> None:
         return None
+
+    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
+        found = lockstep_eligibility.check_cases(self._context, self, trace, rehearsed)
+        return found._replace(setups_apart=self._steps.setups.must_be_apart(trace))
 
     def close(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -158,9 +167,7 @@ class CommandExecutor:
     def _turn(self, own: Work) -> contextlib.AbstractContextManager[Turn]:
         """For one variant's trials, which it records in this order."""
         first, recipes = own[0][1], (recipe for _, recipe in own)
-        return taking_turn(
-            self._context,
-            self._snapshots,
+        return self._services.turn(
             first.variant,
             {**self._cases[0], **first.config},
             lambda trial: self._recorded(trial, next(recipes)),

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from benchseal.attempt.context import PhaseContext
@@ -11,14 +11,13 @@ from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.model import Campaign
 from benchseal.config.placeholders import names_in
 from benchseal.config.portable_paths import Places
+from benchseal.config.project import Project
 from benchseal.core.lockstep_eligibility import lockstep_objection, next_lockstep_test
-from benchseal.core.plan import Slot
 from benchseal.core.planning import PilotBlocks
-from benchseal.core.study import Study
 from benchseal.core.trials import Trial
-from benchseal.kinds.protocol import Config, Executor
-from benchseal.process.file_trace import FileTrace
-from benchseal.text import size
+from benchseal.freeze.trace import Trace
+from benchseal.kinds.protocol import Executor, Rehearsed, Sharing
+from benchseal.text import label, size
 
 _STOOD_IN_FOR = ("wall", "cpu")
 _BLOCKS = 2  # the fewest that the check takes
@@ -37,9 +36,28 @@ _WORDS = {
 }
 
 
-def ruled_out(context: PhaseContext) -> str | None:
-    """Why the campaign cannot run in lockstep, as far as that is known without trying."""
-    campaign, project = context.campaign, context.project
+def check_cases(context: PhaseContext, executor: Executor, trace: Trace, rehearsed: Rehearsed) -> Sharing:
+    """Try lockstep where it is wanted, and return the fit cases and why the others are not."""
+    campaign, cases = context.campaign, rehearsed.study.cases
+    unfit: dict[int, str | None] = dict.fromkeys(range(len(cases)), _ruled_out(context.project, trace))
+    fit = set()
+    if campaign.wants_lockstep and not unfit[0]:
+        for rehearsal in rehearsed.rehearsals:
+            (case,) = rehearsal.cases
+            unfit[case] = _try_case(context, executor, rehearsed, rehearsal)
+            if unfit[case] is None:
+                fit.add(case)
+    for case, why in unfit.items():
+        if why and campaign.measure.lockstep:
+            where = f" at {label(cases[case])}" if len(set(unfit.values())) > 1 else ""
+            context.notes.warn("measured-solo", f"Lockstep is off{where}, since {why}.")
+    masked = {case: why and context.project.masker.output(why) for case, why in unfit.items()}
+    return Sharing(frozenset(fit), masked)
+
+
+def _ruled_out(project: Project, trace: Trace) -> str | None:
+    """Return why the campaign cannot run in lockstep, as far as that is known without trying."""
+    campaign = project.campaign
     metrics = campaign.metric_table()
     timed = {name for name, metric in metrics.items() if metric.is_timed(name)}
     others = [name for name in metrics if name not in timed & {*_STOOD_IN_FOR, "peak_rss"}]
@@ -64,7 +82,9 @@ def ruled_out(context: PhaseContext) -> str | None:
         )
         > 1,
     }
-    return next((reason for reason, holds in reasons.items() if holds), None) or next(_clashes(context), None)
+    return next((reason for reason, holds in reasons.items() if holds), None) or next(
+        _clashes(project, trace), None
+    )
 
 
 def _is_alike(campaign: Campaign, hook: str, *, in_any_checkout: bool = False) -> bool:
@@ -85,41 +105,29 @@ def _is_alike(campaign: Campaign, hook: str, *, in_any_checkout: bool = False) -
     return not any(each[0] for each in given) or (all(each == given[0] for each in given) and not is_tuned)
 
 
-def _clashes(context: PhaseContext) -> Iterator[str]:
-    """A file that one variant's trial writes, and another's uses."""
-    if (tracer := context.runner.tracer) is None:
-        return
-    campaign, places = context.campaign, Places(context.project.root)
-
-    def seen(variant: str, role: str) -> FileTrace:
-        return tracer.traces.get((variant, role), FileTrace())
-
-    if campaign.measure.lockstep is None and any(
-        each.role == "command" for found in tracer.unobserved.values() for each in found
-    ):
+def _clashes(project: Project, trace: Trace) -> Iterator[str]:
+    """Describe each file that one variant's trial writes, and another's uses."""
+    campaign, places, seen = project.campaign, Places(project.root), trace.of
+    if campaign.measure.lockstep is None and trace.why_unobserved("command") is not None:
         yield "the pilot could not see whether the commands share files"
     for one, other in itertools.permutations(campaign.variants, 2):
         ours, theirs = seen(one, "command"), [seen(other, "command"), seen(other, "check")]
         changed = ours.written | ours.updatable
         if not _is_alike(campaign, "prepare"):
             changed |= seen(one, "prepare").written | seen(one, "prepare").updatable
-            for link in sorted(tracer.links & seen(one, "prepare").written & seen(other, "prepare").written):
-                if not tracer.is_own(link):  # what commands use is noted by where a link led
+            for link in sorted(trace.links & seen(one, "prepare").written & seen(other, "prepare").written):
+                if not trace.is_own(link):  # what commands use is noted by where a link led
                     yield f"the prepare of each variant sets the link {places.name(link)}"
         used = {path for each in theirs for path in each.ran | each.read | each.updatable} | theirs[0].written
-        for path in tracer.shared(changed, used):
+        for path in trace.shared(changed, used):
             yield f"{one} writes {places.name(path)}, which {other} uses too"
 
 
-def check(
-    context: PhaseContext,
-    trials: Executor,
-    study: Study,
-    rehearsal: PilotBlocks,
-    config_of: Callable[[Slot], Config],
-    seeds: Iterator[int],
+def _try_case(
+    context: PhaseContext, trials: Executor, rehearsed: Rehearsed, rehearsal: PilotBlocks
 ) -> str | None:
-    """Why the rehearsal's case is unfit, by trying it."""
+    """Run blocks of the rehearsal's case alone and in lockstep, and return why it is unfit, if it is."""
+    study, _, config_of, seeds = rehearsed
     (case,), no_time = rehearsal.cases, "the pilot had no time to try lockstep; give it a larger budget"
     seconds = sum(each.wall or 0 for each in rehearsal.trials[-len(study.variants) :])
     if _BLOCKS * seconds > context.clock.remaining():

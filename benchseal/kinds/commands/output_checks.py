@@ -3,14 +3,15 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.core.judging import LOOKS_LIKE_AN_ERROR
 from benchseal.files import Signature, sha256_file, signature
+from benchseal.freeze.trace import VariantRole
+from benchseal.masking import Masker
 from benchseal.text import plain
 
 Stamp = Signature | None
@@ -31,9 +32,9 @@ def digest(path: Path) -> str:
 class Complaints:
     """Picks, from what successful commands write to stderr, the few lines that are worth storing."""
 
-    def __init__(self, context: PhaseContext) -> None:
-        self._masker = context.project.masker
-        self._scratch = re.compile(re.escape(str(context.scratch)) + r"[/\\]\w+")
+    def __init__(self, masker: Masker, scratch: Path) -> None:
+        self._masker = masker
+        self._scratch = re.compile(re.escape(str(scratch)) + r"[/\\]\w+")
         self._stored: dict[str, set[str]] = {}
 
     def new_line(self, recipe: VariantCommands, log: Path) -> str | None:
@@ -56,8 +57,8 @@ class Complaints:
 class CheckedFiles:
     """Notices a check that has nothing of its own trial's to look at, only what another variant wrote."""
 
-    def __init__(self, context: PhaseContext) -> None:
-        self._runner = context.runner
+    def __init__(self, hook_reads: Mapping[VariantRole, Sequence[Path]]) -> None:
+        self._hook_reads = hook_reads
         self._read: dict[str, set[Path]] = {}  # by each variant's check, as far as is known
         self._writers: dict[Path, set[str]] = {}
 
@@ -68,7 +69,7 @@ class CheckedFiles:
             check = recipe.command("check", scope)
             words = {*check.argv, *(part for word in check.argv for part in _BETWEEN_WORDS.split(word))}
             named = {Path(os.path.normpath((check.cwd or Path()) / word)) for word in words if word}
-            self._read[recipe.variant] = named.union(self._runner.files_read(recipe.variant, "check"))
+            self._read[recipe.variant] = named.union(self._hook_reads.get((recipe.variant, "check"), ()))
         return _stamps(path for paths in self._read.values() for path in paths)
 
     def is_stale(self, recipe: VariantCommands, before: dict[Path, Stamp]) -> bool:

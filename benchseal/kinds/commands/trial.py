@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchseal.attempt import outputs
-from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.command_runner import with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.page_cache import CachedFiles
 from benchseal.attempt.setups import Setups
@@ -22,10 +22,11 @@ from benchseal.config.placeholders import Scope
 from benchseal.core.plan import Slot
 from benchseal.core.trials import Trial, TrialStatus
 from benchseal.freeze.sources import matching
+from benchseal.freeze.trace import Purpose
 from benchseal.kinds.commands.instruction_count import find_counter
 from benchseal.kinds.commands.metrics import Metrics, NoValueError
 from benchseal.kinds.commands.output_checks import NO_OUTPUT, CheckedFiles, Complaints, Stamp, digest, stamp
-from benchseal.layouts.install import Layouts
+from benchseal.layouts.install import LayoutInstaller
 from benchseal.process import Command, Outcome
 from benchseal.text import duration, file_name
 
@@ -71,16 +72,19 @@ class Launch(NamedTuple):
 
 class Steps:
     def __init__(
-        self, context: PhaseContext, logs: TrialLogs, snapshots: CachedFiles, layouts: Layouts
+        self, context: PhaseContext, logs: TrialLogs, snapshots: CachedFiles, layouts: LayoutInstaller
     ) -> None:
-        self._layouts, self.setups = layouts, Setups(context)
+        self._layouts = layouts
+        self.setups = Setups(
+            context.project, context.runner, context.notes, apart=context.findings.setups_apart
+        )
         self._context, self._logs, self._snapshots = context, logs, snapshots
         self._metrics = context.campaign.metric_table()
         self._counts = context.scratch / "counts" if context.campaign.counts_instructions else None
         self._reader, self._complaints, self._checked = (
             Metrics(context),
-            Complaints(context),
-            CheckedFiles(context),
+            Complaints(context.project.masker, context.scratch),
+            CheckedFiles(context.findings.hook_reads),
         )
         self._is_exact = any(scale.exact for scale in context.campaign.scales().values())
 
@@ -197,7 +201,8 @@ class Steps:
     def launch(self, begun: Begun) -> Launch:
         """All that comes just before the command."""
         slot, recipe, scope, _, trial = begun
-        command = self._layouts.applied(recipe.variant, slot.layout, recipe.command("command", scope))
+        command = recipe.command("command", scope)
+        self._layouts.install(slot.layout)
         folder, same_output = command.cwd or Path(), self._context.campaign.measure.same_output
         files = {name: folder / scope.expand(each.file) for name, each in self._metrics.items() if each.file}
         before = {name: (path, stamp(path)) for name, path in files.items()}

@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.freeze.tracer import some
 from benchseal.kinds.functions.answer_checks import Batch, seed_in
 from benchseal.kinds.functions.batches import SHORT_SECONDS
 from benchseal.kinds.functions.worker.wire import Message
 from benchseal.store.reader import RunReader
-from benchseal.text import label
+from benchseal.text import label, some
 
 _REPEATS = 2  # of a checksum, which are then no chance
 _NEAR_FLOOR = 10  # times what an empty call costs on the device

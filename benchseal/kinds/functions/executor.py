@@ -10,12 +10,13 @@ from benchseal.config.model import product
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.errors import OperationError
+from benchseal.freeze.trace import Trace
 from benchseal.kinds.functions import batches
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
 from benchseal.kinds.functions.caveats import Doubts
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
-from benchseal.kinds.protocol import Config
+from benchseal.kinds.protocol import Config, Rehearsed, Sharing
 from benchseal.schemas import documents
 from benchseal.schemas.samples import SampleWriter
 
@@ -55,6 +56,9 @@ class FunctionExecutor:
 
     def own_selection(self) -> None:
         return None
+
+    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
+        return Sharing()
 
     def close(self) -> None:
         try:

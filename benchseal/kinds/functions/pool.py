@@ -11,13 +11,12 @@ from dataclasses import dataclass, field
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.trial_logs import OUTPUT_LIMIT
-from benchseal.freeze.tracer import Purpose
+from benchseal.freeze.trace import Purpose
 from benchseal.kinds.functions.commands import work_of, worker_command
 from benchseal.kinds.functions.worker.wire import Message
 from benchseal.kinds.functions.worker_client import Worker, WorkerError
 from benchseal.kinds.protocol import Config
 from benchseal.process import Command, Outcome, Supervisor
-from benchseal.process.file_trace import FileTrace
 from benchseal.process.supervisor import WAITING_INTERVAL
 from benchseal.text import duration
 
@@ -77,7 +76,7 @@ class WorkerPool:
             stderr=stderr,
             output_limit=OUTPUT_LIMIT,
         )
-        tracer, identity, observing = context.runner.tracer, (variant, self.to_observe), None
+        tracer, identity, observing = context.tracer, (variant, self.to_observe), None
         if tracer and self.to_observe and tracer.wants(command, purpose, identity):
             observing = tracer.new_supervisor(purpose, identity)
         supervisor = observing or (self._spare.pop() if self._spare else Supervisor())
@@ -136,11 +135,11 @@ class WorkerPool:
 
     def _note_modules(self, variant: str, member: _Member) -> None:
         """Where the system lets nothing be observed, what was imported is frozen all the same."""
-        tracer = self._context.runner.tracer
-        if tracer and tracer.unobserved and member.worker.is_idle and not member.failed:
+        tracer = self._context.tracer
+        if tracer and tracer.has_gaps and member.worker.is_idle and not member.failed:
             with contextlib.suppress(WorkerError):
                 files = member.worker.ask({"do": "modules"}, _TO_LEAVE)["files"]
-                tracer.traces.setdefault((variant, "command"), FileTrace()).read.update(files)
+                tracer.add(variant, "command", files)
 
     def dismiss(self, *variants: str) -> None:
         """These, or else all."""
@@ -149,7 +148,7 @@ class WorkerPool:
             self._note_modules(variant, member)
             member.worker.dismiss()
         for variant, member in leaving.items():
-            worker, tracer = member.worker, self._context.runner.tracer
+            worker, tracer = member.worker, self._context.tracer
             outcome = worker.end(self._context.clock.allowance(_TO_LEAVE, cleanup=True))
             del self._members[variant]
             self._seconds[variant] = self._seconds.get(variant, 0) + time.monotonic() - member.began

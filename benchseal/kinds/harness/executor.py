@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.command_runner import with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.placeholders import Scope
@@ -19,7 +19,8 @@ from benchseal.core.trials import Trial
 from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text
 from benchseal.folders import copy_file
-from benchseal.kinds.protocol import Config
+from benchseal.freeze.trace import Purpose, Trace
+from benchseal.kinds.protocol import Config, Rehearsed, Sharing
 from benchseal.schemas import documents
 from benchseal.schemas.harness_trials import OUT, harness_trials, sample_files
 from benchseal.schemas.samples import write_trials
@@ -36,6 +37,9 @@ class HarnessExecutor:
         assert context.campaign.harness
         self._context, self._harness, self.count = context, context.campaign.harness, 0
         self._files = study_of(context.campaign, None).harness
+
+    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
+        return Sharing()
 
     def close(self) -> None:
         pass

@@ -11,6 +11,7 @@ from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_times, figures, work
 from benchseal.core.plan import Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
+from benchseal.freeze.trace import Trace
 from benchseal.kinds.commands.executor import CommandExecutor, Work
 from benchseal.kinds.load.client import Client, Sent, Server
 from benchseal.kinds.load.failures import describe_unusable
@@ -18,6 +19,7 @@ from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.validation import api_key
 from benchseal.kinds.load.workload import questions
+from benchseal.kinds.protocol import Rehearsed, Sharing
 from benchseal.process import Outcome
 from benchseal.schemas.requests import REQUESTS, append_batch
 from benchseal.text import duration
@@ -43,6 +45,9 @@ class LoadExecutor(CommandExecutor):
         self._client = Client({cpu for name in served for cpu in project.cpus(name)})
         if context.phase == "pilot":
             self._point_out_sharing()
+
+    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
+        return Sharing(setups_apart=self._steps.setups.must_be_apart(trace))
 
     def close(self) -> None:
         self._client.close()

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.command_runner import with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.placeholders import Scope
@@ -12,6 +12,7 @@ from benchseal.config.project import Project
 from benchseal.config.selection import EvidenceItem, evidence_items
 from benchseal.core.seeds import nth_seed
 from benchseal.errors import OperationError
+from benchseal.freeze.trace import Purpose
 from benchseal.masking import WITHHELD, Masker
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
@@ -25,6 +26,7 @@ _MOST_FILES = 50  # listed for one item; all are stored
 
 
 def gather(context: PhaseContext) -> None:
+    """Run each item of evidence. Raises OperationError at the first required one that does not pass."""
     with context.frozen_scope() as scope:
         items = evidence_items(context.campaign, scope.selection)
         for done, item in enumerate(items):
@@ -32,9 +34,9 @@ def gather(context: PhaseContext) -> None:
             context.observer.pulse()
             seed = nth_seed(context.run.id, context.phase, done)
             if item.evidence.is_profile:
-                from benchseal.runner.phases import profiles
+                from benchseal.profiling.collect import collect_profiles
 
-                result = profiles.collect(context, item, scope)
+                result = collect_profiles(context, item, scope)
             else:
                 result = _collect(context, item, scope.plus({**item.row, "seed": seed}))
             context.notes.evidence.append(result)
@@ -44,7 +46,7 @@ def gather(context: PhaseContext) -> None:
                     f"A profile of {item.name} may hold a secret, so it is not in the run. "
                     f"The *{WITHHELD} among its files says why, and where it is.",
                 )
-            context.save()
+            context.save_status()
             if result.status in _PASSING:
                 continue
             if result.required:

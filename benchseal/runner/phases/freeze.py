@@ -1,14 +1,19 @@
 """The freeze: the plan, bound by hash to everything that it depends on."""
 
+from collections.abc import Mapping
+
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.selection import resolve_claims
+from benchseal.errors import OperationError
 from benchseal.files import sha256_file, write_json
+from benchseal.freeze.locate import has_sources
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
 
 
-def freeze(context: PhaseContext) -> None:
-    run, contents = context.run, RunReader(context.run.folder)
+def freeze(context: PhaseContext, contents: RunReader) -> None:
+    """Write the plan, with the hashes of the records that the pilot left."""
+    run = context.run
     pilot = contents.pilot or documents.PilotReport()
     frozen = documents.Frozen(
         schema=context.schema,
@@ -29,3 +34,17 @@ def freeze(context: PhaseContext) -> None:
     )
     write_json(run.data / documents.FROZEN, frozen.document())
     context.observer.note(f"Frozen: sha256 {sha256_file(run.data / documents.FROZEN)}")
+
+
+def keep_sources(context: PhaseContext, inputs: Mapping[str, str]) -> None:
+    """Keep a copy of the frozen sources for `export --with-sources`. A failure gives only a note."""
+    if not has_sources(context.project, inputs):
+        return
+    from benchseal.bundle.source_cache import keep
+
+    try:
+        keep(context.run, context.project, inputs)
+    except OperationError as error:
+        context.observer.note(f"No copy of the sources is kept: {error}")
+    except (OSError, RuntimeError) as error:  # RuntimeError: there is no home folder
+        context.observer.note(f"No copy of the sources is kept: {error}. Set BENCHSEAL_WORK_DIR.")

@@ -18,8 +18,8 @@ from benchseal.store.reader import RunReader
 _SUSPECT, _HUNG = 1.5, 4
 
 
-def measure(context: PhaseContext) -> None:
-    contents = RunReader(context.run.folder)
+def measure(context: PhaseContext, contents: RunReader) -> None:
+    """Take the blocks of one replicate. Raises OperationError if no trial succeeds."""
     assert contents.plan is not None
     scheduler = contents.rules.scheduler(contents.study, contents.plan, context.phase)
     succeeded, failure = False, None

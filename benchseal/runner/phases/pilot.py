@@ -1,13 +1,18 @@
 """The pilot: tune each variant, rehearse the blocks, and plan the replicates."""
 
 import dataclasses
+import json
 import time
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
 from benchseal.config.lint import cautions
-from benchseal.config.selection import study_of
+from benchseal.config.placeholders import Scope
+from benchseal.config.project import Project
+from benchseal.config.selection import evidence_items, resolve_claims, study_of
 from benchseal.core.plan import Slot
 from benchseal.core.planning import PilotBlocks, next_pilot_block, propose_plan
 from benchseal.core.seeds import seed_stream
@@ -15,28 +20,56 @@ from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.files import strict_json, write_atomic, write_json
-from benchseal.kinds.commands import lockstep_eligibility
-from benchseal.kinds.protocol import Config, Executor
+from benchseal.freeze.recorder import FreezeRecorder
+from benchseal.freeze.trace import Trace
+from benchseal.freeze.tracer import Tracer
+from benchseal.kinds.protocol import Config, Executor, Rehearsed, Sharing
 from benchseal.kinds.registry import open_executor
-from benchseal.layouts import install
+from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
+from benchseal.schemas.manifest import LaidOut
+from benchseal.store.reader import RunReader
 from benchseal.text import count, label
+
+if TYPE_CHECKING:
+    from benchseal.runner.phases.reproduction_pilot import OriginalPlan
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left
 
 
+@dataclasses.dataclass(frozen=True)
+class PilotFindings:
+    """All that a complete pilot found out."""
+
+    trace: Trace  # which files each command ran, read and wrote
+    selection: str  # JSON: each variant's configuration
+    layouts: LaidOut | None
+    sharing: Sharing  # lockstep, and whether setups are kept apart
+    report: documents.PilotReport | None  # the tuning and the plan. None if the program tuned itself
+
+
 class _Pilot:
-    def __init__(self, context: PhaseContext, trials: Executor) -> None:
+    """The steps of a pilot that benchseal runs trial by trial. `original` is set in a reproduction."""
+
+    def __init__(self, context: PhaseContext, trials: Executor, original: "OriginalPlan | None") -> None:
+        self.original = original
         self.context, self.trials, self.campaign = context, trials, context.campaign
         self.study = study_of(self.campaign, None)
         self.key = f"{context.run.id}/{context.entry.attempt}"
         self.seeds = seed_stream(self.key, "pilot")
         cases = list(range(len(self.study.cases)))
         self.tuners = [
-            Tuner(context, trials, variant, group, self.seeds)
+            Tuner(
+                context,
+                trials,
+                variant,
+                group,
+                self.seeds,
+                original.config(self.study.cases[group[0]], variant) if original else None,
+            )
             for variant in self.study.variants
             for group in (
                 [cases]
@@ -44,10 +77,6 @@ class _Pilot:
                 else [[case] for case in cases]
             )
         ]
-        if context.info.reproduces:
-            from benchseal.runner.phases.reproduction_pilot import settle
-
-            settle(context, self.tuners)
         self.tuner_of = {(tuner.variant, case): tuner for tuner in self.tuners for case in tuner.cases}
         self.tuned = [tuner for tuner in self.tuners if len(tuner.configs) > 1]
         self.foretold = False
@@ -107,26 +136,6 @@ class _Pilot:
                 )
         return rehearsal, []
 
-    def fit(self, rehearsals: Sequence[PilotBlocks]) -> dict[int, str | None]:
-        """Put in lockstep what is wanted there and fit for it. Returns why each case is not, where known."""
-        context, campaign = self.context, self.campaign
-        if campaign.kind != "commands":
-            return {}
-        unfit: dict[int, str | None] = dict.fromkeys(
-            range(len(self.study.cases)), lockstep_eligibility.ruled_out(context)
-        )
-        for rehearsal in rehearsals if campaign.wants_lockstep and not unfit[0] else ():
-            (case,) = rehearsal.cases
-            unfit[case] = lockstep_eligibility.check(
-                context, self.trials, self.study, rehearsal, self.config_of, self.seeds
-            )
-            rehearsal.lockstep = unfit[case] is None
-        for case, why in unfit.items() if campaign.measure.lockstep else ():
-            if why:
-                where = f" at {label(self.study.cases[case])}" if len(set(unfit.values())) > 1 else ""
-                context.notes.warn("measured-solo", f"Lockstep is off{where}, since {why}.")
-        return {case: why and context.project.masker.output(why) for case, why in unfit.items()}
-
     def selection(self) -> object:
         chosen = {
             case_key(case): {variant: self.config(variant, place) for variant in self.study.variants}
@@ -162,44 +171,119 @@ class _Pilot:
                 "been missed. Raise budget.pilot, or list fewer values.",
             )
 
-    def run(self) -> str:
-        """Returns the selection. What was tried is written down however it ends."""
-        context, report = self.context, {}
-        try:
-            self.tune()
-            rehearsals = self.rehearse()
-            self.announce()
-            study = study_of(self.campaign, self.selection())
-            if self.campaign.layout_count:
-                study = dataclasses.replace(study, layouts=install.available(context))
-            unfit = self.fit(rehearsals)
-            planned = propose_plan(study, rehearsals, forecast.room(context))
-            for case, sizing in enumerate(planned.sizing):
-                sizing["unfit_for_lockstep"] = unfit.get(case)
-            if context.info.reproduces:
-                from benchseal.runner.phases.reproduction_pilot import same_plan
+    def run(self, tracer: Tracer) -> PilotFindings:
+        """Tune, rehearse, make the layouts, try lockstep, and plan the replicates."""
+        context = self.context
+        self.tune()
+        rehearsals = self.rehearse()
+        self.announce()
+        study, trace = study_of(self.campaign, self.selection()), tracer.trace()
+        layouts = _make_layouts(context, trace)
+        sharing = self.trials.check_sharing(
+            trace, Rehearsed(self.study, rehearsals, self.config_of, self.seeds)
+        )
+        study = dataclasses.replace(study, layouts=layouts.count if layouts else 0)
+        rehearsals = [
+            dataclasses.replace(each, lockstep=not sharing.lockstep.isdisjoint(each.cases))
+            for each in rehearsals
+        ]
+        planned = propose_plan(study, rehearsals, forecast.room(context))
+        for case, sizing in enumerate(planned.sizing):
+            sizing["unfit_for_lockstep"] = sharing.unfit_for_lockstep.get(case)
+        if self.original:
+            planned = self.original.adopt(planned, self.campaign, context.notes)
+        forecast.announce(context, planned)
+        plan = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
+        return PilotFindings(
+            trace, strict_json(self.selection()) + "\n", layouts, sharing, self.report(**plan)
+        )
 
-                planned = same_plan(context, planned)
-            forecast.announce(context, planned)
-            report = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
-        finally:
-            report |= {"schema": context.schema, "tuning": [tuner.report() for tuner in self.tuned]}
-            write_json(
-                context.run.data / documents.PILOT, documents.PilotReport.model_validate(report).document()
-            )
-        return strict_json(self.selection()) + "\n"
+    def report(self, **plan: object) -> documents.PilotReport:
+        """Return what has been tried so far, with the plan's fields once there is one."""
+        tuning = [tuner.report() for tuner in self.tuned]
+        return documents.PilotReport.model_validate({**plan, "schema": self.context.schema, "tuning": tuning})
 
 
-def pilot(context: PhaseContext) -> None:
+def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
+    """Run the pilot with its commands traced, and write its selection and its report."""
+    recorder.record_declared()
+    tracer = Tracer(context.project, _own_folders(context))
     for caveat in cautions(context.project):
         context.notes.warn(caveat.code, caveat.message)
-    with open_executor(context) as trials:
-        if context.info.reproduces:
-            from benchseal.runner.phases.reproduction_pilot import same_selection
+    try:
+        with context.traced_by(tracer) as traced:
+            findings = _find_out(traced, tracer)
+    except OperationError:
+        recorder.record_failure(tracer.trace())
+        raise
+    if findings.report:
+        write_json(context.run.data / documents.PILOT, findings.report.document())
+    write_atomic(context.run.data / documents.SELECTION, findings.selection)
+    _try_selection(context.project, json.loads(findings.selection))
+    return findings
 
-            if study_of(context.campaign, None).variants:
-                _Pilot(context, trials).run()
-            selection = same_selection(context)
-        else:
-            selection = trials.own_selection() or _Pilot(context, trials).run()
-    write_atomic(context.run.data / documents.SELECTION, selection)
+
+def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: PilotFindings) -> None:
+    """Freeze what the pilot's commands used, and require that each revision ran its own code."""
+    context.notes.setups_apart = findings.sharing.setups_apart
+    recorder.record_findings(findings.trace, findings.layouts, context.notes.warn)
+    if context.project.checkouts:
+        isolation = IsolationCheck(context.project, findings.trace)
+        isolation.require_own_code()
+        for code, message in isolation.warnings():
+            context.notes.warn(code, message)
+
+
+def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
+    """Have the executor's program tune itself, or else run the pilot's steps."""
+    original, pilot = _original_plan(context), None
+    try:
+        with open_executor(context) as executor:
+            selection = original.selection_text() if original else executor.own_selection()
+            findings = PilotFindings(Trace(), selection or "", None, Sharing(), None)
+            if not selection or (original and context.campaign.variants):
+                pilot = _Pilot(context, executor, original)
+                findings = pilot.run(tracer)
+    except BaseException:
+        if pilot:  # what was tried is written down however it ends
+            write_json(context.run.data / documents.PILOT, pilot.report().document())
+        raise
+    trace = tracer.trace()  # closing the executor may add to it
+    return dataclasses.replace(findings, trace=trace, selection=selection or findings.selection)
+
+
+def _original_plan(context: PhaseContext) -> "OriginalPlan | None":
+    if not context.info.reproduces:
+        return None
+    from benchseal.runner.phases.reproduction_pilot import OriginalPlan
+
+    return OriginalPlan(RunReader(context.run.folder))
+
+
+def _make_layouts(context: PhaseContext, trace: Trace) -> LaidOut | None:
+    if not context.campaign.layout_count:
+        return None
+    from benchseal.layouts.create import make_layouts
+
+    return make_layouts(context, trace)
+
+
+def _own_folders(context: PhaseContext) -> list[Path]:
+    """Return the folders of benchseal's own files that commands may touch, which are nobody's inputs."""
+    run, store = context.run, context.run.store.root
+    own = [context.scratch, run.folder, store / run.group / ".state", store / ".cache-prep"]
+    own += [each.startup for each in context.project.checkouts.values()]
+    if context.campaign.kind == "functions":
+        from benchseal.kinds.functions import PROGRAM
+
+        own.append(PROGRAM.parent)
+    return own
+
+
+def _try_selection(project: Project, selection: object) -> None:
+    """Fail now, not after two measurements, if a later placeholder is not in the selection."""
+    resolve_claims(project.campaign, selection)
+    evidence_items(project.campaign, selection)
+    for use in project.uses():
+        for word in [use.template] if isinstance(use.template, str) else use.template:
+            Scope({}, selection).expand(word)

@@ -13,6 +13,7 @@ from benchseal.core.seeds import shuffled
 from benchseal.core.trials import Trial
 from benchseal.kinds.protocol import Executor
 from benchseal.process.service import ServiceError
+from benchseal.records import Scalar
 from benchseal.runner.phases.successive_halving import lag, race
 from benchseal.schemas.documents import Contender, Tuning
 from benchseal.text import SECONDS_PER
@@ -30,11 +31,13 @@ class Tuner:
         variant: str,
         cases: Sequence[int],
         seeds: Iterator[int],
+        only: dict[str, Scalar] | None = None,
     ) -> None:
+        """List the variant's configurations. `only` is the one to use without trying the others."""
         self._context, self._trials, self._seeds = context, trials, seeds
         self.variant, self.cases = variant, cases
         self._own = context.campaign.variants[variant]
-        self.configs = product(self._own.tune)
+        self.configs = product(self._own.tune) if only is None else [only]
         self.ranking = list(range(len(self.configs)))  # those that have not failed, best first
         self.errors: dict[int, str] = {}
         self._metric = next(iter(context.campaign.scales()))

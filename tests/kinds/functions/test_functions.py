@@ -257,7 +257,7 @@ def test_imported_files_are_frozen_where_nothing_can_be_observed(tmp_path, monke
     def refuse():
         raise UntraceableError("it is not allowed here")
 
-    monkeypatch.setattr("benchseal.freeze.tracer.ObservingSupervisor", refuse)
+    monkeypatch.setattr("benchseal.freeze.tracer.TracingSupervisor", refuse)
     job = campaigns.start(trouble(tmp_path, ["old"]))
     campaigns.benchseal.run_phase(job, "pilot")
     assert "code_.py" in campaigns.stored(job, "source-manifest.json")

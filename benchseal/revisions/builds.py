@@ -4,37 +4,24 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.attempt.notes import Notes
 from benchseal.config.model import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import read_json, write_atomic
 from benchseal.freeze.policy import is_code
-from benchseal.freeze.tracer import Tracer
-from benchseal.layouts import install
+from benchseal.freeze.trace import Trace
 from benchseal.revisions import build_cache, checkout_cache
-from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.git import Repository
-from benchseal.revisions.resolve import pin
-from benchseal.schemas.ledger import RefusedError
-from benchseal.schemas.revision import Revision
 from benchseal.store.run import Run
 
 _BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"
 _BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
-
-
-def pinned(project: Project, store: Path, before: Mapping[str, Revision]) -> dict[str, Revision]:
-    """Each variant's revision. A name that the run has pinned `before` keeps its meaning."""
-    revs, known = project.revs(), {each.rev: each for each in before.values()}
-    if new := set(revs.values()) - known.keys():
-        checkout_cache.bound()
-        known |= pin(project.root, new, [store])
-    return {variant: known[rev] for variant, rev in revs.items()}
 
 
 @contextlib.contextmanager
@@ -45,10 +32,6 @@ def holding(run: Run, project: Project) -> Iterator[None]:
             stack.enter_context(checkout_cache.held(checkout.folder, run.location))
             checkout.steer_python(repository := Repository.around(project.root))
             checkout.refresh(repository, run.location)
-        if project.checkouts or project.builds(None):
-            from benchseal.attempt import build_sites
-
-            stack.enter_context(build_sites.holding(project, run.location))
         revisions = (each.revision for each in project.checkouts.values())
         for digest in sorted({each.uncommitted_sha256 for each in revisions if each.uncommitted_sha256}):
             with checkout_cache.held(checkout_cache.snapshot_folder(digest), run.location):
@@ -94,24 +77,23 @@ def require_sources(run: Run, project: Project) -> None:
         project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])
 
 
-def require_layouts(run: Run, project: Project, phase: str) -> None:
-    """A replicate whose layouts were changed is refused before it is charged."""
-    if project.campaign.layout_count and (changed := install.changed(run, project, phase)):
-        raise RefusedError(changed)
+def build(
+    run: Run, project: Project, runner: CommandRunner, notes: Notes, scratch: Path, *, everything: bool
+) -> None:
+    """Build the campaign's folder and its checkouts: `everything`, or else what this machine lacks."""
+    own_folders = [scratch, run.folder]
+    if project.builds(None) and (everything or _folder_is_unbuilt(run, project)):
+        from benchseal.revisions.build_site import BuildSite
 
-
-def build(context: PhaseContext) -> None:
-    """In the pilot, everything. Later, what this machine lacks."""
-    run, project, is_pilot = context.run, context.project, context.phase == "pilot"
-    if project.builds(None) and (is_pilot or _folder_is_unbuilt(run, project)):
-        from benchseal.attempt.build_sites import BuildSite
-
-        BuildSite(project, None).build(context, watched=bool(project.campaign.layout_count))
+        if project.campaign.layout_count:
+            BuildSite(project, None).build_traced(runner, own_folders)
+        else:
+            BuildSite(project, None).build(runner)
         write_atomic(run.state / _BUILT_IN, str(project.root))
-    if variants := list(project.checkouts) if is_pilot else _unbuilt(run, project):
+    if variants := list(project.checkouts) if everything else _unbuilt(run, project):
         try:
             for variant in variants:
-                _check_out(context, variant, project.checkouts[variant])
+                _check_out(run, project, variant, runner, notes, own_folders)
         finally:
             checkout_cache.trim()
         run.remember(
@@ -119,15 +101,19 @@ def build(context: PhaseContext) -> None:
         )
 
 
-def _check_out(context: PhaseContext, variant: str, checkout: Checkout) -> None:
-    from benchseal.attempt.build_sites import BuildSite
+def _check_out(
+    run: Run, project: Project, variant: str, runner: CommandRunner, notes: Notes, own_folders: Sequence[Path]
+) -> None:
+    """Check out and build a variant's revision, unless an earlier run's build can serve again."""
+    from benchseal.revisions.build_site import BuildSite
 
-    project, revision = context.project, checkout.revision
+    checkout = project.checkouts[variant]
+    revision = checkout.revision
     repository = Repository.around(project.root)
-    parts, taken = checkout.parts(repository, [context.run.store.root])
+    parts, taken = checkout.parts(repository, [run.store.root])
     empty = [part.prefix.rstrip("/") for part in parts if part.repository is None]
     if empty:
-        context.notes.warn(
+        notes.warn(
             "empty-submodule",
             f"The submodule {empty[0]} is empty in your clone, and so in the checkouts too. A build may "
             "quietly use something else in its place. To have it: git submodule update --init --recursive",
@@ -135,15 +121,15 @@ def _check_out(context: PhaseContext, variant: str, checkout: Checkout) -> None:
     env = project.environment(variant, project.scope)
     named = {f"${name}": os.environ.get(name, "") for name in project.named_variables()}
     if build_cache.restore(checkout, env | named, empty):
-        context.observer.note(f"{variant} is {revision.describe(12)}, kept from an earlier run")
+        runner.observer.note(f"{variant} is {revision.describe(12)}, kept from an earlier run")
         return
-    context.observer.note(f"{variant} is {revision.describe(12)}")
+    runner.observer.note(f"{variant} is {revision.describe(12)}")
     build_cache.forget(checkout)
     checkout.fill(parts, taken)
     is_new_folder = not checkout.base.is_dir()
     checkout.base.mkdir(parents=True, exist_ok=True)
     try:
-        tracer = BuildSite(project, variant).build(context, watched=True)
+        trace = BuildSite(project, variant).build_traced(runner, own_folders)
     except OutOfTimeError:
         raise
     except OperationError as error:
@@ -154,21 +140,21 @@ def _check_out(context: PhaseContext, variant: str, checkout: Checkout) -> None:
             "the same files again, so start a new run after changing them.",
             variants=[variant],
         ) from None
-    read, installed = _outside(tracer, repository.top)
-    outside = None if tracer.unobserved else read | installed
+    read, installed = _outside(trace, repository.top)
+    outside = None if trace.unobserved else read | installed
     build_cache.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)
 
 
-def _outside(tracer: Tracer, repository: Path) -> tuple[set[str], set[str]]:
+def _outside(trace: Trace, repository: Path) -> tuple[set[str], set[str]]:
     """What a build read elsewhere, such as its compiler, and the code that it left there."""
 
     def lasting(paths: Iterable[str]) -> set[str]:
-        others = (path for path in paths if not (tracer.is_own(path) or _BOOKKEEPING.search(path)))
+        others = (path for path in paths if not (trace.is_own(path) or _BOOKKEEPING.search(path)))
         return set(filter(os.path.isfile, others))
 
-    seen = tracer.traces.values()
+    seen = trace.files.values()
     written = lasting(path for each in seen for path in each.written | each.updatable)
     read = lasting(path for each in seen for path in each.ran | each.read)
-    listed = {path for each in seen for path in each.listed if not tracer.is_own(path + os.sep)}
+    listed = {path for each in seen for path in each.listed if not trace.is_own(path + os.sep)}
     read |= {path for path in listed if Path(path).is_relative_to(repository)}
     return read - written, set(map(os.path.realpath, filter(is_code, written)))

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchseal.attempt.command_runner import Purpose, with_log
+from benchseal.attempt.command_runner import with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.page_cache import CachedFiles
@@ -23,6 +23,7 @@ from benchseal.config.project import HOOKS
 from benchseal.config.selection import Case
 from benchseal.core.study import config_of
 from benchseal.files import sha256_file
+from benchseal.freeze.trace import Purpose
 from benchseal.kinds.registry import Standalone, standalone
 from benchseal.process import Command, Outcome
 from benchseal.profiling import py_spy
@@ -57,7 +58,10 @@ class Profiling:
         self._context, self._case, self._scope = context, dict(case), scope
         self._snapshots, self._deadline = snapshots, deadline
         self._errors = context.scratch / "profiled.stderr"
-        self._setups, self._recipe, self.digest = Setups(context), cache(self._new_recipe), cache(_digest)
+        self._setups = Setups(
+            context.project, context.runner, context.notes, apart=context.findings.setups_apart
+        )
+        self._recipe, self.digest = cache(self._new_recipe), cache(_digest)
 
     def close(self) -> None:
         self._setups.close()
@@ -66,7 +70,8 @@ class Profiling:
         context, config = self._context, config_of(self._scope.selection, self._case, variant)
         scope = self._scope.plus({**self._case, **config})
         scope = self._snapshots.within(scope, context.campaign.variants[variant].cache)
-        return VariantCommands(context.project, variant, self._case, config, scope, TrialLogs(context))
+        logs = TrialLogs(context.runner, context.scratch, context.campaign.measure.stdout)
+        return VariantCommands(context.project, variant, self._case, config, scope, logs)
 
     def rehearse(self, variant: str, seed: int) -> Rehearsed:
         campaign = self._context.campaign

@@ -12,14 +12,6 @@ from benchseal.process.file_trace import TracingSupervisor
 _WRITTEN = "written"
 
 
-class UnlinkableError(Exception):
-    """There can be no layouts. The message is the cause, as a clause."""
-
-    def __init__(self, cause: str, advice: str | None = None) -> None:
-        super().__init__(cause)
-        self.advice = advice
-
-
 @dataclass(frozen=True, eq=False)
 class Link:
     program: str

@@ -23,8 +23,8 @@ from benchseal.core.seeds import nth_seed, shuffled
 from benchseal.files import write_atomic, write_json
 from benchseal.process.supervisor import find_program
 from benchseal.profiling.profilers import NANOSECOND, Pace, Profile, profiler
+from benchseal.profiling.variant_runs import Profiling, Rehearsed, UnprofiledError
 from benchseal.readers.folded_stacks import folded, tidied
-from benchseal.runner.phases.profiled_run import Profiling, Rehearsed, UnprofiledError
 from benchseal.sanitizers.presets import PROFILERS
 from benchseal.schemas.documents import EvidenceResult
 from benchseal.schemas.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
@@ -45,8 +45,12 @@ _NO_TIME = (
 Block = dict[str, Profile]  # by variant
 
 
-def collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
-    campaign, began, snapshots = context.campaign, time.monotonic(), CachedFiles(context)
+def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
+    campaign, began, snapshots = (
+        context.campaign,
+        time.monotonic(),
+        CachedFiles(context.project, context.run.store.root, context.notes, None),
+    )
     cases, folder = campaign.case_list(), f"{file_name(item.name)}.out"
     variants = list(dict.fromkeys([campaign.baseline_name, *(item.evidence.variants or campaign.variants)]))
     among, end = len(cases) * (len(variants) - 1), began + context.clock.allowance(item.evidence.timeout)

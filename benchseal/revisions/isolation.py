@@ -3,7 +3,7 @@
 import filecmp
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 from benchseal.config.portable_paths import inside
@@ -11,14 +11,14 @@ from benchseal.config.project import Project
 from benchseal.errors import OperationError
 from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code, standing
-from benchseal.freeze.tracer import Tracer, some
+from benchseal.freeze.trace import TIMED_ROLES, Trace
+from benchseal.freeze.traced_code import real_files, used_files
 from benchseal.process.executables import is_elf
-from benchseal.process.file_trace import FileTrace
 from benchseal.revisions import build_cache
 from benchseal.revisions.checkout_cache import shelf
 from benchseal.revisions.git import Repository
+from benchseal.text import some
 
-_TIMED = ("command", "service")
 _ADVICE = (
     "Name the program by its path in the checkout, as in ./program, and keep {here} for what both share."
 )
@@ -29,54 +29,16 @@ def _differ(paths: Iterable[Path]) -> bool:
     return any(not filecmp.cmp(present[0], path, shallow=False) for path in present[1:])
 
 
-def _footprint(tracer: Tracer, variant: str, roles: Iterable[str] = _TIMED) -> FileTrace:
-    whole = FileTrace()
-    for role in roles:
-        whole.absorb(tracer.traces.get((variant, role), FileTrace()))
-    return whole
-
-
-def _files(tracer: Tracer, paths: Iterable[str]) -> set[str]:
-    """Through the links to their folders, and with its source for any bytecode."""
-    real_folder = cache(os.path.realpath)
-    sources = (os.path.split(python_modules.source_of(path)) for path in paths)
-    real = (os.path.join(real_folder(folder), name) for folder, name in sources)
-    return {path for path in real if os.path.isfile(path) and not tracer.is_own(path)}
-
-
-def _used(tracer: Tracer, seen: FileTrace) -> set[str]:
-    return _files(tracer, seen.ran | seen.read | seen.updatable)
-
-
-def native_code(project: Project, tracer: Tracer) -> dict[str, list[str]]:
-    """For each variant, the programs that were timed, and the libraries that are not simply installed."""
-    places = project.places()
-
-    def is_own(path: str) -> bool:
-        installed = python_modules.in_site_packages(path) or python_modules.in_standard_library(path)
-        return bool(places.in_checkout(path)) or not (installed or places.is_system(path))
-
-    def timed(seen: FileTrace) -> set[str]:
-        loaded = (path for path in seen.read if ".so" in os.path.basename(path))
-        return _files(tracer, seen.ran) | set(filter(is_own, _files(tracer, loaded)))
-
-    names = {
-        variant: {places.name(path) for path in timed(_footprint(tracer, variant)) if is_elf(path)}
-        for variant in project.campaign.variants
-    }
-    return {variant: sorted(map(project.masker.text, own)) for variant, own in names.items()}
-
-
 class IsolationCheck:
-    def __init__(self, project: Project, tracer: Tracer) -> None:
-        self._project, self._tracer, self._checkouts = project, tracer, project.checkouts
+    def __init__(self, project: Project, trace: Trace) -> None:
+        self._project, self._trace, self._checkouts = project, trace, project.checkouts
         self._repository, self._shelf = str(Repository.around(project.root).top), str(shelf())
-        self._named = set(map(os.path.realpath, tracer.named))
-        self._seen = {variant: _footprint(tracer, variant) for variant in self._checkouts}
-        self._used = {variant: _used(tracer, seen) for variant, seen in self._seen.items()}
+        self._named = set(map(os.path.realpath, trace.named))
+        self._seen = {variant: trace.of(variant) for variant in self._checkouts}
+        self._used = {variant: used_files(trace, seen) for variant, seen in self._seen.items()}
         self._own = {variant: self._within(variant, used) for variant, used in self._used.items()}
         self._shared = sorted(set.intersection(*self._used.values())) if len(self._used) > 1 else []
-        self._ran = _files(tracer, (path for seen in self._seen.values() for path in seen.ran))
+        self._ran = real_files(trace, (path for seen in self._seen.values() for path in seen.ran))
         self._built = {
             each.top: build for each in self._checkouts.values() if (build := build_cache.recall(each))
         }
@@ -122,7 +84,7 @@ class IsolationCheck:
                     f"Each revision's build wrote {path}, so every variant ran the last one's, and the "
                     "revisions would not be compared. Have the build write inside its checkout."
                 )
-        if self._tracer.unobserved or any(map(is_elf, self._own_code)):
+        if self._trace.unobserved or any(map(is_elf, self._own_code)):
             return
         for path in filter(is_elf if self._own_code else is_code, self._shared):
             if self._is_revised(path):
@@ -184,7 +146,7 @@ class IsolationCheck:
     def _imported(self, variant: str) -> set[str]:
         """An import asks for bytecode first, which tells it from reading a source file as data."""
         asked = self._seen[variant].read if self._runs_python(variant) else ()
-        return _files(self._tracer, (path for path in asked if path.endswith((".pyc", ".so"))))
+        return real_files(self._trace, (path for path in asked if path.endswith((".pyc", ".so"))))
 
     def _package_of(self, variant: str, path: str) -> str | None:
         """The name under which a file was imported, if the variant's checkout has that name to offer."""
@@ -206,15 +168,15 @@ class IsolationCheck:
         return name if any(any(python_modules.importable(str(root), [name])) for root in roots) else None
 
     def _uses_its_checkout(self, variant: str) -> bool:
-        seen = _footprint(self._tracer, variant, (*_TIMED, "prepare"))
+        seen = self._trace.of(variant, *TIMED_ROLES, "prepare")
         listed = set() if self._runs_python(variant) else seen.listed  # Python lists all of its path
-        return bool(self._within(variant, _used(self._tracer, seen) | listed))
+        return bool(self._within(variant, used_files(self._trace, seen) | listed))
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         """Codes and messages."""
         if len(self._checkouts) < 2:
             return
-        if not (self._tracer.unobserved or any(map(self._uses_its_checkout, self._checkouts))):
+        if not (self._trace.unobserved or any(map(self._uses_its_checkout, self._checkouts))):
             yield (
                 "revisions-unused",
                 "No command used a file of its checkout, so the result says nothing of the revisions. "
@@ -248,12 +210,12 @@ class IsolationCheck:
 
     def _unbuilt(self) -> list[str]:
         """The working tree's programs that all ran, when nothing but data came from a checkout."""
-        if self._tracer.unobserved or self._own_code:
+        if self._trace.unobserved or self._own_code:
             return []
         return [path for path in self._shared if path in self._ran and self._twins(path) and is_elf(path)]
 
     def _unequal_inputs(self) -> Iterator[str]:
-        written = {path for each in self._tracer.traces.values() for path in each.written}
+        written = {path for each in self._trace.files.values() for path in each.written}
         spelled = [
             {os.path.relpath(path, each.top) for path in (self._own[variant] & self._named) - written}
             for variant, each in self._checkouts.items()
