@@ -22,6 +22,7 @@ from benchseal.text import file_name
 
 
 def with_log(message: str, log: Path) -> str:
+    """Return the message as a sentence, followed by the end of the stderr in `log` if there is any."""
     ending = tail(log)
     return f"{message}. Its stderr ends:\n{ending}" if ending else f"{message}."
 
@@ -63,7 +64,7 @@ class CommandRunner:
             return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed)
 
     def _run_traced(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
-        """Run under observation and, only if that may have made it fail, once more without."""
+        """Run a command traced and, only if that may have made it fail, once more untraced."""
         assert self.tracer
         logs = {
             log: log.stat().st_size if log.is_file() else 0 for log in (command.stdout, command.stderr) if log
@@ -112,6 +113,7 @@ class CommandRunner:
             return supervisor.outcome(), activity
 
     def _waiting(self, name: str) -> Callable[[], None]:
+        """Return the callback that tells the observer that a long command is still running."""
         began = time.monotonic()
 
         def waiting() -> None:
@@ -122,7 +124,10 @@ class CommandRunner:
 
     @contextlib.contextmanager
     def _supervising(self, count: int = 1) -> Iterator[list[Supervisor]]:
-        """An interrupt ends the running command with its supervisor, and cleanup gets a fresh one."""
+        """Yield `count` supervisors, starting those that are missing.
+
+        An interrupt ends the running command with its supervisor, and cleanup gets a fresh one.
+        """
         while len(self._supervisors) < count:
             self._supervisors.append(Supervisor())
         try:
@@ -161,16 +166,18 @@ class CommandRunner:
         return outcome
 
     def require(self, purpose: Purpose, command: Command, timeout: float | None = None) -> None:
-        """Like `run`, and the phase fails if the command does."""
+        """Run a command as `run` does, and raise OperationError if it fails."""
         self.insist(purpose.name, self.run(purpose, command, timeout))
 
     def insist(self, name: str, outcome: Outcome) -> None:
+        """Raise OperationError, or OutOfTimeError at the phase's limit, unless the outcome is a success."""
         if outcome.ended == "timeout" and self.clock.remaining() <= 0:
             raise self.clock.out_of_time(f"during {name}")
         if not outcome.ok:
             raise OperationError(with_log(f"{name} {outcome.describe()}", self.logs(name)[1]))
 
     def record(self, name: str, command: Command, outcome: Outcome, allowed: float, **fields: Any) -> None:
+        """Add a command to the list that goes into the phase's status."""
         if outcome.ended == "timeout":
             fields["timeout_seconds"] = round(allowed, 3)
         else:

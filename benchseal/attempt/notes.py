@@ -12,6 +12,8 @@ from benchseal.schemas.machine import DeviceState, Host
 
 @dataclass
 class Notes:
+    """The warnings and other fields of a phase's status, gathered so that a failed attempt keeps them too."""
+
     _masker: Masker
     _observer: Observer
     warnings: list[Caveat] = field(default_factory=list)
@@ -25,7 +27,7 @@ class Notes:
     looks: list[float] = field(default_factory=list)
 
     def warn(self, code: str, message: str) -> None:
-        """Only the first of a kind is shown at once. The result has them all."""
+        """Record a warning. The first of each code is also shown at once; the result has them all."""
         caveat = Caveat(code=code, message=self._masker.output(message))
         if caveat not in self.warnings:
             first = all(each.code != code for each in self.warnings)
@@ -34,4 +36,5 @@ class Notes:
                 self._observer.warn(caveat.message)
 
     def status_fields(self) -> dict[str, Any]:
+        """Return the notes as fields of `PhaseStatus`."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}

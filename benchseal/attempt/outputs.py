@@ -16,6 +16,7 @@ ALL_KEPT = scratch.KEPT  # under scratch: folders that are stored whole, even af
 
 
 def scratch_folder(attempt_id: str) -> Path:
+    """Return the path of an attempt's scratch folder."""
     return scratch.location(attempt_id)
 
 
@@ -47,6 +48,7 @@ def store(
 
 
 def store_all(out: Path, target: Path, masker: Masker, fragile: Collection[Path] = ()) -> None:
+    """Store every file of `out`, as `store` does."""
     store(out.rglob("*"), out, target, masker, fragile)
 
 

@@ -1,4 +1,4 @@
-"""The files that a variant's `cache` names, and their state before each trial or each start of a service."""
+"""Making the files that a variant's `cache` names cold or warm, before each trial or start of a service."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ from benchseal.freeze.tracer import Tracer
 
 
 class CachedFiles:
+    """Sets the page cache's state of the variants' files for one attempt."""
+
     def __init__(self, project: Project, store: Path, notes: Notes, tracer: Tracer | None) -> None:
         self._project, self._tracer = project, tracer
         self._task_root = store / ".cache-prep"  # scratch may be tmpfs, which is never cold
@@ -25,7 +27,7 @@ class CachedFiles:
         self._settled = False  # the state of the launch stands for this start's trials
 
     def within(self, scope: Scope, cache: Cache | None) -> Scope:
-        """The scope with {snapshot}. All variants share one private copy, if any needs one."""
+        """Return the scope with {snapshot}. All variants share one private copy, if any needs one."""
         if cache is None:
             return scope
         given = self._project.root / scope.expand(cache.snapshot)
@@ -66,7 +68,10 @@ class CachedFiles:
         return state | {"at_launch": True} if self._settled else self._set(scope, cache)
 
     def _is_mapped(self, variant: str, scope: Scope, cache: Cache) -> bool:
-        """Mapped pages cannot be evicted. A variant that keeps them must not race one that loses them."""
+        """Return whether the variant's service maps its files, and raise if the variants differ in that.
+
+        Mapped pages cannot be evicted. A variant that keeps them must not race one that loses them.
+        """
         from benchseal.cache.causes import mapping_processes
         from benchseal.cache.selection import select
 

@@ -1,4 +1,4 @@
-"""A variant's service, for as long as its trials run, and what is measured of the service itself."""
+"""Running a variant's service for as long as its trials run, and measuring the service itself."""
 
 import contextlib
 import tempfile
@@ -52,7 +52,7 @@ class Turn:
                 )
 
     def add(self, trial: Trial) -> Trial:
-        """Raises if the service has died."""
+        """Take in a finished trial. Raises ServiceError if the service has died."""
         self._waiting.append(trial)
         if self._service and self._peak:
             self._peak = max(self._peak, self._service.peak_rss_bytes())
@@ -62,10 +62,12 @@ class Turn:
         return trial
 
     def check(self, seconds: float) -> None:
+        """Raise ServiceError if the service has died, or does within `seconds`."""
         if self._service:
             self._service.check(seconds)
 
     def flush(self) -> None:
+        """Add the service's own metrics to the waiting trials, and record them."""
         waiting, self._waiting = self._waiting, []
         for trial in waiting:
             if self._service and self._metrics and trial.status == "ok":

@@ -1,4 +1,4 @@
-"""`setup` and `teardown`, which go round a stretch of trials that need the same state.
+"""Running `setup` and `teardown`, which go round a stretch of trials that need the same state.
 
 Trials are interleaved, so a setup that differs between them runs again whenever it changes. Otherwise
 `git checkout {rev} && make` would have one build measured twice.
@@ -24,8 +24,13 @@ def _identity(command: Command | None) -> object:
 
 
 class Setups:
+    """Keeps track of whose setup is in force, and runs setups and teardowns when that must change."""
+
     def __init__(self, project: Project, runner: CommandRunner, notes: Notes, *, apart: bool) -> None:
-        """With `apart`, each variant gets the state afresh, though its setup is the others'."""
+        """Start with no setup in force.
+
+        With `apart`, each variant gets the state afresh, though its setup is the others'.
+        """
         self._project, self._runner, self._notes, self._apart = project, runner, notes, apart
         self._commands: dict[tuple[VariantCommands, str], tuple[Command | None, object]] = {}
         self._current: object = _UNKNOWN
@@ -34,6 +39,7 @@ class Setups:
         self._served: set[VariantCommands] = set()  # since the last setup
 
     def is_ready(self, recipe: VariantCommands) -> bool:
+        """Return whether these commands' setup is in force."""
         return recipe in self._served
 
     def ensure(self, recipe: VariantCommands) -> str | None:
@@ -81,6 +87,7 @@ class Setups:
                     yield f"{one} changes {os.path.basename(path)}, which {other} reads"
 
     def _command(self, recipe: VariantCommands, role: str) -> tuple[Command | None, object]:
+        """Return a setup or teardown command, with a value that is equal for equal commands."""
         if (recipe, role) not in self._commands:
             command, log = None, self._runner.logs(role)
             if template := self._project.campaign.setting(recipe.variant, role):

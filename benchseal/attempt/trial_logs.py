@@ -1,4 +1,4 @@
-"""What trials print: caught one command at a time, then added to a log for its variant.
+"""Catching what trials print, one command at a time, and adding it to a log for the variant.
 
 A command's `> /dev/stdout` truncates the file behind it, so trials never get the log itself.
 """
@@ -16,6 +16,8 @@ _FAILED_TAIL = 64 << 10
 
 
 class TrialLogs:
+    """The files that the running command prints into, and the variants' logs that they are added to."""
+
     def __init__(self, runner: CommandRunner, scratch: Path, mode: str | None) -> None:
         """Set up the files to print into. `mode` is the campaign's `measure.stdout`."""
         self._runner, self._shows = runner, mode == "show"
@@ -41,7 +43,7 @@ class TrialLogs:
                 current.unlink()  # ext4 would flush a truncated file to disk during the next trial
 
     def close(self) -> None:
-        """What an interrupted command printed stays where it is."""
+        """Remove the empty files. What an interrupted command printed stays where it is."""
         self._closing.close()
         for path in self._runner.log_folder.glob(".trial*.std*"):
             if not path.stat().st_size:

@@ -13,14 +13,18 @@ from benchseal.text import label
 
 
 def trial_name(variant: str, values: Mapping[str, Scalar]) -> str:
+    """Return a name for people, such as "new (size=10)"."""
     return variant + (f" ({label(values)})" if values else "")
 
 
 def describe_failure(trial: Trial) -> str:
+    """Return a sentence that names a failed trial and its error."""
     return f"{trial_name(trial.variant, {**trial.case, **trial.config})} failed: {trial.error}"
 
 
 class VariantCommands:
+    """Builds the command and hooks of one variant, configuration and case, and tallies their runs."""
+
     def __init__(
         self,
         project: Project,
@@ -64,16 +68,21 @@ class VariantCommands:
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed
 
     def ran(self, command: Command, outcome: Outcome, allowed: float) -> None:
+        """Remember the last run of the command, for the phase's list of commands."""
         self.last = (command, outcome, allowed)
 
     def recorded(self, trial: Trial) -> None:
-        """Only now does it count: an interrupt in its check loses a trial whose command has run."""
+        """Count a trial once it is stored. An interrupt in its check loses a trial whose command has run."""
         if trial.wall is not None:
             self.trials += 1
             self.seconds += trial.wall
             self.quickest = min(self.quickest, trial.wall)
 
     def command(self, role: str, scope: Scope) -> Command:
+        """Return the command or hook `role`.
+
+        It is built once, unless its placeholders change between trials.
+        """
         if self.changing or role not in self._commands:
             stdout = self._logs.stdout if self._keeps_stdout or role != "command" else self._logs.pipe
             if self.output and role == "command":

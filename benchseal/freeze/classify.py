@@ -1,4 +1,4 @@
-"""Which of the files that the pilot touched are its inputs."""
+"""Deciding which of the files that the pilot touched are inputs of the run."""
 
 import os
 import stat
@@ -21,7 +21,7 @@ _MOST_FOLDERS = 100  # a command that lists more is walking a tree, not looking 
 
 
 class Classifier:
-    """Sorts what a witness saw into `files`, each with its standing, and `observed`, to find them again."""
+    """Sorts a trace into `files`, each with its treatment, and `observed`, by which to find them again."""
 
     def __init__(self, project: Project, trace: Trace, declared: Sources) -> None:
         self._project, self._trace, self._declared = project, trace, declared
@@ -38,7 +38,7 @@ class Classifier:
         self.observed = self._sift(lookups)
 
     def warnings(self) -> Iterator[tuple[str, str]]:
-        """Codes and messages."""
+        """Yield the code and message of each warning about what could not be frozen."""
         if unseen := "; ".join(self._unseen()):
             yield (
                 "not-observed",
@@ -61,12 +61,12 @@ class Classifier:
             )
 
     def _real(self, path: str) -> str:
-        """Through the links to its folder, but not through the file's own."""
+        """Resolve the links to a file's folder, but not the file's own."""
         folder, name = os.path.split(path)
         return os.path.join(self._real_folder(folder), name)
 
     def _sort_written(self) -> tuple[set[str], set[str]]:
-        """What the commands changed, and what they only took the right to change."""
+        """Return the files that the commands changed, and those that they only opened for writing."""
         outputs, updatable = set(), set()
         for path in self._all.written | self._all.updatable:
             through_link = os.path.islink(path) and os.path.isfile(path)
@@ -82,7 +82,10 @@ class Classifier:
         return outputs, updatable
 
     def is_output(self, path: str) -> bool:
-        """A folder that was moved into place makes outputs of all that it holds."""
+        """Return whether the commands made or changed a file.
+
+        A folder that was moved into place makes outputs of all that it holds.
+        """
         path = self._real(os.path.abspath(path))
         while path not in self._outputs:
             if path == (path := os.path.dirname(path)):
@@ -90,6 +93,7 @@ class Classifier:
         return True
 
     def _never_run(self) -> Iterator[tuple[str, list[Purpose]]]:
+        """Yield the campaign's commands that the pilot did not run, with that as the reason."""
         missing = [
             Purpose(use.role, use.key, use.variant)
             for use in self._project.uses()
@@ -122,7 +126,10 @@ class Classifier:
         return True
 
     def _lookups(self) -> dict[str, Lookups]:
-        """A program counts as found on PATH if it is what PATH gives for its name."""
+        """Return the programs and libraries that each variant found by name.
+
+        A program counts as found on PATH if it is what PATH gives for its name.
+        """
         programs: dict[str, set[str]] = {}
         libraries: dict[str, set[str]] = {}
         for (variant, _), seen in self._trace.files.items():
@@ -147,9 +154,11 @@ class Classifier:
         }
 
     def _public(self, names: set[str]) -> list[str]:
+        """Return the names that hold no secret, sorted."""
         return sorted(name for name in names if self._project.masker.text(name) == name)
 
     def _sift(self, lookups: dict[str, Lookups]) -> Observed:
+        """Fill `files`, and return the record by which later phases find them again."""
         seen, places, trace = self._all, self._places, self._trace
         asked = seen.ran | seen.read | seen.updatable | trace.snapshots
         declared = set(map(os.path.abspath, self._declared.files.values()))
@@ -197,6 +206,7 @@ class Classifier:
         )
 
     def _standing(self, path: str) -> Standing | None:
+        """Return how the freeze treats a file, or None for an output or a file that is left out."""
         if self.is_output(path) or (os.path.islink(path) and self.is_output(os.path.realpath(path))):
             return None
         if path in self._declared.excluded or python_modules.in_standard_library(path):
@@ -209,6 +219,7 @@ class Classifier:
         return found
 
     def _keep(self, located: dict[str, str]) -> None:
+        """Put into `files` those of the located files that can be hashed and did not change in the pilot."""
         extra = {name: path for name, path in located.items() if name not in self._declared.files}
         for name, path in extra.items():
             try:
@@ -234,6 +245,7 @@ class Classifier:
             self.files = {name: each for name, each in self.files.items() if is_code(each[0])}
 
     def _generated(self, used: set[str]) -> list[str]:
+        """Name the files that the commands made and then used."""
         made = (path for path in used if self.is_output(path) and path not in self._declared.excluded)
         return self._public(
             {
@@ -244,6 +256,7 @@ class Classifier:
         )
 
     def _absent(self, missing: set[str], present: set[str]) -> list[str]:
+        """Name the places where a program or a library was looked for before it was found."""
         found = {os.path.basename(path) for path in present}
         return self._public(
             {
@@ -257,6 +270,7 @@ class Classifier:
         )
 
     def _module_folders(self, present: set[str]) -> list[str]:
+        """Name the user's folders in which Python looked for modules."""
         folders = {
             folder
             for folder in self._all.listed
@@ -275,6 +289,7 @@ class Classifier:
         return self._places.is_near(path) and not installed and "/node_modules/" not in path and is_code(path)
 
     def _unseen(self) -> list[str]:
+        """Describe each command that was not traced whole, and why."""
         reasons = [
             f"{some(list(dict.fromkeys(each.name for each in purposes)))}: {reason}" if purposes else reason
             for reason, purposes in self._gaps.items()
@@ -282,6 +297,7 @@ class Classifier:
         return [self._project.masker.text(each) for each in reasons]
 
     def _read_by(self) -> dict[str, dict[str, list[str]]]:
+        """Name the files that each variant's hooks read."""
         reads: dict[str, dict[str, list[str]]] = {}
         for (variant, role), paths in self._trace.hook_reads.items():
             names = {self._places.name(str(path)) for path in paths}

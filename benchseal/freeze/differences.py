@@ -1,4 +1,4 @@
-"""How what is here now differs from what the pilot recorded."""
+"""Comparing the files, packages and variables that are here now with those that the pilot recorded."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,10 @@ from benchseal.text import some
 
 @dataclass
 class Differences:
-    """`moved` says that this is not the pilot's machine and folder, so that things may lie elsewhere."""
+    """The differences that one check found.
+
+    `moved` says that this is not the pilot's machine and folder, so that things may lie elsewhere.
+    """
 
     changes: list[str] = field(default_factory=list)  # these stop the run
     doubts: list[str] = field(default_factory=list)  # these give a warning
@@ -23,6 +26,7 @@ class Differences:
     unasked: str | None = None  # a changed file of data that only the pilot's reading froze
 
     def compare_packages(self, seen: Observed, places: Places, *, moved: bool) -> None:
+        """Add the Python packages whose versions have changed."""
         for name, before in seen.packages.items():
             site = places.locate(name)
             if not (site and os.path.isdir(site)) and moved:
@@ -44,6 +48,7 @@ class Differences:
         *,
         moved: bool,
     ) -> None:
+        """Add the files whose hashes in `now` are not the manifest's."""
         seen = manifest.observed or Observed()
         before = seen.incidental | seen.watched | manifest.files
         if before == now:
@@ -65,6 +70,7 @@ class Differences:
                 self.doubts.append(change)
 
     def compare_variables(self, seen: Observed, project: Project) -> None:
+        """Add the watched environment variables that have changed."""
         before = seen.session | seen.variables
         now = variables.watched_values(before, project)
         for name, digest in before.items():
@@ -75,7 +81,7 @@ class Differences:
                 )
 
     def compare_stamps(self, then: Mapping[str, Signature], now: Mapping[str, Signature]) -> None:
-        """A file whose sample is the same may yet differ."""
+        """Add the files that were rewritten and of which only a sample is hashed, since they may differ."""
         self.doubts += (
             f"{name}, of which only a sample is hashed, was rewritten"
             for name, stamp in then.items()
@@ -83,7 +89,7 @@ class Differences:
         )
 
     def warnings(self, earlier: "Differences") -> Iterator[tuple[str, str]]:
-        """Codes and messages, for this look and the one at the phase's start."""
+        """Yield the code and message of each warning, for this check and the one at the phase's start."""
         if doubts := list(dict.fromkeys(earlier.doubts + self.doubts)):
             yield (
                 "input-changed",

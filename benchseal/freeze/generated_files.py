@@ -16,14 +16,16 @@ _NOTE = "generated.json"
 
 
 class Generated:
+    """Notices generated files that something other than the trials replaced between two phases."""
+
     def __init__(self, run: Run) -> None:
-        """Made at the start of a phase."""
+        """Note how the generated files stand. Call it at the start of a phase."""
         self._run, note = run, run.state / _NOTE
         self._left = dict(read_json(note)) if note.exists() else {}  # by the last phase that ran trials here
         self._at_start = {path: signature(path) for path in self._left}
 
     def swapped(self, paths: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """The names of such programs, and of such data."""
+        """Return the names of the programs that were replaced, and those of the data files."""
         code, data = [], []
         for name, path in paths.items():
             if path in self._left and os.path.isfile(path):
@@ -36,6 +38,7 @@ class Generated:
         return code, data
 
     def remember(self, paths: Iterable[str]) -> None:
+        """Note how the phase left these files, for the next phase on this machine."""
         left = {path: [_digest(path), signature(path)] for path in paths if os.path.isfile(path)}
         if left != self._left:
             self._run.remember(_NOTE, left)

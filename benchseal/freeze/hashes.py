@@ -18,7 +18,7 @@ _WINDOWS, _WINDOW_BYTES = 256, 4096
 
 
 def to_sample(files: Mapping[str, str]) -> set[str]:
-    """The largest of files that would take too long to read whole."""
+    """Choose the files of which to hash only a sample: the largest, if all would take too long to read."""
     total, chosen = 0, set()
     for size, name in sorted((signature(path)[0], name) for name, path in files.items()):
         total += size
@@ -28,7 +28,7 @@ def to_sample(files: Mapping[str, str]) -> set[str]:
 
 
 def _sample(path: str, size: int) -> str:
-    """Of the size, and of windows spread evenly from the first byte to the last."""
+    """Hash a file's size, and windows spread evenly from its first byte to its last."""
     digest = hashlib.sha256(str(size).encode())
     with open(path, "rb", buffering=0) as stream:
         for window in range(_WINDOWS):
@@ -45,7 +45,7 @@ def _whole(path: str) -> str:
 def _read(
     files: Mapping[str, str], wanted: Mapping[str, Signature], sampled: Collection[str]
 ) -> dict[str, str]:
-    """Only large files are worth a thread each."""
+    """Hash the wanted files. Only large files are worth a thread each."""
     digests: dict[str, str] = {}
     large: dict[str, list[str]] = {}  # the names of each file
     for name, stamp in wanted.items():
@@ -64,8 +64,13 @@ def _read(
 
 
 class Hashes:
+    """Hashes files, and remembers the hashes of those whose size, inode and times stay the same."""
+
     def __init__(self, memory: Path | None = None) -> None:
-        """`memory` is a file that passes what was learnt on to later processes."""
+        """Start with what `memory` holds.
+
+        `memory` is a file that passes what was learnt on to later processes.
+        """
         self._memory = memory
         self._known: dict[str, list[Any]] | None = None
         self.signatures: dict[str, Signature] = {}  # at the last look
@@ -79,12 +84,12 @@ class Hashes:
         return self._known
 
     def of(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
-        """A file that is gone is left out."""
+        """Return each file's hash by its name, and note its signature. A file that is gone is left out."""
         self.signatures = {}
         return self.more(files, sampled)
 
     def more(self, files: Mapping[str, str], sampled: Collection[str] = ()) -> dict[str, str]:
-        """Like `of`, for further files of the same look."""
+        """Hash further files as `of` does, and add their signatures to those already noted."""
         known, settled = self._recall(), time.time_ns() - _SETTLED_NS
         digests: dict[str, str] = {}
         unknown: dict[str, Signature] = {}

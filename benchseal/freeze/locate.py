@@ -29,14 +29,18 @@ class Search:
         self._folders = [os.path.abspath(self._cwd / each) for each in given.split(":")] if given else []
 
     def program(self, name: str) -> str | None:
+        """Return the path that PATH gives for a program's name."""
         found = find_program(name, self._cwd, self._env)
         return os.path.abspath(found) if found else None
 
     def library(self, name: str) -> str | None:
+        """Return the path that LD_LIBRARY_PATH gives for a library's name."""
         return next(filter(os.path.isfile, (os.path.join(each, name) for each in self._folders)), None)
 
     def guess(self, template: shell.Template) -> Lookups:
-        """For a command that was not observed: the user's programs that it names, and libraries at hand."""
+        """Guess, for a command that was not traced, the user's programs that it names and the libraries at
+        hand.
+        """
         words = {
             word for step in shell.simple_commands(template) for word in step if not os.path.dirname(word)
         }
@@ -55,7 +59,7 @@ class Search:
 
 
 def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
-    """The declared files, and the programs and libraries that these names now lead to."""
+    """Return the declared files, and the programs and libraries that these names now lead to."""
     found, places = Sources(dict(declared.files)), project.places()
     for variant, names in sorted(lookups.items()):
         if variant and variant not in project.campaign.variants:
@@ -71,7 +75,7 @@ def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources)
 
 
 def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dict[str, str], Places]:
-    """Every file by its name: those that were seen, and any that would now be taken in their place."""
+    """Return each input's path by its name: those that were seen, and any that would now take their place."""
     files = look_up(project, observed.lookups, declared).files
     places = project.places(files)
     paths = {name: path for name in observed.files if (path := _where(name, places, observed))}
@@ -86,6 +90,7 @@ def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dic
 
 
 def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
+    """Return the path on this machine of each of these names from the manifest."""
     places = project.places()
     return {name: path for name in names if (path := _where(name, places, observed))}
 
@@ -103,6 +108,7 @@ def learn_credentials(project: Project, manifest: Manifest | None) -> None:
 
 
 def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:
+    """Return the paths on this machine of the files that each hook read in the pilot."""
     return {
         (variant or None, role): list(map(Path, whereabouts(project, observed, names).values()))
         for variant, roles in observed.read_by.items()
@@ -111,7 +117,10 @@ def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, s
 
 
 def _where(name: str, places: Places, observed: Observed) -> str | None:
-    """A neighbour of the campaign's folder may have moved with it, or have stayed behind."""
+    """Return the path that a name has here.
+
+    A neighbour of the campaign's folder may have moved with it, or have stayed behind.
+    """
     path = places.locate(name)
     if path and name.startswith("../") and not os.path.exists(path):
         behind = os.path.normpath(os.path.join(os.path.expanduser(observed.folder), name))
@@ -120,6 +129,7 @@ def _where(name: str, places: Places, observed: Observed) -> str | None:
 
 
 def _stand_ins(observed: Observed, places: Places, paths: Mapping[str, str]) -> Iterator[str]:
+    """Yield the files that would now be found before, or in place of, those that the pilot used."""
     yield from filter(os.path.isfile, filter(None, map(places.locate, observed.absent)))
     modules = set(observed.modules)
     for folder in filter(None, map(places.locate, observed.module_folders)):

@@ -1,4 +1,4 @@
-"""What a file that a command read means to the freeze, as far as its name and place can tell."""
+"""Deciding from a file's name and place whether it is frozen, only watched, or left alone."""
 
 import os
 import re
@@ -34,15 +34,20 @@ _STATE = re.compile(
 
 
 def is_weights(path: str) -> bool:
+    """Return whether a file's name is that of a model's weights, outside any installed package."""
     return bool(_WEIGHTS.search(path)) and "/site-packages/" not in path
 
 
 def is_code(path: str) -> bool:
+    """Return whether a file is a program, a library or a source, by its name or its first bytes."""
     return bool(_CODE.search(path)) or head(path).startswith((b"#!", ELF_MAGIC))
 
 
 def standing(path: str, places: Places, named: Collection[str]) -> Standing | None:
-    """None for what is not even hashed. `named` are the files and folders that commands spell out."""
+    """Return how the freeze treats a file that a command read, or None if it is not even hashed.
+
+    `named` are the files and folders that commands spell out.
+    """
     if places.is_system(path):
         return "watched" if path in named else None
     name = halves[1] if (halves := places.in_checkout(path)) else places.name(path)
@@ -69,6 +74,7 @@ def standing(path: str, places: Places, named: Collection[str]) -> Standing | No
 
 
 def _is_named(path: str, places: Places, named: Collection[str]) -> bool:
+    """Return whether a command spells out the path, or a folder of its own that holds it."""
     while path not in named:
         path = os.path.dirname(path)
         if places.is_common(path) or path == places.root:

@@ -1,4 +1,4 @@
-"""What the frozen files' names leave unsaid, and someone who runs the campaign elsewhere must know."""
+"""Recording where the frozen files came from, for someone who runs the campaign elsewhere."""
 
 import contextlib
 import glob
@@ -38,7 +38,10 @@ def is_build_source(name: str) -> bool:
 def describe(
     project: Project, frozen: Mapping[str, str], touched: Collection[str], began: str
 ) -> dict[str, Any]:
-    """Keys of the pilot's record. `frozen` has each frozen file's path, and the pilot `began` then."""
+    """Return the fields of `Observed` that tell programs, built files and build sources apart.
+
+    `frozen` has each frozen file's path, and `began` is the pilot's start.
+    """
     places, since = project.places(), datetime.fromisoformat(began).timestamp()
     text = "\n".join(map(project.scope.expand, strings(project.campaign.whole())))
 
@@ -79,7 +82,7 @@ def describe(
 
 
 def _is_own_program(name: str, path: str, places: Places) -> bool:
-    """One of the project's, or a script that a command names by its path. Not one that was installed."""
+    """Return whether a program is the project's, or a script named by its path, and was not installed."""
     if _is_installed(path) or places.is_system(path):
         return False
     by_path = name.startswith(f"{EXECUTABLE}/") and os.path.basename(os.path.dirname(path)) != "bin"
@@ -87,7 +90,7 @@ def _is_own_program(name: str, path: str, places: Places) -> bool:
 
 
 def _folders(text: str, places: Places) -> Iterator[str]:
-    """Those near the project that the campaign names. A command may write into one with no input."""
+    """Name the folders near the project that the campaign spells out, which a command may write into."""
     for word in set(_WORD.findall(text)):
         path = os.path.abspath(os.path.join(places.root, word))
         for folder in (path, os.path.dirname(path)):
@@ -96,13 +99,16 @@ def _folders(text: str, places: Places) -> Iterator[str]:
 
 
 def _builds(use: Use) -> bool:
-    """As in `--setup make`."""
+    """Return whether a command is a build, or a hook that runs a build tool, as in `--setup make`."""
     steps = shell.simple_commands(use.template) if use.role in ("setup", "prepare") else ()
     return use.role == "build" or any(step and os.path.basename(step[0]) in _BUILD_TOOLS for step in steps)
 
 
 def _build_sources(project: Project, places: Places) -> Iterator[str]:
-    """Read off the commands. Observing them would miss all that `make` finds up to date."""
+    """Yield the files that the build is likely to read, going by its commands' words.
+
+    A trace would miss all that `make` finds up to date.
+    """
     revs, swept = project.revs(), set()
     for use in filter(_builds, project.uses()):
         in_checkout = use.variant in revs
@@ -134,15 +140,17 @@ def _build_sources(project: Project, places: Places) -> Iterator[str]:
 
 
 def _is_installed(path: str) -> bool:
-    """Such as the python of a virtual environment."""
+    """Return whether a program lies in an environment, as a virtual environment's python does."""
     return is_environment(os.path.dirname(os.path.dirname(path)))
 
 
 def is_environment(folder: str) -> bool:
+    """Return whether a folder is a virtual environment or a conda environment."""
     return any(os.path.exists(os.path.join(folder, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
 
 
 def _walk(top: str) -> Iterator[str]:
+    """Yield the files under a folder, apart from hidden folders and those of build products."""
     for parent, folders, files in os.walk(top):
         if parent != top and any(mark in files or mark in folders for mark in _NOT_SOURCES):
             folders.clear()

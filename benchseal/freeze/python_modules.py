@@ -1,4 +1,4 @@
-"""From the files that Python opened to its modules and packages."""
+"""Working out Python's modules and packages from the files that it opened."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _MODULE = re.compile(r"([^.]+)\.(pyc?|([^/]+\.)?so)")
 
 
 def source_of(path: str) -> str:
-    """The source of cached bytecode, which Python only stats. Any other file stands for itself."""
+    """Return the source of cached bytecode, which Python only stats. Any other file stands for itself."""
     if not (path.endswith(".pyc") and (match := _COMPILED.fullmatch(path))):
         return path
     parts = match[1].split("/")
@@ -25,21 +25,26 @@ def source_of(path: str) -> str:
 
 
 def in_standard_library(path: str) -> bool:
+    """Return whether a file belongs to some Python's standard library."""
     match = _STANDARD_LIBRARY.match(path)
     return bool(match and os.path.isfile(f"{match[1]}/os.py"))
 
 
 def in_site_packages(path: str) -> bool:
+    """Return whether a path is, or lies in, a site-packages folder."""
     return bool(_SITE.match(path + "/."))
 
 
 def is_start_up_hook(path: str) -> bool:
-    """What an installer left for every start of Python. It differs between equal environments."""
+    """Return whether an installer left the file for every start of Python.
+
+    Such files differ between equal environments.
+    """
     return bool(_START_UP.search(path))
 
 
 def versions(site: str) -> dict[str, str]:
-    """The packages that are installed in a site-packages folder."""
+    """Return the version of each package that is installed in a site-packages folder."""
     return {match[1].lower(): match[2] for match in _distributions(site)}
 
 
@@ -55,7 +60,7 @@ def _entries(folder: str) -> list[str]:
 
 
 def packages_of(paths: Iterable[str]) -> dict[str, dict[str, str]]:
-    """For each site-packages folder, the versions of the packages whose modules are among `paths`."""
+    """Return, for each site-packages folder, the versions of the packages with modules among `paths`."""
     used: dict[str, set[str]] = {}
     for match in filter(None, map(_SITE.match, paths)):
         if _MODULE.fullmatch(os.path.basename(match[2])) and not is_start_up_hook(match[0]):
@@ -82,7 +87,7 @@ def _provides(metadata: Path, modules: set[str]) -> bool:
 
 
 def top_level_names(paths: Iterable[str]) -> set[str]:
-    """What `import` was asked for, to come to these files."""
+    """Return the top-level names under which these files were imported."""
 
     @cache
     def package_of(folder: str) -> str | None:
@@ -99,7 +104,7 @@ def top_level_names(paths: Iterable[str]) -> set[str]:
 
 
 def import_place(path: str) -> tuple[str, str | None]:
-    """The folder on Python's path in which a module was found, and its top-level name there."""
+    """Return the folder on Python's path in which a module was found, and its top-level name there."""
     if not (names := top_level_names([path])):
         return os.path.dirname(path), None
     if match := _SITE.match(path):
@@ -111,7 +116,7 @@ def import_place(path: str) -> tuple[str, str | None]:
 
 
 def importable(folder: str, names: Collection[str]) -> Iterator[str]:
-    """The files in a folder that `import` could take for one of `names`."""
+    """Yield the files in a folder that `import` could take for one of `names`."""
     for entry in _entries(folder):
         if entry in names and os.path.isfile(package := f"{folder}/{entry}/__init__.py"):
             yield package
@@ -120,7 +125,7 @@ def importable(folder: str, names: Collection[str]) -> Iterator[str]:
 
 
 def rivals(modules: Sequence[str]) -> Iterator[str]:
-    """These modules, and what would be imported in their place, such as a compiled extension."""
+    """Yield these modules, and what would be imported in their place, such as a compiled extension."""
     stems: dict[str, set[str]] = {}
     for folder, name in map(os.path.split, modules):
         stems.setdefault(folder, set()).add(name.removesuffix(".py"))

@@ -1,4 +1,4 @@
-"""Finding the files that a campaign depends on, under names that hold on any machine."""
+"""Finding the files that a campaign declares, under names that hold on any machine."""
 
 import glob
 import itertools
@@ -28,7 +28,10 @@ _LINKED = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)
 
 @dataclass
 class Sources:
-    """Paths are strings here, since a `Path` for each of 50,000 inputs costs more than its `stat`."""
+    """The files that a campaign declares, and what is wrong with them.
+
+    Paths are strings here, since a `Path` for each of 50,000 inputs costs more than its `stat`.
+    """
 
     files: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
@@ -37,19 +40,23 @@ class Sources:
     guessed: dict[str, str] = field(default_factory=dict)  # those of `files` that were read off commands
 
     def add_problem(self, problem: str, variant: str | None) -> None:
+        """Add a problem, and the variant that it is about."""
         self.problems.append(problem)
         if variant:
             self.faulty_variants.add(variant)
 
     def add(self, name: str, path: Path | str, variant: str | None = None) -> None:
-        """Variants may find different files under one name, through their own PATH."""
+        """Add a file under its name.
+
+        Variants may find different files under one name, through their own PATH.
+        """
         first = self.files.setdefault(name, str(path))
         if first != str(path) and not os.path.samefile(first, path):
             self.files[f"{name} ({variant})"] = str(path)
 
 
 def find(project: Project, *, built: bool, store: Path | None = None) -> Sources:
-    """The campaign file, its inputs, its executables and their libraries.
+    """Find the campaign file, its inputs, its executables and their libraries.
 
     Until it is `built`, a campaign with a build step is forgiven the files that the step may make.
     """
@@ -90,7 +97,7 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
 
 
 def _awaits_checkout(project: Project, variant: str | None, built: bool) -> bool:
-    """Until then, the user's folder says nothing of what a revision holds."""
+    """Return whether the variant's revision is yet to be checked out, so that its files are unknown."""
     return not built and variant in project.revs()
 
 
@@ -99,6 +106,7 @@ def _awaits_setup(project: Project, use: Use) -> bool:
 
 
 def _name(project: Project, path: Path | str) -> str:
+    """Return a file's name in the manifest: from its checkout, or else from the campaign's folder."""
     if project.checkouts and (halves := project.places().in_checkout(os.path.abspath(path))):
         return "".join(halves)
     try:
@@ -108,16 +116,18 @@ def _name(project: Project, path: Path | str) -> str:
 
 
 def _name_as_given(project: Project, path: Path) -> str:
-    """Of the campaign's folder joined with a setting. A full path elsewhere stays one."""
+    """Name a path that a setting gives. A full path outside the campaign's folder stays one."""
     return _name(project, path) if path.is_relative_to(project.root) else project.places().name(str(path))
 
 
 def matching(root: Path, pattern: str) -> Iterator[Path]:
-    """The files that a glob matches, and those inside the folders that it matches."""
+    """Yield the files that a glob matches, and those inside the folders that it matches."""
     return (Path(folder, name) for folder, name in matches(str(root), pattern))
 
 
 def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[str, str]:
+    """Return the paths of the files that a pattern of `inputs` matches, by their names."""
+
     @cache
     def prefixes(given: str) -> tuple[str, str] | None:
         """How the names and the paths of a folder's files begin."""
@@ -168,6 +178,7 @@ def _add_stdin(project: Project, variant: str, sources: Sources, patient: bool) 
 
 
 def _check_settings(project: Project, variant: str | None, sources: Sources, patient: bool) -> None:
+    """Add the problems of a variant's `library_paths`, `cache` and `cpus` on this machine."""
     campaign, problems = project.campaign, sources.problems
 
     def key(name: str) -> str:
@@ -193,7 +204,7 @@ def _check_settings(project: Project, variant: str | None, sources: Sources, pat
 
 
 def _scopes(project: Project, use: Use) -> list[Scope]:
-    """One scope for each set of values that could change which program a command starts."""
+    """Return one scope for each set of values that could change which program a command starts."""
     campaign = project.campaign
     deciding = [*deciding_words(use.template), campaign.setting(use.variant, "cwd")]
     deciding += [
@@ -222,6 +233,7 @@ def _scopes(project: Project, use: Use) -> list[Scope]:
 def _add_programs(
     project: Project, use: Use, scope: Scope, sources: Sources, *, built: bool, patient: bool
 ) -> None:
+    """Add the programs and scripts that a command starts, with their libraries."""
     optional = use.evidence is not None and not project.campaign.evidence[use.evidence].required
     command = project.command_of(use._replace(template=["-"]), scope)
     cwd, env = command.cwd or project.root, command.env or {}
@@ -276,7 +288,7 @@ def _why_missing(program: str, cwd: Path) -> str:
 
 
 def _libraries(program: Path, env: Mapping[str, str]) -> dict[str, Path]:
-    """The shared libraries that a program links, apart from the operating system's own."""
+    """Return the shared libraries that a program links, apart from the operating system's own."""
     if sys.platform != "linux":
         return {}
     return _linked(program.resolve(), program.stat().st_ctime_ns, env.get("LD_LIBRARY_PATH", ""))

@@ -80,7 +80,7 @@ class Tracer:
         self._files.setdefault((variant, role), FileTrace()).read.update(read)
 
     def wants(self, command: Command, purpose: Purpose, identity: Hashable) -> bool:
-        """Whether to observe this run. `identity` is the same for runs of the same command."""
+        """Return whether to trace this run. `identity` is the same for runs of the same command."""
         if identity in self._done:
             return False
         self.add(purpose.variant, purpose.role)
@@ -91,6 +91,7 @@ class Tracer:
         return identity not in self._done
 
     def new_supervisor(self, purpose: Purpose, identity: Hashable) -> TracingSupervisor | None:
+        """Start a supervisor that traces, or note why this system allows none and return None."""
         try:
             return self._supervisor()
         except UntraceableError as error:
@@ -105,7 +106,7 @@ class Tracer:
     def note(
         self, command: Command, purpose: Purpose, identity: Hashable, outcome: Outcome, *, ok: bool
     ) -> bool:
-        """Take in an observed run. True if being observed may have spoilt it, so that it must be repeated.
+        """Add a traced run. Returns whether tracing may have spoilt it, so that it must be repeated.
 
         A run that failed by itself showed only a part, so the next is observed too.
         """
@@ -141,17 +142,21 @@ class Tracer:
         self._credential_files.update(filter(self._project.masker.learn, candidates))
 
     def passed_unobserved(self, purpose: Purpose, identity: Hashable) -> None:
+        """Stop tracing a command that tracing spoilt, now that it has passed without."""
         if identity in self._spoilt:
             self._give_up(purpose, identity, self._spoilt.pop(identity))
 
     def note_snapshot(self, given: Path, copy: Path, files: Iterable[Path]) -> None:
-        """A `cache`'s files are inputs whoever reads them, and a private copy stands for its original."""
+        """Add a `cache`'s files, which are inputs whoever reads them.
+
+        A private copy stands for its original.
+        """
         self._snapshots.update(map(os.path.abspath, files))
         if copy != given:
             self._copies[str(copy)] = os.path.abspath(given)
 
     def _original(self, path: str) -> str:
-        """Behind a private copy, or a link that a command made and the next may turn elsewhere."""
+        """Return the file behind a private copy or a link that a command made and may turn elsewhere."""
         if self._links and not self._links.isdisjoint(map(str, (path, *Path(path).parents))):
             path = os.path.realpath(path)
         for copy, given in self._copies.items():
@@ -165,6 +170,7 @@ class Tracer:
         return not (foreign or library) and os.path.isfile(path)
 
     def _spelled_out(self, command: Command) -> set[str]:
+        """Return the words of a command and of its own variables, as absolute paths."""
         settings = [value for name, value in (command.env or {}).items() if os.environ.get(name) != value]
         words = {*command.argv[1:], *_WORD.findall(" ".join([*command.argv[1:], *settings]))}
         folder = command.cwd or self._project.root

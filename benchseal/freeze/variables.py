@@ -1,4 +1,4 @@
-"""The variables that a run depends on, in a form that may be stored."""
+"""Freezing and watching the variables that a run depends on, in a form that may be stored."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ _LARGEST_SCRIPT = 1 << 18
 
 @cache
 def _digest(value: str, salt: str) -> str:
-    """Slow, salted and short: enough to notice a change, and no way back to a secret."""
+    """Hash a value. The hash is slow, salted and short: it shows a change, and gives no secret away."""
     digest = hashlib.pbkdf2_hmac("sha256", os.fsencode(value), salt.encode(), 100_000)
     return f"*** (pbkdf2 {digest.hex()[:8]})"
 
@@ -63,7 +63,10 @@ def _inherited(project: Project, name: str) -> bool:
 
 
 def frozen_values(project: Project) -> dict[str, str | None]:
-    """`[vars]`, what commands name as `$NAME`, and what is known to change speed or code."""
+    """Return the variables whose change stops the run.
+
+    They are `[vars]`, what commands name as `$NAME`, and what is known to change speed or code.
+    """
     values: dict[str, str | None] = {name: scalar(value) for name, value in project.campaign.vars.items()}
     values |= {f"${name}": os.environ.get(name) for name in project.named_variables() if name not in _LOCAL}
     places = Places(project.root)
@@ -80,7 +83,10 @@ def frozen_values(project: Project) -> dict[str, str | None]:
 
 
 def looked_up_in(scripts: Iterable[str], project: Project) -> set[str]:
-    """The environment variables that scripts spell out. No call shows which of them are really read."""
+    """Return the environment variables that scripts spell out.
+
+    No call shows which of them are really read.
+    """
     names: set[str] = set()
     for script in scripts:
         try:
@@ -99,7 +105,10 @@ def looked_up_in(scripts: Iterable[str], project: Project) -> set[str]:
 
 
 def watched_values(names: Iterable[str], project: Project) -> dict[str, str | None]:
-    """Digests, apart from the locale and its like, since nobody chose to publish these values."""
+    """Return the present values of variables whose change gives a warning.
+
+    Apart from the locale and its like they are digests, since nobody chose to publish them.
+    """
     values = {name: os.environ.get(name) for name in sorted(names) if _inherited(project, name)}
     return {
         name: value if value is None or name in WATCHED else _digest(value, project.campaign.name)

@@ -12,11 +12,13 @@ _BUILD_ENDS_SECONDS = 2.0  # a `make` that is being ended deletes the file that 
 
 
 def beside(path: str, suffix: str) -> str:
+    """Return the path of a hidden file next to `path`."""
     folder, name = os.path.split(path)
     return os.path.join(folder, f".{name}{suffix}")
 
 
 def link_or_copy(source: str, target: str) -> None:
+    """Replace `target` with a hard link to `source`, or with a copy where that fails."""
     with contextlib.suppress(FileNotFoundError):
         os.unlink(target)
     try:
@@ -26,12 +28,15 @@ def link_or_copy(source: str, target: str) -> None:
 
 
 def spare(journal: str, place: int) -> str:
-    """Of a hidden file, since a build may begin by clearing its folder."""
+    """Return the path of a hidden file's spare copy, kept since a build may begin by clearing its folder."""
     return f"{journal}-{place}"
 
 
 def put_back(path: str, *, hidden: bool) -> None:
-    """A stand-in has its original's time. Any other file there is the user's new build, and stays."""
+    """Put one original back in its place.
+
+    A stand-in has its original's time. Any other file there is the user's new build, and stays.
+    """
     aside = beside(path, ASIDE)
     if os.path.exists(aside) and (
         hidden or not os.path.exists(path) or os.stat(path).st_mtime_ns == os.stat(aside).st_mtime_ns
@@ -43,6 +48,7 @@ def put_back(path: str, *, hidden: bool) -> None:
 
 
 def undo(journal: str, *, patient: bool = False) -> None:
+    """Put back every file that a journal names. If `patient`, first give a build time to end."""
     try:
         with open(journal, encoding="ascii") as stream:
             note = json.load(stream)

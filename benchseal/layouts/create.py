@@ -86,7 +86,7 @@ def _make(context: PhaseContext, targets: Targets) -> LaidOut | None:
 def _makers(
     workshop: Workshop, targets: Targets, stack: contextlib.ExitStack, *, is_asked: bool
 ) -> list[Maker]:
-    """For all machine code in which the variants differ, and for some of each variant's."""
+    """Return makers for all machine code in which the variants differ, and for some of each variant's."""
     groups: dict[str | None, list[str]] = {}
     for variant, site in targets.sites.items():
         groups.setdefault(site.variant, []).append(variant)
@@ -132,7 +132,7 @@ def _makers(
 
 
 def _lacking(targets: Targets, variants: Iterable[str], found: Collection[str]) -> list[str]:
-    """What needs layouts and has none: files that set a variant apart, or else all that it has."""
+    """Return the files that need layouts and lack them: those that set a variant apart, or else all."""
     lacking = set()
     for own in (targets.native[variant] for variant in variants):
         unlinked = [path for path in own if path not in found]
@@ -142,12 +142,12 @@ def _lacking(targets: Targets, variants: Iterable[str], found: Collection[str]) 
 
 
 def _steps(makers: Sequence[Maker], number: int) -> Iterator[object]:
-    """A step is one layout of every file."""
+    """Make one set, with a step for each layout of every file."""
     return zip(*(maker.make_set(number) for maker in makers), strict=True)
 
 
 def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
-    """How many layouts the shelf can take, going by the first set."""
+    """Return how many layouts the checkout cache can take, going by the first set."""
     files = (file for maker in makers for path in maker.paths for file in workshop.files(maker.site, path, 0))
     each = max(1, sum(map(os.path.getsize, files)) // LAYOUTS_PER_SET)
     room = min(max(checkout_cache.bound(), _LEAST_ROOM), shutil.disk_usage(checkout_cache.shelf()).free / 2)
@@ -191,7 +191,10 @@ def _fill(workshop: Workshop, makers: Sequence[Maker], wanted: int, enough_secon
 
 
 def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
-    """A build may take {layout} and lay nothing out. Machine code must move, and not just get a new stamp."""
+    """Raise UnlinkableError unless the layouts of the first set differ.
+
+    A build may take {layout} and lay nothing out. Machine code must move, and not just get a new stamp.
+    """
 
     def essence(file: os.PathLike[str]) -> object:
         try:
@@ -210,6 +213,7 @@ def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
 
 
 def _record(context: PhaseContext, workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
+    """Hash the first `made` layouts of each file, and return the record that is frozen."""
     files, built_by = {}, {}
     for maker in makers:
         for path in maker.paths:

@@ -1,4 +1,4 @@
-"""As much of ELF as relinking needs: 64-bit little-endian files, and `ar` archives of them."""
+"""Reading as much of ELF as relinking needs: 64-bit little-endian files, and `ar` archives of them."""
 
 import hashlib
 import mmap
@@ -29,6 +29,8 @@ Data = bytes | mmap.mmap
 
 
 class Section(NamedTuple):
+    """The header of one section of an ELF file."""
+
     name: str
     kind: int
     flags: int
@@ -41,6 +43,8 @@ class Section(NamedTuple):
 
 
 class Symbol(NamedTuple):
+    """One row of an ELF file's symbol table."""
+
     name: bytes
     kind: int
     section: int
@@ -49,13 +53,13 @@ class Symbol(NamedTuple):
 
 
 def is_linkable(path: str) -> bool:
-    """An object, or an archive of them."""
+    """Return whether a file is an object, or an archive of them."""
     start = head(path)
     return start.startswith((ARCHIVE, THIN_ARCHIVE)) or (start.startswith(MAGIC) and start[16] == RELOCATABLE)
 
 
 class Elf:
-    """Raises ValueError for anything else, and for a file that is cut short."""
+    """A 64-bit little-endian ELF file. Raises ValueError for anything else, and for one that is cut short."""
 
     def __init__(self, data: Data, start: int = 0, end: int | None = None) -> None:
         self.data, self.start, self.end = data, start, len(data) if end is None else end
@@ -86,6 +90,7 @@ class Elf:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str]) -> Self:
+        """Map a file into memory and read its headers."""
         with open(path, "rb") as stream:
             return cls(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
 
@@ -96,6 +101,7 @@ class Elf:
         return b"" if section.kind == NOBITS else self.data[section.offset : section.offset + section.size]
 
     def symbols(self, kind: int) -> Iterator[Symbol]:
+        """Yield the symbols of one kind, such as FUNCTION."""
         for table in (each for each in self.sections if each.kind == SYMTAB):
             names = self.sections[table.link].offset
             for name, info, _, section, value, size in SYMBOL.iter_unpack(self._contents(table)):
@@ -112,12 +118,16 @@ class Elf:
 
     @property
     def is_library(self) -> bool:
+        """Whether it is a shared library, and no program."""
         has_loader = any(each.name == ".interp" for each in self.sections)
         is_program = has_loader or any(value & _IS_PROGRAM for _, value in self._dynamic(_FLAGS))
         return self.kind == SHARED and not is_program
 
     def search_path(self) -> list[str]:
-        """The linker's options for where it looks for libraries. Installing a program may change that."""
+        """Return the linker's options for where it looks for libraries.
+
+        Installing a program may change that.
+        """
         return [
             word
             for tag, path in self._named(_RPATH, _RUNPATH)[-1:]
@@ -125,7 +135,7 @@ class Elf:
         ]
 
     def fingerprint(self) -> str:
-        """Of the code and the data. Stripping and installing keep it, and so does a new build id."""
+        """Hash the code and the data. Stripping, installing and a new build id leave the hash the same."""
         digest = hashlib.sha256(repr(self._named(_NEEDED, _SONAME)).encode())
         for section in self.sections:
             contents = self._contents(section) if section.flags & ALLOC else b""
@@ -150,7 +160,7 @@ class Elf:
 
 
 def members(data: Data) -> Iterator[tuple[bytes, int, int]]:
-    """The name, start and end of each member of an archive. A thin one holds only its own tables."""
+    """Yield the name, start and end of each member of an archive. A thin one holds only its own tables."""
     place, is_thin = len(ARCHIVE), data[: len(ARCHIVE)] == THIN_ARCHIVE
     while place + 60 <= len(data):
         name, start = data[place : place + 16].rstrip(), place + 60
@@ -160,7 +170,7 @@ def members(data: Data) -> Iterator[tuple[bytes, int, int]]:
 
 
 def objects(data: Data) -> Iterator[Elf]:
-    """An object file, or the objects of an archive."""
+    """Yield an object file, or the objects of an archive."""
     is_archive = data[: len(ARCHIVE)] == ARCHIVE
     for _, start, end in members(data) if is_archive else [(b"", 0, len(data))]:
         if data[start : start + len(MAGIC)] == MAGIC:
@@ -168,6 +178,7 @@ def objects(data: Data) -> Iterator[Elf]:
 
 
 def thin_members(path: str) -> list[str]:
+    """Return the paths of the files that a thin archive names."""
     with open(path, "rb") as stream:
         data = stream.read()
     listed = list(members(data))

@@ -24,7 +24,10 @@ _JOURNAL = "swapped"
 
 @contextlib.contextmanager
 def _locked(entry: Path) -> Iterator[int]:
-    """A guardian inherits the lock, so that whoever comes next waits for it to finish."""
+    """Lock a build's journal of swaps.
+
+    A guardian inherits the lock, so that whoever comes next waits for it to finish.
+    """
     if sys.platform == "win32":
         raise OperationError("Layouts need Linux.")
     import fcntl
@@ -35,7 +38,7 @@ def _locked(entry: Path) -> Iterator[int]:
 
 
 def recover(entry: Path) -> None:
-    """Undo what a killed run left of the build that has this entry, which the caller holds, on the shelf."""
+    """Undo the swaps that a killed run left of a build. The caller holds its entry in the checkout cache."""
     if (entry / _JOURNAL).exists():
         with _locked(entry):
             _restore.undo(str(entry / _JOURNAL))
@@ -50,8 +53,13 @@ def _identity(path: str) -> tuple[int, int, int] | None:
 
 
 class Swap:
+    """Sets built files aside for the length of a `with` block, so that others can take their places."""
+
     def __init__(self, entry: Path, paths: Sequence[str], *, hidden: bool = False) -> None:
-        """With `hidden` the files are taken away, so that a build makes them again."""
+        """Prepare to set `paths` aside.
+
+        With `hidden` the files are taken away, so that a build makes them again.
+        """
         self._journal, self._paths, self._hidden = entry / _JOURNAL, paths, hidden
         self._stack = contextlib.ExitStack()
         self._placed: dict[str, tuple[int, int, int] | None] = {}
@@ -91,7 +99,10 @@ class Swap:
         return _identity(path) == self._placed[path]
 
     def put(self, path: str, source: Path | None) -> None:
-        """None is the original. A stand-in gets its time, so that no `make` takes it for new or stale."""
+        """Put `source` in the place of the file at `path`.
+
+        None is the original. A stand-in gets its time, so that no `make` takes it for new or stale.
+        """
         if source:
             original = os.stat(beside(path, ASIDE))
             os.chmod(source, stat.S_IMODE(original.st_mode))

@@ -28,7 +28,7 @@ _DRAWS = 1024  # the sets that {layout} is drawn from, so that it stays small en
 
 
 class Workshop:
-    """What the makers of one run's layouts share."""
+    """What the makers of one run's layouts share: its seed, its deadline, and the means to link and build."""
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class Workshop:
         self.scratch.mkdir(exist_ok=True)
 
     def files(self, site: BuildSite, path: str, set_number: int) -> list[Path]:
+        """Return where one set of a file's layouts is stored."""
         name = self.places.name(path)
         return [
             layout_file(site, self.seed, name, set_number * LAYOUTS_PER_SET + place)
@@ -67,6 +68,7 @@ class Workshop:
             raise UnlinkableError(f"{name} {outcome.describe()}" + (f" ({said})" if said else ""))
 
     def link(self, command: Command) -> str:
+        """Run a linker, and return its output. Raises UnlinkableError or TimeIsUpError."""
         (log := self.scratch / "log").unlink(missing_ok=True)
         command = dataclasses.replace(command, stdout=log, stderr=log)
         outcome = self.runner.execute(command, self._left(), Purpose("build", "relinking"))
@@ -87,7 +89,7 @@ class Workshop:
 
 @contextlib.contextmanager
 def _hiding(site: BuildSite, paths: Iterable[str]) -> Iterator[None]:
-    """The files are gone meanwhile, so that the site's build makes them again."""
+    """Take the files away during the block, so that the site's build makes them again."""
     with (
         build_cache.repeating(site.checkout) if site.checkout else contextlib.nullcontext(),
         Swap(site.entry, sorted(paths), hidden=True),
@@ -96,7 +98,7 @@ def _hiding(site: BuildSite, paths: Iterable[str]) -> Iterator[None]:
 
 
 def _with_twins(path: str) -> list[str]:
-    """Cargo links into deps/, and gives that file a second name."""
+    """Return a file with its hard links nearby. Cargo links into deps/, and gives that file a second name."""
     folder = Path(path).parent
     others = (*folder.glob("deps/*"), *folder.glob("*")) if os.stat(path).st_nlink > 1 else ()
     return [
@@ -106,27 +108,34 @@ def _with_twins(path: str) -> list[str]:
 
 
 class Maker(Protocol):
+    """Makes the layouts of some files of one build."""
+
     site: BuildSite
     paths: Sequence[str]
 
     def make_set(self, number: int) -> Iterator[None]:
-        """One layout a step."""
+        """Make one set of layouts, and yield after each."""
 
 
 class Relinker:
+    """Makes one file's layouts by repeating its link."""
+
     def __init__(self, workshop: Workshop, site: BuildSite, path: str, replay: Replay) -> None:
         self._workshop, self.site, self.replay = workshop, site, replay
         self.paths: Sequence[str] = [path]
 
     def make_set(self, number: int) -> Iterator[None]:
-        """Files of one name get the same draws, so that like code is laid out alike in a block."""
+        """Make one set of layouts.
+
+        Files of one name get the same draws, so that like code is laid out alike in a block.
+        """
         workshop, (path,) = self._workshop, self.paths
         seed = f"{workshop.seed}/{os.path.basename(path)!a}/{number}"
         return self.replay.make_set(seed, workshop.files(self.site, path, number), loosened=workshop.loosened)
 
 
 class Relinkers:
-    """Of those files of a site that a recorded link is shown to have made."""
+    """Finds a relinker for each of a site's files that a recorded link is shown to have made."""
 
     def __init__(self, workshop: Workshop, site: BuildSite, paths: Sequence[str]) -> None:
         self._workshop, self._site, self._paths = workshop, site, paths
@@ -153,7 +162,7 @@ class Relinkers:
         self._replays_fail = bool(matcher.failures)
 
     def provoke(self, paths: Iterable[str]) -> None:
-        """A build that was up to date linked nothing. Without these files, it has to."""
+        """Build again without these files, to see their links. A build that was up to date linked nothing."""
         workshop, site = self._workshop, self._site
         began = time.time() - workshop.runner.clock.elapsed()
         old = [path for path in paths if inside(path, site.top) and os.stat(path).st_mtime < began]
@@ -167,6 +176,7 @@ class Relinkers:
             self._match()
 
     def why_not(self, path: str) -> UnlinkableError:
+        """Return the error that says why a file has no relinker."""
         return self._causes.get(path) or UnlinkableError(
             f"no link that the build was seen to run made {self._workshop.places.name(path)}",
             "If it was up to date, clean it and run again. For another tool chain, or a build in a "
@@ -175,13 +185,18 @@ class Relinkers:
 
 
 class Rebuilder:
+    """Makes layouts by running the site's own build with different values of {layout}."""
+
     def __init__(self, workshop: Workshop, site: BuildSite, paths: Sequence[str]) -> None:
         self._workshop, self.site, self.paths = workshop, site, paths
         self._draws = random.Random(workshop.seed).sample(range(1, _DRAWS), _DRAWS - 1)
 
     @contextlib.contextmanager
     def opened(self, others: Iterable[str] = ()) -> Iterator[None]:
-        """Its files and `others` end up untouched, and whatever else the build makes as it first was."""
+        """Set the built files aside while layouts are made.
+
+        Its files and `others` end up untouched, and whatever else the build makes as it first was.
+        """
         failure = None
         with _hiding(self.site, {twin for path in (*self.paths, *others) for twin in _with_twins(path)}):
             try:

@@ -43,22 +43,29 @@ LEAD_SYMBOLS = [f"benchseal_lead_{place}" for place in range(len(_LEADS))]
 
 
 class Draws:
-    """Gaps that keep a set balanced. What cannot upset that is drawn for each layout, to average more."""
+    """Draws the random gaps of one layout, so that its set stays balanced.
+
+    What cannot upset that is drawn for each layout, to average more.
+    """
 
     def __init__(self, seed: str, place: int) -> None:
         self._of_set, self._own, self._place = random.Random(seed), random.Random(f"{seed}/{place}"), place
 
     def within_line(self) -> int:
-        """Half a line more in the odd layouts turns the shifts 0, 16, 32 and 48 into 0, 48, 32 and 16."""
+        """Draw a gap of less than a cache line.
+
+        Half a line more in the odd layouts turns the shifts 0, 16, 32 and 48 into 0, 48, 32 and 16.
+        """
         return (self._of_set.randrange(LINE) + self._of_set.randrange(2) * self._place * 2 * STEP) % LINE
 
     def lines(self, most_bytes: int, chance: float = 1) -> int:
+        """Draw, with probability `chance`, a gap of whole cache lines."""
         is_due = most_bytes >= LINE and self._own.random() < chance
         return self._own.randrange(most_bytes // LINE) * LINE if is_due else 0
 
 
 def lead_object(like: Elf, seed: str, place: int) -> bytes:
-    """An object with unused bytes of code and of each kind of data, under LEAD_SYMBOLS."""
+    """Return an object with unused bytes of code and of each kind of data, under LEAD_SYMBOLS."""
     draws, names = Draws(seed, place), b"\0"
     sizes = [STEP + draws.within_line() + draws.lines(_PAGE) for _ in _LEADS]
     sizes[0] += place * STEP  # the code's alone, since lld and mold start it where the constants end
@@ -103,7 +110,10 @@ def _code_of(found: Elf) -> dict[int, elf.Section]:
 
 
 def spaced_out(data: bytes) -> bytes:
-    """With room behind all code, since gold takes no sections that overlap. An archive loses its index."""
+    """Return an object or an archive with room behind all code, since gold takes no sections that overlap.
+
+    An archive loses its index.
+    """
     if data.startswith(elf.ARCHIVE):
         parts = [elf.ARCHIVE]
         for name, start, end in elf.members(data):
@@ -135,10 +145,10 @@ class _Piece(NamedTuple):
 
 
 class Padded:
-    """A private copy of an object or an archive."""
+    """A private copy of an object or an archive, whose sections of code can be given gaps."""
 
     def __init__(self, copy: Path, *, is_own: bool) -> None:
-        """`is_own`: the build made it, so that its contents may differ between variants."""
+        """Read the copy. `is_own` says that the build made it, so that it may differ between variants."""
         self.path = copy
         found = list(elf.objects(copy.read_bytes()))
         self.objects = len(found)
@@ -167,12 +177,12 @@ class Padded:
         )
 
     def pinned(self, *, loosened: bool) -> set[bytes]:
-        """The functions whose alignment lets them take fewer than four offsets."""
+        """Return the functions whose alignment lets them take fewer than four offsets."""
         kept = (piece for piece in self.pieces if not (loosened and piece.may_loosen))
         return {function.name for piece in kept for function in piece.functions}
 
     def arrange(self, seed: str, place: int, objects: int, *, loosened: bool) -> None:
-        """For that place in the set of that seed. `objects` is their number in the whole link."""
+        """Write the gaps of layout `place` in the set `seed`. `objects` is their number in the whole link."""
         if not self.pieces:
             return
         widest, draws = min(_PAGE, _ALL_GAPS // objects), Draws(seed, place)
@@ -188,7 +198,7 @@ class Padded:
 
 
 def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
-    """The functions of a set that do not take each of the four offsets, though they could."""
+    """Return the functions of a set that do not take each of the four offsets, though they could."""
     offsets: list[dict[bytes, list[int]]] = []
     for layout in layouts:
         code = {

@@ -30,7 +30,7 @@ _LONGEST_LINE = 100_000
 
 
 def _without(words: Sequence[str], option: re.Pattern[str]) -> tuple[list[str], list[str]]:
-    """The other words, and the values of that option."""
+    """Take an option out of a command line, and return the other words and that option's values."""
     rest, values, given = [], [], iter(words)
     for word in given:
         if option.fullmatch(word):
@@ -41,7 +41,7 @@ def _without(words: Sequence[str], option: re.Pattern[str]) -> tuple[list[str], 
 
 
 class Replay:
-    """A link, made again as it was. Raises UnlinkableError if that fails."""
+    """Repeats a recorded link, first as it was and then in other layouts. Raises UnlinkableError."""
 
     def __init__(self, link: Link, scratch: Path, execute: Execute) -> None:
         self.link, self._execute = link, execute
@@ -57,6 +57,7 @@ class Replay:
         self.fingerprint = self.linked.fingerprint()
 
     def _restored(self) -> Iterator[str]:
+        """Yield the link's words, with saved copies for its inputs and without its outputs."""
         for word in _without(self.link.words, _SIDE_OUTPUTS)[0]:
             option, equals, name = word.rpartition("=")
             if word.startswith(_RESOLUTION):
@@ -107,7 +108,7 @@ class Replay:
         self._padded_words += (f"--undefined={name}" for name in padding.LEAD_SYMBOLS)
 
     def _private(self, name: str) -> str | None:
-        """A copy that can be padded, if the word names an object or an archive."""
+        """Return a copy that can be padded, if the word names an object or an archive."""
         path = os.path.join(self._cwd, name)
         if (real := os.path.realpath(path)) in self._copies:
             return str(self._copies[real].path)
@@ -136,10 +137,14 @@ class Replay:
         return str(copy)
 
     def pins_by_chance(self) -> bool:
+        """Return whether alignment holds some function of the link at an arbitrary offset."""
         return any(each.pins_by_chance() for each in self._copies.values())
 
     def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> Iterator[None]:
-        """Four layouts, one a step. Raises UnlinkableError unless their symbols show them balanced."""
+        """Link four layouts, and yield after each.
+
+        Raises UnlinkableError unless their symbols show them balanced.
+        """
         objects = sum(each.objects for each in self._copies.values())
         for place, path in enumerate(paths):
             self._lead.write_bytes(padding.lead_object(self.linked, seed, place))
@@ -158,7 +163,10 @@ class Replay:
 
 
 class GoReplay(Replay):
-    """Go's linker takes no objects. It can shuffle the functions, so each layout is a draw of its own."""
+    """Repeats a link by Go's linker.
+
+    Go's linker takes no objects. It can shuffle the functions, so each layout is a draw of its own.
+    """
 
     def _restored(self) -> Iterator[str]:
         words = list(super()._restored())
@@ -200,6 +208,7 @@ class Matcher:
         self.failures: list[str] = []
 
     def _left_at(self, path: str) -> str | None:
+        """Return the fingerprint of the file that is now at a link's output."""
         if path not in self._left:
             try:
                 self._left[path] = Elf.read(path).fingerprint()
@@ -208,7 +217,7 @@ class Matcher:
         return self._left[path]
 
     def _candidates(self, path: str, wanted: str) -> Iterator[Link]:
-        """Those whose output is still there and fits, then those whose output is gone or replaced."""
+        """Yield the links whose output is still there and fits, then those where it is gone or replaced."""
         name = os.path.basename(path)
         links = sorted(self._links, key=lambda link: name not in os.path.basename(link.output))
         yield from (link for link in links if self._left_at(link.output) == wanted)
@@ -218,6 +227,7 @@ class Matcher:
         )
 
     def find(self, path: str, target: Elf) -> Replay | None:
+        """Return the replay of the link that gives the same code and data as `target`, if there is one."""
         wanted = target.fingerprint() if self._links else ""
         for link in self._candidates(path, wanted):
             if self._fingerprints.get(link, wanted) != wanted:
@@ -237,6 +247,7 @@ class Matcher:
         return None
 
     def _require_whole(self, replay: Replay, name: str, target: Elf) -> None:
+        """Raise UnlinkableError if repeating the one link would not lay out the whole file."""
         if target.has_more_than(replay.linked):
             raise UnlinkableError(f"the build adds to {name} after linking it")
         kinds = {link.is_go for link in self._links if link.output == replay.link.output}

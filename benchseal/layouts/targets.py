@@ -1,4 +1,4 @@
-"""Which files need layouts, from what the pilot saw the timed commands run and load."""
+"""Choosing the files that need layouts, from what the pilot saw the timed commands run and load."""
 
 import os
 from collections.abc import Iterable
@@ -33,7 +33,10 @@ def _is_library(path: str) -> bool:
 
 
 class Targets:
-    """Paths are real ones, so that a file that is replaced there is replaced for every way to it."""
+    """The machine code that each variant uses.
+
+    Paths are real ones, so that a file that is replaced there is replaced for every way to it.
+    """
 
     def __init__(self, project: Project, trace: Trace) -> None:
         self._trace, self._project, self._places = trace, project, project.places()
@@ -52,7 +55,10 @@ class Targets:
         self.native = {variant: self._native(variant) for variant in self.sites}
 
     def _native(self, variant: str) -> list[str]:
-        """A program that is only read may be the command's input, which must stay as it is."""
+        """Return the variant's own programs and libraries.
+
+        A program that is only read may be the command's input, which must stay as it is.
+        """
         ran, site = _real_files(self._seen[variant].ran), self.sites[variant]
         written = site.log.written() or set()
         return sorted(
@@ -63,6 +69,7 @@ class Targets:
         )
 
     def is_own(self, variant: str, path: str) -> bool:
+        """Return whether a file belongs to the project, and was not installed."""
         if self._places.in_checkout(path):
             return True
         installed = python_modules.in_site_packages(path) or python_modules.in_standard_library(path)
@@ -78,7 +85,7 @@ class Targets:
         )
 
     def code_built_for(self, variant: str) -> list[str]:
-        """With {layout}: also what is no machine code, such as a jar."""
+        """Return the code that a build with {layout} makes for a variant, a jar or the like included."""
         written = self.sites[variant].log.written() or set()
         made = {path for path in self.used[variant] & written if is_code(path) and not is_elf(path)}
         native = [path for path in self.native[variant] if path in written]
@@ -102,6 +109,7 @@ class Targets:
         )
 
     def require_observed(self) -> None:
+        """Raise UnlinkableError if some timed command could not be traced."""
         if (reason := self._trace.why_unobserved("command")) is not None:
             raise UnlinkableError(
                 f"benchseal cannot see which programs the commands run ({reason})",
@@ -109,7 +117,10 @@ class Targets:
             )
 
     def require_steady(self) -> None:
-        """What trials make, they may make from the build as it was, or keep from an earlier layout."""
+        """Raise UnlinkableError if the trials make machine code themselves.
+
+        What trials make, they may make from the build as it was, or keep from an earlier layout.
+        """
         written = {path for each in self._trace.files.values() for path in each.written}
         real = set(map(os.path.realpath, written))
         for variant, seen in self._seen.items():

@@ -1,1 +1,1 @@
-"""Running CPU profilers, and reading their output as folded stacks."""
+"""Collecting CPU profiles of the variants with py-spy, perf or callgrind, as folded stacks."""

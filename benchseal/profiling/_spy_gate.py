@@ -31,7 +31,7 @@ def _wait_for_py_spy(out: str) -> None:
 
 
 def _start() -> None:
-    """The program and its children get the path that they would have had."""
+    """Wait for py-spy, and give the program and its children the path that they would have had."""
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [each for each in sys.path if each != here]
     rest = [each for each in os.environ.pop("PYTHONPATH", "").split(os.pathsep) if each != here]

@@ -16,6 +16,7 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def become_py_spy(out: str, rate: str, command: list[str], report: int) -> None:
+    """Start the command, wait until its Python is at the gate, and then execute py-spy."""
     ready = os.path.join(out, "ready")
     os.mkfifo(ready)
     child = os.posix_spawnp(command[0], command, os.environ, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))

@@ -1,4 +1,7 @@
-"""Callgrind's files: instructions by function. It needs no permission, and is some 50 times slower."""
+"""Profiling with callgrind, which counts instructions.
+
+It needs no permission, and is some 50 times slower.
+"""
 
 import dataclasses
 import re
@@ -41,12 +44,13 @@ def read(out: Path, pace: Pace) -> Profile:
 
 
 def looks_like_callgrind(head: str) -> bool:
+    """Return whether a file's first lines are those of callgrind's format."""
     has_header = re.search(r"^events: *\S", head, re.MULTILINE) and re.search(r"^fn=", head, re.MULTILINE)
     return head.startswith("# callgrind format") or bool(has_header)
 
 
 def read_callgrind(path: Path) -> tuple[str, Counter[Stack]]:
-    """The name of the file's first event, and each function's own count of it, under any callers it names."""
+    """Return the name of a file's first event, and each function's own count of it under its callers."""
     try:
         event, costs = _costs(path)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""`preset = "profile"`: blocks of one profile of each variant, in random order, until they explain enough."""
+"""Collecting `preset = "profile"`: blocks of one profile of each variant, until they explain enough."""
 
 import contextlib
 import sys
@@ -46,6 +46,7 @@ Block = dict[str, Profile]  # by variant
 
 
 def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
+    """Profile the variants on each case, store the profiles, and return the evidence's result."""
     campaign, began, snapshots = (
         context.campaign,
         time.monotonic(),
@@ -88,7 +89,7 @@ def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) ->
 
 
 class _Series:
-    """The blocks of one case. All are by one profiler: the first that works for every variant."""
+    """Takes the blocks of one case, all with one profiler: the first that works for every variant."""
 
     def __init__(
         self,
@@ -110,6 +111,7 @@ class _Series:
         self.problems: list[str] = []
 
     def take(self, variants: Sequence[str]) -> ProfiledCase | None:
+        """Fill `blocks` and return the case's record, or else add to `problems` and return None."""
         passed_over: list[str] = []
         try:
             tools = self._tools() if self._rehearse(variants) else []
@@ -132,7 +134,7 @@ class _Series:
         return None
 
     def _rehearse(self, variants: Sequence[str]) -> bool:
-        """One run of each without a profiler: a warm-up, and a way to tell its faults from a profiler's."""
+        """Run each variant once without a profiler, to warm it up and tell its faults from a profiler's."""
         if sys.platform != "linux":
             self.problems.append("profiles need Linux")
             return False
@@ -157,6 +159,7 @@ class _Series:
         return len(self._rehearsed) > 1
 
     def _tools(self) -> list[Tool]:
+        """Return the profilers to try, best first."""
         python = all(each.python for each in self._rehearsed.values())
         usual = [tool for tool in PROFILERS if python or tool != "py-spy"]
         if self._context.campaign.counts_instructions:
@@ -202,7 +205,10 @@ class _Series:
         return pace
 
     def _enough(self, pace: Pace) -> bool:
-        """The blocks are examined only at a look, and once when the usual time is up."""
+        """Return whether to stop.
+
+        The blocks are examined only at a look, and once when the usual time is up.
+        """
         taken, everyone = len(self.blocks), self._rehearsed.values()
         worked = taken * pace.repeats * sum(each.cpu for each in everyone)
         spent = max(worked, (time.monotonic() - self._began) / _PATIENCE) / len(everyone)
@@ -241,7 +247,10 @@ class _Series:
         return pace.tick / pace.repeats / self._rehearsed[variant].calls
 
     def _unit(self, variant: str, pace: Pace) -> float:
-        """Any variant's instruction is taken to last as long as the baseline's did on average."""
+        """Return the seconds a call that one unit of a profile's weights stands for.
+
+        Any variant's instruction is taken to last as long as the baseline's did on average.
+        """
         baseline = next(iter(self._rehearsed))
         counted = sum(block[baseline].stacks.total() for block in self.blocks) / len(self.blocks)
         seconds = NANOSECOND if pace.tick else self._rehearsed[baseline].cpu / max(counted, 1)

@@ -45,7 +45,10 @@ def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
 
 
 def _samples(path: Path) -> Iterator[tuple[str, bool, int, list[Frame]]]:
-    """Each one's process, whether it was in the kernel, its nanoseconds, and its frames, innermost first."""
+    """Yield each sample's process, whether it was in the kernel, its nanoseconds, and its frames.
+
+    The innermost frame comes first.
+    """
     sample: tuple[str, bool, int, list[Frame]] | None = None
     for line in lines(path):
         if sample and (frame := _FRAME.fullmatch(line)):

@@ -22,21 +22,29 @@ class Pace:
 
 @dataclass
 class Profile:
+    """The weighted call stacks of one profiled run."""
+
     stacks: Counter[Stack]  # in nanoseconds on a CPU, or in instructions
     binaries: dict[str, str] = field(default_factory=dict)  # the file of each function, where layout counts
     partial: bool = False  # most of the work was out of the profiler's sight
 
 
 class Profiler(Protocol):
+    """The functions that each profiler's module has."""
+
     def pace(self, seconds: float, *, repeatable: bool) -> Pace:
-        """For a command of this much CPU time. `repeatable`: nothing need be done between its runs."""
+        """Choose the pace for a command of this much CPU time. If `repeatable`, it may run again at once."""
 
     def commands(self, command: Command, pace: Pace, out: Path) -> list[Command]:
-        """To run in order. The first fails if the profiled command does."""
+        """Return the commands to run in order. The first fails if the profiled command does."""
 
     def read(self, out: Path, pace: Pace) -> Profile:
-        """Raises UnreadableProfileError. Nothing in `out` may be stored: it has paths and arguments."""
+        """Read the profile that the commands left in `out`.
+
+        Raises UnreadableProfileError. Nothing in `out` may be stored: it has paths and arguments.
+        """
 
 
 def profiler(tool: str) -> Profiler:
+    """Import a profiler's module by the tool's name."""
     return cast(Profiler, import_module(f"benchseal.profiling.{tool.replace('-', '_')}"))

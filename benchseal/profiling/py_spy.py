@@ -25,7 +25,7 @@ _COMPREHENSION = re.compile(r"<(listcomp|setcomp|dictcomp|genexpr)>$")
 
 
 def runs_python(command: Command) -> bool:
-    """Whether it seems to. The first profile shows whether that is so."""
+    """Return whether a command seems to run Python. The first profile shows whether that is so."""
     if _PYTHON.search(" ".join(command.argv)):
         return True
     program = find_program(command.argv[0], command.cwd or Path(), command.env or {})
@@ -55,7 +55,7 @@ def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
 
 @lru_cache(maxsize=4096)
 def _short(file: str) -> str:
-    """A file's path from its outermost package, which is the same in every checkout."""
+    """Return a file's path from its outermost package, which is the same in every checkout."""
     folder, name = os.path.split(file)
     while os.path.isfile(f"{folder}/__init__.py") and not os.path.exists(f"{folder}/.git"):
         folder, package = os.path.split(folder)
@@ -66,7 +66,10 @@ def _short(file: str) -> str:
 
 
 def _stack(frames: list[tuple[str, str]]) -> Stack:
-    """A comprehension is part of its function, as it is from Python 3.12 on."""
+    """Turn py-spy's frames into a stack.
+
+    A comprehension is part of its function, as it is from Python 3.12 on.
+    """
     kept: list[tuple[str, str]] = []
     for function, file in frames:
         is_inner = _COMPREHENSION.search(function) and kept and kept[-1][1] == file

@@ -24,7 +24,10 @@ _FOLDER = re.compile(r"(?<![\w>*])(?:file://)?/(?:[^\s/():]+/)+")
 
 @lru_cache(maxsize=1 << 16)
 def function_name(symbol: str, binary: str = "") -> str:
-    """Code without a symbol is named after its binary, as `[libz.so.1]`: addresses move between builds."""
+    """Return a function's name without what differs between builds.
+
+    Code without a symbol is named after its binary, as `[libz.so.1]`: addresses move between builds.
+    """
     if not _ADDRESS.fullmatch(symbol):
         name = _FOLDER.sub("", _OF_ONE_BUILD.sub("", symbol))  # a compiler at run time gives source paths
         return name if "." in name.rpartition(".")[0] else _NUMBERED.sub("", name)
@@ -33,11 +36,12 @@ def function_name(symbol: str, binary: str = "") -> str:
 
 
 def is_unnamed(function: str) -> bool:
+    """Return whether a name stands for code without a symbol."""
     return function.startswith("[") and function.endswith("]") and not function.endswith(IN_KERNEL)
 
 
 def demangled(symbols: Iterable[str]) -> dict[str, str]:
-    """Those that a profiler left mangled, as older ones do Rust's newer scheme. It takes c++filt."""
+    """Demangle, with c++filt, the symbols that a profiler left mangled, as older ones do Rust's."""
     mangled = sorted({each for each in symbols if re.fullmatch(r"_[RZ][\w.$]+", each)})
     if not (mangled and (program := shutil.which("c++filt"))):
         return {}

@@ -50,7 +50,10 @@ class Rehearsed(NamedTuple):
 
 
 class Profiling:
-    """The runs of one case. They end by `deadline`, on `time.monotonic`, or raise OutOfTimeError."""
+    """Runs the variants on one case.
+
+    A run that passes `deadline`, on `time.monotonic`, raises OutOfTimeError.
+    """
 
     def __init__(
         self, context: PhaseContext, case: Case, scope: Scope, snapshots: CachedFiles, deadline: float
@@ -64,6 +67,7 @@ class Profiling:
         self._recipe, self.digest = cache(self._new_recipe), cache(_digest)
 
     def close(self) -> None:
+        """Run the teardowns that are still owed."""
         self._setups.close()
 
     def _new_recipe(self, variant: str) -> VariantCommands:
@@ -74,6 +78,7 @@ class Profiling:
         return VariantCommands(context.project, variant, self._case, config, scope, logs)
 
     def rehearse(self, variant: str, seed: int) -> Rehearsed:
+        """Run a variant once without a profiler. Raises UnprofiledError if it fails."""
         campaign = self._context.campaign
         with self._prepared(variant, seed) as (alone, out):
             command = alone.command
@@ -87,6 +92,7 @@ class Profiling:
         )
 
     def profile(self, variant: str, seed: int, tool: str, pace: Pace) -> Profile:
+        """Run a variant under a profiler, and return the stacks of its timed part."""
         with self._folder() as raw, self._prepared(variant, seed) as (alone, _):
             for command in profiler(tool).commands(alone.command, pace, raw):
                 self._run("command", variant, command)
@@ -112,6 +118,7 @@ class Profiling:
 
     @contextlib.contextmanager
     def _prepared(self, variant: str, seed: int) -> Iterator[tuple[Standalone, Path]]:
+        """Yield a variant's command and its {out}, between its `prepare` and its `cleanup`."""
         context, recipe = self._context, self._recipe(variant)
         if failure := self._setups.ensure(recipe):
             raise UnprofiledError(f"the {failure}")
@@ -158,7 +165,7 @@ class Profiling:
 
 
 def _digest(binary: str) -> str:
-    """Its name, for what is no file or is gone."""
+    """Return a binary's hash, or its name if it is no file or is gone."""
     try:
         return sha256_file(Path(binary)) if Path(binary).is_file() else binary
     except OSError:

@@ -1,1 +1,1 @@
-"""A run's life: its driver, its job, its attempts and their recovery."""
+"""Driving a run through its five phases: starting it, attempting each phase, recovering, and sealing."""

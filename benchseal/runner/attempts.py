@@ -1,4 +1,4 @@
-"""The life of an attempt: checked, written down, run, and charged however it ends."""
+"""Attempting one phase: it is checked, written in the ledger, run, and charged however it ends."""
 
 import contextlib
 import dataclasses
@@ -109,7 +109,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
 
 @contextlib.contextmanager
 def _refusing() -> Iterator[None]:
-    """What the repository here cannot give leaves the run as it was."""
+    """Turn a GitError into a refusal, so that a revision which is missing here leaves the run as it was."""
     try:
         yield
     except GitError as error:
@@ -122,6 +122,7 @@ def _attempt(
     entries: ledger.Ledger,
     whereabouts: Callable[[], Path | None],
 ) -> PhaseStatus:
+    """Make the attempt's folders, run `body`, and record how it ended."""
     try:
         context.run.set_aside_old_attempts(entries)
         context.folder.mkdir(exist_ok=True)
@@ -161,6 +162,7 @@ def _follow(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, st
 
 
 def _explain(error: Exception) -> str:
+    """Return the message for an error that ended an attempt."""
     if isinstance(error, BenchsealError):
         return str(error)
     if isinstance(error, OSError):
@@ -227,7 +229,10 @@ class _FrozenPhase:
 
 
 def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> PhaseStatus:
-    """The status file comes first: if the ledger then cannot be written, `recover` finishes the job."""
+    """Record how an attempt ended, charge it, and push the run to its store.
+
+    The status file comes first: if the ledger then cannot be written, `recover` finishes the job.
+    """
     context.runner.stop_processes()
     masker, run = context.project.masker, context.run
     if error:
@@ -264,6 +269,7 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
 
 
 def _charge(run: Run, status: PhaseStatus) -> Entry:
+    """Write an attempt's ending, its time and its outputs' hashes in the ledger."""
     names = [f"{status.phase}/{name}" for name in (documents.STATUS, documents.SAMPLES)]
     names += _PRODUCTS.get(status.phase, ()) if status.status == "complete" else ()
     digests = {name: sha256_file(run.data / name) for name in names if (run.data / name).is_file()}

@@ -1,4 +1,4 @@
-"""A whole run: started or reopened, taken through its phases in order, and sealed."""
+"""Starting or reopening a run, taking it through its phases in order, and sealing it."""
 
 import contextlib
 import math
@@ -80,7 +80,7 @@ def begin(
     precedent: jobs.Precedent | None = None,
     try_first: bool = False,
 ) -> Job:
-    """`start`, for benchseal's own callers. `try_first` calls a campaign's functions before a run is made."""
+    """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made."""
     opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
     earlier = find_run(follows, store) if follows else None
     builds.require_apart(project.campaign)
@@ -118,14 +118,14 @@ def reopen(
     sign: str | Path | None = None,
     observer: Observer | None = None,
 ) -> Job:
-    """An existing run, ready to go on. `campaign` is its file on this machine, if that has moved."""
+    """Open an existing run to go on with it. `campaign` is its file on this machine, if that has moved."""
     found = find_run(run, store)
     project = jobs.project_of(found, Path(campaign) if campaign else None, overrides)
     return Job(found, project, observer or Observer(), _signing_key(sign))
 
 
 def review(job: Job, reason: str, add_budget: float = 0) -> Review:
-    """What `retry` records. Refuses when there is neither a failed phase nor a budget to add to."""
+    """Return the record that allows a retry. Refuses if there is no failed phase and no budget to add to."""
     if not reason.strip():
         raise InputError("A retry needs a reason: say what went wrong and what was done about it.")
     if not 0 <= add_budget < math.inf:

@@ -1,4 +1,4 @@
-"""What a campaign would run, and the most that it could cost, without running any of it."""
+"""Listing what a campaign would run, and the most that it could cost, without running any of it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,12 +17,16 @@ _OUT = Path("/{out}")  # absolute, as presets make every path
 
 
 class PlannedCommand(Record):
+    """One command line of a dry run, with the phases in which it would run."""
+
     phases: str
     name: str
     command: str  # placeholders that get their values later are left in
 
 
 class DryRun(Record):
+    """What a campaign would run, and its time limits."""
+
     name: str
     commands: list[PlannedCommand]
     limits: dict[str, float]
@@ -31,6 +35,7 @@ class DryRun(Record):
 
 
 def dry_run(project: Project) -> DryRun:
+    """List a campaign's distinct commands and its limits. Raises InputError for an unknown revision."""
     campaign = project.campaign
     require_known(project)
     limits = {phase: campaign.limit(phase) for phase in PHASES}
@@ -49,6 +54,7 @@ def dry_run(project: Project) -> DryRun:
 
 
 def _commands(project: Project) -> Iterator[tuple[str, str, list[str]]]:
+    """Yield the phases, name and words of each command."""
     campaign = project.campaign
     for use in project.uses():
         if use.evidence is None:

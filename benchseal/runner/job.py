@@ -40,6 +40,8 @@ class Precedent:
 
 @dataclasses.dataclass
 class Job:
+    """A run with its project on this machine, which is what the driver's functions work on."""
+
     run: Run
     project: Project
     observer: Observer = dataclasses.field(default_factory=Observer)
@@ -73,7 +75,7 @@ class Job:
             )
 
     def keep_defaults(self, stored: Campaign) -> None:
-        """Give what the campaign leaves out the value that the run stored with its complete pilot."""
+        """Fill in what the campaign leaves out from the stored run, so that a new default changes no run."""
         campaign = self.project.campaign
         if (kept := pinned(campaign, stored)).whole() != campaign.whole():
             self.project = dataclasses.replace(self.project, campaign=kept)
@@ -100,6 +102,7 @@ def _command_to_go_on(job: Job, info: documents.RunInfo) -> str:
 
 
 def _invocation(project: Project) -> str:
+    """Return the `benchseal run` line that would start this campaign."""
     return shell.display(
         ["benchseal", "run", project.file.name if project.file else "", *_run_flags(project)]
     )
@@ -112,7 +115,10 @@ def _run_flags(project: Project) -> list[str]:
 
 
 def store_campaign(job: Job, info: documents.RunInfo) -> None:
-    """Nothing is frozen until the pilot completes, so a retried pilot takes the campaign as it now is."""
+    """Store the campaign, its overrides and its revisions in the run.
+
+    Nothing is frozen until the pilot completes, so a retried pilot takes the campaign as it now is.
+    """
     project, data = job.project, job.run.data
     overrides = project.masker.variables(project.overrides)
     write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
@@ -179,7 +185,10 @@ def _relative(path: Path, start: Path) -> str:
 
 
 def _inherit(earlier: Run, run: Run, project: Project) -> list[Entry]:
-    """A copy of a run's ledger. One follower only, or two runs could each spend what is left."""
+    """Make `run` the follower of `earlier`, and return a copy of that one's ledger.
+
+    There is one follower only, or two runs could each spend what is left.
+    """
     _require_in_place(earlier)
     entries = earlier.ledger()
     if entries and entries[-1].status == "running":
@@ -194,14 +203,17 @@ def _inherit(earlier: Run, run: Run, project: Project) -> list[Entry]:
 
 
 def _require_in_place(run: Run) -> documents.RunInfo:
-    """A copy under another name can be read, but going on with it would spend the same budget twice."""
+    """Return a run's info, and refuse a renamed copy, since going on with it would spend the budget twice."""
     if (info := run.info()).run_id != run.id:
         raise InputError(f"{run.location} is a copy of run {info.run_id}. Give the run in its store.")
     return info
 
 
 def require_dead(run: Run, entry: Entry) -> None:
-    """For a caller that holds the run's lock, which no attempt on this machine can then hold."""
+    """Raise BusyError if an attempt may still be running on another machine.
+
+    The caller holds the run's lock, so none is running on this one.
+    """
     if wait := run.seconds_until_dead(entry):
         raise BusyError(
             f"{entry.phase} of run {run.id} was started on another machine, and may be alive until its limit "
@@ -210,7 +222,7 @@ def require_dead(run: Run, entry: Entry) -> None:
 
 
 def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] | None = None) -> Project:
-    """An existing run's campaign on this machine: `file`, or else the one that the run was started from."""
+    """Load an existing run's campaign on this machine: `file`, or else the one that it was started from."""
     info = _require_in_place(run)
     settings = {**info.overrides, **(overrides or {})}
     if hidden := [name for name, value in settings.items() if MASK in value]:

@@ -16,11 +16,15 @@ from benchseal.store.lookup import open_store
 
 
 def examine_campaign(path: Path, overrides: Mapping[str, str], store: str | None) -> list[Finding]:
+    """Load a campaign file, and run the doctor's checks for it."""
     return examine_project(load(path, overrides), open_store(store))
 
 
 def examine_project(project: Project, store: Store) -> list[Finding]:
-    """What only optional evidence needs is left to that evidence's own warning."""
+    """Run the doctor's checks for what a campaign needs.
+
+    What only optional evidence needs is left to that evidence's own warning.
+    """
     steps = [
         item.step for item in evidence_items(project.campaign, None) if item.step and item.evidence.required
     ]

@@ -1,4 +1,4 @@
-"""What is recorded round a phase's work: the machine, its devices, its load and a proxy's counters."""
+"""Recording, round a phase's work, the machine, its devices, how busy it is, and a proxy's counters."""
 
 import contextlib
 import dataclasses
@@ -48,6 +48,7 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
 
 
 def _look(context: PhaseContext, moment: Literal["before", "after"]) -> None:
+    """Record the state of the machine and of its GPUs."""
     context.notes.machine[moment] = host.snapshot(context.project.root)
     if context.campaign.gpu:
         from benchseal.machine.gpu import record_devices
@@ -76,6 +77,7 @@ def require_another_device(stored: RunReader, project: Project) -> None:
 
 @contextlib.contextmanager
 def _counted(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
+    """Record how a proxy's counters change during the block."""
     from benchseal.proxy import difference
 
     before = _capture(context, proxy, None)
@@ -92,6 +94,7 @@ def _counted(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
 
 
 def _capture(context: PhaseContext, proxy: Proxy, before: "Capture | None") -> "Capture | None":
+    """Read and store a proxy's counters. A failure gives a warning, unless the proxy is required."""
     from benchseal.proxy import capture, capture_again
 
     root, scope, moment = context.project.root, context.scope, "after" if before else "before"

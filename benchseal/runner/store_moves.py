@@ -9,7 +9,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def tracked(folder: Path) -> Iterator[Callable[[], Path | None]]:
-    """Gives a function that says where the folder has gone: None if nowhere, or if that is unknown."""
+    """Yield a function that says where the folder has gone: None if nowhere, or if that is unknown."""
     if sys.platform == "win32":  # which does not rename a folder that holds an open file
         yield lambda: None
         return

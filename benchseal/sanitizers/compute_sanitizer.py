@@ -1,4 +1,4 @@
-"""compute-sanitizer's log, for memcheck, racecheck, synccheck and initcheck."""
+"""Reading compute-sanitizer's log, for memcheck, racecheck, synccheck and initcheck."""
 
 import re
 from collections import Counter
@@ -53,6 +53,8 @@ def read(paths: Sequence[Path], returncode: int | None) -> EvidenceReading:
 
 
 class _Log:
+    """Counts a log's errors and warnings as it is fed, piece by piece."""
+
     def __init__(self) -> None:
         self.tally = Tally("compute-sanitizer")
         self.banners = self.summaries = self.refusals = 0

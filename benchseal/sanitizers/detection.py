@@ -15,6 +15,8 @@ _LOG_SUFFIXES = (".stdout", ".stderr", ".log", ".txt")
 
 
 class Reader(Protocol):
+    """The functions that each tool's module has."""
+
     def present(self, text: str) -> bool:
         """Whether these lines hold the tool's output."""
 
@@ -23,6 +25,7 @@ class Reader(Protocol):
 
 
 def reader(tool: str) -> Reader:
+    """Import the module that reads a tool's output."""
     return cast(Reader, import_module(f"benchseal.sanitizers.{tool.replace('-', '_')}"))
 
 

@@ -12,7 +12,7 @@ MAX_TEXT_CHARS = 400
 
 
 def chunks(path: Path) -> Iterator[str]:
-    """A log in pieces of whole lines, so that one regex pass can skip what does not matter.
+    """Yield a log in pieces of whole lines, so that one regex pass can skip what does not matter.
 
     A file that cannot be read yields nothing, which no reader takes for a pass.
     """
@@ -26,17 +26,19 @@ def chunks(path: Path) -> Iterator[str]:
 
 
 def lines(path: Path) -> Iterator[str]:
+    """Yield a log's lines, without their ends."""
     for chunk in chunks(path):
         yield from chunk.removesuffix("\n").split("\n")
 
 
 def clip(text: str, limit: int = MAX_TEXT_CHARS) -> str:
+    """Return text without control characters, cut to `limit` characters."""
     text = plain(text.strip()[: limit + 1])
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 class Tally:
-    """A reading in the making, of bounded size."""
+    """Gathers a tool's findings and problems, up to a bound, until they become a reading."""
 
     def __init__(self, format: str) -> None:
         self.format = format
@@ -50,6 +52,7 @@ class Tally:
         return len(self.findings) >= MAX_FINDINGS
 
     def finding(self, text: str) -> None:
+        """Add a finding, unless there are enough."""
         if not self.full:
             self.findings[clip(text)] = None
 
@@ -61,7 +64,10 @@ class Tally:
     def reading(
         self, returncode: int | None, success: Status = "clean", kernels: Iterable[Kernel] = ()
     ) -> EvidenceReading:
-        """A finding stands however the run ended. Success needs a whole run that exited with 0."""
+        """Return the reading.
+
+        A finding stands however the run ended. Success needs a whole run that exited with 0.
+        """
         found = self.errors > 0 or self.warnings > 0
         if returncode is None:
             self.problem("the command timed out or did not start. Raise its timeout, or use a smaller input")

@@ -1,4 +1,4 @@
-"""Nsight Compute's output: the details and raw pages, as CSV or as text."""
+"""Reading Nsight Compute's output: the details and raw pages, as CSV or as text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -89,6 +89,7 @@ def _values(path: Path) -> Iterator[str]:
 
 
 def _add_up(path: Path, kernels: dict[tuple[str, str, str], _Totals]) -> None:
+    """Add each launch's metrics in a file to its kernel's totals."""
     mark = decimal_mark(_values(path))  # numbers come in the user's locale
     for item in measurements(lines(path)):
         identity = (clip(item.kernel), clip(item.grid), clip(item.block))

@@ -1,4 +1,4 @@
-"""The layouts in which ncu prints metrics, reduced to one stream of measurements."""
+"""Reading the formats in which ncu prints metrics, as one stream of measurements."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -14,6 +14,8 @@ _RULER = re.compile(r" +(-+) (-+) (-+) *")
 
 
 class Measurement(NamedTuple):
+    """One metric of one launch, as ncu printed it."""
+
     launch: tuple[int, str]  # which table, and which launch in it
     kernel: str
     grid: str
@@ -24,13 +26,14 @@ class Measurement(NamedTuple):
 
 
 def is_page(text: str) -> bool:
+    """Return whether the text holds the start of one of ncu's tables."""
     if "Process ID" in text and _CSV_HEADER.search(text):
         return True
     return ", Context " in text and bool(_TEXT_LAUNCH.search(text))
 
 
 def measurements(lines: Iterable[str]) -> Iterator[Measurement]:
-    """Every metric of every launch. The program's output and ncu's messages may come between them."""
+    """Yield every metric of every launch. The program's output and ncu's messages may come between them."""
     page: _CsvPage | _TextPage | None = None
     for number, line in enumerate(lines, 1):
         if header := _CSV_HEADER.match(line):
@@ -44,6 +47,8 @@ def measurements(lines: Iterable[str]) -> Iterator[Measurement]:
 
 
 class _CsvPage:
+    """Reads the rows of one CSV table."""
+
     def __init__(self, start: int, header: list[str], delimiter: str) -> None:
         self.start, self.header, self.delimiter = start, header, delimiter
         self.units: list[str] | None = None
@@ -82,7 +87,10 @@ class _CsvPage:
 
 
 class _TextPage:
-    """One launch. The details page rules each table above and below; the raw page only under its header."""
+    """Reads the text tables of a launch.
+
+    One launch. The details page rules each table above and below; the raw page only under its header.
+    """
 
     def __init__(self, start: int, kernel: str, grid: str, block: str) -> None:
         self.launch = ((start, ""), kernel, grid, block)

@@ -1,4 +1,4 @@
-"""Nsight Systems' kernel summary (`cuda_gpu_kern_sum`), as CSV or as the default table."""
+"""Reading Nsight Systems' kernel summary (`cuda_gpu_kern_sum`), as CSV or as the default table."""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -51,19 +51,23 @@ class PresetStep:
     _logs: ClassVar[str | None] = None
 
     def env(self, out: Path) -> dict[str, str]:
+        """Return the variables that the step adds to the program's."""
         return {}
 
     def commands(self, program: Sequence[str], out: Path) -> list[list[str]]:
-        """To run in order until one fails, all appending to the same stdout and stderr."""
+        """Return the commands to run in order until one fails, all appending to the same logs."""
         return [list(program)]
 
     def read(self, out: Path, stdout: Path, stderr: Path, returncode: int | None) -> EvidenceReading:
-        """`returncode` is the last command's that ran; None when it timed out or did not start."""
+        """Read what the tool found.
+
+        `returncode` is the last command's that ran; None when it timed out or did not start.
+        """
         logs = sorted(out.glob(self._logs)) if self._logs else []
         return reader(self.preset).read([*logs, stdout, stderr], returncode)
 
     def _flags(self, *defaults: str, short: dict[str, str] | None = None) -> list[str]:
-        """The defaults that `args` does not set, then `args`: these tools refuse a flag given twice."""
+        """Return the defaults that `args` does not set, then `args`: these tools refuse a repeated flag."""
         given = {(short or {}).get(name, name) for name in map(_flag_name, self.args)}
         return [*(flag for flag in defaults if _flag_name(flag) not in given), *self.args]
 
@@ -73,7 +77,7 @@ def _flag_name(flag: str) -> str:
 
 
 def _literal(path: Path) -> str:
-    """A path for a tool that expands % in file names."""
+    """Escape a path for a tool that expands % in file names."""
     return str(path.absolute()).replace("%", "%%")
 
 
@@ -182,11 +186,12 @@ _PRESETS = {step.preset: step for step in (_ComputeSanitizer, _Nsys, _Ncu, _Valg
 
 
 def preset_names() -> list[str]:
+    """Return the values that `preset` may have."""
     return list(_PRESETS)
 
 
 def steps(preset: str, *, tools: Sequence[str] = (), args: Sequence[str] = ()) -> list[PresetStep]:
-    """A preset's steps, one a tool. A flag in `args` replaces the default of the same name."""
+    """Return a preset's steps, one a tool. A flag in `args` replaces the default of the same name."""
     if preset not in _PRESETS:
         raise InputError(f"There is no evidence preset {preset!r}: {suggest(preset, _PRESETS)}")
     step = _PRESETS[preset]

@@ -1,4 +1,4 @@
-"""What a profiler may see. It writes that into its profile, partly compressed, where no mask reaches."""
+"""Keeping secrets from nsys and ncu, which write what they see into profiles that cannot be masked."""
 
 import dataclasses
 import re
@@ -30,7 +30,7 @@ _OWN_PROCESSES = ("--pid", "--fork", "--kill-child", "--mount-proc")
 def confined(
     commands: Sequence[Command], masker: Masker, *, shared: Collection[str], own: Collection[str]
 ) -> list[Command]:
-    """One evidence item's commands, kept from what they need not see if the first names nsys or ncu.
+    """Return one item's commands, kept from what they need not see if the first names nsys or ncu.
 
     The evidence's `own` variables, and those that its command names, always pass. The ones that programs
     need, and the campaign's `shared` ones, pass unless they hold a secret.
@@ -56,7 +56,9 @@ def confined(
 
 @cache
 def isolation() -> tuple[str, ...]:
-    """The start of a command line that hides all other processes, or nothing where that is not allowed."""
+    """Return the start of a command line that hides all other processes, or nothing where that is not
+    allowed.
+    """
     if unshare := shutil.which("unshare"):
         for flags in (_OWN_PROCESSES, ("--map-current-user", *_OWN_PROCESSES)):
             if not subprocess.run([unshare, *flags, "true"], capture_output=True, check=False).returncode:

@@ -1,4 +1,4 @@
-"""Reports of the runtimes that gcc and clang link in for `-fsanitize`."""
+"""Reading the reports of the runtimes that gcc and clang link in for `-fsanitize`."""
 
 import re
 from collections.abc import Sequence

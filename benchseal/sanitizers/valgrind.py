@@ -1,4 +1,4 @@
-"""Valgrind's text log, for memcheck, helgrind and drd. Its profilers count as recorded."""
+"""Reading valgrind's text log, for memcheck, helgrind and drd. Its profilers count as recorded."""
 
 import re
 from collections.abc import Sequence

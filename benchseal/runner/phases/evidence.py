@@ -66,7 +66,7 @@ def gather(context: PhaseContext) -> None:
 
 
 def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -> list[Command]:
-    """Empty for a profile, which runs the variants' own."""
+    """Return the commands of one item of evidence. A profile has none, since it runs the variants' own."""
     if item.evidence.is_profile:
         return []
     scope = scope.plus({"out": out})
@@ -87,6 +87,7 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
 
 
 def _collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
+    """Run one item's commands, store all that they write, and read a tool's findings from it."""
     name, required, folder = item.name, item.evidence.required, f"{file_name(item.name)}.out"
     began, logs = context.clock.elapsed(), context.runner.logs(name, is_evidence=True)
     with context.kept_out(folder) as out:
@@ -141,6 +142,7 @@ def _masked(reading: EvidenceReading, masker: Masker) -> EvidenceReading:
 
 
 def _judge(outcome: Outcome, reading: EvidenceReading | None) -> dict[str, Any]:
+    """Return the status and the detail of an item's result."""
     if reading and reading.status == "findings":
         first = "".join(f": {finding.splitlines()[0]}" for finding in reading.findings[:1])
         return {

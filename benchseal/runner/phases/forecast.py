@@ -10,6 +10,7 @@ _WORTH_SAYING = 10.0  # seconds of measuring
 
 
 def room(context: PhaseContext) -> TimeBudget:
+    """Return the seconds that one replicate has, under its own limit and under what is left of the total."""
     campaign = context.campaign
     left, limit = context.budget_left - context.clock.elapsed(), campaign.limit("measurement")
     # Replicate b, and then the evidence, start only if their whole limits are left.
@@ -22,7 +23,7 @@ def _range(low: str, high: str) -> str:
 
 
 def foretell(context: PhaseContext, planned: ProposedPlan) -> None:
-    """`planned` takes every case to be like the pilot's first block."""
+    """Tell the user early how long measuring will take, if every case is like the pilot's first block."""
     least, most = 2 * planned.least_seconds, 2 * planned.most_seconds
     if least >= _WORTH_SAYING:
         close = f", and up to {duration(most)} if it is close" if most > 1.1 * least else ""
@@ -30,7 +31,7 @@ def foretell(context: PhaseContext, planned: ProposedPlan) -> None:
 
 
 def announce(context: PhaseContext, planned: ProposedPlan) -> None:
-    """Fails the pilot if even the fewest blocks cannot fit."""
+    """Tell the user the plan, and warn of a tight budget. Raises if even the fewest blocks cannot fit."""
     advice, expected, (in_limit, in_total) = (
         Advice.of(context.campaign, context.info),
         planned.least_seconds,

@@ -1,4 +1,4 @@
-"""One replicate: the blocks that the scheduler asks for, until it says to stop."""
+"""The measurement phases: one replicate each, of the blocks that the scheduler asks for until it stops."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,10 @@ def measure(context: PhaseContext, contents: RunReader) -> None:
 def _follow(
     context: PhaseContext, contents: RunReader, scheduler: Scheduler, trials: Executor
 ) -> Iterator[list[Trial]]:
-    """The time of each question to the scheduler is noted, so that `verify` can ask the same."""
+    """Take and yield the blocks that the scheduler asks for.
+
+    The time of each question to it is noted, so that `verify` can ask the same.
+    """
     clock, looks, study = context.clock, context.notes.looks, contents.study
     configs = [
         {variant: config_of(contents.selection, case, variant) for variant in study.variants}

@@ -82,6 +82,7 @@ class _Pilot:
         self.foretold = False
 
     def config(self, variant: str, case: int) -> Config:
+        """Return the best configuration so far. Raises OperationError if all of them have failed."""
         tuner = self.tuner_of[variant, case]
         if not tuner.ranking:
             last = next(reversed(tuner.errors.values()))
@@ -97,13 +98,14 @@ class _Pilot:
         return self.config(slot.variant, slot.case)
 
     def tune(self) -> None:
+        """Rank the configurations of each variant that has several."""
         end = time.monotonic() + self.context.clock.remaining() * _TUNING_SHARE
         for done, tuner in enumerate(self.tuned):
             tuner.hold((end - time.monotonic()) / (len(self.tuned) - done))
             self.config(tuner.variant, tuner.cases[0])
 
     def rehearse(self) -> list[PilotBlocks]:
-        """A few blocks on each case. A configuration that fails now gives way to the next best."""
+        """Run a few blocks on each case. A configuration that fails now gives way to the next best."""
         groups = self.study.groups
         end = time.monotonic() + self.context.clock.remaining() * _REHEARSAL_SHARE
         done: dict[int, PilotBlocks] = {}
@@ -120,6 +122,7 @@ class _Pilot:
         return [done[place] for place in range(len(groups))]
 
     def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[PilotBlocks, list[tuple[Slot, Trial]]]:
+        """Run blocks on these cases for about `seconds`, and return them with the trials that failed."""
         context, rehearsal, room = self.context, PilotBlocks(cases), forecast.room(self.context)
         while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
@@ -137,6 +140,7 @@ class _Pilot:
         return rehearsal, []
 
     def selection(self) -> object:
+        """Return each variant's best configuration, by case if the campaign has cases."""
         chosen = {
             case_key(case): {variant: self.config(variant, place) for variant in self.study.variants}
             for place, case in enumerate(self.study.cases)
@@ -144,6 +148,7 @@ class _Pilot:
         return chosen if self.campaign.cases else chosen[""]
 
     def announce(self) -> None:
+        """Tell the user what was selected, and warn of configurations that failed or were not tried."""
         failures = []
         for tuner in self.tuned:
             case = label(self.study.cases[tuner.cases[0]]) if len(tuner.cases) == 1 else ""

@@ -1,4 +1,7 @@
-"""A reproduction's pilot. It rehearses, so that its own inputs are observed, and chooses nothing."""
+"""The choices that a reproduction's pilot takes from the original.
+
+It still rehearses, to trace its inputs.
+"""
 
 import dataclasses
 

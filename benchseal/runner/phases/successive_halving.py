@@ -14,6 +14,8 @@ _CLEARLY_WORSE = math.log(1.25)
 
 
 class Standing(NamedTuple):
+    """How one candidate did in a race."""
+
     candidate: int
     costs: list[float]  # log scale, lower is better
     fate: str  # "leading", "slower", "failed" or "untried"
@@ -64,14 +66,14 @@ def race(
 
 
 def lag(costs: Sequence[float], reference: Sequence[float]) -> float:
-    """How far costs lie above a reference, pass by pass, without the most extreme fifth at either end."""
+    """Return how far costs lie above a reference, pass by pass, without the extreme fifth at each end."""
     gaps = sorted(cost - other for cost, other in zip(costs, reference, strict=False))
     cut = (len(gaps) + 2) // 5
     return statistics.fmean(gaps[cut : len(gaps) - cut]) if gaps else math.inf
 
 
 def _scores(field: Mapping[int, Sequence[float]]) -> dict[int, float]:
-    """Each candidate against the middle of the field in the same pass, which takes drift out."""
+    """Score each candidate against the median of the field in the same pass, which takes drift out."""
     middles = [statistics.median(one_pass) for one_pass in zip(*filter(None, field.values()), strict=False)]
     return {candidate: lag(costs, middles) for candidate, costs in field.items()}
 

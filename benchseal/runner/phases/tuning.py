@@ -22,7 +22,7 @@ _HOPELESS = 10  # a trial this many times longer than the quickest is cut short,
 
 
 class Tuner:
-    """One variant's configurations, on one case or on all of them together."""
+    """Ranks one variant's configurations, on one case or on all of them together."""
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class Tuner:
         self._quickest = self._deadline = math.inf
 
     def hold(self, seconds: float) -> None:
+        """Try the configurations for about `seconds`, and set `ranking`."""
         self._deadline = time.monotonic() + seconds
         exact = self._context.campaign.scales()[self._metric].exact  # then one pass ranks them
         standings = race(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
@@ -55,12 +56,14 @@ class Tuner:
         self.untried = sum(each.fate == "untried" for each in standings)
 
     def drop_leader(self, error: str) -> None:
+        """Drop the best configuration, which has failed with `error`."""
         self.errors[self.ranking.pop(0)] = error
 
     def _out_of_time(self) -> bool:
         return time.monotonic() > self._deadline and self._quickest < math.inf
 
     def _run_pass(self, field: Sequence[int]) -> dict[int, float | None]:
+        """Try each of these configurations once, and return its cost, or None if it failed."""
         seeds = {case: next(self._seeds) for case in self.cases}
         costs: dict[int, float | None] = {}
         for candidate in shuffled(field, str(seeds)):
@@ -82,6 +85,7 @@ class Tuner:
         return costs
 
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
+        """Run one configuration's trials, and return their mean cost, or None if one fails."""
         given, hopeless = self._context.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
         # Once another has worked, a warm-up gets half the time that tuning has left, and no more.
         patient = max(hopeless, (self._deadline - time.monotonic()) / 2)
@@ -106,6 +110,7 @@ class Tuner:
         return statistics.fmean(self._cost(trial) for trial in done if trial.kind == "tune")
 
     def _cost(self, trial: Trial) -> float:
+        """Return the logarithm of a trial's value, signed so that lower is better."""
         values = [value for value in trial.values if value.metric == self._metric]
         self._unit = "s" if values[0].unit in SECONDS_PER else values[0].unit
         self._sign = 1 if values[0].better == "lower" else -1
@@ -114,6 +119,7 @@ class Tuner:
         )
 
     def report(self) -> Tuning:
+        """Return how each configuration did, for the pilot's report."""
         contenders = []
         leader = self._costs.get(self.ranking[0], []) if self.ranking else []
         for place, candidate in enumerate([*self.ranking, *self.errors]):
