@@ -10,7 +10,7 @@ from pathlib import Path
 import campaigns
 import pytest
 from repositories import campaign, commit, costing, put
-from support import BENCHSEAL, cli, linux_only, wait_until
+from support import BENCHSEAL, call, cli, linux_only, wait_until
 
 from benchseal import cache, folders, scratch
 from benchseal.files import tail
@@ -184,3 +184,15 @@ def test_a_killed_run_leaves_nothing_in_tmpdir_and_loses_nothing(public):
 def test_the_end_of_a_log_holds_no_half_word(tmp_path):
     (log := tmp_path / "log").write_text("token abcdefghij failed")
     assert (tail(log, 12), tail(log)) == ("failed", "token abcdefghij failed")
+
+
+@pytest.mark.slow
+def test_an_archive_is_no_more_readable_than_what_it_holds(public):
+    evidence = "[[evidence]]\nname = 'closed'\ncommand = 'umask 077; echo figures > {out}/closed.txt'"
+    plain, _ = campaigns.run(campaigns.write(public / "plain"))
+    closed, _ = campaigns.run(campaigns.write(public / "closed", tables=evidence))
+    assert [mode(path) for path in closed.run.folder.rglob("closed.txt")] == [0o600]
+    for job, flags, expected in [(plain, [], 0o644), (plain, ["--with-sources"], 0o600), (closed, [], 0o600)]:
+        for name in ("run.zip", "run.tar.gz"):
+            call("export", job.run.folder, *flags, "-o", public / name)
+            assert mode(public / name) == expected

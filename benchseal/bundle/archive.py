@@ -6,17 +6,20 @@ import errno
 import gzip
 import io
 import lzma
+import operator
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from benchseal.bundle.seal import SOURCES
 from benchseal.errors import InputError, OperationError
 from benchseal.files import replace, temporary_beside
+from benchseal.folders import create_file
 from benchseal.records import DamagedError
 from benchseal.text import size
 
@@ -52,7 +55,10 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
     """Write a .zip, a .tar, or for any other name a gzipped tar, with `files` in one folder, `top`."""
     members = {f"{top}/{name}": path for name, path in files.items()}
-    unfinished = temporary_beside(target)
+    # No more readable than any member. The modes that the sources' originals had are not known.
+    lacking = (~path.stat().st_mode & 0o044 for path in members.values())
+    closed = 0o044 if any(name.startswith(SOURCES) for name in files) else reduce(operator.or_, lacking, 0)
+    unfinished = create_file(temporary_beside(target), 0o666 & ~(closed | closed >> 1))
     try:
         if target.suffix.lower() == ".zip":
             with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
