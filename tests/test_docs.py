@@ -12,8 +12,9 @@ from support import ROOT, cli
 
 import benchseal
 from benchseal.cli.app import build_app
+from benchseal.config.campaign import Campaign
+from benchseal.config.fields import Table
 from benchseal.config.loader import load
-from benchseal.config.model import Campaign, Table
 from benchseal.config.selection import study_of
 from benchseal.core.error_rates import allowed_miss_rate
 from benchseal.core.estimates import signed_rank_interval

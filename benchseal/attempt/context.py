@@ -11,7 +11,7 @@ from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.deadline import Deadline
 from benchseal.attempt.notes import Notes
 from benchseal.attempt.observer import Observer
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.errors import OperationError

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.attempt.notes import Notes
-from benchseal.config.model import Cache
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
+from benchseal.config.tables import Cache
 from benchseal.errors import OperationError
 from benchseal.freeze.tracer import Tracer
 
@@ -21,7 +21,7 @@ class CachedFiles:
         self._task_root = store / ".cache-prep"  # scratch may be tmpfs, which is never cold
         self._copies: dict[Path, Path] = {}
         self._notes, campaign = notes, project.campaign
-        self._launch_only = bool(campaign.load or campaign.service_metrics)
+        self._launch_only = not campaign.kind.runs_commands or bool(campaign.service_metrics)
         self._launch: tuple[str, dict[str, Any]] | None = None  # the running service's variant and state
         self._maps: dict[str, bool] = {}  # by cold variant: whether its service keeps the files mapped
         self._settled = False  # the state of the launch stands for this start's trials

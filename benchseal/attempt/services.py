@@ -8,8 +8,8 @@ from pathlib import Path
 
 from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.page_cache import CachedFiles
-from benchseal.config import model
-from benchseal.config.model import Campaign
+from benchseal.config import tables
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.core.trials import Trial, Value
@@ -73,7 +73,7 @@ class Turn:
             if self._service and self._metrics and trial.status == "ok":
                 figures = {"service_ready": self._service.ready_seconds, "service_peak_rss": self._peak}
                 trial.values += [
-                    Value(name, float(figures[name]), model.SERVICE_METRICS[name], "lower")
+                    Value(name, float(figures[name]), tables.SERVICE_METRICS[name], "lower")
                     for name in self._metrics
                 ]
                 trial.values.sort(key=lambda value: self._order.index(value.metric))
@@ -114,7 +114,7 @@ class Services:
                 turn.flush()
 
     @contextlib.contextmanager
-    def _serving(self, variant: str, given: model.Service, scope: Scope) -> Iterator[Service]:
+    def _serving(self, variant: str, given: tables.Service, scope: Scope) -> Iterator[Service]:
         """Start the service, traced if the tracer wants that, and again untraced if that made it fail."""
         purpose, tracer = Purpose("service", f"{variant}.service", variant), self._runner.tracer
         identity = (purpose, repr({key: value for key, value in scope.values.items() if key != "port"}))

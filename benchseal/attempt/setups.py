@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from benchseal.attempt.command_runner import CommandRunner, with_log
 from benchseal.attempt.notes import Notes
 from benchseal.attempt.variant_commands import VariantCommands
-from benchseal.config.project import STRETCH_HOOKS, Project
+from benchseal.config.project import SETUP_HOOKS, Project
 from benchseal.freeze.trace import Purpose, Trace
 from benchseal.process import Command
 
@@ -71,7 +71,7 @@ class Setups:
         Call it in the pilot after the last trial, and before `close`.
         """
         campaign = self._project.campaign
-        is_used = any(campaign.setting(name, hook) for name in campaign.variants for hook in STRETCH_HOOKS)
+        is_used = any(campaign.setting(name, hook) for name in campaign.variants for hook in SETUP_HOOKS)
         if not is_used or (shared := next(self._passed_on(trace), None)) is None:
             return False
         self._runner.observer.note(f"{shared}, so the setup will run again at each change of variant.")

@@ -60,7 +60,7 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         for row in rows
         if len(row.replicates) == 2 and row.variant not in faults and row.baseline not in faults
     ]
-    start = _worker_start_seconds(result) if reader.campaign.kind == "functions" else 0
+    start = _worker_start_seconds(result) if reader.study.resident else 0
     return RunOutcome(
         order=request,
         run_id=run.id,
@@ -140,7 +140,7 @@ def _may_have_layout_bias(reader: RunReader, row: Comparison) -> bool:
     if row.layouts or row.unit == "B" or campaign.scales()[row.metric].exact:
         return False
     if observed is None or observed.unobserved:
-        return campaign.kind == "commands" or bool(campaign.setting(row.variant, "build"))
+        return campaign.kind.runs_commands or bool(campaign.setting(row.variant, "build"))
     ours, theirs = (
         sorted(digests.get(name, name) for name in observed.native.get(each, ()))
         for each in (row.baseline, row.variant)

@@ -21,7 +21,7 @@ from benchseal.bisect.run_cache import RunCache
 from benchseal.bisect.run_results import OutOfBudgetError
 from benchseal.bisect.strategy import Observation, PlannedRun, Span, Strategy
 from benchseal.config.from_commands import SOFT_LIMIT
-from benchseal.config.model import Measure
+from benchseal.config.tables import Measure
 from benchseal.core.plan import FEWEST_LAYOUTS
 from benchseal.revisions import ancestry
 from benchseal.revisions.git import Repository

@@ -8,11 +8,12 @@ from typing import Any, Self
 
 from benchseal.bisect.records import Question, RunRequest
 from benchseal.config import from_commands
+from benchseal.config.campaign import Campaign
 from benchseal.config.explain import with_profile
 from benchseal.config.loader import from_document, load
-from benchseal.config.model import TIMED_METRICS, Campaign
 from benchseal.config.placeholders import escape_unknown
 from benchseal.config.project import Project
+from benchseal.config.tables import TIMED_METRICS
 from benchseal.errors import InputError, suggest
 from benchseal.files import strict_json
 from benchseal.records import Scalar
@@ -77,7 +78,7 @@ class CampaignTemplate:
             raise InputError("Only a campaign has variants and vars. Leave those out, or give its file.")
         if metric not in (None, *_COMMAND_METRICS):
             raise InputError(f"A command has no metric {metric!r}; {suggest(metric or '', _COMMAND_METRICS)}")
-        document = from_commands.document(
+        document = from_commands.campaign_document(
             [command],
             names=(),
             cases=dict(cases or {}),

@@ -7,8 +7,9 @@ from operator import attrgetter
 from typing import Any
 
 from benchseal.bundle import seal
-from benchseal.config.model import MAX_COMBINATIONS, Claim, combinations
+from benchseal.config.fields import MAX_COMBINATIONS, combinations
 from benchseal.config.selection import evidence_items, resolve_claims
+from benchseal.config.tables import Claim
 from benchseal.core.harness_rows import block_counts
 from benchseal.core.sample_checks import first_departure
 from benchseal.core.study import case_id, config_of
@@ -107,7 +108,7 @@ def trial_problems(contents: RunReader) -> Iterator[str]:
     campaign = contents.campaign
     for phase in ledger.REPLICATES.values():
         attempt = contents.completed(phase)
-        if problem := attempt and _AGAINST[campaign.kind](contents, attempt):
+        if problem := attempt and _AGAINST.get(campaign.kind.name, _against_schedule)(contents, attempt):
             yield f"{phase}/{documents.SAMPLES}: {problem}"
     if (gathered := contents.completed("evidence")) and gathered.status:
         if any(
@@ -146,7 +147,7 @@ def _against_schedule(contents: RunReader, attempt: StoredAttempt) -> str | None
             return f"line {line} ran a configuration that was not selected"
         if (
             trial.status == "ok"
-            and not campaign.load
+            and campaign.kind.name != "load"
             and not _adds_up(trial, set(campaign.scales()), timed, allowed)
         ):
             return f"line {line} counts as a success, but its exit code, times and values disagree"
@@ -188,8 +189,6 @@ def _against_load(contents: RunReader, attempt: StoredAttempt) -> str | None:
 
 
 _AGAINST = {
-    "commands": _against_schedule,
-    "functions": _against_schedule,
     "harness": _against_harness,
     "load": _against_load,
 }

@@ -101,7 +101,7 @@ def compare(
     console.manner.style = more.style
     exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=json)
     commands, names = more.with_reference(commands, names)
-    document = from_commands.document(
+    document = from_commands.campaign_document(
         commands,
         names=names,
         cases=inline_campaign.command_cases(lists, scans, step),

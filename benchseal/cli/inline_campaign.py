@@ -61,8 +61,8 @@ def blocks_of(runs: int | None, precision: float | None) -> int | None:
 
 def command_cases(lists: Lists, scans: Scans, step: str) -> dict[str, list[Scalar]]:
     """Warns of a value that hyperfine would have split into words."""
-    cases = {name: from_commands.listed(values) for name, values in lists}
-    cases |= {name: from_commands.scanned(name, first, last, step) for name, first, last in scans}
+    cases = {name: from_commands.parse_value_list(values) for name, values in lists}
+    cases |= {name: from_commands.parse_value_range(name, first, last, step) for name, first, last in scans}
     for name, values in cases.items():
         if any(isinstance(value, str) and len(value.split()) != 1 for value in values):
             console.note(

@@ -105,7 +105,7 @@ class Options:
         self._exports()  # a bad target is refused before any tests are collected
         measure = {"margin": self.margin, "timeout": self.timeout, "precision": self.precision}
         measure |= {"blocks": inline_campaign.blocks_of(self.runs, self.precision), "soft_limit": soft_limit}
-        made = from_commands.document(
+        made = from_commands.campaign_document(
             texts,
             names=names,
             cases=cases or {},

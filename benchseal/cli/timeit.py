@@ -39,7 +39,7 @@ def timeit(
         )
     if len(names) > max(len(statements), len(options.revs)):
         raise InputError(f"--name is given {len(names)} times for {len(statements)} statements.")
-    cases = {name: from_commands.listed(values) for name, values in lists}
+    cases = {name: from_commands.parse_value_list(values) for name, values in lists}
     table = {"setup": options.literal("\n".join(setup), *cases)}
     document = options.document("timeit", statements, table, _SOFT_LIMIT, names, cases)
     for variant in document["variants"].values():

@@ -1,1 +1,1 @@
-"""The campaign file: its keys, its placeholders and the commands that it stands for."""
+"""The campaign file: its common keys, loading and validation, placeholders and shell commands."""

@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from typing import Any
 
 from benchseal.config import shell
-from benchseal.config.model import MAX_COMBINATIONS, combinations, product
+from benchseal.config.fields import MAX_COMBINATIONS, combinations, product
 from benchseal.config.placeholders import Scope, escape_unknown, names_in
 from benchseal.errors import InputError
 from benchseal.masking import Masker
@@ -17,8 +17,8 @@ SOFT_LIMIT = 8.0  # seconds a replicate, beyond which only the first 20 blocks a
 _FLAGS = {"cleanup": "--conclude", "teardown": "--cleanup"}
 
 
-def _typed(text: str) -> Scalar:
-    """A number where that changes nothing in the command, so that reports can plot it."""
+def _as_number(text: str) -> Scalar:
+    """Return the text as a number if that prints the same, so that reports can plot it."""
     for kind in (int, float):
         if (
             re.fullmatch(r"-?[\d.]+", text)
@@ -30,13 +30,13 @@ def _typed(text: str) -> Scalar:
     return text
 
 
-def listed(values: str) -> list[Scalar]:
-    r"""hyperfine's `-L`: commas separate, and `\,` is a comma."""
-    return [_typed(value.replace("\\,", ",")) for value in re.split(r"(?<!\\),", values)]
+def parse_value_list(values: str) -> list[Scalar]:
+    """Parse the values of hyperfine's `-L`. Commas separate them, unless a backslash comes first."""
+    return [_as_number(value.replace("\\,", ",")) for value in re.split(r"(?<!\\),", values)]
 
 
-def scanned(name: str, first: str, last: str, step: str) -> list[Scalar]:
-    """hyperfine's `-P`: both ends included."""
+def parse_value_range(name: str, first: str, last: str, step: str) -> list[Scalar]:
+    """List the values of hyperfine's `-P`, with both ends included."""
     try:
         low, high, stride = Decimal(first), Decimal(last), Decimal(step)
         steps = int((high - low) // stride) if stride > 0 and high >= low else -1
@@ -47,10 +47,11 @@ def scanned(name: str, first: str, last: str, step: str) -> list[Scalar]:
             f"-P {name} {first} {last} needs numbers that rise, "
             f"in at most {MAX_COMBINATIONS:,} steps of {step}."
         )
-    return [_typed(f"{low + index * stride:f}") for index in range(steps + 1)]
+    return [_as_number(f"{low + index * stride:f}") for index in range(steps + 1)]
 
 
-def _for_each(flag: str, given: Sequence[str], commands: int) -> Sequence[str | None]:
+def _per_command(flag: str, given: Sequence[str], commands: int) -> Sequence[str | None]:
+    """Return a flag's value for each command. It may be given once, once for each, or not at all."""
     if len(given) not in (0, 1, commands):
         raise InputError(
             f"{flag} is given {len(given)} times for {commands} commands. Give it once, or once for each."
@@ -58,7 +59,7 @@ def _for_each(flag: str, given: Sequence[str], commands: int) -> Sequence[str | 
     return given if len(given) == commands else [given[0] if given else None] * commands
 
 
-def document(
+def campaign_document(
     commands: Sequence[str],
     *,
     names: Sequence[str],
@@ -69,10 +70,12 @@ def document(
     revs: Sequence[str] = (),
     builds: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """Several commands are compared at each value of the parameters; a lone one, between its values.
+    """Build the campaign's document from the flags of `compare`.
 
-    With several `revs`, a lone command is compared between those. Braces that name no parameter stay as
-    they are, as they do in hyperfine.
+    Several commands are compared at each value of the parameters; a lone one, between its values.
+
+    With several `revs`, a lone command is compared between those. Braces that name no parameter stay as they
+    are, as they do in hyperfine.
     """
     known = {*cases, "out", "seed", *["here"] * bool(revs)}
     masker = Masker.for_commands([*commands, *builds, *(line for lines in hooks.values() for line in lines)])
@@ -92,10 +95,11 @@ def document(
         needed = "--rev twice" if revs else "at least two commands"
         raise InputError(f"A claim compares a command with the first one. Give {needed}.")
     shared_build = len(builds) == 1
-    rev_of = _for_each("--rev", revs, len(commands))
-    build_of = _for_each("--build", [] if shared_build else builds, len(commands))
+    rev_of = _per_command("--rev", revs, len(commands))
+    build_of = _per_command("--build", [] if shared_build else builds, len(commands))
     per_command = {
-        hook: _for_each(_FLAGS.get(hook, f"--{hook}"), given, len(commands)) for hook, given in hooks.items()
+        hook: _per_command(_FLAGS.get(hook, f"--{hook}"), given, len(commands))
+        for hook, given in hooks.items()
     }
     variants: dict[str, dict[str, object]] = {}
     for place, (command, values) in enumerate(zip(commands, settings, strict=True)):

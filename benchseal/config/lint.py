@@ -1,4 +1,4 @@
-"""What a valid campaign asks for that its author is unlikely to mean."""
+"""Warnings about what a valid campaign asks for, but its author is unlikely to mean."""
 
 import re
 from collections.abc import Iterator
@@ -13,13 +13,14 @@ _OPERATOR = re.compile(r"\d?(<|>>?|>&\d)|\|\|?|&&?|&>")
 _PROTECTED = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/", "/System/")  # macOS's own programs
 
 
-def cautions(project: Project) -> Iterator[Caveat]:
+def lint_warnings(project: Project) -> Iterator[Caveat]:
+    """Yield every warning about the campaign."""
     yield from _plain_operators(project)
     yield from _lost_libraries(project)
 
 
 def _lost_libraries(project: Project) -> Iterator[Caveat]:
-    """A script is started by its interpreter, which is mostly /bin/sh or /usr/bin/env."""
+    """Warn where macOS drops `library_paths`, as it does for a script that /bin/sh or /usr/bin/env starts."""
     for use in project.uses() if library_variable() == "DYLD_LIBRARY_PATH" else ():
         if use.role in ("command", "service", "measure") and project.library_paths(use.variant):
             command = project.command(use.role, use.template, use.variant, project.scope)
@@ -35,6 +36,7 @@ def _lost_libraries(project: Project) -> Iterator[Caveat]:
 
 
 def _is_protected(program: Path) -> bool:
+    """Whether a program, or its interpreter, is one of macOS's own."""
     with program.open("rb") as file:
         head = file.read(64)
     interpreter = head[2:].lstrip().decode("ascii", "replace") if head.startswith(b"#!") else ""
@@ -42,6 +44,7 @@ def _is_protected(program: Path) -> bool:
 
 
 def _plain_operators(project: Project) -> Iterator[Caveat]:
+    """Warn of a redirection or a pipe in a command that runs without a shell."""
     if project.variants_use_shell:
         return
     for name, variant in project.campaign.variants.items():

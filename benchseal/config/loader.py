@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from benchseal.config import validation
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError, suggest
 from benchseal.files import decode_text
@@ -24,7 +24,7 @@ from benchseal.text import count
 def load(
     file: Path, overrides: Mapping[str, str] | None = None, *, look: bool = True, explain: bool = False
 ) -> Project:
-    """Validate a campaign file. `look` also looks for its inputs and programs on this machine."""
+    """Read and validate a campaign file. `look` also looks for its inputs and programs on this machine."""
     if file.is_dir():
         file = file / "campaign.toml"
     try:
@@ -48,6 +48,7 @@ def load(
 
 
 def _syntax_advice(text: str, message: str) -> str:
+    """Suggest a fix for the usual causes of a TOML syntax error."""
     if "\\" in message or "hex" in message:
         return " Put text with backslashes in 'single quotes'."
     place = re.search(r"line (\d+), column (\d+)", message)
@@ -58,6 +59,7 @@ def _syntax_advice(text: str, message: str) -> str:
 
 
 def parse_overrides(settings: Iterable[str]) -> dict[str, str]:
+    """Parse the NAME=VALUE arguments of `--set`."""
     pairs = [setting.partition("=") for setting in settings]
     if wrong := [name for name, equals, _ in pairs if not equals]:
         raise InputError(f"--set takes NAME=VALUE, and {wrong[0]!r} has no '='.")
@@ -72,7 +74,8 @@ def from_document(
     *,
     look: bool = True,
 ) -> Project:
-    campaign, problems = _validate(document)
+    """Validate a parsed campaign, and return its project. Raises InputError with all its problems."""
+    campaign, problems = _parse_keys(document)
     if campaign is not None:
         for name in overrides.keys() - campaign.vars.keys():
             problems.append(f"--set {name}: not in [vars]; {suggest(name, campaign.vars)}")
@@ -85,7 +88,7 @@ def from_document(
             problems += too_large
         else:
             problems += validation.problems(project)
-            problems += _missing(project) if look else []
+            problems += _missing_files(project) if look else []
         if not problems:
             return project
     problems = list(dict.fromkeys(problems))
@@ -94,20 +97,24 @@ def from_document(
     )
 
 
-def _missing(project: Project) -> list[str]:
+def _missing_files(project: Project) -> list[str]:
+    """List the inputs and programs that this machine lacks."""
     try:
         return sources.find(project, built=False).problems
     except OSError as error:  # such as a text where a file's name belongs, or a folder that is closed to us
         return [f"cannot look for {error.filename}: {error.strerror}; check the key that names it"]
 
 
-def _validate(document: Mapping[str, Any]) -> tuple[Campaign | None, list[str]]:
-    """Also returns the campaign without its bad keys where that is valid, so that other checks can go on."""
+def _parse_keys(document: Mapping[str, Any]) -> tuple[Campaign | None, list[str]]:
+    """Check the keys and their types, and return the campaign and its problems.
+
+    The campaign lacks its bad keys, so that other checks can go on. It is None if it is not valid even so.
+    """
     try:
         return Campaign.model_validate(document), []
     except ValidationError as failure:
         errors = failure.errors()
-    problems = [f"{_key(error['loc'])}: {_explain(error)}" for error in errors]
+    problems = [f"{_dotted_key(error['loc'])}: {_error_text(error)}" for error in errors]
     rest: Any = copy.deepcopy(document)
     try:
         for error in errors:
@@ -122,11 +129,13 @@ def _validate(document: Mapping[str, Any]) -> tuple[Campaign | None, list[str]]:
         return None, problems
 
 
-def _key(location: Sequence[int | str]) -> str:
+def _dotted_key(location: Sequence[int | str]) -> str:
+    """Write pydantic's location of an error as a key, such as `claims[0].variant`."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).lstrip(".")
 
 
-def _explain(error: ErrorDetails) -> str:
+def _error_text(error: ErrorDetails) -> str:
+    """Word one of pydantic's errors for the author of a TOML file."""
     location = error["loc"]
     if error["type"] == "extra_forbidden":
         name, known = str(location[-1]), _keys_at(location[:-1])
@@ -150,6 +159,7 @@ def _explain(error: ErrorDetails) -> str:
 
 
 def _keys_at(location: Sequence[int | str]) -> list[str]:
+    """Return the keys that the table at this location may have."""
     model: type[BaseModel] = Campaign
     parts = iter(location)
     for part in parts:

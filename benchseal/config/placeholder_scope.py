@@ -2,22 +2,25 @@
 
 from collections.abc import Iterable, Iterator
 
-from benchseal.config.model import Campaign, combinations
+from benchseal.config.campaign import Campaign
+from benchseal.config.fields import combinations
 from benchseal.config.placeholders import RESERVED, names_in
-from benchseal.config.project import STRETCH_HOOKS
+from benchseal.config.project import SETUP_HOOKS
 from benchseal.errors import suggest
 
 PER_COMMAND = {"out", "seed", "phase"}
 
 
-def constant(campaign: Campaign) -> set[str]:
-    """The placeholders that have one value throughout."""
+def constant_names(campaign: Campaign) -> set[str]:
+    """Return the placeholders that have one value throughout a run."""
     return {*campaign.vars, *["here"] * campaign.offers_here}
 
 
-def visible(campaign: Campaign, role: str, variant: str | None, evidence: int | None = None) -> set[str]:
-    """The placeholders that have a value when this kind of command runs."""
-    names = constant(campaign)
+def available_names(
+    campaign: Campaign, role: str, variant: str | None, evidence: int | None = None
+) -> set[str]:
+    """Return the placeholders that have a value when a command in this role runs."""
+    names = constant_names(campaign)
     if role == "build":
         return names | ({"layout"} if campaign.offers_layout else set())
     if evidence is not None:
@@ -30,7 +33,7 @@ def visible(campaign: Campaign, role: str, variant: str | None, evidence: int | 
     names |= (
         {"phase", "replicate"} | ({"port"} if own.service else set()) | ({"snapshot"} if own.cache else set())
     )
-    if role in STRETCH_HOOKS:
+    if role in SETUP_HOOKS:
         return names | set(campaign.cases) | set(own.tune)
     if role != "service":
         return names | PER_COMMAND | set(campaign.cases) | set(own.tune)
@@ -38,7 +41,8 @@ def visible(campaign: Campaign, role: str, variant: str | None, evidence: int | 
     return names | {"out"} | (set(own.tune) if one_config else set())
 
 
-def unknown(key: str, template: object, known: Iterable[str]) -> Iterator[str]:
+def unknown_placeholders(key: str, template: object, known: Iterable[str]) -> Iterator[str]:
+    """Yield a problem, with advice, for each placeholder in the template that is not known."""
     known = set(known)
     for name in names_in(template):
         stem = name.partition(".")[0]

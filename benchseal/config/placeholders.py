@@ -23,10 +23,11 @@ class Scope:
     selection: Any = None  # what `{selected.…}` looks into; None until the pilot has chosen
 
     def plus(self, values: Mapping[str, object]) -> "Scope":
+        """Return a scope with these values too."""
         return Scope({**self.values, **values}, self.selection)
 
     def lookup(self, match: re.Match[str]) -> str | None:
-        """A placeholder's text, or None when it has no value yet."""
+        """Return a placeholder's text, or None when it has no value yet."""
         escaped, name = match.groups()
         if escaped:
             return f"{{{escaped}}}"
@@ -37,6 +38,8 @@ class Scope:
         return None
 
     def expand(self, template: object) -> str:
+        """Fill in a template's placeholders. Those that have no value stay as they are."""
+
         def replace(match: re.Match[str]) -> str:
             value = self.lookup(match)
             return match[0] if value is None else value
@@ -44,11 +47,12 @@ class Scope:
         return PLACEHOLDER.sub(replace, scalar(template))
 
     def resolves(self, template: object) -> bool:
+        """Whether every placeholder in the template has a value."""
         return all(name in self.values for name in names_in(template))
 
 
 def names_in(template: object) -> Iterator[str]:
-    """The placeholders in a string or a list of words."""
+    """Yield the names of the placeholders in a string or a list of words."""
     for text in template if isinstance(template, list) else [template]:
         if isinstance(text, str):
             yield from (name for _, name in PLACEHOLDER.findall(text) if name and name not in _AWK_STATEMENTS)
@@ -64,7 +68,10 @@ def escape_unknown(text: str, known: set[str]) -> str:
 
 
 def select(selection: Any, path: str) -> object:
-    """The value at a dotted path. Keys may hold dots themselves, as the case `0.5` does."""
+    """Return the value at a dotted path in the selection.
+
+    Keys may hold dots themselves, as the case `0.5` does.
+    """
     node, rest = selection, path
     while rest:
         members = dict(enumerate(node)) if isinstance(node, list) else node if isinstance(node, dict) else {}

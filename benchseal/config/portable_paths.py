@@ -20,17 +20,23 @@ _SYSTEM = re.compile(
 
 
 def inside(path: str, folder: str) -> bool:
+    """Whether a path lies somewhere under a folder."""
     return path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
 class Places:
+    """Converts between this machine's paths and their portable names."""
+
     def __init__(
         self,
         root: Path,
         programs: Mapping[str, str] | None = None,
         checkouts: Mapping[str, Path] | None = None,
     ) -> None:
-        """`programs` are files by their frozen names. Those that were found on PATH anchor other names."""
+        """Take the campaign's folder and the checkouts.
+
+        `programs` are files by their frozen names; those that were found on PATH anchor other names.
+        """
         self.root, self.home = os.path.realpath(root), os.path.expanduser("~")
         self.temporary = {"/tmp", "/var/tmp", "/dev/shm", os.path.realpath(tempfile.gettempdir())}
         self._checkouts = (
@@ -72,13 +78,17 @@ class Places:
         return folder
 
     def in_checkout(self, path: str) -> tuple[str, str] | None:
-        """The two halves of its name: the checkout's label, and the path from its top."""
+        """Split a path in a checkout into the checkout's label and the path from its top.
+
+        None for other paths.
+        """
         for label, top in self._checkouts.items():
             if inside(path + os.sep, top):
                 return label, path[len(top) + 1 :].replace(os.sep, "/")
         return None
 
     def is_near(self, path: str) -> bool:
+        """Whether a path lies in a checkout, or in a folder that is likely to move with the campaign."""
         return inside(path, self._neighbourhood) or bool(self.in_checkout(path))
 
     def is_system(self, path: str) -> bool:
@@ -90,6 +100,7 @@ class Places:
         return bool(_SYSTEM.match(os.path.realpath(path) + "/"))
 
     def name(self, path: str) -> str:
+        """Return a path's portable name."""
         if halves := self.in_checkout(path):
             return "".join(halves)
         for prefix, label in self._environments.items():
@@ -103,11 +114,14 @@ class Places:
         return self.fixed_name(path)
 
     def fixed_name(self, path: str) -> str:
-        """A name that does not count from the campaign's folder."""
+        """Return a name that does not count from the campaign's folder: `~/a` or `/a`."""
         return "~" + path.removeprefix(self.home) if self.home != "/" and inside(path, self.home) else path
 
     def locate(self, name: str) -> str | None:
-        """None for a file of a Python environment that PATH does not lead to."""
+        """Return the path of a portable name.
+
+        None if it is in a Python environment that PATH does not lead to.
+        """
         for label, top in self._checkouts.items():
             if name.startswith(label):
                 return os.path.normpath(os.path.join(top, name.removeprefix(label)))

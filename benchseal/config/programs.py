@@ -41,6 +41,8 @@ _MAY_CHANGE_PATH = (".", "source", "export")
 
 
 class Program(NamedTuple):
+    """A program or script that a command starts."""
+
     word: str  # as the command names it
     cwd: Path
     path: Path | None
@@ -48,22 +50,27 @@ class Program(NamedTuple):
     is_certain: bool = False  # the command begins with it, so it has to exist
 
 
-def _stem(word: str) -> str:
+def _program_name(word: str) -> str:
+    """Return a word without its folder and `.exe`."""
     return os.path.basename(word).removesuffix(".exe")
 
 
 def deciding_words(template: shell.Template) -> Iterator[str]:
-    """The words whose placeholders could change which file is run."""
+    """Yield the words of a command whose placeholders could change which file is run."""
     for words in filter(None, shell.simple_commands(template)):
         yield words[0]
-        if words[0] == "cd" or _stem(words[0]) in _WRAPPERS or _INTERPRETER.fullmatch(_stem(words[0])):
+        if (
+            words[0] == "cd"
+            or _program_name(words[0]) in _WRAPPERS
+            or _INTERPRETER.fullmatch(_program_name(words[0]))
+        ):
             yield from (word for word in words[1:] if words[0] == "cd" or re.search(r"[./]", word))
 
 
 def programs(
     template: shell.Template, scope: Scope, cwd: Path, env: Mapping[str, str], *, use_shell: bool | None
 ) -> Iterator[Program]:
-    """Follows `cd`, wrappers such as `taskset`, interpreters and `sh -c`."""
+    """Yield what a command starts, following `cd`, wrappers such as `taskset`, interpreters and `sh -c`."""
     in_shell = isinstance(template, str) and use_shell is not False
     for position, step in enumerate(shell.simple_commands(template, shell=use_shell)):
         if not step or not scope.resolves(step[0]):
@@ -81,7 +88,8 @@ def programs(
 
 
 def _started_by(words: list[str], cwd: Path, env: Mapping[str, str]) -> Iterator[Program]:
-    name = _stem(words[0])
+    """Yield the program that a wrapper starts, or the script that an interpreter runs."""
+    name = _program_name(words[0])
     if name in _WRAPPERS:
         for place, word in enumerate(words[1:], 1):
             # A bare word may be an option's value, or a subcommand such as `perf stat`.

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from benchseal.config import shell
-from benchseal.config.model import Campaign, Settings
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import Places
+from benchseal.config.tables import Settings
 from benchseal.errors import InputError
 from benchseal.files import read_json
 from benchseal.machine.host import SPEED_VARIABLES
@@ -27,18 +28,17 @@ from benchseal.revisions.checkout import Checkout
 from benchseal.schemas.revision import Revision
 
 HOOKS = ("prepare", "check", "cleanup")
-STRETCH_HOOKS = ("setup", "teardown")  # these go round many trials
-_FREE_TEXT = (*HOOKS, *STRETCH_HOOKS, "command", "build", "pilot", "measure", "ready", "args", "matrix")
-_OTHER_TEXT = ("statement", "pytest", "url", "description")
+SETUP_HOOKS = ("setup", "teardown")  # these go round many trials
+_FREE_TEXT = (*HOOKS, *SETUP_HOOKS, "command", "build", "ready", "args", "matrix", "description")
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 
 
 def library_variable() -> str:
-    """Where this system's loader looks for libraries first."""
+    """Name the variable in which this system's loader looks for libraries first."""
     return {"win32": "PATH", "darwin": "DYLD_LIBRARY_PATH"}.get(sys.platform, "LD_LIBRARY_PATH")
 
 
-class Use(NamedTuple):
+class CommandUse(NamedTuple):
     """One place where the campaign file gives a command."""
 
     key: str
@@ -46,10 +46,13 @@ class Use(NamedTuple):
     template: shell.Template
     variant: str | None = None
     evidence: int | None = None
+    is_prefix: bool = False  # only the start of a command, to which its kind adds arguments
 
 
 @dataclass(frozen=True)
 class Project:
+    """A campaign with the folder that its paths count from, and its checkouts."""
+
     campaign: Campaign  # with `--set` applied
     root: Path
     file: Path | None  # None for `compare`
@@ -58,17 +61,18 @@ class Project:
 
     @cached_property
     def scope(self) -> Scope:
+        """The placeholders that have one value throughout: `[vars]`, and {here}."""
         return Scope({**self.campaign.vars, **({"here": self.root} if self.campaign.offers_here else {})})
 
     def revs(self) -> dict[str, str]:
-        """The revision that each variant names, of those that name one."""
+        """Return the revision of each variant that names one."""
         variants = self.campaign.variants.items()
         return {name: self.scope.expand(variant.rev) for name, variant in variants if variant.rev}
 
     def at(self, revisions: Mapping[str, Revision], owner: str | None = None) -> Self:
-        """With a checkout for each of these variants. Even two that are built alike get one each.
+        """Return the project with a checkout for each of these variants, even for two that are built alike.
 
-        Those of an `owner` are shared with no other run.
+        The checkouts of an `owner` are shared with no other run.
         """
         checkouts: dict[str, Checkout] = {}
         for name in (name for name in self.revs() if name in revisions):
@@ -84,14 +88,15 @@ class Project:
         return replace(self, checkouts=checkouts)
 
     def base(self, variant: str | None) -> Path:
-        """The folder that a variant's paths count from."""
+        """Return the folder that a variant's paths count from."""
         return self.checkouts[variant].base if variant and variant in self.checkouts else self.root
 
     def places(self, programs: Mapping[str, str] | None = None) -> Places:
+        """Return the converter between paths and their portable names."""
         return Places(self.root, programs, {name: each.top for name, each in self.checkouts.items()})
 
-    def builds(self, variant: str | None) -> list[Use]:
-        """Those that run in a variant's checkout, or with None, those that run in the campaign's folder."""
+    def builds(self, variant: str | None) -> list[CommandUse]:
+        """Return the builds that run in a variant's checkout, or with None, in the campaign's folder."""
         revs = self.revs()
         return [
             use
@@ -101,7 +106,10 @@ class Project:
 
     @cached_property
     def variants_use_shell(self) -> bool:
-        """If one variant pays for a shell, all pay for it."""
+        """Whether the variants' commands run in a shell.
+
+        If one needs it, all get it, so that all pay for it.
+        """
         if self.campaign.shell is not None:
             return bool(self.campaign.shell)
         commands = (variant.command for variant in self.campaign.variants.values())
@@ -114,9 +122,7 @@ class Project:
         named = {name: os.environ[name] for name in self.named_variables() if name in os.environ}
         secrets = self.written_secrets() | secrets_in(named, (), public)
         secrets |= {value for name, value in named.items() if name not in public and looks_generated(value)}
-        if load := campaign.load:
-            keys = [load.api_key_env, *(each.api_key_env for each in campaign.variants.values())]
-            secrets |= {os.environ.get(name, "").strip() for name in keys if name}
+        secrets |= {os.environ.get(name, "").strip() for name in campaign.kind.secret_variables(campaign)}
         recorded = [
             self.scope.expand(str(campaign.whole())),
             *named.values(),
@@ -132,11 +138,7 @@ class Project:
         """Collect the secrets in the campaign's commands, addresses and variables."""
         campaign, expand, public = self.campaign, self.scope.expand, self.campaign.not_secret
         commands: list[str | Sequence[object]] = [use.template for use in self.uses()]
-        if functions := campaign.functions:
-            commands += [functions.setup, functions.pytest or ()]
-        commands += filter(
-            None, (text for each in campaign.variants.values() for text in (each.statement, each.url))
-        )
+        commands += campaign.kind.texts_with_secrets(campaign)
         tables = [
             {name: with_variables(expand(value), os.environ) for name, value in table.items()}
             for table in (campaign.vars, *self._env_tables())
@@ -146,18 +148,21 @@ class Project:
         return secrets_in({}, lines, public).union(*(secrets_in(table, (), public) for table in tables))
 
     def _env_tables(self) -> list[dict[str, Scalar]]:
+        """Return the `env` tables of the campaign, the variants and the evidence."""
         campaign = self.campaign
         tables = [campaign.env, *(variant.env for variant in campaign.variants.values())]
         return tables + [evidence.env for evidence in campaign.evidence]
 
     def named_variables(self) -> list[str]:
-        """The environment variables that commands and `env` values refer to."""
+        """Name the environment variables that commands and `env` values refer to."""
         tables = self._env_tables()
         texts = [str(use.template) for use in self.uses()] + [str(list(table.values())) for table in tables]
         return sorted({name for text in texts for name in _VARIABLE.findall(text)})
 
     def masked_campaign(self) -> dict[str, Any]:
-        """The campaign as it may be stored. Names and cases identify the samples, so they stay."""
+        """Return the campaign as it is stored. Names and cases identify the samples, so they stay."""
+        kind = self.campaign.kind
+        of_kind = {*kind.keys.tables, *(kind.keys.variant.model_fields if kind.keys.variant else ())}
 
         def mask(node: Any) -> Any:
             if isinstance(node, list):
@@ -167,53 +172,48 @@ class Project:
             )
 
         def masked(key: str, value: Any) -> Any:
-            if key in ("env", "vars", "body"):
+            if key in of_kind:
+                return value and kind.masked(key, value, self.masker)
+            if key in ("env", "vars"):
                 return self.masker.variables(value)
             if key == "variants" and isinstance(value, dict):
                 return {name: mask(variant) for name, variant in value.items()}
-            if key in ("cases", "tune", "metrics", "samples", "claims", "budget"):
+            if key in ("cases", "tune", "metrics", "claims", "budget"):
                 return value
-            is_text = key in (*_FREE_TEXT, *_OTHER_TEXT) and not (
-                key == "measure" and isinstance(value, dict)
-            )
-            return self.masker.document(value) if is_text else mask(value)
+            return self.masker.document(value) if key in _FREE_TEXT else mask(value)
 
         return dict(mask(self.campaign.whole()))
 
-    def uses(self) -> Iterator[Use]:
-        """Every command of the campaign. A shared hook appears once for each variant that it serves."""
-        campaign, is_python = self.campaign, self.campaign.kind == "functions"
+    def uses(self) -> Iterator[CommandUse]:
+        """Yield every command of the campaign. A shared hook appears once for each variant that it serves."""
+        campaign = self.campaign
         if campaign.build and not (
             campaign.variants and all(each.rev for each in campaign.variants.values())
         ):
-            yield Use("build", "build", campaign.build)
+            yield CommandUse("build", "build", campaign.build)
         for name, variant in campaign.variants.items():
             key = f"variants.{name}"
             if campaign.build and variant.rev:
-                yield Use("build", "build", campaign.build, name)
+                yield CommandUse("build", "build", campaign.build, name)
             if variant.build:
-                yield Use(f"{key}.build", "build", variant.build, name)
+                yield CommandUse(f"{key}.build", "build", variant.build, name)
             if variant.service:
-                yield Use(f"{key}.service.command", "service", variant.service.command, name)
+                yield CommandUse(f"{key}.service.command", "service", variant.service.command, name)
             if variant.command:
-                yield Use(f"{key}.command", "command", variant.command, name)
-            elif is_python:
-                yield Use("functions.python", "command", [campaign.function_table.python], name)
-            for hook in (*STRETCH_HOOKS, *HOOKS):
+                yield CommandUse(f"{key}.command", "command", variant.command, name)
+            for hook in (*SETUP_HOOKS, *HOOKS):
                 if template := campaign.setting(name, hook):
-                    yield Use(f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name)
-        if harness := campaign.harness:
-            if harness.pilot:
-                yield Use("harness.pilot", "pilot", harness.pilot)
-            yield Use("harness.measure", "measure", harness.measure)
-            yield from (Use(hook, hook, template) for hook in HOOKS if (template := getattr(campaign, hook)))
+                    yield CommandUse(
+                        f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name
+                    )
+        yield from campaign.kind.commands(campaign)
         for index, evidence in enumerate(campaign.evidence):
             for own in evidence.hosts:
                 if evidence.command and (own is None or own in campaign.variants):
-                    yield Use(f"evidence[{index}].command", "evidence", evidence.command, own, index)
+                    yield CommandUse(f"evidence[{index}].command", "evidence", evidence.command, own, index)
 
     def uses_shell(self, role: str) -> bool | None:
-        """None leaves it to each command."""
+        """Whether commands in this role run in a shell. None leaves it to each command."""
         if self.own_shell:
             return True
         return self.variants_use_shell if role == "command" else None
@@ -224,19 +224,21 @@ class Project:
         return self.campaign.shell.split() if isinstance(self.campaign.shell, str) else []
 
     def settings_of(self, variant: str | None) -> list[Settings]:
+        """Return the campaign's settings, then the variant's, which override them."""
         return [self.campaign, *([self.campaign.variants[variant]] if variant else [])]
 
     def cwd(self, variant: str | None, scope: Scope) -> Path:
+        """Return the folder in which a variant's commands run."""
         folder, base = self.campaign.setting(variant, "cwd"), self.base(variant)
         return base / scope.expand(folder) if folder and scope.resolves(folder) else base
 
     def environment(
         self, variant: str | None, scope: Scope, extra: Mapping[str, object] | None = None
     ) -> dict[str, str]:
-        """This process's variables, then the campaign's, the variant's and `extra`.
+        """Return a command's variables: this process's, then the campaign's, the variant's and `extra`.
 
-        `${NAME}` in a value is what was set before it. A value whose placeholder means nothing for
-        this command, such as `{seed}` for `build`, is left out.
+        `${NAME}` in a value is what was set before it. A value whose placeholder means nothing for this
+        command, such as `{seed}` for `build`, is left out.
         """
         env = dict(os.environ)
         for table in (*(settings.env for settings in self.settings_of(variant)), extra or {}):
@@ -255,7 +257,10 @@ class Project:
         return env
 
     def library_paths(self, variant: str | None) -> list[Path]:
-        """Relative entries of a JSON file count from that file. One that is not built yet is empty."""
+        """Return a variant's library folders.
+
+        Relative entries of a JSON file count from that file, and a file that is not built yet lists none.
+        """
         given = self.campaign.setting(variant, "library_paths")
         if not isinstance(given, str):
             return [self.base(variant) / self.scope.expand(folder) for folder in given or []]
@@ -271,6 +276,7 @@ class Project:
             raise InputError(f'{given} must be JSON like {{"library_paths": ["lib"]}}: {error}') from None
 
     def cpus(self, variant: str | None) -> list[int]:
+        """Return the CPUs to which a variant is pinned, if any. Raises ValueError for a malformed list."""
         given = self.campaign.setting(variant, "cpus")
         if not isinstance(given, str):
             return list(given or [])
@@ -281,8 +287,11 @@ class Project:
             cpu for first, _, last in spans for cpu in range(int(first), min(int(last or first), 1 << 16) + 1)
         ]
 
-    def command_of(self, use: Use, scope: Scope) -> Command:
-        """The campaign's own build takes no notice of `cwd`, in a checkout as elsewhere."""
+    def command_of(self, use: CommandUse, scope: Scope) -> Command:
+        """Build the command of one use.
+
+        The campaign's own build ignores `cwd`, in a checkout as elsewhere.
+        """
         command = self.command(use.role, use.template, use.variant, scope)
         if use.key == "build" and use.variant:
             base = self.base(use.variant)
@@ -292,6 +301,7 @@ class Project:
     def command(
         self, role: str, template: shell.Template, variant: str | None, scope: Scope, **options: Any
     ) -> Command:
+        """Build a command from its template, with the variant's folder, environment and CPUs."""
         argv = shell.argv(template, scope, shell=self.uses_shell(role), program=self.own_shell)
         env = self.environment(variant, scope)
         if role == "command" and (stdin := self.campaign.setting(variant, "stdin")) and scope.resolves(stdin):

@@ -1,4 +1,4 @@
-"""From a command template to an argument list, so that no value ever becomes shell syntax."""
+"""Turning a command template into an argument list, so that no value ever becomes shell syntax."""
 
 import os
 import re
@@ -83,7 +83,7 @@ _HARMLESS = re.compile(r"[\w@+:./\\~-]+" if _WINDOWS else r"[\w@%+:,./-]+")
 
 @lru_cache(maxsize=256)
 def split(text: str, *, operators: bool = False) -> tuple[str, ...]:
-    """Words as a shell would find them. Raises ValueError on an open quote."""
+    """Split text into words as a shell would. Raises ValueError on an open quote."""
     lexer = shlex.shlex(text, posix=True, punctuation_chars="();<>|&\n" if operators else "")
     lexer.whitespace_split, lexer.commenters = True, ""
     if operators:
@@ -95,7 +95,7 @@ def split(text: str, *, operators: bool = False) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def _quoting(text: str) -> tuple[str, ...]:
-    """For each character, the quote that it stands in: `'`, `"`, a backslash, or nothing."""
+    """Return, for each character, the quote that it stands in: `'`, `"`, a backslash, or nothing."""
     states: list[str] = []
     stack = [""]  # a command substitution inside double quotes starts afresh
     escaped = False
@@ -119,6 +119,7 @@ def _quoting(text: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=256)
 def needs_shell(text: str) -> bool:
+    """Whether a command has syntax or a first word that only a shell understands."""
     text = text.strip()
     for position, (character, state) in enumerate(zip(text, _quoting(text), strict=True)):
         starts_word = position == 0 or text[position - 1].isspace()
@@ -133,7 +134,10 @@ def needs_shell(text: str) -> bool:
 def argv(
     template: Template, scope: Scope, *, shell: bool | None = None, program: Sequence[str] = ()
 ) -> list[str]:
-    """A list never meets a shell. A string gets one when `shell` says so, or else when it needs one."""
+    """Expand a template into arguments.
+
+    A list never meets a shell. A string gets one when `shell` says so, or else when it needs one.
+    """
     if not isinstance(template, str):
         return [scope.expand(word) for word in template]
     if not (needs_shell(template) if shell is None else shell):
@@ -146,7 +150,10 @@ def argv(
 
 
 def _posix_script(template: str, scope: Scope) -> str:
-    """A value with any special character travels in a shell variable, which no context parses as code."""
+    """Expand a template for sh.
+
+    A value with any special character travels in a shell variable, which no context parses as code.
+    """
     states = _quoting(template)
     variables: dict[str, str] = {}
 
@@ -162,6 +169,7 @@ def _posix_script(template: str, scope: Scope) -> str:
 
 
 def _cmd_script(template: str, scope: Scope) -> str:
+    """Expand a template for cmd.exe, and refuse a value that it cannot quote."""
     states = _quoting(template)
 
     def insert(match: re.Match[str]) -> str:
@@ -178,7 +186,7 @@ def _cmd_script(template: str, scope: Scope) -> str:
 
 
 def simple_commands(template: Template, *, shell: bool | None = None) -> Iterator[list[str]]:
-    """The steps of a template, each as its words, unexpanded. A step that cannot be read has none."""
+    """Yield the steps of a template, each as its words, unexpanded. A step that cannot be read has none."""
     if not isinstance(template, str):
         yield [str(word) for word in template]
         return
@@ -202,5 +210,5 @@ def simple_commands(template: Template, *, shell: bool | None = None) -> Iterato
 
 
 def display(words: Sequence[str]) -> str:
-    """An argument list as a line that can be pasted into a shell."""
+    """Join arguments into a line that can be pasted into a shell."""
     return subprocess.list2cmdline(words) if _WINDOWS else shlex.join(words)

@@ -1,15 +1,20 @@
-"""What can be wrong with a well-formed campaign, before any file or program is looked for."""
+"""Validation of a well-formed campaign, before any file or program is looked for."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from benchseal.config.measure_checks import measure_problems
-from benchseal.config.metric_checks import claim_problems, metric_problems
-from benchseal.config.model import MAX_COMBINATIONS, Campaign, combinations, product
-from benchseal.config.placeholder_scope import PER_COMMAND, constant, unknown, visible
+from benchseal.config.campaign import Campaign
+from benchseal.config.fields import MAX_COMBINATIONS, combinations, product
+from benchseal.config.measure_validation import claim_problems, measure_problems, metric_problems
+from benchseal.config.placeholder_scope import (
+    PER_COMMAND,
+    available_names,
+    constant_names,
+    unknown_placeholders,
+)
 from benchseal.config.placeholders import NAME, RESERVED, names_in
 from benchseal.config.project import Project
-from benchseal.config.setting_checks import command_problems, setting_problems
+from benchseal.config.settings_validation import command_problems, setting_problems
 from benchseal.core.study import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.masking import secrets_in
@@ -19,7 +24,7 @@ from benchseal.text import scalar
 
 
 def size_problems(campaign: Campaign) -> Iterator[str]:
-    """These come first: the other checks list the combinations."""
+    """Report too many combinations. Call this first, since the other checks list the combinations."""
     sizes = {"cases": combinations(campaign.cases)}
     for name, variant in campaign.variants.items():
         sizes[f"variants.{name}.tune (times the cases)"] = combinations(variant.tune) * min(
@@ -34,63 +39,50 @@ def size_problems(campaign: Campaign) -> Iterator[str]:
 
 
 def problems(project: Project) -> Iterator[str]:
+    """List all that is wrong with a campaign, each as `key: problem; next step`."""
     campaign = project.campaign
-    yield from _structure(campaign)
-    yield from _budget(campaign)
-    yield from _names(campaign)
-    yield from _published(campaign)
+    yield from _variant_problems(campaign)
+    yield from campaign.kind.validate(project)
+    for kind in campaign.kinds_with_keys():
+        if kind is not campaign.kind:
+            yield from kind.misplaced_keys(campaign)
+    yield from measure_problems(campaign)
+    yield from _monitoring_problems(campaign)
+    yield from _budget_problems(campaign)
+    yield from _name_problems(campaign)
+    yield from _published_secrets(campaign)
     yield from metric_problems(campaign)
     yield from claim_problems(campaign)
-    yield from _evidence(campaign)
+    yield from _evidence_problems(campaign)
     yield from setting_problems(project)
-    variants = campaign.variants.values()
-    if (
-        campaign.load
-        or campaign.answers
-        or campaign.has_services
-        or any(each.url or each.model or each.api_key_env for each in variants)
-    ):
-        from benchseal.kinds.load import validation
-
-        yield from validation.problems(project)
     yield from command_problems(project)
 
 
-def _structure(campaign: Campaign) -> Iterator[str]:
-    if campaign.harness:
-        for key in ("variants", "cases", "metrics"):
-            if getattr(campaign, key):
-                yield f"{key}: a [harness] reports its own {key}; describe them in [harness.samples]"
-        if campaign.harness.samples and not campaign.baseline:
-            yield "baseline: name the variant in the harness's samples that the others are compared with"
-        yield from unknown("harness.selected", campaign.harness.selected, {*campaign.vars, "out"})
-        if samples := campaign.harness.samples:
-            yield from unknown("harness.samples.files", samples.files, {"out", "phase", "replicate"})
-    elif not campaign.variants:
+def _variant_problems(campaign: Campaign) -> Iterator[str]:
+    """Require variants, with the baseline among them, unless the user's program names its own."""
+    if campaign.kind.orders_own_trials:
+        return
+    if not campaign.variants:
         yield 'variants: there is nothing to measure; add a table such as [variants.a] with command = "…"'
     elif campaign.baseline_name not in campaign.variants:
         yield (
             f"baseline: no variant is called {campaign.baseline!r}; "
             f"{suggest(campaign.baseline_name, campaign.variants)}"
         )
-    for name, variant in campaign.variants.items() if campaign.kind == "commands" else ():
-        if variant.command is None:
-            yield f"variants.{name}.command: is required; add it"
-    yield from measure_problems(campaign)
-    of_python = (v.function or v.statement or v.in_place for v in campaign.variants.values())
-    if campaign.functions or any(of_python):
-        from benchseal.kinds.functions.validation import function_problems
 
-        yield from function_problems(campaign)
+
+def _monitoring_problems(campaign: Campaign) -> Iterator[str]:
+    """Check the keys that say which devices and which proxy are watched."""
     if campaign.distinct_devices and not campaign.gpu:
         yield "distinct_devices: devices are only identified with gpu = true; set that too"
     if proxy := campaign.proxy:
         if (proxy.pid is None) == (proxy.pid_file is None):
             yield "proxy: give either pid or pid_file"
-        yield from unknown("proxy", [proxy.pid, proxy.pid_file, proxy.stats_file], campaign.vars)
+        yield from unknown_placeholders("proxy", [proxy.pid, proxy.pid_file, proxy.stats_file], campaign.vars)
 
 
-def _budget(campaign: Campaign) -> Iterator[str]:
+def _budget_problems(campaign: Campaign) -> Iterator[str]:
+    """Report a phase's limit that can never fit, or that the reserve uses up."""
     budget = campaign.budget
     for key in ("pilot", "freeze", "measurement", "evidence"):
         limit = budget.seconds(key)
@@ -110,24 +102,28 @@ def _budget(campaign: Campaign) -> Iterator[str]:
             )
 
 
-def _names(campaign: Campaign) -> Iterator[str]:
+def _name_problems(campaign: Campaign) -> Iterator[str]:
+    """Check the names and values of variables, cases, tuning parameters and matrices."""
     shared: dict[str, Mapping[str, object]] = {"vars": campaign.vars, "cases": campaign.cases}
-    yield from _declared("vars", campaign.vars, {})
-    yield from _declared("cases", campaign.cases, {"vars": campaign.vars})
-    yield from _values("cases", campaign.cases)
+    yield from _declaration_problems("vars", campaign.vars, {})
+    yield from _declaration_problems("cases", campaign.cases, {"vars": campaign.vars})
+    yield from _repeated_values("cases", campaign.cases)
     if "benchmark" in campaign.cases:
         yield "cases.benchmark: this key names the benchmarks inside one output; choose another"
     if len({case_key(case) for case in campaign.case_list()}) < combinations(campaign.cases):
         yield "cases: two cases read the same when their values are joined by commas; change a value"
     for name, variant in campaign.variants.items():
-        yield from _declared(f"variants.{name}.tune", variant.tune, shared)
-        yield from _values(f"variants.{name}.tune", variant.tune)
+        yield from _declaration_problems(f"variants.{name}.tune", variant.tune, shared)
+        yield from _repeated_values(f"variants.{name}.tune", variant.tune)
     for index, evidence in enumerate(campaign.evidence):
         keys = {key for row in evidence.rows() for key in row}
-        yield from _declared(f"evidence[{index}].matrix", keys, {"vars": campaign.vars})
+        yield from _declaration_problems(f"evidence[{index}].matrix", keys, {"vars": campaign.vars})
 
 
-def _declared(key: str, names: Iterable[str], taken: Mapping[str, Mapping[str, object]]) -> Iterator[str]:
+def _declaration_problems(
+    key: str, names: Iterable[str], taken: Mapping[str, Mapping[str, object]]
+) -> Iterator[str]:
+    """Report a placeholder's name that is malformed, reserved, or taken by another table."""
     for name in names:
         if not re.fullmatch(NAME, name):
             yield f"{key}.{name}: a placeholder's name has letters, digits, _ and -, and starts with a letter"
@@ -136,14 +132,18 @@ def _declared(key: str, names: Iterable[str], taken: Mapping[str, Mapping[str, o
         yield from (f"{key}.{name}: also in [{table}]; rename one" for table in taken if name in taken[table])
 
 
-def _values(key: str, axes: Mapping[str, Sequence[Scalar]]) -> Iterator[str]:
+def _repeated_values(key: str, axes: Mapping[str, Sequence[Scalar]]) -> Iterator[str]:
+    """Report a value that an axis lists twice."""
     for name, values in axes.items():
         if len(set(map(scalar, values))) < len(values):
             yield f"{key}.{name}: a value is listed twice; remove one"
 
 
-def _published(campaign: Campaign) -> Iterator[str]:
-    """Cases, configurations, claims and evidence names identify results, so they cannot be masked."""
+def _published_secrets(campaign: Campaign) -> Iterator[str]:
+    """Report secrets in cases, configurations, claims and evidence names.
+
+    These identify results, so they cannot be masked.
+    """
     public = campaign.not_secret
     advice = "move it to [vars] and use it only in commands, or list its name in not_secret"
     tables = {"cases": campaign.case_list()}
@@ -171,23 +171,22 @@ def _published(campaign: Campaign) -> Iterator[str]:
                 )
 
 
-def _evidence(campaign: Campaign) -> Iterator[str]:
+def _evidence_problems(campaign: Campaign) -> Iterator[str]:
+    """Check each `[[evidence]]` entry's placeholders, variants, command and preset."""
     for index, evidence in enumerate(campaign.evidence):
         key = f"evidence[{index}]"
-        known = visible(campaign, "evidence", None, index)
-        yield from unknown(
-            f"{key}.name", evidence.name, known - PER_COMMAND - (constant(campaign) - {*campaign.vars})
+        known = available_names(campaign, "evidence", None, index)
+        yield from unknown_placeholders(
+            f"{key}.name", evidence.name, known - PER_COMMAND - (constant_names(campaign) - {*campaign.vars})
         )
-        yield from unknown(f"{key}.env", list(evidence.env.values()), known)
+        yield from unknown_placeholders(f"{key}.env", list(evidence.env.values()), known)
         values = [value for row in evidence.rows() for value in row.values()]
-        yield from unknown(f"{key}.matrix", values, {*campaign.vars, "selected"})
+        yield from unknown_placeholders(f"{key}.matrix", values, {*campaign.vars, "selected"})
         for name in (name for name in evidence.variants if name not in campaign.variants):
             yield f"{key}.variants: no variant is called {name!r}; {suggest(name, campaign.variants)}"
         if evidence.is_profile:
-            from benchseal.config import explain
-
-            yield from explain.problems(campaign, index)
-        elif not (evidence.command or (evidence.variants and campaign.kind == "functions")):
+            yield from _profile_problems(campaign, index)
+        elif not (evidence.command or (evidence.variants and not campaign.kind.evidence_needs_command)):
             yield f"{key}.command: is required; add it"
         elif evidence.blocks:
             yield f'{key}.blocks: only preset = "profile" repeats its runs; remove it'
@@ -198,3 +197,26 @@ def _evidence(campaign: Campaign) -> Iterator[str]:
                 yield f"{key}.preset: {error}"
         elif evidence.tools or evidence.args:
             yield f"{key}: tools and args belong to a preset; name one, or put them in the command"
+
+
+def _profile_problems(campaign: Campaign, index: int) -> Iterator[str]:
+    """Report why an entry with the profile preset could explain nothing."""
+    evidence, key = campaign.evidence[index], f"evidence[{index}]"
+    for name in ("command", "matrix", "env"):
+        if getattr(evidence, name):
+            yield f"{key}.{name}: a profile is of each variant's own command, on every case; remove it"
+    if any(each.is_profile for each in campaign.evidence[:index]):
+        yield f"{key}: only one piece of evidence can have the profile preset; remove this one"
+    profiled = {campaign.baseline_name, *(evidence.variants or campaign.variants)}
+    advice = "leave out the profile evidence, or --explain"
+    if campaign.kind.orders_own_trials:
+        yield (
+            f"{key}: a [{campaign.kind.name}] runs all its variants at once, so none can be profiled by "
+            f"itself; {advice}"
+        )
+    elif len(profiled) < 2:
+        yield f"{key}: profiles explain a difference from the baseline; add a variant to compare, or {advice}"
+    elif served := sorted(
+        name for name in profiled & campaign.variants.keys() if campaign.variants[name].service
+    ):
+        yield f"{key}: a profile of {served[0]} would show its client, and not its service; {advice}"

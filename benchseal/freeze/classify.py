@@ -106,15 +106,15 @@ class Classifier:
 
     def _pilot_stands_in(self) -> bool:
         """Whether a harness measures with the programs, modules and files that its pilot command used."""
-        harness, scope = self._project.campaign.harness, self._project.scope
-        if not (harness and harness.pilot):
+        templates, scope = {use.role: use.template for use in self._project.uses()}, self._project.scope
+        if "pilot" not in templates:
             return False
         pilot, measure = (
             [
                 [scope.expand(word) for word in step if scope.resolves(word)]
                 for step in shell.simple_commands(each)
             ]
-            for each in (harness.pilot, harness.measure)
+            for each in (templates["pilot"], templates["measure"])
         )
         shared, cwd = {word for step in pilot for word in step}, self._project.cwd(None, scope)
         used = self._all.ran | self._all.read | self._all.updatable | self._all.written

@@ -12,7 +12,7 @@ from typing import Any
 
 from benchseal.config import shell
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, inside
-from benchseal.config.project import Project, Use
+from benchseal.config.project import CommandUse, Project
 from benchseal.core.relocation import strings
 from benchseal.files import sha256_file
 from benchseal.freeze.policy import is_code, standing
@@ -98,7 +98,7 @@ def _folders(text: str, places: Places) -> Iterator[str]:
                 yield places.name(folder)
 
 
-def _builds(use: Use) -> bool:
+def _builds(use: CommandUse) -> bool:
     """Return whether a command is a build, or a hook that runs a build tool, as in `--setup make`."""
     steps = shell.simple_commands(use.template) if use.role in ("setup", "prepare") else ()
     return use.role == "build" or any(step and os.path.basename(step[0]) in _BUILD_TOOLS for step in steps)

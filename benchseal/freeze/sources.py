@@ -12,10 +12,10 @@ from functools import cache, lru_cache
 from operator import itemgetter
 from pathlib import Path
 
-from benchseal.config.model import product
+from benchseal.config.fields import product
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.config.programs import deciding_words, programs
-from benchseal.config.project import Project, Use
+from benchseal.config.project import CommandUse, Project
 from benchseal.errors import InputError, suggest
 from benchseal.process.supervisor import find_program
 from benchseal.readers.globs import matches
@@ -72,12 +72,9 @@ def find(project: Project, *, built: bool, store: Path | None = None) -> Sources
             sources.faulty_variants.add(variant)
     if project.own_shell and not find_program(project.own_shell[0], project.root, os.environ):
         sources.problems.append(f"shell: {_why_missing(project.own_shell[0], project.root)}")
-    if campaign.load:
-        from benchseal.kinds.load.validation import local_problems, prompt_files
-
-        sources.problems += local_problems(project, patient=patient)
-        for path in filter(Path.is_file, prompt_files(project).values()):
-            sources.add(_name_as_given(project, path), path)
+    sources.problems += campaign.kind.local_problems(project, before_build=patient)
+    for path in filter(Path.is_file, campaign.kind.input_files(project)):
+        sources.add(_name_as_given(project, path), path)
     asked = len(sources.files)
     for variant in campaign.variants:
         _add_stdin(project, variant, sources, patient)
@@ -101,7 +98,7 @@ def _awaits_checkout(project: Project, variant: str | None, built: bool) -> bool
     return not built and variant in project.revs()
 
 
-def _awaits_setup(project: Project, use: Use) -> bool:
+def _awaits_setup(project: Project, use: CommandUse) -> bool:
     return use.role not in ("build", "setup") and bool(project.campaign.setting(use.variant, "setup"))
 
 
@@ -203,7 +200,7 @@ def _check_settings(project: Project, variant: str | None, sources: Sources, pat
         problems.append(f"{key('cpus')}: this machine has no CPU {min(absent)}; its CPUs count from 0")
 
 
-def _scopes(project: Project, use: Use) -> list[Scope]:
+def _scopes(project: Project, use: CommandUse) -> list[Scope]:
     """Return one scope for each set of values that could change which program a command starts."""
     campaign = project.campaign
     deciding = [*deciding_words(use.template), campaign.setting(use.variant, "cwd")]
@@ -231,7 +228,7 @@ def _scopes(project: Project, use: Use) -> list[Scope]:
 
 
 def _add_programs(
-    project: Project, use: Use, scope: Scope, sources: Sources, *, built: bool, patient: bool
+    project: Project, use: CommandUse, scope: Scope, sources: Sources, *, built: bool, patient: bool
 ) -> None:
     """Add the programs and scripts that a command starts, with their libraries."""
     optional = use.evidence is not None and not project.campaign.evidence[use.evidence].required
@@ -265,7 +262,7 @@ def _add_programs(
                 sources.add(f"library:{name}", library, use.variant)
 
 
-def _why_not_checked_out(project: Project, use: Use, program: str) -> str | None:
+def _why_not_checked_out(project: Project, use: CommandUse, program: str) -> str | None:
     checkout = project.checkouts.get(use.variant or "")
     if not checkout or os.path.isabs(program) or not os.path.dirname(program):
         return None

@@ -1,1 +1,1 @@
-"""The ways to take a block of trials, and the bench that they work at."""
+"""The kinds of trial, each a plug-in package. `registry` lists them, and `base` defines one."""

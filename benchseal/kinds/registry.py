@@ -1,79 +1,47 @@
-"""Which way of taking blocks a campaign asks for."""
+"""The table of kinds. Every campaign needs each kind's keys; the rest of a kind loads when it is used."""
 
-import contextlib
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
 
-from benchseal.attempt.context import PhaseContext
-from benchseal.config.placeholders import Scope
-from benchseal.kinds.commands.executor import CommandExecutor
-from benchseal.kinds.harness.executor import HarnessExecutor
-from benchseal.kinds.protocol import Config, Executor
-from benchseal.process import Command
+from benchseal.config.fields import Table
 
+if TYPE_CHECKING:
+    from benchseal.config.campaign import Campaign
+    from benchseal.kinds.base import Kind
 
-class Standalone(NamedTuple):
-    """A command that does a variant's work by itself, for a profiler to run."""
-
-    command: Command
-    calls: int = 1  # how many times it does the work
-    python: bool = False  # it is known to be Python
-    untimed: tuple[str, ...] = ()  # the beginnings of frames under which nothing was measured
-
-
-Alone = Callable[
-    [PhaseContext, str, Config, Config, Scope], Standalone
-]  # of a variant, a case and a configuration
+# A row is a name, where its `KindKeys` is, and where its `Kind` is. The first that selects a campaign has it.
+KINDS = [
+    ("harness", "benchseal.kinds.harness.keys:KEYS", "benchseal.kinds.harness.kind:HarnessKind"),
+    ("load", "benchseal.kinds.load.keys:KEYS", "benchseal.kinds.load.kind:LoadKind"),
+    ("functions", "benchseal.kinds.functions.keys:KEYS", "benchseal.kinds.functions.kind:FunctionKind"),
+    ("commands", "benchseal.kinds.commands.keys:KEYS", "benchseal.kinds.commands.kind:CommandKind"),
+]
 
 
-class _Kind(NamedTuple):
-    trials: Callable[[PhaseContext], Executor]
-    standalone: Alone | None = None
+@dataclass(frozen=True)
+class KindKeys:
+    """The keys that a kind adds to the campaign file.
+
+    `Campaign` is built from these, so their module may import `config.fields` and `config.tables`, but not
+    `config.campaign`.
+    """
+
+    selects: "Callable[[Campaign], bool]"  # whether a campaign is of this kind
+    tables: Mapping[str, type[Table]] = field(default_factory=dict)  # optional top-level tables, by key
+    variant: type[Table] | None = None  # keys of each variant, all of which default to None
 
 
-def _command_alone(
-    context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
-) -> Standalone:
-    template = context.campaign.variants[variant].command
-    assert template is not None
-    return Standalone(context.project.command("command", template, variant, scope.plus({**case, **config})))
+@cache
+def all_keys() -> dict[str, KindKeys]:
+    """Return each kind's keys under its name, in the table's order."""
+    return {name: resolve_name(keys) for name, keys, _ in KINDS}
 
 
-def _load_trials(context: PhaseContext) -> Executor:
-    from benchseal.kinds.load.executor import LoadExecutor
-
-    return LoadExecutor(context)
-
-
-def _functions(context: PhaseContext) -> Executor:
-    from benchseal.kinds.functions.executor import FunctionExecutor
-
-    return FunctionExecutor(context)
-
-
-def _function_alone(
-    context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
-) -> Standalone:
-    from benchseal.kinds.functions.standalone import UNTIMED, repeated
-
-    return Standalone(*repeated(context, variant, case, config, scope), python=True, untimed=UNTIMED)
-
-
-_KINDS = {
-    "commands": _Kind(CommandExecutor, _command_alone),
-    "functions": _Kind(_functions, _function_alone),
-    "harness": _Kind(HarnessExecutor),
-    "load": _Kind(_load_trials),
-}
-
-
-def open_executor(context: PhaseContext) -> contextlib.closing[Executor]:
-    return contextlib.closing(_KINDS[context.campaign.kind].trials(context))
-
-
-def standalone(
-    context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
-) -> Standalone | None:
-    """None for a kind whose variants cannot run by themselves. `scope` has {seed} and {out}."""
-    alone = _KINDS[context.campaign.kind].standalone
-    return alone(context, variant, case, config, scope) if alone else None
+@cache
+def load_kind(name: str) -> "Kind":
+    """Import the named kind, and return its one instance."""
+    kind: type[Kind] = resolve_name(next(place for each, _, place in KINDS if each == name))
+    return kind(name, all_keys()[name])

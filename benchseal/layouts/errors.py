@@ -1,6 +1,6 @@
 """The errors that end the making of layouts, and the advice on going without them."""
 
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.output.messages.advice import Advice
 from benchseal.schemas.documents import RunInfo
 

@@ -26,7 +26,6 @@ from benchseal.output.result import (
     EarlierRun,
     EvidenceRow,
     Explanation,
-    LoadRow,
     Measurement,
     Overall,
     Result,
@@ -118,7 +117,7 @@ def analyse(
     measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
     first = measured.status if measured else None
     seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
-    loads, load_caveats = _of_load(contents)
+    extras, kind_caveats = campaign.kind.result_extras(contents)
     result = Result(
         schema=info.schema_version,
         run_id=info.run_id,
@@ -145,7 +144,7 @@ def analyse(
         comparisons=comparisons,
         overall=overall,
         agreement=[Agreement(**row) for row in judgement.agreement],
-        loads=loads,
+        **extras,
         claims=judged,
         evidence=evidence,
         explanations=_explanations(contents),
@@ -153,7 +152,7 @@ def analyse(
             [
                 *reasons.of_doubts(judgement.warnings, comparisons, advice),
                 *lockstep_caveats(contents, comparisons, advice),
-                *load_caveats,
+                *kind_caveats,
                 *revision_caveats(contents, comparisons),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
@@ -179,15 +178,6 @@ def recompute(contents: RunReader, recorded: Result) -> Result:
         earlier_total=recorded.earlier_runs_total,
         refusal=recorded.error,
     )
-
-
-def _of_load(contents: RunReader) -> tuple[list[LoadRow], list[Caveat]]:
-    if contents.campaign.load is None:
-        return [], []
-    from benchseal.output import load_summary
-
-    rows = list(load_summary.load_rows(contents))
-    return rows, list(load_summary.load_caveats(contents, rows))
 
 
 def _explanations(contents: RunReader) -> list[Explanation]:

@@ -4,7 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 
-from benchseal.config.model import combinations
+from benchseal.config.fields import combinations
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, REVISION, is_outside
 from benchseal.core.relocation import Moves
 from benchseal.output.result import Difference

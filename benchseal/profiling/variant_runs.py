@@ -24,7 +24,7 @@ from benchseal.config.selection import Case
 from benchseal.core.study import config_of
 from benchseal.files import sha256_file
 from benchseal.freeze.trace import Purpose
-from benchseal.kinds.registry import Standalone, standalone
+from benchseal.kinds.base import Standalone
 from benchseal.process import Command, Outcome
 from benchseal.profiling import py_spy
 from benchseal.profiling.profilers import Pace, Profile, profiler
@@ -124,7 +124,8 @@ class Profiling:
             raise UnprofiledError(f"the {failure}")
         with self._folder() as out:
             scope = recipe.scope.plus({"out": out, "seed": seed})
-            if (alone := standalone(context, variant, self._case, recipe.config, scope)) is None:
+            alone = context.campaign.kind.standalone(context, variant, self._case, recipe.config, scope)
+            if alone is None:
                 raise UnprofiledError("a variant of this kind cannot run by itself.")
             output = context.project.root / scope.expand(recipe.output) if recipe.output else None
             allowed = context.campaign.measure.allowed_exit_codes

@@ -11,7 +11,7 @@ from pathlib import Path
 from benchseal.bundle.project_files import SCRIPT, OwnFile, OwnFiles, is_fixed
 from benchseal.bundle.sources import Sources
 from benchseal.config import shell
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.core.relocation import spellings, strings
 from benchseal.errors import InputError

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.notes import Notes
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import read_json, write_atomic

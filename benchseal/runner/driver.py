@@ -89,11 +89,11 @@ def begin(
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
         observer.warn(finding.message)
-    if try_first and project.campaign.kind == "functions":
-        from benchseal.kinds.functions.preflight import try_functions
-
+    if try_first:
         with contextlib.suppress(BuildError):  # the pilot records that
-            try_functions(project, lambda: preflight_context(project, opened.root, observer))
+            project.campaign.kind.preflight(
+                project, lambda: preflight_context(project, opened.root, observer)
+            )
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
         revisions = pin_variants(project, opened.root, precedent.revisions if precedent else {})

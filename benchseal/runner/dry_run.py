@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchseal.config import shell
-from benchseal.config.model import product
+from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
 from benchseal.records import Record
@@ -57,27 +57,19 @@ def _commands(project: Project) -> Iterator[tuple[str, str, list[str]]]:
     """Yield the phases, name and words of each command."""
     campaign = project.campaign
     for use in project.uses():
-        if use.evidence is None:
+        if use.evidence is None and not use.is_prefix:
             phases = {"build": "pilot", "pilot": "pilot", "measure": "a, b"}.get(use.role, "pilot, a, b")
             axes = {**campaign.cases, **campaign.variants[use.variant].tune} if use.variant else {}
             for values in product(axes):
                 argv = shell.argv(
                     use.template, project.scope.plus(values), shell=project.uses_shell(use.role)
                 )
-                if use.key == "functions.python" and use.variant:
-                    from benchseal.kinds.functions.commands import shown
-
-                    argv = shown(project, use.variant, values)
                 name = " ".join(
                     filter(None, [use.variant, None if use.role == "command" else use.role, label(values)])
                 )
                 yield phases, name, argv
-    if campaign.load:
-        from benchseal.kinds.load.settings import destinations
-
-        yield from (
-            ("pilot, a, b", f"{name} load", words) for name, words in destinations(campaign, project.scope)
-        )
+    for name, words in campaign.kind.dry_run(project):
+        yield "pilot, a, b", name, list(words)
     for item in evidence_items(campaign, None):
         for command in commands_of(project, item, project.scope.plus(item.row), _OUT):
             yield "evidence", item.name, list(command.argv)

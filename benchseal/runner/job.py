@@ -9,9 +9,9 @@ from pathlib import Path
 from benchseal import __version__
 from benchseal.attempt.observer import Observer
 from benchseal.config import shell
-from benchseal.config.defaults import pinned
+from benchseal.config.campaign import Campaign
+from benchseal.config.defaults import with_stored_defaults
 from benchseal.config.loader import from_document, load
-from benchseal.config.model import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
@@ -77,7 +77,7 @@ class Job:
     def keep_defaults(self, stored: Campaign) -> None:
         """Fill in what the campaign leaves out from the stored run, so that a new default changes no run."""
         campaign = self.project.campaign
-        if (kept := pinned(campaign, stored)).whole() != campaign.whole():
+        if (kept := with_stored_defaults(campaign, stored)).whole() != campaign.whole():
             self.project = dataclasses.replace(self.project, campaign=kept)
 
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:

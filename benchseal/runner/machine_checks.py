@@ -3,12 +3,10 @@
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from shutil import which
 
 from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
-from benchseal.kinds.commands.instruction_count import has_hardware_counters
 from benchseal.machine.doctor import Finding, examine
 from benchseal.process.supervisor import find_program
 from benchseal.store.folder import Store
@@ -34,8 +32,7 @@ def examine_project(project: Project, store: Store) -> list[Finding]:
         for step in steps
         if step.executable and not find_program(step.executable, project.root, env)
     }
-    if project.campaign.counts_instructions and not (has_hardware_counters() or which("valgrind")):
-        tools.add("valgrind")
+    tools.update(project.campaign.kind.missing_tools(project.campaign))
     return examine(
         tools=sorted(tools),
         gpu=project.campaign.gpu,

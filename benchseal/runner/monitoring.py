@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.config.model import Proxy
 from benchseal.config.project import Project
+from benchseal.config.tables import Proxy
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import write_json
 from benchseal.machine import host

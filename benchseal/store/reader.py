@@ -6,7 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from benchseal.config.model import MAX_COMBINATIONS, Campaign, combinations
+from benchseal.config.campaign import Campaign
+from benchseal.config.fields import MAX_COMBINATIONS, combinations
 from benchseal.config.selection import study_of
 from benchseal.core.judgement import Judgement, Reason
 from benchseal.core.observations import Observations
@@ -139,7 +140,7 @@ class RunReader:
                 each.entry.status == "complete",
                 each.trials,
                 bool(each.status and each.status.check_failed),
-                each.replies() if self.campaign.load else (),
+                each.replies() if self.campaign.kind.name == "load" else (),
             )
             for each in self.attempts
             if each.entry.phase in ledger.REPLICATES.values()

@@ -126,8 +126,8 @@ def test_compare_tells_identical_commands_apart(tmp_path):
 
 
 def test_parameter_values_reach_the_command_as_typed():
-    assert from_commands.listed(r"1,007,1.50,0.5,a\,b,-3") == [1, "007", "1.50", 0.5, "a,b", -3]
-    assert from_commands.scanned("n", "0.1", "0.3", "0.1") == [0.1, 0.2, 0.3]
+    assert from_commands.parse_value_list(r"1,007,1.50,0.5,a\,b,-3") == [1, "007", "1.50", 0.5, "a,b", -3]
+    assert from_commands.parse_value_range("n", "0.1", "0.3", "0.1") == [0.1, 0.2, 0.3]
 
 
 @pytest.mark.slow

@@ -27,7 +27,7 @@ def test_a_starter_runs_as_it_is(tmp_path, kind):
 
 def test_the_starter_for_servers_is_valid(tmp_path):
     init(tmp_path, kind="load")
-    assert load(tmp_path, look=False).campaign.kind == "load"
+    assert load(tmp_path, look=False).campaign.kind.name == "load"
 
 
 def test_nothing_is_written_where_a_companion_exists(tmp_path):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support import posix_only
 
 from benchseal.config import shell
-from benchseal.config.lint import cautions
+from benchseal.config.lint import lint_warnings
 from benchseal.config.loader import from_document
 from benchseal.config.placeholders import Scope, escape_unknown, names_in
 from benchseal.config.programs import programs
@@ -175,4 +175,4 @@ def test_on_macos_library_paths_reach_the_loader_through_a_shell_or_warn(tmp_pat
     command = project.command("command", variants["a"]["command"], "a", project.scope)
     assert command.env["DYLD_LIBRARY_PATH"] == str(tmp_path / "my lib")
     assert subprocess.check_output(command.argv, env={}, text=True).strip() == str(tmp_path / "my lib")
-    assert [each.message.split()[0] for each in cautions(project)] == ["variants.b.command"]
+    assert [each.message.split()[0] for each in lint_warnings(project)] == ["variants.b.command"]

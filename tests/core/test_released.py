@@ -12,7 +12,7 @@ import benchseal
 from benchseal.bisect.records import Journal
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
-from benchseal.config import model
+from benchseal.config import campaign, tables
 from benchseal.output.messages import wording
 from benchseal.output.terminal.results import present
 from benchseal.records import read_record
@@ -24,15 +24,15 @@ RUNS, SECOND = FIXTURES / "runs" / "schema-1", FIXTURES / "runs" / "schema-2"
 @pytest.fixture
 def other_defaults(monkeypatch):
     def rebuild():
-        for table in (model.Measure, model.Budget, model.Campaign, StoredCampaign):
+        for table in (tables.Measure, tables.Budget, campaign.Campaign, StoredCampaign):
             table.model_rebuild(force=True)
 
     benchseal.verify(RUNS / "ties")
     for name, value in (("margin", 0.3), ("warmup", 4)):
-        monkeypatch.setattr(model.Measure.model_fields[name], "default", value)
-    monkeypatch.setitem(model._DEFAULT_SECONDS, "measurement", 100)
+        monkeypatch.setattr(tables.Measure.model_fields[name], "default", value)
+    monkeypatch.setitem(tables._DEFAULT_SECONDS, "measurement", 100)
     rebuild()
-    assert model.Campaign(name="x").measure.margin == 0.3
+    assert campaign.Campaign(name="x").measure.margin == 0.3
     yield
     monkeypatch.undo()
     rebuild()
@@ -128,7 +128,7 @@ def test_an_old_run_shows_and_exports(tmp_path):
         ("lockstep", lambda it: any(it.frozen.stopping.lockstep)),
         ("layouts", lambda it: it.frozen.stopping.layouts and it.info.revisions),
         ("setups", lambda it: it.campaign.teardown and it.campaign.measure.ignore_failure),
-        ("functions", lambda it: it.campaign.kind == "functions"),
+        ("functions", lambda it: it.campaign.kind.name == "functions"),
         ("load", lambda it: it.completed("measurement-a").batches),
         ("explained", lambda it: it.info.explain),
         ("bisected", lambda it: it.info.labels == {"bisect": "confirmation"}),

@@ -1,5 +1,6 @@
 """Campaigns of functions, and one set of their trials without the rest of a run."""
 
+import contextlib
 import itertools
 import json
 import sys
@@ -9,7 +10,6 @@ import benchseal
 from benchseal.config.loader import load
 from benchseal.config.selection import study_of
 from benchseal.core.block_order import BlockArranger
-from benchseal.kinds.registry import open_executor
 from benchseal.runner.preflight import preflight_context
 
 
@@ -39,7 +39,7 @@ def one_set(file, blocks=3, configs=None):
     arranger = BlockArranger(study, "key", itertools.count(1, 10**7), blocks)
     slots = arranger.step(study.groups[0], 0, 0, warmed=False, lockstep=False)
     with preflight_context(project, file.parent / ".benchseal", benchseal.Observer()) as context:
-        with open_executor(context) as trials:
+        with contextlib.closing(context.campaign.kind.open_executor(context)) as trials:
             (done,) = trials.take([slots], lambda slot: (configs or {}).get(slot.variant, {}))
         warnings = {each.code: each.message for each in context.notes.warnings}
     return {name: [each for each in done if each.variant == name] for name in study.variants}, warnings

@@ -259,7 +259,7 @@ def test_schema_1_runs_render_and_export(folder):
     contents = RunReader(folder)
     result = analyse(contents)
     page, text = words(render_report(contents, result)), markdown(result, contents)
-    assert ("sets the number of blocks" in page) == (contents.campaign.harness is None)
+    assert ("sets the number of blocks" in page) == (contents.campaign.kind.name != "harness")
     assert not re.search("stopped|overall|ratio of means", page + text)
     assert page.count("both replicates:") == sum(
         len(each.replicates) == 2 and not ranking.disqualified(each) for each in result.comparisons

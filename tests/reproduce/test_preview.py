@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.reproduce.preview import disclose
 from benchseal.runner.job import Precedent
 from benchseal.schemas.documents import Origin

@@ -8,7 +8,7 @@ import pytest
 from support import BENCHSEAL, cli, cli_json
 
 from benchseal.bundle.project_files import OwnFiles
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.core.relocation import leaves
 from benchseal.errors import InputError
 from benchseal.reproduce.git_restore import RestoredRepository

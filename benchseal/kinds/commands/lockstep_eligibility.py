@@ -8,7 +8,7 @@ from typing import Any
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import names_in
 from benchseal.config.portable_paths import Places
 from benchseal.config.project import Project

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import VariantCommands
-from benchseal.config.model import TIMED_METRICS, Metric
+from benchseal.config.tables import TIMED_METRICS, Metric
 from benchseal.core.trials import Value, usable
 from benchseal.kinds.commands.benchmark_names import Naming
 from benchseal.kinds.commands.instruction_count import UncountedError, find_counter

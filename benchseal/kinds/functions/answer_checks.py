@@ -8,10 +8,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from benchseal.config.model import Answers, Campaign
+from benchseal.config.campaign import Campaign
+from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.functions import answers
 from benchseal.kinds.functions.answers import Comparer, Mismatch
 from benchseal.kinds.functions.batches import MOST_CALLS
+from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker.wire import Message
 from benchseal.kinds.functions.worker_client import WorkerError
 
@@ -86,9 +88,9 @@ Ask = Callable[[str, str, int, Sequence[int]], Batch]  # what to do, the variant
 class Checker:
     def __init__(self, campaign: Campaign, ask: Ask) -> None:
         """`ask` raises WorkerError."""
-        given = campaign.answers or Answers()
+        given = campaign.table(Answers) or Answers()
         self._ask, self._baseline = ask, campaign.baseline_name
-        self._maker = campaign.function_table.arguments
+        self._maker = function_table(campaign).arguments
         self._plain = Comparer(given.rtol, given.atol)
         self._informed: dict[int, Comparer] = {}  # by case, once the usual sizes have been asked for
         self._causes: dict[tuple[str, int], str] = {}

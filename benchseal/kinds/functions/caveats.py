@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from benchseal.attempt.context import PhaseContext
 from benchseal.kinds.functions.answer_checks import Batch, seed_in
 from benchseal.kinds.functions.batches import SHORT_SECONDS
+from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker.wire import Message
 from benchseal.store.reader import RunReader
 from benchseal.text import label, some
@@ -92,7 +93,7 @@ class Doubts:
     def _of_answers(self) -> None:
         if not self._likenesses or len(self._campaign.variants) < 2:
             return
-        if not self._campaign.function_table.check_answers:
+        if not function_table(self._campaign).check_answers:
             self._warn(
                 "answers-unchecked",
                 "The answers were not compared, so a variant that skips the work would win. To compare "

@@ -9,6 +9,7 @@ from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.core.study import config_of, same_value
 from benchseal.kinds.functions import PROGRAM
+from benchseal.kinds.functions.keys import code_of, function_table, works_in_place
 from benchseal.process import Command
 from benchseal.records import Scalar
 
@@ -17,7 +18,7 @@ Values = Mapping[str, Scalar]
 
 def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
     campaign = project.campaign
-    table, own = campaign.function_table, campaign.variants[variant]
+    table, own = function_table(campaign), code_of(campaign, variant)
     if table.pytest is not None:
         return {"pytest": list(map(scope.expand, table.pytest))}
     if not own.function:
@@ -25,13 +26,13 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
     return {
         "function": scope.expand(own.function),
         "arguments": table.arguments and scope.expand(table.arguments),
-        "in_place": campaign.works_in_place(variant),
+        "in_place": works_in_place(campaign, variant),
         "checked": table.check_answers,
     }
 
 
 def worker_command(project: Project, variant: str, scope: Scope, *more: object, **settings: Any) -> Command:
-    command = project.command("command", [project.campaign.function_table.python], variant, scope)
+    command = project.command("command", [function_table(project.campaign).python], variant, scope)
     words = (
         json.dumps(each, ensure_ascii=False) for each in (_target(project, variant, scope) | settings, *more)
     )
@@ -41,10 +42,10 @@ def worker_command(project: Project, variant: str, scope: Scope, *more: object, 
 def work_of(project: Project, variant: str, case: Values, config: Values, scope: Scope) -> dict[str, Any]:
     """What a request says of the case and the configuration."""
     work: dict[str, Any] = {"case": dict(case), "config": dict(config)}
-    if statement := project.campaign.variants[variant].statement:
+    if statement := code_of(project.campaign, variant).statement:
         scope = scope.plus({**case, **config})
         work |= {
-            "setup": scope.expand(project.campaign.function_table.setup),
+            "setup": scope.expand(function_table(project.campaign).setup),
             "statement": scope.expand(statement),
         }
     return work
@@ -83,10 +84,3 @@ def evidence_command(project: Project, variant: str, row: Values, scope: Scope) 
 def _typed(value: Scalar, listed: list[Scalar]) -> Scalar:
     """A placeholder in a matrix gives text."""
     return next((each for each in listed if same_value(each, value)), value)
-
-
-def shown(project: Project, variant: str, values: Values) -> list[str]:
-    """For a dry run: a command that makes one call. `values` has the case and the configuration."""
-    case = {key: value for key, value in values.items() if key in project.campaign.cases}
-    config = {key: value for key, value in values.items() if key not in case}
-    return list(alone_command(project, variant, case, config, project.scope, 1, 1).argv)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.config.model import product
+from benchseal.config.fields import product
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.errors import OperationError
@@ -14,6 +14,7 @@ from benchseal.freeze.trace import Trace
 from benchseal.kinds.functions import batches
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
 from benchseal.kinds.functions.caveats import Doubts
+from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
 from benchseal.kinds.protocol import Config, Rehearsed, Sharing
@@ -37,8 +38,8 @@ class FunctionExecutor:
     def __init__(self, context: PhaseContext) -> None:
         self._context, self._campaign = context, context.campaign
         self._cases, self._baseline = self._campaign.case_list(), self._campaign.baseline_name
-        table = self._campaign.function_table
-        self._are_functions = any(each.function for each in self._campaign.variants.values())
+        table = function_table(self._campaign)
+        self._are_functions = any(code_of(self._campaign, name).function for name in self._campaign.variants)
         self._is_suite = table.pytest is not None
         self._pool, self._doubts = WorkerPool(context), Doubts(context)
         checked = self._are_functions and table.check_answers
@@ -87,7 +88,7 @@ class FunctionExecutor:
             if is_set:
                 self._pool.dismiss()
             if self._has_answered is False and all(trial.status == "ok" for trial in trials):
-                raise OperationError(f"{self._campaign.variants[self._baseline].function} {NO_ANSWER}.")
+                raise OperationError(f"{code_of(self._campaign, self._baseline).function} {NO_ANSWER}.")
             yield trials
 
     def _visit(self, case: int, slots: Sequence[Slot]) -> list[Trial]:

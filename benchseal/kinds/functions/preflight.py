@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Callable
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.config.model import product
+from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, fresh_seeds
+from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
 from benchseal.kinds.protocol import Config
@@ -29,7 +30,7 @@ def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
 def try_functions(project: Project, open_context: OpenContext) -> None:
     """Call each variant once, on the first case. Raises InputError for a mistake in the code."""
     campaign, problems = project.campaign, dict[str, list[str]]()
-    if campaign.function_table.pytest is not None:
+    if function_table(campaign).pytest is not None:
         return
     with open_context() as context, contextlib.closing(WorkerPool(context)) as pool:
         for variant in campaign.variants:
@@ -52,7 +53,7 @@ def _raises(project: Project, pool: WorkerPool, variant: str, config: Config) ->
 def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
     """A crash, a hang or a failure of only some configurations is the pilot's to record."""
     campaign, own = project.campaign, project.campaign.variants[variant]
-    case, configs = campaign.case_list()[0], product(own.tune)
+    case, configs, function = campaign.case_list()[0], product(own.tune), code_of(campaign, variant).function
     try:
         pool.member(variant)
     except WorkerError as error:
@@ -71,10 +72,10 @@ def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
         if variant != campaign.baseline_name or "answers" not in reply:
             return None
         if "changed" in reply:
-            return f"{own.function} changes its arguments. If it is meant to, set in_place = true for it"
+            return f"{function} changes its arguments. If it is meant to, set in_place = true for it"
         if Batch(variant, 0, seeds, reply).answers()[seeds[0]].value is not None:
             return None
-    return f"{own.function} {NO_ANSWER}"
+    return f"{function} {NO_ANSWER}"
 
 
 def find_tests(project: Project, open_context: OpenContext) -> dict[str, list[str]]:

@@ -4,43 +4,61 @@ import keyword
 import re
 from collections.abc import Iterable, Iterator
 
-from benchseal.config.model import Campaign, Variant
+from benchseal.config.campaign import Campaign, Variant
+from benchseal.config.placeholder_scope import constant_names
 from benchseal.config.placeholders import names_in
 from benchseal.errors import suggest
+from benchseal.kinds.answer_keys import Answers
+from benchseal.kinds.functions.keys import CodeKeys, Functions, code_of, function_table
 
 _REFERENCE = re.compile(r".+:[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FORMS = ("command", "function", "statement")
 _OF_COMMANDS = ("prepare", "check", "cleanup", "keep")
 
 
-def function_problems(campaign: Campaign) -> Iterator[str]:
-    suite = bool(campaign.functions and campaign.functions.pytest is not None)
-    forms = {name: [key for key in _FORMS if getattr(each, key)] for name, each in campaign.variants.items()}
+def problems(campaign: Campaign) -> Iterator[str]:
+    """List what is wrong with a campaign that times Python code."""
+    is_suite, forms = function_table(campaign).pytest is not None, _forms(campaign)
+    yield from _form_problems(campaign)
     for name, given in forms.items():
-        if suite and given:
-            yield f"variants.{name}.{given[0]}: functions.pytest says what every variant runs; remove it"
-        elif len(given) > 1:
-            yield f"variants.{name}: give only one of {' and '.join(given)}"
-        elif not given and not suite and campaign.kind == "functions":
+        if not given and not is_suite:
             yield f"variants.{name}.function: is required; add it"
-    used = {key for given in forms.values() for key in given[:1]}
-    if len(used) > 1:
-        yield f"variants: a {' and a '.join(sorted(used))} are not timed alike; make all variants of one kind"
+    used = (given[0] for given in forms.values() if given)
+    yield from _table(campaign, "pytest" if is_suite else min(used, default="function"))
+    yield from _unused(campaign)
     for name, variant in campaign.variants.items():
-        if variant.in_place is not None and not variant.function:
-            yield f"variants.{name}.in_place: only a function has arguments to change; remove it"
-    if campaign.kind == "functions":
-        yield from _table(campaign, "pytest" if suite else min(used, default="function"))
-        yield from _unused(campaign)
-        for name, variant in campaign.variants.items():
-            yield from _variant(campaign, name, variant)
-        yield from _evidence(campaign)
-    elif campaign.functions or used - {"command"}:
+        yield from _variant(campaign, name, variant)
+    yield from _evidence(campaign)
+
+
+def misplaced_keys(campaign: Campaign) -> Iterator[str]:
+    """List the problems of a campaign of another kind that sets keys of this one."""
+    yield from _form_problems(campaign)
+    if campaign.table(Functions) or any(
+        given and given[0] != "command" for given in _forms(campaign).values()
+    ):
         yield "functions: they need variants with a function or a statement, and no [load] or [harness]"
 
 
-def _constant(campaign: Campaign) -> set[str]:
-    return {*campaign.vars, *["here"] * campaign.offers_here}
+def _forms(campaign: Campaign) -> dict[str, list[str]]:
+    """Return which of `command`, `function` and `statement` each variant gives."""
+    return {name: [key for key in _FORMS if getattr(each, key)] for name, each in campaign.variants.items()}
+
+
+def _form_problems(campaign: Campaign) -> Iterator[str]:
+    """Require that the variants all say what they run in one way, and in the same way."""
+    forms = _forms(campaign)
+    for name, given in forms.items():
+        if given and function_table(campaign).pytest is not None:
+            yield f"variants.{name}.{given[0]}: functions.pytest says what every variant runs; remove it"
+        elif len(given) > 1:
+            yield f"variants.{name}: give only one of {' and '.join(given)}"
+    used = {given[0] for given in forms.values() if given}
+    if len(used) > 1:
+        yield f"variants: a {' and a '.join(sorted(used))} are not timed alike; make all variants of one kind"
+    for name in campaign.variants:
+        if (code := code_of(campaign, name)).in_place is not None and not code.function:
+            yield f"variants.{name}.in_place: only a function has arguments to change; remove it"
 
 
 def _placeholders(key: str, template: object, known: set[str]) -> Iterator[str]:
@@ -55,7 +73,7 @@ def _placeholders(key: str, template: object, known: set[str]) -> Iterator[str]:
 def _reference(campaign: Campaign, key: str, given: str | None) -> Iterator[str]:
     if given and not _REFERENCE.fullmatch(given):
         yield f'{key}: {given!r} names no function; write "module:name" or "path/file.py:name"'
-    yield from _placeholders(key, given, _constant(campaign))
+    yield from _placeholders(key, given, constant_names(campaign))
 
 
 def _keywords(key: str, names: Iterable[str]) -> Iterator[str]:
@@ -65,7 +83,7 @@ def _keywords(key: str, names: Iterable[str]) -> Iterator[str]:
 
 
 def _table(campaign: Campaign, form: str) -> Iterator[str]:
-    table, constant = campaign.function_table, _constant(campaign)
+    table, constant = function_table(campaign), constant_names(campaign)
     for key, owner in (("arguments", "function"), ("in_place", "function"), ("setup", "statement")):
         if getattr(table, key) and form != owner:
             yield f"functions.{key}: it applies only to variants with a {owner}; remove it"
@@ -76,7 +94,7 @@ def _table(campaign: Campaign, form: str) -> Iterator[str]:
         yield from _keywords("cases", campaign.cases)
     if form == "pytest" and list(campaign.cases) != ["test"]:
         yield "cases: with functions.pytest, the one key is `test`, a list of pytest's ids"
-    if campaign.answers and not (form == "function" and table.check_answers):
+    if campaign.table(Answers) and not (form == "function" and table.check_answers):
         yield "answers: only functions' answers are compared, and only with check_answers; remove it"
 
 
@@ -93,21 +111,21 @@ def _unused(campaign: Campaign) -> Iterator[str]:
         for key in (*_OF_COMMANDS, "cache", "service"):
             if getattr(table, key, None):
                 yield f"{prefix}{key}: it applies to commands, and not to functions; remove it"
-        known = {*_constant(campaign), "phase", "replicate"}
+        known = {*constant_names(campaign), "phase", "replicate"}
         yield from _placeholders(f"{prefix}cwd", table.cwd, known)
         for name, value in table.env.items():
             yield from _placeholders(f"{prefix}env.{name}", value, known)
 
 
 def _variant(campaign: Campaign, name: str, variant: Variant) -> Iterator[str]:
-    key = f"variants.{name}"
-    yield from _reference(campaign, f"{key}.function", variant.function)
-    if variant.function:
+    key, code = f"variants.{name}", variant.view(CodeKeys)
+    yield from _reference(campaign, f"{key}.function", code.function)
+    if code.function:
         yield from _keywords(f"{key}.tune", variant.tune)
         return
-    texts = {f"{key}.statement": variant.statement, "functions.setup": campaign.function_table.setup}
+    texts = {f"{key}.statement": code.statement, "functions.setup": function_table(campaign).setup}
     for where, text in texts.items():
-        yield from _placeholders(where, text, {*_constant(campaign), *campaign.cases, *variant.tune})
+        yield from _placeholders(where, text, {*constant_names(campaign), *campaign.cases, *variant.tune})
     for unused in variant.tune.keys() - set(names_in(list(texts.values()))):
         yield f"{key}.tune.{unused}: nothing uses {{{unused}}}, so tuning it would only pick noise; remove it"
 

@@ -20,6 +20,7 @@ from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text
 from benchseal.folders import copy_file
 from benchseal.freeze.trace import Purpose, Trace
+from benchseal.kinds.harness.keys import harness_table
 from benchseal.kinds.protocol import Config, Rehearsed, Sharing
 from benchseal.schemas import documents
 from benchseal.schemas.harness_trials import OUT, harness_trials, sample_files
@@ -34,8 +35,7 @@ _HOLDS_A_SECRET = (
 
 class HarnessExecutor:
     def __init__(self, context: PhaseContext) -> None:
-        assert context.campaign.harness
-        self._context, self._harness, self.count = context, context.campaign.harness, 0
+        self._context, self._harness, self.count = context, harness_table(context.campaign), 0
         self._files = study_of(context.campaign, None).harness
 
     def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:

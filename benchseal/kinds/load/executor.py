@@ -15,6 +15,7 @@ from benchseal.freeze.trace import Trace
 from benchseal.kinds.commands.executor import CommandExecutor, Work
 from benchseal.kinds.load.client import Client, Sent, Server
 from benchseal.kinds.load.failures import describe_unusable
+from benchseal.kinds.load.keys import load_table
 from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.validation import api_key
@@ -30,11 +31,10 @@ _ROOM_TO_REPEAT = 4  # times the longest trial
 class LoadExecutor(CommandExecutor):
     def __init__(self, context: PhaseContext) -> None:
         campaign, project = context.campaign, context.project
-        assert campaign.load is not None
-        self._load, self._metrics = campaign.load, load_metrics(campaign)
+        self._load, self._metrics = load_table(campaign), load_metrics(campaign)
         self._workloads = [workload_of(campaign, case) for case in campaign.case_list()]
         self._prompts = {
-            name: read_prompts(project.root / name, chat=campaign.load.api == "openai-chat")
+            name: read_prompts(project.root / name, chat=self._load.api == "openai-chat")
             for name in {each.prompts for each in self._workloads if each.prompts}
         }
         self._keys = {name: api_key(campaign, name) for name in campaign.variants}

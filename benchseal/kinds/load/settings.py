@@ -5,10 +5,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from benchseal.config.model import Campaign, Variant
+from benchseal.config.campaign import Campaign, Variant
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.core.load_metrics import METRICS
 from benchseal.errors import InputError
+from benchseal.kinds.answer_keys import Answers
+from benchseal.kinds.load.keys import ServerKeys, load_table
 from benchseal.kinds.load.workload import FEWEST_INPUT_TOKENS, Workload
 from benchseal.records import Scalar
 
@@ -18,8 +20,7 @@ _MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
 
 def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
     """Raises InputError with every value that is not the number that it should be."""
-    load, scope, problems = campaign.load, Scope({**campaign.vars, **case}), []
-    assert load is not None
+    load, scope, problems = load_table(campaign), Scope({**campaign.vars, **case}), []
 
     def number(key: str, given: object, least: int | None = None, most: float = 1e9) -> Any:
         """Above zero, or with `least`, whole."""
@@ -79,15 +80,15 @@ def load_metrics(campaign: Campaign) -> list[str]:
 
 def url_of(variant: Variant, scope: Scope) -> str:
     """Without a `url`, a service is sent its load where it says that it is ready."""
-    if variant.url or not variant.service:
-        return scope.expand(variant.url)
+    if (url := variant.view(ServerKeys).url) or not variant.service:
+        return scope.expand(url)
     ready = urlsplit(scope.expand(variant.service.ready))
     return f"{'https' if ready.scheme == 'https' else 'http'}://{ready.netloc}"
 
 
 def server_setting(campaign: Campaign, variant: str, key: str) -> str | None:
     """`model` or `api_key_env`: the variant's own, or else the load's."""
-    found: str | None = getattr(campaign.variants[variant], key) or getattr(campaign.load, key)
+    found: str | None = getattr(campaign.variants[variant], key) or getattr(load_table(campaign), key)
     return found
 
 
@@ -99,3 +100,9 @@ def destinations(campaign: Campaign, scope: Scope) -> Iterator[tuple[str, list[s
             name,
             ["POST", url_of(variant, scope), *(["with", "the", "key", "in", variable] if variable else [])],
         )
+
+
+def agreement_bar(campaign: Campaign) -> float | None:
+    """Return `answers.agree_at_least`, if the campaign sets it."""
+    answers = campaign.table(Answers)
+    return answers.agree_at_least if answers else None

@@ -7,17 +7,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from benchseal.config.model import SERVICE_METRICS, Campaign, Load
-from benchseal.config.placeholder_scope import unknown
+from benchseal.config.campaign import Campaign
+from benchseal.config.placeholder_scope import unknown_placeholders
 from benchseal.config.placeholders import names_in
 from benchseal.config.project import HOOKS, Project
+from benchseal.config.tables import SERVICE_METRICS
 from benchseal.core.load_metrics import FEWEST_FOR_P99, METRICS, TIMES
 from benchseal.errors import InputError, suggest
+from benchseal.kinds.answer_keys import Answers
+from benchseal.kinds.load.keys import Load, ServerKeys, load_table
 from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.workload import Workload
 
-_LOAD_ONLY = ("url", "model", "api_key_env")
 _OWN_FIELDS = {
     "stream": "replies are always streamed",
     "n": "each request gets one reply",
@@ -33,20 +35,15 @@ _MOST_TOKENS_A_TRIAL = 50_000_000  # of prompts, which are all made before it st
 def problems(project: Project) -> Iterator[str]:
     campaign = project.campaign
     yield from _metrics(campaign)
-    if campaign.load is None:
-        if campaign.answers and campaign.answers.agree_at_least is not None:
-            yield "answers.agree_at_least: this is for a [load]; for commands, use measure.same_output"
-        for name, variant in campaign.variants.items():
-            for key in (key for key in _LOAD_ONLY if getattr(variant, key)):
-                yield f"variants.{name}.{key}: this is for a [load]; add that table, or remove the key"
-        return
-    yield from _structure(campaign, campaign.load)
+    yield from _structure(campaign, load_table(campaign))
     for name in campaign.variants:
         yield from _variant(project, name)
     known = {*campaign.vars, *campaign.cases}
-    texts = campaign.load.model_dump(exclude={"model", "api_key_env"})
+    texts = load_table(campaign).model_dump(exclude={"model", "api_key_env"})
     unknowns = [
-        each for key, value in texts.items() for each in unknown(f"load.{key}", _leaves(value), known)
+        each
+        for key, value in texts.items()
+        for each in unknown_placeholders(f"load.{key}", _leaves(value), known)
     ]
     yield from unknowns
     figures = _leaves([value for key, value in texts.items() if key not in ("body", "prompts")])
@@ -71,22 +68,22 @@ def _leaves(node: object) -> list[object]:
 def _metrics(campaign: Campaign) -> Iterator[str]:
     known = [*METRICS, *SERVICE_METRICS]
     for name, metric in campaign.metrics.items():
-        if campaign.load and name not in known:
+        if name not in known:
             yield f"metrics.{name}: a [load] has no such metric; {suggest(name, known)}"
-        elif campaign.load or name in campaign.service_metrics:
-            bare = [key for key, variant in campaign.variants.items() if not variant.service]
-            if name in SERVICE_METRICS and bare:
-                yield f"metrics.{name}: benchseal starts no service for {bare[0]}; add one, or remove this"
-            if metric.model_dump(exclude_defaults=True):
-                yield f"metrics.{name}: benchseal measures this itself; leave its table empty"
+            continue
+        if name in SERVICE_METRICS and not campaign.has_services and campaign.variants:
+            yield (
+                f"metrics.{name}: benchseal starts no service for {next(iter(campaign.variants))}; "
+                "add one, or remove this"
+            )
+        if metric.model_dump(exclude_defaults=True):
+            yield f"metrics.{name}: benchseal measures this itself; leave its table empty"
 
 
 def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
-    if campaign.harness:
-        yield "load: a [harness] runs its own trials; keep one of the two"
     if campaign.measure.same_output:
         yield "measure.same_output: a [load] compares its replies itself; use answers.agree_at_least"
-    if campaign.answers and (campaign.answers.rtol, campaign.answers.atol) != (None, None):
+    if (answers := campaign.table(Answers)) and (answers.rtol, answers.atol) != (None, None):
         yield "answers: replies are text, and have no rtol or atol; use agree_at_least"
     if campaign.measure.ignore_failure:
         yield "measure.ignore_failure: a request that fails always fails its trial; remove it"
@@ -113,28 +110,29 @@ def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
 def _variant(project: Project, name: str) -> Iterator[str]:
     campaign, key = project.campaign, f"variants.{name}"
     own = campaign.variants[name]
+    url = own.view(ServerKeys).url
     if own.command:
         yield f"{key}.command: the [load] is the client; remove it, or put the server's command in service"
     for setting in ("model", "api_key_env"):
         where = f"{key if getattr(own, setting) else 'load'}.{setting}"
         given = server_setting(campaign, name, setting)
         if setting == "model":
-            yield from unknown(where, given, campaign.vars)
+            yield from unknown_placeholders(where, given, campaign.vars)
         elif given and not re.fullmatch(r"[A-Za-z_]\w*", given, re.ASCII):
             yield f"{where}: give the name of an environment variable, with no $, and never the key itself"
-    if not (own.service or own.url):
+    if not (own.service or url):
         yield f"{key}: give it a service to start, or the url of a server that is running"
         return
     hooked = any(campaign.setting(name, hook) for hook in HOOKS)  # a hook may reconfigure the server
     for setting in () if own.service or hooked else ("rev", "build", "cache", "env", "cpus", "library_paths"):
         if getattr(own, setting):
             yield f"{key}.{setting}: this cannot reach a server that is already running; give it a service"
-    unknowns = list(unknown(f"{key}.url", own.url, {*campaign.vars, *["port"] * bool(own.service)}))
+    unknowns = list(unknown_placeholders(f"{key}.url", url, {*campaign.vars, *["port"] * bool(own.service)}))
     yield from unknowns
-    if own.url and not unknowns:
+    if url and not unknowns:
         if fault := _url_fault(url_of(own, project.scope.plus({"port": 1}))):
             yield f"{key}.url: {fault}"
-        elif own.service and "port" in names_in(own.service.ready) and "port" not in names_in(own.url):
+        elif own.service and "port" in names_in(own.service.ready) and "port" not in names_in(url):
             yield f"{key}.url: its port is not the service's, so another would be measured; use {{port}}"
 
 
@@ -182,7 +180,7 @@ def _workload(campaign: Campaign, workload: Workload) -> Iterator[str]:
 def prompt_files(project: Project) -> dict[str, Path]:
     """By their names in the campaign. They count from its folder, so revisions get the same."""
     campaign = project.campaign
-    given = campaign.load and campaign.load.prompts
+    given = load_table(campaign).prompts
     names = [project.scope.plus(case).expand(given) for case in campaign.case_list()] if given else []
     return {name: project.root / name for name in names}
 
@@ -190,18 +188,17 @@ def prompt_files(project: Project) -> dict[str, Path]:
 def local_problems(project: Project, *, patient: bool) -> Iterator[str]:
     """What this machine lacks. When `patient`, a build may yet make the prompts."""
     campaign = project.campaign
-    assert campaign.load is not None
     for path in prompt_files(project).values():
         try:
             if path.exists() or not patient:
-                read_prompts(path, chat=campaign.load.api == "openai-chat")
+                read_prompts(path, chat=load_table(campaign).api == "openai-chat")
         except InputError as error:
             yield f"load.prompts: {error}"
     for name, own in campaign.variants.items():
         try:
             api_key(campaign, name)
         except InputError as error:
-            yield f"{f'variants.{name}' if own.api_key_env else 'load'}.api_key_env: {error}"
+            yield f"{f'variants.{name}' if own.view(ServerKeys).api_key_env else 'load'}.api_key_env: {error}"
 
 
 def api_key(campaign: Campaign, variant: str) -> str | None:

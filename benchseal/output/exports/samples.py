@@ -107,7 +107,7 @@ def hyperfine_json(contents: RunReader) -> str:
         if each.unit in SECONDS_PER and each.better == "lower" and not each.mixed
     }
     metric = next((name for name in campaign.scales() if name in timed), None)
-    if metric is None and campaign.harness and subjects:
+    if metric is None and campaign.kind.name == "harness" and subjects:
         raise InputError(
             "hyperfine's format holds times, and this harness's samples have no unit of time. "
             "Use --format csv, or set harness.samples.unit to s, ms, us or ns."

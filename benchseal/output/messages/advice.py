@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.core.planning import CEILING
 from benchseal.schemas.documents import RunInfo
 

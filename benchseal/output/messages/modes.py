@@ -47,7 +47,7 @@ def lockstep_caveats(
 ) -> Iterator[Caveat]:
     """Where noise left a solo comparison open that lockstep could take."""
     campaign, unfit = contents.campaign, _unfit(contents)
-    if contents.info.schema_version == 1 or campaign.kind != "commands" or campaign.wants_lockstep:
+    if contents.info.schema_version == 1 or not campaign.kind.supports_lockstep or campaign.wants_lockstep:
         return
     undecided = (row for row in comparisons if row.reason_code in ("too-wide", "replicates-disagree"))
     for case in {case_id(row.case) for row in undecided}:
@@ -72,7 +72,7 @@ def mode_notes(result: Result) -> list[str]:
     """A sentence for lockstep, one for each reason to go solo, and one for each comparison with layouts."""
     rows, notes = result.comparisons, list[str]()
     if result.loads or result.agreement:
-        from benchseal.output.load_summary import load_lines
+        from benchseal.output.messages.load import load_lines
 
         notes += load_lines(result)
     if together := [each for each in rows if each.mode == "lockstep"]:

@@ -86,13 +86,8 @@ def _more_layouts(row: Comparison, advice: Advice) -> str | None:
 
 
 def _outputs_differ(why: Reason, advice: Advice) -> str:
-    if advice.campaign.load:
-        from benchseal.output.load_summary import answers_differ
-
-        answers = advice.campaign.answers
-        return answers_differ(
-            why, answers.agree_at_least if answers and why.code == "outputs-differ" else None
-        )
+    if worded := advice.campaign.kind.outputs_differ(advice.campaign, why):
+        return worded
     if why.code == "exit-codes-differ":
         return (
             f"{why.who} and the baseline exited with different codes in {count(why.found or 0, 'block')}, so "

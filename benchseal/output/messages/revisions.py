@@ -66,7 +66,7 @@ def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iter
         return
     names = Advice.of(campaign, contents.info)
     wish = names.name("pass --layouts 48", "set measure.layouts = 48, which is --layouts in compare")
-    if campaign.has_services or campaign.kind != "commands":
+    if campaign.has_services or not campaign.kind.supports_layouts:
         advice = "--layouts cannot vary it here, so check the result with another compiler or linker."
     elif campaign.layout_count:
         advice = "--layouts could not vary it here, so check the result by counting instructions."

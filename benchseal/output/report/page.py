@@ -42,10 +42,6 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "timeline": timeline_html(contents, replicates),
         "reproduce": attempts.reproduction(contents, result, link),
     }
-    if contents.campaign.load:
-        from benchseal.output.report.load import load_html
-
-        parts["load"] = load_html(contents, result)
     if result.reproduces:
         from benchseal.output.report.reproduction import original_html
 
@@ -61,5 +57,6 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         headline=verdicts.headline_tone(result),
         cards=verdicts.cards(result, trials),
         claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
+        sections=list(contents.campaign.kind.report_sections(contents, result)),
         **parts,
     )

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from markupsafe import Markup
 
 from benchseal.config import shell
-from benchseal.config.model import Campaign, Load
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
-from benchseal.files import strict_json
 from benchseal.output.report.markup import facts, fill, fold, join, more, note, short
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
-from benchseal.text import duration, label, scalar
+from benchseal.text import label, scalar
 
 _MOST_VARIANTS = 40
 _MOST_SETTINGS = 60
@@ -34,25 +33,6 @@ def _command(template: object) -> str:
     return shell.display([*map(scalar, template)]) if isinstance(template, list) else scalar(template)
 
 
-def _of_load(campaign: Campaign, load: Load) -> Iterator[tuple[str, object]]:
-    """Defaults too, since they shape the figures. A case shows as its values."""
-    from benchseal.kinds.load.settings import INPUT_TOKENS
-
-    scope = Scope({key: " / ".join(map(scalar, values)) for key, values in campaign.cases.items()})
-    given = load.model_dump(
-        exclude={"model", "api_key_env", "body", "limits", "stall", "max_lag", "store_text"}
-    )
-    given["input_tokens"] = load.input_tokens or (None if load.prompts else INPUT_TOKENS)
-    yield (
-        "load",
-        scope.expand(label({key: each for key, each in given.items() if each or key == "ignore_eos"})),
-    )
-    yield "load.body", load.body and scope.expand(strict_json(load.body, indent=None))
-    yield "load.limits", scope.expand(label(load.limits))
-    yield "load.max_lag", load.max_lag != Load().max_lag and duration(load.max_lag)
-    yield "answers.agree_at_least", campaign.answers and campaign.answers.agree_at_least
-
-
 def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
     """Under the campaign file's own keys. `name` is None for a harness."""
     variant = campaign.variants[name] if name else None
@@ -61,24 +41,14 @@ def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
             ("service.command", _command(variant.service.command)),
             ("service.ready", variant.service.ready),
         )
-    if variant and (load := campaign.load):
-        yield "url", variant.url
-        yield "model", variant.model or load.model
-        yield "api_key_env", variant.api_key_env or load.api_key_env
-        yield from _of_load(campaign, load)
+    for key, value in campaign.kind.report_settings(campaign, name):
+        yield key, _command(value) if isinstance(value, list) else value
     if variant and variant.service and campaign.measure.blocks_per_start > 1:
         yield "measure.blocks_per_start", campaign.measure.blocks_per_start
     if variant:
         yield "command", variant.command and _command(variant.command)
-        yield from ((key, getattr(variant, key)) for key in ("function", "statement", "in_place"))
         yield from ((f"tune.{key}", ", ".join(map(scalar, each))) for key, each in variant.tune.items())
         yield "cache", variant.cache and label(variant.cache.model_dump())
-    for table in ("functions", "answers") if campaign.kind == "functions" else ():
-        for key, value in getattr(campaign, table) or ():
-            yield f"{table}.{key}", _command(value) if isinstance(value, list) else value
-    if harness := campaign.harness:
-        yield "harness.pilot", harness.pilot and _command(harness.pilot)
-        yield "harness.measure", _command(harness.measure)
     env = campaign.env | (variant.env if variant else {})
     yield from ((f"env.{key}", scalar(value) or '""') for key, value in env.items())
     for key in ("cwd", "cpus", "stdin", "output", "library_paths", *_COMMANDS):

@@ -59,7 +59,7 @@ def timeline_html(contents: RunReader, replicates: Mapping[str, Observations]) -
         if rest:
             parts.append(fold("Memory and other resources", join(rest), shown=len(parts) == 1))
         columns.append(fill("<div>{}</div>", join(parts)))
-    legend = note("" if contents.campaign.harness else _LEGEND)
+    legend = note("" if contents.campaign.kind.orders_own_trials else _LEGEND)
     return fill('{}<div class="columns">{}</div>', legend, join(columns)) if columns else Markup()
 
 

@@ -71,10 +71,9 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
         return []
     scope = scope.plus({"out": out})
     if item.evidence.command is None:
-        from benchseal.kinds.functions.commands import evidence_command
-
         assert item.variant
-        command = evidence_command(project, item.variant, item.row, scope)
+        command = project.campaign.kind.evidence_command(project, item.variant, item.row, scope)
+        assert command
     else:
         command = project.command("evidence", item.evidence.command, item.variant, scope)
     env = project.environment(item.variant, scope, item.evidence.env)

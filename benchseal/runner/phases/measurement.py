@@ -1,5 +1,6 @@
 """The measurement phases: one replicate each, of the blocks that the scheduler asks for until it stops."""
 
+import contextlib
 from collections.abc import Iterator
 
 from benchseal.attempt.context import PhaseContext
@@ -10,7 +11,6 @@ from benchseal.core.study import config_of
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.kinds.protocol import Config, Executor
-from benchseal.kinds.registry import open_executor
 from benchseal.store.reader import RunReader
 
 # A command that the limit cuts off is measured against its own longest run. Past the first of these
@@ -23,7 +23,7 @@ def measure(context: PhaseContext, contents: RunReader) -> None:
     assert contents.plan is not None
     scheduler = contents.rules.scheduler(contents.study, contents.plan, context.phase)
     succeeded, failure = False, None
-    with open_executor(context) as trials:
+    with contextlib.closing(context.campaign.kind.open_executor(context)) as trials:
         for block in _follow(context, contents, scheduler, trials):
             for trial in block:
                 succeeded |= trial.status == "ok" and trial.kind == "trial"

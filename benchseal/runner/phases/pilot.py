@@ -1,5 +1,6 @@
 """The pilot: tune each variant, rehearse the blocks, and plan the replicates."""
 
+import contextlib
 import dataclasses
 import json
 import time
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
-from benchseal.config.lint import cautions
+from benchseal.config.lint import lint_warnings
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items, resolve_claims, study_of
@@ -24,7 +25,6 @@ from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.tracer import Tracer
 from benchseal.kinds.protocol import Config, Executor, Rehearsed, Sharing
-from benchseal.kinds.registry import open_executor
 from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
@@ -213,7 +213,7 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
     """Run the pilot with its commands traced, and write its selection and its report."""
     recorder.record_declared()
     tracer = Tracer(context.project, _own_folders(context))
-    for caveat in cautions(context.project):
+    for caveat in lint_warnings(context.project):
         context.notes.warn(caveat.code, caveat.message)
     try:
         with context.traced_by(tracer) as traced:
@@ -243,7 +243,7 @@ def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
     """Have the executor's program tune itself, or else run the pilot's steps."""
     original, pilot = _original_plan(context), None
     try:
-        with open_executor(context) as executor:
+        with contextlib.closing(context.campaign.kind.open_executor(context)) as executor:
             selection = original.selection_text() if original else executor.own_selection()
             findings = PilotFindings(Trace(), selection or "", None, Sharing(), None)
             if not selection or (original and context.campaign.variants):
@@ -278,11 +278,7 @@ def _own_folders(context: PhaseContext) -> list[Path]:
     run, store = context.run, context.run.store.root
     own = [context.scratch, run.folder, store / run.group / ".state", store / ".cache-prep"]
     own += [each.startup for each in context.project.checkouts.values()]
-    if context.campaign.kind == "functions":
-        from benchseal.kinds.functions import PROGRAM
-
-        own.append(PROGRAM.parent)
-    return own
+    return [*own, *context.campaign.kind.own_folders]
 
 
 def _try_selection(project: Project, selection: object) -> None:

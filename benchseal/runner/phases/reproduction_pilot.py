@@ -6,7 +6,7 @@ It still rehearses, to trace its inputs.
 import dataclasses
 
 from benchseal.attempt.notes import Notes
-from benchseal.config.model import Campaign
+from benchseal.config.campaign import Campaign
 from benchseal.config.selection import Case
 from benchseal.core.planning import ProposedPlan
 from benchseal.core.study import config_of

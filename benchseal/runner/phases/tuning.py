@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
-from benchseal.config.model import product
+from benchseal.config.fields import product
 from benchseal.core.plan import Slot
 from benchseal.core.seeds import shuffled
 from benchseal.core.trials import Trial

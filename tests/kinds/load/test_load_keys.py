@@ -94,4 +94,4 @@ def test_the_manuals_campaigns_are_valid(tmp_path):
     first, remote, answers, cold = re.findall(r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
     for text, kind in ((first + remote + answers, "load"), (cold, "commands")):
         (tmp_path / "campaign.toml").write_text(text, encoding="utf-8")
-        assert load(tmp_path, look=False).campaign.kind == kind
+        assert load(tmp_path, look=False).campaign.kind.name == kind

@@ -6,11 +6,16 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from benchseal.config.placeholders import names_in
+from benchseal.config.campaign import Campaign
+from benchseal.config.placeholders import Scope, names_in
 from benchseal.core import load_metrics
 from benchseal.core.load_metrics import Batch
 from benchseal.core.study import CaseId, case_id
-from benchseal.output.load_summary import counted, percent
+from benchseal.files import strict_json
+from benchseal.kinds.load.keys import Load, ServerKeys, load_table
+from benchseal.kinds.load.settings import INPUT_TOKENS, agreement_bar, server_setting
+from benchseal.kinds.load.summary import counted
+from benchseal.output.messages.load import percent
 from benchseal.output.pages import Scale, linear_scale, log_scale
 from benchseal.output.pages.charts import COLOURS
 from benchseal.output.report.markup import (
@@ -28,7 +33,7 @@ from benchseal.output.report.markup import (
 )
 from benchseal.output.result import Result
 from benchseal.store.reader import RunReader
-from benchseal.text import duration, label, number
+from benchseal.text import duration, label, number, scalar
 
 _MOST_CHARTS, _MOST_ROWS = 24, 100
 _TITLES = {"ttft": "Time to first token", "tpot": "Time a token", "latency": "Latency"}
@@ -98,8 +103,8 @@ def _multiples(charts: Sequence[Markup]) -> Markup:
 
 
 def _curves(contents: RunReader, found: Sequence[Series], keys: Mapping[str, str]) -> Iterator[Markup]:
-    load, cases = contents.campaign.load, contents.campaign.cases
-    axis = next((name for name in names_in(load and (load.rate or load.concurrency)) if name in cases), None)
+    load, cases = load_table(contents.campaign), contents.campaign.cases
+    axis = next((name for name in names_in(load.rate or load.concurrency) if name in cases), None)
     groups: dict[str, list[Series]] = {}
     for each in sorted(found, key=lambda each: float(each.batches[0].case[axis])) if axis else ():
         rest = {name: value for name, value in each.batches[0].case.items() if name != axis}
@@ -210,3 +215,23 @@ def _answers(result: Result) -> Markup:
     ]
     body = table(("Variant", "Case", *numbers), rows, numbers)
     return body + more(len(result.agreement) - _MOST_ROWS, "rows", "result.json")
+
+
+def load_settings(campaign: Campaign, variant: str) -> Iterator[tuple[str, object]]:
+    """List a variant's server and its load, with the defaults, which shape the figures too."""
+    load = load_table(campaign)
+    yield "url", campaign.variants[variant].view(ServerKeys).url
+    yield from ((key, server_setting(campaign, variant, key)) for key in ("model", "api_key_env"))
+    scope = Scope({key: " / ".join(map(scalar, values)) for key, values in campaign.cases.items()})
+    given = load.model_dump(
+        exclude={"model", "api_key_env", "body", "limits", "stall", "max_lag", "store_text"}
+    )
+    given["input_tokens"] = load.input_tokens or (None if load.prompts else INPUT_TOKENS)
+    yield (
+        "load",
+        scope.expand(label({key: each for key, each in given.items() if each or key == "ignore_eos"})),
+    )
+    yield "load.body", load.body and scope.expand(strict_json(load.body, indent=None))
+    yield "load.limits", scope.expand(label(load.limits))
+    yield "load.max_lag", load.max_lag != Load().max_lag and duration(load.max_lag)
+    yield "answers.agree_at_least", agreement_bar(campaign)

@@ -1,24 +1,26 @@
-"""What can be wrong with the commands of a campaign, and with the settings that they run in."""
+"""Validation of a campaign's commands, and of the settings that they run in."""
 
 import re
 from collections.abc import Iterator
 from urllib.parse import urlsplit
 
 from benchseal.config import shell
-from benchseal.config.placeholder_scope import constant, unknown, visible
+from benchseal.config.placeholder_scope import available_names, constant_names, unknown_placeholders
 from benchseal.config.placeholders import names_in
-from benchseal.config.project import Project, Use
+from benchseal.config.project import CommandUse, Project
 
 
 def command_problems(project: Project) -> Iterator[str]:
+    """List the commands that cannot be parsed, or use a placeholder that has no value there."""
     for use in project.uses():
-        yield from _syntax(use)
-        yield from unknown(
-            use.key, use.template, visible(project.campaign, use.role, use.variant, use.evidence)
+        yield from _syntax_problems(use)
+        yield from unknown_placeholders(
+            use.key, use.template, available_names(project.campaign, use.role, use.variant, use.evidence)
         )
 
 
-def _syntax(use: Use) -> Iterator[str]:
+def _syntax_problems(use: CommandUse) -> Iterator[str]:
+    """Report a command that is empty or has an open quote."""
     try:
         if (
             isinstance(use.template, str)
@@ -31,23 +33,26 @@ def _syntax(use: Use) -> Iterator[str]:
 
 
 def setting_problems(project: Project) -> Iterator[str]:
+    """List what is wrong with folders, variables, CPUs, revisions, services and tuning."""
     campaign = project.campaign
-    yield from unknown("inputs", campaign.inputs, constant(campaign))
+    yield from unknown_placeholders("inputs", campaign.inputs, constant_names(campaign))
     for variant in campaign.variants or [None]:
-        known = visible(campaign, "command", variant)
+        known = available_names(campaign, "command", variant)
         for prefix, settings in zip(("", f"variants.{variant}."), project.settings_of(variant), strict=False):
-            yield from unknown(f"{prefix}cwd", settings.cwd, known)
-            yield from unknown(f"{prefix}stdin", settings.stdin, known)
-            yield from unknown(f"{prefix}output", settings.output, known)
-            yield from unknown(f"{prefix}keep", settings.keep, known)
-            yield from unknown(f"{prefix}library_paths", settings.library_paths, constant(campaign))
+            yield from unknown_placeholders(f"{prefix}cwd", settings.cwd, known)
+            yield from unknown_placeholders(f"{prefix}stdin", settings.stdin, known)
+            yield from unknown_placeholders(f"{prefix}output", settings.output, known)
+            yield from unknown_placeholders(f"{prefix}keep", settings.keep, known)
+            yield from unknown_placeholders(
+                f"{prefix}library_paths", settings.library_paths, constant_names(campaign)
+            )
             for name, value in settings.env.items():
-                yield from unknown(f"{prefix}env.{name}", value, known)
+                yield from unknown_placeholders(f"{prefix}env.{name}", value, known)
                 if "=" in name:
                     yield f"{prefix}env.{name}: a variable's name cannot hold '='"
-        yield from unknown("measure.same_output", campaign.measure.same_output, known)
+        yield from unknown_placeholders("measure.same_output", campaign.measure.same_output, known)
         for name, metric in campaign.metrics.items():
-            yield from unknown(f"metrics.{name}.file", metric.file, known)
+            yield from unknown_placeholders(f"metrics.{name}.file", metric.file, known)
         try:
             project.cpus(variant)
         except ValueError:
@@ -56,16 +61,18 @@ def setting_problems(project: Project) -> Iterator[str]:
             )
     for name, own in campaign.variants.items():
         key = f"variants.{name}"
-        yield from unknown(f"{key}.rev", own.rev, campaign.vars)
+        yield from unknown_placeholders(f"{key}.rev", own.rev, campaign.vars)
         if own.rev and not project.revs()[name].strip():
             yield f"{key}.rev: it is empty; name a branch, a tag, a commit or WORKTREE"
         if own.cache:
-            yield from unknown(
-                f"{key}.cache.snapshot", own.cache.snapshot, {*constant(campaign), *campaign.cases}
+            yield from unknown_placeholders(
+                f"{key}.cache.snapshot", own.cache.snapshot, {*constant_names(campaign), *campaign.cases}
             )
         if own.service:
-            yield from _one_start(project, name)
-            yield from unknown(f"{key}.service.ready", own.service.ready, visible(campaign, "service", name))
+            yield from _service_start_problems(project, name)
+            yield from unknown_placeholders(
+                f"{key}.service.ready", own.service.ready, available_names(campaign, "service", name)
+            )
             if not _is_address(project.scope.expand(own.service.ready)):
                 yield (
                     f"{key}.service.ready: give a URL such as http://127.0.0.1:{{port}}/health or "
@@ -89,7 +96,10 @@ def setting_problems(project: Project) -> Iterator[str]:
 
 
 def _is_address(url: str) -> bool:
-    """A placeholder that has no value yet may stand for its host or its port."""
+    """Whether a service's `ready` is a URL.
+
+    A placeholder with no value yet may stand for its host or port.
+    """
     filled = re.sub(r"\$?\{[^}]*}", "1", url).replace("[1]", "[::1]")
     try:
         _ = urlsplit(filled).port
@@ -98,8 +108,8 @@ def _is_address(url: str) -> bool:
     return bool(re.match(r"(https?|tcp)://[^/]", url))
 
 
-def _one_start(project: Project, variant: str) -> Iterator[str]:
-    """A service starts once for all cases, so nothing that it starts with may differ between them."""
+def _service_start_problems(project: Project, variant: str) -> Iterator[str]:
+    """Report the settings of a service that differ between cases, since it starts once for all of them."""
     campaign, own = project.campaign, project.campaign.variants[variant]
     varying = {name for name, values in campaign.cases.items() if len(values) > 1}
     if varying and campaign.setting(variant, "tune_scope") == "case":

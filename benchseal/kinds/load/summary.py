@@ -7,7 +7,8 @@ from benchseal.core.judgement import Reason
 from benchseal.core.load_metrics import Batch
 from benchseal.core.study import CaseId, case_id
 from benchseal.kinds.load.settings import workload_of
-from benchseal.output.result import Agreement, LoadRow, Result
+from benchseal.output.messages.load import percent
+from benchseal.output.result import LoadRow
 from benchseal.records import Caveat
 from benchseal.schemas import ledger
 from benchseal.store.reader import RunReader
@@ -88,11 +89,6 @@ def _at(case: str) -> str:
     return f" at {case}" if case else ""
 
 
-def percent(share: float) -> str:
-    """Rounded down, so that only all is 100%, and nothing short of a bar seems to reach it."""
-    return f"{int(share * 1000 + 1e-9) / 10:g}%"
-
-
 def cached_words(share: float | None) -> str:
     return "an unreported share" if share is None else percent(share)
 
@@ -110,31 +106,3 @@ def answers_differ(why: Reason, bar: float | None) -> str:
     if bar and why.other < bar:
         return f"{found}, so no variant could reach that; make decoding repeatable, or lower the bar"
     return f"{found}; either may be the one that is wrong, and load.store_text keeps the replies to compare"
-
-
-def load_lines(result: Result) -> Iterator[str]:
-    """For the terminal and the Markdown."""
-    for variant in dict.fromkeys(each.variant for each in result.agreement):
-        yield _agreement_line([each for each in result.agreement if each.variant == variant])
-    hits: dict[str, list[float]] = {}
-    for row in (each for each in result.loads if each.cached_share is not None):
-        hits.setdefault(row.variant, []).append(row.cached_share or 0)
-    if any(map(any, hits.values())):
-        spans = {name: dict.fromkeys(map(percent, (min(each), max(each)))) for name, each in hits.items()}
-        listed = ", ".join(f"{name} {' to '.join(span)}" for name, span in spans.items())
-        yield f"Prompt tokens that the server found in its cache: {listed}."
-
-
-def _agreement_line(rows: Sequence[Agreement]) -> str:
-    first, compared = rows[0], sum(each.compared for each in rows)
-    line = (
-        f"Answers: {first.variant} and {first.baseline} agree on "
-        f"{percent(sum(each.same for each in rows) / compared)} of {count(compared, 'request')}"
-    )
-    if len({each.share for each in rows}) > 1:
-        worst = min(rows, key=lambda each: each.share)
-        line += f" ({percent(worst.share)} at {label(worst.case)})"
-    if repeated := sum(each.baseline_compared for each in rows):
-        own = percent(sum(each.baseline_same for each in rows) / repeated)
-        line += f"; {first.baseline} agrees with itself on {own} of {repeated:,}"
-    return f"{line}."

@@ -1,0 +1,5 @@
+"""The campaign keys of commands. They need only the common ones: `command`, the hooks and `[metrics]`."""
+
+from benchseal.kinds.registry import KindKeys
+
+KEYS = KindKeys(selects=lambda campaign: True)

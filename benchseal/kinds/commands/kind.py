@@ -1,0 +1,66 @@
+"""The plug-in for trials that run a command."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Mapping
+from shutil import which
+from typing import TYPE_CHECKING
+
+from benchseal.config.campaign import Campaign
+from benchseal.config.placeholders import Scope
+from benchseal.config.project import Project
+from benchseal.config.tables import Metric, Scale
+from benchseal.core.study import Study
+from benchseal.kinds.base import Kind, Standalone
+
+if TYPE_CHECKING:
+    from benchseal.attempt.context import PhaseContext
+    from benchseal.kinds.protocol import Config, Executor
+
+
+class CommandKind(Kind):
+    """Times each variant's `command`, or reads metrics from what it prints."""
+
+    runs_commands = supports_lockstep = supports_layouts = True
+
+    def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
+        """Return the campaign's metrics, or `wall`. A count of instructions is exact."""
+        return {
+            name: metric.model_copy(update={"exact": True}) if metric.count else metric
+            for name, metric in (campaign.metrics or {"wall": Metric()}).items()
+        }
+
+    def validate(self, project: Project) -> Iterator[str]:
+        """Require a command of every variant."""
+        for name, variant in project.campaign.variants.items():
+            if variant.command is None:
+                yield f"variants.{name}.command: is required; add it"
+
+    def study(self, campaign: Campaign, study: Study) -> Study:
+        """Add the exit codes with which a trial succeeds."""
+        ignored = campaign.measure.ignore_failure
+        return dataclasses.replace(study, exit_codes="any" if ignored is True else [0, *(ignored or ())])
+
+    def missing_tools(self, campaign: Campaign) -> Iterator[str]:
+        """Name valgrind if instructions are to be counted and nothing here can count them."""
+        from benchseal.kinds.commands.instruction_count import has_hardware_counters
+
+        if campaign.counts_instructions and not (has_hardware_counters() or which("valgrind")):
+            yield "valgrind"
+
+    def open_executor(self, context: PhaseContext) -> Executor:
+        """Return the executor that runs the commands."""
+        from benchseal.kinds.commands.executor import CommandExecutor
+
+        return CommandExecutor(context)
+
+    def standalone(
+        self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
+    ) -> Standalone:
+        """Return the variant's own command."""
+        template = context.campaign.variants[variant].command
+        assert template is not None
+        return Standalone(
+            context.project.command("command", template, variant, scope.plus({**case, **config}))
+        )
