@@ -1,4 +1,4 @@
-"""The observing helper that also writes down each link of a build.
+"""The tracing helper that also records each link of a build.
 
 A linker's `execve` is held like any other, so its words can be read and its temporary inputs saved before
 it starts. The build itself gets no wrapper and no variable, and so makes the bytes that it always makes.
@@ -41,6 +41,7 @@ LASTING = ("/usr/lib", "/lib/", "/lib64/")
 
 
 def string_at(memory: int, address: int) -> str:
+    """Read a C string from a process's memory."""
     text = b""
     while b"\0" not in text:
         if not (more := os.pread(memory, 512, address + len(text))):
@@ -50,6 +51,7 @@ def string_at(memory: int, address: int) -> str:
 
 
 def strings_at(memory: int, address: int) -> Iterator[str]:
+    """Read a null-terminated array of C strings from a process's memory."""
     while address and (pointer := int.from_bytes(os.pread(memory, 8, address), sys.byteorder)):
         yield string_at(memory, pointer)
         address += 8
@@ -61,7 +63,7 @@ def text_of(path: str) -> str:
 
 
 def expanded(words: list[str], cwd: str) -> Iterator[str]:
-    """With each response file's words in its place."""
+    """Yield a command's words, with each response file's words in its place."""
     for word in words:
         if word.startswith("@") and os.path.isfile(path := os.path.join(cwd, word[1:])):
             yield from expanded(shlex.split(text_of(path)), cwd)
@@ -70,12 +72,14 @@ def expanded(words: list[str], cwd: str) -> Iterator[str]:
 
 
 def is_linked(path: str) -> bool:
-    """A program or a shared library, which a link may record by its path."""
+    """Return whether a file is a program or a shared library, which a link may record by its path."""
     head = executables.head(path, 17)
     return head.startswith(executables.ELF_MAGIC) and head[16:] != b"\x01"
 
 
 class LinkingHelper(_observing.ObservingHelper):
+    """Traces commands, and records each run of a linker in `folder`."""
+
     def __init__(self) -> None:
         super().__init__()
         self.folder = ""
@@ -97,6 +101,7 @@ class LinkingHelper(_observing.ObservingHelper):
             os.close(memory)
 
     def write_down(self, program: str, words: list[str], env: list[str], cwd: str) -> None:
+        """Record a link and save its inputs, unless it is a partial link or a build system's probe."""
         program, words = os.path.join(cwd, program), list(expanded(words, cwd))
         outputs = [words[place + 1] for place, word in enumerate(words[:-1]) if word == "-o"]
         output = os.path.join(cwd, outputs[-1] if outputs else "a.out")
@@ -125,7 +130,7 @@ class LinkingHelper(_observing.ObservingHelper):
             json.dump(link, stream)
 
     def save(self, path: str) -> str:
-        """Under its own name, which options and linker scripts may match."""
+        """Keep a copy of an input under its own name, which options and linker scripts may match."""
         status = os.stat(path)
         key = (path, status.st_ino, status.st_size, status.st_mtime_ns)
         if key not in self.saved:

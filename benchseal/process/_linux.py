@@ -42,6 +42,7 @@ libc = ctypes.CDLL(None)
 
 
 def descendants() -> list[int]:
+    """Return the pids of all processes under this one."""
     children: dict[int, list[int]] = {}
     for name in os.listdir("/proc"):
         if name.isdigit():
@@ -58,6 +59,7 @@ def descendants() -> list[int]:
 
 
 def signal_descendants(*numbers: int) -> int:
+    """Send the signals to every descendant, and return how many there were."""
     pids = descendants()
     for number in numbers:
         for pid in pids:
@@ -69,6 +71,7 @@ def signal_descendants(*numbers: int) -> int:
 
 
 def children_remain() -> bool:
+    """Reap the children that have ended, and return whether any is left."""
     try:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
@@ -100,11 +103,14 @@ def own_peak_bytes() -> int:
 
 
 def c_strings(joined: bytes, spare: int = 0) -> Any:
+    """Turn null-terminated strings into a C array, with `spare` empty places before its end."""
     items = joined.split(b"\0")[:-1]
     return (ctypes.c_char_p * (len(items) + spare + 1))(*items)
 
 
 class Helper:
+    """Serves a supervisor's requests, one command at a time."""
+
     def __init__(self) -> None:
         self.requests, self.replies, self.own_stderr = os.dup(0), os.dup(1), os.dup(2)
         self.null = os.open(os.devnull, os.O_RDWR)
@@ -134,6 +140,7 @@ class Helper:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def serve(self) -> None:
+        """Answer requests until the supervisor has gone."""
         while not self.leaving:
             request: Any = _wire.receive(self.requests)
             if request is None:
@@ -176,11 +183,13 @@ class Helper:
             self.leaving = True
 
     def leave(self, *_: object) -> None:
+        """Exit now, or as soon as the running command has been ended."""
         if not self.running:
             sys.exit(0)
         self.leaving = True
 
     def tick(self, *_: object) -> None:
+        """End the running command if it was told to stop, is overdue or has printed too much."""
         if not self.running:
             return
         if self.pipe.poll(0):
@@ -200,6 +209,7 @@ class Helper:
             signal_descendants(signal.SIGKILL)
 
     def end(self, reason: str, grace: float) -> None:
+        """Terminate the running command, and have it killed after `grace` seconds."""
         self.kill_at = min(self.kill_at, time.monotonic() + grace)
         if self.ended == "exited":
             self.ended = reason
@@ -224,13 +234,14 @@ class Helper:
         self.has_stdin = bool(path)
 
     def call_for(self, request: Any) -> tuple[ctypes.c_int, tuple[object, ...]]:
-        """Where the child's pid will be, and `posix_spawn`'s arguments, made before the clock starts."""
+        """Return where the child's pid will be, and `posix_spawn`'s arguments, before the clock starts."""
         if request["env"] != self.environment[0]:
             self.environment = (request["env"], c_strings(request["env"], 2))
         child, program, argv = ctypes.c_int(), os.fsencode(request["program"]), c_strings(request["argv"])
         return child, (ctypes.byref(child), program, None, self.attributes, argv, self.environment[1])
 
     def run(self, request: Any, child: ctypes.c_int, call: tuple[object, ...]) -> dict[str, object]:
+        """Spawn and time one command, reap what it leaves, and return the fields of its `Outcome`."""
         timeout, output_limit = request["timeout"], request["output_limit"]
         cpus, announce = request["cpus"], request["announce"]
         spawn, wait, clock = self.spawn, os.wait4, time.monotonic_ns

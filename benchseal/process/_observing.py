@@ -74,6 +74,7 @@ libc = ctypes.CDLL(None, use_errno=True)
 
 
 def filter_for(architecture: int, numbers: list[int]) -> bytes:
+    """Return the seccomp program that holds these system calls and allows all others."""
     steps = [(LOAD, 0, 0, 4), (JUMP_IF_EQUAL, 0, len(numbers) + 1, architecture), (LOAD, 0, 0, 0)]
     steps += [(JUMP_IF_EQUAL, len(numbers) - place, 0, number) for place, number in enumerate(numbers)]
     steps += [(RETURN, 0, 0, ALLOW), (RETURN, 0, 0, NOTIFY)]
@@ -81,6 +82,7 @@ def filter_for(architecture: int, numbers: list[int]) -> bytes:
 
 
 def kind_of_open(flags: int) -> str | None:
+    """Return the field of `FileTrace` in which an `open` with these flags belongs, if any."""
     if flags & os.O_PATH or flags & os.O_TMPFILE == os.O_TMPFILE:
         return None
     if flags & os.O_DIRECTORY:
@@ -91,6 +93,7 @@ def kind_of_open(flags: int) -> str | None:
 
 
 def gains_privileges(program: bytes) -> bool:
+    """Return whether a program is setuid or setgid to someone else, or has capabilities."""
     status = os.stat(program)
     if status.st_mode & 0o4000 and status.st_uid != os.geteuid():
         return True
@@ -100,13 +103,18 @@ def gains_privileges(program: bytes) -> bool:
 
 
 def start_thread(work: Callable[[], None]) -> None:
-    """Signals stay with the main thread, whose wait they must interrupt."""
+    """Start a thread with all signals blocked.
+
+    Signals stay with the main thread, whose wait they must interrupt.
+    """
     before = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     _thread.start_new_thread(work, ())
     signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 class ObservingHelper(_linux.Helper):
+    """Runs commands as the plain helper does, and adds the files that they named to each outcome."""
+
     def __init__(self) -> None:
         super().__init__()
         flags = _linux.POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK  # to the empty set
@@ -162,6 +170,7 @@ class ObservingHelper(_linux.Helper):
         return os.strerror(ctypes.get_errno())
 
     def spawner(self) -> None:
+        """Install the filter in this thread, and then spawn each command from it."""
         self.answers.put(self.install())
         while True:
             cpus, call = self.orders.get()
@@ -176,6 +185,7 @@ class ObservingHelper(_linux.Helper):
         return int(self.answers.get())
 
     def listen(self) -> None:
+        """Note each call that the filter holds, and let it go on."""
         empty = bytes(NOTICE.size)
         self.answers.put(os.readlink("/proc/thread-self"))
         while True:
@@ -202,6 +212,7 @@ class ObservingHelper(_linux.Helper):
     def note(
         self, pid: int, arguments: tuple[int, ...], kind: str | None, folder: Any, place: int, option: Any
     ) -> None:
+        """Read the file's name of one held call from its process, and add it to `names`."""
         flags = 0 if option is None else arguments[option]
         if kind == "seccomp":
             if arguments[0] == SET_MODE_FILTER and flags & NEW_LISTENER:
@@ -242,7 +253,10 @@ class ObservingHelper(_linux.Helper):
                 self.hindrance = f"{os.fsdecode(os.path.basename(name))} needs privileges"
 
     def catch_up(self) -> None:
-        """A call is interrupted when the listener is late, so the command can end before that is known."""
+        """Wait until the listener is idle.
+
+        A call is interrupted when the listener is late, so the command can end before that is known.
+        """
         asleep = 0
         for _ in range(1000):
             time.sleep(0.001)

@@ -48,7 +48,7 @@ def join_job() -> object | None:
 
 
 def children_cpu() -> tuple[float, float] | None:
-    """User and system seconds that this helper's descendants have used so far, where that is known."""
+    """Return user and system seconds that this helper's descendants have used so far, where that is known."""
     if sys.platform == "win32":
         import ctypes
 
@@ -75,6 +75,7 @@ class Tree:
         self.born = time.time()
 
     def look(self, pid: int) -> None:
+        """Add the command's present descendants, and update the peak of memory."""
         with contextlib.suppress(psutil.Error, OSError):
             root = psutil.Process(pid)
             self.members.add(root)
@@ -85,6 +86,7 @@ class Tree:
                 self.peak = max(self.peak, getattr(memory, "peak_wset", memory.rss))
 
     def adopt_orphans(self) -> None:
+        """Add the processes that carry this helper's mark in their environment."""
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 recent = process.create_time() > self.born - 2
@@ -100,6 +102,7 @@ class Tree:
         return found
 
     def end(self, *, kill: bool) -> int:
+        """Terminate or kill every living member, and return how many there were."""
         self.adopt_orphans()
         signalled = 0
         for member in self.living():
@@ -135,6 +138,7 @@ def reply(message: object) -> None:
 
 
 def spawn(request: dict[str, Any], files: list[Any], stdin: Any) -> tuple["subprocess.Popen[bytes]", int]:
+    """Start a command, and return it with the time just before."""
     argv = [os.fsdecode(word) for word in request["argv"].split(b"\0")[:-1]]
     entries = (*request["env"].split(b"\0"), *_wire.varied(request["seed"], request["env"]))
     pairs = (os.fsdecode(pair).partition("=") for pair in entries if pair)
@@ -157,6 +161,7 @@ def spawn(request: dict[str, Any], files: list[Any], stdin: Any) -> tuple["subpr
 
 
 def run(request: dict[str, Any], inbox: "queue.Queue[Any]", files: list[Any]) -> dict[str, object]:
+    """Run and time one command, and return the fields of its `Outcome`."""
     tree, cpu_before = Tree(), children_cpu()
     with open(request["stdin"] or os.devnull, "rb") as stdin:
         child, began = spawn(request, files, stdin)

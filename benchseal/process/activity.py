@@ -1,4 +1,4 @@
-"""What a command's threads do while it runs, from looks at /proc. Linux only.
+"""Sampling /proc for what a command's threads do while it runs. Linux only.
 
 A thread that waits for a core counts as runnable, so a busy machine does not make a command seem to sleep.
 """
@@ -20,6 +20,8 @@ _CLOSER_EVERY = 8  # looks
 
 @dataclass
 class Activity:
+    """How much a command waited and ran in parallel, and what it held."""
+
     waited: float = 0.0  # seconds in which no thread was runnable
     parallel: float = 0.0  # in which several were
     device: str | None = None  # an accelerator that it had open, for which it may wait by spinning
@@ -42,7 +44,7 @@ def _listed(folder: str) -> list[str]:
 
 
 def _look(pid: int) -> tuple[list[str], int | None]:
-    """The tree's processes, and how many threads are runnable: None once the command has ended."""
+    """Return the tree's processes, and how many threads are runnable: None once the command has ended."""
     tree, runnable, alive = [str(pid)], 0, False
     for process in tree:
         for thread in _listed(f"/proc/{process}/task"):
@@ -68,7 +70,7 @@ def _footprint(tree: list[str]) -> int:
 
 
 def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Activity:
-    """Until the command that `supervisor` has started ends."""
+    """Sample the command that `supervisor` has started, until it ends."""
     activity, looks, before = Activity(), 0, 1
     began = then = told = time.monotonic()
     while not select.select([supervisor], [], [], period := max(_PERIOD, (then - began) / _LOOKS))[0]:

@@ -9,6 +9,8 @@ assert sys.platform != "win32"
 
 
 class Drain:
+    """Makes a named pipe, and reads it empty from a thread until `close`."""
+
     def __init__(self, path: Path) -> None:
         os.mkfifo(path)
         self._reader = os.open(path, os.O_RDONLY | os.O_NONBLOCK)

@@ -27,7 +27,10 @@ class UntraceableError(OperationError):
 
 @dataclass
 class FileTrace:
-    """Absolute names, with their links kept. They are what was asked for, so some name no file."""
+    """The files that commands used, by what they did with them.
+
+    Absolute names, with their links kept. They are what was asked for, so some name no file.
+    """
 
     ran: set[str] = field(default_factory=set)
     read: set[str] = field(default_factory=set)
@@ -41,7 +44,7 @@ class FileTrace:
 
     @classmethod
     def of(cls, outcome: Outcome) -> Self:
-        """From an ObservingSupervisor's outcome."""
+        """Read the trace in the outcome of a TracingSupervisor."""
         seen: dict[str, Any] = outcome.seen or {}
         trace = cls(gap=seen.get("gap", ""), hindrance=seen.get("hindrance", ""))
         for kind in _KINDS:
@@ -56,11 +59,12 @@ class FileTrace:
         return trace
 
     def absorb(self, other: "FileTrace") -> None:
+        """Add another trace's files to this one."""
         for kind in _KINDS:
             getattr(self, kind).update(getattr(other, kind))
 
     def _follow(self, program: str) -> None:
-        """The kernel opens a script's interpreter itself, with no call to be seen."""
+        """Add a script's interpreter, which the kernel opens itself with no call to be seen."""
         start = head(program, 256)
         if start.startswith(ELF_MAGIC + b"\x01"):
             self.gap = f"{os.path.basename(program)} is a 32-bit program"
@@ -70,6 +74,7 @@ class FileTrace:
 
 
 def _tidy(names: Iterable[bytes]) -> Iterator[str]:
+    """Yield traced names as normal paths, without those of /proc, /sys and /dev."""
     for name in map(os.fsdecode, names):
         before, parent, after = name.rpartition("/../")
         if parent:  # what `..` means depends on the links before it
@@ -80,7 +85,7 @@ def _tidy(names: Iterable[bytes]) -> Iterator[str]:
 
 
 def needs_privileges(command: Command) -> str | None:
-    """A program such as `sudo` that the command, or a script that it names, seems to start."""
+    """Name a program such as `sudo` that the command, or a script that it names, seems to start."""
     if sys.platform != "linux" or os.geteuid() == 0:
         return None
     cwd, env = command.cwd or Path(), os.environ if command.env is None else command.env
@@ -98,7 +103,7 @@ def needs_privileges(command: Command) -> str | None:
 
 
 class TracingSupervisor(Supervisor):
-    """Its outcomes have a footprint. Raises UnobservableError where the system does not allow that."""
+    """A supervisor whose outcomes have a trace. Raises UntraceableError where the system forbids that."""
 
     _LINUX_HELPER = "_observing.py"
 

@@ -1,4 +1,4 @@
-"""Several commands at once on one core, taking turns. Linux only.
+"""Running several commands at once on one core, taking turns. Linux only.
 
 Each has a supervisor of its own, so deadlines and clean-up are those of any command. This process only
 stops and continues their process groups, which gives the same turns on every kernel. A descendant that
@@ -19,7 +19,7 @@ assert sys.platform == "linux"
 
 
 def idlest_core(allowed: Sequence[int]) -> int:
-    """The one that the kernel has put this thread on, if that is allowed."""
+    """Return the core that the kernel has put this thread on, or else the last that is allowed."""
     cores = list(allowed) or sorted(os.sched_getaffinity(0))
     with open("/proc/thread-self/stat", "rb") as stat:
         here = int(stat.read().rpartition(b")")[2].split()[36])
@@ -40,7 +40,10 @@ def take_turns(
     seed: int | None,
     waiting: Callable[[], None],
 ) -> list[Outcome]:
-    """The commands name the core. Each outcome's `wall` is the time for which it was that command's turn."""
+    """Run the commands in turns of `turn` seconds, until all have ended.
+
+    The commands name the core. Each outcome's `wall` is the time for which it was that command's turn.
+    """
     groups: dict[int, int] = {}
     for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=True)):
         if pid := supervisor.try_start(command, timeout, seed):

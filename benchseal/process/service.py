@@ -1,4 +1,4 @@
-"""A server that is up for a while: started, awaited and stopped."""
+"""Starting a server, waiting until it is ready, and stopping it."""
 
 import contextlib
 import re
@@ -32,6 +32,7 @@ class ServiceError(OperationError):
 
 
 def free_port() -> int:
+    """Return a port on loopback that nothing listens on now."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -66,7 +67,10 @@ def await_ready(
     *,
     timed: bool = False,
 ) -> float:
-    """The seconds until the supervisor's command answers at `url`. `timed` asks more often."""
+    """Wait until the supervisor's command answers at `url`, and return the seconds.
+
+    `timed` asks more often.
+    """
     began = time.monotonic()
     deadline = began + timeout
     while not answers(url):
@@ -131,7 +135,7 @@ class Service:
             raise ServiceError(f"{self.outcome.describe()} while it was in use", self._command.stderr)
 
     def peak_rss_bytes(self) -> int:
-        """The peaks of its living processes, added up. Only Linux keeps them."""
+        """Return the sum of the peak memory of its living processes. Only Linux keeps that."""
         total = 0
         for process in self._processes():
             with contextlib.suppress(OSError):
@@ -140,7 +144,9 @@ class Service:
         return total
 
     def listens_itself(self) -> bool:
-        """False when the server is another's process, as under `docker run` or `ssh`."""
+        """Return whether one of its processes listens on its port, which under `docker run` or `ssh` none
+        does.
+        """
         import psutil
 
         parts = urlsplit(self._ready)
@@ -153,7 +159,7 @@ class Service:
         return False
 
     def _processes(self) -> list["psutil.Process"]:
-        """The supervisor adopts those whose parent has gone."""
+        """Return all its processes, with those that the supervisor adopted when their parent went."""
         import psutil
 
         try:

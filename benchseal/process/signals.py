@@ -1,4 +1,4 @@
-"""Ending gently when asked to."""
+"""Handling the signals that ask benchseal to end."""
 
 import contextlib
 import signal

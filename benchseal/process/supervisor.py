@@ -25,7 +25,10 @@ SERIES_SECONDS = 1.0
 
 
 def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> Path | None:
-    """The file that `name` runs from `cwd` under `env`. Links are kept: a virtualenv is made of them."""
+    """Return the file that `name` runs from `cwd` under `env`.
+
+    Links are kept: a virtualenv is made of them.
+    """
     folders = [""] if os.path.dirname(name) else env.get("PATH", os.defpath).split(os.pathsep)
     suffixes = [""]
     if sys.platform == "win32":
@@ -100,7 +103,7 @@ class Outcome:
         return None if self.user is None or self.system is None else round(self.user + self.system, 6)
 
     def describe(self, output_limit: int = OUTPUT_LIMIT) -> str:
-        """The end of a sentence that begins with the command's name."""
+        """Say how the command ended, as the end of a sentence that begins with its name."""
         if self.ended == "unstartable":
             return f"could not start: {self.error}"
         if self.ended == "timeout":
@@ -191,7 +194,7 @@ class Supervisor:
         return pid
 
     def try_start(self, command: Command, timeout: float | None, seed: int | None) -> int | None:
-        """Like `start`, but without a pid it is the outcome that says why."""
+        """Start in the background and return the pid, or None if `outcome` says why it could not start."""
         self._submit(command, timeout, seed, announce=True)
         if isinstance(answer := self._receive(), int):
             return answer
@@ -199,7 +202,7 @@ class Supervisor:
         return None
 
     def wait(self, seconds: float | None = None) -> Outcome | None:
-        """The command's outcome, or None if it is still running after `seconds`."""
+        """Return the command's outcome, or None if it is still running after `seconds`."""
         if self._outcome is None and (seconds is None or _readable(self._replies, seconds)):
             assert self._command is not None
             self._outcome = _outcome(self._command, self._receive())
@@ -220,7 +223,7 @@ class Supervisor:
         return outcome
 
     def fileno(self) -> int:
-        """It turns readable when the command that was started has ended."""
+        """Return a descriptor that turns readable when the command that was started has ended."""
         return self._replies
 
     def _submit(self, command: Command, timeout: float | None, seed: int | None, *, announce: bool) -> None:
@@ -253,6 +256,7 @@ def _outcome(command: Command, fields: dict[str, Any]) -> Outcome:
 
 
 def _readable(descriptor: int, seconds: float) -> bool:
+    """Wait at most `seconds` for a pipe to have something to read, and return whether it has."""
     if sys.platform == "win32":
         import _winapi
         import msvcrt

@@ -1,1 +1,1 @@
-"""Git revisions as things to measure: pinned to commits, checked out in private, and kept once built."""
+"""Measuring git revisions: pinning them, checking them out, building them, and checking their isolation."""

@@ -21,6 +21,8 @@ def _installed(path: str) -> bool:
 
 
 class _Finder:
+    """An import finder that prefers the checkout's copy of a module to the user's own."""
+
     def __init__(self, repository: str, checkout: str, roots: "list[str]") -> None:
         self.repository, self.checkout, self.roots = repository, checkout, roots
         self.at_start = set(map(os.path.realpath, sys.path))
@@ -31,7 +33,7 @@ class _Finder:
         self.asking: set[str] = set()
 
     def _usual(self, name: str, path: "Any", target: "Any") -> "Any":
-        """Another finder may ask all the others too."""
+        """Return the spec that the other finders give. One of them may ask all the others too."""
         self.asking.add(name)
         try:
             finders = [each for each in sys.meta_path if hasattr(each, "find_spec")]
@@ -40,11 +42,12 @@ class _Finder:
             self.asking.discard(name)
 
     def _mirrored(self, path: str) -> str:
+        """Return the checkout's path for a file of the user's repository, or "" for any other."""
         mine = _inside(path, self.repository) and not _installed(path)
         return self.checkout + path[len(self.repository) :] if mine else ""
 
     def _is_the_benchmarks(self, folder: str) -> bool:
-        """A script's own folder, or one that it added, unless the project's code lies there."""
+        """Return whether a script lies in the folder or added it, and it holds no project code."""
         if folder in self.at_start or self._mirrored(folder) in self.roots or _installed(folder):
             return False
         return folder in map(os.path.realpath, sys.path)
@@ -76,7 +79,10 @@ class _Finder:
 
 
 def install(repository: str, checkout: str, roots: "list[str]") -> None:
-    """The roots go last on the path, behind the standard library and a checkout's own environment."""
+    """Install the finder.
+
+    The roots go last on the path, behind the standard library and a checkout's own environment.
+    """
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [each for each in sys.path if each != here and each not in roots] + roots
     finder, mine = _Finder(repository, checkout, roots), sys.modules.pop(__name__)

@@ -6,7 +6,10 @@ from benchseal.schemas.revision import WORKTREE
 
 
 def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
-    """Their commits. Raises InputError unless they share an ancestor, and `bad` has some of its own."""
+    """Return the commits of a range's ends.
+
+    Raises InputError unless they share an ancestor, and `bad` has some of its own.
+    """
     if WORKTREE in (good, bad):
         raise InputError(
             f"{WORKTREE} is no commit, so there is no history to search. Commit the changes, or measure "
@@ -29,7 +32,7 @@ def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
 
 
 def fork(repository: Repository, one: str, other: str) -> str | None:
-    """The newest commit that both have."""
+    """Return the newest commit that both have."""
     try:
         return repository.ask("merge-base", one, other)
     except GitError:
@@ -37,7 +40,10 @@ def fork(repository: Repository, one: str, other: str) -> str | None:
 
 
 def line(repository: Repository, first: str, last: str) -> list[str]:
-    """From `first` to its descendant `last`, each the parent of the next, by first parents where it can."""
+    """Return the commits from `first` to its descendant `last`, each the parent of the next.
+
+    First parents are preferred.
+    """
     rows = repository.ask("rev-list", "--ancestry-path", "--parents", f"{first}..{last}", "--").splitlines()
     parents_of = {commit: others for commit, *others in map(str.split, rows)}
     commits = [last]
@@ -47,15 +53,16 @@ def line(repository: Repository, first: str, last: str) -> list[str]:
 
 
 def between(repository: Repository, first: str, last: str) -> list[str]:
-    """All that `last` has and `first` lacks, those of merged branches too, oldest first."""
+    """Return the commits that `last` has and `first` lacks, those of merged branches too, oldest first."""
     return repository.ask("rev-list", "--reverse", "--topo-order", f"{first}..{last}", "--").split()
 
 
 def parents(repository: Repository, commit: str) -> list[str]:
+    """Return a commit's parents, in order."""
     return repository.ask("rev-parse", f"{commit}^@").split()
 
 
 def title(repository: Repository, commit: str) -> str:
-    """The first line of its message. Bytes that are not UTF-8 are replaced."""
+    """Return the first line of a commit's message. Bytes that are not UTF-8 are replaced."""
     text = repository.ask("rev-list", "--max-count=1", "--format=%s", "--encoding=UTF-8", commit, "--")
     return text.partition("\n")[2].encode("utf-8", "replace").decode()

@@ -1,4 +1,4 @@
-"""Whether a checkout's build can serve again: it was whole, and nothing that it came from has changed."""
+"""Keeping a checkout's build for later runs, for as long as nothing that it came from changes."""
 
 import contextlib
 import hashlib
@@ -23,6 +23,8 @@ _OF_THE_SESSION = re.compile(
 
 
 class Build(Record):
+    """What a finished build made, and what it came from."""
+
     made: dict[str, list[int]]  # every file and folder of the checkout when its build ended
     outside: (
         dict[str, list[int]] | None
@@ -33,7 +35,10 @@ class Build(Record):
 
 
 def _stamp(path: str, *, outside: bool = False) -> list[int]:
-    """A folder outside counts by the names in it, as for {here}/*.c."""
+    """Return what shows that a file has changed.
+
+    A folder outside counts by the names in it, as for {here}/*.c.
+    """
     try:
         status = os.stat(path, follow_symlinks=outside)
         if stat.S_ISDIR(status.st_mode):
@@ -51,12 +56,13 @@ def _contents(top: Path) -> Iterator[tuple[str, list[int]]]:
 
 
 def _digest(env: Mapping[str, str]) -> str:
+    """Hash the variables that may steer a build."""
     lasting = sorted(pair for pair in env.items() if not _OF_THE_SESSION.fullmatch(pair[0]))
     return hashlib.sha256(ascii(lasting).encode()).hexdigest()
 
 
 def identity(checkout: Checkout) -> str | None:
-    """New with each build. None until one is whole."""
+    """Return a value that is new with each build of the checkout, or None until one is whole."""
     try:
         return str(read_json(checkout.folder / _IDENTITY)) if checkout.top.is_dir() else None
     except (OSError, ValueError):
@@ -64,6 +70,7 @@ def identity(checkout: Checkout) -> str | None:
 
 
 def recall(checkout: Checkout) -> Build | None:
+    """Return the record of the checkout's last build, if there is one."""
     try:
         return Build.model_validate(read_json(checkout.folder / _NOTE))
     except (OSError, ValueError):
@@ -71,6 +78,7 @@ def recall(checkout: Checkout) -> Build | None:
 
 
 def forget(checkout: Checkout) -> None:
+    """Mark the checkout as unbuilt."""
     (checkout.folder / _IDENTITY).unlink(missing_ok=True)
 
 
@@ -82,6 +90,10 @@ def record(
     installed: Iterable[str],
     empty_submodules: list[str],
 ) -> None:
+    """Record a finished build.
+
+    `outside` is None if what it read is not known, and it is then never reused.
+    """
     build = Build(
         made=dict(_contents(checkout.top)),
         outside=None if outside is None else {path: _stamp(path, outside=True) for path in outside},
@@ -95,7 +107,10 @@ def record(
 
 @contextlib.contextmanager
 def repeating(checkout: Checkout) -> Iterator[None]:
-    """While its build runs again. What that makes anew is still the build, and what trials changed is not."""
+    """Update the record round a repeat of the build.
+
+    What that makes anew is still the build, and what trials changed is not.
+    """
     build, before = recall(checkout), dict(_contents(checkout.top))
     yield
     if build:

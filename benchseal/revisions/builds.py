@@ -1,4 +1,4 @@
-"""Getting a run's programs ready on this machine: its revisions pinned, checked out and built."""
+"""Getting a run's programs ready on this machine: checking out its revisions, and running its builds."""
 
 import contextlib
 import itertools
@@ -46,7 +46,7 @@ def _folder_is_unbuilt(run: Run, project: Project) -> bool:
 
 
 def _unbuilt(run: Run, project: Project) -> list[str]:
-    """The variants whose checkouts are not the builds that this run last used on this machine."""
+    """Return the variants whose checkouts are not the builds that this run last used on this machine."""
     used = read_json(run.state / _CHECKOUTS) if (run.state / _CHECKOUTS).exists() else {}
     return [
         variant
@@ -56,11 +56,15 @@ def _unbuilt(run: Run, project: Project) -> list[str]:
 
 
 def is_needed(run: Run, project: Project) -> bool:
+    """Return whether this machine must build before the run can go on."""
     return _folder_is_unbuilt(run, project) or bool(_unbuilt(run, project))
 
 
 def require_apart(campaign: Campaign) -> None:
-    """Builds without a revision all run first, in one folder, so only a variant's other keys can pick one."""
+    """Raise InputError for two variants that differ only in their builds.
+
+    Builds without a revision all run first, in one folder, so only a variant's other keys can pick one.
+    """
     built = [(name, own) for name, own in campaign.variants.items() if own.build and not own.rev]
     for (one, ours), (other, theirs) in itertools.combinations(built, 2):
         if ours.build != theirs.build and ours == theirs.model_copy(update={"build": ours.build}):
@@ -72,7 +76,7 @@ def require_apart(campaign: Campaign) -> None:
 
 
 def require_sources(run: Run, project: Project) -> None:
-    """A machine that lacks a commit is refused before it is charged."""
+    """Raise GitError if this machine must build a revision and lacks its files."""
     for variant in _unbuilt(run, project):
         project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])
 
@@ -146,7 +150,7 @@ def _check_out(
 
 
 def _outside(trace: Trace, repository: Path) -> tuple[set[str], set[str]]:
-    """What a build read elsewhere, such as its compiler, and the code that it left there."""
+    """Return what a build read elsewhere, such as its compiler, and the code that it left there."""
 
     def lasting(paths: Iterable[str]) -> set[str]:
         others = (path for path in paths if not (trace.is_own(path) or _BOOKKEEPING.search(path)))

@@ -33,6 +33,7 @@ class Part(NamedTuple):
 
 
 def parts_of(repository: Repository, commit: str, taken: Snapshot | None, prefix: str = "") -> list[Part]:
+    """Return the repository and its submodules at a commit. Raises GitError if a submodule's is missing."""
     tree = taken.trees.get(prefix, commit) if taken else commit
     parts = [Part(prefix, repository, commit, tree)]
     env = repository.with_objects(taken.objects) if taken else None
@@ -57,12 +58,17 @@ def parts_of(repository: Repository, commit: str, taken: Snapshot | None, prefix
 
 @dataclass(frozen=True)
 class Checkout:
+    """One revision's private folder, for one way of building it."""
+
     revision: Revision
     folder: Path  # its entry on the shelf
 
     @classmethod
     def of(cls, revision: Revision, recipe: object) -> Self:
-        """`recipe` is JSON data that says how it is built. Nothing is made yet."""
+        """Name the checkout of a revision, and make nothing yet.
+
+        `recipe` is JSON data that says how it is built.
+        """
         key = json.dumps([revision.commit, revision.uncommitted_sha256, revision.folder, recipe])
         return cls(
             revision,
@@ -71,24 +77,29 @@ class Checkout:
 
     @property
     def top(self) -> Path:
+        """The top of its working tree."""
         return self.folder / "tree"
 
     @property
     def base(self) -> Path:
-        """What the user's folder is in the repository."""
+        """Its counterpart of the campaign's folder."""
         return self.top / self.revision.folder
 
     @property
     def startup(self) -> Path:
+        """The folder of the `sitecustomize.py` that steers Python's imports into it."""
         return self.folder / "python"
 
     def import_roots(self) -> list[Path]:
-        """Where a Python project's code may be, the nearest first."""
+        """Return the folders where a Python project's code may be, the nearest first."""
         folders = [each for each in (self.base, *self.base.parents) if each.is_relative_to(self.top)]
         return [root for folder in folders for root in (folder / "src", folder)]
 
     def environment(self, given: Mapping[str, str], cwd: Path) -> dict[str, str]:
-        """Without what leads back to the user's files. A Makefile's $(PWD) is a variable."""
+        """Return a command's variables, without those that lead back to the user's files.
+
+        PWD is set too, since a Makefile's $(PWD) is a variable.
+        """
         env = {name: value for name, value in given.items() if name not in HOOK_VARIABLES}
         paths = [self.startup, *filter(None, [env.get("PYTHONPATH")]), *self.import_roots()]
         return env | {"PWD": str(cwd), "PYTHONPATH": os.pathsep.join(map(str, paths))}
@@ -104,7 +115,10 @@ class Checkout:
             write_atomic(path, text)
 
     def parts(self, repository: Repository, leave_out: Sequence[Path]) -> tuple[list[Part], Snapshot | None]:
-        """Raises GitError if this machine cannot give exactly the pinned files."""
+        """Return the repositories to check out, and the snapshot of any uncommitted changes.
+
+        Raises GitError if this machine cannot give exactly the pinned files.
+        """
         revision, taken = self.revision, None
         if not repository.find(revision.commit):
             raise GitError(
@@ -166,7 +180,10 @@ class Checkout:
 
 
 def _write(part: Part, target: Path, taken: Snapshot | None) -> None:
-    """The user's repository writes the files, since it knows its filters and where missing objects are."""
+    """Write one repository's files, with a git folder of their own.
+
+    The user's repository writes the files, since it knows its filters and where missing objects are.
+    """
     target.mkdir(parents=True, exist_ok=True)
     if (repository := part.repository) is None:
         return

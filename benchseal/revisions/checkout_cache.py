@@ -24,21 +24,25 @@ _PATIENCE_SECONDS = 120
 
 
 class Removal(Record):
+    """An entry that `trim` removes, and why."""
+
     path: str
     size_bytes: int
     reason: str
 
 
 def shelf() -> Path:
+    """Return the cache's folder."""
     return work_folder().resolve() / "checkouts"
 
 
 def snapshot_folder(digest: str) -> Path:
+    """Return the entry of a snapshot of uncommitted changes."""
     return shelf() / f"{_SNAPSHOT}{digest[:KEY_LENGTH]}"
 
 
 def bound() -> float:
-    """In bytes."""
+    """Return the most bytes that the cache may hold. Raises InputError for a bad setting."""
     given = os.environ.get(_BOUND) or _DEFAULT_GIB
     with contextlib.suppress(ValueError):
         if 0 <= float(given) < math.inf:
@@ -133,7 +137,7 @@ def trim(deleted_runs: Collection[str] = (), *, dry_run: bool = False) -> list[R
 
 
 def _discard(entry: Path) -> None:
-    """Its notes go first, so that what a kill leaves is never taken for whole."""
+    """Remove an entry. Its notes go first, so that what a kill leaves is never taken for whole."""
     for note in entry.glob("*.json"):
         note.unlink()
     remove_tree(entry)

@@ -30,6 +30,7 @@ class GitError(InputError):
 
 
 def git(folder: Path, *words: str, env: Mapping[str, str] | None = None, feed: str = "") -> str:
+    """Run git in a folder, with no hooks and no prompts, and return its output. Raises GitError."""
     inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     try:
@@ -48,17 +49,20 @@ def git(folder: Path, *words: str, env: Mapping[str, str] | None = None, feed: s
 
 
 def fields(listing: str) -> list[str]:
-    """Of what git printed under `-z`."""
+    """Split what git printed under `-z`."""
     return listing.split("\0")[:-1]
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A git repository of the user's, or one of its submodules."""
+
     top: Path  # of its working tree, which a submodule of an older revision may no longer have
     git_dir: Path
 
     @classmethod
     def around(cls, folder: Path) -> Self:
+        """Return the repository that holds a folder. Raises GitError if there is none."""
         try:
             top, git_dir = git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").split("\n")
         except GitError as error:
@@ -71,13 +75,13 @@ class Repository:
     def ask(
         self, *words: str, tree: Path | None = None, env: Mapping[str, str] | None = None, feed: str = ""
     ) -> str:
-        """`tree` stands in for its working tree."""
+        """Run git in the repository and return its output. `tree` stands in for its working tree."""
         tree = tree or (self.top if self.top.is_dir() else self.git_dir)
         return git(tree, f"--git-dir={self.git_dir}", f"--work-tree={tree}", *words, env=env, feed=feed)
 
     @cached_property
     def common(self) -> Path:
-        """What all its worktrees share."""
+        """The git folder that all its worktrees share."""
         link = self.git_dir / "commondir"
         return (
             (self.git_dir / os.fsdecode(link.read_bytes()).strip()).resolve()
@@ -86,7 +90,7 @@ class Repository:
         )
 
     def with_objects(self, folder: Path) -> dict[str, str]:
-        """Variables under which git reads the repository's objects, and writes new ones to `folder`."""
+        """Return variables under which git reads its objects, and writes new ones to `folder`."""
         own = (self.common / "objects").as_posix().replace("\\", "\\\\").replace('"', '\\"')
         return {"GIT_OBJECT_DIRECTORY": str(folder), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{own}"'}
 
@@ -97,11 +101,15 @@ class Repository:
             return None
 
     def find(self, rev: str) -> str | None:
-        """In two steps, since a suffix would become part of the pattern in `:/text`."""
+        """Return the commit that a name means, or None.
+
+        It takes two steps, since a suffix would become part of the pattern in `:/text`.
+        """
         found = self._object(rev)
         return self._object(f"{found}^{{commit}}") if found and found.isalnum() else None
 
     def commit(self, rev: str) -> str:
+        """Return the commit that a name means, or raise GitError with advice."""
         if found := self.find(rev):
             return found
         raise GitError(f"{rev!r} is no commit in {self.top}. {self._advice(rev)}")
@@ -123,16 +131,16 @@ class Repository:
         return f"Fetch it, or check its spelling: {suggest(rev, [*names, 'HEAD', 'WORKTREE'])}"
 
     def submodules(self, tree: str, env: Mapping[str, str] | None = None) -> dict[str, str]:
-        """The commit of each, by its path."""
+        """Return the commit of each submodule in a tree, by its path."""
         rows = (row.split("\t", 1) for row in fields(self.ask("ls-tree", "-r", "-z", tree, env=env)))
         return {path: facts.split()[2] for facts, path in rows if facts.startswith(_SUBMODULE_MODE)}
 
     def checked_out(self, path: str) -> "Repository | None":
-        """The submodule that is at `path` now."""
+        """Return the submodule that is at `path` now."""
         return Repository.around(self.top / path) if (self.top / path / ".git").exists() else None
 
     def clones_of(self, path: str, commit: str) -> list["Repository"]:
-        """Where the submodule that `commit` has at `path` may be, even if it has since moved or gone."""
+        """Return the clones of the submodule that `commit` has at `path`, even if it has moved or gone."""
         try:
             rows = fields(
                 self.ask("config", "-z", "--blob", f"{commit}:.gitmodules", "--get-regexp", r"\.path$")

@@ -1,4 +1,4 @@
-"""From what the pilot was seen to use: whether each revision ran its own code, and on the same input."""
+"""Checking, from the pilot's trace, that each revision ran its own code, and on the same input."""
 
 import filecmp
 import os
@@ -30,6 +30,8 @@ def _differ(paths: Iterable[Path]) -> bool:
 
 
 class IsolationCheck:
+    """Compares the files that each revision's timed commands used with what its checkout holds."""
+
     def __init__(self, project: Project, trace: Trace) -> None:
         self._project, self._trace, self._checkouts = project, trace, project.checkouts
         self._repository, self._shelf = str(Repository.around(project.root).top), str(shelf())
@@ -49,7 +51,7 @@ class IsolationCheck:
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        """The paths that any checkout has, from its top."""
+        """The paths that any checkout has, from its top, by their last part."""
         found: dict[str, list[str]] = {}
         for path in {each for build in self._built.values() for each in build.made}:
             found.setdefault(os.path.basename(path), []).append(path)
@@ -59,13 +61,13 @@ class IsolationCheck:
         return {path for path in paths if inside(path + os.sep, str(self._checkouts[variant].top))}
 
     def _twins(self, path: str) -> list[Path]:
-        """What each checkout has in the place of a file of the user's working tree."""
+        """Return what each checkout has in the place of a file of the user's working tree."""
         if not inside(path, self._repository) or inside(path, self._shelf):
             return []
         return [each.top / os.path.relpath(path, self._repository) for each in self._checkouts.values()]
 
     def _namesakes(self, *names: str) -> list[list[Path]]:
-        """Each checkout's copy of whatever has such a name, as of what is installed elsewhere."""
+        """Return each checkout's copy of whatever has such a name, as of what is installed elsewhere."""
         found = (each for name in names for each in self._by_name.get(name, ()))
         return [[top / each for top in self._built] for each in sorted(found)]
 
@@ -76,7 +78,10 @@ class IsolationCheck:
         return any(map(_differ, (self._twins(path), *programs)))
 
     def require_own_code(self) -> None:
-        """A script of the checkout may only drive the program, so it is no sign that the right one ran."""
+        """Raise OperationError if the variants ran a shared copy of code that the revisions change.
+
+        A script of the checkout may only drive the program, so it is no sign that the right one ran.
+        """
         self._require_own_packages()
         for path in self._shared:
             if sum(os.path.realpath(path) in build.installed for build in self._built.values()) > 1:
@@ -94,6 +99,7 @@ class IsolationCheck:
                 )
 
     def _require_own_packages(self) -> None:
+        """Raise OperationError if a variant imported the project from outside its checkout."""
         imported = {variant: self._imported(variant) for variant in self._checkouts}
         elsewhere = dict(self._installed_copies(set.intersection(*imported.values())))
         for variant, paths in imported.items():
@@ -118,7 +124,7 @@ class IsolationCheck:
                     )
 
     def _installed_copies(self, imported: set[str]) -> Iterator[tuple[str, str]]:
-        """Installed modules that the revisions change in a folder off the path, with their packages."""
+        """Yield installed modules that the revisions change in a folder off the path, with their packages."""
         packages: dict[tuple[str, str], list[str]] = {}
         for path in filter(python_modules.in_site_packages, imported):
             site, name = python_modules.import_place(path)
@@ -132,7 +138,7 @@ class IsolationCheck:
                     yield from ((path, name) for path, each in copies.items() if _differ(each))
 
     def _borrowed(self, variant: str) -> list[str]:
-        """The user's own modules that a variant imported, where another revision has its own."""
+        """Return the user's own modules that a variant imported, where another revision has its own."""
         return [
             path
             for path in sorted(self._imported(variant))
@@ -144,12 +150,15 @@ class IsolationCheck:
         return any(map(python_modules.in_standard_library, self._seen[variant].read))
 
     def _imported(self, variant: str) -> set[str]:
-        """An import asks for bytecode first, which tells it from reading a source file as data."""
+        """Return the modules that a variant imported.
+
+        An import asks for bytecode first, which tells it from reading a source file as data.
+        """
         asked = self._seen[variant].read if self._runs_python(variant) else ()
         return real_files(self._trace, (path for path in asked if path.endswith((".pyc", ".so"))))
 
     def _package_of(self, variant: str, path: str) -> str | None:
-        """The name under which a file was imported, if the variant's checkout has that name to offer."""
+        """Return the name under which a file was imported, if the variant's checkout offers that name."""
         if python_modules.in_standard_library(path) or python_modules.is_start_up_hook(path):
             return None
         folder, name = python_modules.import_place(path)
@@ -173,7 +182,7 @@ class IsolationCheck:
         return bool(self._within(variant, used_files(self._trace, seen) | listed))
 
     def warnings(self) -> Iterator[tuple[str, str]]:
-        """Codes and messages."""
+        """Yield the code and message of each sign that the revisions may not have been compared fairly."""
         if len(self._checkouts) < 2:
             return
         if not (self._trace.unobserved or any(map(self._uses_its_checkout, self._checkouts))):
@@ -209,12 +218,13 @@ class IsolationCheck:
             )
 
     def _unbuilt(self) -> list[str]:
-        """The working tree's programs that all ran, when nothing but data came from a checkout."""
+        """Return the working tree's programs that all ran, when nothing but data came from a checkout."""
         if self._trace.unobserved or self._own_code:
             return []
         return [path for path in self._shared if path in self._ran and self._twins(path) and is_elf(path)]
 
     def _unequal_inputs(self) -> Iterator[str]:
+        """Yield the data files that the commands name, and that differ between the checkouts."""
         written = {path for each in self._trace.files.values() for path in each.written}
         spelled = [
             {os.path.relpath(path, each.top) for path in (self._own[variant] & self._named) - written}

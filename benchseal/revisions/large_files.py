@@ -27,6 +27,8 @@ _CONTENT, _NOTE, _HASHES, _GIVEN_UP = "content", "copy.json", "large-files.json"
 
 
 class LargeFile(NamedTuple):
+    """A large untracked file of a snapshot, known by its git hash."""
+
     id: str  # as a git blob
     size: int
     mode: int  # the permissions of its copy
@@ -34,6 +36,7 @@ class LargeFile(NamedTuple):
 
 
 def is_large(path: Path) -> bool:
+    """Return whether a file is large enough to be kept outside git's objects."""
     status = path.lstat()
     return stat.S_ISREG(status.st_mode) and status.st_size > THRESHOLD_BYTES
 

@@ -14,6 +14,8 @@ _WRITTEN = "written"
 
 @dataclass(frozen=True, eq=False)
 class Link:
+    """One run of a linker that a build was seen to make."""
+
     program: str
     words: list[str]  # with those of its response files
     cwd: str
@@ -23,12 +25,16 @@ class Link:
     saved: dict[str, str]  # copies of its inputs, by their paths
 
     def input(self, name: str) -> str:
-        """What stands for a word now: its saved copy, if the build went on to remove or change the file."""
+        """Return what a word stands for now: its saved copy, if the build went on to remove or change the
+        file.
+        """
         copy = self.saved.get(os.path.join(self.cwd, name))
         return copy if copy and os.path.isfile(copy) else name
 
 
 class LinkSupervisor(TracingSupervisor):
+    """A tracing supervisor that also writes each link into `folder`."""
+
     _LINUX_HELPER = "_linking.py"
 
     def __init__(self, folder: Path) -> None:
@@ -38,15 +44,18 @@ class LinkSupervisor(TracingSupervisor):
 
 
 class LinkLog:
+    """The recorded links of one build, and the files that it wrote."""
+
     def __init__(self, entry: Path) -> None:
-        """`entry` is the build's folder on the shelf."""
+        """Open the log in `entry`, the build's folder in the checkout cache."""
         self.folder = entry / "links"
 
     def clear(self) -> None:
+        """Forget all that was recorded."""
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def links(self) -> list[Link]:
-        """The newest first. A note that a kill cut short is none."""
+        """Return the links, the newest first. A record that a kill cut short is left out."""
         found = []
         for path in sorted(self.folder.glob("*.json"), reverse=True):
             with contextlib.suppress(OSError, ValueError, TypeError):
@@ -54,7 +63,9 @@ class LinkLog:
         return found
 
     def close(self, written: set[str]) -> None:
-        """After a build, which wrote these files: keep only the copies of what it did not leave."""
+        """Record the files that a build wrote, and drop the saved copies of the inputs that it left
+        unchanged.
+        """
         for path, copy in {pair for link in self.links() for pair in link.saved.items()}:
             with contextlib.suppress(OSError):
                 now, then = os.stat(path), os.stat(copy)
@@ -64,7 +75,7 @@ class LinkLog:
         write_json(self.folder / _WRITTEN, sorted(written | (self.written() or set())))
 
     def written(self) -> set[str] | None:
-        """The files that the build made, or None if it was never watched to its end."""
+        """Return the files that the build made, or None if it was never traced to its end."""
         try:
             return set(read_json(self.folder / _WRITTEN))
         except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""The git objects that a checkout of a revision is made of, from the repository that has them."""
+"""Listing and reading the git objects that a checkout of a revision is made of."""
 
 import itertools
 import os
@@ -16,6 +16,8 @@ _AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
 
 
 class Listed(NamedTuple):
+    """One git object of a revision, with the repository that has it."""
+
     kind: str
     id: str
     size: int  # 0 for a commit or a tree, whose size is not asked for
@@ -28,7 +30,10 @@ class Listed(NamedTuple):
 def of(
     revision: Revision, repository: Repository, leave_out: Sequence[Path]
 ) -> tuple[list[Listed], Snapshot | None]:
-    """With its submodules', and without its history. Raises GitError if it cannot be had here."""
+    """List a revision's objects, with its submodules' and without its history.
+
+    Raises GitError if it cannot be had here.
+    """
     parts, taken = Checkout.of(revision, None).parts(repository, leave_out)
     found: list[Listed] = []
     for part in parts:
@@ -69,6 +74,7 @@ def _large_files(part: Part, own: Repository, taken: Snapshot, env: Mapping[str,
 
 
 def contents(wanted: Sequence[Listed]) -> Iterator[tuple[Listed, bytes]]:
+    """Yield each object with its content. Raises GitError for one that is missing."""
     for repository, group in itertools.groupby(wanted, key=lambda each: each.repository):
         listed = list({each.id: each for each in group}.values())
         feed = "".join(f"{each.id}\n" for each in listed)

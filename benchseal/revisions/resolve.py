@@ -1,4 +1,4 @@
-"""From a revision's name to what it means now."""
+"""Pinning revisions: turning each name, such as a branch or WORKTREE, into the files that it means now."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,10 @@ from benchseal.schemas.revision import WORKTREE, Revision
 
 
 def pin(here: Path, revs: Iterable[str], leave_out: Sequence[Path] = ()) -> dict[str, Revision]:
-    """Each of `revs` in the repository round `here`. Raises InputError for one that cannot be had."""
+    """Pin each of `revs` in the repository that holds `here`.
+
+    Raises InputError for one that cannot be had.
+    """
     repository, pinned = Repository.around(here), {}
     folder = "/".join(here.resolve().relative_to(repository.top).parts)
     for rev in sorted(set(revs), key=lambda rev: (rev == WORKTREE, rev)):  # mistakes before the copying

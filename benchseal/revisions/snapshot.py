@@ -1,4 +1,4 @@
-"""WORKTREE: the files as they are now, written down in a private index and a private object folder."""
+"""Taking a snapshot for WORKTREE: the files as they are now, in a private index and object folder."""
 
 import hashlib
 import os
@@ -20,6 +20,8 @@ _NEVER_SOURCES = frozenset([".benchseal", "__pycache__"])
 
 
 class Snapshot(Record):
+    """The state of a working tree and its submodules, as git trees."""
+
     sha256: str | None  # None when nothing differs from the commit
     files: int
     commits: dict[str, str]  # for the repository, "", and each submodule, by its path
@@ -34,11 +36,15 @@ class Snapshot(Record):
 
 
 def planted(repository: Repository, digest: str) -> Path:
-    """Where a repository that was laid out from a bundle has a snapshot. It holds the objects itself."""
+    """Return where a repository that was restored from a bundle has a snapshot.
+
+    It holds the objects itself.
+    """
     return repository.git_dir / f"benchseal-{digest}.json"
 
 
 def recall(digest: str, repository: Repository) -> Snapshot | None:
+    """Return the snapshot that has this digest, if this machine still has it."""
     try:
         if (own := planted(repository, digest)).exists():
             snapshot = Snapshot.model_validate(read_json(own))
@@ -50,7 +56,10 @@ def recall(digest: str, repository: Repository) -> Snapshot | None:
 
 
 def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
-    """`leave_out` are folders whose untracked files are benchseal's own."""
+    """Take a snapshot of the working tree, and keep it if anything is uncommitted.
+
+    `leave_out` are folders whose untracked files are benchseal's own.
+    """
     draft = checkout_cache.shelf() / os.urandom(checkout_cache.KEY_LENGTH // 2).hex()
     with checkout_cache.held(draft):
         try:
@@ -68,6 +77,8 @@ def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
 
 
 class _Taking:
+    """Builds one snapshot, a repository at a time."""
+
     def __init__(self, draft: Path, leave_out: Sequence[Path]) -> None:
         self._draft, self._leave_out = draft, [folder.resolve() for folder in leave_out]
         self._digest, self._files = hashlib.sha256(), 0
@@ -141,7 +152,7 @@ class _Taking:
                 self._add(inner, f"{prefix}{path}/")
 
     def _sources(self, repository: Repository, untracked: list[str]) -> Iterator[str]:
-        """Not a store, nor a Python environment that nobody told git to ignore."""
+        """Yield the untracked files that belong in a snapshot: none of a store or of a Python environment."""
         environments = [path.removesuffix("pyvenv.cfg") for path in untracked if path.endswith("/pyvenv.cfg")]
         own = [
             f"{folder.relative_to(repository.top).as_posix()}/"
