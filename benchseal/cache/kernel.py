@@ -37,7 +37,7 @@ _FILESYSTEMS = {
     0x0BD00BD0: "lustre",
 }
 IN_MEMORY = frozenset({"tmpfs", "ramfs"})
-SERVED = frozenset({"nfs", "fuse", "9p", "smb", "ceph", "lustre"})
+REMOTE = frozenset({"nfs", "fuse", "9p", "smb", "ceph", "lustre"})
 OWN_CACHE = frozenset({"zfs"})
 # On a stacked filesystem, such as a container's overlayfs, the pages belong to the file underneath and
 # cachestat answers 0 for a file that is fully cached. So it is trusted only where it is known to be right.
@@ -65,7 +65,8 @@ def _libc() -> ctypes.CDLL:
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[int]:
+def open_descriptor(path: Path) -> Iterator[int]:
+    """Yield a read-only descriptor. A lack of permission becomes an OperationError."""
     try:
         descriptor = os.open(path, os.O_RDONLY)
     except PermissionError:
@@ -77,6 +78,7 @@ def opened(path: Path) -> Iterator[int]:
 
 
 def filesystem(descriptor: int) -> str:
+    """Return the kind of filesystem that holds a file, such as "ext4", or "unknown"."""
     answer = (ctypes.c_ulong * 32)()  # larger than any struct statfs, which starts with the type
     if _libc().fstatfs(descriptor, answer):
         return "unknown"
@@ -84,22 +86,24 @@ def filesystem(descriptor: int) -> str:
 
 
 def resident_pages(descriptor: int, size: int, kind: str) -> int | None:
-    """How many of a file's pages are cached, without loading any. None when the kernel will not say."""
+    """Count a file's cached pages without loading any. Return None when the kernel will not say."""
     if size == 0:
         return 0
     if kind in OWN_CACHE:
         return None
-    count = by_cachestat(descriptor, size) if kind in _COUNTED_BY_CACHESTAT else None
-    return by_mincore(descriptor, size) if count is None else count
+    count = count_with_cachestat(descriptor, size) if kind in _COUNTED_BY_CACHESTAT else None
+    return count_with_mincore(descriptor, size) if count is None else count
 
 
-def by_cachestat(descriptor: int, size: int) -> int | None:
+def count_with_cachestat(descriptor: int, size: int) -> int | None:
+    """Count cached pages with cachestat(2), or return None if the call fails."""
     span, answer = (ctypes.c_uint64 * 2)(0, size), (ctypes.c_uint64 * 5)()
     number, file, flags = map(ctypes.c_long, (_CACHESTAT, descriptor, 0))
     return None if _libc().syscall(number, file, span, answer, flags) else int(answer[0])
 
 
-def by_mincore(descriptor: int, size: int) -> int | None:
+def count_with_mincore(descriptor: int, size: int) -> int | None:
+    """Count cached pages with mincore(2), or return None if its answer cannot be trusted."""
     # To a caller who neither owns nor may write the file, mincore calls every page resident. Asking about
     # a page far past the end, which cannot be, shows that without second-guessing ACLs and namespaces.
     past_end = (size // _WINDOW_BYTES + 2) * _WINDOW_BYTES
@@ -145,7 +149,7 @@ def load(path: Path, offset: int, length: int) -> None:
     if sys.platform != "linux":
         raise _unsupported()
     end = offset + length
-    with opened(path) as source, open(os.devnull, "wb", buffering=0) as sink:
+    with open_descriptor(path) as source, open(os.devnull, "wb", buffering=0) as sink:
         os.posix_fadvise(source, offset, length, os.POSIX_FADV_SEQUENTIAL)
         while offset < end:
             try:

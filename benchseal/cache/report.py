@@ -30,9 +30,10 @@ class FileResidency(Record):
 
 
 class CacheReport(Record):
-    """Each file's residency when the operation ended. `boundary` says what was and was not controlled.
+    """Each file's residency when a cache operation ended.
 
-    `links` maps each further name of a file, by a hard or a symbolic link, to its first name in `files`.
+    `boundary` says what was and was not controlled. `links` maps each further name of a file, by a hard or a
+    symbolic link, to its first name in `files`.
     """
 
     mode: Mode

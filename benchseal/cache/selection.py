@@ -1,4 +1,4 @@
-"""Which files a path and a pattern mean, and which of them are private enough to evict."""
+"""Select files by a path and a pattern, and check that they are private enough to evict."""
 
 import os
 import stat
@@ -16,7 +16,7 @@ _SKIPPED = (".git", STAGING_FOLDER)
 
 
 def walk(folder: Path, leave_out: Collection[Path] = ()) -> Iterator[tuple[str, Path]]:
-    """Everything but folders under `folder`, as (relative name, path), following links."""
+    """Yield everything but folders under `folder`, as (relative name, path), following links."""
 
     def visit(current: Path, prefix: str, ancestors: frozenset[Path]) -> Iterator[tuple[str, Path]]:
         try:
@@ -35,7 +35,7 @@ def walk(folder: Path, leave_out: Collection[Path] = ()) -> Iterator[tuple[str, 
 
 
 def select(path: Path, pattern: str) -> dict[str, Path]:
-    """The named file, or a folder's matching files at any depth. Never empty."""
+    """Return the named file, or a folder's matching files at any depth. Raise InputError if none match."""
     if not os.path.isdir(path):
         require_regular(path)
         return {path.name: path}
@@ -59,6 +59,7 @@ def select(path: Path, pattern: str) -> dict[str, Path]:
 
 
 def require_regular(path: Path) -> os.stat_result:
+    """Return the status of a regular file, and raise for anything else."""
     try:
         found = path.stat()
     except PermissionError:
@@ -75,6 +76,7 @@ def require_regular(path: Path) -> os.stat_result:
 
 
 def private_root(task_root: Path) -> Path:
+    """Return the folder under `task_root` that holds private copies. It must not be a link."""
     root = Path(os.path.realpath(task_root)) / PRIVATE_FOLDER
     if root.is_symlink():
         raise InputError(
@@ -85,7 +87,7 @@ def private_root(task_root: Path) -> Path:
 
 
 def privacy_problems(snapshot: Path, files: Collection[Path], root: Path) -> list[str]:
-    """Why evicting `files` could touch pages that something outside `root` uses."""
+    """Return the reasons why evicting `files` could touch pages that something outside `root` uses."""
     place = snapshot.resolve()
     if not place.is_relative_to(root) and not snapshot.parent.resolve().is_relative_to(root):
         return [f"{snapshot} is not under {root}"]

@@ -32,7 +32,7 @@ Fingerprints = dict[str, list[int]]
 def stage(
     snapshot: Path, task_root: Path, *, pattern: str = DEFAULT_PATTERN, progress: Progress | None = None
 ) -> Path:
-    """The absolute path of a private copy of a folder or file, made only if there is no current one.
+    """Make a private copy of a folder or file, unless a current one exists, and return its absolute path.
 
     The whole folder is copied, because loaders need the files beside the weights; `pattern` only has to
     match something. So every caller with the same snapshot and task root shares one copy.
@@ -73,7 +73,10 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _fingerprints(files: Mapping[str, Path]) -> Fingerprints:
-    """Any write, replacement or new hard link changes ctime, which cannot be set back."""
+    """Return each file's size, inode and times.
+
+    Any write, replacement or new hard link changes ctime, which cannot be set back.
+    """
     found = {name: require_regular(path) for name, path in files.items()}
     return {name: [s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns] for name, s in found.items()}
 

@@ -35,11 +35,11 @@ _BOUNDARIES: dict[Mode, str] = {
 }
 
 
-class _Seen(NamedTuple):
+class _FileState(NamedTuple):
     path: Path
     filesystem: str
     residency: FileResidency
-    first_name: str  # of the same file, which links may give several
+    first_name: str  # the first of the names that links give this file
 
 
 def status(paths: Sequence[Path], *, pattern: str = DEFAULT_PATTERN) -> CacheReport:
@@ -53,7 +53,7 @@ def status(paths: Sequence[Path], *, pattern: str = DEFAULT_PATTERN) -> CacheRep
         found = select(Path(path), pattern)
         # Two snapshots hold the same names, so with several paths each file goes by its whole path.
         files |= found if len(paths) == 1 else {str(file): file for file in found.values()}
-    return _report("status", _look(files), started)
+    return _report("status", _inspect(files), started)
 
 
 def cold(
@@ -77,14 +77,16 @@ def cold(
     for pause in _EVICTION_PAUSES:
         time.sleep(pause)
         _evict(pending, progress if pending is files else None)
-        seen = _look(files)
-        pending = {name: file.path for name, file in seen.items() if not _is_cold(file)}
+        states = _inspect(files)
+        pending = {name: file.path for name, file in states.items() if not _is_cold(file)}
         if not pending:
-            return _report("cold", seen, started)
-    report = _report("cold", seen, started)
+            return _report("cold", states, started)
+    report = _report("cold", states, started)
     mappers = causes.mapping_processes(pending.values())
-    reasons = {name: causes.why_not_cold(seen[name].path, seen[name].filesystem, mappers) for name in pending}
-    raise _not_reached(report, seen, reasons, f"at most {COLD_AT_MOST_PERCENT}%")
+    reasons = {
+        name: causes.why_not_cold(states[name].path, states[name].filesystem, mappers) for name in pending
+    }
+    raise _not_reached_error(report, states, reasons, f"at most {COLD_AT_MOST_PERCENT}%")
 
 
 def warm(snapshot: Path, *, pattern: str = DEFAULT_PATTERN, progress: Progress | None = None) -> CacheReport:
@@ -92,33 +94,33 @@ def warm(snapshot: Path, *, pattern: str = DEFAULT_PATTERN, progress: Progress |
     kernel.require_linux()
     started = time.perf_counter()
     files = select(Path(snapshot), pattern)
-    _read(files, progress)
-    seen = _look(files)  # only now: reading the last file may have pushed out the first
-    report = _report("warm", seen, started)
+    _load_pages(files, progress)
+    states = _inspect(files)  # only now: reading the last file may have pushed out the first
+    report = _report("warm", states, started)
     reasons = {
         name: causes.why_not_warm(file.filesystem, report.total.bytes)
-        for name, file in seen.items()
+        for name, file in states.items()
         if not _is_warm(file)
     }
     if reasons:
-        raise _not_reached(report, seen, reasons, f"at least {WARM_AT_LEAST_PERCENT}%")
+        raise _not_reached_error(report, states, reasons, f"at least {WARM_AT_LEAST_PERCENT}%")
     return report
 
 
-def _is_cold(file: _Seen) -> bool:
+def _is_cold(file: _FileState) -> bool:
     resident, pages = file.residency.resident_pages, file.residency.pages
-    if resident is None or (pages and file.filesystem in kernel.IN_MEMORY):  # there, absent is not on disk
+    if resident is None or (pages and file.filesystem in kernel.IN_MEMORY):  # no disk lies behind it
         return False
     return resident * 100 <= pages * COLD_AT_MOST_PERCENT
 
 
-def _is_warm(file: _Seen) -> bool:
+def _is_warm(file: _FileState) -> bool:
     resident = file.residency.resident_pages
     return resident is not None and resident * 100 >= file.residency.pages * WARM_AT_LEAST_PERCENT
 
 
 def _first_names(files: Mapping[str, Path]) -> dict[str, str]:
-    """For each name, the first that leads to the same file."""
+    """Map each name to the first name that leads to the same file."""
     first: dict[tuple[int, int], str] = {}
     statuses = {name: path.stat() for name, path in files.items()}
     return {name: first.setdefault((each.st_dev, each.st_ino), name) for name, each in statuses.items()}
@@ -128,29 +130,29 @@ def _distinct(files: Mapping[str, Path]) -> list[Path]:
     return [files[name] for name, first in _first_names(files).items() if name == first]
 
 
-def _look(files: Mapping[str, Path]) -> dict[str, _Seen]:
-    seen, first_names = {}, _first_names(files)
+def _inspect(files: Mapping[str, Path]) -> dict[str, _FileState]:
+    states, first_names = {}, _first_names(files)
     for name, path in files.items():
-        with kernel.opened(path) as descriptor:
+        with kernel.open_descriptor(path) as descriptor:
             size, filesystem = os.fstat(descriptor).st_size, kernel.filesystem(descriptor)
             resident = kernel.resident_pages(descriptor, size, filesystem)
         residency = FileResidency(bytes=size, pages=-(-size // kernel.PAGE_BYTES), resident_pages=resident)
-        seen[name] = _Seen(path, filesystem, residency, first_names[name])
-    return seen
+        states[name] = _FileState(path, filesystem, residency, first_names[name])
+    return states
 
 
 def _evict(files: Mapping[str, Path], progress: Progress | None) -> None:
     sizes = {path: path.stat().st_size for path in _distinct(files)}
     done, total = 0, sum(sizes.values())
     for path, size in sizes.items():
-        with kernel.opened(path) as descriptor:
+        with kernel.open_descriptor(path) as descriptor:
             kernel.evict(descriptor)
         done += size
         if progress:
             progress(done, total)
 
 
-def _read(files: Mapping[str, Path], progress: Progress | None) -> None:
+def _load_pages(files: Mapping[str, Path], progress: Progress | None) -> None:
     sizes = {path: path.stat().st_size for path in _distinct(files)}
     done, total = 0, sum(sizes.values())
     # A short queue keeps memory flat however large the files are, and lets Ctrl-C end the work soon.
@@ -178,8 +180,8 @@ def _read(files: Mapping[str, Path], progress: Progress | None) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _report(mode: Mode, seen: Mapping[str, _Seen], started: float) -> CacheReport:
-    unknown = [file.filesystem for file in seen.values() if file.residency.resident_pages is None]
+def _report(mode: Mode, states: Mapping[str, _FileState], started: float) -> CacheReport:
+    unknown = [file.filesystem for file in states.values() if file.residency.resident_pages is None]
     warnings = [
         Caveat(
             code="residency-unknown",
@@ -195,35 +197,35 @@ def _report(mode: Mode, seen: Mapping[str, _Seen], started: float) -> CacheRepor
                 message=f"The files are on {kind}, whose server keeps a cache of its own, so a cold read "
                 "may never reach a disk. To time a disk, put the task root on a local one.",
             )
-            for kind in sorted({file.filesystem for file in seen.values()} & kernel.SERVED)
+            for kind in sorted({file.filesystem for file in states.values()} & kernel.REMOTE)
         ]
     return CacheReport(
         mode=mode,
-        files={_printable(name): file.residency for name, file in seen.items()},
+        files={_printable(name): file.residency for name, file in states.items()},
         preparation_seconds=time.perf_counter() - started,
         boundary=_BOUNDARIES[mode],
         warnings=tuple(warnings),
         links={
             _printable(name): _printable(file.first_name)
-            for name, file in seen.items()
+            for name, file in states.items()
             if name != file.first_name
         },
     )
 
 
 def _printable(name: str) -> str:
-    """JSON cannot hold a name that is not UTF-8, so its stray bytes are spelled out."""
+    """Escape the bytes of a name that are not UTF-8, which JSON cannot hold."""
     return os.fsencode(name).decode("utf-8", "backslashreplace")
 
 
-def _not_reached(
-    report: CacheReport, seen: Mapping[str, _Seen], reasons: Mapping[str, str], limit: str
+def _not_reached_error(
+    report: CacheReport, states: Mapping[str, _FileState], reasons: Mapping[str, str], limit: str
 ) -> StateNotReachedError:
     lines = []
     for name, reason in reasons.items():
-        fraction = seen[name].residency.resident_fraction
+        fraction = states[name].residency.resident_fraction
         if fraction is None:
-            lines.append(f"{_printable(name)} is unknown: {causes.why_unknown(seen[name].filesystem)}")
+            lines.append(f"{_printable(name)} is unknown: {causes.why_unknown(states[name].filesystem)}")
         else:
             lines.append(f"{_printable(name)} is {fraction:.1%} resident: {reason}")
     heading = f"The cache is not verified {report.mode}, which takes {limit} of each file resident."

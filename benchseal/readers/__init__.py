@@ -1,8 +1,7 @@
-"""Reading a benchmark's own figures out of its output. docs/readers.md describes the formats."""
+"""Read a benchmark's own figures out of its output. docs/readers.md describes the formats."""
 
 from benchseal.readers.formats import format_names
-from benchseal.readers.protocol import Benchmark, Figure, Format
-from benchseal.readers.reading import Reading, Sample
+from benchseal.readers.protocol import Benchmark, Figure, Format, Reading, Sample
 from benchseal.readers.samples import read_samples
 from benchseal.readers.source import Source, UnreadableError
 

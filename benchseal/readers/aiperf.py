@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers import load, units
+from benchseal.readers import load_generators, units
 from benchseal.readers.protocol import Benchmark, Figure, finite, mapping, objects
 from benchseal.readers.source import Source
 
@@ -21,9 +21,7 @@ _MAIN = [
     ),
 ]
 _WORKLOAD = ("models", "endpoint", "datasets", "phases", "input", "loadgen")
-_PRIVATE_OR_MOMENTARY = re.compile(
-    r"(?:.*[-_])?(?:key|token|secret|password|headers|urls?|seed)", re.IGNORECASE
-)
+_SECRET_OR_VARYING = re.compile(r"(?:.*[-_])?(?:key|token|secret|password|headers|urls?|seed)", re.IGNORECASE)
 
 Run = dict[str, Any]
 
@@ -37,7 +35,9 @@ def _is_result(record: Run) -> bool:
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    return load.kept_apart([_run(record) for record in source.records() if _is_result(record)])
+    return load_generators.separate_unlike_runs(
+        [_run(record) for record in source.records() if _is_result(record)]
+    )
 
 
 def _run(run: Run) -> Benchmark:
@@ -53,9 +53,10 @@ def _run(run: Run) -> Benchmark:
             unit = "s" if stated == "sec" else stated
             for statistic in filter(_STATISTIC.fullmatch, metric):
                 figure = Figure([metric[statistic]], unit, "lower" if base == "s" else "higher")
-                figures |= {name: figure} if statistic == "avg" else {}
+                if statistic == "avg":
+                    figures[name] = figure
                 figures[f"{name}.{statistic}"] = figure
-    work = load.work(*(_total(run, name) for name in ("request_count", "total_isl", "total_osl")))
+    work = load_generators.work(*(_total(run, name) for name in ("request_count", "total_isl", "total_osl")))
     return Benchmark("", figures, [name for name in _MAIN if name in figures], settings=settings, work=work)
 
 
@@ -72,13 +73,15 @@ def _failure(run: Run) -> str | None:
     )
     cause = str(mapping(errors[0].get("error_details")).get("message", "")) if errors else ""
     # `request_count` is the requests that succeeded; `completed_request_count` includes the others.
-    return load.failure(_total(run, "request_count") or 0, failed, cause)
+    return load_generators.failure(_total(run, "request_count") or 0, failed, cause)
 
 
 def _flattened(path: str, node: object, depth: int = 6) -> Iterator[tuple[str, object]]:
+    """Yield the nested settings as (dotted path, value), without secrets and those that vary by run."""
     if not isinstance(node, dict | list):
         yield path, node
     elif depth:
-        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            if not _PRIVATE_OR_MOMENTARY.fullmatch(str(key)):
+        children = node.items() if isinstance(node, dict) else enumerate(node)
+        for key, value in children:
+            if not _SECRET_OR_VARYING.fullmatch(str(key)):
                 yield from _flattened(path if key == 0 else f"{path}.{key}", value, depth - 1)

@@ -21,20 +21,21 @@ _BROKEN = re.compile(r"error: (?:bench failed|could not compile|[0-9]+ targets? 
 def matches(source: Source) -> bool:
     return any(
         _FIGURES.search(line) or (_SUMMARY.match(line) and not source.documents)
-        for line in map(cleaned, source.lines())
+        for line in map(clean_line, source.lines())
     )
 
 
-def cleaned(line: str) -> str:
+def clean_line(line: str) -> str:
+    """Strip a line of its colours and its surrounding space."""
     return (plain(line) if "\x1b" in line else line).strip()
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    return Output().read(source)
+    return CargoParser().read(source)
 
 
-class Output:
-    """What one `cargo bench` prints: the results of one program after another."""
+class CargoParser:
+    """Parses what one `cargo bench` prints: the results of one program after another."""
 
     def __init__(self) -> None:
         self.results: list[Benchmark] = []
@@ -47,7 +48,7 @@ class Output:
 
     def read(self, source: Source) -> Iterator[Benchmark]:
         for line in source.lines():
-            self.see(cleaned(line))
+            self.feed(clean_line(line))
         yield from self.results
         if self.problem:
             raise UnreadableError(self.problem)
@@ -55,7 +56,7 @@ class Output:
             place = f"in {self.started}" if self.started else "before the test result"
             raise UnreadableError(f"is truncated: it ends {place}. Read the benchmark's stderr")
 
-    def see(self, line: str) -> None:
+    def feed(self, line: str) -> None:
         if found := _TEST.fullmatch(line):
             self.start(found[1].strip())
             line = found[2] or ""
@@ -63,7 +64,8 @@ class Output:
             figures = {"time": Figure([_number(found[1])], found[2], "lower")}
             if found[3]:
                 figures["throughput"] = Figure([_number(found[3] + "000000")], "B/s", "higher")
-            self._measured = None if self._measured is None else self._measured + 1
+            if self._measured is not None:
+                self._measured += 1
             self.add(Benchmark(self.started, figures))
         elif self.started and line == "FAILED":
             self.add(Benchmark(self.started, failure="see cargo's output"))
@@ -76,20 +78,23 @@ class Output:
             self._summary(found[1], int(found[2]))
         elif found := _TARGET.fullmatch(line):
             self._end_block()
-            # The hash changes with the build, so namesakes in a workspace are known by their order.
-            namesakes = self._programs.setdefault(found[2], [])
-            namesakes += [] if found[1] in namesakes else [found[1]]
-            place = namesakes.index(found[1]) + 1
+            # The hash changes with the build, so programs of one name are known by their order.
+            same_name = self._programs.setdefault(found[2], [])
+            if found[1] not in same_name:
+                same_name.append(found[1])
+            place = same_name.index(found[1]) + 1
             self._target, self._seen = found[2] + (f"#{place}" if place > 1 else ""), set()
         elif _BROKEN.match(line):
             self.problem = self.problem or f"cargo bench failed: {line}"
 
     def start(self, name: str) -> None:
+        """Note that a benchmark began. An earlier one that is still open has failed."""
         if self.started not in (None, name):
             self.add(Benchmark(str(self.started), failure="it has no result"))
         self.started = name
 
     def add(self, result: Benchmark) -> None:
+        """Record a result, as a failure if its program already has one of that name."""
         if result.name in self._seen:
             why = "two results have this name. Add 2>&1, so that cargo names the program that each is from"
             result = Benchmark(result.name, failure=why)
@@ -114,7 +119,7 @@ class Output:
 
 
 def _number(text: str) -> object:
-    """Rust groups digits with commas in every locale."""
+    """Parse a number, or return the text if it is none. Rust groups digits with commas in every locale."""
     grouped = re.fullmatch(r"[0-9]{1,3}(?:,[0-9]{3})+(?:\.[0-9]+)?", text)
     number = finite(text.replace(",", "") if grouped else text)
     return text if number is None else number

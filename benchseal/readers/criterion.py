@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from benchseal.readers import units
-from benchseal.readers.cargo_bench import Output, cleaned
-from benchseal.readers.protocol import Benchmark, Figure, finite
-from benchseal.readers.reading import Better
+from benchseal.readers.cargo_bench import CargoParser, clean_line
+from benchseal.readers.protocol import Benchmark, Better, Figure, finite
 from benchseal.readers.source import Source
 
 IS_TEXT = True
@@ -16,23 +15,23 @@ IS_TEXT = True
 _QUANTITY = r"(\S+) +([^\s\d%+−-][^\s\]]*)"
 _ESTIMATE = re.compile(rf"(time|thrpt): +\[ *{_QUANTITY} +{_QUANTITY} +{_QUANTITY} *\]$")
 _PROGRESS = re.compile(r"Benchmarking (.+): (?:Warming up for|Collecting [0-9]+ samples|Analyzing$)")
-_TORN = re.compile(r"(?:time|thrpt): +\[[^\]]*$")
+_TRUNCATED = re.compile(r"(?:time|thrpt): +\[[^\]]*$")
 
 
 def matches(source: Source) -> bool:
-    return any(_ESTIMATE.search(line) or _PROGRESS.match(line) for line in map(cleaned, source.lines()))
+    return any(_ESTIMATE.search(line) or _PROGRESS.match(line) for line in map(clean_line, source.lines()))
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    return _Output().read(source)
+    return _CriterionParser().read(source)
 
 
-class _Output(Output):
-    """One `cargo bench` may run both kinds of benchmark, and neither may go unread."""
+class _CriterionParser(CargoParser):
+    """Parses criterion's results and cargo's own, since one `cargo bench` may run both kinds."""
 
     _previous = ""
 
-    def see(self, line: str) -> None:
+    def feed(self, line: str) -> None:
         found = _ESTIMATE.search(line)
         if found and found[1] == "time":
             name = line[: found.start()].strip() or self._previous  # a long name has a line of its own
@@ -46,10 +45,10 @@ class _Output(Output):
             self.results[-1] = replace(last, figures={**last.figures, "throughput": throughput})
         elif found := _PROGRESS.match(line):
             self.start(found[1])
-        elif _TORN.search(line):
+        elif _TRUNCATED.search(line):
             self.problem = self.problem or f"is truncated at {line[:80]!r}"
         else:
-            super().see(line)
+            super().feed(line)
         self._previous = line or self._previous
 
 
@@ -57,6 +56,8 @@ def _figure(text: str, stated: str, *, rate: bool = False) -> Figure:
     base = units.parse(stated).base
     unit = "ns" if base == "s" else base
     # A custom measurement's "throughput" may be cycles a byte.
-    better: Better | None = "higher" if base.endswith("/s") else None if rate else "lower"
+    better: Better | None = None if rate else "lower"
+    if base.endswith("/s"):
+        better = "higher"
     number = finite(text)
     return Figure([text if number is None else units.convert(number, stated, unit)], unit, better)

@@ -32,17 +32,18 @@ BUILT_IN = {
 
 
 def format_names() -> list[str]:
-    """Every value that `format` accepts, other packages' formats included."""
+    """Return every value that `format` accepts, other packages' formats included."""
     return [*detection_order(), KEY_PATH]
 
 
 def detection_order() -> Iterator[str]:
-    """Built-in formats come first: an installed package cannot change how their files read."""
+    """Yield the formats to try, built-in ones first, so that no plug-in changes how their files read."""
     yield from BUILT_IN
     yield from _plugins()
 
 
 def load(name: str) -> Format:
+    """Import a format by its name. Raise UnreadableError for a plug-in that does not load."""
     if name in BUILT_IN:
         return cast(Format, import_module(f"benchseal.readers.{BUILT_IN[name]}"))
     entry = _plugins()[name]

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from benchseal.readers.protocol import Benchmark, Figure, finite
-from benchseal.readers.reading import Better
+from benchseal.readers.protocol import Benchmark, Better, Figure, finite
 from benchseal.readers.source import Source, UnreadableError
 
 IS_TEXT = True
@@ -19,7 +18,7 @@ _LATE_FIGURES = re.compile(rf"\s*{_FIGURES}")
 _OUTCOME = re.compile(rf"--- (FAIL|SKIP): ({_NAME})")
 _BROKEN = re.compile(r"FAIL(?:\s|$)|panic: |fatal error: ")
 _SETTING = re.compile(r"([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?")
-_MOMENTARY = ("date", "time", "timestamp", "runstamp", "seed", "run", "go")  # "go: downloading …"
+_VARYING_KEYS = ("date", "time", "timestamp", "runstamp", "seed", "run", "go")  # "go: downloading …"
 _UNIT_LINE = re.compile(r"Unit\s+(\S+)\s(?:.*\s)?better=(\S*)")
 _SAME_UNIT = {"sec/op": "ns/op", "B/s": "MB/s"}  # benchstat's names for them
 _UNITS = {"ns/op": "ns", "B/op": "B", "allocs/op": "allocs"}
@@ -33,6 +32,7 @@ def matches(source: Source) -> bool:
 
 
 def _lines(source: Source) -> Iterator[str]:
+    """Yield the lines of plain output, or those put together from the events of `go test -json`."""
     events = [record for record in source.records() if "Action" in record and "Output" in record]
     if not events:
         yield from source.lines()
@@ -53,20 +53,24 @@ def read(source: Source) -> Iterator[Benchmark]:
         if found := _RESULT.fullmatch(line):
             result = _benchmark(found[1], found[2], directions)
         elif found := _OUTCOME.search(line):
-            failed = Benchmark(found[2], failure="see go's output")
-            result, started = failed if found[1] == "FAIL" else Benchmark(found[2], skipped="b.Skip"), None
+            if found[1] == "FAIL":
+                result = Benchmark(found[2], failure="see go's output")
+            else:
+                result = Benchmark(found[2], skipped="b.Skip")
+            started = None
         elif found := _STARTED.match(line):
-            broken = broken or (started and f"{started} has no result")
+            if started and not broken:
+                broken = f"{started} has no result"
             started = found[1]
         elif started and (found := _LATE_FIGURES.fullmatch(line)):
             result, started = _benchmark(started, found[1], directions), None
         elif _BROKEN.match(line):
             broken = broken or f"go test failed: {line.strip()}"
         elif not started:
-            configuration.see(line)
+            configuration.feed(line)
         if result:
-            results.append(replace(result, settings=configuration.of_a_result()))
-    yield from _named(results)
+            results.append(replace(result, settings=configuration.settings_for_result()))
+    yield from _with_display_names(results)
     if broken:
         raise UnreadableError(broken)
     if started or (configuration.running and "pkg" in configuration.values):
@@ -80,27 +84,28 @@ class _Configuration:
         self.values: dict[str, str] = {}
         self.running = False  # between `goos:` and PASS
         self._measuring = False
-        self._held: dict[str, str] = {}  # these count if another run begins next
+        self._pending: dict[str, str] = {}  # these count if another run begins next
 
-    def see(self, line: str) -> None:
+    def feed(self, line: str) -> None:
         if line.strip() == "PASS" or line.startswith(("ok  ", "ok\t")):
             self.running = self._measuring = False
-            self._held = {}
+            self._pending = {}
         elif found := _SETTING.fullmatch(line):
             key, value = found[1], (found[2] or "").strip()
-            self._held[key] = value
+            self._pending[key] = value
             if key in ("goos", "pkg"):
                 self.running, self._measuring = self.running or key == "goos", False
             if not self._measuring:
-                self.values, self._held = self.values | self._held, {}
+                self.values, self._pending = self.values | self._pending, {}
 
-    def of_a_result(self) -> dict[str, str]:
-        self._measuring, self._held = self.running, {}
-        return {key: value for key, value in self.values.items() if value and key not in _MOMENTARY}
+    def settings_for_result(self) -> dict[str, str]:
+        """Note that a result was read, and return the settings that it ran with."""
+        self._measuring, self._pending = self.running, {}
+        return {key: value for key, value in self.values.items() if value and key not in _VARYING_KEYS}
 
 
 def _directions(lines: Iterable[str]) -> dict[str, Better]:
-    """A `Unit hits/op better=higher` line holds for the whole file, wherever it stands."""
+    """Read the `Unit hits/op better=higher` lines, which hold for the whole file wherever they stand."""
     directions: dict[str, Better] = {}
     for found in filter(None, map(_UNIT_LINE.match, lines)):
         unit = _SAME_UNIT.get(found[1], found[1])
@@ -125,16 +130,16 @@ def _benchmark(name: str, text: str, directions: dict[str, Better]) -> Benchmark
     return Benchmark(name, figures, main=["ns/op"] if "ns/op" in figures else [])
 
 
-def _named(results: list[Benchmark]) -> Iterator[Benchmark]:
+def _with_display_names(results: list[Benchmark]) -> Iterator[Benchmark]:
     """Show the -GOMAXPROCS suffix unless all share it, and the package where two use one name."""
-    suffixes = {_split(result.name)[1] for result in results if result.figures}
+    suffixes = {_split_procs_suffix(result.name)[1] for result in results if result.figures}
     shared = suffixes.pop() if len(suffixes) == 1 else ""
     packages: dict[str, set[object]] = {}
     for result in results:
         packages.setdefault(result.name.removesuffix(shared), set()).add(result.settings.get("pkg"))
     for result in results:
         shown = result.name.removesuffix(shared)
-        bare, suffix = _split(shown + shared)  # a failure is announced without the suffix
+        bare, suffix = _split_procs_suffix(shown + shared)  # a failure is announced without the suffix
         if len(packages[shown]) > 1:
             shown = f"{result.settings.get('pkg', '')}.{shown}"
         yield replace(
@@ -142,6 +147,6 @@ def _named(results: list[Benchmark]) -> Iterator[Benchmark]:
         )
 
 
-def _split(name: str) -> tuple[str, str]:
+def _split_procs_suffix(name: str) -> tuple[str, str]:
     base, dash, digits = name.rpartition("-")
     return (base, dash + digits) if dash and digits.isdigit() else (name, "")

@@ -10,7 +10,7 @@ from benchseal.readers.source import Source
 
 _OLD_AGGREGATE = re.compile(r"(.+)_(mean|median|stddev|cv|BigO|RMS)")
 _RATES = {"bytes_per_second": "B/s", "items_per_second": "items/s"}
-_MOMENTARY = ("date", "mhz_per_cpu")
+_VARYING_KEYS = ("date", "mhz_per_cpu")
 _BOOKKEEPING = {
     "family_index",
     "per_family_instance_index",
@@ -34,7 +34,7 @@ def matches(source: Source) -> bool:
 def read(source: Source) -> Iterator[Benchmark]:
     for record in source.records():
         context = {
-            key: value for key, value in scalars(record.get("context")).items() if key not in _MOMENTARY
+            key: value for key, value in scalars(record.get("context")).items() if key not in _VARYING_KEYS
         }
         yield from (replace(benchmark, settings=context) for benchmark in _run(record))
 
@@ -52,11 +52,14 @@ def _run(record: Row) -> Iterator[Benchmark]:
             yield Benchmark(name, failure="different benchmarks share this name; rename one")
         # The spread aggregates (stddev, cv) are not times.
         chosen = kinds.get("") or kinds.get("median") or kinds.get("mean")
-        yield from (_benchmark(name, row) for row in chosen) if chosen else [Benchmark(name)]
+        if chosen:
+            yield from (_benchmark(name, row) for row in chosen)
+        else:
+            yield Benchmark(name)
 
 
 def _identify(row: Row, names: set[str]) -> tuple[str, str]:
-    """A row's benchmark, and which aggregate it is; "" for a repetition."""
+    """Return a row's benchmark, and which aggregate it is; "" for a repetition."""
     name = str(row.get("name"))
     suffixed = _OLD_AGGREGATE.fullmatch(name)
     if row.get("run_type") == "aggregate":

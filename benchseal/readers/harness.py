@@ -1,8 +1,8 @@
-"""The samples that a self-timing program wrote, as JSON Lines or CSV.
+"""Read the samples that a self-timing program wrote, as JSON Lines or CSV.
 
-Sealed runs are verified through this module, so what a file reads as must never change. `Layout.row` is the
-rule. The loops here only remember its answers, for rows that differ from an earlier one in nothing but a
-plain block number and a plain value.
+Sealed runs are verified through this module, so what a file reads as must never change. `RowFormat.row`
+decides that. The loops here only cache its answers, for rows that differ from an earlier one in nothing but
+a plain block number and a plain value.
 """
 
 import contextlib
@@ -20,10 +20,10 @@ from pydantic_core import from_json
 
 from benchseal.errors import OperationError
 from benchseal.files import open_text, read_lines
-from benchseal.readers.harness_rows import INTEGER, Columns, Fields, HarnessRow, RowFormat
+from benchseal.readers.csv_tables import CsvTable, decimal_mark, read_number
+from benchseal.readers.harness_rows import INTEGER, Fields, HarnessColumns, HarnessRow, RowFormat
 from benchseal.readers.protocol import finite
-from benchseal.readers.source import MAX_JSON_CHARS, Source, UnreadableError, loosen
-from benchseal.readers.tables import Table, decimal_mark, read_number
+from benchseal.readers.source import MAX_JSON_CHARS, Source, UnreadableError, respell_non_finite
 from benchseal.records import Scalar
 from benchseal.text import plain
 
@@ -38,12 +38,14 @@ _DIGIT = re.compile(r"\d")
 _PLAIN_BLOCK = re.compile(r"[0-9]{1,31}|(?![eE])[A-Za-z][A-Za-z_-]*[0-9][A-Za-z0-9_-]*")
 _NO_SAMPLE = -1
 _MAX_REMEMBERED = 100_000
-_AT_ONCE = 500  # records
+_BATCH_RECORDS = 500  # records
 
 
 @dataclass(frozen=True)
 class HarnessRows:
-    rows: Columns
+    """The samples in a harness's files, and how many rows were left out."""
+
+    rows: HarnessColumns
     skipped: int  # rows of other kinds
     why_empty: str = ""  # the likely cause, when there are no rows
 
@@ -69,12 +71,14 @@ def read_harness_rows(
             raise OperationError(plain(f"{path}: {error}")) from None
         except OSError as error:
             raise OperationError(f"{path} cannot be read ({error.strerror})") from None
-    return HarnessRows(reader.rows, reader.skipped, "" if reader.rows else plain(reader.layout.why_empty()))
+    return HarnessRows(
+        reader.rows, reader.skipped, "" if reader.rows else plain(reader.row_format.why_empty())
+    )
 
 
 class _Reader:
-    def __init__(self, layout: RowFormat) -> None:
-        self.layout, self.rows, self.skipped = layout, Columns(), 0
+    def __init__(self, row_format: RowFormat) -> None:
+        self.row_format, self.rows, self.skipped = row_format, HarnessColumns(), 0
 
     def read(self, path: Path) -> None:
         content = (line.strip() for line in read_lines(path))
@@ -85,18 +89,18 @@ class _Reader:
             self._read_json(_json_document(path))
         elif first.startswith("{") or path.suffix.lower() in (".jsonl", ".ndjson"):
             self._read_json(_json_lines(path))
-        elif table := Table.find(path, self.layout.columns):
+        elif table := CsvTable.find(path, self.row_format.columns):
             self._read_csv(table)
         else:  # a table of some other kind, or a misspelt field
             lines = (line for line in read_lines(path) if line.strip())
-            self.layout.seen.update(name.strip(' "') for name in re.split("[,;\t|]", next(lines, "")))
+            self.row_format.seen.update(name.strip(' "') for name in re.split("[,;\t|]", next(lines, "")))
             self.skipped += sum(1 for _ in lines)
 
     def _add(self, fields: Fields, known: dict[object, int], key: object) -> None:
-        """Apply the rule. Remember the answer under `key`, unless that is None."""
+        """Add one row through `RowFormat.row`, and cache its series under `key` unless that is None."""
         if not self.rows:
-            self.layout.seen.update(fields)
-        if row := self.layout.row(fields):
+            self.row_format.seen.update(fields)
+        if row := self.row_format.row(fields):
             place = self.rows.place(row.case, row.variant)
             self.rows.add(place, row.block, row.value or 0)
         else:
@@ -108,19 +112,22 @@ class _Reader:
     def _read_json(self, records: Iterator[Fields]) -> None:
         known: dict[object, int] = {}
         spell = lru_cache(_MAX_REMEMBERED)(str)
-        while some := list(islice(records, _AT_ONCE)):
-            if not self._add_alike(some, known, spell):
-                self._add_each(some, known, spell)
+        while batch := list(islice(records, _BATCH_RECORDS)):
+            if not self._add_batch(batch, known, spell):
+                self._add_each(batch, known, spell)
 
-    def _add_alike(
+    def _add_batch(
         self, records: Sequence[Any], known: Mapping[object, int], spell: Callable[[Any], str]
     ) -> bool:
-        """By columns, if every one is a known kind of sample with a whole block and a usable value."""
-        layout = self.layout
+        """Add a batch by columns, and return whether that was possible.
+
+        Every record must be of a known series, with an integer block and a usable value.
+        """
+        row_format = self.row_format
         getters = (
-            itemgetter(layout.variant, *layout.naming),
-            itemgetter(layout.block),
-            itemgetter(layout.value),
+            itemgetter(row_format.variant, *row_format.series_fields),
+            itemgetter(row_format.block),
+            itemgetter(row_format.value),
         )
         try:
             keys, blocks, values = (list(map(each, records)) for each in getters)
@@ -137,8 +144,12 @@ class _Reader:
     def _add_each(
         self, records: Iterable[Mapping[str, Any]], known: dict[object, int], spell: Callable[[Any], str]
     ) -> None:
-        layout, add = self.layout, self.rows.add
-        block_at, value_at, pick = layout.block, layout.value, itemgetter(layout.variant, *layout.naming)
+        row_format, add = self.row_format, self.rows.add
+        block_at, value_at, pick = (
+            row_format.block,
+            row_format.value,
+            itemgetter(row_format.variant, *row_format.series_fields),
+        )
         for fields in records:
             try:
                 block, value, key = fields[block_at], fields[value_at], pick(fields)
@@ -157,19 +168,19 @@ class _Reader:
             else:
                 add(place, spell(block), value if 0 < value < 1e300 else max(finite(value) or 0, 0))
 
-    def _read_csv(self, table: Table) -> None:
-        layout, add, width = self.layout, self.rows.add, len(table.header)
-        positions = [table.header.index(key) for key in layout.columns if key != layout.variant]
+    def _read_csv(self, table: CsvTable) -> None:
+        row_format, add, width = self.row_format, self.rows.add, len(table.header)
+        positions = [table.header.index(key) for key in row_format.columns if key != row_format.variant]
         mark = decimal_mark(cells[at] for _, cells in table.rows() for at in positions if at < len(cells))
-        fields_of = _csv_fields(table, layout, mark)
+        fields_of = _csv_fields(table, row_format, mark)
         is_plain = re.compile(rf"[0-9]{{1,30}}(?:[{mark or table.usual_mark}][0-9]{{0,30}})?").fullmatch
-        block_at, value_at = table.header.index(layout.block), table.header.index(layout.value)
-        naming = itemgetter(*map(table.header.index, layout.naming))
+        block_at, value_at = table.header.index(row_format.block), table.header.index(row_format.value)
+        series_fields = itemgetter(*map(table.header.index, row_format.series_fields))
         known: dict[object, int] = {}
         for line, cells in table.rows():
             key = None
             if len(cells) == width and is_plain(cells[value_at]) and _PLAIN_BLOCK.fullmatch(cells[block_at]):
-                key = naming(cells) if block_at != value_at else None
+                key = series_fields(cells) if block_at != value_at else None
             place = known.get(key)
             if place is None:
                 self._add(fields_of(line, cells), known, key)
@@ -194,7 +205,7 @@ def _json_document(path: Path) -> Iterator[Fields]:
 
 
 def _one_array(path: Path) -> str | None:
-    """The text of a file that is one faultless array, whose items need not all be in memory at once."""
+    """Return a file's text if it is one valid array, whose items can then be parsed one at a time."""
     if path.stat().st_size > MAX_JSON_CHARS:
         return None
     with open_text(path) as stream:
@@ -220,15 +231,16 @@ def _json_lines(path: Path) -> Iterator[Fields]:
                 text = line.strip().lstrip("\ufeff")
                 if not text or text[0] == "#":
                     continue
-                record = _loosely(text, number, line.endswith("\n"))
+                record = _parse_leniently(text, number, line.endswith("\n"))
             yield record if isinstance(record, dict) else {}
 
 
-def _loosely(text: str, number: int, whole: bool) -> object:
+def _parse_leniently(text: str, number: int, whole: bool) -> object:
+    """Parse a line that the fast parser refused, allowing C's `nan` and `inf`."""
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(text)
     try:
-        return json.loads(loosen(text))
+        return json.loads(respell_non_finite(text))
     except (ValueError, RecursionError):
         cause = "is not JSON" if whole else "is truncated"
         raise UnreadableError(
@@ -236,8 +248,10 @@ def _loosely(text: str, number: int, whole: bool) -> object:
         ) from None
 
 
-def _csv_fields(table: Table, layout: RowFormat, mark: str | None) -> Callable[[int, list[str]], Fields]:
-    numeric = [key for key in layout.columns if key not in (layout.variant, layout.value)]
+def _csv_fields(
+    table: CsvTable, row_format: RowFormat, mark: str | None
+) -> Callable[[int, list[str]], Fields]:
+    numeric = [key for key in row_format.columns if key not in (row_format.variant, row_format.value)]
     retype = lru_cache(_MAX_REMEMBERED)(_retyper(mark, table.usual_mark))
 
     def fields_of(line: int, cells: list[str]) -> Fields:
@@ -245,16 +259,16 @@ def _csv_fields(table: Table, layout: RowFormat, mark: str | None) -> Callable[[
         try:
             for key in (key for key in numeric if key in fields):
                 fields[key] = retype(key, str(fields[key]))
-            if all(key in fields for key in layout.where) and layout.excludes(fields):
+            if all(key in fields for key in row_format.where) and row_format.excludes(fields):
                 return fields  # another kind of row may have its own number of cells
-            text = str(fields.get(layout.value, ""))
-            fields[layout.value] = read_number(text, mark, table.usual_mark)
+            text = str(fields.get(row_format.value, ""))
+            fields[row_format.value] = read_number(text, mark, table.usual_mark)
         except UnreadableError as error:
             raise UnreadableError(f"line {line}: {error}") from None
         table.record(line, cells)
-        labelled = all(fields[key] != "" for key in layout.labels)
-        if labelled and fields[layout.value] is None and _DIGIT.search(text):
-            raise UnreadableError(f"line {line}: {layout.value} is {text[:40]!r}. Write the number alone")
+        labelled = all(fields[key] != "" for key in row_format.labels)
+        if labelled and fields[row_format.value] is None and _DIGIT.search(text):
+            raise UnreadableError(f"line {line}: {row_format.value} is {text[:40]!r}. Write the number alone")
         return fields
 
     return fields_of

@@ -1,4 +1,4 @@
-"""Which of a harness's rows are samples, and how a million of them are kept."""
+"""Decide which of a harness's rows are samples, and store a million of them compactly."""
 
 import json
 import re
@@ -25,7 +25,7 @@ class HarnessRow(NamedTuple):
     value: float | None
 
 
-class Columns:
+class HarnessColumns:
     """Samples in the order that they were written, at 20 bytes each. Rows share their `case`."""
 
     def __init__(self) -> None:
@@ -37,6 +37,7 @@ class Columns:
         self._blocks: dict[str, str] = {}
 
     def place(self, case: dict[str, Scalar], variant: str) -> int:
+        """Return the index in `series` of a case and variant, adding them if they are new."""
         place = self._places.setdefault(repr((case, variant)), len(self.series))  # repr keeps True from 1
         if place == len(self.series):
             self.series.append((case, variant))
@@ -48,7 +49,7 @@ class Columns:
         self.values.append(value)
 
     def extend(self, places: Iterable[int], blocks: Iterable[str], values: Iterable[float]) -> None:
-        """The caller sees to it that equal blocks are one string."""
+        """Add many rows. The caller must pass equal blocks as one string object."""
         self.series_of.extend(places)
         self.blocks.extend(blocks)
         self.values.extend(values)
@@ -68,29 +69,35 @@ class RowFormat:
         self, variant: str, block: str, value: str, case: Sequence[str], where: Mapping[str, Scalar]
     ) -> None:
         self.variant, self.block, self.value, self.case = variant, block, value, case
-        self.where = {key: _typed(wanted) for key, wanted in where.items()}
+        self.where = {key: _normalised(wanted) for key, wanted in where.items()}
         self.labels = [variant, block, *case]
         self.columns = list(dict.fromkeys([*self.labels, value, *where]))
-        self.naming = list(dict.fromkeys([variant, *case, *where]))  # these decide a row's series, or none
+        self.series_fields = list(
+            dict.fromkeys([variant, *case, *where])
+        )  # these decide a row's series, or none
         self.seen: set[str] = set()
 
     def excludes(self, fields: Fields) -> bool:
-        return any(key not in fields or _typed(fields[key]) != wanted for key, wanted in self.where.items())
+        return any(
+            key not in fields or _normalised(fields[key]) != wanted for key, wanted in self.where.items()
+        )
 
     def row(self, fields: Fields) -> HarnessRow | None:
+        """Return the sample that a row holds, or None if it lacks a field or does not match `where`."""
         if self.excludes(fields) or self.value not in fields:
             return None
         if any(fields.get(key) in (None, "") for key in self.labels):
             return None
         number, name = finite(fields[self.value]), fields[self.variant]
         return HarnessRow(
-            case={key: _typed(fields[key]) for key in self.case},
-            variant=plain(name if isinstance(name, str) else scalar(_typed(name))),
-            block=scalar(_typed(fields[self.block])),
+            case={key: _normalised(fields[key]) for key in self.case},
+            variant=plain(name if isinstance(name, str) else scalar(_normalised(name))),
+            block=scalar(_normalised(fields[self.block])),
             value=number if number is not None and number > 0 else None,
         )
 
     def why_empty(self) -> str:
+        """Return the likely reason why no row was a sample."""
         if not self.seen:
             return "the files hold no rows"
         if missing := [key for key in self.columns if key not in self.seen]:
@@ -99,12 +106,14 @@ class RowFormat:
         return f"no row has all of {', '.join([*self.labels, self.value])}{wanted}"
 
 
-def _typed(value: object) -> Scalar:
-    """One type for a value, however it was written: 64, 64.0 and "64" are all 64."""
+def _normalised(value: object) -> Scalar:
+    """Normalise a value's type, however it was written: 64, 64.0 and "64" are all 64."""
     if isinstance(value, bool | int):
         return value
     if isinstance(value, float):
-        return str(value) if finite(value) is None else int(value) if value.is_integer() else value
+        if finite(value) is None:
+            return str(value)
+        return int(value) if value.is_integer() else value
     if not isinstance(value, str):
         return json.dumps(value, sort_keys=True)
     if INTEGER.fullmatch(value):
@@ -112,4 +121,4 @@ def _typed(value: object) -> Scalar:
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
     number = finite(value)
-    return _typed(number) if number is not None and repr(number) == value else plain(value)
+    return _normalised(number) if number is not None and repr(number) == value else plain(value)

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from benchseal.readers import units
-from benchseal.readers.protocol import Benchmark, Figure, finite, mapping, scalars
-from benchseal.readers.reading import Better
+from benchseal.readers.protocol import Benchmark, Better, Figure, finite, mapping, scalars
 from benchseal.readers.source import Source
 
 _SETTINGS = ("mode", "threads", "jvm", "jdkVersion", "vmName", "measurementBatchSize")
@@ -32,7 +31,7 @@ def read(source: Source) -> Iterator[Benchmark]:
 
 
 def _figure(metric: object, *, primary: bool) -> Figure:
-    """In one unit whatever `@OutputTimeUnit` says, since a change may edit that too."""
+    """Convert a score to one unit whatever `@OutputTimeUnit` says, since a change may edit that too."""
     score, stated = mapping(metric).get("score"), str(mapping(metric).get("scoreUnit", ""))
     base = units.parse(stated).base
     # A profiler's rates have no direction: faster code allocates more a second.

@@ -1,11 +1,11 @@
-"""A key path into any JSON: `results.0.p99`, or `results[0].p99`."""
+"""Look up a key path in any JSON: `results.0.p99`, or `results[0].p99`."""
 
 import re
 from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from benchseal.readers.labels import PARAMETERS, without_counters
+from benchseal.readers.pattern_labels import PARAMETERS, without_counters
 from benchseal.readers.protocol import finite, scalars
 
 MAX_SUGGESTIONS = 200
@@ -17,18 +17,20 @@ _NAMES_A_BENCHMARK = re.compile(
 _MISSING = object()
 
 
-class Found(NamedTuple):
+class KeyPathMatch(NamedTuple):
+    """What a key path leads to in one document."""
+
     values: list[object]  # an array holds repetitions
     settings: dict[str, object]  # the document's keys that say which benchmark it is
 
 
-def find(documents: Sequence[object], path: str) -> list[Found]:
-    """What is at `path` in each document that has it."""
+def find(documents: Sequence[object], path: str) -> list[KeyPathMatch]:
+    """Return what is at `path` in each document that has it."""
     dotted = re.sub(r"\[(-?[0-9]+)\]", r".\1", path).removeprefix("$.").removeprefix(".")
     for spelling in dict.fromkeys([path, dotted]):
         steps = spelling.split(".")
         found = [
-            Found(value if isinstance(value, list) else [value], _settings(document, steps[0]))
+            KeyPathMatch(value if isinstance(value, list) else [value], _settings(document, steps[0]))
             for document in documents
             if (value := _walk(document, steps)) is not _MISSING
         ]
@@ -59,7 +61,7 @@ def _walk(node: object, steps: Sequence[str]) -> object:
 
 
 def numeric_paths(documents: Sequence[object]) -> list[str]:
-    """Paths that lead to numbers, shallowest first, to suggest in a message."""
+    """Return the paths that lead to numbers, shallowest first, to suggest in a message."""
     paths: dict[str, None] = {}
     queue = deque(("", document) for document in documents[:MAX_SUGGESTIONS])
     while queue and len(paths) < MAX_SUGGESTIONS:

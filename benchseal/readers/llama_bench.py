@@ -4,22 +4,22 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from benchseal.readers.csv_tables import CsvTable, decimal_mark, read_number
 from benchseal.readers.protocol import Benchmark, Figure, finite
 from benchseal.readers.source import Source, UnreadableError
-from benchseal.readers.tables import Table, decimal_mark, read_number
 
 _COLUMNS = ("n_prompt", "n_gen", "avg_ts")
 _NOT_A_SETTING = re.compile(r"(avg|stddev|samples)_(ns|ts)|test_time|model_(size|n_params|type)")
 
 
 def matches(source: Source) -> bool:
-    return bool(_json_rows(source)) or Table.find(source.path, _COLUMNS) is not None
+    return bool(_json_rows(source)) or CsvTable.find(source.path, _COLUMNS) is not None
 
 
 def read(source: Source) -> Iterator[Benchmark]:
     for row in _json_rows(source) or _csv_rows(source):
         yield Benchmark(
-            _test(row),
+            _test_name(row),
             {
                 "tokens_per_second": Figure(_repetitions(row, "ts"), "tokens/s", "higher"),
                 "time": Figure(_repetitions(row, "ns"), "ns", "lower"),
@@ -35,7 +35,7 @@ def _json_rows(source: Source) -> list[dict[str, Any]]:
 
 
 def _csv_rows(source: Source) -> list[dict[str, Any]]:
-    table = Table.find(source.path, _COLUMNS)
+    table = CsvTable.find(source.path, _COLUMNS)
     if table is None:
         return []
     rows: list[tuple[int, dict[str, Any]]] = []
@@ -53,8 +53,8 @@ def _csv_rows(source: Source) -> list[dict[str, Any]]:
     return [row for _, row in rows]
 
 
-def _test(row: dict[str, Any]) -> str:
-    """The name that llama-bench's own table gives a test."""
+def _test_name(row: dict[str, Any]) -> str:
+    """Return the name that llama-bench's own table gives a test."""
     prompt, generated, depth = (int(finite(row.get(key)) or 0) for key in ("n_prompt", "n_gen", "n_depth"))
     parts = [f"{kind}{tokens}" for kind, tokens in (("pp", prompt), ("tg", generated)) if tokens]
     return "+".join(parts) + (f" @ d{depth}" if depth else "")

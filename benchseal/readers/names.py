@@ -1,17 +1,17 @@
-"""A benchmark's identity: telling one file's rows apart, and finding them again in another file."""
+"""Identify benchmarks: tell one file's rows apart, and find them again in another file."""
 
 import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from benchseal.readers.reading import Key
+from benchseal.readers.protocol import Key
 from benchseal.text import plain, scalar
 
 Settings = Mapping[str, object]
 
 
 def key_of(name: str, settings: Settings) -> Key:
-    """The group is `setting=value` words, quoted as in a shell."""
+    """Return a benchmark's key, (group, name). The group is `setting=value` words, quoted as in a shell."""
     words = (f"{_word(key).replace('=', '_')}={_word(value)}" for key, value in _written(settings).items())
     return " ".join(words), plain(name)
 
@@ -48,7 +48,7 @@ def _with_settings(name: str, settings: Settings, keys: set[str]) -> str:
 
 
 def pair(outputs: Iterable[Mapping[Key, str]]) -> dict[Key, str]:
-    """One name for the keys that are one benchmark. Each output maps its samples' keys to their names.
+    """Give one name to the keys that are one benchmark. Each output maps its samples' keys to their names.
 
     Keys pair by bare name. A setting counts too only if some one output holds that bare name under two
     values of it, so a sweep over threads still pairs across two builds, and an added row unpairs nothing.

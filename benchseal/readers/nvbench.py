@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers.protocol import Benchmark, Figure, mapping, objects
-from benchseal.readers.reading import Better
+from benchseal.readers.protocol import Benchmark, Better, Figure, mapping, objects
 from benchseal.readers.source import Source
 
 _HINTS: dict[str, tuple[str, Better]] = {
@@ -58,7 +57,7 @@ def read(source: Source) -> Iterator[Benchmark]:
 
 
 def _states(states: object) -> list[dict[str, Any]]:
-    """Until 2022, states and summaries were objects, keyed by their names."""
+    """Return a benchmark's states as a list. Until 2022 they were an object, keyed by their names."""
     return objects(states) or [{**mapping(state), "name": name} for name, state in mapping(states).items()]
 
 

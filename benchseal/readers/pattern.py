@@ -1,4 +1,4 @@
-"""A figure in free text, found by a regular expression with one group round the number."""
+"""Find figures in free text, by a regular expression with one group round the number."""
 
 import math
 import re
@@ -8,10 +8,10 @@ from statistics import median
 
 from benchseal.files import open_text
 from benchseal.readers import units
-from benchseal.readers.labels import Label, labels
 from benchseal.readers.names import key_of, tell_apart
-from benchseal.readers.printed import Printed, read_printed
-from benchseal.readers.reading import Reading, Sample
+from benchseal.readers.pattern_labels import Label, label_numbers
+from benchseal.readers.pattern_numbers import PrintedNumber, read_printed
+from benchseal.readers.protocol import Reading, Sample
 from benchseal.readers.source import UnreadableError
 from benchseal.text import plain
 
@@ -19,7 +19,7 @@ FORMAT = "pattern"
 
 
 def read_pattern(paths: Sequence[Path], pattern: str, unit: str | None = None) -> Reading:
-    """One sample for each benchmark that matches, in the first file that has a match.
+    """Return one sample for each benchmark that matches, from the first file that has a match.
 
     A benchmark's matches are inner repetitions, and count once, by their median. A sample is in the
     declared `unit` where what was printed converts to it or has no unit, and otherwise in a unit that
@@ -39,9 +39,11 @@ def read_pattern(paths: Sequence[Path], pattern: str, unit: str | None = None) -
     return Reading(format=FORMAT, ok=False, problems=[problem])
 
 
-def _samples(text: str, found: Sequence[Printed], declared: str) -> list[Sample]:
-    benchmarks: dict[object, tuple[Label, list[Printed]]] = {}
-    for label, printed in zip(labels(text, [(each.start, each.end) for each in found]), found, strict=True):
+def _samples(text: str, found: Sequence[PrintedNumber], declared: str) -> list[Sample]:
+    benchmarks: dict[object, tuple[Label, list[PrintedNumber]]] = {}
+    for label, printed in zip(
+        label_numbers(text, [(each.start, each.end) for each in found]), found, strict=True
+    ):
         benchmarks.setdefault((label.name, frozenset(label.settings.items())), (label, []))[1].append(printed)
     names = tell_apart([label for label, _ in benchmarks.values()]) if len(benchmarks) > 1 else [""]
     samples = []
@@ -59,7 +61,8 @@ def _samples(text: str, found: Sequence[Printed], declared: str) -> list[Sample]
     return samples
 
 
-def _in_unit(printed: Printed, declared: str) -> tuple[float, str]:
+def _in_unit(printed: PrintedNumber, declared: str) -> tuple[float, str]:
+    """Return a number and its unit, converted to the declared unit where that is of the same kind."""
     base, factor = printed.unit
     if not base and factor == 1:
         return printed.number, declared
@@ -71,6 +74,6 @@ def _in_unit(printed: Printed, declared: str) -> tuple[float, str]:
     return units.scaled(printed.number, factor), base
 
 
-def _quoted(text: str, printed: Printed) -> str:
+def _quoted(text: str, printed: PrintedNumber) -> str:
     before = text[max(0, printed.start - 40) : printed.end].rpartition("\n")[2]
     return f"{before.strip()!r} on line {text.count(chr(10), 0, printed.start) + 1}"

@@ -1,12 +1,54 @@
-"""What a format provides, and the helpers that formats share."""
+"""What a format provides, what reading a file returns, and the helpers that formats share."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
-from benchseal.readers.reading import Better
+from pydantic import Field, model_validator
+
 from benchseal.readers.source import Source
+from benchseal.records import Record
+
+Better = Literal["lower", "higher"]
+Key = tuple[str, str]
+
+
+class Sample(Record):
+    """One benchmark's figure. `name` is empty when the figure is the only one that was asked for.
+
+    `name` is for people, and says only what tells this file's samples apart. `key` is (group, bare name),
+    whatever else the file holds. The group lists every recorded setting, the one that a campaign compares
+    included, so two variants' groups need not be equal: `names.pair` says which keys are one benchmark.
+    """
+
+    name: str
+    value: float
+    unit: str
+    better: Better | None
+    key: Key = ("", "")
+    work: dict[str, float] = Field(default_factory=dict)  # completed requests, input_tokens, output_tokens
+
+    @model_validator(mode="before")
+    @classmethod
+    def _key_defaults_to_name(cls, fields: Any) -> Any:
+        return {"key": ("", fields.get("name")), **fields} if isinstance(fields, dict) else fields
+
+
+class Reading(Record):
+    """What one output file yields.
+
+    `ok` means that there are samples and no problems. Samples beside a problem are for display only.
+    """
+
+    format: str
+    ok: bool
+    problems: list[str] = Field(default_factory=list)
+    samples: list[Sample] = Field(default_factory=list)
+    skipped: list[str] = Field(default_factory=list)  # each is "name: reason"
+    figures: list[str] = Field(default_factory=list)  # what `select` can name in this file
+    notes: list[str] = Field(default_factory=list)  # limits of this file that fail nothing
+    is_load: bool = False  # a load generator wrote it
 
 
 @dataclass(frozen=True)
@@ -48,11 +90,11 @@ class Format(Protocol):
         """Whether the content is in this format. The file's name is no evidence."""
 
     def read(self, source: Source) -> Iterable[Benchmark]:
-        """Every result, failed and skipped ones included. Raise UnreadableError for a damaged file."""
+        """Yield every result, failed and skipped ones included. Raise UnreadableError for a damaged file."""
 
 
 def finite(value: object) -> float | None:
-    """A finite number, or one written as a string; None for anything else."""
+    """Return a finite number, also one written as a string, and None for anything else."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         return None
     try:
@@ -63,15 +105,15 @@ def finite(value: object) -> float | None:
 
 
 def objects(value: object) -> list[dict[str, Any]]:
-    """The objects in a JSON array; nothing when `value` is no array."""
+    """Return the objects in a JSON array, or nothing when `value` is no array."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def mapping(value: object) -> dict[str, Any]:
-    """A JSON object; an empty one when `value` is anything else."""
+    """Return `value` if it is a JSON object, or else an empty one."""
     return value if isinstance(value, dict) else {}
 
 
 def scalars(value: object) -> dict[str, Any]:
-    """A JSON object without its arrays and objects."""
+    """Return a JSON object without its arrays and objects."""
     return {key: item for key, item in mapping(value).items() if not isinstance(item, dict | list)}

@@ -17,7 +17,9 @@ def matches(source: Source) -> bool:
 
 def read(source: Source) -> Iterator[Benchmark]:
     rows = [(record, row) for record in source.records() for row in objects(record.get("benchmarks"))]
-    homes = Counter(name for name, _ in {(str(row.get("name")), str(row.get("fullname"))) for _, row in rows})
+    name_uses = Counter(
+        name for name, _ in {(str(row.get("name")), str(row.get("fullname"))) for _, row in rows}
+    )
     for record, row in rows:
         name, stats = str(row.get("name")), mapping(row.get("stats"))
         fullname = str(row.get("fullname", name))
@@ -27,4 +29,4 @@ def read(source: Source) -> Iterator[Benchmark]:
         settings = {key: machine.get(key) for key in ("node", "python_implementation", "python_version")}
         settings["commit"] = mapping(record.get("commit_info")).get("id")
         settings["file"] = fullname.removesuffix(name).removesuffix("::") or None
-        yield Benchmark(name, figures, settings=settings, shown=fullname if homes[name] > 1 else None)
+        yield Benchmark(name, figures, settings=settings, shown=fullname if name_uses[name] > 1 else None)

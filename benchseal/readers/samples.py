@@ -1,4 +1,4 @@
-"""From an output file to one checked sample a benchmark."""
+"""Read an output file into one checked sample for each benchmark."""
 
 import re
 from collections.abc import Sequence
@@ -8,8 +8,7 @@ from statistics import median, median_low
 from benchseal.errors import InputError, suggest
 from benchseal.readers import formats, keypath
 from benchseal.readers.names import key_of, tell_apart
-from benchseal.readers.protocol import Benchmark, Figure, finite
-from benchseal.readers.reading import Key, Reading, Sample
+from benchseal.readers.protocol import Benchmark, Figure, Key, Reading, Sample, finite
 from benchseal.readers.source import Source, UnreadableError
 from benchseal.text import plain
 
@@ -103,7 +102,7 @@ class _Reader:
         except UnreadableError as error:
             self.problems.append(str(error))
         except Exception as error:
-            self._blame_plugin(self.format, error)
+            self._report_plugin_error(self.format, error)
         names = tell_apart(
             [(plain(row.name if row.shown is None else row.shown), row.settings) for row in rows]
         )
@@ -120,21 +119,21 @@ class _Reader:
                 raise
             return False  # one broken package must not stop other formats; naming it in `format` shows why
 
-    def _blame_plugin(self, name: str, error: Exception) -> None:
+    def _report_plugin_error(self, name: str, error: Exception) -> None:
         if name in formats.BUILT_IN:
             raise error
         self.problems.append(f"the {name} reader failed: {error!r}")
 
     def _choose(self, groups: Groups) -> tuple[list[str], str | None, bool] | None:
-        """The benchmarks and the figure that `select` asks for, and whether it named just one."""
+        """Return the benchmarks and the figure that `select` asks for, and whether it named just one."""
         select = self.select
         if select is None or select in self.figures:
             return list(groups), select, False
         head, _, tail = select.rpartition(":")
-        readings: list[tuple[str, str | None]] = [(select, None)]
+        interpretations: list[tuple[str, str | None]] = [(select, None)]
         if head and tail in self.figures:
-            readings.append((head, tail))
-        for wanted, figure in readings:
+            interpretations.append((head, tail))
+        for wanted, figure in interpretations:
             if wanted in groups:
                 return [wanted], figure, True
             # The bare name counts too, so that a row added to the file hides no other from `select`.
@@ -157,7 +156,7 @@ class _Reader:
         for key in keys:
             parts = [row.figures[key] for row in measured if key in row.figures]
             if len(parts) < len(measured):
-                self.problems.append(f"{shown} has no {key}. {self._instead(key, measured[0])}")
+                self.problems.append(f"{shown} has no {key}. {self._missing_figure_advice(key, measured[0])}")
                 continue
             label, bare = "" if single else name, measured[0].name
             if len(keys) > 1:
@@ -165,7 +164,7 @@ class _Reader:
             identity = key_of(bare, measured[0].settings)
             self._add(label, identity, f"{key} of {shown}", parts, _work(measured))
 
-    def _instead(self, key: str, row: Benchmark) -> str:
+    def _missing_figure_advice(self, key: str, row: Benchmark) -> str:
         if key in self.figures:
             return f"Name the benchmarks that do: 'NAME*:{key}'"
         return f"Name another figure with select: {suggest('', row.figures)}"
@@ -217,8 +216,8 @@ class _Reader:
         else:
             self.problems.append(f"has nothing called {self.select!r}: {suggest(self.select, known)}")
 
-    def _add_found(self, found: Sequence[keypath.Found], groups: Groups) -> None:
-        """Documents are repetitions of each other only if they hold the same benchmarks."""
+    def _add_found(self, found: Sequence[keypath.KeyPathMatch], groups: Groups) -> None:
+        """Add the samples at a key path. Documents are repetitions only if they hold the same benchmarks."""
         what = f"the value at {self.select!r}"
         if len(groups) > 1 and any(len(rows) < len(found) for rows in groups.values()):
             self.problems.append(
@@ -226,7 +225,7 @@ class _Reader:
                 f"Give each its own file, or select a figure: {suggest('', self.figures)}"
             )
             return
-        kinds: dict[Key, list[keypath.Found]] = {}
+        kinds: dict[Key, list[keypath.KeyPathMatch]] = {}
         for each in found:
             kinds.setdefault(key_of("", {} if groups else each.settings), []).append(each)
         work = _work([row for rows in groups.values() for row in rows])
@@ -237,7 +236,7 @@ class _Reader:
 
 
 def _work(repetitions: Sequence[Benchmark]) -> dict[str, float]:
-    """The work of one repetition, as the figure is."""
+    """Return the work of one repetition, as the median over all of them."""
     counts: dict[str, list[float]] = {}
     for row in repetitions:
         for key, value in row.work.items():

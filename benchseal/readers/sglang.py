@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from benchseal.readers import load
+from benchseal.readers import load_generators
 from benchseal.readers.protocol import Benchmark, scalars
 from benchseal.readers.source import Source
 from benchseal.readers.vllm import Run, read_run
@@ -14,7 +14,7 @@ IS_LOAD = True
 _RATES = {"request_throughput": "requests/s"} | dict.fromkeys(
     ("output_throughput", "input_throughput", "total_throughput"), "tokens/s"
 )
-_PRIVATE_OR_MOMENTARY = re.compile(
+_SECRET_OR_VARYING = re.compile(
     r"(?:.*_)?(?:key|token|secret|password|seed|port|addr|url|time|throughput|max_total_num_tokens)"
 )
 _UNCOUNTED = (
@@ -40,7 +40,7 @@ def read(source: Source) -> Iterator[Benchmark]:
         {
             key: value
             for key, value in scalars(record.get("server_info")).items()
-            if not _PRIVATE_OR_MOMENTARY.fullmatch(key)
+            if not _SECRET_OR_VARYING.fullmatch(key)
         }
         for record in records
     ]
@@ -52,4 +52,4 @@ def read(source: Source) -> Iterator[Benchmark]:
         settings = {**{key: server.get(key) for key in changed}, **run.settings}
         counted = any(record.get(key) is not None for key in ("errors", "failed", "num_prompts"))
         runs.append(replace(run, settings=settings, note=None if counted else _UNCOUNTED))
-    return load.kept_apart(runs)
+    return load_generators.separate_unlike_runs(runs)

@@ -44,7 +44,7 @@ class Source:
         return self._parsed[1]
 
     def records(self) -> list[dict[str, Any]]:
-        """Every top-level object, whether it stands alone or in a top-level array."""
+        """Return every top-level object, whether it stands alone or in a top-level array."""
         items = (item for doc in self.documents for item in (doc if isinstance(doc, list) else [doc]))
         return [item for item in items if isinstance(item, dict)]
 
@@ -63,7 +63,7 @@ class Source:
         return _decode(text, lines_before)
 
 
-def loosen(text: str) -> str:
+def respell_non_finite(text: str) -> str:
     """Respell the `nan` and `inf` that printf writes, so that Python's JSON parser takes them."""
     if not _C_NON_FINITE.search(text):
         return text
@@ -71,7 +71,7 @@ def loosen(text: str) -> str:
 
 
 def _decode(text: str, lines_before: int) -> tuple[list[Any], str | None]:
-    text = loosen(text)
+    text = respell_non_finite(text)
     decoder = json.JSONDecoder(strict=False)
     documents: list[Any] = []
     position = 0

@@ -1,4 +1,4 @@
-"""The unit that a program prints after a number, as a multiple of a unit that never rescales."""
+"""Parse the unit that a program prints after a number, as a multiple of a unit that never rescales."""
 
 import re
 from fractions import Fraction
@@ -64,7 +64,7 @@ _BEFORE_A_NUMBER = re.compile(r"[ \t]+\d")
 
 
 def unit_at(text: str, position: int) -> tuple[Unit, int]:
-    """The unit at `position` and where it ends. An ordinary word is no unit."""
+    """Return the unit at `position` and where it ends. An ordinary word is no unit."""
     found = _UNIT.match(text, position)
     assert found
     top, per, end = found["top"] or "", found["per"], found.end()
@@ -80,7 +80,7 @@ def unit_at(text: str, position: int) -> tuple[Unit, int]:
 
 @lru_cache(256)
 def _unit(top: str, per: str | None, *, attached: bool) -> Unit | None:
-    unit = _simple(top)
+    unit = _simple_unit(top)
     if per and (seconds := _seconds(per)):
         base, factor = unit or Unit(top)
         return Unit(f"{base.removesuffix('/s')}/s", factor / seconds)
@@ -94,7 +94,13 @@ def _seconds(word: str) -> Fraction | None:
     return _SECONDS.get(word) or (_SECONDS.get(word.removesuffix("s")) if len(word) > 2 else None)
 
 
-def _simple(word: str) -> Unit | None:
+def _prefix_symbol(found: re.Match[str]) -> str:
+    """Abbreviate a prefix: "mega" is "M", and "mebi" is "Mi"."""
+    letter = found[0][0].upper()
+    return f"{letter}i" if found[0].endswith("bi") else letter
+
+
+def _simple_unit(word: str) -> Unit | None:
     if seconds := _seconds(word):
         return Unit("s", seconds)
     if multiple := _MULTIPLES.get(word) or _NUMERALS.get(word):
@@ -103,7 +109,7 @@ def _simple(word: str) -> Unit | None:
         return Unit(word[1:], Fraction(_FRACTIONS[word[0]]))
     if word in ("mb", "gb", "tb", "kib", "mib", "gib", "tib", "gflops", "mflops", "tflops"):
         word = word.capitalize()[:-1] + word[-1].upper()
-    word = _SPELLED_PREFIX.sub(lambda found: found[0][0].upper() + "i" * found[0].endswith("bi"), word)
+    word = _SPELLED_PREFIX.sub(_prefix_symbol, word)
     for length in (0, 2, 1):
         prefix, stem = word[:length], word[length:]
         if (prefix and prefix not in _MULTIPLES) or (not prefix and stem in ("b", "j", "w")):
@@ -115,19 +121,19 @@ def _simple(word: str) -> Unit | None:
 
 
 def parse(name: str) -> Unit:
-    """A unit as a campaign or a tool names it. One that is not understood is its own base."""
+    """Parse a unit as a campaign or a tool names it. One that is not understood is its own base."""
     unit, end = unit_at(name, 0)
     return unit if end == len(name) else Unit(name)
 
 
 def convert(value: float, unit: str, wanted: str) -> float | None:
-    """`value` in the `wanted` unit, or None when that measures something else."""
+    """Convert `value` to the `wanted` unit, or return None when that measures something else."""
     have, want = parse(unit), parse(wanted)
     return scaled(value, have.factor / want.factor) if have.base == want.base else None
 
 
 def scaled(value: float, factor: Fraction) -> float:
-    """Exact in decimal, so that 1.9 ms comes back from seconds as 1.9."""
+    """Multiply exactly in decimal, so that 1.9 ms comes back from seconds as 1.9."""
     try:
         return float(Fraction(repr(value)) * factor)
     except OverflowError:

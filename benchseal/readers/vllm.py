@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.readers import load
+from benchseal.readers import load_generators
 from benchseal.readers.protocol import Benchmark, Figure, finite, scalars
 from benchseal.readers.source import Source
 
@@ -36,11 +36,13 @@ def _is_result(record: Run) -> bool:
 
 
 def read(source: Source) -> Iterator[Benchmark]:
-    return load.kept_apart([read_run(run, _RATES) for run in source.records() if _is_result(run)])
+    return load_generators.separate_unlike_runs(
+        [read_run(run, _RATES) for run in source.records() if _is_result(run)]
+    )
 
 
 def read_run(run: Run, rates: dict[str, str]) -> Benchmark:
-    """One flat record, in the layout that SGLang shares."""
+    """Read one flat record, in the format that SGLang shares. `rates` maps its rates to their units."""
     settings = {key: value for key, value in scalars(run).items() if _is_setting(key, value)}
     if failure := _failure(run):
         return Benchmark("", failure=failure, settings=settings)
@@ -52,12 +54,14 @@ def read_run(run: Run, rates: dict[str, str]) -> Benchmark:
     figures |= {key: Figure([run[key]], "ms", "lower") for key in run if _LATENCY.fullmatch(key)}
     # One-token answers have no time between tokens, which is written as 0.
     main = [key for key in figures if run[key] != 0 or not re.search("_(tpot|itl)_", key)]
-    work = load.work(run["completed"], run.get("total_input_tokens"), run.get("total_output_tokens"))
+    work = load_generators.work(
+        run["completed"], run.get("total_input_tokens"), run.get("total_output_tokens")
+    )
     return Benchmark("", figures, main, settings=settings, work=work)
 
 
 def _is_setting(key: str, value: object) -> bool:
-    """A number with many decimals was measured, even under a name that a later release adds."""
+    """Whether a key describes the run. A number with many decimals was measured, whatever its name."""
     measured = isinstance(value, float) and key != "request_rate" and round(value, 4) != value
     return not measured and not _NOT_A_SETTING.fullmatch(key)
 
@@ -70,4 +74,4 @@ def _failure(run: Run) -> str | None:
         # `num_prompts` is only what was asked for: a small data set sends fewer, and none has failed.
         sent = len(listed) if listed else finite(run.get("num_prompts")) or 0
         failed = sent - completed
-    return load.failure(completed, max(failed, len(errors)), errors[0] if errors else "")
+    return load_generators.failure(completed, max(failed, len(errors)), errors[0] if errors else "")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchseal.readers.csv_tables import decimal_mark, read_number
 from benchseal.readers.source import UnreadableError
-from benchseal.readers.tables import decimal_mark, read_number
 from benchseal.sanitizers.logs import Tally, clip, lines
 from benchseal.sanitizers.ncu_pages import Measurement, is_page, measurements
 from benchseal.sanitizers.presets import NCU_METRICS

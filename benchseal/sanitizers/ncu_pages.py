@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from benchseal.readers.csv_tables import split
 from benchseal.readers.source import UnreadableError
-from benchseal.readers.tables import split
 
 _CSV_HEADER = re.compile(r'^"?ID"?([,;\t])"?Process ID"?\1[^\n]*Kernel Name', re.MULTILINE)
 _SHAPE = r"\(\d+, \d+, \d+\)"

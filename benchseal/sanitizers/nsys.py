@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from benchseal.readers.tables import read_number, split
+from benchseal.readers.csv_tables import read_number, split
 from benchseal.sanitizers.logs import Tally, clip, lines
 from benchseal.schemas.evidence import EvidenceReading, Kernel
 from benchseal.text import SECONDS_PER

@@ -1,4 +1,4 @@
-"""Auditing a folder of evidence, route by route, into one report."""
+"""Audit a folder of evidence, route by route, into one report."""
 
 import hashlib
 import json
@@ -13,9 +13,9 @@ from benchseal.errors import InputError, OperationError
 from benchseal.files import decode_text, write_json
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.spark import checks
-from benchseal.spark.fields import Field, Finding, shown
-from benchseal.spark.logs import ServerLog
+from benchseal.spark.checks import CheckedField, Finding, format_value
 from benchseal.spark.profile import REPORT_NAME, Profile, load_profile
+from benchseal.spark.server_log import ServerLog
 from benchseal.text import plain, size
 
 MAX_REPORT_BYTES = 4 << 20  # real reports have about 7 kB, and parsed JSON can take 30 times its size
@@ -50,6 +50,8 @@ class RouteSummary(Record):
 
 
 class RouteAudit(Record):
+    """The result of auditing one route."""
+
     route: str
     summary: RouteSummary
     findings: list[Finding]
@@ -70,6 +72,7 @@ class AuditReport(Versioned):
     limits: list[str]
 
     def statuses(self) -> dict[str, Status]:
+        """Return each route's status by its name."""
         return {route: summary.status for route, summary in self.routes.items()}
 
 
@@ -82,27 +85,27 @@ def audit(evidence_dir: Path, profile: Profile | None = None, output: Path | Non
 
 def audit_route(evidence_dir: Path, profile: Profile, route: str) -> RouteAudit:
     """Run every check on one route. Whatever is wrong with its files is a finding, never an exception."""
-    pins = profile.route(route)
+    expected = profile.route(route)
     if not evidence_dir.is_dir():
         raise InputError(f"{evidence_dir} is not a folder. Give the folder that holds the reports and logs.")
     findings: list[Finding] = []
     digests: dict[str, FileDigest] = {}
-    report, *log_files = (Field(findings, route, name) for name in profile.files.of(route))
+    report, *log_files = (CheckedField(findings, route, name) for name in profile.files.of(route))
 
     if (data := _read(evidence_dir, report, _read_report)) is not None:
         digests[report.file] = FileDigest(bytes=len(data), sha256=hashlib.sha256(data).hexdigest())
-        report = _parse(report, data)
+        report = _parse_report(report, data)
     if isinstance(report.value, dict):
-        checks.check_report(report, profile, pins)
+        checks.check_report(report, profile, expected)
 
-    plans = checks.plans(report)
+    plans = checks.execution_plans(report)
     logs = [_read(evidence_dir, file, ServerLog.read) for file in log_files]
     recorded = (report["abort_check"]["server_tasks_after_abort_request_start"].value, None)
     for file, log, plan, starts in zip(log_files, logs, plans, recorded, strict=True):
         if log is not None:
             digests[file.file] = FileDigest(bytes=log.size, sha256=log.sha256)
             checks.check_task_starts(file, log, starts)
-            checks.check_log_agrees(file, log, plan if isinstance(plan.value, dict) else None, pins)
+            checks.check_log_agrees(file, log, plan if isinstance(plan.value, dict) else None, expected)
 
     failed = {(finding.check, finding.file) for finding in findings}
     start_is_logged = logs[0] is not None and ("task starts", log_files[0].file) not in failed
@@ -118,7 +121,7 @@ def audit_route(evidence_dir: Path, profile: Profile, route: str) -> RouteAudit:
         ledger_cleared=isinstance(report.value, dict) and ("ledgers", report.file) not in failed,
         files=digests,
     )
-    warnings = list(_doubts(log_files, logs, pins.expected_device_name))
+    warnings = list(_warnings(log_files, logs, expected.expected_device_name))
     return RouteAudit(route=route, summary=summary, findings=findings, warnings=warnings)
 
 
@@ -162,12 +165,13 @@ def write_report(
 
 
 def report_path(evidence_dir: Path, output: Path | None = None) -> Path:
-    """Where the report goes. `output` is a file, or an existing folder to put it in."""
+    """Return where the report goes. `output` is a file, or an existing folder to put it in."""
     place = output or evidence_dir
     return place / REPORT_NAME if output is None or place.is_dir() else place
 
 
-def _read(folder: Path, file: Field, reader: Callable[[Path], T]) -> T | None:
+def _read(folder: Path, file: CheckedField, reader: Callable[[Path], T]) -> T | None:
+    """Read one file of evidence with `reader`. If that fails, add a finding and return None."""
     path = folder / file.file
     try:
         if stat.S_ISREG(path.stat().st_mode):  # opening a named pipe would wait for ever
@@ -189,16 +193,18 @@ def _read_report(path: Path) -> bytes:
     return data
 
 
-def _parse(file: Field, data: bytes) -> Field:
-    def unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _parse_report(file: CheckedField, data: bytes) -> CheckedField:
+    """Parse a report. Damaged JSON and repeated keys become findings."""
+
+    def check_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         table = dict(pairs)
         if len(table) < len(pairs):
             key, times = Counter(key for key, _ in pairs).most_common(1)[0]
-            file.fail("each key once", f"{shown(key)} {times} times")
+            file.fail("each key once", f"{format_value(key)} {times} times")
         return table
 
     try:
-        document = json.loads(decode_text(data, "replace"), object_pairs_hook=unambiguous)
+        document = json.loads(decode_text(data, "replace"), object_pairs_hook=check_unique_keys)
     except (ValueError, RecursionError) as error:
         file.fail("complete JSON", f"truncated or damaged text ({error})" if data else "an empty file")
         return file
@@ -207,12 +213,14 @@ def _parse(file: Field, data: bytes) -> Field:
     return report
 
 
-def _text(field: Field) -> str | None:
+def _text(field: CheckedField) -> str | None:
     return plain(field.value) if isinstance(field.value, str) else None
 
 
-def _doubts(files: Sequence[Field], logs: Sequence[ServerLog | None], device: str | None) -> Iterator[Caveat]:
-    """What no rule forbids, but honest evidence does not show."""
+def _warnings(
+    files: Sequence[CheckedField], logs: Sequence[ServerLog | None], device: str | None
+) -> Iterator[Caveat]:
+    """Yield warnings about what no rule forbids, but real evidence would not show."""
     if logs[0] and logs[1] and logs[0].size and logs[0].sha256 == logs[1].sha256:
         yield Caveat(
             code="identical-logs",
@@ -224,6 +232,7 @@ def _doubts(files: Sequence[Field], logs: Sequence[ServerLog | None], device: st
         if device and names and device not in names:
             yield Caveat(
                 code="other-device",
-                message=f"{file.file} used {shown(names)} and not {shown(device)}, so the report may name "
-                "the wrong hardware. Check the order of devices in `llama-server --list-devices`.",
+                message=f"{file.file} used {format_value(names)} and not {format_value(device)}, "
+                "so the report may name the wrong hardware. "
+                "Check the order of devices in `llama-server --list-devices`.",
             )

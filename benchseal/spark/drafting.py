@@ -1,4 +1,4 @@
-"""Drafting a profile from one run of a server, for a person to review and pin."""
+"""Draft a profile from one run of a server, for a person to review and pin."""
 
 import re
 from pathlib import Path
@@ -11,11 +11,10 @@ from benchseal.files import write_atomic
 from benchseal.folders import copy_file
 from benchseal.records import Caveat, Record
 from benchseal.scratch import temporary_folder
+from benchseal.spark.checks import format_value
 from benchseal.spark.drilling import Progress
-from benchseal.spark.fields import shown
-from benchseal.spark.ledger import MemoryLedger
 from benchseal.spark.profile import Profile, Question, Route, load_profile
-from benchseal.spark.worker import Setup, Worker
+from benchseal.spark.worker import MemoryLedger, ServerSetup, Worker
 
 _HEADING = """\
 # A draft: the hashes and the placement are what one run showed, and nobody has vouched for them yet.
@@ -24,6 +23,8 @@ _HEADING = """\
 
 
 class Draft(Record):
+    """A drafted profile, with the path that it was written to."""
+
     path: str
     profile: Profile
     warnings: list[Caveat]
@@ -46,14 +47,18 @@ def draft_profile(
         raise InputError(f"{output} already exists. Give --output a new name, or delete that file.")
     base = base or load_profile()
     asked = Route(device=device or "cpu", offloaded_layers=[], model_buffer_devices=[])
-    setup = Setup.locate(server, model, asked, base.drill)
+    setup = ServerSetup.locate(server, model, asked, base.drill)
     output.parent.mkdir(parents=True, exist_ok=True)
     plan, seen_on, answers = _observe(setup, base, output.with_name(f"{output.name}.log"), progress)
 
-    questions = base.questions | {case: _fitted(base.questions[case], answers[case]) for case in answers}
+    questions = base.questions | {
+        case: _with_strictest_match(base.questions[case], answers[case]) for case in answers
+    }
     right = [case for case in base.checks if questions[case].accepts(answers[case])]
     warnings = [
-        _wrong(case, questions[case], answers[case], bool(right)) for case in answers if case not in right
+        _wrong_answer_caveat(case, questions[case], answers[case], bool(right))
+        for case in answers
+        if case not in right
     ]
     if seen_on != asked.device:
         message = (
@@ -79,15 +84,16 @@ def draft_profile(
         routes={re.sub(r"[^a-z0-9]+", "-", asked.device.lower()): route},
         drill=base.drill,
     )
-    notes = [f"# {case} was answered {shown(answer)}" for case, answer in answers.items()]
+    notes = [f"# {case} was answered {format_value(answer)}" for case, answer in answers.items()]
     body = tomli_w.dumps(profile.model_dump(mode="json", exclude_defaults=True))
     write_atomic(output, _HEADING + "\n".join([*notes, "", body]))
     return Draft(path=str(output), profile=profile, warnings=warnings)
 
 
 def _observe(
-    setup: Setup, base: Profile, kept_log: Path, progress: Progress | None
+    setup: ServerSetup, base: Profile, kept_log: Path, progress: Progress | None
 ) -> tuple[dict[str, Any], str, dict[str, str]]:
+    """Start the server and ask the checks. Return its plan, its device, and the answers by case."""
     say = progress or (lambda _: None)
     with temporary_folder() as folder:
         log = Path(folder, "server.log")
@@ -106,16 +112,17 @@ def _observe(
             raise OperationError(f"{str(error).replace(str(log), str(kept_log))}\nLog: {kept_log}") from None
 
 
-def _fitted(question: Question, answer: str) -> Question:
-    """The question with the strictest way of matching that accepts `answer`, if there is one."""
+def _with_strictest_match(question: Question, answer: str) -> Question:
+    """Return the question with the strictest way of matching that accepts `answer`, if there is one."""
     ways = (question.model_copy(update={"match": way}) for way in ("exact", "word"))
     return next((way for way in ways if way.accepts(answer)), question)
 
 
-def _wrong(case: str, question: Question, answer: str, dropped: bool) -> Caveat:
+def _wrong_answer_caveat(case: str, question: Question, answer: str, dropped: bool) -> Caveat:
     consequence = "it is left out of `checks`" if dropped else "drills will fail"
     return Caveat(
         code="wrong-answer",
-        message=f"The model answered {case} with {shown(answer)} and not {shown(question.answer)}, so "
-        f"{consequence}. Put a question that this model can answer in its place.",
+        message=f"The model answered {case} with {format_value(answer)} and not "
+        f"{format_value(question.answer)}, so {consequence}. "
+        "Put a question that this model can answer in its place.",
     )

@@ -11,9 +11,8 @@ from benchseal.files import write_json
 from benchseal.records import now
 from benchseal.spark.auditing import AuditReport, audit_route, report_path, write_report
 from benchseal.spark.checks import MEMORY_POOL
-from benchseal.spark.ledger import MemoryLedger
 from benchseal.spark.profile import Profile, load_profile
-from benchseal.spark.worker import POLL_SECONDS, Reply, Setup, Worker
+from benchseal.spark.worker import POLL_SECONDS, MemoryLedger, Reply, ServerSetup, Worker
 
 _REPORT_SCHEMA = 1
 
@@ -22,8 +21,8 @@ Progress = Callable[[str], None]
 _DELIVERY_SECONDS = 2.0  # for an answer that was already on its way when the server ended
 
 
-class _NotShownError(Exception):
-    """The drill ran, and did not show what it set out to."""
+class _DrillFailedError(Exception):
+    """The drill ran, but the server did not behave as required."""
 
 
 def drill(
@@ -43,7 +42,7 @@ def drill(
     """
     profile = profile or load_profile()
     setups = {
-        name: Setup.locate(server, model, profile.route(name), profile.drill)
+        name: ServerSetup.locate(server, model, profile.route(name), profile.drill)
         for name in routes or profile.routes
     }
     if silent := [
@@ -52,7 +51,7 @@ def drill(
         raise InputError(
             "The drill has nothing to ask:", (f"questions.{case} needs a prompt" for case in silent)
         )
-    _clear(evidence_dir, [name for route in setups for name in profile.files.of(route)], overwrite)
+    _prepare_folder(evidence_dir, [name for route in setups for name in profile.files.of(route)], overwrite)
     errors = []
     for name, setup in setups.items():
         try:
@@ -69,8 +68,8 @@ def drill(
     return report
 
 
-def _clear(folder: Path, names: Sequence[str], overwrite: bool) -> None:
-    """Make room, so that files of two drills never mix and no old verdict outlives its evidence."""
+def _prepare_folder(folder: Path, names: Sequence[str], overwrite: bool) -> None:
+    """Create the folder and remove an earlier drill's files and verdict, so that two drills never mix."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give --evidence-dir a folder, new or existing.")
     if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
@@ -87,9 +86,11 @@ def _answered(request: Future[Reply]) -> bool:
 
 
 class _RouteDrill:
-    """Fills in a report section by section, so that a failed one lacks what it never reached."""
+    """Drills one route. It fills in the report section by section, so a failed one shows how far it got."""
 
-    def __init__(self, folder: Path, profile: Profile, route: str, setup: Setup, progress: Progress | None):
+    def __init__(
+        self, folder: Path, profile: Profile, route: str, setup: ServerSetup, progress: Progress | None
+    ):
         self._profile, self._route, self._setup, self._progress = profile, route, setup, progress
         self._path, self._log, self._restart_log = (folder / name for name in profile.files.of(route))
         self._ledger = MemoryLedger(setup.capacity_bytes)
@@ -109,12 +110,12 @@ class _RouteDrill:
         try:
             self._step("starting the server")
             with Worker(self._setup, self._ledger, self._log) as first:
-                self._question(first)
+                self._ask_checks(first)
                 cancelled = self._cancel(first)
             self._restart(first, cancelled)
-            self._judge()
+            self._require_success()
             self._report["status"] = "passed"
-        except _NotShownError as error:
+        except _DrillFailedError as error:
             self._report |= {"status": "failed", "error": str(error)}
         except BaseException as error:
             self._report |= {"status": "failed", "error": str(error) or type(error).__name__}
@@ -132,7 +133,7 @@ class _RouteDrill:
         self._step(f"asking {case}")
         return worker.ask(case, self._profile.questions[case])
 
-    def _question(self, worker: Worker) -> None:
+    def _ask_checks(self, worker: Worker) -> None:
         report = self._report
         report |= {"startup_s": worker.startup_seconds, "execution_plan": worker.plan()}
         report |= {"device": worker.device(), "checks": []}
@@ -158,7 +159,7 @@ class _RouteDrill:
         if request.done():
             request.result()
         if request.done() or log.task_ends > before:
-            raise _NotShownError(f"The request finished before the cancel. Make questions.{case} longer.")
+            raise _DrillFailedError(f"The request finished before the cancel. Make questions.{case} longer.")
         began = time.perf_counter()
         outcome = worker.stop()
         if outcome.ended != "stopped":
@@ -181,8 +182,8 @@ class _RouteDrill:
         answered_late = _answered(cancelled) and not self._report["abort_check"]["stale_output"]
         restart["late_output"] = answered_late or first.log().size > logged
 
-    def _judge(self) -> None:
-        """The report's own status must not say "passed" to a reader who never runs the audit."""
+    def _require_success(self) -> None:
+        """Raise if anything went wrong, so that the report does not say "passed" before an audit."""
         report = self._report
         abort, restart = report["abort_check"], report["restart_check"]
         rows = [*report["checks"], *report["measured"], restart["fresh_request"]]
@@ -193,4 +194,4 @@ class _RouteDrill:
             "a server outlived its stop": not abort["worker_exited"] or self._ledger.snapshot()["owners"],
         }
         if seen := [fault for fault, happened in faults.items() if happened]:
-            raise _NotShownError(f"The drill finished, but {' and '.join(seen)}.")
+            raise _DrillFailedError(f"The drill finished, but {' and '.join(seen)}.")

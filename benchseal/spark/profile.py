@@ -32,7 +32,7 @@ def _sha256(text: str) -> str:
     return text.lower()  # Get-FileHash prints capitals
 
 
-def _free_flags(words: list[str]) -> list[str]:
+def _refuse_drill_flags(words: list[str]) -> list[str]:
     if taken := [word for word in words if word.partition("=")[0].replace("_", "-") in _DRILL_FLAGS]:
         raise ValueError(f"the drill sets {', '.join(taken)} itself; take it out")
     return words
@@ -46,7 +46,7 @@ def _two_or_none(layers: list[int]) -> list[int]:
 
 Sha256 = Annotated[str, AfterValidator(_sha256)]
 Text = Annotated[str, Field(min_length=1)]
-ServerArgs = Annotated[list[str], AfterValidator(_free_flags)]
+ServerArgs = Annotated[list[str], AfterValidator(_refuse_drill_flags)]
 
 
 class _Table(Record):
@@ -54,16 +54,20 @@ class _Table(Record):
 
 
 class Files(_Table):
+    """The names of a route's files of evidence."""
+
     report: str = "{route}_report.json"
     log: str = "{route}_server.log"
     restart_log: str = "{route}_server_restart.log"
 
     def of(self, route: str) -> list[str]:
-        """The route's report, first log and restart log."""
+        """Return the names of the route's report, first log and restart log."""
         return [name.replace("{route}", route) for name in (self.report, self.log, self.restart_log)]
 
 
 class Question(_Table):
+    """A prompt for the model, and the answer that counts as right."""
+
     prompt: str = ""
     line: str = ""
     lines: int = Field(default=0, ge=0, le=1_000_000)
@@ -71,7 +75,7 @@ class Question(_Table):
     match: Literal["exact", "word"] = "exact"
 
     def text(self) -> str:
-        """What the model is sent: `line` numbered from 1 to `lines`, then the prompt."""
+        """Return what the model is sent: `line` numbered from 1 to `lines`, then the prompt."""
         return "\n".join([*(self.line.replace("{n}", str(n + 1)) for n in range(self.lines)), self.prompt])
 
     def accepts(self, answer: str) -> bool:
@@ -82,6 +86,8 @@ class Question(_Table):
 
 
 class Route(_Table):
+    """One placement of the model on a device."""
+
     device: Text
     offloaded_layers: Annotated[list[int], AfterValidator(_two_or_none)]
     model_buffer_devices: list[str]
@@ -90,7 +96,7 @@ class Route(_Table):
     server_args: ServerArgs = Field(default_factory=list)
 
     def placement(self) -> dict[str, object]:
-        """The pinned fields of a plan, as a report spells them."""
+        """Return the pinned fields of a plan, as a report spells them."""
         pins = self.model_dump(exclude={"device", "server_args"}, exclude_none=True)
         return pins | {"offloaded_layers": [str(number) for number in self.offloaded_layers]}
 
@@ -106,6 +112,8 @@ class DrillSettings(_Table):
 
 
 class Profile(_Table):
+    """What evidence must show for one model on one machine, and how a drill produces it."""
+
     checkpoint: Text
     model_sha256: Sha256
     server_sha256: Sha256
@@ -134,7 +142,7 @@ def load_profile(path: Path | str | None = None) -> Profile:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"The profile {source} is not valid TOML: {error}.") from None
     except ValidationError as error:
-        problems = list(_described(error))
+        problems = list(_describe_errors(error))
     else:
         problems = list(_contradictions(profile))
     if problems:
@@ -142,7 +150,7 @@ def load_profile(path: Path | str | None = None) -> Profile:
     return profile
 
 
-def _described(error: ValidationError) -> Iterator[str]:
+def _describe_errors(error: ValidationError) -> Iterator[str]:
     tables: dict[str, type[_Table]] = {
         "files": Files,
         "questions": Question,
@@ -159,6 +167,7 @@ def _described(error: ValidationError) -> Iterator[str]:
 
 
 def _contradictions(profile: Profile) -> Iterator[str]:
+    """Yield the problems that involve several keys."""
     for key, cases in (("checks", profile.checks), ("abort_case", [profile.abort_case])):
         for case in cases:
             if case not in profile.questions:

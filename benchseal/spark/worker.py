@@ -1,4 +1,4 @@
-"""One generation of llama-server: started, examined, asked and stopped."""
+"""Start, examine, query and stop one llama-server process, and account for its memory."""
 
 import contextlib
 import os
@@ -20,10 +20,9 @@ from benchseal.process import Command, Outcome, Supervisor, free_port
 from benchseal.process.service import await_ready
 from benchseal.process.supervisor import find_program
 from benchseal.spark.checks import MEMORY_POOL
-from benchseal.spark.ledger import MemoryLedger
-from benchseal.spark.logs import ServerLog
 from benchseal.spark.profile import DrillSettings, Question, Route
-from benchseal.text import duration, plain
+from benchseal.spark.server_log import ServerLog
+from benchseal.text import duration, plain, size
 
 GRACE_SECONDS = 5.0
 POLL_SECONDS = 0.005
@@ -31,9 +30,47 @@ _LOG_LAG_SECONDS = 10.0  # the server writes its log from a thread of its own
 _LIBRARY = re.compile(r"(lib)?(llama|ggml|mtmd).*\.(so(\.\d+)*|dll|dylib)", re.I)
 
 
+class MemoryLedger:
+    """Accounts for the memory that a drill has promised to its servers.
+
+    A reservation is made before a server starts, and returned only once the server is seen to be gone.
+    """
+
+    def __init__(self, capacity_bytes: int) -> None:
+        self._capacity = capacity_bytes
+        self._held: dict[str, int] = {}
+        self._quarantined: set[str] = set()
+
+    def reserve(self, owner: str, amount: int) -> None:
+        free = self._capacity - sum(self._held.values())
+        if amount > free:
+            raise OperationError(
+                f"The server needs {size(amount)} and {size(free)} is unreserved, so it was not started. "
+                "Check memory_overhead_bytes and memory_capacity_bytes under [drill] in the profile."
+            )
+        self._held[owner] = amount
+
+    def settle(self, owner: str, *, gone: bool) -> None:
+        """Return the owner's memory, or quarantine it while any of its processes may still hold it."""
+        if gone:
+            self._held.pop(owner, None)
+            self._quarantined.discard(owner)
+        else:
+            self._quarantined.add(owner)
+
+    def snapshot(self) -> dict[str, object]:
+        """Return the state as a report records it."""
+        return {
+            "capacities": {MEMORY_POOL: self._capacity},
+            "reserved": {MEMORY_POOL: sum(self._held.values())},
+            "owners": sorted(self._held),
+            "quarantined": sorted(self._quarantined),
+        }
+
+
 @dataclass(frozen=True)
-class Setup:
-    """What to serve, and with what."""
+class ServerSetup:
+    """The server program, the model, and the settings to serve it with."""
 
     server: Path
     model: Path
@@ -42,6 +79,7 @@ class Setup:
 
     @classmethod
     def locate(cls, server: Path | str, model: Path, route: Route, settings: DrillSettings) -> Self:
+        """Find the server and check that the model is a GGUF file, or raise InputError."""
         program = find_program(str(server), Path.cwd(), os.environ)
         if program is None:
             raise InputError(f"{server} is not a program here or on PATH. Give --server llama-server's path.")
@@ -64,7 +102,8 @@ class Setup:
 
     def argv(self, port: int) -> list[str]:
         on_cpu = self.route.device == "cpu"
-        layers = self.route.offloaded_layers[0] if self.route.offloaded_layers else 0 if on_cpu else 999
+        default_layers = 0 if on_cpu else 999
+        layers = self.route.offloaded_layers[0] if self.route.offloaded_layers else default_layers
         return [
             *(str(self.server), "-m", str(self.model), "-c", str(self.settings.context_tokens)),
             *("--device", "none" if on_cpu else self.route.device, "-ngl", str(layers)),
@@ -96,7 +135,7 @@ class Reply:
 class Worker:
     """A server that is ready inside the `with` block. After it, none of its processes is left."""
 
-    def __init__(self, setup: Setup, ledger: MemoryLedger, log_path: Path) -> None:
+    def __init__(self, setup: ServerSetup, ledger: MemoryLedger, log_path: Path) -> None:
         self.generation = uuid.uuid4().hex
         self.log_path = log_path
         self._setup, self._ledger = setup, ledger
@@ -109,7 +148,7 @@ class Worker:
         self._hashes = sha256_files([setup.model, setup.server])
         port = free_port()
         self._url, self._argv = f"http://127.0.0.1:{port}", setup.argv(port)
-        # LLAMA_ARG_* and its kin would change the server without a trace in the evidence.
+        # LLAMA_ARG_* and similar variables would change the server without a trace in the evidence.
         env = {name: value for name, value in os.environ.items() if not name.upper().startswith("LLAMA_")}
         command = Command(self._argv, env=env, stdout=self.log_path, stderr=self.log_path)
         with contextlib.ExitStack() as stack:
@@ -118,7 +157,7 @@ class Worker:
             self._supervisor = stack.enter_context(Supervisor())
             began = time.perf_counter()
             self._pid = self._supervisor.start(command)
-            self._note_processes()
+            self._track_processes()
             await_ready(
                 self._supervisor, f"{self._url}/health", setup.settings.startup_timeout, self.log_path
             )
@@ -132,15 +171,15 @@ class Worker:
                 self.stop()
 
     def log(self) -> ServerLog:
-        """The log as it stands now."""
+        """Read what the server has added to its log, and return the whole."""
         self._log.catch_up(self.log_path)
         return self._log
 
     def plan(self) -> dict[str, Any]:
-        """What is running and where the model lies, as the process and its log show."""
+        """Return the execution plan: what runs and where the model lies, by the process and its log."""
         self._await_log("where it put the model", lambda log: log.buffers)
         log, setup = self.log(), self._setup
-        self._note_processes()
+        self._track_processes()
         resident = None
         with contextlib.suppress(psutil.Error):
             resident = sum(process.memory_info().rss for process in self._processes)
@@ -165,7 +204,7 @@ class Worker:
         }
 
     def device(self) -> str:
-        """Where the model is, which need not be where it was asked to go."""
+        """Return where the model is, which need not be where it was asked to go."""
         log = self.log()
         return ",".join(log.device_names or log.buffer_devices) if log.buffer_devices else "cpu"
 
@@ -206,7 +245,7 @@ class Worker:
 
     def stop(self) -> Outcome:
         """Terminate the server, kill it if that is not enough, and settle its reservation."""
-        self._note_processes()
+        self._track_processes()
         outcome = self._supervisor.stop(GRACE_SECONDS)
         self._settle()
         return outcome
@@ -222,14 +261,17 @@ class Worker:
     def _settle(self) -> None:
         self._ledger.settle(self.generation, gone=self.gone())
 
-    def _note_processes(self) -> None:
+    def _track_processes(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):
             self._processes = self._processes or [psutil.Process(self._pid)]
             children = self._processes[0].children(recursive=True)
             self._processes += [child for child in children if child not in self._processes]
 
     def _libraries(self) -> dict[str, str] | None:
-        """Most of llama-server is in libraries. None where the system does not say which are loaded."""
+        """Hash the loaded libraries, which hold most of llama-server.
+
+        Return None if they cannot be listed.
+        """
         try:
             maps = [entry for process in self._processes for entry in process.memory_maps()]
             paths = sorted({Path(entry.path) for entry in maps})

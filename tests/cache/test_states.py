@@ -45,7 +45,7 @@ def resident(path):
 
 
 def drop(path):
-    with kernel.opened(path) as descriptor:
+    with kernel.open_descriptor(path) as descriptor:
         kernel.evict(descriptor)
 
 
@@ -77,10 +77,10 @@ def test_both_counters_agree_with_vmtouch_on_a_partly_cached_file(copy, monkeypa
     monkeypatch.setattr(kernel, "_WINDOW_BYTES", 1 << 20)
     path = copy / WEIGHTS
     drop(path)
-    with kernel.opened(path) as descriptor:
+    with kernel.open_descriptor(path) as descriptor:
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_RANDOM)
         os.pread(descriptor, 1 << 20, 3 << 19)
-        by_mincore = kernel.by_mincore(descriptor, path.stat().st_size)
+        by_mincore = kernel.count_with_mincore(descriptor, path.stat().st_size)
     counted = cache.status([path]).total
     peer = subprocess.check_output([tool("vmtouch"), path], encoding="utf-8")
     assert 0 < counted.resident_pages < counted.pages
@@ -140,7 +140,7 @@ def test_tmpfs_is_never_cold(snapshot):
 
 
 def test_pages_lost_while_later_files_are_read_fail_warm(copy, monkeypatch):
-    monkeypatch.setattr(causes, "memory_room", lambda: 1 << 20)
+    monkeypatch.setattr(causes, "cacheable_bytes", lambda: 1 << 20)
     with pytest.raises(cache.StateNotReachedError, match=r"0\.0% resident: there is too little memory"):
         cache.warm(copy, progress=lambda done, total: done == total and drop(copy / WEIGHTS))
 

@@ -12,7 +12,7 @@ from support import cli, cli_json, posix_only, sample
 
 from benchseal import spark
 from benchseal.errors import InputError, OperationError
-from benchseal.spark.logs import ServerLog
+from benchseal.spark.server_log import ServerLog
 
 PROFILE = spark.load_profile()
 PLANS = ("execution_plan", "restart_check.fresh_execution_plan")

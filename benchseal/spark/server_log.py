@@ -1,4 +1,4 @@
-"""What a llama-server log shows, read in one pass and in constant memory."""
+"""Parse a llama-server log, in one pass and in constant memory."""
 
 import codecs
 import hashlib
@@ -21,7 +21,7 @@ _DEVICE = re.compile(r"using device (\S{1,64}) \((.{1,200}?)\)(?: \([^()\n]*\))?
 
 
 class ServerLog:
-    """Feed it a log's bytes in pieces of any size, while it is written or afterwards."""
+    """What a log shows. Feed it bytes in pieces of any size, while the log is written or afterwards."""
 
     def __init__(self) -> None:
         self.size = 0
@@ -44,7 +44,7 @@ class ServerLog:
 
     @property
     def sha256(self) -> str:
-        """Of exactly the bytes that were examined."""
+        """The hash of exactly the bytes that were examined."""
         return self._hash.hexdigest()
 
     @property

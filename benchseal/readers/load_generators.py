@@ -10,12 +10,16 @@ _ALIKE = 1.1  # another seed moves a run's token counts a little; another worklo
 
 
 def work(requests: object, input_tokens: object, output_tokens: object) -> dict[str, float]:
+    """Return those of a run's counts of work that are numbers."""
     counts = {"requests": requests, "input_tokens": input_tokens, "output_tokens": output_tokens}
     return {key: count for key, value in counts.items() if (count := finite(value)) is not None}
 
 
 def failure(completed: float, failed: float, cause: str = "") -> str | None:
-    """The requests that fail are often the slow ones, so the survivors flatter the server."""
+    """Return why a run's figures are unusable, if any request failed or none completed.
+
+    The requests that fail are often the slow ones, so the rest flatter the server.
+    """
     cause = f" ({cause.strip().splitlines()[-1][:200]})" if cause.strip() else ""
     if completed <= 0:
         return f"no request completed{cause}. Read the server's log"
@@ -26,8 +30,11 @@ def failure(completed: float, failed: float, cause: str = "") -> str | None:
     return None
 
 
-def kept_apart(runs: Sequence[Benchmark]) -> Iterator[Benchmark]:
-    """Not every setting is recorded. Runs that look alike and did unlike work are named by that work."""
+def separate_unlike_runs(runs: Sequence[Benchmark]) -> Iterator[Benchmark]:
+    """Add the work done to the settings of runs that look alike but did unlike work.
+
+    Load generators do not record every setting, and such runs must not be pooled.
+    """
     kinds: dict[object, list[Mapping[str, float]]] = {}
     placed = []
     for run in runs:
@@ -37,15 +44,17 @@ def kept_apart(runs: Sequence[Benchmark]) -> Iterator[Benchmark]:
             seen.append(run.work)
         placed.append((run, like or run.work, seen))
     for run, like, seen in placed:
-        yield replace(run, settings={**run.settings, **_shape(like, seen)}) if len(seen) > 1 else run
+        yield (
+            replace(run, settings={**run.settings, **_differing_counts(like, seen)}) if len(seen) > 1 else run
+        )
 
 
 def _alike(one: Mapping[str, float], other: Mapping[str, float]) -> bool:
     return all(max(one[key], other[key]) <= _ALIKE * min(one[key], other[key]) for key in one.keys() & other)
 
 
-def _shape(done: Mapping[str, float], kinds: Sequence[Mapping[str, float]]) -> Settings:
-    """The counts that differ, to two digits, so that a few tokens more or less leave the name alone."""
+def _differing_counts(done: Mapping[str, float], kinds: Sequence[Mapping[str, float]]) -> Settings:
+    """Return the counts that differ, to two digits, so that a few tokens more or less keep the name."""
     return {
         key: round(float(f"{count:.2g}"))
         for key, count in done.items()

@@ -4,8 +4,8 @@ import math
 import re
 from typing import NamedTuple
 
+from benchseal.readers.csv_tables import is_number
 from benchseal.readers.source import UnreadableError
-from benchseal.readers.tables import is_number
 from benchseal.readers.units import Unit, unit_at
 
 _REACH = 64  # how far from the group a number's other digits are looked for
@@ -27,63 +27,73 @@ _MORE_BEFORE = re.compile(r"(?:[\d.]|\d\D|\d ?(?:h|m|min) ?)\Z")
 _MORE_AFTER = re.compile(r"\d|\D[-+]?\d| ?[hm]")
 
 
-class Printed(NamedTuple):
+class PrintedNumber(NamedTuple):
+    """A number found in text, with its unit and its position."""
+
     number: float
     unit: Unit
     start: int
     end: int  # of the unit
 
 
-def read_printed(found: re.Match[str]) -> Printed:
-    """Raise UnreadableError where the text could be two different numbers, or is none."""
+def read_printed(found: re.Match[str]) -> PrintedNumber:
+    """Read the whole number, with its unit, of which a pattern's group matched all or a part.
+
+    Raises UnreadableError where the text could be two different numbers, or is none.
+    """
     text, group = found.string, min(found.re.groups, 1)
     captured = found[group] or ""
     start = found.start(group) + len(captured) - len(captured.lstrip())
     end = start + len(captured.strip())
     _number(captured, zero=True)
     if _MORE_BEFORE.search(text, max(0, start - 6), start) or _MORE_AFTER.match(text, end):
-        _refuse_a_part(found, start, end)
+        _refuse_partial_match(found, start, end)
         if duration := _duration(text, start, end):
             return duration
-        if whole := _around(_PLAIN, text, start, end):
+        if whole := _enclosing_match(_PLAIN, text, start, end):
             start, end = whole.span()
     spread = _SPREAD.match(text, end)
     unit, unit_end = unit_at(text, spread.end() if spread else end)
-    return Printed(_number(text[start:end]), unit, start, unit_end)
+    return PrintedNumber(_number(text[start:end]), unit, start, unit_end)
 
 
-def _duration(text: str, start: int, end: int) -> Printed | None:
-    """`1m30.5s`, or `1:30.50` where the line speaks of time."""
-    found = _around(_HOURS_AND_MINUTES, text, start, end)
+def _duration(text: str, start: int, end: int) -> PrintedNumber | None:
+    """Read `1m30.5s`, or `1:30.50` where the line speaks of time."""
+    found = _enclosing_match(_HOURS_AND_MINUTES, text, start, end)
     if found is None or sum(map(bool, found.groups())) < 2:
         line = (
             text[max(0, start - _REACH) : start].rpartition("\n")[2] + text[end : end + 16].partition("\n")[0]
         )
-        found = _around(_CLOCK, text, start, end) if _ELAPSED.search(line) else None
+        found = _enclosing_match(_CLOCK, text, start, end) if _ELAPSED.search(line) else None
     if found is None:
         return None
     hours, minutes, seconds = (float(part or 0) for part in found.groups())
-    return Printed(_number(str(hours * 3600 + minutes * 60 + seconds)), Unit("s"), *found.span())
+    return PrintedNumber(_number(str(hours * 3600 + minutes * 60 + seconds)), Unit("s"), *found.span())
 
 
-def _around(shape: re.Pattern[str], text: str, start: int, end: int) -> re.Match[str] | None:
+def _enclosing_match(shape: re.Pattern[str], text: str, start: int, end: int) -> re.Match[str] | None:
+    """Return the match of `shape` that contains `start..end`, if there is one."""
     for found in shape.finditer(text, max(0, start - _REACH), end + _REACH):
         if found.end() >= end:
             return found if found.start() <= start else None
     return None
 
 
-def _refuse_a_part(found: re.Match[str], start: int, end: int) -> None:
-    """A comma or a space between digits may group them or part two numbers. Only the pattern can say."""
+def _refuse_partial_match(found: re.Match[str], start: int, end: int) -> None:
+    """Raise if the group may be only a part of a number.
+
+    A comma or a space between digits may group them or separate two numbers, and only the pattern can say
+    which.
+    """
     text = found.string
     for shape, separator in ((_WITH_COMMAS, ","), (_WITH_SPACES, " ")):
-        whole = _around(shape, text, start, end)
+        whole = _enclosing_match(shape, text, start, end)
         if whole is None or not is_number(whole[0]):
             continue
         outside = [at for at in range(*whole.span()) if text[at] == separator and not start <= at < end]
         if not outside or any(_is_spelled_out(found, at) for at in outside):
             continue
-        if separator == "," or _spaces_group(whole, start):
+        if separator == "," or _spaces_group_digits(whole, start):
             raise UnreadableError(
                 f"the pattern found {text[start:end]!r}, which may be only a part of {whole[0]!r}; "
                 "if that is one number, set LC_ALL=C or widen the group, "
@@ -98,8 +108,8 @@ def _is_spelled_out(found: re.Match[str], at: int) -> bool:
     return found.start() <= at < found.end() and "," in _CLASS_OR_COUNT.sub("", found.re.pattern)
 
 
-def _spaces_group(whole: re.Match[str], start: int) -> bool:
-    """Spaces usually part numbers, as in "run 3 125 ms", so this needs a sign that they do not."""
+def _spaces_group_digits(whole: re.Match[str], start: int) -> bool:
+    """Whether spaces group this number's digits. They usually separate numbers, as in "run 3 125 ms"."""
     if whole[0].count(" ") > 1 or " 0" in whole[0]:
         return True
     if whole.start() == start:

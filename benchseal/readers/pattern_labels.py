@@ -1,4 +1,4 @@
-"""Which benchmark a number in free text belongs to, from the words round it."""
+"""Work out which benchmark a number in free text belongs to, from the words round it."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -34,14 +34,17 @@ _HEADING = re.compile(
 
 
 class Label(NamedTuple):
-    """`name` is the words before the number. The settings matter only where those are not enough."""
+    """Identifies a number.
+
+    `name` is the words before it; the settings matter only if those are not enough.
+    """
 
     name: str
     settings: dict[str, str]
 
 
-def labels(text: str, spans: Sequence[tuple[int, int]]) -> list[Label]:
-    """A label for each number. Counters, times of day and other figures are no part of one."""
+def label_numbers(text: str, spans: Sequence[tuple[int, int]]) -> list[Label]:
+    """Return a label for each number. Counters, times of day and other figures are no part of one."""
     found: list[Label] = []
     headings = _headings(text, [start for start, _ in spans])
     for index, ((start, end), heading) in enumerate(zip(spans, headings, strict=True)):
@@ -61,16 +64,17 @@ def labels(text: str, spans: Sequence[tuple[int, int]]) -> list[Label]:
         }
         settings |= {"under": _words(heading), "then": _words(after) if name else ""}
         found.append(Label(name or _words(after), {key: value for key, value in settings.items() if value}))
-    return _without_counting(found)
+    return _drop_counting_n(found)
 
 
 def without_counters(text: str) -> str:
+    """Remove what differs between repetitions, such as the 3 of `run3`, ids and timestamps."""
     return _COUNTER.sub(r"\1", _RANDOM.sub("0", text))
 
 
 @lru_cache(1024)
 def _words(text: str) -> str:
-    """Digits stay only where they are part of a name, as in `fib_10` and `Sort/64`."""
+    """Return a text's words. Digits stay only where they are part of a name, as in `fib_10` and `Sort/64`."""
     text = without_counters(text)
     words, position = [], 0
     while token := _TOKEN.search(text, position):
@@ -81,7 +85,7 @@ def _words(text: str) -> str:
 
 
 def _headings(text: str, positions: Sequence[int]) -> Iterator[str]:
-    """For each position, the line that it is indented under, or else the last that looks like a title."""
+    """Yield for each position the line that it is indented under, or else the last title."""
     outline: list[tuple[int, str]] = []
     title, index, end = "", 0, 0
     for line in text.split("\n"):
@@ -103,8 +107,8 @@ def _headings(text: str, positions: Sequence[int]) -> Iterator[str]:
                 title = line[:_REACH]
 
 
-def _without_counting(found: list[Label]) -> list[Label]:
-    """`n` is a size, unless it goes 1, 2, 3."""
+def _drop_counting_n(found: list[Label]) -> list[Label]:
+    """Drop the setting `n` if it only counts 1, 2, 3, and so is no size."""
     values = list(dict.fromkeys(label.settings["n"] for label in found if "n" in label.settings))
     if any(values == [str(first + step) for step in range(len(values))] for first in (0, 1)):
         for label in found:

@@ -1,4 +1,4 @@
-"""CSV as programs and spreadsheets write it: any common delimiter, and numbers in any locale."""
+"""Read CSV as programs and spreadsheets write it: any common delimiter, and numbers in any locale."""
 
 import csv
 import re
@@ -13,7 +13,7 @@ from benchseal.readers.source import UnreadableError
 
 _DELIMITERS = ",;\t|"
 _SPACING = re.compile("(?<=[0-9])[ '\u00a0\u202f\u2019](?=[0-9]{3}(?![0-9]))")
-_EITHER = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
+_AMBIGUOUS = re.compile("[1-9][0-9]{0,2}[.,][0-9]{3}")
 _WRITTEN_WITH = {
     mark: re.compile(
         rf"[-+]?(?:[0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{2}})*(?:[{group}][0-9]{{3}})+)"
@@ -24,7 +24,7 @@ _WRITTEN_WITH = {
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     """A table whose header is at line `start`. Titles and log lines may come before it."""
 
     path: Path
@@ -33,8 +33,8 @@ class Table:
     header: list[str]
 
     @classmethod
-    def find(cls, path: Path, columns: Sequence[str]) -> "Table | None":
-        """The table whose header has all of `columns`, whatever their case."""
+    def find(cls, path: Path, columns: Sequence[str]) -> "CsvTable | None":
+        """Find the table whose header has all of `columns`, whatever their case."""
         wanted = {column.casefold(): column for column in columns}
         for number, line in enumerate(read_lines(path), 1):
             folded = line.casefold()
@@ -56,7 +56,7 @@ class Table:
         return "," if self.delimiter == ";" else "."
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Line numbers and cells, without blank rows, comments and repeated headers."""
+        """Yield line numbers and cells, without blank rows, comments and repeated headers."""
         lines = (line + "\n" for line in islice(read_lines(self.path), self.start, None))
         reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         folded = [name.casefold() for name in self.header]
@@ -76,7 +76,7 @@ class Table:
             raise UnreadableError(f"line {line} is truncated or badly quoted ({error})") from None
 
     def record(self, line: int, cells: Sequence[str]) -> dict[str, str]:
-        """A row by column name. Cells that may have shifted are never guessed at."""
+        """Return a row by column name. Raise if cells may have shifted, rather than guess."""
         if len(cells) != len(self.header):
             cause = "the row is truncated"
             if len(cells) > len(self.header):
@@ -93,7 +93,7 @@ def _respell(cell: str, cells: Sequence[str], wanted: dict[str, str]) -> str:
 
 
 def split(line: str, delimiter: str = ",") -> list[str]:
-    """One line's cells; nothing when it is not CSV."""
+    """Return one line's cells, or nothing when it is not CSV."""
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
@@ -101,8 +101,8 @@ def split(line: str, delimiter: str = ",") -> list[str]:
     return [cell.strip() for cell in cells]
 
 
-def _readings(text: str) -> dict[str, float]:
-    """The number that `text` is under each decimal mark that fits it."""
+def _values_by_mark(text: str) -> dict[str, float]:
+    """Return the number that `text` is under each decimal mark that fits it."""
     text = _SPACING.sub("", text.strip().replace("−", "-"))
     found = {}
     for mark, group in (".,", ",."):
@@ -115,36 +115,36 @@ def _readings(text: str) -> dict[str, float]:
 
 def is_number(text: str) -> bool:
     """Whether some locale writes a number this way."""
-    return bool(_readings(text))
+    return bool(_values_by_mark(text))
 
 
 def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that the numbers prove; None when they prove neither, or both."""
+    """Return the decimal mark that the numbers prove, or None when they prove neither or both."""
     proven: set[str] = set()
     for text in texts:
         separators = text.count(".") + text.count(",")
         # A lone separator can prove only itself, and in 1.234 not even that.
-        if separators == 1 and (("." if "." in text else ",") in proven or _EITHER.fullmatch(text)):
+        if separators == 1 and (("." if "." in text else ",") in proven or _AMBIGUOUS.fullmatch(text)):
             continue
-        if separators and len(readings := _readings(text)) == 1:
-            proven.update(readings)
+        if separators and len(candidates := _values_by_mark(text)) == 1:
+            proven.update(candidates)
     return proven.pop() if len(proven) == 1 else None
 
 
 def read_number(text: str, mark: str | None, usual: str | None = None) -> float | None:
-    """A number in any locale, or None when `text` is not one.
+    """Parse a number in any locale, or return None when `text` is not one.
 
     `1,234` is read by the file's proven `mark`, or else as a fraction if its separator is the `usual`
     one. Otherwise it raises UnreadableError: a guess could be wrong by a factor of 1000.
     """
-    readings = _readings(text)
-    if len(set(readings.values())) <= 1:
-        return next(iter(readings.values()), None)
+    candidates = _values_by_mark(text)
+    if len(set(candidates.values())) <= 1:
+        return next(iter(candidates.values()), None)
     if mark is not None:
-        return readings[mark]
+        return candidates[mark]
     if usual is not None and usual in text:
-        return readings[usual]
-    low, high = sorted(readings.values())
+        return candidates[usual]
+    low, high = sorted(candidates.values())
     raise UnreadableError(
         f"{text!r} could be {low:g} or {high:g}. Write plain CSV: commas between cells, a decimal point, "
         "and no thousands separators"
