@@ -159,6 +159,7 @@ def main() -> None:
             (folder / name).write_text(text, encoding="utf-8")
         (folder / "data").write_bytes(os.urandom(1 << 20))
         env = {**os.environ, "PREFECT_API_URL": server.api_url, "PREFECT_HOME": str(folder / "home")}
+        env["PREFECT_API_AUTH_STRING"] = server.credentials.password
         env["BENCHSEAL_STORE"] = str(folder / "store")
         campaign_cost(folder, env)
         trial_cost(folder, env, psutil.Process(server.service.pid))

@@ -1,5 +1,11 @@
-"""The process that `embedded_server` starts: Prefect's server, with the reports beside it."""
+"""The server's process: Prefect's application with the report pages, behind the access checks.
 
+`embedded_server` and the Docker set-up start it with a host and a port as its arguments.
+"""
+
+import os
+import secrets
+import socket
 import sys
 
 import uvicorn
@@ -8,30 +14,48 @@ from prefect.settings import get_current_settings
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from benchseal.deployments.contention import patient
-from benchseal.deployments.reports import Reports
+from benchseal.deployments.access import AccessControl
+from benchseal.deployments.contention import retry_when_locked
+from benchseal.deployments.credentials import IDENTITY_VARIABLE
+from benchseal.deployments.reports import ReportPages
+from benchseal.deployments.server import is_loopback
 from benchseal.tasks import links
 
 
-def application() -> ASGIApp:
+def build_application(host: str, password: str) -> ASGIApp:
+    """Build the application for a server that listens on `host`."""
     app = create_app(final=True)
     api = app.api_app  # type: ignore[attr-defined]
-    reports = Reports(api)
+    reports = ReportPages(api, password)
     # First, since the UI answers every path that is left.
     app.router.routes.insert(0, Route(links.ROUTE + "/{flow_run:uuid}/{key:path}", reports.show))
     api.router.routes += [
         Route(links.PROBE, reports.probe),
         Route(links.PROBE + "/{flow_run:uuid}/{key:path}", reports.probe),
     ]
-    return patient(app)
+    return AccessControl(
+        retry_when_locked(app),
+        password,
+        identity_key=os.environ.get(IDENTITY_VARIABLE) or secrets.token_hex(24),
+        host_names=() if is_loopback(host) else (host, socket.gethostname(), socket.getfqdn()),
+        origins=[each.strip() for each in get_current_settings().server.api.cors_allowed_origins.split(",")],
+    )
 
 
-if __name__ == "__main__":
+def main(host: str, port: int) -> None:
+    """Run the server until it is stopped. It never runs without a password."""
     settings = get_current_settings().server
+    if not settings.api.auth_string:
+        raise SystemExit("The server needs a password. Set PREFECT_SERVER_API_AUTH_STRING to USER:PASSWORD.")
+    os.umask(0o077)  # for the database, wherever it lies
     uvicorn.run(
-        application(),
-        host=sys.argv[1],
-        port=int(sys.argv[2]),
+        build_application(host, settings.api.auth_string.get_secret_value()),
+        host=host,
+        port=port,
         timeout_keep_alive=settings.api.keepalive_timeout,
         log_level=settings.logging_level.lower(),
     )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

@@ -18,13 +18,13 @@ from benchseal.errors import InputError
 Definition = dict[str, Any]
 
 _NIGHTLY = "nightly_evidence"
-SLUG = "nightly"  # tells our schedule from any that was added in the UI
+SCHEDULE_SLUG = "nightly"  # tells our schedule from any that was added in the UI
 _TOOLS = ("cache_prep", "resource_monitor", "proxy_stats", "spark_audit", "spark_drill")
 _FLOWS = ("campaign", "bisect", *_TOOLS, _NIGHTLY)
 
 
 @dataclass(frozen=True)
-class Nights:
+class NightlySchedule:
     """The nightly schedule. With no campaigns there is none."""
 
     campaigns: Sequence[str] = ()
@@ -45,9 +45,12 @@ class Nights:
 
 
 def definitions(
-    nights: Nights, store: str | None = None, pool: str | None = None, phase_pools: Sequence[str] = ()
+    nights: NightlySchedule,
+    store: str | None = None,
+    pool: str | None = None,
+    phase_pools: Sequence[str] = (),
 ) -> list[Definition]:
-    """Every flow as `<flow>/default`, and `campaign-phase/<pool>` for each pool that takes phases."""
+    """Define every flow as `<flow>/default`, and `campaign-phase/<pool>` for each pool that takes phases."""
     found = {name: _definition("default", f"{name}.{name}", pool) for name in _FLOWS}
     for name in ("campaign", "bisect", _NIGHTLY) if store else ():
         found[name]["parameters"]["store"] = store
@@ -57,12 +60,15 @@ def definitions(
         found[_NIGHTLY]["parameters"]["campaigns"] = list(nights.campaigns)
         if nights.update:  # a new deployment's defaults must fit its form exactly, and null does not
             found[_NIGHTLY]["parameters"]["update"] = nights.update
-        found[_NIGHTLY]["schedules"] = [{"slug": SLUG, "cron": nights.cron, "timezone": nights.timezone}]
+        found[_NIGHTLY]["schedules"] = [
+            {"slug": SCHEDULE_SLUG, "cron": nights.cron, "timezone": nights.timezone}
+        ]
     phases = [_definition(each, "phase.campaign_phase", each) for each in dict.fromkeys(phase_pools)]
     return [*found.values(), *phases]
 
 
 def _definition(name: str, flow: str, pool: str | None) -> Definition:
+    """Define one deployment of `flow`, which is MODULE.FUNCTION in `benchseal.flows`."""
     definition: Definition = {"name": name, "entrypoint": f"benchseal.flows.{flow}", "parameters": {}}
     if pool:
         # Left alone, a process worker runs each flow in an empty folder and then deletes it, store and all.
@@ -70,7 +76,8 @@ def _definition(name: str, flow: str, pool: str | None) -> Definition:
     return definition
 
 
-def build(definition: Mapping[str, Any]) -> RunnerDeployment:
+def build_deployment(definition: Mapping[str, Any]) -> RunnerDeployment:
+    """Import a definition's flow, and make Prefect's deployment of it."""
     module, _, function = definition["entrypoint"].rpartition(".")
     flow = getattr(import_module(module), function)
     pool, limit = definition.get("work_pool", {}), definition.get("concurrency_limit")
@@ -93,6 +100,7 @@ def build(definition: Mapping[str, Any]) -> RunnerDeployment:
 
 
 def as_yaml(wanted: Sequence[Definition]) -> str:
+    """Write definitions as the text of a prefect.yaml."""
     import yaml
 
     header = "# Written by `benchseal deploy --yaml`. Register these with: prefect deploy --all\n"

@@ -1,4 +1,4 @@
-"""Answering a request that found SQLite locked.
+"""Retrying a request that found SQLite locked.
 
 Most of Prefect's transactions read first and write later. SQLite fails such a one at once, whatever its
 timeout, if another has written in between, and Prefect answers 503 without a word in its log. Its Python
@@ -22,8 +22,8 @@ _PAUSES = (0, 0.1, 0.5)
 _repeated = ContextVar("benchseal_repeated", default=False)
 
 
-def patient(app: ASGIApp) -> ASGIApp:
-    """`app`, with each request that it answers 503 made again. On PostgreSQL it is left as it is."""
+def retry_when_locked(app: ASGIApp) -> ASGIApp:
+    """Wrap `app` so that each request that it answers 503 is made again. PostgreSQL needs no wrapper."""
     database = provide_database_interface().database_config
     if not isinstance(database, AioSqliteConfiguration):
         return app
@@ -39,41 +39,42 @@ def patient(app: ASGIApp) -> ASGIApp:
     async def serve(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await app(scope, receive, send)
-        heard: list[Message] = []
+        received: list[Message] = []
         for pause in _PAUSES:
-            if await _Try(heard, receive, send).answered(app, scope):
+            if await _Attempt(received, receive, send).run(app, scope):
                 return None
             _repeated.set(True)  # each request has a task, and so a context, of its own
             await asyncio.sleep(pause)
         logging.getLogger("uvicorn.error").warning(
             "%s %r found the database locked %d times.", scope["method"], scope["path"], len(_PAUSES)
         )
-        return await app(scope, _Try(heard, receive, send).receive, send)
+        return await app(scope, _Attempt(received, receive, send).receive, send)
 
     return serve
 
 
-class _Try:
-    """One try at a request. It hears again what earlier ones heard, and keeps a 503 to itself."""
+class _Attempt:
+    """One attempt at a request. It replays the body that earlier attempts read, and holds back a 503."""
 
-    def __init__(self, heard: list[Message], receive: Receive, send: Send) -> None:
-        self._heard, self._receive, self._send = heard, receive, send
-        self._place, self._locked = 0, False
+    def __init__(self, received: list[Message], receive: Receive, send: Send) -> None:
+        self._received, self._receive, self._send = received, receive, send
+        self._position, self._locked = 0, False
 
     async def receive(self) -> Message:
-        if self._place == len(self._heard):
-            self._heard.append(await self._receive())
-        self._place += 1
-        return self._heard[self._place - 1]
+        if self._position == len(self._received):
+            self._received.append(await self._receive())
+        self._position += 1
+        return self._received[self._position - 1]
 
-    async def _pass_on(self, message: Message) -> None:
+    async def _send_unless_locked(self, message: Message) -> None:
         self._locked = self._locked or message.get("status") == HTTPStatus.SERVICE_UNAVAILABLE
         if not self._locked:
             await self._send(message)
 
-    async def answered(self, app: ASGIApp, scope: Scope) -> bool:
+    async def run(self, app: ASGIApp, scope: Scope) -> bool:
+        """Run the request, and say whether the client got an answer."""
         try:
-            await app(dict(scope), self.receive, self._pass_on)
+            await app(dict(scope), self.receive, self._send_unless_locked)
         except Exception:  # Starlette raises an error again once it has answered for it
             if not self._locked:
                 raise

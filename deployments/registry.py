@@ -19,32 +19,37 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 
-from benchseal.deployments.catalogue import SLUG, Definition, build
+from benchseal.deployments.catalogue import SCHEDULE_SLUG, Definition, build_deployment
 
 T = TypeVar("T")
 
-_FLAGS = "benchseal_flags"  # deployment -> setting -> a digest of what the flags last gave it
-_STOPPED = "benchseal_paused_by_serve"
+_FLAGS_VARIABLE = "benchseal_flags"  # deployment -> setting -> a digest of what the flags last gave it
+_PAUSED_VARIABLE = "benchseal_paused_by_serve"
 _SCHEDULE, _DESCRIPTION = "the schedule", "the description"
 
 
 @dataclass
 class Registered:
+    """The deployments that were registered, by name, and the edits from the UI that were kept."""
+
     ids: dict[str, UUID] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)  # sentences: where the server differs from the flags
 
 
 def _digest(value: object) -> str | None:
+    """Hash a setting's value, so that a change can be seen without storing the value."""
     text = json.dumps(value, sort_keys=True)
     return None if value is None else hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _recall(client: SyncPrefectClient, name: str, kind: type[T]) -> T | None:
+def _read_variable(client: SyncPrefectClient, name: str, kind: type[T]) -> T | None:
+    """Read a Prefect variable. None if it is missing or not of this type."""
     variable = client.read_variable_by_name(name)
     return variable.value if variable and isinstance(variable.value, kind) else None
 
 
-def _remember(client: SyncPrefectClient, name: str, value: Any) -> None:
+def _write_variable(client: SyncPrefectClient, name: str, value: Any) -> None:
+    """Create or update a Prefect variable."""
     if client.read_variable_by_name(name):
         client.update_variable(VariableUpdate(name=name, value=value))
     else:
@@ -54,39 +59,34 @@ def _remember(client: SyncPrefectClient, name: str, value: Any) -> None:
 def register(client: SyncPrefectClient, wanted: Sequence[Definition]) -> Registered:
     """Create or update each deployment. A missing work pool is made, for processes."""
     for pool in dict.fromkeys(each["work_pool"]["name"] for each in wanted if "work_pool" in each):
-        _require_pool(client, pool)
-    record, stopped, outcome = (
-        _recall(client, _FLAGS, dict),
-        _recall(client, _STOPPED, list) or [],
-        Registered(),
-    )
-    flags = dict(record or {})
+        _ensure_pool(client, pool)
+    flags = _read_variable(client, _FLAGS_VARIABLE, dict) or {}
+    stopped = _read_variable(client, _PAUSED_VARIABLE, list) or []
+    outcome = Registered()
     for definition in wanted:
-        deployment = build(definition)
-        name, ours = deployment.full_name, _settings(definition, deployment.description)
+        deployment = build_deployment(definition)
+        name, ours = deployment.full_name, _flag_settings(definition, deployment.description)
         try:
             stored = client.read_deployment_by_name(name)
         except ObjectNotFound:
             outcome.ids[name] = deployment.apply(_sync=True)  # type: ignore[call-arg,assignment]
         else:
             outcome.ids[name], theirs = stored.id, _stored_settings(stored)
-            # With no record, an earlier release made it: the schedule is ours, and its stop paused it.
-            before = flags.get(name) or {key: _digest(theirs.get(key)) for key in (_SCHEDULE, _DESCRIPTION)}
-            merged = _merge(ours, theirs, before)
-            paused = stored.paused and record is not None and name not in stopped
-            _update(client, stored, deployment, merged, paused)
-            outcome.kept += [f"{name}: {each}" for each in _differences(ours, merged, stored, paused)]
+            merged = _merge(ours, theirs, flags.get(name, {}))
+            paused = stored.paused and name not in stopped
+            _update_deployment(client, stored, deployment, merged, paused)
+            outcome.kept += [f"{name}: {each}" for each in _describe_kept_edits(ours, merged, stored, paused)]
         flags[name] = {key: _digest(value) for key, value in ours.items()}
-    _remember(client, _FLAGS, flags)
+    _write_variable(client, _FLAGS_VARIABLE, flags)
     if stopped:
-        _remember(client, _STOPPED, [name for name in stopped if name not in outcome.ids])
+        _write_variable(client, _PAUSED_VARIABLE, [name for name in stopped if name not in outcome.ids])
     return outcome
 
 
 def pause(client: SyncPrefectClient, ids: Mapping[str, UUID]) -> None:
-    """With nobody to run them, scheduled runs would only pile up. `register` undoes exactly this."""
+    """Pause the deployments, so that scheduled runs do not pile up. `register` resumes exactly these."""
     active = {name: each for name, each in ids.items() if not _is_paused(client, each)}
-    _remember(client, _STOPPED, list(active))
+    _write_variable(client, _PAUSED_VARIABLE, list(active))
     for each in active.values():
         client.pause_deployment(each)
 
@@ -98,7 +98,8 @@ def _is_paused(client: SyncPrefectClient, deployment: UUID) -> bool:
         return True
 
 
-def _require_pool(client: SyncPrefectClient, pool: str) -> None:
+def _ensure_pool(client: SyncPrefectClient, pool: str) -> None:
+    """Create a process work pool, unless one of this name exists."""
     try:
         client.read_work_pool(pool)
         return
@@ -109,40 +110,45 @@ def _require_pool(client: SyncPrefectClient, pool: str) -> None:
     client.create_work_pool(WorkPoolCreate(name=pool, type="process", base_job_template=template))
 
 
-def _settings(definition: Definition, description: str | None) -> dict[str, Any]:
-    """The parameters by their names, and two more settings under names that no parameter can have."""
+def _flag_settings(definition: Definition, description: str | None) -> dict[str, Any]:
+    """List what the flags set: each parameter, and two more settings under names that none can have."""
     when = [[each["cron"], each["timezone"]] for each in definition.get("schedules", [])]
     settings = {**definition["parameters"], _SCHEDULE: when[0] if when else None, _DESCRIPTION: description}
     return {key: value for key, value in settings.items() if value is not None}
 
 
-def _own_schedule(stored: DeploymentResponse) -> DeploymentSchedule | None:
-    return next((each for each in stored.schedules if each.slug == SLUG), None)
+def _nightly_schedule(stored: DeploymentResponse) -> DeploymentSchedule | None:
+    """Find the schedule that `--nightly` made."""
+    return next((each for each in stored.schedules if each.slug == SCHEDULE_SLUG), None)
 
 
 def _stored_settings(stored: DeploymentResponse) -> dict[str, Any]:
+    """List a deployment's settings on the server, in the form of `_flag_settings`."""
     when: object = None
-    if own := _own_schedule(stored):
+    if own := _nightly_schedule(stored):
         rule = own.schedule
         when = [rule.cron, rule.timezone] if isinstance(rule, CronSchedule) else str(rule)
     return {**stored.parameters, _SCHEDULE: when, _DESCRIPTION: stored.description}
 
 
 def _merge(ours: Mapping[str, Any], theirs: Mapping[str, Any], before: Mapping[str, Any]) -> dict[str, Any]:
-    """A new or changed flag sets its value. A dropped one takes it along, unless it was edited."""
+    """Merge the flags' settings with the server's, given the digests of what the flags said `before`.
+
+    A new or changed flag sets its value. A dropped one removes it, unless it was edited in the UI.
+    """
     merged = {key: value for key, value in theirs.items() if key in ours or _digest(value) != before.get(key)}
     merged |= {key: value for key, value in ours.items() if _digest(value) != before.get(key)}
     return {key: value for key, value in merged.items() if value is not None}
 
 
-def _update(
+def _update_deployment(
     client: SyncPrefectClient,
     stored: DeploymentResponse,
     deployment: RunnerDeployment,
     merged: Mapping[str, Any],
     paused: bool,
 ) -> None:
-    """Whatever this leaves out stays as it is: other schedules, tags, limits and automations."""
+    """Write merged settings to a deployment. Other schedules, tags, limits and automations stay."""
     schema = deployment._parameter_openapi_schema.model_dump(exclude_unset=True)
     changes: dict[str, Any] = {
         "version": deployment.version,
@@ -157,7 +163,7 @@ def _update(
     if deployment.job_variables:
         changes["job_variables"] = {**deployment.job_variables, **(stored.job_variables or {})}
     client.update_deployment(stored.id, DeploymentUpdate(**changes))
-    own, when = _own_schedule(stored), merged.get(_SCHEDULE)
+    own, when = _nightly_schedule(stored), merged.get(_SCHEDULE)
     if when == _stored_settings(stored)[_SCHEDULE]:
         return
     if own and when:
@@ -167,20 +173,21 @@ def _update(
     elif own:
         client.delete_deployment_schedule(stored.id, own.id)
     elif when:
-        body = [{"slug": SLUG, "schedule": {"cron": when[0], "timezone": when[1]}}]
+        body = [{"slug": SCHEDULE_SLUG, "schedule": {"cron": when[0], "timezone": when[1]}}]
         client.request("POST", "/deployments/{id}/schedules", path_params={"id": stored.id}, json=body)
 
 
-def _differences(
+def _describe_kept_edits(
     ours: Mapping[str, Any], merged: Mapping[str, Any], stored: DeploymentResponse, paused: bool
 ) -> Iterator[str]:
+    """Describe each edit from the UI that stands against the flags."""
     for key in ours.keys() - {_DESCRIPTION}:
         if merged.get(key) != ours[key]:
             now = f"changed to {json.dumps(merged[key], ensure_ascii=False)}" if key in merged else "removed"
             yield f"{key} was {now} in the UI, and stays so until its flag changes."
-    if (own := _own_schedule(stored)) and not own.active and _SCHEDULE in merged:
+    if (own := _nightly_schedule(stored)) and not own.active and _SCHEDULE in merged:
         yield "the schedule was switched off in the UI."
-    if added := [each for each in stored.schedules if each.slug != SLUG]:
+    if added := [each for each in stored.schedules if each.slug != SCHEDULE_SLUG]:
         yield f"{'a schedule was' if len(added) == 1 else f'{len(added)} schedules were'} added in the UI."
     if paused:
         yield "it was paused in the UI."

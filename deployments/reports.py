@@ -1,9 +1,9 @@
-"""The pages under /reports/FLOW_RUN/: that flow run's store, in its own layout, and any page it handed over.
+"""Serving /reports/FLOW_RUN/: that flow run's store, in its own layout, and any page that it uploaded.
 
-Only GET and HEAD are routed here. Every request is first put to Prefect's API with the caller's credentials,
-so the password is the API's own.
+Only GET and HEAD are routed here. `AccessControl` has checked the caller's password or ticket.
 """
 
+import base64
 import contextlib
 import functools
 import json
@@ -36,31 +36,35 @@ _TEXT = {".csv", ".json", ".jsonl", ".log", ".md", ".stderr", ".stdout", ".toml"
 _MISSING = "There is no such page. Its run may have been pruned, or its flow run deleted."
 
 
-class Reports:
-    def __init__(self, api: ASGIApp) -> None:
-        transport = httpx.ASGITransport(api, raise_app_exceptions=False)
-        self._api = httpx.AsyncClient(transport=transport, base_url="http://api", trust_env=False)
+class ReportPages:
+    """The request handlers for report pages. They ask Prefect's API where a flow run's store is."""
+
+    def __init__(self, api: ASGIApp, password: str) -> None:
+        self._api = httpx.AsyncClient(
+            transport=httpx.ASGITransport(api, raise_app_exceptions=False),
+            base_url="http://api",
+            headers={"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"},
+            trust_env=False,
+        )
 
     async def show(self, request: Request) -> Response:
-        response = await self._answer(request, whole=True)
+        """Send a page or file, sandboxed."""
+        response = await self._find_page(request, with_body=True)
         response.headers.update(_HEADERS)
         return response
 
     async def probe(self, request: Request) -> Response:
-        """For a flow that is about to make a link: the status alone."""
+        """Say whether a page exists, without sending it, for a flow that is about to link to it."""
         found = (
-            not request.path_params or (await self._answer(request, whole=False)).status_code == HTTPStatus.OK
+            not request.path_params
+            or (await self._find_page(request, with_body=False)).status_code == HTTPStatus.OK
         )
         return Response(status_code=HTTPStatus.NO_CONTENT if found else HTTPStatus.NOT_FOUND)
 
-    async def _answer(self, request: Request, *, whole: bool) -> Response:
+    async def _find_page(self, request: Request, *, with_body: bool) -> Response:
         flow_run, key = request.path_params["flow_run"], request.path_params["key"]
         name = links.PAGE_INPUT if key == links.PAGE else links.STORE_INPUT
-        credentials = [pair for pair in request.headers.raw if pair[0] == b"authorization"]
-        stored = await self._api.get(f"/flow_runs/{flow_run}/input/{name}", headers=credentials)
-        if stored.status_code == HTTPStatus.UNAUTHORIZED:
-            asking = {"WWW-Authenticate": 'Basic realm="benchseal", charset="UTF-8"'}
-            return PlainTextResponse("Give the UI's user and password.", HTTPStatus.UNAUTHORIZED, asking)
+        stored = await self._api.get(f"/flow_runs/{flow_run}/input/{name}")
         if stored.is_server_error:
             return PlainTextResponse(
                 "The server's database is busy. Try again.", HTTPStatus.SERVICE_UNAVAILABLE
@@ -70,7 +74,7 @@ class Reports:
             if stored.is_success and isinstance(value := json.loads(stored.text), str):
                 if key == links.PAGE:
                     return Response(value, media_type=_HTML)
-                response = await run_in_threadpool(_from_store, value, key, whole)
+                response = await run_in_threadpool(_from_store, value, key, with_body)
         except (InputError, ValueError):
             pass
         except (BenchsealError, OSError) as error:
@@ -79,12 +83,12 @@ class Reports:
 
 
 @functools.lru_cache(maxsize=16)
-def _store(location: str) -> Store:
+def _cached_store(location: str) -> Store:
     return open_store(location)
 
 
-def _from_store(location: str, key: str, whole: bool) -> Response | None:
-    """A campaign's history, or a file of a run. A store's other files, such as its notes, are not shown."""
+def _from_store(location: str, key: str, with_body: bool) -> Response | None:
+    """Send a campaign's history, or a file of a run. None for a store's other files, such as its notes."""
     group, *rest = parts = key.split("/")
     if (
         not location
@@ -92,15 +96,15 @@ def _from_store(location: str, key: str, whole: bool) -> Response | None:
         or any(part in ("", ".", "..") or "\\" in part for part in parts)
     ):
         return None
-    store = _store(location)
+    store = _cached_store(location)
     if rest == [links.HISTORY] and group in store.groups():
-        return Response(_history(store, group) if whole else "", media_type=_HTML)
+        return Response(_history_page(store, group) if with_body else "", media_type=_HTML)
     if len(rest) < 2 or not RUN_ID.fullmatch(rest[0]):
         return None
     suffix = PurePosixPath(key).suffix
     kind = _HTML if suffix == ".html" else "text/plain" if suffix in _TEXT else "application/octet-stream"
     if location.startswith("s3://"):
-        return _from_bucket(store, key, kind, whole)
+        return _from_bucket(store, key, kind, with_body)
     path = store.root.joinpath(*parts)
     with contextlib.suppress(OSError, RuntimeError):  # a name that is too long, or a loop of links
         # A measured command can leave a symbolic link in its run, to anywhere.
@@ -109,15 +113,15 @@ def _from_store(location: str, key: str, whole: bool) -> Response | None:
     return None
 
 
-def _history(store: Store, group: str) -> str:
+def _history_page(store: Store, group: str) -> str:
     from benchseal.history.page import render_history, report_links
     from benchseal.history.trend import read_history
 
     return render_history(read_history(group, store.location), report_links(group, store.location, ""))
 
 
-def _from_bucket(store: Store, key: str, kind: str, whole: bool) -> Response | None:
-    """Streamed, since a profile can be larger than the memory that a server should take."""
+def _from_bucket(store: Store, key: str, kind: str, with_body: bool) -> Response | None:
+    """Stream a file from S3, since a profile can be larger than the memory that a server should take."""
     from botocore.exceptions import BotoCoreError, ClientError
 
     from benchseal.store.s3 import S3Store
@@ -131,7 +135,7 @@ def _from_bucket(store: Store, key: str, kind: str, whole: bool) -> Response | N
         raise OSError(
             f"{error}. Check the AWS credentials that `benchseal serve` was started with."
         ) from None
-    if not whole:
+    if not with_body:
         found["Body"].close()
         return Response()
     length = {"Content-Length": str(found["ContentLength"])}

@@ -1,13 +1,16 @@
 """Running the deployments in this process's own runner, until it is told to stop."""
 
 import asyncio
+import base64
 import contextlib
 import functools
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from urllib.parse import urlsplit
 from uuid import UUID
 
+import httpx
 import psutil
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.deployments.runner import RunnerDeployment
@@ -15,35 +18,49 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
 from benchseal.deployments import orphans, registry
+from benchseal.deployments.access import NEW_CODE_ROUTE, SIGN_IN_ROUTE
 from benchseal.deployments.catalogue import Definition
-from benchseal.deployments.launch import configured_api, connected_to, refusals, require_reachable
-from benchseal.deployments.server import LOOPBACK, embedded_server, is_loopback
+from benchseal.deployments.credentials import profile_path, read_profile, write_profile
+from benchseal.deployments.launch import (
+    configured_api,
+    connected_to,
+    connected_to_configured,
+    explain_server_errors,
+    find_profile,
+    find_running_serve,
+)
+from benchseal.deployments.server import LOOPBACK, Server, embedded_server, is_loopback
 from benchseal.errors import InputError, OperationError
 from benchseal.process.signals import gentle_signals
 from benchseal.records import Record
 from benchseal.tasks import delivery
 
+_DEFAULT_PORT = 4200
 _POLL_SECONDS = 3
 _STOP_SECONDS = 45  # for flow runs to settle their ledgers and seal
 _RETRIES = 8  # about eight minutes: a runner that gives up on the server takes its flow runs with it
 
 
-class Serving(Record):
+class ServeStatus(Record):
+    """What `serve` reports once it is ready."""
+
     api_url: str
     ui_url: str | None
+    sign_in_url: str | None  # None on a server that benchseal did not start
+    profile: str | None  # the file for PREFECT_PROFILES_PATH, likewise
     deployments: list[str]
-    needs_password: bool
+    needs_password: bool  # whether clients must be given PREFECT_API_AUTH_STRING
     kept: list[str]  # where a change in the UI stands against the flags
     crashed: int  # flow runs that were found to have lost their process
 
 
 def serve(
-    wanted: Sequence[Definition], host: str | None, port: int | None, ready: Callable[[Serving], None]
+    wanted: Sequence[Definition], host: str | None, port: int | None, ready: Callable[[ServeStatus], None]
 ) -> None:
     """Register and run deployments until Ctrl-C or SIGTERM. Nothing that was started outlives the call."""
     settings, url = get_current_settings(), configured_api()
-    password = settings.server.api.auth_string
-    user, _, secret = (password.get_secret_value() if password else "").partition(":")
+    password = settings.server.api.auth_string.get_secret_value() if settings.server.api.auth_string else ""
+    user, _, secret = password.partition(":")
     if url and (host or port):
         raise InputError(
             "PREFECT_API_URL is set, so no server is started. Unset it, or drop --host and --port."
@@ -55,33 +72,76 @@ def serve(
         )
     with contextlib.ExitStack() as stack:
         stack.enter_context(gentle_signals())
-        stack.enter_context(refusals())
-        if theirs := url:
-            require_reachable(url)
-            ui_url = settings.ui_url
+        stack.enter_context(explain_server_errors())
+        server = None
+        if url:
+            credentials = stack.enter_context(connected_to_configured(url))
         else:
+            port = port or _DEFAULT_PORT
             server = stack.enter_context(
-                embedded_server(settings.home, host=host or LOOPBACK, port=port or 4200)
+                embedded_server(settings.home, host=host or LOOPBACK, port=port, password=password)
             )
-            url, ui_url = stack.enter_context(connected_to(server)), server.url
+            credentials = server.credentials
+            write_profile(profile_path(settings.home, port), credentials)
+            stack.callback(write_profile, profile_path(settings.home, port), None)
+            url = stack.enter_context(connected_to(credentials))
         stack.enter_context(temporary_settings(set_defaults={PREFECT_CLIENT_MAX_RETRIES: _RETRIES}))
         stack.callback(_end_children, set(psutil.Process().children()))
         with get_client(sync_client=True) as client:
             registered = registry.register(client, wanted)
-            crashed = orphans.settle(client, () if theirs else registered.ids.values())
-        serving = Serving(
+            crashed = orphans.end_orphaned_runs(client, registered.ids.values() if server else ())
+        profile = credentials and find_profile(credentials)
+        status = ServeStatus(
             api_url=url,
-            ui_url=ui_url,
+            ui_url=credentials.url if credentials else settings.ui_url,
+            sign_in_url=_sign_in_link(credentials.url, credentials.password) if credentials else None,
+            profile=str(profile) if profile else None,
             deployments=list(registered.ids),
-            needs_password=get_current_settings().api.auth_string is not None,
+            needs_password=not profile and get_current_settings().api.auth_string is not None,
             kept=registered.kept,
             crashed=crashed,
         )
-        asyncio.run(_run(registered.ids, lambda: ready(serving)))
+        asyncio.run(_run_deployments(registered.ids, server, lambda: ready(status)))
 
 
-class _Registered(RunnerDeployment):
-    """A runner applies each deployment that it is given, which would undo what `registry` has kept."""
+def new_sign_in_link(port: int | None) -> str:
+    """Get a new sign-in link from this user's running `serve`, or from the server at PREFECT_API_URL."""
+    settings, url = get_current_settings(), configured_api()
+    if port:
+        saved = read_profile(profile_path(settings.home, port))
+        credentials = saved and find_running_serve(saved.api_url)
+    else:
+        credentials = find_running_serve(url)
+    if credentials:
+        return _sign_in_link(credentials.url, credentials.password)
+    if url and not port and settings.api.auth_string:
+        return _sign_in_link(
+            url.rstrip("/").removesuffix("/api"), settings.api.auth_string.get_secret_value()
+        )
+    where = f" on port {port}" if port else " at PREFECT_API_URL" if url else ""
+    raise OperationError(f"No `benchseal serve` of yours is running{where}. Start it, and it prints a link.")
+
+
+def _sign_in_link(ui_url: str, password: str) -> str:
+    """Ask a server for a link that signs one browser in. It expires, unless it is printed to a terminal."""
+    try:
+        answer = httpx.post(
+            ui_url + NEW_CODE_ROUTE,
+            params={"lasting": ""} if sys.stdout.isatty() else {},
+            headers={"Authorization": f"Basic {base64.b64encode(password.encode()).decode()}"},
+            timeout=60,
+            trust_env=False,
+        ).raise_for_status()
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise OperationError(
+            f"The server gave no sign-in link ({type(error).__name__}). Only one that benchseal started has "
+            "them. Check PREFECT_API_URL and PREFECT_API_AUTH_STRING."
+        ) from None
+    return f"{ui_url}{SIGN_IN_ROUTE}#{answer.text}"
+
+
+class _ExistingDeployment(RunnerDeployment):
+    """A deployment that a runner runs but does not apply, which would undo what `registry` has kept."""
 
     id: UUID
 
@@ -89,18 +149,22 @@ class _Registered(RunnerDeployment):
         return self.id
 
 
-async def _run(ids: Mapping[str, UUID], ready: Callable[[], None]) -> None:
+async def _run_deployments(ids: Mapping[str, UUID], server: Server | None, ready: Callable[[], None]) -> None:
+    """Run the deployments until a signal asks for a stop, and then pause them and cancel their runs."""
     runner = Runner(name="benchseal", query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
     for name, each in ids.items():
-        await runner.aadd_deployment(_Registered(name=name.partition("/")[2], id=each))
+        await runner.aadd_deployment(_ExistingDeployment(name=name.partition("/")[2], id=each))
     running = asyncio.create_task(runner.start())
     while not (runner.started or running.done()):
         await asyncio.sleep(0.02)
     with _stop_requests() as asked:
         if not running.done():
             ready()
+        placeholder = None
         while not (asked() or running.done()):
             await asyncio.sleep(0.25)
+            if server and not placeholder and not server.is_alive():
+                placeholder = await _hold_port(server)
     if running.done():
         raise OperationError(f"Prefect's runner stopped: {running.exception()!r}. Is its server still up?")
     line = delivery.Line()
@@ -111,9 +175,23 @@ async def _run(ids: Mapping[str, UUID], ready: Callable[[], None]) -> None:
                 await running
 
 
+async def _hold_port(server: Server) -> asyncio.Server:
+    """Listen on a dead server's port, and hang up on every caller.
+
+    The runner goes on asking that address for work, so whoever else listened there could give it commands.
+    """
+    address = urlsplit(server.url)
+    try:
+        return await asyncio.start_server(lambda _, writer: writer.close(), address.hostname, address.port)
+    except OSError:
+        raise OperationError(
+            f"The server died, and another program took port {address.port}. Start `serve` again."
+        ) from None
+
+
 @contextlib.contextmanager
 def _stop_requests() -> Iterator[Callable[[], bool]]:
-    """Whether a signal has asked for a stop. Later ones are ignored, so that the stop is always finished."""
+    """Give a function that says whether a signal has asked for a stop. Signals cannot interrupt the stop."""
     heard: list[int] = []
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if (number := getattr(signal, name, None)) and signal.getsignal(number) != signal.SIG_IGN:
@@ -136,7 +214,7 @@ def _pause(ids: Mapping[str, UUID], client: SyncPrefectClient) -> bool:
 
 
 def _end_children(spared: set[psutil.Process]) -> None:
-    """The flow runs that the runner could not cancel, because its server was away."""
+    """End the flow runs that the runner could not cancel, because its server was away."""
     children = [child for child in psutil.Process().children() if child not in spared]
     for end in (psutil.Process.terminate, psutil.Process.kill):
         for child in children:

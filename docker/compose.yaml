@@ -66,13 +66,16 @@ services:
   server:
     <<: *benchseal
     restart: unless-stopped
-    command: [prefect, server, start, --host, 0.0.0.0, --port, "4200"]
+    # The server of `benchseal serve`: Prefect's, with the Host and Origin checks and the report pages.
+    command: [python, -P, -m, benchseal.deployments.app, 0.0.0.0, "4200"]
     environment:
-      DO_NOT_TRACK: "1"
+      <<: *client
+      PREFECT_API_URL: http://127.0.0.1:4200/api
       PREFECT_SERVER_ANALYTICS_ENABLED: "false"
       PREFECT_SERVER_API_AUTH_STRING: admin:${PREFECT_PASSWORD:?set PREFECT_PASSWORD in docker/.env}
       PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
-      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
+      # The other containers call it `server`.
+      PREFECT_SERVER_CORS_ALLOWED_ORIGINS: http://server:4200
       PREFECT_SERVER_DATABASE_DRIVER: postgresql+asyncpg
       PREFECT_SERVER_DATABASE_HOST: postgres
       PREFECT_SERVER_DATABASE_PORT: "5432"

@@ -9,7 +9,7 @@ from prefect import Flow, flow
 from prefect.client.schemas.objects import State
 
 from benchseal.flows.environment import drop_workers_path
-from benchseal.tasks import presence
+from benchseal.tasks import presence, privacy
 from benchseal.tasks.steps import FLOW
 
 P = ParamSpec("P")
@@ -25,6 +25,7 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
         def filled_in(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
             presence.announce()
             drop_workers_path()
+            privacy.protect_flow_run()
             given = signature.bind(*args, **kwargs)
             for key, value in given.arguments.items():
                 value, default = _trimmed(value), signature.parameters[key].default

@@ -18,8 +18,8 @@ from benchseal.output.terminal import console
 from benchseal.text import count
 
 if TYPE_CHECKING:
-    from benchseal.deployments.catalogue import Nights
-    from benchseal.deployments.serving import Serving
+    from benchseal.deployments.catalogue import NightlySchedule
+    from benchseal.deployments.serving import ServeStatus
 
 Nightly = Annotated[
     tuple[str, ...], Parameter(help="A campaign file to run every night. Repeatable.", show_default=False)
@@ -40,6 +40,7 @@ def serve(
     timezone: Timezone = None,
     update: Update = None,
     store: StoreOption = None,
+    link: bool = False,
     json: Json = False,
 ) -> int:
     """Start the Prefect server and UI, or use PREFECT_API_URL, and run every deployment until Ctrl-C.
@@ -47,14 +48,21 @@ def serve(
     Args:
         port: The port of the API and the UI. Default: 4200.
         host: The address to listen on. Default: 127.0.0.1. Any other needs PREFECT_SERVER_API_AUTH_STRING.
+        link: Print a new sign-in link for the server that is running, and start nothing.
     """
     if port is not None and not 0 < port < 65536:
         raise InputError(f"--port {port} is not a port. Give a number from 1 to 65535.")
     if not update and (missing := [name for name in nightly if not Path(name).exists()]):
         raise InputError(f"--nightly {missing[0]}: there is no such campaign file in {Path.cwd()}.")
-    nights = _nights(nightly, cron, timezone, update, store)
+    nights = _nightly_schedule(nightly, cron, timezone, update, store)
     from benchseal.deployments import catalogue, serving
 
+    if link:
+        if host or nightly or store:
+            raise InputError("--link starts nothing, so it takes only --port and --json.")
+        address = serving.new_sign_in_link(port)
+        console.print_json({"sign_in_url": address}) if json else console.say(address)
+        return 0
     console.note("Starting…")
     serving.serve(catalogue.definitions(nights, store), host, port, lambda up: _announce(up, nights, json))
     console.note("Stopped. Nothing is left running.")
@@ -82,7 +90,7 @@ def deploy(
     """
     if wrong := [name for name in (pool, *phase_pool) if not name.strip() or set(name) & set("/%&<>")]:
         raise InputError(f"{wrong[0]!r} cannot name a work pool. Give a name without / % & < or >.")
-    nights = _nights(nightly, cron, timezone, update, store)
+    nights = _nightly_schedule(nightly, cron, timezone, update, store)
     from benchseal.deployments import catalogue, launch, registry
 
     wanted = catalogue.definitions(nights, store, pool, phase_pool)
@@ -93,10 +101,13 @@ def deploy(
         raise InputError(
             "Workers need a server. Set PREFECT_API_URL, or use `benchseal serve` on one machine."
         )
-    launch.require_reachable(url)
     from prefect import get_client
 
-    with launch.refusals(), get_client(sync_client=True) as client:
+    with (
+        launch.explain_server_errors(),
+        launch.connected_to_configured(url) as credentials,
+        get_client(sync_client=True) as client,
+    ):
         registered = registry.register(client, wanted)
     names, pools = list(registered.ids), list(dict.fromkeys([pool, *phase_pool]))
     if json:
@@ -105,16 +116,21 @@ def deploy(
     console.print_table(
         ("deployment", "pool"), zip(names, (d["work_pool"]["name"] for d in wanted), strict=True)
     )
-    console.say(f"\n{_schedule(nights, registered.kept)}")
+    console.say(f"\n{_describe_schedule(nights, registered.kept)}")
     console.say("Start a worker for each pool, in the folder that holds the campaigns:")
+    if credentials and (profile := launch.find_profile(credentials)):
+        console.say(f"  {_export_line('PREFECT_PROFILES_PATH', str(profile))}", "bold")
     for each in pools:
-        console.say("  " + shell.display([_program("prefect"), "worker", "start", "--pool", each]), "bold")
+        console.say(
+            "  " + shell.display([_script_path("prefect"), "worker", "start", "--pool", each]), "bold"
+        )
     return 0
 
 
-def _nights(
+def _nightly_schedule(
     campaigns: tuple[str, ...], cron: str | None, timezone: str | None, update: str | None, store: str | None
-) -> "Nights":
+) -> "NightlySchedule":
+    """Check the flags that `serve` and `deploy` share, and make the nightly schedule of them."""
     given = {"cron": cron, "timezone": timezone, "update": update}
     given = {name: value for name, value in given.items() if value is not None}
     if given and not campaigns:
@@ -123,12 +139,13 @@ def _nights(
         raise InputError(f"{store} is not a store. Give a folder or s3://bucket/prefix.")
     if util.find_spec("prefect") is None:
         raise InputError("Prefect is not installed, and deployments need it. Install it.")
-    from benchseal.deployments.catalogue import Nights
+    from benchseal.deployments.catalogue import NightlySchedule
 
-    return Nights(campaigns, **{name: str(value) for name, value in given.items()})
+    return NightlySchedule(campaigns, **{name: str(value) for name, value in given.items()})
 
 
-def _schedule(nights: "Nights", kept: list[str]) -> str:
+def _describe_schedule(nights: "NightlySchedule", kept: list[str]) -> str:
+    """Describe the nightly schedule, and the edits from the UI that were kept."""
     if nights.campaigns:
         flags = f"Nightly at {nights.cron} ({nights.timezone}): {', '.join(nights.campaigns)}"
     elif any(each.startswith("nightly-evidence/") for each in kept):
@@ -138,35 +155,58 @@ def _schedule(nights: "Nights", kept: list[str]) -> str:
     return "\n".join([flags, *(f"Kept for {each}" for each in kept)])
 
 
-def _program(name: str) -> str:
-    """A script of this installation, by its path, since another terminal may not have it on PATH."""
+def _script_path(name: str) -> str:
+    """Find the path of a script of this installation, since another terminal may not have it on PATH."""
     return shutil.which(name, path=sysconfig.get_path("scripts")) or name
 
 
-def _example(api_url: str) -> str:
-    """A line that works in any terminal on this machine."""
-    file = Path("campaign.toml").absolute()
-    steps = [] if file.exists() else [[_program("benchseal"), "init", os.fspath(file)]]
-    steps.append([_program("prefect"), "deployment", "run", "campaign/default", "-p", "file=campaign.toml"])
+def _powershell_quote(word: str) -> str:
+    return "'" + word.replace("'", "''") + "'"
+
+
+def _export_line(name: str, value: str) -> str:
+    """Write the line that sets an environment variable in this platform's shell."""
     if sys.platform == "win32":
-        calls = ["& " + " ".join("'" + word.replace("'", "''") + "'" for word in step) for step in steps]
-        return "; ".join([f"$env:PREFECT_API_URL='{api_url}'", *calls])
+        return f"$env:{name}={_powershell_quote(value)}"
+    return f"export {name}={shlex.quote(value)}"
+
+
+def _example(status: "ServeStatus") -> str:
+    """Write a line that runs a campaign from any of this user's terminals. It holds no secret."""
+    file = Path("campaign.toml").absolute()
+    steps = [] if file.exists() else [[_script_path("benchseal"), "init", os.fspath(file)]]
+    steps.append(
+        [_script_path("prefect"), "deployment", "run", "campaign/default", "-p", "file=campaign.toml"]
+    )
+    variables = {"PREFECT_API_URL": status.api_url}
+    if status.profile:
+        variables["PREFECT_PROFILES_PATH"] = status.profile
+    if sys.platform == "win32":
+        calls = ["& " + " ".join(map(_powershell_quote, step)) for step in steps]
+        return "; ".join([*(_export_line(name, value) for name, value in variables.items()), *calls])
     lines = [shlex.join(step) for step in steps]
-    return " && ".join([*lines[:-1], f"PREFECT_API_URL={shlex.quote(api_url)} {lines[-1]}"])
+    assignments = " ".join(f"{name}={shlex.quote(value)}" for name, value in variables.items())
+    return " && ".join([*lines[:-1], f"{assignments} {lines[-1]}"])
 
 
-def _announce(serving: "Serving", nights: "Nights", json: bool) -> None:
+def _announce(status: "ServeStatus", nights: "NightlySchedule", json: bool) -> None:
+    """Print how to reach the server, and what it serves."""
     if json:
-        console.print_json({**serving.document(), "example": _example(serving.api_url)})
+        console.print_json({**status.document(), "example": _example(status)})
         return
-    console.say(f"Prefect UI: {serving.ui_url or serving.api_url}", "bold")
-    console.say(f"Serving {', '.join(serving.deployments)}")
-    console.say(_schedule(nights, serving.kept))
-    if serving.crashed:
+    console.say(f"Prefect UI: {status.sign_in_url or status.ui_url or status.api_url}", "bold")
+    if status.sign_in_url:
+        console.say("The link signs one browser in. `benchseal serve --link` prints another.")
+    console.say(f"Serving {', '.join(status.deployments)}")
+    console.say(_describe_schedule(nights, status.kept))
+    if status.crashed:
         console.say(
-            f"{count(serving.crashed, 'flow run')} lost to a kill can go on with Retry in the UI.", "yellow"
+            f"{count(status.crashed, 'flow run')} lost to a kill can go on with Retry in the UI.", "yellow"
         )
-    password = ", with PREFECT_API_AUTH_STRING set" if serving.needs_password else ""
+    if status.profile:
+        console.say("Only you can use this server. For `prefect` commands and workers, first run:")
+        console.say(f"  {_export_line('PREFECT_PROFILES_PATH', status.profile)}", "bold")
+    password = ", with PREFECT_API_AUTH_STRING set" if status.needs_password else ""
     console.say(f"Run a campaign from another terminal{password}:")
-    console.say(f"  {_example(serving.api_url)}", "bold")
+    console.say(f"  {_example(status)}", "bold")
     console.say("Ctrl-C stops everything.")

@@ -2,8 +2,8 @@
 
     from prefect_server import api, server  # noqa: F401
 
-`server` gives `.url`, `.api_url` and `.env` (for a subprocess). `api` also points this process's
-flows at it, and gives a synchronous Prefect client.
+`server` gives `.url`, `.api_url`, `.password`, `.http` (an httpx client with the password) and `.env` (for
+a subprocess). `api` also points this process's flows at it, and gives a synchronous Prefect client.
 """
 
 import atexit
@@ -23,9 +23,10 @@ from types import SimpleNamespace
 import httpx
 import psutil
 import pytest
-from support import alive
+from support import alive, cli
 
 PREFECT = [sys.executable, "-m", "prefect"]
+_PASSWORDS = {}  # of the shared server, by its home
 
 
 @functools.cache  # a fixture that several files import is set up once for each of them
@@ -36,8 +37,29 @@ def shared():
     atexit.register(stack.close)
     home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-prefect-")))
     started = stack.enter_context(embedded_server(home))
-    env = {"PREFECT_API_URL": started.api_url, "PREFECT_HOME": str(home), "PREFECT_CLI_PROMPT": "false"}
-    return SimpleNamespace(url=started.url, api_url=started.api_url, home=home, env=env)
+    password = started.credentials.password
+    env = {
+        "PREFECT_API_URL": started.api_url,
+        "PREFECT_API_AUTH_STRING": password,
+        "PREFECT_HOME": str(home),
+        "PREFECT_CLI_PROMPT": "false",
+    }
+    http = stack.enter_context(http_client(started.credentials))
+    _PASSWORDS[home] = password
+    return SimpleNamespace(
+        url=started.url, api_url=started.api_url, home=home, env=env, password=password, http=http
+    )
+
+
+def http_client(credentials):
+    """An httpx client that has a server's address and password."""
+    return httpx.Client(base_url=credentials.url, auth=tuple(credentials.password.split(":", 1)), timeout=120)
+
+
+def sign_in(page, server):
+    """Open the shared server's UI in a Playwright page, through a new link from `benchseal serve --link`."""
+    page.goto(cli("serve", "--link", env=server.env).stdout.strip(), wait_until="commit")
+    page.get_by_role("link", name="Deployments").first.wait_for(timeout=120_000)
 
 
 @pytest.fixture
@@ -46,13 +68,14 @@ def server():
 
 
 @contextlib.contextmanager
-def client_of(api_url, home):
+def client_of(api_url, home, password=None):
     from prefect import get_client, settings
 
     from benchseal.tasks import delivery
 
     updates = {
         settings.PREFECT_API_URL: api_url,
+        settings.PREFECT_API_AUTH_STRING: password or _PASSWORDS.get(home),
         settings.PREFECT_HOME: home,
         settings.PREFECT_LOCAL_STORAGE_PATH: home / "storage",
     }

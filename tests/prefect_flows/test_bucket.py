@@ -6,10 +6,9 @@ import subprocess
 import sys
 
 import campaigns
-import httpx
 import pytest
 import s3_servers
-from prefect_server import artifacts, client_of, link
+from prefect_server import artifacts, client_of, http_client, link
 
 from benchseal.store.lookup import find_run
 
@@ -58,7 +57,8 @@ def test_results_and_reports_come_from_the_bucket_and_older_results_still_do(tmp
         apart = {"BENCHSEAL_WORK_DIR": str(tmp_path / "other")}
         with (
             embedded_server(home, recording_only=True, env=apart) as server,
-            client_of(server.api_url, home) as api,
+            client_of(server.api_url, home, server.credentials.password) as api,
+            http_client(server.credentials) as http,
         ):
             new = campaign(file=str(file), store=STORE, return_state=True).state_details.flow_run_id
             listed = s3_servers.client(env).list_objects_v2(Bucket="runs", Prefix="team/.prefect-results/")
@@ -68,12 +68,13 @@ def test_results_and_reports_come_from_the_bucket_and_older_results_still_do(tmp
 
             run, shown = find_run("latest", STORE), artifacts(api, new)
             report = server.url + link(shown["tiny-report"])
-            assert httpx.get(report).content == (run.data / "report.html").read_bytes()
-            assert httpx.get(report.replace("report.html", "none.html")).status_code == 404
-            assert run.id in httpx.get(server.url + link(shown["tiny-history"])).text
+            assert http.get(report).content == (run.data / "report.html").read_bytes()
+            assert http.get(report.replace("report.html", "none.html")).status_code == 404
+            assert run.id in http.get(server.url + link(shown["tiny-history"])).text
 
             old = as_an_earlier_release_left_it(api, api.read_flow_run(new).state)
             reader = {**os.environ, "PREFECT_API_URL": server.api_url}
+            reader["PREFECT_API_AUTH_STRING"] = server.credentials.password
             printed = subprocess.check_output([sys.executable, "-c", READ, str(new), old], env=reader)
             assert [json.loads(line)["path"] for line in printed.splitlines()] == [run.location] * 2
 

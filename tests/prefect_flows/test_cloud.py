@@ -48,7 +48,7 @@ def cloud(server):
 
         headers = {"Content-Type": "application/json"}
         with (
-            httpx.Client(base_url=server.url, headers=headers, timeout=120) as onward,
+            httpx.Client(base_url=server.url, headers=headers, auth=server.http.auth, timeout=120) as onward,
             ThreadingHTTPServer(("127.0.0.1", 0), Relay) as relay,
         ):
             threading.Thread(target=relay.serve_forever, args=[0.05], daemon=True).start()

@@ -5,7 +5,6 @@ import socket
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
-import httpx
 import pytest
 from prefect_server import prefect_cli
 from support import ROOT
@@ -116,7 +115,7 @@ def test_forms_that_are_submitted_at_once_all_make_a_run(api, server):
 
     def submit(number):
         body = {"name": f"at-once-{number}", "state": {"type": "CANCELLED"}}
-        return httpx.post(address, json=body, timeout=120).status_code
+        return server.http.post(address, json=body).status_code
 
     with ThreadPoolExecutor(6) as threads:
         assert list(threads.map(submit, range(24))) == [201] * 24
@@ -196,6 +195,7 @@ def test_prefect_deploy_registers_the_same_from_prefect_yaml(api, server, tmp_pa
     ("options", "words"),
     [
         ({"host": "0.0.0.0"}, "needs a password"),
+        ({"link": True, "store": "runs"}, "takes only --port"),
         ({"port": 70000}, "not a port"),
         ({"cron": "0 2 * * *"}, "Add --nightly"),
         ({"nightly": ("nowhere.toml",)}, "no such campaign"),

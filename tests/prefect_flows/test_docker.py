@@ -15,7 +15,7 @@ from pathlib import Path
 import campaigns
 import httpx
 import pytest
-from prefect_server import background, poll, prefect_cli
+from prefect_server import background, link, poll, prefect_cli
 from support import ROOT, cli_json, linux_only, tool, unavailable
 
 from benchseal.process import free_port
@@ -116,10 +116,12 @@ def postgres(service, port, folder):
 def test_the_services_settings_work_together(tmp_path):
     ports = {port: str(free_port()) for port in ("4200", "5432", "9000")}
     text = json.dumps(json.loads(config(PASSWORDS).stdout)["services"])
+    origins = json.loads(text)["server"]["environment"]["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"]
     text = re.sub(r"(?<=//)(server|s3)(?=:)|0\.0\.0\.0|(?<=HOST\": \")postgres", "127.0.0.1", text)
     text = re.sub(r"(?<=[:\"])(4200|5432|9000)\b", lambda match: ports[match[1]], text)
     text = text.replace("/home/benchseal", str(tmp_path)).replace('"/data"', f'"{tmp_path}/s3"')
     services = json.loads(text)
+    services["server"]["environment"]["PREFECT_SERVER_CORS_ALLOWED_ORIGINS"] = origins
     campaigns.write(tmp_path / "campaigns", tables=campaigns.CLAIM)
     tool("minio")
 
@@ -144,7 +146,19 @@ def test_the_services_settings_work_together(tmp_path):
 
         env = environment("worker")
         assert httpx.post(f"{env['PREFECT_API_URL']}/flows/count").status_code == 401
+        foreign = httpx.get(f"{env['PREFECT_API_URL']}/health", headers={"Host": "page.example"})
+        assert foreign.status_code == 403
+        assert httpx.get(f"{env['PREFECT_API_URL']}/health", headers={"Host": "server:4200"}).is_success
+        address, _, code = cli_json("serve", "--link", env=environment("server"))["sign_in_url"].partition(
+            "#"
+        )
+        assert httpx.post(address, headers={"X-Code": code}).is_success
         prefect_cli("deployment", "run", "campaign/default", "--watch", "--watch-interval", 1, env=env)
         assert cli_json("show", "latest", env=env)["claims"][0]["status"] == "holds"
         assert cli_json("verify", "latest", env=env)["problems"] == []
+        login = ("admin", PASSWORDS["PREFECT_PASSWORD"])
+        shown = httpx.post(f"{env['PREFECT_API_URL']}/artifacts/filter", auth=login, timeout=60).json()
+        report = link(next(each for each in shown if each["key"] == "tiny-report"))
+        page = f"http://127.0.0.1:{ports['4200']}{report}"
+        assert [httpx.get(page, auth=each, timeout=60).status_code for each in (None, login)] == [401, 200]
     assert not (tmp_path / "server" / "prefect.db").exists()

@@ -7,7 +7,6 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import campaigns
-import httpx
 import pytest
 from histories import nights, steady
 from prefect.states import Cancelling
@@ -70,9 +69,7 @@ def test_a_regression_reaches_the_documented_webhook(api, server, webhook, store
         assert words in state.message
         assert words in summary["description"]
     assert picture(summary["data"]).count("<circle") == 16
-    report, history = (
-        httpx.get(server.url + each) for each in re.findall(r"\((/reports/.*?)\)", summary["data"])
-    )
+    report, history = (server.http.get(each) for each in re.findall(r"\((/reports/.*?)\)", summary["data"]))
     assert (store.runs()[0].id in report.text, "History of say" in history.text) == (True, True)
     assert any(key.startswith("history-say-hi") for key in filter(None, shown))
 

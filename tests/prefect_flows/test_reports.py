@@ -8,10 +8,9 @@ from types import SimpleNamespace
 from urllib.parse import quote, urljoin
 
 import campaigns
-import httpx
 import pytest
 from browser import chromium
-from prefect_server import artifacts, client_of, link, picture, shared
+from prefect_server import artifacts, client_of, link, picture, shared, sign_in
 from support import posix_only
 
 from benchseal.store.lookup import find_run
@@ -43,7 +42,7 @@ def finished(tmp_path_factory):
 
 def fetch(path, method="GET"):
     """With the path as it is: a client would resolve its dots."""
-    return httpx.Client().request(method, shared().url, extensions={"target": path.encode()})
+    return shared().http.request(method, shared().url, extensions={"target": path.encode()})
 
 
 def test_a_run_links_to_its_report_its_files_and_its_history(finished):
@@ -114,11 +113,13 @@ def test_in_a_browser_a_runs_files_cannot_script_the_ui_and_the_forest_plot_is_l
     data = shared().url + link(finished.shown["report"]).removesuffix("report.html")
     with chromium() as browser:
         page, asked = browser.new_page(viewport={"width": 1280, "height": 900}), []
-        page.on("request", lambda request: asked.append(request.url))
         page.route(lambda url: not url.startswith(shared().url), lambda route: route.abort())
-        page.goto(data + "own.html")
+        sign_in(page, shared())
+        page.goto("about:blank")
+        page.on("request", lambda request: asked.append(request.url.partition("?")[0]))
+        page.goto(data + "own.html", wait_until="commit")
         page.get_by_text("written by a command").wait_for()
-        assert (page.title(), page.evaluate("origin"), asked) == ("", "null", [data + "own.html"])
+        assert (page.title(), page.evaluate("origin"), set(asked)) == ("", "null", {data + "own.html"})
         for name in ("own.svg", "own.js"):
             with page.expect_download():
                 page.evaluate(f"location = {json.dumps(data + name)}")

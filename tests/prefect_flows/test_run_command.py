@@ -69,6 +69,7 @@ def test_runs_that_start_at_once_own_their_servers_and_keep_one_history(tmp_path
 def test_a_server_named_in_the_profile_is_used(server, tmp_path):
     (tmp_path / "profiles.toml").write_text(
         f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{server.api_url}"\n'
+        f'PREFECT_API_AUTH_STRING = "{server.password}"\n'
     )
     file = campaigns.write(tmp_path, tables=campaigns.CLAIM.replace("1.5", "3"))
     done = cli("run", file, "--json", cwd=tmp_path, env={"PREFECT_HOME": str(tmp_path)}, expect=1)

@@ -25,15 +25,18 @@ from prefect_server import (
     client_of,
     ended,
     family,
+    http_client,
     kill_all,
     logs,
     poll,
     prefect_cli,
+    sign_in,
 )
 from standin_proxy import running_proxy
 from support import BENCHSEAL, ROOT, alive, linux_only
 
 import benchseal
+from benchseal.deployments.credentials import profile_path, read_profile
 from benchseal.process import free_port
 from benchseal.store.lookup import find_run, open_store
 
@@ -90,15 +93,15 @@ def test_serve_runs_every_deployment_and_the_schedule_and_ctrl_c_leaves_nothing(
     schedule = ["--nightly", "night", "--cron", "* * * * *", "--timezone", "Asia/Tokyo"]
     with serve(folder, env, "--port", port, *schedule) as process, running_proxy(tmp_path) as proxy:
         said = announcement(process, folder, "everything.\n")
-        assert f"Prefect UI: http://127.0.0.1:{port}\n" in said
-        assert httpx.get(f"{api_url}/admin/settings").json()["server"]["analytics_enabled"] is False
-        foreign = httpx.get(f"{api_url}/health", headers={"Origin": "https://example.org"})
-        assert "access-control-allow-origin" not in foreign.headers
+        assert f"Prefect UI: http://127.0.0.1:{port}/" in said
+        credentials = read_profile(profile := profile_path(home, port))
+        with http_client(credentials) as http:
+            assert http.get("/api/admin/settings").json()["server"]["analytics_enabled"] is False
 
         def trigger(flow, **parameters):
             words = [word for key, value in parameters.items() for word in ("-p", f"{key}={value}")]
             arguments = ["deployment", "run", f"{flow}/default", *words]
-            return created(prefect_cli(*arguments, env={**env, "PREFECT_API_URL": api_url}))
+            return created(prefect_cli(*arguments, env={**env, "PREFECT_PROFILES_PATH": str(profile)}))
 
         line = next(each for each in said.splitlines() if "deployment run" in each)
         pasted = subprocess.run(line, shell=True, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -110,7 +113,7 @@ def test_serve_runs_every_deployment_and_the_schedule_and_ctrl_c_leaves_nothing(
             trigger("spark-audit", evidence_dir=spark_evidence.write_evidence(folder / "evidence")),
             trigger("spark-drill", **drill_parameters(folder)),
         ]
-        with client_of(api_url, home) as client:
+        with client_of(api_url, home, credentials.password) as client:
             for run in runs:
                 assert (state := ended(client, run)).is_completed(), state
             poll(lambda: any(r.auto_scheduled and r.state.is_completed() for r in client.read_flow_runs()))
@@ -138,8 +141,8 @@ def test_serve_runs_every_deployment_and_the_schedule_and_ctrl_c_leaves_nothing(
 class Ui:
     """Prefect's UI in a browser, at 1280 px."""
 
-    def __init__(self, browser, url, **context):
-        self.url, self.page = url, browser.new_page(viewport={"width": 1280, "height": 900}, **context)
+    def __init__(self, browser, url):
+        self.url, self.page = url, browser.new_page(viewport={"width": 1280, "height": 900})
         self.page.set_default_timeout(90_000)
         self.page.add_init_script(FEW_FRAMES)
         self.page.route(lambda address: not address.startswith(url), lambda route: route.abort())
@@ -181,7 +184,7 @@ class Ui:
         self.page.get_by_role("tab", name="Artifacts").click()
         self.page.get_by_text(words, exact=True).first.click()  # its card
         self.page.get_by_role("tabpanel", name="Artifact", exact=True).get_by_role("link", name=words).click()
-        self.page.wait_for_url("**/reports/**")
+        self.page.wait_for_url(re.compile(r"/reports/.*\?ticket="))
         return self.page.locator("main").inner_text()
 
 
@@ -201,6 +204,7 @@ def test_runs_are_started_cancelled_retried_and_read_in_the_ui(api, server, tmp_
     with serve(tmp_path, server.env, "--json") as process, chromium() as browser:
         assert json.loads(announcement(process, tmp_path, "}\n"))["api_url"] == server.api_url
         ui = Ui(browser, server.url)
+        sign_in(ui.page, server)
         form = ui.form(api.read_deployment_by_name("campaign/default"))
         form.get_by_label("file (Optional)").fill("bench/campaign.toml\n")
         form.locator(".cm-content").first.fill('{"mode": "b"}')  # set
@@ -240,7 +244,6 @@ def test_runs_are_started_cancelled_retried_and_read_in_the_ui(api, server, tmp_
 
 
 def test_a_kill_loses_no_review_no_edit_and_no_run_and_reports_need_the_password(tmp_path):
-    from prefect import settings
     from prefect.client.schemas.actions import DeploymentUpdate
     from prefect.client.schemas.schedules import CronSchedule
 
@@ -253,8 +256,7 @@ def test_a_kill_loses_no_review_no_edit_and_no_run_and_reports_need_the_password
     started = functools.partial(serve, tmp_path, {**env, "PREFECT_HOME": str(home)}, "--port", port)
     with contextlib.ExitStack() as stack:
         announcement(process := stack.enter_context(started()), tmp_path, "everything.\n")
-        stack.enter_context(settings.temporary_settings({settings.PREFECT_API_AUTH_STRING: login}))
-        client = stack.enter_context(client_of(f"{url}/api", home))
+        client = stack.enter_context(client_of(f"{url}/api", home, login))
         deployment = client.read_deployment_by_name("campaign/default").id
         client.create_deployment_schedules(deployment, [(CronSchedule(cron="0 9 29 2 *"), True)])
         client.update_deployment(deployment, DeploymentUpdate(parameters={"review": True}))
@@ -273,8 +275,7 @@ def test_a_kill_loses_no_review_no_edit_and_no_run_and_reports_need_the_password
         lost = client.read_flow_run(running).state
         assert (lost.name, "choose Retry" in lost.message) == ("Crashed", True)
 
-        credentials = {"username": "me", "password": password}
-        ui = Ui(stack.enter_context(chromium()), url, http_credentials=credentials)
+        ui = Ui(stack.enter_context(chromium()), url)
         ui.page.goto(url)
         ui.page.locator("input[type=password]").fill(login)
         ui.page.keyboard.press("Enter")

@@ -10,7 +10,6 @@ import tempfile
 import threading
 from pathlib import Path
 
-import httpx
 import pytest
 import spark_evidence
 from prefect.client.schemas.filters import FlowRunFilter
@@ -42,7 +41,7 @@ def run(api):
 
 
 def opened(server, markdown):
-    return httpx.get(server.url + link({"data": markdown})).text
+    return server.http.get(link({"data": markdown})).text
 
 
 def persisted(state):
