@@ -53,13 +53,18 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 
 
 def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
-    """Write a .zip, a .tar, or for any other name a gzipped tar, with `files` in one folder, `top`."""
+    """Write a .zip, a .tar, or for any other name a gzipped tar, with `files` in one folder, `top`.
+
+    If other users may not read one of the files, they may not read the archive either.
+    """
     members = {f"{top}/{name}": path for name, path in files.items()}
     # No more readable than any member. The modes that the sources' originals had are not known.
     lacking = (~path.stat().st_mode & 0o044 for path in members.values())
     closed = 0o044 if any(name.startswith(SOURCES) for name in files) else reduce(operator.or_, lacking, 0)
     unfinished = create_file(temporary_beside(target), 0o666 & ~(closed | closed >> 1))
     try:
+        if not all(path.lstat().st_mode & stat.S_IROTH for path in files.values()):
+            create_file(unfinished)
         if target.suffix.lower() == ".zip":
             with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
                 for name, path in members.items():

@@ -14,6 +14,7 @@ from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json, strict_json
+from benchseal.folders import create_file
 from benchseal.masking import scan
 from benchseal.records import DamagedError, Record
 from benchseal.schemas import git_objects
@@ -105,8 +106,10 @@ class _Gathering:
         else:
             self.index = self._own.index
 
-    def write(self, member: str, data: bytes) -> None:
+    def write(self, member: str, data: bytes, digest: str = "") -> None:
         (self._folder / member).parent.mkdir(parents=True, exist_ok=True)
+        if self._kept and digest in self._kept.private:
+            create_file(self._folder / member)
         (self._folder / member).write_bytes(data)
 
     def _object(self, name: str) -> bytes | None:
@@ -133,7 +136,7 @@ class _Gathering:
             if why := self._refusal(each.name, each.place, each.digest, data, committed=committed):
                 self.left_out.append(LeftOut(name=each.name, hash=each.digest, reason=why))
             elif data is not None:
-                self.write(file_member(each), data)
+                self.write(file_member(each), data, each.digest)
                 taken.append(Taken(name=each.name, size_bytes=len(data)))
         return taken
 
@@ -157,7 +160,7 @@ class _Gathering:
                 if why := self._refusal(f"{rev}:{path}", path, name, data, committed=path not in changed):
                     self.left_out.append(LeftOut(name=f"{rev}:{path}", hash=name, reason=why))
                 elif data is not None:
-                    self.write(object_member(name), data)
+                    self.write(object_member(name), data, name)
                     taken.append(
                         Taken(name=f"{rev}:{path}", size_bytes=len(data), uncommitted=path in changed)
                     )

@@ -53,6 +53,7 @@ class Kept(Record):
     executable: list[str] = []  # names in the freeze
     revisions: dict[str, Changes] = {}
     committed_examples: list[str] = []  # names in the freeze, of tests and examples that git has as they are
+    private: list[str] = []  # the hashes of files that other users could not read
     left_out: dict[str, str] = {}  # why, by hash
     at_freeze: bool = False  # otherwise an export found them later, and the next may find more
 
@@ -124,6 +125,7 @@ class _Keeper:
         self._committed_examples: list[str] = []
         self._project, self._folder, self.written = project, _home() / "objects", 0
         self._objects: dict[str, int] = {}
+        self._private: set[str] = set()
         self._executable: set[str] = set()
         self._revisions: dict[str, Changes] = {}
         self._left_out: dict[str, str] = {}
@@ -135,6 +137,7 @@ class _Keeper:
             objects=self._objects,
             executable=sorted(self._executable),
             revisions=self._revisions,
+            private=sorted(self._private),
             committed_examples=self._committed_examples,
             left_out={name: why for name, why in self._left_out.items() if name not in self._objects},
         )
@@ -203,6 +206,8 @@ class _Keeper:
                 with contextlib.suppress(FileNotFoundError, PermissionError):
                     if hashlib.sha256(data := Path(path).read_bytes()).hexdigest() == each.digest:
                         self._add(each.digest, data, length)
+            if not mode & stat.S_IROTH:
+                self._private.add(each.digest)
             if mode & stat.S_IXUSR and each.digest in self._objects:
                 self._executable.add(each.name)
 
@@ -227,6 +232,8 @@ class _Keeper:
             )
             for each in files
         )
+        if taken:
+            self._private.update(each.id for each in files if _is_private(repository.top / each.path))
         needed = (each for each in found if each.kind != "blob" or each.id in chosen)
         lacking = [each for each in needed if not self._reuse(each.id, chosen.get(each.id))]
         for each, data in listing.contents(lacking):
@@ -234,6 +241,10 @@ class _Keeper:
         self._revisions[revision.rev] = (
             Changes(trees=taken.trees, untracked=taken.untracked) if taken else Changes()
         )
+
+
+def _is_private(path: Path) -> bool:
+    return os.path.lexists(path) and not path.lstat().st_mode & stat.S_IROTH
 
 
 def _grow(written: int) -> None:

@@ -64,7 +64,13 @@ _TAKES_NO_LOGIN = _pattern(
     r"|\b(?:rsync|sort|diff|git|cp|ls|uniq)\b[^|;&\n]*|\bpython[\d.]* -u \S+)$"
 )
 _NAME = _pattern(r"[\w.-]*")
-_AFTER_STEM = [_pattern(rf"{stem}[\w.-]{{0,40}}(?=[\"']?[ =:])") for stem in names.STEMS]
+_FLAG = _pattern(r"--[\w.-]{2,62}+(?=[ =])")
+# Logs are full of counts such as `tokens: 12`, which are passed over here for speed.
+_ASSIGNED_NAMES = [
+    _pattern(rf"{stem}[\w.-]{{0,40}}+(?=[\"']?(?:=|: *+| = *+)(?!\d{{1,5}}(?:[\s,]|$)))")
+    for stem in names.STEMS
+]
+_ASSIGNED_PASSWORD = _pattern(r"p(?:assw(?:or)?d|wd)(?==)")
 _VALUE = r"""(?:"((?:[^"\\\n]|\\[^\n]){1,400})"|'([^'"\n]{1,400})'|["']?((?:[^\s"'\\]|\\[^\s"'nrtu])+))"""
 _FLAG_VALUE = _pattern(rf"(?: +|=){_VALUE}")
 _ASSIGNED_VALUE = _pattern(rf"[\"']?(?:=|: *| = *){_VALUE}")
@@ -148,7 +154,13 @@ def _logins(text: str, public: Collection[str]) -> Iterator[Span]:
 def _named(text: str, public: Collection[str]) -> Iterator[Span]:
     """Find `--name value`, `name=value`, `Name: value` and `"name": "value"` under a secret's name."""
     lowered = text.encode("ascii", "replace").lower().decode()  # of the same length, unlike text.lower()
-    for end in sorted({found.end() for stem in _AFTER_STEM for found in stem.finditer(lowered)}):
+    for end in sorted(
+        {
+            found.end()
+            for each in (_FLAG, _ASSIGNED_PASSWORD, *_ASSIGNED_NAMES)
+            for found in each.finditer(lowered)
+        }
+    ):
         written = _name_before(text, end)
         if not names.looks_secret(name := written.lstrip("-"), public):
             continue

@@ -13,7 +13,7 @@ from support import FIXTURES, cli, cli_json, posix_only
 
 import benchseal
 from benchseal.bundle import seal, untracked
-from benchseal.bundle.export import export_run, export_text
+from benchseal.bundle.export import export_run, export_text, export_with_sources
 from benchseal.bundle.opening import open_run
 from benchseal.errors import OperationError
 
@@ -138,3 +138,16 @@ def test_with_sources_takes_what_is_public_or_needed_and_says_so_briefly(tmp_pat
     assert (reasons["input-private"], reasons["notes.txt"]) == (untracked.PRIVATE, untracked.UNREAD)
     assert all("looks like a token" in reasons[name] for name in ("input.gz", "deploy.yaml"))
     assert benchseal.verify(tmp_path / "run.tar.gz").problems == []
+
+
+@posix_only
+@pytest.mark.usefixtures("usual_umask")
+@pytest.mark.parametrize("mode", [0o644, 0o600])
+def test_an_archive_is_no_more_readable_than_its_sources(tmp_path, monkeypatch, mode):
+    repo = bundles.become(monkeypatch, tmp_path / "author") / "project"
+    commit(repo, {"data.txt": "tracked"})
+    (repo / "data.txt").chmod(mode)
+    job, _ = campaigns.run(campaigns.write(repo, top="inputs = ['data.txt']"))
+    export_with_sources(job.run, archive := tmp_path / "run.tar.gz")
+    assert bundles.members(archive)["sources/files/data.txt"] == b"tracked"
+    assert archive.stat().st_mode & 0o777 == mode

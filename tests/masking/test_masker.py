@@ -101,8 +101,8 @@ def test_only_the_secret_of_a_command_is_masked(form):
 
 
 def test_a_short_password_is_masked_where_it_stands_and_nowhere_else():
-    line = "curl -u me:ab --password ab ab"
-    assert Masker.for_commands([line]).text(line) == "curl -u me:*** --password *** ab"
+    line = "DB_PASSWORD=1234 curl -u me:ab --password ab ab"
+    assert Masker.for_commands([line]).text(line) == "DB_PASSWORD=*** curl -u me:*** --password *** ab"
 
 
 def test_a_password_with_spaces_is_masked_whole():
