@@ -220,7 +220,7 @@ def test_no_source_reaches_a_bucket_and_the_export_still_has_them(reader, write,
             write(reader / "project", {"new.sh": costing(10) + "# only mine\n"}), store=url
         )
         client = s3_servers.client(env)
-        for each in client.list_objects_v2(Bucket=s3_servers.BUCKET)["RunReader"]:
+        for each in client.list_objects_v2(Bucket=s3_servers.BUCKET)["Contents"]:
             assert (
                 b"only mine"
                 not in client.get_object(Bucket=s3_servers.BUCKET, Key=each["Key"])["Body"].read()

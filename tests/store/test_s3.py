@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
+import bundles
 import campaigns
 import pytest
 import s3_servers
@@ -239,3 +240,27 @@ def test_a_download_in_progress_is_never_among_the_runs_files(url, machine, tmp_
 @pytest.mark.slow
 def test_a_missing_bucket_is_named(url):
     assert "s3://no-such-bucket" in call("list", "--store", "s3://no-such-bucket", expect=3).stderr
+
+
+@pytest.mark.slow
+def test_raw_output_follows_a_retry_to_another_machine_and_is_deleted_with_its_run(url, machine, tmp_path):
+    file = campaigns.write(tmp_path / "c")
+    (file.parent / "fail-measurement-b").touch()
+    job, _ = campaigns.run(file, store=url)
+    (file.parent / "fail-measurement-b").unlink()
+    machine("two")
+    campaigns.drive(benchseal.reopen(job.run.location, campaign=file), "it was told to fail")
+
+    machine("one")
+    found = benchseal.verify(job.run.location)
+    assert (found.problems, found.missing_output) == ([], [])
+    cli("export", job.run.location, "--with-output", "-o", tmp_path / "whole.tar.gz")
+    assert benchseal.verify(tmp_path / "whole.tar.gz").problems == []
+    failed = [
+        name
+        for name, data in bundles.members(tmp_path / "whole.tar.gz").items()
+        if data.startswith(b"told to fail")
+    ]
+    assert {name.rpartition("/")[0] for name in failed} == {"output/attempts/measurement-b-1"}
+    job.run.store.delete(job.run)
+    assert job.run.store.names(job.run.key) == []
