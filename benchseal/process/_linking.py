@@ -21,12 +21,12 @@ from typing import TYPE_CHECKING, Any
 assert sys.platform == "linux"
 
 if TYPE_CHECKING:
-    from benchseal.process import _linux, _observing, _wire, executables
+    from benchseal.process import _linux, _observing, _protocol, executables
 else:
     sys.path.append(os.path.dirname(__file__))
     import _linux
     import _observing
-    import _wire
+    import _protocol
     import executables
 
 LINKER = re.compile(r"(^|[/-])(ld(\.[\w-]+)?|rust-lld|mold)$")
@@ -149,7 +149,7 @@ if __name__ == "__main__":
         helper = LinkingHelper()
         helper.reply(refusal := helper.begin())
         if not refusal:
-            helper.folder = str(_wire.receive(helper.requests))
+            helper.folder = str(_protocol.receive(helper.requests))
             helper.serve()
     finally:
         _linux.reap_leftovers(time.monotonic(), 0.1)

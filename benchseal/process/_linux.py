@@ -23,12 +23,13 @@ if TYPE_CHECKING:
     import signal
     from typing import Any
 
-    from benchseal.process import _wire
+    from benchseal.process import _helper_rules, _protocol
 else:
     import _signal as signal  # `signal` would bring in `enum`, a megabyte on every child's peak
 
     sys.path.append(os.path.dirname(__file__))
-    import _wire
+    import _helper_rules
+    import _protocol
 
 TICK = 0.05
 TERMINATE_GRACE = 0.5  # between SIGTERM and SIGKILL
@@ -142,7 +143,7 @@ class Helper:
     def serve(self) -> None:
         """Answer requests until the supervisor has gone."""
         while not self.leaving:
-            request: Any = _wire.receive(self.requests)
+            request = _protocol.receive(self.requests)
             if request is None:
                 return
             if request[0] == "run":
@@ -160,7 +161,7 @@ class Helper:
         try:
             for index, seed in zip(order, seeds, strict=True):
                 env: Any = calls[index][1][-1]
-                env[-3], env[-2] = _wire.varied(seed, requests[index]["env"])
+                env[-3], env[-2] = _helper_rules.seeded_variables(seed, requests[index]["env"])
                 if places[index] != place:
                     self.enter(*(place := places[index]))
                 if requests[index]["stdin"] or self.has_stdin:
@@ -178,7 +179,7 @@ class Helper:
 
     def reply(self, message: object) -> None:
         try:
-            _wire.write(self.replies, _wire.frame(message))
+            _protocol.send(self.replies, message)
         except OSError:
             self.leaving = True
 
@@ -193,7 +194,7 @@ class Helper:
         if not self.running:
             return
         if self.pipe.poll(0):
-            request: Any = _wire.receive(self.requests)
+            request = _protocol.receive(self.requests)
             if request is None:
                 self.leaving = True
             else:
@@ -271,7 +272,9 @@ class Helper:
         leftovers, lingered, busy = 0, 0.0, 0.0
         if children_remain():
             before = sum(os.times()[2:4])
-            leftovers, lingered = reap_leftovers(finished / 1e9, _wire.leftover_grace(wall, self.ended))
+            leftovers, lingered = reap_leftovers(
+                finished / 1e9, _helper_rules.leftover_grace(wall, self.ended)
+            )
             busy = sum(os.times()[2:4]) - before
         if not self.floor or self.floor + RSS_SLACK < peak < 2 * self.floor:
             self.floor = own_peak_bytes()
@@ -299,4 +302,4 @@ if __name__ == "__main__":
     try:
         Helper().serve()
     finally:
-        reap_leftovers(time.monotonic(), _wire.LEAST_GRACE)
+        reap_leftovers(time.monotonic(), _helper_rules.LEAST_GRACE)

@@ -19,10 +19,11 @@ from typing import TYPE_CHECKING, Any
 import psutil
 
 if TYPE_CHECKING:
-    from benchseal.process import _wire
+    from benchseal.process import _helper_rules, _protocol
 else:
     sys.path.append(os.path.dirname(__file__))
-    import _wire
+    import _helper_rules
+    import _protocol
 
 TICK = 0.05
 TERMINATE_GRACE = 0.5
@@ -134,13 +135,13 @@ class Tree:
 
 def reply(message: object) -> None:
     with contextlib.suppress(OSError):
-        _wire.write(1, _wire.frame(message))
+        _protocol.send(1, message)
 
 
 def spawn(request: dict[str, Any], files: list[Any], stdin: Any) -> tuple["subprocess.Popen[bytes]", int]:
     """Start a command, and return it with the time just before."""
     argv = [os.fsdecode(word) for word in request["argv"].split(b"\0")[:-1]]
-    entries = (*request["env"].split(b"\0"), *_wire.varied(request["seed"], request["env"]))
+    entries = (*request["env"].split(b"\0"), *_helper_rules.seeded_variables(request["seed"], request["env"]))
     pairs = (os.fsdecode(pair).partition("=") for pair in entries if pair)
     env = {name: value for name, _, value in pairs if name} | {MARK: str(os.getpid())}
     line: str | list[str] = argv
@@ -209,7 +210,7 @@ def run(request: dict[str, Any], inbox: "queue.Queue[Any]", files: list[Any]) ->
     user = system = None
     if cpu_before and (cpu := children_cpu()):
         user, system = (max(0.0, round(now - then, 6)) for now, then in zip(cpu, cpu_before, strict=True))
-    leftovers, lingered = tree.reap_leftovers(finished[0] / 1e9, _wire.leftover_grace(wall, ended))
+    leftovers, lingered = tree.reap_leftovers(finished[0] / 1e9, _helper_rules.leftover_grace(wall, ended))
     if ended == "exited" and (wall > request["timeout"] or written() > request["output_limit"]):
         ended = "timeout" if wall > request["timeout"] else "flood"
     return {
@@ -236,7 +237,7 @@ def main() -> None:
     inbox: queue.Queue[Any] = queue.Queue()
 
     def listen() -> None:
-        while (request := _wire.receive(0)) is not None:
+        while (request := _protocol.receive(0)) is not None:
             inbox.put(request)
         inbox.put(None)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from benchseal.errors import OperationError
-from benchseal.process import _wire
+from benchseal.process import _protocol
 from benchseal.text import duration, size
 
 Timer = Literal["wait4", "psutil"]
@@ -233,10 +233,10 @@ class Supervisor:
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # a dead helper is reported by the read that follows
-            _wire.write(self._requests, _wire.frame(message))
+            _protocol.send(self._requests, message)
 
     def _receive(self) -> Any:
-        if (answer := _wire.receive(self._replies)) is None:
+        if (answer := _protocol.receive(self._replies)) is None:
             _kill_session(self._helper.pid)
             raise OperationError(
                 "benchseal's supervisor process was killed, so the command's result is unknown. "

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchseal import process
 from benchseal.config.campaign import Campaign
 from benchseal.config.fields import product
 from benchseal.config.placeholders import Scope
@@ -28,7 +30,7 @@ class FunctionKind(Kind):
     """Times functions, statements or pytest's benchmarks, in a worker process for each variant."""
 
     evidence_needs_command = False
-    own_folders = (PROGRAM.parent,)
+    own_folders = (PROGRAM.parent, Path(process.__file__).parent)  # a worker loads the protocol from there
 
     def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
         """Return `time`, the seconds of one call."""

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import os
+import pickle
 import secrets
 import signal
 import socket
@@ -15,12 +16,11 @@ from benchseal.files import tail
 from benchseal.kinds.functions import answers
 from benchseal.kinds.functions.worker import wire
 from benchseal.kinds.functions.worker.wire import Message
-from benchseal.process import Command, Outcome, Supervisor
+from benchseal.process import Command, Outcome, Supervisor, _protocol
 from benchseal.text import duration
 
 _POLL = 0.1
 _PATIENCE = 10.0  # seconds for a process that has connected to speak, or one that has hung up to end
-_MOST_AT_ONCE = 1 << 24
 
 Fault = Literal["usage", "unreadable", "raised", "asserted", "skipped", "died", "timeout"]
 
@@ -63,7 +63,7 @@ class Worker:
         assert self._socket
         self._began, self._allowed, self.is_idle = time.monotonic(), timeout, False
         self._signal("SIGCONT")
-        unsent = memoryview(wire.frame(request))
+        unsent = memoryview(_protocol.encode(request, lambda each: pickle.dumps(each, wire.PROTOCOL)))
         while unsent:
             try:
                 unsent = unsent[self._socket.send(unsent) :]
@@ -92,7 +92,8 @@ class Worker:
                 os.killpg(self._pid, getattr(signal, name))
 
     def _reply(self) -> Message:
-        data = self._read(int.from_bytes(self._read(wire.HEADER), "little"))
+        if (data := _protocol.read_body(self._read)) is None:
+            raise self._death()
         self._signal("SIGSTOP")
         try:
             reply = dict(answers.read(data))
@@ -104,20 +105,15 @@ class Worker:
         return reply
 
     def _read(self, size: int) -> bytes:
+        """Wait for at most `size` bytes, and return none if the worker has hung up."""
         assert self._socket
-        parts = []
-        while size:
+        while True:
             try:
-                parts.append(self._socket.recv(min(size, _MOST_AT_ONCE)))
+                return self._socket.recv(size)
             except TimeoutError:
                 self._bear_with()
-                continue
             except OSError:
-                raise self._death() from None
-            if not parts[-1]:
-                raise self._death()
-            size -= len(parts[-1])
-        return b"".join(parts)
+                return b""
 
     def _bear_with(self) -> None:
         if self.supervisor.wait(0):

@@ -1,4 +1,4 @@
-"""The process that sends requests and times the replies: one line of JSON in for a trial, and one out.
+"""The process that sends requests and times the replies: one message in for a trial, and one out.
 
 It is a program of its own so that nothing else in benchseal, or in Prefect, holds up its clock readings.
 It ends when its input does, however its parent went.
@@ -6,7 +6,6 @@ It ends when its input does, however its parent went.
 
 import contextlib
 import gc
-import json
 import math
 import os
 import queue
@@ -22,8 +21,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from benchseal.kinds.load import _reply
+    from benchseal.process import _protocol
 else:
-    sys.path.append(os.path.dirname(__file__))
+    sys.path += [os.path.dirname(__file__), os.path.join(os.path.dirname(__file__), "..", "..", "process")]
+    import _protocol
     import _reply
 
 _TICK = 0.002  # the longest wait, so that one which overruns shows for how long nothing could be read
@@ -118,7 +119,9 @@ class Stream:
 
     def record(self, began: float) -> dict[str, object]:
         reply, times = self.reply, {"due": self.due, "sent": self.sent}
-        found: dict[str, object] = {"chunks": len(reply.pieces), "reply": "".join(reply.pieces)}
+        # The two halves of a surrogate pair may have come in different chunks.
+        text = "".join(reply.pieces).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+        found: dict[str, object] = {"chunks": len(reply.pieces), "reply": text}
         if reply.done and reply.last:
             times |= {"first": reply.first or reply.last, "last": reply.last}
             found |= {**reply.counts(), "model": reply.model}
@@ -216,9 +219,9 @@ def _address(host: str, port: int, timeout: float) -> tuple[str, int]:
         return probe.getpeername()[0], port
 
 
-def _listen(orders: "queue.SimpleQueue[bytes]") -> None:
-    for line in sys.stdin.buffer:
-        orders.put(line)
+def _listen(orders: "queue.SimpleQueue[Any]") -> None:
+    while (order := _protocol.receive(sys.stdin.fileno())) is not None:
+        orders.put(order)
     os._exit(0)
 
 
@@ -229,13 +232,12 @@ def main() -> None:
         with contextlib.suppress(ValueError, OSError):  # each stream takes a descriptor
             most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
             resource.setrlimit(resource.RLIMIT_NOFILE, (most if most > 0 else 10_240, most))
-    orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    orders: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(orders,), daemon=True).start()
     gc.freeze()
     gc.disable()
     while True:
-        found = Trial(json.loads(orders.get())).run()
-        print(json.dumps(found), flush=True)
+        _protocol.send(sys.stdout.fileno(), Trial(orders.get()).run())
         gc.collect()
 
 

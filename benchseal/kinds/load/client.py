@@ -1,7 +1,6 @@
 """The parent's side of the process that sends a load."""
 
 import contextlib
-import json
 import os
 import subprocess
 import sys
@@ -16,6 +15,7 @@ from benchseal.core.load_metrics import Request
 from benchseal.errors import OperationError
 from benchseal.kinds.load.workload import Question, Workload, body
 from benchseal.masking import MASK
+from benchseal.process import _protocol
 from benchseal.process.supervisor import WAITING_INTERVAL
 from benchseal.schemas.requests import digest
 
@@ -65,7 +65,7 @@ class Client:
             "port": parts.port or (443 if parts.scheme == "https" else 80),
             "tls": parts.scheme == "https",
             "messages": [_message(server, workload, each) for each in asked],
-            "schedule": schedule,
+            "schedule": None if schedule is None else list(schedule),
             "concurrency": workload.concurrency,
             "stall": workload.stall,
         }
@@ -85,21 +85,20 @@ class Client:
         assert process.stdin is not None
         assert process.stdout is not None
         with contextlib.suppress(OSError):  # a dead client is reported by the read that follows
-            process.stdin.write(json.dumps(order).encode() + b"\n")
-            process.stdin.flush()
-        line = self._reader.submit(process.stdout.readline)
+            _protocol.send(process.stdin.fileno(), order)
+        reply = self._reader.submit(_protocol.receive, process.stdout.fileno())
         while (left := deadline - time.monotonic()) > 0:
             try:
-                answer = line.result(min(left, WAITING_INTERVAL))
+                answer = reply.result(min(left, WAITING_INTERVAL))
             except TimeoutError:
                 waiting()
                 continue
-            if not answer.endswith(b"\n"):
+            if answer is None:
                 raise OperationError(
                     f"benchseal's load client ended with code {process.wait()}, so the trial's result is "
                     "unknown. Look for what killed it, such as the out-of-memory killer."
                 )
-            return json.loads(answer)
+            return answer
         raise TimeoutError
 
     def _start(self) -> "subprocess.Popen[bytes]":
@@ -107,6 +106,7 @@ class Client:
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("_client.py"))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            bufsize=0,
             start_new_session=True,  # Ctrl-C is for benchseal, which then ends it
         )
         if sys.platform == "linux" and self._taken and (free := os.sched_getaffinity(0) - {*self._taken}):
@@ -118,6 +118,7 @@ class Client:
         if process:
             with contextlib.suppress(OSError), process:
                 process.kill()
+                self._reader.submit(int).result()  # its read must end before the pipe is closed
 
 
 def _message(server: Server, workload: Workload, question: Question) -> str:

@@ -13,7 +13,6 @@ from support import ROOT, alive, linux_only, tool, unavailable
 from benchseal.config.loader import load
 from benchseal.config.placeholders import Scope
 from benchseal.errors import InputError
-from benchseal.kinds.registry import standalone
 from benchseal.process import Supervisor
 from benchseal.process.file_trace import UntraceableError
 from benchseal.runner.dry_run import dry_run
@@ -91,7 +90,7 @@ class TestAWholeRun:
     def test_a_profiler_gets_a_command_that_makes_the_calls_that_it_says(self, whole):
         folder, job, _ = whole
         bench = SimpleNamespace(run=job.run, project=job.project, campaign=job.project.campaign)
-        alone = standalone(bench, "checked", {"n": 3}, {}, Scope({"seed": 1}))
+        alone = bench.campaign.kind.standalone(bench, "checked", {"n": 3}, {}, Scope({"seed": 1}))
         (folder / "seen").unlink()
         subprocess.run(alone.command.argv, cwd=alone.command.cwd, env=alone.command.env, check=True)
         assert len((folder / "seen").read_text().splitlines()) - 1 == alone.calls > 1  # one warms up

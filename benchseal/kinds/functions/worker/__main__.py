@@ -12,7 +12,7 @@ def _start() -> None:
     if sys.version_info < (3, 9):  # noqa: UP036 - this is the user's interpreter
         sys.exit("benchseal times functions in Python 3.9 or later, and this is " + sys.version.split()[0])
     package = type(sys)(_NAME)
-    package.__path__ = [here]
+    package.__path__ = [here, os.path.realpath(os.path.join(here, "..", "..", "..", "process"))]
     sys.modules[_NAME] = package
     __import__(_NAME + ".serving")
     package.serving.main(sys.argv[1:])

@@ -6,16 +6,47 @@ import gc
 import importlib.util
 import json
 import os
+import pickle
+import socket
 import sys
 
 from . import faults
 from .calls import Calls
 from .statements import Statements
-from .wire import ADDRESS, Link, Message
+from .wire import ADDRESS, PROTOCOL, Message
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from benchseal.process import _protocol
+else:
+    from . import _protocol  # __main__.py has put its folder on this package's path
+
+
+class Link:
+    """The worker's end of its connection to benchseal."""
+
+    def __init__(self, address: str) -> None:
+        port, token = address.split()
+        self._socket = socket.socket()
+        self._socket.connect(("127.0.0.1", int(port)))
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._socket.sendall(token.encode())
+        self._stream, self._loads, self._dumps = self._socket.makefile("rb"), pickle.loads, pickle.dumps
+
+    def receive(self) -> Message | None:
+        """Return the next request, or None once benchseal has no more to ask."""
+        while body := _protocol.read_body(self._stream.read):
+            request: Message = self._loads(body)
+            if request["do"] != "modules":
+                return request
+            files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
+            self.send({"files": [each for each in files if isinstance(each, str) and os.path.isabs(each)]})
+        return None
+
+    def send(self, message: Message) -> None:
+        self._socket.sendall(_protocol.encode(message, lambda each: self._dumps(each, PROTOCOL)))
 
 
 class _Script:
