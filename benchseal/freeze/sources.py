@@ -18,7 +18,7 @@ from benchseal.config.programs import deciding_words, programs
 from benchseal.config.project import CommandUse, Project
 from benchseal.errors import InputError, suggest
 from benchseal.process.supervisor import find_program
-from benchseal.readers.globs import matches
+from benchseal.readers.globs import matching_files
 from benchseal.records import Scalar
 
 _NEVER_INPUTS = {".git", ".benchseal", "__pycache__"}  # running the campaign changes these
@@ -119,7 +119,7 @@ def _name_as_given(project: Project, path: Path) -> str:
 
 def matching(root: Path, pattern: str) -> Iterator[Path]:
     """Yield the files that a glob matches, and those inside the folders that it matches."""
-    return (Path(folder, name) for folder, name in matches(str(root), pattern))
+    return (Path(folder, name) for folder, name in matching_files(str(root), pattern))
 
 
 def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[str, str]:
@@ -136,7 +136,7 @@ def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[s
         return "" if shown == "." else shown.rstrip("/") + "/", os.path.join(folder, "")
 
     files: dict[str, str] = {}
-    for folder, entries in itertools.groupby(matches(str(project.root), pattern), key=itemgetter(0)):
+    for folder, entries in itertools.groupby(matching_files(str(project.root), pattern), key=itemgetter(0)):
         if begin := prefixes(folder):
             files |= {begin[0] + name: begin[1] + name for _, name in entries if name not in _NEVER_INPUTS}
     return files

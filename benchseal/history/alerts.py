@@ -145,12 +145,13 @@ def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> l
             return False
         return bool(_unreported(store, group, [suspect.step], known.alerts))
 
+    passes = [False, True] if hints else [False]  # a hint is sought only where no new step is found
     for series in build_series(read_runs(store, group, ids)):
         nights = series.nights
         if not nights or nights[-1].run.run_id != run_id:
             continue
-        for is_hint in (False, True) if hints else (False,):
-            values = [each.value for each in nights]
+        values = [each.value for each in nights]
+        for is_hint in passes:
             levels = change_points.current_step(values, nights[-1].run.margin, hints=is_hint)
             if levels and is_new(suspect := _suspect(series, levels, is_hint=is_hint)):
                 found.append(suspect)

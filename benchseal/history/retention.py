@@ -40,7 +40,8 @@ def prune(
             raise InputError(f"{flag} is {value}. Give a number, zero or more.")
     opened, now = open_store(store), datetime.now(UTC)
     deleted, spared, total = [], [], 0
-    for group in opened.groups() if name is None else [campaign_folder(opened, name)]:
+    groups = opened.groups() if name is None else [campaign_folder(opened, name)]
+    for group in groups:
         runs = opened.runs(group)
         total += len(runs)
         for run in runs[: max(0, len(runs) - (keep_last or 0))]:

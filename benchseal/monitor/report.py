@@ -12,6 +12,7 @@ _LISTED_PERIODS = 30
 
 
 def render_report(summary: Summary, timeline: Timeline) -> str:
+    """Return the page for a monitor's run, with its charts and its periods of full or empty memory."""
     periods = [(device.name, period) for device in summary.devices for period in device.periods]
     periods.sort(key=lambda item: (item[1].kind != "high", item[1].start_seconds - item[1].end_seconds))
     listed = sorted(periods[:_LISTED_PERIODS], key=lambda item: item[1].start_seconds)

@@ -24,7 +24,7 @@ from benchseal.files import write_atomic, write_json
 from benchseal.process.supervisor import find_program
 from benchseal.profiling.profilers import NANOSECOND, Pace, Profile, profiler
 from benchseal.profiling.variant_runs import Profiling, Rehearsed, UnprofiledError
-from benchseal.readers.folded_stacks import folded, tidied
+from benchseal.readers.folded_stacks import format_folded, sanitize_stacks
 from benchseal.sanitizers.presets import PROFILERS
 from benchseal.schemas.documents import EvidenceResult
 from benchseal.schemas.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
@@ -69,7 +69,7 @@ def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) ->
                 for position, own in enumerate(record.variants):
                     path = context.folder / folder / profile_path(len(done), position, own.variant, number)
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    write_atomic(path, folded(block[own.variant].stacks))
+                    write_atomic(path, format_folded(block[own.variant].stacks))
             done.append(record)
         problems += series.problems
     if done:
@@ -267,7 +267,7 @@ class _Series:
             for name, file in own.items()
             if theirs.get(name, file) != file and digest(theirs[name]) != digest(file)
         ]
-        stored = tidied(Counter((name,) for name in moved), self._context.project.masker.text)
+        stored = sanitize_stacks(Counter((name,) for name in moved), self._context.project.masker.text)
         return Profiled(
             variant=variant,
             seconds_per_unit=self._unit(variant, pace),

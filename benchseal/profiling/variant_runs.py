@@ -28,7 +28,7 @@ from benchseal.kinds.base import Standalone
 from benchseal.process import Command, Outcome
 from benchseal.profiling import py_spy
 from benchseal.profiling.profilers import Pace, Profile, profiler
-from benchseal.readers.folded_stacks import UnreadableProfileError, tidied
+from benchseal.readers.folded_stacks import UnreadableProfileError, sanitize_stacks
 
 
 class UnprofiledError(Exception):
@@ -105,7 +105,7 @@ class Profiling:
             for stack, weight in profile.stacks.items()
             if not any(frame.startswith(alone.untimed) for frame in stack)
         }
-        profile.stacks = tidied(timed, self._context.project.masker.text)
+        profile.stacks = sanitize_stacks(timed, self._context.project.masker.text)
         return profile
 
     @contextlib.contextmanager

@@ -20,8 +20,8 @@ class UnreadableProfileError(Exception):
     """Why a profile is missing or cannot be trusted."""
 
 
-def tidied(stacks: Mapping[Stack, int], mask: Callable[[str], str]) -> Counter[Stack]:
-    """As they can be stored: bounded, without secrets, and with no frame that would break a line."""
+def sanitize_stacks(stacks: Mapping[Stack, int], mask: Callable[[str], str]) -> Counter[Stack]:
+    """Prepare stacks for storing: bound their size, mask secrets, and keep each frame on one line."""
     frames = {
         frame: _shortened(" ".join(plain(mask(frame)).replace(";", ",").split())) or "[unknown]"
         for frame in {frame for stack in stacks for frame in stack}
@@ -29,17 +29,21 @@ def tidied(stacks: Mapping[Stack, int], mask: Callable[[str], str]) -> Counter[S
     kept: Counter[Stack] = Counter()
     for place, (stack, weight) in enumerate(Counter(stacks).most_common()):
         depth = _MOST_FRAMES if place < _MOST_STACKS else 1
-        kept[("…",) * (len(stack) > depth) + tuple(frames[frame] for frame in stack[-depth:])] += weight
-    return +kept
+        shown = tuple(frames[frame] for frame in stack[-depth:])
+        if len(stack) > depth:
+            shown = ("…", *shown)
+        kept[shown] += weight
+    return +kept  # without the stacks that weigh nothing
 
 
 def _shortened(frame: str) -> str:
-    """A long name loses its middle: a C++ method comes after its class's template arguments."""
+    """Cut the middle out of a long name, since a C++ method follows its class's template arguments."""
     half = _LONGEST_FRAME // 2
     return frame if len(frame) <= _LONGEST_FRAME else f"{frame[:half]}…{frame[1 - half :]}"
 
 
-def folded(stacks: Mapping[Stack, int]) -> str:
+def format_folded(stacks: Mapping[Stack, int]) -> str:
+    """Format stacks as the text of a folded file."""
     return "".join(f"{';'.join(stack)} {weight}\n" for stack, weight in sorted(stacks.items()))
 
 
@@ -52,6 +56,10 @@ def looks_folded(head: str) -> bool:
 
 
 def read_folded(path: Path) -> dict[Stack, float]:
+    """Read a folded file, adding up the weights of equal stacks.
+
+    Raise UnreadableProfileError if it is none.
+    """
     stacks: dict[Stack, float] = {}
     with open_text(path) as stream:
         for number, line in enumerate(stream, 1):

@@ -1,4 +1,4 @@
-"""The files that a glob matches, found without a `stat` for each."""
+"""Find the files that a glob matches, without a `stat` for each."""
 
 import fnmatch
 import glob
@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 
 
-def matches(root: str, pattern: str) -> Iterator[tuple[str, str]]:
-    """The folder and name of each file that matches, or that lies in a folder that does."""
+def matching_files(root: str, pattern: str) -> Iterator[tuple[str, str]]:
+    """Yield the folder and name of each file that matches, or that lies in a folder that does."""
     head, tail = os.path.split(pattern)
     if glob.has_magic(tail):
         for folder in _expand(root, os.path.join(head, os.curdir)):

@@ -6,14 +6,14 @@ from benchseal.core.harness_rows import trials_of_rows
 from benchseal.core.study import HarnessFiles
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
-from benchseal.readers.globs import matches
+from benchseal.readers.globs import matching_files
 
 OUT = "out"  # where a harness's {out} is stored, in its phase's folder
 
 
 def sample_files(files: HarnessFiles, out: Path, phase: str) -> list[Path]:
     """Find a replicate's sample files in `out`. A link that leads outside it is left out."""
-    paths = (Path(folder, name) for folder, name in matches(str(out), files.patterns[phase]))
+    paths = (Path(folder, name) for folder, name in matching_files(str(out), files.patterns[phase]))
     return [path for path in paths if path.resolve().is_relative_to(out.resolve())]
 
 

@@ -102,6 +102,8 @@ class Route(_Table):
 
 
 class DrillSettings(_Table):
+    """The profile's [drill] table. Timeouts are in seconds."""
+
     context_tokens: int = Field(default=4096, gt=0)
     max_new_tokens: int = Field(default=96, gt=0)
     memory_overhead_bytes: int = Field(default=2 << 30, ge=0)

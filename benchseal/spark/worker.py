@@ -127,6 +127,8 @@ class ServerSetup:
 
 @dataclass(frozen=True)
 class Reply:
+    """The model's answer, the seconds that the request took, and the server's `usage` object."""
+
     answer: str
     wall_seconds: float
     usage: object

@@ -15,7 +15,12 @@ from benchseal.masking import Masker
 from benchseal.profiling import perf
 from benchseal.profiling.profilers import Pace
 from benchseal.profiling.symbols import demangled, function_name
-from benchseal.readers.folded_stacks import UnreadableProfileError, folded, read_folded, tidied
+from benchseal.readers.folded_stacks import (
+    UnreadableProfileError,
+    format_folded,
+    read_folded,
+    sanitize_stacks,
+)
 from benchseal.runner.dry_run import dry_run
 
 CALLGRIND = """\
@@ -80,7 +85,9 @@ def test_rusts_newer_symbols_lose_their_crates_hash():
 def test_stored_stacks_hold_no_secret_and_read_back_whole(tmp_path):
     stacks = {("main", "[u8; 4]\n\x1b[31m 7"): 3, ("key_hunter2hunter2 (a.py)",): 5, ("f",) * 500: 1}
     stacks |= {("main", f"caller{place}", "rare"): 1 for place in range(3000)}
-    (tmp_path / "p").write_text(folded(tidied(stacks, Masker(["hunter2hunter2"]).text)), encoding="utf-8")
+    (tmp_path / "p").write_text(
+        format_folded(sanitize_stacks(stacks, Masker(["hunter2hunter2"]).text)), encoding="utf-8"
+    )
     found = read_folded(tmp_path / "p")
     assert (found["main", "[u8, 4] 7"], found["key_*** (a.py)",]) == (3, 5)
     assert len(found) == 2001
