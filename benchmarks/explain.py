@@ -20,7 +20,7 @@ from figures import figure
 from peers import compare
 
 from benchseal.core.profile_changes import PROFILE_LOOKS, compare_profiles
-from benchseal.output.explanations import Paired, paired_profiles
+from benchseal.core.profile_explanations import PairedProfiles
 from benchseal.store.reader import RunReader
 
 SHARES = (0.12, 0.3, 0.05, 0.2, 0.08, 0.15, 0.03, 0.07)
@@ -67,16 +67,16 @@ def write_python(folder: Path, counts: list[int]) -> str:
     return f"python {folder.name}/work.py"
 
 
-def named_by_chance(paired: Paired, seed: int) -> bool:
+def named_by_chance(paired: PairedProfiles, seed: int) -> bool:
     """Identical builds' profiles could have been dealt the other way in any block. All looks count."""
     deal = random.Random(seed)
     blocks = [deal.sample(pair, 2) for pair in zip(paired.baseline, paired.variant, strict=True)]
     old, new = zip(*blocks, strict=True)
-    tick, looks = paired.record.variants[0].tick_seconds, {min(look, len(blocks)) for look in PROFILE_LOOKS}
+    tick, looks = paired.tick, {min(look, len(blocks)) for look in PROFILE_LOOKS}
     return any(compare_profiles(old[:look], new[:look], tick, paired.among).functions for look in looks)
 
 
-def named(language: str, slower: int | None) -> tuple[list[str], Paired]:
+def named(language: str, slower: int | None) -> tuple[list[str], PairedProfiles]:
     """The functions that one comparison names, and its profiles."""
     with tempfile.TemporaryDirectory() as scratch:
         commands = []
@@ -86,7 +86,7 @@ def named(language: str, slower: int | None) -> tuple[list[str], Paired]:
                 {"c": write_c, "python": write_python}[language](folder, steps(language, planted))
             )
         result = compare(Path(scratch), "-r", "6", "--explain", *commands)
-        profiles = list(paired_profiles(RunReader(Path(result["path"]))))
+        profiles = RunReader(Path(result["path"])).profiles
     if [each["tool"] for each in result["explanations"]] != [{"c": "perf", "python": "py-spy"}[language]]:
         raise SystemExit(f"The profiler for {language} did not run: {result['evidence']}")
     (found,) = result["explanations"]
@@ -104,7 +104,7 @@ def main(asked: int, rows: list[str]) -> None:
             hits += names[:1] == [f"stage{slower}"]
             innocent += bool(set(names) - {f"stage{slower}"})
             by_chance += same and sum(named_by_chance(paired, seed) for seed in range(SHUFFLES))
-            blocks += paired.record.blocks
+            blocks += len(paired.baseline)
         title = {"c": "C", "python": "Python"}[language]
         cost = f"{blocks / runs:.0f} blocks and {(time.monotonic() - began) / runs:.0f} s a comparison"
         if same:

@@ -1,41 +1,23 @@
 """Whether a run's files tell one story. These checks catch an edit even under regenerated manifests."""
 
-import math
+import dataclasses
 import re
-from collections.abc import Container, Iterator
-from operator import attrgetter
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from benchseal.bundle import seal
-from benchseal.config.fields import MAX_COMBINATIONS, combinations
-from benchseal.config.selection import evidence_items, resolve_claims
-from benchseal.config.tables import Claim
-from benchseal.core.harness_rows import block_counts
-from benchseal.core.sample_checks import first_departure
-from benchseal.core.study import case_id, config_of
-from benchseal.core.trials import Trial
+from benchseal.core.sample_checks import harness_problem, sample_problem
 from benchseal.files import sha256_file
-from benchseal.output.result import Result
-from benchseal.records import DamagedError
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.harness_trials import OUT, harness_trials
-from benchseal.store.reader import RunReader, StoredAttempt
-from benchseal.text import label
+from benchseal.schemas.stored_run import StoredAttempt, StoredRun
 
-# Wording may improve between releases, so another release's is not held against a run. Figures are.
-_WORDING = re.compile(
-    r"benchseal_version|wording_id|summary|error|(the number of )?warnings.*"
-    r"|(comparisons|claims)\[\d+\]\.reason"
-)
-# Every release gives these where they are due, so none may be missing from a result.
-_LASTING_WARNINGS = {
-    "earlier-runs", "gpu-neighbour", "gpu-throttled", "means-disagree", "outside-load", "replicates-disagree",
-    "retried", "trials-failed", "variant-missing",
-}  # fmt: skip
+_CLAIM_FIGURES = ("at_least", "no_worse_than", "statistic")
 
 
-def freeze_problems(contents: RunReader) -> Iterator[str]:
+def freeze_problems(contents: StoredRun) -> Iterator[str]:
+    """Name each file, claim or plan that is not the frozen one."""
     if (frozen := contents.frozen) is None:
         return
     links = {
@@ -54,16 +36,27 @@ def freeze_problems(contents: RunReader) -> Iterator[str]:
         yield "the frozen revisions are not the run's"
     if frozen.run_id != contents.info.run_id:
         yield f"{documents.FROZEN} belongs to run {frozen.run_id}"
-    if [Claim.model_validate(each).model_dump() for each in frozen.claims] != [
-        each.model_dump() for each in resolve_claims(contents.campaign, contents.selection)
-    ]:
+    if list(map(_as_in_a_study, frozen.claims)) != list(map(dataclasses.asdict, contents.study.claims)):
         yield "the frozen claims are not the campaign's"
+    campaign, study = contents.campaign_document, contents.study
+    stated = [[each[key] for key in _CLAIM_FIGURES] for each in campaign["claims"]]
+    if study.margin != campaign["measure"]["margin"] or stated != [
+        [getattr(each, key) for key in _CLAIM_FIGURES] for each in study.claims
+    ]:
+        yield "the frozen study does not have the campaign's margin and claims"
     pilot = contents.pilot or documents.PilotReport()
     if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
 
 
-def ledger_problems(contents: RunReader) -> Iterator[str]:
+def _as_in_a_study(claim: Mapping[str, Any]) -> dict[str, Any]:
+    """Return a frozen claim with the fields of a study's. Schema 1 has no `statistic`."""
+    subject = {"variant": claim["variant"], "metric": claim["metric"] or "", "cases": claim["cases"]}
+    return subject | {key: claim.get(key) for key in _CLAIM_FIGURES}
+
+
+def ledger_problems(contents: StoredRun) -> Iterator[str]:
+    """Name each breach of the ledger's rules, and each attempt whose files do not match its entry."""
     info = contents.info
     records = (contents.frozen, contents.pilot, *(attempt.status for attempt in contents.attempts))
     if any(each and each.schema_version != info.schema_version for each in records):
@@ -86,7 +79,7 @@ def ledger_problems(contents: RunReader) -> Iterator[str]:
             yield f"{attempt.path}/{documents.STATUS} and the ledger differ in {', '.join(differing)}"
         elif entry.status == "complete" and not status.source_verified:
             yield f"{entry.phase} counts as complete, but its sources were not verified"
-        if entry.status == "complete" and entry.limit_seconds != contents.campaign.limit(entry.phase):
+        if entry.status == "complete" and entry.limit_seconds != contents.study.limits[entry.phase]:
             yield f"{entry.phase} ran under a limit that is not the campaign's"
         counted = sum(command.trials or 0 for command in status.commands) if status else 0
         if sum(trial.wall is not None for trial in attempt.trials) < counted - (entry.status != "complete"):
@@ -104,98 +97,35 @@ def ledger_problems(contents: RunReader) -> Iterator[str]:
             yield f"{name} holds an attempt that is not in the ledger"
 
 
-def trial_problems(contents: RunReader) -> Iterator[str]:
-    campaign = contents.campaign
+def trial_problems(contents: StoredRun) -> Iterator[str]:
+    """Name each replicate whose trials are not the planned ones, and evidence that is not as planned."""
     for phase in ledger.REPLICATES.values():
-        attempt = contents.completed(phase)
-        if problem := attempt and _AGAINST.get(campaign.kind.name, _against_schedule)(contents, attempt):
+        if (attempt := contents.completed(phase)) and (problem := _replicate_problem(contents, attempt)):
             yield f"{phase}/{documents.SAMPLES}: {problem}"
-    if (gathered := contents.completed("evidence")) and gathered.status:
-        if any(
-            combinations(each.matrix) > MAX_COMBINATIONS
-            for each in campaign.evidence
-            if isinstance(each.matrix, dict)
-        ):
-            raise DamagedError(f"{documents.CAMPAIGN} has an evidence matrix that is too large")
-        planned = [item.name for item in evidence_items(campaign, contents.selection)]
-        if planned != [item.name for item in gathered.status.evidence]:
-            yield "the recorded evidence is not the planned evidence"
+    gathered = contents.completed("evidence")
+    if (
+        gathered
+        and gathered.status
+        and list(contents.study.evidence) != [item.name for item in gathered.status.evidence]
+    ):
+        yield "the recorded evidence is not the planned evidence"
 
 
-def _against_schedule(contents: RunReader, attempt: StoredAttempt) -> str | None:
-    campaign, study, plan, phase = contents.campaign, contents.study, contents.plan, attempt.entry.phase
-    if plan is None or len(plan.blocks) != len(study.cases):
-        return "there is no frozen plan for these trials"
+def _replicate_problem(contents: StoredRun, attempt: StoredAttempt) -> str | None:
+    study, phase = contents.study, attempt.entry.phase
+    if not study.variants:
+        written = harness_trials(study.harness, attempt.folder / OUT, phase)[0] if study.harness else []
+        return harness_problem(study, attempt.trials, written)
     looks = attempt.status.looks if attempt.status else []
     if looks != sorted(looks) or max(looks, default=0) > attempt.entry.charge:
         return "the times of its looks do not lie in order within the phase"
-    course, deadline = (
-        contents.rules.scheduler(study, plan, phase),
-        campaign.limit(phase) - campaign.reserve(phase),
+    return sample_problem(
+        contents.rules, study, contents.plan, contents.selection, attempt.as_replicate(study), looks
     )
-    if found := first_departure(study, course, attempt.trials, looks, deadline):
-        if (slot := found.planned) is None:
-            return f"line {found.line} and those after it were not planned"
-        wanted = (
-            f"{slot.kind} of {slot.variant} in block {slot.block} {label(study.cases[slot.case])}".rstrip()
-        )
-        return f"line {found.line} should be the planned {wanted}; trials were removed, added or reordered"
-    timed = {name for name, metric in campaign.metric_table().items() if metric.is_timed(name)}
-    allowed = campaign.measure.allowed_exit_codes
-    for line, trial in enumerate(attempt.trials, 1):
-        if trial.config != config_of(contents.selection, trial.case, trial.variant):
-            return f"line {line} ran a configuration that was not selected"
-        if (
-            trial.status == "ok"
-            and campaign.kind.name != "load"
-            and not _adds_up(trial, set(campaign.scales()), timed, allowed)
-        ):
-            return f"line {line} counts as a success, but its exit code, times and values disagree"
-    return None
 
 
-def _adds_up(trial: Trial, metrics: set[str], timed: set[str], allowed: Container[int]) -> bool:
-    if trial.calls:
-        given = [(value.metric, value.value) for value in trial.values]
-        return given == [(name, (trial.wall or 0) / trial.calls) for name in metrics]
-    raw = {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}
-    raw["cpu"] = round((trial.user or 0) + (trial.system or 0), 6)
-    if trial.turn:
-        raw["wall"] = raw["cpu"]
-    copied = all(value.value == raw[value.metric] for value in trial.values if value.metric in timed)
-    exited = trial.returncode == 0 or (trial.returncode or 0) in allowed
-    return exited and copied and {value.metric for value in trial.values} == metrics
-
-
-def _against_harness(contents: RunReader, attempt: StoredAttempt) -> str | None:
-    harness, blocks = contents.study.harness, contents.study.blocks
-    expected = harness_trials(harness, attempt.folder / OUT, attempt.entry.phase)[0] if harness else []
-
-    essence = attrgetter("case", "variant", "block", "status", "values")
-    if len(expected) != len(attempt.trials) or any(
-        ours != theirs and essence(ours) != essence(theirs)
-        for ours, theirs in zip(expected, attempt.trials, strict=True)
-    ):
-        return "it is not what the harness's own files hold"
-    if blocks and set(block_counts(expected, case_id).values()) - {blocks}:
-        return f"it does not hold the planned {blocks} blocks"
-    return None
-
-
-def _against_load(contents: RunReader, attempt: StoredAttempt) -> str | None:
-    from benchseal.bundle.load_records import against_requests
-
-    return _against_schedule(contents, attempt) or against_requests(contents, attempt)
-
-
-_AGAINST = {
-    "harness": _against_harness,
-    "load": _against_load,
-}
-
-
-def earlier_seal_problems(contents: RunReader) -> Iterator[str]:
-    """What an earlier seal held of samples and results must still be here."""
+def earlier_seal_problems(contents: StoredRun) -> Iterator[str]:
+    """Name the samples and results that an earlier seal held, and that are no longer here."""
     folders = sorted(path.parent for path in (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}"))
     info = (contents.folder / "bag-info.txt").read_text("utf-8", "replace")
     if re.findall(rf"^{seal.EARLIER}: (\w+)", info, re.MULTILINE) != [
@@ -208,40 +138,9 @@ def earlier_seal_problems(contents: RunReader) -> Iterator[str]:
             yield f"{name}/{seal.MANIFEST} is not the one that was sealed"
         present = set(seal.read_manifest(contents.folder / seal.MANIFEST).values())
         for path, digest in seal.read_manifest(folder / seal.MANIFEST).items():
-            lasting = path.endswith((f"/{documents.SAMPLES}", "/requests.jsonl")) or (
-                path == f"data/{documents.RESULT}" and (folder / documents.RESULT).exists()
+            lasting = path.endswith((f"/{documents.SAMPLES}", "/requests.jsonl")) or any(
+                path == f"data/{each}" and (folder / each).exists()
+                for each in (documents.RESULT, documents.VERDICTS)
             )
             if lasting and digest not in present:
                 yield f"{path}, which {name} sealed, has since been changed or removed"
-
-
-def result_problems(document: object, recorded: Result, recomputed: Result) -> Iterator[str]:
-    """`document` is result.json as it stands, and `recorded` what this release reads in it."""
-    if recorded.wording_id == recomputed.wording_id:
-        differences = list(_differences("", document, recomputed.document()))
-    else:
-        found = _differences("", recorded.document(), recomputed.document())
-        differences = [each for each in found if not _WORDING.fullmatch(each[0])]
-        codes = [
-            {caveat.code for caveat in each.warnings} & _LASTING_WARNINGS for each in (recorded, recomputed)
-        ]
-        differences += [("the warning " + code, "absent", "it") for code in sorted(codes[1] - codes[0])]
-    for path, stored, fresh in differences:
-        yield f"{documents.RESULT}: {path} is {stored!r:.80}, but the run's files give {fresh!r:.80}"
-
-
-def _differences(path: str, stored: Any, fresh: Any) -> Iterator[tuple[str, object, object]]:
-    if isinstance(stored, dict) and isinstance(fresh, dict):
-        for key in dict.fromkeys([*fresh, *stored]):
-            yield from _differences(f"{path}.{key}".lstrip("."), stored.get(key), fresh.get(key))
-    elif isinstance(stored, list) and isinstance(fresh, list):
-        if len(stored) != len(fresh):
-            yield f"the number of {path}", len(stored), len(fresh)
-        else:
-            for index, pair in enumerate(zip(stored, fresh, strict=True)):
-                yield from _differences(f"{path}[{index}]", *pair)
-    elif isinstance(stored, float) and isinstance(fresh, float):
-        if not math.isclose(stored, fresh, rel_tol=1e-9):  # platforms round logarithms differently
-            yield path, stored, fresh
-    elif stored != fresh:
-        yield path, stored, fresh

@@ -4,22 +4,24 @@ import posixpath
 import re
 from collections.abc import Iterator
 from functools import cache, cached_property
-from typing import Literal, NamedTuple
+from typing import Generic, Literal, NamedTuple, TypeVar
 
-from benchseal.config.placeholders import Scope
-from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, REVISION
+from benchseal.core.placeholders import expand
 from benchseal.core.relocation import spellings, spells, strings
-from benchseal.freeze.policy import is_weights
+from benchseal.core.reproduction_inputs import EXECUTABLE, LIBRARY, REVISION
 from benchseal.records import DamagedError, read_document
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import Manifest, Observed
-from benchseal.store.reader import RunReader
+from benchseal.schemas.stored_run import StoredRun
 
 _PACKAGE = re.compile(r"(^|/)(site|dist)-packages/|(^|/)lib(64)?/(python|pypy)3\.\d+t?/")
 _ENVIRONMENT = re.compile(r"(.+)/(bin/(python|pypy)[\d.]*$|lib(64)?/(python|pypy)3\.\d+t?/)")
 _SYSTEM = re.compile(r"/(s?bin|lib\w*|etc|usr|snap|nix|gnu|System|Library)/")
 _ADDED_ON = re.compile(r"/opt/|/var/|~/\.|.*/\.[^/]+/|.*\.so(\.[\d.]+)?$")
+_WEIGHTS = re.compile(r"\.(safetensors|gguf|onnx|pth?|ckpt)$")
 SCRIPT = re.compile(r".*\.(py|(ba|z)?sh|[cm]?[jt]s|rb|p[lm]|lua|php|[rR]|jl|awk|sql)")
+
+AnyRun = TypeVar("AnyRun", bound=StoredRun)
 
 
 class OwnFile(NamedTuple):
@@ -35,8 +37,8 @@ def is_fixed(place: str) -> bool:
     return place.startswith(("/", "~/"))
 
 
-class OwnFiles:
-    def __init__(self, contents: RunReader) -> None:
+class OwnFiles(Generic[AnyRun]):
+    def __init__(self, contents: AnyRun) -> None:
         self.contents, self.manifest = contents, Manifest.read(contents.data)
         self.seen = self.manifest.observed or Observed()
         variables = read_document(contents.data / documents.VARIABLES)
@@ -50,9 +52,9 @@ class OwnFiles:
     @cached_property
     def text(self) -> str:
         """All that the commands are made of."""
-        campaign = self.contents.campaign
-        given = [campaign.whole(), self.contents.selection, self.variables]
-        return "\n".join(map(Scope(campaign.vars).expand, strings(given)))
+        campaign = self.contents.campaign_document
+        given = [campaign, self.contents.selection, self.variables]
+        return "\n".join(expand(each, campaign["vars"]) for each in strings(given))
 
     def _is_spelled(self, place: str) -> bool:
         return any(spells(self.text, each) for each in spellings(place, self.seen.home))
@@ -84,7 +86,7 @@ class OwnFiles:
             return None
         if name.startswith(tuple(f"{each}{part}/" for each in self.environments for part in ("bin", "lib"))):
             return None
-        if is_fixed(name) and not is_weights(name):
+        if is_fixed(name) and not _WEIGHTS.search(name):
             named = self.spelled_as(name)
             if _SYSTEM.match(name) or (_ADDED_ON.match(name) and not named):
                 return None

@@ -6,16 +6,19 @@ import re
 import secrets
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal import __version__
 from benchseal.bundle import raw_output, signature
 from benchseal.errors import OperationError
 from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
-from benchseal.output.result import Result
 from benchseal.records import now
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.ledger import RefusedError
+
+if TYPE_CHECKING:
+    from benchseal.output.result import Result
 
 MANIFEST = "manifest-sha256.txt"
 SIGNATURE = f"{SEAL}.sig"
@@ -54,7 +57,7 @@ def _seal_output(folder: Path) -> str | None:
     return sha256_file(folder / raw_output.CHECKSUMS)
 
 
-def seal(folder: Path, result: Result, key: Path | None = None) -> str:
+def seal(folder: Path, result: "Result", key: Path | None = None) -> str:
     """Seal a run, and return the seal's hash. The tag manifest is written last: it marks the run sealed."""
     payload = {}
     for name, path in entries(folder).items():
@@ -97,7 +100,7 @@ def unseal(folder: Path) -> None:
     earlier = folder / "data" / documents.EARLIER_SEALS
     target = earlier / f"{len(list(earlier.glob(f'*/{SEAL}'))) + 1:03}"
     target.mkdir(parents=True, exist_ok=True)
-    for name in (SEAL, SIGNATURE, *TAGS, f"data/{documents.RESULT}"):
+    for name in (SEAL, SIGNATURE, *TAGS, f"data/{documents.RESULT}", f"data/{documents.VERDICTS}"):
         if (folder / name).exists():
             replace(folder / name, target / Path(name).name)
     (folder / "data" / documents.REPORT).unlink(missing_ok=True)

@@ -14,18 +14,20 @@ from pathlib import Path
 from filelock import FileLock
 
 from benchseal.bundle.project_files import SCRIPT, OwnFile, OwnFiles
+from benchseal.bundle.sources import Changes
 from benchseal.bundle.untracked import UntrackedFiles
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, temporary_beside, work_folder
 from benchseal.folders import create_file, remove_tree, work_subfolder
-from benchseal.freeze.provenance import COMPILED, LARGEST_BYTES
+from benchseal.freeze.provenance import COMPILED
 from benchseal.masking import scan
 from benchseal.masking.names import is_credential_file, is_example
 from benchseal.records import Record
 from benchseal.revisions import listing
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.revisions.git import Repository
+from benchseal.schemas.manifest import LARGEST_BYTES
 from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
@@ -36,13 +38,6 @@ BOUND_BYTES = 2 << 30  # of all runs together
 TOO_LARGE = f"it is larger than {size(LARGEST_BYTES)}"
 TOO_MUCH = f"the limit is {size(MOST_BYTES)} and {MOST_FILES:,} files"
 CHANGED = "it has changed or gone, and no copy was kept"
-
-
-class Changes(Record):
-    """What a revision has beyond its commit."""
-
-    trees: dict[str, str] = {}  # for the repository, "", and each submodule, by its prefix
-    untracked: dict[str, int] = {}  # each one's time of last change
 
 
 class Kept(Record):
@@ -120,7 +115,7 @@ def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> 
 
 
 class _Keeper:
-    def __init__(self, project: Project, own: OwnFiles) -> None:
+    def __init__(self, project: Project, own: OwnFiles[RunReader]) -> None:
         self._untracked = UntrackedFiles(project, own)
         self._committed_examples: list[str] = []
         self._project, self._folder, self.written = project, _home() / "objects", 0

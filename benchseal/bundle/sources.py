@@ -13,17 +13,23 @@ from typing import NamedTuple
 
 from benchseal.bundle import seal
 from benchseal.bundle.project_files import OwnFile, OwnFiles
-from benchseal.bundle.source_cache import Changes
-from benchseal.freeze.provenance import LARGEST_BYTES
-from benchseal.records import DamagedError, Versioned, read_record
+from benchseal.records import DamagedError, Record, Versioned, read_record
 from benchseal.schemas import git_objects
 from benchseal.schemas.git_objects import Unfolded
+from benchseal.schemas.manifest import LARGEST_BYTES
 from benchseal.schemas.revision import Revision
-from benchseal.store.reader import RunReader
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import file_name
 
 INDEX = f"{seal.SOURCES}index.json"
 _LARGEST_INDEX = 64 << 20
+
+
+class Changes(Record):
+    """What a revision has beyond its commit."""
+
+    trees: dict[str, str] = {}  # for the repository, "", and each submodule, by its prefix
+    untracked: dict[str, int] = {}  # each one's time of last change
 
 
 class Index(Versioned):
@@ -52,14 +58,14 @@ def object_member(name: str) -> str:
     return f"{seal.SOURCES}git/{name}"
 
 
-def revisions_of(contents: RunReader) -> list[Revision]:
+def revisions_of(contents: StoredRun) -> list[Revision]:
     return list({each.rev: each for each in contents.info.revisions.values()}.values())
 
 
 class Sources:
     """Those of a run's folder, which may have none. Only files that were found in it are ever opened."""
 
-    def __init__(self, contents: RunReader) -> None:
+    def __init__(self, contents: StoredRun) -> None:
         self._contents = contents
         self.converted: set[str] = set()  # of the members that were read
         found = seal.entries(contents.folder).items()

@@ -14,6 +14,7 @@ from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.freeze.provenance import is_build_source
 from benchseal.revisions.git import fields, git
+from benchseal.store.reader import RunReader
 
 PRIVATE = "git does not track it, and only its owner may read it"
 UNREAD = "git does not track it, and nothing was seen to read it"
@@ -27,7 +28,7 @@ def _was_made_private(path: str | Path) -> bool:
 
 
 class UntrackedFiles:
-    def __init__(self, project: Project, own: OwnFiles) -> None:
+    def __init__(self, project: Project, own: OwnFiles[RunReader]) -> None:
         self._project, self._own = project, own
 
     @cached_property

@@ -1,25 +1,23 @@
 """Checking a sealed run with nothing but its files. Nothing in it is run, imported or written to."""
 
 import contextlib
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from benchseal.bundle import consistency, seal, signature
+from benchseal.bundle import signature
+from benchseal.bundle.checks import UNFIT_DATA, check_run
 from benchseal.bundle.opening import Opened, open_run
-from benchseal.errors import InputError, OperationError
-from benchseal.files import sha256_file
+from benchseal.bundle.result_checks import mismatches
 from benchseal.output.analysis import recompute
 from benchseal.output.result import Result
-from benchseal.records import DamagedError, NewerFormatError, Record, parse, read_document
+from benchseal.records import DamagedError, Record, parse
 from benchseal.schemas import documents
-from benchseal.schemas.documents import SEAL
 from benchseal.scratch import temporary_folder
 from benchseal.store.reader import RunReader
-from benchseal.text import count
 
-_MOST_PROBLEMS = 50  # of one check
+_OF_THE_RELEASE = ("benchseal_version", "wording_id")
 
 
 class Verification(Record):
@@ -70,97 +68,19 @@ def verified(
         yield found, folder if found.ok else None
 
 
-def _file_problems(folder: Path, missing_output: list[str]) -> Iterator[str]:
-    if any((folder / name).exists() for name in (SEAL, *seal.TAGS)):
-        yield from seal.fixity_problems(folder, missing_output)
-    else:
-        yield (
-            "the run is not sealed: it has no bagit.txt and no manifests. It is under way or was killed, "
-            "or only its data/ was copied"
-        )
-
-
-def _source_problems(contents: RunReader) -> Iterator[str]:
-    from benchseal.bundle.sources import Sources
-
-    yield from (sources := Sources(contents)).problems()
-    if sources.converted:
-        yield (
-            f"the line endings of {count(len(sources.converted), 'source')} were converted too. "
-            "`benchseal export --with-sources` writes an archive with the old ones"
-        )
-
-
 def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | None) -> Verification:
-    problems: list[str] = []
-    checks: dict[str, Any] = dict.fromkeys(
-        ("files", "signature", "freeze", "ledger", "trials", "verdicts"), "not checked"
-    )
-    missing_output = seal.missing_output(folder)
-    facts: dict[str, object] = {"notes": opened.notes, "missing_output": missing_output}
-
-    def check(name: str, find: Callable[[], Iterable[str]]) -> None:
-        found: list[str] = []
+    """Check a run, and then word its result, which has no say in whether it verifies."""
+    found, run = check_run(folder, opened.problems, signers, freeze)
+    notes, result = list(opened.notes), None
+    if run is not None:
         try:
-            found += itertools.islice(find(), _MOST_PROBLEMS)
-        except OperationError as error:
-            found.append(str(error))
-        except NewerFormatError:
-            raise
-        except (LookupError, TypeError, ValueError, ArithmeticError, OSError, InputError) as error:
-            found.append(f"the run's files do not fit together: {type(error).__name__}: {error}")
-        problems.extend(found)
-        checks[name] = "failed" if found else "passed"
-
-    check("files", lambda: itertools.chain(opened.problems, _file_problems(folder, missing_output)))
-    if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
-        return Verification(ok=False, problems=problems, checks=checks)  # reading on could leave the folder
-    sealed, signed = (folder / SEAL).is_file(), (folder / seal.SIGNATURE).is_file()
-    facts |= {
-        "seal_sha256": sha256_file(folder / SEAL) if sealed else None,
-        "signature": "not checked" if signed else "absent",
-    }
-    if signers:
-        wrong = (
-            signature.check((folder / SEAL).read_bytes(), folder / seal.SIGNATURE, signers)
-            if sealed and signed
-            else "a key was given, but the run is not signed"
-        )
-        check("signature", lambda: filter(None, [wrong]))
-        facts["signature"] = "absent" if not signed else "invalid" if wrong else "valid"
-
-    def verdicts(contents: RunReader) -> Iterator[str]:
-        document = read_document(contents.data / documents.RESULT)
-        recorded = parse(Result, document, documents.RESULT)
-        facts["result"] = recomputed = recompute(contents, recorded)
-        if recorded.wording_id != recomputed.wording_id:
-            checks["wording"] = "not checked"
-        yield from consistency.result_problems(document, recorded, recomputed)
-
-    def published(contents: RunReader) -> Iterator[str]:
-        facts["freeze_sha256"] = digest = (
-            sha256_file(contents.data / documents.FROZEN) if contents.frozen else None
-        )
-        if freeze and digest != freeze.strip().lower().removeprefix("sha256:"):
-            yield f"the freeze's hash is {digest}, not the published {freeze}"
-        yield from consistency.freeze_problems(contents)
-
-    try:
-        contents = RunReader(folder)
-    except DamagedError as error:
-        problems.append(str(error))
-    else:
-        facts["run_id"] = contents.info.run_id
-        check("freeze", lambda: published(contents))
-        check("ledger", lambda: consistency.ledger_problems(contents))
-        check("trials", lambda: consistency.trial_problems(contents))
-        check("verdicts", lambda: verdicts(contents))
-        if contents.info.reproduces or (contents.data / documents.ORIGINAL).exists():
-            from benchseal.bundle.original import original_problems
-
-            check("original", lambda: original_problems(contents))
-        if (folder / seal.SOURCES).is_dir():
-            check("sources", lambda: _source_problems(contents))
-    return Verification.model_validate(
-        {"ok": not problems, "problems": list(dict.fromkeys(problems)), "checks": checks, **facts}
-    )
+            document = run.result_document
+            result = recompute(RunReader.extending(run), parse(Result, document, documents.RESULT))
+        except UNFIT_DATA as error:
+            if not found.problems:
+                notes.append(f"this release cannot show the run's result: {error}")
+        if not result or any(
+            each[0] not in _OF_THE_RELEASE for each in mismatches("", document, result.document())
+        ):
+            found.checks["wording"] = "not checked"
+    return Verification(ok=not found.problems, result=result, notes=notes, **dataclasses.asdict(found))

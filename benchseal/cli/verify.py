@@ -55,7 +55,9 @@ def verify(
         return 1
     if "wording" in found.checks:
         console.say(
-            "Another release worded this result. Its sentences are unchecked: rely on those above.", "yellow"
+            "The sentences in result.json are not those that this release gives, and are unchecked. "
+            "Rely on what is printed here.",
+            "yellow",
         )
     console.say(
         f"seal       sha256 {found.seal_sha256}\nfreeze     sha256 {found.freeze_sha256 or '(never frozen)'}",

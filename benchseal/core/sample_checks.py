@@ -3,12 +3,19 @@
 The study's data chooses the checks. A kind of trial that runs the blocks as given needs no code here.
 """
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from benchseal.core.plan import Scheduler, Slot
-from benchseal.core.study import Study
-from benchseal.core.trials import Trial
+from benchseal.core.harness_rows import block_counts
+from benchseal.core.load_metrics import Batch, UnusableError, due_times, figures, work
+from benchseal.core.plan import Plan, Scheduler, Slot
+from benchseal.core.rules import Rules
+from benchseal.core.study import LoadPlan, Study, case_id, config_of
+from benchseal.core.trials import ReplicateAttempt, Trial
+
+_ROUNDING = 2e-6  # a request's times are stored to the microsecond
 
 
 class Departure(NamedTuple):
@@ -56,3 +63,123 @@ def _is_planned(trial: Trial, slot: Slot, study: Study) -> bool:
             trial.turn,
         )
     )
+
+
+def sample_problem(
+    rules: Rules,
+    study: Study,
+    plan: Plan | None,
+    selection: Any,
+    attempt: ReplicateAttempt,
+    looks: Sequence[float],
+) -> str | None:
+    """Say what is first wrong with the trials of a replicate that ran the scheduler's blocks, if anything."""
+    if plan is None or len(plan.blocks) != len(study.cases):
+        return "there is no frozen plan for these trials"
+    scheduler = rules.scheduler(study, plan, attempt.phase)
+    if found := first_departure(study, scheduler, attempt.trials, looks, study.deadline):
+        if (slot := found.planned) is None:
+            return f"line {found.line} and those after it were not planned"
+        case = ", ".join(map("=".join, case_id(study.cases[slot.case])))
+        wanted = f"{slot.kind} of {slot.variant} in block {slot.block} {case}".rstrip()
+        return f"line {found.line} should be the planned {wanted}; trials were removed, added or reordered"
+    for line, trial in enumerate(attempt.trials, 1):
+        if trial.config != config_of(selection, trial.case, trial.variant):
+            return f"line {line} ran a configuration that was not selected"
+        if trial.status == "ok" and not study.loads and not _values_add_up(study, trial):
+            return f"line {line} counts as a success, but its exit code, times and values disagree"
+    return _requests_problem(study, attempt) if study.loads else None
+
+
+def _values_add_up(study: Study, trial: Trial) -> bool:
+    """Whether a success has the study's metrics, an allowed exit code, and the times that were recorded."""
+    if trial.calls:
+        given = [(value.metric, value.value) for value in trial.values]
+        return given == [(name, (trial.wall or 0) / trial.calls) for name in study.scales]
+    return (
+        {value.metric for value in trial.values} == study.scales.keys()
+        and _is_allowed_exit(study, trial.returncode)
+        and all(
+            study.scales[value.metric].printed or value.value == _supervisors_figure(trial, value.metric)
+            for value in trial.values
+        )
+    )
+
+
+def _is_allowed_exit(study: Study, code: int | None) -> bool:
+    if study.exit_codes == "any":  # but a signal, or a shell's word that the command never started
+        return code is not None and code >= 0 and code not in (126, 127)
+    return study.exit_codes is None or code in study.exit_codes
+
+
+def _supervisors_figure(trial: Trial, metric: str) -> float | None:
+    """Return what the supervisor recorded for one of its own metrics. In lockstep, wall is the CPU time."""
+    if metric == "cpu" or (metric == "wall" and trial.turn):
+        return round((trial.user or 0) + (trial.system or 0), 6)
+    return {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}[
+        metric
+    ]
+
+
+def _requests_problem(study: Study, attempt: ReplicateAttempt) -> str | None:
+    """Check that a load's values are what its requests give, and that those are what the seeds asked for."""
+    batches = {(each.variant, each.seed): each for each in attempt.batches if each.kind != "repeat"}
+    prompts: dict[int, list[str]] = {}
+    for batch in attempt.batches:
+        own = [each.prompt_sha256 for each in batch.requests]
+        if any(one != other for one, other in zip(own, prompts.setdefault(batch.seed, own), strict=False)):
+            return f"in requests.jsonl, the variants did not get the same prompts in block {batch.block}"
+    loads = dict(zip(map(case_id, study.cases), study.loads, strict=True))
+    for line, trial in enumerate(attempt.trials, 1):
+        found = batches.pop((trial.variant, trial.seed or 0), None)
+        if trial.status != "ok":
+            continue
+        if found is None or (found.kind, found.case, found.block) != (trial.kind, trial.case, trial.block):
+            return f"line {line} has no requests in requests.jsonl"
+        load, is_timed = loads[case_id(trial.case)], trial.kind != "warmup"
+        if is_timed and [each.metric for each in trial.values] != list(study.scales):
+            return f"line {line} counts as a success, but does not have the campaign's metrics"
+        if not _was_sent_as_planned(found, load):
+            return f"line {line} has requests in requests.jsonl that are not the planned ones"
+        if not _requests_add_up(trial, found, load, study.load_metrics if is_timed else []):
+            return f"line {line} has values that its requests in requests.jsonl do not give"
+    return None
+
+
+def _was_sent_as_planned(batch: Batch, load: LoadPlan) -> bool:
+    requests = batch.requests
+    return (
+        len(requests) == load.count(batch.kind)
+        and all(each.due - _ROUNDING <= each.sent <= each.first <= each.last for each in requests)
+        and all(
+            abs(each.due - due) <= _ROUNDING
+            for each, due in zip(requests, due_times(load, batch.seed) or (), strict=False)
+        )
+    )
+
+
+def _requests_add_up(trial: Trial, batch: Batch, load: LoadPlan, metrics: Sequence[str]) -> bool:
+    try:
+        expected = figures(batch.requests, load, metrics)
+    except UnusableError:
+        return False
+    stored, done = [each for each in trial.values if each.metric in metrics], work(batch.requests)
+    return len(stored) == len(expected) and all(
+        (value.metric, value.unit, value.better, value.work) == (each.metric, each.unit, each.better, done)
+        and math.isclose(value.value, each.value, rel_tol=1e-9)
+        and math.isclose(value.mean or 0, each.mean or 0, rel_tol=1e-9)
+        for value, each in zip(stored, expected, strict=True)
+    )
+
+
+def harness_problem(study: Study, trials: Sequence[Trial], written: Sequence[Trial]) -> str | None:
+    """Say what is wrong with the trials of a program that orders its own, given those in its files."""
+    essence = attrgetter("case", "variant", "block", "status", "values")
+    if len(written) != len(trials) or any(
+        ours != theirs and essence(ours) != essence(theirs)
+        for ours, theirs in zip(written, trials, strict=True)
+    ):
+        return "it is not what the harness's own files hold"
+    if study.blocks and set(block_counts(written, case_id).values()) - {study.blocks}:
+        return f"it does not hold the planned {study.blocks} blocks"
+    return None

@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 Scalar = bool | int | float | str
 Case = dict[str, Scalar]
 CaseId = tuple[tuple[str, str], ...]
 Better = Literal["lower", "higher"]
+# The bounds that a stored study must keep to.
+Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+Positive = Annotated[float, Field(gt=0)]
 
 _FEWEST_UNTIMED_REQUESTS = 8
 
@@ -18,7 +24,7 @@ class Scale:
 
     better: Better | None = None
     exact: bool = False
-    resolution: float | None = None
+    resolution: Positive | None = None
     printed: bool = False  # the program reports it, and so decides what it covers
 
 
@@ -29,8 +35,8 @@ class Claim:
     variant: str
     metric: str
     cases: dict[str, list[Scalar]]
-    at_least: float | None = None
-    no_worse_than: float | None = None
+    at_least: Positive | None = None
+    no_worse_than: Fraction | None = None
     statistic: Literal["median", "mean"] | None = None
 
 
@@ -38,9 +44,9 @@ class Claim:
 class LoadPlan:
     """How many requests one trial sends to a server, when, and what they must keep to."""
 
-    rate: float | None = None  # or else `concurrency`
-    concurrency: int | None = None
-    requests: int
+    rate: Positive | None = None  # or else `concurrency`
+    concurrency: Count | None = None
+    requests: Count
     limits: Mapping[str, float] = field(default_factory=dict)
     max_lag: float = 0.01
 
@@ -78,15 +84,15 @@ class Study:
     served: frozenset[str] = frozenset()  # the variants that have a service
     scales: Mapping[str, Scale]
     claims: Sequence[Claim] = ()
-    margin: float
-    warmup: int
-    blocks: int | None = None
-    min_blocks: int | None = None
-    max_blocks: int | None = None
-    precision: float | None = None
-    soft_limit: float | None = None
+    margin: Fraction
+    warmup: Count
+    blocks: Count | None = None
+    min_blocks: Count | None = None
+    max_blocks: Count | None = None
+    precision: Fraction | None = None
+    soft_limit: Positive | None = None
     resident: bool = False  # each variant is a process that serves every case, for one set of blocks
-    set_blocks: int = 1  # for one start of a service
+    set_blocks: Count = 1  # for one start of a service
     layouts: int = 0  # that the pilot could make, for both replicates
     agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 
 from pydantic import Field
 
+from benchseal.core.load_metrics import Batch
 from benchseal.core.study import Case, Scalar
 
 # Only a "trial" enters the interval. Runs in lockstep have some that are "solo", and with layouts "as-built".
@@ -157,3 +158,4 @@ class ReplicateAttempt(NamedTuple):
     trials: Sequence[Trial]
     check_failed: bool = False  # a program that orders its own trials gave a wrong answer
     replies: Sequence[Replies] = ()
+    batches: Sequence[Batch] = ()  # the requests of a load

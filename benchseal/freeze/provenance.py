@@ -16,8 +16,8 @@ from benchseal.config.project import CommandUse, Project
 from benchseal.core.relocation import strings
 from benchseal.files import sha256_file
 from benchseal.freeze.policy import is_code, standing
+from benchseal.schemas.manifest import LARGEST_BYTES
 
-LARGEST_BYTES = 16 << 20  # of one file that is kept with a run
 _MOST_LOOKED_AT = 20_000
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()]+""")
 _RECIPE = re.compile(

@@ -151,9 +151,9 @@ class Kind(ABC):
 
     # The result
 
-    def result_extras(self, run: RunReader) -> tuple[dict[str, Any], list[Caveat]]:
-        """Return the fields of `Result` that this kind fills, and its warnings."""
-        return {}, []
+    def result_warnings(self, run: RunReader) -> Iterable[Caveat]:
+        """List the warnings that this kind adds to a run's result."""
+        return ()
 
     def outputs_differ(self, campaign: Campaign, why: Reason) -> str | None:
         """Word the reason that variants' answers differ, or return None for the usual words."""

@@ -1,4 +1,4 @@
-"""A run's result, as a function of its files alone. `verify` calls this again and expects the same."""
+"""Building result.json: a view of a run's verdicts and records, with the sentences that people read."""
 
 import hashlib
 from collections import Counter
@@ -9,7 +9,6 @@ from typing import Any
 
 from benchseal import __version__
 from benchseal.core.judgement import Reason
-from benchseal.files import sha256_file
 from benchseal.machine.devices import device_caveats
 from benchseal.output.messages import reasons
 from benchseal.output.messages.advice import Advice
@@ -19,22 +18,18 @@ from benchseal.output.messages.reasons import failure_words
 from benchseal.output.messages.revisions import revision_caveats
 from benchseal.output.result import (
     Agreement,
-    AttemptResult,
-    BudgetUse,
     ClaimResult,
     Comparison,
     EarlierRun,
-    EvidenceRow,
     Explanation,
+    LoadRow,
     Measurement,
     Overall,
     Result,
-    RunStatus,
 )
 from benchseal.records import Caveat
-from benchseal.schemas import documents, ledger
-from benchseal.schemas.documents import SEAL
-from benchseal.store.input_digest import inputs_of
+from benchseal.schemas import ledger
+from benchseal.schemas.result_facts import recorded_facts
 from benchseal.store.reader import RunReader
 from benchseal.text import count
 
@@ -43,7 +38,7 @@ _MOST_OF_A_KIND = 5
 
 @cache
 def _wording_id() -> str:
-    """A hash of the code that words a result, so that `verify` knows when its sentences must match."""
+    """Return a hash of the code that words a result."""
     package = Path(__file__).parent.parent
     sources = [
         *sorted(package.glob("output/*.py")),
@@ -55,20 +50,6 @@ def _wording_id() -> str:
     return hashlib.sha256((__version__ + code).encode()).hexdigest()[:12]
 
 
-def run_status(entries: ledger.Ledger, run_id: str, *, alive: bool) -> RunStatus:
-    """`alive`: something is, or may be, working on the run."""
-    if not ledger.pending(entries, run_id):
-        return "complete"
-    if alive:
-        return "running"
-    if not entries or entries[-1].run_id != run_id:
-        return "incomplete"
-    last = entries[-1]
-    if last.interrupted or last.status == "running":
-        return "interrupted"
-    return "incomplete" if last.status == "complete" else last.status
-
-
 def analyse(
     contents: RunReader,
     *,
@@ -77,19 +58,10 @@ def analyse(
     refusal: str | None = None,
     alive: bool = False,
 ) -> Result:
-    """`refusal` is why the next phase did not start, which no file records."""
-    info, campaign = contents.info, contents.campaign
-    status = run_status(contents.ledger, info.run_id, alive=alive)
-    evidence = [
-        EvidenceRow(**dict(item), attempt=attempt.entry.attempt, folder=attempt.path)
-        for attempt in contents.attempts
-        if attempt.status
-        for item in attempt.status.evidence
-    ]
-    # The inputs are frozen, so a finding in any attempt is a finding in the measured program.
-    finding = next((Reason("evidence", what=row.name) for row in evidence if row.status == "findings"), None)
-    obstacle = finding or (None if status == "complete" else Reason("incomplete"))
-    judgement = contents.judge(obstacle)
+    """Word a run's result. `refusal` is why the next phase did not start, which no file records."""
+    info, campaign, verdicts = contents.info, contents.campaign, contents.verdicts
+    facts, judgement = recorded_facts(contents, alive=alive), verdicts.judgement
+    status = facts["status"]
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
     comparisons = with_reasons(contents, [_worded(keys, why, advice) for keys, why in judgement.comparisons])
@@ -112,47 +84,30 @@ def analyse(
             status, f"was {status}"
         )
         summary = f"{phase} {what}, so the run has no final result"
-    elif finding:
-        summary += f"; but {finding.what} found errors" + (", which blocks every claim" if judged else "")
-    measured = contents.completed("measurement-a") or next(iter(contents.attempts), None)
-    first = measured.status if measured else None
-    seals = (contents.data / documents.EARLIER_SEALS).glob(f"*/{SEAL}")
-    extras, kind_caveats = campaign.kind.result_extras(contents)
+    elif verdicts.obstacle:
+        blocked = ", which blocks every claim" if judged else ""
+        summary += f"; but {verdicts.obstacle.what} found errors{blocked}"
     result = Result(
-        schema=info.schema_version,
-        run_id=info.run_id,
-        name=info.name,
-        status=status,
+        **facts,
         summary=summary,
         error=error,
-        created_at=info.created_at,
         benchseal_version=__version__,
         wording_id=_wording_id(),
-        follows=info.follows,
-        revisions=info.revisions,
-        freeze_sha256=sha256_file(contents.data / documents.FROZEN) if contents.frozen else None,
-        inputs_sha256=inputs_of(contents),
-        timer=first.timer if first else None,
-        machine=first.machine.get("before") if first else None,
-        margin=campaign.measure.margin,
-        budget=BudgetUse(
-            total_seconds=info.total_seconds + ledger.added(contents.ledger),
-            spent_seconds=round(ledger.spent(contents.ledger), 6),
-        ),
-        attempts=list(_attempts(contents, alive)),
         measurements=measurements,
         comparisons=comparisons,
         overall=overall,
         agreement=[Agreement(**row) for row in judgement.agreement],
-        **extras,
+        loads=[LoadRow(**row) for row in verdicts.loads],
         claims=judged,
-        evidence=evidence,
-        explanations=_explanations(contents),
+        explanations=[
+            Explanation(**row, passed_over=list(paired.passed_over))
+            for row, paired in zip(verdicts.explanations, contents.profiles, strict=True)
+        ],
         warnings=_condensed(
             [
                 *reasons.of_doubts(judgement.warnings, comparisons, advice),
                 *lockstep_caveats(contents, comparisons, advice),
-                *kind_caveats,
+                *campaign.kind.result_warnings(contents),
                 *revision_caveats(contents, comparisons),
                 *_retry_caveats(contents),
                 *_earlier_caveats(earlier),
@@ -161,7 +116,6 @@ def analyse(
         ),
         earlier_runs=list(earlier),
         earlier_runs_total=earlier_total,
-        earlier_seals=[sha256_file(path) for path in sorted(seals)],
     )
     if info.reproduces:
         from benchseal.output.reproduction import beside_original
@@ -171,7 +125,7 @@ def analyse(
 
 
 def recompute(contents: RunReader, recorded: Result) -> Result:
-    """A sealed result again from the raw files. Only what they cannot hold is taken from the recorded one."""
+    """Word a sealed result again. Only what the raw files cannot hold is taken from the recorded one."""
     return analyse(
         contents,
         earlier=recorded.earlier_runs,
@@ -180,35 +134,9 @@ def recompute(contents: RunReader, recorded: Result) -> Result:
     )
 
 
-def _explanations(contents: RunReader) -> list[Explanation]:
-    if not any(each.is_profile for each in contents.campaign.evidence):
-        return []
-    from benchseal.output.explanations import explanations
-
-    return explanations(contents)
-
-
 def _worded(keys: dict[str, Any], why: Reason, advice: Advice) -> Comparison:
     row = Comparison(**keys, reason="")
     return row.model_copy(update={"reason": reasons.of_comparison(why, row, advice)})
-
-
-def _attempts(contents: RunReader, alive: bool) -> Iterator[AttemptResult]:
-    folders = {attempt.entry.attempt_id: attempt.path for attempt in contents.attempts}
-    for entry in contents.ledger:
-        dead = entry.interrupted or (entry.status == "running" and not alive)
-        yield AttemptResult(
-            phase=entry.phase,
-            run_id=entry.run_id,
-            attempt=entry.attempt,
-            status="interrupted" if dead else entry.status,
-            started_at=entry.started_at,
-            limit_seconds=entry.limit_seconds,
-            charged_seconds=entry.charge,
-            error=entry.error,
-            reviews=entry.reviews,
-            folder=folders.get(entry.attempt_id),
-        )
 
 
 def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:

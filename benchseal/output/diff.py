@@ -11,6 +11,7 @@ from benchseal.records import Record, read_document
 from benchseal.schemas import documents
 from benchseal.schemas.machine import Host
 from benchseal.schemas.manifest import Manifest
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.reader import RunReader
 from benchseal.text import label
 
@@ -75,7 +76,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
             "run": result.run_id,
             "campaign": result.name,
             "status": result.status,
-            "method": str(result.schema_version),
+            "method": str(contents.stored_study.rules),
             **({"reproduces": result.reproduces.run_id} if result.reproduces else {}),
             "summary": result.summary,
         },
@@ -95,7 +96,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
     }
 
 
-def machine_facts(contents: RunReader, host: Host) -> Facts:
+def machine_facts(contents: StoredRun, host: Host) -> Facts:
     return dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents)))
 
 
@@ -114,7 +115,7 @@ def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
         yield f"claim: {claim.statement}", claim.status + ", blocked" * claim.blocked
 
 
-def _devices(contents: RunReader) -> dict[str, object]:
+def _devices(contents: StoredRun) -> dict[str, object]:
     measured = contents.completed("measurement-a")
     state = measured.status.devices.get("before") if measured and measured.status else None
     return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}

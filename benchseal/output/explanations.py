@@ -1,102 +1,12 @@
-"""`explanations`: which functions' time changed, from a run's stored profiles, and the words for that."""
+"""The wording of `explanations`: which functions' time changed."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from benchseal.config.selection import evidence_items
-from benchseal.core.profile_changes import Stacks, TimeShift, align_file_names, compare_profiles, mean_profile
 from benchseal.output.result import Explanation, FunctionChange, Result, TimeChange
-from benchseal.profiling.symbols import is_unnamed
-from benchseal.records import read_record
-from benchseal.schemas.profiles import INDEX, ProfiledCase, ProfileIndex, read_profiles
-from benchseal.store.reader import RunReader
-from benchseal.text import count, duration, file_name, label
+from benchseal.text import count, duration, label
 
-_LAYOUT_RATIO = 1.5  # a short loop has taken that much longer for lying at another address
 _MOSTLY_UNNAMED = 0.2
 _MOST_NAMES, _LONGEST_NAME = 1, 40
-
-
-class Paired(NamedTuple):
-    """The profiles of one variant and of the baseline on one case, block by block."""
-
-    record: ProfiledCase
-    place: int  # the variant's, in the record
-    among: int
-    baseline: list[Stacks]
-    variant: list[Stacks]
-
-
-def paired_profiles(contents: RunReader) -> Iterator[Paired]:
-    """In the order of the result's explanations."""
-    if not (attempt := contents.completed("evidence")) or not attempt.status:
-        return
-    items = evidence_items(contents.campaign, contents.selection)
-    for item, row in zip(items, attempt.status.evidence, strict=False):
-        if item.evidence.is_profile and row.files:
-            folder = attempt.folder / f"{file_name(item.name)}.out"
-            index = read_record(ProfileIndex, folder / INDEX)
-            for case, record in enumerate(index.cases):
-                baseline = read_profiles(folder, index, case, 0)
-                for place in range(1, len(record.variants)):
-                    both = align_file_names(baseline, read_profiles(folder, index, case, place))
-                    yield Paired(record, place, index.among, *both)
-
-
-def explanations(contents: RunReader) -> list[Explanation]:
-    return [_explanation(each) for each in paired_profiles(contents)]
-
-
-def _explanation(paired: Paired) -> Explanation:
-    record = paired.record
-    first, own = record.variants[0], record.variants[paired.place]
-    tick = max(first.tick_seconds, own.tick_seconds)
-    found = compare_profiles(paired.baseline, paired.variant, tick, paired.among)
-    return Explanation(
-        case=record.case,
-        variant=own.variant,
-        baseline=first.variant,
-        tool=record.tool,
-        blocks=record.blocks,
-        **_figures(found.total),
-        functions=[
-            FunctionChange(
-                name=each.name,
-                **_figures(each.shift),
-                presence=each.presence,
-                offset_by=each.offset_by,
-                layout=(record.tool, each.presence) == ("perf", "both")
-                and (each.name in own.relinked or (is_unnamed(each.name) and " → " in each.name))
-                and _within_layout(each.shift),
-            )
-            for each in found.functions
-        ],
-        unresolved_seconds=found.unresolved,
-        unnamed_share=max(_unnamed_share(paired.baseline), _unnamed_share(paired.variant)),
-        passed_over=record.passed_over,
-    )
-
-
-def _figures(shift: TimeShift) -> dict[str, float]:
-    return {
-        "baseline_seconds": shift.baseline,
-        "variant_seconds": shift.variant,
-        "change_seconds": shift.change,
-        "low": shift.low,
-        "high": shift.high,
-    }
-
-
-def _within_layout(shift: TimeShift) -> bool:
-    lowest, highest = shift.baseline + shift.low, shift.baseline + shift.high
-    return lowest < shift.baseline * _LAYOUT_RATIO and highest > shift.baseline / _LAYOUT_RATIO
-
-
-def _unnamed_share(profiles: list[Stacks]) -> float:
-    mean = mean_profile(profiles)
-    return sum(seconds for stack, seconds in mean.items() if is_unnamed(stack[-1])) / (
-        sum(mean.values()) or 1
-    )
 
 
 def signed(seconds: float) -> str:

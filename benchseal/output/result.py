@@ -3,16 +3,15 @@
 from typing import Any, Literal
 
 from benchseal.records import Caveat, Record, Scalar
-from benchseal.schemas import schema1
 from benchseal.schemas.documents import EvidenceResult, NamesRevisions
-from benchseal.schemas.ledger import Review
+from benchseal.schemas.ledger import Review, RunStatus
+from benchseal.schemas.legacy import schema1
 from benchseal.schemas.machine import Host
 from benchseal.text import SECONDS_PER
 
 Case = dict[str, Scalar]
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
-RunStatus = Literal["complete", "failed", "cancelled", "incomplete", "interrupted", "running"]
 FailOn = Literal["undecided", "refuted"]
 Outcome = Literal["confirmed", "contradicted", "undecided"]
 

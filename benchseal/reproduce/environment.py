@@ -14,6 +14,7 @@ from benchseal.core.relocation import Moves, spells, strings
 from benchseal.freeze import python_modules
 from benchseal.masking import MASK
 from benchseal.reproduce.workspace import Workspace
+from benchseal.store.reader import RunReader
 
 _IN_BIN = re.compile(r"""(?<![^\s"'=;(|&])(?:\{here\}|[\w.~/+-])[\w./+-]*/bin/[\w.+-]+(?![^\s"';)|&])""")
 _NOT_EDITABLE = ("/distutils-precedence.pth", "/_virtualenv.pth")
@@ -21,7 +22,7 @@ _PYTHON = re.compile(r"python[\d.]*")
 _SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
 
 
-def variables(own: OwnFiles, layout: Workspace) -> dict[str, str]:
+def variables(own: OwnFiles[RunReader], layout: Workspace) -> dict[str, str]:
     """The frozen ones, with their values here. A secret has to be the reader's own."""
     campaign, found, moves = own.contents.campaign, {}, Moves(layout.moves)
 
@@ -55,7 +56,7 @@ def variables(own: OwnFiles, layout: Workspace) -> dict[str, str]:
     return found
 
 
-def _editable(own: OwnFiles, layout: Workspace) -> list[str]:
+def _editable(own: OwnFiles[RunReader], layout: Workspace) -> list[str]:
     """The folders of the author's packages, where an editable install may have been what found them.
 
     A package of which the original used two copies is left alone: those may be what is compared.
@@ -72,7 +73,7 @@ def _editable(own: OwnFiles, layout: Workspace) -> list[str]:
     return sorted({folder for folder, name in places if name and copies[name] == 1})
 
 
-def move_programs(own: OwnFiles, layout: Workspace) -> None:
+def move_programs(own: OwnFiles[RunReader], layout: Workspace) -> None:
     """Find this machine's stand-in for each installed program that a command names by its path."""
     laid = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
     frozen = {
@@ -108,7 +109,7 @@ def move_programs(own: OwnFiles, layout: Workspace) -> None:
             taken.add(found)
 
 
-def require_what_is_compared(own: OwnFiles, layout: Workspace) -> None:
+def require_what_is_compared(own: OwnFiles[RunReader], layout: Workspace) -> None:
     """A loader passes over a path that is not there, so the variant would quietly run the baseline's code."""
     campaign, moves = own.contents.campaign, Moves(layout.moves)
     for name, variant in campaign.variants.items():
@@ -121,7 +122,7 @@ def require_what_is_compared(own: OwnFiles, layout: Workspace) -> None:
                 layout.problems.append(f"{entry} is missing, and {name} looks there for its code")
 
 
-def packages(own: OwnFiles) -> dict[str, str]:
+def packages(own: OwnFiles[RunReader]) -> dict[str, str]:
     """The versions, beside the Python on PATH, of the packages that the original imported."""
     python = shutil.which("python") or shutil.which("python3")
     sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []

@@ -25,6 +25,7 @@ from benchseal.revisions.snapshot import Snapshot
 from benchseal.schemas import git_objects
 from benchseal.schemas.git_objects import OBJECT_ID, Unfolded
 from benchseal.schemas.revision import Revision
+from benchseal.store.reader import RunReader
 
 _SHA256_DIGITS = 64
 _MOST_CHECKED_OUT_BYTES = 4 << 30  # one file may be named any number of times
@@ -32,7 +33,7 @@ _LFS_POINTER = b"version https://git-lfs"
 
 
 class RestoredRepository:
-    def __init__(self, own: OwnFiles, layout: Workspace) -> None:
+    def __init__(self, own: OwnFiles[RunReader], layout: Workspace) -> None:
         self._own, self._layout, self._sources = own, layout, Sources(own.contents)
         self._clone = layout.supply.repository() if layout.supply else None
         self.left_out: list[str] = []

@@ -86,7 +86,9 @@ def prepare(
             if checked is None:
                 listing = "".join(f"\n  - {each}" for each in found.problems[:_MOST_NAMED])
                 raise NotVerifiedError(f"{bundle} does not verify, so nothing of it is run:{listing}")
-            if found.result and found.result.status != "complete":
+            if found.result is None:
+                raise InputError(f"Run {found.run_id} cannot be reproduced: {found.notes[-1]}")
+            if found.result.status != "complete":
                 raise InputError(f"Run {found.run_id} has no result to reproduce: {found.result.summary}.")
             make_private(fresh)
             own = OwnFiles(RunReader(checked))
@@ -103,7 +105,11 @@ def prepare(
 
 
 def _prepare(
-    own: OwnFiles, layout: Workspace, found: Verification, secrets: Mapping[str, str], budget: float | None
+    own: OwnFiles[RunReader],
+    layout: Workspace,
+    found: Verification,
+    secrets: Mapping[str, str],
+    budget: float | None,
 ) -> Prepared:
     contents, planting = own.contents, RestoredRepository(own, layout)
     try:

@@ -17,11 +17,13 @@ from benchseal.core.relocation import spellings, strings
 from benchseal.errors import InputError
 from benchseal.folders import copy_file
 from benchseal.freeze.hashes import SAMPLED, Hashes
-from benchseal.freeze.provenance import COMPILED, LARGEST_BYTES
+from benchseal.freeze.provenance import COMPILED
 from benchseal.freeze.sources import find
 from benchseal.process.executables import ELF_MAGIC
 from benchseal.reproduce.local_repo import MOST_FILES, LocalRepository
 from benchseal.schemas.git_objects import is_safe
+from benchseal.schemas.manifest import LARGEST_BYTES
+from benchseal.store.reader import RunReader
 
 _HASHES = ".benchseal-hashes.json"
 _MOST_LEVELS = 16
@@ -33,7 +35,7 @@ _COMPILED_CODE = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|exe|jar|class|wasm|node
 
 
 class Workspace:
-    def __init__(self, own: OwnFiles, fresh: Path, repo: Path | None, *, chosen: bool) -> None:
+    def __init__(self, own: OwnFiles[RunReader], fresh: Path, repo: Path | None, *, chosen: bool) -> None:
         """A `fresh` folder that was `chosen` is itself the highest of the project's."""
         self._own, self._fresh, contents = own, fresh, own.contents
         self._sources, self._hashes = Sources(contents), Hashes(fresh / _HASHES)

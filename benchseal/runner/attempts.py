@@ -71,7 +71,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             raise RefusedError(
                 f"Run {follower} follows this one and has taken over its budget. Go on with that run."
             )
-        job.require_current_rules(stored.info)
+        job.require_current_rules(stored)
         if phase != "pilot":
             job.keep_defaults(stored.campaign)
         entry = Entry(

@@ -25,6 +25,7 @@ from benchseal.runner.machine_checks import examine_project
 from benchseal.runner.preflight import preflight_context
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
+from benchseal.schemas.result_facts import write_verdicts
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
@@ -190,6 +191,7 @@ def _finish(job: Job, refusal: str | None) -> Result:
         else:
             result = analyse_in_store(run, contents, refusal=refusal)
             write_json(run.data / documents.RESULT, result.document())
+            write_verdicts(contents)
             write_atomic(run.data / documents.REPORT, render_report(contents, result))
             seal.seal(run.folder, result, job.signing_key)
         run.store.push(run)

@@ -13,6 +13,8 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.defaults import with_stored_defaults
 from benchseal.config.loader import from_document, load
 from benchseal.config.project import Project
+from benchseal.config.selection import study_of
+from benchseal.core.rules import CURRENT_RULES
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
@@ -65,12 +67,13 @@ class Job:
                 self._mark(stack, "machine")
             yield
 
-    def require_current_rules(self, info: documents.RunInfo) -> None:
-        """Refuse to measure in a run that an earlier release began, and say how to go on."""
-        if info.schema_version < documents.SCHEMA:
+    def require_current_rules(self, stored: RunReader) -> None:
+        """Refuse to measure in a run of an earlier schema or of earlier rules, and say how to go on."""
+        info = stored.info
+        if info.schema_version < documents.SCHEMA or stored.stored_study.rules != CURRENT_RULES:
             raise RefusedError(
-                f"Run {self.run.id} was begun by benchseal {info.benchseal_version}, with schema "
-                f"{info.schema_version}, and only a run of schema {documents.SCHEMA} can measure. "
+                f"Run {self.run.id} was begun by benchseal {info.benchseal_version}, and this release "
+                "does not measure in that one's format or by its rules. "
                 f"What it has is kept. To go on in a new run: {_command_to_go_on(self, info)}"
             )
 
@@ -132,7 +135,11 @@ def store_campaign(job: Job, info: documents.RunInfo) -> None:
 
 
 def _stored_campaign(project: Project, schema: int) -> bytes:
-    return strict_json({"schema": schema, "campaign": project.masked_campaign()}).encode() + b"\n"
+    """Return campaign.json. Its study serves until the freeze has one with the pilot's choices."""
+    campaign = project.masked_campaign()
+    study = study_of(Campaign.model_validate(campaign), None)
+    stored = documents.StoredStudy(schema=schema, rules=CURRENT_RULES, study=study).document()
+    return strict_json({"schema": schema, "campaign": campaign} | stored).encode() + b"\n"
 
 
 def create(

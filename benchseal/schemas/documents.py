@@ -5,6 +5,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from benchseal.core.plan import StoppingRule
+from benchseal.core.study import Study
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.schemas.evidence import EvidenceReading
 from benchseal.schemas.ledger import AttemptStatus
@@ -21,6 +22,7 @@ VARIABLES = "variables.json"
 SELECTION = "selected-configs.json"
 FROZEN = "frozen-manifest.json"
 PILOT = "pilot/pilot.json"
+VERDICTS = "verdicts.json"
 RESULT = "result.json"
 REPORT = "report.html"
 EARLIER_SEALS = "earlier-seals"
@@ -30,6 +32,7 @@ SAMPLES = "samples.jsonl"
 SEAL = "tagmanifest-sha256.txt"
 OUTPUT = "output"  # beside data/, with the same folders for attempts
 FIRST_SCHEMA_WITH_OUTPUT = 3
+FIRST_SCHEMA_WITH_STUDY = 3  # and with verdicts.json
 _IF_ANY = ("revisions", "reproduces", "explain")
 
 
@@ -75,6 +78,24 @@ class RunInfo(NamesRevisions):
     explain: bool = False  # whether `--explain` adds its evidence to the campaign's file
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
     reproduces: Origin | None = None
+
+
+class StoredCampaign(RunRecord):
+    """campaign.json: the campaign with its defaults written out, and its secrets masked."""
+
+    campaign: dict[str, Any]
+
+
+class StoredStudy(RunRecord):
+    """Two further keys of the freeze, which campaign.json also has for a run that is never frozen."""
+
+    rules: int  # a row of `core.rules.RULES`
+    study: Study
+
+    def document(self) -> dict[str, Any]:
+        document = super().document()
+        document["study"]["served"].sort()
+        return document
 
 
 class Frozen(NamesRevisions):

@@ -4,13 +4,15 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
+from benchseal.core import trials
 from benchseal.errors import BudgetError, OperationError
 from benchseal.files import strict_json
 from benchseal.records import DamagedError, Record, parse
 
 PHASES = ("pilot", "freeze", "measurement-a", "measurement-b", "evidence")
-REPLICATES = {"a": "measurement-a", "b": "measurement-b"}
+REPLICATES = trials.REPLICATES
 AttemptStatus = Literal["running", "complete", "failed", "cancelled"]
+RunStatus = Literal["complete", "failed", "cancelled", "incomplete", "interrupted", "running"]
 
 
 class RefusedError(OperationError):
@@ -96,6 +98,20 @@ def attempt_folder(entries: Ledger, entry: Entry) -> str:
 def pending(ledger: Ledger, run_id: str) -> list[str]:
     done = {phase for phase, entry in latest(ledger, run_id).items() if entry.status == "complete"}
     return [phase for phase in PHASES if phase not in done]
+
+
+def run_status(entries: Ledger, run_id: str, *, alive: bool) -> RunStatus:
+    """Return a run's status. `alive` says that something is, or may be, working on the run."""
+    if not pending(entries, run_id):
+        return "complete"
+    if alive:
+        return "running"
+    if not entries or entries[-1].run_id != run_id:
+        return "incomplete"
+    last = entries[-1]
+    if last.interrupted or last.status == "running":
+        return "interrupted"
+    return "incomplete" if last.status == "complete" else last.status
 
 
 def claim(ledger: Ledger, entry: Entry, total: float, review: Review | None = None) -> list[Entry]:

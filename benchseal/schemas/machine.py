@@ -6,6 +6,18 @@ from pydantic import Field
 
 from benchseal.records import Record
 
+# The driver's reasons for lowering a GPU's clocks that are known to slow work down.
+THROTTLE_REASONS = frozenset(
+    [
+        "sw_power_cap",
+        "hw_slowdown",
+        "sync_boost",
+        "sw_thermal_slowdown",
+        "hw_thermal_slowdown",
+        "hw_power_brake_slowdown",
+    ]
+)
+
 
 class Host(Record):
     """The machine at one moment. None means that this system does not say."""

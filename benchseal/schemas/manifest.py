@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from benchseal.core.reproduction_inputs import UsedFiles
 from benchseal.files import write_json
 from benchseal.records import DamagedError, Record, parse, read_document
 from benchseal.schemas import documents
+
+LARGEST_BYTES = 16 << 20  # of one source file that is kept with a run
 
 
 class Lookups(Record):
@@ -72,6 +75,21 @@ class Manifest(NamedTuple):
     def read(cls, data: Path) -> Self:
         seen = data / documents.OBSERVED
         return cls.of(read_document(data / documents.SOURCES), read_document(seen) if seen.exists() else None)
+
+    def used_files(self) -> UsedFiles:
+        """Return what `core` compares between a reproduction and its original."""
+        if (seen := self.observed) is None:
+            return UsedFiles(frozen=self.files)
+        return UsedFiles(
+            frozen=self.files,
+            watched=seen.watched,
+            incidental=seen.incidental,
+            build_sources=seen.build_sources,
+            built=seen.built,
+            packages={name: each for site in seen.packages.values() for name, each in site.items()},
+            traced=True,
+            has_gaps=bool(seen.unobserved),
+        )
 
     def write(self, data: Path) -> None:
         if self.observed:

@@ -1,12 +1,15 @@
 """The profiles that a run keeps: folded stacks, one file for each variant in each block, and their index."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
+from benchseal.core.profile_changes import align_file_names
+from benchseal.core.profile_explanations import PairedProfiles
 from benchseal.readers.folded_stacks import Stack, UnreadableProfileError, read_folded
-from benchseal.records import DamagedError, Record, Scalar
+from benchseal.records import DamagedError, Record, Scalar, read_record
 from benchseal.text import file_name
 
 INDEX = "profiles.json"
@@ -53,3 +56,23 @@ def read_profiles(folder: Path, index: ProfileIndex, case: int, place: int) -> l
             raise DamagedError(f"The profile {folder.name}/{name} cannot be read: {cause}") from None
         profiles.append({stack: weight * own.seconds_per_unit for stack, weight in stacks.items()})
     return profiles
+
+
+def read_paired_profiles(attempt: Path, item: str) -> Iterator[PairedProfiles]:
+    """Yield each variant's profiles beside the baseline's, case by case, for one item of evidence."""
+    folder = attempt / f"{file_name(item)}.out"
+    index = read_record(ProfileIndex, folder / INDEX)
+    for case, record in enumerate(index.cases):
+        first, baseline = record.variants[0], read_profiles(folder, index, case, 0)
+        for place, own in enumerate(record.variants[1:], 1):
+            yield PairedProfiles(
+                record.case,
+                record.tool,
+                first.variant,
+                own.variant,
+                *align_file_names(baseline, read_profiles(folder, index, case, place)),
+                tick=max(first.tick_seconds, own.tick_seconds),
+                among=index.among,
+                relinked=own.relinked,
+                passed_over=record.passed_over,
+            )

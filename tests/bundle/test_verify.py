@@ -14,6 +14,7 @@ from support import FIXTURES, call, cli_json, posix_only, tool
 
 import benchseal
 from benchseal.bundle import archive, seal
+from benchseal.bundle.result_checks import mismatches
 from benchseal.files import sha256_file
 from benchseal.records import NewerFormatError
 
@@ -119,7 +120,7 @@ def hide_failure(run):
         (lambda run: edit(run / "data/result.json", lambda it: it["claims"].clear()), "the number of claims"),
         (
             lambda run: edit(run / "data/result.json", lambda it: it["warnings"].clear()),
-            "the number of warnings",
+            "the warning retried is absent",
         ),
         (
             lambda run: edit(run / "data/result.json", lambda it: it["budget"].update(spent_seconds=0.1)),
@@ -160,7 +161,29 @@ def hide_failure(run):
             lambda run: edit(run / "data/evidence/phase-status.json", lambda it: it["evidence"].clear()),
             "not the planned evidence",
         ),
-        (lambda run: edit(run / "data/result.json", lambda it: it.update(speedup=50)), "speedup is 50"),
+        (
+            lambda run: edit(run / "data/result.json", lambda it: it.update(speedup=50)),
+            "result.json is not the one that was written with verdicts.json",
+        ),
+        (
+            lambda run: edit(run / "data/verdicts.json", lambda it: it["claims"][0].update(status="refuted")),
+            "verdicts.json: claims[0].status is 'refuted'",
+        ),
+        (
+            lambda run: edit(
+                run / "data/verdicts.json", lambda it: it["claims"][0]["reason"].update(found=9)
+            ),
+            "verdicts.json: claims[0].reason.found is 9",
+        ),
+        (lambda run: (run / "data/verdicts.json").unlink(), "verdicts.json cannot be read"),
+        (
+            lambda run: edit(run / "data/frozen-manifest.json", lambda it: it["study"].update(margin=0.5)),
+            "the frozen study does not have the campaign's margin",
+        ),
+        (
+            lambda run: edit(run / "data/frozen-manifest.json", lambda it: it.update(rules=1)),
+            "names rules 1, which never measured a run of its schema",
+        ),
         (
             lambda run: edit(run / "data/result.json", lambda it: it.update(wording_id="x", warnings=[])),
             "the warning retried",
@@ -199,16 +222,63 @@ def test_the_cpu_metric_must_be_the_sum_of_user_and_system(tmp_path, field):
     assert "line 4 counts as a success, but its exit code, times and values disagree" in problems(run)
 
 
-def test_another_releases_sentences_are_not_held_against_a_run_but_its_verdicts_are(run):
+def rebind(run):
+    """Also make verdicts.json name the edited result, as the most careful forger would."""
+    digest = sha256_file(run / "data/result.json")
+    edit(run / "data/verdicts.json", lambda it: it.update(result_sha256=digest))
+    forge(run)
+
+
+def test_an_edited_sentence_fails_or_is_called_unchecked_and_is_never_shown(run):
+    assert "wording" not in benchseal.verify(run).checks
     edit(run / "data/result.json", lambda it: it.update(summary="in other words"))
     forge(run)
-    assert "summary is 'in other words'" in problems(run)
-    edit(run / "data/result.json", lambda it: it.update(wording_id="another"))
-    forge(run)
+    assert problems(run) == "result.json is not the one that was written with verdicts.json"
+    rebind(run)
     assert (problems(run), benchseal.verify(run).checks["wording"]) == ("", "not checked")
-    edit(run / "data/result.json", lambda it: it["comparisons"][0].update(verdict="slower"))
+    printed = call("verify", run).stdout
+    assert ("in other words" in printed, "are unchecked" in printed) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda it: it["comparisons"][0].update(verdict="slower"), "comparisons[0].verdict is 'slower'"),
+        (lambda it: it["comparisons"][0]["case"].update(size="huge"), "comparisons[0].case.size is 'huge'"),
+        (lambda it: it["claims"][0].pop("status"), "claims[0].status is None"),
+        (lambda it: it["attempts"].pop(3), "the number of attempts"),
+        (lambda it: it["machine"].update(cpu="Z80"), "machine.cpu is 'Z80'"),
+        (lambda it: it.update(reproduces={"outcome": "confirmed"}), "reproduces is {"),
+        (lambda it: it.update(warnings=[]), "the warning retried is absent"),
+    ],
+)
+def test_an_edited_figure_or_fact_in_the_result_always_fails(run, change, message):
+    edit(run / "data/result.json", change)
+    rebind(run)
+    assert message in problems(run)
+
+
+@pytest.mark.parametrize("stored", ["schema-1/variants", "schema-2/lockstep"])
+def test_so_does_one_in_an_earlier_schema(tmp_path, stored):
+    run = shutil.copytree(FIXTURES / "runs" / stored, tmp_path / "run")
+    edit(run / "data/result.json", lambda it: it["comparisons"][0].update(low=9.0))
     forge(run)
-    assert "verdict is 'slower'" in problems(run)
+    assert "result.json: comparisons[0].low is 9.0" in problems(run)
+
+
+def test_the_verdicts_have_the_results_figures_and_none_of_its_sentences(original):
+    verdicts, result = ((original / "data" / name).read_text() for name in ("verdicts.json", "result.json"))
+    found, shown = json.loads(verdicts), json.loads(result)
+    assert (found["rules"], found["measurements"]) == (2, shown["measurements"])
+    assert found["claims"][0] == shown["claims"][0] | {"reason": {"code": "clears", "found": 1}}
+    sentences = [shown["summary"], shown["comparisons"][0]["reason"], shown["claims"][0]["reason"]]
+    assert not any(json.dumps(each)[1:-1] in verdicts for each in sentences)
+
+
+def test_rules_of_a_later_release_ask_for_an_upgrade(run):
+    edit(run / "data" / "frozen-manifest.json", lambda it: it.update(rules=99))
+    with pytest.raises(NewerFormatError, match="Upgrade benchseal"):
+        benchseal.verify(run)
 
 
 def test_a_published_freeze_must_be_the_runs(original):
@@ -344,6 +414,13 @@ def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(
     if found.ok:
         sealed = json.loads((original / "data" / "result.json").read_bytes())
         shown = json.loads((run / "data" / "result.json").read_bytes())
-        now, unedited = found.result.document(), benchseal.verify(original).result.document()
-        for part in ("status", "margin", "measurements", "comparisons", "claims", "freeze_sha256"):
-            assert (shown[part], now[part]) == (sealed[part], unedited[part])
+        parts = ("status", "margin", "measurements", "comparisons", "claims", "freeze_sha256")
+        unedited = benchseal.verify(original).result.document()
+        if found.result is None:
+            assert "cannot show the run's result" in found.notes[-1]
+        else:
+            assert [found.result.document()[part] for part in parts] == [unedited[part] for part in parts]
+        # A sentence may differ, and an empty value may be left out.
+        changed = mismatches("", *({part: each[part] for part in parts} for each in (shown, sealed)))
+        for key, _, _ in changed:
+            assert (key.endswith("reason"), found.checks.get("wording")) == (True, "not checked")

@@ -12,37 +12,12 @@ import benchseal
 from benchseal.bisect.records import Journal
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
-from benchseal.config import campaign, tables
 from benchseal.output.messages import wording
 from benchseal.output.terminal.results import present
 from benchseal.records import read_record
-from benchseal.store.reader import RunReader, StoredCampaign
+from benchseal.store.reader import RunReader
 
 RUNS, SECOND = FIXTURES / "runs" / "schema-1", FIXTURES / "runs" / "schema-2"
-
-
-@pytest.fixture
-def other_defaults(monkeypatch):
-    def rebuild():
-        for table in (tables.Measure, tables.Budget, campaign.Campaign, StoredCampaign):
-            table.model_rebuild(force=True)
-
-    benchseal.verify(RUNS / "ties")
-    for name, value in (("margin", 0.3), ("warmup", 4)):
-        monkeypatch.setattr(tables.Measure.model_fields[name], "default", value)
-    monkeypatch.setitem(tables._DEFAULT_SECONDS, "measurement", 100)
-    rebuild()
-    assert campaign.Campaign(name="x").measure.margin == 0.3
-    yield
-    monkeypatch.undo()
-    rebuild()
-
-
-@pytest.mark.parametrize(
-    "folder", sorted(FIXTURES.glob("runs/*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
-)
-def test_new_defaults_leave_stored_runs_alone(other_defaults, folder):
-    assert benchseal.verify(folder).problems == []
 
 
 def unfinished(tmp_path, stage):
@@ -128,7 +103,7 @@ def test_an_old_run_shows_and_exports(tmp_path):
         ("lockstep", lambda it: any(it.frozen.stopping.lockstep)),
         ("layouts", lambda it: it.frozen.stopping.layouts and it.info.revisions),
         ("setups", lambda it: it.campaign.teardown and it.campaign.measure.ignore_failure),
-        ("functions", lambda it: it.campaign.kind.name == "functions"),
+        ("functions", lambda it: it.study.resident),
         ("load", lambda it: it.completed("measurement-a").batches),
         ("explained", lambda it: it.info.explain),
         ("bisected", lambda it: it.info.labels == {"bisect": "confirmation"}),

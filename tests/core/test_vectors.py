@@ -5,8 +5,7 @@ tests/fixtures/vectors/README.md describes the recorded data.
 
 import json
 import math
-from functools import cache
-from types import SimpleNamespace
+from functools import cache, partial
 
 import pytest
 from support import FIXTURES
@@ -17,17 +16,20 @@ from benchseal.core.judgement import Reason
 from benchseal.core.load_metrics import Request, due_times
 from benchseal.core.plan import Plan, StoppingRule
 from benchseal.core.profile_changes import align_file_names
+from benchseal.core.profile_explanations import PairedProfiles, explanation
 from benchseal.core.rank_statistics import critical_value
 from benchseal.core.relocation import Moves
+from benchseal.core.reproduction import Conclusions, Original, compare_with_original
+from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.core.rules import RULES, sequential_rules
 from benchseal.core.sample_checks import first_departure
 from benchseal.core.study import Claim, HarnessFiles, Scale, Study
 from benchseal.core.trials import ReplicateAttempt, Replies, Trial, Value
 from benchseal.kinds.load.workload import Workload
-from benchseal.output import explanations, reproduction, reproduction_files
-from benchseal.output.result import ClaimResult, Comparison, Overall
 from benchseal.schemas import harness_trials
-from benchseal.schemas.profiles import ProfiledCase
+from benchseal.schemas.documents import StoredStudy
+from benchseal.schemas.legacy.adapters import ADAPTERS
+from benchseal.schemas.manifest import Manifest
 
 
 def rows_of(table):
@@ -129,57 +131,59 @@ def explained(given):
         [{tuple(stack.split(";")): seconds for stack, seconds in row.items()} for row in rows_of(given[side])]
         for side in ("baseline", "variant")
     )
-    record = ProfiledCase(**given["profiled"])
-    paired = explanations.Paired(record, 1, given["among"], *align_file_names(*sides))
-    return explanations._explanation(paired).model_dump(exclude={"passed_over"})
+    record, (first, own) = given["profiled"], given["profiled"]["variants"]
+    names = (record["case"], record["tool"], first["variant"], own["variant"])
+    return explanation(
+        PairedProfiles(
+            *names, *align_file_names(*sides), own["tick_seconds"], given["among"], own["relinked"]
+        )
+    )
 
 
-def reproduced(given, folder):
-    results, runs = [], []
-    for name in ("original", "reproduction"):
-        side = given[name]
-        results.append(
-            SimpleNamespace(
-                status=side["status"],
-                claims=[ClaimResult.model_construct(**each) for each in side["claims"]],
-                comparisons=[Comparison.model_construct(**each) for each in side["comparisons"]],
-                overall=[Overall.model_construct(**each) for each in side["overall"]],
-                evidence=[SimpleNamespace(**each) for each in side["evidence"]],
-            )
+def reproduced(given):
+    runs, origin = (given["original"], given["reproduction"]), given["origin"]
+    first, second = (
+        Conclusions(
+            each["status"] == "complete",
+            each["claims"],
+            each["comparisons"],
+            each["overall"],
+            [item["name"] for item in each["evidence"] if item["status"] == "findings"],
         )
-        (data := folder / name).mkdir()
-        (data / "source-manifest.json").write_text(json.dumps(side["files"]))
-        if side["observed"] is not None:
-            (data / "observed-inputs.json").write_text(json.dumps(side["observed"]))
-        tune = {"n": [1, 2]} if given["tuned"] else {}
-        runs.append(
-            SimpleNamespace(
-                data=data,
-                completed=lambda _: True,
-                info=SimpleNamespace(
-                    campaign_file="campaign.toml", reproduces=SimpleNamespace(**given["origin"])
-                ),
-                campaign=SimpleNamespace(variants={"new": SimpleNamespace(tune=tune)}),
-            )
-        )
-    moves = Moves(given["origin"]["moves"], ["old", "new"])
-    claims, verdicts = list(reproduction._claims(*results)), list(reproduction._verdicts(*results, moves))
-    files = reproduction_files.Files(*runs, moves)
-    inputs = list(files.inputs())
-    outcome, code = reproduction._outcome(claims or verdicts, *results, inputs_differ=bool(inputs))
-    lists = {"claims": claims, "verdicts": verdicts, "inputs": inputs, "packages": files.packages()}
-    lists["programs"] = [each for each in files.others() if each not in inputs]
-    return {"outcome": outcome, "reason_code": code} | {
-        name: [each.document() for each in rows] for name, rows in lists.items()
-    }
+        for each in runs
+    )
+    theirs, ours = (Manifest.of(each["files"], each["observed"]).used_files() for each in runs)
+    moves = Moves(origin["moves"], ["old", "new"])
+    files = InputComparison(
+        original=theirs,
+        own=ours,
+        required=origin["inputs"],
+        installed=origin["packages"],
+        moves=moves,
+        campaign_file="campaign.toml",
+        tuned=given["tuned"],
+    )
+    found = compare_with_original(Original("", "", first, moves, files), second)
+    return {key: each for key, each in found.items() if key not in ("run_id", "seal_sha256")}
+
+
+def resolved(given):
+    adapter = ADAPTERS[given["schema"]]
+    study = adapter.study_of(adapter.with_defaults(given["campaign"]), given["selection"])
+    found = StoredStudy(rules=adapter.rules, study=study).document()["study"]
+    return {key: found[key] for key in (*study, "layouts")}  # a later release may add fields
 
 
 def evaluate(kind, given, folder):
     """Compute a vector's result with today's code, as JSON data."""
-    if kind in ("harness", "reproductions"):
-        found = (harness_blocks if kind == "harness" else reproduced)(given, folder)
-    else:
-        found = {"judgements": judged, "loads": load_figures, "profiles": explained}[kind](given)
+    found = {
+        "judgements": judged,
+        "loads": load_figures,
+        "harness": partial(harness_blocks, folder=folder),
+        "profiles": explained,
+        "reproductions": reproduced,
+        "studies": resolved,
+    }[kind](given)
     return json.loads(json.dumps(found))
 
 
@@ -305,6 +309,7 @@ def test_another_estimator_in_a_released_row_changes_a_recorded_result(
         ("error_rates._OVER_ALL_LOOKS", 1.0, "judgements/2-stops-late"),
         ("profile_changes._parts", lambda frame: (frame, "", ""), "profiles/renamed-file"),
         ("profile_changes._cancelling", returning([]), "profiles/inlined"),
+        ("profile_explanations._within_layout", returning(False), "profiles/one-grows"),
         ("harness_rows._SAME", math.inf, "harness/2-lower"),
         # Guards
         ("comparisons._disjoint", returning(False), "judgements/1-replicates-disagree"),
@@ -339,6 +344,10 @@ def test_another_estimator_in_a_released_row_changes_a_recorded_result(
         ("load_metrics._FLUSH", 0, "loads/buffered"),
         ("load_metrics._is_good", returning(True), "loads/medians"),
         ("load_metrics.percentile", lambda ordered, _: ordered[-1], "loads/tails"),
+        ("reproduction_inputs._are_comparable", returning(True), "reproductions/input-hashed-by-sample"),
+        ("reproduction_inputs._is_code", returning(False), "reproductions/code-unused"),
+        ("reproduction_inputs.InputComparison.inputs", returning([]), "reproductions/input-changed"),
+        ("reproduction._OPEN", (), "reproductions/verdict-open"),
     ],
 )
 def test_switching_off_an_estimator_or_a_guard_changes_a_recorded_result(

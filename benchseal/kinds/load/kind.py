@@ -93,12 +93,11 @@ class LoadKind(Kind):
 
         return LoadExecutor(context)
 
-    def result_extras(self, run: RunReader) -> tuple[dict[str, Any], list[Caveat]]:
-        """Return `loads`, which counts requests and tokens, and the warnings that follow from it."""
-        from benchseal.kinds.load.summary import load_caveats, load_rows
+    def result_warnings(self, run: RunReader) -> Iterable[Caveat]:
+        """List the warnings that follow from the requests and their tokens."""
+        from benchseal.kinds.load.summary import load_caveats
 
-        rows = list(load_rows(run))
-        return {"loads": rows}, list(load_caveats(run, rows))
+        return load_caveats(run)
 
     def outputs_differ(self, campaign: Campaign, why: Reason) -> str:
         """Say on what share of the requests the replies agreed."""

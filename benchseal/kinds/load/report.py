@@ -10,11 +10,11 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.core import load_metrics
 from benchseal.core.load_metrics import Batch
+from benchseal.core.load_totals import measured_batches
 from benchseal.core.study import CaseId, case_id
 from benchseal.files import strict_json
 from benchseal.kinds.load.keys import Load, ServerKeys, load_table
 from benchseal.kinds.load.settings import INPUT_TOKENS, agreement_bar, server_setting
-from benchseal.kinds.load.summary import counted
 from benchseal.output.messages.load import percent
 from benchseal.output.pages import Scale, linear_scale, log_scale
 from benchseal.output.pages.charts import COLOURS
@@ -61,7 +61,7 @@ def load_html(contents: RunReader, result: Result) -> Markup:
     judged: dict[tuple[CaseId, str], dict[str, float]] = {}
     for row in result.measurements:
         judged.setdefault((case_id(row.case), row.variant), {})[row.metric] = row.median
-    for (case, variant), batches in counted(contents).items():
+    for (case, variant), batches in measured_batches(contents.study, contents.replicate_attempts).items():
         requests = [each for batch in batches for each in batch.requests]
         times = {name: [each for each in load_metrics.times(name, requests) if each > 0] for name in _TITLES}
         medians = {name: statistics.median(each) for name, each in times.items() if each}

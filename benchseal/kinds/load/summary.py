@@ -1,16 +1,13 @@
 """What a load's requests show beside the verdicts: tokens, cache hits, the client's lag, and answers."""
 
-import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from benchseal.core.judgement import Reason
-from benchseal.core.load_metrics import Batch
-from benchseal.core.study import CaseId, case_id
+from benchseal.core.study import case_id
 from benchseal.kinds.load.settings import workload_of
 from benchseal.output.messages.load import percent
 from benchseal.output.result import LoadRow
 from benchseal.records import Caveat
-from benchseal.schemas import ledger
 from benchseal.store.reader import RunReader
 from benchseal.text import count, label
 
@@ -18,39 +15,8 @@ _STEADY_P99 = 1000  # requests, of which ten lie beyond it
 _CACHE_GAP = 0.1  # of the prompts' tokens
 
 
-def counted(contents: RunReader) -> dict[tuple[CaseId, str], list[Batch]]:
-    """By case and variant, in the campaign's order: the measured trials that succeeded."""
-    study = contents.study
-    found: dict[tuple[CaseId, str], list[Batch]] = {
-        (case_id(case), variant): [] for case in study.cases for variant in study.variants
-    }
-    for attempt in filter(None, map(contents.completed, ledger.REPLICATES.values())):
-        good = {(each.variant, each.seed) for each in attempt.trials if each.status == "ok"}
-        for batch in attempt.batches:
-            if batch.kind == "trial" and batch.requests and (batch.variant, batch.seed) in good:
-                found.get((case_id(batch.case), batch.variant), []).append(batch)
-    return {key: batches for key, batches in found.items() if batches}
-
-
-def load_rows(contents: RunReader) -> Iterator[LoadRow]:
-    for batches in counted(contents).values():
-        requests = [each for batch in batches for each in batch.requests]
-        inputs = sum(each.input_tokens or 0 for each in requests)
-        cached = [each.cached_tokens for each in requests if each.cached_tokens is not None]
-        yield LoadRow(
-            case=batches[0].case,
-            variant=batches[0].variant,
-            models=list(dict.fromkeys(each.model for each in batches if each.model)),
-            requests=len(requests),
-            input_tokens=inputs / len(requests) or None,
-            output_tokens=statistics.fmean(each.output_tokens for each in requests),
-            cached_share=sum(cached) / inputs if cached and inputs else None,
-            longest_lag=max(each.lag for each in requests),
-        )
-
-
-def load_caveats(contents: RunReader, rows: Sequence[LoadRow]) -> Iterator[Caveat]:
-    campaign = contents.campaign
+def load_caveats(contents: RunReader) -> Iterator[Caveat]:
+    campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
         yield Caveat(
             code="server-not-frozen",

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.output.messages import wording
-from benchseal.output.reproduction_files import Files
 from benchseal.output.result import Recurrence, Reproduces, Result, Side, better_word
 from benchseal.records import Caveat
 from benchseal.text import count, label
@@ -96,7 +96,7 @@ def sentence(result: Result) -> str:
     return f"run {found.run_id} is {verb}: {reason}"
 
 
-def caveats(found: Reproduces, left_out: Sequence[str], files: Files) -> Iterator[Caveat]:
+def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) -> Iterator[Caveat]:
     rebuilt = files.rebuilt()
     if not files.all_known:
         yield Caveat(

@@ -19,7 +19,7 @@ def explanations_html(contents: RunReader, result: Result) -> Markup:
         explanations.weightiest(result, most) for most in (_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN)
     )
     parts = []
-    for each, paired in zip(result.explanations, explanations.paired_profiles(contents), strict=False):
+    for each, paired in zip(result.explanations, contents.profiles, strict=False):
         if each not in shown:
             continue
         title = short(explanations.title(each))

@@ -8,7 +8,8 @@ from benchseal.core.trials import Trial
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import fill, join, more, short
 from benchseal.schemas import documents
-from benchseal.store.reader import RunReader, StoredAttempt
+from benchseal.schemas.stored_run import StoredAttempt
+from benchseal.store.reader import RunReader
 from benchseal.text import count, label
 
 _MOST_SHOWN = 12

@@ -11,7 +11,8 @@ from benchseal.output.report.markup import aside, facts, fill, fold, join, more,
 from benchseal.schemas.documents import PhaseStatus
 from benchseal.schemas.ledger import REPLICATES
 from benchseal.schemas.machine import Device, Host
-from benchseal.store.reader import RunReader, StoredAttempt
+from benchseal.schemas.stored_run import StoredAttempt
+from benchseal.store.reader import RunReader
 from benchseal.text import duration, label, number, size
 
 _MOST_ROWS = 200

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.config.selection import resolve_claims
+from benchseal.config.selection import resolve_claims, study_of
+from benchseal.core.rules import CURRENT_RULES
 from benchseal.errors import OperationError
 from benchseal.files import sha256_file, write_json
 from benchseal.freeze.locate import has_sources
@@ -32,7 +33,9 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
             each.model_dump(mode="json") for each in resolve_claims(contents.campaign, contents.selection)
         ],
     )
-    write_json(run.data / documents.FROZEN, frozen.document())
+    study = study_of(contents.campaign, contents.selection)
+    stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
+    write_json(run.data / documents.FROZEN, frozen.document() | stored.document())
     context.observer.note(f"Frozen: sha256 {sha256_file(run.data / documents.FROZEN)}")
 
 

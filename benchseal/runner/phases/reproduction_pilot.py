@@ -11,7 +11,6 @@ from benchseal.config.selection import Case
 from benchseal.core.planning import ProposedPlan
 from benchseal.core.study import config_of
 from benchseal.files import strict_json
-from benchseal.output.reproduction import moves_of, original_of
 from benchseal.records import Scalar
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
@@ -21,8 +20,8 @@ class OriginalPlan:
     """The choices that the original run froze, which a reproduction's pilot takes over."""
 
     def __init__(self, reproduction: RunReader) -> None:
-        self._original = original_of(reproduction)
-        self._selection = moves_of(reproduction).document(self._original.selection)
+        self._original = reproduction.original
+        self._selection = reproduction.moves.document(self._original.selection)
 
     def selection_text(self) -> str:
         """Return the original's selection, byte for byte unless a path in it has moved."""
@@ -37,7 +36,7 @@ class OriginalPlan:
     def adopt(self, planned: ProposedPlan, campaign: Campaign, notes: Notes) -> ProposedPlan:
         """Return the original's stopping rule, less what this pilot found that this machine cannot do.
 
-        Method 1 had no rule to hand on. Another budget changes only how long a replicate may take.
+        Schema 1 had no rule to hand on. Another budget changes only how long a replicate may take.
         """
         original = self._original
         if not (original.frozen and (theirs := original.frozen.stopping) and (ours := planned.stopping)):
@@ -57,7 +56,8 @@ class OriginalPlan:
                 "so the blocks were planned afresh. Check that its linker is one that layouts work with.",
             )
             return planned._replace(stopping=dataclasses.replace(ours, lockstep=lockstep))
-        seconds = theirs.seconds if campaign.budget.total == original.campaign.budget.total else ours.seconds
+        same_budget = campaign.budget.total == original.campaign_document["budget"]["total"]
+        seconds = theirs.seconds if same_budget else ours.seconds
         counts = original.frozen.blocks
         fewest = max(counts) if campaign.measure.blocks else theirs.looks[0] * theirs.set_blocks
         least = planned.least_seconds * fewest / planned.fewest

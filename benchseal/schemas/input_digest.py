@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from benchseal.records import DamagedError
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import Manifest, Observed
-from benchseal.store.reader import RunReader
+from benchseal.schemas.stored_run import StoredRun
 
 INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN, documents.OBSERVED)
 # These say how a run is paid for, judged and described, so changing them makes another try at the same thing.
@@ -37,12 +37,12 @@ def inputs_digest(files: Sequence[bytes | None]) -> str | None:
     return None if seen.unobserved else hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
-def inputs_of(contents: RunReader) -> str | None:
+def inputs_of(contents: StoredRun) -> str | None:
     paths = [contents.data / name for name in INPUT_FILES]
     return inputs_digest([path.read_bytes() if path.is_file() else None for path in paths])
 
 
-def frozen_files(contents: RunReader) -> dict[str, str]:
+def frozen_files(contents: StoredRun) -> dict[str, str]:
     """Without the campaign file, which a comment changes."""
     files = Manifest.read(contents.data).files if (contents.data / documents.SOURCES).is_file() else {}
     return {name: digest for name, digest in files.items() if name != contents.info.campaign_file}

@@ -1,20 +1,12 @@
-"""What schema 1 left unsaid: the defaults of a stored campaign, and the keys of a result."""
+"""The adapter of schema 1, which stored only the keys that the user wrote, and a smaller result."""
 
 from typing import Any
 
+from benchseal.schemas.legacy import schema2
+
 _SECONDS = {"pilot": 240, "freeze": 60, "measurement": 180, "evidence": 360, "reserve": 15}
 _TOTAL_SECONDS = 900
-_CAMPAIGN = {"gpu": False, "distinct_devices": False, "shell": None, "tune_scope": "case"}
-_MEASURE = {
-    "margin": 0.02,
-    "blocks": None,
-    "warmup": 1,
-    "timeout": None,
-    "soft_limit": None,
-    "stdout": "keep",
-}
-_SCALE = {"unit": None, "better": None, "exact": False, "resolution": None}
-_SAMPLES = {**_SCALE, "variant": "variant", "block": "block", "value": "value"}
+
 
 _KEYS = {
     "": "schema run_id name status summary error created_at benchseal_version wording_id follows "
@@ -28,29 +20,16 @@ _KEYS = {
 }
 
 
+def study_of(campaign: dict[str, Any], selection: Any) -> dict[str, Any]:
+    """Return the study of a campaign that has its defaults, as JSON data."""
+    study = schema2.study_of(campaign, selection)
+    return study | {"harness": study["harness"] and study["harness"] | {"means": False}}
+
+
 def with_defaults(campaign: dict[str, Any]) -> dict[str, Any]:
-    """Schema 1 stored only what the user wrote."""
-
-    def filled(table: dict[str, Any], **defaults: dict[str, Any]) -> dict[str, Any]:
-        return table | {key: values | table[key] for key, values in defaults.items() if table.get(key)}
-
-    whole = filled(
-        _CAMPAIGN | campaign,
-        harness={"selected": "{out}/selected-configs.json"},
-        proxy={"timeout": 2, "required": False},
-    )
-    if whole.get("harness"):
-        whole["harness"] = filled(whole["harness"], samples=_SAMPLES)
-    return whole | {
-        "budget": _budget(campaign.get("budget", {}), has_evidence=bool(campaign.get("evidence"))),
-        "measure": _MEASURE | campaign.get("measure", {}),
-        "metrics": {name: _SCALE | each for name, each in campaign.get("metrics", {}).items()},
-        "evidence": [{"required": True} | each for each in campaign.get("evidence", [])],
-        "variants": {
-            name: filled(each, cache={"pattern": "*.safetensors"}, service={"timeout": 120, "grace": 5})
-            for name, each in campaign.get("variants", {}).items()
-        },
-    }
+    """Return a stored campaign as schema 2 would have stored it, with the defaults of release 0.1."""
+    whole = schema2.with_defaults(campaign)
+    return whole | {"budget": _budget(campaign.get("budget", {}), has_evidence=bool(whole["evidence"]))}
 
 
 def _budget(written: dict[str, Any], *, has_evidence: bool) -> dict[str, Any]:
@@ -67,6 +46,8 @@ def _budget(written: dict[str, Any], *, has_evidence: bool) -> dict[str, Any]:
 
 
 def stored_keys(result: dict[str, Any]) -> dict[str, Any]:
+    """Return a result without the keys that later schemas added."""
+
     def only(row: dict[str, Any], kind: str) -> dict[str, Any]:
         return {key: row[key] for key in _KEYS[kind].split()}
 
