@@ -12,7 +12,7 @@ from peers import compare
 from workload import build, commands
 
 import benchseal
-from benchseal.runner.phases.successive_halving import race
+from benchseal.runner.phases.successive_halving import rank_candidates
 
 CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 16
 # Prints 100 ms with 2% of normal noise. Its seed differs between trials and between the variants.
@@ -75,7 +75,9 @@ def configurations(seed: int) -> tuple[random.Random, list[float], float]:
 
 def raced(seed: int) -> tuple[bool, int]:
     rng, costs, near = configurations(seed)
-    standings = race(len(costs), lambda field: {each: rng.gauss(costs[each], 0.02) for each in field})
+    standings = rank_candidates(
+        len(costs), lambda field: {each: rng.gauss(costs[each], 0.02) for each in field}
+    )
     return costs[standings[0].candidate] <= near, sum(len(each.costs) for each in standings)
 
 

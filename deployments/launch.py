@@ -28,7 +28,7 @@ from benchseal.deployments.server import LOOPBACK, embedded_server
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.flows.campaign import run_in_flow
 from benchseal.output.result import FailOn, Result
-from benchseal.process.signals import gentle_signals
+from benchseal.process.signals import signals_as_interrupts
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import Review
 from benchseal.tasks import delivery
@@ -73,7 +73,7 @@ def _profile_files() -> list[Path]:
 def drive_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undecided") -> Result:
     """Run a campaign as a Prefect flow, as `benchseal run` does without `--direct`."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(gentle_signals())
+        stack.enter_context(signals_as_interrupts())
         if not (configured_api() or find_running_serve(None)):
             # A server takes a core for seconds as it starts, which would spoil another run's trials.
             stack.enter_context(job.hold(machine=True))
@@ -102,7 +102,7 @@ def prefect_api(*, cpus: Sequence[int] = ()) -> Iterator[str]:
     Inside, SIGTERM and SIGHUP act as Ctrl-C. Prefect's log goes to the server and not to the terminal.
     """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(gentle_signals())
+        stack.enter_context(signals_as_interrupts())
         stack.enter_context(_silence_prefect_log())
         stack.enter_context(explain_server_errors())
         home, url = get_current_settings().home, configured_api()

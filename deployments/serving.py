@@ -31,7 +31,7 @@ from benchseal.deployments.launch import (
 )
 from benchseal.deployments.server import LOOPBACK, Server, embedded_server, is_loopback
 from benchseal.errors import InputError, OperationError
-from benchseal.process.signals import gentle_signals
+from benchseal.process.signals import signals_as_interrupts
 from benchseal.records import Record
 from benchseal.tasks import delivery
 
@@ -71,7 +71,7 @@ def serve(
             "PREFECT_SERVER_API_AUTH_STRING to USER:PASSWORD, or stay on loopback and use an SSH tunnel."
         )
     with contextlib.ExitStack() as stack:
-        stack.enter_context(gentle_signals())
+        stack.enter_context(signals_as_interrupts())
         stack.enter_context(explain_server_errors())
         server = None
         if url:

@@ -122,7 +122,7 @@ READ_ONLY_HOME = """
 import os, sys
 from pathlib import Path
 from benchseal import errors
-from benchseal.revisions.resolve import pin
+from benchseal.revisions.pinning import pin
 import platformdirs
 if os.geteuid() == 0:  # after the imports, since the interpreter may live where nobody cannot read
     os.setgroups([]); os.setgid(65534); os.setuid(65534)

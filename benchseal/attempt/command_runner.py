@@ -16,7 +16,7 @@ from benchseal.freeze.trace import Purpose
 from benchseal.freeze.tracer import Tracer
 from benchseal.masking import Masker
 from benchseal.process import Command, Outcome, Supervisor
-from benchseal.process.activity import Activity, watch
+from benchseal.process.activity import Activity, sample_activity
 from benchseal.schemas.documents import CommandRecord
 from benchseal.text import file_name
 
@@ -109,7 +109,7 @@ class CommandRunner:
         """Run a command that has run before, and see what its threads do."""
         with self._supervising() as (supervisor,):
             pid = supervisor.try_start(command, timeout, seed)
-            activity = watch(supervisor, pid, self._waiting(purpose.name)) if pid else Activity()
+            activity = sample_activity(supervisor, pid, self._waiting(purpose.name)) if pid else Activity()
             return supervisor.outcome(), activity
 
     def _waiting(self, name: str) -> Callable[[], None]:
@@ -167,9 +167,9 @@ class CommandRunner:
 
     def require(self, purpose: Purpose, command: Command, timeout: float | None = None) -> None:
         """Run a command as `run` does, and raise OperationError if it fails."""
-        self.insist(purpose.name, self.run(purpose, command, timeout))
+        self.require_success(purpose.name, self.run(purpose, command, timeout))
 
-    def insist(self, name: str, outcome: Outcome) -> None:
+    def require_success(self, name: str, outcome: Outcome) -> None:
         """Raise OperationError, or OutOfTimeError at the phase's limit, unless the outcome is a success."""
         if outcome.ended == "timeout" and self.clock.remaining() <= 0:
             raise self.clock.out_of_time(f"during {name}")

@@ -58,10 +58,10 @@ def bisect(
     if not 0 < budget <= 1e9:
         raise InputError(f"The budget is {budget:g}. Give a number of seconds above 0.")
     repository, observer = Repository.around(template.root), observer or Observer()
-    given, last = ancestry.ends(repository, good, bad)
-    first, question = ancestry.fork(repository, given, last) or given, question or Question()
+    given, last = ancestry.range_ends(repository, good, bad)
+    first, question = ancestry.merge_base(repository, given, last) or given, question or Question()
     name = template.bisection_name(RunRequest(role="ends", commits=[first, last], question=question))
-    line, warnings = ancestry.line(repository, first, last), []
+    line, warnings = ancestry.commit_chain(repository, first, last), []
     if first != given:
         message = (
             f"{good} is not an ancestor of {bad}, so the search began where they part, at {short(first)}. "

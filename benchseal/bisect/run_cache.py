@@ -22,7 +22,7 @@ from benchseal.machine.lock import lock_folder
 from benchseal.output.result import Result
 from benchseal.records import DamagedError, parse
 from benchseal.revisions.git import GitError
-from benchseal.revisions.resolve import pin
+from benchseal.revisions.pinning import pin
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas import documents

@@ -187,7 +187,7 @@ class CommitSearch:
     def commit_range(self, line: Sequence[str], span: Span, code: Obstacle) -> CommitRange:
         """Return the range of commits that a span of `line` covers."""
         good, bad = line[span[0]], line[span[1]]
-        commits = ancestry.between(self._repository, good, bad)
+        commits = ancestry.commits_between(self._repository, good, bad)
         return CommitRange(
             good=good,
             bad=bad,
@@ -200,8 +200,8 @@ class CommitSearch:
     def _branches(self, parent: str, commit: str) -> Iterator[list[str]]:
         """Yield the line of each branch that a merge brought in."""
         for other in ancestry.parents(self._repository, commit):
-            if (base := ancestry.fork(self._repository, parent, other)) and base != other:
-                yield ancestry.line(self._repository, base, other)
+            if (base := ancestry.merge_base(self._repository, parent, other)) and base != other:
+                yield ancestry.commit_chain(self._repository, base, other)
 
     def _attribute_step(self, parent: str, commit: str, sign: int) -> Findings:
         """Blame a confirmed step on its commit, or on a merged branch that has the change by itself."""
@@ -218,7 +218,7 @@ class CommitSearch:
                 )
             found.range = found.range or inner.range
         if not (found.culprits or found.range):
-            outcome, title = self._compared[parent, commit], ancestry.title(self._repository, commit)
+            outcome, title = self._compared[parent, commit], ancestry.commit_subject(self._repository, commit)
             found.culprits = [
                 Culprit(
                     **dict(measured_change(outcome)),

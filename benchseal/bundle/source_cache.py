@@ -24,7 +24,7 @@ from benchseal.freeze.provenance import COMPILED
 from benchseal.masking import scan
 from benchseal.masking.names import is_credential_file, is_example
 from benchseal.records import Record
-from benchseal.revisions import listing
+from benchseal.revisions import object_listing
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.revisions.git import Repository
 from benchseal.schemas.manifest import LARGEST_BYTES
@@ -209,7 +209,7 @@ class _Keeper:
     def revision(self, revision: Revision, store: Path) -> None:
         """Too many files leave it with its uncommitted ones alone, since only those are in no clone."""
         repository = Repository.around(self._project.root)
-        found, taken = listing.of(revision, repository, [store])
+        found, taken = object_listing.list_objects(revision, repository, [store])
         refused = self._untracked.refusals_in_revision(
             revision.rev, repository.top, taken.untracked if taken else ()
         )
@@ -231,7 +231,7 @@ class _Keeper:
             self._private.update(each.id for each in files if _is_private(repository.top / each.path))
         needed = (each for each in found if each.kind != "blob" or each.id in chosen)
         lacking = [each for each in needed if not self._reuse(each.id, chosen.get(each.id))]
-        for each, data in listing.contents(lacking):
+        for each, data in object_listing.read_objects(lacking):
             self._add(each.id, data, chosen.get(each.id))
         self._revisions[revision.rev] = (
             Changes(trees=taken.trees, untracked=taken.untracked) if taken else Changes()

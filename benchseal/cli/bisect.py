@@ -20,7 +20,7 @@ from benchseal.output.table import View
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_findings
-from benchseal.process.signals import gentle_signals
+from benchseal.process.signals import signals_as_interrupts
 from benchseal.schemas import documents
 from benchseal.store.lookup import open_store
 from benchseal.store.run import Run
@@ -29,7 +29,7 @@ from benchseal.text import count, duration, label
 _MOST_SKIPPED = 10
 
 
-@gentle_signals()
+@signals_as_interrupts()
 def bisect(
     good: str,
     bad: str,

@@ -39,7 +39,7 @@ def doctor(
         if not (name and equals and file):
             raise InputError(f"--set {setting} needs a campaign file and the form NAME=VALUE.")
     if file:
-        from benchseal.runner.machine_checks import examine_campaign
+        from benchseal.runner.preflight import examine_campaign
 
         # The longer look at the machine replaces the campaign's quick one.
         findings = [f for f in examine_campaign(file, overrides, store) if f.code != "busy-machine"]

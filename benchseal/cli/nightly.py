@@ -12,10 +12,10 @@ from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import Night
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
-from benchseal.process.signals import gentle_signals
+from benchseal.process.signals import signals_as_interrupts
 
 
-@gentle_signals()
+@signals_as_interrupts()
 def nightly(
     campaigns: Annotated[list[str], Parameter(name="CAMPAIGN", help="The campaign files, or their folders.")],
     /,

@@ -14,7 +14,7 @@ from benchseal.output.result import FailOn, Result
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
-from benchseal.process.signals import gentle_signals
+from benchseal.process.signals import signals_as_interrupts
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
 from benchseal.runner.job import Job
@@ -132,7 +132,7 @@ def require_prefect(direct: bool) -> None:
 
 
 def drive_directly(job: Job, review: Review | None = None) -> Result:
-    with gentle_signals():
+    with signals_as_interrupts():
         return driver.drive(job, review=review)
 
 

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Mapping
 from benchseal.config.project import Project
 from benchseal.files import Signature, read_json
 from benchseal.freeze import sources, variables
-from benchseal.freeze.differences import Differences
-from benchseal.freeze.generated_files import Generated
+from benchseal.freeze.differences import Differences, GeneratedFiles
 from benchseal.freeze.hashes import SAMPLED, Hashes
-from benchseal.freeze.locate import locate, whereabouts
+from benchseal.freeze.locate import locate, paths_of
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.schemas.manifest import Manifest, Observed
@@ -83,7 +82,7 @@ class FreezeChecker:
         """Make one when the attempt starts. `manifest` is None if this machine lacks that file."""
         self._run, self._project, self._manifest = run, project, manifest
         self._hashes = hashes or hashes_of(run)
-        self._differences, self._generated = Differences(), Generated(run)
+        self._differences, self._generated = Differences(), GeneratedFiles(run)
         self.located: dict[str, str] = {}  # each input's path by its name, at the last check
 
     def require_unchanged(
@@ -108,7 +107,7 @@ class FreezeChecker:
         if phase not in REPLICATES.values():
             return
         seen = self._manifest.observed or Observed()
-        made = whereabouts(self._project, seen, seen.generated)
+        made = paths_of(self._project, seen, seen.generated)
         code, data = self._generated.swapped(made)
         if code:
             changes = [f"{name}, which the commands had made, was replaced" for name in code]

@@ -9,8 +9,8 @@ from benchseal.config import shell
 from benchseal.config.portable_paths import inside
 from benchseal.config.project import Project
 from benchseal.freeze import python_modules, variables
-from benchseal.freeze.locate import SHARED_LIBRARY, Search, locate, look_up
-from benchseal.freeze.policy import Standing, is_code, is_weights, standing
+from benchseal.freeze.locate import SHARED_LIBRARY, ProgramSearch, find_by_name, locate
+from benchseal.freeze.policy import Treatment, is_code, is_weights, treatment_of
 from benchseal.freeze.sources import Sources
 from benchseal.freeze.trace import Purpose, Trace
 from benchseal.schemas.manifest import Lookups, Observed
@@ -27,15 +27,15 @@ class Classifier:
         self._project, self._trace, self._declared = project, trace, declared
         self._all = trace.merged()
         self._real_folder = cache(os.path.realpath)
-        self._outputs, self._updatable = self._sort_written()
+        self._outputs, self._updatable = self._split_written()
         self._touched = set(map(self._real, self._all.touched))
         self._gaps = dict(self._trace.unobserved) | dict(self._never_run())
         self._unsteady: list[str] = []  # changed in the pilot by nothing that was seen, and so not frozen
         self._edited: list[str] = []  # likewise, but frozen as they now are
-        self.files: dict[str, tuple[str, Standing]] = {}
+        self.files: dict[str, tuple[str, Treatment]] = {}
         lookups = self._lookups()
-        self._places = project.places(look_up(project, lookups, declared).files)
-        self.observed = self._sift(lookups)
+        self._places = project.places(find_by_name(project, lookups, declared).files)
+        self.observed = self._describe_inputs(lookups)
 
     def warnings(self) -> Iterator[tuple[str, str]]:
         """Yield the code and message of each warning about what could not be frozen."""
@@ -65,7 +65,7 @@ class Classifier:
         folder, name = os.path.split(path)
         return os.path.join(self._real_folder(folder), name)
 
-    def _sort_written(self) -> tuple[set[str], set[str]]:
+    def _split_written(self) -> tuple[set[str], set[str]]:
         """Return the files that the commands changed, and those that they only opened for writing."""
         outputs, updatable = set(), set()
         for path in self._all.written | self._all.updatable:
@@ -133,7 +133,7 @@ class Classifier:
         programs: dict[str, set[str]] = {}
         libraries: dict[str, set[str]] = {}
         for (variant, _), seen in self._trace.files.items():
-            search = Search(self._project, variant)
+            search = ProgramSearch(self._project, variant)
             programs.setdefault(variant or "", set()).update(
                 name
                 for path in seen.ran
@@ -145,7 +145,7 @@ class Classifier:
         unseen = {(each.variant, each.role) for purposes in self._gaps.values() for each in purposes}
         for use in self._project.uses():
             if (use.variant, use.role) in unseen:
-                guessed = Search(self._project, use.variant).guess(use.template)
+                guessed = ProgramSearch(self._project, use.variant).guess(use.template)
                 programs.setdefault(use.variant or "", set()).update(guessed.programs)
                 libraries.setdefault(use.variant or "", set()).update(guessed.libraries)
         return {
@@ -157,14 +157,14 @@ class Classifier:
         """Return the names that hold no secret, sorted."""
         return sorted(name for name in names if self._project.masker.text(name) == name)
 
-    def _sift(self, lookups: dict[str, Lookups]) -> Observed:
+    def _describe_inputs(self, lookups: dict[str, Lookups]) -> Observed:
         """Fill `files`, and return the record by which later phases find them again."""
         seen, places, trace = self._all, self._places, self._trace
         asked = seen.ran | seen.read | seen.updatable | trace.snapshots
         declared = set(map(os.path.abspath, self._declared.files.values()))
         paths = {python_modules.source_of(path) for path in asked - declared if not trace.is_own(path)}
         present = {path for path in paths if os.path.isfile(path)} | (asked & declared)
-        by_name = set(map(self._real, look_up(self._project, lookups, Sources()).files.values()))
+        by_name = set(map(self._real, find_by_name(self._project, lookups, Sources()).files.values()))
         wanted = {
             path
             for path in present - declared
@@ -175,7 +175,7 @@ class Classifier:
         draft = Observed(
             campaign_file=self._project.file and self._project.file.name,
             folder=self._project.masker.text(places.fixed_name(places.root)),
-            files=sorted(places.name(path) for path in wanted if self._standing(path)),
+            files=sorted(places.name(path) for path in wanted if self._treatment(path)),
             lookups=lookups,
             absent=self._absent(paths - present, present),
             modules=self._public(modules),
@@ -205,13 +205,13 @@ class Classifier:
             }
         )
 
-    def _standing(self, path: str) -> Standing | None:
+    def _treatment(self, path: str) -> Treatment | None:
         """Return how the freeze treats a file, or None for an output or a file that is left out."""
         if self.is_output(path) or (os.path.islink(path) and self.is_output(os.path.realpath(path))):
             return None
         if path in self._declared.excluded or python_modules.in_standard_library(path):
             return None
-        found = standing(path, self._places, self._trace.named)
+        found = treatment_of(path, self._places, self._trace.named)
         if path in self._trace.snapshots:
             found = "frozen"
         if found == "frozen" and self._real(path) in self._updatable and not is_weights(path):
@@ -228,7 +228,7 @@ class Classifier:
                 continue
             if not (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)) or self._trace.is_own(path):
                 continue
-            found = self._standing(path) or ("incidental" if self._places.is_system(path) else None)
+            found = self._treatment(path) or ("incidental" if self._places.is_system(path) else None)
             recent = min(status.st_mtime_ns, status.st_ctime_ns) >= self._trace.began_ns
             if found and recent and self._real(path) not in self._touched:
                 if found == "frozen" and not self._gaps and (is_code(path) or is_weights(path)):
@@ -251,7 +251,7 @@ class Classifier:
             {
                 self._places.name(path)
                 for path in made
-                if standing(path, self._places, self._trace.named) == "frozen"
+                if treatment_of(path, self._places, self._trace.named) == "frozen"
             }
         )
 

@@ -1,16 +1,20 @@
 """Comparing the files, packages and variables that are here now with those that the pilot recorded."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from benchseal.config.portable_paths import EXECUTABLE, Places, is_outside
 from benchseal.config.project import Project
-from benchseal.files import Signature
+from benchseal.files import Signature, read_json, sha256_file, signature
 from benchseal.freeze import python_modules, variables
 from benchseal.freeze.policy import is_code
 from benchseal.schemas.manifest import Manifest, Observed
+from benchseal.store.run import Run
 from benchseal.text import some
+
+_GENERATED = "generated.json"  # among this machine's notes on the run
 
 
 @dataclass
@@ -31,7 +35,7 @@ class Differences:
             site = places.locate(name)
             if not (site and os.path.isdir(site)) and moved:
                 continue  # its files are reported
-            now = python_modules.versions(site) if site else {}
+            now = python_modules.installed_versions(site) if site else {}
             for package, version in before.items():
                 if now.get(package) != version:
                     found = self.doubts if site and places.is_system(site) else self.changes
@@ -109,3 +113,41 @@ class Differences:
 def _displaced(name: str, paths: Mapping[str, str], places: Places) -> bool:
     """Whether PATH now leads to a program of the user's, where it led to the system's."""
     return name.startswith(EXECUTABLE) and name in paths and not places.is_system(paths[name])
+
+
+class GeneratedFiles:
+    """Notices generated files that something other than the trials replaced between two phases.
+
+    These are files that the pilot's commands made and then used, such as a program that `prepare` builds
+    if it must. They cannot be frozen, since any trial may make them again. But one that changed between
+    two phases, and that the later phase's trials then left alone, was swapped.
+    """
+
+    def __init__(self, run: Run) -> None:
+        """Note how the generated files stand. Call it at the start of a phase."""
+        self._run, note = run, run.state / _GENERATED
+        self._left = dict(read_json(note)) if note.exists() else {}  # by the last phase that ran trials here
+        self._at_start = {path: signature(path) for path in self._left}
+
+    def swapped(self, paths: Mapping[str, str]) -> tuple[list[str], list[str]]:
+        """Return the names of the programs that were replaced, and those of the data files."""
+        code, data = [], []
+        for name, path in paths.items():
+            if path in self._left and os.path.isfile(path):
+                digest, then = self._left[path]
+                if then[:3] != (now := signature(path))[:3] and now == self._at_start[path]:
+                    if not digest:
+                        data.append(name)
+                    elif digest != _code_digest(path):
+                        code.append(name)
+        return code, data
+
+    def remember(self, paths: Iterable[str]) -> None:
+        """Note how the phase left these files, for the next phase on this machine."""
+        left = {path: [_code_digest(path), signature(path)] for path in paths if os.path.isfile(path)}
+        if left != self._left:
+            self._run.remember(_GENERATED, left)
+
+
+def _code_digest(path: str) -> str | None:
+    return sha256_file(Path(path)) if os.access(path, os.R_OK) and is_code(path) else None

@@ -17,7 +17,7 @@ _WHOLE_BYTES = 1 << 30  # of files that the campaign did not ask for
 _WINDOWS, _WINDOW_BYTES = 256, 4096
 
 
-def to_sample(files: Mapping[str, str]) -> set[str]:
+def choose_sampled(files: Mapping[str, str]) -> set[str]:
     """Choose the files of which to hash only a sample: the largest, if all would take too long to read."""
     total, chosen = 0, set()
     for size, name in sorted((signature(path)[0], name) for name, path in files.items()):

@@ -17,7 +17,7 @@ from benchseal.schemas.manifest import Lookups, Manifest, Observed
 SHARED_LIBRARY = re.compile(r"(?!.*\.(cpython-|abi3)).*\.so(\.[\d.]+)?")
 
 
-class Search:
+class ProgramSearch:
     """Where a variant's commands look for a program or a library."""
 
     def __init__(self, project: Project, variant: str | None) -> None:
@@ -58,13 +58,13 @@ class Search:
         )
 
 
-def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
+def find_by_name(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
     """Return the declared files, and the programs and libraries that these names now lead to."""
     found, places = Sources(dict(declared.files)), project.places()
     for variant, names in sorted(lookups.items()):
         if variant and variant not in project.campaign.variants:
             continue  # a change to the campaign, which is reported as such
-        search = Search(project, variant or None)
+        search = ProgramSearch(project, variant or None)
         for name in names.programs:
             if path := search.program(name):
                 found.add(EXECUTABLE + name, path, variant)
@@ -76,12 +76,12 @@ def look_up(project: Project, lookups: Mapping[str, Lookups], declared: Sources)
 
 def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dict[str, str], Places]:
     """Return each input's path by its name: those that were seen, and any that would now take their place."""
-    files = look_up(project, observed.lookups, declared).files
+    files = find_by_name(project, observed.lookups, declared).files
     places = project.places(files)
-    paths = {name: path for name in observed.files if (path := _where(name, places, observed))}
+    paths = {name: path for name in observed.files if (path := _path_of(name, places, observed))}
     files = paths | files
     known = set(files.values()) if paths or observed.absent or observed.modules else set()
-    for path in _stand_ins(observed, places, paths):
+    for path in _replacements(observed, places, paths):
         if path not in known:
             files.setdefault(places.name(path), path)
     for name in observed.left_out:
@@ -89,10 +89,10 @@ def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dic
     return files, places
 
 
-def whereabouts(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
+def paths_of(project: Project, observed: Observed, names: Iterable[str]) -> dict[str, str]:
     """Return the path on this machine of each of these names from the manifest."""
     places = project.places()
-    return {name: path for name in names if (path := _where(name, places, observed))}
+    return {name: path for name in names if (path := _path_of(name, places, observed))}
 
 
 def read_manifest(data: Path) -> Manifest | None:
@@ -103,20 +103,20 @@ def read_manifest(data: Path) -> Manifest | None:
 def learn_credentials(project: Project, manifest: Manifest | None) -> None:
     """Have the project's masker hide the values of the credential files that a run's pilot read."""
     if manifest and (observed := manifest.observed):
-        for path in whereabouts(project, observed, observed.credential_files).values():
+        for path in paths_of(project, observed, observed.credential_files).values():
             project.masker.learn(path)
 
 
 def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, str], list[Path]]:
     """Return the paths on this machine of the files that each hook read in the pilot."""
     return {
-        (variant or None, role): list(map(Path, whereabouts(project, observed, names).values()))
+        (variant or None, role): list(map(Path, paths_of(project, observed, names).values()))
         for variant, roles in observed.read_by.items()
         for role, names in roles.items()
     }
 
 
-def _where(name: str, places: Places, observed: Observed) -> str | None:
+def _path_of(name: str, places: Places, observed: Observed) -> str | None:
     """Return the path that a name has here.
 
     A neighbour of the campaign's folder may have moved with it, or have stayed behind.
@@ -128,7 +128,7 @@ def _where(name: str, places: Places, observed: Observed) -> str | None:
     return path
 
 
-def _stand_ins(observed: Observed, places: Places, paths: Mapping[str, str]) -> Iterator[str]:
+def _replacements(observed: Observed, places: Places, paths: Mapping[str, str]) -> Iterator[str]:
     """Yield the files that would now be found before, or in place of, those that the pilot used."""
     yield from filter(os.path.isfile, filter(None, map(places.locate, observed.absent)))
     modules = set(observed.modules)
@@ -140,7 +140,7 @@ def _stand_ins(observed: Observed, places: Places, paths: Mapping[str, str]) -> 
         if path.endswith(".py") and (name.startswith("../") or not is_outside(name))
         if not python_modules.in_site_packages(path)
     ]
-    yield from python_modules.rivals(own)
+    yield from python_modules.with_shadowing_files(own)
 
 
 def has_sources(project: Project, paths: Mapping[str, str]) -> bool:

@@ -12,7 +12,7 @@ from benchseal.process.executables import ELF_MAGIC, head
 
 # A change to a frozen file stops the run, and a change to one of the others gives a warning. A watched
 # file may be an input, or may be some program's state. An incidental one belongs to the machine.
-Standing = Literal["frozen", "watched", "incidental"]
+Treatment = Literal["frozen", "watched", "incidental"]
 
 _CODE = re.compile(
     r"\.(py[cwi]?|so(\.[\d.]+)?|(ba|z)?sh|[cm]?[jt]s|node|wasm|rb|p[lm]|lua|php|[rR]|jl|jar|class|dll|awk"
@@ -43,7 +43,7 @@ def is_code(path: str) -> bool:
     return bool(_CODE.search(path)) or head(path).startswith((b"#!", ELF_MAGIC))
 
 
-def standing(path: str, places: Places, named: Collection[str]) -> Standing | None:
+def treatment_of(path: str, places: Places, named: Collection[str]) -> Treatment | None:
     """Return how the freeze treats a file that a command read, or None if it is not even hashed.
 
     `named` are the files and folders that commands spell out.

@@ -15,7 +15,7 @@ from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, inside
 from benchseal.config.project import CommandUse, Project
 from benchseal.core.relocation import strings
 from benchseal.files import sha256_file
-from benchseal.freeze.policy import is_code, standing
+from benchseal.freeze.policy import is_code, treatment_of
 from benchseal.schemas.manifest import LARGEST_BYTES
 
 _MOST_LOOKED_AT = 20_000
@@ -35,7 +35,7 @@ def is_build_source(name: str) -> bool:
     return any(kind.fullmatch(name) for kind in (_RECIPE, _HEADER, COMPILED))
 
 
-def describe(
+def describe_origins(
     project: Project, frozen: Mapping[str, str], touched: Collection[str], began: str
 ) -> dict[str, Any]:
     """Return the fields of `Observed` that tell programs, built files and build sources apart.
@@ -64,7 +64,7 @@ def describe(
     for path in set(_build_sources(project, places)) - known:
         with contextlib.suppress(OSError):
             is_source = not is_new(path) or (COMPILED.fullmatch(path) and os.path.basename(path) in text)
-            may_be_hashed = _RECIPE.fullmatch(os.path.basename(path)) or standing(path, places, ())
+            may_be_hashed = _RECIPE.fullmatch(os.path.basename(path)) or treatment_of(path, places, ())
             if is_source and may_be_hashed and os.path.getsize(path) <= LARGEST_BYTES:
                 sources[places.name(path)] = sha256_file(Path(path))
     programs = {
@@ -98,7 +98,7 @@ def _folders(text: str, places: Places) -> Iterator[str]:
                 yield places.name(folder)
 
 
-def _builds(use: CommandUse) -> bool:
+def _is_build(use: CommandUse) -> bool:
     """Return whether a command is a build, or a hook that runs a build tool, as in `--setup make`."""
     steps = shell.simple_commands(use.template) if use.role in ("setup", "prepare") else ()
     return use.role == "build" or any(step and os.path.basename(step[0]) in _BUILD_TOOLS for step in steps)
@@ -110,7 +110,7 @@ def _build_sources(project: Project, places: Places) -> Iterator[str]:
     A trace would miss all that `make` finds up to date.
     """
     revs, swept = project.revs(), set()
-    for use in filter(_builds, project.uses()):
+    for use in filter(_is_build, project.uses()):
         in_checkout = use.variant in revs
         base = project.cwd(use.variant, project.scope) if use.variant else project.root
         words = [project.scope.expand(word) for step in shell.simple_commands(use.template) for word in step]

@@ -43,7 +43,7 @@ def is_start_up_hook(path: str) -> bool:
     return bool(_START_UP.search(path))
 
 
-def versions(site: str) -> dict[str, str]:
+def installed_versions(site: str) -> dict[str, str]:
     """Return the version of each package that is installed in a site-packages folder."""
     return {match[1].lower(): match[2] for match in _distributions(site)}
 
@@ -124,7 +124,7 @@ def importable(folder: str, names: Collection[str]) -> Iterator[str]:
             yield f"{folder}/{entry}"
 
 
-def rivals(modules: Sequence[str]) -> Iterator[str]:
+def with_shadowing_files(modules: Sequence[str]) -> Iterator[str]:
     """Yield these modules, and what would be imported in their place, such as a compiled extension."""
     stems: dict[str, set[str]] = {}
     for folder, name in map(os.path.split, modules):

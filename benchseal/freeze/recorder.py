@@ -8,9 +8,9 @@ from benchseal.files import write_json
 from benchseal.freeze import sources, variables
 from benchseal.freeze.checker import FreezeChecker, Warn, hashes_of, note_pilot_place, warn_of_rewrites
 from benchseal.freeze.classify import Classifier
-from benchseal.freeze.generated_files import Generated
-from benchseal.freeze.hashes import to_sample
-from benchseal.freeze.locate import has_sources, whereabouts
+from benchseal.freeze.differences import GeneratedFiles
+from benchseal.freeze.hashes import choose_sampled
+from benchseal.freeze.locate import has_sources, paths_of
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.traced_code import native_code
 from benchseal.schemas import documents
@@ -54,7 +54,7 @@ class FreezeRecorder:
         seen = self._record_traced(trace, classified, layouts)
         for code, message in classified.warnings():
             warn(code, message)
-        Generated(run).remember(whereabouts(project, seen, seen.generated).values())
+        GeneratedFiles(run).remember(paths_of(project, seen, seen.generated).values())
         warn_of_rewrites(self._manifest, before, self._hashes.signatures, "pilot", warn)
 
     def record_failure(self, trace: Trace) -> None:
@@ -79,7 +79,7 @@ class FreezeRecorder:
         """Hash the traced inputs and write the whole manifest."""
         assert self._manifest.observed
         project, files = self._project, {name: path for name, (path, _) in classified.files.items()}
-        sampled = to_sample(files)
+        sampled = choose_sampled(files)
         digests = self._hashes.more(files, sampled)
         hashed = sorted(files.keys() & digests)
         frozen, watched, incidental = (
@@ -98,10 +98,10 @@ class FreezeRecorder:
         kept = {*self._manifest.files, *frozen, *watched}
         paths = {name: path for name, path in (self._declared.files | files).items() if name in kept}
         if has_sources(project, paths):
-            from benchseal.freeze.provenance import describe
+            from benchseal.freeze.provenance import describe_origins
 
             observed = observed.model_copy(
-                update=describe(project, paths, observed.touched, self._started_at)
+                update=describe_origins(project, paths, observed.touched, self._started_at)
             )
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._run.data)

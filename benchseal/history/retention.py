@@ -32,7 +32,7 @@ def prune(
 
     The checkouts and kept sources that only they used go with them, and so do those beyond the bounds.
     """
-    checkout_cache.bound()
+    checkout_cache.size_limit()
     if keep_last is None and keep_days is None:
         raise InputError("prune needs a rule. Give --keep-last RUNS, --keep-days DAYS, or both.")
     for flag, value in (("--keep-last", keep_last), ("--keep-days", keep_days)):

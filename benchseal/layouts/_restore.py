@@ -1,4 +1,4 @@
-"""Puts back the files that a `Swap` set aside. As a script, it waits for its parent's end to do that."""
+"""Puts back the files that a `FileSwap` set aside. As a script, it waits for its parent's end to do that."""
 
 import contextlib
 import json

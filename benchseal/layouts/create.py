@@ -15,10 +15,10 @@ from benchseal.files import sha256_files
 from benchseal.folders import remove_tree
 from benchseal.freeze.trace import Trace
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.errors import TimeIsUpError, UnlinkableError, how_to_turn_off
-from benchseal.layouts.makers import Maker, Rebuilder, Relinker, Relinkers, Workshop
+from benchseal.layouts.errors import LayoutTimeoutError, NoLayoutsError, how_to_turn_off
+from benchseal.layouts.makers import LayoutMaker, LayoutSession, Rebuilder, Relinker, RelinkerFinder
 from benchseal.layouts.storage import StoredLayouts, layout_file, layouts_folder, make_folder
-from benchseal.layouts.targets import Targets
+from benchseal.layouts.targets import LayoutTargets
 from benchseal.output.messages.advice import Advice
 from benchseal.revisions import checkout_cache
 from benchseal.revisions.build_site import BuildSite
@@ -39,38 +39,42 @@ def make_layouts(context: PhaseContext, trace: Trace) -> LaidOut | None:
     if all(each.exact for each in context.campaign.scales().values()):
         return None
     with context.traced_by(None) as untraced:  # a linker is no input of the trials
-        return _make(untraced, Targets(context.project, trace))
+        return _make(untraced, LayoutTargets(context.project, trace))
 
 
-def _workshop(context: PhaseContext, seed: str, seconds: float) -> Workshop:
-    return Workshop(context.project, context.runner, context.scratch, context.run.folder, seed, seconds)
+def _new_session(context: PhaseContext, seed: str, seconds: float) -> LayoutSession:
+    return LayoutSession(context.project, context.runner, context.scratch, context.run.folder, seed, seconds)
 
 
-def _make(context: PhaseContext, targets: Targets) -> LaidOut | None:
+def _make(context: PhaseContext, targets: LayoutTargets) -> LaidOut | None:
     is_asked = context.campaign.measure.layouts is not None
     if not (is_asked or targets.seem_native() or any(site.takes_layout for site in targets.sites.values())):
         return None
     seed = hashlib.sha256(f"{context.run.id}/{context.entry.attempt}".encode()).hexdigest()[:16]
     seconds = _SHARE * min(context.clock.remaining(), context.budget_left - context.clock.elapsed())
-    workshop = _workshop(context, seed, seconds)
+    session = _new_session(context, seed, seconds)
     enough_seconds = math.inf if is_asked else _UNASKED_SECONDS
     try:
         targets.require_observed()
         targets.require_steady()
         with contextlib.ExitStack() as stack:
-            makers = _makers(workshop, targets, stack, is_asked=is_asked)
-            made = _fill(workshop, makers, context.campaign.layout_count, enough_seconds) if makers else 0
-        return _record(context, workshop, makers, made) if makers else None
-    except TimeIsUpError:
+            makers = _find_makers(session, targets, stack, is_asked=is_asked)
+            made = (
+                _make_until_enough(session, makers, context.campaign.layout_count, enough_seconds)
+                if makers
+                else 0
+            )
+        return _record(context, session, makers, made) if makers else None
+    except LayoutTimeoutError:
         budget = Advice.of(context.campaign, context.info).name("--budget", "budget.pilot (and budget.total)")
-        error = UnlinkableError(
+        error = NoLayoutsError(
             f"the least number, {FEWEST_LAYOUTS}, would take more than the {duration(seconds)} left",
             f"Raise {budget}, or link faster, as with lld and without link-time optimization.",
         )
-    except UnlinkableError as caught:
+    except NoLayoutsError as caught:
         error = caught
     finally:
-        shutil.rmtree(workshop.scratch, ignore_errors=True)
+        shutil.rmtree(session.scratch, ignore_errors=True)
         checkout_cache.trim()
     for site in targets.sites.values():
         remove_tree(layouts_folder(site, seed))
@@ -83,9 +87,9 @@ def _make(context: PhaseContext, targets: Targets) -> LaidOut | None:
     return None
 
 
-def _makers(
-    workshop: Workshop, targets: Targets, stack: contextlib.ExitStack, *, is_asked: bool
-) -> list[Maker]:
+def _find_makers(
+    session: LayoutSession, targets: LayoutTargets, stack: contextlib.ExitStack, *, is_asked: bool
+) -> list[LayoutMaker]:
     """Return makers for all machine code in which the variants differ, and for some of each variant's."""
     groups: dict[str | None, list[str]] = {}
     for variant, site in targets.sites.items():
@@ -97,21 +101,21 @@ def _makers(
         if site.takes_layout:
             paths = {path for variant in variants for path in targets.code_built_for(variant)}
             used = {path for variant in variants for path in targets.used[variant]}
-            rebuilders[Rebuilder(workshop, site, sorted(paths))] = used & (site.log.written() or set())
+            rebuilders[Rebuilder(session, site, sorted(paths))] = used & (site.log.written() or set())
             continue
-        own = Relinkers(
-            workshop, site, sorted({path for variant in variants for path in targets.native[variant]})
+        own = RelinkerFinder(
+            session, site, sorted({path for variant in variants for path in targets.native[variant]})
         )
-        if lacking := _lacking(targets, variants, own.found):
-            own.provoke(lacking)
-        if lacking := _lacking(targets, variants, own.found):
+        if lacking := _files_without_relinker(targets, variants, own.found):
+            own.rebuild_to_record_links(lacking)
+        if lacking := _files_without_relinker(targets, variants, own.found):
             if is_asked or not all(
                 targets.is_common(path) for each in targets.native.values() for path in each
             ):
                 raise own.why_not(lacking[0])
             return []
         relinkers = own.found | relinkers
-    makers: list[Maker] = [*relinkers.values(), *rebuilders]
+    makers: list[LayoutMaker] = [*relinkers.values(), *rebuilders]
     covered = {path for maker in makers for path in maker.paths}
     for variant, site in targets.sites.items():
         code = targets.code_built_for(variant) if site.takes_layout else targets.native[variant]
@@ -119,19 +123,21 @@ def _makers(
             path for path in targets.native[variant] if path not in covered and not targets.is_common(path)
         ]
         if others or covered.isdisjoint(code):
-            what = workshop.places.name(others[0]) if others else "no program or library"
-            raise UnlinkableError(
+            what = session.places.name(others[0]) if others else "no program or library"
+            raise NoLayoutsError(
                 f"{variant} uses {what}"
                 + (", which the build does not make" if others else " that the build makes"),
                 "Have `build` make the machine code of every variant.",
             )
-    workshop.loosened = any(each.replay.pins_by_chance() for each in relinkers.values())
+    session.loosened = any(each.replay.pins_by_chance() for each in relinkers.values())
     for rebuilder, also_made in rebuilders.items():
         stack.enter_context(rebuilder.opened(also_made))
     return makers
 
 
-def _lacking(targets: Targets, variants: Iterable[str], found: Collection[str]) -> list[str]:
+def _files_without_relinker(
+    targets: LayoutTargets, variants: Iterable[str], found: Collection[str]
+) -> list[str]:
     """Return the files that need layouts and lack them: those that set a variant apart, or else all."""
     lacking = set()
     for own in (targets.native[variant] for variant in variants):
@@ -141,42 +147,47 @@ def _lacking(targets: Targets, variants: Iterable[str], found: Collection[str]) 
     return sorted(lacking)
 
 
-def _steps(makers: Sequence[Maker], number: int) -> Iterator[object]:
+def _make_set(makers: Sequence[LayoutMaker], number: int) -> Iterator[object]:
     """Make one set, with a step for each layout of every file."""
     return zip(*(maker.make_set(number) for maker in makers), strict=True)
 
 
-def _room_for(workshop: Workshop, makers: Sequence[Maker]) -> int:
+def _room_for(session: LayoutSession, makers: Sequence[LayoutMaker]) -> int:
     """Return how many layouts the checkout cache can take, going by the first set."""
-    files = (file for maker in makers for path in maker.paths for file in workshop.files(maker.site, path, 0))
+    files = (file for maker in makers for path in maker.paths for file in session.files(maker.site, path, 0))
     each = max(1, sum(map(os.path.getsize, files)) // LAYOUTS_PER_SET)
-    room = min(max(checkout_cache.bound(), _LEAST_ROOM), shutil.disk_usage(checkout_cache.shelf()).free / 2)
+    room = min(
+        max(checkout_cache.size_limit(), _LEAST_ROOM),
+        shutil.disk_usage(checkout_cache.cache_folder()).free / 2,
+    )
     if room < each * FEWEST_LAYOUTS:
-        raise UnlinkableError(
+        raise NoLayoutsError(
             f"{FEWEST_LAYOUTS} take {size(each * FEWEST_LAYOUTS)}, and there is room for {size(int(room))}",
             "Free some space, or raise BENCHSEAL_CHECKOUTS_GIB.",
         )
     return int(room // each)
 
 
-def _fill(workshop: Workshop, makers: Sequence[Maker], wanted: int, enough_seconds: float) -> int:
+def _make_until_enough(
+    session: LayoutSession, makers: Sequence[LayoutMaker], wanted: int, enough_seconds: float
+) -> int:
     """Make sets until there are enough, or no more fit. Returns how many layouts count."""
-    observer, began, made, most = workshop.runner.observer, time.monotonic(), 0, wanted
-    names = [workshop.places.name(path) for maker in makers for path in maker.paths]
+    observer, began, made, most = session.runner.observer, time.monotonic(), 0, wanted
+    names = [session.places.name(path) for maker in makers for path in maker.paths]
     observer.note(f"Making {count(wanted, 'layout')} of {some(names)}")
     for maker in makers:
-        make_folder(maker.site, workshop.seed)
-    with contextlib.suppress(TimeIsUpError):
+        make_folder(maker.site, session.seed)
+    with contextlib.suppress(LayoutTimeoutError):
         while made + LAYOUTS_PER_SET <= most - most % (2 * LAYOUTS_PER_SET):
-            for done, _ in enumerate(_steps(makers, made // LAYOUTS_PER_SET), made + 1):
+            for done, _ in enumerate(_make_set(makers, made // LAYOUTS_PER_SET), made + 1):
                 each = (time.monotonic() - began) / done
                 observer.progress(done, most, each * (most - done))
                 # The first few may be slow, so they must overshoot by more.
-                if began + each * FEWEST_LAYOUTS * done / (done + 1) > workshop.deadline:
-                    raise TimeIsUpError
+                if began + each * FEWEST_LAYOUTS * done / (done + 1) > session.deadline:
+                    raise LayoutTimeoutError
             if (made := made + LAYOUTS_PER_SET) == LAYOUTS_PER_SET:
-                _require_variety(workshop, makers)
-                most = min(wanted, _room_for(workshop, makers))
+                _require_variety(session, makers)
+                most = min(wanted, _room_for(session, makers))
             if (
                 made >= FEWEST_LAYOUTS
                 and not made % (2 * LAYOUTS_PER_SET)
@@ -184,14 +195,14 @@ def _fill(workshop: Workshop, makers: Sequence[Maker], wanted: int, enough_secon
             ):
                 break
     if (made := made - made % (2 * LAYOUTS_PER_SET)) < FEWEST_LAYOUTS:
-        raise TimeIsUpError
+        raise LayoutTimeoutError
     if made < wanted:
         observer.note(f"There was time and room for {made} of them")
     return made
 
 
-def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
-    """Raise UnlinkableError unless the layouts of the first set differ.
+def _require_variety(session: LayoutSession, makers: Sequence[LayoutMaker]) -> None:
+    """Raise NoLayoutsError unless the layouts of the first set differ.
 
     A build may take {layout} and lay nothing out. Machine code must move, and not just get a new stamp.
     """
@@ -204,26 +215,28 @@ def _require_variety(workshop: Workshop, makers: Sequence[Maker]) -> None:
                 return hashlib.file_digest(stream, "sha256").digest()
 
     for maker in makers:
-        sets = {path: workshop.files(maker.site, path, 0) for path in maker.paths}
+        sets = {path: session.files(maker.site, path, 0) for path in maker.paths}
         if all(len(set(map(essence, files))) == 1 for files in sets.values()):
-            raise UnlinkableError(
-                f"{workshop.places.name(maker.paths[0])} is the same whatever {{layout}} is",
+            raise NoLayoutsError(
+                f"{session.places.name(maker.paths[0])} is the same whatever {{layout}} is",
                 "Have it decide where the code goes, and make sure that the build does not skip that step.",
             )
 
 
-def _record(context: PhaseContext, workshop: Workshop, makers: Sequence[Maker], made: int) -> LaidOut:
+def _record(
+    context: PhaseContext, session: LayoutSession, makers: Sequence[LayoutMaker], made: int
+) -> LaidOut:
     """Hash the first `made` layouts of each file, and return the record that is frozen."""
     files, built_by = {}, {}
     for maker in makers:
         for path in maker.paths:
-            if context.project.masker.text(name := workshop.places.name(path)) != name:
-                raise UnlinkableError("a program's name holds a secret, and cannot be frozen", "Rename it.")
+            if context.project.masker.text(name := session.places.name(path)) != name:
+                raise NoLayoutsError("a program's name holds a secret, and cannot be frozen", "Rename it.")
             files[name] = sha256_files(
-                [layout_file(maker.site, workshop.seed, name, each) for each in range(made)]
+                [layout_file(maker.site, session.seed, name, each) for each in range(made)]
             )
             built_by[name] = maker.site.variant
-    if workshop.loosened:
+    if session.loosened:
         context.notes.warn(
             "layouts-unaligned",
             "Some code is aligned to 32 bytes or more, which would hold its neighbours at one offset by "
@@ -231,7 +244,7 @@ def _record(context: PhaseContext, workshop: Workshop, makers: Sequence[Maker], 
             "figure shows what the wider alignment does. If that is your change, "
             f"{how_to_turn_off(context.campaign, context.info)}.",
         )
-    return LaidOut(seed=workshop.seed, loosened=workshop.loosened, files=files, built_by=built_by)
+    return LaidOut(seed=session.seed, loosened=session.loosened, files=files, built_by=built_by)
 
 
 def make_again(context: PhaseContext, stored: StoredLayouts, sets: Collection[int]) -> None:
@@ -255,35 +268,35 @@ def _make_sets(
     context: PhaseContext, frozen: LaidOut, paths: Mapping[str, str], sets: Collection[int]
 ) -> None:
     """Make these sets of the frozen layouts. `paths` has each file's path by its name."""
-    workshop = _workshop(context, frozen.seed, context.clock.remaining())
-    workshop.loosened = frozen.loosened
+    session = _new_session(context, frozen.seed, context.clock.remaining())
+    session.loosened = frozen.loosened
     context.observer.note(
         f"Making {count(len(sets) * LAYOUTS_PER_SET, 'layout')} again, which this machine lacks"
     )
     try:
         with contextlib.ExitStack() as stack:
-            makers: list[Maker] = []
+            makers: list[LayoutMaker] = []
             for variant in dict.fromkeys(frozen.built_by.values()):
                 site = BuildSite(context.project, variant)
                 make_folder(site, frozen.seed)
                 own = sorted(path for name, path in paths.items() if frozen.built_by[name] == variant)
                 if site.takes_layout:
-                    makers.append(rebuilder := Rebuilder(workshop, site, own))
+                    makers.append(rebuilder := Rebuilder(session, site, own))
                     stack.enter_context(rebuilder.opened())
                     continue
-                relinkers = Relinkers(workshop, site, own)
-                relinkers.provoke(set(own) - relinkers.found.keys())
+                relinkers = RelinkerFinder(session, site, own)
+                relinkers.rebuild_to_record_links(set(own) - relinkers.found.keys())
                 if lacking := sorted(set(own) - relinkers.found.keys()):
                     raise relinkers.why_not(lacking[0])
                 makers += relinkers.found.values()
             for number in sets:
-                list(_steps(makers, number))
-    except TimeIsUpError:
+                list(_make_set(makers, number))
+    except LayoutTimeoutError:
         raise context.clock.out_of_time("while it made the layouts again") from None
-    except UnlinkableError as error:
+    except NoLayoutsError as error:
         raise OperationError(
             f"This machine lacks the run's layouts, and cannot make them: {error}. Go on where the pilot "
             "ran, or start a new run."
         ) from None
     finally:
-        shutil.rmtree(workshop.scratch, ignore_errors=True)
+        shutil.rmtree(session.scratch, ignore_errors=True)

@@ -5,7 +5,7 @@ from benchseal.output.messages.advice import Advice
 from benchseal.schemas.documents import RunInfo
 
 
-class UnlinkableError(Exception):
+class NoLayoutsError(Exception):
     """There can be no layouts. The message is the cause, as a clause."""
 
     def __init__(self, cause: str, advice: str | None = None) -> None:
@@ -13,7 +13,7 @@ class UnlinkableError(Exception):
         self.advice = advice
 
 
-class TimeIsUpError(Exception):
+class LayoutTimeoutError(Exception):
     """The time for layouts has passed."""
 
 

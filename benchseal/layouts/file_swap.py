@@ -52,7 +52,7 @@ def _identity(path: str) -> tuple[int, int, int] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-class Swap:
+class FileSwap:
     """Sets built files aside for the length of a `with` block, so that others can take their places."""
 
     def __init__(self, entry: Path, paths: Sequence[str], *, hidden: bool = False) -> None:

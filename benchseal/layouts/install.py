@@ -17,12 +17,12 @@ from benchseal.schemas.manifest import LaidOut
 from benchseal.store.run import Run
 
 if TYPE_CHECKING:
-    from benchseal.layouts.file_swap import Swap
+    from benchseal.layouts.file_swap import FileSwap
     from benchseal.layouts.storage import StoredLayouts
 
 
 @contextlib.contextmanager
-def holding(run: Run, project: Project) -> Iterator[None]:
+def hold_layouts(run: Run, project: Project) -> Iterator[None]:
     """Keep other runs off the layouts of the campaign's own folder, and undo a killed run's swaps.
 
     The caller holds the checkouts, and their layouts with them.
@@ -63,7 +63,7 @@ class LayoutInstaller:
         """Make again any of the phase's layouts that this machine lacks."""
         self._phase, self._stack = context.phase, contextlib.ExitStack()
         self._turn_off = how_to_turn_off(context.campaign, context.info)
-        self._swaps: dict[str, Swap] = {}  # by the file's name
+        self._swaps: dict[str, FileSwap] = {}  # by the file's name
         self._stored = _stored(context.project, context.findings.layouts, context.phase)
         if self._stored and (sets := self._stored.missing_sets()):
             from benchseal.layouts.create import make_again
@@ -94,11 +94,11 @@ class LayoutInstaller:
             self._swaps = {}
 
     def _set_originals_aside(self, stored: "StoredLayouts") -> None:
-        from benchseal.layouts.file_swap import Swap
+        from benchseal.layouts.file_swap import FileSwap
 
         for entry in {site.entry for site in stored.sites.values()}:
             names = [name for name, site in stored.sites.items() if site.entry == entry]
-            swap = self._stack.enter_context(Swap(entry, [stored.paths[name] for name in names]))
+            swap = self._stack.enter_context(FileSwap(entry, [stored.paths[name] for name in names]))
             self._swaps |= dict.fromkeys(names, swap)
 
     def _require_intact(self, stored: "StoredLayouts") -> None:

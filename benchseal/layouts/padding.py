@@ -21,7 +21,7 @@ from typing import NamedTuple
 from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.layouts import elf
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.errors import UnlinkableError
+from benchseal.layouts.errors import NoLayoutsError
 
 LINE = 64
 STEP = LINE // LAYOUTS_PER_SET
@@ -42,7 +42,7 @@ _LEADS = {
 LEAD_SYMBOLS = [f"benchseal_lead_{place}" for place in range(len(_LEADS))]
 
 
-class Draws:
+class RandomGaps:
     """Draws the random gaps of one layout, so that its set stays balanced.
 
     What cannot upset that is drawn for each layout, to average more.
@@ -66,7 +66,7 @@ class Draws:
 
 def lead_object(like: Elf, seed: str, place: int) -> bytes:
     """Return an object with unused bytes of code and of each kind of data, under LEAD_SYMBOLS."""
-    draws, names = Draws(seed, place), b"\0"
+    draws, names = RandomGaps(seed, place), b"\0"
     sizes = [STEP + draws.within_line() + draws.lines(_PAGE) for _ in _LEADS]
     sizes[0] += place * STEP  # the code's alone, since lld and mold start it where the constants end
 
@@ -144,7 +144,7 @@ class _Piece(NamedTuple):
     functions: list[elf.Symbol]  # only of a section that is aligned to more than STEP
 
 
-class Padded:
+class PaddedObject:
     """A private copy of an object or an archive, whose sections of code can be given gaps."""
 
     def __init__(self, copy: Path, *, is_own: bool) -> None:
@@ -185,7 +185,7 @@ class Padded:
         """Write the gaps of layout `place` in the set `seed`. `objects` is their number in the whole link."""
         if not self.pieces:
             return
-        widest, draws = min(_PAGE, _ALL_GAPS // objects), Draws(seed, place)
+        widest, draws = min(_PAGE, _ALL_GAPS // objects), RandomGaps(seed, place)
         with self.path.open("r+b") as stream, mmap.mmap(stream.fileno(), 0) as data:
             for section, room, siblings, may_loosen, _ in self.pieces:
                 alignment = STEP if loosened and may_loosen else section.alignment
@@ -197,7 +197,7 @@ class Padded:
                 struct.pack_into("<Q", data, section.header + elf.ALIGNMENT_FIELD, alignment)
 
 
-def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
+def unbalanced_functions(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
     """Return the functions of a set that do not take each of the four offsets, though they could."""
     offsets: list[dict[bytes, list[int]]] = []
     for layout in layouts:
@@ -211,7 +211,7 @@ def unbalanced(layouts: Sequence[Elf], pinned: set[bytes]) -> list[str]:
             if symbol.section in code and symbol.name not in pinned:
                 offsets[-1][symbol.name].append(symbol.value % LINE)
     if not all(any(each.symbols(elf.FUNCTION)) for each in layouts):
-        raise UnlinkableError("the link keeps no symbols, by which to check where the code went")
+        raise NoLayoutsError("the link keeps no symbols, by which to check where the code went")
     return [
         os.fsdecode(name)
         for name in offsets[0]

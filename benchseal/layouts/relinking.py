@@ -12,13 +12,13 @@ from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.folders import copy_file
 from benchseal.layouts import elf, padding
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.errors import UnlinkableError
-from benchseal.layouts.padding import Padded
+from benchseal.layouts.errors import NoLayoutsError
+from benchseal.layouts.padding import PaddedObject
 from benchseal.process import Command
 from benchseal.process.executables import head
 from benchseal.revisions.link_log import Link
 
-Execute = Callable[[Command], str]  # returns the output, or raises UnlinkableError
+Execute = Callable[[Command], str]  # returns the output, or raises NoLayoutsError
 
 _SIDE_OUTPUTS = re.compile(r"--?(o|output|Map|dependency-file|out-implib|why-extract|reproduce)(=.*)?")
 _ORDERS = re.compile(r"--?(symbol|section|call-graph)-ordering-file(=.*)?")
@@ -40,8 +40,8 @@ def _without(words: Sequence[str], option: re.Pattern[str]) -> tuple[list[str], 
     return rest, values
 
 
-class Replay:
-    """Repeats a recorded link, first as it was and then in other layouts. Raises UnlinkableError."""
+class LinkReplay:
+    """Repeats a recorded link, first as it was and then in other layouts. Raises NoLayoutsError."""
 
     def __init__(self, link: Link, scratch: Path, execute: Execute) -> None:
         self.link, self._execute = link, execute
@@ -53,7 +53,7 @@ class Replay:
         try:
             self.linked = Elf.read(self._output)
         except (OSError, ValueError) as error:
-            raise UnlinkableError(f"{self._output.name} cannot be read after its link: {error}") from None
+            raise NoLayoutsError(f"{self._output.name} cannot be read after its link: {error}") from None
         self.fingerprint = self.linked.fingerprint()
 
     def _restored(self) -> Iterator[str]:
@@ -91,7 +91,7 @@ class Replay:
             words.append("--no-call-graph-profile-sort")
         if "mold" not in self._linker:  # which would drop the symbols too
             words.append("--strip-debug")
-        self._copies: dict[str, Padded] = {}
+        self._copies: dict[str, PaddedObject] = {}
         self._is_system, self._lead = is_system, self._folder / "benchseal-lead.o"
         named = (name.strip().removeprefix("trace: ") for name in re.split(r"[()\n]", self._trace))
         used = {
@@ -131,9 +131,9 @@ class Replay:
                 copy.write_bytes(padding.spaced_out(copy.read_bytes()))
                 if head(str(copy)).startswith(elf.ARCHIVE):
                     self._execute(Command(["ar", "s", str(copy)]))
-            self._copies[real] = Padded(copy, is_own=not self._is_system(real))
+            self._copies[real] = PaddedObject(copy, is_own=not self._is_system(real))
         except ValueError as error:
-            raise UnlinkableError(f"{name} cannot be read: {error}") from None
+            raise NoLayoutsError(f"{name} cannot be read: {error}") from None
         return str(copy)
 
     def pins_by_chance(self) -> bool:
@@ -143,7 +143,7 @@ class Replay:
     def make_set(self, seed: str, paths: Sequence[Path], *, loosened: bool) -> Iterator[None]:
         """Link four layouts, and yield after each.
 
-        Raises UnlinkableError unless their symbols show them balanced.
+        Raises NoLayoutsError unless their symbols show them balanced.
         """
         objects = sum(each.objects for each in self._copies.values())
         for place, path in enumerate(paths):
@@ -154,15 +154,15 @@ class Replay:
             shutil.move(self._output, path)
             yield
         pinned = {name for each in self._copies.values() for name in each.pinned(loosened=loosened)}
-        if stuck := padding.unbalanced(list(map(Elf.read, paths)), pinned):
-            raise UnlinkableError(
+        if stuck := padding.unbalanced_functions(list(map(Elf.read, paths)), pinned):
+            raise NoLayoutsError(
                 f"padding does not move {stuck[0]} in {self._output.name} through all "
                 f"{LAYOUTS_PER_SET} offsets, as "
                 "happens when a linker script or link-time optimization fixes its place"
             )
 
 
-class GoReplay(Replay):
+class GoLinkReplay(LinkReplay):
     """Repeats a link by Go's linker.
 
     Go's linker takes no objects. It can shuffle the functions, so each layout is a draw of its own.
@@ -174,7 +174,7 @@ class GoReplay(Replay):
         try:
             listed = os.fsdecode(Path(self._cwd, words[place]).read_bytes())
         except OSError as error:
-            raise UnlinkableError(f"Go's list of packages is gone: {error}") from None
+            raise NoLayoutsError(f"Go's list of packages is gone: {error}") from None
         listed = re.sub(
             r"(?m)^(packagefile [^=]+=)(.*)$", lambda found: found[1] + self.link.input(found[2]), listed
         )
@@ -198,7 +198,7 @@ class GoReplay(Replay):
             yield
 
 
-class Matcher:
+class LinkMatcher:
     """Finds the link that made a file, which the build may since have moved, stripped or installed."""
 
     def __init__(self, links: Sequence[Link], scratch: Path, execute: Execute) -> None:
@@ -226,7 +226,7 @@ class Matcher:
             link for link in links if not self._left_at(link.output) or newest[link.output] is not link
         )
 
-    def find(self, path: str, target: Elf) -> Replay | None:
+    def find(self, path: str, target: Elf) -> LinkReplay | None:
         """Return the replay of the link that gives the same code and data as `target`, if there is one."""
         wanted = target.fingerprint() if self._links else ""
         for link in self._candidates(path, wanted):
@@ -234,8 +234,8 @@ class Matcher:
                 continue
             self._fingerprints[link] = None
             try:
-                replay = (GoReplay if link.is_go else Replay)(link, self._scratch, self._execute)
-            except UnlinkableError as error:
+                replay = (GoLinkReplay if link.is_go else LinkReplay)(link, self._scratch, self._execute)
+            except NoLayoutsError as error:
                 self.failures.append(str(error))
                 continue
             self._fingerprints[link] = replay.fingerprint
@@ -246,12 +246,12 @@ class Matcher:
                 self.failures.append("the same link now gives other bytes")
         return None
 
-    def _require_whole(self, replay: Replay, name: str, target: Elf) -> None:
-        """Raise UnlinkableError if repeating the one link would not lay out the whole file."""
+    def _require_whole(self, replay: LinkReplay, name: str, target: Elf) -> None:
+        """Raise NoLayoutsError if repeating the one link would not lay out the whole file."""
         if target.has_more_than(replay.linked):
-            raise UnlinkableError(f"the build adds to {name} after linking it")
+            raise NoLayoutsError(f"the build adds to {name} after linking it")
         kinds = {link.is_go for link in self._links if link.output == replay.link.output}
         if len(kinds) > 1 or (
             not replay.link.is_go and any(each.name == ".gopclntab" for each in target.sections)
         ):
-            raise UnlinkableError(f"{name} mixes Go and C, whose code no one linker can move")
+            raise NoLayoutsError(f"{name} mixes Go and C, whose code no one linker can move")

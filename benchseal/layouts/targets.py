@@ -13,7 +13,7 @@ from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code
 from benchseal.freeze.trace import Trace
 from benchseal.layouts import elf
-from benchseal.layouts.errors import UnlinkableError
+from benchseal.layouts.errors import NoLayoutsError
 from benchseal.process.executables import head, is_elf
 from benchseal.process.supervisor import find_program
 from benchseal.revisions.build_site import BuildSite
@@ -32,7 +32,7 @@ def _is_library(path: str) -> bool:
         return False
 
 
-class Targets:
+class LayoutTargets:
     """The machine code that each variant uses.
 
     Paths are real ones, so that a file that is replaced there is replaced for every way to it.
@@ -109,15 +109,15 @@ class Targets:
         )
 
     def require_observed(self) -> None:
-        """Raise UnlinkableError if some timed command could not be traced."""
+        """Raise NoLayoutsError if some timed command could not be traced."""
         if (reason := self._trace.why_unobserved("command")) is not None:
-            raise UnlinkableError(
+            raise NoLayoutsError(
                 f"benchseal cannot see which programs the commands run ({reason})",
                 "Run the programs directly, on Linux.",
             )
 
     def require_steady(self) -> None:
-        """Raise UnlinkableError if the trials make machine code themselves.
+        """Raise NoLayoutsError if the trials make machine code themselves.
 
         What trials make, they may make from the build as it was, or keep from an earlier layout.
         """
@@ -125,7 +125,7 @@ class Targets:
         real = set(map(os.path.realpath, written))
         for variant, seen in self._seen.items():
             if any(os.path.basename(path) == "cargo" for path in filter(os.path.isfile, seen.ran)):
-                raise UnlinkableError(
+                raise NoLayoutsError(
                     f"{variant} runs cargo, which puts its own binary back", _RUN_IT_DIRECTLY
                 )
             made = [path for path in seen.ran & written if not os.path.isfile(path)]
@@ -136,6 +136,6 @@ class Targets:
             ]
             if made:
                 name = self._places.name(min(made))
-                raise UnlinkableError(
+                raise NoLayoutsError(
                     f"the trials of {variant} make or copy {name} themselves", _RUN_IT_DIRECTLY
                 )

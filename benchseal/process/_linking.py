@@ -21,12 +21,12 @@ from typing import TYPE_CHECKING, Any
 assert sys.platform == "linux"
 
 if TYPE_CHECKING:
-    from benchseal.process import _linux, _observing, _protocol, executables
+    from benchseal.process import _linux, _protocol, _tracing, executables
 else:
     sys.path.append(os.path.dirname(__file__))
     import _linux
-    import _observing
     import _protocol
+    import _tracing
     import executables
 
 LINKER = re.compile(r"(^|[/-])(ld(\.[\w-]+)?|rust-lld|mold)$")
@@ -77,7 +77,7 @@ def is_linked(path: str) -> bool:
     return head.startswith(executables.ELF_MAGIC) and head[16:] != b"\x01"
 
 
-class LinkingHelper(_observing.ObservingHelper):
+class LinkingHelper(_tracing.TracingHelper):
     """Traces commands, and records each run of a linker in `folder`."""
 
     def __init__(self) -> None:
@@ -96,11 +96,11 @@ class LinkingHelper(_observing.ObservingHelper):
             program = string_at(memory, arguments[0])
             if LINKER.search(program) or GO_LINKER.search(program):
                 words, env = (list(strings_at(memory, address)) for address in arguments[1:3])
-                self.write_down(program, words[1:], env, os.readlink(f"/proc/{pid}/cwd"))
+                self.record_link(program, words[1:], env, os.readlink(f"/proc/{pid}/cwd"))
         finally:
             os.close(memory)
 
-    def write_down(self, program: str, words: list[str], env: list[str], cwd: str) -> None:
+    def record_link(self, program: str, words: list[str], env: list[str], cwd: str) -> None:
         """Record a link and save its inputs, unless it is a partial link or a build system's probe."""
         program, words = os.path.join(cwd, program), list(expanded(words, cwd))
         outputs = [words[place + 1] for place, word in enumerate(words[:-1]) if word == "-o"]

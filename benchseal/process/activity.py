@@ -25,7 +25,7 @@ class Activity:
     waited: float = 0.0  # seconds in which no thread was runnable
     parallel: float = 0.0  # in which several were
     device: str | None = None  # an accelerator that it had open, for which it may wait by spinning
-    trace: int = 0  # the most bytes of its own that it was seen to hold. Unlike `ru_maxrss`, it has no floor
+    footprint: int = 0  # the most bytes of its own that it held. Unlike `ru_maxrss`, it has no floor
 
 
 def _read(path: str) -> bytes:
@@ -43,7 +43,7 @@ def _listed(folder: str) -> list[str]:
         return []
 
 
-def _look(pid: int) -> tuple[list[str], int | None]:
+def _sample_tree(pid: int) -> tuple[list[str], int | None]:
     """Return the tree's processes, and how many threads are runnable: None once the command has ended."""
     tree, runnable, alive = [str(pid)], 0, False
     for process in tree:
@@ -69,14 +69,14 @@ def _footprint(tree: list[str]) -> int:
     return mmap.PAGESIZE * sum(int(each[1]) - int(each[2]) for each in pages if each)
 
 
-def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Activity:
+def sample_activity(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Activity:
     """Sample the command that `supervisor` has started, until it ends."""
     activity, looks, before = Activity(), 0, 1
     began = then = told = time.monotonic()
     while not select.select([supervisor], [], [], period := max(_PERIOD, (then - began) / _LOOKS))[0]:
-        tree, runnable = _look(pid)
+        tree, runnable = _sample_tree(pid)
         if runnable == 0:  # one thread may have handed over to another in mid-look
-            runnable = _look(pid)[1]
+            runnable = _sample_tree(pid)[1]
         now = time.monotonic()
         if runnable is None:
             break
@@ -86,7 +86,7 @@ def watch(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Acti
         activity.parallel += seconds * (runnable > 1)
         if not looks % _CLOSER_EVERY:
             activity.device = activity.device or _device(tree)
-            activity.trace = max(activity.trace, _footprint(tree))
+            activity.footprint = max(activity.footprint, _footprint(tree))
         if now - told >= WAITING_INTERVAL:
             told = now
             waiting()

@@ -105,7 +105,7 @@ def needs_privileges(command: Command) -> str | None:
 class TracingSupervisor(Supervisor):
     """A supervisor whose outcomes have a trace. Raises UntraceableError where the system forbids that."""
 
-    _LINUX_HELPER = "_observing.py"
+    _LINUX_HELPER = "_tracing.py"
 
     def __init__(self) -> None:
         if sys.platform != "linux":

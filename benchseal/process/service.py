@@ -38,7 +38,7 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def answers(url: str) -> bool:
+def is_answering(url: str) -> bool:
     """Whether an http(s) URL gives a 2xx status, or a tcp:// one accepts a connection. No proxy is used."""
     import http.client
 
@@ -73,7 +73,7 @@ def await_ready(
     """
     began = time.monotonic()
     deadline = began + timeout
-    while not answers(url):
+    while not is_answering(url):
         pause = max(_FINEST_POLL, _POLL_SHARE * (time.monotonic() - began)) if timed else _POLL
         if outcome := supervisor.wait(min(pause, _POLL)):
             raise ServiceError(f"{outcome.describe()} before it was ready at {url}", log)
@@ -103,7 +103,7 @@ class Service:
         self.outcome: Outcome | None = None  # once it has been stopped, or found dead
 
     def __enter__(self) -> Self:
-        if answers(self._ready):
+        if is_answering(self._ready):
             raise OperationError(
                 f"Something already answers at {self._ready}, and it would be measured in place of the "
                 "service. Stop it, or use {port} to get a free port."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def gentle_signals() -> Iterator[None]:
+def signals_as_interrupts() -> Iterator[None]:
     """Make SIGTERM and SIGHUP act as Ctrl-C, so that an attempt is charged its real time and sealed."""
     main = threading.current_thread() is threading.main_thread()
     with contextlib.ExitStack() as stack:

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchseal.process import Command
-from benchseal.profiling.profilers import Pace, Profile
+from benchseal.profiling.profilers import Profile, SamplingPlan
 from benchseal.profiling.symbols import UNKNOWN, demangled, function_name
 from benchseal.readers.folded_stacks import Stack, UnreadableProfileError
 from benchseal.sanitizers.logs import lines
@@ -22,11 +22,11 @@ _POSITION = re.compile(r"(c?ob|[cj]?fn)=(?:\((\d+)\))? ?(.*)")
 _BETWEEN_CALLERS = re.compile(r"(?<![<&( ])'")  # as against a Rust lifetime's quote
 
 
-def pace(seconds: float, *, repeatable: bool) -> Pace:
-    return Pace(0)
+def pace(seconds: float, *, repeatable: bool) -> SamplingPlan:
+    return SamplingPlan(0)
 
 
-def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
+def commands(command: Command, pace: SamplingPlan, out: Path) -> list[Command]:
     place = str(out).replace("%", "%%")
     files = [f"--callgrind-out-file={place}/counts.%p", f"--log-file={place}/log.%p"]
     env = {**(command.env or {}), "DEBUGINFOD_URLS": ""}
@@ -35,7 +35,7 @@ def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
     ]
 
 
-def read(out: Path, pace: Pace) -> Profile:
+def read(out: Path, pace: SamplingPlan) -> Profile:
     files = sorted(out.glob("counts.*"))
     last = [path for path in files if len(path.suffixes) == 1]  # those before a fork have a second number
     if not last or len(last) < len(list(out.glob("log.*"))):

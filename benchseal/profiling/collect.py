@@ -22,8 +22,12 @@ from benchseal.core.profile_changes import (
 from benchseal.core.seeds import nth_seed, shuffled
 from benchseal.files import write_atomic, write_json
 from benchseal.process.supervisor import find_program
-from benchseal.profiling.profilers import NANOSECOND, Pace, Profile, profiler
-from benchseal.profiling.variant_runs import Profiling, Rehearsed, UnprofiledError
+from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan, profiler
+from benchseal.profiling.variant_runs import (
+    NoProfileError,
+    UnprofiledRun,
+    VariantProfiler,
+)
 from benchseal.readers.folded_stacks import format_folded, sanitize_stacks
 from benchseal.sanitizers.presets import PROFILERS
 from benchseal.schemas.documents import EvidenceResult
@@ -47,7 +51,7 @@ Block = dict[str, Profile]  # by variant
 
 def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:
     """Profile the variants on each case, store the profiles, and return the evidence's result."""
-    campaign, began, snapshots = (
+    campaign, began, cached_files = (
         context.campaign,
         time.monotonic(),
         CachedFiles(context.project, context.run.store.root, context.notes, None),
@@ -60,8 +64,8 @@ def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) ->
     for place, case in enumerate(cases):
         share = (end - time.monotonic()) / (len(cases) - place)
         usual = share if item.evidence.timeout else min(_CASE_SECONDS, _ALL_SECONDS / len(cases))
-        runs = Profiling(context, case, scope, snapshots, time.monotonic() + share)
-        series = _Series(context, item, runs, case, _FIRST_SEED + place * _SEEDS_EACH, usual, among)
+        runs = VariantProfiler(context, case, scope, cached_files, time.monotonic() + share)
+        series = _CaseProfiles(context, item, runs, case, _FIRST_SEED + place * _SEEDS_EACH, usual, among)
         with contextlib.closing(runs):
             record = series.take(variants)
         if record:
@@ -88,14 +92,14 @@ def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) ->
     )
 
 
-class _Series:
+class _CaseProfiles:
     """Takes the blocks of one case, all with one profiler: the first that works for every variant."""
 
     def __init__(
         self,
         context: PhaseContext,
         item: EvidenceItem,
-        runs: Profiling,
+        runs: VariantProfiler,
         case: Case,
         first_seed: int,
         seconds: float,
@@ -106,7 +110,7 @@ class _Series:
             nth_seed(context.run.id, context.phase, first_seed + each) for each in range(_SEEDS_EACH)
         )
         self._began, self._usual, self._overdue, self._among = time.monotonic(), seconds, False, among
-        self._rehearsed: dict[str, Rehearsed] = {}
+        self._rehearsed: dict[str, UnprofiledRun] = {}
         self.blocks: list[Block] = []
         self.problems: list[str] = []
 
@@ -118,7 +122,7 @@ class _Series:
             for tool in tools:
                 try:
                     pace = self._profile(tool, is_last=tool == tools[-1])
-                except UnprofiledError as error:
+                except NoProfileError as error:
                     passed_over.append(self._context.project.masker.output(f"{tool}: {error}".rstrip(".")))
                     continue
                 return ProfiledCase(
@@ -142,7 +146,7 @@ class _Series:
         for variant in variants:
             try:
                 self._rehearsed[variant] = seen = self._runs.rehearse(variant, seed)
-            except UnprofiledError as error:
+            except NoProfileError as error:
                 self.problems.append(str(error))
                 if variant == variants[0]:
                     return False
@@ -166,14 +170,14 @@ class _Series:
             usual.sort(key=lambda tool: tool != "callgrind")
         return cast(list[Tool], self._item.evidence.tools or usual)
 
-    def _profile(self, tool: Tool, *, is_last: bool) -> Pace:
+    def _profile(self, tool: Tool, *, is_last: bool) -> SamplingPlan:
         """Fill `blocks`. Raises if there are too few, and otherwise notes why there are no more."""
         program, everyone = PROFILERS[tool], self._rehearsed.values()
         commands = (each.command for each in everyone)
         if not all(
             find_program(program, each.cwd or self._context.project.root, each.env or {}) for each in commands
         ):
-            raise UnprofiledError(f"{program} is not on PATH. Install it to use it")
+            raise NoProfileError(f"{program} is not on PATH. Install it to use it")
         pace = profiler(tool).pace(
             max(max(each.outcome.wall, each.cpu) for each in everyone),
             repeatable=all(each.repeatable for each in everyone),
@@ -187,24 +191,24 @@ class _Series:
             try:
                 order = shuffled(self._rehearsed, f"{self._context.run.id}/{seed}")
                 block = {variant: self._runs.profile(variant, seed, tool, pace) for variant in order}
-            except (UnprofiledError, OutOfTimeError) as error:
+            except (NoProfileError, OutOfTimeError) as error:
                 failures += 1
-                if isinstance(error, UnprofiledError) and self.blocks and failures < _MOST_FAILURES:
+                if isinstance(error, NoProfileError) and self.blocks and failures < _MOST_FAILURES:
                     continue
                 if len(self.blocks) < PROFILE_LOOKS[0]:
                     raise
-                if isinstance(error, UnprofiledError) or self._item.evidence.blocks:
+                if isinstance(error, NoProfileError) or self._item.evidence.blocks:
                     self.problems.append(str(error))
                 break
             if not (self.blocks or is_last) and any(each.partial for each in block.values()):
                 partial += 1  # a sampler that was kept from the CPU misses work too, but not every time
                 if partial < _MOST_FAILURES:
                     continue
-                raise UnprofiledError("it sees less than half of the command's work")
+                raise NoProfileError("it sees less than half of the command's work")
             self.blocks.append(block)
         return pace
 
-    def _enough(self, pace: Pace) -> bool:
+    def _enough(self, pace: SamplingPlan) -> bool:
         """Return whether to stop.
 
         The blocks are examined only at a look, and once when the usual time is up.
@@ -227,7 +231,7 @@ class _Series:
             self._overdue and not any(each.promising for each in found)
         )
 
-    def _explained(self, pace: Pace) -> list[ProfileDifference]:
+    def _explained(self, pace: SamplingPlan) -> list[ProfileDifference]:
         baseline, *others = self._rehearsed
 
         def in_seconds(variant: str) -> list[Stacks]:
@@ -243,10 +247,10 @@ class _Series:
             for variant in others
         ]
 
-    def _tick(self, variant: str, pace: Pace) -> float:
+    def _tick(self, variant: str, pace: SamplingPlan) -> float:
         return pace.tick / pace.repeats / self._rehearsed[variant].calls
 
-    def _unit(self, variant: str, pace: Pace) -> float:
+    def _unit(self, variant: str, pace: SamplingPlan) -> float:
         """Return the seconds a call that one unit of a profile's weights stands for.
 
         Any variant's instruction is taken to last as long as the baseline's did on average.
@@ -256,7 +260,7 @@ class _Series:
         seconds = NANOSECOND if pace.tick else self._rehearsed[baseline].cpu / max(counted, 1)
         return seconds / pace.repeats / self._rehearsed[variant].calls
 
-    def _describe(self, variant: str, pace: Pace) -> Profiled:
+    def _describe(self, variant: str, pace: SamplingPlan) -> Profiled:
         theirs, own = (
             {name: file for block in self.blocks for name, file in block[each].binaries.items()}
             for each in (next(iter(self._rehearsed)), variant)

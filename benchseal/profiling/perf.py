@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchseal.process import Command
-from benchseal.profiling.profilers import NANOSECOND, Pace, Profile
+from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan
 from benchseal.profiling.symbols import IN_KERNEL, UNKNOWN, demangled, function_name
 from benchseal.readers.folded_stacks import UnreadableProfileError
 from benchseal.sanitizers.logs import lines
@@ -27,12 +27,12 @@ _FRAME = re.compile(r"\s+[0-9a-f]+ (.*?) \(([/\[].*)\)")
 Frame = tuple[str, str]  # a symbol and its binary
 
 
-def pace(seconds: float, *, repeatable: bool) -> Pace:
+def pace(seconds: float, *, repeatable: bool) -> SamplingPlan:
     repeats = min(math.ceil(_WORTH_STARTING / max(seconds, 1e-6)), _MOST_REPEATS) if repeatable else 1
-    return Pace(round(max(seconds / _SAMPLES, _SHORTEST_TICK), 6), repeats)
+    return SamplingPlan(round(max(seconds / _SAMPLES, _SHORTEST_TICK), 6), repeats)
 
 
-def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
+def commands(command: Command, pace: SamplingPlan, out: Path) -> list[Command]:
     data = str(out / "perf.data")
     record = ["perf", *_RECORD.split(), f"--count={round(pace.tick / NANOSECOND)}", f"--output={data}", "--"]
     loop = ["/bin/sh", "-c", _REPEAT, str(out / "loop"), str(pace.repeats)] if pace.repeats > 1 else []
@@ -65,7 +65,7 @@ def _samples(path: Path) -> Iterator[tuple[str, bool, int, list[Frame]]]:
         yield sample
 
 
-def read(out: Path, pace: Pace) -> Profile:
+def read(out: Path, pace: SamplingPlan) -> Profile:
     loop = (out / "loop").read_text("ascii").strip() if pace.repeats > 1 else None
     raw: Counter[tuple[bool, tuple[Frame, ...]]] = Counter()
     for process, in_kernel, period, seen in _samples(out / "samples"):

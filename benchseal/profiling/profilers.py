@@ -13,7 +13,7 @@ NANOSECOND = 1e-9
 
 
 @dataclass(frozen=True)
-class Pace:
+class SamplingPlan:
     """How to profile a command of some length."""
 
     tick: float  # seconds between samples; 0 where instructions are counted instead
@@ -32,13 +32,13 @@ class Profile:
 class Profiler(Protocol):
     """The functions that each profiler's module has."""
 
-    def pace(self, seconds: float, *, repeatable: bool) -> Pace:
+    def pace(self, seconds: float, *, repeatable: bool) -> SamplingPlan:
         """Choose the pace for a command of this much CPU time. If `repeatable`, it may run again at once."""
 
-    def commands(self, command: Command, pace: Pace, out: Path) -> list[Command]:
+    def commands(self, command: Command, pace: SamplingPlan, out: Path) -> list[Command]:
         """Return the commands to run in order. The first fails if the profiled command does."""
 
-    def read(self, out: Path, pace: Pace) -> Profile:
+    def read(self, out: Path, pace: SamplingPlan) -> Profile:
         """Read the profile that the commands left in `out`.
 
         Raises UnreadableProfileError. Nothing in `out` may be stored: it has paths and arguments.

@@ -16,7 +16,7 @@ from pathlib import Path
 from benchseal.files import read_json
 from benchseal.process import Command
 from benchseal.process.supervisor import find_program
-from benchseal.profiling.profilers import NANOSECOND, Pace, Profile
+from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan
 from benchseal.readers.folded_stacks import Stack, UnreadableProfileError
 
 _SAMPLES, _SHORTEST_TICK = 10_000, 5e-4
@@ -36,11 +36,11 @@ def runs_python(command: Command) -> bool:
     return head.startswith(b"#!") and b"python" in head
 
 
-def pace(seconds: float, *, repeatable: bool) -> Pace:
-    return Pace(1 / max(round(1 / max(seconds / _SAMPLES, _SHORTEST_TICK)), 1))
+def pace(seconds: float, *, repeatable: bool) -> SamplingPlan:
+    return SamplingPlan(1 / max(round(1 / max(seconds / _SAMPLES, _SHORTEST_TICK)), 1))
 
 
-def commands(command: Command, pace: Pace, out: Path) -> list[Command]:
+def commands(command: Command, pace: SamplingPlan, out: Path) -> list[Command]:
     here, env = Path(__file__).parent, dict(command.env or {})
     (out / "gate").mkdir()
     shutil.copyfile(here / "_spy_gate.py", out / "gate" / "sitecustomize.py")
@@ -78,7 +78,7 @@ def _stack(frames: list[tuple[str, str]]) -> Stack:
     return tuple(f"{function.replace('.<locals>', '')} ({_short(file)})" for function, file in kept)
 
 
-def read(out: Path, pace: Pace) -> Profile:
+def read(out: Path, pace: SamplingPlan) -> Profile:
     if not (out / "pid").exists():
         raise UnreadableProfileError("no Python started, or it ran with -E, -I or -S")
     if (out / "others").exists():

@@ -27,15 +27,15 @@ from benchseal.freeze.trace import Purpose
 from benchseal.kinds.base import Standalone
 from benchseal.process import Command, Outcome
 from benchseal.profiling import py_spy
-from benchseal.profiling.profilers import Pace, Profile, profiler
+from benchseal.profiling.profilers import Profile, SamplingPlan, profiler
 from benchseal.readers.folded_stacks import UnreadableProfileError, sanitize_stacks
 
 
-class UnprofiledError(Exception):
+class NoProfileError(Exception):
     """Why a run gave no profile."""
 
 
-class Rehearsed(NamedTuple):
+class UnprofiledRun(NamedTuple):
     """What a run without a profiler showed."""
 
     command: Command
@@ -49,17 +49,17 @@ class Rehearsed(NamedTuple):
         return (self.outcome.user or 0) + (self.outcome.system or 0)
 
 
-class Profiling:
+class VariantProfiler:
     """Runs the variants on one case.
 
     A run that passes `deadline`, on `time.monotonic`, raises OutOfTimeError.
     """
 
     def __init__(
-        self, context: PhaseContext, case: Case, scope: Scope, snapshots: CachedFiles, deadline: float
+        self, context: PhaseContext, case: Case, scope: Scope, cached_files: CachedFiles, deadline: float
     ) -> None:
         self._context, self._case, self._scope = context, dict(case), scope
-        self._snapshots, self._deadline = snapshots, deadline
+        self._cached_files, self._deadline = cached_files, deadline
         self._errors = context.scratch / "profiled.stderr"
         self._setups = Setups(
             context.project, context.runner, context.notes, apart=context.findings.setups_apart
@@ -73,12 +73,12 @@ class Profiling:
     def _new_recipe(self, variant: str) -> VariantCommands:
         context, config = self._context, config_of(self._scope.selection, self._case, variant)
         scope = self._scope.plus({**self._case, **config})
-        scope = self._snapshots.within(scope, context.campaign.variants[variant].cache)
+        scope = self._cached_files.within(scope, context.campaign.variants[variant].cache)
         logs = TrialLogs(context.runner, context.scratch, context.campaign.measure.stdout)
         return VariantCommands(context.project, variant, self._case, config, scope, logs)
 
-    def rehearse(self, variant: str, seed: int) -> Rehearsed:
-        """Run a variant once without a profiler. Raises UnprofiledError if it fails."""
+    def rehearse(self, variant: str, seed: int) -> UnprofiledRun:
+        """Run a variant once without a profiler. Raises NoProfileError if it fails."""
         campaign = self._context.campaign
         with self._prepared(variant, seed) as (alone, out):
             command = alone.command
@@ -87,11 +87,11 @@ class Profiling:
         needs = [campaign.setting(variant, key) for key in (*HOOKS, "stdin", "output")]
         needs += [campaign.variants[variant].cache, campaign.measure.ignore_failure]
         repeatable = not (any(needs) or any(str(out) in text for text in given))
-        return Rehearsed(
+        return UnprofiledRun(
             command, outcome, alone.calls, alone.python or py_spy.runs_python(command), repeatable
         )
 
-    def profile(self, variant: str, seed: int, tool: str, pace: Pace) -> Profile:
+    def profile(self, variant: str, seed: int, tool: str, pace: SamplingPlan) -> Profile:
         """Run a variant under a profiler, and return the stacks of its timed part."""
         with self._folder() as raw, self._prepared(variant, seed) as (alone, _):
             for command in profiler(tool).commands(alone.command, pace, raw):
@@ -99,7 +99,7 @@ class Profiling:
             try:
                 profile = profiler(tool).read(raw, pace)
             except UnreadableProfileError as error:
-                raise UnprofiledError(with_log(str(error), self._errors)) from None
+                raise NoProfileError(with_log(str(error), self._errors)) from None
         timed = {
             stack: weight
             for stack, weight in profile.stacks.items()
@@ -121,12 +121,12 @@ class Profiling:
         """Yield a variant's command and its {out}, between its `prepare` and its `cleanup`."""
         context, recipe = self._context, self._recipe(variant)
         if failure := self._setups.ensure(recipe):
-            raise UnprofiledError(f"the {failure}")
+            raise NoProfileError(f"the {failure}")
         with self._folder() as out:
             scope = recipe.scope.plus({"out": out, "seed": seed})
             alone = context.campaign.kind.standalone(context, variant, self._case, recipe.config, scope)
             if alone is None:
-                raise UnprofiledError("a variant of this kind cannot run by itself.")
+                raise NoProfileError("a variant of this kind cannot run by itself.")
             output = context.project.root / scope.expand(recipe.output) if recipe.output else None
             allowed = context.campaign.measure.allowed_exit_codes
             try:
@@ -134,7 +134,7 @@ class Profiling:
                 if output and output.is_file():
                     os.truncate(output, 0)
                 if recipe.cache:
-                    self._snapshots.prepare(scope, recipe.cache)
+                    self._cached_files.prepare(scope, recipe.cache)
                 command = dataclasses.replace(alone.command, stdout=output, allowed=allowed)
                 yield alone._replace(command=command), out
             finally:
@@ -159,7 +159,7 @@ class Profiling:
         if outcome.ended == "timeout":
             raise OutOfTimeError(f"The time ran out in the {role} of {name}.")
         if not outcome.ok:
-            raise UnprofiledError(
+            raise NoProfileError(
                 with_log(f"the {role} of {name} {outcome.describe(OUTPUT_LIMIT)}", self._errors)
             )
         return outcome

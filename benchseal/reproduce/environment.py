@@ -126,6 +126,10 @@ def packages(own: OwnFiles[RunReader]) -> dict[str, str]:
     """The versions, beside the Python on PATH, of the packages that the original imported."""
     python = shutil.which("python") or shutil.which("python3")
     sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []
-    here = {name: version for site in sites for name, version in python_modules.versions(str(site)).items()}
+    here = {
+        name: version
+        for site in sites
+        for name, version in python_modules.installed_versions(str(site)).items()
+    }
     on_path = (names for site, names in own.seen.packages.items() if site.startswith("<"))
     return {name: here[name] for names in on_path for name in names if name in here}

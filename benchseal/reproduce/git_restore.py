@@ -94,7 +94,8 @@ class RestoredRepository:
 
     def _note(self, taken: Snapshot) -> None:
         write_json(
-            snapshot.planted(Repository(self._top, self._top / ".git"), taken.sha256 or ""), dict(taken)
+            snapshot.restored_snapshot_path(Repository(self._top, self._top / ".git"), taken.sha256 or ""),
+            dict(taken),
         )
 
     def _from_bundle(self, revision: Revision, rebuilt: Rebuilt, variants: list[str]) -> None:

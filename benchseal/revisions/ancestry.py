@@ -5,7 +5,7 @@ from benchseal.revisions.git import GitError, Repository
 from benchseal.schemas.revision import WORKTREE
 
 
-def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
+def range_ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
     """Return the commits of a range's ends.
 
     Raises InputError unless they share an ancestor, and `bad` has some of its own.
@@ -18,7 +18,7 @@ def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
     first, last = repository.commit(good), repository.commit(bad)
     if first == last:
         raise InputError(f"{good} and {bad} are both commit {first[:12]}. Give an older one first.")
-    if (base := fork(repository, first, last)) == last:
+    if (base := merge_base(repository, first, last)) == last:
         raise InputError(
             f"{bad} is an ancestor of {good}. Give the older one first: a gain is found as a loss is."
         )
@@ -31,7 +31,7 @@ def ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
     return first, last
 
 
-def fork(repository: Repository, one: str, other: str) -> str | None:
+def merge_base(repository: Repository, one: str, other: str) -> str | None:
     """Return the newest commit that both have."""
     try:
         return repository.ask("merge-base", one, other)
@@ -39,7 +39,7 @@ def fork(repository: Repository, one: str, other: str) -> str | None:
         return None
 
 
-def line(repository: Repository, first: str, last: str) -> list[str]:
+def commit_chain(repository: Repository, first: str, last: str) -> list[str]:
     """Return the commits from `first` to its descendant `last`, each the parent of the next.
 
     First parents are preferred.
@@ -52,7 +52,7 @@ def line(repository: Repository, first: str, last: str) -> list[str]:
     return commits[::-1]
 
 
-def between(repository: Repository, first: str, last: str) -> list[str]:
+def commits_between(repository: Repository, first: str, last: str) -> list[str]:
     """Return the commits that `last` has and `first` lacks, those of merged branches too, oldest first."""
     return repository.ask("rev-list", "--reverse", "--topo-order", f"{first}..{last}", "--").split()
 
@@ -62,7 +62,7 @@ def parents(repository: Repository, commit: str) -> list[str]:
     return repository.ask("rev-parse", f"{commit}^@").split()
 
 
-def title(repository: Repository, commit: str) -> str:
+def commit_subject(repository: Repository, commit: str) -> str:
     """Return the first line of a commit's message. Bytes that are not UTF-8 are replaced."""
     text = repository.ask("rev-list", "--max-count=1", "--format=%s", "--encoding=UTF-8", commit, "--")
     return text.partition("\n")[2].encode("utf-8", "replace").decode()

@@ -69,7 +69,7 @@ def identity(checkout: Checkout) -> str | None:
         return None
 
 
-def recall(checkout: Checkout) -> Build | None:
+def last_build(checkout: Checkout) -> Build | None:
     """Return the record of the checkout's last build, if there is one."""
     try:
         return Build.model_validate(read_json(checkout.folder / _NOTE))
@@ -106,12 +106,12 @@ def record(
 
 
 @contextlib.contextmanager
-def repeating(checkout: Checkout) -> Iterator[None]:
+def rebuilding(checkout: Checkout) -> Iterator[None]:
     """Update the record round a repeat of the build.
 
     What that makes anew is still the build, and what trials changed is not.
     """
-    build, before = recall(checkout), dict(_contents(checkout.top))
+    build, before = last_build(checkout), dict(_contents(checkout.top))
     yield
     if build:
         now = dict(_contents(checkout.top))
@@ -126,7 +126,7 @@ def repeating(checkout: Checkout) -> Iterator[None]:
 def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[str]) -> bool:
     """If the build can serve again, clear away what earlier trials left in the checkout, and say so."""
     if (
-        (build := recall(checkout)) is None
+        (build := last_build(checkout)) is None
         or identity(checkout) is None
         or build.outside is None
         or (build.environment, build.empty_submodules) != (_digest(env), empty_submodules)

@@ -26,7 +26,7 @@ class BuildSite:
         self.variant = variant if self.checkout else None
         self.top = os.path.realpath(self.checkout.top if self.checkout else project.root)
         key = hashlib.sha256(os.fsencode(self.top)).hexdigest()[: checkout_cache.KEY_LENGTH]
-        self.entry = self.checkout.folder if self.checkout else checkout_cache.shelf() / key
+        self.entry = self.checkout.folder if self.checkout else checkout_cache.cache_folder() / key
         self.log = LinkLog(self.entry)
 
     @property

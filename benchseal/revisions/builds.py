@@ -25,12 +25,12 @@ _BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
 
 
 @contextlib.contextmanager
-def holding(run: Run, project: Project) -> Iterator[None]:
+def hold_checkouts(run: Run, project: Project) -> Iterator[None]:
     """Keep the run's checkouts to itself for a phase."""
     with contextlib.ExitStack() as stack:
         for checkout in sorted(project.checkouts.values(), key=lambda each: each.folder):
             stack.enter_context(checkout_cache.held(checkout.folder, run.location))
-            checkout.steer_python(repository := Repository.around(project.root))
+            checkout.write_sitecustomize(repository := Repository.around(project.root))
             checkout.refresh(repository, run.location)
         revisions = (each.revision for each in project.checkouts.values())
         for digest in sorted({each.uncommitted_sha256 for each in revisions if each.uncommitted_sha256}):
@@ -55,12 +55,12 @@ def _unbuilt(run: Run, project: Project) -> list[str]:
     ]
 
 
-def is_needed(run: Run, project: Project) -> bool:
+def needs_build(run: Run, project: Project) -> bool:
     """Return whether this machine must build before the run can go on."""
     return _folder_is_unbuilt(run, project) or bool(_unbuilt(run, project))
 
 
-def require_apart(campaign: Campaign) -> None:
+def require_distinct_programs(campaign: Campaign) -> None:
     """Raise InputError for two variants that differ only in their builds.
 
     Builds without a revision all run first, in one folder, so only a variant's other keys can pick one.
@@ -75,7 +75,7 @@ def require_apart(campaign: Campaign) -> None:
             )
 
 
-def require_sources(run: Run, project: Project) -> None:
+def require_revisions(run: Run, project: Project) -> None:
     """Raise GitError if this machine must build a revision and lacks its files."""
     for variant in _unbuilt(run, project):
         project.checkouts[variant].parts(Repository.around(project.root), [run.store.root])

@@ -61,7 +61,7 @@ class Checkout:
     """One revision's private folder, for one way of building it."""
 
     revision: Revision
-    folder: Path  # its entry on the shelf
+    folder: Path  # its entry in the checkout cache
 
     @classmethod
     def of(cls, revision: Revision, recipe: object) -> Self:
@@ -72,7 +72,8 @@ class Checkout:
         key = json.dumps([revision.commit, revision.uncommitted_sha256, revision.folder, recipe])
         return cls(
             revision,
-            checkout_cache.shelf() / hashlib.sha256(key.encode()).hexdigest()[: checkout_cache.KEY_LENGTH],
+            checkout_cache.cache_folder()
+            / hashlib.sha256(key.encode()).hexdigest()[: checkout_cache.KEY_LENGTH],
         )
 
     @property
@@ -104,7 +105,7 @@ class Checkout:
         paths = [self.startup, *filter(None, [env.get("PYTHONPATH")]), *self.import_roots()]
         return env | {"PWD": str(cwd), "PYTHONPATH": os.pathsep.join(map(str, paths))}
 
-    def steer_python(self, repository: Repository) -> None:
+    def write_sitecustomize(self, repository: Repository) -> None:
         """Write the module that each Python under `environment` imports as it starts."""
         source = resources.files("benchseal.revisions").joinpath("_sitecustomize.py").read_text("utf-8")
         places = (str(repository.top), str(self.top), list(map(str, self.import_roots())))
@@ -126,7 +127,7 @@ class Checkout:
                 f"lacks it. Fetch it: git fetch origin {revision.commit}"
             )
         if digest := revision.uncommitted_sha256:
-            taken = snapshot.recall(digest, repository) or snapshot.take(repository, leave_out)
+            taken = snapshot.find_kept(digest, repository) or snapshot.take(repository, leave_out)
             if taken.sha256 != digest:
                 raise GitError(
                     f"{revision.rev} was {revision.describe(12)} when the run began. This machine has no "
@@ -164,7 +165,7 @@ class Checkout:
         It gets its large files back, and untracked files that the user has since made private become so.
         """
         large_files.get_back(self.folder)
-        if (digest := self.revision.uncommitted_sha256) and (taken := snapshot.recall(digest, repository)):
+        if (digest := self.revision.uncommitted_sha256) and (taken := snapshot.find_kept(digest, repository)):
             self._restrict(taken.untracked, repository.top)
             for file in taken.large.values():
                 with checkout_cache.held(

@@ -31,17 +31,17 @@ class Removal(Record):
     reason: str
 
 
-def shelf() -> Path:
+def cache_folder() -> Path:
     """Return the cache's folder."""
     return work_folder().resolve() / "checkouts"
 
 
 def snapshot_folder(digest: str) -> Path:
     """Return the entry of a snapshot of uncommitted changes."""
-    return shelf() / f"{_SNAPSHOT}{digest[:KEY_LENGTH]}"
+    return cache_folder() / f"{_SNAPSHOT}{digest[:KEY_LENGTH]}"
 
 
-def bound() -> float:
+def size_limit() -> float:
     """Return the most bytes that the cache may hold. Raises InputError for a bad setting."""
     given = os.environ.get(_BOUND) or _DEFAULT_GIB
     with contextlib.suppress(ValueError):
@@ -51,7 +51,7 @@ def bound() -> float:
 
 
 def _lock(entry: Path) -> FileLock:
-    return FileLock(work_subfolder(shelf().name, "locks") / entry.name)
+    return FileLock(work_subfolder(cache_folder().name, "locks") / entry.name)
 
 
 @contextlib.contextmanager
@@ -115,8 +115,8 @@ def trim(deleted_runs: Collection[str] = (), *, dry_run: bool = False) -> list[R
 
     Snapshots go last, since only they cannot be made again. Whatever is in use stays.
     """
-    gone, limit = set(deleted_runs), bound()
-    notes = {entry: _read(entry) for entry in shelf().glob("*") if _ENTRY.fullmatch(entry.name)}
+    gone, limit = set(deleted_runs), size_limit()
+    notes = {entry: _read(entry) for entry in cache_folder().glob("*") if _ENTRY.fullmatch(entry.name)}
     sizes = {entry: _size(entry) for entry in notes}
     unwanted = {entry for entry, (users, _) in notes.items() if users and users <= gone}
     total, removed = sum(sizes.values()), []

@@ -10,12 +10,12 @@ from benchseal.config.portable_paths import inside
 from benchseal.config.project import Project
 from benchseal.errors import OperationError
 from benchseal.freeze import python_modules
-from benchseal.freeze.policy import is_code, standing
+from benchseal.freeze.policy import is_code, treatment_of
 from benchseal.freeze.trace import TIMED_ROLES, Trace
 from benchseal.freeze.traced_code import real_files, used_files
 from benchseal.process.executables import is_elf
 from benchseal.revisions import build_cache
-from benchseal.revisions.checkout_cache import shelf
+from benchseal.revisions.checkout_cache import cache_folder
 from benchseal.revisions.git import Repository
 from benchseal.text import some
 
@@ -34,7 +34,7 @@ class IsolationCheck:
 
     def __init__(self, project: Project, trace: Trace) -> None:
         self._project, self._trace, self._checkouts = project, trace, project.checkouts
-        self._repository, self._shelf = str(Repository.around(project.root).top), str(shelf())
+        self._repository, self._shelf = str(Repository.around(project.root).top), str(cache_folder())
         self._named = set(map(os.path.realpath, trace.named))
         self._seen = {variant: trace.of(variant) for variant in self._checkouts}
         self._used = {variant: used_files(trace, seen) for variant, seen in self._seen.items()}
@@ -42,7 +42,7 @@ class IsolationCheck:
         self._shared = sorted(set.intersection(*self._used.values())) if len(self._used) > 1 else []
         self._ran = real_files(trace, (path for seen in self._seen.values() for path in seen.ran))
         self._built = {
-            each.top: build for each in self._checkouts.values() if (build := build_cache.recall(each))
+            each.top: build for each in self._checkouts.values() if (build := build_cache.last_build(each))
         }
 
     @cached_property
@@ -233,5 +233,5 @@ class IsolationCheck:
         for name in sorted(set.intersection(*spelled)):
             copies = [each.top / name for each in self._checkouts.values()]
             first = str(copies[0])
-            if not is_code(first) and standing(first, self._project.places(), ()) and _differ(copies):
+            if not is_code(first) and treatment_of(first, self._project.places(), ()) and _differ(copies):
                 yield name

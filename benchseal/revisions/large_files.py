@@ -85,7 +85,7 @@ def forget(checkout: Path) -> None:
 def _blob_id(path: Path, like: str) -> str:
     """Return a file's git hash, reading it only if it has changed since it was last hashed."""
     try:
-        known = dict(read_json(checkout_cache.shelf() / _HASHES))
+        known = dict(read_json(checkout_cache.cache_folder() / _HASHES))
     except (OSError, ValueError):
         known = {}
     before, settled = signature(path), time.time_ns() - _SETTLED_NS
@@ -97,7 +97,7 @@ def _blob_id(path: Path, like: str) -> str:
             raise _changing(path)
         if before[3] < settled and os.name != "nt":  # there, ctime is the time of creation
             known = {name: each for name, each in known.items() if os.path.exists(name)}
-            write_json(checkout_cache.shelf() / _HASHES, known | {str(path): [blob, before]})
+            write_json(checkout_cache.cache_folder() / _HASHES, known | {str(path): [blob, before]})
     return str(blob)
 
 

@@ -35,7 +35,7 @@ class Snapshot(Record):
         return checkout_cache.snapshot_folder(self.sha256 or "") / "objects"
 
 
-def planted(repository: Repository, digest: str) -> Path:
+def restored_snapshot_path(repository: Repository, digest: str) -> Path:
     """Return where a repository that was restored from a bundle has a snapshot.
 
     It holds the objects itself.
@@ -43,10 +43,10 @@ def planted(repository: Repository, digest: str) -> Path:
     return repository.git_dir / f"benchseal-{digest}.json"
 
 
-def recall(digest: str, repository: Repository) -> Snapshot | None:
+def find_kept(digest: str, repository: Repository) -> Snapshot | None:
     """Return the snapshot that has this digest, if this machine still has it."""
     try:
-        if (own := planted(repository, digest)).exists():
+        if (own := restored_snapshot_path(repository, digest)).exists():
             snapshot = Snapshot.model_validate(read_json(own))
             work_subfolder(*snapshot.objects.parts[-3:])
             return snapshot
@@ -60,11 +60,11 @@ def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
 
     `leave_out` are folders whose untracked files are benchseal's own.
     """
-    draft = checkout_cache.shelf() / os.urandom(checkout_cache.KEY_LENGTH // 2).hex()
+    draft = checkout_cache.cache_folder() / os.urandom(checkout_cache.KEY_LENGTH // 2).hex()
     with checkout_cache.held(draft):
         try:
             (draft / "objects").mkdir()
-            snapshot = _Taking(draft, [*leave_out, work_folder()]).of(repository)
+            snapshot = _SnapshotBuilder(draft, [*leave_out, work_folder()]).of(repository)
             if snapshot.sha256:
                 with checkout_cache.held(kept := checkout_cache.snapshot_folder(snapshot.sha256)):
                     (kept / _NOTE).unlink(missing_ok=True)
@@ -76,7 +76,7 @@ def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
     return snapshot
 
 
-class _Taking:
+class _SnapshotBuilder:
     """Builds one snapshot, a repository at a time."""
 
     def __init__(self, draft: Path, leave_out: Sequence[Path]) -> None:

@@ -24,7 +24,7 @@ from benchseal.masking import Masker
 from benchseal.records import now, read_record
 from benchseal.revisions import builds
 from benchseal.revisions.git import GitError
-from benchseal.revisions.resolve import with_checkouts
+from benchseal.revisions.pinning import with_checkouts
 from benchseal.runner import monitoring, store_moves
 from benchseal.runner.job import Job, require_dead, store_campaign
 from benchseal.runner.phases import evidence, freeze, measurement, pilot
@@ -88,9 +88,9 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             job.project = project = with_checkouts(
                 job.project, stored.info, run.store.root, pin_new=phase == "pilot"
             )
-            checkouts.enter_context(builds.holding(run, project))
-            checkouts.enter_context(install.holding(run, project))
-            builds.require_sources(run, project)
+            checkouts.enter_context(builds.hold_checkouts(run, project))
+            checkouts.enter_context(install.hold_layouts(run, project))
+            builds.require_revisions(run, project)
         body = (
             functools.partial(_pilot, job)
             if phase == "pilot"
@@ -103,8 +103,8 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         context = PhaseContext.create(
             run, stored.info, entries[-1], project, job.observer, began=began, budget_left=left
         )
-        with store_moves.tracked(run.store.root) as whereabouts:
-            return _attempt(context, body, entries, whereabouts)
+        with store_moves.tracked(run.store.root) as moved_to:
+            return _attempt(context, body, entries, moved_to)
 
 
 @contextlib.contextmanager
@@ -120,7 +120,7 @@ def _attempt(
     context: PhaseContext,
     body: Callable[[PhaseContext], None],
     entries: ledger.Ledger,
-    whereabouts: Callable[[], Path | None],
+    moved_to: Callable[[], Path | None],
 ) -> PhaseStatus:
     """Make the attempt's folders, run `body`, and record how it ended."""
     try:
@@ -133,16 +133,16 @@ def _attempt(
         body(context)
         outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, context.project.masker)
     except Exception as error:
-        context, cause = _follow(context, whereabouts())
+        context, cause = _follow_moved_store(context, moved_to())
         message = _settle(context, "failed", cause or _explain(error)).error
         raise PhaseFailedError(f"{context.phase} failed: {message}") from error
     except BaseException:
-        _settle(_follow(context, whereabouts())[0], "cancelled", "cancelled")
+        _settle(_follow_moved_store(context, moved_to())[0], "cancelled", "cancelled")
         raise
     return _settle(context, "complete", None)
 
 
-def _follow(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, str | None]:
+def _follow_moved_store(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, str | None]:
     """Return the context in `store`, if the store has moved there, and the cause if a move made it fail."""
     run, root = context.run, context.project.root
     if store:
@@ -196,7 +196,7 @@ class _FrozenPhase:
         self._stored, self._seen = stored, (manifest.observed if manifest else None) or Observed()
         self._checker, self._needs_build = (
             FreezeChecker(run, project, manifest),
-            builds.is_needed(run, project),
+            builds.needs_build(run, project),
         )
         self._checker.require_unchanged(stored, f"before {phase}", files=not self._needs_build)
         install.require_unchanged(project, self._seen.layouts, phase)
@@ -215,7 +215,7 @@ class _FrozenPhase:
             if context.phase == "freeze":
                 freeze.freeze(ready, stored)
             elif context.phase == "evidence":
-                evidence.gather(ready)
+                evidence.gather_evidence(ready)
             else:
                 measurement.measure(ready, stored)
         self._checker.check_after(stored, context.phase, context.notes.warn)

@@ -17,12 +17,11 @@ from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
 from benchseal.records import now, read_record
 from benchseal.revisions import builds
-from benchseal.revisions.resolve import pin_variants
+from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job as jobs
 from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
 from benchseal.runner.job import Job
-from benchseal.runner.machine_checks import examine_project
-from benchseal.runner.preflight import preflight_context
+from benchseal.runner.preflight import examine_project, preflight_context
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.schemas.result_facts import write_verdicts
@@ -84,7 +83,7 @@ def begin(
     """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made."""
     opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
     earlier = find_run(follows, store) if follows else None
-    builds.require_apart(project.campaign)
+    builds.require_distinct_programs(project.campaign)
     findings = examine_project(project, opened) if local else []
     if fatal := [finding.message for finding in findings if finding.fatal]:
         raise InputError("This machine cannot run the campaign:", fatal)

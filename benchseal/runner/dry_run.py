@@ -8,7 +8,7 @@ from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
 from benchseal.records import Record
-from benchseal.revisions.resolve import require_known
+from benchseal.revisions.pinning import require_known
 from benchseal.runner.phases.evidence import commands_of
 from benchseal.schemas.ledger import PHASES
 from benchseal.text import label

@@ -29,14 +29,16 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
     monitor = PhaseMonitor(
         context.folder, gpu=campaign.gpu, env=context.project.environment(None, context.scope)
     )
-    _look(context, "before")
+    _record_machine(context, "before")
     if measuring:  # they were shown before the run; the monitor knows more about load
         lasting = (each for each in examine() if each.code != "busy-machine")
         context.notes.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
     context.save_status()
     try:
         with (
-            _counted(context, campaign.proxy) if campaign.proxy and measuring else contextlib.nullcontext(),
+            _counting_proxy(context, campaign.proxy)
+            if campaign.proxy and measuring
+            else contextlib.nullcontext(),
             monitor,
         ):
             yield dataclasses.replace(context, monitored_from=time.monotonic())
@@ -44,10 +46,10 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
         context.runner.stop_processes()
         for caveat in monitor.caveats() if measuring else ():
             context.notes.warn(caveat.code, f"{context.phase}: {caveat.message}")
-        _look(context, "after")
+        _record_machine(context, "after")
 
 
-def _look(context: PhaseContext, moment: Literal["before", "after"]) -> None:
+def _record_machine(context: PhaseContext, moment: Literal["before", "after"]) -> None:
     """Record the state of the machine and of its GPUs."""
     context.notes.machine[moment] = host.snapshot(context.project.root)
     if context.campaign.gpu:
@@ -76,7 +78,7 @@ def require_another_device(stored: RunReader, project: Project) -> None:
 
 
 @contextlib.contextmanager
-def _counted(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
+def _counting_proxy(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
     """Record how a proxy's counters change during the block."""
     from benchseal.proxy import difference
 

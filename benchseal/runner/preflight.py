@@ -1,25 +1,59 @@
-"""A pilot's context without a run, in which to try a campaign's code so that a mistake costs no budget."""
+"""The checks before a run is made: whether this machine can run a campaign, and a place to try its code."""
 
 import contextlib
 import secrets
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from benchseal import scratch
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.observer import Observer
+from benchseal.config.loader import load
 from benchseal.config.project import Project
+from benchseal.config.selection import evidence_items
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.freeze import sources
 from benchseal.layouts import install
+from benchseal.machine.doctor import Finding, examine
 from benchseal.machine.lock import machine_lock
+from benchseal.process.supervisor import find_program
 from benchseal.records import now
 from benchseal.revisions import builds
-from benchseal.revisions.resolve import pin_variants
+from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job
 from benchseal.schemas.ledger import Entry
 from benchseal.store.folder import Store
+from benchseal.store.lookup import open_store
+
+
+def examine_campaign(path: Path, overrides: Mapping[str, str], store: str | None) -> list[Finding]:
+    """Load a campaign file, and run the doctor's checks for it."""
+    return examine_project(load(path, overrides), open_store(store))
+
+
+def examine_project(project: Project, store: Store) -> list[Finding]:
+    """Run the doctor's checks for what a campaign needs.
+
+    What only optional evidence needs is left to that evidence's own warning.
+    """
+    steps = [
+        item.step for item in evidence_items(project.campaign, None) if item.step and item.evidence.required
+    ]
+    env = project.environment(None, project.scope)
+    tools = {
+        step.executable
+        for step in steps
+        if step.executable and not find_program(step.executable, project.root, env)
+    }
+    tools.update(project.campaign.kind.missing_tools(project.campaign))
+    return examine(
+        tools=sorted(tools),
+        gpu=project.campaign.gpu,
+        counters=any(step.needs_counters for step in steps),
+        folders=[store.root, Path(tempfile.gettempdir())],
+    )
 
 
 @contextlib.contextmanager
@@ -59,8 +93,8 @@ def preflight_context(project: Project, store: Path, observer: Observer) -> Iter
         context.logs.mkdir(parents=True)
         scratch.create(context.scratch)
         stack.callback(scratch.remove, context.scratch)
-        stack.enter_context(builds.holding(run, project))
-        stack.enter_context(install.holding(run, project))
+        stack.enter_context(builds.hold_checkouts(run, project))
+        stack.enter_context(install.hold_layouts(run, project))
         stack.callback(context.runner.stop_processes)
         try:
             builds.build(run, project, context.runner, context.notes, context.scratch, everything=True)

@@ -15,7 +15,7 @@ def tracked(folder: Path) -> Iterator[Callable[[], Path | None]]:
         return
     descriptor = os.open(folder, os.O_RDONLY)
 
-    def whereabouts() -> Path | None:
+    def moved_to() -> Path | None:
         with contextlib.suppress(OSError):
             path = Path(_path_of(descriptor))
             if path != folder and os.path.samestat(path.stat(), os.fstat(descriptor)):
@@ -23,7 +23,7 @@ def tracked(folder: Path) -> Iterator[Callable[[], Path | None]]:
         return None
 
     try:
-        yield whereabouts
+        yield moved_to
     finally:
         os.close(descriptor)
 

@@ -27,7 +27,7 @@ _VARIABLE = re.compile(r"(?:\$\{?|%)([A-Za-z_]\w*)")
 _OWN_PROCESSES = ("--pid", "--fork", "--kill-child", "--mount-proc")
 
 
-def confined(
+def hide_secrets(
     commands: Sequence[Command], masker: Masker, *, shared: Collection[str], own: Collection[str]
 ) -> list[Command]:
     """Return one item's commands, kept from what they need not see if the first names nsys or ncu.
@@ -49,13 +49,15 @@ def confined(
     first, *later = (dataclasses.replace(command, env=env) for command in commands)
     # nsys also records the arguments and the environment of every other process that it can see.
     needs_hiding = "nsys" in named and "sudo" not in named  # sudo fails in a user namespace
-    if needs_hiding and find_program(first.argv[0], first.cwd or Path(), env) and isolation():
-        first = dataclasses.replace(first, argv=[*isolation(), *first.argv], env=env | {ISOLATED_MARK: "1"})
+    if needs_hiding and find_program(first.argv[0], first.cwd or Path(), env) and unshare_prefix():
+        first = dataclasses.replace(
+            first, argv=[*unshare_prefix(), *first.argv], env=env | {ISOLATED_MARK: "1"}
+        )
     return [first, *later]
 
 
 @cache
-def isolation() -> tuple[str, ...]:
+def unshare_prefix() -> tuple[str, ...]:
     """Return the start of a command line that hides all other processes, or nothing where that is not
     allowed.
     """

@@ -12,8 +12,8 @@ from support import tool
 
 from benchseal.config.portable_paths import Places
 from benchseal.layouts.elf import FUNCTION, Elf
-from benchseal.layouts.errors import UnlinkableError
-from benchseal.layouts.relinking import Matcher
+from benchseal.layouts.errors import NoLayoutsError
+from benchseal.layouts.relinking import LinkMatcher
 from benchseal.process import Command
 from benchseal.revisions.link_log import LinkLog, LinkSupervisor
 
@@ -24,7 +24,7 @@ slow = pytest.mark.slow
 def execute(command):
     done = subprocess.run(command.argv, cwd=command.cwd, env=command.env, capture_output=True, text=True)
     if done.returncode:
-        raise UnlinkableError(done.stderr)
+        raise NoLayoutsError(done.stderr)
     return done.stdout + done.stderr
 
 
@@ -41,7 +41,7 @@ class Built:
 
     def replay(self, name):
         path = str(self.folder / name)
-        matcher = Matcher(self.log.links(), self.scratch, execute)
+        matcher = LinkMatcher(self.log.links(), self.scratch, execute)
         replay = matcher.find(path, target := Elf.read(path))
         assert replay, matcher.failures
         replay.prepare(target, Places(self.folder).is_system)
@@ -142,7 +142,7 @@ def test_a_script_that_fixes_codes_place_is_noticed(tmp_path):
         "hot.o", "*hot.o"
     )
     built = Built(tmp_path, sources() | {"hot.ld": script}, "cc -O2 -c *.c; cc *.o -Wl,-T,hot.ld -o a")
-    with pytest.raises(UnlinkableError, match="does not move first"):
+    with pytest.raises(NoLayoutsError, match="does not move first"):
         built.offsets("a")
 
 
@@ -155,7 +155,7 @@ def test_programs_with_the_same_code_and_other_data_are_told_apart(tmp_path):
 
 def test_a_program_that_grew_after_its_link_is_refused(tmp_path):
     built = Built(tmp_path, sources(), "cc *.c -o a; echo payload >> a")
-    with pytest.raises(UnlinkableError, match="adds to a after linking"):
+    with pytest.raises(NoLayoutsError, match="adds to a after linking"):
         built.replay("a")
 
 

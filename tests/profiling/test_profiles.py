@@ -13,7 +13,7 @@ from benchseal.config.loader import from_document, load
 from benchseal.errors import InputError
 from benchseal.masking import Masker
 from benchseal.profiling import perf
-from benchseal.profiling.profilers import Pace
+from benchseal.profiling.profilers import SamplingPlan
 from benchseal.profiling.symbols import demangled, function_name
 from benchseal.readers.folded_stacks import (
     UnreadableProfileError,
@@ -104,12 +104,12 @@ def test_perfs_samples_are_folded_without_the_kernels_frames_or_the_loops(tmp_pa
         "    8 K  250000 \n\n"
     )
     (tmp_path / "samples").write_text(samples)
-    assert perf.read(tmp_path, Pace(1e-3, 2)).stacks == dict.fromkeys(
+    assert perf.read(tmp_path, SamplingPlan(1e-3, 2)).stacks == dict.fromkeys(
         [("main", "write [kernel]"), ("run<void (int)>",), ("[kernel]",)], 250000
     )
     (tmp_path / "samples").write_text(samples + "    8 PERF_RECORD_LOST lost 12\n")
     with pytest.raises(UnreadableProfileError, match="lost samples"):
-        perf.read(tmp_path, Pace(1e-3, 2))
+        perf.read(tmp_path, SamplingPlan(1e-3, 2))
 
 
 def inspected(capsys, path, code=0):

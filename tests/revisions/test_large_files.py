@@ -12,7 +12,7 @@ from support import cli, cli_json, linux_only
 import benchseal
 from benchseal.revisions import large_files, snapshot
 from benchseal.revisions.git import GitError, Repository
-from benchseal.revisions.resolve import pin
+from benchseal.revisions.pinning import pin
 from benchseal.schemas.manifest import Manifest
 
 SIZE = large_files.THRESHOLD_BYTES + 1

@@ -3,7 +3,7 @@ import math
 import random
 
 from benchseal.core.seeds import nth_seed, shuffled
-from benchseal.runner.phases.successive_halving import race
+from benchseal.runner.phases.successive_halving import rank_candidates
 
 
 def test_finds_a_near_best_of_64_in_a_third_of_an_even_sweep():
@@ -11,7 +11,7 @@ def test_finds_a_near_best_of_64_in_a_third_of_an_even_sweep():
     for seed in range(200):
         rng = random.Random(seed)
         costs = [math.log(rng.uniform(1, 1.2)) for _ in range(64)]
-        standings = race(
+        standings = rank_candidates(
             64, lambda field, rng=rng, costs=costs: {each: costs[each] + rng.gauss(0, 0.02) for each in field}
         )
         assert sum(len(each.costs) for each in standings) <= 640 / 3
@@ -20,7 +20,7 @@ def test_finds_a_near_best_of_64_in_a_third_of_an_even_sweep():
 
 
 def test_a_clearly_worse_candidate_goes_after_two_trials_and_a_failure_at_once():
-    standings = race(3, lambda field: {each: [1.0, None, 0.0][each] for each in field})
+    standings = rank_candidates(3, lambda field: {each: [1.0, None, 0.0][each] for each in field})
     assert [(each.candidate, len(each.costs), each.fate) for each in standings] == [
         (2, 2, "leading"),
         (0, 2, "slower"),
@@ -29,7 +29,7 @@ def test_a_clearly_worse_candidate_goes_after_two_trials_and_a_failure_at_once()
 
 
 def test_candidates_that_time_did_not_allow_are_marked():
-    standings = race(3, lambda _: {1: 0.5}, out_of_time=lambda: True)
+    standings = rank_candidates(3, lambda _: {1: 0.5}, out_of_time=lambda: True)
     assert [(each.candidate, each.fate) for each in standings] == [
         (1, "leading"),
         (0, "untried"),
@@ -57,4 +57,4 @@ def test_drift_between_passes_does_not_decide_the_race():
             drift = rng.uniform(0, 1)
             return {each: drift + 0.03 * each + rng.gauss(0, 0.005) for each in field}
 
-        assert race(6, run_pass)[0].candidate == 0
+        assert rank_candidates(6, run_pass)[0].candidate == 0

@@ -16,7 +16,7 @@ from support import BENCHSEAL, linux_only
 import benchseal
 from benchseal.masking import Masker
 from benchseal.process import Command
-from benchseal.sanitizers.profiler_isolation import confined
+from benchseal.sanitizers.profiler_isolation import hide_secrets
 
 KEY, UNNAMED, NEIGHBOURS = "sk-7Qf3Zp9LmX2vRt8Kd4Hw", "Jb6Ns1Yc5Ue0Ga", "Wq8Tn2Vx6Ro4Pi"
 NSYS = "nsys profile --trace=cuda --sample=none --cpuctxsw=none"
@@ -24,7 +24,7 @@ PRESET = ("preset = 'nsys'", "args = ['--capture-range=none']")
 
 
 def variables(argv, env, **options):
-    commands = confined([Command(argv, env=env)], Masker([KEY]), **{"shared": [], "own": [], **options})
+    commands = hide_secrets([Command(argv, env=env)], Masker([KEY]), **{"shared": [], "own": [], **options})
     return commands[0].env
 
 
@@ -54,7 +54,7 @@ def test_a_profiler_is_recognised_in_a_command_written_by_hand(argv, is_profiler
     ("line", "isolated"), [("nsys profile x", True), ("sudo nsys profile x", False), ("ncu x", False)]
 )
 def test_only_nsys_is_isolated_and_never_where_that_would_break_sudo(line, isolated):
-    (command,) = confined([Command(["sh", "-c", line], env=os.environ)], Masker([]), shared=[], own=[])
+    (command,) = hide_secrets([Command(["sh", "-c", line], env=os.environ)], Masker([]), shared=[], own=[])
     assert list(command.argv) == [*(alone() if isolated else []), "sh", "-c", line]
 
 

@@ -158,7 +158,7 @@ class Steps:
         elif begun and begun.slot.kind == "solo" and context.phase == "pilot":
             outcome, did = context.runner.execute_watched(command, allowed, purpose, seed)
             begun.trial.waited, begun.trial.parallel = round(did.waited, 6), round(did.parallel, 6)
-            begun.trial.device, begun.trial.footprint = did.device, did.trace
+            begun.trial.device, begun.trial.footprint = did.device, did.footprint
         else:
             outcome = context.runner.execute(command, allowed, purpose, seed)
         self.examine(role, recipe, outcome, allowed != timeout and role != "cleanup")

@@ -88,7 +88,7 @@ class HarnessExecutor:
                 raise OperationError(
                     with_log("The harness found a wrong answer", context.runner.logs(role)[1])
                 )
-            context.runner.insist(role, outcome)
+            context.runner.require_success(role, outcome)
             try:
                 hook("check")
             except OperationError as error:

@@ -17,7 +17,7 @@ from benchseal.masking import WITHHELD, Masker
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
 from benchseal.sanitizers import EvidenceReading, detect
-from benchseal.sanitizers.profiler_isolation import confined
+from benchseal.sanitizers.profiler_isolation import hide_secrets
 from benchseal.schemas.documents import EvidenceResult
 from benchseal.text import count, file_name
 
@@ -25,7 +25,7 @@ _PASSING = ("passed", "clean", "recorded")
 _MOST_FILES = 50  # listed for one item; all are stored
 
 
-def gather(context: PhaseContext) -> None:
+def gather_evidence(context: PhaseContext) -> None:
     """Run each item of evidence. Raises OperationError at the first required one that does not pass."""
     with context.frozen_scope() as scope:
         items = evidence_items(context.campaign, scope.selection)
@@ -82,7 +82,7 @@ def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -
     lines = item.step.commands(command.argv, out) if item.step else [command.argv]
     commands = [dataclasses.replace(command, argv=argv, env=env) for argv in lines]
     shared = [name for settings in project.settings_of(item.variant) for name in settings.env]
-    return confined(commands, project.masker, shared=shared, own=item.evidence.env)
+    return hide_secrets(commands, project.masker, shared=shared, own=item.evidence.env)
 
 
 def _collect(context: PhaseContext, item: EvidenceItem, scope: Scope) -> EvidenceResult:

@@ -9,7 +9,7 @@ from benchseal.text import duration
 _WORTH_SAYING = 10.0  # seconds of measuring
 
 
-def room(context: PhaseContext) -> TimeBudget:
+def time_budget(context: PhaseContext) -> TimeBudget:
     """Return the seconds that one replicate has, under its own limit and under what is left of the total."""
     campaign = context.campaign
     left, limit = context.budget_left - context.clock.elapsed(), campaign.limit("measurement")
@@ -22,7 +22,7 @@ def _range(low: str, high: str) -> str:
     return low if low == high else f"{low} to {high}"
 
 
-def foretell(context: PhaseContext, planned: ProposedPlan) -> None:
+def announce_estimate(context: PhaseContext, planned: ProposedPlan) -> None:
     """Tell the user early how long measuring will take, if every case is like the pilot's first block."""
     least, most = 2 * planned.least_seconds, 2 * planned.most_seconds
     if least >= _WORTH_SAYING:
@@ -30,12 +30,12 @@ def foretell(context: PhaseContext, planned: ProposedPlan) -> None:
         context.observer.note(f"By the first block, measuring will take about {duration(least)}{close}.")
 
 
-def announce(context: PhaseContext, planned: ProposedPlan) -> None:
+def announce_plan(context: PhaseContext, planned: ProposedPlan) -> None:
     """Tell the user the plan, and warn of a tight budget. Raises if even the fewest blocks cannot fit."""
     advice, expected, (in_limit, in_total) = (
         Advice.of(context.campaign, context.info),
         planned.least_seconds,
-        room(context),
+        time_budget(context),
     )
     cost = f"{planned.fewest} blocks take about {duration(expected)} a replicate"
     if expected > in_limit * 1.2:

@@ -24,17 +24,17 @@ def measure(context: PhaseContext, contents: RunReader) -> None:
     scheduler = contents.rules.scheduler(contents.study, contents.plan, context.phase)
     succeeded, failure = False, None
     with contextlib.closing(context.campaign.kind.open_executor(context)) as trials:
-        for block in _follow(context, contents, scheduler, trials):
+        for block in _take_blocks(context, contents, scheduler, trials):
             for trial in block:
                 succeeded |= trial.status == "ok" and trial.kind == "trial"
                 if trial.status != "ok" and failure is None:
                     context.observer.warn(failure := describe_failure(trial))
-            _show(context, scheduler, trials)
+            _show_progress(context, scheduler, trials)
     if failure and not succeeded:
         raise OperationError(f"No trial succeeded. {failure}")
 
 
-def _follow(
+def _take_blocks(
     context: PhaseContext, contents: RunReader, scheduler: Scheduler, trials: Executor
 ) -> Iterator[list[Trial]]:
     """Take and yield the blocks that the scheduler asks for.
@@ -51,7 +51,7 @@ def _follow(
         return configs[slot.case][slot.variant]
 
     taken = 0
-    _show(context, scheduler, trials)
+    _show_progress(context, scheduler, trials)
     try:
         while True:
             looks.append(round(clock.elapsed(), 6))
@@ -71,6 +71,6 @@ def _follow(
         looks.append(round(clock.elapsed(), 6))
 
 
-def _show(context: PhaseContext, scheduler: Scheduler, trials: Executor) -> None:
+def _show_progress(context: PhaseContext, scheduler: Scheduler, trials: Executor) -> None:
     done, total, seconds_left = scheduler.progress(context.clock.elapsed())
     context.observer.progress(done if total else trials.count, total, seconds_left)

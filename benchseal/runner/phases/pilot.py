@@ -63,7 +63,9 @@ class _Pilot:
         cases = list(range(len(self.study.cases)))
         self.tuners = [
             Tuner(
-                context,
+                context.project,
+                context.observer,
+                context.clock,
                 trials,
                 variant,
                 group,
@@ -101,7 +103,7 @@ class _Pilot:
         """Rank the configurations of each variant that has several."""
         end = time.monotonic() + self.context.clock.remaining() * _TUNING_SHARE
         for done, tuner in enumerate(self.tuned):
-            tuner.hold((end - time.monotonic()) / (len(self.tuned) - done))
+            tuner.tune((end - time.monotonic()) / (len(self.tuned) - done))
             self.config(tuner.variant, tuner.cases[0])
 
     def rehearse(self) -> list[PilotBlocks]:
@@ -123,7 +125,7 @@ class _Pilot:
 
     def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[PilotBlocks, list[tuple[Slot, Trial]]]:
         """Run blocks on these cases for about `seconds`, and return them with the trials that failed."""
-        context, rehearsal, room = self.context, PilotBlocks(cases), forecast.room(self.context)
+        context, rehearsal, room = self.context, PilotBlocks(cases), forecast.time_budget(self.context)
         while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
             (trials,) = self.trials.take([slots], self.config_of)
@@ -134,7 +136,7 @@ class _Pilot:
             context.observer.progress(self.trials.count, 0, context.clock.remaining())
             if not self.foretold:
                 self.foretold = True
-                forecast.foretell(
+                forecast.announce_estimate(
                     context, propose_plan(self.study, [rehearsal] * len(self.study.groups), room)
                 )
         return rehearsal, []
@@ -192,12 +194,12 @@ class _Pilot:
             dataclasses.replace(each, lockstep=not sharing.lockstep.isdisjoint(each.cases))
             for each in rehearsals
         ]
-        planned = propose_plan(study, rehearsals, forecast.room(context))
+        planned = propose_plan(study, rehearsals, forecast.time_budget(context))
         for case, sizing in enumerate(planned.sizing):
             sizing["unfit_for_lockstep"] = sharing.unfit_for_lockstep.get(case)
         if self.original:
             planned = self.original.adopt(planned, self.campaign, context.notes)
-        forecast.announce(context, planned)
+        forecast.announce_plan(context, planned)
         plan = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
         return PilotFindings(
             trace, strict_json(self.selection()) + "\n", layouts, sharing, self.report(**plan)

@@ -13,7 +13,7 @@ _TRIALS_PER_ROUND = 12  # at least
 _CLEARLY_WORSE = math.log(1.25)
 
 
-class Standing(NamedTuple):
+class CandidateResult(NamedTuple):
     """How one candidate did in a race."""
 
     candidate: int
@@ -21,11 +21,11 @@ class Standing(NamedTuple):
     fate: str  # "leading", "slower", "failed" or "untried"
 
 
-def race(
+def rank_candidates(
     count: int,
     run_pass: Callable[[Sequence[int]], Mapping[int, float | None]],
     out_of_time: Callable[[], bool] = lambda: False,
-) -> list[Standing]:
+) -> list[CandidateResult]:
     """Rank `count` candidates, best first.
 
     `run_pass` tries the given candidates once and returns each one's log cost, or None if it failed.
@@ -59,13 +59,13 @@ def race(
         if not stopped:
             keep(field[: math.ceil(len(field) / 2)])
     ranked = [
-        Standing(each, costs[each], "leading" if not place else "slower" if costs[each] else "untried")
+        CandidateResult(each, costs[each], "leading" if not place else "slower" if costs[each] else "untried")
         for place, each in enumerate(field + dropped)
     ]
-    return ranked + [Standing(each, costs[each], "failed") for each in failed]
+    return ranked + [CandidateResult(each, costs[each], "failed") for each in failed]
 
 
-def lag(costs: Sequence[float], reference: Sequence[float]) -> float:
+def mean_gap(costs: Sequence[float], reference: Sequence[float]) -> float:
     """Return how far costs lie above a reference, pass by pass, without the extreme fifth at each end."""
     gaps = sorted(cost - other for cost, other in zip(costs, reference, strict=False))
     cut = (len(gaps) + 2) // 5
@@ -75,7 +75,7 @@ def lag(costs: Sequence[float], reference: Sequence[float]) -> float:
 def _scores(field: Mapping[int, Sequence[float]]) -> dict[int, float]:
     """Score each candidate against the median of the field in the same pass, which takes drift out."""
     middles = [statistics.median(one_pass) for one_pass in zip(*filter(None, field.values()), strict=False)]
-    return {candidate: lag(costs, middles) for candidate, costs in field.items()}
+    return {candidate: mean_gap(costs, middles) for candidate, costs in field.items()}
 
 
 def _clearly_worse(costs: Sequence[float], leader: Sequence[float]) -> bool:

@@ -5,16 +5,18 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import Deadline
+from benchseal.attempt.observer import Observer
 from benchseal.attempt.variant_commands import describe_failure
 from benchseal.config.fields import product
+from benchseal.config.project import Project
 from benchseal.core.plan import Slot
 from benchseal.core.seeds import shuffled
 from benchseal.core.trials import Trial
 from benchseal.kinds.protocol import Executor
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
-from benchseal.runner.phases.successive_halving import lag, race
+from benchseal.runner.phases.successive_halving import mean_gap, rank_candidates
 from benchseal.schemas.documents import Contender, Tuning
 from benchseal.text import SECONDS_PER
 
@@ -26,7 +28,9 @@ class Tuner:
 
     def __init__(
         self,
-        context: PhaseContext,
+        project: Project,
+        observer: Observer,
+        clock: Deadline,
         trials: Executor,
         variant: str,
         cases: Sequence[int],
@@ -34,23 +38,24 @@ class Tuner:
         only: dict[str, Scalar] | None = None,
     ) -> None:
         """List the variant's configurations. `only` is the one to use without trying the others."""
-        self._context, self._trials, self._seeds = context, trials, seeds
+        self._project, self._observer, self._clock = project, observer, clock
+        self._trials, self._seeds = trials, seeds
         self.variant, self.cases = variant, cases
-        self._own = context.campaign.variants[variant]
+        self._own = project.campaign.variants[variant]
         self.configs = product(self._own.tune) if only is None else [only]
         self.ranking = list(range(len(self.configs)))  # those that have not failed, best first
         self.errors: dict[int, str] = {}
-        self._metric = next(iter(context.campaign.scales()))
+        self._metric = next(iter(project.campaign.scales()))
         self._costs: dict[int, list[float]] = {}
         self._unit, self._sign = "", 1
         self._passes = self.untried = 0
         self._quickest = self._deadline = math.inf
 
-    def hold(self, seconds: float) -> None:
+    def tune(self, seconds: float) -> None:
         """Try the configurations for about `seconds`, and set `ranking`."""
         self._deadline = time.monotonic() + seconds
-        exact = self._context.campaign.scales()[self._metric].exact  # then one pass ranks them
-        standings = race(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
+        exact = self._project.campaign.scales()[self._metric].exact  # then one pass ranks them
+        standings = rank_candidates(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
         self._costs = {each.candidate: each.costs for each in standings}
         self.ranking = [each.candidate for each in standings if each.fate != "failed"]
         self.untried = sum(each.fate == "untried" for each in standings)
@@ -71,7 +76,7 @@ class Tuner:
             if not self._passes and self._out_of_time():
                 break
             # A configuration may compile or fill a cache once, so none is judged on its first trial.
-            warmup = self._context.campaign.measure.warmup
+            warmup = self._project.campaign.measure.warmup
             rounds = range(warmup if self._own.service else 0) if self._passes else range(max(warmup, 1))
             slots = [
                 Slot("warmup", case, self.variant, self._passes, next(self._seeds))
@@ -80,13 +85,13 @@ class Tuner:
             ]
             slots += [Slot("tune", case, self.variant, self._passes, seed) for case, seed in seeds.items()]
             costs[candidate] = self._try(candidate, slots)
-            self._context.observer.progress(self._trials.count, 0, self._context.clock.remaining())
+            self._observer.progress(self._trials.count, 0, self._clock.remaining())
         self._passes += 1
         return costs
 
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
         """Run one configuration's trials, and return their mean cost, or None if one fails."""
-        given, hopeless = self._context.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
+        given, hopeless = self._project.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
         # Once another has worked, a warm-up gets half the time that tuning has left, and no more.
         patient = max(hopeless, (self._deadline - time.monotonic()) / 2)
         warmups = [slot for slot in slots if slot.kind == "warmup"]
@@ -101,7 +106,7 @@ class Tuner:
                     timeout = min(given, limit) if min(given, limit) < math.inf else None
                     done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
         except ServiceError as error:
-            self.errors[candidate] = self._context.project.masker.output(str(error))
+            self.errors[candidate] = self._project.masker.output(str(error))
             return None
         if failed := next((trial for trial in done if trial.status != "ok"), None):
             self.errors[candidate] = describe_failure(failed)
@@ -124,7 +129,7 @@ class Tuner:
         leader = self._costs.get(self.ranking[0], []) if self.ranking else []
         for place, candidate in enumerate([*self.ranking, *self.errors]):
             costs = self._costs.get(candidate, [])
-            cost = statistics.median(leader or costs) + lag(costs, leader or costs) if costs else None
+            cost = statistics.median(leader or costs) + mean_gap(costs, leader or costs) if costs else None
             contenders.append(
                 Contender(
                     config=self.configs[candidate],
@@ -140,7 +145,7 @@ class Tuner:
                     error=self.errors.get(candidate),
                 )
             )
-        case = self._context.campaign.case_list()[self.cases[0]] if len(self.cases) == 1 else None
+        case = self._project.campaign.case_list()[self.cases[0]] if len(self.cases) == 1 else None
         return Tuning(
             variant=self.variant, case=case, metric=self._metric, unit=self._unit, contenders=contenders
         )

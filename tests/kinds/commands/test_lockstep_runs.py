@@ -237,7 +237,7 @@ def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, wor
 def test_waiting_for_a_child_that_computes_is_no_waiting(work):
     with Supervisor() as supervisor:
         pid = supervisor.start(Command(["sh", "-c", f"{work} 100; {work} 100; true"]))
-        seen = activity.watch(supervisor, pid, print)
+        seen = activity.sample_activity(supervisor, pid, print)
         assert seen.waited < 0.2 * supervisor.outcome().cpu
 
 

@@ -15,7 +15,7 @@ from benchseal.schemas.revision import Revision
 _AS_STORED = {"GIT_NO_REPLACE_OBJECTS": "1"}
 
 
-class Listed(NamedTuple):
+class GitObject(NamedTuple):
     """One git object of a revision, with the repository that has it."""
 
     kind: str
@@ -27,15 +27,15 @@ class Listed(NamedTuple):
     env: Mapping[str, str]
 
 
-def of(
+def list_objects(
     revision: Revision, repository: Repository, leave_out: Sequence[Path]
-) -> tuple[list[Listed], Snapshot | None]:
+) -> tuple[list[GitObject], Snapshot | None]:
     """List a revision's objects, with its submodules' and without its history.
 
     Raises GitError if it cannot be had here.
     """
     parts, taken = Checkout.of(revision, None).parts(repository, leave_out)
-    found: list[Listed] = []
+    found: list[GitObject] = []
     for part in parts:
         if (own := part.repository) is None:
             continue
@@ -47,14 +47,14 @@ def of(
             for top in set(tops)
         }
         committed = {facts.split()[2] for facts, _ in rows[tops[0]]}
-        found.append(Listed("commit", part.commit, 0, "", True, own, env))
+        found.append(GitObject("commit", part.commit, 0, "", True, own, env))
         for top in rows:
-            found.append(Listed("tree", top, 0, "", True, own, env))
+            found.append(GitObject("tree", top, 0, "", True, own, env))
             for facts, path in rows[top]:
                 _, kind, name, length = facts.split()
                 if kind == "tree" or (kind == "blob" and top == tops[1] and length.isdigit()):
                     size = int(length) if kind == "blob" else 0
-                    found.append(Listed(kind, name, size, part.prefix + path, name in committed, own, env))
+                    found.append(GitObject(kind, name, size, part.prefix + path, name in committed, own, env))
         if taken and stored != part.tree:
             found += _large_files(part, own, taken, env)
     if len(found) > MOST_ENTRIES // 2:
@@ -62,18 +62,18 @@ def of(
     return found, taken
 
 
-def _large_files(part: Part, own: Repository, taken: Snapshot, env: Mapping[str, str]) -> Iterator[Listed]:
+def _large_files(part: Part, own: Repository, taken: Snapshot, env: Mapping[str, str]) -> Iterator[GitObject]:
     """List the files whose content git lacks, and the trees that name them."""
-    yield Listed("tree", part.tree, 0, "", False, own, env)
+    yield GitObject("tree", part.tree, 0, "", False, own, env)
     for facts, path in (row.split("\t", 1) for row in fields(own.ask("ls-tree", "-rtz", part.tree, env=env))):
         _, kind, name = facts.split()
         if kind == "tree":
-            yield Listed(kind, name, 0, part.prefix + path, False, own, env)
+            yield GitObject(kind, name, 0, part.prefix + path, False, own, env)
         elif file := taken.large.get(part.prefix + path):
-            yield Listed(kind, name, file.size, part.prefix + path, False, own, env)
+            yield GitObject(kind, name, file.size, part.prefix + path, False, own, env)
 
 
-def contents(wanted: Sequence[Listed]) -> Iterator[tuple[Listed, bytes]]:
+def read_objects(wanted: Sequence[GitObject]) -> Iterator[tuple[GitObject, bytes]]:
     """Yield each object with its content. Raises GitError for one that is missing."""
     for repository, group in itertools.groupby(wanted, key=lambda each: each.repository):
         listed = list({each.id: each for each in group}.values())

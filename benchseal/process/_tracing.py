@@ -112,7 +112,7 @@ def start_thread(work: Callable[[], None]) -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-class ObservingHelper(_linux.Helper):
+class TracingHelper(_linux.Helper):
     """Runs commands as the plain helper does, and adds the files that they named to each outcome."""
 
     def __init__(self) -> None:
@@ -281,7 +281,7 @@ class ObservingHelper(_linux.Helper):
 
 if __name__ == "__main__":
     try:
-        helper = ObservingHelper()
+        helper = TracingHelper()
         helper.reply(refusal := helper.begin())
         if not refusal:
             helper.serve()

@@ -38,7 +38,7 @@ def pin_variants(project: Project, store: Path, before: Mapping[str, Revision]) 
     """Pin each variant's revision. A name that the run has pinned `before` keeps its meaning."""
     revs, known = project.revs(), {each.rev: each for each in before.values()}
     if new := set(revs.values()) - known.keys():
-        checkout_cache.bound()
+        checkout_cache.size_limit()
         known |= pin(project.root, new, [store])
     return {variant: known[rev] for variant, rev in revs.items()}
 
