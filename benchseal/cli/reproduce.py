@@ -19,6 +19,7 @@ from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
 from benchseal.reproduce.prepare import NotVerifiedError, Prepared, prepare
 from benchseal.reproduce.preview import disclose, exact
+from benchseal.runner.driver import start_reproduction
 
 _SIGNED = {
     "valid": "is signed with the given key",
@@ -77,7 +78,9 @@ def reproduce(
         if not yes:
             _ask()
         invocation = shell.display(["benchseal", "reproduce", Path(bundle).name])
-        job = prepared.start(store=store, sign=sign, observer=TerminalProgress(), invocation=invocation)
+        job = start_reproduction(
+            prepared, store=store, sign=sign, observer=TerminalProgress(), invocation=invocation
+        )
     job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
     if direct:
         result = drive_directly(job)

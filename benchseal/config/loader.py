@@ -17,7 +17,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import InputError, suggest
 from benchseal.files import decode_text
-from benchseal.freeze import sources
+from benchseal.freeze import declared_inputs
 from benchseal.text import count
 
 
@@ -100,7 +100,7 @@ def from_document(
 def _missing_files(project: Project) -> list[str]:
     """List the inputs and programs that this machine lacks."""
     try:
-        return sources.find(project, built=False).problems
+        return declared_inputs.find_declared(project, built=False).problems
     except OSError as error:  # such as a text where a file's name belongs, or a folder that is closed to us
         return [f"cannot look for {error.filename}: {error.strerror}; check the key that names it"]
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 from benchseal.config.project import Project
 from benchseal.files import Signature, read_json
-from benchseal.freeze import sources, variables
+from benchseal.freeze import declared_inputs, variables
 from benchseal.freeze.differences import Differences, GeneratedFiles
 from benchseal.freeze.hashes import SAMPLED, Hashes
 from benchseal.freeze.locate import locate, paths_of
@@ -86,7 +86,12 @@ class FreezeChecker:
         self.located: dict[str, str] = {}  # each input's path by its name, at the last check
 
     def require_unchanged(
-        self, stored: RunReader, when: str, *, files: bool = True, declared: sources.Sources | None = None
+        self,
+        stored: RunReader,
+        when: str,
+        *,
+        files: bool = True,
+        declared: declared_inputs.DeclaredInputs | None = None,
     ) -> None:
         """Raise ChangedError if anything frozen has changed. `when` goes into the message.
 
@@ -138,13 +143,13 @@ class FreezeChecker:
             if not variables.is_same_value(before.get(name), after.get(name), project):
                 yield f"the variable {name} was {before.get(name)!r}, and is {after.get(name)!r}"
 
-    def _compare_inputs(self, declared: sources.Sources | None) -> Differences:
+    def _compare_inputs(self, declared: declared_inputs.DeclaredInputs | None) -> Differences:
         """Find and hash the run's inputs, and return how they differ from the manifest."""
         differences, manifest, project = Differences(), self._manifest, self._project
         if manifest is None:
             return differences
         seen, here = manifest.observed or Observed(), _sampled_if_piloted_here(self._run, project)
-        declared = declared or sources.find(project, built=True, store=self._run.store.root)
+        declared = declared or declared_inputs.find_declared(project, built=True, store=self._run.store.root)
         files, places = locate(project, seen, declared)
         self.located = files
         before = itertools.chain(manifest.files.items(), seen.watched.items(), seen.incidental.items())

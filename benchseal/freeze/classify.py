@@ -9,9 +9,9 @@ from benchseal.config import shell
 from benchseal.config.portable_paths import inside
 from benchseal.config.project import Project
 from benchseal.freeze import python_modules, variables
+from benchseal.freeze.declared_inputs import DeclaredInputs
 from benchseal.freeze.locate import SHARED_LIBRARY, ProgramSearch, find_by_name, locate
 from benchseal.freeze.policy import Treatment, is_code, is_weights, treatment_of
-from benchseal.freeze.sources import Sources
 from benchseal.freeze.trace import Purpose, Trace
 from benchseal.schemas.manifest import Lookups, Observed
 from benchseal.text import count, some
@@ -23,7 +23,7 @@ _MOST_FOLDERS = 100  # a command that lists more is walking a tree, not looking 
 class Classifier:
     """Sorts a trace into `files`, each with its treatment, and `observed`, by which to find them again."""
 
-    def __init__(self, project: Project, trace: Trace, declared: Sources) -> None:
+    def __init__(self, project: Project, trace: Trace, declared: DeclaredInputs) -> None:
         self._project, self._trace, self._declared = project, trace, declared
         self._all = trace.merged()
         self._real_folder = cache(os.path.realpath)
@@ -164,7 +164,7 @@ class Classifier:
         declared = set(map(os.path.abspath, self._declared.files.values()))
         paths = {python_modules.source_of(path) for path in asked - declared if not trace.is_own(path)}
         present = {path for path in paths if os.path.isfile(path)} | (asked & declared)
-        by_name = set(map(self._real, find_by_name(self._project, lookups, Sources()).files.values()))
+        by_name = set(map(self._real, find_by_name(self._project, lookups, DeclaredInputs()).files.values()))
         wanted = {
             path
             for path in present - declared

@@ -9,7 +9,7 @@ from benchseal.config import shell
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, is_outside
 from benchseal.config.project import Project
 from benchseal.freeze import python_modules
-from benchseal.freeze.sources import Sources
+from benchseal.freeze.declared_inputs import DeclaredInputs
 from benchseal.process.supervisor import find_program
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import Lookups, Manifest, Observed
@@ -58,9 +58,11 @@ class ProgramSearch:
         )
 
 
-def find_by_name(project: Project, lookups: Mapping[str, Lookups], declared: Sources) -> Sources:
+def find_by_name(
+    project: Project, lookups: Mapping[str, Lookups], declared: DeclaredInputs
+) -> DeclaredInputs:
     """Return the declared files, and the programs and libraries that these names now lead to."""
-    found, places = Sources(dict(declared.files)), project.places()
+    found, places = DeclaredInputs(dict(declared.files)), project.places()
     for variant, names in sorted(lookups.items()):
         if variant and variant not in project.campaign.variants:
             continue  # a change to the campaign, which is reported as such
@@ -74,7 +76,7 @@ def find_by_name(project: Project, lookups: Mapping[str, Lookups], declared: Sou
     return found
 
 
-def locate(project: Project, observed: Observed, declared: Sources) -> tuple[dict[str, str], Places]:
+def locate(project: Project, observed: Observed, declared: DeclaredInputs) -> tuple[dict[str, str], Places]:
     """Return each input's path by its name: those that were seen, and any that would now take their place."""
     files = find_by_name(project, observed.lookups, declared).files
     places = project.places(files)

@@ -5,7 +5,7 @@ import contextlib
 from benchseal.config.project import Project
 from benchseal.errors import OperationError
 from benchseal.files import write_json
-from benchseal.freeze import sources, variables
+from benchseal.freeze import declared_inputs, variables
 from benchseal.freeze.checker import FreezeChecker, Warn, hashes_of, note_pilot_place, warn_of_rewrites
 from benchseal.freeze.classify import Classifier
 from benchseal.freeze.differences import GeneratedFiles
@@ -25,7 +25,7 @@ class FreezeRecorder:
     def __init__(self, run: Run, project: Project, started_at: str) -> None:
         self._run, self._project, self._started_at = run, project, started_at
         self._hashes = hashes_of(run)
-        self._declared, self._manifest = sources.Sources(), Manifest({})
+        self._declared, self._manifest = declared_inputs.DeclaredInputs(), Manifest({})
 
     def record_declared(self) -> None:
         """Hash the files and variables that the campaign names.
@@ -62,8 +62,8 @@ class FreezeRecorder:
         with contextlib.suppress(OperationError, OSError):
             self._record_traced(trace, self._classify(trace), None)
 
-    def _find_declared(self) -> sources.Sources:
-        return sources.find(self._project, built=True, store=self._run.store.root)
+    def _find_declared(self) -> declared_inputs.DeclaredInputs:
+        return declared_inputs.find_declared(self._project, built=True, store=self._run.store.root)
 
     def _classify(self, trace: Trace) -> Classifier:
         """Sort the traced files, and drop from the manifest any program or script that the trials write."""

@@ -18,7 +18,7 @@ from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Sup
 assert sys.platform == "linux"
 
 
-def idlest_core(allowed: Sequence[int]) -> int:
+def current_core(allowed: Sequence[int]) -> int:
     """Return the core that the kernel has put this thread on, or else the last that is allowed."""
     cores = list(allowed) or sorted(os.sched_getaffinity(0))
     with open("/proc/thread-self/stat", "rb") as stat:

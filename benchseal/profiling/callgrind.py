@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchseal.process import Command
 from benchseal.profiling.profilers import Profile, SamplingPlan
-from benchseal.profiling.symbols import UNKNOWN, demangled, function_name
 from benchseal.readers.folded_stacks import Stack, UnreadableProfileError
+from benchseal.readers.symbols import UNKNOWN, demangled, function_name
 from benchseal.sanitizers.logs import lines
 
 _FLAGS = (

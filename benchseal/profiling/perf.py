@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchseal.process import Command
 from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan
-from benchseal.profiling.symbols import IN_KERNEL, UNKNOWN, demangled, function_name
 from benchseal.readers.folded_stacks import UnreadableProfileError
+from benchseal.readers.symbols import IN_KERNEL, UNKNOWN, demangled, function_name
 from benchseal.sanitizers.logs import lines
 
 _WORTH_STARTING = 0.25  # seconds of work in a profile: perf takes about as long to start

@@ -1,4 +1,4 @@
-"""From a bundle to a run that is ready to start. Nothing of the bundle's is run before `start`."""
+"""From a bundle to a run that is ready to start. Nothing of the bundle's is run here."""
 
 import contextlib
 import os
@@ -8,21 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from benchseal.attempt.observer import Observer
 from benchseal.bundle.original import records
 from benchseal.bundle.project_files import OwnFiles
 from benchseal.bundle.verify import Verification, verified
 from benchseal.config.loader import from_document
+from benchseal.config.project import Project
 from benchseal.core.relocation import Moves, relocated
 from benchseal.errors import BenchsealError, InputError
 from benchseal.folders import make_private, remove_tree, work_subfolder
 from benchseal.reproduce import environment, masked_values
 from benchseal.reproduce.git_restore import RestoredRepository
+from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.reproduce.workspace import Workspace
-from benchseal.runner import driver
-from benchseal.runner.job import Job, Precedent
 from benchseal.schemas.documents import Origin
 from benchseal.store.reader import RunReader
+from benchseal.store.run import Run
 
 _MOST_NAMED = 30
 _NEEDS_NO_QUOTES = re.compile(r"[\w@+:./-]+")
@@ -39,29 +39,13 @@ class Prepared:
     selection: Any
     secrets: Mapping[str, str]
     root: Path
-    precedent: Precedent
+    original: OriginalRecords
     notes: list[str]
-    job: Job | None = None
+    run: Run | None = None  # once `runner.driver.start_reproduction` has made it
 
-    def start(
-        self,
-        *,
-        store: str | Path | None = None,
-        sign: str | Path | None = None,
-        observer: Observer | None = None,
-        invocation: str = "benchseal reproduce",
-    ) -> Job:
-        """Make the run. Call it only once the reader has agreed."""
-        project = from_document(self.campaign, self.root, None, self.secrets)
-        self.job = driver.begin(
-            project,
-            store=store,
-            sign=sign,
-            observer=observer,
-            invocation=invocation,
-            precedent=self.precedent,
-        )
-        return self.job
+    def project(self) -> Project:
+        """Return the campaign in its folder, with the reader's own secrets."""
+        return from_document(self.campaign, self.root, None, self.secrets)
 
 
 @contextlib.contextmanager
@@ -97,11 +81,11 @@ def prepare(
             )
         yield prepared
     finally:
-        if not (prepared and prepared.job):
+        if not (prepared and prepared.run):
             for path in fresh.iterdir() if was_there else filter(os.path.exists, [fresh]):
                 remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
         elif not folder:  # by which `prune` knows whose it is
-            fresh.with_suffix(".run").write_text(prepared.job.run.location, "utf-8")
+            fresh.with_suffix(".run").write_text(prepared.run.location, "utf-8")
 
 
 def _prepare(
@@ -153,7 +137,7 @@ def _prepare(
         selection=Moves(moves, contents.campaign.variants).document(contents.selection),
         secrets=secrets,
         root=layout.root,
-        precedent=Precedent(origin, contents.info.revisions, records(contents.folder)),
+        original=OriginalRecords(origin, contents.info.revisions, records(contents.folder)),
         notes=layout.notes,
     )
 

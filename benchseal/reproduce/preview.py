@@ -62,7 +62,7 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def disclose(prepared: Prepared) -> list[Section]:
     """The sections that have anything to say."""
-    campaign, precedent = prepared.campaign, prepared.precedent
+    campaign, original = prepared.campaign, prepared.original
     settings = list(_settings(campaign))
     selection = [(key, scalar(value)) for key, value in leaves(prepared.selection)]
     texts = [value for _, value in settings] + strings(prepared.selection)
@@ -74,7 +74,7 @@ def disclose(prepared: Prepared) -> list[Section]:
             f"{key} = {value}" for key, value in selection
         ],
         "Revisions that it checks out and builds": [
-            f"{name}: {each.describe()}" for name, each in precedent.revisions.items()
+            f"{name}: {each.describe()}" for name, each in original.revisions.items()
         ],
         "Variables that it sets, and that decide which code is loaded": [
             f"{key} = {value}" for key, value in settings if _STEERS_PROGRAMS.search(key)
@@ -84,7 +84,7 @@ def disclose(prepared: Prepared) -> list[Section]:
         ],
         "Addresses that it names": sorted({each for text in texts for each in _ADDRESS.findall(text)}),
         "Paths of its author's that were changed": [
-            f"{old} is now {new}" for old, new in precedent.origin.moves.items() if old != new
+            f"{old} is now {new}" for old, new in original.origin.moves.items() if old != new
         ],
         "Also": [
             *prepared.notes,

@@ -16,9 +16,9 @@ from benchseal.config.project import Project
 from benchseal.core.relocation import spellings, strings
 from benchseal.errors import InputError
 from benchseal.folders import copy_file
+from benchseal.freeze.declared_inputs import find_declared
 from benchseal.freeze.hashes import SAMPLED, Hashes
 from benchseal.freeze.provenance import COMPILED
-from benchseal.freeze.sources import find
 from benchseal.process.executables import ELF_MAGIC
 from benchseal.reproduce.local_repo import MOST_FILES, LocalRepository
 from benchseal.schemas.git_objects import is_safe
@@ -231,7 +231,10 @@ class Workspace:
         # A further file that `inputs` matches would become an input that the original did not have.
         asking = Campaign(name=campaign.name, inputs=campaign.inputs, vars=campaign.vars)
         matched = set(
-            map(os.path.abspath, find(Project(asking, supply.base, None, {}), built=False).files.values())
+            map(
+                os.path.abspath,
+                find_declared(Project(asking, supply.base, None, {}), built=False).files.values(),
+            )
         )
         for path in (path for path in files if os.path.exists(path) and str(path) not in matched):
             place = Path(os.path.relpath(path, supply.base)).as_posix()

@@ -5,6 +5,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal.attempt.observer import Observer
 from benchseal.bundle import seal, signature
@@ -16,6 +17,7 @@ from benchseal.output.report import render_report
 from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
 from benchseal.records import now, read_record
+from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.revisions import builds
 from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job as jobs
@@ -28,6 +30,9 @@ from benchseal.schemas.result_facts import write_verdicts
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
+
+if TYPE_CHECKING:
+    from benchseal.reproduce.prepare import Prepared
 
 PhaseRunner = Callable[[Job, str, Review | None], object]
 
@@ -67,6 +72,27 @@ def start(
     )
 
 
+def start_reproduction(
+    prepared: "Prepared",
+    *,
+    store: str | Path | None = None,
+    sign: str | Path | None = None,
+    observer: Observer | None = None,
+    invocation: str = "benchseal reproduce",
+) -> Job:
+    """Make the run that reproduces a prepared bundle. Call it only once the reader has agreed."""
+    job = begin(
+        prepared.project(),
+        store=store,
+        sign=sign,
+        observer=observer,
+        invocation=invocation,
+        original=prepared.original,
+    )
+    prepared.run = job.run
+    return job
+
+
 def begin(
     project: Project,
     *,
@@ -77,7 +103,7 @@ def begin(
     follows: str | None = None,
     labels: Mapping[str, str] | None = None,
     local: bool = True,
-    precedent: jobs.Precedent | None = None,
+    original: OriginalRecords | None = None,
     try_first: bool = False,
 ) -> Job:
     """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made."""
@@ -96,7 +122,7 @@ def begin(
             )
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
-        revisions = pin_variants(project, opened.root, precedent.revisions if precedent else {})
+        revisions = pin_variants(project, opened.root, original.revisions if original else {})
     run = jobs.create(
         project,
         opened,
@@ -104,7 +130,7 @@ def begin(
         invocation=invocation,
         labels=labels,
         revisions=revisions,
-        precedent=precedent,
+        original=original,
     )
     return Job(run, project, observer, key)
 

@@ -20,6 +20,7 @@ from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
 from benchseal.records import now
+from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, Entry, RefusedError
 from benchseal.schemas.revision import Revision
@@ -29,15 +30,6 @@ from benchseal.store.run import Run, new_run_id
 from benchseal.text import duration, file_name
 
 _HOME = "campaign-path.json"
-
-
-@dataclasses.dataclass
-class Precedent:
-    """What a reproduction takes over from its original."""
-
-    origin: documents.Origin
-    revisions: Mapping[str, Revision]
-    files: Mapping[str, bytes]  # for data/
 
 
 @dataclasses.dataclass
@@ -150,7 +142,7 @@ def create(
     invocation: str | None = None,
     labels: Mapping[str, str] | None = None,
     revisions: Mapping[str, Revision] | None = None,
-    precedent: Precedent | None = None,
+    original: OriginalRecords | None = None,
 ) -> Run:
     """Make a run that has attempted nothing yet."""
     campaign = project.campaign
@@ -168,7 +160,7 @@ def create(
         explain=campaign.explains,
         labels=dict(labels or {}),
         revisions=dict(revisions or {}),
-        reproduces=precedent.origin if precedent else None,
+        reproduces=original.origin if original else None,
     )
     with follows.lock() if follows else contextlib.nullcontext():
         entries = _inherit(follows, run, project) if follows else []
@@ -178,7 +170,7 @@ def create(
             documents.INFO: strict_json(info.document()).encode() + b"\n",
             documents.CAMPAIGN: _stored_campaign(project, info.schema_version),
             documents.LEDGER: ledger.encode(entries),
-            **(precedent.files if precedent else {}),
+            **(original.files if original else {}),
         }
         store.create(run, files)
     return run

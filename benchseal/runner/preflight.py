@@ -14,7 +14,7 @@ from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
 from benchseal.errors import BuildError, InputError, OperationError
-from benchseal.freeze import sources
+from benchseal.freeze import declared_inputs
 from benchseal.layouts import install
 from benchseal.machine.doctor import Finding, examine
 from benchseal.machine.lock import machine_lock
@@ -100,6 +100,6 @@ def preflight_context(project: Project, store: Path, observer: Observer) -> Iter
             builds.build(run, project, context.runner, context.notes, context.scratch, everything=True)
         except OperationError as error:
             raise BuildError(str(error)) from None
-        if project.checkouts and (missing := sources.find(project, built=True).problems):
+        if project.checkouts and (missing := declared_inputs.find_declared(project, built=True).problems):
             raise InputError("The campaign cannot run in the checkouts:", missing)
         yield context

@@ -5,7 +5,7 @@ import glob
 import pytest
 from support import posix_only
 
-from benchseal.freeze.sources import matching
+from benchseal.freeze.declared_inputs import matching
 
 PATTERNS = [
     "**", "*", "a", "a/", "a/**", "a/**/", "**/*.txt", "**/b", "a/**/*", "*/b/*", "a**", "a/b**", "[ab]*",

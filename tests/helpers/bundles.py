@@ -11,6 +11,7 @@ import pytest
 
 from benchseal.bundle.export import export_run, export_with_sources
 from benchseal.reproduce.prepare import prepare
+from benchseal.runner.driver import start_reproduction
 
 OTHER_USER = 4321
 
@@ -48,7 +49,7 @@ def published(folder, write, *, sources=True, keep=False):
 def reproduce(bundle, **options):
     """Hold the reproduction, however it ends, to `verify`."""
     with prepare(bundle, **options) as prepared:
-        job = prepared.start(store=os.path.abspath(".benchseal"))
+        job = start_reproduction(prepared, store=os.path.abspath(".benchseal"))
     return job, campaigns.drive(job)
 
 

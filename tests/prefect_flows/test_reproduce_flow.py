@@ -7,6 +7,7 @@ from support import posix_only
 
 import benchseal
 from benchseal.reproduce.prepare import prepare
+from benchseal.runner.driver import start_reproduction
 
 pytestmark = [pytest.mark.slow, posix_only]
 
@@ -21,7 +22,7 @@ def test_the_flow_run_is_named_for_an_outcome_that_is_not_confirmed(api, tmp_pat
     bundle = bundles.published(tmp_path, project)
     (tmp_path / "slower").touch()
     with prepare(bundle, folder=tmp_path / "fresh") as prepared:
-        job = prepared.start(store=tmp_path / "store")
+        job = start_reproduction(prepared, store=tmp_path / "store")
     assert run_in_flow(job).reproduces.outcome == "contradicted"
     assert benchseal.verify(job.run.folder).problems == []
     query = {"flow_runs": {"name": {"like_": job.run.id}}}

@@ -14,13 +14,13 @@ from benchseal.errors import InputError
 from benchseal.masking import Masker
 from benchseal.profiling import perf
 from benchseal.profiling.profilers import SamplingPlan
-from benchseal.profiling.symbols import demangled, function_name
 from benchseal.readers.folded_stacks import (
     UnreadableProfileError,
     format_folded,
     read_folded,
     sanitize_stacks,
 )
+from benchseal.readers.symbols import demangled, function_name
 from benchseal.runner.dry_run import dry_run
 
 CALLGRIND = """\

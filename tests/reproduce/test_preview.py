@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from benchseal.config.campaign import Campaign
+from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.reproduce.preview import disclose
-from benchseal.runner.job import Precedent
 from benchseal.schemas.documents import Origin
 
 
@@ -20,9 +20,9 @@ def test_a_suite_is_shown_though_it_has_no_arguments(tmp_path, arguments, line):
     campaign = Campaign.model_validate(
         {"name": "x", "functions": {"pytest": arguments}, "variants": {"a": {}}}
     )
-    precedent = Precedent(Origin(run_id="r", seal_sha256="0"), {}, {})
+    original = OriginalRecords(Origin(run_id="r", seal_sha256="0"), {}, {})
     prepared = SimpleNamespace(
-        campaign=campaign.whole(), selection={}, precedent=precedent, notes=[], root=tmp_path
+        campaign=campaign.whole(), selection={}, original=original, notes=[], root=tmp_path
     )
     shown = dict(disclose(prepared))["Its commands and settings"]
     assert [each for each in shown if "pytest" in each] == [f"functions.pytest = {line}"]

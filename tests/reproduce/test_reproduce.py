@@ -22,11 +22,12 @@ from benchseal.history.retention import prune
 from benchseal.output import reproduction
 from benchseal.output.result import ClaimResult, Result
 from benchseal.reproduce.prepare import prepare
+from benchseal.runner.driver import start_reproduction
 
 
 def refusal(bundle, **options):
     with pytest.raises(benchseal.InputError) as caught, prepare(bundle, **options) as prepared:
-        prepared.start()
+        start_reproduction(prepared)
     assert not os.path.exists(".benchseal")
     assert not list((source_cache.work_folder() / "reproductions").glob("*"))
     return str(caught.value)
@@ -87,7 +88,7 @@ def test_another_answer_contradicts_it_and_prune_removes_its_folder(plain):
 @pytest.mark.slow
 def test_it_goes_on_in_another_process_after_the_bundle_is_gone(plain, reader):
     with prepare(shutil.copy(plain, reader)) as prepared:
-        benchseal.run_phase(prepared.start(), "pilot")
+        benchseal.run_phase(start_reproduction(prepared), "pilot")
     (reader / plain.name).unlink()
     assert campaigns.drive(benchseal.reopen("latest")).reproduces.outcome == "confirmed"
 

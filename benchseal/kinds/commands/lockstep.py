@@ -38,7 +38,7 @@ def run_together(
     timeout: float | None,
 ) -> list[Trial]:
     """A command may take `timeout` in CPU time, and on the clock that much for each of the commands."""
-    from benchseal.process.lockstep import idlest_core
+    from benchseal.process.lockstep import current_core
 
     first, shared = work[0][0], timeout and timeout * len(work)
     with contextlib.ExitStack() as stack:
@@ -46,7 +46,7 @@ def run_together(
         ready = [(each, steps.launch(each)) for each in begun if each.trial.status == "ok"]
         if (allowed := context.clock.allowance(shared)) <= 0:
             raise context.clock.out_of_time("before a block in lockstep")
-        core = idlest_core(context.project.cpus(first.variant))
+        core = current_core(context.project.cpus(first.variant))
         commands = [_in_lane(launch.command, place, core) for place, (_, launch) in enumerate(ready)]
         try:
             outcomes = context.runner.execute_together(

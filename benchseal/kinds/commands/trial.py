@@ -21,7 +21,7 @@ from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.placeholders import Scope
 from benchseal.core.plan import Slot
 from benchseal.core.trials import Trial, TrialStatus
-from benchseal.freeze.sources import matching
+from benchseal.freeze.declared_inputs import matching
 from benchseal.freeze.trace import Purpose
 from benchseal.kinds.commands.instruction_count import find_counter
 from benchseal.kinds.commands.metrics import Metrics, NoValueError

@@ -6,7 +6,6 @@ import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
@@ -25,6 +24,7 @@ from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.tracer import Tracer
 from benchseal.kinds.protocol import Config, Executor, Rehearsed, Sharing
+from benchseal.reproduce.original_plan import OriginalPlan
 from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
@@ -32,9 +32,6 @@ from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
 from benchseal.store.reader import RunReader
 from benchseal.text import count, label
-
-if TYPE_CHECKING:
-    from benchseal.runner.phases.reproduction_pilot import OriginalPlan
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left
@@ -54,7 +51,7 @@ class PilotFindings:
 class _Pilot:
     """The steps of a pilot that benchseal runs trial by trial. `original` is set in a reproduction."""
 
-    def __init__(self, context: PhaseContext, trials: Executor, original: "OriginalPlan | None") -> None:
+    def __init__(self, context: PhaseContext, trials: Executor, original: OriginalPlan | None) -> None:
         self.original = original
         self.context, self.trials, self.campaign = context, trials, context.campaign
         self.study = study_of(self.campaign, None)
@@ -243,7 +240,8 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
 
 def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
     """Have the executor's program tune itself, or else run the pilot's steps."""
-    original, pilot = _original_plan(context), None
+    original = OriginalPlan(RunReader(context.run.folder)) if context.info.reproduces else None
+    pilot = None
     try:
         with contextlib.closing(context.campaign.kind.open_executor(context)) as executor:
             selection = original.selection_text() if original else executor.own_selection()
@@ -257,14 +255,6 @@ def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
         raise
     trace = tracer.trace()  # closing the executor may add to it
     return dataclasses.replace(findings, trace=trace, selection=selection or findings.selection)
-
-
-def _original_plan(context: PhaseContext) -> "OriginalPlan | None":
-    if not context.info.reproduces:
-        return None
-    from benchseal.runner.phases.reproduction_pilot import OriginalPlan
-
-    return OriginalPlan(RunReader(context.run.folder))
 
 
 def _make_layouts(context: PhaseContext, trace: Trace) -> LaidOut | None:

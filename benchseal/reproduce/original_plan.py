@@ -1,9 +1,10 @@
-"""The choices that a reproduction's pilot takes from the original.
+"""What a reproduction takes over from its original: its records, its selection and its stopping rule.
 
-It still rehearses, to trace its inputs.
+The reproduction's pilot chooses nothing. It still rehearses, so that its own inputs are traced.
 """
 
 import dataclasses
+from collections.abc import Mapping
 
 from benchseal.attempt.notes import Notes
 from benchseal.config.campaign import Campaign
@@ -13,7 +14,17 @@ from benchseal.core.study import config_of
 from benchseal.files import strict_json
 from benchseal.records import Scalar
 from benchseal.schemas import documents
+from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
+
+
+@dataclasses.dataclass
+class OriginalRecords:
+    """What a new run stores of the run that it reproduces."""
+
+    origin: documents.Origin
+    revisions: Mapping[str, Revision]
+    files: Mapping[str, bytes]  # for data/
 
 
 class OriginalPlan:

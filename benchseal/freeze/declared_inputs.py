@@ -27,7 +27,7 @@ _LINKED = re.compile(r"^\s*(\S+) => (/.*) \(0x", re.MULTILINE)
 
 
 @dataclass
-class Sources:
+class DeclaredInputs:
     """The files that a campaign declares, and what is wrong with them.
 
     Paths are strings here, since a `Path` for each of 50,000 inputs costs more than its `stat`.
@@ -55,12 +55,12 @@ class Sources:
             self.files[f"{name} ({variant})"] = str(path)
 
 
-def find(project: Project, *, built: bool, store: Path | None = None) -> Sources:
+def find_declared(project: Project, *, built: bool, store: Path | None = None) -> DeclaredInputs:
     """Find the campaign file, its inputs, its executables and their libraries.
 
     Until it is `built`, a campaign with a build step is forgiven the files that the step may make.
     """
-    campaign, sources = project.campaign, Sources()
+    campaign, sources = project.campaign, DeclaredInputs()
     patient = not built and any(use.role == "build" for use in project.uses())
     if project.file:
         sources.add(project.file.name, project.file)
@@ -142,7 +142,7 @@ def _named_matches(project: Project, pattern: str, store: Path | None) -> dict[s
     return files
 
 
-def _add_inputs(project: Project, sources: Sources, store: Path | None, patient: bool) -> None:
+def _add_inputs(project: Project, sources: DeclaredInputs, store: Path | None, patient: bool) -> None:
     found: dict[str, str] = {}
     for given in project.campaign.inputs:
         pattern = project.scope.expand(given.removeprefix("!"))
@@ -160,7 +160,7 @@ def _add_inputs(project: Project, sources: Sources, store: Path | None, patient:
     sources.files |= found
 
 
-def _add_stdin(project: Project, variant: str, sources: Sources, patient: bool) -> None:
+def _add_stdin(project: Project, variant: str, sources: DeclaredInputs, patient: bool) -> None:
     campaign = project.campaign
     if not (given := campaign.setting(variant, "stdin")):
         return
@@ -174,7 +174,7 @@ def _add_stdin(project: Project, variant: str, sources: Sources, patient: bool) 
             sources.problems.append(f"stdin: {path} is not a file; each trial must be able to read it afresh")
 
 
-def _check_settings(project: Project, variant: str | None, sources: Sources, patient: bool) -> None:
+def _check_settings(project: Project, variant: str | None, sources: DeclaredInputs, patient: bool) -> None:
     """Add the problems of a variant's `library_paths`, `cache` and `cpus` on this machine."""
     campaign, problems = project.campaign, sources.problems
 
@@ -228,7 +228,7 @@ def _scopes(project: Project, use: CommandUse) -> list[Scope]:
 
 
 def _add_programs(
-    project: Project, use: CommandUse, scope: Scope, sources: Sources, *, built: bool, patient: bool
+    project: Project, use: CommandUse, scope: Scope, sources: DeclaredInputs, *, built: bool, patient: bool
 ) -> None:
     """Add the programs and scripts that a command starts, with their libraries."""
     optional = use.evidence is not None and not project.campaign.evidence[use.evidence].required
