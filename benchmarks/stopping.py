@@ -1,4 +1,4 @@
-"""Method 2's error rates and its power, side by side, in seeded simulation at default settings."""
+"""The rules' error rates and their power, side by side, in seeded simulation at default settings."""
 
 import os
 import statistics
@@ -57,28 +57,23 @@ def on_the_line() -> None:
     figure("A claim exactly on its line holds", share(on, claim_is("holds")), "%", at_most=2.5, detail=detail)
 
 
-def against_method_1() -> None:
-    """Beside method 1 as it ran by default, and as an oracle that knew the difference would have sized it."""
+def against_a_fixed_count() -> None:
+    """Compare stopping with the count of blocks that an oracle which knew the difference would have fixed."""
     given = (speedup(1.05, 0.1), normal(0.05))
 
-    def cost(count: int, schema: int, **measure: int) -> tuple[float, float]:
-        found = list(runs(count, study(**measure), *given, schema=schema))
+    def cost(**measure: int) -> tuple[float, float]:
+        found = list(runs(RUNS, study(**measure), *given))
         return statistics.fmean(run.trials for run in found), share(found, says("faster"))
 
-    (trials, power), (before, its_power) = cost(RUNS, 2), cost(RUNS // 2, 1)
-    figure(
-        "Trials to find a 5% difference, against method 1's",
-        trials / before,
-        at_most=0.5,
-        detail=f"{trials:.0f} trials find it {power:.1f}%, and method 1's {before:,.0f} {its_power:.1f}%",
-    )
+    trials, power = cost()
     for blocks in range(60, 400, 10):
-        fixed, fixed_power = cost(RUNS, 1, blocks=blocks)
+        fixed, fixed_power = cost(blocks=blocks)
         if fixed_power >= min(power, 99):
             break
-    detail = f"{blocks} blocks, the fewest that find it 99%: {fixed:.0f} trials"
+    detail = f"{trials:.0f} trials find it {power:.1f}%; "
+    detail += f"{blocks} blocks, the fewest that find it 99%, take {fixed:.0f}"
     figure(
-        "The same, against method 1 with its count chosen in hindsight",
+        "Trials to find a 5% difference, against a fixed count chosen in hindsight",
         trials / fixed,
         at_most=0.5,
         detail=detail,
@@ -109,11 +104,11 @@ def gates() -> None:
 
 def slowdown() -> None:
     given = (RUNS // 4, study(3), speedup(1.03, SECONDS), normal(0.1), 3)
-    failed = [share(runs(*given, schema=schema), lambda run: run.failed) for schema in (2, 1)]
-    detail = f"of {given[0]}, on three cases; method 1: {failed[1]:.0f}%"
+    failed = share(runs(*given), lambda run: run.failed)
+    detail = f"of {given[0]}, on three cases"
     figure(
         "Runs that fail when the machine is 3× slower after the pilot",
-        failed[0],
+        failed,
         "%",
         at_most=0,
         detail=detail,
@@ -121,5 +116,5 @@ def slowdown() -> None:
 
 
 if __name__ == "__main__":
-    for part in (verdicts, on_the_line, against_method_1, gates, slowdown):
+    for part in (verdicts, on_the_line, against_a_fixed_count, gates, slowdown):
         part()

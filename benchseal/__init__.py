@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from benchseal.attempt.observer import Observer
     from benchseal.bundle.verify import Verification, verify
     from benchseal.errors import BenchsealError, InputError, OperationError
-    from benchseal.output.result import Result
     from benchseal.runner.attempts import PhaseFailedError, run_phase
     from benchseal.runner.driver import drive, finish, reopen, review, start
     from benchseal.runner.job import Job
     from benchseal.schemas.ledger import PHASES, RefusedError
+    from benchseal.schemas.result import Result
 
 __version__ = "0.2.0"
 __all__ = [
@@ -39,7 +39,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "output.result": ("Result",),
+    "schemas.result": ("Result",),
     "bundle.verify": ("Verification", "verify"),
     "errors": ("BenchsealError", "InputError", "OperationError"),
     "runner.driver": ("drive", "finish", "reopen", "review", "start"),

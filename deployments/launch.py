@@ -27,10 +27,10 @@ from benchseal.deployments.credentials import Credentials, is_genuine, profile_p
 from benchseal.deployments.server import LOOPBACK, embedded_server
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.flows.campaign import run_in_flow
-from benchseal.output.result import FailOn, Result
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import Review
+from benchseal.schemas.result import FailOn, Result
 from benchseal.tasks import delivery
 from benchseal.tasks.privacy import protect_results
 

@@ -17,10 +17,10 @@ from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, waiting_review
-from benchseal.output.result import FailOn, Result
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
+from benchseal.schemas.result import FailOn, Result
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery
 from benchseal.tasks.advice import can_be_rescheduled, for_form

@@ -13,8 +13,8 @@ from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
-from benchseal.output.result import FailOn, Result
 from benchseal.runner.job import Job
+from benchseal.schemas.result import FailOn, Result
 from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
 from benchseal.tasks.bisect import run_as_task

@@ -9,10 +9,10 @@ from benchseal.bisect import messages
 from benchseal.bisect.records import Bisection
 from benchseal.bisect.run_cache import ROLE_LABEL, ProgressOnlyObserver
 from benchseal.bisect.template import variant_name
-from benchseal.output.result import Result
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas import documents
+from benchseal.schemas.result import Result
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery, links

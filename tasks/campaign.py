@@ -8,11 +8,11 @@ from prefect.client.schemas.objects import State
 from benchseal.bundle.export import markdown
 from benchseal.config import shell
 from benchseal.output.report import forest_svg
-from benchseal.output.result import Result
 from benchseal.runner.attempts import run_phase
 from benchseal.runner.job import Job
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import Review
+from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 from benchseal.tasks import delivery, links, pools
 from benchseal.tasks.advice import for_form

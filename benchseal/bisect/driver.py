@@ -14,12 +14,12 @@ from benchseal.bisect.template import CampaignTemplate
 from benchseal.bisect.template import variant_name as short
 from benchseal.errors import InputError, OperationError
 from benchseal.output.messages import wording
-from benchseal.output.result import BudgetUse, Comparison, Result
 from benchseal.records import Caveat
 from benchseal.revisions import ancestry
 from benchseal.revisions.git import Repository
 from benchseal.runner import driver
 from benchseal.runner.job import Job
+from benchseal.schemas.result import BudgetUse, Comparison, Result
 from benchseal.store.lookup import open_store
 from benchseal.text import count
 

@@ -8,7 +8,7 @@ from benchseal.bisect.records import CommitRange, Culprit, MeasuredChange, Obsta
 from benchseal.bisect.strategy import Strategy
 from benchseal.bisect.template import variant_name as short
 from benchseal.output.messages import wording
-from benchseal.output.result import better_word
+from benchseal.schemas.result import better_word
 from benchseal.text import count, duration
 
 _SUSPECTS_SHARE = (

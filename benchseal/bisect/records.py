@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from benchseal.output.result import BudgetUse, Case, Comparison, Explanation
 from benchseal.records import Caveat, Record, Versioned
+from benchseal.schemas.result import BudgetUse, Case, Comparison, Explanation
 
 Role = Literal["ends", "probe", "confirmation"]
 Direction = Literal["regression", "improvement"]

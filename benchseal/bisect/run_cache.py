@@ -19,7 +19,6 @@ from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import strict_json
 from benchseal.freeze.hashes import Hashes
 from benchseal.machine.lock import lock_folder
-from benchseal.output.result import Result
 from benchseal.records import DamagedError, parse
 from benchseal.revisions.git import GitError
 from benchseal.revisions.pinning import pin
@@ -28,6 +27,7 @@ from benchseal.runner.job import Job
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import BusyError, Entry
 from benchseal.schemas.manifest import Manifest, Observed
+from benchseal.schemas.result import Result
 from benchseal.store.folder import Store
 from benchseal.store.run import Run
 from benchseal.text import count, duration

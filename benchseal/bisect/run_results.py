@@ -10,9 +10,9 @@ from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.core.trials import Trial
 from benchseal.errors import BudgetError, BuildError, OperationError
 from benchseal.output.messages.wording import DISQUALIFYING
-from benchseal.output.result import Comparison, Result
 from benchseal.runner.job import Job
 from benchseal.schemas.manifest import Manifest
+from benchseal.schemas.result import Comparison, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import scalar
 

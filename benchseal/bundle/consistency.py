@@ -10,7 +10,6 @@ from benchseal.core.sample_checks import harness_problem, sample_problem
 from benchseal.files import sha256_file
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import SEAL
-from benchseal.schemas.harness_trials import OUT, harness_trials
 from benchseal.schemas.stored_run import StoredAttempt, StoredRun
 
 _CLAIM_FIGURES = ("at_least", "no_worse_than", "statistic")
@@ -112,10 +111,9 @@ def trial_problems(contents: StoredRun) -> Iterator[str]:
 
 
 def _replicate_problem(contents: StoredRun, attempt: StoredAttempt) -> str | None:
-    study, phase = contents.study, attempt.entry.phase
+    study = contents.study
     if not study.variants:
-        written = harness_trials(study.harness, attempt.folder / OUT, phase)[0] if study.harness else []
-        return harness_problem(study, attempt.trials, written)
+        return harness_problem(study, attempt.trials, contents.harness_trials(attempt))
     looks = attempt.status.looks if attempt.status else []
     if looks != sorted(looks) or max(looks, default=0) > attempt.entry.charge:
         return "the times of its looks do not lie in order within the phase"

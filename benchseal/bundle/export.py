@@ -14,10 +14,10 @@ from benchseal.output.exports.markdown import markdown
 from benchseal.output.exports.samples import hyperfine_json, samples_csv
 from benchseal.output.pages import folder_url
 from benchseal.output.report import render_report
-from benchseal.output.result import FailOn
 from benchseal.output.summaries import read_result
 from benchseal.output.table import AS_GIVEN, View
 from benchseal.schemas import documents
+from benchseal.schemas.result import FailOn
 from benchseal.scratch import temporary_folder
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run

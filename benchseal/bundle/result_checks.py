@@ -30,8 +30,8 @@ def result_problems(run: StoredRun) -> Iterator[str]:
     expected = recorded_facts(run) | run.verdicts.figures()
     repeated = {key: _without_additions(result.get(key), fresh) for key, fresh in expected.items()}
     yield from (_worded(documents.RESULT, each) for each in mismatches("", repeated, expected))
-    given = {each["code"] for each in result["warnings"]}
-    for code in sorted(set(_due_warnings(run, result)) & _LASTING_WARNINGS - given):
+    given = {each.code for each in run.result.warnings}
+    for code in sorted((set(_due_warnings(run)) & _LASTING_WARNINGS) - given):
         yield f"{documents.RESULT}: the warning {code} is absent, but the run's files give it"
     if run.info.schema_version >= documents.FIRST_SCHEMA_WITH_STUDY:
         for each in mismatches("", read_document(run.data / documents.VERDICTS), verdicts_document(run)):
@@ -55,7 +55,7 @@ def _without_additions(stored: Any, fresh: Any) -> Any:
     return stored
 
 
-def _due_warnings(run: StoredRun, result: dict[str, Any]) -> Iterator[str]:
+def _due_warnings(run: StoredRun) -> Iterator[str]:
     """Yield the codes of the warnings that follow from the samples and the records."""
     yield from (each.code for each in run.verdicts.judgement.warnings)
     for attempt in run.attempts:
@@ -69,9 +69,9 @@ def _due_warnings(run: StoredRun, result: dict[str, Any]) -> Iterator[str]:
                     yield "gpu-neighbour"
                 if any(not THROTTLE_REASONS.isdisjoint(each.throttle_reasons or ()) for each in devices):
                     yield "gpu-throttled"
-    for each in result.get("earlier_runs", ()):
-        is_a_try = each["same_inputs"] or (each["same_inputs"] is None and each["verdicts"])
-        if is_a_try and (each["status"] != "complete" or set(each["claims"]) - {"holds"}):
+    for each in run.result.earlier_runs:
+        is_a_try = each.same_inputs or (each.same_inputs is None and each.verdicts)
+        if is_a_try and (each.status != "complete" or set(each.claims) - {"holds"}):
             yield "earlier-runs"
 
 

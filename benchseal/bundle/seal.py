@@ -6,7 +6,6 @@ import re
 import secrets
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from benchseal import __version__
 from benchseal.bundle import raw_output, signature
@@ -16,9 +15,7 @@ from benchseal.records import now
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.ledger import RefusedError
-
-if TYPE_CHECKING:
-    from benchseal.output.result import Result
+from benchseal.schemas.result import Result
 
 MANIFEST = "manifest-sha256.txt"
 SIGNATURE = f"{SEAL}.sig"
@@ -57,7 +54,7 @@ def _seal_output(folder: Path) -> str | None:
     return sha256_file(folder / raw_output.CHECKSUMS)
 
 
-def seal(folder: Path, result: "Result", key: Path | None = None) -> str:
+def seal(folder: Path, result: Result, key: Path | None = None) -> str:
     """Seal a run, and return the seal's hash. The tag manifest is written last: it marks the run sealed."""
     payload = {}
     for name, path in entries(folder).items():

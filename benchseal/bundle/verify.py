@@ -11,9 +11,8 @@ from benchseal.bundle.checks import UNFIT_DATA, check_run
 from benchseal.bundle.opening import Opened, open_run
 from benchseal.bundle.result_checks import mismatches
 from benchseal.output.analysis import recompute
-from benchseal.output.result import Result
-from benchseal.records import DamagedError, Record, parse
-from benchseal.schemas import documents
+from benchseal.records import DamagedError, Record
+from benchseal.schemas.result import Result
 from benchseal.scratch import temporary_folder
 from benchseal.store.reader import RunReader
 
@@ -74,13 +73,12 @@ def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | Non
     notes, result = list(opened.notes), None
     if run is not None:
         try:
-            document = run.result_document
-            result = recompute(RunReader.extending(run), parse(Result, document, documents.RESULT))
+            result = recompute(RunReader.extending(run), run.result)
         except UNFIT_DATA as error:
             if not found.problems:
                 notes.append(f"this release cannot show the run's result: {error}")
         if not result or any(
-            each[0] not in _OF_THE_RELEASE for each in mismatches("", document, result.document())
+            each[0] not in _OF_THE_RELEASE for each in mismatches("", run.result_document, result.document())
         ):
             found.checks["wording"] = "not checked"
     return Verification(ok=not found.problems, result=result, notes=notes, **dataclasses.asdict(found))

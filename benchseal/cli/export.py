@@ -10,10 +10,10 @@ from benchseal.bundle.export import export_run, export_text, export_with_sources
 from benchseal.cli.opening import reading
 from benchseal.cli.options import BundleArgument, Json, StoreOption
 from benchseal.errors import InputError
-from benchseal.output.result import FailOn
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.schemas import documents
+from benchseal.schemas.result import FailOn
 from benchseal.text import count, size
 
 if TYPE_CHECKING:

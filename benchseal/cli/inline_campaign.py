@@ -13,13 +13,13 @@ from benchseal.config.loader import from_document
 from benchseal.config.project import Project
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
-from benchseal.output.result import Result
 from benchseal.output.table import AS_GIVEN, View
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
 from benchseal.records import Scalar
 from benchseal.runner import driver
+from benchseal.schemas.result import Result
 
 _STDOUT = Path("-")
 _WITHOUT_BUDGET = 86_400.0  # seconds, so that no command is too slow

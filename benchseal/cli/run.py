@@ -10,7 +10,6 @@ from benchseal.cli.options import Explain, Json, RunArgument, StoreOption
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
 from benchseal.errors import InputError
-from benchseal.output.result import FailOn, Result
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
@@ -19,6 +18,7 @@ from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import Review
+from benchseal.schemas.result import FailOn, Result
 
 Direct = Annotated[bool, Parameter(help="Run the same phases without Prefect.")]
 Settings = Annotated[

@@ -12,8 +12,8 @@ from benchseal.errors import BenchsealError
 from benchseal.history.alerts import SuspectedStep
 from benchseal.history.records import Step, sort_by_importance
 from benchseal.history.series import series_key
-from benchseal.output.result import Result
 from benchseal.runner.job import Job
+from benchseal.schemas.result import Result
 
 _MOST_CHECKS = 6  # in one night of one campaign. Further steps are reported as they are
 

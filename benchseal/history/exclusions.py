@@ -7,9 +7,9 @@ import json
 from collections.abc import Iterator, Sequence
 
 from benchseal.core.study import CaseId, case_id
-from benchseal.output.result import Comparison, Measurement
 from benchseal.output.summaries import Summary, read_summaries
 from benchseal.schemas import documents
+from benchseal.schemas.result import Comparison, Measurement
 from benchseal.store.folder import Store
 
 FAILED = "variant-failed"

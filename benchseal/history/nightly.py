@@ -27,12 +27,12 @@ from benchseal.history.records import (
 from benchseal.history.series import excluded_figures
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker
-from benchseal.output.result import FailOn, Result
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RunStatus
+from benchseal.schemas.result import FailOn, Result
 from benchseal.scratch import temporary_folder
 from benchseal.store.lookup import open_store
 from benchseal.text import count

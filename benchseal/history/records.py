@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from benchseal.bisect.records import Bisection, Direction
-from benchseal.output.result import Case, FailOn
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.schemas.ledger import RunStatus
+from benchseal.schemas.result import Case, FailOn
 from benchseal.text import count, label, number, quantity
 
 NIGHT_LABEL = "night"  # a run's label: when its night began

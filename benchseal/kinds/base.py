@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from benchseal.kinds.protocol import Config, Executor
     from benchseal.kinds.registry import KindKeys
     from benchseal.masking import Masker
-    from benchseal.output.result import Result
     from benchseal.process import Command
     from benchseal.records import Caveat
+    from benchseal.schemas.result import Result
     from benchseal.store.reader import RunReader
 
 OpenContext = Callable[[], AbstractContextManager["PhaseContext"]]  # of a pilot that is thrown away

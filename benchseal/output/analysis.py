@@ -16,7 +16,9 @@ from benchseal.output.messages.headline import headline
 from benchseal.output.messages.modes import lockstep_caveats, with_reasons
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.messages.revisions import revision_caveats
-from benchseal.output.result import (
+from benchseal.records import Caveat
+from benchseal.schemas import ledger
+from benchseal.schemas.result import (
     Agreement,
     ClaimResult,
     Comparison,
@@ -27,8 +29,6 @@ from benchseal.output.result import (
     Overall,
     Result,
 )
-from benchseal.records import Caveat
-from benchseal.schemas import ledger
 from benchseal.schemas.result_facts import recorded_facts
 from benchseal.store.reader import RunReader
 from benchseal.text import count

@@ -6,11 +6,11 @@ from typing import Any
 from benchseal.core.relocation import leaves
 from benchseal.files import strict_json
 from benchseal.output.messages import wording
-from benchseal.output.result import Result
 from benchseal.records import Record, read_document
 from benchseal.schemas import documents
 from benchseal.schemas.machine import Host
 from benchseal.schemas.manifest import Manifest
+from benchseal.schemas.result import Result
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.reader import RunReader
 from benchseal.text import label

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchseal.output.result import Explanation, FunctionChange, Result, TimeChange
+from benchseal.schemas.result import Explanation, FunctionChange, Result, TimeChange
 from benchseal.text import count, duration, label
 
 _MOSTLY_UNNAMED = 0.2

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from benchseal.core.reproduction_inputs import differences
 from benchseal.output.diff import machine_facts
-from benchseal.output.messages.reproduction import caveats, sentence
-from benchseal.output.result import Reproduces, Result
-from benchseal.records import read_document, read_record
+from benchseal.output.messages.reproduction import caveats, schema_caveats, sentence
+from benchseal.records import read_document
 from benchseal.schemas import documents
+from benchseal.schemas.result import Reproduces, Result
 from benchseal.schemas.stored_run import StoredRun
 
 
@@ -17,7 +17,7 @@ def beside_original(run: StoredRun, result: Result) -> Result:
     assert origin
     assert outcome
     assert original
-    first = read_record(Result, run.original.data / documents.RESULT)
+    first = run.original.result
     machines = (_machine(*each, origin.variables) for each in ((run.original, first), (run, result)))
     found = Reproduces.model_validate(
         outcome
@@ -28,7 +28,7 @@ def beside_original(run: StoredRun, result: Result) -> Result:
     )
     judged = result.model_copy(update={"reproduces": found})
     summary = f"{sentence(judged)}; {result.summary}" if result.status == "complete" else result.summary
-    warnings = [*result.warnings, *caveats(found, origin.left_out, original.files)]
+    warnings = [*result.warnings, *schema_caveats(run), *caveats(found, origin.left_out, original.files)]
     return judged.model_copy(update={"summary": summary, "warnings": warnings})
 
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
 from benchseal.output.analysis import analyse
-from benchseal.output.result import ClaimResult, Comparison, EarlierRun, Measurement, Result
 from benchseal.records import DamagedError, parse, read_record
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.input_digest import INPUT_FILES, a_file_differs, frozen_files, inputs_digest, inputs_of
 from benchseal.schemas.ledger import Ledger, RunStatus, run_status, spent
+from benchseal.schemas.result import ClaimResult, Comparison, EarlierRun, Measurement, Result
 from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
 from benchseal.store.reader import RunReader

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from benchseal.core.study import case_id
 from benchseal.output.messages import wording
-from benchseal.output.result import Comparison, Measurement, Overall, Result
+from benchseal.schemas.result import Comparison, Measurement, Overall, Result
 from benchseal.text import SECONDS_PER, count, label, number, size
 
 

@@ -14,7 +14,6 @@ from benchseal.config.project import Project
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import write_atomic, write_json
 from benchseal.output.report import render_report
-from benchseal.output.result import Result
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
 from benchseal.records import now, read_record
 from benchseal.reproduce.original_plan import OriginalRecords
@@ -26,6 +25,7 @@ from benchseal.runner.job import Job
 from benchseal.runner.preflight import examine_project, preflight_context
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
+from benchseal.schemas.result import Result
 from benchseal.schemas.result_facts import write_verdicts
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.reader import RunReader

@@ -1,5 +1,7 @@
 """Reading a harness's own sample files as trials."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from benchseal.core.harness_rows import trials_of_rows
@@ -9,6 +11,7 @@ from benchseal.errors import OperationError
 from benchseal.readers.globs import matching_files
 
 OUT = "out"  # where a harness's {out} is stored, in its phase's folder
+PrepareFiles = Callable[[list[Path]], AbstractContextManager[list[Path]]]
 
 
 def sample_files(files: HarnessFiles, out: Path, phase: str) -> list[Path]:
@@ -17,8 +20,13 @@ def sample_files(files: HarnessFiles, out: Path, phase: str) -> list[Path]:
     return [path for path in paths if path.resolve().is_relative_to(out.resolve())]
 
 
-def harness_trials(files: HarnessFiles, out: Path, phase: str) -> tuple[list[Trial], int]:
-    """Return one trial for each case, variant and block, and the number of rows of other kinds."""
+def harness_trials(
+    files: HarnessFiles, out: Path, phase: str, prepare: PrepareFiles = nullcontext
+) -> tuple[list[Trial], int]:
+    """Return one trial for each case, variant and block, and the number of rows of other kinds.
+
+    `prepare` lets the adapter of an earlier schema put other files in the place of those that were found.
+    """
     from benchseal.readers.harness import read_harness_rows
 
     paths = sample_files(files, out, phase)
@@ -27,14 +35,15 @@ def harness_trials(files: HarnessFiles, out: Path, phase: str) -> tuple[list[Tri
             f"The harness wrote no file under {{out}} that matches {files.patterns[phase]!r}. "
             "Check harness.samples.files."
         )
-    found = read_harness_rows(
-        sorted(paths, key=Path.as_posix),
-        variant=files.variant,
-        block=files.block,
-        value=files.value,
-        case=files.case,
-        where=files.where,
-    )
+    with prepare(sorted(paths, key=Path.as_posix)) as readable:
+        found = read_harness_rows(
+            readable,
+            variant=files.variant,
+            block=files.block,
+            value=files.value,
+            case=files.case,
+            where=files.where,
+        )
     if not found.rows:
         raise OperationError(f"The harness wrote no sample ({found.skipped} rows skipped): {found.why_empty}")
     return trials_of_rows(files, found.rows), found.skipped

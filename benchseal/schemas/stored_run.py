@@ -1,5 +1,6 @@
 """Reading a run's folder, of any schema, into records and into the terms of `core`."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,9 +22,11 @@ from benchseal.files import sha256_file
 from benchseal.records import DamagedError, NewerFormatError, R, parse, read_document, read_record
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredStudy
+from benchseal.schemas.harness_trials import OUT, harness_trials
 from benchseal.schemas.ledger import Entry, attempt_folder
 from benchseal.schemas.manifest import Manifest
 from benchseal.schemas.requests import REQUESTS, read_batches
+from benchseal.schemas.result import Result
 from benchseal.schemas.samples import read_trials
 
 if TYPE_CHECKING:
@@ -219,6 +222,18 @@ class StoredRun:
         """The stored result.json, as JSON data."""
         stored: Any = read_document(self.data / documents.RESULT)
         return self._adapter.result_with_defaults(stored) if self._adapter else stored
+
+    @cached_property
+    def result(self) -> Result:
+        """The stored result.json, as a record."""
+        return parse(Result, self.result_document, documents.RESULT)
+
+    def harness_trials(self, attempt: StoredAttempt) -> list[Trial]:
+        """Read an attempt's trials afresh from the files that its harness wrote."""
+        if (files := self.study.harness) is None:
+            return []
+        prepare = self._adapter.readable_sample_files if self._adapter else contextlib.nullcontext
+        return harness_trials(files, attempt.folder / OUT, attempt.entry.phase, prepare)[0]
 
     @cached_property
     def original(self) -> "StoredRun":

@@ -416,10 +416,7 @@ def test_any_edit_under_regenerated_manifests_is_a_finding_or_changes_no_figure(
         shown = json.loads((run / "data" / "result.json").read_bytes())
         parts = ("status", "margin", "measurements", "comparisons", "claims", "freeze_sha256")
         unedited = benchseal.verify(original).result.document()
-        if found.result is None:
-            assert "cannot show the run's result" in found.notes[-1]
-        else:
-            assert [found.result.document()[part] for part in parts] == [unedited[part] for part in parts]
+        assert [found.result.document()[part] for part in parts] == [unedited[part] for part in parts]
         # A sentence may differ, and an empty value may be left out.
         changed = mismatches("", *({part: each[part] for part in parts} for each in (shown, sealed)))
         for key, _, _ in changed:

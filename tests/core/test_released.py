@@ -10,6 +10,7 @@ from support import FIXTURES, call, call_json, cli, cli_json, posix_only
 
 import benchseal
 from benchseal.bisect.records import Journal
+from benchseal.bundle.consistency import trial_problems
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
 from benchseal.output.messages import wording
@@ -131,6 +132,16 @@ def test_a_released_export_with_sources_is_reproduced(tmp_path, monkeypatch):
     bundles.become(monkeypatch, tmp_path)
     _, result = bundles.reproduce(SECOND / "with-sources")
     assert ([each.median for each in result.measurements], result.exit_code()) == ([20, 10], 0)
+    assert "current-rules" in campaigns.codes(result)
+
+
+@pytest.mark.parametrize("stored", ["schema-1/harness", "schema-2/harness"])
+def test_an_old_harness_may_have_written_utf_16_without_a_byte_order_mark(tmp_path, stored):
+    folder = shutil.copytree(FIXTURES / "runs" / stored, tmp_path / "run")
+    files = [path for path in folder.glob("data/measurement-?/out/**/*") if path.is_file()]
+    for path in files:
+        path.write_bytes(path.read_text("utf-8").encode("utf-16-le"))
+    assert (len(files) >= 2, list(trial_problems(RunReader(folder)))) == (True, [])
 
 
 def test_a_released_bisections_journal_is_read_whole():

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from benchseal.output.result import Comparison, Measurement
 from benchseal.output.summaries import Summary, write_summary
+from benchseal.schemas.result import Comparison, Measurement
 from benchseal.store.run import Run
 from benchseal.text import file_name
 

@@ -13,8 +13,8 @@ from benchseal.history.exclusions import read_runs
 from benchseal.history.retention import prune
 from benchseal.history.series import build_series
 from benchseal.history.trend import read_history
-from benchseal.output.result import Measurement
 from benchseal.output.summaries import write_summary
+from benchseal.schemas.result import Measurement
 from benchseal.store.folder import Store
 from benchseal.store.run import Run
 

@@ -12,7 +12,7 @@ from benchseal.bundle.export import export_text, markdown
 from benchseal.core.plan import StoppingRule
 from benchseal.output.analysis import analyse
 from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
-from benchseal.output.result import Level
+from benchseal.schemas.result import Level
 from benchseal.store.lookup import find_run
 from benchseal.store.reader import RunReader
 

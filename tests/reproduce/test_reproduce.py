@@ -19,8 +19,6 @@ from benchseal.bundle.export import export_run
 from benchseal.bundle.opening import open_run
 from benchseal.core.relocation import Moves
 from benchseal.history.retention import prune
-from benchseal.output import reproduction
-from benchseal.output.result import ClaimResult, Result
 from benchseal.reproduce.prepare import prepare
 from benchseal.runner.driver import start_reproduction
 
@@ -125,44 +123,6 @@ def test_verify_recomputes_it_under_a_new_seal(confirmed, reader, file, old, new
     assert problem in "\n".join(found.problems)
 
 
-@pytest.mark.parametrize(
-    ("claims", "verdicts", "outcome"),
-    [
-        ("holds>holds refuted>refuted undecided>holds", "faster>slower", "confirmed"),
-        ("holds>holds holds>undecided", "", "undecided"),
-        ("holds>undecided refuted>holds", "", "contradicted"),
-        ("undecided>undecided", "faster>faster", "undecided"),
-        ("holds>refuted!", "", "undecided"),
-        ("", "faster>faster inconclusive>slower", "confirmed"),
-        ("", "faster>faster equivalent>slower", "contradicted"),
-        ("", "faster>inconclusive", "undecided"),
-        ("", "faster>faster faster>", "undecided"),
-        ("", "inconclusive>inconclusive", "undecided"),
-        ("", "", "undecided"),
-    ],
-)
-def test_the_outcome(confirmed, claims, verdicts, outcome):
-    """Each pair is the original's and the reproduction's. A `!` is blocked, as by a crash."""
-    _, result = confirmed
-
-    def side(which) -> Result:
-        statuses, words = ([pair.split(">")[which] for pair in each.split()] for each in (claims, verdicts))
-        rows: list[ClaimResult] = [
-            result.claims[0].model_copy(update={"status": each.rstrip("!"), "blocked": "!" in each})
-            for each in statuses
-        ]
-        compared = [
-            result.comparisons[0].model_copy(update={"verdict": word, "case": {"n": place}})
-            for place, word in enumerate(words)
-            if word
-        ]
-        return result.model_copy(update={"claims": rows, "comparisons": compared})
-
-    first, second = side(0), side(1)
-    rows = list(reproduction._claims(first, second)) or list(reproduction._verdicts(first, second, Moves({})))
-    assert reproduction._outcome(rows, first, second, inputs_differ=False)[0] == outcome
-
-
 def test_missing_and_different_inputs_are_all_named_before_there_is_a_run(plain, reader):
     bare = without_sources(plain, reader / "bare.tar.gz")
     assert all(f"{name} is missing" in refusal(bare) for name in ("old.sh", "new.sh", "data/cost.txt"))
@@ -187,6 +147,7 @@ def test_a_schema_1_run_is_reproduced_from_a_copy_of_its_project(reader):
     assert [row.reproduced.status for row in result.reproduces.verdicts].count("faster") == 4
     assert result.reproduces.outcome != "contradicted"
     assert "inputs-unknown" in campaigns.codes(result)
+    assert any("by rules 1" in each.message for each in result.warnings if each.code == "current-rules")
     assert state(reader / "clone") == before
 
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from benchseal.core.judgement import Reason
     from benchseal.core.study import Study
     from benchseal.kinds.protocol import Executor
-    from benchseal.output.result import Result
+    from benchseal.schemas.result import Result
     from benchseal.store.reader import RunReader
 
 

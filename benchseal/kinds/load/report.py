@@ -31,7 +31,7 @@ from benchseal.output.report.markup import (
     tick_labels,
     titled,
 )
-from benchseal.output.result import Result
+from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 from benchseal.text import duration, label, number, scalar
 

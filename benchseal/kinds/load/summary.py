@@ -6,8 +6,8 @@ from benchseal.core.judgement import Reason
 from benchseal.core.study import case_id
 from benchseal.kinds.load.settings import workload_of
 from benchseal.output.messages.load import percent
-from benchseal.output.result import LoadRow
 from benchseal.records import Caveat
+from benchseal.schemas.result import LoadRow
 from benchseal.store.reader import RunReader
 from benchseal.text import count, label
 

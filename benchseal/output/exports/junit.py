@@ -4,7 +4,7 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from benchseal.output.messages import wording
-from benchseal.output.result import FailOn, Result
+from benchseal.schemas.result import FailOn, Result
 from benchseal.text import plain
 
 

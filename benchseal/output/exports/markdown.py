@@ -8,8 +8,8 @@ from benchseal.output.messages.modes import mode_notes
 from benchseal.output.pages.markdown import escaped, one_line
 from benchseal.output.report import failures, forest, ranking, settings
 from benchseal.output.report.markup import short
-from benchseal.output.result import Comparison, Result
 from benchseal.output.table import AS_GIVEN, TableRow, View, open_reasons, table_rows
+from benchseal.schemas.result import Comparison, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchseal.output.messages import wording
-from benchseal.output.result import ClaimResult, Comparison, Measurement, Overall, better_word
+from benchseal.schemas.result import ClaimResult, Comparison, Measurement, Overall, better_word
 
 
 def headline(

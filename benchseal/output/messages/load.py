@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchseal.output.result import Agreement, Result
+from benchseal.schemas.result import Agreement, Result
 from benchseal.text import count, label
 
 

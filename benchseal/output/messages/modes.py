@@ -7,8 +7,8 @@ from benchseal.core.observations import DetailedObservations
 from benchseal.core.study import case_id
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
-from benchseal.output.result import Comparison, LayoutFigures, Result
 from benchseal.records import Caveat
+from benchseal.schemas.result import Comparison, LayoutFigures, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, number
 

@@ -8,8 +8,8 @@ from benchseal.core.judgement import Reason
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.modes import as_built
-from benchseal.output.result import Comparison, Overall
 from benchseal.records import Caveat
+from benchseal.schemas.result import Comparison, Overall
 from benchseal.text import count, number
 
 _NARROW = 1.5  # an interval within this many margins of its centre is about as narrow as any gets

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.output.messages import wording
-from benchseal.output.result import Recurrence, Reproduces, Result, Side, better_word
 from benchseal.records import Caveat
+from benchseal.schemas.result import Recurrence, Reproduces, Result, Side, better_word
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import count, label
 
 _MOST_NAMED = 3
@@ -123,4 +124,23 @@ def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) 
             code="left-out",
             message=f"The checkouts lack {_some(left_out)}, which the bundle does not hold. A build may have "
             "quietly done without. Give a clone of the project with --repo.",
+        )
+
+
+def schema_caveats(run: StoredRun) -> Iterator[Caveat]:
+    """Say by which rules a reproduction was measured, if its original is of an earlier schema or rules."""
+    theirs, ours = run.original.stored_study.rules, run.stored_study.rules
+    schema = run.original.info.schema_version
+    if theirs != ours:
+        yield Caveat(
+            code="current-rules",
+            message=f"The original has schema {schema} and was judged by rules {theirs}. This run was "
+            f"measured under the current rules, {ours}. Their intervals and guards differ, so a close "
+            "verdict may too.",
+        )
+    elif schema < run.info.schema_version:
+        yield Caveat(
+            code="current-rules",
+            message=f"The original has schema {schema}. This run was measured under the current rules, whose "
+            "statistics are the original's.",
         )

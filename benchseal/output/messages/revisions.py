@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from benchseal.output.messages.advice import Advice
-from benchseal.output.result import Comparison
 from benchseal.records import Caveat
 from benchseal.schemas.manifest import Manifest, Observed
+from benchseal.schemas.result import Comparison
 from benchseal.store.reader import RunReader
 
 _LAYOUT_RATIO = (

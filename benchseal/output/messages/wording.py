@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from benchseal.output.result import Comparison, Estimate, Measurement, Overall, Result, better_word
+from benchseal.schemas.result import Comparison, Estimate, Measurement, Overall, Result, better_word
 from benchseal.text import label, number, quantity
 
 Tone = Literal["good", "bad", "warn", "plain"]

@@ -20,8 +20,8 @@ from benchseal.output.report.markup import (
     tone,
     upright,
 )
-from benchseal.output.result import AttemptResult, EarlierRun, Result, better_word
 from benchseal.schemas import documents, ledger
+from benchseal.schemas.result import AttemptResult, EarlierRun, Result, better_word
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label
 

@@ -4,8 +4,8 @@ from markupsafe import Markup
 
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import aside, badge, fill, fold, join, more, short, table, tone
-from benchseal.output.result import EvidenceRow, Result
 from benchseal.schemas.evidence import EvidenceReading
+from benchseal.schemas.result import EvidenceRow, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, number, size
 

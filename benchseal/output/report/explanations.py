@@ -6,7 +6,7 @@ from benchseal.core.profile_changes import mean_profile
 from benchseal.output import explanations
 from benchseal.output.report.flame import flame_graph
 from benchseal.output.report.markup import aside, fill, fold, join, more, note, short, table
-from benchseal.output.result import Explanation, Result
+from benchseal.schemas.result import Explanation, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import duration
 

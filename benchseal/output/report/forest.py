@@ -24,7 +24,7 @@ from benchseal.output.report.markup import (
     upright,
 )
 from benchseal.output.report.ranking import MOST_ROWS, Best, Row, disqualified, thresholds
-from benchseal.output.result import Comparison, Estimate, Measurement, Overall, Result
+from benchseal.schemas.result import Comparison, Estimate, Measurement, Overall, Result
 from benchseal.text import count, label
 
 _WIDEST = 1e9  # a ratio beyond this is drawn at the edge

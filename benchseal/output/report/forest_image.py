@@ -4,7 +4,7 @@ from benchseal.output.messages import wording
 from benchseal.output.report import forest
 from benchseal.output.report.markup import pixels, short, text, tick_labels
 from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
-from benchseal.output.result import Result
+from benchseal.schemas.result import Result
 from benchseal.text import plain
 
 _WIDTH, _EDGE = 620, 10

@@ -12,7 +12,7 @@ from benchseal.output.report.samples import samples_html
 from benchseal.output.report.scaling import scaling_html
 from benchseal.output.report.settings import settings_html
 from benchseal.output.report.timeline import timeline_html
-from benchseal.output.result import Result
+from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 
 

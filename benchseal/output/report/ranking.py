@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from benchseal.core.study import covers
 from benchseal.output.messages import wording
-from benchseal.output.result import ClaimResult, Comparison, Overall, Result
+from benchseal.schemas.result import ClaimResult, Comparison, Overall, Result
 from benchseal.text import label
 
 MOST_ROWS = 600

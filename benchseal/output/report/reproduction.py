@@ -4,8 +4,8 @@ from markupsafe import Markup
 
 from benchseal.output.messages import reproduction
 from benchseal.output.report.markup import badge, facts, fill, join, more, note, short, table, titled
-from benchseal.output.result import Result
 from benchseal.schemas import documents
+from benchseal.schemas.result import Result
 
 _MOST_ROWS = 60
 _TONES = {"confirmed": "good", "contradicted": "bad", "undecided": "warn"}

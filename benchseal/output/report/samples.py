@@ -26,7 +26,7 @@ from benchseal.output.report.markup import (
     tick_labels,
     upright,
 )
-from benchseal.output.result import Measurement, Result
+from benchseal.schemas.result import Measurement, Result
 from benchseal.text import SECONDS_PER, count, label, quantity
 
 _MOST_ROWS = 300

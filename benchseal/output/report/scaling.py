@@ -10,7 +10,7 @@ from benchseal.output.pages.charts import COLOURS
 from benchseal.output.report.forest import speedup_scale
 from benchseal.output.report.markup import fill, grid, join, more, plot, short, stretched, text, tick_labels
 from benchseal.output.report.ranking import disqualified, ordered, thresholds
-from benchseal.output.result import Comparison, Result
+from benchseal.schemas.result import Comparison, Result
 from benchseal.text import label
 
 _MOST_CHARTS = 48

@@ -8,7 +8,7 @@ from benchseal.output.messages import wording
 from benchseal.output.report import ranking
 from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table, tone
 from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
-from benchseal.output.result import Comparison, Level, Measurement, Result
+from benchseal.schemas.result import Comparison, Level, Measurement, Result
 from benchseal.text import count, duration, label, quantity, size
 
 _OVERVIEW_FROM = 13  # comparisons

@@ -2,8 +2,8 @@
 
 from benchseal.output import explanations
 from benchseal.output.report.markup import short
-from benchseal.output.result import Result
 from benchseal.output.terminal import console
+from benchseal.schemas.result import Result
 from benchseal.text import count, duration
 
 _MOST_EXPLANATIONS, _MOST_FUNCTIONS = 6, 5

@@ -1,8 +1,8 @@
 """A reproduction beside its original, in the terminal."""
 
 from benchseal.output.messages import reproduction
-from benchseal.output.result import Result
 from benchseal.output.terminal import console
+from benchseal.schemas.result import Result
 
 _MOST_ROWS = 40
 _STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "": ""}

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from benchseal.output.messages import wording
 from benchseal.output.messages.modes import mode_notes
-from benchseal.output.result import Result
 from benchseal.output.table import AS_GIVEN, View, open_reasons, table_rows
 from benchseal.output.terminal import console
 from benchseal.schemas import documents
+from benchseal.schemas.result import Result
 from benchseal.store.run import Run
 from benchseal.text import count, duration
 

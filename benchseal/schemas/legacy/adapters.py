@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from benchseal.schemas.harness_trials import PrepareFiles
 from benchseal.schemas.legacy import schema1, schema2
+from benchseal.schemas.legacy.sample_files import with_byte_order_marks
 
 
 class Adapter(NamedTuple):
@@ -13,6 +15,7 @@ class Adapter(NamedTuple):
     with_defaults: Callable[[dict[str, Any]], dict[str, Any]]  # completes its stored campaign
     study_of: Callable[[dict[str, Any], Any], dict[str, Any]]  # resolves that, given the pilot's selection
     result_with_defaults: Callable[[dict[str, Any]], dict[str, Any]]  # completes its stored result
+    readable_sample_files: PrepareFiles = with_byte_order_marks
 
 
 ADAPTERS = {

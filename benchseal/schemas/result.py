@@ -1,4 +1,4 @@
-"""`result.json`: what a run found."""
+"""The keys of result.json: a view of what a run found, with sentences. `output` fills it in."""
 
 from typing import Any, Literal
 
