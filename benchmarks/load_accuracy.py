@@ -8,7 +8,7 @@ from figures import figure
 from servers import scripted, send
 
 from benchseal.core.load_metrics import figures
-from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.client import LoadClient
 from benchseal.kinds.load.workload import Workload
 
 TTFT, TPOT = 0.05, 0.01
@@ -22,7 +22,7 @@ SHAPES = {
 def main(trials: int) -> None:
     for name, (shape, chunk) in SHAPES.items():
         workload = Workload(**shape, requests=16, input_tokens=256, output_tokens=16, max_lag=60)  # type: ignore[arg-type]
-        with scripted(ttft=TTFT, tpot=TPOT, chunk=chunk) as url, contextlib.closing(Client()) as client:
+        with scripted(ttft=TTFT, tpot=TPOT, chunk=chunk) as url, contextlib.closing(LoadClient()) as client:
             found = [
                 figures(send(client, url, workload, seed), workload, ["ttft", "tpot"])
                 for seed in range(trials)

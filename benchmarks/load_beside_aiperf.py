@@ -18,7 +18,7 @@ from servers import ROOT, aiperf, find_aiperf, scripted, send, started
 
 import benchseal
 from benchseal.core import load_metrics
-from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.client import LoadClient
 from benchseal.kinds.load.workload import Workload
 from benchseal.store.reader import RunReader
 from benchseal.text import duration
@@ -50,7 +50,7 @@ def on_llama(runs: int) -> float:
     seen: dict[str, list[tuple[dict[str, float], dict[str, float]]]] = {"ours": [], "theirs": []}
     with (
         started(lambda port: [tools / "bin" / "llama-server", *flags, "--port", port]) as url,
-        contextlib.closing(Client()) as client,
+        contextlib.closing(LoadClient()) as client,
     ):
         send(client, url, Workload(concurrency=1, requests=1, input_tokens=8, output_tokens=2), -1)
         for who in ["ours", *["theirs", "ours"] * runs]:

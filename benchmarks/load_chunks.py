@@ -18,7 +18,7 @@ import psutil
 from figures import figure
 from servers import aiperf, find_aiperf, send
 
-from benchseal.kinds.load.client import Client
+from benchseal.kinds.load.client import LoadClient
 from benchseal.kinds.load.workload import Workload
 
 STREAMS, SECONDS = 256, 1
@@ -75,7 +75,7 @@ def stream(listener: socket.socket, tokens: int, cpu: Callable[[], float]) -> tu
     return STREAMS * tokens / seconds, statistics.fmean(latencies), used
 
 
-def trial(rate: int, client: Client | None) -> Reading:
+def trial(rate: int, client: LoadClient | None) -> Reading:
     """Without a client, AIPerf reads."""
     workload, pids = dataclasses.replace(LOAD, output_tokens=rate * SECONDS // STREAMS), list[int]()
 
@@ -103,13 +103,13 @@ def trial(rate: int, client: Client | None) -> Reading:
     return Reading(sent, latency - truth, STREAMS * workload.output_tokens / used)
 
 
-def typical(rate: int, client: Client | None, runs: int) -> Reading:
+def typical(rate: int, client: LoadClient | None, runs: int) -> Reading:
     return sorted((trial(rate, client) for _ in range(runs)), key=lambda each: each.lag)[runs // 2]
 
 
 def main(runs: int) -> None:
     """benchseal climbs the rates until it lags. AIPerf, which is slow to start, comes down from there."""
-    with contextlib.closing(Client()) as client:
+    with contextlib.closing(LoadClient()) as client:
         passed: dict[int, Reading] = {}
         for rate in RATES:
             if (reading := typical(rate, client, 3 * runs)).lag > MOST_LAG:

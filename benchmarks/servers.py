@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.core.load_metrics import Request, due_times
-from benchseal.kinds.load.client import Client, Server
-from benchseal.kinds.load.workload import Workload, questions
+from benchseal.kinds.load.client import LoadClient, Server
+from benchseal.kinds.load.workload import Workload, make_prompts
 from benchseal.process import Command, Service, free_port
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -42,8 +42,8 @@ def scripted(**script: object) -> contextlib.AbstractContextManager[str]:
     return started(lambda port: [sys.executable, "-S", SCRIPTED, port, *settings])
 
 
-def send(client: Client, url: str, workload: Workload, seed: int) -> list[Request]:
-    asked = questions(workload, seed, "")
+def send(client: LoadClient, url: str, workload: Workload, seed: int) -> list[Request]:
+    asked = make_prompts(workload, seed, "")
     return client.send(Server(url), workload, asked, due_times(workload, seed), 600).requests
 
 
@@ -60,7 +60,7 @@ def aiperf(
     """Its summary of the same requests, and the seconds that it took in all. `on_start` gets its pid."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        lines = [json.dumps({"text": each.prompt[0]["content"]}) for each in questions(workload, seed, "")]  # type: ignore[index]
+        lines = [json.dumps({"text": each.prompt[0]["content"]}) for each in make_prompts(workload, seed, "")]  # type: ignore[index]
         (folder / "prompts.jsonl").write_text("\n".join(lines))
         snapshot = folder / "hub" / "models--local--words" / "snapshots" / ("0" * 40)
         snapshot.mkdir(parents=True)

@@ -14,7 +14,7 @@ from benchseal.bisect import run_results
 from benchseal.bisect.records import Journal, RunOutcome, RunRequest, SkippedCommit
 from benchseal.bisect.run_results import OutOfBudgetError
 from benchseal.bisect.template import CampaignTemplate
-from benchseal.config.portable_paths import REVISION, Places
+from benchseal.config.portable_paths import REVISION, PortablePaths
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import strict_json
 from benchseal.freeze.hashes import Hashes
@@ -226,7 +226,7 @@ class InputHashes:
         """Return the hashes, by path, of the files that a run froze outside its checkouts."""
         if not (run.data / documents.SOURCES).exists():
             return {}
-        manifest, places = Manifest.read(run.data), Places(root)
+        manifest, places = Manifest.read(run.data), PortablePaths(root)
         seen = manifest.observed or Observed()
         names = (seen.programs.get(name, name) for name in manifest.files if name not in seen.built)
         paths = filter(None, (places.locate(name) for name in names if not name.startswith(REVISION)))

@@ -24,7 +24,7 @@ def inside(path: str, folder: str) -> bool:
     return path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
-class Places:
+class PortablePaths:
     """Converts between this machine's paths and their portable names."""
 
     def __init__(

@@ -67,7 +67,7 @@ def deciding_words(template: shell.Template) -> Iterator[str]:
             yield from (word for word in words[1:] if words[0] == "cd" or re.search(r"[./]", word))
 
 
-def programs(
+def find_programs(
     template: shell.Template, scope: Scope, cwd: Path, env: Mapping[str, str], *, use_shell: bool | None
 ) -> Iterator[Program]:
     """Yield what a command starts, following `cd`, wrappers such as `taskset`, interpreters and `sh -c`."""
@@ -102,7 +102,7 @@ def _started_by(words: list[str], cwd: Path, env: Mapping[str, str]) -> Iterator
         is_shell = _SHELL.fullmatch(name)
         for word, following in zip(words[1:], [*words[2:], ""], strict=True):
             if is_shell and re.fullmatch(r"-[a-z]*c", word):
-                inner = programs(following, Scope({}), cwd, env, use_shell=True)
+                inner = find_programs(following, Scope({}), cwd, env, use_shell=True)
                 yield from (each._replace(is_certain=False) for each in inner)
                 return
             if not is_shell and word in ("-c", "-e", "-m"):

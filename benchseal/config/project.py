@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, Self
 from benchseal.config import shell
 from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
-from benchseal.config.portable_paths import Places
+from benchseal.config.portable_paths import PortablePaths
 from benchseal.config.tables import Settings
 from benchseal.errors import InputError
 from benchseal.files import read_json
@@ -91,9 +91,9 @@ class Project:
         """Return the folder that a variant's paths count from."""
         return self.checkouts[variant].base if variant and variant in self.checkouts else self.root
 
-    def places(self, programs: Mapping[str, str] | None = None) -> Places:
+    def places(self, programs: Mapping[str, str] | None = None) -> PortablePaths:
         """Return the converter between paths and their portable names."""
-        return Places(self.root, programs, {name: each.top for name, each in self.checkouts.items()})
+        return PortablePaths(self.root, programs, {name: each.top for name, each in self.checkouts.items()})
 
     def builds(self, variant: str | None) -> list[CommandUse]:
         """Return the builds that run in a variant's checkout, or with None, in the campaign's folder."""

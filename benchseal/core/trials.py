@@ -55,6 +55,7 @@ class Trial:
     start: Seconds | None = None  # since the phase's monitor started
     wall: Seconds | None = None
     calls: Annotated[int, Field(ge=1)] | None = None  # of a function, which together took `wall`
+    wrong_seed: int | None = None  # of the call, among those, that gave a wrong answer
     user: Seconds | None = None
     system: Seconds | None = None
     peak_rss_bytes: int | None = None

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchseal.config.fields import product
 from benchseal.config.placeholders import Scope, names_in
-from benchseal.config.programs import deciding_words, programs
+from benchseal.config.programs import deciding_words, find_programs
 from benchseal.config.project import CommandUse, Project
 from benchseal.errors import InputError, suggest
 from benchseal.process.supervisor import find_program
@@ -240,7 +240,7 @@ def _add_programs(
         key = f"variants.{use.variant}.cwd" if own else "cwd"
         sources.add_problem(f"{key}: {cwd} is not a folder; paths count from the campaign file", use.variant)
         return
-    for found in programs(use.template, scope, cwd, env, use_shell=project.uses_shell(use.role)):
+    for found in find_programs(use.template, scope, cwd, env, use_shell=project.uses_shell(use.role)):
         by_path = found.is_script or bool(os.path.dirname(found.word))
         if (by_path and not known_cwd) or (optional and not by_path):
             continue

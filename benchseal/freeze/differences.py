@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchseal.config.portable_paths import EXECUTABLE, Places, is_outside
+from benchseal.config.portable_paths import EXECUTABLE, PortablePaths, is_outside
 from benchseal.config.project import Project
 from benchseal.files import Signature, read_json, sha256_file, signature
 from benchseal.freeze import python_modules, variables
@@ -29,7 +29,7 @@ class Differences:
     unchecked: list[str] = field(default_factory=list)  # not where the pilot's machine had them
     unasked: str | None = None  # a changed file of data that only the pilot's reading froze
 
-    def compare_packages(self, seen: Observed, places: Places, *, moved: bool) -> None:
+    def compare_packages(self, seen: Observed, places: PortablePaths, *, moved: bool) -> None:
         """Add the Python packages whose versions have changed."""
         for name, before in seen.packages.items():
             site = places.locate(name)
@@ -48,7 +48,7 @@ class Differences:
         manifest: Manifest,
         now: Mapping[str, str],
         paths: Mapping[str, str],
-        places: Places,
+        places: PortablePaths,
         *,
         moved: bool,
     ) -> None:
@@ -110,7 +110,7 @@ class Differences:
             )
 
 
-def _displaced(name: str, paths: Mapping[str, str], places: Places) -> bool:
+def _displaced(name: str, paths: Mapping[str, str], places: PortablePaths) -> bool:
     """Whether PATH now leads to a program of the user's, where it led to the system's."""
     return name.startswith(EXECUTABLE) and name in paths and not places.is_system(paths[name])
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchseal.config import shell
-from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, is_outside
+from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, PortablePaths, is_outside
 from benchseal.config.project import Project
 from benchseal.freeze import python_modules
 from benchseal.freeze.declared_inputs import DeclaredInputs
@@ -76,7 +76,9 @@ def find_by_name(
     return found
 
 
-def locate(project: Project, observed: Observed, declared: DeclaredInputs) -> tuple[dict[str, str], Places]:
+def locate(
+    project: Project, observed: Observed, declared: DeclaredInputs
+) -> tuple[dict[str, str], PortablePaths]:
     """Return each input's path by its name: those that were seen, and any that would now take their place."""
     files = find_by_name(project, observed.lookups, declared).files
     places = project.places(files)
@@ -118,7 +120,7 @@ def hook_reads(project: Project, observed: Observed) -> dict[tuple[str | None, s
     }
 
 
-def _path_of(name: str, places: Places, observed: Observed) -> str | None:
+def _path_of(name: str, places: PortablePaths, observed: Observed) -> str | None:
     """Return the path that a name has here.
 
     A neighbour of the campaign's folder may have moved with it, or have stayed behind.
@@ -130,7 +132,7 @@ def _path_of(name: str, places: Places, observed: Observed) -> str | None:
     return path
 
 
-def _replacements(observed: Observed, places: Places, paths: Mapping[str, str]) -> Iterator[str]:
+def _replacements(observed: Observed, places: PortablePaths, paths: Mapping[str, str]) -> Iterator[str]:
     """Yield the files that would now be found before, or in place of, those that the pilot used."""
     yield from filter(os.path.isfile, filter(None, map(places.locate, observed.absent)))
     modules = set(observed.modules)

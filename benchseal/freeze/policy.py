@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Literal
 
-from benchseal.config.portable_paths import Places, inside
+from benchseal.config.portable_paths import PortablePaths, inside
 from benchseal.freeze.python_modules import is_start_up_hook
 from benchseal.masking import looks_secret
 from benchseal.process.executables import ELF_MAGIC, head
@@ -43,7 +43,7 @@ def is_code(path: str) -> bool:
     return bool(_CODE.search(path)) or head(path).startswith((b"#!", ELF_MAGIC))
 
 
-def treatment_of(path: str, places: Places, named: Collection[str]) -> Treatment | None:
+def treatment_of(path: str, places: PortablePaths, named: Collection[str]) -> Treatment | None:
     """Return how the freeze treats a file that a command read, or None if it is not even hashed.
 
     `named` are the files and folders that commands spell out.
@@ -73,7 +73,7 @@ def treatment_of(path: str, places: Places, named: Collection[str]) -> Treatment
     return "watched" if temporary and not _is_named(path, places, named) else "frozen"
 
 
-def _is_named(path: str, places: Places, named: Collection[str]) -> bool:
+def _is_named(path: str, places: PortablePaths, named: Collection[str]) -> bool:
     """Return whether a command spells out the path, or a folder of its own that holds it."""
     while path not in named:
         path = os.path.dirname(path)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.config import shell
-from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, Places, inside
+from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, PortablePaths, inside
 from benchseal.config.project import CommandUse, Project
 from benchseal.core.relocation import strings
 from benchseal.files import sha256_file
@@ -81,7 +81,7 @@ def describe_origins(
     }
 
 
-def _is_own_program(name: str, path: str, places: Places) -> bool:
+def _is_own_program(name: str, path: str, places: PortablePaths) -> bool:
     """Return whether a program is the project's, or a script named by its path, and was not installed."""
     if _is_installed(path) or places.is_system(path):
         return False
@@ -89,7 +89,7 @@ def _is_own_program(name: str, path: str, places: Places) -> bool:
     return inside(path, places.root) or (by_path and is_code(path))
 
 
-def _folders(text: str, places: Places) -> Iterator[str]:
+def _folders(text: str, places: PortablePaths) -> Iterator[str]:
     """Name the folders near the project that the campaign spells out, which a command may write into."""
     for word in set(_WORD.findall(text)):
         path = os.path.abspath(os.path.join(places.root, word))
@@ -104,7 +104,7 @@ def _is_build(use: CommandUse) -> bool:
     return use.role == "build" or any(step and os.path.basename(step[0]) in _BUILD_TOOLS for step in steps)
 
 
-def _build_sources(project: Project, places: Places) -> Iterator[str]:
+def _build_sources(project: Project, places: PortablePaths) -> Iterator[str]:
     """Yield the files that the build is likely to read, going by its commands' words.
 
     A trace would miss all that `make` finds up to date.

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from benchseal.config.portable_paths import Places, inside
+from benchseal.config.portable_paths import PortablePaths, inside
 from benchseal.config.project import HOOKS, Project
 from benchseal.freeze import python_modules
 from benchseal.freeze.trace import Purpose, Trace, VariantRole
@@ -32,7 +32,7 @@ class Tracer:
     ) -> None:
         """Start an empty trace. `own_folders` hold benchseal's files, which are nobody's inputs."""
         self._supervisor = supervisor or TracingSupervisor
-        self._project, self._places = project, Places(project.root)
+        self._project, self._places = project, PortablePaths(project.root)
         self._own = tuple(os.path.realpath(folder) + os.sep for folder in own_folders)
         self._done: set[Hashable] = set()
         self._copies: dict[str, str] = {}

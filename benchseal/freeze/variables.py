@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from benchseal.config.portable_paths import Places
+from benchseal.config.portable_paths import PortablePaths
 from benchseal.config.project import Project
 from benchseal.machine.host import SPEED_VARIABLES
 from benchseal.masking import looks_secret
@@ -69,7 +69,7 @@ def frozen_values(project: Project) -> dict[str, str | None]:
     """
     values: dict[str, str | None] = {name: scalar(value) for name, value in project.campaign.vars.items()}
     values |= {f"${name}": os.environ.get(name) for name in project.named_variables() if name not in _LOCAL}
-    places = Places(project.root)
+    places = PortablePaths(project.root)
     for name, given in sorted(os.environ.items()):
         if name in _SEARCH_PATHS and given and (_inherited(project, name) or f"${name}" in values):
             entries = (places.name(each) if os.path.isabs(each) else each for each in given.split(os.pathsep))

@@ -8,7 +8,7 @@ from benchseal.config.fields import Table
 
 
 class Answers(Table):
-    """How alike the variants' answers must be."""
+    """The `[answers]` table: how alike the variants' answers must be."""
 
     rtol: Annotated[float, Field(ge=0)] | None = None
     atol: Annotated[float, Field(ge=0)] | None = None

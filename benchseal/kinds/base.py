@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from benchseal.config.tables import Scale
     from benchseal.core.judgement import Reason
     from benchseal.core.study import Study
-    from benchseal.kinds.protocol import Config, Executor
+    from benchseal.kinds.executor import Config, Executor
     from benchseal.kinds.registry import KindKeys
     from benchseal.masking import Masker
     from benchseal.process import Command

@@ -11,7 +11,7 @@ from benchseal.config import shell
 from benchseal.config.lint import lint_warnings
 from benchseal.config.loader import from_document
 from benchseal.config.placeholders import Scope, escape_unknown, names_in
-from benchseal.config.programs import programs
+from benchseal.config.programs import find_programs
 from benchseal.errors import OperationError
 from benchseal.masking import Masker, looks_secret, secrets_in
 from benchseal.text import file_name
@@ -111,7 +111,9 @@ def test_the_programs_and_scripts_of_a_command_are_found(tmp_path, command, file
     for name, mode in (("bench", 0o755), ("sub/inner", 0o755), ("script", 0o644), ("input", 0o644)):
         (tmp_path / name).touch(mode)
     assert [
-        each.word for each in programs(command, Scope({}), tmp_path, os.environ, use_shell=None) if each.path
+        each.word
+        for each in find_programs(command, Scope({}), tmp_path, os.environ, use_shell=None)
+        if each.path
     ] == files
 
 

@@ -13,7 +13,7 @@ from support import BENCHSEAL, linux_only, tool
 
 import benchseal
 from benchseal.freeze import hashes, tracer
-from benchseal.kinds.commands.output_checks import CheckedFiles
+from benchseal.kinds.commands.output_checks import StaleCheckDetector
 from benchseal.schemas.manifest import Manifest
 
 pytestmark = linux_only
@@ -358,9 +358,9 @@ def test_observation_adds_no_run_even_of_a_command_that_fails(tmp_path):
 
 
 def test_later_phases_know_what_a_check_read(tmp_path, monkeypatch):
-    given, create = [], CheckedFiles.__init__
+    given, create = [], StaleCheckDetector.__init__
     monkeypatch.setattr(
-        CheckedFiles, "__init__", lambda self, reads: given.append(reads) or create(self, reads)
+        StaleCheckDetector, "__init__", lambda self, reads: given.append(reads) or create(self, reads)
     )
     put(tmp_path, {"golden": "1\n"})
     job = frozen(campaign(tmp_path, "echo 1 > out", more="check = 'cmp out golden'\ncleanup = 'rm out'"))

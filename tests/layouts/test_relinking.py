@@ -10,7 +10,7 @@ from native_programs import HERE, MAKEFILE, sources
 from repositories import put
 from support import tool
 
-from benchseal.config.portable_paths import Places
+from benchseal.config.portable_paths import PortablePaths
 from benchseal.layouts.elf import FUNCTION, Elf
 from benchseal.layouts.errors import NoLayoutsError
 from benchseal.layouts.relinking import LinkMatcher
@@ -44,7 +44,7 @@ class Built:
         matcher = LinkMatcher(self.log.links(), self.scratch, execute)
         replay = matcher.find(path, target := Elf.read(path))
         assert replay, matcher.failures
-        replay.prepare(target, Places(self.folder).is_system)
+        replay.prepare(target, PortablePaths(self.folder).is_system)
         return replay
 
     def layouts(self, replay, seed="one", loosened=None):

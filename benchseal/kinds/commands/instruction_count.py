@@ -20,19 +20,23 @@ _SUMMARY = re.compile(rb"^summary: (\d+)", re.MULTILINE)
 
 
 class UncountedError(Exception):
-    """Why a trial's count cannot be trusted."""
+    """A trial's count cannot be trusted. The message says why."""
 
 
-class Counter(NamedTuple):
+class InstructionCounter(NamedTuple):
+    """A tool that counts instructions: how to start a command under it, and how to read its total."""
+
     unit: str  # it names the counter, since two counters' figures cannot be compared
     prefix: Callable[[Path], list[str]]  # given a folder to write in
     total: Callable[[Path, Outcome], float]
 
     def wrap(self, command: Command, folder: Path) -> Command:
+        """Return the command as run under the counter, which writes into `folder`."""
         return dataclasses.replace(command, argv=[*self.prefix(folder), *command.argv])
 
 
 def _perf_total(folder: Path, outcome: Outcome) -> float:
+    """Read perf's count, and refuse one that covers only part of the work."""
     if outcome.lingered:
         raise UncountedError(
             "the command left processes running, which are not counted; have it wait for them"
@@ -47,6 +51,7 @@ def _perf_total(folder: Path, outcome: Outcome) -> float:
 
 
 def _cachegrind_total(folder: Path, outcome: Outcome) -> float:
+    """Sum cachegrind's counts of all processes, and refuse if one is missing."""
     counts = [_SUMMARY.search(path.read_bytes()) for path in folder.glob("counts.*")]
     if outcome.leftovers or not all(counts) or len(counts) < len(list(folder.glob("log.*"))):
         raise UncountedError(
@@ -56,26 +61,31 @@ def _cachegrind_total(folder: Path, outcome: Outcome) -> float:
 
 
 def _cachegrind_prefix(folder: Path) -> list[str]:
+    """Return the words that start a command under cachegrind."""
     place = str(folder).replace("%", "%%")
     return [*_CACHEGRIND, f"--cachegrind-out-file={place}/counts.%p", f"--log-file={place}/log.%p", "--"]
 
 
-HARDWARE = Counter(
+HARDWARE = InstructionCounter(
     "instructions (hardware)", lambda folder: [*_PERF, "--output", str(folder / "counts"), "--"], _perf_total
 )
-CACHEGRIND = Counter("instructions (cachegrind)", _cachegrind_prefix, _cachegrind_total)
+CACHEGRIND = InstructionCounter("instructions (cachegrind)", _cachegrind_prefix, _cachegrind_total)
 
 
 @cache
 def has_hardware_counters() -> bool:
-    """Most virtual machines have none, and many systems keep them from users."""
+    """Whether perf can count instructions here.
+
+    Most virtual machines have no counters, and many systems keep them from users.
+    """
     if not which("perf"):
         return False
     tried = subprocess.run([*_PERF, "true"], stdin=subprocess.DEVNULL, capture_output=True, check=False)
     return bool(_PERF_ROW.search(tried.stderr.decode("utf-8", "replace")))
 
 
-def find_counter() -> Counter:
+def find_counter() -> InstructionCounter:
+    """Return the hardware's counter if there is one, and else cachegrind."""
     if has_hardware_counters():
         return HARDWARE
     if not which("valgrind"):

@@ -16,7 +16,7 @@ from benchseal.kinds.base import Kind, Standalone
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
-    from benchseal.kinds.protocol import Config, Executor
+    from benchseal.kinds.executor import Config, Executor
 
 
 class CommandKind(Kind):

@@ -10,13 +10,13 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import names_in
-from benchseal.config.portable_paths import Places
+from benchseal.config.portable_paths import PortablePaths
 from benchseal.config.project import Project
 from benchseal.core.lockstep_eligibility import lockstep_objection, next_lockstep_test
 from benchseal.core.planning import PilotBlocks
 from benchseal.core.trials import Trial
 from benchseal.freeze.trace import Trace
-from benchseal.kinds.protocol import Executor, Rehearsed, Sharing
+from benchseal.kinds.executor import Executor, Rehearsed, Sharing
 from benchseal.text import label, size
 
 _STOOD_IN_FOR = ("wall", "cpu")
@@ -56,7 +56,7 @@ def check_cases(context: PhaseContext, executor: Executor, trace: Trace, rehears
 
 
 def _ruled_out(project: Project, trace: Trace) -> str | None:
-    """Return why the campaign cannot run in lockstep, as far as that is known without trying."""
+    """Say why the campaign cannot run in lockstep, as far as that is known without trying."""
     campaign = project.campaign
     metrics = campaign.metric_table()
     timed = {name for name, metric in metrics.items() if metric.is_timed(name)}
@@ -83,7 +83,7 @@ def _ruled_out(project: Project, trace: Trace) -> str | None:
         > 1,
     }
     return next((reason for reason, holds in reasons.items() if holds), None) or next(
-        _clashes(project, trace), None
+        _shared_files(project, trace), None
     )
 
 
@@ -105,9 +105,9 @@ def _is_alike(campaign: Campaign, hook: str, *, in_any_checkout: bool = False) -
     return not any(each[0] for each in given) or (all(each == given[0] for each in given) and not is_tuned)
 
 
-def _clashes(project: Project, trace: Trace) -> Iterator[str]:
-    """Describe each file that one variant's trial writes, and another's uses."""
-    campaign, places, seen = project.campaign, Places(project.root), trace.of
+def _shared_files(project: Project, trace: Trace) -> Iterator[str]:
+    """Describe each file that one variant's trial writes and another's uses."""
+    campaign, places, seen = project.campaign, PortablePaths(project.root), trace.of
     if campaign.measure.lockstep is None and trace.why_unobserved("command") is not None:
         yield "the pilot could not see whether the commands share files"
     for one, other in itertools.permutations(campaign.variants, 2):
@@ -126,7 +126,7 @@ def _clashes(project: Project, trace: Trace) -> Iterator[str]:
 def _try_case(
     context: PhaseContext, trials: Executor, rehearsed: Rehearsed, rehearsal: PilotBlocks
 ) -> str | None:
-    """Run blocks of the rehearsal's case alone and in lockstep, and return why it is unfit, if it is."""
+    """Try lockstep on the rehearsal's case, and say why it is unfit, or return None."""
     study, _, config_of, seeds = rehearsed
     (case,), no_time = rehearsal.cases, "the pilot had no time to try lockstep; give it a larger budget"
     seconds = sum(each.wall or 0 for each in rehearsal.trials[-len(study.variants) :])

@@ -1,13 +1,13 @@
-"""A trial's values: from the supervisor, from a pattern, or from a known format."""
+"""Reading a trial's values: from the supervisor, from a pattern, or from a known format."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.notes import Notes
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.tables import TIMED_METRICS, Metric
 from benchseal.core.trials import Value, usable
-from benchseal.kinds.commands.benchmark_names import Naming
+from benchseal.kinds.commands.benchmark_names import BenchmarkNamer
 from benchseal.kinds.commands.instruction_count import UncountedError, find_counter
 from benchseal.process import TIMER, Outcome
 from benchseal.readers import Reading, read_samples
@@ -16,21 +16,33 @@ from benchseal.text import SECONDS_PER
 
 
 class NoValueError(Exception):
-    """Why a trial has no usable value of a metric."""
+    """A trial has no usable value of a metric. The message says why."""
 
 
-class Metrics:
-    def __init__(self, context: PhaseContext) -> None:
-        self._context, self._naming = context, Naming(context)
+class MetricReader:
+    """Reads the values of a command's metrics after each trial."""
+
+    def __init__(self, notes: Notes, pilot_samples: Path | None) -> None:
+        """Take the pilot's samples.jsonl, or None in the pilot itself."""
+        self._notes, self._in_pilot, self._naming = (
+            notes,
+            pilot_samples is None,
+            BenchmarkNamer(pilot_samples),
+        )
 
     def read(
-        self, name: str, metric: Metric, recipe: VariantCommands, outcome: Outcome, sources: list[Path]
+        self, name: str, metric: Metric, commands: VariantCommands, outcome: Outcome, sources: list[Path]
     ) -> list[Value]:
-        """`sources` is the metric's file or its counter's folder, or else the trial's stdout and stderr."""
+        """Return one metric's values, or raise NoValueError.
+
+        `sources` is the metric's file or its counter's folder, or else the trial's stdout and stderr.
+        """
         if metric.count:
-            values = [Value(name, _counted(sources[0], outcome), find_counter().unit, "lower")]
+            values = [Value(name, _instruction_count(sources[0], outcome), find_counter().unit, "lower")]
         elif metric.is_timed(name):
-            values = [Value(name, _timed(name, outcome), TIMED_METRICS[name], metric.better or "lower")]
+            values = [
+                Value(name, _supervisor_value(name, outcome), TIMED_METRICS[name], metric.better or "lower")
+            ]
         else:
             reading = (
                 read_pattern(sources, metric.pattern, metric.unit)
@@ -41,34 +53,37 @@ class Metrics:
                 raise NoValueError(
                     "; ".join(reading.problems).replace(str(sources[0]), metric.file or "stdout")
                 )
-            if self._context.phase == "pilot":
-                self._point_out(reading, recipe)
-            values = list(_values(name, metric, reading))
-            self._naming.name(recipe.case, values)
+            if self._in_pilot:
+                self._warn_about(reading, commands)
+            values = list(_reported_values(name, metric, reading))
+            self._naming.name(commands.case, values)
         for value in values:
             if not usable(value.value):
                 raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
         return values
 
-    def _point_out(self, reading: Reading, recipe: VariantCommands) -> None:
+    def _warn_about(self, reading: Reading, commands: VariantCommands) -> None:
+        """Warn of the reader's notes, and of a load generator that gets no seed."""
         for note in reading.notes:
-            self._context.notes.warn("output-limited", f"{note[0].upper()}{note[1:].rstrip('.')}.")
-        if reading.is_load and "seed" not in recipe.changing:
-            self._context.notes.warn(
+            self._notes.warn("output-limited", f"{note[0].upper()}{note[1:].rstrip('.')}.")
+        if reading.is_load and "seed" not in commands.changing:
+            self._notes.warn(
                 "load-without-seed",
                 "A load generator's command has no {seed}, so every trial sends the same prompts, and may "
                 "measure the server's prefix cache. Pass it --seed {seed}.",
             )
 
 
-def _counted(folder: Path, outcome: Outcome) -> float:
+def _instruction_count(folder: Path, outcome: Outcome) -> float:
+    """Return the instructions that the command executed."""
     try:
         return find_counter().total(folder, outcome)
     except UncountedError as error:
         raise NoValueError(error) from None
 
 
-def _timed(name: str, outcome: Outcome) -> float:
+def _supervisor_value(name: str, outcome: Outcome) -> float:
+    """Return a time, or the peak memory, that the supervisor measured."""
     if name == "wall":
         return outcome.wall
     if name == "peak_rss" and TIMER != "wait4":
@@ -88,7 +103,8 @@ def _timed(name: str, outcome: Outcome) -> float:
     return float(value)
 
 
-def _values(name: str, metric: Metric, reading: Reading) -> Iterator[Value]:
+def _reported_values(name: str, metric: Metric, reading: Reading) -> Iterator[Value]:
+    """Convert what the reader found into values, each with its unit and direction."""
     for sample in reading.samples:
         value, unit = sample.value, sample.unit or metric.unit or ""
         if metric.unit in SECONDS_PER and unit in SECONDS_PER:

@@ -1,4 +1,4 @@
-"""What a trial leaves beside its figures, from which the guards tell whether it did the job."""
+"""Checks of a trial's output, stderr and files, from which the guards tell whether it did the job."""
 
 import hashlib
 import os
@@ -21,15 +21,16 @@ _BETWEEN_WORDS = re.compile(r"""[\s'"<>|&;()=,]+""")
 
 
 def stamp(path: Path) -> Stamp:
-    """None for all but regular files, such as a folder, /dev/null or a word that is no name."""
+    """Return a regular file's signature, or None for a folder, /dev/null or a word that names nothing."""
     return signature(path) if os.path.isfile(path) else None
 
 
 def digest(path: Path) -> str:
+    """Return a file's SHA-256. A missing file counts as empty."""
     return sha256_file(path) if path.exists() else NO_OUTPUT
 
 
-class Complaints:
+class StderrSampler:
     """Picks, from what successful commands write to stderr, the few lines that are worth storing."""
 
     def __init__(self, masker: Masker, scratch: Path) -> None:
@@ -37,9 +38,9 @@ class Complaints:
         self._scratch = re.compile(re.escape(str(scratch)) + r"[/\\]\w+")
         self._stored: dict[str, set[str]] = {}
 
-    def new_line(self, recipe: VariantCommands, log: Path) -> str | None:
-        """A recipe's first line, and its first few that sound like errors."""
-        stored = self._stored.setdefault(recipe.name, set())
+    def new_line(self, commands: VariantCommands, log: Path) -> str | None:
+        """Return a line to store: these commands' first, or one of their first few that sound like errors."""
+        stored = self._stored.setdefault(commands.name, set())
         if len(stored) > _MOST_ERRORS or not log.exists() or not log.stat().st_size:
             return None
         with log.open("rb") as stream:
@@ -54,7 +55,7 @@ class Complaints:
         return None
 
 
-class CheckedFiles:
+class StaleCheckDetector:
     """Notices a check that has nothing of its own trial's to look at, only what another variant wrote."""
 
     def __init__(self, hook_reads: Mapping[VariantRole, Sequence[Path]]) -> None:
@@ -62,25 +63,30 @@ class CheckedFiles:
         self._read: dict[str, set[Path]] = {}  # by each variant's check, as far as is known
         self._writers: dict[Path, set[str]] = {}
 
-    def before(self, recipe: VariantCommands, scope: Scope) -> dict[Path, Stamp]:
-        """A check that looks into {out} finds nobody else's files there."""
-        template = recipe.templates.get("check")
+    def before(self, commands: VariantCommands, scope: Scope) -> dict[Path, Stamp]:
+        """Return the signatures of the files that checks read.
+
+        A check that looks into {out} finds nobody else's files there.
+        """
+        template = commands.templates.get("check")
         if template and "out" not in names_in(template):
-            check = recipe.command("check", scope)
+            check = commands.command("check", scope)
             words = {*check.argv, *(part for word in check.argv for part in _BETWEEN_WORDS.split(word))}
             named = {Path(os.path.normpath((check.cwd or Path()) / word)) for word in words if word}
-            self._read[recipe.variant] = named.union(self._hook_reads.get((recipe.variant, "check"), ()))
+            self._read[commands.variant] = named.union(self._hook_reads.get((commands.variant, "check"), ()))
         return _stamps(path for paths in self._read.values() for path in paths)
 
-    def is_stale(self, recipe: VariantCommands, before: dict[Path, Stamp]) -> bool:
+    def is_stale(self, commands: VariantCommands, before: dict[Path, Stamp]) -> bool:
+        """Whether the trial wrote none of the files that its check reads, while another variant wrote one."""
         written = {path for path, now in _stamps(before).items() if now != before[path]}
         for path in written:
-            self._writers.setdefault(path, set()).add(recipe.variant)
-        own = self._read.get(recipe.variant, set())
+            self._writers.setdefault(path, set()).add(commands.variant)
+        own = self._read.get(commands.variant, set())
         return own.isdisjoint(written) and any(
-            self._writers.get(path, set()) - {recipe.variant} for path in own
+            self._writers.get(path, set()) - {commands.variant} for path in own
         )
 
 
 def _stamps(paths: Iterable[Path]) -> dict[Path, Stamp]:
+    """Return each path's signature."""
     return {path: stamp(path) for path in paths}

@@ -24,18 +24,21 @@ _SHOWN = 60
 
 @dataclass(frozen=True, eq=False)
 class Array:
+    """A numpy array or a tensor, with the device and the dtype that it had."""
+
     place: str
     dtype: str
     values: NDArray[Any]
 
     def __eq__(self, other: object) -> bool:
-        """Only a scalar, which may be a key. Larger arrays are compared with a tolerance."""
+        """Compare scalars, which may be keys. Larger arrays are compared elsewhere, with a tolerance."""
         return isinstance(other, Array) and self._key() == other._key()
 
     def __hash__(self) -> int:
         return hash(self._key())
 
     def _key(self) -> object:
+        """Return a scalar's content, or a larger array's identity."""
         return id(self) if self.values.ndim else (self.place, self.dtype, self.values.tobytes())
 
 
@@ -58,6 +61,7 @@ class Fields(dict[str, Any]):
 
 
 def _tagged(tag: str, *parts: Any) -> object:
+    """Rebuild a value from the tag and parts under which a worker copied it."""
     match tag:
         case "array":
             place, dtype, stored, shape, data = parts
@@ -73,38 +77,46 @@ def _tagged(tag: str, *parts: Any) -> object:
     return parts[0]
 
 
-class _Reader(pickle.Unpickler):
-    """A worker runs the user's code, so nothing that it sends may name anything to call."""
+class _SafeUnpickler(pickle.Unpickler):
+    """Unpickles plain data only.
+
+    A worker runs the user's code, so nothing that it sends may name anything to call.
+    """
 
     def find_class(self, module: str, name: str) -> object:
+        """Allow only the one function that rebuilds tagged values."""
         if name != "tagged":
             raise pickle.UnpicklingError(f"it names {module}.{name}")
         return _tagged
 
 
 def read(data: bytes) -> Any:
-    """Raises ValueError for what no worker would send."""
+    """Decode what a worker sent. Raises ValueError for what no worker would send."""
     try:
-        return _Reader(io.BytesIO(data)).load()
+        return _SafeUnpickler(io.BytesIO(data)).load()
     except Exception as error:
         raise ValueError(str(error)) from None
 
 
 class Mismatch(NamedTuple):
+    """One difference between two answers."""
+
     text: str
     excess: float = math.inf  # the error over what is allowed; infinite where no tolerance would help
 
 
 def _is_number(value: object) -> bool:
+    """Whether a value is an int, a float or a complex, and no subclass."""
     return type(value) in (int, float, complex)
 
 
-def _size(number: complex) -> float:
-    """`abs` raises for a complex number whose size no float holds."""
+def _magnitude(number: complex) -> float:
+    """Return a number's magnitude. `abs` would raise for a complex number whose size no float holds."""
     return math.hypot(number.real, number.imag)
 
 
 def _short(value: object) -> str:
+    """Describe a value in a few words."""
     if isinstance(value, Array):
         return f"an array of shape {value.values.shape}"
     if isinstance(value, dict | list | tuple | set | frozenset):
@@ -116,16 +128,17 @@ def _short(value: object) -> str:
 
 
 def _differs(path: str, got: object, wanted: object, what: str = "is") -> Mismatch:
+    """Word a difference that no tolerance would excuse."""
     return Mismatch(f"{path} {what} {got}, where the baseline has {wanted}")
 
 
 def _as_floats(values: Sequence[Any]) -> NDArray[Any] | None:
-    """A list of floats is one vector. In a tuple, each may be a quantity of its own."""
+    """Return a list of floats as one vector, or else None. In a tuple, each may be a quantity of its own."""
     return np.array(values) if type(values) is list and set(map(type, values)) == {float} else None
 
 
 def typical_size(values: NDArray[Any]) -> float:
-    """The median magnitude, without zeros, and without the largest, which may be a mask's filler."""
+    """Return the median magnitude, without zeros, and without the largest, which may be a mask's filler."""
     flat = values.reshape(-1)
     sizes = np.abs(flat[:: flat.size // _SAMPLED | 1]).astype(float)
     sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
@@ -136,7 +149,10 @@ def typical_size(values: NDArray[Any]) -> float:
 
 
 def typical_sizes(answers: Sequence[object]) -> dict[str, float]:
-    """By path, over several answers. A sum that happens to cancel has the rounding errors of its terms."""
+    """Return the typical magnitude at each path, over several answers.
+
+    A sum that happens to cancel has the rounding errors of its terms.
+    """
     sizes: dict[str, list[float]] = {}
 
     def visit(path: str, value: Any) -> None:
@@ -159,7 +175,7 @@ def typical_sizes(answers: Sequence[object]) -> dict[str, float]:
 
 @dataclass(frozen=True)
 class Comparer:
-    """An element may be off by `atol + rtol × |the baseline's|`.
+    """Compares two answers. An element may be off by `atol + rtol × |the baseline's|`.
 
     By default `rtol` is the dtype's, and `atol` is `rtol` times the typical element. A fixed `atol` would
     pass anything where the answers are small, as a long softmax's are.
@@ -170,6 +186,7 @@ class Comparer:
     usual: Mapping[str, float] = field(default_factory=dict)  # from `typical_sizes`
 
     def worst(self, got: object, wanted: object) -> Mismatch | None:
+        """Return the difference that exceeds the tolerance most, or None if the answers agree."""
         worst = None
         for found in self._walk("answer", got, wanted):
             if found.excess == math.inf:
@@ -178,12 +195,13 @@ class Comparer:
         return worst
 
     def _walk(self, path: str, got: Any, wanted: Any) -> Iterator[Mismatch]:
+        """Yield the differences between two values, going into their containers."""
         if type(got) is type(wanted) and got == wanted:
             return
         if isinstance(got, Array) and isinstance(wanted, Array):
-            yield from self._arrays(path, got, wanted)
+            yield from self._compare_arrays(path, got, wanted)
         elif _is_number(got) and _is_number(wanted):
-            yield from self._numbers(path, got, wanted)
+            yield from self._compare_numbers(path, got, wanted)
         elif isinstance(got, dict) and isinstance(wanted, dict):
             if odd := got.keys() ^ wanted.keys():
                 yield self._odd_one(path, odd, got, "key")
@@ -198,7 +216,7 @@ class Comparer:
         elif type(got) in (list, tuple) and type(wanted) in (list, tuple) and len(got) == len(wanted):
             ours, theirs = _as_floats(wanted), _as_floats(list(got))
             if ours is not None and theirs is not None:
-                yield from self._floats(path, theirs, ours, "float64")
+                yield from self._compare_floats(path, theirs, ours, "float64")
                 return
             for place, pair in enumerate(zip(got, wanted, strict=True)):
                 yield from self._walk(f"{path}[{place}]", *pair)
@@ -211,25 +229,27 @@ class Comparer:
             yield _differs(path, _short(got), _short(wanted))
 
     def _odd_one(self, path: str, odd: Any, got: Any, noun: str) -> Mismatch:
+        """Word a key or member that only one of the answers has."""
         one = min(odd, key=_short)
         how = ("has", "lacks") if one in got else ("lacks", "has")
         return Mismatch(f"{path} {how[0]} the {noun} {_short(one)}, which the baseline {how[1]}")
 
-    def _numbers(self, path: str, got: Any, wanted: Any) -> Iterator[Mismatch]:
-        """An integer of the baseline's is exact, and an estimate of it is wrong."""
+    def _compare_numbers(self, path: str, got: Any, wanted: Any) -> Iterator[Mismatch]:
+        """Compare two numbers. An integer of the baseline's is exact, and an estimate of it is wrong."""
         if got == wanted:
             return
         if type(wanted) is int or (type(got) is int and got.bit_length() > 1000):
             yield _differs(path, _short(got), _short(wanted))
             return
-        error, usual = _size(got - wanted), self.usual.get(path, 0)
+        error, usual = _magnitude(got - wanted), self.usual.get(path, 0)
         if self.rtol is None and self.atol is None and error <= RTOL["float64"] * usual:
             return
-        if error <= (RTOL["float64"] if self.rtol is None else self.rtol) * _size(wanted) < math.inf:
+        if error <= (RTOL["float64"] if self.rtol is None else self.rtol) * _magnitude(wanted) < math.inf:
             return
-        yield from self._floats(path, np.array(got * 1.0), np.array(wanted), "float64")
+        yield from self._compare_floats(path, np.array(got * 1.0), np.array(wanted), "float64")
 
-    def _arrays(self, path: str, got: Array, wanted: Array) -> Iterator[Mismatch]:
+    def _compare_arrays(self, path: str, got: Array, wanted: Array) -> Iterator[Mismatch]:
+        """Compare two arrays' shapes, dtypes, devices and elements."""
         theirs, ours = got.values, wanted.values
         if theirs.shape != ours.shape:
             yield _differs(path, theirs.shape, ours.shape, "has the shape")
@@ -238,13 +258,16 @@ class Comparer:
         elif got.place != wanted.place:
             yield _differs(path, got.place, f"it on {wanted.place}", "is on")
         elif ours.dtype.kind in "fc":
-            yield from self._floats(path, theirs, ours, wanted.dtype)
+            yield from self._compare_floats(path, theirs, ours, wanted.dtype)
         elif (wrong := (theirs != ours) & ((theirs == theirs) | (ours == ours))).any():  # NaT is like NaN
             index = np.unravel_index(wrong.argmax(), ours.shape)
             first = _differs(path + _index(index), theirs[index], ours[index])
             yield Mismatch(f"{first.text}; {wrong.sum():,} of {ours.size:,} elements differ")
 
-    def _floats(self, path: str, got: NDArray[Any], wanted: NDArray[Any], dtype: str) -> Iterator[Mismatch]:
+    def _compare_floats(
+        self, path: str, got: NDArray[Any], wanted: NDArray[Any], dtype: str
+    ) -> Iterator[Mismatch]:
+        """Compare floats within the tolerance, a chunk at a time, and yield the worst element."""
         rtol = (RTOL | _RTOL_OF_OTHERS).get(dtype, _RTOL_OF_BYTES) if self.rtol is None else self.rtol
         atol = self.atol
         if atol is None:  # hardware may flush what is below the smallest normal number
@@ -279,4 +302,5 @@ class Comparer:
 
 
 def _index(index: Sequence[Any]) -> str:
+    """Write an array's index as `[1, 2]`."""
     return f"[{', '.join(str(int(each)) for each in index)}]" if index else ""

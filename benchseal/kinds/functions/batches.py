@@ -1,4 +1,4 @@
-"""How many calls make one timed batch."""
+"""Choosing how many calls make one timed batch."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ _SLOW_SECONDS = 0.02
 
 
 class Cost(NamedTuple):
-    """Of one call."""
+    """One call's timed seconds, its untimed seconds, and the bytes of its arguments and answer."""
 
     seconds: float
     untimed: float = 0.0
@@ -22,6 +22,7 @@ class Cost(NamedTuple):
 
 
 def calls_for(cost: Cost) -> int:
+    """Return the calls that make a batch long enough to time, within the limits on untimed work."""
     seconds, untimed, size = (max(each, 1e-10) for each in cost)
     easy = min(_SECONDS / seconds, _UNTIMED / untimed, _BYTES / size)
     needed = min(_LEAST_SECONDS / seconds, _MOST_UNTIMED / untimed, _MOST_BYTES / size)
@@ -29,7 +30,10 @@ def calls_for(cost: Cost) -> int:
 
 
 def calibrate(run: Callable[[int], Cost]) -> int:
-    """`run` takes a batch of that many calls. The first may compile, and is not looked at."""
+    """Find a batch's size by growing it.
+
+    `run` takes a batch of that many calls. The first may compile, and is not looked at.
+    """
     calls = 1
     run(calls)
     while True:
@@ -41,8 +45,8 @@ def calibrate(run: Callable[[int], Cost]) -> int:
         calls = min(wanted, _GROWTH * calls)
 
 
-def shared(wanted: Mapping[str, int]) -> dict[str, int]:
-    """Variants of like speed get the same count, so that what a batch itself costs is the same for each."""
+def equalize_counts(wanted: Mapping[str, int]) -> dict[str, int]:
+    """Give variants of like speed the same count, so that what a batch itself costs is the same for each."""
     counts, least = {}, 0
     for name in sorted(wanted, key=wanted.__getitem__):
         least = least if wanted[name] <= _ALIKE * least else wanted[name]

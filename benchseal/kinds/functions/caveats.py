@@ -1,10 +1,10 @@
-"""What a worker's replies say of the measurement's worth, as warnings."""
+"""Warnings about a measurement of Python code, from the workers' replies."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 
 from benchseal.attempt.context import PhaseContext
-from benchseal.kinds.functions.answer_checks import Batch, seed_in
+from benchseal.kinds.functions.answer_checks import Batch
 from benchseal.kinds.functions.batches import SHORT_SECONDS
 from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker.wire import Message
@@ -15,7 +15,9 @@ _REPEATS = 2  # of a checksum, which are then no chance
 _NEAR_FLOOR = 10  # times what an empty call costs on the device
 
 
-class Doubts:
+class CaveatCollector:
+    """Collects what the timed batches show, and warns of it when the phase ends."""
+
     def __init__(self, context: PhaseContext) -> None:
         self._context, self._campaign, self._warn = context, context.campaign, context.notes.warn
         self._cases = context.campaign.case_list()
@@ -24,14 +26,17 @@ class Doubts:
         self._on_device = False
 
     def earlier_wrong_seeds(self) -> dict[int, list[int]]:
-        """By case: where an earlier attempt at the pilot got a wrong answer. A retry tries these first."""
+        """Return, by case, the seeds on which an earlier attempt at the pilot got a wrong answer.
+
+        A retry tries these first.
+        """
         context, found = self._context, dict[tuple[int, str], int]()
         for attempt in RunReader(context.run.folder).attempts if context.entry.attempt > 1 else ():
             for trial in attempt.trials if attempt.entry.phase == context.phase == "pilot" else ():
                 if trial.status != "wrong-answer" or trial.set is None or trial.case not in self._cases:
                     continue
-                if (seed := seed_in(trial.error or "")) is not None:
-                    found.setdefault((self._cases.index(trial.case), trial.variant), seed)
+                if trial.wrong_seed is not None:
+                    found.setdefault((self._cases.index(trial.case), trial.variant), trial.wrong_seed)
         if found:
             self._warn(
                 "wrong-in-earlier-pilot",
@@ -44,6 +49,7 @@ class Doubts:
         return seeds
 
     def note(self, batch: Batch, *, confined: bool) -> None:
+        """Take note of one timed batch. `confined` says that its process had one core."""
         reply = batch.reply
         if "likeness" in reply and batch.variant == self._campaign.baseline_name:
             self._likenesses[batch.case].append(reply["likeness"])
@@ -56,17 +62,18 @@ class Doubts:
             self._votes[code][batch.variant, batch.case].append(vote)
 
     def _mostly(self, code: str) -> str:
+        """Name the variants of which a warning was true in most batches of some case."""
         votes = self._votes[code].items()
         return some(sorted({variant for (variant, _), each in votes if 2 * sum(each) > len(each)}))
 
     def report(self, greetings: Mapping[str, Message]) -> None:
-        """Once no process of the phase's is left."""
+        """Give the warnings. Call it once no worker of the phase is left."""
         if self._on_device and not self._campaign.gpu:
             self._record_device()
-        self._of_answers()
+        self._warn_of_answers()
         if self._context.phase != "pilot":
             return
-        self._of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
+        self._warn_of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
         for code, message in {
             "one-core": "works on other threads, and had one core for all of them, as every variant had. "
             "To compare them on more cores, set cpus.",
@@ -79,6 +86,7 @@ class Doubts:
                 self._warn(code, f"{who} {message}")
 
     def _record_device(self) -> None:
+        """Record the GPUs of a campaign that used one without `gpu = true`, and warn."""
         from benchseal.machine.gpu import record_devices
 
         context = self._context
@@ -90,7 +98,8 @@ class Doubts:
             "its other users watched throughout, set gpu = true.",
         )
 
-    def _of_answers(self) -> None:
+    def _warn_of_answers(self) -> None:
+        """Warn if answers were not compared, or if different seeds gave the same arguments."""
         if not self._likenesses or len(self._campaign.variants) < 2:
             return
         if not function_table(self._campaign).check_answers:
@@ -111,8 +120,11 @@ class Doubts:
                 "variant that remembers its answers would win. Draw them from the seed.",
             )
 
-    def _of_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
-        """`tests` has a checksum of each test's source, by variant."""
+    def _warn_of_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
+        """Warn of tests that differ between variants.
+
+        `tests` has a checksum of each test's source, by variant.
+        """
         names = [str(case["test"]) for case in self._cases] if tests else []
         if changed := [name for name in names if len({each.get(name) for each in tests.values()}) > 1]:
             self._warn(

@@ -1,8 +1,11 @@
-"""The command that runs a variant's Python code: as a worker, or by itself."""
+"""Building the commands that run a variant's Python code: as a worker, or by itself for a profiler."""
 
 import dataclasses
 import json
+import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from benchseal.config.placeholders import Scope
@@ -12,11 +15,15 @@ from benchseal.kinds.functions import PROGRAM
 from benchseal.kinds.functions.keys import code_of, function_table, works_in_place
 from benchseal.process import Command
 from benchseal.records import Scalar
+from benchseal.schemas.samples import read_trials
 
 Values = Mapping[str, Scalar]
+UNTIMED = ("_untimed_start (", "_find_and_load (")  # how py-spy names a first call, and an import
+_SECONDS = 0.5  # of the slowest variant
 
 
 def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
+    """Return what tells a worker which function, or which tests, to load."""
     campaign = project.campaign
     table, own = function_table(campaign), code_of(campaign, variant)
     if table.pytest is not None:
@@ -32,6 +39,7 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
 
 
 def worker_command(project: Project, variant: str, scope: Scope, *more: object, **settings: Any) -> Command:
+    """Build the command that starts a variant's worker."""
     command = project.command("command", [function_table(project.campaign).python], variant, scope)
     words = (
         json.dumps(each, ensure_ascii=False) for each in (_target(project, variant, scope) | settings, *more)
@@ -40,7 +48,7 @@ def worker_command(project: Project, variant: str, scope: Scope, *more: object, 
 
 
 def work_of(project: Project, variant: str, case: Values, config: Values, scope: Scope) -> dict[str, Any]:
-    """What a request says of the case and the configuration."""
+    """Return the part of a request that gives the case, the configuration and any statement."""
     work: dict[str, Any] = {"case": dict(case), "config": dict(config)}
     if statement := code_of(project.campaign, variant).statement:
         scope = scope.plus({**case, **config})
@@ -51,7 +59,7 @@ def work_of(project: Project, variant: str, case: Values, config: Values, scope:
     return work
 
 
-def alone_command(
+def standalone_command(
     project: Project,
     variant: str,
     case: Values,
@@ -61,7 +69,7 @@ def alone_command(
     batch: int,
     **settings: Any,
 ) -> Command:
-    """`calls` is a multiple of `batch`."""
+    """Build a command that makes `calls` calls without benchseal, in batches of `batch`, which divides it."""
     amount = {"calls": batch, "batches": calls // batch, "seed": scope.values.get("seed", 0)}
     return worker_command(
         project, variant, scope, work_of(project, variant, case, config, scope) | amount, **settings
@@ -69,18 +77,54 @@ def alone_command(
 
 
 def evidence_command(project: Project, variant: str, row: Values, scope: Scope) -> Command:
-    """One call. A key that the row leaves out is the first case's, and the configuration is the selected."""
+    """Build a command that makes one call.
+
+    A key that the row leaves out is the first case's, and the configuration is the selected one.
+    """
     campaign = project.campaign
     cases, tune = campaign.case_list(), campaign.variants[variant].tune
-    case = {key: _typed(row.get(key, values[0]), values) for key, values in campaign.cases.items()}
+    case = {key: _listed_value(row.get(key, values[0]), values) for key, values in campaign.cases.items()}
     measured = case if case in cases else cases[0]
     config = {key: values[0] for key, values in tune.items()}
     if scope.selection is not None:
         config = config_of(scope.selection, measured, variant)
-    config |= {key: _typed(row[key], tune[key]) for key in tune.keys() & row.keys()}
-    return alone_command(project, variant, case, config, scope, 1, 1)
+    config |= {key: _listed_value(row[key], tune[key]) for key in tune.keys() & row.keys()}
+    return standalone_command(project, variant, case, config, scope, 1, 1)
 
 
-def _typed(value: Scalar, listed: list[Scalar]) -> Scalar:
-    """A placeholder in a matrix gives text."""
+def _listed_value(value: Scalar, listed: list[Scalar]) -> Scalar:
+    """Return the listed value that equals this one.
+
+    A placeholder in a matrix gives text, even for a number.
+    """
     return next((each for each in listed if same_value(each, value)), value)
+
+
+def default_core(project: Project, variant: str) -> list[int]:
+    """Return the one core of a variant with no `cpus` setting.
+
+    It is not the first core, which takes most interrupts.
+    """
+    if sys.platform != "linux" or project.cpus(variant):
+        return []
+    return sorted(os.sched_getaffinity(0))[:2][-1:]
+
+
+def profiled_command(
+    project: Project, pilot_samples: Path, variant: str, case: Values, config: Values, scope: Scope
+) -> tuple[Command, int]:
+    """Return a command that calls a variant for as long as a profiler needs, and its number of calls.
+
+    Every variant makes as many, on the cores on which it was measured.
+    """
+    rehearsed = [
+        (trial.values[0].value, trial.wall or _SECONDS, trial.calls or 1)
+        for trial in read_trials(pilot_samples)
+        if trial.kind == "trial" and trial.case == case and trial.values
+    ]
+    _, seconds, batch = sorted(rehearsed)[-2] if rehearsed[1:] else (0, _SECONDS, 1)
+    calls = batch * max(1, round(_SECONDS / seconds))
+    cpus = default_core(project, variant)
+    return standalone_command(
+        project, variant, case, config, scope, calls, batch, cpus=cpus, warm_up=True
+    ), calls

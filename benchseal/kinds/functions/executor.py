@@ -1,4 +1,4 @@
-"""Sets of Python functions, statements or tests: a process for each variant, and a batch for each trial."""
+"""The executor of Python code: a process for each variant, and a batch of calls for each trial."""
 
 import itertools
 import time
@@ -10,14 +10,13 @@ from benchseal.config.fields import product
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.errors import OperationError
-from benchseal.freeze.trace import Trace
+from benchseal.kinds.executor import Config, Executor, new_trial
 from benchseal.kinds.functions import batches
-from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, Checker, fresh_seeds, seeds_from
-from benchseal.kinds.functions.caveats import Doubts
+from benchseal.kinds.functions.answer_checks import NO_ANSWER, AnswerChecker, Batch, fresh_seeds, seeds_from
+from benchseal.kinds.functions.caveats import CaveatCollector
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
-from benchseal.kinds.protocol import Config, Rehearsed, Sharing
 from benchseal.schemas import documents
 from benchseal.schemas.samples import SampleWriter
 
@@ -29,71 +28,76 @@ _STATUS: dict[str, TrialStatus] = {
 _LEAST_SECONDS = 1e-9
 
 
-class _Size(NamedTuple):
+class _BatchSize(NamedTuple):
+    """The number of calls in a variant's batches."""
+
     calls: int
     alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
 
 
-class FunctionExecutor:
+class FunctionExecutor(Executor):
+    """Asks each variant's worker for timed batches, and checks their answers."""
+
     def __init__(self, context: PhaseContext) -> None:
         self._context, self._campaign = context, context.campaign
         self._cases, self._baseline = self._campaign.case_list(), self._campaign.baseline_name
         table = function_table(self._campaign)
         self._are_functions = any(code_of(self._campaign, name).function for name in self._campaign.variants)
         self._is_suite = table.pytest is not None
-        self._pool, self._doubts = WorkerPool(context), Doubts(context)
+        self._pool, self._caveats = WorkerPool(context), CaveatCollector(context)
         checked = self._are_functions and table.check_answers
-        self._checker = Checker(self._campaign, self._for_checker) if checked else None
+        self._checker = AnswerChecker(self._campaign, self._for_checker) if checked else None
         self._samples = SampleWriter(context.folder / documents.SAMPLES)
-        self._sizes: dict[tuple[str, int, str], _Size] = {}
+        self._sizes: dict[tuple[str, int, str], _BatchSize] = {}
         self._references: dict[int, Config] = {}  # the baseline's configuration while others are tuned
-        self._suspects = self._doubts.earlier_wrong_seeds()
+        self._suspects = self._caveats.earlier_wrong_seeds()
         # Of the block in hand, by variant and case:
         self._configs: dict[tuple[str, int], Config] = {}
         self._failures: dict[tuple[str, int], WorkerError] = {}
         self._timeout: float | None = None
         self._has_answered: bool | None = None  # in the pilot: the baseline, with anything but None
-        self.count = 0
+        self._count = 0
 
-    def own_selection(self) -> None:
-        return None
-
-    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
-        return Sharing()
+    @property
+    def count(self) -> int:
+        """The trials taken so far."""
+        return self._count
 
     def close(self) -> None:
+        """Stop the workers, give the warnings, and finish samples.jsonl."""
         try:
             self._pool.close()
-            self._doubts.report(self._pool.greetings)
+            self._caveats.report(self._pool.greetings)
         finally:
             self._samples.close()
 
     def take(
         self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
     ) -> Iterator[list[Trial]]:
+        """Take the blocks in order. Each set of blocks gets fresh workers."""
         self._timeout = timeout or self._campaign.measure.timeout
         for block in blocks:
             self._configs = {(slot.variant, slot.case): config_of(slot) for slot in block}
             self._failures, is_set = {}, block[0].set is not None
             if is_set:
-                self._pool.dismiss()
+                self._pool.stop_workers()
                 self._pool.hash_seed = block[0].seed
             self._pool.to_observe = repr(sorted(self._configs.items())) if is_set else None
             self._pool.launch(dict.fromkeys(slot.variant for slot in block))
             trials = [
                 trial
                 for case, slots in itertools.groupby(block, key=lambda slot: slot.case)
-                for trial in self._visit(case, list(slots))
+                for trial in self._take_case(case, list(slots))
             ]
             if is_set:
-                self._pool.dismiss()
+                self._pool.stop_workers()
             if self._has_answered is False and all(trial.status == "ok" for trial in trials):
                 raise OperationError(f"{code_of(self._campaign, self._baseline).function} {NO_ANSWER}.")
             yield trials
 
-    def _visit(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
-        """A run of trials on one case."""
-        counts, trials = self._counts(case, slots), list[Trial]()
+    def _take_case(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
+        """Take and record consecutive trials on one case."""
+        counts, trials = self._batch_sizes(case, slots), list[Trial]()
         try:
             for _, group in itertools.groupby(slots, key=lambda slot: (slot.kind, slot.seed)):
                 self._context.observer.pulse()
@@ -101,19 +105,22 @@ class FunctionExecutor:
                 if slots[0].set is not None and self._suspects.get(case):
                     seed = self._suspects[case].pop()
                     together = [slot._replace(seed=seed) for slot in together]
-                trials += self._judged([(slot, *self._timed(slot, counts)) for slot in together])
+                trials += self._check_answers([(slot, *self._time_batch(slot, counts)) for slot in together])
             for variant in counts if self._is_suite else ():
-                self._leave(variant, case, trials)
+                self._finish_test(variant, case, trials)
         finally:
             for trial in trials:
                 self._samples.add(trial)
-            self.count += len(trials)
+            self._count += len(trials)
         return trials
 
     def _ask(
         self, do: str, variant: str, case: int, seeds: Sequence[int], config: Config | None = None
     ) -> Batch:
-        """After a failure, the variant is not tried on that case again in this block."""
+        """Send a worker one request.
+
+        After a failure, the variant is not tried on that case again in this block.
+        """
         if failure := self._failures.get((variant, case)):
             raise failure
         config = self._configs[variant, case] if config is None else config
@@ -126,12 +133,12 @@ class FunctionExecutor:
             raise
         return Batch(variant, case, seeds, reply)
 
-    def _counts(self, case: int, slots: Sequence[Slot]) -> dict[str, int]:
-        """The calls in each variant's batches. No process's first call on a case is ever timed."""
+    def _batch_sizes(self, case: int, slots: Sequence[Slot]) -> dict[str, int]:
+        """Return the calls in each variant's batches. No process's first call on a case is ever timed."""
         sizes = {}
         for variant in {slot.variant for slot in slots}:
             try:
-                self._pool.member(variant)
+                self._pool.ready_worker(variant)
             except WorkerError as error:
                 self._failures[variant, case] = error
         for slot in slots:
@@ -141,7 +148,7 @@ class FunctionExecutor:
             try:
                 is_new = self._pool.is_new(slot.variant, key)
                 if key not in self._sizes:
-                    self._sizes[key] = self._calibrated(slot.variant, case)
+                    self._sizes[key] = self._calibrate(slot.variant, case)
                 elif is_new and slot.kind != "warmup":
                     self._ask("batch", slot.variant, case, fresh_seeds(self._sizes[key].calls))
                 sizes[slot.variant] = self._sizes[key]
@@ -149,9 +156,11 @@ class FunctionExecutor:
                 self._failures[slot.variant, case] = error
         if any(size.alone for size in sizes.values()):
             return dict.fromkeys(sizes, 1)
-        return batches.shared({variant: size.calls for variant, size in sizes.items()})
+        return batches.equalize_counts({variant: size.calls for variant, size in sizes.items()})
 
-    def _calibrated(self, variant: str, case: int) -> _Size:
+    def _calibrate(self, variant: str, case: int) -> _BatchSize:
+        """Find how many calls a variant's batches need on a case."""
+
         def run(calls: int) -> batches.Cost:
             began = time.monotonic()
             reply = self._ask("batch", variant, case, fresh_seeds(calls)).reply
@@ -162,21 +171,12 @@ class FunctionExecutor:
 
         calls = batches.calibrate(run)
         asks = self._are_functions and calls > 1
-        return _Size(calls, asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"])
+        return _BatchSize(calls, asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"])
 
-    def _timed(self, slot: Slot, counts: dict[str, int]) -> tuple[Trial, Batch | None]:
-        trial = Trial(
-            kind=slot.kind,
-            case=self._cases[slot.case],
-            variant=slot.variant,
-            config=dict(self._configs[slot.variant, slot.case]),
-            block=slot.block,
-            seed=slot.seed,
-            set=slot.set,
-            status="ok",
-            values=[],
-            start=round(time.monotonic() - self._context.monitored_from, 6),
-        )
+    def _time_batch(self, slot: Slot, counts: dict[str, int]) -> tuple[Trial, Batch | None]:
+        """Time one batch, and return its trial. The batch is None if the worker failed."""
+        trial = new_trial(slot, self._cases[slot.case], dict(self._configs[slot.variant, slot.case]))
+        trial.start = round(time.monotonic() - self._context.monitored_from, 6)
         try:
             batch = self._ask(
                 "batch", slot.variant, slot.case, seeds_from(slot.seed, counts.get(slot.variant, 1))
@@ -187,16 +187,20 @@ class FunctionExecutor:
         trial.wall, trial.calls = max(batch.reply["seconds"], _LEAST_SECONDS), batch.reply["calls"]
         trial.values = [Value("time", trial.wall / batch.reply["calls"], "s", "lower")]
         if slot.kind == "trial":
-            self._doubts.note(batch, confined=self._pool.is_confined(slot.variant))
+            self._caveats.note(batch, confined=self._pool.is_confined(slot.variant))
         return trial, batch
 
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
+        """Mark a trial as failed, unless it has failed already."""
         if trial.status == "ok":
             trial.status, trial.values = status, []
             trial.error = self._context.project.masker.output(message)
 
-    def _judged(self, ran: Sequence[tuple[Slot, Trial, Batch | None]]) -> list[Trial]:
-        """One seed's batches. Where the baseline's own failed, the case can have no verdict anyway."""
+    def _check_answers(self, ran: Sequence[tuple[Slot, Trial, Batch | None]]) -> list[Trial]:
+        """Check the answers of one seed's batches, and return their trials.
+
+        Where the baseline's own failed, the case can have no verdict anyway.
+        """
         in_set = ran[0][0].set is not None
         reference = next((batch for slot, _, batch in ran if slot.variant == self._baseline), None)
         if (
@@ -209,6 +213,7 @@ class FunctionExecutor:
             self._has_answered = any(each.value is not None for each in reference.answers().values())
         for slot, trial, batch in ran:
             if batch and "changed" in batch.reply:
+                trial.wrong_seed = batch.reply["changed"]
                 self._fail(
                     trial,
                     "wrong-answer",
@@ -220,14 +225,18 @@ class FunctionExecutor:
             if in_set and (batch is reference or (self._baseline, slot.case) in self._failures):
                 continue
             try:
-                if fault := self._checker.fault(batch, reference if in_set else None):
-                    self._fail(trial, "wrong-answer", fault)
+                if wrong := self._checker.wrong_answer(batch, reference if in_set else None):
+                    trial.wrong_seed = wrong.seed
+                    self._fail(trial, "wrong-answer", wrong.message)
             except WorkerError as error:
                 self._fail(trial, "crash", f"the baseline failed on the same arguments: {error}")
         return [trial for _, trial, _ in ran]
 
     def _for_checker(self, do: str, variant: str, case: int, seeds: Sequence[int]) -> Batch:
-        """While tuning, the baseline's first configuration that works gives the answers."""
+        """Run a batch for the answer checker.
+
+        While tuning, the baseline's first configuration that works gives the answers.
+        """
         if variant != self._baseline or self._pool.to_observe:
             return self._ask(do, variant, case, seeds)
         known, last = self._references.get(case), None
@@ -243,8 +252,8 @@ class FunctionExecutor:
             f"The baseline {variant} failed, so no answer can be checked: {last}", variants=[variant]
         )
 
-    def _leave(self, variant: str, case: int, trials: Sequence[Trial]) -> None:
-        """A test's assertions come after all its batches, and speak for them all."""
+    def _finish_test(self, variant: str, case: int, trials: Sequence[Trial]) -> None:
+        """Let a test run its assertions. They come after all its batches, so a failure fails them all."""
         try:
             self._ask("leave", variant, case, ())
         except WorkerError as error:

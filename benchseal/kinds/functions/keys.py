@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class Functions(Table):
-    """How the variants' Python code is run."""
+    """The `[functions]` table: how the variants' Python code is run."""
 
     python: Text = "python"
     arguments: Text | None = None

@@ -18,12 +18,13 @@ from benchseal.kinds.base import Kind, OpenContext, Standalone
 from benchseal.kinds.functions import PROGRAM, commands, validation
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.process import Command
+from benchseal.schemas import documents
 from benchseal.text import label
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
     from benchseal.core.study import Study
-    from benchseal.kinds.protocol import Config, Executor
+    from benchseal.kinds.executor import Config, Executor
 
 
 class FunctionKind(Kind):
@@ -69,7 +70,7 @@ class FunctionKind(Kind):
         for name, variant in campaign.variants.items():
             for case in campaign.case_list():
                 for config in product(variant.tune):
-                    command = commands.alone_command(project, name, case, config, project.scope, 1, 1)
+                    command = commands.standalone_command(project, name, case, config, project.scope, 1, 1)
                     yield f"{name} {label(case | config)}".rstrip(), command.argv
 
     def preflight(self, project: Project, open_context: OpenContext) -> None:
@@ -88,9 +89,9 @@ class FunctionKind(Kind):
         self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
     ) -> Standalone:
         """Return a command that calls the variant's code for as long as a profiler needs."""
-        from benchseal.kinds.functions.standalone import UNTIMED, repeated
-
-        return Standalone(*repeated(context, variant, case, config, scope), python=True, untimed=UNTIMED)
+        samples = context.run.data / "pilot" / documents.SAMPLES
+        command, calls = commands.profiled_command(context.project, samples, variant, case, config, scope)
+        return Standalone(command, calls, python=True, untimed=commands.UNTIMED)
 
     def evidence_command(self, project: Project, variant: str, row: Config, scope: Scope) -> Command:
         """Return a command that calls the variant's code once."""

@@ -7,11 +7,11 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.errors import InputError
+from benchseal.kinds.executor import Config
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, fresh_seeds
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
-from benchseal.kinds.protocol import Config
 from benchseal.text import plain
 
 _TRIES = 3  # of a baseline that returns None
@@ -21,14 +21,14 @@ OpenContext = Callable[[], contextlib.AbstractContextManager[PhaseContext]]
 
 
 def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
-    """`problems` has who has each."""
+    """Build the error that lists each problem with the variants that have it."""
     lines = (f"{' and '.join(who)}: {problem}" for problem, who in problems.items())
     shown = (plain(project.masker.output(line)).replace("\n", "\n    ") for line in lines)
     return InputError("The code cannot be measured as it is:", shown)
 
 
 def try_functions(project: Project, open_context: OpenContext) -> None:
-    """Call each variant once, on the first case. Raises InputError for a mistake in the code."""
+    """Call each variant once, on the first case. A build that fails is left for the pilot to record."""
     campaign, problems = project.campaign, dict[str, list[str]]()
     if function_table(campaign).pytest is not None:
         return
@@ -36,12 +36,13 @@ def try_functions(project: Project, open_context: OpenContext) -> None:
         for variant in campaign.variants:
             if problem := _problem(project, pool, variant):
                 problems.setdefault(problem, []).append(variant)
-            pool.dismiss()
+            pool.stop_workers()
     if problems:
         raise _refusal(project, problems)
 
 
 def _raises(project: Project, pool: WorkerPool, variant: str, config: Config) -> bool:
+    """Whether a call in this configuration raises an exception."""
     case, timeout = project.campaign.case_list()[0], project.campaign.measure.timeout
     try:
         pool.ask(variant, case, config, timeout, do="batch", seeds=fresh_seeds(1), calls=1)
@@ -51,11 +52,14 @@ def _raises(project: Project, pool: WorkerPool, variant: str, config: Config) ->
 
 
 def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
-    """A crash, a hang or a failure of only some configurations is the pilot's to record."""
+    """Return a variant's mistake, if any.
+
+    A crash, a hang or a failure of only some configurations is the pilot's to record.
+    """
     campaign, own = project.campaign, project.campaign.variants[variant]
     case, configs, function = campaign.case_list()[0], product(own.tune), code_of(campaign, variant).function
     try:
-        pool.member(variant)
+        pool.ready_worker(variant)
     except WorkerError as error:
         return str(error)
     for _ in range(_TRIES):
@@ -79,13 +83,16 @@ def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
 
 
 def find_tests(project: Project, open_context: OpenContext) -> dict[str, list[str]]:
-    """Each variant's tests that call `benchmark`, having run each once. A failing one is a mistake."""
+    """Return each variant's tests that call `benchmark`, having run each once.
+
+    A failing one raises InputError.
+    """
     found, problems = dict[str, list[str]](), dict[str, list[str]]()
     with open_context() as context, contextlib.closing(WorkerPool(context)) as pool:
         for variant in project.campaign.variants:
             found[variant], timeout = [], project.campaign.measure.timeout
             try:
-                pool.member(variant)
+                pool.ready_worker(variant)
             except WorkerError as error:
                 problems.setdefault(str(error), []).append(variant)
                 continue
@@ -100,7 +107,7 @@ def find_tests(project: Project, open_context: OpenContext) -> dict[str, list[st
                         context.observer.note(project.masker.output(reason))
                     else:
                         problems.setdefault(f"{test} fails: {error}", []).append(variant)
-            pool.dismiss()
+            pool.stop_workers()
     if problems:
         raise _refusal(project, problems)
     return found

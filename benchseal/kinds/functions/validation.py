@@ -1,4 +1,4 @@
-"""What can be wrong with a campaign of functions, statements or pytest-benchmark tests."""
+"""Validation of a campaign of functions, statements or pytest-benchmark tests."""
 
 import keyword
 import re
@@ -24,11 +24,11 @@ def problems(campaign: Campaign) -> Iterator[str]:
         if not given and not is_suite:
             yield f"variants.{name}.function: is required; add it"
     used = (given[0] for given in forms.values() if given)
-    yield from _table(campaign, "pytest" if is_suite else min(used, default="function"))
-    yield from _unused(campaign)
+    yield from _table_problems(campaign, "pytest" if is_suite else min(used, default="function"))
+    yield from _command_key_problems(campaign)
     for name, variant in campaign.variants.items():
-        yield from _variant(campaign, name, variant)
-    yield from _evidence(campaign)
+        yield from _variant_problems(campaign, name, variant)
+    yield from _evidence_problems(campaign)
 
 
 def misplaced_keys(campaign: Campaign) -> Iterator[str]:
@@ -61,7 +61,8 @@ def _form_problems(campaign: Campaign) -> Iterator[str]:
             yield f"variants.{name}.in_place: only a function has arguments to change; remove it"
 
 
-def _placeholders(key: str, template: object, known: set[str]) -> Iterator[str]:
+def _placeholder_problems(key: str, template: object, known: set[str]) -> Iterator[str]:
+    """Report the placeholders that have no value when a worker starts."""
     for name in names_in(template):
         if name not in known:
             yield (
@@ -70,35 +71,39 @@ def _placeholders(key: str, template: object, known: set[str]) -> Iterator[str]:
             )
 
 
-def _reference(campaign: Campaign, key: str, given: str | None) -> Iterator[str]:
+def _reference_problems(campaign: Campaign, key: str, given: str | None) -> Iterator[str]:
+    """Check that a value names a function, as `module:name` or `file.py:name`."""
     if given and not _REFERENCE.fullmatch(given):
         yield f'{key}: {given!r} names no function; write "module:name" or "path/file.py:name"'
-    yield from _placeholders(key, given, constant_names(campaign))
+    yield from _placeholder_problems(key, given, constant_names(campaign))
 
 
-def _keywords(key: str, names: Iterable[str]) -> Iterator[str]:
+def _keyword_problems(key: str, names: Iterable[str]) -> Iterator[str]:
+    """Report the names that cannot be keyword arguments."""
     for name in names:
         if not name.isidentifier() or keyword.iskeyword(name):
             yield f"{key}.{name}: it is passed as a keyword argument, so it must be a Python name"
 
 
-def _table(campaign: Campaign, form: str) -> Iterator[str]:
+def _table_problems(campaign: Campaign, form: str) -> Iterator[str]:
+    """Check `[functions]` and `[answers]` against the form that the variants have."""
     table, constant = function_table(campaign), constant_names(campaign)
     for key, owner in (("arguments", "function"), ("in_place", "function"), ("setup", "statement")):
         if getattr(table, key) and form != owner:
             yield f"functions.{key}: it applies only to variants with a {owner}; remove it"
-    yield from _reference(campaign, "functions.arguments", table.arguments)
-    yield from _placeholders("functions.python", table.python, constant)
-    yield from _placeholders("functions.pytest", table.pytest, constant)
+    yield from _reference_problems(campaign, "functions.arguments", table.arguments)
+    yield from _placeholder_problems("functions.python", table.python, constant)
+    yield from _placeholder_problems("functions.pytest", table.pytest, constant)
     if form == "function":
-        yield from _keywords("cases", campaign.cases)
+        yield from _keyword_problems("cases", campaign.cases)
     if form == "pytest" and list(campaign.cases) != ["test"]:
         yield "cases: with functions.pytest, the one key is `test`, a list of pytest's ids"
     if campaign.table(Answers) and not (form == "function" and table.check_answers):
         yield "answers: only functions' answers are compared, and only with check_answers; remove it"
 
 
-def _unused(campaign: Campaign) -> Iterator[str]:
+def _command_key_problems(campaign: Campaign) -> Iterator[str]:
+    """Refuse the keys that apply only to commands."""
     if campaign.metrics:
         yield "metrics: a function's one metric is `time`, the seconds of a call; remove the table"
     for key in ("same_output", "lockstep", "layouts", "ignore_failure"):
@@ -112,26 +117,29 @@ def _unused(campaign: Campaign) -> Iterator[str]:
             if getattr(table, key, None):
                 yield f"{prefix}{key}: it applies to commands, and not to functions; remove it"
         known = {*constant_names(campaign), "phase", "replicate"}
-        yield from _placeholders(f"{prefix}cwd", table.cwd, known)
+        yield from _placeholder_problems(f"{prefix}cwd", table.cwd, known)
         for name, value in table.env.items():
-            yield from _placeholders(f"{prefix}env.{name}", value, known)
+            yield from _placeholder_problems(f"{prefix}env.{name}", value, known)
 
 
-def _variant(campaign: Campaign, name: str, variant: Variant) -> Iterator[str]:
+def _variant_problems(campaign: Campaign, name: str, variant: Variant) -> Iterator[str]:
+    """Check one variant's function or statement, and its tuning parameters."""
     key, code = f"variants.{name}", variant.view(CodeKeys)
-    yield from _reference(campaign, f"{key}.function", code.function)
+    yield from _reference_problems(campaign, f"{key}.function", code.function)
     if code.function:
-        yield from _keywords(f"{key}.tune", variant.tune)
+        yield from _keyword_problems(f"{key}.tune", variant.tune)
         return
     texts = {f"{key}.statement": code.statement, "functions.setup": function_table(campaign).setup}
     for where, text in texts.items():
-        yield from _placeholders(where, text, {*constant_names(campaign), *campaign.cases, *variant.tune})
+        yield from _placeholder_problems(
+            where, text, {*constant_names(campaign), *campaign.cases, *variant.tune}
+        )
     for unused in variant.tune.keys() - set(names_in(list(texts.values()))):
         yield f"{key}.tune.{unused}: nothing uses {{{unused}}}, so tuning it would only pick noise; remove it"
 
 
-def _evidence(campaign: Campaign) -> Iterator[str]:
-    """Without a command, the listed variants' own code runs."""
+def _evidence_problems(campaign: Campaign) -> Iterator[str]:
+    """Check the matrix of evidence that has no command, and so calls the listed variants' own code."""
     for index, evidence in enumerate(campaign.evidence):
         keys = {name for row in evidence.rows() for name in row}
         for variant in () if evidence.command else campaign.variants.keys() & set(evidence.variants):

@@ -1,4 +1,4 @@
-"""benchseal's end of a worker: started under a supervisor, asked one thing at a time, stopped in between."""
+"""benchseal's side of the connection to one worker process."""
 
 import contextlib
 import dataclasses
@@ -26,13 +26,18 @@ Fault = Literal["usage", "unreadable", "raised", "asserted", "skipped", "died", 
 
 
 class WorkerError(Exception):
+    """A worker could not do what it was asked. `fault` says in what way."""
+
     def __init__(self, fault: Fault, message: str) -> None:
         super().__init__(message)
         self.fault = fault
 
 
 class Worker:
-    """Outside `ask`, its processes are suspended, so that no thread of theirs takes from a rival's turn."""
+    """One worker process, under a supervisor.
+
+    Between requests it is suspended, so that its threads take nothing from another variant's turn.
+    """
 
     def __init__(self, command: Command, supervisor: Supervisor, waiting: Callable[[], None]) -> None:
         self.command, self.supervisor, self._waiting = command, supervisor, waiting
@@ -43,23 +48,25 @@ class Worker:
         self.is_idle = False
 
     def launch(self) -> None:
+        """Start the process, without waiting for it."""
         self._listener.settimeout(_POLL)
         address = f"{self._listener.getsockname()[1]} {self._token}"
         env = {**(self.command.env or os.environ), wire.ADDRESS: address}
         self._pid = self.supervisor.start(dataclasses.replace(self.command, env=env))
 
     def greeting(self, timeout: float) -> Message:
-        """It comes once the worker has loaded what all cases need."""
+        """Wait for the worker's first message, which comes once it has loaded what all cases need."""
         self._began, self._allowed = time.monotonic(), timeout
         with self._listener:
             while self._socket is None:
                 try:
-                    self._socket = _greeted(self._listener.accept()[0], self._token)
+                    self._socket = _authenticate(self._listener.accept()[0], self._token)
                 except TimeoutError:
-                    self._bear_with()
+                    self._keep_waiting()
         return self._reply()
 
     def ask(self, request: Message, timeout: float) -> Message:
+        """Resume the worker, send it a request, and return its reply."""
         assert self._socket
         self._began, self._allowed, self.is_idle = time.monotonic(), timeout, False
         self._signal("SIGCONT")
@@ -68,32 +75,34 @@ class Worker:
             try:
                 unsent = unsent[self._socket.send(unsent) :]
             except TimeoutError:
-                self._bear_with()
+                self._keep_waiting()
             except OSError:
-                raise self._death() from None
+                raise self._exit_error() from None
         return self._reply()
 
-    def dismiss(self) -> None:
-        """Let it leave. `end` waits for that."""
+    def disconnect(self) -> None:
+        """Close the connection, at which the worker exits. `end` waits for that."""
         self._signal("SIGCONT")
         self._listener.close()
         if self._socket:
             self._socket.close()
 
     def end(self, patience: float) -> Outcome:
+        """Wait for an idle worker to exit, or stop a busy one."""
         if not self._pid:
             return Outcome("unstartable")
         return self.supervisor.wait(patience if self.is_idle else 0) or self.supervisor.stop(0.2)
 
     def _signal(self, name: str) -> None:
-        """On Linux the supervisor gave it a process group of its own."""
+        """Send a signal to the worker's process group, which only Linux's supervisor gives it."""
         if sys.platform == "linux" and self._pid and self.supervisor.wait(0) is None:
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, getattr(signal, name))
 
     def _reply(self) -> Message:
+        """Read one reply, and suspend the worker. Raises WorkerError for a fault."""
         if (data := _protocol.read_body(self._read)) is None:
-            raise self._death()
+            raise self._exit_error()
         self._signal("SIGSTOP")
         try:
             reply = dict(answers.read(data))
@@ -111,26 +120,28 @@ class Worker:
             try:
                 return self._socket.recv(size)
             except TimeoutError:
-                self._bear_with()
+                self._keep_waiting()
             except OSError:
                 return b""
 
-    def _bear_with(self) -> None:
+    def _keep_waiting(self) -> None:
+        """Raise WorkerError if the worker has died or its time is up."""
         if self.supervisor.wait(0):
-            raise self._death()
+            raise self._exit_error()
         if (waited := time.monotonic() - self._began) > self._allowed:
             raise WorkerError("timeout", f"it timed out after {duration(waited)}")
         self._waiting()
 
-    def _death(self) -> WorkerError:
+    def _exit_error(self) -> WorkerError:
+        """Build the error for a worker that has ended, with the end of its stderr."""
         outcome = self.supervisor.wait(_PATIENCE) or self.supervisor.stop(0.2)
         ending = tail(self.command.stderr) if self.command.stderr else ""
         told = f". Its stderr ends:\n{ending}" if ending else ""
         return WorkerError("died", f"its process {outcome.describe(self.command.output_limit)}{told}")
 
 
-def _greeted(peer: socket.socket, token: str) -> socket.socket | None:
-    """Anyone on this machine may connect, and only the worker knows the token."""
+def _authenticate(peer: socket.socket, token: str) -> socket.socket | None:
+    """Return the connection if it sends the token, and else close it. Anyone on this machine may connect."""
     peer.settimeout(_PATIENCE)
     with contextlib.suppress(OSError):
         if secrets.compare_digest(peer.recv(len(token)), token.encode()):

@@ -1,4 +1,4 @@
-"""Trials that a program orders and times itself. It takes a whole replicate at once."""
+"""The executor of a program that orders and times its own trials, a whole replicate at once."""
 
 import contextlib
 import json
@@ -19,9 +19,9 @@ from benchseal.core.trials import Trial
 from benchseal.errors import OperationError, suggest
 from benchseal.files import open_text
 from benchseal.folders import copy_file
-from benchseal.freeze.trace import Purpose, Trace
+from benchseal.freeze.trace import Purpose
+from benchseal.kinds.executor import Config, Executor
 from benchseal.kinds.harness.keys import harness_table
-from benchseal.kinds.protocol import Config, Rehearsed, Sharing
 from benchseal.schemas import documents
 from benchseal.schemas.harness_trials import OUT, harness_trials, sample_files
 from benchseal.schemas.samples import write_trials
@@ -33,18 +33,24 @@ _HOLDS_A_SECRET = (
 )
 
 
-class HarnessExecutor:
+class HarnessExecutor(Executor):
+    """Runs the harness, and turns the samples that it writes into trials."""
+
     def __init__(self, context: PhaseContext) -> None:
-        self._context, self._harness, self.count = context, harness_table(context.campaign), 0
+        self._context, self._harness, self._count = context, harness_table(context.campaign), 0
         self._files = study_of(context.campaign, None).harness
 
-    def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
-        return Sharing()
+    @property
+    def count(self) -> int:
+        """The trials taken so far."""
+        return self._count
 
     def close(self) -> None:
+        """Do nothing, since no process or file stays open."""
         pass
 
     def own_selection(self) -> str:
+        """Run the harness's pilot, if it has one, and return the selection that it wrote."""
         context, harness = self._context, self._harness
         if not harness.pilot:
             return "{}\n"
@@ -65,11 +71,12 @@ class HarnessExecutor:
     def take(
         self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
     ) -> Iterator[list[Trial]]:
+        """Run the harness once for each block, which stands for a whole replicate."""
         for _ in blocks:
             yield self._measure()
 
     def _run(self, role: str, template: Template, scope: Scope, timeout: float | None) -> None:
-        """The harness between the campaign's own hooks."""
+        """Run one of the harness's commands, between the campaign's own hooks."""
         context, campaign = self._context, self._context.campaign
         scope = scope.plus({"seed": nth_seed(context.run.id, context.phase, 0)})
         if campaign.measure.blocks:
@@ -101,6 +108,7 @@ class HarnessExecutor:
         hook("cleanup")
 
     def _measure(self) -> list[Trial]:
+        """Run one replicate, and record and check its samples."""
         context, harness = self._context, self._harness
         layout, unmasked = self._files, None
         fragile: list[Path] = []
@@ -137,15 +145,17 @@ class HarnessExecutor:
         return None
 
     def _record_samples(self) -> list[Trial]:
+        """Read the harness's files, and write their trials to samples.jsonl."""
         context, layout = self._context, self._files
         if layout is None:
             return []
         trials, context.notes.skipped_rows = harness_trials(layout, context.folder / OUT, context.phase)
         write_trials(context.folder / documents.SAMPLES, trials)
-        self.count += len(trials)
+        self._count += len(trials)
         return trials
 
     def _check_samples(self, trials: Sequence[Trial]) -> None:
+        """Raise if the baseline has no value, or if the blocks are not as many as planned."""
         baseline, planned = self._context.campaign.baseline_name, self._context.campaign.measure.blocks
         if not any(trial.variant == baseline and trial.status == "ok" for trial in trials):
             others = {trial.variant for trial in trials} - {baseline}
@@ -163,6 +173,7 @@ class HarnessExecutor:
 
 
 def _read_selection(path: Path) -> str:
+    """Return the selection's text, which must be a JSON object or list."""
     with open_text(path) as stream:
         text = stream.read()
     try:

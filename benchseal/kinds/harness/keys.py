@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class HarnessSamples(Scale):
+    """The `[harness.samples]` table: the files that hold the samples, and what their columns mean."""
+
     files: Text
     variant: Text = "variant"
     block: Text = "block"
@@ -22,6 +24,8 @@ class HarnessSamples(Scale):
 
 
 class Harness(Table):
+    """The `[harness]` table: the commands that tune and measure."""
+
     pilot: Template | None = None
     selected: Text = "{out}/selected-configs.json"
     measure: Template

@@ -20,7 +20,7 @@ from benchseal.schemas.ledger import REPLICATES
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
-    from benchseal.kinds.protocol import Executor
+    from benchseal.kinds.executor import Executor
 
 
 _TRIAL_KEYS = (

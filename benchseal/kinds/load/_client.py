@@ -37,6 +37,7 @@ clock = time.perf_counter
 
 @cache
 def _tls() -> ssl.SSLContext:
+    """Return the one TLS context."""
     return ssl.create_default_context()
 
 
@@ -53,6 +54,7 @@ class Stream:
         self._at_first = self._at_last = 0.0  # how late the first text, and the last, may have been read
 
     def connect(self, host: str, port: int) -> None:
+        """Begin to connect, without blocking."""
         try:
             self.socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
             self.socket.setblocking(False)
@@ -69,6 +71,7 @@ class Stream:
         return self._connected(clock() - self.sent)
 
     def _connected(self, late: float) -> None:
+        """Check the connection, start TLS if it is wanted, and begin to send."""
         if code := self.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             return self._trial.fail(self, "failed", f"could not connect: {os.strerror(code)}")
         if name := self._trial.tls_name:
@@ -77,6 +80,7 @@ class Stream:
         return self._write(late)
 
     def _write(self, late: float) -> None:
+        """Send as much of the request as the socket takes."""
         self._sending += late
         wanted = selectors.EVENT_WRITE
         try:
@@ -95,6 +99,7 @@ class Stream:
         return None
 
     def _read(self, late: float) -> None:
+        """Read what has arrived, and note how late it may have been read."""
         reply = self.reply
         try:
             data = self.socket.recv(_READ_SIZE)
@@ -118,6 +123,7 @@ class Stream:
             self._trial.finish(self, now)
 
     def record(self, began: float) -> dict[str, object]:
+        """Return the request's times, counts and text, or its fault."""
         reply, times = self.reply, {"due": self.due, "sent": self.sent}
         # The two halves of a surrogate pair may have come in different chunks.
         text = "".join(reply.pieces).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
@@ -132,7 +138,7 @@ class Stream:
 
 
 class Trial:
-    """It ends at the first request that fails, since nothing after that could count."""
+    """Sends one trial's requests. It ends at the first that fails, since nothing after that could count."""
 
     def __init__(self, order: dict[str, Any]) -> None:
         self._order, self._messages = order, deque(each.encode() for each in order["messages"])
@@ -145,10 +151,14 @@ class Trial:
         self.blind_since = self._began  # what is read now may have been waiting since then
 
     def fail(self, stream: Stream, fault: str, error: str) -> None:
+        """Mark a request as failed, which ends the trial."""
         stream.fault, self._failed = (fault, error), True
 
     def finish(self, stream: Stream, now: float) -> None:
-        """With a fixed number of users, one's next request is due when their last has ended."""
+        """Close a request that is done.
+
+        With a fixed number of users, one's next request is due when their last has ended.
+        """
         self.selector.unregister(stream.socket.fileno())
         stream.socket.close()
         self._open.remove(stream)
@@ -156,6 +166,7 @@ class Trial:
             self._due.append(now)
 
     def run(self) -> dict[str, object]:
+        """Send every request, and return the trial's seconds and each request's record."""
         order = self._order
         with self.selector:
             try:
@@ -175,6 +186,7 @@ class Trial:
         }
 
     def _send(self, address: tuple[str, int]) -> None:
+        """Open each request when it is due, until all have ended or one has failed."""
         self._began = self._looked = checked = clock()
         self._due.extend(
             self._began + each for each in self._order["schedule"] or [0] * self._order["concurrency"]
@@ -184,12 +196,12 @@ class Trial:
                 self._streams.append(stream := Stream(self, self._messages.popleft(), self._due.popleft()))
                 self._open.add(stream)
                 stream.connect(*address)
-            self._look(self._due[0] - clock() if self._due else math.inf)
+            self._poll(self._due[0] - clock() if self._due else math.inf)
             if self._looked - checked > _STALL_CHECK:
                 checked = self._looked
                 self._find_stalls()
 
-    def _look(self, until_due: float) -> None:
+    def _poll(self, until_due: float) -> None:
         """Wait for the sockets, though not past the next request's time, and serve those that are ready."""
         wait = max(0.0, min(until_due - _TIMER_STEP, _TICK))
         before, most = clock(), wait + _TIMER_STEP * (wait > 0)
@@ -203,6 +215,7 @@ class Trial:
                 key.data.step(clock() - self.blind_since)
 
     def _find_stalls(self) -> None:
+        """Fail each request that has had no text for too long."""
         stall = self._order["stall"]
         for stream in self._open:
             if not stream.fault and self._looked - (stream.reply.last or stream.sent) > stall:
@@ -211,7 +224,10 @@ class Trial:
 
 
 def _address(host: str, port: int, timeout: float) -> tuple[str, int]:
-    """Looked up before the clock starts. Of a name's addresses, the server may listen on only one."""
+    """Resolve the server's name, before the clock starts.
+
+    Of a name's addresses, the server may listen on only one.
+    """
     found = {str(each[4][0]) for each in socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)}
     if len(found) == 1:
         return found.pop(), port
@@ -220,12 +236,14 @@ def _address(host: str, port: int, timeout: float) -> tuple[str, int]:
 
 
 def _listen(orders: "queue.SimpleQueue[Any]") -> None:
+    """Queue each order, and end the process when its input ends."""
     while (order := _protocol.receive(sys.stdin.fileno())) is not None:
         orders.put(order)
     os._exit(0)
 
 
 def main() -> None:
+    """Run one trial for each order."""
     if sys.platform != "win32":
         import resource
 

@@ -16,11 +16,14 @@ _decode = json.JSONDecoder().raw_decode
 
 
 class StreamError(Exception):
-    """Ends a sentence that begins with the request."""
+    """A request has failed. The message ends a sentence that begins with the request."""
 
 
 def _text(choice: Any) -> str:
-    """Reasoning is `reasoning_content` to llama.cpp and SGLang, and `reasoning`, or both, to vLLM."""
+    """Return the text of one chunk's choice.
+
+    Reasoning is `reasoning_content` to llama.cpp and SGLang, and `reasoning`, or both, to vLLM.
+    """
     if (delta := choice.get("delta")) is None:
         return "" + (choice.get("text") or "")
     text: str = (delta.get("reasoning_content") or delta.get("reasoning") or "") + (
@@ -33,11 +36,13 @@ def _text(choice: Any) -> str:
 
 
 def _count(table: Any, key: str) -> int | None:
+    """Return a count of tokens from a usage table, if it is a plausible one."""
     value = table.get(key) if isinstance(table, dict) else None
     return value if type(value) is int and 0 <= value < 1 << 40 else None
 
 
-def _complaint(body: bytes) -> str:
+def _error_message(body: bytes) -> str:
+    """Return the message of an error's body, or the whole body if it is not JSON."""
     try:
         found = json.loads(body)
         found = found.get("error", found)
@@ -47,6 +52,8 @@ def _complaint(body: bytes) -> str:
 
 
 class Reply:
+    """Parses one streamed reply, and notes when its text came."""
+
     def __init__(self) -> None:
         self.first: float | None = None  # when text first came
         self.last: float | None = None  # when text last came, or word that there is no more
@@ -63,7 +70,7 @@ class Reply:
         self._first_tokens: int | None = None
 
     def feed(self, data: bytes, now: float) -> None:
-        """Raises StreamError as soon as the request has failed."""
+        """Parse bytes that arrived at `now`. Raises StreamError as soon as the request has failed."""
         # Nearly every read is one HTTP chunk that holds one event.
         if (
             self._in_step
@@ -100,14 +107,17 @@ class Reply:
         self._in_step = self._chunked and self._streamed and not (self._raw or self._line or self._left)
 
     def close(self) -> None:
-        """The connection has ended."""
+        """Take note that the connection has ended. Raises StreamError unless the reply is whole."""
         if self._status and not self._streamed:
             self._end()
         if not self.done:
             raise StreamError(f"was cut off after {len(self.pieces)} chunks of text")
 
     def counts(self) -> dict[str, int | None]:
-        """Of a reply that is done. Some servers leave reasoning out of `completion_tokens` alone."""
+        """Return a finished reply's token counts.
+
+        Some servers leave reasoning out of `completion_tokens` alone.
+        """
         usage = self._usage
         prompt, total = _count(usage, "prompt_tokens"), _count(usage, "total_tokens")
         output = max(_count(usage, "completion_tokens") or 0, total - prompt if total and prompt else 0)
@@ -119,7 +129,10 @@ class Reply:
         }
 
     def _tokens_at_first(self, output: int) -> int:
-        """The server's running count, or else by the share of the text. A piece is at least one token."""
+        """Return the tokens in the first read: the server's running count, or else by the share of the text.
+
+        A piece is at least one token.
+        """
         if self._first_tokens or not self.pieces:
             return min(self._first_tokens or output, output)
         early, lengths = self._first_pieces, list(map(len, self.pieces))
@@ -127,6 +140,7 @@ class Reply:
         return max(1, min(max(share, early), output - (len(lengths) - early)))
 
     def _read_head(self, head: str) -> None:
+        """Parse the HTTP status and headers."""
         first, *lines = head.lower().split("\r\n")
         fields = {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
         try:
@@ -140,7 +154,7 @@ class Reply:
         self._streamed = status == 200 and "json" not in fields.get("content-type", "")
 
     def _unchunked(self, data: bytes) -> tuple[bytes, bool]:
-        """The body's bytes among these, and whether they are its last."""
+        """Return the body's bytes among these, and whether they are its last."""
         parts, at, left = [], 0, self._left or 0
         while at < len(data):
             if left:
@@ -162,6 +176,7 @@ class Reply:
         return b"".join(parts), False
 
     def _read_lines(self, data: bytes, now: float) -> None:
+        """Split the body into lines, and parse each event."""
         *lines, self._line = (self._line + data).split(b"\n")
         if len(self._line) > _LONGEST_LINE:
             raise StreamError("got a line that does not end, so the reply is no stream of events")
@@ -169,15 +184,16 @@ class Reply:
             if line.startswith(b"data:") and not self.done:
                 self._read_event(line[5:].strip(), now)
             elif line.startswith(b"error:"):
-                raise StreamError(f"got an error in its stream: {_complaint(line[6:])}")
+                raise StreamError(f"got an error in its stream: {_error_message(line[6:])}")
 
     def _read_event(self, data: bytes, now: float) -> None:
+        """Parse one event's text, usage and finish reason."""
         if data in (b"[DONE]", b""):
             return self._end() if data else None
         try:
             event = _decode(data.decode("utf-8", "replace"))[0]
             if event.get("error") or event.get("object") == "error":
-                raise StreamError(f"got an error in its stream: {_complaint(data)}")
+                raise StreamError(f"got an error in its stream: {_error_message(data)}")
             usage = event.get("usage")
             for choice in event.get("choices") or ():
                 if text := _text(choice):
@@ -193,6 +209,7 @@ class Reply:
         return None
 
     def _add(self, text: str, now: float, usage: Any, event: Any) -> None:
+        """Keep a piece of text, and the time at which it came."""
         self.pieces.append(text)
         self.last = now
         if self.first is None:
@@ -201,8 +218,9 @@ class Reply:
             self._first_pieces, self._first_tokens = len(self.pieces), _count(usage, "completion_tokens")
 
     def _end(self) -> None:
+        """Mark the reply as done, or raise StreamError if it is not a whole, counted stream."""
         if self._status != 200:
-            raise StreamError(f"got HTTP status {self._status}: {_complaint(self._line)}")
+            raise StreamError(f"got HTTP status {self._status}: {_error_message(self._line)}")
         if not self._streamed:
             raise StreamError("got one JSON document, and not a stream")
         if not self._finished:

@@ -1,4 +1,4 @@
-"""The parent's side of the process that sends a load."""
+"""benchseal's side of the process that sends a load."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from benchseal.core.load_metrics import Request
 from benchseal.errors import OperationError
-from benchseal.kinds.load.workload import Question, Workload, body
+from benchseal.kinds.load.workload import RequestPrompt, Workload, request_body
 from benchseal.masking import MASK
 from benchseal.process import _protocol
 from benchseal.process.supervisor import WAITING_INTERVAL
@@ -24,21 +24,23 @@ _QUOTATION = 16  # characters of a prompt, by which an error is known to quote i
 
 
 class Server(NamedTuple):
+    """Where a variant's requests go, and with which model and key."""
+
     url: str
     model: str | None = None
     key: str | None = None
 
 
-class Sent(NamedTuple):
-    """The records still hold their prompts and replies."""
+class SentBatch(NamedTuple):
+    """One batch of requests that has ended. The records still hold their prompts and replies."""
 
     requests: list[Request]
     seconds: float
     model: str | None
 
 
-class Client:
-    """One process serves trial after trial. It keeps off the `taken` CPUs, if that leaves it any."""
+class LoadClient:
+    """Sends trial after trial through one process, which keeps off the `taken` CPUs if that leaves it any."""
 
     def __init__(self, taken: Collection[int] = ()) -> None:
         self._taken = taken
@@ -46,6 +48,7 @@ class Client:
         self._reader = ThreadPoolExecutor(1)
 
     def close(self) -> None:
+        """End the process."""
         self._stop()
         self._reader.shutdown()
 
@@ -53,18 +56,21 @@ class Client:
         self,
         server: Server,
         workload: Workload,
-        asked: Sequence[Question],
+        asked: Sequence[RequestPrompt],
         schedule: Sequence[float] | None,
         timeout: float,
         waiting: Callable[[], None] = lambda: None,
-    ) -> Sent:
-        """Raises TimeoutError after `timeout` seconds. `waiting` is called every few."""
+    ) -> SentBatch:
+        """Send the requests, and return their records.
+
+        Raises TimeoutError after `timeout` seconds, and calls `waiting` every few.
+        """
         parts = urlsplit(server.url)
         order = {
             "host": parts.hostname,
             "port": parts.port or (443 if parts.scheme == "https" else 80),
             "tls": parts.scheme == "https",
-            "messages": [_message(server, workload, each) for each in asked],
+            "messages": [_http_request(server, workload, each) for each in asked],
             "schedule": None if schedule is None else list(schedule),
             "concurrency": workload.concurrency,
             "stall": workload.stall,
@@ -77,9 +83,10 @@ class Client:
         models = [each.pop("model", None) for each in found["requests"]]
         requests = [_request(*pair, server.key) for pair in zip(found["requests"], asked, strict=False)]
         model = next(filter(None, models), None)
-        return Sent(requests, found["seconds"], model and _stored(model, server.key))
+        return SentBatch(requests, found["seconds"], model and _storable(model, server.key))
 
     def _exchange(self, order: object, timeout: float, waiting: Callable[[], None]) -> Any:
+        """Write one order to the process, and wait for its answer."""
         deadline = time.monotonic() + timeout
         process = self._process = self._process or self._start()
         assert process.stdin is not None
@@ -102,6 +109,7 @@ class Client:
         raise TimeoutError
 
     def _start(self) -> "subprocess.Popen[bytes]":
+        """Start the process, on the CPUs that the servers do not use."""
         process = subprocess.Popen(
             [sys.executable, "-I", "-S", str(Path(__file__).with_name("_client.py"))],
             stdin=subprocess.PIPE,
@@ -114,6 +122,7 @@ class Client:
         return process
 
     def _stop(self) -> None:
+        """Kill the process, if it runs."""
         process, self._process = self._process, None
         if process:
             with contextlib.suppress(OSError), process:
@@ -121,8 +130,9 @@ class Client:
                 self._reader.submit(int).result()  # its read must end before the pipe is closed
 
 
-def _message(server: Server, workload: Workload, question: Question) -> str:
-    parts, content = urlsplit(server.url), body(workload, question, server.model)
+def _http_request(server: Server, workload: Workload, question: RequestPrompt) -> str:
+    """Write one HTTP request."""
+    parts, content = urlsplit(server.url), request_body(workload, question, server.model)
     base = parts.path.rstrip("/").removesuffix("/v1")
     head = [
         f"POST {base}/v1/{workload.route} HTTP/1.1",
@@ -138,18 +148,19 @@ def _message(server: Server, workload: Workload, question: Question) -> str:
     return "\r\n".join([*head, "", content])
 
 
-def _stored(text: str, key: str | None) -> str:
-    """JSON can spell half a surrogate pair, which no file can hold."""
+def _storable(text: str, key: str | None) -> str:
+    """Mask the key, and replace half a surrogate pair, which JSON can spell and no file can hold."""
     return (text.replace(key, MASK) if key else text).encode("utf-8", "replace").decode()
 
 
-def _request(found: dict[str, Any], question: Question, key: str | None) -> Request:
+def _request(found: dict[str, Any], question: RequestPrompt, key: str | None) -> Request:
+    """Build a request's record, with its digests, and with an error that does not quote the prompt."""
     request, prompt = Request(**found), question.text
     request.prompt_sha256 = digest(prompt)
     request.reply_sha256 = None if request.fault else digest(request.reply or "")
-    request.prompt, request.reply = _stored(prompt, key), _stored(request.reply or "", key)
+    request.prompt, request.reply = _storable(prompt, key), _storable(request.reply or "", key)
     if request.error:
-        error = " ".join(_stored(request.error, key).split())[:_LONGEST_ERROR]
+        error = " ".join(_storable(request.error, key).split())[:_LONGEST_ERROR]
         starts = range(len(error) - _QUOTATION + 1)
         quoted = next((at for at in starts if error[at : at + _QUOTATION] in prompt), None)
         request.error = error if quoted is None else f"{error[:quoted]}…"

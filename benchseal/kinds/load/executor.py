@@ -1,26 +1,27 @@
-"""Blocks of a built-in load: a trial is as a command's, with the requests in the command's place."""
+"""The executor of a load: a trial is one batch of requests to a variant's server."""
 
 import contextlib
 import itertools
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.services import Turn
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_times, figures, work
-from benchseal.core.plan import Slot
+from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.freeze.trace import Trace
-from benchseal.kinds.commands.executor import CommandExecutor, Work
-from benchseal.kinds.load.client import Client, Sent, Server
-from benchseal.kinds.load.failures import describe_unusable
+from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
+from benchseal.kinds.load.client import LoadClient, SentBatch, Server
 from benchseal.kinds.load.keys import load_table
+from benchseal.kinds.load.messages import describe_unusable
 from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.validation import api_key
-from benchseal.kinds.load.workload import questions
-from benchseal.kinds.protocol import Rehearsed, Sharing
+from benchseal.kinds.load.workload import make_prompts
+from benchseal.kinds.trial_lifecycle import TrialLifecycle, Work
 from benchseal.process import Outcome
 from benchseal.schemas.requests import REQUESTS, append_batch
 from benchseal.text import duration
@@ -28,7 +29,9 @@ from benchseal.text import duration
 _ROOM_TO_REPEAT = 4  # times the longest trial
 
 
-class LoadExecutor(CommandExecutor):
+class LoadExecutor(Executor):
+    """Sends each trial's requests to its variant's server, inside the campaign's hooks."""
+
     def __init__(self, context: PhaseContext) -> None:
         campaign, project = context.campaign, context.project
         self._load, self._metrics = load_table(campaign), load_metrics(campaign)
@@ -40,53 +43,72 @@ class LoadExecutor(CommandExecutor):
         self._keys = {name: api_key(campaign, name) for name in campaign.variants}
         self._turns: Counter[int] = Counter()  # of the baseline, by case
         self._previous: dict[int, Slot] = {}  # a trial of its last turn
-        super().__init__(context)
+        self._context, self._campaign, self._lifecycle = context, campaign, TrialLifecycle(context)
         served = (name for name, variant in campaign.variants.items() if variant.service)
-        self._client = Client({cpu for name in served for cpu in project.cpus(name)})
+        self._client = LoadClient({cpu for name in served for cpu in project.cpus(name)})
         if context.phase == "pilot":
-            self._point_out_sharing()
+            self._warn_of_shared_server()
 
     def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
-        return Sharing(setups_apart=self._steps.setups.must_be_apart(trace))
+        """Find whether the variants need a setup each."""
+        return Sharing(setups_apart=self._lifecycle.setups.must_be_apart(trace))
+
+    @property
+    def count(self) -> int:
+        """The trials taken so far."""
+        return self._lifecycle.count
 
     def close(self) -> None:
+        """End the client, and finish the records."""
         self._client.close()
-        super().close()
+        self._lifecycle.close()
 
-    def _one_by_one(self, work: Work, timeout: float | None) -> list[Trial]:
-        done = []
-        for variant, group in itertools.groupby(work, key=lambda pair: pair[0].variant):
-            own = list(group)
-            with self._turn(own) as turn:
-                done += [turn.add(self._trial(slot, recipe, turn, timeout)) for slot, recipe in own]
-                if variant == self._campaign.baseline_name:
-                    self._repeat(own, turn, timeout)
-        return done
+    def take(
+        self, blocks: Iterable[Block], config_of: Callable[[Slot], Config], timeout: float | None = None
+    ) -> Iterator[list[Trial]]:
+        """Take the blocks in order, with each variant's trials under one start of its service."""
+        timeout = timeout or self._campaign.measure.timeout
+        for block in blocks:
+            planned = [(slot, self._lifecycle.commands_of(slot, config_of(slot))) for slot in block]
+            done = []
+            for variant, group in itertools.groupby(planned, key=lambda pair: pair[0].variant):
+                own = list(group)
+                with self._lifecycle.turn(own) as turn:
+                    done += [
+                        turn.add(self._take_trial(slot, commands, turn, timeout)) for slot, commands in own
+                    ]
+                    if variant == self._campaign.baseline_name:
+                        self._repeat(own, turn, timeout)
+            yield done
 
-    def _trial(self, slot: Slot, recipe: VariantCommands, turn: Turn, timeout: float | None) -> Trial:
+    def _take_trial(self, slot: Slot, commands: VariantCommands, turn: Turn, timeout: float | None) -> Trial:
+        """Take one whole trial, from `prepare` to `cleanup`."""
         self._context.observer.pulse()
-        with self._steps.prepared(slot, recipe, turn.port) as begun:
+        with self._lifecycle.prepared(slot, commands, turn.port) as begun:
             if begun.trial.status == "ok":
-                if recipe.cache:
-                    begun.trial.cache = self._snapshots.prepare(begun.scope, recipe.cache)
-                self._measure(begun.trial, slot, recipe, turn, timeout)
-            self._steps.conclude(begun)
+                if commands.cache:
+                    begun.trial.cache = self._lifecycle.cached_files.prepare(begun.scope, commands.cache)
+                self._measure(begun.trial, slot, commands, turn, timeout)
+            self._lifecycle.conclude(begun)
         return begun.trial
 
     def _measure(
-        self, trial: Trial, slot: Slot, recipe: VariantCommands, turn: Turn, timeout: float | None
+        self, trial: Trial, slot: Slot, commands: VariantCommands, turn: Turn, timeout: float | None
     ) -> None:
+        """Send a prepared trial's requests, and fill in its values."""
         allowed, began = self._context.clock.allowance(timeout), time.monotonic()
         trial.start = round(began - self._context.monitored_from, 6)
         try:
-            sent = self._send("warmup" if slot.kind == "warmup" else "trial", slot, recipe, turn, allowed)
+            sent = self._send("warmup" if slot.kind == "warmup" else "trial", slot, commands, turn, allowed)
         except TimeoutError:
             trial.wall = time.monotonic() - began
-            self._steps.examine("trial", recipe, Outcome("timeout", wall=trial.wall), allowed != timeout)
+            self._lifecycle.examine(
+                "trial", commands, Outcome("timeout", wall=trial.wall), allowed != timeout
+            )
             self._fail(trial, "timeout", f"its requests had not ended after {duration(trial.wall)}")
             return
         trial.wall = sent.seconds
-        self._steps.examine("trial", recipe, Outcome("exited", wall=sent.seconds), False)
+        self._lifecycle.examine("trial", commands, Outcome("exited", wall=sent.seconds), False)
         try:
             found = figures(
                 sent.requests, self._workloads[slot.case], self._metrics * (slot.kind != "warmup")
@@ -101,20 +123,23 @@ class LoadExecutor(CommandExecutor):
             ]
 
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
-        trial.status, trial.error = status, self._context.project.masker.output(f"{message.rstrip('.')}.")
+        """Mark a trial as failed, with a whole sentence."""
+        self._lifecycle.fail(trial, status, f"{message.rstrip('.')}.")
 
-    def _send(self, kind: BatchKind, slot: Slot, recipe: VariantCommands, turn: Turn, allowed: float) -> Sent:
+    def _send(
+        self, kind: BatchKind, slot: Slot, commands: VariantCommands, turn: Turn, allowed: float
+    ) -> SentBatch:
         """Send a slot's requests and record them. Raises TimeoutError after `allowed` seconds."""
         context, workload, began = self._context, self._workloads[slot.case], time.monotonic()
         if allowed <= 0:
             raise TimeoutError
 
         def waiting() -> None:
-            context.observer.waiting(recipe.name, time.monotonic() - began)
+            context.observer.waiting(commands.name, time.monotonic() - began)
             context.observer.pulse()
 
         listed = self._prompts.get(workload.prompts or "", ())
-        asked = questions(workload, slot.seed, f"{context.run.id}/{context.entry.attempt}", listed)
+        asked = make_prompts(workload, slot.seed, f"{context.run.id}/{context.entry.attempt}", listed)
         server = self._server(slot.variant, turn.port)
         count, due = workload.count(kind), due_times(workload, slot.seed)
         sent = self._client.send(server, workload, asked[:count], due and due[:count], allowed, waiting)
@@ -127,7 +152,7 @@ class LoadExecutor(CommandExecutor):
             )
         batch = Batch(
             kind=kind,
-            case=recipe.case,
+            case=commands.case,
             variant=slot.variant,
             block=slot.block,
             seed=slot.seed,
@@ -138,31 +163,33 @@ class LoadExecutor(CommandExecutor):
         return sent
 
     def _server(self, variant: str, port: dict[str, int]) -> Server:
+        """Return a variant's address, model and key."""
         scope, model = self._context.scope.plus(port), server_setting(self._campaign, variant, "model")
         url = url_of(self._campaign.variants[variant], scope)
         return Server(url, model and scope.expand(model), self._keys[variant])
 
     def _repeat(self, own: Work, turn: Turn, timeout: float | None) -> None:
-        """After its 2nd, 3rd, 5th, 9th… turn, the baseline answers requests of the turn before again.
+        """Have the baseline answer the requests of the turn before again, after its 2nd, 3rd, 5th, 9th… turn.
 
-        A service has restarted since. So this is how another variant meets it: on the same schedule, and
-        with nothing cached. It is not timed, and comes last, so that no trial feels it.
+        A service has restarted since. So this is how another variant meets it: on the same schedule, and with
+        nothing cached. It is not timed, and comes last, so that no trial feels it.
         """
         context = self._context
         if context.phase == "pilot" or len(self._campaign.variants) == 1:
             return
-        for case, (slot, recipe) in {pair[0].case: pair for pair in own if pair[0].kind == "trial"}.items():
-            turns, usual = self._turns[case], recipe.longest.get("trial", 0)
+        for case, (slot, commands) in {pair[0].case: pair for pair in own if pair[0].kind == "trial"}.items():
+            turns, usual = self._turns[case], commands.longest.get("trial", 0)
             if turns.bit_count() == 1 and context.clock.remaining() > _ROOM_TO_REPEAT * usual:
                 allowed = context.clock.allowance(
                     min(_ROOM_TO_REPEAT * usual + 1, timeout or context.clock.limit)
                 )
                 with contextlib.suppress(TimeoutError):
-                    self._send("repeat", self._previous[case], recipe, turn, allowed)
+                    self._send("repeat", self._previous[case], commands, turn, allowed)
                 turn.check(0)
             self._turns[case], self._previous[case] = turns + 1, slot
 
-    def _point_out_sharing(self) -> None:
+    def _warn_of_shared_server(self) -> None:
+        """Warn if two variants are one model on one running server."""
         seen: dict[tuple[str, str | None], str] = {}
         for name in (name for name, variant in self._campaign.variants.items() if not variant.service):
             server = self._server(name, {})

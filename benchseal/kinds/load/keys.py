@@ -14,7 +14,7 @@ Figure = Annotated[int | float | Text, either('a number, or a placeholder such a
 
 
 class Load(Table):
-    """Requests that benchseal itself sends to each variant's server."""
+    """The `[load]` table: the requests that benchseal itself sends to each variant's server."""
 
     api: Literal["openai-chat", "openai-completions"] = "openai-chat"
     model: Text | None = None

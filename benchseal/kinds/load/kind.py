@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
     from benchseal.core.judgement import Reason
     from benchseal.core.study import Study
-    from benchseal.kinds.protocol import Executor
+    from benchseal.kinds.executor import Executor
     from benchseal.schemas.result import Result
     from benchseal.store.reader import RunReader
 
@@ -95,13 +95,13 @@ class LoadKind(Kind):
 
     def result_warnings(self, run: RunReader) -> Iterable[Caveat]:
         """List the warnings that follow from the requests and their tokens."""
-        from benchseal.kinds.load.summary import load_caveats
+        from benchseal.kinds.load.messages import load_caveats
 
         return load_caveats(run)
 
     def outputs_differ(self, campaign: Campaign, why: Reason) -> str:
         """Say on what share of the requests the replies agreed."""
-        from benchseal.kinds.load.summary import answers_differ
+        from benchseal.kinds.load.messages import answers_differ
 
         return answers_differ(why, agreement_bar(campaign) if why.code == "outputs-differ" else None)
 

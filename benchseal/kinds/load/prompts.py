@@ -32,12 +32,17 @@ _SHAPE = 'write {"prompt": "…"} or {"messages": [{"role": "user", "content": "
 
 
 class Prompt(NamedTuple):
+    """One line of a prompts file."""
+
     content: str | list[dict[str, Any]]
     output_tokens: int | None = None
 
 
 def read_prompts(path: Path, *, chat: bool) -> list[Prompt]:
-    """A line is a string, or an object with `prompt` or `messages`, and perhaps `output_tokens`."""
+    """Read a prompts file.
+
+    A line is a string, or an object with `prompt` or `messages`, and perhaps `output_tokens`.
+    """
     try:
         data = path.read_bytes()
         text = decode_text(data)
@@ -60,6 +65,7 @@ def read_prompts(path: Path, *, chat: bool) -> list[Prompt]:
 
 
 def _prompt(line: str, chat: bool) -> Prompt:
+    """Parse one line, or raise ValueError with what is wrong."""
     try:
         given = json.loads(line)
     except json.JSONDecodeError as error:

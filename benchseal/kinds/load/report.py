@@ -1,4 +1,4 @@
-"""Servers under load: latency against throughput, the latencies' distributions, and what was served."""
+"""A load's part of the report: latency against throughput, its distributions, and what was served."""
 
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
@@ -42,6 +42,8 @@ _SHARES = Scale(0, 100, labels=((0, "0%"), (50, "50%"), (90, "90%")))
 
 
 class Point(NamedTuple):
+    """A point of a chart's line."""
+
     x: float
     y: float
     about: str = ""  # a point that has this is marked
@@ -57,6 +59,7 @@ class Series(NamedTuple):
 
 
 def load_html(contents: RunReader, result: Result) -> Markup:
+    """Draw the report's section "Under load"."""
     found = []
     judged: dict[tuple[CaseId, str], dict[str, float]] = {}
     for row in result.measurements:
@@ -86,14 +89,17 @@ def load_html(contents: RunReader, result: Result) -> Markup:
                 "other, so the verdicts rest on trials, and not on these counts.",
             ),
             titled(
-                "Requests", _requests(result), "Tokens are the mean of a request, as the server counts them."
+                "Requests",
+                _requests_table(result),
+                "Tokens are the mean of a request, as the server counts them.",
             ),
-            titled("Answers", _answers(result), "Two replies agree when their whole text is the same."),
+            titled("Answers", _answers_table(result), "Two replies agree when their whole text is the same."),
         ]
     )
 
 
 def _multiples(charts: Sequence[Markup]) -> Markup:
+    """Lay charts out side by side, up to a limit."""
     omitted = more(len(charts) - _MOST_CHARTS, "charts' figures", "requests.jsonl")
     return (
         fill('<div class="multiples">{}</div>{}', join(charts[:_MOST_CHARTS]), omitted)
@@ -103,6 +109,7 @@ def _multiples(charts: Sequence[Markup]) -> Markup:
 
 
 def _curves(contents: RunReader, found: Sequence[Series], keys: Mapping[str, str]) -> Iterator[Markup]:
+    """Draw latency against throughput, where the cases vary the rate or the concurrency."""
     load, cases = load_table(contents.campaign), contents.campaign.cases
     axis = next((name for name in names_in(load.rate or load.concurrency) if name in cases), None)
     groups: dict[str, list[Series]] = {}
@@ -123,24 +130,30 @@ def _curves(contents: RunReader, found: Sequence[Series], keys: Mapping[str, str
 
 
 def _distributions(found: Sequence[Series], keys: Mapping[str, str]) -> Iterator[Markup]:
+    """Draw each case's distributions of latency."""
     cases: dict[str, list[Series]] = {}
     for each in found:
         cases.setdefault(label(each.batches[0].case), []).append(each)
     for case, members in cases.items():
         for name, title in _TITLES.items():
-            lines = {each.variant: _ranks(each.times[name]) for each in members if each.times[name]}
+            lines = {
+                each.variant: _percentile_points(each.times[name]) for each in members if each.times[name]
+            }
             if lines:
                 x = _time_scale([point.x for line in lines.values() for point in line])
                 yield from _charts(title, case, lines, keys, x, _SHARES)
 
 
-def _ranks(ordered: Sequence[float]) -> list[Point]:
+def _percentile_points(ordered: Sequence[float]) -> list[Point]:
+    """Return a distribution's line, with its median and 99th percentile marked."""
     marked = (50, 99) if len(ordered) >= load_metrics.FEWEST_FOR_P99 else (50,)
     times = {rank: load_metrics.percentile(ordered, rank) for rank in _PERCENTS}
     return [Point(at, rank, f"p{rank}: {duration(at)}" * (rank in marked)) for rank, at in times.items()]
 
 
 def _time_scale(values: Sequence[float]) -> Scale:
+    """Return a logarithmic axis of times."""
+
     def short_duration(seconds: float) -> str:
         return f"{seconds:.4g} s" if seconds >= 1 else f"{seconds * 1000:.4g} ms"
 
@@ -150,7 +163,7 @@ def _time_scale(values: Sequence[float]) -> Scale:
 def _charts(
     title: str, about: str, lines: Mapping[str, Sequence[Point]], keys: Mapping[str, str], x: Scale, y: Scale
 ) -> Iterator[Markup]:
-    """A variant keeps its colour throughout, so there is a chart for each so many of them."""
+    """Draw lines, in one chart for each so many variants, so that each keeps its colour throughout."""
     names = list(keys)
     for start in range(0, len(names), COLOURS):
         marks, legend = [grid(x), tick_labels(x, "100%", wide=160, dy=16)], []
@@ -180,7 +193,8 @@ def _charts(
             )
 
 
-def _requests(result: Result) -> Markup:
+def _requests_table(result: Result) -> Markup:
+    """Tabulate the requests and tokens of each variant and case."""
     numbers = ("Requests", "Input tokens", "Output tokens", "From the cache", "Client's longest lag")
     rows = [
         (
@@ -199,7 +213,9 @@ def _requests(result: Result) -> Markup:
     return body + more(len(result.loads) - _MOST_ROWS, "rows", "result.json")
 
 
-def _answers(result: Result) -> Markup:
+def _answers_table(result: Result) -> Markup:
+    """Tabulate how often each variant's replies were the baseline's."""
+
     def share(same: int, compared: int) -> str:
         return f"{percent(same / compared)} of {compared:,}" if compared else "not measured"
 

@@ -1,4 +1,4 @@
-"""What a campaign's `[load]` stands for on one case, and where each variant's server is."""
+"""Resolving a campaign's `[load]` for one case, and finding each variant's server."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -19,7 +19,10 @@ _MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
 
 
 def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
-    """Raises InputError with every value that is not the number that it should be."""
+    """Resolve `[load]` for one case.
+
+    Raises InputError with every value that is not the number that it should be.
+    """
     load, scope, problems = load_table(campaign), Scope({**campaign.vars, **case}), []
 
     def number(key: str, given: object, least: int | None = None, most: float = 1e9) -> Any:
@@ -74,12 +77,12 @@ def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
 
 
 def load_metrics(campaign: Campaign) -> list[str]:
-    """Those that come from the requests."""
+    """Return the campaign's metrics that come from the requests."""
     return [name for name in campaign.scales() if name in METRICS]
 
 
 def url_of(variant: Variant, scope: Scope) -> str:
-    """Without a `url`, a service is sent its load where it says that it is ready."""
+    """Return a variant's `url`, or else the address at which its service says that it is ready."""
     if (url := variant.view(ServerKeys).url) or not variant.service:
         return scope.expand(url)
     ready = urlsplit(scope.expand(variant.service.ready))
@@ -87,13 +90,13 @@ def url_of(variant: Variant, scope: Scope) -> str:
 
 
 def server_setting(campaign: Campaign, variant: str, key: str) -> str | None:
-    """`model` or `api_key_env`: the variant's own, or else the load's."""
+    """Return `model` or `api_key_env`: the variant's own, or else the load's."""
     found: str | None = getattr(campaign.variants[variant], key) or getattr(load_table(campaign), key)
     return found
 
 
 def destinations(campaign: Campaign, scope: Scope) -> Iterator[tuple[str, list[str]]]:
-    """In words, for each variant: where its requests would go, and with which variable's key."""
+    """Say, for each variant, where its requests would go, and with which variable's key."""
     for name, variant in campaign.variants.items():
         variable = server_setting(campaign, name, "api_key_env")
         yield (

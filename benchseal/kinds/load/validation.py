@@ -1,4 +1,4 @@
-"""What can be wrong with a `[load]`, with its variants, and with the metrics of a service."""
+"""Validation of a `[load]`, its metrics and its variants."""
 
 import json
 import os
@@ -33,11 +33,12 @@ _MOST_TOKENS_A_TRIAL = 50_000_000  # of prompts, which are all made before it st
 
 
 def problems(project: Project) -> Iterator[str]:
+    """List what is wrong with a campaign that has a `[load]`."""
     campaign = project.campaign
-    yield from _metrics(campaign)
-    yield from _structure(campaign, load_table(campaign))
+    yield from _metric_problems(campaign)
+    yield from _table_problems(campaign, load_table(campaign))
     for name in campaign.variants:
-        yield from _variant(project, name)
+        yield from _variant_problems(project, name)
     known = {*campaign.vars, *campaign.cases}
     texts = load_table(campaign).model_dump(exclude={"model", "api_key_env"})
     unknowns = [
@@ -52,12 +53,13 @@ def problems(project: Project) -> Iterator[str]:
         yield f"vars.{name}: this looks like a secret, but `verify` needs it; list its name in not_secret"
     for case in () if unknowns else campaign.case_list():
         try:
-            yield from _workload(campaign, workload_of(campaign, case))
+            yield from _workload_problems(campaign, workload_of(campaign, case))
         except InputError as error:
             yield from error.problems
 
 
 def _leaves(node: object) -> list[object]:
+    """Return the single values in nested tables and lists."""
     if isinstance(node, dict | list):
         return [
             leaf for each in (node.values() if isinstance(node, dict) else node) for leaf in _leaves(each)
@@ -65,7 +67,8 @@ def _leaves(node: object) -> list[object]:
     return [node]
 
 
-def _metrics(campaign: Campaign) -> Iterator[str]:
+def _metric_problems(campaign: Campaign) -> Iterator[str]:
+    """Report the metrics that a load does not have, or that it measures itself."""
     known = [*METRICS, *SERVICE_METRICS]
     for name, metric in campaign.metrics.items():
         if name not in known:
@@ -80,7 +83,8 @@ def _metrics(campaign: Campaign) -> Iterator[str]:
             yield f"metrics.{name}: benchseal measures this itself; leave its table empty"
 
 
-def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
+def _table_problems(campaign: Campaign, load: Load) -> Iterator[str]:
+    """Report the keys that contradict each other, or that a load cannot honour."""
     if campaign.measure.same_output:
         yield "measure.same_output: a [load] compares its replies itself; use answers.agree_at_least"
     if (answers := campaign.table(Answers)) and (answers.rtol, answers.atol) != (None, None):
@@ -107,7 +111,8 @@ def _structure(campaign: Campaign, load: Load) -> Iterator[str]:
         yield "load.body: JSON has no dates, times, nan or inf; write them as strings"
 
 
-def _variant(project: Project, name: str) -> Iterator[str]:
+def _variant_problems(project: Project, name: str) -> Iterator[str]:
+    """Check one variant's server, model and key."""
     campaign, key = project.campaign, f"variants.{name}"
     own = campaign.variants[name]
     url = own.view(ServerKeys).url
@@ -137,6 +142,7 @@ def _variant(project: Project, name: str) -> Iterator[str]:
 
 
 def _url_fault(url: str) -> str | None:
+    """Say what is wrong with a server's URL, or return None."""
     try:
         parts = urlsplit(url)
         whole = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -153,7 +159,8 @@ def _url_fault(url: str) -> str | None:
     return None
 
 
-def _workload(campaign: Campaign, workload: Workload) -> Iterator[str]:
+def _workload_problems(campaign: Campaign, workload: Workload) -> Iterator[str]:
+    """Report a case whose requests are too few for its metrics, or too large."""
     metrics = load_metrics(campaign)
     if (workload.concurrency or 0) > workload.requests:
         yield (
@@ -178,7 +185,10 @@ def _workload(campaign: Campaign, workload: Workload) -> Iterator[str]:
 
 
 def prompt_files(project: Project) -> dict[str, Path]:
-    """By their names in the campaign. They count from its folder, so revisions get the same."""
+    """Return the prompts files by their names in the campaign.
+
+    They count from its folder, so revisions get the same.
+    """
     campaign = project.campaign
     given = load_table(campaign).prompts
     names = [project.scope.plus(case).expand(given) for case in campaign.case_list()] if given else []
@@ -186,7 +196,7 @@ def prompt_files(project: Project) -> dict[str, Path]:
 
 
 def local_problems(project: Project, *, patient: bool) -> Iterator[str]:
-    """What this machine lacks. When `patient`, a build may yet make the prompts."""
+    """List the prompts and keys that this machine lacks. When `patient`, a build may yet make the prompts."""
     campaign = project.campaign
     for path in prompt_files(project).values():
         try:
@@ -202,7 +212,10 @@ def local_problems(project: Project, *, patient: bool) -> Iterator[str]:
 
 
 def api_key(campaign: Campaign, variant: str) -> str | None:
-    """No message repeats the variable's name, in case that is the key."""
+    """Read a variant's key from the environment.
+
+    No message repeats the variable's name, in case that is the key.
+    """
     if not (variable := server_setting(campaign, variant, "api_key_env")):
         return None
     if not (key := os.environ.get(variable, "").strip()):

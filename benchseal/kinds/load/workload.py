@@ -1,4 +1,4 @@
-"""What one trial asks of a server. It all comes from the block's seed, by SHAKE-256."""
+"""Making one trial's prompts and request bodies. They all come from the block's seed, by SHAKE-256."""
 
 import hashlib
 import json
@@ -31,46 +31,60 @@ class Workload(LoadPlan):
 
     @property
     def route(self) -> str:
+        """The API's path under /v1."""
         return "chat/completions" if self.api == "openai-chat" else "completions"
 
 
-class Question(NamedTuple):
+class RequestPrompt(NamedTuple):
+    """One request's prompt, and the length of the reply that it asks for."""
+
     prompt: str | list[dict[str, Any]]  # as it is sent
     output_tokens: int
 
     @property
     def text(self) -> str:
+        """The prompt as one string, to hash or store."""
         return self.prompt if isinstance(self.prompt, str) else json.dumps(self.prompt, ensure_ascii=False)
 
 
-def _drawn(key: str, size: int) -> bytes:
+def _seeded_bytes(key: str, size: int) -> bytes:
+    """Return pseudo-random bytes that depend only on the key."""
     return hashlib.shake_256(key.encode()).digest(size)
 
 
 def _words(key: str, count: int) -> list[str]:
-    return [WORDS[byte] for byte in _drawn(key, count)]
+    """Return pseudo-random words that depend only on the key."""
+    return [WORDS[byte] for byte in _seeded_bytes(key, count)]
 
 
-def questions(workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = ()) -> list[Question]:
-    """`salt` names the attempt, so that a server which outlives one has not seen the next one's prompts."""
+def make_prompts(
+    workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = ()
+) -> list[RequestPrompt]:
+    """Make a trial's prompts.
+
+    `salt` names the attempt, so that a server which outlives one has not seen the next one's prompts.
+    """
     shared = [] if workload.shared_prefix is True else _words(f"{salt}/shared", workload.shared_prefix)
-    order = sorted(range(len(listed)), key=lambda line: _drawn(f"{seed}/line/{line}", 8))
+    order = sorted(range(len(listed)), key=lambda line: _seeded_bytes(f"{seed}/line/{line}", 8))
     found = []
     for place in range(workload.requests):
         key = f"{salt}/{seed}/{place}"
         if listed:
             given = listed[order[place % len(order)]]
-            tag = "" if workload.shared_prefix is True else " ".join([*shared, _drawn(key, 6).hex(), ""])
+            tag = (
+                "" if workload.shared_prefix is True else " ".join([*shared, _seeded_bytes(key, 6).hex(), ""])
+            )
             prompt, length = _tagged(given.content, tag), given.output_tokens
         else:
             prompt, length = " ".join(shared + _words(key, workload.input_tokens or 0)), None
         if isinstance(prompt, str) and workload.api == "openai-chat":
             prompt = [{"role": "user", "content": prompt}]
-        found.append(Question(prompt, length or workload.output_tokens))
+        found.append(RequestPrompt(prompt, length or workload.output_tokens))
     return found
 
 
 def _tagged(content: str | list[dict[str, Any]], tag: str) -> str | list[dict[str, Any]]:
+    """Put a tag in front of a prompt, so that no cache has seen it."""
     if isinstance(content, str):
         return tag + content
     first, *rest = content
@@ -79,8 +93,11 @@ def _tagged(content: str | list[dict[str, Any]], tag: str) -> str | list[dict[st
     return [first | {"content": tag + text if isinstance(text, str) else opening + text}, *rest]
 
 
-def body(workload: Workload, question: Question, model: str | None) -> str:
-    """Decoding is greedy. vLLM and SGLang count tokens in every chunk if asked, and llama.cpp ignores it."""
+def request_body(workload: Workload, question: RequestPrompt, model: str | None) -> str:
+    """Write a request's JSON body.
+
+    Decoding is greedy. vLLM and SGLang count tokens in every chunk if asked, and llama.cpp ignores it.
+    """
     return json.dumps(
         {
             **({"model": model} if model else {}),

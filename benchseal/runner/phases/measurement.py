@@ -10,7 +10,7 @@ from benchseal.core.plan import Scheduler, Slot
 from benchseal.core.study import config_of
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
-from benchseal.kinds.protocol import Config, Executor
+from benchseal.kinds.executor import Config, Executor
 from benchseal.store.reader import RunReader
 
 # A command that the limit cuts off is measured against its own longest run. Past the first of these

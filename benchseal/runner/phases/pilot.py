@@ -23,7 +23,7 @@ from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.tracer import Tracer
-from benchseal.kinds.protocol import Config, Executor, Rehearsed, Sharing
+from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.reproduce.original_plan import OriginalPlan
 from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast

@@ -13,7 +13,7 @@ from benchseal.config.project import Project
 from benchseal.core.plan import Slot
 from benchseal.core.seeds import shuffled
 from benchseal.core.trials import Trial
-from benchseal.kinds.protocol import Executor
+from benchseal.kinds.executor import Executor
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
 from benchseal.runner.phases.successive_halving import mean_gap, rank_candidates

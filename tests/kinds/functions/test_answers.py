@@ -193,4 +193,9 @@ def test_a_batch_is_as_long_as_its_arguments_allow(cost, calls):
 
 
 def test_variants_of_like_speed_get_the_same_batch():
-    assert batches.shared({"a": 500, "b": 480, "c": 9000, "d": 1}) == {"a": 480, "b": 480, "c": 9000, "d": 1}
+    assert batches.equalize_counts({"a": 500, "b": 480, "c": 9000, "d": 1}) == {
+        "a": 480,
+        "b": 480,
+        "c": 9000,
+        "d": 1,
+    }

@@ -4,7 +4,7 @@ import pytest
 from functions_support import errors, one_set, write
 from support import linux_only
 
-from benchseal.kinds.functions.worker.stack import somewhere
+from benchseal.kinds.functions.worker.stack import at_random_depth
 
 # While a thread reads this file, its last field but one is that thread's stack pointer.
 NOTES_ITS_STACK = """
@@ -30,7 +30,7 @@ def test_the_depth_takes_nothing_from_a_recursive_function():
         except RecursionError:
             return depth
 
-    (deepest,) = {somewhere(room) for _ in range(20)}
+    (deepest,) = {at_random_depth(room) for _ in range(20)}
     assert room() - deepest < 5
 
 
@@ -40,5 +40,5 @@ def test_what_the_work_raises_comes_out_unchanged(error):
         raise error
 
     with pytest.raises(type(error)) as caught:
-        somewhere(work)
+        at_random_depth(work)
     assert caught.value is error

@@ -7,7 +7,7 @@ import pytest
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.study import Study
 from benchseal.core.trials import ReplicateAttempt, Replies
-from benchseal.kinds.load.summary import answers_differ
+from benchseal.kinds.load.messages import answers_differ
 from benchseal.output.messages.load import percent
 
 STUDY = Study(baseline="a", variants=["a", "b"], cases=[{"n": 1}, {"n": 2}], scales={}, margin=0.02, warmup=0)

@@ -17,23 +17,25 @@ from support import alive, posix_only, tool, wait_until
 from benchseal.core import load_metrics
 from benchseal.core.load_metrics import due_times
 from benchseal.errors import OperationError
-from benchseal.kinds.load.client import Client, Server
-from benchseal.kinds.load.failures import describe_unusable
-from benchseal.kinds.load.workload import Workload, questions
+from benchseal.kinds.load.client import LoadClient, Server
+from benchseal.kinds.load.messages import describe_unusable
+from benchseal.kinds.load.workload import Workload, make_prompts
 
 BASE = Workload(concurrency=2, requests=4, input_tokens=12, output_tokens=4, max_lag=60)
 
 
 @pytest.fixture(scope="module")
 def client():
-    with contextlib.closing(Client()) as each:
+    with contextlib.closing(LoadClient()) as each:
         yield each
 
 
 def send(client, server, timeout=60, **changes):
     workload = dataclasses.replace(BASE, **changes)
     server = server if isinstance(server, Server) else Server(server.url)
-    return client.send(server, workload, questions(workload, 1, ""), due_times(workload, 1), timeout).requests
+    return client.send(
+        server, workload, make_prompts(workload, 1, ""), due_times(workload, 1), timeout
+    ).requests
 
 
 def fault(requests, **changes):
@@ -140,10 +142,10 @@ def test_https_is_verified(tmp_path, monkeypatch):
     context.load_cert_chain(certificate, key)
     with running(tls=context) as server:
         secure = Server(server.url.replace("http", "https"))
-        with contextlib.closing(Client()) as wary:
+        with contextlib.closing(LoadClient()) as wary:
             assert "certificate verify failed" in fault(send(wary, secure))[1]
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
-        with contextlib.closing(Client()) as trusting:
+        with contextlib.closing(LoadClient()) as trusting:
             assert [each.output_tokens for each in send(trusting, secure)] == [4] * 4
 
 

@@ -10,7 +10,7 @@ import pytest
 from benchseal.core.load_metrics import Request, UnusableError, due_times, figures
 from benchseal.errors import InputError
 from benchseal.kinds.load.prompts import WORDS, Prompt, read_prompts
-from benchseal.kinds.load.workload import Workload, questions
+from benchseal.kinds.load.workload import Workload, make_prompts
 
 BASE = Workload(api="openai-completions", rate=10, requests=100, input_tokens=8, output_tokens=11)
 
@@ -49,19 +49,21 @@ def test_a_seed_gives_the_same_schedule_in_every_release():
 
 @pytest.mark.parametrize("listed", [(), [Prompt("a"), Prompt("b")]], ids=["words", "file"])
 def test_no_prompt_repeats_across_requests_blocks_or_attempts(listed):
-    asked = [each.text for salt in "12" for seed in range(20) for each in questions(BASE, seed, salt, listed)]
+    asked = [
+        each.text for salt in "12" for seed in range(20) for each in make_prompts(BASE, seed, salt, listed)
+    ]
     assert len(set(asked)) == 4000
     assert len({each[:12] for each in asked}) > 3500  # so a prefix cache finds nothing
-    assert questions(BASE, 3, "1", listed) == questions(BASE, 3, "1", listed)
+    assert make_prompts(BASE, 3, "1", listed) == make_prompts(BASE, 3, "1", listed)
     assert len(set(WORDS)) == 256
 
 
 def test_a_prefix_is_shared_only_on_request():
-    asked = [each.text.split() for seed in (1, 2) for each in questions(load(shared_prefix=20), seed, "")]
+    asked = [each.text.split() for seed in (1, 2) for each in make_prompts(load(shared_prefix=20), seed, "")]
     assert [len({tuple(each[part]) for each in asked}) for part in (slice(20), slice(20, 28))] == [1, 200]
     listed = [Prompt([{"role": "system", "content": "s"}, {"role": "user", "content": "u"}], 5)]
-    (plain,) = questions(load(api="openai-chat", requests=1, shared_prefix=True), 1, "", listed)
-    (tagged,) = questions(load(api="openai-chat", requests=1), 1, "", listed)
+    (plain,) = make_prompts(load(api="openai-chat", requests=1, shared_prefix=True), 1, "", listed)
+    (tagged,) = make_prompts(load(api="openai-chat", requests=1), 1, "", listed)
     assert plain == (listed[0].content, 5)
     assert (tagged.prompt[0]["content"][12:], tagged.prompt[1]) == (" s", listed[0].content[1])
 

@@ -7,6 +7,7 @@ _NAME = "_benchseal_worker"
 
 
 def _start() -> None:
+    """Import this folder as a private package, off the user's path, and run the worker."""
     here = os.path.dirname(os.path.realpath(__file__))
     sys.path[:] = [each for each in sys.path if os.path.realpath(each) != here]
     if sys.version_info < (3, 9):  # noqa: UP036 - this is the user's interpreter

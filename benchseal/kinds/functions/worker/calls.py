@@ -1,4 +1,4 @@
-"""A function, timed on arguments that it has never seen, with every answer copied as the clock stops."""
+"""Timing a function on arguments that it has never seen, with every answer copied as the clock stops."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from . import tensors
 from .faults import UnreadableError, UsageError, defined_at
 from .loading import load, load_variant
 from .snapshots import snapshot
-from .stack import somewhere
+from .stack import at_random_depth
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -25,7 +25,7 @@ _THREADED = 0.2  # of a batch's time
 
 @functools.cache
 def _loop(arity: int, keywords: tuple[str, ...]) -> Any:
-    """The calls as one would write them, since `*` and `**` cost more than a small function does."""
+    """Compile a loop that spells out the arguments, since `*` and `**` cost more than a small function."""
     names = "".join(f"a{place}, " for place in range(arity))
     values = "".join(f"k{place}, " for place in range(len(keywords)))
     passed = names + "".join(f"{name}=k{place}, " for place, name in enumerate(keywords))
@@ -33,8 +33,8 @@ def _loop(arity: int, keywords: tuple[str, ...]) -> Any:
     return eval(compile(source, "<benchseal>", "eval"), {})
 
 
-def _misfit(error: TypeError, function: object, reference: str, given: str) -> BaseException:
-    """A TypeError from no frame of the callee's is about its signature."""
+def _signature_error(error: TypeError, function: object, reference: str, given: str) -> BaseException:
+    """Turn a TypeError that no frame of the callee raised into a UsageError about its signature."""
     frame = error.__traceback__
     while frame and frame.tb_next:
         frame = frame.tb_next
@@ -44,6 +44,8 @@ def _misfit(error: TypeError, function: object, reference: str, given: str) -> B
 
 
 class Calls:
+    """Serves the requests for one function."""
+
     def __init__(self, variant: Message) -> None:
         self._variant, self._watch, self._random = variant, Stopwatch(), os.urandom
         self._make = load(variant["arguments"]) if variant["arguments"] else None
@@ -52,13 +54,14 @@ class Calls:
         self._floor: float | None = None
 
     def _arguments(self, seeds: Sequence[int], case: Message) -> list[Arguments]:
+        """Make one call's arguments for each seed."""
         make, name = self._make, self._variant["arguments"]
         if make is None:
             return [()] * len(seeds)
         try:
             batch = [make(seed, **case) for seed in seeds]
         except TypeError as error:
-            raise _misfit(error, make, name, f"({', '.join(['seed', *case])})") from None
+            raise _signature_error(error, make, name, f"({', '.join(['seed', *case])})") from None
         if others := [kind for kind in set(map(type, batch)) if not issubclass(kind, tuple)]:
             raise UsageError(
                 f"{name} must return a tuple of arguments, such as (x,), and not {others[0].__name__}"
@@ -69,7 +72,10 @@ class Calls:
         return batch
 
     def _caller(self, request: Message, batch: Sequence[Arguments]) -> Callable[[Any], list[Any]]:
-        """The variant is loaded only after the first arguments, and with them PyTorch, are in hand."""
+        """Return a function that makes a batch's calls.
+
+        The variant is loaded only after the first arguments, and with them PyTorch, are in hand.
+        """
         if self._function is None:
             tensors.torch()
             self._function = load_variant(self._variant["function"], self._make, batch[0])
@@ -82,11 +88,12 @@ class Calls:
                 return loop(function, some, *values)
             except TypeError as error:
                 given = ", ".join([f"{arity} argument{'s' * (arity != 1)}", *(f"{key}=" for key in keywords)])
-                raise _misfit(error, function, self._variant["function"], given) from None
+                raise _signature_error(error, function, self._variant["function"], given) from None
 
         return call
 
     def _copied(self, values: list[Any], how: str) -> bytes:
+        """Copy answers for comparison, or raise UnreadableError with advice."""
         try:
             return snapshot(values[::-1])  # the newest has had the least time to be finished on the quiet
         except UnreadableError as error:
@@ -96,6 +103,7 @@ class Calls:
             ) from None
 
     def _timed(self, call: Any, batch: list[Arguments], devices: list[int]) -> tuple[float, list[Any]]:
+        """Make a batch's calls, and return their seconds and results."""
         torch, now = tensors.torch(), self._watch.now
         if torch and devices:
             each = [torch.timed(functools.partial(call, [one]), devices, now) for one in batch]
@@ -105,6 +113,7 @@ class Calls:
         return now() - began + self._watch.wait_for_device(), results
 
     def batch(self, request: Message) -> Message:
+        """Time one call for each seed, and reply with the seconds and the answers."""
         watch, checked, in_place = self._watch, self._variant["checked"], self._variant["in_place"]
         batch = self._arguments(request["seeds"], request["case"])
         call, torch, case = self._caller(request, batch), tensors.torch(), repr(request["case"])
@@ -115,7 +124,7 @@ class Calls:
         watch.wait_for_device()
         with no_collection():
             at_start, began = watch.used(), watch.now()
-            seconds, results = somewhere(lambda: self._timed(call, batch, self._devices[case]))
+            seconds, results = at_random_depth(lambda: self._timed(call, batch, self._devices[case]))
             stopped, at_stop = watch.now(), watch.used()
             reply: Message = {"answers": self._copied(results, "returned")} if checked else {}
             if checked and in_place:
@@ -137,7 +146,7 @@ class Calls:
         }
 
     def reuses(self, request: Message) -> Message:
-        """Whether a call overwrites the answer of the one before, or the arguments that are made next."""
+        """Reply whether a call overwrites the answer before it, or the arguments that are made next."""
         seeds, case = request["seeds"], request["case"]
         first = self._arguments(seeds[:1], case)
         call = self._caller(request, first)
@@ -147,10 +156,14 @@ class Calls:
         return {"reuses": snapshot(kept, lenient=True) != before}
 
     def arguments(self, request: Message) -> Message:
+        """Reply with a copy of the arguments for these seeds."""
         return {"answers": snapshot(self._arguments(request["seeds"], request["case"]), lenient=True)}
 
     def alone(self, work: Message) -> None:
-        """One set of arguments serves all calls where it can, so that making them hides nothing."""
+        """Make untimed calls for a profiler.
+
+        One set of arguments serves all calls where it can, so that making them hides nothing.
+        """
         arguments = self._arguments([work["seed"]], work["case"])
         call = self._caller(work, arguments)
         if torch := tensors.torch():

@@ -1,4 +1,4 @@
-"""What went wrong in the user's code, in a few lines that name the place."""
+"""Describing an error in the user's code, in a few lines that name the place."""
 
 from __future__ import annotations
 
@@ -15,15 +15,17 @@ class UsageError(Exception):
 
 
 class UnreadableError(UsageError):
-    """A value that cannot be copied out for comparison."""
+    """A value cannot be copied out for comparison."""
 
 
 def _place(path: str, line: int | None, code: str | None) -> str:
+    """Write a file, a line and its code as a traceback does."""
     shown = os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
     return f'\n  File "{shown}", line {line}' + (f"\n    {code.strip()}" if code else "")
 
 
 def defined_at(function: object) -> str:
+    """Say where a function is defined, or nothing if it has no Python code."""
     import linecache
 
     code = getattr(function, "__code__", None)
@@ -35,7 +37,7 @@ def defined_at(function: object) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """The exception, and the last line of its traceback that is the user's own, or else a library's."""
+    """Describe an exception, with its traceback's last line that is the user's own, or else a library's."""
     import traceback
 
     if isinstance(error, UsageError):
@@ -54,5 +56,6 @@ def describe(error: BaseException) -> str:
 
 
 def reply(error: BaseException) -> Message:
+    """Return the reply that reports an exception to benchseal."""
     kind = "usage" if isinstance(error, UsageError) else "raised"
     return {"fault": "unreadable" if isinstance(error, UnreadableError) else kind, "error": describe(error)}

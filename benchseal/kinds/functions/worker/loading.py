@@ -1,4 +1,4 @@
-"""Importing a variant after its arguments, without inheriting their copy of what it has its own of."""
+"""Importing a variant's function, so that its own modules win over those imported for the arguments."""
 
 from __future__ import annotations
 
@@ -24,15 +24,17 @@ _PLAIN = (int, float, str, bytes)
 
 
 def _is_installed(path: str) -> bool:
+    """Whether a file belongs to an installed package."""
     return "site-packages" in path or "dist-packages" in path
 
 
 def _is_library(path: str) -> bool:
+    """Whether a file belongs to an installed package or to the standard library."""
     return _is_installed(path) or path.startswith(_STANDARD)
 
 
 def _peek(module: object, key: str) -> str:
-    """Without `getattr`, at which a lazy module would load."""
+    """Read a module's attribute without `getattr`, at which a lazy module would load."""
     try:
         return str(object.__getattribute__(module, "__dict__").get(key) or "")
     except AttributeError:
@@ -40,14 +42,17 @@ def _peek(module: object, key: str) -> str:
 
 
 def _file(module: object) -> str:
+    """Return a module's file, or an empty string."""
     return _peek(module, "__file__")
 
 
 def _top(name: str) -> str:
+    """Return the top-level package of a dotted name."""
     return name.partition(".")[0]
 
 
 def _module(name: str) -> Any:
+    """Import a module by its name, or by its file's path."""
     if not name.endswith(".py"):
         return importlib.import_module(name)
     path = os.path.abspath(name)
@@ -66,7 +71,7 @@ def _module(name: str) -> Any:
 
 
 def load(reference: str) -> Any:
-    """`module:name` or `path.py:name`."""
+    """Import the callable that `module:name` or `path.py:name` names."""
     module, _, name = reference.rpartition(":")
     try:
         found = functools.reduce(getattr, name.split("."), _module(module))
@@ -78,7 +83,7 @@ def load(reference: str) -> Any:
 
 
 def _shadowed(modules: dict[str, Any]) -> dict[str, str]:
-    """Those for which an import would now find another file of the user's, with that file."""
+    """Return the modules for which an import would now find another file of the user's, with that file."""
     found = {}
     for name, module in modules.items():
         file, parent = _file(module), modules.get(name.rpartition(".")[0])
@@ -96,6 +101,7 @@ def _shadowed(modules: dict[str, Any]) -> dict[str, str]:
 
 
 def _imports(file: str) -> Iterator[str]:
+    """Yield the modules that a source file imports."""
     import ast
 
     try:
@@ -114,8 +120,8 @@ def _imports(file: str) -> Iterator[str]:
             yield from (str(each.value) for each in node.args if isinstance(each, ast.Constant))
 
 
-def _with_users(names: set[str], modules: dict[str, Any]) -> set[str]:
-    """These packages, and those of the user's that import one of them, and so may hold its code."""
+def _with_importers(names: set[str], modules: dict[str, Any]) -> set[str]:
+    """Return these packages, and those of the user's that import one of them, and so may hold its code."""
     imported: dict[str, set[str]] = {}
     for name, module in modules.items():
         file = _file(module)
@@ -127,7 +133,10 @@ def _with_users(names: set[str], modules: dict[str, Any]) -> set[str]:
 
 
 def _has_code(owner: Any, module: Any) -> bool:
-    """A function has. A dataclass or a named tuple has only if somebody wrote it a method."""
+    """Whether a function or class has code of its module's.
+
+    A dataclass or a named tuple has only if somebody wrote it a method.
+    """
     if not isinstance(owner, type) or not _file(module).endswith(".py"):
         return True
     members = [getattr(each, "fget", None) or getattr(each, "func", each) for each in vars(owner).values()]
@@ -136,7 +145,7 @@ def _has_code(owner: Any, module: Any) -> bool:
 
 
 def _carrier(arguments: object, modules: dict[str, Any]) -> Any:
-    """A class or function of these modules whose code the arguments carry."""
+    """Find a class or function of these modules whose code the arguments carry."""
     waiting, seen, owners = [arguments], set[int](), dict[int, object]()
     for each in waiting:
         if id(each) in seen or len(seen) > _MOST_OBJECTS:
@@ -159,13 +168,16 @@ def _carrier(arguments: object, modules: dict[str, Any]) -> Any:
 
 
 def load_variant(reference: str, maker: Any, arguments: object) -> Any:
-    """The modules beside it win over their namesakes. `arguments` are those of one call, made by `maker`."""
+    """Import a variant's function.
+
+    The modules beside it win over their namesakes. `arguments` are those of one call, made by `maker`.
+    """
     module = reference.rpartition(":")[0]
     if module.endswith(".py"):
         sys.path.insert(0, os.path.dirname(os.path.abspath(module)))
     earlier = dict(sys.modules)
     own = _shadowed(earlier)
-    packages = _with_users(set(map(_top, own)), earlier) if own else set()
+    packages = _with_importers(set(map(_top, own)), earlier) if own else set()
     stale = {name: sys.modules.pop(name) for name in earlier if _top(name) in packages}
     function = load(reference)
     for name, file in _shadowed({name: each for name, each in earlier.items() if name not in stale}).items():

@@ -1,4 +1,4 @@
-"""A worker's life: answer benchseal's requests until there are no more, or do some work alone."""
+"""A worker's main loop: answer benchseal's requests until there are no more, or do some work alone."""
 
 from __future__ import annotations
 
@@ -57,13 +57,16 @@ class _Script:
         self.error = ""
 
     def receive(self) -> Message | None:
+        """Return the next scripted request, or None after the last."""
         return next(self._requests, None)
 
     def send(self, message: Message) -> None:
+        """Keep the first error, and drop the rest of each reply."""
         self.error = self.error or message.get("error", "")
 
 
-def _suite(channel: Any, variant: Message) -> None:
+def _serve_tests(channel: Any, variant: Message) -> None:
+    """Run pytest, with the plugin that serves its benchmarks."""
     if not (importlib.util.find_spec("pytest") and importlib.util.find_spec("pytest_benchmark")):
         raise faults.UsageError(
             f"{sys.executable} lacks pytest-benchmark; install it, or name another Python"
@@ -74,12 +77,14 @@ def _suite(channel: Any, variant: Message) -> None:
 
 
 def _target(variant: Message) -> Calls | Statements:
+    """Return what serves the variant's function or statements."""
     return Calls(variant) if "function" in variant else Statements()
 
 
 def _serve(link: Link, variant: Message) -> None:
+    """Answer requests until benchseal closes the connection."""
     if "pytest" in variant:
-        _suite(link, variant)
+        _serve_tests(link, variant)
         return
     target = _target(variant)
     link.send({})
@@ -92,7 +97,7 @@ def _serve(link: Link, variant: Message) -> None:
 
 
 def _untimed_start(variant: Message, work: Message) -> Calls | Statements:
-    """A profile leaves out what lies under this name."""
+    """Load and warm up the variant. A profile leaves out what lies under this function's name."""
     target = _target(variant)
     if variant.get("warm_up"):
         target.alone({**work, "calls": 1, "batches": 1})
@@ -100,15 +105,17 @@ def _untimed_start(variant: Message, work: Message) -> Calls | Statements:
 
 
 def _alone(variant: Message, work: Message) -> None:
+    """Do the given work with no connection, for a profiler or a sanitizer."""
     if "pytest" not in variant:
         _untimed_start(variant, work).alone(work)
         return
-    _suite(script := _Script(work), variant)
+    _serve_tests(script := _Script(work), variant)
     if script.error:
         sys.exit(script.error)
 
 
 def main(arguments: list[str]) -> None:
+    """Pin the process, and then serve requests, or do the work that the arguments give."""
     variant, *work = map(json.loads, arguments)
     if variant.get("cpus") and sys.platform == "linux":  # before a library counts the cores
         os.sched_setaffinity(0, variant["cpus"])

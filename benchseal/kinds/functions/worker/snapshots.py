@@ -44,10 +44,14 @@ _BASES: list[tuple[type, Any]] = [
 
 
 def tagged(*parts: object) -> None:
-    """The one global that a snapshot names. The checker puts a function of its own in its place."""
+    """Stand for a copied value.
+
+    It is the one global that a snapshot names, and the checker puts a function of its own in its place.
+    """
 
 
 def _of_numpy(numpy: Any, value: Any) -> tuple[object, ...]:
+    """Describe a numpy array or scalar as a tag and plain data."""
     if isinstance(value, numpy.generic):
         value = numpy.asarray(value)
         if value.dtype.kind in "biuSU" or value.dtype.name in ("float64", "complex128"):
@@ -63,6 +67,7 @@ def _of_numpy(numpy: Any, value: Any) -> tuple[object, ...]:
 
 
 def _fields(value: object, names: Any) -> dict[str, object]:
+    """Read an object's attributes without running its properties."""
     kind, found = type(value), {}
     for name in names:
         slot = getattr(kind, name, None)
@@ -74,6 +79,7 @@ def _fields(value: object, names: Any) -> dict[str, object]:
 
 
 def _describe(value: Any) -> tuple[object, ...]:
+    """Describe a value as a tag and plain data, or raise UnreadableError."""
     kind, numpy, torch = type(value), sys.modules.get("numpy"), tensors.torch()
     if numpy and issubclass(kind, (numpy.ndarray, numpy.generic)):
         return _of_numpy(numpy, value)
@@ -104,12 +110,18 @@ def _describe(value: Any) -> tuple[object, ...]:
 
 
 class _Strict(pickle.Pickler):
+    """Pickles values as plain data, and refuses what it cannot read."""
+
     def reducer_override(self, value: Any) -> Any:
+        """Replace a value by its description."""
         return NotImplemented if value is tagged else (tagged, _describe(value))
 
 
 class _Lenient(_Strict):
+    """Pickles what it cannot read as its type's name."""
+
     def reducer_override(self, value: Any) -> Any:
+        """Replace a value by its description, or else by its type's name."""
         try:
             return super().reducer_override(value)
         except UnreadableError:
@@ -117,7 +129,7 @@ class _Lenient(_Strict):
 
 
 def snapshot(value: object, *, lenient: bool = False) -> bytes:
-    """With `lenient`, what cannot be read counts by its type's name alone."""
+    """Copy a value into bytes. With `lenient`, what cannot be read counts by its type's name alone."""
     stream = io.BytesIO()
     pickler = (_Lenient if lenient else _Strict)(stream, PROTOCOL)
     pickler.fast = True  # no memo, so that equal values give equal bytes

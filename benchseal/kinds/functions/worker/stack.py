@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 
 def _outcome(work: Callable[[], T]) -> Iterator[T | StopIteration]:
+    """Yield the work's result, or the StopIteration that it raised."""
     try:
         result = work()
     except StopIteration as stop:  # which would pass for the end of the chain
@@ -26,8 +27,11 @@ def _outcome(work: Callable[[], T]) -> Iterator[T | StopIteration]:
         yield result
 
 
-def somewhere(work: Callable[[], T]) -> T:
-    """Each link is a C frame of 32 bytes or more, and none counts towards Python's recursion limit."""
+def at_random_depth(work: Callable[[], T]) -> T:
+    """Do the work at a random depth of the C stack.
+
+    Each link is a C frame of 32 bytes or more, and none counts towards Python's recursion limit.
+    """
     links = _outcome(work)
     for _ in range(urandom(1)[0] // 2):
         links = chain(links)

@@ -1,4 +1,4 @@
-"""A statement in a loop, as the standard library's `timeit` runs it, but with its setup run only once."""
+"""Timing a statement in a loop, as the standard library's `timeit` does, but with its setup run only once."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import linecache
 import textwrap
 
 from .faults import UsageError, describe
-from .stack import somewhere
+from .stack import at_random_depth
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -30,11 +30,14 @@ def _statement(_now):
 
 
 class Statements:
+    """Serves the requests for statements."""
+
     def __init__(self) -> None:
         self._watch = Stopwatch()
         self._loops: dict[tuple[str, str, str], Any] = {}
 
     def _loop(self, request: Message) -> Any:
+        """Return the generator that times a statement, compiling it and running its setup the first time."""
         setup, statement = request["setup"], request["statement"]
         key = (setup, statement, repr(request["case"]))
         if key not in self._loops:
@@ -56,13 +59,15 @@ class Statements:
         return self._loops[key]
 
     def batch(self, request: Message) -> Message:
+        """Time the statement so many times in a row."""
         loop, calls = self._loop(request), request["calls"]
         self._watch.wait_for_device()
         with no_collection():
-            seconds = somewhere(lambda: loop.send(itertools.repeat(None, calls)))
+            seconds = at_random_depth(lambda: loop.send(itertools.repeat(None, calls)))
             seconds += self._watch.wait_for_device()
         return {"seconds": seconds, "calls": calls}
 
     def alone(self, work: Message) -> None:
+        """Run the batches for a profiler."""
         for _ in range(work["batches"]):
             self.batch(work)

@@ -13,22 +13,24 @@ _LEAST_CHARGED = 2e-5  # seconds; less than this is the time between reading one
 
 
 class Stopwatch:
+    """Holds the clocks from before the user's code was loaded."""
+
     def __init__(self) -> None:
         self.now, self._process = time.perf_counter, time.process_time
         self._thread = getattr(time, "thread_time", self._process)  # macOS has it from Python 3.10
 
     def used(self) -> tuple[float, float]:
-        """The CPU time of the whole process, and of this thread."""
+        """Return the CPU time of the whole process, and of this thread."""
         return self._process(), self._thread()
 
     def by_others(self, since: tuple[float, float], began: float) -> float:
-        """For how long the process's other threads have run in place of this one."""
+        """Return the seconds for which the process's other threads have run in place of this one."""
         whole, own = (after - before for after, before in zip(self.used(), since))
         taken = min(whole - own, self.now() - began - own)
         return taken if taken > _LEAST_CHARGED else 0.0
 
     def wait_for_device(self) -> float:
-        """The seconds until CUDA, if it is in use, has done what it was given."""
+        """Wait until CUDA, if it is in use, has done what it was given, and return the seconds that took."""
         torch = tensors.torch()
         if not (torch and torch.uses_cuda()):
             return 0.0
@@ -39,7 +41,10 @@ class Stopwatch:
 
 @contextlib.contextmanager
 def no_collection() -> Iterator[None]:
-    """As in `timeit`: a collection costs what the whole process holds, whoever sets it off."""
+    """Turn garbage collection off, as `timeit` does.
+
+    A collection costs what the whole process holds, whoever sets it off.
+    """
     was_on = gc.isenabled()
     gc.disable()
     try:

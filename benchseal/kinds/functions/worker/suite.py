@@ -18,7 +18,7 @@ import pytest
 from _pytest.runner import call_and_report
 
 from .faults import UsageError, describe
-from .stack import somewhere
+from .stack import at_random_depth
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
@@ -27,6 +27,8 @@ _LAST_LINES = 12
 
 
 class Channel(Protocol):
+    """Where requests come from, and where replies go."""
+
     def receive(self) -> Message | None: ...
 
     def send(self, message: Message) -> None: ...
@@ -34,7 +36,7 @@ class Channel(Protocol):
 
 @contextlib.contextmanager
 def _undisturbed(fixture: Any) -> Iterator[None]:
-    """Without coverage's tracer, as pytest-benchmark times."""
+    """Turn coverage's tracer off, and garbage collection if the fixture says so, as pytest-benchmark does."""
     tracer = sys.gettrace()
     sys.settrace(None)
     try:
@@ -44,7 +46,8 @@ def _undisturbed(fixture: Any) -> Iterator[None]:
         sys.settrace(tracer)
 
 
-def _source_of(item: Any) -> int:
+def _source_checksum(item: Any) -> int:
+    """Return a checksum of a test's source, or 0 if it has none."""
     try:
         return zlib.crc32(inspect.getsource(item.function).encode())
     except (AttributeError, OSError, TypeError):
@@ -52,7 +55,7 @@ def _source_of(item: Any) -> int:
 
 
 class Suite:
-    """A pytest plugin."""
+    """The pytest plugin that runs a test whenever benchseal asks for one of its batches."""
 
     def __init__(self, channel: Channel) -> None:
         self._channel, self._watch = channel, Stopwatch()
@@ -63,6 +66,8 @@ class Suite:
         self.served = False
 
     def _time(self, fixture: Any, call: tuple[Any, Any, Any], calls: int) -> tuple[float, Any]:
+        """Time so many calls, and return their seconds and the last result."""
+
         def loop(function: Any, args: Any, kwargs: Any) -> tuple[float, Any]:
             now, result, turns = self._watch.now, None, itertools.repeat(None, calls)
             began = now()
@@ -72,16 +77,17 @@ class Suite:
 
         self._watch.wait_for_device()
         with _undisturbed(fixture):
-            return somewhere(lambda: loop(*call))
+            return at_random_depth(lambda: loop(*call))
 
-    def _note(self, fixture: Any, seconds: float, calls: int) -> None:
-        """A test may read `benchmark.stats` afterwards."""
+    def _fill_stats(self, fixture: Any, seconds: float, calls: int) -> None:
+        """Fill in `benchmark.stats`, which a test may read afterwards."""
         if self._reply is not None:
             raise UsageError("the benchmark fixture can be used only once in a test")
         fixture._mode = "benchmark(...)"
         fixture._make_stats(calls).update(seconds)
 
     def _call(self, fixture: Any, function: Any, args: Any, kwargs: Any) -> Any:
+        """Stand in for `benchmark(...)`: time batches until benchseal asks for something else."""
         result, call = None, (function, args, kwargs)
         while self._request and self._request["do"] == "batch":
             calls = self._request["calls"]
@@ -89,7 +95,7 @@ class Suite:
             self._channel.send({"seconds": seconds, "calls": calls})
             self._request = self._channel.receive()
             if not (self._request and self._request["do"] == "batch"):
-                self._note(fixture, seconds, calls)
+                self._fill_stats(fixture, seconds, calls)
                 self._reply = {}
                 return result
         raise UsageError("the benchmark fixture can be used only once in a test")
@@ -106,7 +112,10 @@ class Suite:
         warmup_rounds: int = 0,
         iterations: int = 1,
     ) -> Any:
-        """Exactly the calls that the test asks for, since it may not bear more. They are one batch."""
+        """Stand in for `benchmark.pedantic`.
+
+        Exactly the calls that the test asks for are one batch, since it may not bear more.
+        """
         total, result = 0.0, None
         for done in range(-warmup_rounds, rounds):
             positional, named = (setup and setup()) or (args, kwargs or {})
@@ -116,26 +125,32 @@ class Suite:
                 teardown(*positional, **named)
         if iterations > 1:  # pytest-benchmark makes this call for the result
             result = target(*args, **kwargs or {})
-        self._note(fixture, total, rounds * iterations)
+        self._fill_stats(fixture, total, rounds * iterations)
         self._reply = {"seconds": total, "calls": rounds * iterations, "fixed": True}
         return result
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
+        """Turn xdist off."""
         if hasattr(config.option, "numprocesses"):  # xdist would run the tests elsewhere
             config.option.numprocesses, config.option.dist = 0, "no"
         yield
 
     def pytest_collectreport(self, report: Any) -> None:
+        """Keep the end of each collection error."""
         if report.failed:
             self.problems.append("\n".join(report.longreprtext.splitlines()[-_LAST_LINES:]))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_makereport(self, call: Any) -> None:
+        """Keep the test's first exception."""
         self._error = self._error or (call.excinfo and call.excinfo.value)
 
     def _run(self, item: Any) -> Message:
-        """Fixtures of a wider scope stay up until a test comes that lies outside it."""
+        """Run one test, and return the reply.
+
+        Fixtures of a wider scope stay up until a test comes that lies outside it.
+        """
         item.session._setupstate.teardown_exact(item)
         if not item._request:
             item._initrequest()
@@ -156,6 +171,7 @@ class Suite:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
+        """List the benchmarks to benchseal, and then run those that it asks for."""
         if self.problems:
             return True
         from pytest_benchmark.fixture import BenchmarkFixture
@@ -169,7 +185,7 @@ class Suite:
             each.nodeid: each for each in session.items if "benchmark" in getattr(each, "fixturenames", ())
         }
         self.served = True
-        self._channel.send({"tests": {name: _source_of(each) for name, each in items.items()}})
+        self._channel.send({"tests": {name: _source_checksum(each) for name, each in items.items()}})
         while request := self._channel.receive():
             self._request, reply = request, dict[str, Any]()
             if request["do"] == "batch":
@@ -182,6 +198,7 @@ class Suite:
 
 
 def serve(channel: Channel, arguments: list[str]) -> None:
+    """Run pytest with the plugin, and raise UsageError if it cannot collect the tests."""
     suite = Suite(channel)
     code = pytest.main([*_OPTIONS, *arguments], plugins=[suite])
     if suite.problems:

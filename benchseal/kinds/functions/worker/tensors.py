@@ -1,4 +1,4 @@
-"""PyTorch's tensors and CUDA devices, through functions that are taken hold of once."""
+"""Copying PyTorch's tensors and timing on CUDA devices, through functions that are looked up only once."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ _FLOOR_TRIES = 5
 
 
 class Torch:
+    """Holds PyTorch's functions from before a variant could replace them."""
+
     def __init__(self, torch: Any) -> None:
         import ctypes
 
@@ -33,7 +35,7 @@ class Torch:
         self._flushers: dict[int, Any] = {}
 
     def copy(self, value: Any) -> tuple[object, ...]:
-        """Its place, its type's name, that of the stored elements, its shape and its bytes."""
+        """Return a tensor's device, its dtype, the dtype of the stored elements, its shape and its bytes."""
         if type(value) not in self._plain:
             raise UnreadableError(
                 f"a {type(value).__name__}, a subclass of Tensor, which could do its work when it is read"
@@ -51,6 +53,7 @@ class Torch:
             return place, name, stored, tuple(value.shape), data
 
     def devices_of(self, value: object, depth: int = 3) -> set[int]:
+        """Return the CUDA devices of the tensors in a value."""
         if not self.uses_cuda():
             return set()
         if isinstance(value, self.tensor):
@@ -66,6 +69,7 @@ class Torch:
             self._synchronize(device)
 
     def _flush(self, device: int) -> None:
+        """Empty a device's L2 cache, by writing a buffer that is larger."""
         if device not in self._flushers:
             l2 = getattr(self._torch.cuda.get_device_properties(device), "L2_cache_size", 0)
             self._flushers[device] = self._torch.empty(
@@ -76,7 +80,7 @@ class Torch:
     def timed(
         self, call: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]
     ) -> tuple[float, Any]:
-        """One call from a flushed L2 and an idle device, until all streams are idle again.
+        """Time one call, from a flushed L2 and an idle device until all streams are idle again.
 
         The host's span lies inside the events', so it wins only where an event has been tampered with.
         """
@@ -95,11 +99,11 @@ class Torch:
         return max(self._elapsed(start, stop) / 1000, on_host), result
 
     def floor(self, devices: Sequence[int], clock: Callable[[], float]) -> float:
-        """What `timed` gives for a call that does nothing."""
+        """Return what `timed` gives for a call that does nothing."""
         return min(self.timed(tuple, devices, clock)[0] for _ in range(_FLOOR_TRIES))
 
     def capture(self, *, on: bool) -> None:
-        """The range that nsys and ncu record."""
+        """Begin or end the range that nsys and ncu record."""
         if self.uses_cuda():
             self.finish()
             (self._torch.cuda.profiler.start if on else self._torch.cuda.profiler.stop)()
@@ -109,7 +113,7 @@ _found: list[Torch] = []
 
 
 def torch() -> Torch | None:
-    """None until the user's code has imported it."""
+    """Return the hold on PyTorch, or None until the user's code has imported it."""
     if not _found and hasattr(sys.modules.get("torch"), "Tensor"):
         _found.append(Torch(sys.modules["torch"]))
     return _found[0] if _found else None

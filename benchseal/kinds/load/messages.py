@@ -1,4 +1,4 @@
-"""What a load's requests show beside the verdicts: tokens, cache hits, the client's lag, and answers."""
+"""The wording of a load's failed trials, of its warnings, and of replies that differ."""
 
 from collections.abc import Iterator
 
@@ -9,13 +9,33 @@ from benchseal.output.messages.load import percent
 from benchseal.records import Caveat
 from benchseal.schemas.result import LoadRow
 from benchseal.store.reader import RunReader
-from benchseal.text import count, label
+from benchseal.text import count, duration, label
 
 _STEADY_P99 = 1000  # requests, of which ten lie beyond it
 _CACHE_GAP = 0.1  # of the prompts' tokens
+_UNUSABLE = {
+    "request-failed": "request {found} {what}",
+    "requests-unfinished": "the requests did not all end",
+    "replies-without-text": "{found} of {needed} replies had no text; ask for more output_tokens, or other "
+    "prompts",
+    "client-lagged": "benchseal's client lagged on {found} of {needed} requests, by up to {figure}, so the "
+    "times would not be the server's alone. Leave the client a core (`cpus` pins the server), lighten the "
+    "load, or raise load.max_lag",
+    "no-goodput": "no request kept to load.limits, and a ratio needs a goodput above zero; raise the limits, "
+    "or lighten the load",
+    "replies-not-streamed": "there is no {what}: {found} of {needed} replies came at once. Turn off any "
+    "buffering before the server, ask for more output_tokens, or judge latency",
+    "reply-not-after-due": "there is no {what}: a reply came no later than it was due",
+}
+
+
+def describe_unusable(reason: Reason) -> str:
+    """Word the reason of an UnusableError."""
+    return _UNUSABLE[reason.code].format(**reason._asdict() | {"figure": duration(reason.figure or 0)})
 
 
 def load_caveats(contents: RunReader) -> Iterator[Caveat]:
+    """Warn of servers that are not frozen, thin tails, unequal cache hits, and a model that changed."""
     campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
         yield Caveat(
@@ -52,15 +72,20 @@ def load_caveats(contents: RunReader) -> Iterator[Caveat]:
 
 
 def _at(case: str) -> str:
+    """Write ` at CASE`, or nothing for a campaign without cases."""
     return f" at {case}" if case else ""
 
 
 def cached_words(share: float | None) -> str:
+    """Word the share of tokens that came from a server's cache."""
     return "an unreported share" if share is None else percent(share)
 
 
 def answers_differ(why: Reason, bar: float | None) -> str:
-    """`bar` is given when the variant fell short of it."""
+    """Say on what share of the requests the replies agreed.
+
+    `bar` is given when the variant fell short of it.
+    """
     found = (
         f"{why.who} and the baseline gave the same reply to {percent(why.figure or 0)} of "
         f"{count(why.found or 0, 'request')}{_at(why.what)}"
