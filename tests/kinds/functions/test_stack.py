@@ -30,8 +30,10 @@ def test_the_depth_takes_nothing_from_a_recursive_function():
         except RecursionError:
             return depth
 
-    (deepest,) = {at_random_depth(room) for _ in range(20)}
-    assert room() - deepest < 5
+    # Until the interpreter has specialised a call, it counts one frame more.
+    depths = [at_random_depth(room) for _ in range(20)]
+    assert max(depths) - min(depths) <= 1
+    assert room() - min(depths) < 5
 
 
 @pytest.mark.parametrize("error", [StopIteration("empty"), ValueError("bad"), SystemExit(3)])
