@@ -1,4 +1,4 @@
-"""Whether a run's files tell one story. These checks catch an edit even under regenerated manifests."""
+"""Checking that a run's files agree, which catches an edit even under regenerated manifests."""
 
 import dataclasses
 import re

@@ -1,4 +1,4 @@
-"""The records of its original that a reproduction holds, each bound to the original's seal."""
+"""Copying and checking the records that a reproduction holds of its original, by the original's seal."""
 
 import dataclasses
 import itertools

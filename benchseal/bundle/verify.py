@@ -20,7 +20,7 @@ _OF_THE_RELEASE = ("benchseal_version", "wording_id")
 
 
 class Verification(Record):
-    """`ok` says that the run is whole and consistent, not that its claims hold: `result` says that."""
+    """What `verify` found. `ok` says that the run is whole; only `result` says whether its claims hold."""
 
     ok: bool
     problems: list[str]
@@ -54,7 +54,7 @@ def verify(
 def verified(
     path: str | Path, *, key: str | Path | None, freeze: str | None, store: str | Path | None
 ) -> Iterator[tuple[Verification, Path | None]]:
-    """`verify`, with the very folder that it checked if that is whole."""
+    """Verify a run, and yield the outcome with the very folder that was checked, if that is whole."""
     signers = signature.allowed_signers(Path(key).expanduser()) if key else None
     with contextlib.ExitStack() as stack:
         try:

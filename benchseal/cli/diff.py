@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from benchseal.cli.opening import reading
 from benchseal.cli.options import Json, StoreOption
-from benchseal.output.diff import Line, contrast
+from benchseal.output.diff import Line, diff_runs
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.store.reader import RunReader
@@ -23,7 +23,7 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
     """
     with reading(first, store) as one, reading(second, store) as other:
         results = [read_result(each.run) for each in (one, other)]  # this also fetches a remote run
-        found = contrast((RunReader(one.run.folder), results[0]), (RunReader(other.run.folder), results[1]))
+        found = diff_runs((RunReader(one.run.folder), results[0]), (RunReader(other.run.folder), results[1]))
     if json:
         console.print_json(found.document())
         return 0

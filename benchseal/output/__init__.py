@@ -1,1 +1,1 @@
-"""From a run's records to its verdicts."""
+"""Presenting a run: its result with sentences, the terminal, the HTML report and the exports."""

@@ -64,16 +64,18 @@ def analyse(
     status = facts["status"]
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
-    comparisons = with_reasons(contents, [_worded(keys, why, advice) for keys, why in judgement.comparisons])
+    comparisons = with_reasons(
+        contents, [_worded(keys, reason, advice) for keys, reason in judgement.comparisons]
+    )
     overall = [Overall(**keys) for keys, _ in judgement.overall]
     judged = [
         ClaimResult(
             **keys,
             reason=reasons.of_claim(
-                why, keys["threshold"], keys.get("statistic") == "mean", comparisons, overall, advice
+                reason, keys["threshold"], keys.get("statistic") == "mean", comparisons, overall, advice
             ),
         )
-        for keys, why in judgement.claims
+        for keys, reason in judgement.claims
     ]
     summary, error = headline(measurements, comparisons, overall, judged), None
     if status != "complete":
@@ -105,7 +107,7 @@ def analyse(
         ],
         warnings=_condensed(
             [
-                *reasons.of_doubts(judgement.warnings, comparisons, advice),
+                *reasons.of_warnings(judgement.warnings, comparisons, advice),
                 *lockstep_caveats(contents, comparisons, advice),
                 *campaign.kind.result_warnings(contents),
                 *revision_caveats(contents, comparisons),
@@ -134,12 +136,14 @@ def recompute(contents: RunReader, recorded: Result) -> Result:
     )
 
 
-def _worded(keys: dict[str, Any], why: Reason, advice: Advice) -> Comparison:
+def _worded(keys: dict[str, Any], reason: Reason, advice: Advice) -> Comparison:
+    """Return a comparison with the sentence for its reason."""
     row = Comparison(**keys, reason="")
-    return row.model_copy(update={"reason": reasons.of_comparison(why, row, advice)})
+    return row.model_copy(update={"reason": reasons.of_comparison(reason, row, advice)})
 
 
 def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:
+    """Warn of each attempt that was retried, with what had failed in it."""
     for attempt in contents.attempts:
         if attempt.path != attempt.entry.phase:
             failures: dict[str, Counter[str]] = {}
@@ -158,7 +162,7 @@ def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:
 
 
 def _earlier_caveats(earlier: Sequence[EarlierRun]) -> Iterator[Caveat]:
-    """A run that measured inputs which are not all known may have been a try at the same thing."""
+    """Warn of earlier runs that fell short, if their inputs were the same or are not all known."""
     tries = [run for run in earlier if run.same_inputs or (run.same_inputs is None and run.verdicts)]
     if lost := [run for run in tries if run.status != "complete" or set(run.claims) - {"holds"}]:
         kind = (
@@ -174,6 +178,7 @@ def _earlier_caveats(earlier: Sequence[EarlierRun]) -> Iterator[Caveat]:
 
 
 def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
+    """Yield the phases' own warnings, and warn if the machine or its GPUs changed between them."""
     statuses = {
         each.entry.phase: each.status
         for each in contents.attempts
@@ -196,7 +201,7 @@ def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
 
 
 def _condensed(caveats: Sequence[Caveat]) -> list[Caveat]:
-    """Without repeats, and with no more of one kind than anybody reads."""
+    """Drop repeated warnings, and sum up those past the first few of a kind."""
     unique = list({caveat.message: caveat for caveat in caveats}.values())
     seen: Counter[str] = Counter()
     totals, kept = Counter(caveat.code for caveat in unique), []

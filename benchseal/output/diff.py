@@ -1,4 +1,4 @@
-"""Two runs side by side. Their samples were never paired, so nothing here judges one against the other."""
+"""Comparing two runs side by side. Their samples were never paired, so no verdict is given."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -24,15 +24,15 @@ _UNKNOWN = {
 
 
 class Line(Record):
-    """None is what a run does not have."""
+    """One fact of both runs. None stands for what a run does not have."""
 
     name: str
     first: str | None
     second: str | None
 
 
-class Contrast(Record):
-    """The first three lists hold every line, and the others only what differs."""
+class RunDiff(Record):
+    """Two runs side by side. The first three lists hold every line, and the others only what differs."""
 
     runs: list[Line]
     verdicts: list[Line]
@@ -44,7 +44,8 @@ class Contrast(Record):
     notes: list[str]  # why a part could not be compared, or only partly
 
 
-def contrast(first: tuple[RunReader, Result], second: tuple[RunReader, Result]) -> Contrast:
+def diff_runs(first: tuple[RunReader, Result], second: tuple[RunReader, Result]) -> RunDiff:
+    """List two runs' verdicts and medians, and what differs in their inputs, settings and machines."""
     sides = [_facts(*first), _facts(*second)]
     parts: dict[str, Any] = {"notes": []}
     for part in sides[0]:
@@ -63,7 +64,7 @@ def contrast(first: tuple[RunReader, Result], second: tuple[RunReader, Result]) 
             parts["notes"].append(
                 f"The {which} run's commands were not all observed, so it may have had more inputs."
             )
-    return Contrast(**parts)
+    return RunDiff(**parts)
 
 
 def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
@@ -97,6 +98,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
 
 
 def machine_facts(contents: StoredRun, host: Host) -> Facts:
+    """Return what is known of a run's machine and GPUs, under dotted keys."""
     return dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents)))
 
 
@@ -122,6 +124,6 @@ def _devices(contents: StoredRun) -> dict[str, object]:
 
 
 def _flat(node: object, key: str = "") -> Iterator[tuple[str, str]]:
-    """Under dotted keys, without what is unset."""
+    """Yield the values that are set, as text under dotted keys."""
     for name, value in leaves(node, key):
         yield name, value if isinstance(value, str) else strict_json(value, indent=None)

@@ -10,26 +10,30 @@ _MOST_NAMES, _LONGEST_NAME = 1, 40
 
 
 def signed(seconds: float) -> str:
+    """Format a change in time with its sign."""
     return ("−" if seconds < 0 else "+") + duration(abs(seconds))
 
 
 def interval(row: TimeChange) -> str:
+    """Format the bounds of a change in time."""
     return f"{signed(row.low)} to {signed(row.high)}"
 
 
 def title(each: Explanation) -> str:
+    """Name the variants and the case of an explanation."""
     return f"{each.variant} against {each.baseline}" + (f" ({label(each.case)})" if each.case else "")
 
 
 def overview(each: Explanation) -> str:
+    """Sum up an explanation's profiles in one sentence."""
     return (
         f"{count(each.blocks, 'profile')} of each by {each.tool}: {duration(each.baseline_seconds)} against "
         f"{duration(each.variant_seconds)} of CPU time in all, a change of {interval(each)}."
     )
 
 
-def leading(each: Explanation, most: int) -> list[FunctionChange]:
-    """The largest changes. Time that only moved between functions gives way to time that was won or lost."""
+def largest_changes(each: Explanation, most: int) -> list[FunctionChange]:
+    """Pick the largest changes. Time that only moved between functions gives way to time won or lost."""
     chosen = sorted(each.functions, key=lambda row: bool(row.offset_by))[:most]
     return [row for row in each.functions if row in chosen]
 
@@ -42,13 +46,14 @@ def _names(names: list[str]) -> str:
 
 
 def remark(row: FunctionChange) -> str:
+    """Say whether a function appeared or vanished, is offset by others, or may have changed by layout."""
     words: list[str] = [] if row.presence == "both" else [row.presence]
     words += [f"offset by {_names(row.offset_by)}"] if row.offset_by else []
     return ", ".join([*words, *["may be layout"] * row.layout])
 
 
 def notes(each: Explanation, result: Result) -> Iterator[str]:
-    """What a reader of the figures alone would get wrong."""
+    """Yield what a reader of the figures alone would get wrong."""
     reach = duration(each.unresolved_seconds)
     if each.functions:
         yield f"No other function changed by more than {reach}."
@@ -84,7 +89,7 @@ def notes(each: Explanation, result: Result) -> Iterator[str]:
 
 
 def _unaccounted(each: Explanation, result: Result) -> float | None:
-    """A decisive change in measured time, if the profiles' interval falls short of half of it."""
+    """Return a decisive change in measured time, if the profiles' interval falls short of half of it."""
     for row in result.comparisons:
         timed = row.metric in ("wall", "time") and row.unit == "s" and row.verdict in ("faster", "slower")
         if (
@@ -102,8 +107,8 @@ def _unaccounted(each: Explanation, result: Result) -> float | None:
     return None
 
 
-def weightiest(result: Result, most: int) -> list[Explanation]:
-    """In their own order, those whose largest change is the largest part of their profile."""
+def largest_explanations(result: Result, most: int) -> list[Explanation]:
+    """Pick, in their own order, those whose largest change is the largest part of their profile."""
 
     def weight(each: Explanation) -> float:
         changes = (abs(row.change_seconds) for row in each.functions if not row.offset_by)

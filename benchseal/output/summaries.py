@@ -1,4 +1,4 @@
-"""One small file a run, beside the runs: what `list`, `history` and later runs read. It outlives `prune`."""
+"""Summaries: one small file a run, which `list`, `history` and later runs read, and `prune` keeps."""
 
 import json
 from collections import Counter
@@ -22,6 +22,8 @@ _EARLIER_RUNS_LISTED = 100
 
 
 class Summary(documents.RunRecord):
+    """The figures and labels of one run that outlast its folder."""
+
     run_id: str
     name: str
     created_at: str
@@ -48,6 +50,7 @@ def _key(group: str, run_id: str) -> str:
 
 
 def summarise(contents: RunReader, result: Result) -> Summary:
+    """Reduce a run and its result to a summary."""
     measured, host = contents.completed("measurement-a"), result.machine
     state = measured.status.devices.get("before") if measured and measured.status else None
     gpus = (
@@ -73,7 +76,7 @@ def write_summary(run: Run, summary: Summary) -> None:
 
 
 def summary_ids(store: Store, group: str) -> list[str]:
-    """The ids of a campaign's runs, pruned ones included, oldest first."""
+    """Return the ids of a campaign's runs, pruned ones included, oldest first."""
     names = {name.removesuffix(".json") for name in store.names(f"{group}/.summaries")} | set(
         store.names(group)
     )
@@ -81,7 +84,7 @@ def summary_ids(store: Store, group: str) -> list[str]:
 
 
 def read_summaries(store: Store, group: str, ids: Sequence[str] | None = None) -> list[Summary]:
-    """A run without a readable summary is read from its own files, so that none drops out of sight."""
+    """Read runs' summaries. A run without a readable one is read from its own files, so none is lost."""
     ids = summary_ids(store, group) if ids is None else ids
     summaries = []
     for run_id, data in zip(ids, store.read_many([_key(group, each) for each in ids]), strict=True):
@@ -96,6 +99,7 @@ def read_summaries(store: Store, group: str, ids: Sequence[str] | None = None) -
 
 
 def is_alive(run: Run, entries: Ledger) -> bool:
+    """Whether a process here, or an attempt on another machine, may be working on the run."""
     running = bool(entries) and entries[-1].status == "running"
     return run.in_use() or (running and run.seconds_until_dead(entries[-1]) > 0)
 
@@ -135,13 +139,13 @@ def _from_run(run: Run, known: Summary | None) -> Summary:
 def analyse_in_store(
     run: Run, contents: RunReader, *, refusal: str | None = None, alive: bool = False
 ) -> Result:
-    """The result, with the store's other runs of the campaign. A run resumed late lists newer ones too."""
+    """Word the result, with the store's other runs of the campaign. One resumed late lists newer ones too."""
     ids = [each for each in summary_ids(run.store, run.group) if each != run.id]
     digest, piloted = inputs_of(contents), contents.completed("pilot") is not None
     own = frozen_files(contents)
 
     def same_inputs(other: Summary) -> bool | None:
-        """A pilot that stopped early saw only some of its inputs, and schema 1 saw none."""
+        """Whether another run had the same inputs, or None if a short pilot or schema 1 leaves that open."""
         alike = other.schema_version == contents.info.schema_version
         whole = other.schema_version == 1 or (piloted and (other.status == "complete" or other.measurements))
         if digest and other.inputs_sha256 and (other.inputs_sha256 == digest or (alike and whole)):
@@ -164,7 +168,7 @@ def analyse_in_store(
 
 
 def read_result(run: Run) -> Result:
-    """The sealed result, or for a run that is not sealed, what its files show so far."""
+    """Return the sealed result, or for a run that is not sealed, what its files show so far."""
     if not run.in_use():
         run.store.pull(run)
     if run.sealed:

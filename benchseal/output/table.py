@@ -9,6 +9,8 @@ from benchseal.text import SECONDS_PER, count, label, number, size
 
 
 class TableRow(NamedTuple):
+    """One line of the table of results, as text."""
+
     case: str
     metric: str
     variant: str
@@ -37,7 +39,7 @@ def _level(level: Measurement, unit: str | None) -> str:
 
 
 def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
-    """`overall` comes first. A suite's cases follow by their change, from the worst; others stay in order."""
+    """Return the table's rows: `overall` first, then a suite's cases from the worst, or all in order."""
     measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
     compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
     keys = list(measured | compared)
@@ -89,12 +91,12 @@ def _cost(level: Measurement | None) -> float:
 
 
 def _rank(comparison: Comparison) -> float:
-    """A case that has gone missing is worse than any change, and one that was added comes last."""
+    """Return a sort key, by which a missing case is worse than any change and an added one comes last."""
     return comparison.speedup or (float("inf") if comparison.reason_code == "added" else 0)
 
 
 def open_reasons(result: Result) -> list[str]:
-    """Why comparisons are inconclusive, where the summary does not say. Noise in many is one line."""
+    """Say why comparisons are inconclusive, where the summary does not. Noise in many is one line."""
     if result.status != "complete":
         return []
     several = len({each.metric for each in result.comparisons}) > 1

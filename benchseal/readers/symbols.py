@@ -35,11 +35,6 @@ def function_name(symbol: str, binary: str = "") -> str:
     return "[jit]" if _JIT.fullmatch(name) else UNKNOWN if name in ("", "???") else f"[{name}]"
 
 
-def is_unnamed(function: str) -> bool:
-    """Return whether a name stands for code without a symbol."""
-    return function.startswith("[") and function.endswith("]") and not function.endswith(IN_KERNEL)
-
-
 def demangled(symbols: Iterable[str]) -> dict[str, str]:
     """Demangle, with c++filt, the symbols that a profiler left mangled, as older ones do Rust's."""
     mangled = sorted({each for each in symbols if re.fullmatch(r"_[RZ][\w.$]+", each)})

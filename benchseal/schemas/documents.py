@@ -43,7 +43,7 @@ class RunRecord(Versioned):
 
 
 class NamesRevisions(RunRecord):
-    """Only a run that has revisions has the key, so the files of all others stay as they were."""
+    """A file that names the run's revisions. The key is left out if there are none."""
 
     revisions: dict[str, Revision] = {}  # by variant
 
@@ -64,7 +64,7 @@ class Origin(Record):
 
 
 class RunInfo(NamesRevisions):
-    """Written when the run is made. Files without a schema of their own inherit this one's."""
+    """run.json, written when the run is made. Files without a schema of their own inherit this one's."""
 
     run_id: str
     name: str
@@ -99,7 +99,7 @@ class StoredStudy(RunRecord):
 
 
 class Frozen(NamesRevisions):
-    """The plan. Its hash, published before the measurements, shows that the plan came first."""
+    """frozen-manifest.json: the plan. Publishing its hash before measuring shows that it came first."""
 
     run_id: str
     run_sha256: str
@@ -115,6 +115,8 @@ class Frozen(NamesRevisions):
 
 
 class Contender(Record):
+    """One configuration that the pilot tried, and what became of it."""
+
     config: dict[str, Scalar]
     fate: Literal["selected", "slower", "failed", "untried"]
     trials: int
@@ -124,6 +126,8 @@ class Contender(Record):
 
 
 class Tuning(Record):
+    """The pilot's choice among one variant's configurations."""
+
     variant: str
     case: dict[str, Scalar] | None  # None when one choice serves every case
     metric: str
@@ -132,6 +136,8 @@ class Tuning(Record):
 
 
 class Sizing(Record):
+    """What a block of one case cost in the pilot, and the blocks that were planned for it."""
+
     case: dict[str, Scalar]
     pilot_blocks: int
     noise: float | None = None  # schema 1: the standard deviation of the noisiest log-ratio
@@ -142,6 +148,8 @@ class Sizing(Record):
 
 
 class PilotReport(RunRecord):
+    """pilot/pilot.json: what the pilot tried and planned."""
+
     comparisons: int = 0
     tuning: list[Tuning] = []
     sizing: list[Sizing] = []
@@ -149,7 +157,7 @@ class PilotReport(RunRecord):
 
 
 class CommandRecord(Record):
-    """A command that ended by itself has `returncode`, and one that was cut off has `timeout_seconds`."""
+    """One command of a phase. It has `returncode` if it ended by itself, and else `timeout_seconds`."""
 
     name: str
     command: list[str]
@@ -164,6 +172,8 @@ class CommandRecord(Record):
 
 
 class EvidenceResult(Record):
+    """The outcome of one item of evidence."""
+
     name: str
     required: bool
     status: Literal["passed", "clean", "recorded", "findings", "failed", "unavailable"]
@@ -174,6 +184,8 @@ class EvidenceResult(Record):
 
 
 class PhaseStatus(RunRecord):
+    """phase-status.json: how one attempt at a phase went, and on what machine."""
+
     run_id: str
     phase: str
     attempt: int

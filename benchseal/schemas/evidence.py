@@ -25,8 +25,9 @@ class Kernel(Record):
 
 
 class EvidenceReading(Record):
-    """`clean` and `recorded` need proof that the tool did its job; without it the status is `unavailable`.
+    """What a tool's output says.
 
+    `clean` and `recorded` need proof that the tool did its job; without it the status is `unavailable`.
     The counts cover the whole output. `findings` holds the first distinct ones and `kernels` the costliest.
     """
 

@@ -37,7 +37,7 @@ class Unfolded:
     difference: str  # from the commit, as `git diff-tree -r -z` words it
 
     def blobs(self) -> Iterator[tuple[str, str]]:
-        """Each file's path from the outermost repository's top, and its id."""
+        """Yield each file's path from the outermost repository's top, and its id."""
         return ((self.prefix + path, each.id) for path, each in self.files.items() if each.mode != SUBMODULE)
 
 
@@ -61,7 +61,7 @@ def is_safe(path: str) -> bool:
 
 
 def unfold(revision: Revision, trees: Mapping[str, str], read: Read) -> tuple[list[Unfolded], list[str]]:
-    """Its repositories, and the paths of the submodules that `read` knows nothing of.
+    """Read a revision's repositories, and name the submodules that `read` knows nothing of.
 
     `trees` has those with uncommitted changes, by prefix. Raises DamagedError unless every commit and tree
     is the one that the revision names. Files' contents are not read.
@@ -127,7 +127,7 @@ class _Reader:
 
 
 def _canonical(mode: int) -> str:
-    """Early versions of git stored more of a file's permissions than it now reads."""
+    """Return a file's mode as git reads it now. Early versions stored more of its permissions."""
     if mode >> 12 == 0o10:
         return "100755" if mode & 0o100 else "100644"
     return LINK if mode >> 12 == 0o12 else SUBMODULE

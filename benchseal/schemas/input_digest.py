@@ -15,7 +15,7 @@ _NOT_INPUTS = ("budget", "claims", "description", "evidence", "inputs", "measure
 
 
 def inputs_digest(files: Sequence[bytes | None]) -> str | None:
-    """One hash of the contents of INPUT_FILES. None when the run's inputs are not all known."""
+    """Hash the contents of INPUT_FILES together. Return None when the run's inputs are not all known."""
     sources, variables, campaign, observed = files
     if not (sources and variables):
         return None
@@ -38,12 +38,13 @@ def inputs_digest(files: Sequence[bytes | None]) -> str | None:
 
 
 def inputs_of(contents: StoredRun) -> str | None:
+    """Return the hash of a run's inputs, or None when they are not all known."""
     paths = [contents.data / name for name in INPUT_FILES]
     return inputs_digest([path.read_bytes() if path.is_file() else None for path in paths])
 
 
 def frozen_files(contents: StoredRun) -> dict[str, str]:
-    """Without the campaign file, which a comment changes."""
+    """Return the frozen files' hashes, without that of the campaign file, which a comment changes."""
     files = Manifest.read(contents.data).files if (contents.data / documents.SOURCES).is_file() else {}
     return {name: digest for name, digest in files.items() if name != contents.info.campaign_file}
 

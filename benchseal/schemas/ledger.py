@@ -32,6 +32,8 @@ class SupersededError(OperationError):
 
 
 class Review(Record):
+    """A person's reason for trying a phase again, and the seconds that they added to the budget."""
+
     reason: str
     added_seconds: float = 0
     at: str
@@ -77,15 +79,17 @@ def encode(ledger: Ledger) -> bytes:
 
 
 def spent(ledger: Ledger) -> float:
+    """Return the seconds that all attempts are charged."""
     return sum(entry.charge for entry in ledger)
 
 
 def added(ledger: Ledger) -> float:
+    """Return the seconds that reviews added to the budget."""
     return sum(review.added_seconds for entry in ledger for review in entry.reviews)
 
 
 def latest(ledger: Ledger, run_id: str) -> dict[str, Entry]:
-    """Each phase's newest attempt. Entries copied from a followed run only count as cost."""
+    """Return each phase's newest attempt. Entries copied from a followed run only count as cost."""
     return {entry.phase: entry for entry in ledger if entry.run_id == run_id}
 
 
@@ -96,6 +100,7 @@ def attempt_folder(entries: Ledger, entry: Entry) -> str:
 
 
 def pending(ledger: Ledger, run_id: str) -> list[str]:
+    """Return the phases that are not complete, in order."""
     done = {phase for phase, entry in latest(ledger, run_id).items() if entry.status == "complete"}
     return [phase for phase in PHASES if phase not in done]
 
@@ -143,6 +148,7 @@ def claim(ledger: Ledger, entry: Entry, total: float, review: Review | None = No
 
 
 def require_room(ledger: Ledger, phase: str, limit: float, total: float, run_id: str | None) -> None:
+    """Refuse a phase whose whole limit does not fit in what is left of the budget."""
     used, allowed = spent(ledger), total + added(ledger)
     if used + limit > allowed:
         short = int(used + limit - allowed) + 1

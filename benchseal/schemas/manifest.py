@@ -32,7 +32,7 @@ class LaidOut(Record):
 
 
 class Observed(Record):
-    """Files have the names of `campaign.places`. A harness counts as the variant ""."""
+    """What the pilot was seen to use. Files have portable names, and a harness counts as the variant ""."""
 
     unobserved: list[str] = []  # each command that was not seen whole, and why
     campaign_file: str | None = None
@@ -62,6 +62,8 @@ class Observed(Record):
 
 
 class Manifest(NamedTuple):
+    """The hashes of a run's frozen files, with what its pilot observed."""
+
     files: dict[str, str]
     observed: Observed | None = None  # None in schema 1
 

@@ -27,6 +27,8 @@ class Profiled(Record):
 
 
 class ProfiledCase(Record):
+    """The profiles of all variants on one case."""
+
     case: dict[str, Scalar]
     tool: Tool
     blocks: int = Field(ge=2)
@@ -35,17 +37,19 @@ class ProfiledCase(Record):
 
 
 class ProfileIndex(Record):
+    """profiles.json: the cases of one item of evidence."""
+
     among: int = Field(ge=1)  # the explanations that were planned, which share one error rate
     cases: list[ProfiledCase]
 
 
 def profile_path(case: int, place: int, variant: str, block: int) -> str:
-    """From the index's folder. `case` and `place` are positions in the index."""
+    """Return a profile's path from the index's folder. `case` and `place` are positions in the index."""
     return f"case-{case}/{place}-{file_name(variant)}/{block:03}.folded"
 
 
 def read_profiles(folder: Path, index: ProfileIndex, case: int, place: int) -> list[dict[Stack, float]]:
-    """One variant's profile in each block, in seconds."""
+    """Read one variant's profile of each block, in seconds."""
     own, profiles = index.cases[case].variants[place], []
     for block in range(index.cases[case].blocks):
         name = profile_path(case, place, own.variant, block)

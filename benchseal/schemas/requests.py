@@ -13,7 +13,7 @@ REQUESTS = "requests.jsonl"
 
 
 def digest(text: str) -> str:
-    """Servers differ in the white space that they trim from a reply's ends."""
+    """Hash a prompt or a reply, without the white space at its ends, which servers trim differently."""
     return hashlib.sha256(text.strip().encode("utf-8", "replace")).hexdigest()[:16]
 
 
@@ -28,7 +28,7 @@ def append_batch(path: Path, batch: Batch) -> None:
 
 
 def read_batches(path: Path) -> list[Batch]:
-    """A last line that a crash or a full disk tore was never recorded."""
+    """Read every recorded batch. A last line that a crash or a full disk tore was never recorded."""
     batches = []
     if path.exists():
         with path.open("rb") as lines:

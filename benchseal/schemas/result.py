@@ -37,6 +37,8 @@ class AttemptResult(Record):
 
 
 class Level(Record):
+    """One variant's median in one replicate."""
+
     median: float
     low: float | None
     high: float | None
@@ -44,7 +46,7 @@ class Level(Record):
 
 
 class Measurement(Record):
-    """`median` lies midway between the replicates' medians, and the interval spans both of theirs."""
+    """One variant's own figure. `median` lies midway between the replicates', and the interval spans both."""
 
     case: Case
     variant: str
@@ -62,6 +64,8 @@ class Measurement(Record):
 
 
 class Estimate(Record):
+    """One replicate's speedup."""
+
     speedup: float
     low: float | None
     high: float | None
@@ -77,6 +81,8 @@ class FailedEstimate(Estimate):
 
 
 class LayoutFigures(Record):
+    """How a speedup varies across code layouts, and what it is as built."""
+
     count: int  # that were measured, in both replicates
     spread: float  # the standard deviation of the speedup from one layout to another, less noise
     as_built: float | None  # the speedup of the programs as their build left them
@@ -95,6 +101,8 @@ class SoloCheck(Record):
 
 
 class Comparison(Record):
+    """One variant against the baseline, on one case and metric."""
+
     case: Case
     variant: str
     baseline: str
@@ -161,6 +169,8 @@ class LoadRow(Record):
 
 
 class ClaimResult(Record):
+    """A frozen claim, and whether it holds."""
+
     variant: str
     metric: str
     unit: str = ""
@@ -188,11 +198,13 @@ class ClaimResult(Record):
 
 
 def better_word(unit: str) -> str:
-    """Less time, or more a second, is faster. Fewer bytes are merely better."""
+    """Return "faster" for a time or a rate, and "better" for any other unit."""
     return "faster" if unit in SECONDS_PER or unit.endswith("/s") else "better"
 
 
 class EvidenceRow(EvidenceResult):
+    """One item of evidence, with the attempt that gathered it."""
+
     attempt: int
     folder: str  # under data/; `files` count from here
 
@@ -217,7 +229,7 @@ class FunctionChange(TimeChange):
 
 
 class Explanation(TimeChange):
-    """Its own figures are those of the whole profile."""
+    """Which functions' time changed between two variants. Its own figures are those of the whole profile."""
 
     case: Case
     variant: str
@@ -231,6 +243,8 @@ class Explanation(TimeChange):
 
 
 class EarlierRun(Record):
+    """Another run of the same campaign in the store."""
+
     run_id: str
     status: RunStatus
     same_inputs: bool | None  # None when either run's are not all known
@@ -261,12 +275,16 @@ class Recurrence(Record):
 
 
 class Difference(Record):
+    """Something that is not the same in a reproduction as in its original."""
+
     name: str
     original: str | None
     reproduced: str | None
 
 
 class Reproduces(Record):
+    """A reproduction's outcome, and what differed from its original."""
+
     run_id: str
     seal_sha256: str
     outcome: Outcome
@@ -281,6 +299,8 @@ class Reproduces(Record):
 
 
 class Result(NamesRevisions):
+    """What a run found."""
+
     run_id: str
     name: str
     status: RunStatus
@@ -316,7 +336,7 @@ class Result(NamesRevisions):
         return schema1.stored_keys(document) if self.schema_version == 1 else document
 
     def exit_code(self, fail_on: FailOn = "undecided") -> int:
-        """0 when every claim holds, 1 when one does not, 3 when the run did not complete.
+        """Return 0 when every claim holds, 1 when one does not, and 3 when the run did not complete.
 
         A gate that lets noise pass (`refuted`) still stops a blocked claim: a crash is not noise.
         A reproduction gives 0 when it confirms its original, whatever that found.

@@ -7,6 +7,8 @@ WORKTREE = "WORKTREE"
 
 
 class Revision(Record):
+    """A commit, with a hash of any uncommitted changes on top of it."""
+
     rev: str  # as it was given
     commit: str  # for WORKTREE, the one that was checked out
     folder: str = ""  # where its commands run, from the repository's top

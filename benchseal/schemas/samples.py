@@ -80,7 +80,7 @@ def write_trials(path: Path, trials: list[Trial]) -> None:
 
 
 class SampleWriter:
-    """Each line reaches the kernel at once, so it survives a kill, and the disk within seconds."""
+    """Appends trials. Each reaches the kernel at once, to survive a kill, and the disk within seconds."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab", buffering=0)
@@ -100,8 +100,11 @@ class SampleWriter:
 
 
 class _Reader:
-    """The schema is the rule. A line escapes it only when, but for a plain block and a plain number,
-    it is byte for byte the line of a series that the schema has accepted."""
+    """Parses lines of trials, taking a short cut for a harness's rows.
+
+    A line skips validation only when, but for a plain block and a plain number, it is byte for byte the line
+    of a series that has been validated.
+    """
 
     def __init__(self) -> None:
         self._cases: dict[str, dict[str, Scalar]] = {}
@@ -141,12 +144,12 @@ class _Reader:
 
 
 def _finite(case: dict[str, Scalar]) -> bool:
-    """Infinity is written as null, so a line with it cannot be told from one that the schema refuses."""
+    """Whether a case has no infinity. That is written as null, like a value that validation refuses."""
     return all(math.isfinite(each) for each in case.values() if isinstance(each, float))
 
 
 def read_trials(path: Path) -> list[Trial]:
-    """Every recorded trial. A last line that a crash or a full disk tore was never recorded.
+    """Read every recorded trial. A last line that a crash or a full disk tore was never recorded.
 
     Trials of one case share their `case`, so it is not to be changed.
     """

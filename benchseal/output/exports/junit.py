@@ -9,7 +9,7 @@ from benchseal.text import plain
 
 
 def junit(result: Result, fail_on: FailOn = "undecided") -> str:
-    """One test for the run and one for each claim. They all pass exactly when `run` would exit 0."""
+    """Return one test for the run and one for each claim. They all pass exactly when `run` would exit 0."""
     name, seconds = plain(result.name), f"{result.budget.spent_seconds:.3f}"
     root = Element("testsuites", name="benchseal")
     suite = SubElement(root, "testsuite", name=name, time=seconds, timestamp=plain(result.created_at[:19]))

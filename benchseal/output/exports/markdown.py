@@ -25,7 +25,7 @@ _REFERENCE = re.compile(r"[@#](?=\w)")
 
 
 def _text(value: object) -> str:
-    """Escaped, and not too long. A word joiner keeps GitHub from notifying anybody of @name and #12."""
+    """Escape and shorten a text. A word joiner keeps GitHub from notifying anybody of @name and #12."""
     line = one_line(value)
     line = line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "…"
     return _REFERENCE.sub(r"\g<0>&#8288;", escaped(line))
@@ -43,10 +43,7 @@ def _folded(title: str, lines: Sequence[str]) -> list[str]:
 
 
 def markdown(result: Result, contents: RunReader | None = None, view: View = AS_GIVEN) -> str:
-    """The verdict, the claims, the caveats and the table. It fits in one GitHub comment.
-
-    With the run's `contents`, it also has the failed trials' errors and what each variant ran.
-    """
+    """Return the verdict, the claims, the caveats and the table, short enough for one GitHub comment."""
     claims = [
         f"- Claim **{ranking.claim_verdict(each)[0]}**: {_text(each.statement)}; {_text(each.reason)}"
         for each in result.claims
@@ -86,7 +83,7 @@ def _cells(result: Result, row: TableRow, is_best: bool) -> tuple[str, ...]:
 
 
 def _losses(table: Sequence[TableRow]) -> list[int]:
-    """The places of the rows that must stay in sight. Each variant's worst comes before anybody's second."""
+    """Pick the rows that must stay in sight. Each variant's worst comes before anybody's second."""
     kinds: dict[tuple[str, str, str], list[tuple[float, int]]] = {}
     for place, each in enumerate(row.behind for row in table):
         if isinstance(each, Comparison) and (
@@ -128,7 +125,7 @@ def _table(result: Result, view: View) -> list[str]:
 def _explanations(result: Result) -> list[str]:
     from benchseal.output import explanations
 
-    lines, shown = [], explanations.weightiest(result, _MOST_EXPLANATIONS)
+    lines, shown = [], explanations.largest_explanations(result, _MOST_EXPLANATIONS)
     for each in shown:
         title, overview = explanations.title(each), explanations.overview(each)
         lines += [f"**Where the time changed: {_text(title)}.** {_text(overview)}", ""]
@@ -136,7 +133,7 @@ def _explanations(result: Result) -> list[str]:
             f"| {_text(short(row.name, 100))} | {duration(row.baseline_seconds)} "
             f"| {explanations.signed(row.change_seconds)} ({explanations.interval(row)}) "
             f"| {_text(explanations.remark(row))} |"
-            for row in explanations.leading(each, _MOST_FUNCTIONS)
+            for row in explanations.largest_changes(each, _MOST_FUNCTIONS)
         ]
         if rows:
             lines += ["| Function | Before | Change (95%) | |", "| :-- | --: | --: | :-- |", *rows, ""]
@@ -173,7 +170,7 @@ def _settings(contents: RunReader) -> list[str]:
 
 
 def _record(result: Result) -> Iterator[str]:
-    """What a reader of the table alone would miss."""
+    """Word what a reader of the table alone would miss."""
     if result.evidence:
         good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
         others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)

@@ -51,7 +51,7 @@ def _cell(value: object) -> object:
 
 
 def samples_csv(contents: RunReader) -> str:
-    """One row for each value of each trial, in run order. A failed trial has one row, with no value."""
+    """Export one row for each value of each trial, in run order. A failed trial has one, with no value."""
     trials = list(_measured(contents))
     keys = list(
         dict.fromkeys([*contents.campaign.cases, *(key for _, trial in trials for key in trial.case)])
@@ -98,7 +98,7 @@ def samples_csv(contents: RunReader) -> str:
 
 
 def hyperfine_json(contents: RunReader) -> str:
-    """Both replicates' times in one list, a before b: the format has no place for replicates."""
+    """Export both replicates' times in one list, a before b: the format has no place for replicates."""
     campaign, trials = contents.campaign, [trial for _, trial in _measured(contents)]
     subjects = next((seen.subjects for seen in contents.observations.values()), {})
     timed = {

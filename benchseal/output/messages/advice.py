@@ -1,4 +1,4 @@
-"""What a user can change, under the name that they know it by: a flag of `compare`, or a campaign's key."""
+"""Naming what a user can change as they know it: by a flag of `compare`, or by a campaign's key."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +10,8 @@ from benchseal.schemas.documents import RunInfo
 
 @dataclass(frozen=True)
 class Advice:
+    """Words a next step for the way in which a run was started."""
+
     campaign: Campaign
     typed: bool  # the run came from `compare`, so there is no file to edit
     repeats: bool = False  # it is a reproduction, so its plan is not the user's to change
@@ -19,18 +21,15 @@ class Advice:
         return cls(campaign, info.campaign_file is None, bool(info.reproduces))
 
     def name(self, flag: str, key: str) -> str:
+        """Return the flag for a one-line run, and the key for a campaign file."""
         return flag if self.typed else key
-
-    @property
-    def blocks_key(self) -> str:
-        return self.name("-r", "measure.blocks")
 
     @property
     def budget_key(self) -> str:
         return self.name("--budget", "budget.measurement (or budget.total)")
 
     def more_blocks(self, blocks: int) -> str:
-        """How to get that many in each replicate, which is whatever stopped this run short of them."""
+        """Say how to get that many blocks in each replicate, by lifting whatever stopped this run short."""
         measure = self.campaign.measure
         if self.repeats:
             return "the plan is the original's, so try a quieter machine"

@@ -13,6 +13,7 @@ def headline(
     overall: Sequence[Overall],
     claims: Sequence[ClaimResult],
 ) -> str:
+    """Sum up a complete run in one sentence."""
     if not comparisons:
         return _uncompared(measurements)
     compared = [each for each in comparisons if each.reason_code != "added"] or comparisons
@@ -37,7 +38,7 @@ def _uncompared(measurements: Sequence[Measurement]) -> str:
 def _gate(
     measurements: Sequence[Measurement], comparisons: Sequence[Comparison], claims: Sequence[ClaimResult]
 ) -> str | None:
-    """A gate that nothing refutes leads with the loss that it cannot rule out."""
+    """Word the loss that a gate cannot rule out, if nothing refutes or blocks the gate."""
     if any(each.blocked or each.status == "refuted" for each in claims):
         return None
     gates = [(each.worst, each) for each in claims if each.no_worse_than is not None and each.worst]
@@ -72,7 +73,7 @@ def _agreement(comparisons: Sequence[Comparison]) -> str:
 
 
 def _finding(row: Comparison | Overall) -> str:
-    """Of a row with a verdict. A loss is given as a factor above 1 too."""
+    """Word a row that has a verdict. A loss is given as a factor above 1 too."""
     centre, low, high = (each or 1 for each in (row.speedup, row.low, row.high))
     if row.verdict == "equivalent":
         return f"{row.variant} is equivalent to {row.baseline} ({wording.interval(row)})"

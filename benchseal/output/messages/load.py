@@ -7,12 +7,12 @@ from benchseal.text import count, label
 
 
 def percent(share: float) -> str:
-    """Rounded down, so that only all is 100%, and nothing short of a bar seems to reach it."""
+    """Format a share rounded down, so that only all is 100%, and nothing short of a bar seems to reach it."""
     return f"{int(share * 1000 + 1e-9) / 10:g}%"
 
 
 def load_lines(result: Result) -> Iterator[str]:
-    """For the terminal and the Markdown."""
+    """Yield the lines on agreement and cache hits, for the terminal and the Markdown."""
     for variant in dict.fromkeys(each.variant for each in result.agreement):
         yield _agreement_line([each for each in result.agreement if each.variant == variant])
     hits: dict[str, list[float]] = {}

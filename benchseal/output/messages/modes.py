@@ -21,7 +21,7 @@ def _unfit(contents: RunReader) -> dict[object, str | None]:
 
 
 def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list[Comparison]:
-    """Each solo comparison says why, if lockstep was wanted."""
+    """Give each solo comparison the reason why it is solo, if lockstep was wanted."""
     if not contents.campaign.wants_lockstep:
         return list(comparisons)
     unfit = _unfit(contents)
@@ -45,7 +45,7 @@ def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list
 def lockstep_caveats(
     contents: RunReader, comparisons: Sequence[Comparison], advice: Advice
 ) -> Iterator[Caveat]:
-    """Where noise left a solo comparison open that lockstep could take."""
+    """Suggest lockstep where noise left a solo comparison open, and the commands look fit for it."""
     campaign, unfit = contents.campaign, _unfit(contents)
     if contents.info.schema_version == 1 or not campaign.kind.supports_lockstep or campaign.wants_lockstep:
         return
@@ -65,11 +65,12 @@ def lockstep_caveats(
 
 
 def as_built(figures: LayoutFigures) -> str:
+    """Format the speedup of the programs as their build left them."""
     return "{} ({})".format(*wording.factor(figures.as_built, figures.as_built_low, figures.as_built_high))
 
 
 def mode_notes(result: Result) -> list[str]:
-    """A sentence for lockstep, one for each reason to go solo, and one for each comparison with layouts."""
+    """Return a sentence for lockstep, for each reason to go solo, and for each comparison with layouts."""
     rows, notes = result.comparisons, list[str]()
     if result.loads or result.agreement:
         from benchseal.output.messages.load import load_lines

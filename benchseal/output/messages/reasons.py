@@ -1,4 +1,4 @@
-"""A method's reason codes, in words."""
+"""The wording of the reason codes that `core` gives."""
 
 import math
 from collections import Counter
@@ -16,19 +16,20 @@ _NARROW = 1.5  # an interval within this many margins of its centre is about as 
 
 
 def failure_words(failures: Counter[str] | None) -> str:
+    """List a variant's failures by status, as `2 × crash`."""
     return ", ".join(f"{amount} × {status}" for status, amount in sorted((failures or {}).items()))
 
 
-def of_comparison(why: Reason, row: Comparison, advice: Advice) -> str:
-    """`row` has everything but its reason."""
+def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
+    """Word the reason for a comparison's verdict. `row` has everything but that sentence."""
     margin = f"the {advice.campaign.measure.margin * 100:g}% margin"
-    match why.code:
+    match reason.code:
         case "within-margin":
             return f"the whole interval is within {margin}"
         case "beyond-margin":
             return f"the whole interval is beyond {margin}"
         case "too-wide":
-            return f"the interval crosses {margin}; {_narrower(why, row, advice)}"
+            return f"the interval crosses {margin}; {_narrower(reason, row, advice)}"
         case "too-coarse":
             return (
                 "the metric's steps are too coarse; print more digits, do more work in a trial, or "
@@ -38,41 +39,47 @@ def of_comparison(why: Reason, row: Comparison, advice: Advice) -> str:
             return "the replicates disagree; find what changed between them, and run again"
         case "too-few-blocks":
             return (
-                f"a replicate has {count(why.found or 0, 'paired block')}, and an interval needs "
-                f"{why.needed}; "
-                f"{advice.more_blocks(why.needed or 0)}"
+                f"a replicate has {count(reason.found or 0, 'paired block')}, and an interval needs "
+                f"{reason.needed}; "
+                f"{advice.more_blocks(reason.needed or 0)}"
             )
         case "unfinished":
-            return f"{why.what} did not complete, and a verdict needs both replicates"
-        case "variant-failed" if why.who:
-            return f"{why.who} failed ({failure_words(why.failures)}), so it cannot win; fix it and run again"
+            return f"{reason.what} did not complete, and a verdict needs both replicates"
+        case "variant-failed" if reason.who:
+            failures = failure_words(reason.failures)
+            return f"{reason.who} failed ({failures}), so it cannot win; fix it and run again"
         case "variant-failed":
             return "the harness gave a wrong answer in an earlier attempt; fix it and run again"
         case "baseline-failed":
-            return f"the baseline failed ({failure_words(why.failures)}); fix it and run again"
+            return f"the baseline failed ({failure_words(reason.failures)}); fix it and run again"
         case "outputs-differ" | "exit-codes-differ":
-            return _outputs_differ(why, advice)
+            return _outputs_differ(reason, advice)
         case "mixed-units":
             return "the values come in different units or directions; make the commands report alike"
         case "missing":
-            share = f"{(why.needed or 0) - why.found} of {why.needed} blocks of " if why.found else ""
+            share = (
+                f"{(reason.needed or 0) - reason.found} of {reason.needed} blocks of " if reason.found else ""
+            )
             return (
-                f"{why.who} has no value in {share}replicate {why.what}; make it report this case every time"
+                f"{reason.who} has no value in {share}replicate {reason.what}; "
+                "make it report this case every time"
             )
         case "added":
-            return f"only {why.who} has this benchmark, so there is nothing to compare it with"
-    return _of_guard(why, row, advice)
+            return f"only {reason.who} has this benchmark, so there is nothing to compare it with"
+    return _of_guard(reason, row, advice)
 
 
-def _narrower(why: Reason, row: Comparison, advice: Advice) -> str:
+def _narrower(reason: Reason, row: Comparison, advice: Advice) -> str:
     half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
     if more := _more_layouts(row, advice):
         return f"the speedup differs from one layout to another, so {more}"
-    if why.needed:
-        return f"about {why.needed:,} blocks a replicate would settle it: {advice.more_blocks(why.needed)}"
+    if reason.needed:
+        return (
+            f"about {reason.needed:,} blocks a replicate would settle it: {advice.more_blocks(reason.needed)}"
+        )
     if half <= _NARROW * margin / 2:
         return "the difference lies close to the margin itself, so only far less noise would settle it"
-    halving = 4 * (why.found or 1)
+    halving = 4 * (reason.found or 1)
     return (
         f"it is still wide, and {halving:,} blocks a replicate would halve it: {advice.more_blocks(halving)}"
     )
@@ -85,42 +92,43 @@ def _more_layouts(row: Comparison, advice: Advice) -> str | None:
     return advice.name(f"use --layouts {more}", f"set measure.layouts = {more}")
 
 
-def _outputs_differ(why: Reason, advice: Advice) -> str:
-    if worded := advice.campaign.kind.outputs_differ(advice.campaign, why):
+def _outputs_differ(reason: Reason, advice: Advice) -> str:
+    if worded := advice.campaign.kind.outputs_differ(advice.campaign, reason):
         return worded
-    if why.code == "exit-codes-differ":
+    if reason.code == "exit-codes-differ":
         return (
-            f"{why.who} and the baseline exited with different codes in {count(why.found or 0, 'block')}, so "
+            f"{reason.who} and the baseline exited with different codes in "
+            f"{count(reason.found or 0, 'block')}, so "
             "one of them may have given up where the other did the job; see returncode in samples.jsonl"
         )
     return (
-        f"{why.who} and the baseline gave different outputs for {count(why.found or 0, 'seed')}, so they "
-        "do not "
+        f"{reason.who} and the baseline gave different outputs for "
+        f"{count(reason.found or 0, 'seed')}, so they do not "
         "do the same job; either may be wrong, or the output may hold something that varies, such as a time"
     )
 
 
-def _of_guard(why: Reason, row: Comparison, advice: Advice) -> str:
-    who, other = (row.baseline, row.variant) if why.who == "baseline" else (row.variant, row.baseline)
-    match why.code, why.what:
+def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
+    who, other = (row.baseline, row.variant) if reason.who == "baseline" else (row.variant, row.baseline)
+    match reason.code, reason.what:
         case "carry-over", _:
             return (
                 "a trial's figure depends on which variant ran before it, and on their own they would "
                 "show about "
-                f"{wording.ratio(why.figure or 1)}×; reset what they share with "
+                f"{wording.ratio(reason.figure or 1)}×; reset what they share with "
                 f"{advice.name('--prepare', 'a prepare hook')}"
             )
         case "lockstep-disagrees", _:
             return (
-                f"one after the other the commands show about {wording.ratio(why.figure or 1)}×, which is "
+                f"one after the other the commands show about {wording.ratio(reason.figure or 1)}×, which is "
                 "not what they "
                 "show in lockstep; measure them with "
                 f"{advice.name('--no-lockstep', 'measure.lockstep = false')}"
             )
         case "mixed-modes", _:
             return (
-                f"the blocks fall into separate groups, and {why.found:,} of {why.needed:,} do not bear "
-                "the estimate "
+                f"the blocks fall into separate groups, and {reason.found:,} of {reason.needed:,} "
+                "do not bear the estimate "
                 "out; look at the distributions, and measure each mode as a case of its own"
             )
         case "mean-disagrees", _:
@@ -144,104 +152,107 @@ def _of_guard(why: Reason, row: Comparison, advice: Advice) -> str:
             )
         case "unequal-work", kind:
             return (
-                f"{who} did less work: {number(why.figure or 0)} {kind.replace('_', ' ')} a trial, against "
-                f"{number(why.other or 0)} for {other}; give both the same requests, with a fixed output "
-                "length"
+                f"{who} did less work: {number(reason.figure or 0)} {kind.replace('_', ' ')} a trial, "
+                f"against {number(reason.other or 0)} for {other}; give both the same requests, with a "
+                "fixed output length"
             )
-    raise LookupError(why.code)
+    raise LookupError(reason.code)
 
 
 def of_claim(
-    why: Reason,
+    reason: Reason,
     bar: float,
     by_mean: bool,
     comparisons: Sequence[Comparison],
     overall: Sequence[Overall],
     advice: Advice,
 ) -> str:
+    """Word the reason for a claim's status. `bar` is the speedup that it had to clear."""
     kind = "the interval of the means" if by_mean else "the interval"
-    if why.code == "overall-falls-short":
-        mean = overall[why.about or 0]
+    if reason.code == "overall-falls-short":
+        mean = overall[reason.about or 0]
         return f"the mean of all {mean.cases} cases, {wording.speedup(mean)}, lies wholly short of {bar:.4g}"
-    if why.about is not None:
-        row = comparisons[why.about]
+    if reason.about is not None:
+        row = comparisons[reason.about]
         span = (
             wording.factor(row.mean_ratio, row.mean_low, row.mean_high)[1]
             if by_mean
             else wording.interval(row)
         )
-        if why.code == "falls-short":
+        if reason.code == "falls-short":
             return f"{kind}{wording.where(row)}, {span}, lies wholly short of {bar:.4g}"
-        if why.code == "includes":
+        if reason.code == "includes":
             more = 4 * min(each.blocks for each in row.replicates.values())
             return (
                 f"{kind}{wording.where(row)}, {span}, includes {bar:.4g}; to narrow it, "
                 f"{_more_layouts(row, advice) or advice.more_blocks(more)}"
             )
-        return of_comparison(why, row, advice) + (f" ({wording.where(row).strip()})" if row.case else "")
-    match why.code:
+        return of_comparison(reason, row, advice) + (f" ({wording.where(row).strip()})" if row.case else "")
+    match reason.code:
         case "clears":
-            return f"{kind} clears {bar:.4g}" + (" in every case" if (why.found or 0) > 1 else "")
+            return f"{kind} clears {bar:.4g}" + (" in every case" if (reason.found or 0) > 1 else "")
         case "not-measured":
-            return f"nothing was measured for {why.what}"
+            return f"nothing was measured for {reason.what}"
         case "not-compared":
             return (
-                f"{why.who} was compared with the baseline in {why.found} of the {why.needed} cases "
+                f"{reason.who} was compared with the baseline in {reason.found} of the {reason.needed} cases "
                 "that the claim covers"
             )
         case "variant-failed":
-            return f"{why.who} failed in a measurement ({failure_words(why.failures)}), so it cannot win"
+            return (
+                f"{reason.who} failed in a measurement ({failure_words(reason.failures)}), so it cannot win"
+            )
         case "outputs-differ" | "exit-codes-differ":
-            return _outputs_differ(why, advice)
+            return _outputs_differ(reason, advice)
         case "evidence":
-            return f"{why.what} found errors, which blocks every claim"
+            return f"{reason.what} found errors, which blocks every claim"
         case "incomplete":
             return "the run did not complete"
-    raise LookupError(why.code)
+    raise LookupError(reason.code)
 
 
-def of_doubts(
-    doubts: Sequence[Reason], comparisons: Sequence[Comparison], advice: Advice
+def of_warnings(
+    warnings: Sequence[Reason], comparisons: Sequence[Comparison], advice: Advice
 ) -> Iterator[Caveat]:
-    """One kind of doubt about many comparisons is one warning."""
+    """Word the warnings. One kind of warning about many comparisons becomes one sentence."""
     kinds: dict[str, list[tuple[Reason, Comparison]]] = {}
-    for why in doubts:
-        if why.about is None:
-            yield Caveat(code=why.code, message=_of_run(why, advice))
+    for reason in warnings:
+        if reason.about is None:
+            yield Caveat(code=reason.code, message=_of_run(reason, advice))
         else:
-            kinds.setdefault(why.code, []).append((why, comparisons[why.about]))
+            kinds.setdefault(reason.code, []).append((reason, comparisons[reason.about]))
     several = len({each.metric for each in comparisons}) > 1
-    for code, ((why, row), *rest) in kinds.items():
+    for code, ((reason, row), *rest) in kinds.items():
         others = f" {wording.likewise([each for _, each in rest], several)}" if rest else ""
         yield Caveat(
-            code=code, message=f"{wording.subject(row, several)}: {_of_row(why, row, advice)}{others}"
+            code=code, message=f"{wording.subject(row, several)}: {_of_row(reason, row, advice)}{others}"
         )
 
 
-def _of_run(why: Reason, advice: Advice) -> str:
-    if why.code in ("cut-short", "imprecise"):
-        return f"{advice.campaign.baseline_name}: {_of_shortfall(why, advice)}"
-    if why.code == "answers-differ":
-        return f"{_outputs_differ(why, advice)}."
-    if why.code == "few-blocks":
+def _of_run(reason: Reason, advice: Advice) -> str:
+    if reason.code in ("cut-short", "imprecise"):
+        return f"{advice.campaign.baseline_name}: {_of_shortfall(reason, advice)}"
+    if reason.code == "answers-differ":
+        return f"{_outputs_differ(reason, advice)}."
+    if reason.code == "few-blocks":
         more = (
             advice.name("use -r 60", "set measure.blocks = 30")
             if advice.campaign.variants
             else "run more blocks"
         )
         return (
-            f"With only {why.found} trials of a variant, a stall that hits up to {why.figure:.0%} of "
+            f"With only {reason.found} trials of a variant, a stall that hits up to {reason.figure:.0%} of "
             "trials could "
             f"have been missed. If rare stalls matter, {more}."
         )
     return (
-        f"{why.who} failed in the measurements ({failure_words(why.failures)}). It cannot win, and its "
+        f"{reason.who} failed in the measurements ({failure_words(reason.failures)}). It cannot win, and its "
         "figures leave those trials out. samples.jsonl has each error."
     )
 
 
-def _of_row(why: Reason, row: Comparison, advice: Advice) -> str:
-    match why.code:
+def _of_row(reason: Reason, row: Comparison, advice: Advice) -> str:
+    match reason.code:
         case "replicates-disagree":
             return (
                 f"the replicates' intervals do not overlap ({row.replicates['a'].speedup:.3f}× and "
@@ -257,7 +268,7 @@ def _of_row(why: Reason, row: Comparison, advice: Advice) -> str:
         case "tied-values":
             return (
                 "the values are mostly tied, so the interval is widened by "
-                f"{math.expm1(why.figure or 0):.1%} "
+                f"{math.expm1(reason.figure or 0):.1%} "
                 "for their rounding. Print more digits, or set exact = true if they are exact counts."
             )
         case "carry-over-removed":
@@ -279,18 +290,18 @@ def _of_row(why: Reason, row: Comparison, advice: Advice) -> str:
                 "almost any change moves."
             )
         case "cut-short" | "imprecise":
-            return _of_shortfall(why, advice)
+            return _of_shortfall(reason, advice)
     return f"{row.reason}."
 
 
-def _of_shortfall(why: Reason, advice: Advice) -> str:
-    if why.code == "cut-short":
+def _of_shortfall(reason: Reason, advice: Advice) -> str:
+    if reason.code == "cut-short":
         return (
-            f"time ran out after {why.found:,} of {why.needed:,} blocks, so the interval is wider than it "
-            f"would have been. Raise {advice.budget_key}."
+            f"time ran out after {reason.found:,} of {reason.needed:,} blocks, so the interval is wider "
+            f"than it would have been. Raise {advice.budget_key}."
         )
     asked = advice.name("--precision", "measure.precision")
     return (
-        f"the interval is ±{number(100 * (why.figure or 0), 2)}%, which is wider than {asked} asks for. "
+        f"the interval is ±{number(100 * (reason.figure or 0), 2)}%, which is wider than {asked} asks for. "
         f"Raise {advice.budget_key}, or quieten the machine."
     )

@@ -29,7 +29,7 @@ def _some(names: Sequence[str]) -> str:
 
 
 def rows(result: Result) -> list[tuple[str, str, str, str]]:
-    """What was asked, what each run found, and the outcome where it counts."""
+    """Return what was asked, what each run found, and the outcome where it counts."""
     found = result.reproduces
     assert found
 
@@ -62,7 +62,7 @@ def rows(result: Result) -> list[tuple[str, str, str, str]]:
 
 
 def differences(found: Reproduces) -> list[tuple[str, str, str, str]]:
-    """Each with its kind, and its hashes cut short."""
+    """Return what differs between the runs, each with its kind and with its hashes cut short."""
 
     def shown(value: str | None) -> str:
         return "–" if value is None else re.sub(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$", "", value)
@@ -81,6 +81,7 @@ def differences(found: Reproduces) -> list[tuple[str, str, str, str]]:
 
 
 def sentence(result: Result) -> str:
+    """Sum up a reproduction's outcome in one sentence."""
     found = result.reproduces
     assert found
     counted = [row for row in rows(result) if row[3]]
@@ -98,6 +99,7 @@ def sentence(result: Result) -> str:
 
 
 def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) -> Iterator[Caveat]:
+    """Warn of inputs, programs and files that are not known to be the original's."""
     rebuilt = files.rebuilt()
     if not files.all_known:
         yield Caveat(

@@ -1,4 +1,4 @@
-"""What a comparison of two revisions, or of two binaries, cannot show."""
+"""Warnings about what a comparison of two revisions, or of two binaries, cannot show."""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,6 +14,7 @@ _LAYOUT_RATIO = (
 
 
 def revision_caveats(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+    """Warn if two revisions are the same, or if code layout could explain a difference."""
     if contents.completed("pilot"):
         yield from _same_revision(contents)
         yield from _code_layout(contents, comparisons)
@@ -37,7 +38,7 @@ def _same_revision(contents: RunReader) -> Iterator[Caveat]:
 
 
 def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
-    """A file that has no hash, as the system's may not, counts by its name."""
+    """Return the files' hashes. One that has none, as the system's may not, counts by its name."""
     seen = manifest.observed or Observed()
     known = {**seen.incidental, **seen.watched, **manifest.files}
     return {known.get(name, name) for name in names}
@@ -51,7 +52,7 @@ def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iter
     made = set(manifest.observed.generated if manifest.observed else ())
 
     def differs(variant: str) -> bool:
-        """A hook may put each variant's binary at the same path."""
+        """Whether a variant ran other machine code. A hook may put each one's binary at the same path."""
         own, hooks = _digests(manifest, native[variant]), ("setup", "prepare")
         swapped = any(campaign.setting(variant, hook) != campaign.setting(baseline, hook) for hook in hooks)
         return bool((own - first and first - own) or (swapped and made.intersection(native[variant])))

@@ -20,12 +20,12 @@ _MOST_NAMED = 8
 
 
 def ratio(value: float) -> str:
-    """Three decimals close to 1, where the margin is decided."""
+    """Format a ratio, with three decimals close to 1, where the margin is decided."""
     return f"{value:.3f}" if 0.95 < value < 1.05 else f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
 def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
-    """The bounds get the decimals that part them, and the estimate too if it would fall outside."""
+    """Format an interval with the decimals that part its bounds, and its estimate so that it lies inside."""
     if low < 1e-3 or high >= 1e6:
         return number(centre), f"{number(low)}–{number(high)}"
     decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
@@ -36,7 +36,7 @@ def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
 
 
 def factor(centre: float | None, low: float | None, high: float | None) -> tuple[str, str]:
-    """As `1.25×`, and `1.21–1.30`."""
+    """Format a speedup and its interval, as `1.25×` and `1.21–1.30`."""
     if centre is None:
         return "", "no interval"
     figure, span = _alike(centre, low, high) if low and high else (ratio(centre), "no interval")
@@ -56,32 +56,38 @@ def speedup(estimate: Estimated) -> str:
 
 
 def level(measurement: Measurement) -> str:
+    """Format a variant's own median, with its unit."""
     return quantity(measurement.median, measurement.unit)
 
 
 def where(row: Comparison | Measurement) -> str:
+    """Name a row's case, as ` at rows=10`, or return nothing if it has none."""
     return f" at {label(row.case)}" if row.case else ""
 
 
 def subject(row: Comparison, with_metric: bool) -> str:
+    """Name a comparison by its variant, its case and, if asked, its metric."""
     return row.variant + (f" ({row.metric})" if with_metric else "") + where(row)
 
 
 def likewise(rows: Sequence[Comparison], with_metric: bool) -> str:
-    """The other comparisons that a sentence is true of."""
+    """Name the other comparisons that a sentence is true of."""
     named = "; ".join(subject(row, with_metric) for row in rows[:_MOST_NAMED])
     return f"The same goes for {len(rows):,} more: {named}{'; …' if len(rows) > _MOST_NAMED else '.'}"
 
 
 def verdict_word(row: Comparison | Overall) -> str:
-    """More memory is worse, not slower."""
+    """Return a verdict as people say it: more memory is worse, and not slower."""
     if better_word(row.unit) == "faster":
         return row.verdict
     return {"faster": "better", "slower": "worse"}.get(row.verdict, row.verdict)
 
 
 def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]:
-    """Nothing is good in a run that cannot stand, and no loss is bad that a passing claim allows."""
+    """Return a verdict's word and colour.
+
+    Nothing is good in a run that cannot stand, and no loss is bad that a passing claim allows.
+    """
     word = verdict_word(row)
     if row.verdict == "inconclusive":
         if row.reason_code in DISQUALIFYING:

@@ -42,10 +42,7 @@ class Marker(NamedTuple):
 
 
 def downsample(times: Sequence[float], values: Sequence[float | None], points: int = 300) -> list[Point]:
-    """At most `points` samples (and at least 4 are allowed), keeping both ends and every stretch's extremes.
-
-    Averaging would hide the spike that a reader looks for. A blank is None or NaN, and comes back as None.
-    """
+    """Keep at most `points` samples, or 4 if that is more, with both ends and every stretch's extremes."""
     total = len(times)
     if total <= max(points, 4):
         kept: Sequence[int] = range(total)
@@ -89,10 +86,7 @@ def time_chart(
     points: int = 600,
     height: int = 150,
 ) -> Markup:
-    """A `<figure>` with lines over time, downsampled to `points` each.
-
-    By default `x` is in seconds and covers everything drawn, and `y` is linear and includes zero.
-    """
+    """Draw a `<figure>` with lines over time, downsampled to `points` each."""
     lines = [downsample([p[0] for p in line.points], [p[1] for p in line.points], points) for line in series]
     if x is None:
         moments = [moment for line in lines for moment, _ in line] + [marker.at for marker in markers]

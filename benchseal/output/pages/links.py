@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 
 def folder_url(folder: Path, start: Path) -> str:
-    """The URL of `folder`, ending in a slash, for a page in `start`. Relative, so both can move together."""
+    """Return the URL of `folder`, with a final slash, relative to a page in `start`, so both can move."""
     try:
         return quote(os.fsencode(Path(os.path.relpath(folder.resolve(), start.resolve())).as_posix())) + "/"
     except ValueError:  # another drive

@@ -18,5 +18,5 @@ def one_line(text: object) -> str:
 
 
 def escaped(text: object) -> str:
-    """One line that renders as it was typed, wherever in a line it is put."""
+    """Escape a text as one line that renders as it was typed, wherever in a line it is put."""
     return _NUMBERED.sub(r"\g<0>\\", _SPECIAL.sub(r"\\\g<0>", one_line(text)))

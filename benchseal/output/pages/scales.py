@@ -17,20 +17,22 @@ class Tick(NamedTuple):
 
 @dataclass(frozen=True)
 class Scale:
+    """An axis, with its range and its labels."""
+
     low: float
     high: float
     log: bool = False
     labels: tuple[tuple[float, str], ...] = ()
 
     def at(self, value: float) -> float:
-        """Percent of the way from `low` to `high`. A value beyond either end stays at that end."""
+        """Return the percent of the way from `low` to `high`. A value beyond either end stays at that end."""
         value = min(max(value, self.low), self.high)
         if self.log:
             return round(100 * math.log(value / self.low) / math.log(self.high / self.low), 2)
         return round(100 * (value - self.low) / (self.high - self.low), 2)
 
     def down(self, value: float) -> float:
-        """Percent from the top, for a vertical axis."""
+        """Return the percent from the top, for a vertical axis."""
         return round(100 - self.at(value), 2)
 
     @property
@@ -48,7 +50,7 @@ def _multiples(low: float, high: float, step: float) -> list[float]:
 
 
 def _label(value: float, step: float) -> str:
-    """Just enough digits to tell ticks `step` apart."""
+    """Format a tick with just enough digits to tell ticks `step` apart."""
     decimals = -math.floor(math.log10(step) + 1e-9)
     if value and not -7 < decimals < 7:
         return f"{value:.{max(1, math.floor(math.log10(abs(value))) + decimals + 1)}g}"
@@ -58,7 +60,7 @@ def _label(value: float, step: float) -> str:
 def linear_scale(
     low: float, high: float, *, ticks: int = 5, label: Callable[[float], str] | None = None
 ) -> Scale:
-    """An axis over `low` to `high`, widened to round numbers, with about `ticks` steps."""
+    """Return an axis over `low` to `high`, widened to round numbers, with about `ticks` steps."""
     if high - low <= 1e-12 * max(abs(low), abs(high)):
         pad = abs(low) / 20
         low, high = (low - pad, low + pad) if pad else (0, 1)
@@ -72,7 +74,7 @@ def linear_scale(
 def log_scale(
     low: float, high: float, *, ticks: int = 5, label: Callable[[float], str] | None = None
 ) -> Scale:
-    """A logarithmic axis over the positive `low` to `high`, with a little room at both ends."""
+    """Return a logarithmic axis over the positive `low` to `high`, with a little room at both ends."""
     if low <= 0:
         raise ValueError(f"A logarithmic axis cannot hold {low}.")
     room = max((high / low) ** 0.04, 1.002)
@@ -90,7 +92,7 @@ def log_scale(
 
 
 def time_scale(low: float, high: float, *, ticks: int = 6) -> Scale:
-    """An axis over exactly `low` to `high` seconds, labelled in seconds, minutes, hours or days."""
+    """Return an axis over exactly `low` to `high` seconds, labelled in seconds, minutes, hours or days."""
     if high <= low:
         high = low + 1
     least = (high - low) / ticks

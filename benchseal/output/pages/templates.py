@@ -17,10 +17,7 @@ def _shown(value: object) -> str:
 
 @cache
 def environment(package: str) -> Environment:
-    """The templates in `package` and in this kit, with the helpers of `benchseal.text` as filters.
-
-    Every value is escaped and loses its control characters. None shows as a dash.
-    """
+    """Load the templates in `package` and in this kit, with the helpers of `benchseal.text` as filters."""
     folders = [str(files(name)) for name in (package, "benchseal.output.pages")]
     jinja = Environment(
         loader=FileSystemLoader(folders),
@@ -39,5 +36,5 @@ def environment(package: str) -> Environment:
 
 
 def render(package: str, template: str, /, **context: object) -> str:
-    """A whole page, such as `render("benchseal.monitor", "report.html", summary=summary)`."""
+    """Render a whole page, as in `render("benchseal.monitor", "report.html", summary=summary)`."""
     return environment(package).get_template(template).render(context)

@@ -16,7 +16,8 @@ _HEADERS = ("Function", "Change (95%)", "Own time")
 
 def explanations_html(contents: RunReader, result: Result) -> Markup:
     shown, drawn, opened = (
-        explanations.weightiest(result, most) for most in (_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN)
+        explanations.largest_explanations(result, most)
+        for most in (_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN)
     )
     parts = []
     for each, paired in zip(result.explanations, contents.profiles, strict=False):
@@ -46,7 +47,7 @@ def _table(each: Explanation) -> Markup:
             ),
             join([duration(row.variant_seconds), aside(f"was {duration(row.baseline_seconds)}")]),
         )
-        for row in explanations.leading(each, _MOST_FUNCTIONS)
+        for row in explanations.largest_changes(each, _MOST_FUNCTIONS)
     ]
     return table(_HEADERS, rows, _HEADERS[1:]) + more(
         len(each.functions) - len(rows), "functions", "result.json"

@@ -21,6 +21,8 @@ Style = Literal["auto", "basic", "full", "nocolor", "color", "none"]
 
 @dataclass
 class Manner:
+    """How this process prints."""
+
     style: Style = "auto"
     stdout_is_taken: bool = False  # by a document, so that results go to stderr too
 
@@ -33,6 +35,7 @@ manner = Manner()  # of this process
 
 
 def console(*, stderr: bool = False, urgent: bool = False) -> Console:
+    """Return a console on stdout or stderr. Only an `urgent` one prints under `--style none`."""
     stream = sys.stderr if stderr or manner.stdout_is_taken else sys.stdout
     return Console(
         file=stream,
@@ -46,25 +49,27 @@ def console(*, stderr: bool = False, urgent: bool = False) -> Console:
 
 
 def styled(text: object, style: str = "") -> Text:
+    """Return a text with a style, and without its own escape codes."""
     return Text(plain(text), style=style)
 
 
 def say(text: object = "", style: str = "") -> None:
-    """One line of a result."""
+    """Print one line of a result."""
     console().print(styled(text, style), soft_wrap=True)
 
 
 def note(text: object, style: str = "") -> None:
-    """One line of progress, or a warning."""
+    """Print one line of progress, or a warning."""
     console(stderr=True).print(styled(text, style), soft_wrap=True)
 
 
 def error(message: object) -> None:
+    """Print an error on stderr, whatever the style."""
     console(stderr=True, urgent=True).print(styled(f"error: {message}", "red"), soft_wrap=True)
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
-    """A table on stdout. `right` names the right-aligned columns; a cell may come from `styled`."""
+    """Print a table on stdout. `right` names the right-aligned columns; a cell may come from `styled`."""
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for header in headers:
         table.add_column(styled(header), justify="right" if header in right else "left", overflow="fold")

@@ -11,7 +11,8 @@ _HEADERS = ("function", "before", "after", "change", "interval (95%)", "note")
 
 
 def print_explanations(result: Result) -> None:
-    for each in explanations.weightiest(result, _MOST_EXPLANATIONS):
+    """Print, for the largest explanations, the functions whose time changed."""
+    for each in explanations.largest_explanations(result, _MOST_EXPLANATIONS):
         console.say(f"Where the time changed: {explanations.title(each)}", "bold")
         console.say(explanations.overview(each), "dim")
         rows = [
@@ -26,7 +27,7 @@ def print_explanations(result: Result) -> None:
                 explanations.interval(row),
                 explanations.remark(row),
             )
-            for row in explanations.leading(each, _MOST_FUNCTIONS)
+            for row in explanations.largest_changes(each, _MOST_FUNCTIONS)
         ]
         if rows:
             columns = len(_HEADERS) - (not any(row[-1] for row in rows))

@@ -9,6 +9,7 @@ _STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "
 
 
 def print_side_by_side(result: Result) -> None:
+    """Print a reproduction's findings beside its original's, and what differed."""
     found = result.reproduces
     assert found
     rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))

@@ -24,7 +24,7 @@ def present(
     in_store: bool = True,
     view: View = AS_GIVEN,
 ) -> None:
-    """`in_store` is false for a copy, such as an archive, which cannot be retried."""
+    """Print a result. `in_store` is false for a copy, such as an archive, which cannot be retried."""
     if result.error:
         console.error(result.error)
     if json:
@@ -96,7 +96,7 @@ def print_findings(result: Result, view: View = AS_GIVEN) -> None:
 
 
 def _table(headers: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
-    """Without the columns that are empty."""
+    """Print the table of results, without the columns that are empty."""
     if rows:
         used = [place for place in range(len(headers)) if any(str(row[place]) for row in rows)]
         console.print_table(
