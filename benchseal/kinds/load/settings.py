@@ -43,7 +43,7 @@ def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
         return None
 
     def filled(node: Any) -> Any:
-        """A string that is one placeholder keeps its value's type."""
+        """Fill in placeholders. A string that is just one keeps its value's type."""
         if isinstance(node, dict):
             return {key: filled(each) for key, each in node.items()}
         if isinstance(node, list):

@@ -37,11 +37,12 @@ _PLAN_FILES = (
 
 
 def moment(stamp: str) -> str:
+    """Write a timestamp to the minute, in UTC."""
     return f"{stamp[:16].replace('T', ' ')} UTC"
 
 
 def budget(result: Result, link: Links) -> Markup:
-    """Attempts end to end, in the order in which they were charged."""
+    """Draw the attempts end to end against the budget, in the order in which they were charged."""
     total, spent = result.budget.total_seconds, result.budget.spent_seconds
     whole = spent >= total / 8  # otherwise the unused budget would squeeze the attempts out of sight
     scale = time_scale(0, max(total, spent) if whole else spent, ticks=5)
@@ -64,7 +65,7 @@ def budget(result: Result, link: Links) -> Markup:
                 duration(each.charged_seconds),
                 aside(f"limit {duration(each.limit_seconds)}"),
                 badge(each.status),
-                _story(each, link),
+                _attempt_details(each, link),
             )
         )
         start += each.charged_seconds
@@ -79,7 +80,8 @@ def budget(result: Result, link: Links) -> Markup:
     )
 
 
-def _story(attempt: AttemptResult, link: Links) -> Markup:
+def _attempt_details(attempt: AttemptResult, link: Links) -> Markup:
+    """Show an attempt's error, its reviews and, unless it completed, its files."""
     parts = [fill("<pre>{}</pre>", short(attempt.error, 3000))] if attempt.error else []
     for review in attempt.reviews:
         added = f", adding {duration(review.added_seconds)} to the budget" if review.added_seconds else ""
@@ -89,8 +91,11 @@ def _story(attempt: AttemptResult, link: Links) -> Markup:
     return fill('<div class="story">{}</div>', join(parts)) if any(parts) else Markup()
 
 
-def _tally(run: EarlierRun, result: Result) -> str:
-    """An earlier run's counts have no units, so they speak of speed only if every metric here is one."""
+def _verdict_counts(run: EarlierRun, result: Result) -> str:
+    """Count an earlier run's verdicts.
+
+    The counts have no units, so they speak of speed only if every metric here is a time.
+    """
     if run.status != "complete":
         return ""
     timed = {better_word(each.unit) for each in result.measurements} == {"faster"}
@@ -99,6 +104,7 @@ def _tally(run: EarlierRun, result: Result) -> str:
 
 
 def earlier_runs(result: Result) -> Markup:
+    """Tabulate the campaign's other runs in the store."""
     rows = [
         (
             fill("<code>{}</code>", each.run_id),
@@ -107,7 +113,7 @@ def earlier_runs(result: Result) -> Markup:
             join(
                 [
                     short(each.summary, 400),
-                    aside(_tally(each, result)),
+                    aside(_verdict_counts(each, result)),
                 ]
             ),
             join(map(badge, sorted(set(each.claims))), " "),
@@ -122,6 +128,7 @@ def earlier_runs(result: Result) -> Markup:
 
 
 def reproduction(contents: RunReader, result: Result, link: Links) -> Markup:
+    """Show how to measure the run again, with its hashes and links to its files."""
     campaign, host = contents.campaign, result.machine
     dirty = ", with uncommitted changes" if host and host.git_dirty else ""
     known = {

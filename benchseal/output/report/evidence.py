@@ -17,6 +17,7 @@ _MOST_METRICS = 12
 
 
 def evidence_html(result: Result, link: Links) -> Markup:
+    """Tabulate the evidence's items, and show their findings and kernels."""
     # Whatever is left out of a long list, it is not a finding.
     items = sorted(result.evidence, key=lambda row: (row.status != "findings", tone(row.status) == "good"))
     retried = len({row.attempt for row in items}) > 1
@@ -43,13 +44,14 @@ def evidence_html(result: Result, link: Links) -> Markup:
         [
             table(("Item", "Attempt", "Outcome", "Reading", "Time", "Files"), rows, ("Time",)),
             more(len(items) - _MOST_ITEMS, "items", "result.json"),
-            *(_reading(row, reading, shown=len(read) <= 4) for row, reading in read[:_MOST_READINGS]),
+            *(_reading_html(row, reading, shown=len(read) <= 4) for row, reading in read[:_MOST_READINGS]),
             more(len(read) - _MOST_READINGS, "readings", "result.json"),
         ]
     )
 
 
 def explanations_html(contents: RunReader, result: Result) -> Markup:
+    """Draw the profiles' explanations, if there are any."""
     if not result.explanations:
         return Markup()
     from benchseal.output.report import explanations
@@ -58,6 +60,7 @@ def explanations_html(contents: RunReader, result: Result) -> Markup:
 
 
 def _counts(reading: EvidenceReading | None) -> str:
+    """Summarise a tool's output in a line: its errors and warnings, or its kernels."""
     if reading is None:
         return ""
     if reading.status in ("clean", "findings"):
@@ -67,12 +70,14 @@ def _counts(reading: EvidenceReading | None) -> str:
 
 
 def _metric(name: str, value: float) -> str:
+    """Write a kernel's metric in the unit that its name implies."""
     if "bytes" in name:
         return size(value)
     return f"{value:,.0f}" if value.is_integer() else number(value) + ("%" if name.endswith("_pct") else "")
 
 
-def _reading(row: EvidenceRow, reading: EvidenceReading, *, shown: bool) -> Markup:
+def _reading_html(row: EvidenceRow, reading: EvidenceReading, *, shown: bool) -> Markup:
+    """Show a sanitizer's findings, or else a profiler's kernels."""
     if reading.findings:
         body = join(fill("<pre>{}</pre>", short(finding, 1200)) for finding in reading.findings)
         return fold(

@@ -15,6 +15,7 @@ _HEADERS = ("Function", "Change (95%)", "Own time")
 
 
 def explanations_html(contents: RunReader, result: Result) -> Markup:
+    """Draw the largest explanations, with flame graphs for the first few."""
     shown, drawn, opened = (
         explanations.largest_explanations(result, most)
         for most in (_MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN)
@@ -36,6 +37,7 @@ def explanations_html(contents: RunReader, result: Result) -> Markup:
 
 
 def _table(each: Explanation) -> Markup:
+    """Tabulate the functions whose own time changed most."""
     rows = [
         (
             fill("<code>{}</code>{}", short(row.name), aside(explanations.remark(row))),

@@ -26,17 +26,22 @@ class Failure:
 
     @property
     def extent(self) -> str:
+        """How many trials failed, how, and on how many cases."""
         cases = f" on {count(len(self.cases), 'case')}" if len(self.cases) > 1 else ""
         return f"{self.trials:,} × {self.first.status}{cases}"
 
     @property
     def place(self) -> str:
+        """Where the first of them failed."""
         case = f" at {label(self.first.case)}" if self.first.case else ""
         return f"{'first ' * (self.trials > 1)}in {self.attempt.path}{case}"
 
 
 def failures(contents: RunReader) -> list[Failure]:
-    """In any attempt, warm-ups included. A configuration that fails in tuning is merely not chosen."""
+    """Group the failed trials of every attempt, warm-ups included.
+
+    A configuration that fails in tuning is merely not chosen.
+    """
     found: dict[tuple[str, str], Failure] = {}
     for attempt in contents.attempts:
         for trial in attempt.trials:
@@ -48,6 +53,7 @@ def failures(contents: RunReader) -> list[Failure]:
 
 
 def failures_html(contents: RunReader, link: Links) -> Markup:
+    """Show each group of failures, with its first error."""
     found = failures(contents)
     shown = (
         fill(

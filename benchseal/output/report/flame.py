@@ -22,6 +22,8 @@ _MOST_FRAMES = 500
 
 @dataclass
 class _Frame:
+    """A function at one place in the call tree, with its time before and after."""
+
     before: float = 0  # seconds, with its callees
     after: float = 0
     own_change: float = 0  # without them
@@ -31,7 +33,7 @@ class _Frame:
 
 
 def _shortened(stack: Stack) -> Stack:
-    """Recursion is one frame, and a deep stack loses its middle."""
+    """Collapse recursion into one frame, and drop the middle of a deep stack."""
     frames = tuple(name for name, _ in groupby(stack))
     if len(frames) <= _OUTER_FRAMES + _INNER_FRAMES + 1:
         return frames
@@ -39,6 +41,7 @@ def _shortened(stack: Stack) -> Stack:
 
 
 def _tree(baseline: Stacks, variant: Stacks, changes: Mapping[str, float]) -> _Frame:
+    """Merge both sides' stacks into one call tree."""
     pairs: dict[Stack, list[float]] = {}
     for side, stacks in enumerate((baseline, variant)):
         for stack, seconds in stacks.items():
@@ -60,6 +63,7 @@ def _tree(baseline: Stacks, variant: Stacks, changes: Mapping[str, float]) -> _F
 def _placed(
     name: str, frame: _Frame, left: float, depth: int, whole: float
 ) -> Iterator[tuple[str, _Frame, float, int]]:
+    """Yield each frame that is wide enough to draw, with its left edge and depth."""
     yield name, frame, left, depth
     for callee, inner in sorted(frame.callees.items(), key=lambda pair: (-pair[1].width, pair[0])):
         if inner.width >= whole * (_NARROWEST_CHANGE if inner.has_change else _NARROWEST):
@@ -68,7 +72,7 @@ def _placed(
 
 
 def _fitted(name: str, room: float) -> str:
-    """As much as fits. Its file goes first, then its class or namespace, then its last letters."""
+    """Shorten a name to fit. Its file goes first, then its class or namespace, then its last letters."""
     bare = name.rpartition(" (")[0] or name
     last = found[0] if (found := re.search(r"(?<=[.:])\w+$", bare)) and "[" not in bare else bare
     cut = (f"{last[:length]}…" for length in range(min(len(last), int(room / 4)), 2, -1))
@@ -76,7 +80,10 @@ def _fitted(name: str, room: float) -> str:
 
 
 def flame_graph(baseline: Stacks, variant: Stacks, changes: Mapping[str, float], description: str) -> Markup:
-    """`changes` has the functions whose own time changed by more than noise, with the seconds."""
+    """Draw the flame graph.
+
+    `changes` has the functions whose own time changed by more than noise, with the seconds.
+    """
     root = _tree(baseline, variant, changes)
     if not root.width:
         return Markup()

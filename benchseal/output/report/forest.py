@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from benchseal.output.messages import wording
 from benchseal.output.pages import Scale, log_scale
-from benchseal.output.report import ranking as standing
+from benchseal.output.report import ranking
 from benchseal.output.report.markup import (
     REPLICATE_TONES,
     aside,
@@ -43,6 +43,7 @@ class Panel:
 
     @property
     def ranking(self) -> str:
+        """The line that names the best variant, or those too close to rank."""
         if self.best is None:
             return ""
         names = ", ".join(short(name, 40) for name in self.best.names[:4])
@@ -51,6 +52,7 @@ class Panel:
         return f"Best: {names}{', the baseline' * self.best.is_only(self.rows[0][1].baseline)}"
 
     def is_best(self, row: Row) -> bool:
+        """Whether this row's variant alone is the best."""
         return self.best is not None and self.best.is_only(row.variant)
 
 
@@ -63,9 +65,10 @@ class Means:
 
 
 def means_of(result: Result, row: Row) -> Means | None:
+    """Return a row's ratio of means, if a claim or the verdict turns on it."""
     if isinstance(row, Overall) or not row.mean_ratio or disqualified(row):
         return None
-    claims = standing.claims_on(result, row)
+    claims = ranking.claims_on(result, row)
     stalls = row.reason_code == "mean-disagrees"
     bars = [each.threshold for each in claims if each.statistic == "mean" or (stalls and not each.statistic)]
     estimate = Estimate(
@@ -75,7 +78,7 @@ def means_of(result: Result, row: Row) -> Means | None:
 
 
 def speedup_scale(values: Sequence[float]) -> Scale:
-    """Logarithmic, so that twice as fast and twice as slow lie equally far from 1, which has a label."""
+    """Return a logarithmic axis with a label at 1, on which twice as fast mirrors twice as slow."""
     low, high = max(min([1, *values]), 1 / _WIDEST), min(max([1, *values]), _WIDEST)
     scale, kept = log_scale(low, high, ticks=9), [1.0]
     for tick in sorted(scale.ticks, key=lambda tick: len(f"{tick.value:g}")):  # the roundest first
@@ -85,7 +88,7 @@ def speedup_scale(values: Sequence[float]) -> Scale:
 
 
 def _extent(result: Result, row: Row) -> list[float]:
-    """What the axis must hold. A variant that skipped the work does not get to stretch it."""
+    """Return the values that a row's axis must hold. A variant that skipped the work does not stretch it."""
     estimates: list[wording.Estimated] = [] if disqualified(row) else [row]
     bars = thresholds(result, row)
     if estimates and isinstance(row, Comparison):
@@ -97,8 +100,8 @@ def _extent(result: Result, row: Row) -> list[float]:
 
 
 def panels(result: Result) -> Iterator[Panel]:
-    """`overall`, and then a panel for each case, or with only one variant, a row for each case."""
-    shown, best = standing.ordered(result), standing.best(result)
+    """Yield `overall`, and then a panel for each case, or with only one variant, a row for each case."""
+    shown, best = ranking.ordered(result), ranking.best(result)
     for metric in dict.fromkeys(each.metric for each in result.comparisons):
         if not (found := [each for each in shown if each.metric == metric]):
             continue
@@ -123,6 +126,7 @@ def panels(result: Result) -> Iterator[Panel]:
 
 
 def _whisker(scale: Scale, each: wording.Estimated, y: int, style: str, name: str, radius: float) -> str:
+    """Draw an estimate as a dot on its interval."""
     if not each.speedup:
         return ""
     marks = f'<circle cx="{scale.at(each.speedup)}%" cy="{y}%" r="{radius}"/>'
@@ -131,7 +135,8 @@ def _whisker(scale: Scale, each: wording.Estimated, y: int, style: str, name: st
     return f'<g class="{style}"><title>{text(name)}: {wording.speedup(each)}</title>{marks}</g>'
 
 
-def _ground(result: Result, scale: Scale, bars: Sequence[float]) -> str:
+def _background(result: Result, scale: Scale, bars: Sequence[float]) -> str:
+    """Draw a row's grid, margin, line at 1 and claims."""
     left, right = scale.at(1 / (1 + result.margin)), scale.at(1 + result.margin)
     margin = f'<rect class="margin" x="{left}%" width="{right - left:.2f}%" height="100%"/>'
     claims = "".join(upright(scale.at(value), "claim") for value in bars)
@@ -139,7 +144,8 @@ def _ground(result: Result, scale: Scale, bars: Sequence[float]) -> str:
 
 
 def marks(result: Result, scale: Scale, row: Row) -> str:
-    parts = [_ground(result, scale, thresholds(result, row))]
+    """Draw a row: both replicates, unfinished attempts, and the whole interval."""
+    parts = [_background(result, scale, thresholds(result, row))]
     whole = f"whole {wording.shown_verdict(row, result)[1]}"
     if disqualified(row):
         return parts[0]
@@ -160,22 +166,25 @@ def marks(result: Result, scale: Scale, row: Row) -> str:
 
 
 def mean_marks(result: Result, scale: Scale, means: Means) -> str:
+    """Draw the row of a ratio of means."""
     whisker = _whisker(scale, means.estimate, 50, "whole plain", "ratio of means", 4)
-    return _ground(result, scale, means.thresholds) + whisker
+    return _background(result, scale, means.thresholds) + whisker
 
 
 def complaints(row: Row) -> list[str]:
+    """Quote what only one side wrote to stderr."""
     quoted = row.stderr if isinstance(row, Comparison) else {}
     return [f'Only {short(who, 60)} wrote to stderr: "{short(line, 300)}"' for who, line in quoted.items()]
 
 
 def verdict_badge(result: Result, row: Row) -> Markup:
+    """Draw a row's verdict, struck through if it does not count."""
     word, tone = wording.shown_verdict(row, result)
     return badge(word, f"{tone} barred" if disqualified(row) else tone)
 
 
 def _figure(result: Result, row: Row) -> Markup:
-    """Bold only for a win or a loss that stands."""
+    """Write a row's speedup, in bold only for a win or a loss that stands."""
     if not row.speedup:
         return Markup("no estimate")
     if disqualified(row):
@@ -187,6 +196,7 @@ def _figure(result: Result, row: Row) -> Markup:
 def _row_html(
     result: Result, panel: Panel, name: str, row: Row, levels: Sequence[Measurement | None]
 ) -> Markup:
+    """Lay out one row: its name, marks, figure and verdict."""
     ours, theirs = levels
     story = complaints(row)
     if isinstance(row, Comparison) and (disqualified(row) or row.reason_code in _GUARDS):
@@ -217,12 +227,15 @@ def _row_html(
 
 
 def forest_html(result: Result) -> Markup:
-    """Names and figures are HTML beside each row's SVG, so that they wrap and can be searched."""
+    """Draw the forest plot.
+
+    Names and figures are HTML beside each row's SVG, so that they wrap and can be searched.
+    """
     levels = {(label(each.case), each.metric, each.variant): each for each in result.measurements}
 
     def sides(row: Row) -> list[Measurement | None]:
         return [
-            levels.get((*standing.subject(row), who)) if isinstance(row, Comparison) else None
+            levels.get((*ranking.subject(row), who)) if isinstance(row, Comparison) else None
             for who in (row.variant, row.baseline)
         ]
 

@@ -29,7 +29,7 @@ text.good, text.bad, text.warn, text.muted, circle {{ fill: currentColor }} line
 
 
 def _wrapped(words: str, width: float) -> list[str]:
-    """SVG does not wrap text. A word that is wider than a line is broken."""
+    """Break text into lines, which SVG does not do itself. A word that is wider than a line is broken."""
     lines, line = [], ""
     for character in " ".join(plain(words).split()):
         line += character
@@ -41,14 +41,14 @@ def _wrapped(words: str, width: float) -> list[str]:
 
 
 class _Sheet:
-    """Parts, from the top down."""
+    """An SVG that is filled from the top down."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
         self.y = 6
 
     def words(self, content: str, style: str = "", x: int = _EDGE, down: int = 0, width: int = 0) -> int:
-        """Returns how far down they reach."""
+        """Add wrapped text, and return how far down it reaches."""
         room = (width or _WIDTH - _EDGE - x) / (_BOLDER if "title" in style else 1)
         for line in _wrapped(content, room):
             down += _LINE
@@ -56,15 +56,18 @@ class _Sheet:
         return down
 
     def paragraph(self, content: str, style: str, above: int = 0) -> None:
+        """Add text across the whole width, and move below it."""
         self.y += self.words(content, style, down=above)
 
     def strip(self, marks: str, height: int) -> None:
+        """Add one row of the plot, and move below it."""
         place = f'x="{_PLOT_AT}" y="{self.y}" width="{_PLOT}" height="{height}"'
         self.parts.append(f'<svg class="axis" overflow="visible" {place}>{marks}</svg>')
         self.y += height
 
 
 def _row(sheet: _Sheet, result: Result, panel: forest.Panel, name: str, row: Row) -> None:
+    """Add one comparison, with its name and verdict."""
     word, tone = wording.shown_verdict(row, result)
     down = sheet.words(word, tone + " title" * (tone in ("good", "bad")), _WORDS_AT, 2)
     if disqualified(row):
@@ -83,7 +86,7 @@ def _row(sheet: _Sheet, result: Result, panel: forest.Panel, name: str, row: Row
 
 
 def forest_svg(result: Result) -> str:
-    """On white, under the summary. Without comparisons it holds the summary alone."""
+    """Draw the forest plot on white, under the summary. Without comparisons it holds the summary alone."""
     sheet = _Sheet()
     sheet.paragraph(short(result.summary, 400), "title")
     for panel in forest.panels(result):

@@ -13,11 +13,16 @@ from benchseal.output.report.markup import fill, join, short
 
 @dataclass(frozen=True)
 class Links:
+    """Makes links to the files under a run's data/ folder."""
+
     data: Path
     home: str  # the URL of `data` from the page
 
     def files(self, folder: str | None, names: Iterable[str]) -> Markup:
-        """Those of `names` that are in `folder`, which counts from data/. None stands for no folder."""
+        """Link to those of `names` that exist in `folder`, which counts from data/.
+
+        None stands for no folder.
+        """
         found = []
         for name in names if folder is not None else ():
             path = f"{folder}/{name}".lstrip("/")

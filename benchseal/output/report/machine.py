@@ -19,6 +19,7 @@ _MOST_ROWS = 200
 
 
 def machine_html(contents: RunReader, link: Links) -> Markup:
+    """Describe the hosts, GPUs, page cache and proxy."""
     current = [each for each in contents.attempts if each.path == each.entry.phase]
     statuses = [each.status for each in current if each.status]
     measuring = [each for each in current if each.entry.phase in REPLICATES.values()]
@@ -33,6 +34,7 @@ def machine_html(contents: RunReader, link: Links) -> Markup:
 
 
 def _describe(host: Host) -> dict[str, object]:
+    """Return a host's facts, by their labels."""
     return {
         "Processor": f"{host.cpu}, {host.cpus or '?'} CPUs, {host.architecture}",
         "Memory": size(host.memory_bytes),
@@ -43,7 +45,7 @@ def _describe(host: Host) -> dict[str, object]:
 
 
 def _hosts(statuses: Sequence[PhaseStatus]) -> Markup:
-    """One description, or one for each machine that a phase ran on."""
+    """Describe the machine, or each one that a phase ran on."""
     hosts: dict[Markup, list[str]] = {}
     loads = []
     for status in statuses:
@@ -57,6 +59,7 @@ def _hosts(statuses: Sequence[PhaseStatus]) -> Markup:
 
 
 def _device_cells(device: Device) -> Iterator[object]:
+    """Yield a GPU's cells in the table of states."""
     yield join([device.name or f"GPU {device.index}", aside(device.uuid)])
     for value, unit in (
         (device.sm_clock_mhz, "MHz"),
@@ -77,6 +80,7 @@ def _device_cells(device: Device) -> Iterator[object]:
 
 
 def _devices(statuses: Sequence[PhaseStatus], link: Links) -> Markup:
+    """Describe the GPUs, and tabulate their state before and after each phase."""
     states = [(status.phase, when, state) for status in statuses for when, state in status.devices.items()]
     rows = [
         (f"{when} {phase}", *_device_cells(device))
@@ -112,6 +116,7 @@ def _devices(statuses: Sequence[PhaseStatus], link: Links) -> Markup:
 
 
 def _cache(measuring: Sequence[StoredAttempt]) -> Markup:
+    """Tabulate how much of each variant's files was in the page cache."""
     seen: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for attempt in measuring:
         for trial in attempt.trials:
@@ -142,6 +147,7 @@ def _cache(measuring: Sequence[StoredAttempt]) -> Markup:
 
 
 def _change(amount: float | None, rate: float | None) -> Markup:
+    """Write a counter's change, with its rate."""
     return join(
         [
             "unknown" if amount is None else f"{amount:,}",
@@ -151,6 +157,7 @@ def _change(amount: float | None, rate: float | None) -> Markup:
 
 
 def _proxy(statuses: Sequence[PhaseStatus]) -> Markup:
+    """Tabulate the changes of the proxy's counters."""
     changes = {status.phase: status.proxy for status in statuses if status.proxy}
     if not changes:
         return Markup()

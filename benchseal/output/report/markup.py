@@ -20,58 +20,67 @@ _EMS = {**dict.fromkeys(" .,:;'|!()[]ijlft/r-", 0.42), **dict.fromkeys("MWmw@%�
 
 
 def text(value: object) -> Markup:
+    """Escape a value, unless it is `Markup` already. None becomes a dash."""
     return value if isinstance(value, Markup) else escape(plain("–" if value is None else value))
 
 
 def fill(pattern: str, *values: object) -> Markup:
-    """Trusted HTML with each `{}` replaced by a value."""
+    """Replace each `{}` in trusted HTML by an escaped value."""
     return Markup(pattern.format(*map(text, values)))
 
 
 def join(parts: Iterable[object], between: str = "") -> Markup:
+    """Join escaped parts."""
     return Markup(between.join(map(text, parts)))
 
 
 def short(name: str, most: int = _LONGEST_NAME) -> str:
-    """A long name loses its middle: commands tend to differ at their ends."""
+    """Shorten a long name by dropping its middle, since commands tend to differ at their ends."""
     return name if len(name) <= most else f"{name[: most // 2]}…{name[-(most // 2 - 1) :]}"
 
 
 def pair(first: float, second: float, unit: str, between: str) -> str:
-    """Two quantities, with their unit once if they share it."""
+    """Write two quantities, with their unit once if they share it."""
     one, other = quantity(first, unit), quantity(second, unit)
     figure, _, suffix = one.partition(" ")
     return (figure if other.partition(" ")[2] == suffix else one) + between + other
 
 
 def tone(word: str) -> str:
+    """Return the CSS class of a status word."""
     return TONES.get(word, "muted")
 
 
 def badge(word: str, style: str = "") -> Markup:
-    """A verdict's `style` comes from `wording.shown_verdict`, since the word alone does not settle it."""
+    """Draw a word as a badge.
+
+    A verdict's `style` comes from `wording.shown_verdict`, since the word alone does not settle it.
+    """
     return fill('<span class="badge {}">{}</span>', style or tone(word), word)
 
 
 def aside(words: object, style: str = "muted") -> Markup:
-    """A second, smaller line in a cell, or nothing."""
+    """Write a second, smaller line in a cell, or nothing."""
     return fill('<small class="{}">{}</small>', style, words) if words else Markup()
 
 
 def note(words: str) -> Markup:
+    """Write a paragraph of small print, or nothing."""
     return fill('<p class="note">{}</p>', words) if words else Markup()
 
 
 def more(omitted: int, what: str, where: str) -> Markup:
+    """Say how many entries were left out, and where they are."""
     return note(f"{omitted:,} more {what} are in {where}." if omitted > 0 else "")
 
 
 def fold(title: object, body: Markup, *, shown: bool) -> Markup:
+    """Put content under a title that opens and closes it."""
     return fill("<details{}><summary>{}</summary>{}</details>", " open" if shown else "", title, body)
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> Markup:
-    """Without the columns that are empty, and nothing at all without rows."""
+    """Draw a table without its empty columns, or nothing if it has no rows."""
     rows = list(rows)
     used = [place for place in range(len(headers)) if any(row[place] not in ("", None) for row in rows)]
     kinds = {place: ' class="num"' if headers[place] in right else "" for place in used}
@@ -85,16 +94,17 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Colle
 
 
 def upright(at: float, style: str) -> str:
-    """A line down a whole plot."""
+    """Draw a vertical line down a whole plot."""
     return f'<line class="{style}" x1="{at}%" x2="{at}%" y2="100%"/>'
 
 
 def grid(scale: Scale) -> str:
+    """Draw a vertical line at each tick."""
     return "".join(upright(tick.at, "grid") for tick in scale.ticks)
 
 
 def pixels(words: str, size: float) -> float:
-    """About the most that text takes in the usual system fonts."""
+    """Estimate the most width that text takes in the usual system fonts."""
     return size * sum(
         _EMS.get(each)
         or (1 if unicodedata.east_asian_width(each) in "WF" else 0.78 if each.isupper() else 0.64)
@@ -103,7 +113,7 @@ def pixels(words: str, size: float) -> float:
 
 
 def tick_labels(scale: Scale, y: str = "12", narrowest: int = 160, wide: int = 330, dy: int = 0) -> str:
-    """The labels that fit an axis of `narrowest` pixels, the scale's first ones first.
+    """Draw the labels that fit an axis of `narrowest` pixels, the scale's first ones first.
 
     Those that need it to be `wide` are spare, and a narrow page hides them. At the ends they turn inwards.
     """
@@ -133,21 +143,22 @@ def tick_labels(scale: Scale, y: str = "12", narrowest: int = 160, wide: int = 3
 
 
 def plot(marks: str, height: int, description: str = "") -> Markup:
-    """An SVG as wide as its place. Without a description it repeats text that is beside it."""
+    """Wrap marks in an SVG as wide as its place. Without a description it is hidden from screen readers."""
     role = f'role="img" aria-label="{text(description)}"' if description else 'aria-hidden="true"'
     return Markup(f'<svg class="plot" width="100%" height="{height}" {role}>{marks}</svg>')
 
 
 def stretched(paths: str) -> str:
-    """Paths whose coordinates are percentages."""
+    """Wrap paths whose coordinates are percentages."""
     return f'<svg viewBox="0 0 100 100" preserveAspectRatio="none">{paths}</svg>'
 
 
 def facts(known: Mapping[str, object]) -> Markup:
-    """Names and their values, without those that have none."""
+    """List names and their values, without those that have none."""
     rows = join(fill("<dt>{}</dt><dd>{}</dd>", name, value) for name, value in known.items() if value)
     return fill("<dl>{}</dl>", rows) if rows else Markup()
 
 
 def titled(title: str, body: Markup, about: str = "") -> Markup:
+    """Put a heading above content, unless it is empty."""
     return fill("<h3>{}</h3>{}{}", title, note(about), body) if body else body

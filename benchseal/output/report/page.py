@@ -17,7 +17,7 @@ from benchseal.store.reader import RunReader
 
 
 def render_report(contents: RunReader, result: Result, *, links: str = "") -> str:
-    """One offline page, for a run in any state. Its size does not grow with the number of trials.
+    """Render one offline page, for a run in any state. Its size does not grow with the number of trials.
 
     `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
     """

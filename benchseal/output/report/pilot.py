@@ -25,6 +25,7 @@ _FATES = {"slower": "not chosen"}
 
 
 def pilot_html(contents: RunReader) -> Markup:
+    """Show what the pilot tuned and planned, or what a harness selected."""
     parts = []
     if report := contents.pilot:
         rule = stopping.rule_of(contents)
@@ -32,10 +33,14 @@ def pilot_html(contents: RunReader) -> Markup:
         chooses = "chooses configurations and " if report.tuning else ""
         did = f"The pilot {chooses}{task}. " if report.sizing else ""
         parts.append(note(f"{did}The pilot's samples enter no verdict." if report.tuning or did else ""))
-        parts += [_tuning(each, shown=len(report.tuning) <= 4) for each in report.tuning[:_MOST_TUNINGS]]
+        parts += [_tuning_html(each, shown=len(report.tuning) <= 4) for each in report.tuning[:_MOST_TUNINGS]]
         parts.append(more(len(report.tuning) - _MOST_TUNINGS, "choices", documents.PILOT))
         parts.append(note(_RANKING if report.tuning else ""))
-        parts.append(_stops(contents, rule, report.sizing[:_MOST_CASES]) if rule else _sizings(report.sizing))
+        parts.append(
+            _stops_html(contents, rule, report.sizing[:_MOST_CASES])
+            if rule
+            else _planned_blocks_html(report.sizing)
+        )
         parts.append(more(len(report.sizing) - _MOST_CASES, "cases", documents.PILOT))
     if contents.selection and not contents.pilot:
         lines = json.dumps(contents.selection, indent=2, ensure_ascii=False).splitlines()
@@ -45,7 +50,8 @@ def pilot_html(contents: RunReader) -> Markup:
     return join(parts)
 
 
-def _stops(contents: RunReader, rule: StoppingRule, sizing: Sequence[Sizing]) -> Markup:
+def _stops_html(contents: RunReader, rule: StoppingRule, sizing: Sequence[Sizing]) -> Markup:
+    """State the stopping rule, and tabulate where each replicate stopped."""
     replicates = [stopping.Stops(contents, rule, name) for name in "ab"]
     rows = [
         (
@@ -65,12 +71,14 @@ def _stops(contents: RunReader, rule: StoppingRule, sizing: Sequence[Sizing]) ->
     )
 
 
-def _sizings(sizing: Sequence[Sizing]) -> Markup:
+def _planned_blocks_html(sizing: Sequence[Sizing]) -> Markup:
+    """Tabulate the blocks that were planned, for a run with no stopping rule."""
     figures = ("Pilot blocks", "Noise", "Time a block", "Blocks wanted", "Blocks planned")
-    return table(("Case", *figures), map(_sizing, sizing[:_MOST_CASES]), figures)
+    return table(("Case", *figures), map(_planned_blocks_row, sizing[:_MOST_CASES]), figures)
 
 
-def _sizing(each: Sizing) -> tuple[str, ...]:
+def _planned_blocks_row(each: Sizing) -> tuple[str, ...]:
+    """Return one case's row of planned blocks."""
     return (
         short(label(each.case)),
         f"{each.pilot_blocks:,}",
@@ -81,7 +89,8 @@ def _sizing(each: Sizing) -> tuple[str, ...]:
     )
 
 
-def _tuning(tuning: Tuning, *, shown: bool) -> Markup:
+def _tuning_html(tuning: Tuning, *, shown: bool) -> Markup:
+    """Tabulate the configurations that one variant tried."""
     listed = tuning.contenders[:_MOST_CONTENDERS]
     longest = max((each.value or 0 for each in listed), default=0)
 

@@ -1,4 +1,4 @@
-"""How comparisons stand: their order, which may be shown as speedups at all, and each case's best."""
+"""Ordering comparisons, and finding which count as speedups at all and which variant is best on each case."""
 
 import bisect
 import math
@@ -19,32 +19,40 @@ _OUT_OF_THE_RUNNING = ("variant-failed", "outputs-differ")
 
 
 class Best(NamedTuple):
-    """One name is the best. Several are too close to rank."""
+    """The best variant of a case, or several that are too close to rank."""
 
     names: list[str]
 
     def is_only(self, name: str) -> bool:
+        """Whether this variant alone is the best."""
         return self.names == [name]
 
 
 def subject(row: Comparison) -> Subject:
+    """Return a comparison's case label and metric."""
     return label(row.case), row.metric
 
 
 def disqualified(row: Row) -> bool:
-    """The two did not do the same job, so their ratio is no speedup."""
+    """Whether the two sides did not do the same job, so that their ratio is no speedup."""
     return row.verdict == "inconclusive" and row.reason_code in wording.DISQUALIFYING
 
 
 def loss(row: Comparison) -> float:
-    """Least for the worst. A case that failed or went missing is worse than any change."""
+    """Return a sort key that is least for the worst change.
+
+    A case that failed or went missing is worse than any.
+    """
     if row.reason_code == "added":
         return math.inf
     return 0 if disqualified(row) else row.speedup or 0
 
 
 def ordered(result: Result) -> list[Comparison]:
-    """Those that are drawn. A suite's cases go from the worst change, so no loss is left off the page."""
+    """Return the comparisons to draw.
+
+    A suite's cases go from the worst change, so no loss is left off the page.
+    """
     if not result.overall and len(result.comparisons) <= MOST_ROWS:
         return result.comparisons
     losses: dict[Subject, list[float]] = {}
@@ -54,7 +62,10 @@ def ordered(result: Result) -> list[Comparison]:
 
 
 def claims_on(result: Result, row: Row) -> list[ClaimResult]:
-    """The mean across cases answers only to claims on the typical trial of every case."""
+    """Return the claims that cover a row.
+
+    The mean across cases answers only to claims on the typical trial of every case.
+    """
     return [
         claim
         for claim in result.claims
@@ -68,18 +79,22 @@ def claims_on(result: Result, row: Row) -> list[ClaimResult]:
 
 
 def thresholds(result: Result, row: Row) -> list[float]:
-    """The bars that claims set for the typical trial."""
+    """Return the speedups that claims require of a row's typical trial."""
     return [claim.threshold for claim in claims_on(result, row) if claim.statistic != "mean"]
 
 
 def claim_verdict(claim: ClaimResult) -> tuple[str, wording.Tone]:
+    """Return a claim's word and tone."""
     if claim.status == "undecided":
         return ("undecided: blocked", "bad") if claim.blocked else (claim.status, "warn")
     return claim.status, "good" if claim.status == "holds" else "bad"
 
 
 def best(result: Result) -> dict[Subject, Best]:
-    """Of the cases with three variants or more. One is best when its interval clears every other's."""
+    """Find the best variant of each case that has three or more.
+
+    One is best when its interval clears every other's.
+    """
     if result.status != "complete" or any(each.status == "findings" for each in result.evidence):
         return {}
     unsound = {(label(each.case), each.metric, each.variant) for each in result.measurements if each.unsound}
@@ -100,7 +115,10 @@ def best(result: Result) -> dict[Subject, Best]:
 
 
 def _leaders(rows: Sequence[Comparison], margin: float) -> Iterator[str]:
-    """The intervals hold all together, so two that lie a margin apart put their variants in order."""
+    """Yield the variants that may be best.
+
+    The intervals hold all together, so two that lie a margin apart put their variants in order.
+    """
     if any(each.reason_code not in _SOUND for each in rows):
         return
     if all(each.verdict == "slower" for each in rows):

@@ -12,6 +12,7 @@ _TONES = {"confirmed": "good", "contradicted": "bad", "undecided": "warn"}
 
 
 def original_html(result: Result) -> Markup:
+    """Tabulate both runs' findings, and what differs between their machines."""
     found = result.reproduces
     assert found
     rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))

@@ -39,6 +39,7 @@ Values = Mapping[str, Sequence[float]]  # by replicate, in run order
 
 
 def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Markup:
+    """Draw every case's samples, with the later cases folded."""
     groups: dict[tuple[str, str], list[Measurement]] = {}
     for each in result.measurements[:_MOST_ROWS]:
         groups.setdefault((label(each.case), each.metric), []).append(each)
@@ -50,7 +51,7 @@ def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Mark
             levels[0].better,
         )
         parts.append(
-            fold(title, _case(levels, replicates), shown=not rows or rows + len(levels) <= _OPEN_ROWS)
+            fold(title, _case_html(levels, replicates), shown=not rows or rows + len(levels) <= _OPEN_ROWS)
         )
         rows += len(levels)
     return join(
@@ -59,7 +60,7 @@ def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Mark
 
 
 def _value_scale(low: float, high: float, unit: str) -> Scale:
-    """In the unit that suits the values, so that the labels are round numbers in it."""
+    """Return an axis in the unit that suits the values, so that its labels are round numbers."""
     factor = 1.0
     if unit in SECONDS_PER:
         seconds = math.sqrt(low * high) * SECONDS_PER[unit]
@@ -75,7 +76,8 @@ def _value_scale(low: float, high: float, unit: str) -> Scale:
     return Scale(scale.low / factor, scale.high / factor, True, labels)
 
 
-def _case(levels: Sequence[Measurement], replicates: Mapping[str, Observations]) -> Markup:
+def _case_html(levels: Sequence[Measurement], replicates: Mapping[str, Observations]) -> Markup:
+    """Draw one case and metric, with a row for each variant."""
     key, unit = (case_id(levels[0].case), levels[0].metric), levels[0].unit
     rows = [
         (level, values)
@@ -124,6 +126,7 @@ def _case(levels: Sequence[Measurement], replicates: Mapping[str, Observations])
 
 
 def _distribution(level: Measurement, values: Values, scale: Scale) -> str:
+    """Draw one variant's values as dots or a histogram, replicate a above and b below."""
     paths, medians = [], []
     for name, found in values.items():
         way = -1 if name == "a" else 1
@@ -149,6 +152,8 @@ def _distribution(level: Measurement, values: Values, scale: Scale) -> str:
 
 
 def _run_order(level: Measurement, values: Values, scale: Scale) -> str:
+    """Draw one variant's values in the order in which they were measured."""
+
     def y(value: float) -> str:
         return f"{8 + 0.84 * scale.down(value / level.median):.1f}"
 

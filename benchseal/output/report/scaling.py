@@ -18,7 +18,7 @@ _LABELLED_SIZES = 10
 
 
 def _sizes(comparisons: Sequence[Comparison]) -> tuple[str, list[float]]:
-    """The numeric key of the cases that takes the most values, and those values."""
+    """Return the numeric key of the cases that takes the most values, and those values."""
     found: dict[str, list[float]] = {}
     for key in comparisons[0].case:
         values = [each.case.get(key) for each in comparisons]
@@ -31,6 +31,7 @@ def _sizes(comparisons: Sequence[Comparison]) -> tuple[str, list[float]]:
 
 
 def _size_scale(sizes: Sequence[float]) -> Scale:
+    """Return the axis of sizes, which is logarithmic if they span a wide range."""
     wide = sizes[0] > 1e-100 and sizes[-1] >= 8 * sizes[0]
     scale = log_scale(sizes[0], sizes[-1]) if wide else linear_scale(sizes[0], sizes[-1])
     if len(sizes) > _LABELLED_SIZES:
@@ -39,6 +40,7 @@ def _size_scale(sizes: Sequence[float]) -> Scale:
 
 
 def scaling_html(result: Result) -> Markup:
+    """Draw speedup against size, for each metric and variant whose cases have a size."""
     shown = [each for each in ordered(result) if each.speedup and not disqualified(each)]
     charts, names = [], dict.fromkeys(each.variant for each in result.comparisons)
     for metric in dict.fromkeys(each.metric for each in result.comparisons):
@@ -68,6 +70,8 @@ def scaling_html(result: Result) -> Markup:
 def _chart(
     result: Result, axes: str, variant: str, key: str, lines: dict[str, list[Comparison]], x: Scale, y: Scale
 ) -> Markup:
+    """Draw one variant's chart, with a line for each value of the other keys."""
+
     def level(value: float, style: str, left: float = 0, right: float = 100) -> str:
         down = y.down(value)
         return f'<line class="{style}" x1="{left:g}%" x2="{right:g}%" y1="{down}%" y2="{down}%"/>'

@@ -24,17 +24,23 @@ Pieces = list[tuple[str, bool]]  # stretches of words, and whether each differs.
 
 
 class Settings(NamedTuple):
+    """The variants' settings, split into those that differ and those that they share."""
+
     differing: dict[str, dict[str, Pieces]]  # by setting and variant
     shared: dict[str, str]
     omitted: int  # variants and settings
 
 
 def _command(template: object) -> str:
+    """Write a command as one line."""
     return shell.display([*map(scalar, template)]) if isinstance(template, list) else scalar(template)
 
 
-def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
-    """Under the campaign file's own keys. `name` is None for a harness."""
+def _settings_of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
+    """Yield a variant's settings under the campaign file's own keys.
+
+    `name` is None if there are no variants.
+    """
     variant = campaign.variants[name] if name else None
     if variant and variant.service:
         yield from (
@@ -58,12 +64,15 @@ def _of(campaign: Campaign, name: str | None) -> Iterator[tuple[str, object]]:
 
 
 def settings(contents: RunReader) -> Settings:
-    """Variables are filled in, so that a model or a thread count shows where it is used."""
+    """Compare the variants' settings.
+
+    Variables are filled in, so that a model or a thread count shows where it is used.
+    """
     campaign = contents.campaign
     scope = Scope({**campaign.vars, **contents.info.overrides})
     names: list[str | None] = [*sorted(campaign.variants, key=lambda name: name != campaign.baseline_name)]
     everything = {
-        name or "": {key: scope.expand(value) for key, value in _of(campaign, name) if value}
+        name or "": {key: scope.expand(value) for key, value in _settings_of(campaign, name) if value}
         for name in names or [None]
     }
     for name, revision in contents.info.revisions.items():
@@ -85,7 +94,7 @@ def settings(contents: RunReader) -> Settings:
 
 
 def _marked(values: Sequence[str]) -> list[Pieces]:
-    """Each against the first, and the first against all the others."""
+    """Mark each value's words that differ from the first's, and the first's that differ from any."""
     words = [value.split(maxsplit=_MOST_WORDS) for value in values]
     changed: list[set[int]] = [set() for _ in words]
     for place, own in enumerate(words[1:], 1):
@@ -105,11 +114,13 @@ def _marked(values: Sequence[str]) -> list[Pieces]:
 
 
 def _html(pieces: Pieces) -> Markup:
+    """Write a setting with its differing words highlighted."""
     words = (fill("<mark>{}</mark>", piece) if differs else piece for piece, differs in pieces)
     return fill("<code>{}</code>", join(words, " ")) if pieces else Markup('<i class="muted">not set</i>')
 
 
 def settings_html(contents: RunReader) -> Markup:
+    """Show the settings that differ, and then those that are shared."""
     found = settings(contents)
     parts = [note("Marked words differ between a variant and the baseline." if found.differing else "")]
     for key, values in found.differing.items():

@@ -12,12 +12,13 @@ from benchseal.text import count, duration
 
 
 def rule_of(contents: RunReader) -> StoppingRule | None:
-    """None for a harness, and under method 1, which froze a count."""
+    """Return the run's stopping rule. A harness has none, nor has a run of schema 1, which froze a count."""
     source = contents.frozen or contents.pilot
     return source.stopping if source else None
 
 
 def rule_words(contents: RunReader, rule: StoppingRule) -> str:
+    """State the stopping rule in a few sentences."""
     measure, limit = contents.campaign.measure, duration(rule.seconds)
     opening = "The frozen rule" if contents.frozen else "The rule, which was not yet frozen"
     late = "is judged on the blocks that it has"
@@ -44,7 +45,7 @@ def rule_words(contents: RunReader, rule: StoppingRule) -> str:
 
 
 def ended_words(contents: RunReader) -> str:
-    """When each replicate last asked what to run next."""
+    """Say when each replicate last asked what to run next."""
     return " ".join(
         f"Replicate {name} stopped after {duration(attempt.status.looks[-1])}."
         for name, phase in REPLICATES.items()
@@ -53,7 +54,7 @@ def ended_words(contents: RunReader) -> str:
 
 
 class Stops:
-    """Of one replicate."""
+    """Where one replicate stopped on each case."""
 
     def __init__(self, contents: RunReader, rule: StoppingRule, replicate: str) -> None:
         self._looks = [each * rule.set_blocks for each in rule.looks]
@@ -69,7 +70,7 @@ class Stops:
             self._restarted |= dict.fromkeys(seen.warmed, "begun again with warm-ups")
 
     def of(self, case: Case) -> tuple[str, str]:
-        """The blocks that count, and where that lies in the rule."""
+        """Word the blocks that count on a case, and where that lies in the rule."""
         if not self._complete:
             return "–", "did not complete"
         blocks, restarted = self._blocks[case_id(case)], self._restarted.get(case_id(case))

@@ -25,6 +25,7 @@ _FIRST = ("CPU", "GPU utilisation", "SM clock")  # what most often explains a sl
 
 
 def timeline_html(contents: RunReader, replicates: Mapping[str, Observations]) -> Markup:
+    """Draw each replicate's trials above the charts of the machine's resources."""
     attempts = [each for each in contents.attempts if each.path in REPLICATES.values()]
     timelines = [read_timeline(each.folder, _POINTS) for each in attempts]
     tops: dict[str, float] = {}  # both replicates share each chart's axis
@@ -64,19 +65,22 @@ def timeline_html(contents: RunReader, replicates: Mapping[str, Observations]) -
 
 
 def _has_a_line(tracks: list[Track]) -> bool:
+    """Whether any track has enough points to draw."""
     return any(sum(value is not None for _, value in track.points) > 2 for track in tracks)
 
 
 def _end(trial: Trial) -> float:
+    """Return the second at which a trial ended."""
     return (trial.start or 0) + (trial.wall or 0)
 
 
 def _name(trial: Trial) -> str:
+    """Name a trial by its variant and case."""
     return short(trial.variant + (f" at {label(trial.case)}" if trial.case else ""), 80)
 
 
 def _spans(trials: list[Trial]) -> list[Span]:
-    """Each trial, or when they are too many, each case's stretch of them."""
+    """Return the time span of each trial, or when they are too many, of each case's run of them."""
     if len(trials) <= _MOST_SPANS:
         return [Span(trial.start or 0, _end(trial), _name(trial)) for trial in trials]
     stretches = [list(found) for _, found in itertools.groupby(trials, key=lambda trial: trial.case)]
@@ -88,7 +92,7 @@ def _spans(trials: list[Trial]) -> list[Span]:
 
 
 def _markers(trials: list[Trial], series: Observations | None, style: str) -> list[Marker]:
-    """The first metric of every trial, or of each stretch's extremes, and the trials that failed."""
+    """Mark the first metric of every trial, or of each stretch's extremes, and the trials that failed."""
     failed = [
         Marker(trial.start or 0, f"{_name(trial)}: {trial.status}", "bad")
         for trial in trials

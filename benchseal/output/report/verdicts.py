@@ -17,7 +17,10 @@ _SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "
 
 
 def headline_tone(result: Result) -> str:
-    """Green only when all that was claimed, or without claims all that was compared, is shown."""
+    """Return the headline's colour.
+
+    It is green only when all that was claimed, or without claims all that was compared, is shown.
+    """
     if result.status != "complete":
         return tone(result.status)
     if result.reproduces and result.reproduces.outcome != "confirmed":
@@ -33,7 +36,7 @@ def headline_tone(result: Result) -> str:
 
 
 def cards(result: Result, trials: int) -> list[tuple[str, str, str]]:
-    """Each is a figure, its words and its tone."""
+    """Return the cards under the headline, each as a figure, its words and its tone."""
 
     def counted(amount: int, noun: str, rest: str = "", style: str = "") -> tuple[str, str, str]:
         figure, _, words = count(amount, noun).partition(" ")
@@ -55,7 +58,7 @@ def cards(result: Result, trials: int) -> list[tuple[str, str, str]]:
 
 
 def overview(result: Result) -> Markup:
-    """Variants against cases, when there are too many comparisons to take in from the forest plot."""
+    """Tabulate variants against cases, when the forest plot has too many rows to take in."""
     drawn, best, tables = {id(each) for each in ranking.ordered(result)}, ranking.best(result), []
     shown = [each for each in result.comparisons if id(each) in drawn]
     signs: dict[str, None] = {}
@@ -98,7 +101,7 @@ def overview(result: Result) -> Markup:
 
 
 def _sign(result: Result, row: Row) -> tuple[str, str]:
-    """With the word that it stands for."""
+    """Return a verdict's sign, with the word that it stands for."""
     word = wording.shown_verdict(row, result)[0]
     if disqualified(row):
         return "✕", "does not count"
@@ -106,7 +109,7 @@ def _sign(result: Result, row: Row) -> tuple[str, str]:
 
 
 def _cell(result: Result, row: Row | None, case: str, is_best: bool) -> Markup:
-    """It names its case too, for a phone, which has no room for columns."""
+    """Draw one cell of the overview. It names its case too, for a phone, which has no room for columns."""
     if row is None:
         return Markup()
     word, style = wording.shown_verdict(row, result)
@@ -123,10 +126,12 @@ def _cell(result: Result, row: Row | None, case: str, is_best: bool) -> Markup:
 
 
 def _who(each: Comparison) -> Markup:
+    """Name a comparison by its variant, metric and case."""
     return join([short(each.variant), aside(short(each.metric + wording.where(each)))])
 
 
 def reasons(result: Result) -> Markup:
+    """Tabulate why comparisons are inconclusive, and what would settle them."""
     unsettled = [
         each for each in result.comparisons if each.verdict == "inconclusive" and each.reason_code != "added"
     ]
@@ -139,6 +144,7 @@ def reasons(result: Result) -> Markup:
 
 
 def unfinished(result: Result) -> Markup:
+    """Tabulate what the attempts that did not complete had shown."""
     rows = [
         (_who(each), f"{lost.phase}, attempt {lost.attempt}", f"{lost.blocks:,}", wording.speedup(lost))
         for each in result.comparisons
@@ -152,6 +158,7 @@ def unfinished(result: Result) -> Markup:
 
 
 def _level(each: Level | Measurement | None, unit: str) -> Markup:
+    """Write a median with its interval."""
     if each is None:
         return Markup("none")
     span = each.low and each.high and pair(each.low, each.high, unit, "–")
@@ -159,15 +166,18 @@ def _level(each: Level | Measurement | None, unit: str) -> Markup:
 
 
 def _means(row: Comparison) -> Markup:
+    """Write a ratio of means with its interval."""
     figure, span = wording.factor(row.mean_ratio, row.mean_low, row.mean_high)
     return join([figure, aside(row.mean_low and span)])
 
 
 def _doubt(each: Measurement) -> Markup:
+    """Say why a measurement does not count, if it does not."""
     return aside(wording.DISQUALIFYING.get(each.unsound, each.unsound) if each.unsound else "", "bad")
 
 
 def levels(result: Result) -> Markup:
+    """Tabulate each variant's medians, replicate by replicate."""
     compared = {(label(each.case), each.metric, each.variant): each for each in result.comparisons}
     rows, several = [], len({each.metric for each in result.measurements}) > 1
     for each in result.measurements[:MOST_ROWS]:

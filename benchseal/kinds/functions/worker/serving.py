@@ -46,6 +46,7 @@ class Link:
         return None
 
     def send(self, message: Message) -> None:
+        """Send a reply."""
         self._socket.sendall(_protocol.encode(message, lambda each: self._dumps(each, PROTOCOL)))
 
 

@@ -29,9 +29,11 @@ _LAST_LINES = 12
 class Channel(Protocol):
     """Where requests come from, and where replies go."""
 
-    def receive(self) -> Message | None: ...
+    def receive(self) -> Message | None:
+        """Return the next request, or None after the last."""
 
-    def send(self, message: Message) -> None: ...
+    def send(self, message: Message) -> None:
+        """Send a reply."""
 
 
 @contextlib.contextmanager
