@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class BenchsealError(Exception):
-    """Any failure that is the user's to act on. `exit_code` is what the CLI exits with."""
+    """A failure that the user can act on. `exit_code` is what the CLI exits with."""
 
     exit_code = 3
 
@@ -40,7 +40,7 @@ class BuildError(OperationError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """Advice for an unknown name: the nearest known one, or else all of them."""
+    """Return advice for an unknown name: the nearest known one, or else a list of them."""
     names = sorted(set(known))
     if close := get_close_matches(word, names, n=1):
         return f"did you mean {close[0]!r}?"

@@ -19,7 +19,7 @@ Signature = list[int]  # size, inode, mtime and ctime
 
 
 def signature(path: str | Path) -> Signature:
-    """It changes whenever the file is written or replaced. A missing file's is [-1]."""
+    """Return a value that changes whenever the file is written or replaced. A missing file's is [-1]."""
     try:
         status = os.stat(path)
     except OSError:
@@ -40,11 +40,12 @@ def work_folder() -> Path:
 
 
 def strict_json(document: object, indent: int | None = 2) -> str:
-    """JSON that any parser accepts: NaN and infinity raise ValueError."""
+    """Return JSON text that any parser accepts. NaN and infinity raise ValueError."""
     return json.dumps(document, indent=indent, allow_nan=False)
 
 
 def write_json(path: Path, document: object) -> None:
+    """Replace `path` atomically with a document as strict JSON."""
     write_atomic(path, strict_json(document) + "\n")
 
 
@@ -54,7 +55,10 @@ def read_json(path: Path) -> Any:
 
 
 def temporary_beside(path: Path) -> Path:
-    """A fresh name for what will become `path`. It is short enough wherever `path`'s own name is."""
+    """Return a new temporary name for a file that will become `path`.
+
+    It fits the file system's limit wherever `path`'s own name does.
+    """
     return path.with_name(f".{path.name[:48]}.{os.urandom(4).hex()}{TEMPORARY_SUFFIX}")
 
 
@@ -84,14 +88,15 @@ def write_atomic(path: Path, content: str | bytes) -> None:
 
 
 def replace(source: Path, target: Path) -> None:
-    """`os.replace`, waiting briefly on Windows, which refuses while a reader has `target` open."""
-    for _ in range(40 if sys.platform == "win32" else 0):
-        try:
-            os.replace(source, target)
-        except PermissionError:
-            time.sleep(0.05)
-        else:
-            return
+    """Call `os.replace`, retrying briefly on Windows, which refuses while a reader has `target` open."""
+    if sys.platform == "win32":
+        for _ in range(40):
+            try:
+                os.replace(source, target)
+            except PermissionError:
+                time.sleep(0.05)
+            else:
+                return
     os.replace(source, target)
 
 

@@ -32,7 +32,7 @@ def work_subfolder(*names: str) -> Path:
     root = work_folder()
     folder = root.joinpath(*names)
     try:
-        _close_old_folders(root)
+        _restrict_work_folder(root)
         make_private(folder)
         reason = None if os.access(folder, os.W_OK) else "it is read-only"
     except OSError as error:
@@ -45,8 +45,8 @@ def work_subfolder(*names: str) -> Path:
     return folder
 
 
-def _close_old_folders(root: Path) -> None:
-    """Take other users' access from an existing work folder.
+def _restrict_work_folder(root: Path) -> None:
+    """Remove other users' access to an existing work folder.
 
     One that also holds other things, such as /tmp, keeps its mode. Only benchseal's folders in it change.
     """
@@ -55,15 +55,15 @@ def _close_old_folders(root: Path) -> None:
     names = os.listdir(root)
     own = [name for name in names if _WORK_SUBFOLDER.fullmatch(name)]
     for name in own:
-        if _close(root / name) and name == "checkouts":
+        if _restrict_to_owner(root / name) and name == "checkouts":
             for checkout in (root / name).iterdir():
-                _close(checkout)
+                _restrict_to_owner(checkout)
     is_dedicated = own == names or not os.environ.get("BENCHSEAL_WORK_DIR")
     if is_dedicated and not root.stat().st_mode & stat.S_ISVTX:
-        _close(root)
+        _restrict_to_owner(root)
 
 
-def _close(folder: Path) -> bool:
+def _restrict_to_owner(folder: Path) -> bool:
     """Make one of this user's folders private, and return whether that changed it."""
     with contextlib.suppress(OSError):  # it has gone, or its file system has no modes
         status = folder.stat()
@@ -104,7 +104,7 @@ def copy_file(source: str | Path, target: str | Path) -> None:
 
 
 def restrict_to(path: str | Path, mode: int) -> None:
-    """Take from the group and from others whatever access to `path` they lack in `mode`. Links stay."""
+    """Remove the group's and others' permissions on `path` that `mode` lacks. A symlink is left alone."""
     own = os.lstat(path).st_mode
     if not stat.S_ISLNK(own) and (excess := own & ~mode & _GROUP_AND_OTHERS):
         os.chmod(path, stat.S_IMODE(own) & ~excess)

@@ -18,7 +18,7 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True, populate_by_name=True, defer_build=True, allow_inf_nan=False)
 
     def document(self) -> dict[str, Any]:
-        """The record as JSON data, under its stored key names."""
+        """Return the record as JSON data, under its stored key names."""
         return self.model_dump(mode="json", by_alias=True)
 
 
@@ -82,5 +82,5 @@ def read_record(model: type[R], path: Path) -> R:
 
 
 def now() -> str:
-    """The time of day, for people. Durations never come from it."""
+    """Return the UTC time in ISO 8601, for people to read. Durations are never computed from it."""
     return datetime.now(UTC).isoformat(timespec="milliseconds")

@@ -1,4 +1,4 @@
-"""Private scratch folders in the system's temporary folder, which even a SIGKILL does not leave for good.
+"""Private scratch folders in the system's temporary folder, which are cleaned up even after a SIGKILL.
 
 A process locks a marker file in each folder that it uses, and the kernel frees the lock when the process
 dies. Whoever makes the next scratch folder first removes this user's unlocked ones.
@@ -72,7 +72,7 @@ def remove(folder: Path) -> None:
 
 @contextlib.contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """Give an empty private folder, and delete it afterwards."""
+    """Yield an empty private folder, and delete it afterwards."""
     folder = location(os.urandom(8).hex())
     try:
         create(folder)
@@ -124,6 +124,7 @@ def _age(folder: Path) -> float:
 
 
 def _remove_if_abandoned(folder: Path) -> None:
+    """Delete a scratch folder whose marker is unlocked, first moving its KEPT files to safety."""
     path = folder / _MARKER
     if not path.exists() or not path.stat().st_size:
         if _age(folder) > _CREATION_SECONDS:

@@ -13,18 +13,19 @@ SECONDS_PER = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 
 
 def plain(text: object) -> str:
-    """Text without terminal escape codes, control characters or direction overrides."""
+    """Remove terminal escape codes from text, and replace control characters and direction overrides."""
     return _UNPRINTABLE.sub("\ufffd", _ESCAPE_SEQUENCE.sub("", str(text)).replace("\r\n", "\n"))
 
 
 def number(value: float, digits: int = 3) -> str:
-    """`digits` significant digits, without an exponent in the everyday range."""
+    """Format a number to `digits` significant digits, with an exponent only if it is very small or large."""
     if value == 0 or not 1e-4 <= abs(value) < 1e15:
         return f"{value:.{digits}g}"
     return f"{value:,.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f}"
 
 
 def duration(seconds: float) -> str:
+    """Format seconds in a suitable unit, from ns to hours."""
     if seconds >= 7200:
         return f"{number(seconds / 3600)} h"
     if seconds >= 120:
@@ -36,7 +37,7 @@ def duration(seconds: float) -> str:
 
 
 def size(count: float) -> str:
-    """A number of bytes in binary units."""
+    """Format a number of bytes in binary units."""
     for unit, scale in (("TiB", 2**40), ("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
         if abs(count) >= scale:
             return f"{number(count / scale)} {unit}"
@@ -44,23 +45,24 @@ def size(count: float) -> str:
 
 
 def quantity(value: float, unit: str) -> str:
-    """A value with its unit, rescaled when the unit is a time or bytes."""
+    """Format a value with its unit, rescaling times and bytes."""
     if unit in SECONDS_PER:
         return duration(value * SECONDS_PER[unit])
     return size(value) if unit in ("B", "bytes") else f"{number(value)} {unit}".rstrip()
 
 
 def scalar(value: object) -> str:
-    """A TOML value as it would be typed on a command line."""
+    """Format a TOML value as it would be typed on a command line."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def label(values: Mapping[str, object]) -> str:
-    """A case or configuration as `rows=1000, mode=wal`."""
+    """Format a case or configuration as `rows=1000, mode=wal`."""
     return ", ".join(f"{key}={scalar(value)}" for key, value in values.items())
 
 
 def count(amount: int, noun: str) -> str:
+    """Format an amount with its noun: "1 trial", "1,200 trials"."""
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 
 
@@ -71,7 +73,10 @@ def some(names: Sequence[str]) -> str:
 
 
 def file_name(name: str) -> str:
-    """A name that is one safe path component on every platform. Changed names get a hash, to stay apart."""
+    """Turn a name into one path component that is safe on every platform.
+
+    A name that had to change gets a hash, so that two names never collide.
+    """
     safe = (
         _UNSAFE_IN_FILE_NAME.sub("_", plain(name)).encode("utf-8")[:100].decode("utf-8", "ignore").strip(". ")
     )

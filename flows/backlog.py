@@ -1,4 +1,4 @@
-"""Scheduled runs that are late."""
+"""Skipping scheduled runs that piled up during downtime."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _SKIPPED = "Skipped"
 
 
 def backlogged() -> State[Any] | None:
-    """The state to end on at once, if this scheduled run was due before the last one ended.
+    """Return a Skipped state if this scheduled run was due before an earlier one ended, or else None.
 
     After downtime, the first late run catches up and the rest step aside.
     """
@@ -26,7 +26,9 @@ def backlogged() -> State[Any] | None:
     )
     with get_client(sync_client=True) as client:
         others = client.read_flow_runs(flow_run_filter=started, sort=FlowRunSort.START_TIME_DESC, limit=100)
-    for other in others if run.run_count <= 1 else ():  # a Retry is somebody's decision
+    if run.run_count > 1:  # somebody chose Retry, so it is never skipped
+        return None
+    for other in others:
         if other.end_time and other.end_time > run.expected_start_time and other.state_name != _SKIPPED:
             return Cancelled(name=_SKIPPED, message=f"This run was due before {other.name} ended.")
     return None

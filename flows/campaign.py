@@ -1,4 +1,4 @@
-"""The campaign flow: the library's phases as a chain of tasks, with the ledger in charge."""
+"""The `campaign` flow: the library's phases as a chain of tasks. The ledger decides what may run."""
 
 import contextlib
 from collections.abc import Mapping
@@ -33,16 +33,16 @@ from benchseal.text import plain, scalar
 
 
 @dataclass
-class _Work:
-    """A run in a flow's hands. It stays out of the flow's parameters, which Prefect stores."""
+class _FlowJob:
+    """The job that a flow run works on. It is kept out of the flow's parameters, which Prefect stores."""
 
     job: Job
     review: Review | None
-    retried: bool = False  # somebody has asked for it to go on, and can be asked for a reason
+    retried: bool = False  # somebody chose Retry or Resume, and can be asked for a reason
     outcome: Result | BaseException | None = None
 
 
-_handed: ContextVar[_Work | None] = ContextVar("benchseal_work", default=None)
+_job_from_caller: ContextVar[_FlowJob | None] = ContextVar("benchseal_work", default=None)
 
 
 # With "" as its default a parameter opens as a text box, even where `prefect deploy` has made the form.
@@ -81,7 +81,7 @@ def campaign(
         explain: Profile the variants afterwards, and say which functions changed. A run that is resumed
             keeps what it began with.
     """
-    work = _handed.get()
+    work = _job_from_caller.get()
     observer = FlowObserver(also=work.job.observer if work else None)
     try:
         if work is None:
@@ -90,9 +90,9 @@ def campaign(
                 raise InputError("add_budget needs reason, reason needs resume, and resume excludes follows.")
             # Retry and Resume run this again under the same id. It must meet the same ledger, and its
             # `reason` is spent by then.
-            tie = f".flow-runs/{runtime.flow_run.id}"
-            tied = open_store(store).read(tie)
-            if run := (tied.decode() if tied else resume):
+            link_key = f".flow-runs/{runtime.flow_run.id}"
+            linked_run = open_store(store).read(link_key)
+            if run := (linked_run.decode() if linked_run else resume):
                 job = driver.reopen(run, store=store, campaign=file, overrides=overrides, sign=sign)
                 assigned = assign(pools or {}, job.project)
             else:
@@ -101,16 +101,16 @@ def campaign(
                 job = driver.start(
                     project, store=store, follows=follows, sign=sign, observer=observer, local=not pools
                 )
-            if tied:
-                work = _Work(job, waiting_review(job), retried=can_be_rescheduled())
+            if linked_run:
+                work = _FlowJob(job, waiting_review(job), retried=can_be_rescheduled())
             else:
-                work = _Work(job, driver.review(job, reason, add_budget) if reason else None)
-            open_store(store).write(tie, job.run.location.encode())
+                work = _FlowJob(job, driver.review(job, reason, add_budget) if reason else None)
+            open_store(store).write(link_key, job.run.location.encode())
         else:
             assigned = {}
         work.job.observer = observer
-        result = _conduct(work, observer, assigned, review)
-        return _state(result, work.job, fail_on)
+        result = _drive_with_reviews(work, observer, assigned, review)
+        return _final_state(result, work.job, fail_on)
     except EXPECTED as error:
         if work:
             work.outcome = work.outcome or error
@@ -118,6 +118,7 @@ def campaign(
 
 
 def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
+    """Turn the `set` parameter, a mapping or a list of NAME=VALUE, into overrides of a campaign's vars."""
     if isinstance(given, list):
         return parse_overrides(given)
     if nested := [name for name, value in (given or {}).items() if not isinstance(value, str | int | float)]:
@@ -125,8 +126,9 @@ def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, st
     return {name: scalar(value) for name, value in (given or {}).items()}
 
 
-def _conduct(work: _Work, observer: FlowObserver, pools: Mapping[str, str], ask: bool) -> Result:
-    job, chain = work.job, _Chain(pools)
+def _drive_with_reviews(work: _FlowJob, observer: FlowObserver, pools: Mapping[str, str], ask: bool) -> Result:
+    """Run the phases as tasks, pausing for a review after a failure if `ask` is set or a Retry needs one."""
+    job, chain = work.job, _TaskChain(pools)
     name = plain(f"{job.project.campaign.name} {job.run.id}")
     observer.line.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
     keep_results_in(job.run.store)
@@ -135,7 +137,7 @@ def _conduct(work: _Work, observer: FlowObserver, pools: Mapping[str, str], ask:
         try:
             work.outcome = result = driver.drive(job, review=work.review, step=chain, local=not pools)
         except RefusedError as refusal:
-            if isinstance(refusal, BusyError) or not (ask or _held_up(job, attempts)):
+            if isinstance(refusal, BusyError) or not (ask or _retry_needs_review(job, attempts)):
                 raise
             cause = str(refusal)
         else:
@@ -144,7 +146,7 @@ def _conduct(work: _Work, observer: FlowObserver, pools: Mapping[str, str], ask:
             if chain.cancelled or (result.status == "incomplete" and not result.error):
                 raise KeyboardInterrupt
             observer.look_for_cancel()  # Prefect lets a run that is Cancelling end in no other way
-            if result.status == "complete" or not (ask or _held_up(job, attempts)):
+            if result.status == "complete" or not (ask or _retry_needs_review(job, attempts)):
                 return result
             cause = result.error or result.summary
         work.review = ask_for_review(job, cause)
@@ -159,13 +161,16 @@ def _conduct(work: _Work, observer: FlowObserver, pools: Mapping[str, str], ask:
         )
 
 
-def _held_up(job: Job, attempts: int | None) -> bool:
-    """Whether a Retry, which found this many attempts, could make none for want of a review."""
+def _retry_needs_review(job: Job, attempts: int | None) -> bool:
+    """Whether a Retry added nothing to the ledger's `attempts`, because a review must come first."""
     return attempts is not None and attempts == len(job.run.ledger()) and needs_review(job)
 
 
-class _Chain:
-    """The driver's `step`. Each task waits for the last, which draws them as a chain in the run graph."""
+class _TaskChain:
+    """Runs each phase as a task, as the driver's `step`.
+
+    Each task waits for the last, which draws them as a chain in the run graph.
+    """
 
     def __init__(self, pools: Mapping[str, str]) -> None:
         self._pools = pools
@@ -182,13 +187,14 @@ class _Chain:
         state.result()  # a failure is raised again here, for the driver
 
     def publish(self, job: Job, result: Result) -> None:
+        """Publish the result's artifacts, in the chain's last task."""
         # An upstream task that was cancelled would keep this one from starting.
         upstream = [] if self.cancelled else self._last
         arguments: tuple[Any, ...] = (quote(job), quote(result))
         self._last = [allow_failure(verdict(*arguments, wait_for=upstream, return_state=True))]
 
 
-def _state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
+def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
         return done(result.summary, {**result.document(), "path": job.run.location})
@@ -197,18 +203,18 @@ def _state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     if code == 1:
         unmet = [claim for claim in result.claims if claim.status != "holds" or claim.blocked]
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
-        said = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
-        return answered_no(name, " ".join(said))
+        reasons = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
+        return answered_no(name, " ".join(reasons))
     return Failed(message=for_form(f"{result.summary}\n{result.error or ''}".strip()))
 
 
 def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undecided") -> Result:
-    """What `benchseal.drive` does, as a run of the campaign flow.
+    """Do what `benchseal.drive` does, as a run of the campaign flow.
 
     It returns and raises what `drive` would, whatever becomes of the Prefect server once the phases
     have begun.
     """
-    work, own, project = _Work(job, review), job.observer, job.project
+    work, own, project = _FlowJob(job, review), job.observer, job.project
     fresh = all(entry.run_id != job.run.id for entry in job.run.ledger())
     shown: dict[str, Any] = {
         "file": project.file and str(project.file),
@@ -221,13 +227,13 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
         "explain": project.campaign.explains,
     }
     with contextlib.ExitStack() as stack:
-        stack.callback(_handed.reset, _handed.set(work))
+        stack.callback(_job_from_caller.reset, _job_from_caller.set(work))
         stack.callback(setattr, job, "observer", own)
         try:
             state = campaign(**shown, return_state=True)
         except delivery.UNREACHABLE as error:
             refusal = delivery.refusal_in(error)
-            trouble = f"went away ({error!r})." if refusal is None else f"refused: {delivery.said(refusal)}"
+            trouble = f"went away ({error!r})." if refusal is None else f"refused: {delivery.reasons(refusal)}"
             if work.outcome is None:
                 raise OperationError(
                     f"The Prefect server {trouble} Without Prefect: benchseal resume {job.run.id} --direct"

@@ -9,9 +9,11 @@ _FLOW_RUN = "PREFECT__FLOW_RUN_ID"
 
 
 def drop_workers_path() -> None:
-    """A process worker puts its folder on PYTHONPATH, which the freeze would find missing anywhere else.
+    """Remove the folder that a process worker adds to PYTHONPATH, unless the worker was started with it.
 
-    It stays if the worker itself was started with it.
+    The freeze would record it, and then find it missing in any other process.
+
+    
     """
     if _FLOW_RUN not in os.environ or not (entries := os.environ.get("PYTHONPATH")):
         return

@@ -24,7 +24,10 @@ from benchseal.tasks.states import EXPECTED, answered_no, done, ending
 
 
 class Caller(NamedTuple):
-    """A command that runs the flow in its own process. It gets the night however the flow run ends."""
+    """Callbacks of a command that runs the flow in its own process.
+
+    `on_night` gets the result however the flow run ends.
+    """
 
     observer: Observer
     on_night: Callable[[Night], None]
@@ -87,10 +90,10 @@ def nightly_evidence(
         nightly.report_night(night.document())
     except EXPECTED as error:
         return ending(error)
-    return _state(night)
+    return _final_state(night)
 
 
-def _state(night: Night) -> State[Any]:
+def _final_state(night: Night) -> State[Any]:
     if night.campaigns[-1].status == "cancelled":
         return ending(KeyboardInterrupt())
     if night.exit_code() > 1:

@@ -1,4 +1,4 @@
-"""One phase of a campaign, on a worker that shares only the server and the store with the others."""
+"""The `campaign-phase` flow: one phase, on a worker that shares only the server and the store with others."""
 
 from typing import Any, Literal
 

@@ -12,7 +12,7 @@ from benchseal.flows.forms import form_flow
 from benchseal.tasks import monitor
 from benchseal.tasks.states import EXPECTED, answered_no, done, ending
 
-_SECONDS = 60.0
+_DEFAULT_SECONDS = 60.0
 
 
 @form_flow("resource-monitor")
@@ -47,9 +47,9 @@ def resource_monitor(
         if duration is not None and not 0 < duration < math.inf:
             raise InputError(f"The duration is {duration:g}. Give a number of seconds above 0.")
         if command:
-            result = monitor.monitor_command(_words(command), backend, root, interval, devices)
+            result = monitor.monitor_command(_argv(command), backend, root, interval, devices)
         else:
-            result = monitor.sample(duration or _SECONDS, pid, backend, root, interval, devices)
+            result = monitor.sample(duration or _DEFAULT_SECONDS, pid, backend, root, interval, devices)
         where = f" The report is in {result['bundle']['path']}" if result["bundle"] else ""
         if result["returncode"]:
             raise OperationError(f"The command exited with code {result['returncode']}.{where}")
@@ -64,7 +64,7 @@ def resource_monitor(
     return done(message, result)
 
 
-def _words(command: str | list[str]) -> list[str]:
+def _argv(command: str | list[str]) -> list[str]:
     try:
         return shell.argv(command, Scope({})) if isinstance(command, str) else command
     except ValueError as error:

@@ -46,54 +46,63 @@ def needs_review(job: Job) -> bool:
     return False
 
 
-def _question(job: Job) -> str:
-    """An answer counts only while the ledger is as long as when it was asked, so none is used twice."""
+def _pause_key_prefix(job: Job) -> str:
+    """Return the prefix of the review form's key.
+
+    It holds the ledger's length, so an answer expires with the next attempt and is never used twice.
+    """
     return f"review-{len(job.run.ledger())}-"
 
 
 def waiting_review(job: Job) -> Review | None:
-    """The answer to this flow run's newest form, unless an attempt has been made since."""
+    """Return the answer to this flow run's newest form, unless an attempt has been made since."""
     with get_client(sync_client=True) as client:
         pauses = [each for each in client.read_flow_run_states(runtime.flow_run.id) if each.is_paused()]
         asked = max(pauses, key=lambda each: each.timestamp).state_details if pauses else None
-        if not (asked and asked.run_input_keyset and (asked.pause_key or "").startswith(_question(job))):
+        if not (asked and asked.run_input_keyset and (asked.pause_key or "").startswith(_pause_key_prefix(job))):
             return None
         answers = client.filter_flow_run_input(
             runtime.flow_run.id, asked.run_input_keyset["response"], 1, set()
         )
-    return _review(job, ReviewForm(**json.loads(answers[0].value))) if answers else None
+    return _review_from_form(job, ReviewForm(**json.loads(answers[0].value))) if answers else None
 
 
 def ask_for_review(job: Job, cause: str) -> Review | None:
-    """Wait for the form. The run is sealed and the machine is free meanwhile, and nothing is charged."""
+    """Pause the flow run until the review form is filled in.
+
+    Meanwhile the run is sealed, the machine is free, and nothing is charged.
+    """
     entries = job.run.ledger()
     phase = ledger.pending(entries, job.run.id)[0]
     last = ledger.latest(entries, job.run.id).get(phase)
     earlier = [last.error] if last and last.error and last.error not in cause else []
-    said = [for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)]
+    explanations = [for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)]
     paragraphs = [
         f"Run {job.run.id} of {escaped(job.project.campaign.name)} has stopped at **{phase}**.",
-        *map(escaped, said),
+        *map(escaped, explanations),
         f"Resume tries {phase}" + (" again. The earlier attempt stays in the record." if last else "."),
     ]
     form = ReviewForm.with_initial_data(description="\n\n".join(paragraphs))
     # Prefect answers a key that it has seen with the earlier form's values.
-    key = _question(job) + artifact_key(now())
+    key = _pause_key_prefix(job) + artifact_key(now())
     get_run_logger().warning(
         "%s needs a review. Choose Resume in this run's menu, and give the reason.", phase
     )
     if can_be_rescheduled():
-        return _review(job, suspend_flow_run(wait_for_input=form, timeout=None, key=key))
+        return _review_from_form(job, suspend_flow_run(wait_for_input=form, timeout=None, key=key))
     try:
-        return _review(
+        return _review_from_form(
             job, pause_flow_run(wait_for_input=form, timeout=_WAIT_SECONDS, poll_interval=3, key=key)
         )
     except FlowPauseTimeout:
         raise OperationError(f"Nobody reviewed this within a day: {job.project.masker.text(cause)}") from None
 
 
-def _review(job: Job, given: ReviewForm) -> Review | None:
-    """None leaves it to the ledger, which refuses again if it needs more."""
+def _review_from_form(job: Job, given: ReviewForm) -> Review | None:
+    """Turn a form's answer into a review, or None if it is not accepted.
+
+    The ledger then refuses again if it still needs one.
+    """
     try:
         return driver.review(job, given.reason, given.add_budget)
     except InputError as error:

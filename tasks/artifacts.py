@@ -1,4 +1,4 @@
-"""Artifacts of the current run. Each is dropped if the server is away."""
+"""Publishing artifacts of the current flow run. One is dropped if the server is unreachable."""
 
 import hashlib
 import re
@@ -17,7 +17,10 @@ _TOO_LARGE = "The server refused this artifact as too large. The run's own files
 
 
 def artifact_key(*parts: str) -> str:
-    """A key of [a-z0-9-]. Parts that had to change get a hash, so that two names never share a history."""
+    """Join parts into a key of [a-z0-9-].
+
+    If they had to change it gets a hash, so that two names never share a history.
+    """
     text = "-".join(parts)
     key = re.sub("[^a-z0-9]+", "-", text.lower())[:80].strip("-")
     digest = hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:6]
@@ -25,6 +28,7 @@ def artifact_key(*parts: str) -> str:
 
 
 def publish_markdown(key: str, markdown: str, description: str, line: delivery.Line | None = None) -> None:
+    """Publish a Markdown artifact, or a short notice in its place if the server finds it too large."""
     line = line or delivery.Line()
     publish("markdown", key, markdown, escaped(description), line)
     if line.refusal is not None and line.refusal.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
@@ -34,7 +38,11 @@ def publish_markdown(key: str, markdown: str, description: str, line: delivery.L
 def publish_table(
     key: str, rows: Sequence[Mapping[str, object]], description: str, line: delivery.Line | None = None
 ) -> None:
-    """Rows that share their keys. Written as Markdown, since the UI renders a table's cells as that."""
+    """Publish rows that share their keys.
+
+    They go as a Markdown table with escaped cells, since the UI renders a table artifact's cells as Markdown
+    too.
+    """
     markdown = table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "Nothing to list."
     publish_markdown(key, markdown, description, line)
 
@@ -44,7 +52,7 @@ def publish_link(key: str, words: str, address: str, line: delivery.Line) -> Non
 
 
 def publish(kind: str, key: str | None, data: object, description: str, line: delivery.Line) -> UUID | None:
-    """`description` is Markdown."""
+    """Create an artifact and return its id, or None if that failed. `description` is Markdown."""
     task = TaskRunContext.get()
     artifact = ArtifactCreate(
         type=kind,

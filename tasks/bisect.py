@@ -1,4 +1,4 @@
-"""What a bisection tells Prefect: a task for each run, and the outcome with its chart."""
+"""Prefect tasks of a bisection: one for each run, and one that publishes the outcome with its chart."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ from benchseal.tasks.markdown import escaped, link, picture, table
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.steps import step
 
-_MOST_SKIPPED = 50
+_MAX_SKIPPED_ROWS = 50
 
 
 @step("bisect-run", "{title}")
@@ -47,7 +47,7 @@ def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
     for title, run_id in (runs | ({"The ends": found.ends.run_id} if found.ends else {})).items():
         address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", line)
         parts.append(f"{link(title, address) if address else title}: run {run_id}")
-    if skipped := found.skipped[:_MOST_SKIPPED]:
+    if skipped := found.skipped[:_MAX_SKIPPED_ROWS]:
         rows = [(variant_name(each.commit), messages.describe_skipped(each)) for each in skipped]
         parts.append(table(("skipped", "why"), rows))
     return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]

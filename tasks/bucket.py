@@ -1,4 +1,4 @@
-"""Prefect's results in a store's bucket. Prefect loads this module by its entry point, to read them."""
+"""Storing Prefect's results in a store's S3 bucket. Prefect loads this module by its entry point."""
 
 import asyncio
 from importlib import util
@@ -30,8 +30,8 @@ class BucketResults(WritableFileSystem):
 
     @model_validator(mode="before")
     @classmethod
-    def _only_ours(cls, data: Any) -> Any:
-        """Somebody's own S3 Bucket block may name another endpoint or account, which this would ignore."""
+    def _reject_other_blocks(cls, data: Any) -> Any:
+        """Refuse a user's own S3 Bucket block, whose endpoint or account this class would ignore."""
         if not isinstance(data, dict):
             return data
         if str(data.get("bucket_folder")).rpartition("/")[2] != FOLDER:
@@ -39,7 +39,7 @@ class BucketResults(WritableFileSystem):
         return {name: value for name, value in data.items() if name != "credentials"}
 
     def _define_metadata_on_nested_blocks(self, *_: Any, **__: Any) -> None:
-        """An S3 Bucket block nests one of credentials, which benchseal left empty."""
+        """Ignore the nested credentials block of an S3 Bucket block, which benchseal left empty."""
 
     def _store(self) -> "Store":
         from benchseal.store.lookup import open_store

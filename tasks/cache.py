@@ -11,27 +11,27 @@ from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.steps import step
 from benchseal.text import size
 
-_MOST_FILES = 200
+_MAX_FILE_ROWS = 200
 
 
 def _progress(observer: FlowObserver) -> cache.Progress:
     began = time.monotonic()
 
-    def tell(done: int, total: int) -> None:
+    def on_progress(done: int, total: int) -> None:
         observer.progress(done, total, (time.monotonic() - began) * (total - done) / max(done, 1))
 
-    return tell
+    return on_progress
 
 
 def resident(file: cache.FileResidency) -> str:
-    """In pages, since a percentage would round nearly cold to cold."""
+    """Format how much of a file is cached, in pages, since a percentage would round nearly cold to cold."""
     if file.resident_pages is None:
         return "unknown"
     return f"{file.resident_pages:,} of {file.pages:,} pages"
 
 
 def _publish(report: cache.CacheReport, heading: str) -> None:
-    files = [*list(report.files.items())[:_MOST_FILES], (f"all {len(report.files):,}", report.total)]
+    files = [*list(report.files.items())[:_MAX_FILE_ROWS], (f"all {len(report.files):,}", report.total)]
     rows = [(name, size(file.bytes), resident(file)) for name, file in files]
     notes = [escaped(each) for each in (*(warning.message for warning in report.warnings), report.boundary)]
     parts = [f"**{escaped(heading)}**", table(("file", "size", "resident"), rows), *notes]
@@ -40,6 +40,7 @@ def _publish(report: cache.CacheReport, heading: str) -> None:
 
 @step("stage")
 def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
+    """Make a private copy of a checkpoint, and publish its residency."""
     began = time.perf_counter()
     copy = cache.stage(Path(snapshot), Path(task_root), pattern=pattern, progress=_progress(FlowObserver()))
     seconds = time.perf_counter() - began
@@ -50,6 +51,7 @@ def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
 
 @step("status")
 def status(snapshot: str, pattern: str) -> dict[str, Any]:
+    """Publish a checkpoint's residency, without changing it."""
     report = cache.status([Path(snapshot)], pattern=pattern)
     _publish(report, "Residency, with nothing changed")
     return report.document()
@@ -57,6 +59,7 @@ def status(snapshot: str, pattern: str) -> dict[str, Any]:
 
 @step("set-state", "{mode}")
 def set_state(mode: str, snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
+    """Make a checkpoint cold or warm, and publish its residency even if that state was not reached."""
     progress = _progress(FlowObserver())
     try:
         if mode == "cold":

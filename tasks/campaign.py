@@ -46,7 +46,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
     parts = [
         *([f"**{link('Open the full report', address)}**"] if address else []),
-        markdown(_advised(result), RunReader(run.folder)),
+        markdown(_worded_for_forms(result), RunReader(run.folder)),
         "#### The run's files",
         fenced(run.store.locate(report)),
         fenced("\n".join(commands)),
@@ -64,7 +64,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     return {**result.document(), "path": run.location}
 
 
-def _advised(result: Result) -> Result:
+def _worded_for_forms(result: Result) -> Result:
     warnings = [each.model_copy(update={"message": for_form(each.message)}) for each in result.warnings]
     return result.model_copy(update={"error": result.error and for_form(result.error), "warnings": warnings})
 

@@ -1,4 +1,4 @@
-"""The charts of a night and a bisection. The UI scales a picture to its column, so they have that width."""
+"""SVG charts of a nightly run and a bisection. They have the width of the UI's column, to avoid scaling."""
 
 import textwrap
 
@@ -9,15 +9,15 @@ from benchseal.output import pages
 from benchseal.text import count
 
 _WIDTH = 584  # of an artifact's column in a window of 1280 px
-_LINE = 66  # characters of a heading that fit in it
-_MOST_RUNS = 60
+_HEADING_CHARS = 66  # characters of a heading that fit in it
+_MAX_RUNS = 60
 
 
 def trend_chart(series: Trend, step: Step) -> str:
-    """A series' newest runs in their order, with the stretch in which `step` began."""
+    """Draw a series' newest runs in order, marking the stretch in which `step` began."""
     ids = [point.run_id for point in series.points]
     old, new = (sum(each < run for each in ids) for run in (step.last_old_run, step.first_new_run))
-    first = max(0, min(len(ids) - _MOST_RUNS, old - 3))
+    first = max(0, min(len(ids) - _MAX_RUNS, old - 3))
     points = series.points[first:]
     values = [point.value for point in points]
     return pages.render(
@@ -30,12 +30,15 @@ def trend_chart(series: Trend, step: Step) -> str:
         x=pages.Scale(-0.5, len(points) - 0.5),
         y=pages.linear_scale(min(values), max(values), ticks=4, label=series.subject.format),
         commit=commit_label,
-        heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _LINE, max_lines=4, placeholder="…"),
+        heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _HEADING_CHARS, max_lines=4, placeholder="…"),
     )
 
 
 def bisection_chart(found: Bisection) -> str:
-    """Each measured commit's cost against the first's. A culprit on a branch is drawn at its merge."""
+    """Draw each measured commit's cost relative to the first's.
+
+    A culprit on a branch is drawn at its merge.
+    """
     costs, span = [point.cost for point in found.points], found.range
     places = {point.commit: point.place for point in found.points}
     steps = {each.merged_by or each.commit: each.commit[:12] for each in found.culprits}
@@ -45,7 +48,7 @@ def bisection_chart(found: Bisection) -> str:
         "bisection.svg",
         width=_WIDTH,
         found=found,
-        heading=textwrap.shorten(heading, _LINE, placeholder="…"),
+        heading=textwrap.shorten(heading, _HEADING_CHARS, placeholder="…"),
         colour="#16713a" if found.direction == "improvement" else "#b8262d",
         steps={places[commit]: name for commit, name in steps.items() if commit in places},
         band=span and span.places,

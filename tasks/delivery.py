@@ -1,4 +1,4 @@
-"""Telling the Prefect server things without depending on it. The run's folder is the record."""
+"""Best-effort calls to the Prefect server. A run never depends on them, since its folder is the record."""
 
 import contextlib
 import queue
@@ -24,13 +24,13 @@ T = TypeVar("T")
 UNREACHABLE = (httpx.HTTPError, ObjectNotFound)
 _DRAIN_SECONDS = 30
 _BUSY_PAUSES = (0, 0.05, 0.2, 0.5, 1)  # a server on SQLite answers 503 while its database is locked
-_REST_SECONDS = 15  # between tries at a server that did not answer
+_BACKOFF_SECONDS = 15  # between tries at a server that did not answer
 
 started_tasks: deque[UUID] = deque(maxlen=100)  # the newest task runs of this process
 
 
 def refusal_in(error: BaseException | None) -> httpx.Response | None:
-    """The 4xx answer behind an error, under however many of Prefect's own it lies."""
+    """Return the 4xx response that caused an error, however deeply Prefect has wrapped it, or None."""
     while error is not None:
         if isinstance(error, httpx.HTTPStatusError):
             return error.response if error.response.is_client_error else None
@@ -39,7 +39,7 @@ def refusal_in(error: BaseException | None) -> httpx.Response | None:
 
 
 def said(refusal: httpx.Response) -> str:
-    """A refusal in the server's own words, as a sentence."""
+    """Return the server's own reason for a refusal, as a sentence."""
     try:
         body = refusal.json()
         words = body.get("detail") or body["exception_message"]
@@ -49,7 +49,10 @@ def said(refusal: httpx.Response) -> str:
 
 
 class Line:
-    """A client that gives up at once. Prefect's own retries for a minute, which a phase would be charged."""
+    """A Prefect client that gives up at once.
+
+    Prefect's own retries for a minute, which would be charged to the running phase.
+    """
 
     def __init__(self, timeout: float = 5) -> None:
         context = get_settings_context()
@@ -57,7 +60,7 @@ class Line:
         # `copy_with_update` would read and validate every setting again, which takes a tenth of a second.
         client = context.settings.client.model_copy(update={"max_retries": 0})
         self._settings = context.settings.model_copy(update={"client": client})
-        self._resting_until = 0.0
+        self._retry_at = 0.0
         self.refusal: httpx.Response | None = None  # of the last attempt
 
     @cached_property
@@ -66,15 +69,20 @@ class Line:
 
     @contextlib.contextmanager
     def open(self) -> Iterator[SyncPrefectClient]:
+        """Yield the underlying client, with Prefect's retries switched off."""
         with SettingsContext(profile=self._profile, settings=self._settings):
             yield self._client
 
     @property
     def down(self) -> bool:
-        return time.monotonic() < self._resting_until
+        """Whether the server failed to answer so recently that calls are still being skipped."""
+        return time.monotonic() < self._retry_at
 
     def attempt(self, call: Callable[[SyncPrefectClient], T]) -> T | None:
-        """The call's answer, or None when the server is away or refuses. A refusal costs no later call."""
+        """Return the call's result, or None if the server is unreachable or refuses.
+
+        Only an unreachable server makes later calls be skipped.
+        """
         self.refusal = None
         if self.down:
             return None
@@ -92,7 +100,7 @@ class Line:
                     isinstance(error, httpx.HTTPStatusError) and error.response.status_code in (429, 503)
                 ):
                     break
-        self._resting_until = time.monotonic() + _REST_SECONDS
+        self._retry_at = time.monotonic() + _BACKOFF_SECONDS
         return None
 
 
@@ -111,7 +119,10 @@ def _event_queues() -> list["queue.Queue[object]"]:
 
 
 def drain(*, recorded: bool = True) -> None:
-    """Send all that waits, unless the server is away. With `recorded`, see the task runs stored too."""
+    """Send all queued logs and events, unless the server is unreachable.
+
+    With `recorded`, also wait until it has stored the task runs.
+    """
     line, ids = Line(), list(set(started_tasks)) if recorded else []
     started_tasks.clear()
     if line.attempt(lambda client: client.hello()):

@@ -1,4 +1,4 @@
-"""Markdown in which users' text stays text."""
+"""Building Markdown in which users' text cannot act as markup."""
 
 import base64
 import re
@@ -11,14 +11,14 @@ __all__ = ["escaped", "fenced", "link", "picture", "table"]
 
 
 def fenced(text: object) -> str:
-    """Users' text as a Markdown code block that it cannot leave."""
+    """Put text in a Markdown code block that it cannot break out of."""
     body = plain(text)
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", body)), default=0))
     return f"{fence}\n{body}\n{fence}"
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A Markdown table, with every cell escaped."""
+    """Return a Markdown table, with every cell escaped."""
     lines = [[*map(escaped, headers)], ["---"] * len(headers), *([*map(escaped, row)] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
@@ -28,5 +28,5 @@ def link(words: str, address: str) -> str:
 
 
 def picture(svg: str, description: str) -> str:
-    """An image artifact would show the same, and under it the whole of this address."""
+    """Embed an SVG as a Markdown image. An image artifact would also print the whole data URL under it."""
     return "!" + link(description, "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode())

@@ -52,7 +52,10 @@ def _stopped(bundle: Bundle | None) -> Stopped:
 def monitor_command(
     command: list[str], backend: str | None, root: str | None, interval: float | None, gpu_ids: str | None
 ) -> dict[str, Any]:
-    """The command is watched from a thread, so that an interrupt ends it and leaves its bundle to return."""
+    """Run a command under the resource monitor, and publish the summary.
+
+    It is watched from a thread, so that an interrupt can end it and still collect its bundle.
+    """
     observer, pids, cancelled = FlowObserver(), list[int](), False
     options: dict[str, Any] = {"root": root, "interval": interval, "devices": gpu_ids}
     with ThreadPoolExecutor(1) as threads:
@@ -84,6 +87,7 @@ def sample(
     interval: float | None,
     gpu_ids: str | None,
 ) -> dict[str, Any]:
+    """Sample resources for `seconds`, and publish the summary."""
     monitor = ResourceMonitor(backend, root=root, interval=interval, devices=gpu_ids, pid=pid)
     if monitor.backend == "gpu" and pid is not None:
         raise InputError("The gpu backend watches whole devices. Set backend to host to watch a pid.")

@@ -1,4 +1,4 @@
-"""What a night tells Prefect: an event for each confirmed change, each campaign's trend, and its summary."""
+"""Reporting a nightly run to Prefect: an event for each confirmed change, each trend, and a summary."""
 
 import contextlib
 from typing import Any
@@ -20,15 +20,16 @@ from benchseal.tasks.markdown import escaped, link, picture, table
 from benchseal.tasks.steps import step
 from benchseal.text import file_name, plain
 
-_MOST_STEPS = 20
-_MOST_CHARTS = 4
-_MOST_SERIES = 200
+_MAX_STEPS = 20
+_MAX_CHARTS = 4
+_MAX_SERIES = 200
 _SEND_SECONDS = 10
 
 
 def _emit(outcome: CampaignNight, direction: str, steps: list[Step]) -> None:
-    """One cause often moves many series, and should make one message."""
-    name, shown = outcome.name or "", steps[:_MOST_STEPS]
+    """Emit one event for all of a campaign's steps in a direction, since one cause often moves many series.
+    """
+    name, shown = outcome.name or "", steps[:_MAX_STEPS]
     lines = [f"{name}: {direction} on {steps[0].subject.place}", *(each.message for each in shown)]
     if len(steps) > len(shown):
         lines.append(f"And {len(steps) - len(shown)} more: see the campaign's history.")
@@ -49,7 +50,7 @@ def _emit(outcome: CampaignNight, direction: str, steps: list[Step]) -> None:
     )
 
 
-def _trend(history: History) -> str:
+def _trend_table(history: History) -> str:
     rows = [
         (
             each.subject.title,
@@ -58,7 +59,7 @@ def _trend(history: History) -> str:
             each.subject.format(each.points[-1].value),
             f"{each.steps[-1].movement}, {each.steps[-1].created_at[:10]}" if each.steps else "none",
         )
-        for each in history.series[:_MOST_SERIES]
+        for each in history.series[:_MAX_SERIES]
     ]
     missed = [f"Missed {each.dates}: {each.reason}" for each in history.missed_nights[-5:]]
     notes = [*(warning.message for warning in history.warnings), *missed]
@@ -72,6 +73,7 @@ def _trend(history: History) -> str:
 
 @step("report-campaign", "report {name}")
 def report_campaign(name: str, document: dict[str, Any], store: str | None) -> dict[str, Any]:
+    """Emit the events of one campaign's night, and publish its history."""
     outcome, log = CampaignNight.model_validate(document), get_run_logger()
     for direction in ("regression", "improvement"):
         if steps := [each for each in outcome.alerts if each.direction == direction]:
@@ -83,7 +85,7 @@ def report_campaign(name: str, document: dict[str, Any], store: str | None) -> d
         log.error("%s", for_form(outcome.error))
     if outcome.name:
         try:
-            trend = _trend(read_history(outcome.name, store))
+            trend = _trend_table(read_history(outcome.name, store))
         except (BenchsealError, OSError) as error:
             trend = f"The history cannot be read: {escaped(error)}"
         publish_markdown(artifact_key("history", outcome.name), trend, f"History of {outcome.name}")
@@ -91,20 +93,20 @@ def report_campaign(name: str, document: dict[str, Any], store: str | None) -> d
 
 
 def headline(night: Night) -> str:
-    """What regressed, by how much and in which commits, and then the tally."""
-    found = [_worst(each) for each in night.campaigns if each.regressions]
-    return "\n".join([*found[:_MOST_STEPS], night.summary])
+    """Say what regressed, by how much and in which commits, and then give the night's summary."""
+    found = [_describe_worst_regression(each) for each in night.campaigns if each.regressions]
+    return "\n".join([*found[:_MAX_STEPS], night.summary])
 
 
-def _worst(outcome: CampaignNight) -> str:
+def _describe_worst_regression(outcome: CampaignNight) -> str:
     worst, *others = sort_by_importance(outcome.regressions)
     more = f" {len(others)} more series moved with it." if others else ""
     return f"{outcome.title} regressed: {worst.message}{more}"
 
 
 def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[str]:
-    """One campaign's links and steps, with a chart for the largest."""
-    name, steps, series = outcome.name or "", sort_by_importance(outcome.alerts)[:_MOST_STEPS], []
+    """Return Markdown with one campaign's links and steps, and charts of the largest."""
+    name, steps, series = outcome.name or "", sort_by_importance(outcome.alerts)[:_MAX_STEPS], []
     group = file_name(name)
     keys = {
         "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",
@@ -116,18 +118,18 @@ def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[
         series = read_history(name, store.location).series if steps else []
     for place, change in enumerate(steps):
         parts.append(f"**{change.direction.capitalize()}**: {escaped(change.message)}")
-        if place < _MOST_CHARTS:
+        if place < _MAX_CHARTS:
             charts = (trend_chart(each, change) for each in series if each.subject == change.subject)
             parts += [picture(chart, change.subject.title) for chart in charts]
     for found in outcome.bisections:
         parts += bisect.section(found, store, line)
-    parts += [escaped(f"Not confirmed: {each.message}") for each in outcome.unconfirmed[:_MOST_STEPS]]
+    parts += [escaped(f"Not confirmed: {each.message}") for each in outcome.unconfirmed[:_MAX_STEPS]]
     return [f"### {escaped(outcome.title)}", *parts] if any(parts) else []
 
 
 @step("report-night")
 def report_night(document: dict[str, Any]) -> dict[str, Any]:
-    """Its result is the night's, which a flow run that ends Failed could not hold."""
+    """Publish the night's artifact, and return its result, which a Failed flow run could not hold."""
     night, line = Night.model_validate(document), delivery.Line(timeout=20)
     rows = [
         (each.title, each.outcome, each.run_id or "none", for_form(each.error or each.summary))

@@ -1,4 +1,4 @@
-"""What a flow run shows while it works, and how it notices a Cancel."""
+"""Showing a flow run's progress in Prefect, and noticing when it is cancelled."""
 
 import math
 import time
@@ -23,8 +23,8 @@ _RUNNER_SECONDS = 30.0
 class FlowObserver(Observer):
     """Logs to the current run, keeps a progress bar there, and notices Cancel. Make it inside a flow.
 
-    `also` hears everything too. The server is contacted at most every two seconds, and never from a
-    thread, so that it is between trials.
+    `also` gets every event too. The server is contacted at most every two seconds, and never from a
+    thread, so that it happens between trials.
     """
 
     def __init__(self, also: Observer | None = None) -> None:
@@ -34,14 +34,14 @@ class FlowObserver(Observer):
         self.line, self._also, run = delivery.Line(), also or Observer(), context.flow_run
         # A runner or worker passes a Cancel on as SIGTERM. Acting first would let that land on the seal.
         # After a server outage it may never come, so it is only waited for so long.
-        self._patience = _RUNNER_SECONDS if run.deployment_id else 0
+        self._cancel_delay = _RUNNER_SECONDS if run.deployment_id else 0
         self._cancel_at = math.inf
-        self._watched = [run.id]
+        self._flow_run_ids = [run.id]
         if run.parent_task_run_id:
-            self._watched += self.line.attempt(lambda client: _parent(client, run.parent_task_run_id)) or []
+            self._flow_run_ids += self.line.attempt(lambda client: _parent_flow_run_ids(client, run.parent_task_run_id)) or []
         self._bar: UUID | None = None
-        self._title, self._share = "progress", 0.0
-        self._next_look = self._next_update = time.monotonic() + _CONTACT_SECONDS
+        self._title, self._fraction_done = "progress", 0.0
+        self._next_cancel_check = self._next_update = time.monotonic() + _CONTACT_SECONDS
 
     def note(self, message: str) -> None:
         get_run_logger().info("%s", for_form(message))
@@ -56,7 +56,7 @@ class FlowObserver(Observer):
         self._also.warn(message)
 
     def phase_started(self, entry: Entry) -> None:
-        self._title, self._bar, self._share = entry.phase, None, 0.0
+        self._title, self._bar, self._fraction_done = entry.phase, None, 0.0
         self._next_update = time.monotonic() + _CONTACT_SECONDS
         get_run_logger().info(
             f"{entry.phase}, attempt {entry.attempt}, has at most {duration(entry.limit_seconds)}"
@@ -68,9 +68,9 @@ class FlowObserver(Observer):
     def progress(self, done: int, total: int, seconds_left: float) -> None:
         self._also.progress(done, total, seconds_left)
         if time.monotonic() >= self._next_update:
-            self._share = done / total if total else 0
+            self._fraction_done = done / total if total else 0
             counted = f"{done:,} of {total:,}" if total else f"{done:,} trials"
-            self._show(f"{counted}, {max(seconds_left, 0):.0f} s left")
+            self._update_progress_bar(f"{counted}, {max(seconds_left, 0):.0f} s left")
             self.look_for_cancel()
             self._next_update = time.monotonic() + _CONTACT_SECONDS
 
@@ -82,29 +82,29 @@ class FlowObserver(Observer):
         get_run_logger().info(f"{entry.phase} {outcome}")
         self._also.phase_ended(entry)
         if self._bar:
-            self._share = 1 if entry.status == "complete" else self._share
-            self._show(outcome)
+            self._fraction_done = 1 if entry.status == "complete" else self._fraction_done
+            self._update_progress_bar(outcome)
 
     def pulse(self) -> None:
         self._also.pulse()
-        if time.monotonic() >= self._next_look:
+        if time.monotonic() >= self._next_cancel_check:
             self.look_for_cancel()
 
     def look_for_cancel(self) -> None:
         """Raise KeyboardInterrupt if this flow run, or its parent, has been cancelled."""
 
         def cancelled(client: SyncPrefectClient) -> bool:
-            states = (client.read_flow_run(each).state for each in self._watched)
+            states = (client.read_flow_run(each).state for each in self._flow_run_ids)
             return any(state and (state.is_cancelling() or state.is_cancelled()) for state in states)
 
         if self.line.attempt(cancelled):
-            self._cancel_at = min(self._cancel_at, time.monotonic() + self._patience)
+            self._cancel_at = min(self._cancel_at, time.monotonic() + self._cancel_delay)
             if time.monotonic() >= self._cancel_at:
                 raise KeyboardInterrupt
-        self._next_look = time.monotonic() + (self._patience or 2 * _CONTACT_SECONDS)
+        self._next_cancel_check = time.monotonic() + (self._cancel_delay or 2 * _CONTACT_SECONDS)
 
-    def _show(self, text: str) -> None:
-        percent, description = round(100 * self._share, 1), f"{self._title}: {text}"
+    def _update_progress_bar(self, text: str) -> None:
+        percent, description = round(100 * self._fraction_done, 1), f"{self._title}: {text}"
         if bar := self._bar:
             update = ArtifactUpdate(data=percent, description=description)
             self.line.attempt(lambda client: client.update_artifact(bar, update))
@@ -112,6 +112,6 @@ class FlowObserver(Observer):
             self._bar = publish("progress", None, percent, description, self.line)
 
 
-def _parent(client: SyncPrefectClient, task_run_id: UUID | None) -> list[UUID]:
+def _parent_flow_run_ids(client: SyncPrefectClient, task_run_id: UUID | None) -> list[UUID]:
     parent = client.read_task_run(task_run_id).flow_run_id if task_run_id else None
     return [parent] if parent else []

@@ -1,4 +1,7 @@
-"""Sending a phase to a work pool and waiting for it. The ledger, not Prefect, says how it went."""
+"""Sending a phase to a work pool and waiting for it.
+
+Its outcome is read from the ledger, not from Prefect.
+"""
 
 import time
 from collections.abc import Mapping
@@ -28,7 +31,10 @@ _UPLOAD_SECONDS = 900  # for a worker to upload and report a phase that the ledg
 
 
 def assign(pools: Mapping[str, str], project: Project) -> dict[str, str]:
-    """Each phase's pool. A key is a phase, `measurement` for both replicates, or `default`."""
+    """Check `pools`, and return each phase's pool.
+
+    A key is a phase, `measurement` for both replicates, or `default`.
+    """
     known = (*PHASES, "measurement", "default")
     problems = [f"pools.{key}: not a phase; {suggest(key, known)}" for key in pools if key not in known]
     for pool in sorted(set(pools.values())):
@@ -56,7 +62,7 @@ def _phase_pools() -> list[str]:
 
 
 def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
-    """What `run_phase` does, on one of the pool's workers."""
+    """Do what `run_phase` does, on one of the pool's workers."""
     earlier = len(job.run.ledger())
     parameters = {
         "run": job.run.location,
@@ -74,34 +80,35 @@ def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
         cause = f"{error!r}." if refusal is None else delivery.said(refusal)
         raise RefusedError(f"{phase} could not be sent to {pool}: {cause} Resume the run later.") from None
     job.observer.note(f"{phase} waits for a worker of {pool}. Waiting is not charged.")
-    watch = _Watch(job, cast(FlowRun, sent).id, earlier)
+    remote = _RemotePhase(job, cast(FlowRun, sent).id, earlier)
     try:
-        while not watch.over():
+        while not remote.has_ended():
             job.observer.pulse()
             time.sleep(_POLL_SECONDS)
     except INTERRUPTS:
-        watch.cancel()
+        remote.cancel()
         raise
-    watch.judge(phase, pool)
+    remote.collect(phase, pool)
 
 
-class _Watch:
+class _RemotePhase:
     """A phase on another machine, seen through its flow run and through the ledger."""
 
     def __init__(self, job: Job, flow_run: UUID, earlier: int) -> None:
-        self._run, self._flow_run, self._earlier, self._line = job.run, flow_run, earlier, delivery.Line()
+        self._run, self._flow_run, self._earlier_attempts, self._line = job.run, flow_run, earlier, delivery.Line()
         self._state: State[object] | None = None
         self._entry: Entry | None = None
         self._give_up_at: float | None = None
 
-    def over(self) -> bool:
+    def has_ended(self) -> bool:
+        """Poll the flow run and the ledger, and return whether there is nothing left to wait for."""
         seen = self._line.attempt(lambda client: client.read_flow_run(self._flow_run))
         self._state = seen.state if seen else None
         try:
             entries = self._run.ledger()
         except OperationError:  # the store is away, and the worker may not have noticed
             return False
-        self._entry = entries[-1] if len(entries) > self._earlier else None
+        self._entry = entries[-1] if len(entries) > self._earlier_attempts else None
         ended = bool(self._state and self._state.is_final())
         if self._entry is None:
             return ended
@@ -109,21 +116,22 @@ class _Watch:
             if is_alive(self._run, entries):
                 return False
             if not ended:
-                self._propose(Crashed(message="The worker was lost: its phase never ended."))
+                self._set_state(Crashed(message="The worker was lost: its phase never ended."))
             return True
         self._give_up_at = self._give_up_at or time.monotonic() + _UPLOAD_SECONDS
         return ended or time.monotonic() > self._give_up_at
 
     def cancel(self) -> None:
         """Pass a Cancel on, and wait until the worker has settled the ledger."""
-        self._propose(Cancelling())
-        while not self.over() and (self._entry or self._state):
+        self._set_state(Cancelling())
+        while not self.has_ended() and (self._entry or self._state):
             time.sleep(_POLL_SECONDS / 4)
 
-    def _propose(self, state: State[object]) -> None:
+    def _set_state(self, state: State[object]) -> None:
         self._line.attempt(lambda client: client.set_flow_run_state(self._flow_run, state))
 
-    def judge(self, phase: str, pool: str) -> None:
+    def collect(self, phase: str, pool: str) -> None:
+        """Fetch the completed phase's files, or raise the error that says why it did not complete."""
         entry, state = self._entry, self._state
         said = (state and state.message) or "it did not report back"
         if (entry and entry.status == "cancelled") or (not entry and state and state.is_cancelled()):

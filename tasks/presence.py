@@ -1,4 +1,4 @@
-"""Which process runs a flow run. Prefect does not notice when one is killed along with its runner."""
+"""Recording which process runs a flow run, since Prefect misses one that is killed with its runner."""
 
 import platform
 

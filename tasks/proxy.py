@@ -13,6 +13,7 @@ from benchseal.text import count, duration, number
 
 
 def headline(series: proxy.Series) -> str:
+    """Summarise a series of captures in one line."""
     length = f" over {duration(series.overall.seconds)}" if series.overall else ""
     respawn = "; the proxy was respawned" if series.respawned else ""
     return f"{count(len(series.captures), 'capture')}{length}{respawn}"
@@ -41,9 +42,10 @@ def _publish(series: proxy.Series) -> None:
 def capture(
     pid: int, stats_file: str | None, timeout: float, captures: int, interval: float
 ) -> dict[str, Any]:
+    """Capture a proxy's stats `captures` times, and publish them even if the series breaks off."""
     observer, taken = FlowObserver(), []
 
-    def tell(each: proxy.Capture) -> None:
+    def on_capture(each: proxy.Capture) -> None:
         taken.append(each)
         observer.progress(len(taken), captures, (captures - len(taken)) * interval)
 
@@ -54,7 +56,7 @@ def capture(
             interval=interval,
             stats_file=Path(stats_file) if stats_file else None,
             timeout=timeout,
-            on_capture=tell,
+            on_capture=on_capture,
         )
     except proxy.SeriesError as error:
         _publish(error.series)  # captures cannot be taken again

@@ -1,4 +1,4 @@
-"""Where a flow run's results go."""
+"""Choosing where Prefect stores a flow run's results."""
 
 from prefect import get_run_logger
 from prefect.context import FlowRunContext

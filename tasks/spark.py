@@ -16,7 +16,7 @@ from benchseal.tasks.states import answered_no, done
 from benchseal.tasks.steps import step
 from benchseal.text import count, plain
 
-_MOST_FINDINGS = 200
+_MAX_FINDINGS = 200
 
 
 def load_profile(profile: str | None) -> spark.Profile:
@@ -42,7 +42,7 @@ def _publish(name: str, report: spark.AuditReport) -> None:
     if address := links.handed_over(page, line):
         publish_link(f"{name}-report", "Open the audit", address, line)
     if report.findings:
-        findings = [finding.document() for finding in report.findings[:_MOST_FINDINGS]]
+        findings = [finding.document() for finding in report.findings[:_MAX_FINDINGS]]
         publish_table(f"{name}-findings", findings, count(len(report.findings), "finding"), line)
     for warning in report.warnings:
         get_run_logger().warning("%s", plain(warning.message))
@@ -50,9 +50,9 @@ def _publish(name: str, report: spark.AuditReport) -> None:
 
 @step("audit-route", "audit {route}")
 def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[str, Any]:
-    """Completes whatever it finds, so that every route is audited."""
+    """Audit one route. The task completes whatever it finds, so that every route is audited."""
     audit = spark.audit_route(Path(evidence_dir), profile, route)
-    for finding in audit.findings[:_MOST_FINDINGS]:
+    for finding in audit.findings[:_MAX_FINDINGS]:
         get_run_logger().error("%s", plain(finding))
     return audit.document()
 
@@ -61,6 +61,7 @@ def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[s
 def write_report(
     evidence_dir: str, profile: spark.Profile, audits: list[dict[str, Any]], output: str | None
 ) -> dict[str, Any]:
+    """Combine the routes' audits into audit_report.json, and publish it."""
     routes = map(spark.RouteAudit.model_validate, audits)
     report = spark.write_report(Path(evidence_dir), profile, routes, Path(output) if output else None)
     _publish("spark-audit", report)
@@ -71,21 +72,22 @@ def write_report(
 def drill(
     evidence_dir: str, server: str, model: str, profile: spark.Profile, routes: list[str], overwrite: bool
 ) -> dict[str, Any]:
+    """Run the cancel and restart drill on a real server, and publish its audit."""
     observer = FlowObserver()
 
-    def tell(message: str) -> None:
+    def on_progress(message: str) -> None:
         observer.note(message)
         observer.pulse()
 
     report = spark.drill(
-        Path(evidence_dir), server, Path(model), profile, routes=routes, overwrite=overwrite, progress=tell
+        Path(evidence_dir), server, Path(model), profile, routes=routes, overwrite=overwrite, progress=on_progress
     )
     _publish("spark-drill", report)
     return report.document()
 
 
 def verdict(document: dict[str, Any], evidence_dir: str, output: str | None = None) -> State[Any]:
-    """The state that a flow ends on with this report."""
+    """Return the state that a flow ends in, given its audit report."""
     report = spark.AuditReport.model_validate(document)
     path = spark.report_path(Path(evidence_dir), Path(output) if output else None)
     routes = ", ".join(f"{route}: {status}" for route, status in report.statuses().items())

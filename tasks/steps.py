@@ -1,4 +1,7 @@
-"""The settings of every task here. A task returns JSON data and is called directly, never submitted."""
+"""The decorator and settings of every task.
+
+A task returns JSON data and is called directly, never submitted.
+"""
 
 import functools
 from collections.abc import Callable
@@ -14,19 +17,22 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _own_key(context: TaskRunContext, _parameters: object) -> str:
-    """A result's name, which no other task run shares. Being asked is also how `drain` hears of a task."""
+def _unique_result_key(context: TaskRunContext, _parameters: object) -> str:
+    """Return a result key that no other task run shares, and record the task run for `drain`."""
     delivery.started_tasks.append(context.task_run.id)
     return f"benchseal-{context.task_run.id}.json"
 
 
 FLOW: dict[str, Any] = {"persist_result": True, "result_serializer": "json", "retries": 0}
 # NO_CACHE would store nothing, and the default policy serves an old result when a flow run is retried.
-TASK: dict[str, Any] = {**FLOW, "refresh_cache": True, "cache_key_fn": _own_key}
+TASK: dict[str, Any] = {**FLOW, "refresh_cache": True, "cache_key_fn": _unique_result_key}
 
 
 def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """A task that an interrupt leaves Cancelled, where Prefect would say Crashed. Its caller gets Stopped."""
+    """Make a function a task that an interrupt leaves Cancelled, not Crashed.
+
+    Its caller then gets Stopped.
+    """
 
     def decorate(work: Callable[P, T]) -> Callable[P, T]:
         @functools.wraps(work)

@@ -74,7 +74,7 @@ _ASSIGNED_PASSWORD = _pattern(r"p(?:assw(?:or)?d|wd)(?==)")
 _VALUE = r"""(?:"((?:[^"\\\n]|\\[^\n]){1,400})"|'([^'"\n]{1,400})'|["']?((?:[^\s"'\\]|\\[^\s"'nrtu])+))"""
 _FLAG_VALUE = _pattern(rf"(?: +|=){_VALUE}")
 _ASSIGNED_VALUE = _pattern(rf"[\"']?(?:=|: *| = *){_VALUE}")
-_STANDS_FOR_A_VALUE = _pattern(r"^[$<%*{(\[`=-]|\{[\w.]+\}|\*\*\*")
+_PLACEHOLDER = _pattern(r"^[$<%*{(\[`=-]|\{[\w.]+\}|\*\*\*")
 _PATH = _pattern(r"(\.\.?|~|/[a-z]+)/.*|.*\.(pem|key|crt|json|ya?ml|toml|txt|env|py|sh)")
 _KEYWORD = _pattern(
     r"true|false|yes|no|on|off|none|null|nil|str|string|enabled|disabled|required|optional|default|inherit"
@@ -85,13 +85,13 @@ _EVERYDAY_VALUE = _pattern(
     r"[A-Z]?[a-z]+[.:!?]?|[~^v]?\d[\d.,:e+-]*[a-zµ%/]{0,4}"
 )  # a word, figure or version
 _USER_NAME = _pattern(r"[a-z][a-z._-]{0,19}\d{0,4}|.{0,7}")
-_JUMBLE = _pattern(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{12,}")
+_RANDOM_LOOKING = _pattern(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=-]{12,}")
 
 
 def _is_literal(value: str) -> bool:
     """Whether a value is spelled out, and is not a placeholder, a file's path or a setting's keyword."""
     return bool(value) and not (
-        _STANDS_FOR_A_VALUE.search(value) or _PATH.fullmatch(value) or _KEYWORD.fullmatch(value)
+        _PLACEHOLDER.search(value) or _PATH.fullmatch(value) or _KEYWORD.fullmatch(value)
     )
 
 
@@ -114,16 +114,16 @@ def unmistakable(text: str) -> Iterator[Span]:
 
 def likely(text: str, public: Collection[str] = ()) -> Iterator[Span]:
     """Find what stands where a secret would: in a query, in a header, after a flag, or under its name."""
-    for found in _URL_QUERY.finditer(text) if "://" in text else ():
-        if _is_literal(found[2]) and found[1] not in public:
-            yield found.span(2)
+    if "://" in text:
+        for found in _URL_QUERY.finditer(text):
+            if _is_literal(found[2]) and found[1] not in public:
+                yield found.span(2)
     if not any(each in text for each in " =:"):
         return
-    for found in (
-        _HEADER.finditer(text) if any(each in text for each in ("uthorization", "Bearer ", "ookie: ")) else ()
-    ):
-        if _is_literal(found[group := found.lastindex or 0]):
-            yield found.span(group)
+    if any(each in text for each in ("uthorization", "Bearer ", "ookie: ")):
+        for found in _HEADER.finditer(text):
+            if _is_literal(found[group := found.lastindex or 0]):
+                yield found.span(group)
     yield from _logins(text, public)
     yield from _named(text, public)
 
@@ -137,16 +137,18 @@ def everywhere(text: str, public: Collection[str] = ()) -> Iterator[Span]:
 def in_code(text: str, public: Collection[str] = ()) -> Iterator[Span]:
     """Find the secrets in source code or prose, where a likely one counts only if it looks generated."""
     yield from unmistakable(text)
-    yield from (span for span in likely(text, public) if _JUMBLE.fullmatch(text, *span))
+    yield from (span for span in likely(text, public) if _RANDOM_LOOKING.fullmatch(text, *span))
 
 
 def _logins(text: str, public: Collection[str]) -> Iterator[Span]:
     """Find the password in `-u name:password`, and after the short flags of well-known clients."""
-    for found in _LOGIN_FLAG.finditer(text) if "u" not in public else ():
-        password, line = found[1], text[max(0, found.start() - 200) : found.end()]
-        is_address = password.startswith("/") or re.fullmatch(r"\d{1,5}(/.*)?", password)  # or a group's id
-        if _is_literal(password) and not is_address and not _TAKES_NO_LOGIN.search(line):
-            yield found.span(1)
+    if "u" not in public:
+        for found in _LOGIN_FLAG.finditer(text):
+            password, line = found[1], text[max(0, found.start() - 200) : found.end()]
+            # After the colon there may be a path, a port or a group's id.
+            is_address = password.startswith("/") or re.fullmatch(r"\d{1,5}(/.*)?", password)
+            if _is_literal(password) and not is_address and not _TAKES_NO_LOGIN.search(line):
+                yield found.span(1)
     if any(client in text for client in ("mysql", "mariadb", "sshpass", "redis-", " login")):
         yield from (found.span(1) for found in _PASSWORD_FLAG.finditer(text) if _is_literal(found[1]))
 

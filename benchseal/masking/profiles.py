@@ -29,6 +29,7 @@ def _is_by_nsys(path: Path) -> bool:
 
 
 def is_profile(path: Path) -> bool:
+    """Whether a file is an Nsight Compute or Nsight Systems profile, or an export of the latter."""
     return path.suffix == ".ncu-rep" or _is_by_nsys(path)
 
 

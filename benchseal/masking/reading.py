@@ -13,8 +13,8 @@ from typing import IO, Any
 
 _CHUNK = 4 << 20
 _OVERLAP = 16 << 10  # longer than any secret
-_MOST_UNPACKED = 64 << 20  # of one compressed file or archive
-_MOST_NESTING = 3
+_MAX_UNPACKED_BYTES = 64 << 20  # of one compressed file or archive
+_MAX_NESTING = 3
 _DECOMPRESSORS: dict[bytes, tuple[Callable[[IO[bytes]], Any], str]] = {
     b"\x1f\x8b": (gzip.open, ".gz"),
     b"BZh": (bz2.open, ".bz2"),
@@ -38,8 +38,8 @@ def chunks(stream: IO[bytes]) -> Iterator[tuple[int, str]]:
 def contents(name: str, stream: IO[bytes], depth: int = 0) -> Iterator[tuple[str, str]]:
     """Yield the pieces of a file and of all that is packed in it, each with the name of its own file."""
     yield from ((name, text) for _, text in chunks(stream))
-    if depth < _MOST_NESTING:
-        room = _MOST_UNPACKED
+    if depth < _MAX_NESTING:
+        room = _MAX_UNPACKED_BYTES
         with contextlib.suppress(*_UNREADABLE, tarfile.TarError, zipfile.BadZipFile):
             for inner, member in _members(name, stream):
                 data = member.read(room)

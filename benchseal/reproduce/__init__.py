@@ -1,1 +1,1 @@
-"""Running a sealed run again, from a bundle that is not trusted until its reader has agreed to it."""
+"""Reproducing a sealed run from its bundle, which is not trusted until the user has agreed to run it."""

@@ -1,4 +1,4 @@
-"""What the original had from its machine: variables, installed programs and Python packages."""
+"""Recreating the original run's environment: variables, installed programs and Python packages."""
 
 import os
 import posixpath
@@ -22,42 +22,45 @@ _PYTHON = re.compile(r"python[\d.]*")
 _SEARCH_PATHS = ("CLASSPATH", "LD_PRELOAD", "NODE_PATH", "PERL5LIB", "PYTHONHOME", "PYTHONPATH", "RUBYLIB")
 
 
-def variables(own: OwnFiles[RunReader], layout: Workspace) -> dict[str, str]:
-    """The frozen ones, with their values here. A secret has to be the reader's own."""
-    campaign, found, moves = own.contents.campaign, {}, Moves(layout.moves)
+def variables(own: OwnFiles[RunReader], workspace: Workspace) -> dict[str, str]:
+    """Return the frozen environment variables, with their paths changed to this machine's.
 
-    def located(entry: str) -> str:
+    Secrets were not stored, so the user must set their own. Problems and notes are added to the workspace.
+    """
+    campaign, found, moves = own.contents.campaign, {}, Moves(workspace.moves)
+
+    def relocate_entry(entry: str) -> str:
         if entry.startswith(("/", "~")) or not entry:
             return os.path.expanduser(moves.text(entry))
-        # The freeze writes the project's folders like relative ones, which in a checkout are its own.
+        # The freeze stores the project's folders as relative paths. In a checkout, they stay relative.
         in_checkout = (posixpath.join(each.folder, entry) for each in own.contents.info.revisions.values())
         is_relative = any(not posixpath.normpath(each).startswith("..") for each in in_checkout)
-        return entry if is_relative else os.path.normpath(layout.root / entry)
+        return entry if is_relative else os.path.normpath(workspace.root / entry)
 
     for name, value in ((name[1:], value) for name, value in own.variables.items() if name.startswith("$")):
         if not isinstance(value, str):
             if name in os.environ and name not in campaign.env:
-                layout.problems.append(f"${name} is set here, and was not in the original. Unset it")
+                workspace.problems.append(f"${name} is set here, and was not in the original. Unset it")
         elif MASK in value:
             if name not in os.environ:
-                layout.problems.append(f"${name} held a secret, which was not stored. Set it to your own")
+                workspace.problems.append(f"${name} held a secret, which was not stored. Set it to your own")
         elif name in _SEARCH_PATHS:
-            found[name] = os.pathsep.join(map(located, value.split(os.pathsep)))
+            found[name] = os.pathsep.join(map(relocate_entry, value.split(os.pathsep)))
         elif os.path.isabs(value) and not os.path.exists(moves.text(value)) and name in os.environ:
-            layout.notes.append(f"${name} was {value}, which is not here, so it keeps your value")
+            workspace.notes.append(f"${name} was {value}, which is not here, so it keeps your value")
         else:
             found[name] = moves.text(value)
     tables = [campaign.env, *(each.env for each in campaign.variants.values())]
-    if layout.programs and not any("PATH" in table for table in tables):
-        found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, layout.programs)), "${PATH}"])
-    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (roots := _editable(own, layout)):
+    if workspace.programs and not any("PATH" in table for table in tables):
+        found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, workspace.programs)), "${PATH}"])
+    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (roots := _editable_package_roots(own, workspace)):
         given = found.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         found["PYTHONPATH"] = os.pathsep.join(filter(None, [given, *roots]))
     return found
 
 
-def _editable(own: OwnFiles[RunReader], layout: Workspace) -> list[str]:
-    """The folders of the author's packages, where an editable install may have been what found them.
+def _editable_package_roots(own: OwnFiles[RunReader], workspace: Workspace) -> list[str]:
+    """Return the import folders of the author's packages, if an editable install may have found them.
 
     A package of which the original used two copies is left alone: those may be what is compared.
     """
@@ -69,13 +72,13 @@ def _editable(own: OwnFiles[RunReader], layout: Workspace) -> list[str]:
     copies = Counter(
         re.split("[/:]", name)[-2] for name in own.manifest.files if name.endswith("/__init__.py")
     )
-    places = (python_modules.import_place(str(path)) for path in layout.packages)
+    places = (python_modules.import_place(str(path)) for path in workspace.packages)
     return sorted({folder for folder, name in places if name and copies[name] == 1})
 
 
-def move_programs(own: OwnFiles[RunReader], layout: Workspace) -> None:
-    """Find this machine's stand-in for each installed program that a command names by its path."""
-    laid = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
+def move_programs(own: OwnFiles[RunReader], workspace: Workspace) -> None:
+    """Map each installed program that a command names by its path to its counterpart on this machine."""
+    restored_paths = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
     frozen = {
         name.removeprefix(EXECUTABLE) for name in own.manifest.files if name.startswith(f"{EXECUTABLE}/")
     }
@@ -83,47 +86,51 @@ def move_programs(own: OwnFiles[RunReader], layout: Workspace) -> None:
     expand = Scope(campaign.vars).expand
     variants = ["\n".join(map(expand, strings(each.model_dump()))) for each in campaign.variants.values()]
     builds = "\n".join(strings([campaign.build, *(each.build for each in campaign.variants.values())]))
-    moves, taken = Moves(layout.moves), set()
+    moves, used_programs = Moves(workspace.moves), set()
     for word in sorted({*_IN_BIN.findall(own.text), *frozen}):
         place = posixpath.normpath(word.removeprefix("{here}/"))
         prefix, name = place.rpartition("/bin/")[0], posixpath.basename(place)
-        here = layout.root / os.path.expanduser(moves.text(place))
-        is_ours = here.is_relative_to(layout.top)
-        if place in laid or (
-            is_ours and (here.exists() or (prefix and posixpath.basename(prefix) in builds))
+        here = workspace.root / os.path.expanduser(moves.text(place))
+        is_in_workspace = here.is_relative_to(workspace.top)
+        if place in restored_paths or (
+            is_in_workspace and (here.exists() or (prefix and posixpath.basename(prefix) in builds))
         ):
             continue
-        if is_ours and not (f"{prefix}/" in own.environments or word in frozen):
+        if is_in_workspace and not (f"{prefix}/" in own.environments or word in frozen):
             continue  # such as a program in each revision's checkout
         if place.startswith(("/", "~/")) and os.path.isfile(own_path := os.path.expanduser(place)):
-            layout.moves |= {word: own_path} if is_ours else {}  # or it would move with its folder
+            if is_in_workspace:  # pin the path, which would otherwise be relocated with its folder
+                workspace.moves[word] = own_path
             continue
-        supplied = layout.supply and is_ours and layout.supply.base / os.path.relpath(here, layout.root)
+        supplied = workspace.local_repo and is_in_workspace and workspace.local_repo.base / os.path.relpath(here, workspace.root)
         names = [name, *(["python3", "python"] if _PYTHON.fullmatch(name) else [])]
         if supplied and os.path.isfile(supplied):
-            layout.moves[word] = os.path.normpath(supplied)
+            workspace.moves[word] = os.path.normpath(supplied)
         elif len({spells(each, word) for each in variants}) > 1:
-            layout.problems.append(f"{word} is missing. Only some variants run it, so no other can stand in")
-        elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in taken:
-            layout.moves[word] = os.path.abspath(found)
-            taken.add(found)
+            workspace.problems.append(f"{word} is missing. Only some variants run it, so no other can stand in")
+        elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in used_programs:
+            workspace.moves[word] = os.path.abspath(found)
+            used_programs.add(found)
 
 
-def require_what_is_compared(own: OwnFiles[RunReader], layout: Workspace) -> None:
-    """A loader passes over a path that is not there, so the variant would quietly run the baseline's code."""
-    campaign, moves = own.contents.campaign, Moves(layout.moves)
+def require_what_is_compared(own: OwnFiles[RunReader], workspace: Workspace) -> None:
+    """Add a problem for each missing folder or library in a variant's search paths.
+
+    A loader skips a missing path, so the variant would silently run the baseline's code.
+    """
+    campaign, moves = own.contents.campaign, Moves(workspace.moves)
     for name, variant in campaign.variants.items():
         given = [value for key, value in variant.env.items() if key.endswith(("PATH", "PRELOAD"))]
         listed = os.pathsep.join(map(Scope(campaign.vars).expand, strings([given, variant.library_paths])))
         for entry in filter(os.path.isabs, listed.split(os.pathsep)):
             path = Path(moves.text(entry))
-            may_come = "{" in entry or (layout.builds and path.is_relative_to(layout.top))
-            if not (may_come or os.path.exists(path)):
-                layout.problems.append(f"{entry} is missing, and {name} looks there for its code")
+            may_be_created = "{" in entry or (workspace.builds and path.is_relative_to(workspace.top))
+            if not (may_be_created or os.path.exists(path)):
+                workspace.problems.append(f"{entry} is missing, and {name} looks there for its code")
 
 
 def packages(own: OwnFiles[RunReader]) -> dict[str, str]:
-    """The versions, beside the Python on PATH, of the packages that the original imported."""
+    """Return the versions of the packages that the original imported, as installed for the Python on PATH."""
     python = shutil.which("python") or shutil.which("python3")
     sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []
     here = {

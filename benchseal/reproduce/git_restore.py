@@ -1,4 +1,4 @@
-"""A git repository for the original's revisions, so that they are checked out and built like any others.
+"""Restoring the original's revisions into a git repository, to be checked out and built like any others.
 
 Git gets a bundle's objects only after their hashes and paths were checked, and none of its settings or hooks.
 """
@@ -28,17 +28,22 @@ from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 
 _SHA256_DIGITS = 64
-_MOST_CHECKED_OUT_BYTES = 4 << 30  # one file may be named any number of times
+_MAX_CHECKOUT_BYTES = 4 << 30  # one file may be named any number of times
 _LFS_POINTER = b"version https://git-lfs"
 
 
 class RestoredRepository:
-    def __init__(self, own: OwnFiles[RunReader], layout: Workspace) -> None:
-        self._own, self._layout, self._sources = own, layout, Sources(own.contents)
-        self._clone = layout.supply.repository() if layout.supply else None
+    """Rebuilds a run's revisions in the workspace, from the bundle's sources or the user's clone.
+
+    `left_out` lists, as `REV:PATH`, the files and submodules that the checkouts will lack.
+    """
+    def __init__(self, own: OwnFiles[RunReader], workspace: Workspace) -> None:
+        self._own, self._layout, self._sources = own, workspace, Sources(own.contents)
+        self._clone = workspace.local_repo.repository() if workspace.local_repo else None
         self.left_out: list[str] = []
 
-    def plant(self) -> None:
+    def restore(self) -> None:
+        """Restore every revision, adding a problem to the workspace for each that cannot be."""
         revisions = self._own.contents.info.revisions
         for each in revisions.values():
             named = (each.commit, each.uncommitted_sha256 or each.commit)
@@ -52,79 +57,83 @@ class RestoredRepository:
                 raise InputError(f"The bundle's revision {revision.rev!r} runs too deep in its repository.")
             try:
                 if rebuilt := self._sources.revision(revision):
-                    self._from_bundle(revision, rebuilt, variants)
+                    self._restore_from_bundle(revision, rebuilt, variants)
                 elif self._clone:
-                    self._from_clone(revision, self._clone)
+                    self._restore_from_clone(revision, self._clone)
                 else:
                     raise GitError(f"the revision {revision.rev}, {revision.describe()}, is missing")
             except GitError as error:
                 self._layout.problems.append(str(error))
 
-    def _repository(self, prefix: str, commit: str, clone: Repository | None) -> Repository:
-        """It borrows a clone's objects and tags. A commit that no clone has is without its history."""
-        (top := self._top / prefix).mkdir(parents=True, exist_ok=True)
-        git(top, "init", "-q", "--template=", *["--object-format=sha256"] * (len(commit) == _SHA256_DIGITS))
-        made, cut = Repository(top, top / ".git"), [commit]
-        if clone:
-            _append(made.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")])
-            tags = clone.ask("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
-            made.ask("update-ref", "--stdin", feed=tags and tags + "\n")
-            shallow = clone.common / "shallow"
-            cut = (shallow.read_text("ascii").split() if shallow.exists() else []) + cut * (
-                not clone.find(commit)
-            )
-        if cut:
-            _append(made.git_dir / "shallow", cut)
-        return made
+    def _init_repository(self, prefix: str, commit: str, clone: Repository | None) -> Repository:
+        """Create a repository that borrows the clone's objects and tags.
 
-    def _from_clone(self, revision: Revision, clone: Repository) -> None:
-        parts, taken = Checkout.of(revision, None).parts(clone, [])
+        A commit that no clone has is marked as shallow, since its history is missing.
+        """
+        (top := self._top / prefix).mkdir(parents=True, exist_ok=True)
+        hash_option = ["--object-format=sha256"] if len(commit) == _SHA256_DIGITS else []
+        git(top, "init", "-q", "--template=", *hash_option)
+        repository, shallow_commits = Repository(top, top / ".git"), [commit]
+        if clone:
+            _append_new_lines(repository.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")])
+            tags = clone.ask("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
+            repository.ask("update-ref", "--stdin", feed=tags and tags + "\n")
+            shallow = clone.common / "shallow"
+            shallow_commits = shallow.read_text("ascii").split() if shallow.exists() else []
+            if not clone.find(commit):
+                shallow_commits.append(commit)
+        if shallow_commits:
+            _append_new_lines(repository.git_dir / "shallow", shallow_commits)
+        return repository
+
+    def _restore_from_clone(self, revision: Revision, clone: Repository) -> None:
+        parts, uncommitted = Checkout.of(revision, None).parts(clone, [])
         for part in parts:
             if part.repository is None:
                 (self._top / part.prefix).mkdir(parents=True, exist_ok=True)
                 self.left_out.append(f"{revision.rev}:{part.prefix.rstrip('/')}")
                 continue
-            made = self._repository(part.prefix, part.commit, part.repository)
-            if taken:
+            repository = self._init_repository(part.prefix, part.commit, part.repository)
+            if uncommitted:
                 shutil.copytree(
-                    taken.objects, made.git_dir / "objects", dirs_exist_ok=True, copy_function=_copy_once
+                    uncommitted.objects, repository.git_dir / "objects", dirs_exist_ok=True, copy_function=_copy_if_absent
                 )
-        if taken:
-            self._note(taken)
+        if uncommitted:
+            self._save_snapshot(uncommitted)
 
-    def _note(self, taken: Snapshot) -> None:
+    def _save_snapshot(self, uncommitted: Snapshot) -> None:
         write_json(
-            snapshot.restored_snapshot_path(Repository(self._top, self._top / ".git"), taken.sha256 or ""),
-            dict(taken),
+            snapshot.restored_snapshot_path(Repository(self._top, self._top / ".git"), uncommitted.sha256 or ""),
+            dict(uncommitted),
         )
 
-    def _from_bundle(self, revision: Revision, rebuilt: Rebuilt, variants: list[str]) -> None:
-        lacking: set[str] = set()
+    def _restore_from_bundle(self, revision: Revision, rebuilt: Rebuilt, variants: list[str]) -> None:
+        missing_paths: set[str] = set()
         members = [
             self._sources.members.get(object_member(name))
             for each in rebuilt.parts
             for _, name in each.blobs()
         ]
-        if sum(path.stat().st_size for path in members if path) > _MOST_CHECKED_OUT_BYTES:
+        if sum(path.stat().st_size for path in members if path) > _MAX_CHECKOUT_BYTES:
             raise GitError(f"a checkout of {revision.rev} would take more than 4 GiB")
         for part in rebuilt.parts:
-            made = self._repository(part.prefix, part.commit, self._clone_at(part.prefix))
+            repository = self._init_repository(part.prefix, part.commit, self._clone_at(part.prefix))
             kinds = {name: "blob" for _, name in part.blobs()} | part.structure
             for name, kind in kinds.items():
                 if (data := self._sources.object(name)) is not None:
-                    _store(made, kind, data, name)
+                    _write_object(repository, kind, data, name)
             asked = "".join(f"{name}\n" for name, kind in kinds.items() if kind == "blob")
-            answers = made.ask("cat-file", "--batch-check", feed=asked).splitlines()
+            answers = repository.ask("cat-file", "--batch-check", feed=asked).splitlines()
             absent = {line.split()[0] for line in answers if line.endswith(" missing")}
             if paths := [path for path, name in part.blobs() if name in absent]:
-                lacking.update(paths)
-                _do_without(made, part, paths)
+                missing_paths.update(paths)
+                _hide_missing_files(repository, part, paths)
         for path in rebuilt.empty:
             (self._top / path).mkdir(parents=True, exist_ok=True)
-        self._account_for(revision, rebuilt, variants, lacking)
+        self._check_used_files(revision, rebuilt, variants, missing_paths)
         if revision.uncommitted_sha256:
-            present = {path for part in rebuilt.parts for path, _ in part.blobs()} - lacking
-            self._note(
+            present = {path for part in rebuilt.parts for path, _ in part.blobs()} - missing_paths
+            self._save_snapshot(
                 Snapshot(
                     sha256=revision.uncommitted_sha256,
                     files=revision.uncommitted_files,
@@ -139,13 +148,16 @@ class RestoredRepository:
     def _clone_at(self, prefix: str) -> Repository | None:
         return self._clone.checked_out(prefix) if self._clone and prefix else self._clone
 
-    def _account_for(
-        self, revision: Revision, rebuilt: Rebuilt, variants: list[str], lacking: set[str]
+    def _check_used_files(
+        self, revision: Revision, rebuilt: Rebuilt, variants: list[str], missing_paths: set[str]
     ) -> None:
-        """A checkout may do without a key or a large file, unless the commands were seen to use it."""
-        layout, rev, reasons = self._layout, revision.rev, self._sources.index.left_out
+        """Record the files that a checkout lacks, and those that the reproduction must use.
+
+        A missing key or large file is a problem only if the original's commands were seen to use it.
+        """
+        workspace, rev, reasons = self._layout, revision.rev, self._sources.index.left_out
         if any(
-            reasons.get(f"{rev}:{path}") in (source_cache.TOO_MUCH, source_cache.CHANGED) for path in lacking
+            reasons.get(f"{rev}:{path}") in (source_cache.TOO_MUCH, source_cache.CHANGED) for path in missing_paths
         ):
             raise GitError(
                 f"the bundle holds only a part of {rev}, and needs a clone with commit {revision.commit}"
@@ -154,41 +166,42 @@ class RestoredRepository:
         for path, blob in (pair for part in rebuilt.parts for pair in part.blobs()):
             used = [name for variant in variants if (name := f"{REVISION}{variant}:{path}") in frozen]
             data = self._sources.object(blob) if used else None
-            if used and path in lacking:
-                layout.problems.append(
+            if used and path in missing_paths:
+                workspace.problems.append(
                     f"{path} of {rev} is missing. It was left out: {reasons.get(f'{rev}:{path}')}"
                 )
-            elif path in lacking:
+            elif path in missing_paths:
                 self.left_out.append(f"{rev}:{path}")
             elif data and data.startswith(_LFS_POINTER):
-                layout.problems.append(
+                workspace.problems.append(
                     f"{path} of {rev} is missing: it is kept in Git LFS, which is not fetched"
                 )
-            else:  # one that the build rewrites is a product
-                layout.inputs += [
+            else:  # a file that the build rewrites is a build product, not an input
+                workspace.inputs += [
                     name for name in used if data is None or hashlib.sha256(data).hexdigest() == frozen[name]
                 ]
 
 
-def _append(path: Path, lines: Iterable[str]) -> None:
+def _append_new_lines(path: Path, lines: Iterable[str]) -> None:
     known = os.fsdecode(path.read_bytes()).splitlines() if path.exists() else []
     path.write_bytes(os.fsencode("".join(f"{line}\n" for line in dict.fromkeys([*known, *lines]))))
 
 
-def _copy_once(source: str, target: str) -> None:
+def _copy_if_absent(source: str, target: str) -> None:
     if not os.path.exists(target):  # git's objects are read-only
         copy_file(source, target)
 
 
-def _store(repository: Repository, kind: str, data: bytes, like: str) -> None:
+def _write_object(repository: Repository, kind: str, data: bytes, like: str) -> None:
+    """Write a loose git object, with the hash algorithm of the object id `like`."""
     name = git_objects.object_id(kind, data, like)
     (folder := repository.git_dir / "objects" / name[:2]).mkdir(exist_ok=True)
     if not (folder / name[2:]).exists():
         (folder / name[2:]).write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
 
 
-def _do_without(repository: Repository, part: Unfolded, paths: list[str]) -> None:
-    """Have git read a tree without these files wherever the revision's own is asked for."""
+def _hide_missing_files(repository: Repository, part: Unfolded, paths: list[str]) -> None:
+    """Make git read a tree without these files wherever the revision's own tree is asked for."""
     env = {"GIT_INDEX_FILE": str(repository.git_dir / "benchseal-index")}
     repository.ask("read-tree", part.tree, env=env)
     gone = "".join(f"{path.removeprefix(part.prefix)}\0" for path in paths)

@@ -1,4 +1,4 @@
-"""`--repo`: the reader's own copy of the project. It is only ever read."""
+"""The user's own copy of the project, given with `--repo`. It is only ever read."""
 
 import contextlib
 import itertools
@@ -17,31 +17,32 @@ from benchseal.freeze.provenance import is_environment
 from benchseal.revisions.git import Repository, fields, git
 
 MOST_FILES = 50_000
-_NEVER = (".git", ".benchseal", "__pycache__")
+_SKIPPED_NAMES = (".git", ".benchseal", "__pycache__")
 _ABSOLUTE = re.compile(r"""(?<![\w.~}/])/[^\s"'=:;,<>|&()]+""")
 _SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)/")
 
 
 class LocalRepository:
+    """Finds a run's files in the user's copy. `top` is that copy, and `base` the campaign's folder in it."""
     def __init__(self, given: Path, files: Sequence[OwnFile], hints: Sequence[str]) -> None:
-        """`hints` are where the campaign's folder may lie in it."""
+        """Choose as `base` the folder that holds most of `files`. `hints` are paths where it may lie."""
         self.top = given.expanduser().resolve()
         if not self.top.is_dir():
             raise InputError(f"{given} is not a folder. Give --repo your copy of the project.")
-        near = [each.place for each in files if not is_fixed(each.place)][:50]
-        tails = [
+        relative_paths = [each.place for each in files if not is_fixed(each.place)][:50]
+        hint_suffixes = [
             posixpath.join(*parts[at:])
             for each in hints
             for parts in [each.split("/")]
             for at in range(len(parts))
         ]
-        folders = [self.top / each for each in ("", *tails) if ".." not in each.split("/")]
-        for place in near[:5]:
+        folders = [self.top / each for each in ("", *hint_suffixes) if ".." not in each.split("/")]
+        for place in relative_paths[:5]:
             namesakes = (path for path in self.named(place) if path.as_posix().endswith(f"/{place}"))
             folders += [path.parents[place.count("/")] for path in namesakes]
         self.base = max(
             (each for each in folders if each.is_relative_to(self.top) and os.path.isdir(each)),
-            key=lambda folder: sum(os.path.isfile(folder / place) for place in near),
+            key=lambda folder: sum(os.path.isfile(folder / place) for place in relative_paths),
         )
 
     @cached_property
@@ -56,10 +57,10 @@ class LocalRepository:
                 name
                 for name in sorted(folders)
                 if not (
-                    name in _NEVER or is_environment(os.path.join(parent, name)) or Path(parent, name) == own
+                    name in _SKIPPED_NAMES or is_environment(os.path.join(parent, name)) or Path(parent, name) == own
                 )
             ]
-            yield from (Path(parent, name) for name in sorted(files + links) if name not in _NEVER)
+            yield from (Path(parent, name) for name in sorted(files + links) if name not in _SKIPPED_NAMES)
 
     @cached_property
     def _by_name(self) -> dict[str, list[Path]]:
@@ -69,11 +70,11 @@ class LocalRepository:
         return found
 
     def named(self, place: str) -> list[Path]:
-        """The files that have the last part of a place as their name."""
+        """Return the files that have the same base name as `place`."""
         return self._by_name.get(posixpath.basename(place), [])
 
     def project_files(self) -> list[Path]:
-        """Without what git ignores, such as an old build that would pass for up to date."""
+        """List the files that git does not ignore. An ignored old build could pass for an up-to-date one."""
         with contextlib.suppress(InputError):
             listed = fields(
                 git(self.top, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
@@ -84,12 +85,16 @@ class LocalRepository:
         return self._files
 
     def repository(self) -> Repository | None:
+        """Return the git repository that holds `base`, if there is one."""
         with contextlib.suppress(InputError):
             return Repository.around(self.base)
         return None
 
     def original_folder(self, text: str) -> str:
-        """Schema 1 does not say where it ran. Its commands' paths do, by ending in this copy's files."""
+        """Guess the folder that a schema-1 run ran in, which it did not record.
+
+        It is the commonest prefix of the absolute paths in `text` that end in one of this copy's files.
+        """
         starts: Counter[str] = Counter()
         for word in (each for each in set(_ABSOLUTE.findall(text)) if not _SYSTEM.match(each)):
             cuts = (at for at in range(1, len(word)) if word[at] == "/" and "/../" not in word)

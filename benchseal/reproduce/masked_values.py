@@ -1,4 +1,4 @@
-"""The values that a run stored masked. A reproduction needs them from its reader."""
+"""Filling in the values that a run stored masked, from its campaign file or from the user."""
 
 import contextlib
 import os
@@ -14,7 +14,10 @@ from benchseal.store.reader import RunReader
 
 
 def as_written(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
-    """The frozen campaign file's own values, if it was laid out. Only it has what looks secret and is not."""
+    """Read the unmasked values of the frozen campaign file, if it was restored.
+
+    Only that file still has the values that looked secret and were not.
+    """
     name = contents.info.campaign_file
     if name and Path(name).name == name and (root / name).is_file():
         with contextlib.suppress(InputError):
@@ -27,7 +30,7 @@ def as_written(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dic
 
 
 def restored(campaign: Any, stored: Any, written: Any) -> Any:
-    """`campaign`, with `written`'s value wherever `stored` is masked."""
+    """Return `campaign` with the value from `written` wherever `stored` is masked."""
     if isinstance(stored, dict) and isinstance(written, dict):
         return {key: restored(value, stored.get(key), written.get(key)) for key, value in campaign.items()}
     if isinstance(stored, list) and isinstance(written, list) and len(stored) == len(written):
@@ -38,7 +41,8 @@ def restored(campaign: Any, stored: Any, written: Any) -> Any:
 def problems(
     stored: Mapping[str, Any], written: Mapping[str, Any], given: Mapping[str, str]
 ) -> Iterator[str]:
-    """`given` is from `--set`."""
+    """Yield a problem for each secret that is still missing, and each `--set` in `given` that is no secret.
+    """
     hidden, known = (
         [name for name, value in stored["vars"].items() if MASK in str(value)],
         dict(leaves(written)),

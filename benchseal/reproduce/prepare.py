@@ -1,4 +1,4 @@
-"""From a bundle to a run that is ready to start. Nothing of the bundle's is run here."""
+"""Turning a bundle into a run that is ready to start. Nothing from the bundle runs before `start`."""
 
 import contextlib
 import os
@@ -24,18 +24,20 @@ from benchseal.schemas.documents import Origin
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
-_MOST_NAMED = 30
+_MAX_LISTED = 30
 _NEEDS_NO_QUOTES = re.compile(r"[\w@+:./-]+")
 
 
 class NotVerifiedError(BenchsealError):
+    """The bundle does not verify, so nothing from it may run."""
     exit_code = 1
 
 
 @dataclass
 class Prepared:
+    """A reproduction whose files are in place, and which waits for the user's consent."""
     verification: Verification
-    campaign: dict[str, Any]  # as it will run, but for the reader's own secrets
+    campaign: dict[str, Any]  # as it will run, except for the user's own secrets
     selection: Any
     secrets: Mapping[str, str]
     root: Path
@@ -60,15 +62,15 @@ def prepare(
     freeze: str | None = None,
     store: str | Path | None = None,
 ) -> Iterator[Prepared]:
-    """Verify a bundle and lay it out. On leaving, its files are removed again unless a run was started."""
+    """Verify a bundle and restore its files. On leaving, they are removed again unless a run was started."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Name a new one with --folder.")
     fresh = (folder or work_subfolder("reproductions") / os.urandom(8).hex()).resolve()
-    prepared, was_there = None, fresh.exists()
+    prepared, existed = None, fresh.exists()
     try:
         with verified(bundle, key=key, freeze=freeze, store=store) as (found, checked):
             if checked is None:
-                listing = "".join(f"\n  - {each}" for each in found.problems[:_MOST_NAMED])
+                listing = "".join(f"\n  - {each}" for each in found.problems[:_MAX_LISTED])
                 raise NotVerifiedError(f"{bundle} does not verify, so nothing of it is run:{listing}")
             if found.result is None:
                 raise InputError(f"Run {found.run_id} cannot be reproduced: {found.notes[-1]}")
@@ -82,72 +84,78 @@ def prepare(
         yield prepared
     finally:
         if not (prepared and prepared.run):
-            for path in fresh.iterdir() if was_there else filter(os.path.exists, [fresh]):
-                remove_tree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        elif not folder:  # by which `prune` knows whose it is
+            for path in fresh.iterdir() if existed else filter(os.path.exists, [fresh]):
+                if path.is_dir() and not path.is_symlink():
+                    remove_tree(path)
+                else:
+                    path.unlink()
+        elif not folder:  # this file tells `prune` which run the folder belongs to
             fresh.with_suffix(".run").write_text(prepared.run.location, "utf-8")
 
 
 def _prepare(
     own: OwnFiles[RunReader],
-    layout: Workspace,
+    workspace: Workspace,
     found: Verification,
     secrets: Mapping[str, str],
     budget: float | None,
 ) -> Prepared:
-    contents, planting = own.contents, RestoredRepository(own, layout)
+    contents, repository = own.contents, RestoredRepository(own, workspace)
     try:
-        planting.plant()  # first, so that no link of the reader's is in its way
-        layout.lay_out()
+        repository.restore()  # first, so that no symlink into the user's copy is in its way
+        workspace.restore_files()
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"The run's files do not fit into one folder: {error}.") from None
-    environment.move_programs(own, layout)
-    environment.require_what_is_compared(own, layout)
-    variables = environment.variables(own, layout)
-    moves = {old: new for old, new in layout.moves.items() if old in own.text}
-    if odd := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
-        layout.problems.append(
-            f"{odd[0]} has characters that a command would misread. Choose a plainer --folder"
+    environment.move_programs(own, workspace)
+    environment.require_what_is_compared(own, workspace)
+    variables = environment.variables(own, workspace)
+    moves = {old: new for old, new in workspace.moves.items() if old in own.text}
+    if unsafe_paths := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
+        workspace.problems.append(
+            f"{unsafe_paths[0]} has characters that a command would misread. Choose a plainer --folder"
         )
-    stored, written = contents.campaign.whole(), masked_values.as_written(contents, layout.root, moves)
+    stored, written = contents.campaign.whole(), masked_values.as_written(contents, workspace.root, moves)
     campaign = masked_values.restored(relocated(stored, moves, variables), stored, written)
     if budget is not None:
         scale = budget / campaign["budget"]["total"]
         campaign["budget"] = {key: seconds * scale for key, seconds in campaign["budget"].items()}
-    layout.problems += masked_values.problems(stored, written, secrets)
-    if layout.problems:
+    workspace.problems += masked_values.problems(stored, written, secrets)
+    if workspace.problems:
         raise InputError(
-            _refusal(found, layout.supply.top if layout.supply else None), _shortened(layout.problems)
+            _missing_files_message(found, workspace.local_repo.top if workspace.local_repo else None), _shortened(workspace.problems)
         )
     origin = Origin(
         run_id=contents.info.run_id,
         seal_sha256=found.seal_sha256 or "",
         moves=moves,
         variables=variables,
-        inputs=sorted(set(layout.inputs)),
+        inputs=sorted(set(workspace.inputs)),
         packages=environment.packages(own),
-        left_out=planting.left_out,
+        left_out=repository.left_out,
     )
-    if planting.left_out:
-        layout.notes.append(f"The checkouts will lack {', '.join(_shortened(planting.left_out))}")
-    from_document(campaign, layout.root, None, secrets, look=False)
+    if repository.left_out:
+        workspace.notes.append(f"The checkouts will lack {', '.join(_shortened(repository.left_out))}")
+    from_document(campaign, workspace.root, None, secrets, look=False)
     return Prepared(
         verification=found,
         campaign=campaign,
         selection=Moves(moves, contents.campaign.variants).document(contents.selection),
         secrets=secrets,
-        root=layout.root,
+        root=workspace.root,
         original=OriginalRecords(origin, contents.info.revisions, records(contents.folder)),
-        notes=layout.notes,
+        notes=workspace.notes,
     )
 
 
 def _would_need_quotes(old: str, new: str) -> bool:
-    """What the old path had, the command already copes with."""
+    """Whether the new path has a character that needs quoting, and that the old path did not have.
+
+    The command already copes with the old path's characters.
+    """
     return any(not _NEEDS_NO_QUOTES.fullmatch(each) for each in set(new) - set(old))
 
 
-def _refusal(found: Verification, repo: Path | None) -> str:
+def _missing_files_message(found: Verification, repo: Path | None) -> str:
     commit = found.result.machine.git_commit if found.result and found.result.machine else None
     at = f" It ran at commit {commit}." if commit else ""
     advice = (
@@ -159,5 +167,5 @@ def _refusal(found: Verification, repo: Path | None) -> str:
 
 
 def _shortened(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _MOST_NAMED:,} more"] if len(lines) > _MOST_NAMED else []
-    return lines[:_MOST_NAMED] + more
+    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
+    return lines[:_MAX_LISTED] + more

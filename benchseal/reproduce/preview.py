@@ -1,7 +1,7 @@
-"""All that a reproduction would do, for its reader to agree to.
+"""Listing everything that a reproduction would do, so that the user can agree to it.
 
 Every key of the campaign is shown unless it is known to start, read and contact nothing. So a key that is
-added later is shown without a word here.
+added later is shown with no change to this module.
 """
 
 import json
@@ -18,30 +18,34 @@ from benchseal.reproduce.prepare import Prepared
 from benchseal.text import duration, scalar
 
 # Matched against the keys that the model names, never against a name that the author chose.
-_INERT = {"name", "description", "baseline", "machine", "tune_scope", "budget", "claims"}
+_HARMLESS_KEYS = {"name", "description", "baseline", "machine", "tune_scope", "budget", "claims"}
 _VARIABLE = re.compile(r"\$\{?([A-Za-z_]\w*)")
 _NAMES_A_VARIABLE = re.compile(r"[._](env|variable)$")
 _ADDRESS = re.compile(r"""\b[a-zA-Z][\w+.-]*://[^\s"'<>]+""")
-_STEERS_PROGRAMS = re.compile(
+_AFFECTS_CODE_LOADING = re.compile(
     r"(^|\.)env\.((LD|DYLD|GIT|BASH|PYTHON|PERL|RUBY|NODE|JAVA|_JAVA|JDK)\w*|\w*PATH|ENV|IFS|HOME|(?i:\w*_proxy))$"
 )
 
 
 class Section(NamedTuple):
+    """A heading of the preview, with its lines."""
     title: str
     lines: list[str]
 
 
 def exact(text: object) -> str:
-    """Text in which nothing is hidden, moved or dropped. Its further lines cannot pass for ours."""
+    """Escape untrusted text so that nothing in it is hidden, moved or dropped.
+
+    Continuation lines are marked, so that they cannot pass for benchseal's own.
+    """
     shown = "".join(each if each.isprintable() or each == "\n" else ascii(each)[1:-1] for each in str(text))
     return re.sub(" {20,}", lambda run: f" <{len(run[0])} spaces> ", shown).replace("\n", "\n      | ")
 
 
 def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """With the variables filled in, so that a command cannot be assembled out of sight."""
+    """Yield each setting to show, with variables expanded so that no command is assembled out of sight."""
     scope = Scope({name: value for name, value in campaign["vars"].items() if MASK not in str(value)})
-    shown = {key: value for key, value in campaign.items() if key not in _INERT}
+    shown = {key: value for key, value in campaign.items() if key not in _HARMLESS_KEYS}
     shown["measure"] = {
         key: value
         for key, value in shown["measure"].items()
@@ -61,7 +65,7 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def disclose(prepared: Prepared) -> list[Section]:
-    """The sections that have anything to say."""
+    """Return the preview's sections, leaving out the empty ones."""
     campaign, original = prepared.campaign, prepared.original
     settings = list(_settings(campaign))
     selection = [(key, scalar(value)) for key, value in leaves(prepared.selection)]
@@ -77,7 +81,7 @@ def disclose(prepared: Prepared) -> list[Section]:
             f"{name}: {each.describe()}" for name, each in original.revisions.items()
         ],
         "Variables that it sets, and that decide which code is loaded": [
-            f"{key} = {value}" for key, value in settings if _STEERS_PROGRAMS.search(key)
+            f"{key} = {value}" for key, value in settings if _AFFECTS_CODE_LOADING.search(key)
         ],
         "Variables of yours that it asks for": [
             f"${name} ({'set' if name in os.environ else 'not set'} here)" for name in sorted(read)
