@@ -158,7 +158,7 @@ def explain_server_errors() -> Iterator[None]:
         raise
     except Exception as error:
         if (refusal := delivery.refusal_in(error)) is not None:
-            said = f"The Prefect server refused: {delivery.said(refusal)} {_advice_for(refusal)}"
+            said = f"The Prefect server refused: {delivery.describe_refusal(refusal)} {_advice_for(refusal)}"
             raise OperationError(said) from None
         if cause := next(
             (each for each in (error, error.__cause__) if isinstance(each, httpx.HTTPError)), None
@@ -191,13 +191,13 @@ def _advice_for(refusal: httpx.Response) -> str:
 def require_reachable(url: str) -> None:
     """Raise a clear error unless the server at `url` answers and accepts the configured credentials."""
     try:
-        with delivery.Line(timeout=20).open() as client:
+        with delivery.BestEffortClient(timeout=20).open() as client:
             client.request("POST", "/flows/count").raise_for_status()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         status = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else None
         refusal = delivery.refusal_in(error)
         if refusal is not None and status in (402, 403, 429):
-            problem = f"refused: {delivery.said(refusal)} {_advice_for(refusal).rstrip('.')}"
+            problem = f"refused: {delivery.describe_refusal(refusal)} {_advice_for(refusal).rstrip('.')}"
         elif status == 401:
             problem = "refused the credentials. Set PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Cloud"
         elif status:

@@ -8,7 +8,7 @@ from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterState, Fl
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.states import Cancelled, Crashed
 
-from benchseal.tasks import presence
+from benchseal.tasks import process_label
 
 _UNDER_WAY = [StateType.PENDING, StateType.RUNNING, StateType.PAUSED, StateType.CANCELLING]
 _MESSAGE = "Its process ended without a word, as when `serve` is killed. What it had written is kept."
@@ -37,5 +37,5 @@ def _is_orphaned(run: FlowRun, exclusive_deployments: Collection[UUID]) -> bool:
     if state is None or run.work_pool_name or state.state_details.pause_reschedule:
         return False  # a worker watches its own, and a suspended run needs no process
     # A run that is Pending has not announced itself yet, and any label is from before a Retry.
-    gone = None if state.is_pending() else presence.is_gone(run)
+    gone = None if state.is_pending() else process_label.is_gone(run)
     return run.deployment_id in exclusive_deployments if gone is None else gone

@@ -167,8 +167,8 @@ async def _run_deployments(ids: Mapping[str, UUID], server: Server | None, ready
                 placeholder = await _hold_port(server)
     if running.done():
         raise OperationError(f"Prefect's runner stopped: {running.exception()!r}. Is its server still up?")
-    line = delivery.Line()
-    if line.attempt(functools.partial(_pause, ids)) or line.refusal is not None:
+    api = delivery.BestEffortClient()
+    if api.attempt(functools.partial(_pause, ids)) or api.refusal is not None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
                 await runner.astop()

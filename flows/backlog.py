@@ -12,7 +12,7 @@ from prefect.states import Cancelled
 _SKIPPED = "Skipped"
 
 
-def backlogged() -> State[Any] | None:
+def skip_if_backlogged() -> State[Any] | None:
     """Return a Skipped state if this scheduled run was due before an earlier one ended, or else None.
 
     After downtime, the first late run catches up and the rest step aside.

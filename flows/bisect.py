@@ -14,8 +14,8 @@ from benchseal.flows.forms import form_flow
 from benchseal.store.lookup import open_store
 from benchseal.tasks import bisect as tasks
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.results import keep_results_in
-from benchseal.tasks.states import EXPECTED, answered_no, done, ending
+from benchseal.tasks.results import store_results_in
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, state_for_error
 
 
 @form_flow("bisect")
@@ -54,7 +54,7 @@ def bisect(
         explain: Profile each culprit and its parent. Its report then says which functions changed.
     """
     try:
-        keep_results_in(open_store(store))
+        store_results_in(open_store(store))
         file = Path(campaign) if campaign else None
         template = CampaignTemplate.from_arguments(
             command,
@@ -77,8 +77,8 @@ def bisect(
             drive=lambda job: tasks.run_as_task(job, Observer()),
         )
         tasks.report(found.document(), store)
-    except EXPECTED as error:
-        return ending(error)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)
     if found.status == "found":
-        return done(found.summary, found.document())
-    return answered_no("Range" if found.range else "NoCulprit", found.summary)
+        return completed(found.summary, found.document())
+    return failed_verdict("Range" if found.range else "NoCulprit", found.summary)

@@ -8,7 +8,7 @@ from benchseal.cache import DEFAULT_PATTERN, CacheReport
 from benchseal.errors import InputError
 from benchseal.flows.forms import form_flow
 from benchseal.tasks import cache
-from benchseal.tasks.states import EXPECTED, done, ending
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, state_for_error
 
 
 @form_flow("cache-prep")
@@ -31,14 +31,15 @@ def cache_prep(
             raise InputError(f"{mode} works on a private copy. Give task_root, the folder that holds it.")
         if mode == "stage":
             document = cache.stage(snapshot, task_root or "", pattern)
-            return done(f"Staged at {document['path']}", document)
+            return completed(f"Staged at {document['path']}", document)
         if mode == "status":
             document = cache.status(snapshot, pattern)
         else:
             document = cache.set_state(mode, snapshot, task_root or "", pattern)
-    except EXPECTED as error:
-        return ending(error)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)
     verified = "" if mode == "status" else f"Verified {mode}. "
-    return done(
-        f"{verified}Resident: {cache.resident(CacheReport.model_validate(document).total)}.", document
+    return completed(
+        f"{verified}Resident: {cache.describe_residency(CacheReport.model_validate(document).total)}.",
+        document,
     )

@@ -16,7 +16,7 @@ from prefect.utilities.annotations import quote
 from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
-from benchseal.flows.review import ask_for_review, needs_review, waiting_review
+from benchseal.flows.review import ask_for_review, needs_review, submitted_review
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
@@ -27,8 +27,8 @@ from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.campaign import attempt, verdict
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import assign
-from benchseal.tasks.results import keep_results_in
-from benchseal.tasks.states import EXPECTED, INTERRUPTS, answered_no, done, ending
+from benchseal.tasks.results import store_results_in
+from benchseal.tasks.states import EXPECTED_ERRORS, INTERRUPTS, completed, failed_verdict, state_for_error
 from benchseal.text import plain, scalar
 
 
@@ -102,7 +102,7 @@ def campaign(
                     project, store=store, follows=follows, sign=sign, observer=observer, local=not pools
                 )
             if linked_run:
-                work = _FlowJob(job, waiting_review(job), retried=can_be_rescheduled())
+                work = _FlowJob(job, submitted_review(job), retried=can_be_rescheduled())
             else:
                 work = _FlowJob(job, driver.review(job, reason, add_budget) if reason else None)
             open_store(store).write(link_key, job.run.location.encode())
@@ -111,10 +111,10 @@ def campaign(
         work.job.observer = observer
         result = _drive_with_reviews(work, observer, assigned, review)
         return _final_state(result, work.job, fail_on)
-    except EXPECTED as error:
+    except EXPECTED_ERRORS as error:
         if work:
             work.outcome = work.outcome or error
-        return ending(error, work.job.project.masker if work else None)
+        return state_for_error(error, work.job.project.masker if work else None)
 
 
 def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
@@ -126,12 +126,14 @@ def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, st
     return {name: scalar(value) for name, value in (given or {}).items()}
 
 
-def _drive_with_reviews(work: _FlowJob, observer: FlowObserver, pools: Mapping[str, str], ask: bool) -> Result:
+def _drive_with_reviews(
+    work: _FlowJob, observer: FlowObserver, pools: Mapping[str, str], ask: bool
+) -> Result:
     """Run the phases as tasks, pausing for a review after a failure if `ask` is set or a Retry needs one."""
     job, chain = work.job, _TaskChain(pools)
     name = plain(f"{job.project.campaign.name} {job.run.id}")
-    observer.line.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
-    keep_results_in(job.run.store)
+    observer.api.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
+    store_results_in(job.run.store)
     while True:
         attempts = len(job.run.ledger()) if work.retried else None
         try:
@@ -197,14 +199,14 @@ class _TaskChain:
 def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
-        return done(result.summary, {**result.document(), "path": job.run.location})
+        return completed(result.summary, {**result.document(), "path": job.run.location})
     if code == 1 and result.reproduces:
-        return answered_no(result.reproduces.outcome.capitalize(), result.summary)
+        return failed_verdict(result.reproduces.outcome.capitalize(), result.summary)
     if code == 1:
         unmet = [claim for claim in result.claims if claim.status != "holds" or claim.blocked]
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
         reasons = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
-        return answered_no(name, " ".join(reasons))
+        return failed_verdict(name, " ".join(reasons))
     return Failed(message=for_form(f"{result.summary}\n{result.error or ''}".strip()))
 
 
@@ -233,7 +235,9 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
             state = campaign(**shown, return_state=True)
         except delivery.UNREACHABLE as error:
             refusal = delivery.refusal_in(error)
-            trouble = f"went away ({error!r})." if refusal is None else f"refused: {delivery.reasons(refusal)}"
+            trouble = (
+                f"went away ({error!r})." if refusal is None else f"refused: {delivery.reasons(refusal)}"
+            )
             if work.outcome is None:
                 raise OperationError(
                     f"The Prefect server {trouble} Without Prefect: benchseal resume {job.run.id} --direct"

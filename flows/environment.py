@@ -13,7 +13,7 @@ def drop_workers_path() -> None:
 
     The freeze would record it, and then find it missing in any other process.
 
-    
+
     """
     if _FLOW_RUN not in os.environ or not (entries := os.environ.get("PYTHONPATH")):
         return

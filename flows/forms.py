@@ -9,8 +9,8 @@ from prefect import Flow, flow
 from prefect.client.schemas.objects import State
 
 from benchseal.flows.environment import drop_workers_path
-from benchseal.tasks import presence, privacy
-from benchseal.tasks.steps import FLOW
+from benchseal.tasks import privacy, process_label
+from benchseal.tasks.decorator import FLOW_OPTIONS
 
 P = ParamSpec("P")
 
@@ -23,7 +23,7 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
 
         @functools.wraps(work)
         def filled_in(*args: P.args, **kwargs: P.kwargs) -> State[Any]:
-            presence.announce()
+            process_label.label_flow_run()
             drop_workers_path()
             privacy.protect_flow_run()
             given = signature.bind(*args, **kwargs)
@@ -32,7 +32,7 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
                 given.arguments[key] = default if value == "" and default is not signature.empty else value
             return work(*given.args, **given.kwargs)
 
-        made: Flow[P, State[Any]] = flow(name=name, **FLOW)(filled_in)
+        made: Flow[P, State[Any]] = flow(name=name, **FLOW_OPTIONS)(filled_in)
         for field in made.parameters.properties.values():
             _open_for_typing(field)
         return made

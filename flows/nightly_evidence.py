@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import State
 
 from benchseal.attempt.observer import Observer
 from benchseal.errors import OperationError
-from benchseal.flows.backlog import backlogged
+from benchseal.flows.backlog import skip_if_backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
@@ -19,8 +19,8 @@ from benchseal.store.lookup import open_store
 from benchseal.tasks import nightly
 from benchseal.tasks.bisect import run_as_task
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.results import keep_results_in
-from benchseal.tasks.states import EXPECTED, answered_no, done, ending
+from benchseal.tasks.results import store_results_in
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, state_for_error
 
 
 class Caller(NamedTuple):
@@ -57,7 +57,7 @@ def nightly_evidence(
         bisect: Turn each confirmed step's range into a commit, and name it in the alert.
         bisect_budget: Seconds that each campaign may spend on measuring its steps' commits.
     """
-    if skipped := backlogged():
+    if skipped := skip_if_backlogged():
         return skipped
     listener = caller.get()
     terminal = listener.observer if listener else Observer()
@@ -70,7 +70,7 @@ def nightly_evidence(
         nightly.report_campaign(outcome.title, outcome.document(), store)
 
     try:
-        keep_results_in(open_store(store))
+        store_results_in(open_store(store))
         files = campaigns.splitlines() if isinstance(campaigns, str) else campaigns
         night = run_night(
             [each for each in files if each.strip()],
@@ -88,22 +88,22 @@ def nightly_evidence(
         if listener:
             listener.on_night(night)
         nightly.report_night(night.document())
-    except EXPECTED as error:
-        return ending(error)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)
     return _final_state(night)
 
 
 def _final_state(night: Night) -> State[Any]:
     if night.campaigns[-1].status == "cancelled":
-        return ending(KeyboardInterrupt())
+        return state_for_error(KeyboardInterrupt())
     if night.exit_code() > 1:
         causes = [
             f"{each.title}: {each.error or each.summary}"
             for each in night.campaigns
             if each.status != "complete"
         ]
-        return ending(OperationError("\n".join([nightly.headline(night), *causes])))
+        return state_for_error(OperationError("\n".join([nightly.headline(night), *causes])))
     if night.exit_code():
         regressed = any(each.regressions for each in night.campaigns)
-        return answered_no("Regression" if regressed else "NotShown", nightly.headline(night))
-    return done(night.summary, night.document())
+        return failed_verdict("Regression" if regressed else "NotShown", nightly.headline(night))
+    return completed(night.summary, night.document())

@@ -10,8 +10,8 @@ from benchseal.runner import driver
 from benchseal.runner.attempts import run_phase
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import PHASE_FLOW
-from benchseal.tasks.results import keep_results_in
-from benchseal.tasks.states import EXPECTED, done, ending
+from benchseal.tasks.results import store_results_in
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, state_for_error
 
 
 @form_flow(PHASE_FLOW)
@@ -34,9 +34,9 @@ def campaign_phase(
     job = None
     try:
         job = driver.reopen(run, campaign=file, observer=FlowObserver())
-        keep_results_in(job.run.store)
+        store_results_in(job.run.store)
         first = runtime.flow_run.run_count <= 1  # Prefect's Retry must not spend one review twice
         status = run_phase(job, phase, driver.review(job, reason, add_budget) if reason and first else None)
-    except EXPECTED as error:
-        return ending(error, job.project.masker if job else None)
-    return done(f"{phase} is complete.", {"path": job.run.location, **status.document()})
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error, job.project.masker if job else None)
+    return completed(f"{phase} is complete.", {"path": job.run.location, **status.document()})

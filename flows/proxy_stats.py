@@ -7,7 +7,7 @@ from prefect.client.schemas.objects import State
 from benchseal.flows.forms import form_flow
 from benchseal.proxy import Series
 from benchseal.tasks import proxy
-from benchseal.tasks.states import EXPECTED, done, ending
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, state_for_error
 
 
 @form_flow("proxy-stats")
@@ -25,6 +25,6 @@ def proxy_stats(
     """
     try:
         series = proxy.capture(pid, stats_file, timeout, count, interval)
-    except EXPECTED as error:
-        return ending(error)
-    return done(proxy.headline(Series.model_validate(series)), series)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)
+    return completed(proxy.headline(Series.model_validate(series)), series)

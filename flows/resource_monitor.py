@@ -10,7 +10,7 @@ from benchseal.config.placeholders import Scope
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.tasks import monitor
-from benchseal.tasks.states import EXPECTED, answered_no, done, ending
+from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, state_for_error
 
 _DEFAULT_SECONDS = 60.0
 
@@ -55,13 +55,13 @@ def resource_monitor(
             raise OperationError(f"The command exited with code {result['returncode']}.{where}")
         if result["error"]:
             raise OperationError(f"{result['error']}{where}")
-    except EXPECTED as error:
-        return ending(error)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)
     leak = result["bundle"]["summary"]["leak"]
     message = f"{monitor.LEAK[leak].capitalize()}.{where}"
     if fail_on_leak and leak is not False:
-        return answered_no("Leak" if leak else "LeakUnknown", message)
-    return done(message, result)
+        return failed_verdict("Leak" if leak else "LeakUnknown", message)
+    return completed(message, result)
 
 
 def _argv(command: str | list[str]) -> list[str]:

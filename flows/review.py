@@ -1,7 +1,8 @@
 """Pausing a flow run for the review that a second attempt needs.
 
 A deployment's run is suspended: its process ends, so it takes none of the runner's places and outlives a
-restart. Resume starts the flow afresh, and `waiting_review` hands it the answer. Any other run can only wait.
+restart. Resume starts the flow afresh, and `submitted_review` hands it the answer. Any other run can only
+wait.
 """
 
 import json
@@ -54,12 +55,14 @@ def _pause_key_prefix(job: Job) -> str:
     return f"review-{len(job.run.ledger())}-"
 
 
-def waiting_review(job: Job) -> Review | None:
+def submitted_review(job: Job) -> Review | None:
     """Return the answer to this flow run's newest form, unless an attempt has been made since."""
     with get_client(sync_client=True) as client:
         pauses = [each for each in client.read_flow_run_states(runtime.flow_run.id) if each.is_paused()]
         asked = max(pauses, key=lambda each: each.timestamp).state_details if pauses else None
-        if not (asked and asked.run_input_keyset and (asked.pause_key or "").startswith(_pause_key_prefix(job))):
+        if not (
+            asked and asked.run_input_keyset and (asked.pause_key or "").startswith(_pause_key_prefix(job))
+        ):
             return None
         answers = client.filter_flow_run_input(
             runtime.flow_run.id, asked.run_input_keyset["response"], 1, set()
@@ -76,7 +79,9 @@ def ask_for_review(job: Job, cause: str) -> Review | None:
     phase = ledger.pending(entries, job.run.id)[0]
     last = ledger.latest(entries, job.run.id).get(phase)
     earlier = [last.error] if last and last.error and last.error not in cause else []
-    explanations = [for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)]
+    explanations = [
+        for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)
+    ]
     paragraphs = [
         f"Run {job.run.id} of {escaped(job.project.campaign.name)} has stopped at **{phase}**.",
         *map(escaped, explanations),

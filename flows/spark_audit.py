@@ -6,7 +6,7 @@ from prefect.client.schemas.objects import State
 
 from benchseal.flows.forms import form_flow
 from benchseal.tasks import spark
-from benchseal.tasks.states import EXPECTED, ending
+from benchseal.tasks.states import EXPECTED_ERRORS, state_for_error
 
 
 @form_flow("spark-audit")
@@ -21,6 +21,6 @@ def spark_audit(evidence_dir: str, profile: str | None = None, output: str | Non
     try:
         pins = spark.load_profile(profile)
         audits = [spark.audit_route(evidence_dir, pins, route) for route in pins.routes]
-        return spark.verdict(spark.write_report(evidence_dir, pins, audits, output), evidence_dir, output)
-    except EXPECTED as error:
-        return ending(error)
+        return spark.final_state(spark.write_report(evidence_dir, pins, audits, output), evidence_dir, output)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)

@@ -6,7 +6,7 @@ from prefect.client.schemas.objects import State
 
 from benchseal.flows.forms import form_flow
 from benchseal.tasks import spark
-from benchseal.tasks.states import EXPECTED, ending
+from benchseal.tasks.states import EXPECTED_ERRORS, state_for_error
 
 
 @form_flow("spark-drill")
@@ -31,6 +31,6 @@ def spark_drill(
     routes = [route] if route and isinstance(route, str) else list(route or ())
     try:
         report = spark.drill(evidence_dir, server, model, spark.load_profile(profile), routes, overwrite)
-        return spark.verdict(report, evidence_dir)
-    except EXPECTED as error:
-        return ending(error)
+        return spark.final_state(report, evidence_dir)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error)

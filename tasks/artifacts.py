@@ -27,16 +27,21 @@ def artifact_key(*parts: str) -> str:
     return key if key == text else f"{key}-{digest}".lstrip("-")
 
 
-def publish_markdown(key: str, markdown: str, description: str, line: delivery.Line | None = None) -> None:
+def publish_markdown(
+    key: str, markdown: str, description: str, api: delivery.BestEffortClient | None = None
+) -> None:
     """Publish a Markdown artifact, or a short notice in its place if the server finds it too large."""
-    line = line or delivery.Line()
-    publish("markdown", key, markdown, escaped(description), line)
-    if line.refusal is not None and line.refusal.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
-        publish("markdown", key, _TOO_LARGE, escaped(description), line)
+    api = api or delivery.BestEffortClient()
+    publish("markdown", key, markdown, escaped(description), api)
+    if api.refusal is not None and api.refusal.status_code == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:
+        publish("markdown", key, _TOO_LARGE, escaped(description), api)
 
 
 def publish_table(
-    key: str, rows: Sequence[Mapping[str, object]], description: str, line: delivery.Line | None = None
+    key: str,
+    rows: Sequence[Mapping[str, object]],
+    description: str,
+    api: delivery.BestEffortClient | None = None,
 ) -> None:
     """Publish rows that share their keys.
 
@@ -44,14 +49,16 @@ def publish_table(
     too.
     """
     markdown = table(list(rows[0]), (list(row.values()) for row in rows)) if rows else "Nothing to list."
-    publish_markdown(key, markdown, description, line)
+    publish_markdown(key, markdown, description, api)
 
 
-def publish_link(key: str, words: str, address: str, line: delivery.Line) -> None:
-    publish("link", key, link(words, address), escaped(words), line)
+def publish_link(key: str, words: str, address: str, api: delivery.BestEffortClient) -> None:
+    publish("link", key, link(words, address), escaped(words), api)
 
 
-def publish(kind: str, key: str | None, data: object, description: str, line: delivery.Line) -> UUID | None:
+def publish(
+    kind: str, key: str | None, data: object, description: str, api: delivery.BestEffortClient
+) -> UUID | None:
     """Create an artifact and return its id, or None if that failed. `description` is Markdown."""
     task = TaskRunContext.get()
     artifact = ArtifactCreate(
@@ -62,7 +69,9 @@ def publish(kind: str, key: str | None, data: object, description: str, line: de
         flow_run_id=runtime.flow_run.id,
         task_run_id=task.task_run.id if task else None,
     )
-    made = line.attempt(lambda client: client.create_artifact(artifact).id)
-    if key and line.refusal is not None:
-        get_run_logger().warning("The artifact %s was refused: %s", artifact.key, delivery.said(line.refusal))
+    made = api.attempt(lambda client: client.create_artifact(artifact).id)
+    if key and api.refusal is not None:
+        get_run_logger().warning(
+            "The artifact %s was refused: %s", artifact.key, delivery.describe_refusal(api.refusal)
+        )
     return made

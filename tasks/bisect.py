@@ -19,14 +19,14 @@ from benchseal.tasks import delivery, links
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish_markdown
 from benchseal.tasks.charts import bisection_chart
-from benchseal.tasks.markdown import escaped, link, picture, table
+from benchseal.tasks.decorator import cancellable_task
+from benchseal.tasks.markdown import escaped, inline_svg, link, table
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.steps import step
 
 _MAX_SKIPPED_ROWS = 50
 
 
-@step("bisect-run", "{title}")
+@cancellable_task("bisect-run", "{title}")
 def _run(job: Job, title: str) -> dict[str, Any]:
     return driver.drive(job).document()
 
@@ -38,14 +38,14 @@ def run_as_task(job: Job, terminal: Observer) -> Result:
     return Result.model_validate(_run(*arguments))
 
 
-def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
+def section(found: Bisection, store: Store, api: delivery.BestEffortClient) -> list[str]:
     """Return a bisection's outcome as paragraphs of Markdown."""
     parts = [f"**{escaped(for_form(found.summary))}**"]
     if len(found.points) > 1:
-        parts.append(picture(bisection_chart(found), "The cost of each commit that was measured"))
+        parts.append(inline_svg(bisection_chart(found), "The cost of each commit that was measured"))
     runs = {f"Confirmation of {variant_name(each.commit)}": each.run_id for each in found.culprits}
     for title, run_id in (runs | ({"The ends": found.ends.run_id} if found.ends else {})).items():
-        address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", line)
+        address = links.in_store(store, f"{found.name}/{run_id}/data/{documents.REPORT}", api)
         parts.append(f"{link(title, address) if address else title}: run {run_id}")
     if skipped := found.skipped[:_MAX_SKIPPED_ROWS]:
         rows = [(variant_name(each.commit), messages.describe_skipped(each)) for each in skipped]
@@ -53,10 +53,10 @@ def section(found: Bisection, store: Store, line: delivery.Line) -> list[str]:
     return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]
 
 
-@step("report-bisection")
+@cancellable_task("report-bisection")
 def report(document: dict[str, Any], store: str | None) -> dict[str, Any]:
     """Publish the bisection's artifact, and return its result, which a Failed flow run could not hold."""
-    found, line = Bisection.model_validate(document), delivery.Line(timeout=20)
-    markdown = "\n\n".join(section(found, open_store(store), line))
-    publish_markdown(found.name, markdown, for_form(found.summary), line)
+    found, api = Bisection.model_validate(document), delivery.BestEffortClient(timeout=20)
+    markdown = "\n\n".join(section(found, open_store(store), api))
+    publish_markdown(found.name, markdown, for_form(found.summary), api)
     return document

@@ -6,9 +6,9 @@ from typing import Any
 
 from benchseal import cache
 from benchseal.tasks.artifacts import publish_markdown
+from benchseal.tasks.decorator import cancellable_task
 from benchseal.tasks.markdown import escaped, table
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.steps import step
 from benchseal.text import size
 
 _MAX_FILE_ROWS = 200
@@ -23,7 +23,7 @@ def _progress(observer: FlowObserver) -> cache.Progress:
     return on_progress
 
 
-def resident(file: cache.FileResidency) -> str:
+def describe_residency(file: cache.FileResidency) -> str:
     """Format how much of a file is cached, in pages, since a percentage would round nearly cold to cold."""
     if file.resident_pages is None:
         return "unknown"
@@ -32,13 +32,13 @@ def resident(file: cache.FileResidency) -> str:
 
 def _publish(report: cache.CacheReport, heading: str) -> None:
     files = [*list(report.files.items())[:_MAX_FILE_ROWS], (f"all {len(report.files):,}", report.total)]
-    rows = [(name, size(file.bytes), resident(file)) for name, file in files]
+    rows = [(name, size(file.bytes), describe_residency(file)) for name, file in files]
     notes = [escaped(each) for each in (*(warning.message for warning in report.warnings), report.boundary)]
     parts = [f"**{escaped(heading)}**", table(("file", "size", "resident"), rows), *notes]
     publish_markdown("cache-residency", "\n\n".join(parts), heading)
 
 
-@step("stage")
+@cancellable_task("stage")
 def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     """Make a private copy of a checkpoint, and publish its residency."""
     began = time.perf_counter()
@@ -49,7 +49,7 @@ def stage(snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     return report.document() | {"mode": "stage", "preparation_seconds": seconds, "path": str(copy)}
 
 
-@step("status")
+@cancellable_task("status")
 def status(snapshot: str, pattern: str) -> dict[str, Any]:
     """Publish a checkpoint's residency, without changing it."""
     report = cache.status([Path(snapshot)], pattern=pattern)
@@ -57,7 +57,7 @@ def status(snapshot: str, pattern: str) -> dict[str, Any]:
     return report.document()
 
 
-@step("set-state", "{mode}")
+@cancellable_task("set-state", "{mode}")
 def set_state(mode: str, snapshot: str, task_root: str, pattern: str) -> dict[str, Any]:
     """Make a checkpoint cold or warm, and publish its residency even if that state was not reached."""
     progress = _progress(FlowObserver())

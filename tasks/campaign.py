@@ -17,13 +17,13 @@ from benchseal.store.reader import RunReader
 from benchseal.tasks import delivery, links, pools
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish_link, publish_markdown, publish_table
-from benchseal.tasks.markdown import fenced, link, picture
-from benchseal.tasks.states import EXPECTED, ending
-from benchseal.tasks.steps import TASK
+from benchseal.tasks.decorator import TASK_OPTIONS
+from benchseal.tasks.markdown import fenced, inline_svg, link
+from benchseal.tasks.states import EXPECTED_ERRORS, state_for_error
 from benchseal.text import duration, plain
 
 
-@task(name="phase", task_run_name="{phase}", **TASK)
+@task(name="phase", task_run_name="{phase}", **TASK_OPTIONS)
 def attempt(job: Job, phase: str, review: Review | None, pool: str | None) -> dict[str, Any] | State[Any]:
     """Attempt one phase, if the ledger allows it: here, or on a work pool."""
     try:
@@ -32,17 +32,17 @@ def attempt(job: Job, phase: str, review: Review | None, pool: str | None) -> di
         else:
             run_phase(job, phase, review)
         return {**job.run.ledger()[-1].document(), "path": job.run.location}
-    except EXPECTED as error:
-        return ending(error, job.project.masker)
+    except EXPECTED_ERRORS as error:
+        return state_for_error(error, job.project.masker)
 
 
-@task(name="verdict", task_run_name="verdict", **TASK)
+@task(name="verdict", task_run_name="verdict", **TASK_OPTIONS)
 def verdict(job: Job, result: Result) -> dict[str, Any]:
     """Publish a sealed run's verdict, ledger and forest plot, and the link to its report."""
-    name, run, line = result.name, job.run, delivery.Line(timeout=20)
+    name, run, api = result.name, job.run, delivery.BestEffortClient(timeout=20)
     get_run_logger().info("%s", plain(result.summary))
     report = f"{run.key}/data/{documents.REPORT}"
-    address = links.in_store(run.store, report, line)
+    address = links.in_store(run.store, report, api)
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
     parts = [
         *([f"**{link('Open the full report', address)}**"] if address else []),
@@ -53,14 +53,14 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     ]
     if any(each.low is not None for each in result.comparisons):
         about = "Speedups, with 95% intervals"
-        publish_markdown(f"{name}-forest-plot", picture(forest_svg(result), about), about, line)
+        publish_markdown(f"{name}-forest-plot", inline_svg(forest_svg(result), about), about, api)
     spent = f"{result.budget.spent_seconds:.1f} s of {result.budget.total_seconds:g} s spent"
-    publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", line)
-    publish_markdown(f"{name}-verdict", "\n\n".join(parts), result.summary, line)
-    if history := address and links.in_store(run.store, f"{run.group}/{links.HISTORY}", line):
-        publish_link(f"{name}-history", "Open the history", history, line)
+    publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", api)
+    publish_markdown(f"{name}-verdict", "\n\n".join(parts), result.summary, api)
+    if history := address and links.in_store(run.store, f"{run.group}/{links.HISTORY}", api):
+        publish_link(f"{name}-history", "Open the history", history, api)
     if address:
-        publish_link(f"{name}-report", "Open the report", address, line)
+        publish_link(f"{name}-report", "Open the report", address, api)
     return {**result.document(), "path": run.location}
 
 

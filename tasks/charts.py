@@ -30,7 +30,9 @@ def trend_chart(series: Trend, step: Step) -> str:
         x=pages.Scale(-0.5, len(points) - 0.5),
         y=pages.linear_scale(min(values), max(values), ticks=4, label=series.subject.format),
         commit=commit_label,
-        heading=textwrap.wrap(f"{step.subject.title}: {step.movement}", _HEADING_CHARS, max_lines=4, placeholder="…"),
+        heading=textwrap.wrap(
+            f"{step.subject.title}: {step.movement}", _HEADING_CHARS, max_lines=4, placeholder="…"
+        ),
     )
 
 

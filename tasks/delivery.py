@@ -38,7 +38,7 @@ def refusal_in(error: BaseException | None) -> httpx.Response | None:
     return None
 
 
-def said(refusal: httpx.Response) -> str:
+def describe_refusal(refusal: httpx.Response) -> str:
     """Return the server's own reason for a refusal, as a sentence."""
     try:
         body = refusal.json()
@@ -48,7 +48,7 @@ def said(refusal: httpx.Response) -> str:
     return f"{' '.join(plain(words).split())[:500].rstrip('.')} ({refusal.status_code})."
 
 
-class Line:
+class BestEffortClient:
     """A Prefect client that gives up at once.
 
     Prefect's own retries for a minute, which would be charged to the running phase.
@@ -123,13 +123,13 @@ def drain(*, recorded: bool = True) -> None:
 
     With `recorded`, also wait until it has stored the task runs.
     """
-    line, ids = Line(), list(set(started_tasks)) if recorded else []
+    api, ids = BestEffortClient(), list(set(started_tasks)) if recorded else []
     started_tasks.clear()
-    if line.attempt(lambda client: client.hello()):
+    if api.attempt(lambda client: client.hello()):
         flush(_DRAIN_SECONDS)
         deadline, mine = time.monotonic() + _DRAIN_SECONDS, TaskRunFilter(id=TaskRunFilterId(any_=ids))
         while ids and time.monotonic() < deadline:
-            runs = line.attempt(lambda client: client.read_task_runs(task_run_filter=mine))
+            runs = api.attempt(lambda client: client.read_task_runs(task_run_filter=mine))
             if runs is None or sum(bool(run.state and run.state.is_final()) for run in runs) == len(ids):
                 break
             time.sleep(0.05)
@@ -138,4 +138,4 @@ def drain(*, recorded: bool = True) -> None:
             while True:
                 waiting.get_nowait()
                 waiting.task_done()
-    EventsWorker.drain_all(timeout=0 if line.down else _DRAIN_SECONDS)
+    EventsWorker.drain_all(timeout=0 if api.down else _DRAIN_SECONDS)

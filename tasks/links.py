@@ -25,17 +25,17 @@ PAGE = "page.html"
 HISTORY = "history.html"
 
 
-def in_store(store: Store, key: str, line: delivery.Line) -> str | None:
+def in_store(store: Store, key: str, api: delivery.BestEffortClient) -> str | None:
     """The address of a run's file, or of `NAME/history.html`."""
-    return _offer(STORE_INPUT, lambda: store.location, key, line)
+    return _offer(STORE_INPUT, lambda: store.location, key, api)
 
 
-def handed_over(page: Callable[[], str], line: delivery.Line) -> str | None:
+def handed_over(page: Callable[[], str], api: delivery.BestEffortClient) -> str | None:
     """The address of a copy of a page that lies in no store. A flow run has one at most."""
-    return _offer(PAGE_INPUT, page, PAGE, line)
+    return _offer(PAGE_INPUT, page, PAGE, api)
 
 
-def _offer(name: str, value: Callable[[], str], key: str, line: delivery.Line) -> str | None:
+def _offer(name: str, value: Callable[[], str], key: str, api: delivery.BestEffortClient) -> str | None:
     run = runtime.flow_run.id
     path = f"/{run}/{quote(key)}"
 
@@ -47,4 +47,4 @@ def _offer(name: str, value: Callable[[], str], key: str, line: delivery.Line) -
         client.request("GET", PROBE + path)  # type: ignore[arg-type]
         return ROUTE + path
 
-    return line.attempt(offer)
+    return api.attempt(offer)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from benchseal.output.pages.markdown import escaped
 from benchseal.text import plain
 
-__all__ = ["escaped", "fenced", "link", "picture", "table"]
+__all__ = ["escaped", "fenced", "inline_svg", "link", "table"]
 
 
 def fenced(text: object) -> str:
@@ -27,6 +27,6 @@ def link(words: str, address: str) -> str:
     return f"[{escaped(words)}]({address})"
 
 
-def picture(svg: str, description: str) -> str:
+def inline_svg(svg: str, description: str) -> str:
     """Embed an SVG as a Markdown image. An image artifact would also print the whole data URL under it."""
     return "!" + link(description, "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode())

@@ -12,10 +12,10 @@ from benchseal.monitor import Bundle, ResourceMonitor, run_monitored
 from benchseal.monitor.command import end_tree
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_markdown
+from benchseal.tasks.decorator import cancellable_task
 from benchseal.tasks.markdown import escaped, link, table
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.states import INTERRUPTS, Stopped
-from benchseal.tasks.steps import step
 from benchseal.text import count, duration, number
 
 LEAK = {True: "likely leak", False: "no leak seen", None: "leak unknown"}
@@ -35,20 +35,20 @@ def _publish(bundle: Bundle) -> None:
             escaped(device.growth.reason),
             table(("column", "min", "mean", "p95", "max"), rows),
         ]
-    line = delivery.Line(timeout=20)
-    address = links.handed_over(lambda: Path(bundle.path, "report.html").read_text("utf-8"), line)
+    api = delivery.BestEffortClient(timeout=20)
+    address = links.handed_over(lambda: Path(bundle.path, "report.html").read_text("utf-8"), api)
     parts.append(f"The charts are in report.html, in {escaped(bundle.path)}")
     if address:
         parts.insert(1, link("Open the charts", address))
-        publish_link("resource-report", "Open the charts", address, line)
-    publish_markdown("resource-summary", "\n\n".join(parts), heading, line)
+        publish_link("resource-report", "Open the charts", address, api)
+    publish_markdown("resource-summary", "\n\n".join(parts), heading, api)
 
 
 def _stopped(bundle: Bundle | None) -> Stopped:
     return Stopped("Cancelled." + (f" The report is in {bundle.path}" if bundle else ""))
 
 
-@step("monitor-command")
+@cancellable_task("monitor-command")
 def monitor_command(
     command: list[str], backend: str | None, root: str | None, interval: float | None, gpu_ids: str | None
 ) -> dict[str, Any]:
@@ -78,7 +78,7 @@ def monitor_command(
     return result.document()
 
 
-@step("sample")
+@cancellable_task("sample")
 def sample(
     seconds: float,
     pid: int | None,

@@ -16,8 +16,8 @@ from benchseal.tasks import bisect, delivery, links
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import artifact_key, publish_markdown
 from benchseal.tasks.charts import trend_chart
-from benchseal.tasks.markdown import escaped, link, picture, table
-from benchseal.tasks.steps import step
+from benchseal.tasks.decorator import cancellable_task
+from benchseal.tasks.markdown import escaped, inline_svg, link, table
 from benchseal.text import file_name, plain
 
 _MAX_STEPS = 20
@@ -27,8 +27,7 @@ _SEND_SECONDS = 10
 
 
 def _emit(outcome: CampaignNight, direction: str, steps: list[Step]) -> None:
-    """Emit one event for all of a campaign's steps in a direction, since one cause often moves many series.
-    """
+    """Emit one event for all of a campaign's steps in one direction. One cause often moves many series."""
     name, shown = outcome.name or "", steps[:_MAX_STEPS]
     lines = [f"{name}: {direction} on {steps[0].subject.place}", *(each.message for each in shown)]
     if len(steps) > len(shown):
@@ -71,7 +70,7 @@ def _trend_table(history: History) -> str:
     )
 
 
-@step("report-campaign", "report {name}")
+@cancellable_task("report-campaign", "report {name}")
 def report_campaign(name: str, document: dict[str, Any], store: str | None) -> dict[str, Any]:
     """Emit the events of one campaign's night, and publish its history."""
     outcome, log = CampaignNight.model_validate(document), get_run_logger()
@@ -104,7 +103,7 @@ def _describe_worst_regression(outcome: CampaignNight) -> str:
     return f"{outcome.title} regressed: {worst.message}{more}"
 
 
-def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[str]:
+def _section(outcome: CampaignNight, store: Store, api: delivery.BestEffortClient) -> list[str]:
     """Return Markdown with one campaign's links and steps, and charts of the largest."""
     name, steps, series = outcome.name or "", sort_by_importance(outcome.alerts)[:_MAX_STEPS], []
     group = file_name(name)
@@ -112,7 +111,7 @@ def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[
         "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",
         "The history": f"{group}/{links.HISTORY}",
     }
-    addresses = {words: links.in_store(store, key, line) for words, key in keys.items()}
+    addresses = {words: links.in_store(store, key, api) for words, key in keys.items()}
     parts = [" · ".join(link(words, address) for words, address in addresses.items() if address)]
     with contextlib.suppress(BenchsealError, OSError):  # the campaign's own artifact says why
         series = read_history(name, store.location).series if steps else []
@@ -120,23 +119,23 @@ def _section(outcome: CampaignNight, store: Store, line: delivery.Line) -> list[
         parts.append(f"**{change.direction.capitalize()}**: {escaped(change.message)}")
         if place < _MAX_CHARTS:
             charts = (trend_chart(each, change) for each in series if each.subject == change.subject)
-            parts += [picture(chart, change.subject.title) for chart in charts]
+            parts += [inline_svg(chart, change.subject.title) for chart in charts]
     for found in outcome.bisections:
-        parts += bisect.section(found, store, line)
+        parts += bisect.section(found, store, api)
     parts += [escaped(f"Not confirmed: {each.message}") for each in outcome.unconfirmed[:_MAX_STEPS]]
     return [f"### {escaped(outcome.title)}", *parts] if any(parts) else []
 
 
-@step("report-night")
+@cancellable_task("report-night")
 def report_night(document: dict[str, Any]) -> dict[str, Any]:
     """Publish the night's artifact, and return its result, which a Failed flow run could not hold."""
-    night, line = Night.model_validate(document), delivery.Line(timeout=20)
+    night, api = Night.model_validate(document), delivery.BestEffortClient(timeout=20)
     rows = [
         (each.title, each.outcome, each.run_id or "none", for_form(each.error or each.summary))
         for each in night.campaigns
     ]
     parts = [f"**{escaped(night.summary)}**", table(("campaign", "outcome", "run", "result"), rows)]
     for each in sorted(night.campaigns, key=lambda each: not each.regressions):
-        parts += _section(each, open_store(night.store), line) if each.run_id else []
-    publish_markdown("nightly-evidence", "\n\n".join(filter(None, parts)), headline(night), line)
+        parts += _section(each, open_store(night.store), api) if each.run_id else []
+    publish_markdown("nightly-evidence", "\n\n".join(filter(None, parts)), headline(night), api)
     return document

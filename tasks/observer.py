@@ -31,14 +31,16 @@ class FlowObserver(Observer):
         context = FlowRunContext.get()
         assert context
         assert context.flow_run
-        self.line, self._also, run = delivery.Line(), also or Observer(), context.flow_run
+        self.api, self._also, run = delivery.BestEffortClient(), also or Observer(), context.flow_run
         # A runner or worker passes a Cancel on as SIGTERM. Acting first would let that land on the seal.
         # After a server outage it may never come, so it is only waited for so long.
         self._cancel_delay = _RUNNER_SECONDS if run.deployment_id else 0
         self._cancel_at = math.inf
         self._flow_run_ids = [run.id]
         if run.parent_task_run_id:
-            self._flow_run_ids += self.line.attempt(lambda client: _parent_flow_run_ids(client, run.parent_task_run_id)) or []
+            self._flow_run_ids += (
+                self.api.attempt(lambda client: _parent_flow_run_ids(client, run.parent_task_run_id)) or []
+            )
         self._bar: UUID | None = None
         self._title, self._fraction_done = "progress", 0.0
         self._next_cancel_check = self._next_update = time.monotonic() + _CONTACT_SECONDS
@@ -62,7 +64,7 @@ class FlowObserver(Observer):
             f"{entry.phase}, attempt {entry.attempt}, has at most {duration(entry.limit_seconds)}"
         )
         self._also.phase_started(entry)
-        if entry.phase != "freeze" and not self.line.down:
+        if entry.phase != "freeze" and not self.api.down:
             delivery.flush(1)  # or Prefect's threads would send it all in the middle of a trial
 
     def progress(self, done: int, total: int, seconds_left: float) -> None:
@@ -97,7 +99,7 @@ class FlowObserver(Observer):
             states = (client.read_flow_run(each).state for each in self._flow_run_ids)
             return any(state and (state.is_cancelling() or state.is_cancelled()) for state in states)
 
-        if self.line.attempt(cancelled):
+        if self.api.attempt(cancelled):
             self._cancel_at = min(self._cancel_at, time.monotonic() + self._cancel_delay)
             if time.monotonic() >= self._cancel_at:
                 raise KeyboardInterrupt
@@ -107,9 +109,9 @@ class FlowObserver(Observer):
         percent, description = round(100 * self._fraction_done, 1), f"{self._title}: {text}"
         if bar := self._bar:
             update = ArtifactUpdate(data=percent, description=description)
-            self.line.attempt(lambda client: client.update_artifact(bar, update))
+            self.api.attempt(lambda client: client.update_artifact(bar, update))
         else:
-            self._bar = publish("progress", None, percent, description, self.line)
+            self._bar = publish("progress", None, percent, description, self.api)
 
 
 def _parent_flow_run_ids(client: SyncPrefectClient, task_run_id: UUID | None) -> list[UUID]:

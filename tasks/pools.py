@@ -77,7 +77,7 @@ def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
         )
     except delivery.UNREACHABLE as error:
         refusal = delivery.refusal_in(error)
-        cause = f"{error!r}." if refusal is None else delivery.said(refusal)
+        cause = f"{error!r}." if refusal is None else delivery.describe_refusal(refusal)
         raise RefusedError(f"{phase} could not be sent to {pool}: {cause} Resume the run later.") from None
     job.observer.note(f"{phase} waits for a worker of {pool}. Waiting is not charged.")
     remote = _RemotePhase(job, cast(FlowRun, sent).id, earlier)
@@ -95,14 +95,19 @@ class _RemotePhase:
     """A phase on another machine, seen through its flow run and through the ledger."""
 
     def __init__(self, job: Job, flow_run: UUID, earlier: int) -> None:
-        self._run, self._flow_run, self._earlier_attempts, self._line = job.run, flow_run, earlier, delivery.Line()
+        self._run, self._flow_run, self._earlier_attempts, self._api = (
+            job.run,
+            flow_run,
+            earlier,
+            delivery.BestEffortClient(),
+        )
         self._state: State[object] | None = None
         self._entry: Entry | None = None
         self._give_up_at: float | None = None
 
     def has_ended(self) -> bool:
         """Poll the flow run and the ledger, and return whether there is nothing left to wait for."""
-        seen = self._line.attempt(lambda client: client.read_flow_run(self._flow_run))
+        seen = self._api.attempt(lambda client: client.read_flow_run(self._flow_run))
         self._state = seen.state if seen else None
         try:
             entries = self._run.ledger()
@@ -128,7 +133,7 @@ class _RemotePhase:
             time.sleep(_POLL_SECONDS / 4)
 
     def _set_state(self, state: State[object]) -> None:
-        self._line.attempt(lambda client: client.set_flow_run_state(self._flow_run, state))
+        self._api.attempt(lambda client: client.set_flow_run_state(self._flow_run, state))
 
     def collect(self, phase: str, pool: str) -> None:
         """Fetch the completed phase's files, or raise the error that says why it did not complete."""

@@ -6,9 +6,9 @@ from typing import Any
 from benchseal import proxy
 from benchseal.files import strict_json
 from benchseal.tasks.artifacts import publish_markdown
+from benchseal.tasks.decorator import cancellable_task
 from benchseal.tasks.markdown import escaped, fenced, table
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.steps import step
 from benchseal.text import count, duration, number
 
 
@@ -30,7 +30,9 @@ def _changes(difference: proxy.Difference) -> str:
 
 
 def _publish(series: proxy.Series) -> None:
-    warnings = dict.fromkeys(warning.message for step in series.differences for warning in step.warnings)
+    warnings = dict.fromkeys(
+        warning.message for cancellable_task in series.differences for warning in cancellable_task.warnings
+    )
     parts = [f"**{headline(series)}**", *map(escaped, warnings)]
     if series.overall:
         parts.append(_changes(series.overall))
@@ -38,7 +40,7 @@ def _publish(series: proxy.Series) -> None:
     publish_markdown("proxy-stats", "\n\n".join(parts), headline(series))
 
 
-@step("capture")
+@cancellable_task("capture")
 def capture(
     pid: int, stats_file: str | None, timeout: float, captures: int, interval: float
 ) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from benchseal.tasks.artifacts import artifact_key
 from benchseal.tasks.bucket import FOLDER, BucketResults
 
 
-def keep_results_in(store: Store) -> None:
+def store_results_in(store: Store) -> None:
     """Send the current flow run's results, and its tasks', to the bucket if `store` is in one."""
     context = FlowRunContext.get()
     if context and store.location.startswith("s3://"):
@@ -23,7 +23,7 @@ def keep_results_in(store: Store) -> None:
             get_run_logger().warning(
                 "Prefect's results stay on this machine, since the server refused the block for the bucket: "
                 "%s The run itself goes to the store.",
-                delivery.said(refusal),
+                delivery.describe_refusal(refusal),
             )
         else:
             context.result_store.result_storage = block

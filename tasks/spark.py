@@ -11,9 +11,9 @@ from benchseal import spark
 from benchseal.output import pages
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_table
+from benchseal.tasks.decorator import cancellable_task
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.states import answered_no, done
-from benchseal.tasks.steps import step
+from benchseal.tasks.states import completed, failed_verdict
 from benchseal.text import count, plain
 
 _MAX_FINDINGS = 200
@@ -36,19 +36,19 @@ def _publish(name: str, report: spark.AuditReport) -> None:
         }
         for route, summary in report.routes.items()
     ]
-    line = delivery.Line(timeout=20)
-    publish_table(name, rows, f"{report.checkpoint}: {report.status}", line)
+    api = delivery.BestEffortClient(timeout=20)
+    publish_table(name, rows, f"{report.checkpoint}: {report.status}", api)
     page = functools.partial(pages.render, "benchseal.tasks", "audit.html", report=report, rows=rows)
-    if address := links.handed_over(page, line):
-        publish_link(f"{name}-report", "Open the audit", address, line)
+    if address := links.handed_over(page, api):
+        publish_link(f"{name}-report", "Open the audit", address, api)
     if report.findings:
         findings = [finding.document() for finding in report.findings[:_MAX_FINDINGS]]
-        publish_table(f"{name}-findings", findings, count(len(report.findings), "finding"), line)
+        publish_table(f"{name}-findings", findings, count(len(report.findings), "finding"), api)
     for warning in report.warnings:
         get_run_logger().warning("%s", plain(warning.message))
 
 
-@step("audit-route", "audit {route}")
+@cancellable_task("audit-route", "audit {route}")
 def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[str, Any]:
     """Audit one route. The task completes whatever it finds, so that every route is audited."""
     audit = spark.audit_route(Path(evidence_dir), profile, route)
@@ -57,7 +57,7 @@ def audit_route(evidence_dir: str, profile: spark.Profile, route: str) -> dict[s
     return audit.document()
 
 
-@step("write-report")
+@cancellable_task("write-report")
 def write_report(
     evidence_dir: str, profile: spark.Profile, audits: list[dict[str, Any]], output: str | None
 ) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def write_report(
     return report.document()
 
 
-@step("drill")
+@cancellable_task("drill")
 def drill(
     evidence_dir: str, server: str, model: str, profile: spark.Profile, routes: list[str], overwrite: bool
 ) -> dict[str, Any]:
@@ -80,22 +80,28 @@ def drill(
         observer.pulse()
 
     report = spark.drill(
-        Path(evidence_dir), server, Path(model), profile, routes=routes, overwrite=overwrite, progress=on_progress
+        Path(evidence_dir),
+        server,
+        Path(model),
+        profile,
+        routes=routes,
+        overwrite=overwrite,
+        progress=on_progress,
     )
     _publish("spark-drill", report)
     return report.document()
 
 
-def verdict(document: dict[str, Any], evidence_dir: str, output: str | None = None) -> State[Any]:
+def final_state(document: dict[str, Any], evidence_dir: str, output: str | None = None) -> State[Any]:
     """Return the state that a flow ends in, given its audit report."""
     report = spark.AuditReport.model_validate(document)
     path = spark.report_path(Path(evidence_dir), Path(output) if output else None)
     routes = ", ".join(f"{route}: {status}" for route, status in report.statuses().items())
     if report.status == "passed":
-        return done(f"{routes}. Report: {path}", document)
+        return completed(f"{routes}. Report: {path}", document)
     first = (
         f" The first of {count(len(report.findings), 'finding')}: {report.findings[0]}."
         if report.findings
         else ""
     )
-    return answered_no("AuditFailed", f"{routes}.{first} Report: {path}")
+    return failed_verdict("AuditFailed", f"{routes}.{first} Report: {path}")

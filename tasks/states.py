@@ -15,7 +15,7 @@ from benchseal.tasks.advice import for_form
 from benchseal.text import plain
 
 INTERRUPTS = (KeyboardInterrupt, TerminationSignal)  # Ctrl-C or a noticed Cancel, and SIGTERM or a runner's
-EXPECTED = (BenchsealError, OSError, *INTERRUPTS)  # these are reported without a traceback
+EXPECTED_ERRORS = (BenchsealError, OSError, *INTERRUPTS)  # these are reported without a traceback
 
 
 class Stopped(KeyboardInterrupt):
@@ -34,7 +34,7 @@ logging.getLogger("prefect.flow_runs").addFilter(_keep_log_record)
 logging.getLogger("prefect.task_runs").addFilter(_keep_log_record)
 
 
-def done(message: str, data: object = None) -> State[Any]:
+def completed(message: str, data: object = None) -> State[Any]:
     """Return the Completed state that stands for exit code 0.
 
     `data` is persisted, and is what a caller gets.
@@ -42,12 +42,12 @@ def done(message: str, data: object = None) -> State[Any]:
     return Completed(message=plain(message), data=data)
 
 
-def answered_no(name: str, message: str) -> State[Any]:
+def failed_verdict(name: str, message: str) -> State[Any]:
     """Return the Failed state that stands for exit code 1, under a `name` that tells it from an error."""
     return Failed(name=name, message=for_form(message))
 
 
-def ending(error: BaseException, masker: Masker | None = None) -> State[Any]:
+def state_for_error(error: BaseException, masker: Masker | None = None) -> State[Any]:
     """Return the state for one of the EXPECTED errors, with its cause in the message and in the log."""
     if isinstance(error, INTERRUPTS):
         kept = error if isinstance(error, Stopped) else "Cancelled. Everything produced so far is kept."

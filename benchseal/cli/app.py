@@ -54,6 +54,7 @@ COMMANDS = {
 
 
 def build_app() -> App:
+    """Build the parser for every command, without importing any command's module."""
     app = App(
         name="benchseal",
         help="Turn a speed claim into a result that a stranger can check.",
@@ -80,9 +81,10 @@ def build_app() -> App:
 
 
 def _run(arguments: list[str]) -> int:
+    """Run a command line and return its exit code, printing any error."""
     try:
         words = (
-            hyperfine_syntax.translated(arguments)
+            hyperfine_syntax.translate_arguments(arguments)
             if arguments[:1] in (["compare"], ["bisect"])
             else arguments
         )
@@ -115,6 +117,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def _fail(message: str, code: int, arguments: Sequence[str]) -> int:
+    """Print an error, also as JSON if `--json` asks for that, and return `code`."""
     from benchseal.output.terminal import console
 
     console.error(message)
@@ -131,6 +134,7 @@ def _locale_encoding() -> str:
 
 
 def main() -> NoReturn:
+    """Run the `benchseal` command, and exit with its code."""
     gc.set_threshold(100_000)  # imports and samples make many objects and few cycles
-    streams.guard()
+    streams.ignore_broken_pipes()
     sys.exit(_run(sys.argv[1:]))

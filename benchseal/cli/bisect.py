@@ -26,7 +26,7 @@ from benchseal.store.lookup import open_store
 from benchseal.store.run import Run
 from benchseal.text import count, duration, label
 
-_MOST_SKIPPED = 10
+_MAX_SKIPPED_LISTED = 10
 
 
 @signals_as_interrupts()
@@ -60,7 +60,7 @@ def bisect(
     lists: Lists = (),
     no_shell: NoShell = False,
     inputs: Inputs = (),
-    direct: Annotated[bool, Parameter(show=False)] = True,  # it always is, and `run` has taught the flag
+    direct: Annotated[bool, Parameter(show=False)] = True,  # always so; accepted because `run` has it
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -136,9 +136,12 @@ def bisect(
         fresh=fresh,
         sign=sign,
         observer=TerminalProgress(),
-        invocation=inline_campaign.typed(),
+        invocation=inline_campaign.command_line(),
     )
-    console.print_json(found.document()) if json else _show(found, store, more.view)
+    if json:
+        console.print_json(found.document())
+    else:
+        _show(found, store, more.view)
     return found.exit_code()
 
 
@@ -149,9 +152,9 @@ def _show(found: Bisection, store: str | None, view: View) -> None:
         if culprit.speedup is not None and run.sealed:
             print_findings(read_result(run), view)
         console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
-    for each in found.skipped[:_MOST_SKIPPED]:
+    for each in found.skipped[:_MAX_SKIPPED_LISTED]:
         console.say(f"Skipped {variant_name(each.commit)}: {messages.describe_skipped(each)}", "dim")
-    if more := found.skipped[_MOST_SKIPPED:]:
+    if more := found.skipped[_MAX_SKIPPED_LISTED:]:
         console.say(f"Skipped {len(more)} more, which --json lists.", "dim")
     for caveat in found.warnings:
         console.say(f"warning: {caveat.message}", "yellow")

@@ -61,18 +61,20 @@ def cold(
     snapshot: Snapshot, /, *, task_root: TaskRoot, pattern: Pattern = DEFAULT_PATTERN, json: Json = False
 ) -> int:
     """Drop a private copy from the page cache, and verify that it is gone."""
-    return _set(
-        "Evicting", lambda tell: cache.cold(snapshot, task_root, pattern=pattern, progress=tell), json
+    return _set_cache_state(
+        "Evicting", lambda progress: cache.cold(snapshot, task_root, pattern=pattern, progress=progress), json
     )
 
 
 @app.command(sort_key=3)
 def warm(snapshot: Snapshot, /, *, pattern: Pattern = DEFAULT_PATTERN, json: Json = False) -> int:
     """Read files into the page cache, and verify that they are there."""
-    return _set("Reading", lambda tell: cache.warm(snapshot, pattern=pattern, progress=tell), json)
+    return _set_cache_state(
+        "Reading", lambda progress: cache.warm(snapshot, pattern=pattern, progress=progress), json
+    )
 
 
-def _set(activity: str, operation: Callable[[Progress], CacheReport], json: bool) -> int:
+def _set_cache_state(activity: str, operation: Callable[[Progress], CacheReport], json: bool) -> int:
     try:
         with _progress(activity) as progress:
             report = operation(progress)
@@ -80,7 +82,7 @@ def _set(activity: str, operation: Callable[[Progress], CacheReport], json: bool
         if json:
             console.print_json({"status": "error", "error": str(error)} | error.report.document())
         else:
-            _table(error.report)
+            _print_table(error.report)
         console.note(f"error: {error}", style="red")
         return error.exit_code
     _show(report, json)
@@ -94,19 +96,19 @@ def _show(report: CacheReport, json: bool) -> None:
     if json:
         console.print_json(report.document())
     else:
-        _table(report)
+        _print_table(report)
     for warning in report.warnings:
         console.note(f"warning: {warning.message}", style="yellow")
 
 
-def _table(report: CacheReport) -> None:
+def _print_table(report: CacheReport) -> None:
     links = report.links
     files = [
         (f"{name} (= {links[name]})" if name in links else name, file) for name, file in report.files.items()
     ]
     if (distinct := len(files) - len(links)) > 1:
         files.append((f"all {count(distinct, 'file')}", report.total))
-    rows = [(name, size(file.bytes), _bar(file), _share(file)) for name, file in files]
+    rows = [(name, size(file.bytes), _bar(file), _resident_percent(file)) for name, file in files]
     console.print_table(["file", "size", "", "resident"], rows, right=["size", "resident"])
 
 
@@ -114,24 +116,26 @@ def _bar(file: FileResidency) -> Text:
     if (fraction := file.resident_fraction) is None:
         return console.styled("")
     full, empty = "#." if console.console().options.ascii_only else "█░"
-    cells = _rounded(fraction, _BAR_CELLS)
+    cells = _round_to_steps(fraction, _BAR_CELLS)
     return console.styled(full * cells, "cyan") + console.styled(empty * (_BAR_CELLS - cells), "dim")
 
 
-def _share(file: FileResidency) -> str:
+def _resident_percent(file: FileResidency) -> str:
     if (fraction := file.resident_fraction) is None:
         return "unknown" if file.pages else "empty"
-    return f"{_rounded(fraction, 1000) / 1000:.1%}"
+    return f"{_round_to_steps(fraction, 1000) / 1000:.1%}"
 
 
-def _rounded(fraction: float, steps: int) -> int:
-    """The nearest step, except that only none looks like none and only all looks like all."""
-    return min(max(round(fraction * steps), fraction > 0), steps - (fraction < 1))
+def _round_to_steps(fraction: float, steps: int) -> int:
+    """Round a fraction to a number of steps. Only exactly 0 gives none, and only exactly 1 gives all."""
+    lowest = 1 if fraction > 0 else 0
+    highest = steps - 1 if fraction < 1 else steps
+    return min(max(round(fraction * steps), lowest), highest)
 
 
 @contextmanager
 def _progress(activity: str) -> Iterator[Progress]:
-    """A bar on a terminal; in a log, a line every few seconds."""
+    """Yield a progress callback: a bar on a terminal, or else a line every few seconds."""
     if sys.stderr.isatty():
         from rich import progress as bars
 

@@ -125,7 +125,7 @@ def compare(
     if metric != "wall":
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     document |= more.top_level(no_shell=no_shell)
-    document = inline_campaign.budgeted(document, budget, explain=explain)
+    document = inline_campaign.with_budget(document, budget, explain=explain)
     result = inline_campaign.run_and_show(
         document, exports, store=store, sign=sign, json=json, view=more.view
     )

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Sequence
 
-from benchseal.cli.opening import reading
+from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import Json, StoreOption
 from benchseal.output.diff import Line, diff_runs
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.store.reader import RunReader
 
-_MOST_LINES = 40
+_MAX_LINES = 40
 _HASH = re.compile(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$")
 
 
@@ -21,7 +21,7 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
         first: A run id, a run's folder or archive, or 'latest'.
         second: Another.
     """
-    with reading(first, store) as one, reading(second, store) as other:
+    with open_unverified(first, store) as one, open_unverified(second, store) as other:
         results = [read_result(each.run) for each in (one, other)]  # this also fetches a remote run
         found = diff_runs((RunReader(one.run.folder), results[0]), (RunReader(other.run.folder), results[1]))
     if json:
@@ -29,7 +29,7 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
         return 0
     for part, lines in found:
         if part != "notes" and lines:
-            _print(part, lines)
+            _print_differences(part, lines)
     for note in found.notes:
         console.say(note)
     same = [part for part in ("inputs", "settings", "packages", "machine") if not getattr(found, part)]
@@ -43,12 +43,12 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
     return 0
 
 
-def _print(part: str, lines: Sequence[Line]) -> None:
+def _print_differences(part: str, lines: Sequence[Line]) -> None:
     rows = [
         (each.name, *("–" if value is None else _HASH.sub("", value) for value in (each.first, each.second)))
-        for each in lines[:_MOST_LINES]
+        for each in lines[:_MAX_LINES]
     ]
     console.print_table((part, "first", "second"), rows)
-    if len(lines) > _MOST_LINES:
-        console.say(f"and {len(lines) - _MOST_LINES:,} more, which --json lists")
+    if len(lines) > _MAX_LINES:
+        console.say(f"and {len(lines) - _MAX_LINES:,} more, which --json lists")
     console.say()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from benchseal.bundle.export import export_run, export_text, export_with_sources, kind_of, write_report
-from benchseal.cli.opening import reading
+from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import BundleArgument, Json, StoreOption
 from benchseal.errors import InputError
 from benchseal.output.summaries import read_result
@@ -19,13 +19,13 @@ from benchseal.text import count, size
 if TYPE_CHECKING:
     from benchseal.bundle.export_sources import Gathered, Taken
 
-_MOST_LISTED = 10
+_MAX_LISTED = 10
 
 Kind = Literal["archive", "csv", "markdown", "junit", "hyperfine"]
 Target = Annotated[Path | None, Parameter(name=("--output", "-o"), allow_leading_hyphen=True)]
 
 
-def _spare(archive: Path | None, path: Path | None) -> None:
+def _refuse_to_overwrite(archive: Path | None, path: Path | None) -> None:
     if archive and path and path.exists() and path.samefile(archive):
         raise InputError(f"{path} is the archive that is being read. Choose another file with --output.")
 
@@ -34,22 +34,22 @@ def _list_sources(gathered: "Gathered") -> None:
     """Sum up what an export took and left out. It goes to stderr, so that stdout stays the archive's name."""
     from benchseal.bundle.untracked import UNREAD
 
-    def listed(lines: list[str], style: str = "") -> None:
-        for line in lines[:_MOST_LISTED]:
+    def print_list(lines: list[str], style: str = "") -> None:
+        for line in lines[:_MAX_LISTED]:
             console.note(f"  {line}", style)
-        if len(lines) > _MOST_LISTED:
-            console.note(f"  and {len(lines) - _MOST_LISTED:,} more, which --json lists", style)
+        if len(lines) > _MAX_LISTED:
+            console.note(f"  and {len(lines) - _MAX_LISTED:,} more, which --json lists", style)
 
     def amount(files: "list[Taken]") -> str:
         return f"{count(len(files), 'file')} of yours ({size(sum(each.size_bytes for each in files))})"
 
     console.note(f"The bundle takes {amount(gathered.files)}{':' if gathered.files else '.'}")
-    listed([each.name for each in gathered.files])
+    print_list([each.name for each in gathered.files])
     for rev, files in gathered.revisions.items():
         uncommitted = [each.name for each in files if each.uncommitted]
         ending = ", of which these are uncommitted:" if uncommitted else ", all of them committed."
         console.note(f"Of the revision {rev} it takes {amount(files)}{ending}")
-        listed(uncommitted)
+        print_list(uncommitted)
     if not gathered.observed:
         console.note(
             "warning: not all that the commands use was observed, so the bundle may lack a module or a file. "
@@ -59,7 +59,7 @@ def _list_sources(gathered: "Gathered") -> None:
     if gathered.left_out:
         console.note("warning: these stay out. Whoever needs one gives it with `reproduce --repo`:", "yellow")
         by_urgency = sorted(gathered.left_out, key=lambda each: each.reason == UNREAD)
-        listed([f"{each.name}: {each.reason}" for each in by_urgency], "yellow")
+        print_list([f"{each.name}: {each.reason}" for each in by_urgency], "yellow")
 
 
 def report(
@@ -72,8 +72,8 @@ def report(
     """
     if path == Path("-"):
         raise InputError("A report links to the run's files from where it lies. Give --output a file's name.")
-    with reading(run, store, keep=True) as (found, archive, *_):
-        _spare(archive, path)
+    with open_unverified(run, store, keep=True) as (found, archive, *_):
+        _refuse_to_overwrite(archive, path)
         if path is None:
             read_result(found)  # fetches a remote run, and refuses a newer format
             if not (found.sealed and (found.data / documents.REPORT).is_file()):
@@ -121,10 +121,10 @@ def export(
     if (with_sources or with_output) and chosen != "archive":
         extra = "sources" if with_sources else "the commands' output"
         raise InputError(f"Only an archive can hold {extra}. End --output in .tar.gz or .zip.")
-    with reading(run, store) as (found, archive, *_):
+    with open_unverified(run, store) as (found, archive, *_):
         if path is None and chosen == "archive":
             path = Path(f"{found.group}-{found.id}.tar.gz")
-        _spare(archive, path)
+        _refuse_to_overwrite(archive, path)
         text, sources = None, {}
         if path and with_sources:
             gathered = export_with_sources(found, path, with_output=with_output, not_secret=not_secret or ())

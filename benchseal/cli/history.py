@@ -17,8 +17,8 @@ from benchseal.output.terminal import console
 from benchseal.text import count
 
 STYLES = {"regression": "red", "improvement": "green"}
-_SPARKS = 20
-_MOST_MISSED = 5
+_SPARKLINE_RUNS = 20
+_MAX_MISSED_LISTED = 5
 
 
 def history(name: str, /, *, html: Path | None = None, store: StoreOption = None, json: Json = False) -> int:
@@ -54,16 +54,16 @@ def _show(found: History) -> None:
         console.say()
         steps = sorted((step for each in series for step in each.steps), key=lambda step: step.run_id)
         for step in steps:
-            standing = "confirmed" if step.confirmed_by else "not confirmed by a rerun"
-            console.say(f"{step.direction}, {standing}: {step.message}", STYLES[step.direction])
+            confirmation = "confirmed" if step.confirmed_by else "not confirmed by a rerun"
+            console.say(f"{step.direction}, {confirmation}: {step.message}", STYLES[step.direction])
         console.say("" if steps else "No lasting step was found.\n")
     if not found.series:
         console.say(f"No run of {found.name} has given any figures.")
-    if earlier := found.missed_nights[:-_MOST_MISSED]:
+    if earlier := found.missed_nights[:-_MAX_MISSED_LISTED]:
         console.say(
             f"Missed {count(sum(each.nights for each in earlier), 'night')} up to {earlier[-1].until[:10]}"
         )
-    for missed in found.missed_nights[-_MOST_MISSED:]:
+    for missed in found.missed_nights[-_MAX_MISSED_LISTED:]:
         console.say(f"Missed {missed.dates}: {missed.reason}", "yellow")
 
 
@@ -72,16 +72,16 @@ def _row(series: Trend) -> Sequence[object]:
     return (
         series.subject.title,
         len(series.points),
-        _sparks(series),
+        _sparkline(series),
         series.subject.format(last.value),
         commit_label(last),
     )
 
 
-def _sparks(series: Trend) -> Text:
-    """The newest runs, on a scale of at least 5% so that a steady series looks steady."""
+def _sparkline(series: Trend) -> Text:
+    """Draw the newest runs, on a scale of at least 5% so that a steady series looks steady."""
     bars = "_.-:=+*#" if console.console().options.ascii_only else "▁▂▃▄▅▆▇█"
-    points = [point for point in series.points if not point.rerun][-_SPARKS:]
+    points = [point for point in series.points if not point.rerun][-_SPARKLINE_RUNS:]
     values = [point.value for point in points] or [0]
     middle = (max(values) + min(values)) / 2
     span = max(max(values) - min(values), abs(middle) / 20) or 1

@@ -1,4 +1,4 @@
-"""The less common of the flags that `compare` takes from hyperfine, and the keys that they stand for."""
+"""The less common flags that `compare` takes from hyperfine, and the campaign keys that they stand for."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from benchseal.output.table import View
 from benchseal.output.terminal.console import Style
 
 _UNITS = {"microsecond": "µs", "millisecond": "ms", "second": "s"}
-_Several = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
+_Repeatable = Annotated[tuple[str, ...], Parameter(show_default=False, json_list=False)]
 _STDOUT = {"null": "discard", "pipe": "pipe", "inherit": "show"}
 
 
@@ -39,15 +39,15 @@ class HyperfineFlags:
         sort: The order of the table and the Markdown. auto is by command.
     """
 
-    setup: Annotated[_Several, Parameter(name=("--setup", "-s"))] = ()
-    cleanup: Annotated[_Several, Parameter(name=("--cleanup", "-c"))] = ()
+    setup: Annotated[_Repeatable, Parameter(name=("--setup", "-s"))] = ()
+    cleanup: Annotated[_Repeatable, Parameter(name=("--cleanup", "-c"))] = ()
     ignore_failure: Annotated[bool, Parameter(name=("--ignore-failure", "-i"))] = False
     ignore_exit_codes: Annotated[str | None, Parameter(show=False)] = None
     min_runs: Annotated[int | None, Parameter(name=("--min-runs", "-m"))] = None
     max_runs: Annotated[int | None, Parameter(name=("--max-runs", "-M"))] = None
     shell: Annotated[str | None, Parameter(name=("--shell", "-S"))] = None
     input: str = "null"
-    output: _Several = ()
+    output: _Repeatable = ()
     show_output: bool = False
     reference: str | None = None
     reference_name: str | None = None
@@ -59,15 +59,17 @@ class HyperfineFlags:
 
     @property
     def view(self) -> View:
+        """How to show the result: its time unit and its order."""
         return View(_UNITS.get(self.time_unit or ""), self.sort == "mean-time")
 
     def hooks(self) -> dict[str, tuple[str, ...]]:
-        """A variant's settings that may name parameters."""
+        """Return the settings of a variant that these flags give. They may name parameters."""
         files = () if set(self.output) <= _STDOUT.keys() else self.output
         stdin = () if self.input == "null" else (self.input,)
         return {"setup": self.setup, "teardown": self.cleanup, "stdin": stdin, "output": files}
 
     def measure(self, runs: int | None) -> dict[str, Any]:
+        """Check the flags against `-r`, and return the keys of [measure] that they stand for."""
         if runs and (self.min_runs or self.max_runs):
             raise InputError("-r fixes the number of runs, so it leaves nothing to --min-runs or --max-runs.")
         if self.max_runs is not None and self.max_runs < max(2 * FEWEST_BLOCKS, self.min_runs or 0):
@@ -98,6 +100,7 @@ class HyperfineFlags:
         return [int(each) for each in self.ignore_exit_codes.split(",") if int(each)]
 
     def top_level(self, *, no_shell: bool) -> dict[str, Any]:
+        """Return the campaign's top-level `shell` key, if a flag sets it."""
         if no_shell and self.shell not in (None, "none"):
             raise InputError("-N means --shell none. Give one of them.")
         shell = False if no_shell else {"none": False, "default": True}.get(self.shell or "", self.shell)
@@ -106,6 +109,7 @@ class HyperfineFlags:
     def with_reference(
         self, commands: tuple[str, ...], names: tuple[str, ...]
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """Return the commands and their names with `--reference` first, as the baseline."""
         if self.reference is None:
             if self.reference_name:
                 raise InputError("--reference-name names the command of --reference. Give that too.")

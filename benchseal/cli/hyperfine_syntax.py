@@ -1,4 +1,4 @@
-"""What people type out of habit from hyperfine, where the parser alone would not understand or explain it."""
+"""Translating or explaining what people type out of habit from hyperfine, before the parser sees it."""
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches
@@ -8,7 +8,7 @@ from benchseal.errors import InputError
 _MARKUP = (
     "is not supported: a verdict's warnings need a format that benchseal escapes. Use --export-markdown."
 )
-LEFT_OUT = {
+UNSUPPORTED_FLAGS = {
     "--export-asciidoc": _MARKUP,
     "--export-orgmode": _MARKUP,
     "--min-benchmarking-time": "is not supported: a comparison goes on until its answer is known. "
@@ -17,15 +17,18 @@ LEFT_OUT = {
 }
 
 
-def translated(arguments: Sequence[str]) -> list[str]:
-    """`compare`'s arguments, with an optional value under a flag of its own."""
+def translate_arguments(arguments: Sequence[str]) -> list[str]:
+    """Rewrite hyperfine's arguments for the parser, and refuse the unsupported ones.
+
+    The parser has no optional values, so `--ignore-failure=CODES` becomes a flag of its own.
+    """
     words: list[str] = []
     for place, word in enumerate(arguments):
         if word == "--":
             return [*words, *arguments[place:]]
         flag, has_value, value = word.partition("=")
-        if flag in LEFT_OUT:
-            raise InputError(f"{flag} {LEFT_OUT[flag]}")
+        if flag in UNSUPPORTED_FLAGS:
+            raise InputError(f"{flag} {UNSUPPORTED_FLAGS[flag]}")
         if "HYPERFINE_ITERATION" in word:
             raise InputError(
                 "$HYPERFINE_ITERATION is not set, as runs are interleaved. Write {seed}, which differs "
@@ -39,7 +42,7 @@ def translated(arguments: Sequence[str]) -> list[str]:
 
 
 def hint(arguments: Sequence[str], commands: Collection[str]) -> str | None:
-    """For a line that names none of benchseal's commands, and is no slip of one."""
+    """Suggest `run` or `compare` for a command line that begins with no command, nor a typo of one."""
     first = arguments[0] if arguments else ""
     if first in commands or (first.isalpha() and get_close_matches(first, commands, cutoff=0.75)):
         return None

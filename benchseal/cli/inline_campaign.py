@@ -1,4 +1,4 @@
-"""What the commands that need no campaign file share: flags, and the way from those to a sealed run."""
+"""What commands without a campaign file share: their flags, and running the campaign that those describe."""
 
 import sys
 from collections.abc import Mapping
@@ -22,10 +22,11 @@ from benchseal.runner import driver
 from benchseal.schemas.result import Result
 
 _STDOUT = Path("-")
-_WITHOUT_BUDGET = 86_400.0  # seconds, so that no command is too slow
+_DEFAULT_BUDGET_SECONDS = 86_400.0  # so long that no command is too slow for it
 
 
 def repeated(*names: str, hyphens: bool = False) -> Parameter:
+    """Declare a flag that may be given several times. With `hyphens`, its value may begin with one."""
     return Parameter(name=names, show_default=False, json_list=False, allow_leading_hyphen=hyphens)
 
 
@@ -41,12 +42,13 @@ Lockstep = Annotated[bool | None, Parameter(negative="--no-lockstep")]
 Target = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
 
 
-def typed() -> str:
+def command_line() -> str:
+    """Return this process's command line, as the user could type it again."""
     return shell.display(["benchseal", *sys.argv[1:]])
 
 
 def blocks_of(runs: int | None, precision: float | None) -> int | None:
-    """Half of the runs go into each replicate."""
+    """Turn `-r` into the number of blocks in a replicate, which is half of the runs."""
     if runs is None:
         return None
     if runs < 2 * FEWEST_BLOCKS:
@@ -60,7 +62,7 @@ def blocks_of(runs: int | None, precision: float | None) -> int | None:
 
 
 def command_cases(lists: Lists, scans: Scans, step: str) -> dict[str, list[Scalar]]:
-    """Warns of a value that hyperfine would have split into words."""
+    """Turn `-L` and `-P` into cases, warning of any value that hyperfine would have split into words."""
     cases = {name: from_commands.parse_value_list(values) for name, values in lists}
     cases |= {name: from_commands.parse_value_range(name, first, last, step) for name, first, last in scans}
     for name, values in cases.items():
@@ -74,12 +76,16 @@ def command_cases(lists: Lists, scans: Scans, step: str) -> dict[str, list[Scala
 
 
 def claim_of(at_least: float | None, no_worse_than: float | None) -> dict[str, float]:
+    """Turn `--at-least` and `--no-worse-than` into a claim's keys."""
     given = {"at_least": at_least, "no_worse_than": no_worse_than}
     return {key: value for key, value in given.items() if value is not None}
 
 
 def exports_of(hyperfine: Target, csv: Target, markdown: Target, *, json: bool) -> dict[str, Path]:
-    """By kind, checked before anything is measured. If one takes stdout, all else goes to stderr."""
+    """Check the export flags before anything is measured, and return their paths by format.
+
+    If one of them takes stdout, all other output goes to stderr.
+    """
     given = {"hyperfine": hyperfine, "csv": csv, "markdown": markdown}
     exports = {kind: path for kind, path in given.items() if path}
     for path in exports.values():
@@ -91,21 +97,29 @@ def exports_of(hyperfine: Target, csv: Target, markdown: Target, *, json: bool) 
     return exports
 
 
-def budgeted(document: Mapping[str, Any], budget: float | None, *, explain: bool) -> dict[str, Any]:
-    """With its phases' limits. Given a budget or a precision, a close question is not cut short."""
-    total, measure = _WITHOUT_BUDGET if budget is None else budget, dict(document["measure"])
+def with_budget(document: Mapping[str, Any], budget: float | None, *, explain: bool) -> dict[str, Any]:
+    """Add each phase's time limit to a campaign, and a profile if `explain` is set.
+
+    Given a budget or a precision, the soft limit is dropped, so that a close question is not cut short.
+    """
+    total, measure = _DEFAULT_BUDGET_SECONDS if budget is None else budget, dict(document["measure"])
     if budget is not None or "precision" in measure:
         del measure["soft_limit"]
     shares = {"total": 1, "pilot": 0.2, "measurement": 0.28 if explain else 0.38, "freeze": 0.04}
-    made = {**document, "measure": measure, "budget": {key: total * share for key, share in shares.items()}}
+    with_limits = {
+        **document,
+        "measure": measure,
+        "budget": {key: total * share for key, share in shares.items()},
+    }
     if explain:
         from benchseal.config.explain import with_profile
 
-        return with_profile(made)
-    return made
+        return with_profile(with_limits)
+    return with_limits
 
 
 def project_of(document: Mapping[str, Any]) -> Project:
+    """Validate a campaign document as a project in the current folder."""
     return from_document(document, Path.cwd(), None, {})
 
 
@@ -118,8 +132,9 @@ def run_and_show(
     json: bool,
     view: View = AS_GIVEN,
 ) -> Result:
+    """Run a campaign document without Prefect, print its result and write its exports."""
     job = driver.start(
-        project_of(document), store=store, sign=sign, observer=TerminalProgress(), invocation=typed()
+        project_of(document), store=store, sign=sign, observer=TerminalProgress(), invocation=command_line()
     )
     result = drive_directly(job)
     present(result, job.run, json=json, view=view)

@@ -16,7 +16,7 @@ from benchseal.sanitizers import EvidenceReading, Kernel, detect
 from benchseal.text import count, duration, number, quantity, size
 
 _HEAD_CHARS = 8192
-_MANY = 20
+_MAX_STATISTICS_LISTED = 20
 _EXPORT_FIRST = {
     ".ncu-rep": "ncu --import FILE --csv --page raw --print-units base",
     ".nsys-rep": "nsys stats --report cuda_gpu_kern_sum --format csv FILE",
@@ -50,27 +50,27 @@ def inspect(
             raise InputError(
                 "--pattern reads text, while --select and --format read a known format. Keep one."
             )
-        return _samples(read_pattern([file], _checked(pattern)), json)
+        return _report_samples(read_pattern([file], _validate_pattern(pattern)), json)
     if select is None and format is None:
         from benchseal.machine.smi import looks_like_smi
 
         with open_text(file) as stream:
             head = stream.read(_HEAD_CHARS)
         if looks_like_smi(head):
-            return _devices(file, json)
+            return _report_devices(file, json)
         if looks_like_callgrind(head) or looks_folded(head) or file.suffix in (".folded", ".collapsed"):
             from benchseal.cli.inspect_profile import print_profile
 
             return _finish(print_profile(file, callgrind=looks_like_callgrind(head), quiet=json), json)
         if file.suffix in _EXPORT_FIRST:
             problem = f"{file}: is a binary report. Inspect the output of: {_EXPORT_FIRST[file.suffix]}"
-            return _samples(Reading(format="unknown", ok=False, problems=[problem]), json)
+            return _report_samples(Reading(format="unknown", ok=False, problems=[problem]), json)
         if evidence := detect([file], 0):
-            return _evidence(file, evidence, json)
-    return _samples(read_samples(file, select=select, format=format), json)
+            return _report_evidence(file, evidence, json)
+    return _report_samples(read_samples(file, select=select, format=format), json)
 
 
-def _checked(pattern: str) -> str:
+def _validate_pattern(pattern: str) -> str:
     try:
         groups = re.compile(pattern).groups
     except (re.error, OverflowError, RecursionError) as error:
@@ -81,6 +81,7 @@ def _checked(pattern: str) -> str:
 
 
 def _finish(document: dict[str, Any], json: bool) -> int:
+    """Print the JSON document or its problems, and return the exit code."""
     if json:
         console.print_json(document)
     else:
@@ -89,7 +90,7 @@ def _finish(document: dict[str, Any], json: bool) -> int:
     return 0 if document["ok"] else 1
 
 
-def _samples(reading: Reading, json: bool) -> int:
+def _report_samples(reading: Reading, json: bool) -> int:
     if not json:
         console.say(f"{reading.format}: {count(len(reading.samples), 'sample')}", style="bold")
         if reading.samples:
@@ -99,7 +100,7 @@ def _samples(reading: Reading, json: bool) -> int:
         for note in reading.notes:
             console.say(f"note: {note}", style="yellow")
         if reading.samples and len(reading.figures) > 1:
-            console.say(f"figures for --select: {_listed(reading.figures)}", style="dim")
+            console.say(f"figures for --select: {_list_figures(reading.figures)}", style="dim")
     return _finish(reading.document(), json)
 
 
@@ -118,15 +119,15 @@ def _print_samples(samples: list[Sample]) -> None:
     console.print_table(["benchmark", "value", "better", *titles], rows, right=["value", *titles])
 
 
-def _listed(figures: list[str]) -> str:
-    """A long list leaves out each figure's statistics, such as `latency.p99`."""
+def _list_figures(figures: list[str]) -> str:
+    """Join the figures' names. A long list leaves out their statistics, such as `latency.p99`."""
     stems = [figure for figure in figures if "." not in figure or figure.rpartition(".")[0] not in figures]
-    if len(figures) - len(stems) < _MANY:
+    if len(figures) - len(stems) < _MAX_STATISTICS_LISTED:
         return ", ".join(figures)
     return f"{', '.join(stems)}; --json also lists their statistics, such as .p99"
 
 
-def _evidence(file: Path, reading: EvidenceReading, json: bool) -> int:
+def _report_evidence(file: Path, reading: EvidenceReading, json: bool) -> int:
     if not json:
         counts = f" ({count(reading.errors, 'error')}, {count(reading.warnings, 'warning')})"
         shown = counts if reading.status in ("clean", "findings") else ""
@@ -167,7 +168,7 @@ def _plain_number(value: float) -> str:
     return f"{value:,.0f}" if value.is_integer() else number(value)
 
 
-def _devices(file: Path, json: bool) -> int:
+def _report_devices(file: Path, json: bool) -> int:
     from benchseal.machine.smi import read_smi
 
     state = read_smi(file)
@@ -178,9 +179,9 @@ def _devices(file: Path, json: bool) -> int:
             (
                 device.index,
                 device.name or "unknown",
-                _known(device.sm_clock_mhz, " MHz"),
-                _known(device.temperature_c, " C"),
-                _known(None if device.processes is None else len(device.processes)),
+                _or_unknown(device.sm_clock_mhz, " MHz"),
+                _or_unknown(device.temperature_c, " C"),
+                _or_unknown(None if device.processes is None else len(device.processes)),
                 "unknown" if device.throttle_reasons is None else ", ".join(device.throttle_reasons) or "no",
             )
             for device in state.devices
@@ -190,5 +191,5 @@ def _devices(file: Path, json: bool) -> int:
     return _finish(document, json)
 
 
-def _known(value: int | None, unit: str = "") -> str:
+def _or_unknown(value: int | None, unit: str = "") -> str:
     return "unknown" if value is None else f"{value}{unit}"

@@ -9,11 +9,14 @@ from benchseal.profiling.callgrind import read_callgrind
 from benchseal.readers.folded_stacks import Stack, UnreadableProfileError, read_folded
 from benchseal.text import count, number
 
-_MOST_SHOWN, _MOST_LISTED = 20, 1000
+_MAX_SHOWN, _MAX_IN_JSON = 20, 1000
 
 
-def _functions(stacks: Mapping[Stack, float]) -> list[dict[str, Any]]:
-    """`total` includes callees. It is known only as far as the stacks name callers."""
+def _function_costs(stacks: Mapping[Stack, float]) -> list[dict[str, Any]]:
+    """Return each function's `own` and `total` cost, costliest first.
+
+    `total` includes callees, and is known only as far as the stacks name callers.
+    """
     own: dict[str, float] = {}
     total: dict[str, float] = {}
     for stack, weight in stacks.items():
@@ -25,14 +28,18 @@ def _functions(stacks: Mapping[Stack, float]) -> list[dict[str, Any]]:
 
 
 def print_profile(file: Path, *, callgrind: bool, quiet: bool) -> dict[str, Any]:
-    """Returns the reading as JSON data."""
+    """Print a profile's costliest functions unless `quiet`, and return them as JSON data."""
     format, unit, problems = "callgrind" if callgrind else "folded", "weight", []
     stacks: Mapping[Stack, float] = {}
     try:
         unit, stacks = read_callgrind(file) if callgrind else (unit, read_folded(file))
     except UnreadableProfileError as error:
         problems.append(f"{file}: {error}. Record the profile again.")
-    unit, whole, functions = {"Ir": "instructions"}.get(unit, unit), sum(stacks.values()), _functions(stacks)
+    unit, whole, functions = (
+        {"Ir": "instructions"}.get(unit, unit),
+        sum(stacks.values()),
+        _function_costs(stacks),
+    )
     if not (whole or problems):
         problems.append(f"{file}: it holds no samples. Profile a longer run.")
     if callgrind:  # its file names only the nearest callers, or none
@@ -42,10 +49,10 @@ def print_profile(file: Path, *, callgrind: bool, quiet: bool) -> dict[str, Any]
         headers = ["function", unit, "share", "with callees"][: 3 if callgrind else 4]
         rows = [
             (each["name"], _figure(each["own"]), *(f"{each[key] / whole:.1%}" for key in list(each)[1:]))
-            for each in functions[:_MOST_SHOWN]
+            for each in functions[:_MAX_SHOWN]
         ]
         console.print_table(headers, rows, right=headers[1:])
-        if cheaper := len(functions[_MOST_SHOWN:]):
+        if cheaper := len(functions[_MAX_SHOWN:]):
             console.say(f"and {count(cheaper, 'cheaper function')}", "dim")
     return {
         "format": format,
@@ -53,8 +60,8 @@ def print_profile(file: Path, *, callgrind: bool, quiet: bool) -> dict[str, Any]
         "status": "unavailable" if problems else "recorded",
         "unit": unit,
         "total": whole,
-        "functions": functions[:_MOST_LISTED],
-        "functions_omitted": len(functions[_MOST_LISTED:]),
+        "functions": functions[:_MAX_IN_JSON],
+        "functions_omitted": len(functions[_MAX_IN_JSON:]),
         "problems": problems,
     }
 

@@ -130,14 +130,14 @@ def run(
     received: list[int] = []
     running: list[int] = []
 
-    def pass_on(number: int) -> None:
+    def forward_signal(number: int) -> None:
         received.append(number)
         if not running:
             if len(received) > 1:
                 raise KeyboardInterrupt
         elif len(received) > 1:
             signal_tree(running[0], getattr(signal, "SIGKILL", signal.SIGTERM))
-        elif number != signal.SIGINT or not _has_the_terminal():  # Ctrl-C reaches the command by itself
+        elif number != signal.SIGINT or not _is_in_foreground():  # Ctrl-C reaches the command by itself
             signal_tree(running[0], number)
 
     def started(pid: int) -> None:
@@ -145,7 +145,7 @@ def run(
         if received:  # it came while the command was being started
             signal_tree(pid, received[0])
 
-    _on_signals(pass_on)
+    _on_signals(forward_signal)
     from benchseal.monitor.command import run_monitored, signal_tree
     from benchseal.output.terminal import console
 
@@ -179,7 +179,7 @@ def shim() -> int:
     return 0
 
 
-def _has_the_terminal() -> bool:
+def _is_in_foreground() -> bool:
     if sys.platform != "win32":
         with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
@@ -187,7 +187,7 @@ def _has_the_terminal() -> bool:
 
 
 def _show_row(line: str) -> None:
-    # Past sys.stderr's lock, which a thread blocked on a full pipe would hold for ever.
+    # Bypass sys.stderr's lock, which a thread blocked on a full pipe would hold for ever.
     os.write(sys.stderr.fileno(), f"{line}\n".encode())
 
 

@@ -46,21 +46,24 @@ def nightly(
         "store": store,
         "fail_on": fail_on,
     }
-    night = _directly(campaigns, options) if direct else _in_flow(campaigns, options)
+    night = _run_directly(campaigns, options) if direct else _run_in_flow(campaigns, options)
     errors = [f"{each.title}: {each.error}" for each in night.campaigns if each.error]
     if night.exit_code() == InputError.exit_code:
         raise InputError("\n".join(errors))
     for error in errors:
         console.note(f"error: {error}", "red")
-    console.print_json(night.document()) if json else _show(night)
+    if json:
+        console.print_json(night.document())
+    else:
+        _show(night)
     return night.exit_code()
 
 
-def _directly(campaigns: list[str], options: dict[str, Any]) -> Night:
+def _run_directly(campaigns: list[str], options: dict[str, Any]) -> Night:
     return run_night(campaigns, observer=TerminalProgress(), **options)
 
 
-def _in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
+def _run_in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
     from benchseal.deployments.launch import prefect_api
     from benchseal.flows.nightly_evidence import Caller, caller, nightly_evidence
 

@@ -9,8 +9,8 @@ from benchseal.output.terminal import console
 
 
 @contextlib.contextmanager
-def reading(reference: str, store: str | None, *, keep: bool = False) -> Iterator[Opened]:
-    """`open_run`, with a warning when what arrived is not what was sealed."""
+def open_unverified(reference: str, store: str | None, *, keep: bool = False) -> Iterator[Opened]:
+    """Open a run as `open_run` does, and warn if its files are not those that were sealed."""
     with open_run(reference, store, keep=keep) as opened:
         folder, is_checked = opened.run.folder, opened.archive and opened.run.sealed
         altered = fixity_problems(folder, missing_output(folder)) if is_checked else ()

@@ -36,7 +36,7 @@ def proxy_stats(
         return 0
     taken: list[proxy.Capture] = []
 
-    def tell(capture: proxy.Capture) -> None:
+    def on_capture(capture: proxy.Capture) -> None:
         taken.append(capture)
         console.note(f"Capture {len(taken)} of {count}, from pid {capture.pid}")
 
@@ -47,7 +47,7 @@ def proxy_stats(
             interval=1.0 if interval is None else interval,
             stats_file=stats_file,
             timeout=timeout,
-            on_capture=tell,
+            on_capture=on_capture,
         )
     except (proxy.SeriesError, KeyboardInterrupt):
         # A failure leaves stdout empty, and captures cannot be taken again.

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.inline_campaign import budgeted, project_of
-from benchseal.cli.python_options import Options, from_here
+from benchseal.cli.inline_campaign import project_of, with_budget
+from benchseal.cli.python_options import PythonOptions, relative_if_inside_cwd
 from benchseal.errors import InputError
 from benchseal.kinds.functions.preflight import find_tests
 from benchseal.output.terminal.progress import TerminalProgress
@@ -20,7 +20,7 @@ def pytest(
     *arguments: str,
     keywords: Annotated[str | None, Parameter(name="-k")] = None,
     marks: Annotated[str | None, Parameter(name="-m")] = None,
-    options: Options | None = None,
+    options: PythonOptions | None = None,
 ) -> int:
     """Compare revisions on the tests that use pytest-benchmark's fixture. The first is the baseline.
 
@@ -30,16 +30,20 @@ def pytest(
         keywords: Only the tests that match this expression, as in pytest.
         marks: Only the tests with these marks, as in pytest.
     """
-    options = options or Options()
-    words = [*map(from_here, arguments), *["-k", keywords] * bool(keywords), *["-m", marks] * bool(marks)]
+    options = options or PythonOptions()
+    words = [relative_if_inside_cwd(each) for each in arguments]
+    if keywords:
+        words += ["-k", keywords]
+    if marks:
+        words += ["-m", marks]
     if options.claim and len(options.revs) < 2:
         raise InputError("A claim compares a revision with the first one. Give --rev twice.")
-    table = {"pytest": [options.literal(str(word)) for word in words]}
+    table = {"pytest": [options.escape_placeholders(word) for word in words]}
     document = options.document("pytest", ["tests"], table, _SOFT_LIMIT)
     for variant in document["variants"].values():
         del variant["command"]
     document["cases"] = {"test": [""]}
-    project = project_of(budgeted(document, options.budget, explain=False))
+    project = project_of(with_budget(document, options.budget, explain=False))
     store = open_store(options.store).root
     found = find_tests(project, lambda: preflight_context(project, store, TerminalProgress()))
     (baseline, first), *others = found.items()

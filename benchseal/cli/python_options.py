@@ -1,4 +1,4 @@
-"""What `timeit` and `pytest` share: their flags, and the way from those to a sealed run."""
+"""What `timeit` and `pytest` share: their flags, and running the campaign that those describe."""
 
 import hashlib
 import json as json_format
@@ -21,15 +21,18 @@ from benchseal.masking import Masker
 from benchseal.records import Scalar
 
 
-def from_here(path: str) -> str:
-    """An absolute path inside this folder would tie the run to this machine, and miss a checkout."""
+def relative_if_inside_cwd(path: str) -> str:
+    """Make an absolute path inside the current folder relative.
+
+    Left absolute, it would tie the run to this machine, and would not lead into a revision's checkout.
+    """
     inside = os.path.isabs(path) and Path(path).is_relative_to(Path.cwd())
     return Path(os.path.relpath(path)).as_posix() if inside else path
 
 
 @Parameter(name="*")
 @dataclass
-class Options:
+class PythonOptions:
     """The flags of both commands.
 
     Args:
@@ -80,17 +83,17 @@ class Options:
             self.export_json, self.export_csv, self.export_markdown, json=self.json
         )
 
-    def literal(self, text: str, *known: str) -> str:
-        """With no placeholder but these, and {here} where there are revisions."""
-        return escape_unknown(text, {*known, *["here"] * bool(self.revs)})
+    def escape_placeholders(self, text: str, *known: str) -> str:
+        """Escape every placeholder in `text` except `known`, and {here} if there are revisions."""
+        return escape_unknown(text, {*known, "here"} if self.revs else set(known))
 
     def _interpreter(self) -> str:
-        """One that is named by its path is the user's own, whatever the revision."""
+        """Return the Python to run. One named by its path is in the user's folder, whatever the revision."""
         if self.python is None:
             return "python" if shutil.which("python") or not shutil.which("python3") else "python3"
-        path = from_here(self.python)
+        path = relative_if_inside_cwd(self.python)
         by_path = os.path.dirname(self.python) and not (os.path.isabs(path) or path.startswith("{here}"))
-        return self.literal(f"{'{here}' if self.revs else '.'}/{path}" if by_path else path)
+        return self.escape_placeholders(f"{'{here}' if self.revs else '.'}/{path}" if by_path else path)
 
     def document(
         self,
@@ -101,7 +104,10 @@ class Options:
         names: Sequence[str] = (),
         cases: dict[str, list[Scalar]] | None = None,
     ) -> dict[str, Any]:
-        """`compare`'s campaign for these texts, with `table` as [functions]. Each is still a `command`."""
+        """Build `compare`'s campaign for these texts, with `table` as [functions].
+
+        Each variant still has its text as `command`, which the caller replaces.
+        """
         self._exports()  # a bad target is refused before any tests are collected
         measure = {"margin": self.margin, "timeout": self.timeout, "precision": self.precision}
         measure |= {"blocks": inline_campaign.blocks_of(self.runs, self.precision), "soft_limit": soft_limit}
@@ -119,12 +125,13 @@ class Options:
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
             "functions": table | {"python": self._interpreter()},
-            "inputs": list(map(self.literal, self.inputs)),
+            "inputs": list(map(self.escape_placeholders, self.inputs)),
             **({"cpus": self.cpus} if self.cpus else {}),
         }
 
     def run(self, document: dict[str, Any]) -> int:
-        document = inline_campaign.budgeted(document, self.budget, explain=self.explain)
+        """Run a campaign document, print its result and return the exit code."""
+        document = inline_campaign.with_budget(document, self.budget, explain=self.explain)
         result = inline_campaign.run_and_show(
             document, self._exports(), store=self.store, sign=self.sign, json=self.json
         )

@@ -17,8 +17,8 @@ from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
-from benchseal.reproduce.prepare import NotVerifiedError, Prepared, prepare
-from benchseal.reproduce.preview import disclose, exact
+from benchseal.reproduce.prepare import NotVerifiedError, PreparedReproduction, prepare
+from benchseal.reproduce.preview import escape_untrusted, preview_sections
 from benchseal.runner.driver import start_reproduction
 
 _SIGNED = {
@@ -62,7 +62,7 @@ def reproduce(
         raise InputError(f"--budget is {budget:g}. Give a number of seconds above zero.")
     secrets = parse_overrides(settings)
     with (
-        _said_in_json(json),
+        _json_error_if_unverified(json),
         prepare(
             bundle,
             repo=repo,
@@ -76,7 +76,7 @@ def reproduce(
     ):
         _show(prepared)
         if not yes:
-            _ask()
+            _ask_for_consent()
         invocation = shell.display(["benchseal", "reproduce", Path(bundle).name])
         job = start_reproduction(
             prepared, store=store, sign=sign, observer=TerminalProgress(), invocation=invocation
@@ -93,8 +93,8 @@ def reproduce(
 
 
 @contextlib.contextmanager
-def _said_in_json(json: bool) -> Iterator[None]:
-    """Exit 1 comes with a document, and there is no result to print."""
+def _json_error_if_unverified(json: bool) -> Iterator[None]:
+    """Print a failed verification as JSON under `--json`, since exit code 1 always comes with a document."""
     try:
         yield
     except NotVerifiedError as error:
@@ -103,11 +103,11 @@ def _said_in_json(json: bool) -> Iterator[None]:
         raise
 
 
-def _show(prepared: Prepared) -> None:
+def _show(prepared: PreparedReproduction) -> None:
     found = prepared.verification
-    console.note(f"Run {exact(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
-    console.note(f"It found: {exact(found.result and found.result.summary)}")
-    for title, lines in disclose(prepared):
+    console.note(f"Run {escape_untrusted(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
+    console.note(f"It found: {escape_untrusted(found.result and found.result.summary)}")
+    for title, lines in preview_sections(prepared):
         console.note(f"\n{title}:", "bold")
         console.note("\n".join(f"  {line}" for line in lines))
     console.note(
@@ -117,7 +117,7 @@ def _show(prepared: Prepared) -> None:
     )
 
 
-def _ask() -> None:
+def _ask_for_consent() -> None:
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError("Nothing was run. There is no terminal to ask at: read the above, then add --yes.")
     console.note("Run them? Type yes:", "bold")

@@ -1,4 +1,4 @@
-"""`run`, `resume`, `retry` and `init`."""
+"""`run`, `resume` and `retry`."""
 
 from importlib import util
 from pathlib import Path
@@ -66,7 +66,7 @@ def run(
         return _print_plan(project, json)
     require_prefect(direct)
     job = driver.start(project, store=store, follows=follows, sign=sign, observer=TerminalProgress())
-    return _go(job, None, direct, json, fail_on)
+    return _drive_and_show(job, None, direct, json, fail_on)
 
 
 def resume(
@@ -91,7 +91,7 @@ def resume(
         sign=sign,
         observer=TerminalProgress(),
     )
-    return _go(job, None, direct, json, fail_on)
+    return _drive_and_show(job, None, direct, json, fail_on)
 
 
 def retry(
@@ -123,20 +123,22 @@ def retry(
         sign=sign,
         observer=TerminalProgress(),
     )
-    return _go(job, driver.review(job, reason, add_budget), direct, json, fail_on)
+    return _drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
 
 
 def require_prefect(direct: bool) -> None:
+    """Raise InputError if Prefect is needed and not installed."""
     if not direct and util.find_spec("prefect") is None:
         raise InputError("Prefect is not installed. Install it, or add --direct to run without it.")
 
 
 def drive_directly(job: Job, review: Review | None = None) -> Result:
+    """Run a job's phases without Prefect, treating termination signals as Ctrl-C."""
     with signals_as_interrupts():
         return driver.drive(job, review=review)
 
 
-def _go(job: Job, review: Review | None, direct: bool, json: bool, fail_on: FailOn) -> int:
+def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, fail_on: FailOn) -> int:
     job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
     if direct:
         result = drive_directly(job, review)

@@ -1,6 +1,6 @@
 """`list`, `show` and `upload`."""
 
-from benchseal.cli.opening import reading
+from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption
 from benchseal.errors import InputError, suggest
 from benchseal.output.summaries import read_result, read_summaries
@@ -46,7 +46,7 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
 
 def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Show one run's phases, ledger and verdicts."""
-    with reading(run, store, keep=True) as opened:
+    with open_unverified(run, store, keep=True) as opened:
         present(read_result(opened.run), opened.run, json=json, ledger=True, in_store=not opened.archive)
     return 0
 

@@ -93,13 +93,13 @@ def draft(
 
 
 def _show(report: spark.AuditReport, path: Path, json: bool) -> int:
-    tell = note if json else say
+    show_line = note if json else say
     for route, status in report.statuses().items():
         findings = [finding for finding in report.findings if finding.route == route]
         tally = f" ({count(len(findings), 'finding')})" if findings else ""
-        tell(f"{route}: {status}{tally}", "green" if status == "passed" else "red")
+        show_line(f"{route}: {status}{tally}", "green" if status == "passed" else "red")
         for finding in findings:
-            tell(f"  {finding}")
+            show_line(f"  {finding}")
     _warn(report.warnings)
     note(f"Report: {path}")
     if json:

@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 
 from benchseal.cli.inline_campaign import Lists, repeated
-from benchseal.cli.python_options import Options
+from benchseal.cli.python_options import PythonOptions
 from benchseal.config import from_commands
 from benchseal.config.placeholders import PLACEHOLDER
 from benchseal.errors import InputError
@@ -12,8 +12,11 @@ from benchseal.errors import InputError
 _SOFT_LIMIT = 4.0  # seconds a replicate
 
 
-def _without_own(match: re.Match[str]) -> str:
-    """A command has these two placeholders. In a statement they are an f-string's."""
+def _escape_command_placeholders(match: re.Match[str]) -> str:
+    """Escape {out} and {seed}.
+
+    A command has these placeholders, but in a statement they are an f-string's.
+    """
     return f"{{{match[0]}}}" if match[2] in ("out", "seed") else match[0]
 
 
@@ -22,7 +25,7 @@ def timeit(
     setup: Annotated[tuple[str, ...], repeated("--setup", "-s")] = (),
     names: Annotated[tuple[str, ...], repeated("--name")] = (),
     lists: Lists = (),
-    options: Options | None = None,
+    options: PythonOptions | None = None,
 ) -> int:
     """Compare Python statements in alternating batches, and seal the result. The first is the baseline.
 
@@ -32,7 +35,7 @@ def timeit(
         names: A name for the statement in the same position.
         lists: NAME A,B,C: compare for each value of {NAME}, in the setup or the statements.
     """
-    options = options or Options()
+    options = options or PythonOptions()
     if not statements or not all(each.strip() for each in statements):
         raise InputError(
             "Give the statements, as in: benchseal timeit -s 'xs = [1] * 99' 'sum(xs)' 'len(xs)'"
@@ -40,8 +43,8 @@ def timeit(
     if len(names) > max(len(statements), len(options.revs)):
         raise InputError(f"--name is given {len(names)} times for {len(statements)} statements.")
     cases = {name: from_commands.parse_value_list(values) for name, values in lists}
-    table = {"setup": options.literal("\n".join(setup), *cases)}
+    table = {"setup": options.escape_placeholders("\n".join(setup), *cases)}
     document = options.document("timeit", statements, table, _SOFT_LIMIT, names, cases)
     for variant in document["variants"].values():
-        variant["statement"] = PLACEHOLDER.sub(_without_own, variant.pop("command"))
+        variant["statement"] = PLACEHOLDER.sub(_escape_command_placeholders, variant.pop("command"))
     return options.run(document)

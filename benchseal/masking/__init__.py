@@ -5,9 +5,9 @@ secrets from variables and credential files, `masker` hides them, and `scan` loo
 must not be altered.
 """
 
-from benchseal.masking.forms import MASK
 from benchseal.masking.masker import Masker
 from benchseal.masking.names import looks_secret
+from benchseal.masking.patterns import MASK
 from benchseal.masking.profiles import ISOLATED_MARK, WITHHELD
 from benchseal.masking.values import secrets_in
 

@@ -2,7 +2,7 @@
 
 import re
 
-from benchseal.masking.forms import MASK
+from benchseal.masking.patterns import MASK
 
 FIRST_FULLY_MASKED_SCHEMA = 3
 

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from benchseal.masking import forms, profiles, reading, values
-from benchseal.masking.forms import MASK, SHORTEST, Span
+from benchseal.masking import file_chunks, profiles, values
+from benchseal.masking import patterns as forms
 from benchseal.masking.names import looks_secret
+from benchseal.masking.patterns import MASK, MIN_SECRET_LENGTH, Span
 
 
 class Masker:
@@ -107,11 +108,11 @@ class Masker:
 
     def _spans(self, text: str, known: Iterable[str]) -> Iterator[Span]:
         yield from _occurrences(text, known)
-        yield from forms.everywhere(text, self._public)
+        yield from forms.in_command_text(text, self._public)
 
     def holds_secret(self, path: Path) -> bool:
         """Whether a file holds a known secret."""
-        return profiles.holds(path, *_as_bytes(self._secrets))
+        return profiles.file_contains(path, *_as_bytes(self._secrets))
 
     def finds_secret(self, chunk: str) -> bool:
         """Whether a piece of a file, as `reading` gives it, holds a known secret."""
@@ -138,8 +139,8 @@ class Masker:
         hidden = self._secrets if known_only else self._secrets | self._private
         known = [value.decode("latin-1") for value in _as_bytes(hidden)]
         with path.open("rb") as stream:
-            for offset, text in reading.chunks(stream):
-                by_form = reading.is_text(text) and not known_only
+            for offset, text in file_chunks.chunks(stream):
+                by_form = file_chunks.is_text(text) and not known_only
                 for start, end in self._spans(text, known) if by_form else _occurrences(text, known):
                     if not _is_number(text[start:end]):
                         yield offset + start, offset + end
@@ -160,7 +161,7 @@ def _spellings(found: Iterable[str]) -> set[str]:
     return {
         spelling
         for value in found
-        if len(value) >= SHORTEST and MASK not in value
+        if len(value) >= MIN_SECRET_LENGTH and MASK not in value
         for spelling in (value, value.replace("'", "'\"'\"'"), json.dumps(value)[1:-1], repr(value)[1:-1])
     }
 

@@ -14,7 +14,7 @@ _NSYS_REPORTS = (".nsys-rep", ".qdrep", ".qdstrm")
 _NSYS_EXPORTS = (".sqlite", ".h5", ".arrows")
 
 
-def holds(path: Path, *values: bytes) -> bool:
+def file_contains(path: Path, *values: bytes) -> bool:
     """Whether a file holds any of these values."""
     if not values or not path.stat().st_size:
         return False
@@ -24,7 +24,7 @@ def holds(path: Path, *values: bytes) -> bool:
 
 def _is_by_nsys(path: Path) -> bool:
     return path.suffix in _NSYS_REPORTS or (
-        path.suffix in _NSYS_EXPORTS and holds(path, b"TARGET_INFO_SYSTEM_ENV")
+        path.suffix in _NSYS_EXPORTS and file_contains(path, b"TARGET_INFO_SYSTEM_ENV")
     )
 
 
@@ -35,9 +35,9 @@ def is_profile(path: Path) -> bool:
 
 def withhold_if_unsafe(path: Path, secrets: list[bytes]) -> None:
     """Replace a profile by a note if it may hold a secret."""
-    if _is_by_nsys(path) and not holds(path, ISOLATED_MARK.encode()):
+    if _is_by_nsys(path) and not file_contains(path, ISOLATED_MARK.encode()):
         _withhold(path, "nsys could see other processes, and records their variables and arguments")
-    elif holds(path, *secrets):
+    elif file_contains(path, *secrets):
         _withhold(path, "the profiled command had a secret in its arguments or its variables")
 
 

@@ -4,7 +4,7 @@ import io
 from collections.abc import Collection
 from pathlib import Path
 
-from benchseal.masking import forms, names, reading
+from benchseal.masking import file_chunks, names, patterns
 from benchseal.masking.masker import Masker
 
 HOLDS_A_SECRET = "it holds the value of a secret"
@@ -22,7 +22,7 @@ def in_source(
     A committed test or example is expected to hold made-up credentials, so only a known secret counts there.
     """
     is_harmless = name in public or (committed and names.is_example(name))
-    for inner, text in reading.contents(name, io.BytesIO(data)):
+    for inner, text in file_chunks.contents(name, io.BytesIO(data)):
         if masker.finds_secret(text):
             return HOLDS_A_SECRET
         if is_harmless:
@@ -31,7 +31,11 @@ def in_source(
             return NAMED_LIKE_A_CREDENTIAL
         is_plain = names.is_settings_file(inner) or inner.endswith(_SHELL_SUFFIXES)
         is_data = len(text) > _LARGEST_SETTINGS
-        find = forms.everywhere if is_plain and not is_data and reading.is_text(text) else forms.in_code
+        find = (
+            patterns.in_command_text
+            if is_plain and not is_data and file_chunks.is_text(text)
+            else patterns.in_code
+        )
         if any(find(text, public)):
             return _LOOKS_SECRET
     return NAMED_LIKE_A_CREDENTIAL if not is_harmless and names.is_credential_file(name, public) else None
@@ -43,9 +47,9 @@ def in_sealed_file(path: Path, masker: Masker, public: Collection[str], *, is_re
     A record of benchseal's own pairs names such as `secrets.py` with hashes, so names prove nothing there.
     """
     with path.open("rb") as stream:
-        for _, text in reading.contents(path.name, stream):
+        for _, text in file_chunks.contents(path.name, stream):
             if masker.finds_secret(text):
                 return HOLDS_A_SECRET
-            if any(forms.unmistakable(text) if is_record else forms.in_code(text, public)):
+            if any(patterns.unmistakable(text) if is_record else patterns.in_code(text, public)):
                 return _LOOKS_SECRET
     return None

@@ -7,9 +7,9 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
-from benchseal.masking import forms, names
+from benchseal.masking import names, patterns
 
-SHORTEST_PRIVATE = 8
+MIN_PRIVATE_LENGTH = 8
 _LARGEST_CREDENTIAL_FILE = 64 << 10
 # These describe the session, the machine or the CI job. Error messages are hard to read without them.
 _DESCRIPTIVE = re.compile(
@@ -28,7 +28,9 @@ def secrets_in(
     """Collect the values under secret names, and the secrets written into other values or into `texts`."""
     given = {name: str(value) for name, value in variables.items() if name not in public}
     return {value for name, value in given.items() if names.looks_secret(name, public)} | {
-        text[start:end] for text in (*given.values(), *texts) for start, end in forms.everywhere(text, public)
+        text[start:end]
+        for text in (*given.values(), *texts)
+        for start, end in patterns.in_command_text(text, public)
     }
 
 
@@ -57,7 +59,7 @@ def private_values(public: Collection[str] = ()) -> set[str]:
 
 
 def _could_be_secret(value: str) -> bool:
-    return len(value) >= SHORTEST_PRIVATE and not all(map(_is_local_path, value.split(os.pathsep)))
+    return len(value) >= MIN_PRIVATE_LENGTH and not all(map(_is_local_path, value.split(os.pathsep)))
 
 
 def _is_local_path(value: str) -> bool:

@@ -53,7 +53,9 @@ def variables(own: OwnFiles[RunReader], workspace: Workspace) -> dict[str, str]:
     tables = [campaign.env, *(each.env for each in campaign.variants.values())]
     if workspace.programs and not any("PATH" in table for table in tables):
         found["PATH"] = os.pathsep.join([*dict.fromkeys(map(str, workspace.programs)), "${PATH}"])
-    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (roots := _editable_package_roots(own, workspace)):
+    if not any("PYTHONPATH" in each for each in (*tables, own.text)) and (
+        roots := _editable_package_roots(own, workspace)
+    ):
         given = found.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
         found["PYTHONPATH"] = os.pathsep.join(filter(None, [given, *roots]))
     return found
@@ -76,7 +78,7 @@ def _editable_package_roots(own: OwnFiles[RunReader], workspace: Workspace) -> l
     return sorted({folder for folder, name in places if name and copies[name] == 1})
 
 
-def move_programs(own: OwnFiles[RunReader], workspace: Workspace) -> None:
+def relocate_programs(own: OwnFiles[RunReader], workspace: Workspace) -> None:
     """Map each installed program that a command names by its path to its counterpart on this machine."""
     restored_paths = {each.name.removeprefix(EXECUTABLE) for each in own} | {each.place for each in own}
     frozen = {
@@ -102,18 +104,24 @@ def move_programs(own: OwnFiles[RunReader], workspace: Workspace) -> None:
             if is_in_workspace:  # pin the path, which would otherwise be relocated with its folder
                 workspace.moves[word] = own_path
             continue
-        supplied = workspace.local_repo and is_in_workspace and workspace.local_repo.base / os.path.relpath(here, workspace.root)
+        supplied = (
+            workspace.local_repo
+            and is_in_workspace
+            and workspace.local_repo.base / os.path.relpath(here, workspace.root)
+        )
         names = [name, *(["python3", "python"] if _PYTHON.fullmatch(name) else [])]
         if supplied and os.path.isfile(supplied):
             workspace.moves[word] = os.path.normpath(supplied)
         elif len({spells(each, word) for each in variants}) > 1:
-            workspace.problems.append(f"{word} is missing. Only some variants run it, so no other can stand in")
+            workspace.problems.append(
+                f"{word} is missing. Only some variants run it, so no other can stand in"
+            )
         elif (found := next(filter(None, map(shutil.which, names)), None)) and found not in used_programs:
             workspace.moves[word] = os.path.abspath(found)
             used_programs.add(found)
 
 
-def require_what_is_compared(own: OwnFiles[RunReader], workspace: Workspace) -> None:
+def check_search_paths(own: OwnFiles[RunReader], workspace: Workspace) -> None:
     """Add a problem for each missing folder or library in a variant's search paths.
 
     A loader skips a missing path, so the variant would silently run the baseline's code.
@@ -129,7 +137,7 @@ def require_what_is_compared(own: OwnFiles[RunReader], workspace: Workspace) -> 
                 workspace.problems.append(f"{entry} is missing, and {name} looks there for its code")
 
 
-def packages(own: OwnFiles[RunReader]) -> dict[str, str]:
+def installed_packages(own: OwnFiles[RunReader]) -> dict[str, str]:
     """Return the versions of the packages that the original imported, as installed for the Python on PATH."""
     python = shutil.which("python") or shutil.which("python3")
     sites = sorted(Path(python).parent.parent.glob("lib/p*/*-packages")) if python else []

@@ -37,6 +37,7 @@ class RestoredRepository:
 
     `left_out` lists, as `REV:PATH`, the files and submodules that the checkouts will lack.
     """
+
     def __init__(self, own: OwnFiles[RunReader], workspace: Workspace) -> None:
         self._own, self._layout, self._sources = own, workspace, Sources(own.contents)
         self._clone = workspace.local_repo.repository() if workspace.local_repo else None
@@ -75,7 +76,9 @@ class RestoredRepository:
         git(top, "init", "-q", "--template=", *hash_option)
         repository, shallow_commits = Repository(top, top / ".git"), [commit]
         if clone:
-            _append_new_lines(repository.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")])
+            _append_new_lines(
+                repository.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")]
+            )
             tags = clone.ask("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
             repository.ask("update-ref", "--stdin", feed=tags and tags + "\n")
             shallow = clone.common / "shallow"
@@ -96,14 +99,19 @@ class RestoredRepository:
             repository = self._init_repository(part.prefix, part.commit, part.repository)
             if uncommitted:
                 shutil.copytree(
-                    uncommitted.objects, repository.git_dir / "objects", dirs_exist_ok=True, copy_function=_copy_if_absent
+                    uncommitted.objects,
+                    repository.git_dir / "objects",
+                    dirs_exist_ok=True,
+                    copy_function=_copy_if_absent,
                 )
         if uncommitted:
             self._save_snapshot(uncommitted)
 
     def _save_snapshot(self, uncommitted: Snapshot) -> None:
         write_json(
-            snapshot.restored_snapshot_path(Repository(self._top, self._top / ".git"), uncommitted.sha256 or ""),
+            snapshot.restored_snapshot_path(
+                Repository(self._top, self._top / ".git"), uncommitted.sha256 or ""
+            ),
             dict(uncommitted),
         )
 
@@ -157,7 +165,8 @@ class RestoredRepository:
         """
         workspace, rev, reasons = self._layout, revision.rev, self._sources.index.left_out
         if any(
-            reasons.get(f"{rev}:{path}") in (source_cache.TOO_MUCH, source_cache.CHANGED) for path in missing_paths
+            reasons.get(f"{rev}:{path}") in (source_cache.TOO_MUCH, source_cache.CHANGED)
+            for path in missing_paths
         ):
             raise GitError(
                 f"the bundle holds only a part of {rev}, and needs a clone with commit {revision.commit}"

@@ -16,7 +16,7 @@ from benchseal.files import work_folder
 from benchseal.freeze.provenance import is_environment
 from benchseal.revisions.git import Repository, fields, git
 
-MOST_FILES = 50_000
+MAX_FILES = 50_000
 _SKIPPED_NAMES = (".git", ".benchseal", "__pycache__")
 _ABSOLUTE = re.compile(r"""(?<![\w.~}/])/[^\s"'=:;,<>|&()]+""")
 _SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)/")
@@ -24,6 +24,7 @@ _SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)/")
 
 class LocalRepository:
     """Finds a run's files in the user's copy. `top` is that copy, and `base` the campaign's folder in it."""
+
     def __init__(self, given: Path, files: Sequence[OwnFile], hints: Sequence[str]) -> None:
         """Choose as `base` the folder that holds most of `files`. `hints` are paths where it may lie."""
         self.top = given.expanduser().resolve()
@@ -47,7 +48,7 @@ class LocalRepository:
 
     @cached_property
     def _files(self) -> list[Path]:
-        return list(itertools.islice(self._walk(), 4 * MOST_FILES))
+        return list(itertools.islice(self._walk(), 4 * MAX_FILES))
 
     def _walk(self) -> Iterator[Path]:
         own = work_folder().resolve()
@@ -57,7 +58,9 @@ class LocalRepository:
                 name
                 for name in sorted(folders)
                 if not (
-                    name in _SKIPPED_NAMES or is_environment(os.path.join(parent, name)) or Path(parent, name) == own
+                    name in _SKIPPED_NAMES
+                    or is_environment(os.path.join(parent, name))
+                    or Path(parent, name) == own
                 )
             ]
             yield from (Path(parent, name) for name in sorted(files + links) if name not in _SKIPPED_NAMES)

@@ -13,7 +13,7 @@ from benchseal.masking import MASK
 from benchseal.store.reader import RunReader
 
 
-def as_written(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
+def read_unmasked(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
     """Read the unmasked values of the frozen campaign file, if it was restored.
 
     Only that file still has the values that looked secret and were not.
@@ -29,20 +29,19 @@ def as_written(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dic
     return {}
 
 
-def restored(campaign: Any, stored: Any, written: Any) -> Any:
+def unmask(campaign: Any, stored: Any, written: Any) -> Any:
     """Return `campaign` with the value from `written` wherever `stored` is masked."""
     if isinstance(stored, dict) and isinstance(written, dict):
-        return {key: restored(value, stored.get(key), written.get(key)) for key, value in campaign.items()}
+        return {key: unmask(value, stored.get(key), written.get(key)) for key, value in campaign.items()}
     if isinstance(stored, list) and isinstance(written, list) and len(stored) == len(written):
-        return list(map(restored, campaign, stored, written))
+        return list(map(unmask, campaign, stored, written))
     return written if isinstance(stored, str) and MASK in stored and written is not None else campaign
 
 
 def problems(
     stored: Mapping[str, Any], written: Mapping[str, Any], given: Mapping[str, str]
 ) -> Iterator[str]:
-    """Yield a problem for each secret that is still missing, and each `--set` in `given` that is no secret.
-    """
+    """Yield a problem for each missing secret, and for each `--set` in `given` that is no secret."""
     hidden, known = (
         [name for name, value in stored["vars"].items() if MASK in str(value)],
         dict(leaves(written)),

@@ -30,12 +30,14 @@ _NEEDS_NO_QUOTES = re.compile(r"[\w@+:./-]+")
 
 class NotVerifiedError(BenchsealError):
     """The bundle does not verify, so nothing from it may run."""
+
     exit_code = 1
 
 
 @dataclass
-class Prepared:
+class PreparedReproduction:
     """A reproduction whose files are in place, and which waits for the user's consent."""
+
     verification: Verification
     campaign: dict[str, Any]  # as it will run, except for the user's own secrets
     selection: Any
@@ -61,7 +63,7 @@ def prepare(
     key: str | Path | None = None,
     freeze: str | None = None,
     store: str | Path | None = None,
-) -> Iterator[Prepared]:
+) -> Iterator[PreparedReproduction]:
     """Verify a bundle and restore its files. On leaving, they are removed again unless a run was started."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not an empty folder. Name a new one with --folder.")
@@ -99,30 +101,31 @@ def _prepare(
     found: Verification,
     secrets: Mapping[str, str],
     budget: float | None,
-) -> Prepared:
+) -> PreparedReproduction:
     contents, repository = own.contents, RestoredRepository(own, workspace)
     try:
         repository.restore()  # first, so that no symlink into the user's copy is in its way
         workspace.restore_files()
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"The run's files do not fit into one folder: {error}.") from None
-    environment.move_programs(own, workspace)
-    environment.require_what_is_compared(own, workspace)
+    environment.relocate_programs(own, workspace)
+    environment.check_search_paths(own, workspace)
     variables = environment.variables(own, workspace)
     moves = {old: new for old, new in workspace.moves.items() if old in own.text}
     if unsafe_paths := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
         workspace.problems.append(
             f"{unsafe_paths[0]} has characters that a command would misread. Choose a plainer --folder"
         )
-    stored, written = contents.campaign.whole(), masked_values.as_written(contents, workspace.root, moves)
-    campaign = masked_values.restored(relocated(stored, moves, variables), stored, written)
+    stored, written = contents.campaign.whole(), masked_values.read_unmasked(contents, workspace.root, moves)
+    campaign = masked_values.unmask(relocated(stored, moves, variables), stored, written)
     if budget is not None:
         scale = budget / campaign["budget"]["total"]
         campaign["budget"] = {key: seconds * scale for key, seconds in campaign["budget"].items()}
     workspace.problems += masked_values.problems(stored, written, secrets)
     if workspace.problems:
         raise InputError(
-            _missing_files_message(found, workspace.local_repo.top if workspace.local_repo else None), _shortened(workspace.problems)
+            _missing_files_message(found, workspace.local_repo.top if workspace.local_repo else None),
+            _shortened(workspace.problems),
         )
     origin = Origin(
         run_id=contents.info.run_id,
@@ -130,13 +133,13 @@ def _prepare(
         moves=moves,
         variables=variables,
         inputs=sorted(set(workspace.inputs)),
-        packages=environment.packages(own),
+        packages=environment.installed_packages(own),
         left_out=repository.left_out,
     )
     if repository.left_out:
         workspace.notes.append(f"The checkouts will lack {', '.join(_shortened(repository.left_out))}")
     from_document(campaign, workspace.root, None, secrets, look=False)
-    return Prepared(
+    return PreparedReproduction(
         verification=found,
         campaign=campaign,
         selection=Moves(moves, contents.campaign.variants).document(contents.selection),

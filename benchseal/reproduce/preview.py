@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from benchseal.config.placeholders import Scope
 from benchseal.core.relocation import leaves, strings
 from benchseal.masking import MASK
-from benchseal.reproduce.prepare import Prepared
+from benchseal.reproduce.prepare import PreparedReproduction
 from benchseal.text import duration, scalar
 
 # Matched against the keys that the model names, never against a name that the author chose.
@@ -29,11 +29,12 @@ _AFFECTS_CODE_LOADING = re.compile(
 
 class Section(NamedTuple):
     """A heading of the preview, with its lines."""
+
     title: str
     lines: list[str]
 
 
-def exact(text: object) -> str:
+def escape_untrusted(text: object) -> str:
     """Escape untrusted text so that nothing in it is hidden, moved or dropped.
 
     Continuation lines are marked, so that they cannot pass for benchseal's own.
@@ -64,7 +65,7 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield key, scope.expand(value)
 
 
-def disclose(prepared: Prepared) -> list[Section]:
+def preview_sections(prepared: PreparedReproduction) -> list[Section]:
     """Return the preview's sections, leaving out the empty ones."""
     campaign, original = prepared.campaign, prepared.original
     settings = list(_settings(campaign))
@@ -96,4 +97,4 @@ def disclose(prepared: Prepared) -> list[Section]:
             f"It may take up to {duration(campaign['budget']['total'])}",
         ],
     }
-    return [Section(title, list(map(exact, lines))) for title, lines in sections.items() if lines]
+    return [Section(title, list(map(escape_untrusted, lines))) for title, lines in sections.items() if lines]

@@ -23,7 +23,7 @@ from benchseal.freeze.declared_inputs import find_declared
 from benchseal.freeze.hashes import SAMPLED, Hashes
 from benchseal.freeze.provenance import COMPILED
 from benchseal.process.executables import ELF_MAGIC
-from benchseal.reproduce.local_repo import MOST_FILES, LocalRepository
+from benchseal.reproduce.local_repo import MAX_FILES, LocalRepository
 from benchseal.schemas.git_objects import is_safe
 from benchseal.schemas.manifest import LARGEST_BYTES
 from benchseal.store.reader import RunReader
@@ -43,6 +43,7 @@ class Workspace:
     `root` stands for the original's campaign folder, and `top` for the highest folder of its project. `moves`
     maps the original's paths to this machine's. Any entry in `problems` prevents the run.
     """
+
     def __init__(self, own: OwnFiles[RunReader], fresh: Path, repo: Path | None, *, chosen: bool) -> None:
         """Plan the folders under `fresh`. If the user has `chosen` it, it is itself the project's top."""
         self._own, self._fresh, contents = own, fresh, own.contents
@@ -50,12 +51,16 @@ class Workspace:
         subfolders = [each.folder for each in contents.info.revisions.values()]
         files = list(own)
         self.local_repo = LocalRepository(repo, files, [*subfolders, own.seen.folder]) if repo else None
-        self._original_folder = own.seen.folder or (self.local_repo.original_folder(own.text) if self.local_repo else "")
+        self._original_folder = own.seen.folder or (
+            self.local_repo.original_folder(own.text) if self.local_repo else ""
+        )
         levels = [
             len(each) // 3 for each in _UPWARDS.findall("\n".join([own.text, *(f.place for f in files)]))
         ]
         levels += [each.count("/") + 1 for each in subfolders if each]
-        levels += [len(self.local_repo.base.relative_to(self.local_repo.top).parts)] if self.local_repo else []
+        levels += (
+            [len(self.local_repo.base.relative_to(self.local_repo.top).parts)] if self.local_repo else []
+        )
         self._levels = min(max(levels, default=0), _MAX_LEVELS)
         self._files = [each._replace(place=self._relative_to_project(each.place)) for each in files]
         self._as_exported = dict(zip(self._files, files, strict=True))
@@ -76,11 +81,12 @@ class Workspace:
         self._started_programs = {posixpath.basename(project.scope.expand(step[0])) for step in steps}
 
     def _original_ancestors(self) -> Iterator[tuple[int, str]]:
-        """Yield the level and path of the original's folder, and of each parent that has a counterpart here.
-        """
+        """Yield the level and path of the original's folder, and of its parents that are recreated here."""
         original_path = self._original_folder
         for level in range(self._levels + 1):
-            if original_path not in ("", "/", "~") and not (level and original_path.startswith("/") and original_path.count("/") < 2):
+            if original_path not in ("", "/", "~") and not (
+                level and original_path.startswith("/") and original_path.count("/") < 2
+            ):
                 yield level, original_path
             original_path = posixpath.dirname(original_path)
 
@@ -171,7 +177,10 @@ class Workspace:
 
     def _find_matching_file(self, each: OwnFile) -> Path | None:
         """Find a file with the frozen hash, at the same path or anywhere in the user's copy."""
-        candidates = [self._file_at_same_path(each), *(self.local_repo.named(each.place) if self.local_repo else ())]
+        candidates = [
+            self._file_at_same_path(each),
+            *(self.local_repo.named(each.place) if self.local_repo else ()),
+        ]
         return next((path for path in candidates if path and self._matches(path, each)), None)
 
     def _restore_file(self, each: OwnFile) -> None:
@@ -243,9 +252,9 @@ class Workspace:
 
     def _copy_remaining_files(self, local_repo: LocalRepository) -> None:
         """Copy the project's unfrozen files, such as a module that schema 1 never saw imported."""
-        if len(files := local_repo.project_files()) > MOST_FILES:
+        if len(files := local_repo.project_files()) > MAX_FILES:
             self.notes.append(
-                f"{local_repo.top} has over {MOST_FILES:,} files, so only the frozen ones were copied"
+                f"{local_repo.top} has over {MAX_FILES:,} files, so only the frozen ones were copied"
             )
             return
         own, campaign = {self._target(each.place) for each in self._files}, self._own.contents.campaign

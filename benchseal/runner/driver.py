@@ -32,7 +32,7 @@ from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
 if TYPE_CHECKING:
-    from benchseal.reproduce.prepare import Prepared
+    from benchseal.reproduce.prepare import PreparedReproduction
 
 PhaseRunner = Callable[[Job, str, Review | None], object]
 
@@ -73,7 +73,7 @@ def start(
 
 
 def start_reproduction(
-    prepared: "Prepared",
+    prepared: "PreparedReproduction",
     *,
     store: str | Path | None = None,
     sign: str | Path | None = None,

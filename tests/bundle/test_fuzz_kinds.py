@@ -17,7 +17,7 @@ from benchseal.bundle.opening import open_run
 from benchseal.files import sha256_file
 from benchseal.records import NewerFormatError
 from benchseal.reproduce.prepare import prepare
-from benchseal.reproduce.preview import disclose
+from benchseal.reproduce.preview import preview_sections
 from benchseal.schemas.documents import SEAL
 
 RUNS = FIXTURES / "runs" / "schema-2"
@@ -92,4 +92,4 @@ def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(t
             export_text(opened.run, kind)
         if original.name == "with-sources":
             with prepare(run) as prepared:
-                disclose(prepared)
+                preview_sections(prepared)

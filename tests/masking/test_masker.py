@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchseal.masking import Masker, looks_secret, reading, scan, secrets_in
+from benchseal.masking import Masker, file_chunks, looks_secret, scan, secrets_in
 from benchseal.masking.earlier import alike_but_for_masks
 from benchseal.masking.values import looks_generated
 
@@ -155,7 +155,7 @@ def test_captured_output_loses_the_values_of_a_credential_file(tmp_path, name, c
 
 
 def test_a_file_keeps_its_size_its_syntax_and_its_figures(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "_CHUNK", 50)
+    monkeypatch.setattr(file_chunks, "_CHUNK", 50)
     rows = [{"api_key": VALUE, "token": 12345678, "note": f'x "{TOKEN}" --password {VALUE}\n'}] * 20
     (path := tmp_path / "rows.json").write_text(text := json.dumps(rows))
     Masker(["12345678"]).file(path)

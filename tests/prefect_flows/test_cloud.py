@@ -104,7 +104,7 @@ def test_an_artifact_that_is_too_large_costs_no_other_and_another_server_gets_no
 
     @flow
     def publishing():
-        line = delivery.Line()
+        line = delivery.BestEffortClient()
         assert links.in_store(Store(tmp_path), "a/history.html", line) is None
         publish_markdown("large", "huge " * 100, "The first", line)
         publish_markdown("small", "fits", "The second", line)

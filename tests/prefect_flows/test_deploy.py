@@ -141,12 +141,12 @@ def test_after_downtime_one_late_night_runs_and_the_rest_step_aside(api):
     from prefect.flow_engine import run_flow
     from prefect.states import Scheduled
 
-    from benchseal.flows.backlog import backlogged
-    from benchseal.tasks.states import done
+    from benchseal.flows.backlog import skip_if_backlogged
+    from benchseal.tasks.states import completed
 
     @flow(name="late-nights")
     def night():
-        return backlogged() or done("ran")
+        return skip_if_backlogged() or completed("ran")
 
     deployment = api.create_deployment(api.create_flow(night), "default")
 

@@ -100,7 +100,7 @@ def test_there_is_no_link_to_a_page_that_the_server_cannot_show(api, tmp_path):
 
     @flow
     def elsewhere():
-        line = delivery.Line()
+        line = delivery.BestEffortClient()
         return links.in_store(Store(tmp_path), "a/20200101-000000-00000000/data/report.html", line), line.down
 
     assert elsewhere() == (None, False)

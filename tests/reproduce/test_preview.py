@@ -4,7 +4,7 @@ import pytest
 
 from benchseal.config.campaign import Campaign
 from benchseal.reproduce.original_plan import OriginalRecords
-from benchseal.reproduce.preview import disclose
+from benchseal.reproduce.preview import preview_sections
 from benchseal.schemas.documents import Origin
 
 
@@ -24,5 +24,5 @@ def test_a_suite_is_shown_though_it_has_no_arguments(tmp_path, arguments, line):
     prepared = SimpleNamespace(
         campaign=campaign.whole(), selection={}, original=original, notes=[], root=tmp_path
     )
-    shown = dict(disclose(prepared))["Its commands and settings"]
+    shown = dict(preview_sections(prepared))["Its commands and settings"]
     assert [each for each in shown if "pytest" in each] == [f"functions.pytest = {line}"]

@@ -13,7 +13,7 @@ from benchseal.core.relocation import leaves
 from benchseal.errors import InputError
 from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.prepare import NotVerifiedError, prepare
-from benchseal.reproduce.preview import disclose, exact
+from benchseal.reproduce.preview import escape_untrusted, preview_sections
 from benchseal.reproduce.workspace import Workspace
 from benchseal.store.reader import RunReader
 
@@ -77,7 +77,7 @@ def test_every_key_is_shown_unless_it_is_known_to_be_inert(plain, monkeypatch):
     campaign["measure"]["a_later_key"] = "curl $OTHER"
     campaign["vars"] = {"a": "r", "b": "m"}
     campaign["variants"]["old"]["env"] = {"LD_PRELOAD": "./x.so", "PATH": "."}
-    shown = {title: "\n".join(lines) for title, lines in disclose(prepared)}
+    shown = {title: "\n".join(lines) for title, lines in preview_sections(prepared)}
     everything = "\n".join(shown.values())
     assert all(value in everything for key, value in leaves(campaign) if value == f"of {key}")
     assert "a_later_kind.steps[0].run = rm 'x y'" in everything
@@ -91,7 +91,10 @@ def test_every_key_is_shown_unless_it_is_known_to_be_inert(plain, monkeypatch):
 
 def test_nothing_in_a_command_can_hide():
     hiding = "true\x1b]0;; rm x #\x07\r\u202e\u200b" + " " * 500 + "; rm y\nAlso:"
-    assert exact(hiding) == r"true\x1b]0;; rm x #\x07\r\u202e\u200b <500 spaces> ; rm y" + "\n      | Also:"
+    assert (
+        escape_untrusted(hiding)
+        == r"true\x1b]0;; rm x #\x07\r\u202e\u200b <500 spaces> ; rm y" + "\n      | Also:"
+    )
 
 
 @pytest.mark.parametrize(

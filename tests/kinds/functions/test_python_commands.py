@@ -9,7 +9,7 @@ from support import cli, cli_json, posix_only
 
 import benchseal
 from benchseal.cli.pytest_suite import pytest as run_pytest
-from benchseal.cli.python_options import Options
+from benchseal.cli.python_options import PythonOptions
 from benchseal.cli.timeit import timeit
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
@@ -55,10 +55,10 @@ def test_a_statements_mistake_is_exit_2_with_its_line(tmp_path):
 @pytest.mark.parametrize(
     ("statements", "options", "said"),
     [
-        ([], Options(), "Give the statements"),
-        (["1", "2"], Options(runs=2), "-r 6 or more"),
-        (["1"], Options(at_least=2), "at least two"),
-        (["1", "2"], Options(python="nowhere/python"), "functions.python"),
+        ([], PythonOptions(), "Give the statements"),
+        (["1", "2"], PythonOptions(runs=2), "-r 6 or more"),
+        (["1"], PythonOptions(at_least=2), "at least two"),
+        (["1", "2"], PythonOptions(python="nowhere/python"), "functions.python"),
     ],
 )
 def test_timeits_bad_flags(statements, options, said, tmp_path, monkeypatch):
@@ -113,7 +113,7 @@ def suite(tmp_path, monkeypatch):
 def test_a_suite_runs_unchanged_on_each_revisions_code(suite, capsys):
     added = "def test_added(benchmark): benchmark(work, 1)\n"
     put(suite, {"library.py": LIBRARY.format(0.02), "perf/test_it.py": SUITE + added})
-    run_pytest(str(suite / "perf"), options=Options(revs=REVISIONS, runs=6, json=True))
+    run_pytest(str(suite / "perf"), options=PythonOptions(revs=REVISIONS, runs=6, json=True))
     printed = capsys.readouterr()
     result = json.loads(printed.out)
     assert result["status"] == "complete", result["error"]
@@ -148,5 +148,5 @@ def test_a_suite_runs_unchanged_on_each_revisions_code(suite, capsys):
 def test_a_suite_that_cannot_be_gated_is_bad_input(suite, files, said):
     put(suite, files)
     with pytest.raises(InputError, match=said):
-        run_pytest("perf", options=Options(revs=REVISIONS, no_worse_than=0.05))
+        run_pytest("perf", options=PythonOptions(revs=REVISIONS, no_worse_than=0.05))
     assert not list(suite.glob(".benchseal/pytest-*"))

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from benchseal.masking import names
 
 MASK = "***"
-SHORTEST = 6  # a shorter value would also match ordinary text
+MIN_SECRET_LENGTH = 6  # a shorter value would also match ordinary text
 
 Span = tuple[int, int]
 
@@ -128,7 +128,7 @@ def likely(text: str, public: Collection[str] = ()) -> Iterator[Span]:
     yield from _named(text, public)
 
 
-def everywhere(text: str, public: Collection[str] = ()) -> Iterator[Span]:
+def in_command_text(text: str, public: Collection[str] = ()) -> Iterator[Span]:
     """Find the secrets in a command line or in what a command printed. Spans may overlap."""
     yield from unmistakable(text)
     yield from likely(text, public)
@@ -175,7 +175,7 @@ def _named(text: str, public: Collection[str]) -> Iterator[Span]:
         in_prose = ":" in text[end:start] or text[end:start].startswith(" =")
         if in_prose and names.has_other_meanings(name) and _EVERYDAY_VALUE.fullmatch(value):
             continue
-        is_long_enough = len(value) >= SHORTEST or (names.is_password(name) and not in_prose)
+        is_long_enough = len(value) >= MIN_SECRET_LENGTH or (names.is_password(name) and not in_prose)
         if is_long_enough and _is_literal(value) and not _is_header_scheme(name, value):
             yield start, start + len(value)
 

@@ -12,13 +12,15 @@ _LABEL = "benchseal.process"
 _CLOCK_SLACK = 60  # seconds: a process's start time moves when the clock is set
 
 
-def announce() -> None:
+def label_flow_run() -> None:
     """Label the current flow run with this process."""
     me = psutil.Process()
     label: dict[str, bool | int | float | str] = {
         _LABEL: f"{me.pid} {me.create_time():.0f} {platform.node()}"
     }
-    delivery.Line().attempt(lambda client: client.update_flow_run_labels(runtime.flow_run.id, label))
+    delivery.BestEffortClient().attempt(
+        lambda client: client.update_flow_run_labels(runtime.flow_run.id, label)
+    )
 
 
 def is_gone(run: FlowRun) -> bool | None:

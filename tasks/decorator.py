@@ -11,7 +11,7 @@ from prefect import task
 from prefect.context import TaskRunContext
 
 from benchseal.tasks import delivery
-from benchseal.tasks.states import INTERRUPTS, Stopped, ending
+from benchseal.tasks.states import INTERRUPTS, Stopped, state_for_error
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,12 +23,12 @@ def _unique_result_key(context: TaskRunContext, _parameters: object) -> str:
     return f"benchseal-{context.task_run.id}.json"
 
 
-FLOW: dict[str, Any] = {"persist_result": True, "result_serializer": "json", "retries": 0}
+FLOW_OPTIONS: dict[str, Any] = {"persist_result": True, "result_serializer": "json", "retries": 0}
 # NO_CACHE would store nothing, and the default policy serves an old result when a flow run is retried.
-TASK: dict[str, Any] = {**FLOW, "refresh_cache": True, "cache_key_fn": _unique_result_key}
+TASK_OPTIONS: dict[str, Any] = {**FLOW_OPTIONS, "refresh_cache": True, "cache_key_fn": _unique_result_key}
 
 
-def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+def cancellable_task(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
     """Make a function a task that an interrupt leaves Cancelled, not Crashed.
 
     Its caller then gets Stopped.
@@ -40,9 +40,9 @@ def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], C
             try:
                 return work(*args, **kwargs)
             except INTERRUPTS as error:
-                return ending(error)
+                return state_for_error(error)
 
-        as_task: Any = task(name=name, task_run_name=run_name, **TASK)(guarded)
+        as_task: Any = task(name=name, task_run_name=run_name, **TASK_OPTIONS)(guarded)
 
         @functools.wraps(work)
         def call(*args: P.args, **kwargs: P.kwargs) -> T:
