@@ -8,12 +8,12 @@ from benchseal.config.project import Project
 from benchseal.core.relocation import strings
 from benchseal.errors import OperationError
 from benchseal.masking import Masker, scan, secrets_in
-from benchseal.masking.earlier import FIRST_FULLY_MASKED_SCHEMA
 from benchseal.masking.values import secrets_of_environment
 from benchseal.records import read_document
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
 
+_FIRST_FULLY_MASKED_SCHEMA = 3  # the masking of earlier schemas knew fewer secrets
 _WRITTEN_BY_A_COMMAND = re.compile(r"/(out|kept|[^/]+\.out)/|\.std(out|err)$")
 _MOST_NAMED = 10
 
@@ -21,7 +21,7 @@ _MOST_NAMED = 10
 def masker_for(contents: RunReader, not_secret: Collection[str] = ()) -> Masker:
     """Make a masker that knows this environment's secrets, and any that an earlier release stored."""
     public = {*contents.campaign.not_secret, *not_secret}
-    is_old = contents.info.schema_version < FIRST_FULLY_MASKED_SCHEMA
+    is_old = contents.info.schema_version < _FIRST_FULLY_MASKED_SCHEMA
     return Masker({*secrets_of_environment(public), *(_stored(contents, public) if is_old else ())}, public)
 
 

@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchseal.masking import Masker, file_chunks, looks_secret, scan, secrets_in
-from benchseal.masking.earlier import alike_but_for_masks
 from benchseal.masking.values import looks_generated
 
 VALUE = "Zq8" + "madeUp7x"
@@ -193,8 +192,3 @@ def test_a_token_is_found_inside_a_compressed_file(pack):
 def test_a_known_secret_is_masked_whatever_surrounds_it(words):
     masked = Masker([VALUE]).command([*words, f"x{VALUE}", *words])
     assert (len(masked), VALUE in "".join(masked)) == (2 * len(words) + 1, False)
-
-
-def test_what_an_earlier_release_left_unmasked_is_no_change_to_a_campaign():
-    assert alike_but_for_masks({"a": [f"curl -u me:{VALUE} x"]}, {"a": ["curl -u me:*** x"]})
-    assert not alike_but_for_masks({"a": [f"curl -u me:{VALUE} -v x"]}, {"a": ["curl -u me:*** x"]})
