@@ -236,7 +236,9 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
         except delivery.UNREACHABLE as error:
             refusal = delivery.refusal_in(error)
             trouble = (
-                f"went away ({error!r})." if refusal is None else f"refused: {delivery.reasons(refusal)}"
+                f"went away ({error!r})."
+                if refusal is None
+                else f"refused: {delivery.describe_refusal(refusal)}"
             )
             if work.outcome is None:
                 raise OperationError(

@@ -1,4 +1,4 @@
-"""A sealed run as one file, and what such a file holds."""
+"""Packing a run into a tar or zip archive, and listing an archive's members within safe limits."""
 
 import bz2
 import contextlib
@@ -25,10 +25,10 @@ from benchseal.text import size
 
 SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 ALWAYS_ALLOWED_BYTES = 1 << 30
-MOST_EXPANSION = 100
-MOST_MEMBERS = 500_000
+MAX_EXPANSION = 100
+MAX_MEMBERS = 500_000
 CHUNK = 1 << 20
-_BY_HAND = "If you trust it, unpack it yourself and give the folder."
+_UNPACK_ADVICE = "If you trust it, unpack it yourself and give the folder."
 _DECOMPRESSORS: dict[bytes, Callable[[Path], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
@@ -38,7 +38,7 @@ _ENCRYPTED = 0x1  # a zip member's flag
 
 
 class Member(NamedTuple):
-    """Anything but a folder. Only a regular file can be opened."""
+    """An archive's entry other than a folder. Only a regular file can be opened."""
 
     name: str
     size: int
@@ -60,8 +60,10 @@ def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
     members = {f"{top}/{name}": path for name, path in files.items()}
     # No more readable than any member. The modes that the sources' originals had are not known.
     lacking = (~path.stat().st_mode & 0o044 for path in members.values())
-    closed = 0o044 if any(name.startswith(SOURCES) for name in files) else reduce(operator.or_, lacking, 0)
-    unfinished = create_file(temporary_beside(target), 0o666 & ~(closed | closed >> 1))
+    denied_bits = (
+        0o044 if any(name.startswith(SOURCES) for name in files) else reduce(operator.or_, lacking, 0)
+    )
+    unfinished = create_file(temporary_beside(target), 0o666 & ~(denied_bits | denied_bits >> 1))
     try:
         if not all(path.lstat().st_mode & stat.S_IROTH for path in files.values()):
             create_file(unfinished)
@@ -82,30 +84,30 @@ def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
         unfinished.unlink(missing_ok=True)
 
 
-def check_limit(length: int, given: int) -> None:
-    """Refuse to unpack `length` bytes from a file of `given` bytes, if no ordinary run would need that."""
-    if length > (limit := max(ALWAYS_ALLOWED_BYTES, MOST_EXPANSION * given)):
+def check_limit(length: int, archive_bytes: int) -> None:
+    """Refuse to unpack `length` bytes from an archive of this size, if no ordinary run needs that."""
+    if length > (limit := max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive_bytes)):
         raise OperationError(
-            f"The archive would unpack to {size(length)} or more, and the limit for one of {size(given)} "
-            f"is {size(limit)}. {_BY_HAND}"
+            f"The archive would unpack to {size(length)} or more, and the limit for one of {size(archive_bytes)} "
+            f"is {size(limit)}. {_UNPACK_ADVICE}"
         )
 
 
 @contextlib.contextmanager
-def listing(archive: Path, given: int) -> Iterator[list[Member]]:
-    """The members in the archive's own order, with nothing written. `given` is as for `check_limit`."""
+def open_members(archive: Path, archive_bytes: int) -> Iterator[list[Member]]:
+    """Yield an archive's members in their own order, without unpacking any."""
     with contextlib.ExitStack() as stack:
         stream = stack.enter_context(archive.open("rb"))
         head = stream.read(262)
         stream.seek(0)
         decompress = next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
-        stack.enter_context(_as_damage())
+        stack.enter_context(_translate_read_errors())
         if head.endswith(b"ustar") or decompress:
             content = stream if head.endswith(b"ustar") or not decompress else decompress(archive)
             tar = stack.enter_context(
-                tarfile.TarFile(fileobj=_Sipping(stack.enter_context(content)), encoding="utf-8")
+                tarfile.TarFile(fileobj=_BoundedReader(stack.enter_context(content)), encoding="utf-8")
             )
-            yield list(_tar_members(tar, given))
+            yield list(_tar_members(tar, archive_bytes))
         elif head.startswith(b"PK"):
             zipped = zipfile.ZipFile(stream, metadata_encoding="utf-8")  # macOS does not mark its UTF-8
             yield list(_zip_members(stack.enter_context(zipped)))
@@ -114,15 +116,15 @@ def listing(archive: Path, given: int) -> Iterator[list[Member]]:
 
 
 @contextlib.contextmanager
-def _as_damage() -> Iterator[None]:
+def _translate_read_errors() -> Iterator[None]:
     try:
         yield
     except UnicodeEncodeError:  # this machine cannot spell a name
         raise
     except UnicodeDecodeError:
-        raise InputError(f"The archive has a file name that is not UTF-8. {_BY_HAND}") from None
+        raise InputError(f"The archive has a file name that is not UTF-8. {_UNPACK_ADVICE}") from None
     except NotImplementedError as error:
-        raise InputError(f"The archive cannot be read here: {error}. {_BY_HAND}") from None
+        raise InputError(f"The archive cannot be read here: {error}. {_UNPACK_ADVICE}") from None
     except (
         tarfile.TarError,
         zipfile.BadZipFile,
@@ -143,8 +145,8 @@ def _as_damage() -> Iterator[None]:
         raise DamagedError(f"the archive is truncated or corrupt: {error}") from None
 
 
-class _Sipping(io.BufferedReader):
-    """tarfile reads an extended header whole, however long it claims to be."""
+class _BoundedReader(io.BufferedReader):
+    """A stream that refuses huge reads, since tarfile reads an extended header whole, whatever its length."""
 
     def read(self, length: int | None = -1, /) -> bytes:
         if length is not None and length > 16 * CHUNK:
@@ -153,16 +155,16 @@ class _Sipping(io.BufferedReader):
 
 
 def _check_count(count: int) -> None:
-    if count > MOST_MEMBERS:
+    if count > MAX_MEMBERS:
         raise OperationError(
-            f"The archive has more than {MOST_MEMBERS:,} members, which is the limit. {_BY_HAND}"
+            f"The archive has more than {MAX_MEMBERS:,} members, which is the limit. {_UNPACK_ADVICE}"
         )
 
 
-def _tar_members(tar: tarfile.TarFile, given: int) -> Iterator[Member]:
+def _tar_members(tar: tarfile.TarFile, archive_bytes: int) -> Iterator[Member]:
     for count, member in enumerate(tar, 1):
         _check_count(count)
-        check_limit(member.offset_data + member.size, given)  # listing on would decompress that much
+        check_limit(member.offset_data + member.size, archive_bytes)  # listing on would decompress that much
         if not member.isdir():
             yield Member(member.name, member.size, partial(tar.extractfile, member), member.isreg())
 
@@ -172,7 +174,7 @@ def _zip_members(zipped: zipfile.ZipFile) -> Iterator[Member]:
     for info in zipped.infolist():
         name = info.filename
         if info.flag_bits & _ENCRYPTED:
-            raise InputError(f"The archive has a password. {_BY_HAND}")
+            raise InputError(f"The archive has a password. {_UNPACK_ADVICE}")
         if not name.endswith(("/", "\\")):
             link = stat.S_ISLNK(info.external_attr >> 16)
             yield Member(name, info.file_size, partial(zipped.open, info), not link)

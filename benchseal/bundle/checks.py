@@ -125,9 +125,9 @@ def _file_problems(folder: Path, missing_output: list[str]) -> Iterator[str]:
 
 
 def _source_problems(contents: StoredRun) -> Iterator[str]:
-    from benchseal.bundle.sources import Sources
+    from benchseal.bundle.sources import BundledSources
 
-    yield from (sources := Sources(contents)).problems()
+    yield from (sources := BundledSources(contents)).problems()
     if sources.converted:
         yield (
             f"the line endings of {count(len(sources.converted), 'source')} were converted too. "

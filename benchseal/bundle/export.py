@@ -1,4 +1,4 @@
-"""A run in the formats that other tools read. Nothing here changes a run."""
+"""Exporting a run as an archive, or in the formats that other tools read. Nothing here changes a run."""
 
 import contextlib
 from collections.abc import Collection
@@ -23,7 +23,7 @@ from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
 if TYPE_CHECKING:
-    from benchseal.bundle.export_sources import Gathered
+    from benchseal.bundle.export_sources import ExportedSources
 
 __all__ = ["KINDS", "export_run", "export_text", "export_with_sources", "kind_of", "markdown", "write_report"]
 
@@ -37,6 +37,7 @@ KINDS = {
 
 
 def kind_of(path: Path) -> str:
+    """Return the export format that a file name's suffix stands for."""
     for kind, suffixes in KINDS.items():
         if path.name.lower().endswith(suffixes):
             return kind
@@ -48,19 +49,22 @@ def kind_of(path: Path) -> str:
 
 
 def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: View = AS_GIVEN) -> str:
-    """Any kind but an archive. A run that is not sealed is exported as far as it has got."""
+    """Return a run as text, in any format but an archive.
+
+    A run that is not sealed is exported as far as it has got.
+    """
     if kind not in KINDS or kind == "archive":
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
-    result, contents = read_result(run), RunReader(run.folder)
+    result, reader = read_result(run), RunReader(run.folder)
     if kind == "markdown":
-        text = markdown(result, contents, view)
+        text = markdown(result, reader, view)
     elif kind == "junit":
         from benchseal.output.exports.junit import junit
 
         text = junit(result, fail_on)
     else:
-        text = (samples_csv if kind == "csv" else hyperfine_json)(contents)
-    return masker_for(contents).rendered(text)
+        text = (samples_csv if kind == "csv" else hyperfine_json)(reader)
+    return masker_for(reader).rendered(text)
 
 
 def export_run(
@@ -84,15 +88,15 @@ def export_run(
 
 def export_with_sources(
     run: Run, path: Path, *, with_output: bool = False, not_secret: Collection[str] = ()
-) -> "Gathered":
+) -> "ExportedSources":
     """Write an archive from which the run can be reproduced, and say what went into it."""
-    from benchseal.bundle.export_sources import gather
+    from benchseal.bundle.export_sources import write_sources
 
     _check_target(path)
     target = _archive_target(run, path)
     files = _sealed_files(run, with_output, not_secret)
     with temporary_folder() as scratch:
-        gathered = gather(run, Path(scratch), not_secret)
+        gathered = write_sources(run, Path(scratch), not_secret)
         archive.pack(run.folder.name, files | seal.entries(Path(scratch)), target)
     return gathered
 
@@ -102,7 +106,7 @@ def _sealed_files(run: Run, with_output: bool, not_secret: Collection[str]) -> d
     files = {
         name: path for name, path in seal.entries(run.folder).items() if not name.startswith(seal.SOURCES)
     }
-    left_out = set() if with_output else raw_output.among(run.folder, files)
+    left_out = set() if with_output else raw_output.raw_output_names(run.folder, files)
     taken = {name: path for name, path in files.items() if name not in left_out}
     refuse_secrets(RunReader(run.folder), taken, not_secret)
     return taken
@@ -124,11 +128,11 @@ def _archive_target(run: Run, path: Path) -> Path:
 def write_report(run: Run, path: Path) -> None:
     """Render the report from the raw files, with links from `path` back to the run's files."""
     _check_target(path)
-    result, contents = read_result(run), RunReader(run.folder)
+    result, reader = read_result(run), RunReader(run.folder)
     if run.sealed:
-        result = recompute(contents, result)
-    page = render_report(contents, result, links=folder_url(run.data, path.resolve().parent))
-    _write(path, masker_for(contents).rendered(page))
+        result = recompute(reader, result)
+    page = render_report(reader, result, links=folder_url(run.data, path.resolve().parent))
+    _write(path, masker_for(reader).rendered(page))
 
 
 def _check_target(path: Path) -> None:

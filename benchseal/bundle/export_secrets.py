@@ -1,4 +1,4 @@
-"""The last check before a run leaves the machine. Sealed bytes cannot be masked, so a secret refuses it."""
+"""Checking a run for secrets before export. Sealed bytes cannot be masked, so a secret stops the export."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -15,33 +15,35 @@ from benchseal.store.reader import RunReader
 
 _FIRST_FULLY_MASKED_SCHEMA = 3  # the masking of earlier schemas knew fewer secrets
 _WRITTEN_BY_A_COMMAND = re.compile(r"/(out|kept|[^/]+\.out)/|\.std(out|err)$")
-_MOST_NAMED = 10
+_MAX_LISTED = 10
 
 
-def masker_for(contents: RunReader, not_secret: Collection[str] = ()) -> Masker:
+def masker_for(reader: RunReader, not_secret: Collection[str] = ()) -> Masker:
     """Make a masker that knows this environment's secrets, and any that an earlier release stored."""
-    public = {*contents.campaign.not_secret, *not_secret}
-    is_old = contents.info.schema_version < _FIRST_FULLY_MASKED_SCHEMA
-    return Masker({*secrets_of_environment(public), *(_stored(contents, public) if is_old else ())}, public)
+    public = {*reader.campaign.not_secret, *not_secret}
+    is_old = reader.info.schema_version < _FIRST_FULLY_MASKED_SCHEMA
+    return Masker(
+        {*secrets_of_environment(public), *(_stored_secrets(reader, public) if is_old else ())}, public
+    )
 
 
-def _stored(contents: RunReader, public: Collection[str]) -> Iterator[str]:
+def _stored_secrets(reader: RunReader, public: Collection[str]) -> Iterator[str]:
     """Collect the secrets in a run's commands, variables and quoted output."""
-    campaign = contents.campaign.model_copy(update={"not_secret": list(public)})
-    yield from Project(campaign, contents.data, None, {}).written_secrets()
-    path = contents.data / documents.VARIABLES
+    campaign = reader.campaign.model_copy(update={"not_secret": list(public)})
+    yield from Project(campaign, reader.data, None, {}).written_secrets()
+    path = reader.data / documents.VARIABLES
     if path.is_file() and isinstance(variables := read_document(path), dict):
         yield from secrets_in({name: value for name, value in variables.items() if value}, (), public)
     quoted = [
         [each.entry.error, *(text for one in each.trials for text in (one.error, one.stderr))]
-        for each in contents.attempts
+        for each in reader.attempts
     ]
     yield from secrets_in({}, set(strings(quoted)), public)
 
 
-def refuse_secrets(contents: RunReader, files: Mapping[str, Path], not_secret: Collection[str] = ()) -> None:
+def refuse_secrets(reader: RunReader, files: Mapping[str, Path], not_secret: Collection[str] = ()) -> None:
     """Raise OperationError if any of the files that an archive would take holds a secret."""
-    masker, public = masker_for(contents, not_secret), {*contents.campaign.not_secret, *not_secret}
+    masker, public = masker_for(reader, not_secret), {*reader.campaign.not_secret, *not_secret}
     findings = [
         f"{name}: {why}"
         for name, path in files.items()
@@ -51,10 +53,10 @@ def refuse_secrets(contents: RunReader, files: Mapping[str, Path], not_secret: C
         )
     ]
     if findings:
-        more = [f"and {len(findings) - _MOST_NAMED:,} more"] if len(findings) > _MOST_NAMED else []
-        listing = "".join(f"\n  - {each}" for each in findings[:_MOST_NAMED] + more)
+        more = [f"and {len(findings) - _MAX_LISTED:,} more"] if len(findings) > _MAX_LISTED else []
+        listing = "".join(f"\n  - {each}" for each in findings[:_MAX_LISTED] + more)
         raise OperationError(
-            f"Run {contents.info.run_id} was not exported, because sealed files cannot be masked:{listing}\n"
+            f"Run {reader.info.run_id} was not exported, because sealed files cannot be masked:{listing}\n"
             "Keep the secret out of them, and run again. If it is no secret, add --not-secret with the name "
             "of each file, or of the variable or flag."
         )

@@ -1,4 +1,4 @@
-"""Opening whatever names a run: an id, a URL, a folder, or an archive as people pass them round."""
+"""Opening a run from its id, its URL, a folder or an archive."""
 
 import contextlib
 import hashlib
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from filelock import FileLock
 
 from benchseal.bundle import seal, transfer_damage, unpacking
-from benchseal.bundle.unpacking import INFO, MARKS, Remarks
+from benchseal.bundle.unpacking import INFO, MARKS, TransferReport
 from benchseal.errors import InputError
 from benchseal.folders import copy_file, work_subfolder
 from benchseal.records import DamagedError, read_record
@@ -27,7 +27,9 @@ _IN_STORE = re.compile(r"latest|\d{1,8}(-[-\da-f]*)?")
 _DEPTHS = ("*", "*/*", "*/*/*")  # as far as a project's folder is from its runs
 
 
-class Opened(NamedTuple):
+class OpenedRun(NamedTuple):
+    """A run that is ready to read, with what was noticed while opening it."""
+
     run: Run
     archive: Path | None  # the file that it came out of
     problems: list[str]  # changes that `run` no longer shows: added files, and converted line endings
@@ -37,8 +39,8 @@ class Opened(NamedTuple):
 @contextlib.contextmanager
 def open_run(
     reference: str | Path, store: str | Path | None = None, *, keep: bool = False
-) -> Iterator[Opened]:
-    """A run by anything that `find_run` takes, by an archive or a folder that holds it, or `ARCHIVE/RUN`.
+) -> Iterator[OpenedRun]:
+    """Open a run from anything that `find_run` takes, an archive or folder that holds it, or `ARCHIVE/RUN`.
 
     Nothing is verified, nothing is written to the original, and a later release's run is refused. Where
     a private copy is needed it is deleted on leaving, unless `keep` asks for paths that stay good.
@@ -47,28 +49,30 @@ def open_run(
         copy = Path(scratch, "run")
         archive, wanted = _archive_in(str(reference))
         if archive:
-            remarks = unpacking.unpack(archive, wanted, copy)
-            endings = transfer_damage.converted(copy)
+            report = unpacking.unpack(archive, wanted, copy)
+            endings = transfer_damage.converted_line_endings(copy)
         else:
-            run, remarks = _in_folder(str(reference)) or find_run(reference, store), Remarks()
+            run, report = _in_folder(str(reference)) or find_run(reference, store), TransferReport()
             local = not run.location.startswith("s3://")
-            litter, endings = (
-                (_litter(run.folder), transfer_damage.converted(run.folder)) if local else (set(), {})
+            junk, endings = (
+                (_junk_files(run.folder), transfer_damage.converted_line_endings(run.folder))
+                if local
+                else (set(), {})
             )
-            if not endings and (keep or not litter):
-                yield Opened(run, None, [], [])
+            if not endings and (keep or not junk):
+                yield OpenedRun(run, None, [], [])
                 return
-            unpacking.note_litter(litter, remarks)
-            _copy(run.folder, copy, litter)
+            unpacking.note_junk_files(junk, report)
+            _copy(run.folder, copy, junk)
         if endings:
-            transfer_damage.restore(copy, endings)
-            remarks.problems.insert(0, _converted(endings))
-        with _shelved(copy, _kept_for(reference) if keep else Path(scratch, "store")) as run:
-            yield Opened(run, archive, remarks.problems, remarks.notes)
+            transfer_damage.restore_line_endings(copy, endings)
+            report.problems.insert(0, _line_endings_problem(endings))
+        with _in_own_store(copy, _persistent_store_for(reference) if keep else Path(scratch, "store")) as run:
+            yield OpenedRun(run, archive, report.problems, report.notes)
 
 
 def _archive_in(text: str) -> tuple[Path | None, str]:
-    """The file that a reference begins with, and the rest of it."""
+    """Split a reference into the archive that it begins with, if any, and the rest."""
     if text != "latest" and not text.startswith("s3://"):
         path = Path(os.path.expanduser(text))
         for file in filter(os.path.isfile, (path, *path.parents)):
@@ -77,6 +81,7 @@ def _archive_in(text: str) -> tuple[Path | None, str]:
 
 
 def _in_folder(text: str) -> Run | None:
+    """Find the run that a folder is or holds. Return None if `text` should be looked up in a store."""
     folder = Path(os.path.expanduser(text))
     if not text or not os.path.isdir(folder):
         return None
@@ -88,18 +93,18 @@ def _in_folder(text: str) -> Run | None:
             raise InputError(
                 f"{text} is not a run's folder, which holds bagit.txt and data/, and has none in it."
             )
-        folder /= unpacking.choose(runs, "", str(folder))
+        folder /= unpacking.choose_run(runs, "", str(folder))
     folder = folder.resolve()
     if (info := folder / INFO).is_file() and not info.is_symlink():
         check_schema(info.read_bytes(), f"Run {folder.name}")
     return Run(Store(folder.parent.parent), folder.parent.name, folder.name)
 
 
-def _litter(folder: Path) -> set[str]:
+def _junk_files(folder: Path) -> set[str]:
     if (listed := unpacking.manifest_names(folder)) is None:
         return set()
     names = seal.entries(folder)
-    return {name for name in names.keys() - listed if transfer_damage.is_litter(name, names)}
+    return {name for name in names.keys() - listed if transfer_damage.is_junk_file(name, names)}
 
 
 def _copy(folder: Path, copy: Path, without: set[str]) -> None:
@@ -111,7 +116,7 @@ def _copy(folder: Path, copy: Path, without: set[str]) -> None:
             copy_file(path, copy / name)
 
 
-def _converted(endings: dict[str, bytes]) -> str:
+def _line_endings_problem(endings: dict[str, bytes]) -> str:
     return (
         f"the line endings of {count(len(endings), 'file')} were converted, as a git checkout can do, so "
         "they are not the sealed bytes. They were read with the old endings put back, and `benchseal export` "
@@ -119,12 +124,12 @@ def _converted(endings: dict[str, bytes]) -> str:
     )
 
 
-def _kept_for(reference: str | Path) -> Path:
+def _persistent_store_for(reference: str | Path) -> Path:
     return work_subfolder("bundles", hashlib.sha256(os.fsencode(os.path.abspath(reference))).hexdigest()[:12])
 
 
 @contextlib.contextmanager
-def _shelved(copy: Path, root: Path) -> Iterator[Run]:
+def _in_own_store(copy: Path, root: Path) -> Iterator[Run]:
     """Move a copy into a store of its own, under its own name and id. An older copy is never trusted."""
     group, run_id = "run", "unknown"
     with contextlib.suppress(DamagedError):

@@ -46,7 +46,7 @@ def logs_in_payload(folder: Path, names: Iterable[str]) -> list[str]:
     return [name for name in names if is_old and _LOG_IN_PAYLOAD.fullmatch(name)]
 
 
-def among(folder: Path, names: Iterable[str]) -> set[str]:
+def raw_output_names(folder: Path, names: Iterable[str]) -> set[str]:
     """Pick the raw output from the names of a run's files, whatever its schema."""
     listed = list(names)
     return {*(name for name in listed if name.startswith(FOLDER)), *logs_in_payload(folder, listed)}

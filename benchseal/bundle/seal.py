@@ -1,4 +1,4 @@
-"""A run's folder as a BagIt 1.0 bag (RFC 8493), whose manifests `sha256sum -c` also reads."""
+"""Sealing a run's folder as a BagIt 1.0 bag (RFC 8493), whose manifests `sha256sum -c` also reads."""
 
 import hashlib
 import os
@@ -28,7 +28,10 @@ _LINE = re.compile(r"([0-9a-f]{64}) [ *](.+)")
 
 
 def entries(folder: Path) -> dict[str, Path]:
-    """Everything but real folders, by its name in the bag. Links are listed and never followed."""
+    """Map the name in the bag of everything but real folders to its path.
+
+    Links are listed, never followed.
+    """
     found: dict[str, Path] = {}
     for parent, folders, files in os.walk(folder):
         paths = [Path(parent, name) for name in files] + [
@@ -104,6 +107,7 @@ def unseal(folder: Path) -> None:
 
 
 def read_manifest(path: Path) -> dict[str, str]:
+    """Map each name in a manifest to its SHA-256. Raises OperationError for a bad or repeated line."""
     lines = path.read_bytes().decode("utf-8", "replace").removesuffix("\n").split("\n")
     listed = {}
     for number, line in enumerate(lines, 1):
@@ -143,9 +147,9 @@ def missing_output(folder: Path) -> list[str]:
 def fixity_problems(folder: Path, may_lack: Collection[str] = ()) -> Iterator[str]:
     """Name each file that was changed, removed or added. Only files found in the folder are ever opened."""
     present = entries(folder)
-    odd = {name for name, path in present.items() if path.is_symlink() or not path.is_file()}
-    yield from (f"{name} is not a regular file" for name in sorted(odd))
-    if absent := [name for name in (SEAL, *TAGS) if name not in present or name in odd]:
+    irregular = {name for name, path in present.items() if path.is_symlink() or not path.is_file()}
+    yield from (f"{name} is not a regular file" for name in sorted(irregular))
+    if absent := [name for name in (SEAL, *TAGS) if name not in present or name in irregular]:
         yield from (f"{name} is missing" for name in absent)
         return
     try:
@@ -156,7 +160,7 @@ def fixity_problems(folder: Path, may_lack: Collection[str] = ()) -> Iterator[st
         return
     yield from (f"{SEAL} does not cover {name}" for name in TAGS if name not in tags)
     listed = output | payload | tags
-    both = [name for name in listed if name in present and name not in odd]
+    both = [name for name in listed if name in present and name not in irregular]
     for name, digest in zip(both, sha256_files([present[name] for name in both]), strict=True):
         if digest != listed[name]:
             yield f"{name} was changed"

@@ -21,22 +21,23 @@ def _ssh_keygen(*arguments: str | Path, data: bytes = b"") -> subprocess.Complet
         ) from None
 
 
-def _said(done: subprocess.CompletedProcess[bytes]) -> str:
+def _output_of(done: subprocess.CompletedProcess[bytes]) -> str:
     return " ".join((done.stderr or done.stdout).decode("utf-8", "replace").split())
 
 
 def sign(data: bytes, key: Path) -> bytes:
+    """Return the SSH signature of `data`."""
     done = _ssh_keygen("sign", "-n", NAMESPACE, "-f", key, data=data)
     if done.returncode:
         raise OperationError(
-            f"Cannot sign with {key}: {_said(done)}. Give a private key, "
+            f"Cannot sign with {key}: {_output_of(done)}. Give a private key, "
             "or a public one that ssh-agent holds."
         )
     return done.stdout
 
 
 def usable_key(key: Path) -> Path:
-    """Try a key before the run, rather than find out after it."""
+    """Check that a key can sign, so that a bad one fails before the run, and return its absolute path."""
     try:
         sign(b"benchseal tries its key", key)
     except OperationError as error:
@@ -45,7 +46,7 @@ def usable_key(key: Path) -> Path:
 
 
 def allowed_signers(key: Path) -> str:
-    """An allowed_signers file's text, from such a file or from public keys."""
+    """Return the text of an allowed_signers file, given such a file or a file of public keys."""
     try:
         lines = [
             line.strip() for line in read_lines(key) if line.strip() and not line.lstrip().startswith("#")
@@ -58,7 +59,10 @@ def allowed_signers(key: Path) -> str:
 
 
 def _is_bare_key(line: str) -> bool:
-    """A principal may begin like a key's type. Only a real type is repeated inside the word after it."""
+    """Whether a line is a public key with no principal before it.
+
+    A principal may begin like a key's type, but only a real type is repeated inside the word after it.
+    """
     kind, body, *_ = line.split()
     try:
         return base64.b64decode(body)[4:].startswith(kind.encode())
@@ -67,7 +71,7 @@ def _is_bare_key(line: str) -> bool:
 
 
 def check(data: bytes, signature: Path, signers: str) -> str | None:
-    """What is wrong with a signature, or None when one of the signers made it over `data`."""
+    """Say what is wrong with a signature, or return None if one of the signers made it over `data`."""
     with temporary_folder() as folder:
         allowed, problem = Path(folder, "allowed_signers"), "the seal was not signed with the given key"
         common = ("-f", allowed, "-s", signature)
@@ -79,5 +83,5 @@ def check(data: bytes, signature: Path, signers: str) -> str | None:
                 done = _ssh_keygen("verify", "-n", NAMESPACE, "-I", principal, *common, data=data)
                 if not done.returncode:
                     return None
-                problem = f"the signature does not match the seal: {_said(done)}"
+                problem = f"the signature does not match the seal: {_output_of(done)}"
     return problem

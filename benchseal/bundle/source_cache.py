@@ -13,8 +13,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from benchseal.bundle.project_files import SCRIPT, OwnFile, OwnFiles
-from benchseal.bundle.sources import Changes
+from benchseal.bundle.project_files import SCRIPT, ProjectFile, ProjectFiles
+from benchseal.bundle.sources import UncommittedChanges
 from benchseal.bundle.untracked import UntrackedFiles
 from benchseal.config.project import Project
 from benchseal.errors import InputError
@@ -33,100 +33,106 @@ from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 from benchseal.text import size
 
-MOST_BYTES, MOST_FILES = 64 << 20, 5_000  # of a run's own files, and again of each of its revisions
-BOUND_BYTES = 2 << 30  # of all runs together
+MAX_BYTES, MAX_FILES = 64 << 20, 5_000  # of a run's own files, and again of each of its revisions
+MAX_CACHE_BYTES = 2 << 30  # of all runs together
 TOO_LARGE = f"it is larger than {size(LARGEST_BYTES)}"
-TOO_MUCH = f"the limit is {size(MOST_BYTES)} and {MOST_FILES:,} files"
+TOO_MUCH = f"the limit is {size(MAX_BYTES)} and {MAX_FILES:,} files"
 CHANGED = "it has changed or gone, and no copy was kept"
 
 
-class Kept(Record):
-    """What is kept of one run."""
+class CachedSources(Record):
+    """The index of what the cache holds of one run."""
 
     run: str  # its location
     objects: dict[str, int] = {}  # each one's size, by its hash
     executable: list[str] = []  # names in the freeze
-    revisions: dict[str, Changes] = {}
+    revisions: dict[str, UncommittedChanges] = {}
     committed_examples: list[str] = []  # names in the freeze, of tests and examples that git has as they are
     private: list[str] = []  # the hashes of files that other users could not read
     left_out: dict[str, str] = {}  # why, by hash
     at_freeze: bool = False  # otherwise an export found them later, and the next may find more
 
 
-def _home() -> Path:
+def _cache_folder() -> Path:
     return work_folder() / "sources"
 
 
-def _note(run_id: str) -> Path:
-    return _home() / "runs" / f"{hashlib.sha256(run_id.encode()).hexdigest()[:24]}.json"
+def _index_path(run_id: str) -> Path:
+    return _cache_folder() / "runs" / f"{hashlib.sha256(run_id.encode()).hexdigest()[:24]}.json"
 
 
-def _read_note(path: Path) -> Kept | None:
+def _read_index(path: Path) -> CachedSources | None:
     try:
-        return Kept.model_validate(read_json(path))
+        return CachedSources.model_validate(read_json(path))
     except (OSError, ValueError):
         return None
 
 
-def recall(run_id: str) -> Kept | None:
-    return _read_note(_note(run_id))
+def cached_sources(run_id: str) -> CachedSources | None:
+    """Return the index of a run's cached sources, or None if there is none."""
+    return _read_index(_index_path(run_id))
 
 
-def content(name: str) -> bytes | None:
-    """A kept object. It was written without waiting for the disk, so check it against its hash."""
+def read_object(name: str) -> bytes | None:
+    """Return a cached object, or None. It was written without fsync, so check it against its hash."""
     try:
-        return (_home() / "objects" / name).read_bytes() if name.isalnum() else None
+        return (_cache_folder() / "objects" / name).read_bytes() if name.isalnum() else None
     except OSError:
         return None
 
 
 def discard(name: str) -> None:
-    """An object that is not what its hash says, so that the next run keeps it afresh."""
-    (_home() / "objects" / name).unlink(missing_ok=True)
+    """Delete an object that does not match its hash, so that the next run caches it afresh."""
+    (_cache_folder() / "objects" / name).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def _locked() -> Iterator[None]:
     for name in ("objects", "runs"):
-        work_subfolder(_home().name, name)
-    with FileLock(_home() / "lock"):
+        work_subfolder(_cache_folder().name, name)
+    with FileLock(_cache_folder() / "lock"):
         yield
 
 
-def _put(path: Path, data: bytes) -> None:
+def _write_private(path: Path, data: bytes) -> None:
     (draft := create_file(temporary_beside(path))).write_bytes(data)
     draft.replace(path)
 
 
-def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> Kept:
-    """Copy those that still have their frozen content. At the freeze, `paths` says where they are."""
-    contents = RunReader(run.folder)
+def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> CachedSources:
+    """Cache those of a run's sources that still have their frozen content.
+
+    At the freeze, `paths` says where they are.
+    """
+    reader = RunReader(run.folder)
     with _locked():
-        keeper = _Keeper(project, own := OwnFiles(contents))
-        keeper.files([each for each in own if each.role != "built"], paths or {})
-        for revision in {each.rev: each for each in contents.info.revisions.values()}.values():
+        writer = _CacheWriter(project, project_files := ProjectFiles(reader))
+        writer.files([each for each in project_files if each.role != "built"], paths or {})
+        for revision in {each.rev: each for each in reader.info.revisions.values()}.values():
             with contextlib.suppress(InputError):  # no such repository or commit: the export says so
-                keeper.revision(revision, run.store.root)
-        kept = keeper.kept(run.location, at_freeze=paths is not None)
-        _put(_note(contents.info.run_id), strict_json(kept.document(), indent=None).encode())
-        if keeper.written:
-            _grow(keeper.written)
+                writer.revision(revision, run.store.root)
+        kept = writer.kept(run.location, at_freeze=paths is not None)
+        _write_private(_index_path(reader.info.run_id), strict_json(kept.document(), indent=None).encode())
+        if writer.written:
+            _add_to_total(writer.written)
     return kept
 
 
-class _Keeper:
-    def __init__(self, project: Project, own: OwnFiles[RunReader]) -> None:
-        self._untracked = UntrackedFiles(project, own)
+class _CacheWriter:
+    """Copies one run's files and revisions into the cache, and records what it left out."""
+
+    def __init__(self, project: Project, project_files: ProjectFiles[RunReader]) -> None:
+        self._untracked = UntrackedFiles(project, project_files)
         self._committed_examples: list[str] = []
-        self._project, self._folder, self.written = project, _home() / "objects", 0
+        self._project, self._folder, self.written = project, _cache_folder() / "objects", 0
         self._objects: dict[str, int] = {}
         self._private: set[str] = set()
         self._executable: set[str] = set()
-        self._revisions: dict[str, Changes] = {}
+        self._revisions: dict[str, UncommittedChanges] = {}
         self._left_out: dict[str, str] = {}
 
-    def kept(self, location: str, *, at_freeze: bool) -> Kept:
-        return Kept(
+    def kept(self, location: str, *, at_freeze: bool) -> CachedSources:
+        return CachedSources(
             run=location,
             at_freeze=at_freeze,
             objects=self._objects,
@@ -137,12 +143,12 @@ class _Keeper:
             left_out={name: why for name, why in self._left_out.items() if name not in self._objects},
         )
 
-    def _fitting(self, candidates: Iterable[tuple[str, int, str | None]]) -> dict[str, int]:
+    def _choose_within_limits(self, candidates: Iterable[tuple[str, int, str | None]]) -> dict[str, int]:
         """Choose what to keep, given each file's hash, size and any reason against it, best first."""
         chosen: dict[str, int] = {}
         total = 0
         for name, length, refusal in candidates:
-            full = total + length > MOST_BYTES or len(chosen) >= MOST_FILES
+            full = total + length > MAX_BYTES or len(chosen) >= MAX_FILES
             why = TOO_LARGE if length > LARGEST_BYTES else refusal
             if name in chosen:
                 continue
@@ -152,17 +158,22 @@ class _Keeper:
                 chosen[name], total = length, total + length
         return chosen
 
-    def _by_name(self, path: str, *, committed: bool) -> str | None:
+    def _refusal_by_name(self, path: str, *, committed: bool) -> str | None:
         is_suspect = is_credential_file(path, self._project.campaign.not_secret)
         return scan.NAMED_LIKE_A_CREDENTIAL if is_suspect and not (committed and is_example(path)) else None
 
-    def _refusal(self, each: OwnFile, path: str) -> str | None:
-        if committed := is_example(each.place) and self._untracked.is_committed(each.place):
+    def _refusal(self, each: ProjectFile, path: str) -> str | None:
+        if committed := is_example(each.stored_path) and self._untracked.is_committed(each.stored_path):
             self._committed_examples.append(each.name)
-        return self._by_name(each.place, committed=committed) or self._untracked.refusal(each.place, path)
+        return self._refusal_by_name(each.stored_path, committed=committed) or self._untracked.refusal(
+            each.stored_path, path
+        )
 
     def _reuse(self, name: str, length: int | None) -> bool:
-        """Take another run's copy, if there is one. Without a `length` it is a commit or a tree."""
+        """Use an object that is cached already, and return whether it was.
+
+        With no `length` it is a commit or a tree.
+        """
         try:
             found = (self._folder / name).stat().st_size if name.isalnum() else -1
         except OSError:
@@ -176,24 +187,25 @@ class _Keeper:
         return True
 
     def _add(self, name: str, data: bytes, length: int | None) -> None:
-        _put(self._folder / name, data)
+        _write_private(self._folder / name, data)
         self._reuse(name, length)
         if name in self._objects:
             self.written += len(data)
         else:
             (self._folder / name).unlink()
 
-    def files(self, files: Iterable[OwnFile], paths: Mapping[str, str]) -> None:
+    def files(self, files: Iterable[ProjectFile], paths: Mapping[str, str]) -> None:
+        """Cache the project's files: code before data, and small before large."""
         places, found = self._project.places(), []
         for each in files:
-            path = paths.get(each.name) or places.locate(each.place) or ""
+            path = paths.get(each.name) or places.locate(each.stored_path) or ""
             with contextlib.suppress(OSError, ValueError):
                 if stat.S_ISREG((status := os.stat(path)).st_mode):
                     is_code = each.role in ("campaign", "build") or status.st_mode & stat.S_IXUSR
                     is_data = not (is_code or SCRIPT.fullmatch(path) or COMPILED.fullmatch(path))
                     found.append((is_data, status.st_size, each, path, status.st_mode))
         found.sort()
-        chosen = self._fitting(
+        chosen = self._choose_within_limits(
             (each.digest, length, self._refusal(each, path)) for _, length, each, path, _ in found
         )
         for _, length, each, path, mode in found:
@@ -207,7 +219,10 @@ class _Keeper:
                 self._executable.add(each.name)
 
     def revision(self, revision: Revision, store: Path) -> None:
-        """Too many files leave it with its uncommitted ones alone, since only those are in no clone."""
+        """Cache a revision's git objects.
+
+        If it exceeds the limits, only its uncommitted files are cached, since only those are in no clone.
+        """
         repository = Repository.around(self._project.root)
         found, taken = object_listing.list_objects(revision, repository, [store])
         refused = self._untracked.refusals_in_revision(
@@ -215,14 +230,14 @@ class _Keeper:
         )
         files = [each for each in found if each.kind == "blob"]
         wanted = [each for each in files if each.size <= LARGEST_BYTES]
-        if len(wanted) > MOST_FILES or sum(each.size for each in wanted) > MOST_BYTES:
+        if len(wanted) > MAX_FILES or sum(each.size for each in wanted) > MAX_BYTES:
             self._left_out |= {each.id: TOO_MUCH for each in files if each.committed}
             files = [each for each in files if not each.committed]
-        chosen = self._fitting(
+        chosen = self._choose_within_limits(
             (
                 each.id,
                 each.size,
-                self._by_name(each.path, committed=each.committed)
+                self._refusal_by_name(each.path, committed=each.committed)
                 or (refused.get(each.path) if each.size else None),
             )
             for each in files
@@ -234,7 +249,9 @@ class _Keeper:
         for each, data in object_listing.read_objects(lacking):
             self._add(each.id, data, chosen.get(each.id))
         self._revisions[revision.rev] = (
-            Changes(trees=taken.trees, untracked=taken.untracked) if taken else Changes()
+            UncommittedChanges(trees=taken.trees, untracked=taken.untracked)
+            if taken
+            else UncommittedChanges()
         )
 
 
@@ -242,53 +259,60 @@ def _is_private(path: Path) -> bool:
     return os.path.lexists(path) and not path.lstat().st_mode & stat.S_IROTH
 
 
-def _grow(written: int) -> None:
-    """A running total spares each run a look at every other's."""
+def _add_to_total(written: int) -> None:
+    """Add to the cache's running total of bytes, and trim the cache if that exceeds its limit.
+
+    The total spares each run a look at every other's index.
+    """
     try:
-        total = int((_home() / "bytes").read_bytes()) + written
+        total = int((_cache_folder() / "bytes").read_bytes()) + written
     except (OSError, ValueError):
         total = written
-    _put(_home() / "bytes", b"%d" % total)
-    if total > BOUND_BYTES:
-        _trim((), BOUND_BYTES * 3 // 4, dry_run=False)
+    _write_private(_cache_folder() / "bytes", b"%d" % total)
+    if total > MAX_CACHE_BYTES:
+        _trim((), MAX_CACHE_BYTES * 3 // 4, dry_run=False)
 
 
 def trim(deleted_runs: Collection[str], *, dry_run: bool = False) -> list[Removal]:
     """Free what only `deleted_runs` had: their sources, and the folders that reproductions ran in."""
     removed = []
-    for mark in sorted((work_folder() / "reproductions").glob("*.run")):
-        if mark.read_text("utf-8") in deleted_runs:
-            folder = mark.with_suffix("")
+    for marker in sorted((work_folder() / "reproductions").glob("*.run")):
+        if marker.read_text("utf-8") in deleted_runs:
+            folder = marker.with_suffix("")
             length = sum(each.lstat().st_size for each in folder.rglob("*") if not each.is_dir())
             removed.append(Removal(path=str(folder), size_bytes=length, reason="its run is deleted"))
             if not dry_run:
                 remove_tree(folder)
-                mark.unlink()
-    if _home().is_dir():
+                marker.unlink()
+    if _cache_folder().is_dir():
         with _locked():
-            if freed := _trim(deleted_runs, BOUND_BYTES, dry_run=dry_run):
-                reason = f"{size(freed)} of sources that no run needs, or beyond {size(BOUND_BYTES)} in all"
-                removed.append(Removal(path=str(_home() / "objects" / "*"), size_bytes=freed, reason=reason))
+            if freed := _trim(deleted_runs, MAX_CACHE_BYTES, dry_run=dry_run):
+                reason = (
+                    f"{size(freed)} of sources that no run needs, or beyond {size(MAX_CACHE_BYTES)} in all"
+                )
+                removed.append(
+                    Removal(path=str(_cache_folder() / "objects" / "*"), size_bytes=freed, reason=reason)
+                )
     return removed
 
 
 def _trim(deleted_runs: Collection[str], bound: int, *, dry_run: bool) -> int:
-    """The newest runs' sources stay, as far as `bound`. Returns the bytes that are freed."""
+    """Keep the newest runs' sources up to `bound` bytes, delete the rest, and return the bytes freed."""
     wanted: dict[str, int] = {}
     total = freed = 0
-    for path in sorted((_home() / "runs").iterdir(), key=os.path.getmtime, reverse=True):
-        if (kept := _read_note(path)) and kept.run not in deleted_runs:
+    for path in sorted((_cache_folder() / "runs").iterdir(), key=os.path.getmtime, reverse=True):
+        if (kept := _read_index(path)) and kept.run not in deleted_runs:
             total += sum(length for name, length in kept.objects.items() if name not in wanted)
             if total <= bound or not wanted:
                 wanted |= kept.objects
                 continue
         if not dry_run:
             path.unlink()
-    for path in (_home() / "objects").iterdir():
+    for path in (_cache_folder() / "objects").iterdir():
         if path.name not in wanted:
             freed += path.stat().st_size
             if not dry_run:
                 path.unlink()
     if not dry_run:
-        _put(_home() / "bytes", b"%d" % sum(wanted.values()))
+        _write_private(_cache_folder() / "bytes", b"%d" % sum(wanted.values()))
     return freed

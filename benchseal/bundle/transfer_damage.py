@@ -1,4 +1,4 @@
-"""What happens to a run on its way to a reader, with nobody meaning to change it."""
+"""Recognising accidental changes to a run in transit: junk files, respelled paths and line endings."""
 
 import hashlib
 import re
@@ -12,16 +12,16 @@ from benchseal.errors import OperationError
 from benchseal.files import sha256_file
 from benchseal.schemas.documents import SEAL
 
-_FOLDER_NOTES = (".DS_Store", "Thumbs.db", "desktop.ini")
+_DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
-def spelling(name: str) -> str:
-    """One form of a path that Windows wrote with backslashes, or macOS with its accents apart."""
+def normalise_path(name: str) -> str:
+    """Normalise a path that Windows wrote with backslashes, or macOS with decomposed accents."""
     parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
     return "/".join(part for part in parts if part not in ("", "."))
 
 
-def is_litter(name: str, names: Collection[str]) -> bool:
+def is_junk_file(name: str, names: Collection[str]) -> bool:
     """Whether a desktop or git left this file among `names`. Ask only of one that no manifest lists."""
     folder, slash, base = name.removeprefix("__MACOSX/").rpartition("/")
     if name.partition("/")[0] in (".git", ".gitattributes", "._."):
@@ -29,11 +29,11 @@ def is_litter(name: str, names: Collection[str]) -> bool:
     if base.startswith("._"):  # macOS keeps the attributes of a file or a folder beside it
         owner = folder + slash + base[2:]
         return owner in names or any(each.startswith(f"{owner}/") for each in names)
-    return base in _FOLDER_NOTES or (name.endswith(":Zone.Identifier") and name.rpartition(":")[0] in names)
+    return base in _DESKTOP_FILES or (name.endswith(":Zone.Identifier") and name.rpartition(":")[0] in names)
 
 
 def sealed_bytes(bag_info: bytes) -> int | None:
-    """The size of data/ when it was sealed."""
+    """Return the size that data/ had when it was sealed, as bag-info.txt gives it."""
     match = re.search(rb"^Payload-Oxum: (\d{1,20})\.", bag_info, re.MULTILINE)
     return int(match[1]) if match else None
 
@@ -53,8 +53,8 @@ def _digest(path: Path, ending: bytes) -> str:
     return digest.hexdigest()
 
 
-def converted(folder: Path) -> dict[str, bytes]:
-    """The files that differ from the seal in their line endings alone, each with the ending that it had."""
+def converted_line_endings(folder: Path) -> dict[str, bytes]:
+    """Map each file that differs from the seal only in its line endings to the ending that it had."""
     files = seal.entries(folder)
     if not {SEAL, *seal.TAGS} <= files.keys() or any(
         path.is_symlink() or not path.is_file() for path in files.values()
@@ -76,12 +76,13 @@ def converted(folder: Path) -> dict[str, bytes]:
         for ending in (b"\n", b"\r\n")
         if _digest(files[name], ending) == digest
     }
-    return found and found | dict.fromkeys(
-        crlf, b"\n"
-    )  # nothing lists these two, and both are sealed with LF
+    if not found:
+        return {}
+    # No manifest lists the seal or its signature. Both are written with LF.
+    return found | dict.fromkeys(crlf, b"\n")
 
 
-def restore(folder: Path, endings: dict[str, bytes]) -> None:
+def restore_line_endings(folder: Path, endings: dict[str, bytes]) -> None:
     """Give converted files their sealed bytes again. For a private copy only."""
     for name, ending in endings.items():
         draft = folder.with_name(f"{folder.name}.restoring")

@@ -19,27 +19,27 @@ from benchseal.text import count, size
 INFO = f"data/{documents.INFO}"
 MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perhaps a damaged one
 _RECORDS = (*MARKS, seal.SIGNATURE, raw_output.CHECKSUMS)  # these say which other files belong
-_MOST_NESTING = 3
-_MOST_NAMED = 10
-_MOST_MANIFEST_BYTES = 128 << 20
-_MOST_SOURCE_BYTES = 128 << 20  # twice what an export takes, of a run's own files and of each revision
+_MAX_NESTING = 3
+_MAX_LISTED = 10
+_MAX_MANIFEST_BYTES = 128 << 20
+_MAX_SOURCE_BYTES = 128 << 20  # twice what an export takes, of a run's own files and of each revision
 _SPARE_BYTES = 64 << 20
 
 
 @dataclass
-class Remarks:
+class TransferReport:
     """How a run differed from its seal as it arrived, and what came with it that is no part of it."""
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def some(names: Collection[str]) -> str:
+def _first_few(names: Collection[str]) -> str:
     return ", ".join(sorted(names)[:3]) + (", …" if len(names) > 3 else "")
 
 
 def run_folders(names: Iterable[str]) -> list[str]:
-    """Where runs lie among these files, the top being "". A run's earlier seals are not further runs."""
+    """Return the run folders among these file names, the top being "". A run's earlier seals do not count."""
     found = {
         name.removesuffix(mark).rstrip("/")
         for name in names
@@ -56,32 +56,32 @@ def run_folders(names: Iterable[str]) -> list[str]:
     )
 
 
-def choose(places: Sequence[str], wanted: str, source: str) -> str:
-    """The one place that `wanted` names: by its path, the start of its run's id, or `latest`."""
-    ids = {place: found[-1] for place in places if (found := RUN_ID.findall(place))}
-    if wanted in places:
+def choose_run(paths: Sequence[str], wanted: str, source: str) -> str:
+    """Return the one path that `wanted` names: in full, by a prefix of its run's id, or as `latest`."""
+    ids = {place: found[-1] for place in paths if (found := RUN_ID.findall(place))}
+    if wanted in paths:
         matches = [wanted]
-    elif wanted == "latest" and len(ids) == len(places):
-        matches = [place for place in places if ids[place] == max(ids.values())]
+    elif wanted == "latest" and len(ids) == len(paths):
+        matches = [place for place in paths if ids[place] == max(ids.values())]
     elif wanted in ("", "latest"):
-        matches = list(places)
+        matches = list(paths)
     else:
         matches = [
-            each for each in places if each.startswith(f"{wanted}/") or ids.get(each, "").startswith(wanted)
+            each for each in paths if each.startswith(f"{wanted}/") or ids.get(each, "").startswith(wanted)
         ]
     if len(matches) == 1:
         return matches[0]
     finding = f"holds {len(matches)} runs" if matches else f"holds no run {wanted}"
-    choices = [f"{source}/{place}".rstrip("/") for place in (matches or places)[-_MOST_NAMED:]]
+    choices = [f"{source}/{place}".rstrip("/") for place in (matches or paths)[-_MAX_LISTED:]]
     raise InputError(f"{source} {finding}. Name one, such as:", choices)
 
 
-def unpack(path: Path, wanted: str, folder: Path) -> Remarks:
+def unpack(path: Path, wanted: str, folder: Path) -> TransferReport:
     """Write the run that an archive holds, or the `wanted` one of several, as the new `folder`."""
-    remarks, source, given = Remarks(), str(path), path.stat().st_size
-    for depth in range(_MOST_NESTING):
-        with archive.listing(path, given) as listed:
-            members = [(_safe(each.name), each) for each in listed]
+    report, source, archive_bytes = TransferReport(), str(path), path.stat().st_size
+    for depth in range(_MAX_NESTING):
+        with archive.open_members(path, archive_bytes) as listed:
+            members = [(_safe_name(each.name), each) for each in listed]
             names = dict(members)
             runs = run_folders(names)
             exports = [
@@ -92,22 +92,24 @@ def unpack(path: Path, wanted: str, folder: Path) -> Remarks:
             ]
             if not runs and not exports:
                 break
-            # One wrapped export passes the choice on, since it may be a whole store.
-            place = exports[0] if not runs and len(exports) == 1 else choose(runs or exports, wanted, source)
+            # With a single inner archive, `wanted` applies inside it, since it may be a whole store.
+            place = (
+                exports[0] if not runs and len(exports) == 1 else choose_run(runs or exports, wanted, source)
+            )
             prefix = f"{place}/".lstrip("/")
             beside = [name for name in names if not f"{name}/".startswith(prefix)]
             if others := [name for name in beside if not re.search(r"(^|/)(\.|__MACOSX/)", name)]:
-                remarks.notes.append(
+                report.notes.append(
                     f"The archive also holds {count(len(others), 'file')} outside this run, "
-                    f"which nothing vouches for: {some(others)}"
+                    f"which nothing vouches for: {_first_few(others)}"
                 )
             if runs:
                 inside = [
                     (name.removeprefix(prefix), each) for name, each in members if name.startswith(prefix)
                 ]
-                _write_run(inside, folder, given, remarks)
-                return remarks
-            archive.check_limit(names[place].size, given)
+                _write_run(inside, folder, archive_bytes, report)
+                return report
+            archive.check_limit(names[place].size, archive_bytes)
             path, wanted = folder.with_name(f"inner-{depth}"), wanted if len(exports) == 1 else ""
             _write(names[place], path)
     raise InputError(
@@ -115,8 +117,8 @@ def unpack(path: Path, wanted: str, folder: Path) -> Remarks:
     )
 
 
-def _safe(name: str) -> str:
-    plain = transfer_damage.spelling(name)
+def _safe_name(name: str) -> str:
+    plain = transfer_damage.normalise_path(name)
     parts = plain.split("/")
     if name.startswith(("/", "\\")) or not plain or ".." in parts or PureWindowsPath(parts[0]).anchor:
         raise DamagedError(f"the archive's member {name!r} leads outside the run")
@@ -136,8 +138,10 @@ def _write(member: Member, path: Path) -> None:
         shutil.copyfileobj(content, target, CHUNK)
 
 
-def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, remarks: Remarks) -> None:
-    """The run's own records come first, and decide which of the other members are written at all."""
+def _write_run(
+    members: Sequence[tuple[str, Member]], folder: Path, archive_bytes: int, report: TransferReport
+) -> None:
+    """Unpack a run. Its own records come first, and decide which other members are written at all."""
 
     def write(chosen: Iterable[tuple[str, Member]]) -> None:
         for name, member in chosen:
@@ -155,12 +159,12 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
 
     first = [(name, each) for name, each in members if name in _RECORDS]
     for name, member in first:
-        if member.size > _MOST_MANIFEST_BYTES:
+        if member.size > _MAX_MANIFEST_BYTES:
             raise DamagedError(f"the archive's {name} has {size(member.size)}, which no run's has")
     write(first)
     check_schema(read(INFO), "The archive's run")
     rest = [(name, each) for name, each in members if name not in _RECORDS]
-    rest = _sealed_members(rest, folder, remarks)
+    rest = _sealed_members(rest, folder, report)
     payload = [(name, each) for name, each in rest if not name.startswith((seal.SOURCES, raw_output.FOLDER))]
     length, sealed = sum(each.size for _, each in payload), transfer_damage.sealed_bytes(read("bag-info.txt"))
     # Converted line endings can double a file, and a small change is worth unpacking to name its file.
@@ -171,16 +175,16 @@ def _write_run(members: Sequence[tuple[str, Member]], folder: Path, given: int, 
             f"unpacked. Its largest file is {name}, with {size(largest.size)}"
         )
     sources = sum(each.size for name, each in rest if name.startswith(seal.SOURCES))
-    if sources > (limit := _MOST_SOURCE_BYTES * (1 + read(INFO).count(b'"commit"'))):
+    if sources > (limit := _MAX_SOURCE_BYTES * (1 + read(INFO).count(b'"commit"'))):
         raise DamagedError(
             f"the archive's sources/ has {size(sources)}, and this run's limit is {size(limit)}"
         )
-    archive.check_limit(sum(each.size for _, each in rest), given)
+    archive.check_limit(sum(each.size for _, each in rest), archive_bytes)
     write(rest)
 
 
 def manifest_names(folder: Path) -> set[str] | None:
-    """None when there is no manifest to go by."""
+    """Return every name that a run's manifests list, or None if they are missing or unreadable."""
     paths = [folder / name for name in (seal.MANIFEST, SEAL)]
     if any(path.is_symlink() or not path.is_file() for path in paths):
         return None
@@ -192,32 +196,33 @@ def manifest_names(folder: Path) -> set[str] | None:
         return None
 
 
-def note_litter(litter: Collection[str], remarks: Remarks) -> None:
-    if litter:
-        remarks.notes.append(
-            f"Passed over {count(len(litter), 'file')} that macOS, Windows or git left in the run: "
-            f"{some(litter)}"
+def note_junk_files(junk: Collection[str], report: TransferReport) -> None:
+    """Add a note about the junk files that were passed over, if there are any."""
+    if junk:
+        report.notes.append(
+            f"Passed over {count(len(junk), 'file')} that macOS, Windows or git left in the run: "
+            f"{_first_few(junk)}"
         )
 
 
 def _sealed_members(
-    members: Sequence[tuple[str, Member]], folder: Path, remarks: Remarks
+    members: Sequence[tuple[str, Member]], folder: Path, report: TransferReport
 ) -> list[tuple[str, Member]]:
-    """The members that the manifests list, under their names there."""
+    """Return the members that the manifests list, under their names there, and report the others."""
     listed, names = manifest_names(folder), {*_RECORDS, *(name for name, _ in members)}
-    spelt: dict[str, list[str]] = {}
+    by_normal_name: dict[str, list[str]] = {}
     for name in sorted(listed or ()):
-        spelt.setdefault(transfer_damage.spelling(name), []).append(name)
-    kept, litter = [], []
+        by_normal_name.setdefault(transfer_damage.normalise_path(name), []).append(name)
+    kept, junk = [], []
     for name, member in members:
-        if name in spelt:
-            exact = (each for each in spelt[name] if member.name.endswith(each))
-            kept.append((next(exact, spelt[name][0]), member))
-        elif transfer_damage.is_litter(name, names):
-            litter.append(name)
+        if name in by_normal_name:
+            exact = (each for each in by_normal_name[name] if member.name.endswith(each))
+            kept.append((next(exact, by_normal_name[name][0]), member))
+        elif transfer_damage.is_junk_file(name, names):
+            junk.append(name)
         elif listed is None or (name.startswith(seal.SOURCES) and f"{seal.SOURCES}index.json" in names):
             kept.append((name, member))
         else:
-            remarks.problems.append(f"{name} was added")
-    note_litter(litter, remarks)
+            report.problems.append(f"{name} was added")
+    note_junk_files(junk, report)
     return kept

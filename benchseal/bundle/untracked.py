@@ -1,4 +1,4 @@
-"""Which files that git does not track may go into an export. Nobody chose to share these."""
+"""Deciding which untracked files may go into an export. Unlike committed ones, nobody chose to share them."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
-from benchseal.bundle.project_files import SCRIPT, OwnFiles
+from benchseal.bundle.project_files import SCRIPT, ProjectFiles
 from benchseal.config.portable_paths import REVISION
 from benchseal.config.project import Project
 from benchseal.errors import InputError
@@ -28,8 +28,10 @@ def _was_made_private(path: str | Path) -> bool:
 
 
 class UntrackedFiles:
-    def __init__(self, project: Project, own: OwnFiles[RunReader]) -> None:
-        self._project, self._own = project, own
+    """Decides which of a project's untracked files stay out of an export."""
+
+    def __init__(self, project: Project, project_files: ProjectFiles[RunReader]) -> None:
+        self._project, self._project_files = project, project_files
 
     @cached_property
     def _tracked(self) -> dict[str, bool]:
@@ -39,29 +41,31 @@ class UntrackedFiles:
             return {path: path not in modified for path in fields(git(self._project.root, "ls-files", "-z"))}
         return {}
 
-    def is_committed(self, place: str) -> bool:
+    def is_committed(self, stored_path: str) -> bool:
         """Whether git has one of the project's files as it is now."""
-        return self._tracked.get(place, False)
+        return self._tracked.get(stored_path, False)
 
-    def refusal(self, place: str, path: str) -> str | None:
+    def refusal(self, stored_path: str, path: str) -> str | None:
         """Say why a frozen file of the project stays out, or return None."""
-        is_private = _was_made_private(path) and place not in self._project.campaign.not_secret
-        return PRIVATE if is_private and place not in self._tracked else None
+        is_private = _was_made_private(path) and stored_path not in self._project.campaign.not_secret
+        return PRIVATE if is_private and stored_path not in self._tracked else None
 
     def refusals_in_revision(self, rev: str, top: Path, untracked: Collection[str]) -> dict[str, str]:
         """Say why each of a revision's untracked files stays out, of those that do."""
-        seen, project = self._own.seen, self._project
-        variants = [name for name, each in self._own.contents.info.revisions.items() if each.rev == rev]
-        read = {*self._own.manifest.files, *seen.watched, *seen.incidental}
+        observed, project = self._project_files.observed, self._project
+        variants = [
+            name for name, each in self._project_files.reader.info.revisions.items() if each.rev == rev
+        ]
+        read = {*self._project_files.manifest.files, *observed.watched, *observed.incidental}
         # What a build reads is not observed, so any source code may be among it.
-        may_read_code = bool(seen.unobserved) or any(map(project.builds, variants))
+        may_read_code = bool(observed.unobserved) or any(map(project.builds, variants))
 
         def is_needed(path: str) -> bool:
             name = posixpath.basename(path)
             return (
                 any(f"{REVISION}{variant}:{path}" in read for variant in variants)
                 or (may_read_code and (is_build_source(name) or bool(SCRIPT.fullmatch(name))))
-                or self._own.names(name)
+                or self._project_files.names(name)
                 or (top / path).is_symlink()
             )
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from benchseal.bundle import signature
 from benchseal.bundle.checks import UNFIT_DATA, check_run
-from benchseal.bundle.opening import Opened, open_run
+from benchseal.bundle.opening import OpenedRun, open_run
 from benchseal.bundle.result_checks import mismatches
 from benchseal.output.analysis import recompute
 from benchseal.records import DamagedError, Record
@@ -67,7 +67,7 @@ def verified(
         yield found, folder if found.ok else None
 
 
-def _verify(folder: Path, opened: Opened, signers: str | None, freeze: str | None) -> Verification:
+def _verify(folder: Path, opened: OpenedRun, signers: str | None, freeze: str | None) -> Verification:
     """Check a run, and then word its result, which has no say in whether it verifies."""
     found, run = check_run(folder, opened.problems, signers, freeze)
     notes, result = list(opened.notes), None

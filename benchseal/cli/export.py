@@ -17,7 +17,7 @@ from benchseal.schemas.result import FailOn
 from benchseal.text import count, size
 
 if TYPE_CHECKING:
-    from benchseal.bundle.export_sources import Gathered, Taken
+    from benchseal.bundle.export_sources import ExportedFile, ExportedSources
 
 _MAX_LISTED = 10
 
@@ -30,7 +30,7 @@ def _refuse_to_overwrite(archive: Path | None, path: Path | None) -> None:
         raise InputError(f"{path} is the archive that is being read. Choose another file with --output.")
 
 
-def _list_sources(gathered: "Gathered") -> None:
+def _list_sources(gathered: "ExportedSources") -> None:
     """Sum up what an export took and left out. It goes to stderr, so that stdout stays the archive's name."""
     from benchseal.bundle.untracked import UNREAD
 
@@ -40,7 +40,7 @@ def _list_sources(gathered: "Gathered") -> None:
         if len(lines) > _MAX_LISTED:
             console.note(f"  and {len(lines) - _MAX_LISTED:,} more, which --json lists", style)
 
-    def amount(files: "list[Taken]") -> str:
+    def amount(files: "list[ExportedFile]") -> str:
         return f"{count(len(files), 'file')} of yours ({size(sum(each.size_bytes for each in files))})"
 
     console.note(f"The bundle takes {amount(gathered.files)}{':' if gathered.files else '.'}")

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 
-from benchseal.bundle.opening import Opened, open_run
+from benchseal.bundle.opening import OpenedRun, open_run
 from benchseal.bundle.seal import fixity_problems, missing_output
 from benchseal.output.terminal import console
 
 
 @contextlib.contextmanager
-def open_unverified(reference: str, store: str | None, *, keep: bool = False) -> Iterator[Opened]:
+def open_unverified(reference: str, store: str | None, *, keep: bool = False) -> Iterator[OpenedRun]:
     """Open a run as `open_run` does, and warn if its files are not those that were sealed."""
     with open_run(reference, store, keep=keep) as opened:
         folder, is_checked = opened.run.folder, opened.archive and opened.run.sealed

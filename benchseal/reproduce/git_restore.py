@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from benchseal.bundle import source_cache
-from benchseal.bundle.project_files import OwnFiles
-from benchseal.bundle.sources import Rebuilt, Sources, object_member
+from benchseal.bundle.project_files import ProjectFiles
+from benchseal.bundle.sources import BundledRevision, BundledSources, object_member
 from benchseal.config.portable_paths import REVISION
 from benchseal.errors import InputError
 from benchseal.files import write_json
@@ -38,14 +38,14 @@ class RestoredRepository:
     `left_out` lists, as `REV:PATH`, the files and submodules that the checkouts will lack.
     """
 
-    def __init__(self, own: OwnFiles[RunReader], workspace: Workspace) -> None:
-        self._own, self._layout, self._sources = own, workspace, Sources(own.contents)
+    def __init__(self, original: ProjectFiles[RunReader], workspace: Workspace) -> None:
+        self._original, self._layout, self._sources = original, workspace, BundledSources(original.reader)
         self._clone = workspace.local_repo.repository() if workspace.local_repo else None
         self.left_out: list[str] = []
 
     def restore(self) -> None:
         """Restore every revision, adding a problem to the workspace for each that cannot be."""
-        revisions = self._own.contents.info.revisions
+        revisions = self._original.reader.info.revisions
         for each in revisions.values():
             named = (each.commit, each.uncommitted_sha256 or each.commit)
             if not all(map(OBJECT_ID.fullmatch, named)) or not git_objects.is_safe(each.folder or "top"):
@@ -115,7 +115,7 @@ class RestoredRepository:
             dict(uncommitted),
         )
 
-    def _restore_from_bundle(self, revision: Revision, rebuilt: Rebuilt, variants: list[str]) -> None:
+    def _restore_from_bundle(self, revision: Revision, rebuilt: BundledRevision, variants: list[str]) -> None:
         missing_paths: set[str] = set()
         members = [
             self._sources.members.get(object_member(name))
@@ -157,7 +157,7 @@ class RestoredRepository:
         return self._clone.checked_out(prefix) if self._clone and prefix else self._clone
 
     def _check_used_files(
-        self, revision: Revision, rebuilt: Rebuilt, variants: list[str], missing_paths: set[str]
+        self, revision: Revision, rebuilt: BundledRevision, variants: list[str], missing_paths: set[str]
     ) -> None:
         """Record the files that a checkout lacks, and those that the reproduction must use.
 
@@ -171,7 +171,7 @@ class RestoredRepository:
             raise GitError(
                 f"the bundle holds only a part of {rev}, and needs a clone with commit {revision.commit}"
             )
-        frozen = self._own.seen.watched | self._own.manifest.files
+        frozen = self._original.observed.watched | self._original.manifest.files
         for path, blob in (pair for part in rebuilt.parts for pair in part.blobs()):
             used = [name for variant in variants if (name := f"{REVISION}{variant}:{path}") in frozen]
             data = self._sources.object(blob) if used else None

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from benchseal.bundle.project_files import OwnFile, is_fixed
+from benchseal.bundle.project_files import ProjectFile, is_absolute_or_home
 from benchseal.errors import InputError
 from benchseal.files import work_folder
 from benchseal.freeze.provenance import is_environment
@@ -25,12 +25,14 @@ _SYSTEM = re.compile(r"/(usr|s?bin|lib\w*|etc|dev|proc|sys)/")
 class LocalRepository:
     """Finds a run's files in the user's copy. `top` is that copy, and `base` the campaign's folder in it."""
 
-    def __init__(self, given: Path, files: Sequence[OwnFile], hints: Sequence[str]) -> None:
+    def __init__(self, given: Path, files: Sequence[ProjectFile], hints: Sequence[str]) -> None:
         """Choose as `base` the folder that holds most of `files`. `hints` are paths where it may lie."""
         self.top = given.expanduser().resolve()
         if not self.top.is_dir():
             raise InputError(f"{given} is not a folder. Give --repo your copy of the project.")
-        relative_paths = [each.place for each in files if not is_fixed(each.place)][:50]
+        relative_paths = [each.stored_path for each in files if not is_absolute_or_home(each.stored_path)][
+            :50
+        ]
         hint_suffixes = [
             posixpath.join(*parts[at:])
             for each in hints
@@ -38,12 +40,14 @@ class LocalRepository:
             for at in range(len(parts))
         ]
         folders = [self.top / each for each in ("", *hint_suffixes) if ".." not in each.split("/")]
-        for place in relative_paths[:5]:
-            namesakes = (path for path in self.named(place) if path.as_posix().endswith(f"/{place}"))
-            folders += [path.parents[place.count("/")] for path in namesakes]
+        for stored_path in relative_paths[:5]:
+            namesakes = (
+                path for path in self.named(stored_path) if path.as_posix().endswith(f"/{stored_path}")
+            )
+            folders += [path.parents[stored_path.count("/")] for path in namesakes]
         self.base = max(
             (each for each in folders if each.is_relative_to(self.top) and os.path.isdir(each)),
-            key=lambda folder: sum(os.path.isfile(folder / place) for place in relative_paths),
+            key=lambda folder: sum(os.path.isfile(folder / stored_path) for stored_path in relative_paths),
         )
 
     @cached_property
@@ -72,9 +76,9 @@ class LocalRepository:
             found.setdefault(path.name, []).append(path)
         return found
 
-    def named(self, place: str) -> list[Path]:
-        """Return the files that have the same base name as `place`."""
-        return self._by_name.get(posixpath.basename(place), [])
+    def named(self, stored_path: str) -> list[Path]:
+        """Return the files that have the same base name as `stored_path`."""
+        return self._by_name.get(posixpath.basename(stored_path), [])
 
     def project_files(self) -> list[Path]:
         """List the files that git does not ignore. An ignored old build could pass for an up-to-date one."""

@@ -13,17 +13,17 @@ from benchseal.masking import MASK
 from benchseal.store.reader import RunReader
 
 
-def read_unmasked(contents: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
+def read_unmasked(reader: RunReader, root: Path, moves: Mapping[str, str]) -> dict[str, Any]:
     """Read the unmasked values of the frozen campaign file, if it was restored.
 
     Only that file still has the values that looked secret and were not.
     """
-    name = contents.info.campaign_file
+    name = reader.info.campaign_file
     if name and Path(name).name == name and (root / name).is_file():
         with contextlib.suppress(InputError):
             written = load(root / name, look=False).campaign.whole()
             written["vars"] = {
-                key: value for key, value in written["vars"].items() if key not in contents.info.overrides
+                key: value for key, value in written["vars"].items() if key not in reader.info.overrides
             }
             return dict(Moves(moves, written["variants"]).document(written))
     return {}

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.bundle.original import records
-from benchseal.bundle.project_files import OwnFiles
+from benchseal.bundle.project_files import ProjectFiles
 from benchseal.bundle.verify import Verification, verified
 from benchseal.config.loader import from_document
 from benchseal.config.project import Project
@@ -79,9 +79,9 @@ def prepare(
             if found.result.status != "complete":
                 raise InputError(f"Run {found.run_id} has no result to reproduce: {found.result.summary}.")
             make_private(fresh)
-            own = OwnFiles(RunReader(checked))
+            original = ProjectFiles(RunReader(checked))
             prepared = _prepare(
-                own, Workspace(own, fresh, repo, chosen=bool(folder)), found, secrets or {}, budget
+                original, Workspace(original, fresh, repo, chosen=bool(folder)), found, secrets or {}, budget
             )
         yield prepared
     finally:
@@ -96,27 +96,27 @@ def prepare(
 
 
 def _prepare(
-    own: OwnFiles[RunReader],
+    original: ProjectFiles[RunReader],
     workspace: Workspace,
     found: Verification,
     secrets: Mapping[str, str],
     budget: float | None,
 ) -> PreparedReproduction:
-    contents, repository = own.contents, RestoredRepository(own, workspace)
+    reader, repository = original.reader, RestoredRepository(original, workspace)
     try:
         repository.restore()  # first, so that no symlink into the user's copy is in its way
         workspace.restore_files()
     except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
         raise InputError(f"The run's files do not fit into one folder: {error}.") from None
-    environment.relocate_programs(own, workspace)
-    environment.check_search_paths(own, workspace)
-    variables = environment.variables(own, workspace)
-    moves = {old: new for old, new in workspace.moves.items() if old in own.text}
+    environment.relocate_programs(original, workspace)
+    environment.check_search_paths(original, workspace)
+    variables = environment.variables(original, workspace)
+    moves = {old: new for old, new in workspace.moves.items() if old in original.text}
     if unsafe_paths := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
         workspace.problems.append(
             f"{unsafe_paths[0]} has characters that a command would misread. Choose a plainer --folder"
         )
-    stored, written = contents.campaign.whole(), masked_values.read_unmasked(contents, workspace.root, moves)
+    stored, written = reader.campaign.whole(), masked_values.read_unmasked(reader, workspace.root, moves)
     campaign = masked_values.unmask(relocated(stored, moves, variables), stored, written)
     if budget is not None:
         scale = budget / campaign["budget"]["total"]
@@ -128,12 +128,12 @@ def _prepare(
             _shortened(workspace.problems),
         )
     origin = Origin(
-        run_id=contents.info.run_id,
+        run_id=reader.info.run_id,
         seal_sha256=found.seal_sha256 or "",
         moves=moves,
         variables=variables,
         inputs=sorted(set(workspace.inputs)),
-        packages=environment.installed_packages(own),
+        packages=environment.installed_packages(original),
         left_out=repository.left_out,
     )
     if repository.left_out:
@@ -142,10 +142,10 @@ def _prepare(
     return PreparedReproduction(
         verification=found,
         campaign=campaign,
-        selection=Moves(moves, contents.campaign.variants).document(contents.selection),
+        selection=Moves(moves, reader.campaign.variants).document(reader.selection),
         secrets=secrets,
         root=workspace.root,
-        original=OriginalRecords(origin, contents.info.revisions, records(contents.folder)),
+        original=OriginalRecords(origin, reader.info.revisions, records(reader.folder)),
         notes=workspace.notes,
     )
 

@@ -11,8 +11,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchseal.bundle.project_files import SCRIPT, OwnFile, OwnFiles, is_fixed
-from benchseal.bundle.sources import Sources
+from benchseal.bundle.project_files import SCRIPT, ProjectFile, ProjectFiles, is_absolute_or_home
+from benchseal.bundle.sources import BundledSources
 from benchseal.config import shell
 from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
@@ -44,25 +44,32 @@ class Workspace:
     maps the original's paths to this machine's. Any entry in `problems` prevents the run.
     """
 
-    def __init__(self, own: OwnFiles[RunReader], fresh: Path, repo: Path | None, *, chosen: bool) -> None:
+    def __init__(
+        self, original: ProjectFiles[RunReader], fresh: Path, repo: Path | None, *, chosen: bool
+    ) -> None:
         """Plan the folders under `fresh`. If the user has `chosen` it, it is itself the project's top."""
-        self._own, self._fresh, contents = own, fresh, own.contents
-        self._sources, self._hashes = Sources(contents), Hashes(fresh / _HASH_CACHE_NAME)
-        subfolders = [each.folder for each in contents.info.revisions.values()]
-        files = list(own)
-        self.local_repo = LocalRepository(repo, files, [*subfolders, own.seen.folder]) if repo else None
-        self._original_folder = own.seen.folder or (
-            self.local_repo.original_folder(own.text) if self.local_repo else ""
+        self._original, self._fresh, reader = original, fresh, original.reader
+        self._sources, self._hashes = BundledSources(reader), Hashes(fresh / _HASH_CACHE_NAME)
+        subfolders = [each.folder for each in reader.info.revisions.values()]
+        files = list(original)
+        self.local_repo = (
+            LocalRepository(repo, files, [*subfolders, original.observed.folder]) if repo else None
+        )
+        self._original_folder = original.observed.folder or (
+            self.local_repo.original_folder(original.text) if self.local_repo else ""
         )
         levels = [
-            len(each) // 3 for each in _UPWARDS.findall("\n".join([own.text, *(f.place for f in files)]))
+            len(each) // 3
+            for each in _UPWARDS.findall("\n".join([original.text, *(f.stored_path for f in files)]))
         ]
         levels += [each.count("/") + 1 for each in subfolders if each]
         levels += (
             [len(self.local_repo.base.relative_to(self.local_repo.top).parts)] if self.local_repo else []
         )
         self._levels = min(max(levels, default=0), _MAX_LEVELS)
-        self._files = [each._replace(place=self._relative_to_project(each.place)) for each in files]
+        self._files = [
+            each._replace(stored_path=self._relative_to_project(each.stored_path)) for each in files
+        ]
         self._as_exported = dict(zip(self._files, files, strict=True))
         names = [each if is_safe(each) and each != "~" else "_" for each in self._original_folder.split("/")]
         highest, *below = (["_"] * _MAX_LEVELS + names)[-self._levels - 1 :]
@@ -75,7 +82,7 @@ class Workspace:
         self.problems: list[str] = []
         self.notes: list[str] = []
         self._copied_bytes = 0
-        project = Project(contents.campaign, self.root, None, {})
+        project = Project(reader.campaign, self.root, None, {})
         self.builds = "\n".join(strings([use.template for use in project.builds(None)]))  # in its own folder
         steps = (step for use in project.uses() for step in shell.simple_commands(use.template) if step)
         self._started_programs = {posixpath.basename(project.scope.expand(step[0])) for step in steps}
@@ -90,28 +97,30 @@ class Workspace:
                 yield level, original_path
             original_path = posixpath.dirname(original_path)
 
-    def _relative_to_project(self, place: str) -> str:
+    def _relative_to_project(self, stored_path: str) -> str:
         """Make a path relative to the project, if it is the absolute path of a file in it."""
-        place = posixpath.normpath(place)
+        stored_path = posixpath.normpath(stored_path)
         for level, folder in self._original_ancestors():
-            for original_path in spellings(folder, self._own.seen.home):
-                if place.startswith(f"{original_path}/"):
-                    return "../" * level + place.removeprefix(f"{original_path}/")
-        return place
+            for original_path in spellings(folder, self._original.observed.home):
+                if stored_path.startswith(f"{original_path}/"):
+                    return "../" * level + stored_path.removeprefix(f"{original_path}/")
+        return stored_path
 
-    def _target(self, place: str) -> Path:
+    def _target(self, stored_path: str) -> Path:
         """Return where a file belongs in the workspace. Raises InputError if that would be outside it."""
-        if "\\" in place:
+        if "\\" in stored_path:
             raise InputError(
-                f"The bundle names {place!r}, a path of Windows, which reproduce cannot lay out. "
+                f"The bundle names {stored_path!r}, a path of Windows, which reproduce cannot lay out. "
                 "Run its campaign file in a copy of the project instead."
             )
-        up = found[0] if (found := _UPWARDS.match(place)) else ""
-        rest = place.removeprefix("/" if is_fixed(place) else up)
+        up = found[0] if (found := _UPWARDS.match(stored_path)) else ""
+        rest = stored_path.removeprefix("/" if is_absolute_or_home(stored_path) else up)
         if len(up) // 3 > self._levels or not is_safe(rest):
-            raise InputError(f"The bundle names a file {place!r}, which would lie outside the fresh folder.")
-        if is_fixed(place):
-            if place.startswith("~"):
+            raise InputError(
+                f"The bundle names a file {stored_path!r}, which would lie outside the fresh folder."
+            )
+        if is_absolute_or_home(stored_path):
+            if stored_path.startswith("~"):
                 rest = rest.replace("~", "home-folder", 1)
             return self._fresh / ".outside" / rest
         return (self.root.parents[len(up) // 3 - 1] if up else self.root) / rest
@@ -121,18 +130,22 @@ class Workspace:
         self.root.mkdir(parents=True, exist_ok=True)
         for level, original_path in self._original_ancestors():
             self._record_move(original_path, (self.root, *self.root.parents)[level])
-        for folder in self._own.seen.folders:
+        for folder in self._original.observed.folders:
             with contextlib.suppress(InputError):  # one that lies further off keeps its path
                 self._target(posixpath.normpath(folder)).mkdir(parents=True, exist_ok=True)
-        outside: dict[str | None, list[OwnFile]] = {}
+        outside: dict[str | None, list[ProjectFile]] = {}
         for each in (each for each in self._files if each.role != "built"):
-            if is_fixed(each.place):
-                outside.setdefault(self._own.spelled_as(each.place), []).append(each)
+            if is_absolute_or_home(each.stored_path):
+                outside.setdefault(self._original.spelled_as(each.stored_path), []).append(each)
             else:
                 self._restore_file(each)
         for spelled, files in outside.items():
             self._restore_outside_files(spelled, files)
-        for head in (self._target(each.place) for each in self._files if each.place.upper().endswith("HEAD")):
+        for head in (
+            self._target(each.stored_path)
+            for each in self._files
+            if each.stored_path.upper().endswith("HEAD")
+        ):
             if any((head.parent / name).exists() for name in ("objects", "commondir")):
                 raise InputError(  # a shell's prompt alone may run git there, which obeys its settings
                     f"The bundle's files make {head.parent.name} a git folder, which may run commands."
@@ -142,18 +155,18 @@ class Workspace:
         (self._fresh / _HASH_CACHE_NAME).unlink(missing_ok=True)
 
     def _record_move(self, original_path: str, now: Path) -> None:
-        self.moves |= dict.fromkeys(spellings(original_path, self._own.seen.home), now.as_posix())
+        self.moves |= dict.fromkeys(spellings(original_path, self._original.observed.home), now.as_posix())
 
-    def _restore_outside_files(self, spelled: str | None, files: list[OwnFile]) -> None:
+    def _restore_outside_files(self, spelled: str | None, files: list[ProjectFile]) -> None:
         """Restore files from outside the project, which commands refer to as `spelled`.
 
         A path that no command spells out cannot be changed, unless it is `import` that finds the file.
         """
         for each in files:
             package = f"{posixpath.dirname(each.name)}/__init__.py"
-            if not spelled and self._matches(Path(each.place).expanduser(), each):
+            if not spelled and self._matches(Path(each.stored_path).expanduser(), each):
                 self.inputs.append(each.name)
-            elif spelled or (each.name.endswith(".py") and package in self._own.manifest.files):
+            elif spelled or (each.name.endswith(".py") and package in self._original.manifest.files):
                 self._restore_file(each)
             else:
                 self.problems.append(
@@ -163,28 +176,28 @@ class Workspace:
         if spelled:
             self._record_move(spelled, self._target(spelled))
 
-    def _matches(self, path: Path, each: OwnFile) -> bool:
+    def _matches(self, path: Path, each: ProjectFile) -> bool:
         sampled = [each.name] if each.digest.startswith(SAMPLED) else []
         readable = os.path.isfile(path) and os.access(path, os.R_OK)
         return readable and self._hashes.of({each.name: str(path)}, sampled).get(each.name) == each.digest
 
-    def _file_at_same_path(self, each: OwnFile) -> Path | None:
-        if is_fixed(each.place):
-            path = Path(each.place).expanduser()
+    def _file_at_same_path(self, each: ProjectFile) -> Path | None:
+        if is_absolute_or_home(each.stored_path):
+            path = Path(each.stored_path).expanduser()
         else:
-            path = self.local_repo.base / each.place if self.local_repo else self._fresh
+            path = self.local_repo.base / each.stored_path if self.local_repo else self._fresh
         return path if os.path.isfile(path) else None
 
-    def _find_matching_file(self, each: OwnFile) -> Path | None:
+    def _find_matching_file(self, each: ProjectFile) -> Path | None:
         """Find a file with the frozen hash, at the same path or anywhere in the user's copy."""
         candidates = [
             self._file_at_same_path(each),
-            *(self.local_repo.named(each.place) if self.local_repo else ()),
+            *(self.local_repo.named(each.stored_path) if self.local_repo else ()),
         ]
         return next((path for path in candidates if path and self._matches(path, each)), None)
 
-    def _restore_file(self, each: OwnFile) -> None:
-        target, data = self._target(each.place), self._sources.file(self._as_exported[each])
+    def _restore_file(self, each: ProjectFile) -> None:
+        target, data = self._target(each.stored_path), self._sources.file(self._as_exported[each])
         target.parent.mkdir(parents=True, exist_ok=True)
         if data is not None and hashlib.sha256(data).hexdigest() == each.digest:
             if not os.path.lexists(target):
@@ -207,20 +220,20 @@ class Workspace:
         if each.name.startswith("executable:") and "/" not in each.name:
             self.programs.append(target.parent)
 
-    def _handle_missing(self, each: OwnFile, target: Path) -> bool:
+    def _handle_missing(self, each: ProjectFile, target: Path) -> bool:
         """Add a note or problem for a file that was not found.
 
         Return whether another build of the same program was copied in its place.
         """
         other = self._file_at_same_path(each)
-        name, why = posixpath.basename(each.place), self._sources.index.left_out.get(each.name)
+        name, why = posixpath.basename(each.stored_path), self._sources.index.left_out.get(each.name)
         if other and _is_machine_code(other):
             self._copy(other, target)
             self.notes.append(f"{each.name} is another build than the original's: {other}")
             return True
         # Schema 1 does not say what its build made, and no schema what a build found up to date.
         is_program = not other and (name in self._started_programs or bool(_COMPILED_CODE.search(name)))
-        made = not self._own.manifest.observed and name in self.builds and not COMPILED.fullmatch(name)
+        made = not self._original.manifest.observed and name in self.builds and not COMPILED.fullmatch(name)
         if each.role == "campaign":
             if other:
                 self.notes.append(f"{other} is not the campaign that was frozen, which is used instead")
@@ -257,7 +270,10 @@ class Workspace:
                 f"{local_repo.top} has over {MAX_FILES:,} files, so only the frozen ones were copied"
             )
             return
-        own, campaign = {self._target(each.place) for each in self._files}, self._own.contents.campaign
+        frozen_targets, campaign = (
+            {self._target(each.stored_path) for each in self._files},
+            self._original.reader.campaign,
+        )
         # A further file that `inputs` matches would become an input that the original did not have.
         inputs_only = Campaign(name=campaign.name, inputs=campaign.inputs, vars=campaign.vars)
         matched = set(
@@ -267,8 +283,10 @@ class Workspace:
             )
         )
         for path in (path for path in files if os.path.exists(path) and str(path) not in matched):
-            place = Path(os.path.relpath(path, local_repo.base)).as_posix()
-            if (target := self._target(place)) not in own and not path.is_relative_to(self._fresh):
+            stored_path = Path(os.path.relpath(path, local_repo.base)).as_posix()
+            if (target := self._target(stored_path)) not in frozen_targets and not path.is_relative_to(
+                self._fresh
+            ):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 self._copy(path, target)
                 if _is_machine_code(target) and not target.is_symlink():

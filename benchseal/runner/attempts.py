@@ -97,7 +97,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             else _FrozenPhase(run, project, stored, phase).execute
         )
         unseal(run.folder)
-        run.note_place()
+        run.record_store_path()
         entries = run.change_ledger(lambda old: ledger.claim(old, entry, total, review))
         left = total + ledger.added(entries) - ledger.spent(entries[:-1])
         context = PhaseContext.create(

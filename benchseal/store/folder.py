@@ -19,14 +19,18 @@ class StoreError(OperationError):
 
 
 class Store:
+    """A store of runs in a local folder. `S3Store` overrides what differs for a bucket."""
+
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
 
     @property
     def location(self) -> str:
+        """The store's address: its folder, or its s3:// URL."""
         return self.locate("").rstrip("/")
 
     def locate(self, key: str) -> str:
+        """Return a key's address: its path, or its s3:// URL."""
         return str(self.root / key)
 
     def make_root(self) -> None:
@@ -34,13 +38,14 @@ class Store:
         make_private(self.root, share_with_group=True)
 
     def names(self, key: str) -> list[str]:
-        """What lies directly under a key, sorted."""
+        """List the names directly under a key, sorted."""
         try:
             return sorted(os.listdir(self.root / key))
         except (FileNotFoundError, NotADirectoryError):
             return []
 
     def read(self, key: str) -> bytes | None:
+        """Return a key's content, or None if there is no such key."""
         try:
             return (self.root / key).read_bytes()
         except (FileNotFoundError, NotADirectoryError):
@@ -69,10 +74,11 @@ class Store:
             return new
 
     def groups(self) -> list[str]:
+        """List the campaigns that have a folder in the store, by folder name."""
         return [name for name in self.names("") if not name.startswith(".")]
 
     def runs(self, group: str | None = None) -> list[Run]:
-        """One campaign's runs, or all of them, oldest first."""
+        """List one campaign's runs, or all runs, oldest first."""
         groups = [group] if group else self.groups()
         found = [
             Run(self, each, name) for each in groups for name in self.names(each) if RUN_ID.fullmatch(name)
@@ -92,17 +98,20 @@ class Store:
         replace(draft, run.folder)
 
     def copy_of(self, run: Run, scratch: Path) -> Path:
-        """A folder with exactly what the store holds of a run, made under `scratch` if there is none."""
+        """Return a folder with exactly what the store holds of a run. A remote store fills `scratch`."""
         return run.folder
 
     def pull(self, run: Run) -> None:
-        """Bring `run.folder` up to date. Here it always is."""
+        """Bring `run.folder` up to date. In a folder store it always is."""
 
     def push(self, run: Run) -> None:
-        """Make what was written in `run.folder` visible to other machines. Here it already is."""
+        """Make what was written in `run.folder` visible to other machines.
+
+        In a folder store it already is.
+        """
 
     def withdraw_seal(self, run: Run) -> None:
-        """Tell other machines that a run is open again. Here they see it in its folder."""
+        """Tell other machines that a run is open again. In a folder store they already see that."""
 
     def delete(self, run: Run) -> None:
         """Remove a run's files. Its summary, and the note of its follower, stay."""

@@ -14,7 +14,7 @@ from benchseal.store.run import RUN_ID, Run
 
 
 def open_store(location: str | Path | None = None) -> Store:
-    """`location`, or else BENCHSEAL_STORE, or else `.benchseal` in the current folder."""
+    """Open the store at `location`, or else at BENCHSEAL_STORE, or else in ./.benchseal."""
     text = str(location or os.environ.get("BENCHSEAL_STORE") or ".benchseal")
     if text.startswith("s3://"):
         from benchseal.store.s3 import S3Store
@@ -31,21 +31,26 @@ def open_store(location: str | Path | None = None) -> Store:
 
 
 def check_schema(info: bytes | None, source: str) -> None:
-    """Refuse a later release's run, given its run.json. Its other files may have any shape, so this comes
-    before they are read. Damage is left for whoever reads on."""
+    """Raise NewerFormatError if a run.json is a later release's.
+
+    That run's other files may have any shape, so call this before reading them. A damaged run.json is left
+    for the next reader to report.
+    """
     with contextlib.suppress(ValueError, RecursionError, DamagedError):
         parse(documents.RunInfo, json.loads(info or b""), source)
 
 
 def refuse_newer(runs: Sequence[Run]) -> None:
-    """`check_schema` for runs of one store."""
+    """Raise NewerFormatError if any of these runs, all of one store, is a later release's."""
+    if not runs:
+        return
     keys = [f"{run.key}/data/{documents.INFO}" for run in runs]
-    for run, info in zip(runs, runs[0].store.read_many(keys) if runs else (), strict=True):
+    for run, info in zip(runs, runs[0].store.read_many(keys), strict=True):
         check_schema(info, f"Run {run.id}")
 
 
 def find_run(reference: str | Path, store: str | Path | None = None) -> Run:
-    """A run by its folder, its s3:// URL, `latest`, its id, or a start of its id that is unambiguous."""
+    """Find a run by its folder, its s3:// URL, `latest`, its id, or an unambiguous prefix of its id."""
     run = _find(str(reference), store)
     refuse_newer([run])
     return run

@@ -26,23 +26,26 @@ if TYPE_CHECKING:
 
 RUN_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{8}")
 CLOCK_SKEW = 5.0  # seconds allowed between two machines' clocks
-_PLACE = "store-path.json"
+_STORE_PATH_FILE = "store-path.json"
 
 
 def _holder(root: Path) -> str:
+    """Return an id for this machine together with this store's folder."""
     machine_id = Path("/etc/machine-id")
     identity = [platform.node(), machine_id.read_bytes() if machine_id.is_file() else b"", root]
     return hashlib.sha256(repr(identity).encode()).hexdigest()[:16]
 
 
 def new_run_id() -> str:
-    """Ids sort by the millisecond of their making, in UTC."""
+    """Return a new run id. Ids sort by the millisecond of their creation, in UTC."""
     moment = datetime.now(UTC)
     return f"{moment:%Y%m%d-%H%M%S}-{moment.microsecond // 1000:03x}{secrets.randbits(20):05x}"
 
 
 @dataclass(frozen=True)
 class Run:
+    """A handle on one run in a store: its paths, ledger and lock. `RunReader` reads its records."""
+
     store: "Store"
     group: str  # the campaign's name as a folder name
     id: str
@@ -72,7 +75,10 @@ class Run:
 
     @property
     def state(self) -> Path:
-        """This machine's notes on the run. They lie outside it, and are never sealed or shared."""
+        """The folder for this machine's notes on the run.
+
+        It lies outside the run, and is never sealed or shared.
+        """
         return self.store.root / self.group / ".state" / self.id
 
     @property
@@ -81,22 +87,29 @@ class Run:
 
     @property
     def holder(self) -> str:
-        """The same for two processes exactly when they can see each other's run lock."""
+        """An id that is the same for two processes exactly when they can see each other's run lock."""
         return _holder(self.store.root)
 
-    def note_place(self) -> None:
-        """Before an attempt, so that it is still known as this machine's if the store is renamed."""
-        self.remember(_PLACE, str(self.store.root))
+    def record_store_path(self) -> None:
+        """Record the store's path.
+
+        Done before an attempt, this keeps the attempt known as this machine's if the store is renamed.
+        """
+        self.remember(_STORE_PATH_FILE, str(self.store.root))
 
     def _former_holder(self) -> str | None:
-        """A store that was moved took its lock along. One that was copied left it with the original."""
+        """Return the holder id that the store had before it was moved, or None if it was not moved.
+
+        A moved store took its lock along. A copied one left it with the original.
+        """
         try:
-            root = Path(read_json(self.state / _PLACE))
+            root = Path(read_json(self.state / _STORE_PATH_FILE))
         except (OSError, ValueError, TypeError):
             return None
         return None if (root / self.key / "data" / documents.INFO).exists() else _holder(root)
 
     def info(self) -> documents.RunInfo:
+        """Read the run's run.json from the store."""
         try:
             document = json.loads(self.store.read(f"{self.key}/data/{documents.INFO}") or b"")
         except ValueError:
@@ -104,6 +117,7 @@ class Run:
         return parse(documents.RunInfo, document, f"Run {self.id}")
 
     def ledger(self) -> list[Entry]:
+        """Read the run's current ledger from the store."""
         return ledger.decode(self.store.read(f"{self.key}/data/{documents.LEDGER}"))
 
     def change_ledger(self, change: Callable[[Ledger], Ledger]) -> list[Entry]:
@@ -112,24 +126,28 @@ class Run:
         return ledger.decode(self.store.update(key, lambda old: ledger.encode(change(ledger.decode(old)))))
 
     def remember(self, name: str, note: object) -> None:
-        """Keep a note on this machine."""
+        """Save a note as JSON in `state`, on this machine only."""
         self.store.make_root()
         self.state.mkdir(parents=True, exist_ok=True)
         write_json(self.state / name, note)
 
     def follower(self) -> str | None:
+        """Return the id of the run that follows this one, if any does."""
         marker = self.store.read(f"{self.group}/.followers/{self.id}")
         return marker.decode() if marker else None
 
     def set_follower(self, run_id: str) -> str:
-        """Name the follower unless there is one, and return whichever it is."""
+        """Record `run_id` as the follower unless there is one already, and return the follower's id."""
         return self.store.update(
             f"{self.group}/.followers/{self.id}", lambda old: old or run_id.encode()
         ).decode()
 
     @contextlib.contextmanager
     def lock(self) -> Iterator[None]:
-        """Held by whoever works on the run here. The kernel frees it when that process dies."""
+        """Hold the run's lock on this machine, or raise BusyError.
+
+        The kernel frees it if the process dies.
+        """
         self.store.make_root()
         self.state.mkdir(parents=True, exist_ok=True)
         try:
@@ -152,7 +170,7 @@ class Run:
         return False
 
     def seconds_until_dead(self, entry: Entry) -> float:
-        """How long an attempt that this machine cannot see may still be alive."""
+        """Return how long an attempt that this machine cannot see may still be alive."""
         if entry.holder in {self.holder, self._former_holder() or self.holder}:
             return 0
         end = datetime.fromisoformat(entry.started_at).timestamp() + entry.limit_seconds + CLOCK_SKEW

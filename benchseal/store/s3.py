@@ -25,7 +25,7 @@ from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import SEAL
 from benchseal.store.folder import Store, StoreError
 from benchseal.store.run import Run
-from benchseal.store.s3_client import LOST_RACE, THREADS, Dialect, advice_for, bare, connect, probe
+from benchseal.store.s3_client import LOST_RACE, THREADS, Dialect, advice_for, connect, normalise_etag, probe
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -33,7 +33,7 @@ U = TypeVar("U")
 _SYNCED = "synced.json"
 _LEDGER = f"data/{documents.LEDGER}"
 _DIALECT = ".dialect.json"  # in the mirror
-_RACES = 30
+_MAX_UPDATE_ATTEMPTS = 30
 
 
 def _parallel(function: Callable[[T], U], items: Iterable[T]) -> list[U]:
@@ -50,14 +50,16 @@ def _signature(path: Path) -> list[int]:
 
 
 class S3Store(Store):
+    """A store in a bucket, with a mirror of its runs in the work folder."""
+
     def __init__(self, url: str) -> None:
         self.bucket, _, prefix = url.removeprefix("s3://").partition("/")
         if not self.bucket:
             raise InputError(f"{url} names no bucket. Write s3://bucket or s3://bucket/prefix.")
         self.prefix = prefix.strip("/") + "/" if prefix.strip("/") else ""
-        with self._errors():
+        with self._as_store_error():
             self.client = connect()
-        self._known: Dialect | None = None
+        self._cached_dialect: Dialect | None = None
         digest = hashlib.sha256(f"{self.client.meta.endpoint_url} {self.location}".encode()).hexdigest()
         super().__init__(work_folder() / f"s3-{digest[:12]}")
 
@@ -69,7 +71,7 @@ class S3Store(Store):
         return f"s3://{self.bucket}/{self.prefix}{key}"
 
     @contextlib.contextmanager
-    def _errors(self, advice: str = "") -> Iterator[None]:
+    def _as_store_error(self, advice: str = "") -> Iterator[None]:
         try:
             yield
         except (BotoCoreError, Boto3Error, ClientError) as error:
@@ -77,8 +79,11 @@ class S3Store(Store):
             raise StoreError(f"{self.location}: {str(error).rstrip('.')}. {advice}") from None
 
     def _dialect(self) -> Dialect:
-        """Ask before any write. A service that passed the probe is not probed again on this machine."""
-        if self._known is None:
+        """Return what the service supports, probing it if need be.
+
+        Call this before any write. A service that passed the probe is not probed again on this machine.
+        """
+        if self._cached_dialect is None:
             try:
                 known = Dialect.model_validate_json(super().read(_DIALECT) or b"")
             except ValueError:
@@ -87,11 +92,11 @@ class S3Store(Store):
                     super().write(_DIALECT, known.model_dump_json().encode())
             if not known.checksums:
                 self.client = connect(checksums=False)
-            self._known = known
-        return self._known
+            self._cached_dialect = known
+        return self._cached_dialect
 
-    def _require_conditions(self) -> Dialect:
-        with self._errors():
+    def _require_conditional_writes(self) -> Dialect:
+        with self._as_store_error():
             dialect = self._dialect()
         if dialect.flaw:
             raise StoreError(
@@ -103,7 +108,7 @@ class S3Store(Store):
     def names(self, key: str) -> list[str]:
         prefix = self.prefix + (f"{key}/" if key else "")
         found: list[str] = []
-        with self._errors():
+        with self._as_store_error():
             for page in self.client.get_paginator("list_objects_v2").paginate(
                 Bucket=self.bucket, Prefix=prefix, Delimiter="/"
             ):
@@ -112,11 +117,11 @@ class S3Store(Store):
         return sorted({name.removeprefix(prefix).rstrip("/") for name in found} - {""})
 
     def _objects(self, run: Run) -> dict[str, str]:
-        """Each of a run's objects, with its ETag."""
+        """Map the name of each of a run's objects to its ETag."""
         prefix = f"{self.prefix}{run.key}/"
         pages = self.client.get_paginator("list_objects_v2").paginate(Bucket=self.bucket, Prefix=prefix)
         found = {
-            each["Key"].removeprefix(prefix): bare(each["ETag"])
+            each["Key"].removeprefix(prefix): normalise_etag(each["ETag"])
             for page in pages
             for each in page.get("Contents", [])
         }
@@ -135,29 +140,29 @@ class S3Store(Store):
         return response["Body"].read(), response["ETag"]
 
     def read(self, key: str) -> bytes | None:
-        with self._errors():
+        with self._as_store_error():
             return self._get(key)[0]
 
     def read_many(self, keys: Sequence[str]) -> list[bytes | None]:
         return _parallel(self.read, keys)
 
     def write(self, key: str, data: bytes) -> None:
-        with self._errors():
+        with self._as_store_error():
             self._dialect()
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
 
     def update(self, key: str, change: Callable[[bytes | None], bytes]) -> bytes:
-        dialect = self._require_conditions()
+        dialect = self._require_conditional_writes()
         put, target = self.client.put_object, self.prefix + key
-        with self._errors():
-            for race in range(_RACES):
+        with self._as_store_error():
+            for race in range(_MAX_UPDATE_ATTEMPTS):
                 old, etag = self._get(key)
                 new = change(old)
                 try:
                     if old is None:
                         put(Bucket=self.bucket, Key=target, Body=new, IfNoneMatch="*")
                     elif new != old:
-                        put(Bucket=self.bucket, Key=target, Body=new, IfMatch=dialect.spell(etag))
+                        put(Bucket=self.bucket, Key=target, Body=new, IfMatch=dialect.format_etag(etag))
                 except ClientError as error:
                     if error.response["Error"]["Code"] not in LOST_RACE:
                         raise
@@ -165,23 +170,25 @@ class S3Store(Store):
                 else:
                     super().write(key, new)
                     return new
-        self._known = None  # the service may have changed its ways
+        self._cached_dialect = None  # probe again next time, as the service may have changed
         (self.root / _DIALECT).unlink(missing_ok=True)
-        raise StoreError(f"{self.locate(key)} kept changing under {_RACES} attempts to update it. Try again.")
+        raise StoreError(
+            f"{self.locate(key)} kept changing under {_MAX_UPDATE_ATTEMPTS} attempts to update it. Try again."
+        )
 
     def create(self, run: Run, files: Mapping[str, bytes]) -> None:
-        self._require_conditions()
+        self._require_conditional_writes()
         super().create(run, files)
         self.write(f"{run.key}/{_LEDGER}", files[documents.LEDGER])
         self.push(run)
 
     def _synced(self, run: Run) -> dict[str, list[object]]:
-        """For each file that was last the same on both sides: its ETag, then its local signature."""
+        """Map each file that was last the same on both sides to its ETag, followed by its local signature."""
         path = run.state / _SYNCED
         stored = read_json(path) if path.exists() and run.folder.exists() else {}
-        return {name: [bare(etag), *signature] for name, (etag, *signature) in stored.items()}
+        return {name: [normalise_etag(etag), *signature] for name, (etag, *signature) in stored.items()}
 
-    def _local(self, run: Run) -> dict[str, list[int]]:
+    def _local_signatures(self, run: Run) -> dict[str, list[int]]:
         files = (path for path in run.folder.rglob("*") if path.is_file() and not is_temporary(path))
         return {path.relative_to(run.folder).as_posix(): _signature(path) for path in files}
 
@@ -189,26 +196,29 @@ class S3Store(Store):
         def download(name: str) -> None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             # Outside the run, or what a kill left of it would be uploaded as one of the run's files.
-            arriving = temporary_beside(run.state / "download") if folder == run.folder else folder / name
-            arriving.parent.mkdir(parents=True, exist_ok=True)
-            self.client.download_file(self.bucket, f"{self.prefix}{run.key}/{name}", str(arriving))
-            replace(arriving, folder / name)
+            destination = temporary_beside(run.state / "download") if folder == run.folder else folder / name
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            self.client.download_file(self.bucket, f"{self.prefix}{run.key}/{name}", str(destination))
+            replace(destination, folder / name)
 
         _parallel(download, names)
 
     def copy_of(self, run: Run, scratch: Path) -> Path:
-        with self._errors():
+        with self._as_store_error():
             self._fetch(run, self._objects(run), scratch)
         return scratch
 
     def pull(self, run: Run) -> None:
-        """Changes that wait for a `push` are kept, unless another machine has since sealed the run."""
+        """Bring the mirror up to date with the bucket.
+
+        Changes that wait for a `push` are kept, unless another machine has since sealed the run.
+        """
         self.make_root()
-        with self._errors():
+        with self._as_store_error():
             remote, synced = self._objects(run), self._synced(run)
             current = self._get(f"{run.key}/{_LEDGER}")[0]
             run.set_aside_old_attempts(ledger.decode(current))
-            local = self._local(run)
+            local = self._local_signatures(run)
             sealed_elsewhere = SEAL in remote and remote[SEAL] != synced.get(SEAL, [None])[0]
             for name in local.keys() - remote.keys():
                 if synced.get(name, [None])[1:] == local[name]:
@@ -233,8 +243,12 @@ class S3Store(Store):
         run.remember(_SYNCED, synced)
 
     def push(self, run: Run) -> None:
-        """An old seal goes first and the new one last, so that a seal in the bucket means a whole run."""
-        synced, local = self._synced(run), self._local(run)
+        """Upload the mirror's changes.
+
+        The old seal is deleted first and the new one is sent last, so that a seal in the bucket means a whole
+        run.
+        """
+        synced, local = self._synced(run), self._local_signatures(run)
         changed = {name for name in local if synced.get(name, [None])[1:] != local[name]} - {_LEDGER}
         gone = synced.keys() - local.keys()
         if not changed and not gone:
@@ -243,14 +257,19 @@ class S3Store(Store):
         def upload(name: str) -> None:
             key = f"{self.prefix}{run.key}/{name}"
             self.client.upload_file(str(run.folder / name), self.bucket, key)  # multipart when large
-            synced[name] = [bare(self.client.head_object(Bucket=self.bucket, Key=key)["ETag"]), *local[name]]
+            synced[name] = [
+                normalise_etag(self.client.head_object(Bucket=self.bucket, Key=key)["ETag"]),
+                *local[name],
+            ]
 
         def remove(name: str) -> None:
             self.client.delete_object(Bucket=self.bucket, Key=f"{self.prefix}{run.key}/{name}")
             del synced[name]
 
         try:
-            with self._errors(f"The files are kept in {run.folder}. Later: benchseal upload {run.location}"):
+            with self._as_store_error(
+                f"The files are kept in {run.folder}. Later: benchseal upload {run.location}"
+            ):
                 self._dialect()
                 if self._get(f"{run.key}/{_LEDGER}")[0] != super().read(f"{run.key}/{_LEDGER}"):
                     raise ledger.SupersededError(
@@ -267,12 +286,12 @@ class S3Store(Store):
 
     def withdraw_seal(self, run: Run) -> None:
         if SEAL in (synced := self._synced(run)):
-            with self._errors():
+            with self._as_store_error():
                 self.client.delete_object(Bucket=self.bucket, Key=f"{self.prefix}{run.key}/{SEAL}")
             run.remember(_SYNCED, {name: record for name, record in synced.items() if name != SEAL})
 
     def delete(self, run: Run) -> None:
-        with self._errors():
+        with self._as_store_error():
             names = self._objects(run)
             for batch in ([name for name in names if name == SEAL], [name for name in names if name != SEAL]):
                 _parallel(

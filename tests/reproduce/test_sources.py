@@ -18,7 +18,7 @@ import benchseal
 from benchseal.bundle import source_cache, unpacking
 from benchseal.bundle.export import export_run, export_with_sources
 from benchseal.bundle.opening import open_run
-from benchseal.bundle.sources import Sources
+from benchseal.bundle.sources import BundledSources
 from benchseal.history.retention import prune
 from benchseal.masking import Masker, scan
 from benchseal.records import DamagedError
@@ -69,16 +69,16 @@ def test_it_takes_the_frozen_files_as_they_were_and_prune_frees_them(reader, wri
 
 
 def test_the_oldest_runs_sources_go_first_beyond_the_bound(reader, write, monkeypatch):
-    monkeypatch.setattr(source_cache, "BOUND_BYTES", 3000)
+    monkeypatch.setattr(source_cache, "MAX_CACHE_BYTES", 3000)
     ids = []
     for letter in "ab":
         job = campaigns.start(write(reader / "project", {"big": letter * 2000}, "inputs = ['big']"))
         for phase in ("pilot", "freeze"):
             benchseal.run_phase(job, phase)
         ids.append(job.run.id)
-    assert source_cache.recall(ids[0]) is None
-    assert all(source_cache.content(name) for name in source_cache.recall(ids[1]).objects)
-    assert source_cache.content(hashlib.sha256(b"a" * 2000).hexdigest()) is None
+    assert source_cache.cached_sources(ids[0]) is None
+    assert all(source_cache.read_object(name) for name in source_cache.cached_sources(ids[1]).objects)
+    assert source_cache.read_object(hashlib.sha256(b"a" * 2000).hexdigest()) is None
 
 
 def test_sources_travel_on_only_when_they_are_asked_for_again(plain, reader):
@@ -131,7 +131,7 @@ def test_converted_line_endings_are_one_cause_and_are_put_back(revisions, reader
 
 
 def test_sources_beyond_the_limit_are_not_unpacked(plain, monkeypatch):
-    monkeypatch.setattr(unpacking, "_MOST_SOURCE_BYTES", 100)
+    monkeypatch.setattr(unpacking, "_MAX_SOURCE_BYTES", 100)
     assert "this run's limit is 100 B" in benchseal.verify(plain).problems[0]
 
 
@@ -145,7 +145,7 @@ def test_verify_holds_every_object_of_a_revision_to_its_commit(revisions, reader
         for spoil in (path.unlink, lambda path=path, data=data: path.write_bytes(data + b"!")):
             spoil()
             with contextlib.suppress(DamagedError):  # which `verify` reports too
-                assert list(Sources(contents).problems())
+                assert list(BundledSources(contents).problems())
             path.write_bytes(data)
     index = json.loads((run / "sources/index.json").read_bytes())
     del index["revisions"]["WORKTREE"]["trees"]["vendor/library/"]

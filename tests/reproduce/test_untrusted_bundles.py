@@ -7,7 +7,7 @@ import bundles
 import pytest
 from support import BENCHSEAL, cli, cli_json
 
-from benchseal.bundle.project_files import OwnFiles
+from benchseal.bundle.project_files import ProjectFiles
 from benchseal.config.campaign import Campaign
 from benchseal.core.relocation import leaves
 from benchseal.errors import InputError
@@ -101,24 +101,24 @@ def test_nothing_in_a_command_can_hide():
     "name", ["../" * 40 + "x", ".git/config", "sub/.GIT/hooks/x", "a/../" + "../" * 17, "x\0"]
 )
 def test_a_frozen_name_cannot_lead_out_of_the_fresh_folder_or_into_git(plain, reader, name):
-    own = OwnFiles(RunReader(bundles.unpacked(plain, reader / "run")))
+    own = ProjectFiles(RunReader(bundles.unpacked(plain, reader / "run")))
     own.manifest.files[name] = own.manifest.files["old.sh"]
     with pytest.raises(InputError, match="outside the fresh folder"):
-        Workspace(own, reader / "fresh", None, chosen=False).lay_out()
+        Workspace(own, reader / "fresh", None, chosen=False).restore_files()
 
 
 def test_frozen_files_cannot_add_up_to_a_git_folder(plain, reader):
-    own = OwnFiles(RunReader(bundles.unpacked(plain, reader / "run")))
+    own = ProjectFiles(RunReader(bundles.unpacked(plain, reader / "run")))
     own.manifest.files.update(dict.fromkeys(["sub/HEAD", "sub/objects/x"], own.manifest.files["old.sh"]))
     with pytest.raises(InputError, match="make sub a git folder"):
-        Workspace(own, reader / "fresh", None, chosen=False).lay_out()
+        Workspace(own, reader / "fresh", None, chosen=False).restore_files()
 
 
 def test_a_fixed_name_is_never_written_at_its_own_path(plain, reader):
     run = bundles.unpacked(plain, reader / "run")
-    own = OwnFiles(RunReader(run))
+    own = ProjectFiles(RunReader(run))
     own.manifest.files["~/profile"] = own.manifest.files[f"{reader}/x"] = own.manifest.files["old.sh"]
-    (layout := Workspace(own, reader / "fresh", None, chosen=False)).lay_out()
+    (layout := Workspace(own, reader / "fresh", None, chosen=False)).restore_files()
     assert len(layout.problems) == 2
     assert sorted(os.listdir(reader)) == ["fresh", "run"]
 
@@ -127,8 +127,8 @@ def test_a_fixed_name_is_never_written_at_its_own_path(plain, reader):
     "change", [{"folder": "../.."}, {"commit": "--help"}, {"uncommitted_sha256": "../x"}]
 )
 def test_a_revision_that_git_could_not_have_named_is_refused(revisions, reader, change):
-    own = OwnFiles(RunReader(bundles.unpacked(revisions, reader / "run")))
-    named = own.contents.info.revisions
+    own = ProjectFiles(RunReader(bundles.unpacked(revisions, reader / "run")))
+    named = own.reader.info.revisions
     named["new"] = named["new"].model_copy(update=change)
     with pytest.raises(InputError, match="not one that git could have named"):
         RestoredRepository(own, Workspace(own, reader / "fresh", None, chosen=False)).plant()

@@ -125,7 +125,7 @@ def test_an_older_mirrors_quoted_etags_still_match(service, tmp_path):
 
 
 def test_a_service_that_changes_its_ways_is_probed_again(service, monkeypatch):
-    monkeypatch.setattr("benchseal.store.s3._RACES", 2)
+    monkeypatch.setattr("benchseal.store.s3._MAX_UPDATE_ATTEMPTS", 2)
     increment(open_store(service.store))
     service.quirk = bare_etags_only
     with pytest.raises(StoreError, match="Try again"):
