@@ -16,7 +16,7 @@ P = ParamSpec("P")
 
 
 def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
-    """What `@flow` is for every flow here. The function returns `done`, `answered_no` or `ending`."""
+    """What `@flow` is for every flow here. The function returns a state from tasks/states.py."""
 
     def decorate(work: Callable[P, State[Any]]) -> Flow[P, State[Any]]:
         signature = inspect.signature(work)

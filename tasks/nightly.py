@@ -136,6 +136,7 @@ def report_night(document: dict[str, Any]) -> dict[str, Any]:
     ]
     parts = [f"**{escaped(night.summary)}**", table(("campaign", "outcome", "run", "result"), rows)]
     for each in sorted(night.campaigns, key=lambda each: not each.regressions):
-        parts += _section(each, open_store(night.store), api) if each.run_id else []
+        if each.run_id:
+            parts += _section(each, open_store(night.store), api)
     publish_markdown("nightly-evidence", "\n\n".join(filter(None, parts)), headline(night), api)
     return document

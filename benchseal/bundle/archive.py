@@ -88,8 +88,8 @@ def check_limit(length: int, archive_bytes: int) -> None:
     """Refuse to unpack `length` bytes from an archive of this size, if no ordinary run needs that."""
     if length > (limit := max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * archive_bytes)):
         raise OperationError(
-            f"The archive would unpack to {size(length)} or more, and the limit for one of {size(archive_bytes)} "
-            f"is {size(limit)}. {_UNPACK_ADVICE}"
+            f"The archive would unpack to {size(length)} or more, and the limit "
+            f"for one of {size(archive_bytes)} is {size(limit)}. {_UNPACK_ADVICE}"
         )
 
 

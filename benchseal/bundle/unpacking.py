@@ -50,10 +50,12 @@ def run_folders(names: Iterable[str]) -> list[str]:
     return sorted(
         folder
         for folder in found
-        if not any(
-            "/".join(folder.split("/")[:depth]) in found for depth in range(folder.count("/") + bool(folder))
-        )
+        if not any("/".join(folder.split("/")[:depth]) in found for depth in range(_depth(folder)))
     )
+
+
+def _depth(folder: str) -> int:
+    return len(folder.split("/")) if folder else 0
 
 
 def choose_run(paths: Sequence[str], wanted: str, source: str) -> str:

@@ -52,7 +52,7 @@ class RestoredRepository:
                 raise InputError(f"The bundle's revision {each.rev!r} is not one that git could have named.")
         for revision in {each.rev: each for each in revisions.values()}.values():
             variants = [name for name, each in revisions.items() if each.rev == revision.rev]
-            depth = revision.folder.count("/") + bool(revision.folder)
+            depth = len(revision.folder.split("/")) if revision.folder else 0
             self._top = (self._layout.root, *self._layout.root.parents)[depth]
             if not self._top.is_relative_to(self._layout.top):
                 raise InputError(f"The bundle's revision {revision.rev!r} runs too deep in its repository.")

@@ -86,7 +86,8 @@ def prepare(
         yield prepared
     finally:
         if not (prepared and prepared.run):
-            for path in fresh.iterdir() if existed else filter(os.path.exists, [fresh]):
+            created = fresh.iterdir() if existed else filter(os.path.exists, [fresh])
+            for path in created:
                 if path.is_dir() and not path.is_symlink():
                     remove_tree(path)
                 else:

@@ -131,4 +131,4 @@ def test_a_revision_that_git_could_not_have_named_is_refused(revisions, reader, 
     named = own.reader.info.revisions
     named["new"] = named["new"].model_copy(update=change)
     with pytest.raises(InputError, match="not one that git could have named"):
-        RestoredRepository(own, Workspace(own, reader / "fresh", None, chosen=False)).plant()
+        RestoredRepository(own, Workspace(own, reader / "fresh", None, chosen=False)).restore()
