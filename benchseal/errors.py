@@ -39,6 +39,12 @@ class BuildError(OperationError):
     """A revision does not build."""
 
 
+class UnfairError(OperationError):
+    """A fairness check failed in the pilot, and left no comparison to measure."""
+
+    exit_code = 1
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return advice for an unknown name: the nearest known one, or else a list of them."""
     names = sorted(set(known))

@@ -200,6 +200,8 @@ def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
         return completed(result.summary, {**result.document(), "path": job.run.location})
+    if result.failed_checks:
+        return failed_verdict("Unfair", for_form(f"{result.summary}. {result.failed_checks[0].reason}"))
     if code == 1 and result.reproduces:
         return failed_verdict(result.reproduces.outcome.capitalize(), result.summary)
     if code == 1:

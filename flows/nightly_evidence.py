@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from prefect.client.schemas.objects import State
 
+from benchseal.core.fairness import Check
 from benchseal.attempt.observer import Observer
 from benchseal.errors import OperationError
 from benchseal.flows.backlog import skip_if_backlogged
@@ -31,6 +32,7 @@ class Caller(NamedTuple):
 
     observer: Observer
     on_night: Callable[[Night], None]
+    accept: tuple[Check, ...] = ()
 
 
 caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -78,6 +80,7 @@ def nightly_evidence(
             update_timeout=update_timeout,
             store=store,
             fail_on=fail_on,
+            accept=listener.accept if listener else (),
             bisect=bisect,
             bisect_budget=bisect_budget,
             observer=FlowObserver(terminal),

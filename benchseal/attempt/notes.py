@@ -1,9 +1,10 @@
 """What an attempt finds out beside its samples. It all ends up in the phase's status."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from benchseal.attempt.observer import Observer
+from benchseal.core.fairness import Finding
 from benchseal.masking import Masker
 from benchseal.records import Caveat
 from benchseal.schemas.documents import EvidenceResult
@@ -18,6 +19,7 @@ class Notes:
     _observer: Observer
     warnings: list[Caveat] = field(default_factory=list)
     evidence: list[EvidenceResult] = field(default_factory=list)
+    fairness: list[Finding] = field(default_factory=list)
     machine: dict[str, Host] = field(default_factory=dict)
     devices: dict[str, DeviceState] = field(default_factory=dict)
     proxy: dict[str, Any] | None = None
@@ -34,6 +36,15 @@ class Notes:
             self.warnings.append(caveat)
             if first:
                 self._observer.warn(caveat.message)
+
+    def report(self, finding: Finding) -> None:
+        """Record what a fairness check found, with the secrets in its details masked."""
+        details = {
+            key: self._masker.output(value) if isinstance(value, str) else value
+            for key, value in finding.details.items()
+        }
+        if (masked := replace(finding, details=details)) not in self.fairness:
+            self.fairness.append(masked)
 
     def status_fields(self) -> dict[str, Any]:
         """Return the notes as fields of `PhaseStatus`."""

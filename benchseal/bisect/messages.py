@@ -92,7 +92,9 @@ def describe_culprit(culprit: Culprit, word: str) -> str:
     """Return the sentence that names a culprit. `word` comes from `direction_word`."""
     merged = f", merged by {short(culprit.merged_by)}," if culprit.merged_by else ""
     change = describe_change(culprit)
-    return f"{short(culprit.commit)} ({culprit.title}){merged} is {word} than its parent: {change}."
+    accepted = dict.fromkeys(each.check for each in culprit.fairness if each.status == "accepted")
+    also = f" It also fails the {' and the '.join(accepted)} check." if accepted else ""
+    return f"{short(culprit.commit)} ({culprit.title}){merged} is {word} than its parent: {change}.{also}"
 
 
 def describe_range(span: CommitRange, lead: str) -> str:

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from benchseal.records import Caveat, Record, Versioned
-from benchseal.schemas.result import BudgetUse, Case, Comparison, Explanation
+from benchseal.schemas.result import BudgetUse, Case, Comparison, Explanation, FairnessRow
 
 Role = Literal["ends", "probe", "confirmation"]
 Direction = Literal["regression", "improvement"]
@@ -48,6 +48,7 @@ class RunOutcome(Record):
     seconds: float = 0
     layout_luck: bool = False  # machine code that differs was timed, and linked only once
     explanations: list[Explanation] = []
+    fairness: list[FairnessRow] = []
     warnings: list[Caveat] = []
 
 
@@ -83,6 +84,7 @@ class Culprit(MeasuredChange):
     parent: str  # what it was compared with
     merged_by: str | None = None
     explanations: list[Explanation] = []
+    fairness: list[FairnessRow] = []
 
 
 class CommitRange(Record):

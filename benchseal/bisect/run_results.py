@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from benchseal.bisect.posterior import MeasuredCosts
 from benchseal.bisect.records import Question, RunOutcome, RunRequest, SkippedCommit
 from benchseal.bisect.template import variant_name
+from benchseal.core.fairness import UNFAIR
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.core.trials import Trial
-from benchseal.errors import BudgetError, BuildError, OperationError
+from benchseal.errors import BudgetError, BuildError, OperationError, UnfairError
 from benchseal.output.messages.wording import DISQUALIFYING
 from benchseal.runner.job import Job
 from benchseal.schemas.manifest import Manifest
@@ -27,8 +28,8 @@ class OutOfBudgetError(OperationError):
 def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
     """Return the comparisons, faults and timeouts of a run's commits.
 
-    Raises OutOfBudgetError if the run lacked time, and OperationError for any other failure that is no
-    commit's fault.
+    Raises OutOfBudgetError if the run lacked time, UnfairError if the ends cannot be compared fairly, and
+    OperationError for any other failure that is no commit's fault.
     """
     run, reader = job.run, RunReader(job.run.folder)
     at_fault = job.failure.variants if isinstance(job.failure, OperationError) else frozenset()
@@ -43,7 +44,11 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         for each in failed
         if not (is_timed and each.status == "timeout")
     }
-    if result.status != "complete" and not failed:
+    if unfair := result.failed_checks:
+        if request.role == "ends":
+            raise UnfairError(f"The {unfair[0].check} check failed. {unfair[0].reason}")
+        faults |= {each.variant: (UNFAIR, each.reason) for each in unfair}
+    elif result.status != "complete" and not failed:
         message = result.error or result.summary
         if isinstance(job.failure, BudgetError):
             raise OutOfBudgetError(message)
@@ -53,7 +58,7 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         faults = {name: (code, message) for name in commit_of if name in at_fault}
     rows = _rows_for(request.question, result.comparisons) if result.status == "complete" else []
     for row in rows:
-        if row.reason_code in (*DISQUALIFYING, "missing") and not failed:
+        if row.reason_code in (*DISQUALIFYING, "missing") and not (failed or row.reason_code == UNFAIR):
             faults[row.variant] = (row.reason_code, row.reason)
     usable = [
         row
@@ -76,6 +81,7 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         seconds=result.budget.spent_seconds,
         layout_luck=any(_may_have_layout_bias(reader, row) for row in usable),
         explanations=result.explanations,
+        fairness=result.fairness,
         warnings=result.warnings,
     )
 

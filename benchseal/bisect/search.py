@@ -226,6 +226,7 @@ class CommitSearch:
                     title=title,
                     parent=parent,
                     explanations=outcome.explanations,
+                    fairness=outcome.fairness,
                 )
             ]
         return found

@@ -14,6 +14,7 @@ from benchseal.config.loader import from_document, load
 from benchseal.config.placeholders import escape_unknown
 from benchseal.config.project import Project
 from benchseal.config.tables import TIMED_METRICS
+from benchseal.core.fairness import Check
 from benchseal.errors import InputError, suggest
 from benchseal.files import strict_json
 from benchseal.records import Scalar
@@ -118,6 +119,11 @@ class CampaignTemplate:
                 measure.pop(conflicting, None)
         return replace(self, shared={**self.shared, "measure": measure | given})
 
+    def accepting(self, checks: Sequence[Check]) -> Self:
+        """Return a copy that accepts the failure of these fairness checks too."""
+        accept = list(dict.fromkeys([*self.shared.get("accept", ()), *checks]))
+        return replace(self, shared={**self.shared, "accept": accept})
+
     def bisection_name(self, ends: RunRequest) -> str:
         """Validate the template, and return the name that its runs are stored under.
 
@@ -145,7 +151,8 @@ class CampaignTemplate:
         }
         if self.explain and request.role == "confirmation":
             document = with_profile(document)
-        return from_document(document, self.root, None, self.overrides)
+        # Over many commits the answer is bound to change, so that is reported and stops nothing.
+        return from_document(document, self.root, None, self.overrides).accepting(["answer"])
 
 
 def _choose_variant(campaign: Campaign, name: str | None) -> str:

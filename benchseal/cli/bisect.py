@@ -11,7 +11,7 @@ from benchseal.bisect.template import CampaignTemplate, variant_name
 from benchseal.cli import inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
-from benchseal.cli.options import Json, StoreOption
+from benchseal.cli.options import Accept, Json, StoreOption
 from benchseal.cli.run import Settings, Sign
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
@@ -60,6 +60,7 @@ def bisect(
     lists: Lists = (),
     no_shell: NoShell = False,
     inputs: Inputs = (),
+    accept: Accept = (),
     direct: Annotated[bool, Parameter(show=False)] = True,  # always so; accepted because `run` has it
     sign: Sign = None,
     store: StoreOption = None,
@@ -129,7 +130,7 @@ def bisect(
     found = driver.bisect(
         good,
         bad,
-        template,
+        template.accepting(accept),
         question=Question(metric=metric),
         budget=budget,
         store=store,

@@ -19,7 +19,7 @@ from benchseal.cli.inline_campaign import (
     Target,
     repeated,
 )
-from benchseal.cli.options import Explain, Json, StoreOption
+from benchseal.cli.options import Accept, Explain, Json, StoreOption
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
@@ -53,6 +53,7 @@ def compare(
     inputs: Inputs = (),
     timeout: float | None = None,
     budget: float | None = None,
+    accept: Accept = (),
     fail_on: FailOnOption = "undecided",
     export_json: Target = None,
     export_csv: Target = None,
@@ -124,6 +125,7 @@ def compare(
     document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
     if metric != "wall":
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
+    document["accept"] = list(accept)
     document |= more.top_level(no_shell=no_shell)
     document = inline_campaign.with_budget(document, budget, explain=explain)
     result = inline_campaign.run_and_show(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from benchseal.cli.history import STYLES
-from benchseal.cli.options import Json, StoreOption
+from benchseal.cli.options import Accept, Json, StoreOption
 from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
@@ -24,6 +24,7 @@ def nightly(
     update_timeout: float = UPDATE_SECONDS,
     bisect: bool = False,
     bisect_budget: float = BISECT_SECONDS,
+    accept: Accept = (),
     direct: Direct = False,
     fail_on: FailOnOption = "undecided",
     store: StoreOption = None,
@@ -46,7 +47,7 @@ def nightly(
         "store": store,
         "fail_on": fail_on,
     }
-    night = _run_directly(campaigns, options) if direct else _run_in_flow(campaigns, options)
+    night = (_run_directly if direct else _run_in_flow)(campaigns, options, accept)
     errors = [f"{each.title}: {each.error}" for each in night.campaigns if each.error]
     if night.exit_code() == InputError.exit_code:
         raise InputError("\n".join(errors))
@@ -59,16 +60,16 @@ def nightly(
     return night.exit_code()
 
 
-def _run_directly(campaigns: list[str], options: dict[str, Any]) -> Night:
-    return run_night(campaigns, observer=TerminalProgress(), **options)
+def _run_directly(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
+    return run_night(campaigns, observer=TerminalProgress(), accept=accept, **options)
 
 
-def _run_in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
+def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
     from benchseal.deployments.launch import prefect_api
     from benchseal.flows.nightly_evidence import Caller, caller, nightly_evidence
 
     nights: list[Night] = []
-    caller.set(Caller(TerminalProgress(), nights.append))
+    caller.set(Caller(TerminalProgress(), nights.append, accept))
     with prefect_api():
         try:
             state = nightly_evidence(campaigns, **options, return_state=True)
@@ -88,6 +89,8 @@ def _show(night: Night) -> None:
     console.print_table(("campaign", "outcome", "run", "result"), rows)
     console.say()
     for each in night.campaigns:
+        for row in each.fairness:
+            console.say(f"{each.title}, check {row.status}: {row.check}: {row.reason}", "yellow")
         for step in each.alerts:
             console.say(f"{each.title}, {step.direction}: {step.message}", STYLES[step.direction])
         for step in each.unconfirmed:

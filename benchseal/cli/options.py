@@ -4,6 +4,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from benchseal.core.fairness import Check
+
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document on stdout.")]
 StoreOption = Annotated[
     str | None,
@@ -18,3 +20,12 @@ BundleArgument = Annotated[
 EXPLAIN_HELP = "Then profile the variants, and say which functions' time changed."
 Explain = Annotated[bool, Parameter(name="--explain", help=EXPLAIN_HELP)]
 RunArgument = Annotated[str, Parameter(name="RUN", help="A run id, a run folder or 'latest'.")]
+Accept = Annotated[
+    tuple[Check, ...],
+    Parameter(
+        name="--accept",
+        help="A fairness check whose failure is intended. The result names it. Repeatable.",
+        show_default=False,
+        json_list=False,
+    ),
+]

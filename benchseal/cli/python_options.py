@@ -13,7 +13,7 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Builds, Inputs, Revs, Runs, Target
-from benchseal.cli.options import Explain, Json, StoreOption
+from benchseal.cli.options import Accept, Explain, Json, StoreOption
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
@@ -66,6 +66,7 @@ class PythonOptions:
     inputs: Inputs = ()
     timeout: float | None = None
     budget: float | None = None
+    accept: Accept = ()
     fail_on: FailOnOption = "undecided"
     export_json: Target = None
     export_csv: Target = None
@@ -125,6 +126,7 @@ class PythonOptions:
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
             "functions": table | {"python": self._interpreter()},
+            "accept": list(self.accept),
             "inputs": list(map(self.escape_placeholders, self.inputs)),
             **({"cpus": self.cpus} if self.cpus else {}),
         }

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import BundleArgument, Json, StoreOption
+from benchseal.cli.options import Accept, BundleArgument, Json, StoreOption
 from benchseal.cli.run import Direct, Sign, drive_directly, require_prefect
 from benchseal.config import shell
 from benchseal.config.loader import parse_overrides
@@ -40,6 +40,7 @@ def reproduce(
     budget: float | None = None,
     key: Path | None = None,
     freeze: str | None = None,
+    accept: Accept = (),
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -79,7 +80,12 @@ def reproduce(
             _ask_for_consent()
         invocation = shell.display(["benchseal", "reproduce", Path(bundle).name])
         job = start_reproduction(
-            prepared, store=store, sign=sign, observer=TerminalProgress(), invocation=invocation
+            prepared,
+            store=store,
+            sign=sign,
+            observer=TerminalProgress(),
+            invocation=invocation,
+            accept=accept,
         )
     job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
     if direct:

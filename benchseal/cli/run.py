@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import Explain, Json, RunArgument, StoreOption
+from benchseal.cli.options import Accept, Explain, Json, RunArgument, StoreOption
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
 from benchseal.errors import InputError
@@ -49,6 +49,7 @@ def run(
     follows: str | None = None,
     dry_run: bool = False,
     explain: Explain = False,
+    accept: Accept = (),
     fail_on: FailOnOption = "undecided",
     sign: Sign = None,
     store: StoreOption = None,
@@ -61,7 +62,7 @@ def run(
         follows: Start on a copy of this run's ledger, so that its cost counts.
         dry_run: Print every command and the worst-case cost, and run nothing.
     """
-    project = load(file, parse_overrides(settings), explain=explain)
+    project = load(file, parse_overrides(settings), explain=explain).accepting(accept)
     if dry_run:
         return _print_plan(project, json)
     require_prefect(direct)
@@ -76,6 +77,7 @@ def resume(
     direct: Direct = False,
     campaign: CampaignOption = None,
     settings: Settings = (),
+    accept: Accept = (),
     fail_on: FailOnOption = "undecided",
     sign: Sign = None,
     store: StoreOption = None,
@@ -90,6 +92,7 @@ def resume(
         overrides=parse_overrides(settings),
         sign=sign,
         observer=TerminalProgress(),
+        accept=accept,
     )
     return _drive_and_show(job, None, direct, json, fail_on)
 
@@ -103,6 +106,7 @@ def retry(
     direct: Direct = False,
     campaign: CampaignOption = None,
     settings: Settings = (),
+    accept: Accept = (),
     fail_on: FailOnOption = "undecided",
     sign: Sign = None,
     store: StoreOption = None,
@@ -122,6 +126,7 @@ def retry(
         overrides=parse_overrides(settings),
         sign=sign,
         observer=TerminalProgress(),
+        accept=accept,
     )
     return _drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
 

@@ -20,6 +20,7 @@ from benchseal.config.tables import (
     Service,
     Settings,
 )
+from benchseal.core.fairness import Check
 from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.kinds.registry import all_keys, load_kind
 from benchseal.records import Scalar
@@ -87,6 +88,7 @@ class _CommonKeys(Settings):
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
     claims: list[Claim] = []
+    accept: list[Check] = []
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
 

@@ -5,7 +5,7 @@ import re
 import shlex
 import sys
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import PortablePaths
 from benchseal.config.tables import Settings
+from benchseal.core.fairness import CHECKS, Check
 from benchseal.errors import InputError
 from benchseal.files import read_json
 from benchseal.machine.host import SPEED_VARIABLES
@@ -58,6 +59,16 @@ class Project:
     file: Path | None  # None for `compare`
     overrides: Mapping[str, str]
     checkouts: Mapping[str, Checkout] = field(default_factory=dict)  # by variant, once a run has pinned them
+    accepted_outside: tuple[Check, ...] = ()  # the checks that `accepting` added to the campaign's
+
+    def accepting(self, checks: Iterable[Check]) -> Self:
+        """Return the project with the failure of these fairness checks accepted too, as by `--accept`."""
+        if not (added := set(checks) - set(self.campaign.accept)):
+            return self
+        accept = [each for each in CHECKS if each in added or each in self.campaign.accept]
+        outside = tuple(each for each in CHECKS if each in added or each in self.accepted_outside)
+        campaign = self.campaign.model_copy(update={"accept": accept})
+        return replace(self, campaign=campaign, accepted_outside=outside)
 
     @cached_property
     def scope(self) -> Scope:

@@ -95,6 +95,7 @@ class Study:
     set_blocks: Count = 1  # for one start of a service
     layouts: int = 0  # that the pilot could make, for both replicates
     agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
+    accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
 
     # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.
     exit_codes: Sequence[int] | Literal["any"] | None = None  # of a success. None: a trial is no process

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from benchseal.core.fairness import Finding, fairness_rows, standing_findings, withhold_verdicts
 from benchseal.core.judgement import JudgedRow, Judgement, Reason
 from benchseal.core.load_totals import load_totals
 from benchseal.core.plan import Plan
@@ -25,6 +26,7 @@ class RunData(NamedTuple):
     evidence_errors: Sequence[str] = ()  # the items of evidence that found errors, in any attempt
     profiles: Sequence[PairedProfiles] = ()
     original: Original | None = None  # of a reproduction
+    findings: Sequence[Finding] = ()  # of the fairness checks, in the order in which they were made
 
 
 class Verdicts(NamedTuple):
@@ -36,6 +38,7 @@ class Verdicts(NamedTuple):
     loads: list[dict[str, Any]]
     explanations: list[dict[str, Any]]
     reproduces: dict[str, Any] | None
+    fairness: list[dict[str, Any]]
 
     def figures(self) -> dict[str, Any]:
         """Return the parts that result.json repeats, under its keys."""
@@ -45,6 +48,7 @@ class Verdicts(NamedTuple):
             "comparisons": [_with_means(row.keys) for row in judgement.comparisons],
             "overall": [row.keys for row in judgement.overall],
             "claims": [row.keys for row in judgement.claims],
+            "fairness": self.fairness,
             "agreement": list(judgement.agreement),
             "loads": self.loads,
             "explanations": self.explanations,
@@ -69,6 +73,8 @@ def compute_verdicts(run: RunData) -> Verdicts:
     """Judge a run by the rules that it names."""
     obstacle = _obstacle(run)
     judgement = RULES[run.rules].judge(run.study, run.plan, run.attempts, obstacle)
+    findings = standing_findings(run.findings)
+    judgement = withhold_verdicts(judgement, run.study, findings)
     reproduces = None
     if run.original:
         rows = (judgement.claims, judgement.comparisons, judgement.overall)
@@ -76,7 +82,8 @@ def compute_verdicts(run: RunData) -> Verdicts:
         own = Conclusions(run.complete, claims, comparisons, overall, run.evidence_errors)
         reproduces = compare_with_original(run.original, own)
     loads, explanations = load_totals(run.study, run.attempts), list(map(explanation, run.profiles))
-    return Verdicts(run.rules, obstacle, judgement, loads, explanations, reproduces)
+    fairness = fairness_rows(findings, run.study.accepted)
+    return Verdicts(run.rules, obstacle, judgement, loads, explanations, reproduces, fairness)
 
 
 def _obstacle(run: RunData) -> Reason | None:

@@ -6,6 +6,7 @@ A wrong answer is often quick, and would otherwise show as an improvement.
 import json
 from collections.abc import Iterator, Sequence
 
+from benchseal.core.fairness import UNFAIR
 from benchseal.core.study import CaseId, case_id
 from benchseal.output.summaries import Summary, read_summaries
 from benchseal.schemas import documents
@@ -22,6 +23,7 @@ _EXPLANATIONS = {
     BASELINE_FAILED: "the baseline failed",
     FINDINGS: "the evidence found errors",
     UNEQUAL: "the variants did unequal work",
+    UNFAIR: "a fairness check failed",
     "outputs-differ": "its output is not the baseline's",
     MISSING: "some of its values are missing",
 }
@@ -40,7 +42,7 @@ class Exclusions:
         self._variants = dict(_failed_variants(run))
         self._figures: dict[tuple[CaseId, str, str], str] = {}
         for each in run.comparisons:
-            if each.reason_code in (UNEQUAL, BASELINE_FAILED):  # either side may be the one at fault
+            if each.reason_code in (UNEQUAL, UNFAIR, BASELINE_FAILED):  # either side may be the one at fault
                 for variant in (each.variant, each.baseline):
                     self._figures[case_id(each.case), each.metric, variant] = each.reason_code
         if run.schema_version == 1:

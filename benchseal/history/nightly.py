@@ -10,7 +10,9 @@ from filelock import FileLock, Timeout
 
 from benchseal.attempt.observer import Observer
 from benchseal.config import shell
+from benchseal.config.loader import load
 from benchseal.config.placeholders import Scope
+from benchseal.core.fairness import Check
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import tail
 from benchseal.history import alerts
@@ -49,6 +51,7 @@ def run_night(
     fail_on: FailOn = "undecided",
     bisect: bool = False,
     bisect_budget: float = BISECT_SECONDS,
+    accept: Sequence[Check] = (),
     observer: Observer | None = None,
     drive: Callable[[Job], Result] = driver.drive,
     drive_commits: Callable[[Job], Result] = driver.drive,
@@ -73,7 +76,7 @@ def run_night(
         files = {Path(each).expanduser().resolve(): Path(each).expanduser() for each in campaigns}
         for file in files.values():
             checker = CommitChecker(file, location, observer, drive_commits, bisect_budget, bisect)
-            outcomes.append(_run_campaign(checker, began, fail_on, drive))
+            outcomes.append(_run_campaign(checker, began, fail_on, accept, drive))
             if on_campaign:
                 on_campaign(outcomes[-1])
             if outcomes[-1].status == "cancelled":
@@ -150,27 +153,37 @@ def _warn_of_excluded(job: Job) -> list[ExcludedFigure]:
 
 
 def _run_campaign(
-    checker: CommitChecker, began: str, fail_on: FailOn, drive: Callable[[Job], Result]
+    checker: CommitChecker,
+    began: str,
+    fail_on: FailOn,
+    accept: Sequence[Check],
+    drive: Callable[[Job], Result],
 ) -> CampaignNight:
     """Run one campaign, and its rerun if a step is suspected. Any failure is in the result."""
     file, store, observer = checker.file, checker.store, checker.observer
     fields: dict[str, object] = {"campaign": str(file), "summary": "nothing was measured"}
+
+    def start(labels: dict[str, str]) -> Job:
+        project = load(file).accepting(accept)
+        # Over many commits the answer is bound to change, so that is reported and stops nothing.
+        project = project.accepting(["answer"] if project.campaign.has_revisions else [])
+        return driver.start(project, store=store, observer=observer, labels={NIGHT_LABEL: began, **labels})
+
     try:
-        job = driver.start(file, store=store, observer=observer, labels={NIGHT_LABEL: began})
+        job = start({})
         run = job.run
         fields |= {"name": job.project.campaign.name, "run_id": run.id, "path": run.location}
         observer.note(f"Run {run.id} of {job.project.campaign.name}")
         result = drive(job)
         fields |= {"status": _status(result), "summary": result.summary, "error": result.error}
+        fields["fairness"] = [each for each in result.fairness if each.status in ("failed", "accepted")]
         if result.status != "complete":
             return CampaignNight.model_validate(fields)
         fields["claims_hold"] = result.exit_code(fail_on) == 0
         fields["left_out"] = lost = _warn_of_excluded(job)
         if suspects := alerts.suspects(run.store, run.group, run.id, hints=checker.bisect):
             fields["unconfirmed"] = [suspect.step for suspect in suspects]
-            job = driver.start(
-                file, store=store, observer=observer, labels={NIGHT_LABEL: began, CONFIRMS_LABEL: run.id}
-            )
+            job = start({CONFIRMS_LABEL: run.id})
             fields["rerun_id"] = job.run.id
             observer.note(f"Run {job.run.id} checks {count(len(suspects), 'possible step')}")
             if (rerun := drive(job)).status == "complete":

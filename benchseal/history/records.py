@@ -8,7 +8,7 @@ from benchseal.bisect.records import Bisection, Direction
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.schemas.ledger import RunStatus
-from benchseal.schemas.result import Case, FailOn
+from benchseal.schemas.result import Case, FailOn, FairnessRow
 from benchseal.text import count, label, number, quantity
 
 NIGHT_LABEL = "night"  # a run's label: when its night began
@@ -172,6 +172,11 @@ class CampaignNight(Record):
     unconfirmed: list[Step] = []
     bisections: list[Bisection] = []
     left_out: list[ExcludedFigure] = []
+    fairness: list[FairnessRow] = []  # the checks that failed, whether or not that was accepted
+
+    @property
+    def unfair(self) -> bool:
+        return any(each.status == "failed" for each in self.fairness)
 
     @property
     def regressions(self) -> list[Step]:
@@ -183,6 +188,8 @@ class CampaignNight(Record):
 
     @property
     def outcome(self) -> str:
+        if self.unfair:
+            return "unfair"
         if self.status != "complete":
             return self.status
         if self.regressions:
@@ -212,7 +219,7 @@ class Night(Versioned):
         """Return 2 if every file was refused, 3 if a campaign failed, 1 for a regression or unmet claim."""
         if all(each.status == "invalid" for each in self.campaigns):
             return 2
-        if any(each.status != "complete" for each in self.campaigns):
+        if any(each.status != "complete" and not each.unfair for each in self.campaigns):
             return 3
         return int(any(each.regressions or not each.claims_hold for each in self.campaigns))
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from benchseal import __version__
+from benchseal.core.fairness import UNFAIR, Finding
 from benchseal.core.judgement import Reason
 from benchseal.machine.devices import device_caveats
-from benchseal.output.messages import reasons
+from benchseal.output.messages import fairness, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.headline import headline
 from benchseal.output.messages.modes import lockstep_caveats, with_reasons
@@ -24,6 +25,7 @@ from benchseal.schemas.result import (
     Comparison,
     EarlierRun,
     Explanation,
+    FairnessRow,
     LoadRow,
     Measurement,
     Overall,
@@ -89,6 +91,9 @@ def analyse(
     elif verdicts.obstacle:
         blocked = ", which blocks every claim" if judged else ""
         summary += f"; but {verdicts.obstacle.what} found errors{blocked}"
+    checks = [_worded_check(row, advice) for row in verdicts.fairness]
+    any_verdict = status == "complete" and any(each.reason_code != UNFAIR for each in comparisons)
+    summary = fairness.with_checks(summary, checks, any_verdict=any_verdict)
     result = Result(
         **facts,
         summary=summary,
@@ -98,6 +103,7 @@ def analyse(
         measurements=measurements,
         comparisons=comparisons,
         overall=overall,
+        fairness=checks,
         agreement=[Agreement(**row) for row in judgement.agreement],
         loads=[LoadRow(**row) for row in verdicts.loads],
         claims=judged,
@@ -140,6 +146,13 @@ def _worded(keys: dict[str, Any], reason: Reason, advice: Advice) -> Comparison:
     """Return a comparison with the sentence for its reason."""
     row = Comparison(**keys, reason="")
     return row.model_copy(update={"reason": reasons.of_comparison(reason, row, advice)})
+
+
+def _worded_check(row: dict[str, Any], advice: Advice) -> FairnessRow:
+    """Return what a fairness check found, with its sentence."""
+    accepted = row["status"] == "accepted"
+    as_found: dict[str, Any] = {**row, "status": "failed"} if accepted else row
+    return FairnessRow(**row, reason=fairness.sentence(Finding(**as_found), advice, accepted=accepted))
 
 
 def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:

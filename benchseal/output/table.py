@@ -105,7 +105,7 @@ def open_reasons(result: Result) -> list[str]:
         if (
             each.verdict == "inconclusive"
             and each.reason not in result.summary
-            and each.reason_code != "added"
+            and each.reason_code not in ("added", "unfair")
         ):
             kinds.setdefault(each.reason_code, []).append(each)
     return [

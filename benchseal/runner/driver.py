@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from benchseal.attempt.observer import Observer
 from benchseal.bundle import seal, signature
 from benchseal.config.loader import load
 from benchseal.config.project import Project
+from benchseal.core.fairness import Check
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import write_atomic, write_json
 from benchseal.output.report import render_report
@@ -53,6 +54,7 @@ def start(
     labels: Mapping[str, str] | None = None,
     local: bool = True,
     invocation: str | None = None,
+    accept: Sequence[Check] = (),
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
 
@@ -60,7 +62,7 @@ def start(
     """
     project = campaign if isinstance(campaign, Project) else load(Path(campaign), overrides, look=local)
     return begin(
-        project,
+        project.accepting(accept),
         store=store,
         follows=follows,
         sign=sign,
@@ -79,10 +81,11 @@ def start_reproduction(
     sign: str | Path | None = None,
     observer: Observer | None = None,
     invocation: str = "benchseal reproduce",
+    accept: Sequence[Check] = (),
 ) -> Job:
     """Make the run that reproduces a prepared bundle. Call it only once the reader has agreed."""
     job = begin(
-        prepared.project(),
+        prepared.project().accepting(accept),
         store=store,
         sign=sign,
         observer=observer,
@@ -143,11 +146,16 @@ def reopen(
     overrides: Mapping[str, str] | None = None,
     sign: str | Path | None = None,
     observer: Observer | None = None,
+    accept: Sequence[Check] = (),
 ) -> Job:
     """Open an existing run to go on with it. `campaign` is its file on this machine, if that has moved."""
     found = find_run(run, store)
     project = jobs.project_of(found, Path(campaign) if campaign else None, overrides)
-    return Job(found, project, observer or Observer(), _signing_key(sign))
+    if set(accept) - set(project.campaign.accept) and "pilot" not in ledger.pending(found.ledger(), found.id):
+        raise InputError(
+            f"What run {found.id} accepts was frozen with its plan. Start a new run with --accept."
+        )
+    return Job(found, project.accepting(accept), observer or Observer(), _signing_key(sign))
 
 
 def review(job: Job, reason: str, add_budget: float = 0) -> Review:

@@ -106,6 +106,7 @@ def _invocation(project: Project) -> str:
 def _run_flags(project: Project) -> list[str]:
     settings = project.masker.variables(project.overrides).items()
     flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
+    flags += [word for check in project.accepted_outside for word in ("--accept", check)]
     return flags + ["--explain"] * project.campaign.explains
 
 
@@ -118,10 +119,16 @@ def store_campaign(job: Job, info: documents.RunInfo) -> None:
     overrides = project.masker.variables(project.overrides)
     write_atomic(data / documents.CAMPAIGN, _stored_campaign(project, info.schema_version))
     revisions = {name: each.revision for name, each in project.checkouts.items()}
-    if (overrides, revisions) != (info.overrides, info.revisions):
+    accept = list(project.accepted_outside)
+    if (overrides, revisions, accept) != (info.overrides, info.revisions, info.accept):
         invocation = info.invocation if overrides == info.overrides else _invocation(project)
         changed = info.model_copy(
-            update={"overrides": overrides, "invocation": invocation, "revisions": revisions}
+            update={
+                "overrides": overrides,
+                "invocation": invocation,
+                "revisions": revisions,
+                "accept": accept,
+            }
         )
         write_json(data / documents.INFO, changed.document())
 
@@ -158,6 +165,7 @@ def create(
         follows=follows.id if follows else None,
         invocation=project.masker.text(invocation or _invocation(project)),
         explain=campaign.explains,
+        accept=list(project.accepted_outside),
         labels=dict(labels or {}),
         revisions=dict(revisions or {}),
         reproduces=original.origin if original else None,
@@ -236,7 +244,9 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         if MASK in stored.model_dump_json():
             raise InputError("This comparison's commands held a secret, which was not stored. Run it afresh.")
         root = next((each for each in roots if each.is_dir()), Path.cwd())
-        return from_document(stored.model_dump(exclude_unset=True), root, None, {}, look=False)
+        document = stored.model_dump(exclude_unset=True)
+        document["accept"] = [each for each in stored.accept if each not in info.accept]
+        return from_document(document, root, None, {}, look=False).accepting(info.accept)
     candidates = [file] if file else [root / info.campaign_file for root in (*roots, Path())]
     if (found := next((path for path in candidates if path.exists()), None)) is None:
         raise InputError(
@@ -248,4 +258,4 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
             f"{found} is the campaign {project.campaign.name!r}, and the run is of {info.name!r}. "
             "Pass --campaign FILE."
         )
-    return project
+    return project.accepting(info.accept)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from benchseal.core.fairness import Check, Finding
 from benchseal.core.plan import StoppingRule
 from benchseal.core.study import Study
 from benchseal.records import Caveat, Record, Scalar, Versioned
@@ -33,7 +34,7 @@ SEAL = "tagmanifest-sha256.txt"
 OUTPUT = "output"  # beside data/, with the same folders for attempts
 FIRST_SCHEMA_WITH_OUTPUT = 3
 FIRST_SCHEMA_WITH_STUDY = 3  # and with verdicts.json
-_IF_ANY = ("revisions", "reproduces", "explain")
+_IF_ANY = ("revisions", "reproduces", "explain", "accept")
 
 
 class RunRecord(Versioned):
@@ -76,6 +77,7 @@ class RunInfo(NamesRevisions):
     follows: str | None = None
     invocation: str  # the command line that would repeat it
     explain: bool = False  # whether `--explain` adds its evidence to the campaign's file
+    accept: list[Check] = []  # the checks that were accepted outside the campaign's file
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
     reproduces: Origin | None = None
 
@@ -202,6 +204,7 @@ class PhaseStatus(RunRecord):
     devices: dict[str, DeviceState] = {}
     warnings: list[Caveat] = []
     evidence: list[EvidenceResult] = []
+    fairness: list[Finding] = []
     check_failed: bool = False  # a harness gave a wrong answer
     setups_apart: bool = False  # the pilot saw one variant change a file that another reads
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files

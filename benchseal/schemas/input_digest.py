@@ -11,7 +11,17 @@ from benchseal.schemas.stored_run import StoredRun
 
 INPUT_FILES = (documents.SOURCES, documents.VARIABLES, documents.CAMPAIGN, documents.OBSERVED)
 # These say how a run is paid for, judged and described, so changing them makes another try at the same thing.
-_NOT_INPUTS = ("budget", "claims", "description", "evidence", "inputs", "measure", "name", "not_secret")
+_NOT_INPUTS = (
+    "accept",
+    "budget",
+    "claims",
+    "description",
+    "evidence",
+    "inputs",
+    "measure",
+    "name",
+    "not_secret",
+)
 
 
 def inputs_digest(files: Sequence[bytes | None]) -> str | None:

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from benchseal.core.fairness import Check
 from benchseal.records import Caveat, Record, Scalar
 from benchseal.schemas.documents import EvidenceResult, NamesRevisions
 from benchseal.schemas.ledger import Review, RunStatus
@@ -139,6 +140,18 @@ class Overall(Record):
     high: float | None
     verdict: Verdict
     reason_code: str
+
+
+class FairnessRow(Record):
+    """What one fairness check found out about one variant."""
+
+    check: Check
+    variant: str
+    case: Case | None  # None for every case
+    status: Literal["passed", "failed", "accepted", "unchecked"]
+    reason_code: str
+    reason: str
+    details: dict[str, Scalar] = {}  # what the reason names, such as a file
 
 
 class Agreement(Record):
@@ -320,6 +333,7 @@ class Result(NamesRevisions):
     measurements: list[Measurement]
     comparisons: list[Comparison]
     overall: list[Overall] = []
+    fairness: list[FairnessRow] = []
     agreement: list[Agreement] = []
     loads: list[LoadRow] = []
     claims: list[ClaimResult]
@@ -335,12 +349,20 @@ class Result(NamesRevisions):
         document = super().document()
         return schema1.stored_keys(document) if self.schema_version == 1 else document
 
+    @property
+    def failed_checks(self) -> list[FairnessRow]:
+        """The fairness checks that failed, and were not accepted."""
+        return [each for each in self.fairness if each.status == "failed"]
+
     def exit_code(self, fail_on: FailOn = "undecided") -> int:
         """Return 0 when every claim holds, 1 when one does not, and 3 when the run did not complete.
 
         A gate that lets noise pass (`refuted`) still stops a blocked claim: a crash is not noise.
-        A reproduction gives 0 when it confirms its original, whatever that found.
+        A reproduction gives 0 when it confirms its original, whatever that found. A failed fairness check
+        always gives 1.
         """
+        if self.failed_checks:
+            return 1
         if self.status != "complete":
             return 3
         if self.reproduces:

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from benchseal.core.fairness import Finding
 from benchseal.core.load_metrics import Batch
 from benchseal.core.observations import Observations
 from benchseal.core.plan import Plan
@@ -202,6 +203,16 @@ class StoredRun:
         return [paired for name in names for paired in read_paired_profiles(attempt.folder, name)]
 
     @cached_property
+    def findings(self) -> list[Finding]:
+        """What the fairness checks found, in the newest pilot and in every attempt at a later phase.
+
+        A retried pilot takes the campaign as it then is. After the freeze the program is the same in each
+        attempt, so a retry erases nothing.
+        """
+        counted = (each for each in self.attempts if each.entry.phase != "pilot" or each.path == "pilot")
+        return [finding for each in counted if each.status for finding in each.status.fairness]
+
+    @cached_property
     def verdicts(self) -> Verdicts:
         """What `core` concludes from the run's files."""
         items = (item for each in self.attempts if each.status for item in each.status.evidence)
@@ -214,6 +225,7 @@ class StoredRun:
             evidence_errors=[item.name for item in items if item.status == "findings"],
             profiles=self.profiles,
             original=self.reproduced,
+            findings=self.findings,
         )
         return compute_verdicts(run)
 

@@ -3,13 +3,13 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from benchseal.output.messages import wording
+from benchseal.output.messages import fairness, wording
 from benchseal.schemas.result import FailOn, Result
 from benchseal.text import plain
 
 
 def junit(result: Result, fail_on: FailOn = "undecided") -> str:
-    """Return one test for the run and one for each claim. They all pass exactly when `run` would exit 0."""
+    """Return a test for the run, its fairness and each claim. All pass exactly when `run` would exit 0."""
     name, seconds = plain(result.name), f"{result.budget.spent_seconds:.3f}"
     root = Element("testsuites", name="benchseal")
     suite = SubElement(root, "testsuite", name=name, time=seconds, timestamp=plain(result.created_at[:19]))
@@ -21,6 +21,10 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
     if result.status != "complete":
         error = SubElement(run, "error", type=result.status, message=plain(result.summary))
         error.text = plain(result.error or result.summary)
+    checks = [plain(f"{each.title}: {each.text}") for each in fairness.lines(result)]
+    if result.failed_checks:
+        fair = SubElement(suite, "testcase", classname=name, name="the comparison is fair", time="0")
+        SubElement(fair, "failure", type="unfair", message=checks[0]).text = "\n".join(checks)
     seen: Counter[str] = Counter()
     for claim in result.claims:
         title, message = plain(claim.statement), plain(f"{claim.status}: {claim.reason}")
@@ -38,7 +42,7 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
         f"{wording.shown_verdict(each, result)[0]}"
         for each in result.overall
     )
-    notes = [result.summary, *overall, *(f"warning: {caveat.message}" for caveat in result.warnings)]
+    notes = [result.summary, *overall, *checks, *(f"warning: {caveat.message}" for caveat in result.warnings)]
     SubElement(suite, "system-out").text = plain("\n".join(notes))
     for key, tag in (
         ("tests", "testcase"),

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from benchseal.output.messages import wording
+from benchseal.output.messages import fairness, wording
 from benchseal.output.messages.modes import mode_notes
 from benchseal.output.pages.markdown import escaped, one_line
 from benchseal.output.report import failures, forest, ranking, settings
@@ -53,12 +53,14 @@ def markdown(result: Result, contents: RunReader | None = None, view: View = AS_
         + (f": {_text(each.first.error)}" if each.first.error else "")
         for each in (failures.failures(contents) if contents else ())
     ]
+    checks = [f"- **{each.title}**: {_text(each.text)}" for each in fairness.lines(result)]
     warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
     reasons = [f"- {_text(reason)}" for reason in (*mode_notes(result), *open_reasons(result))]
     parts = [
         [f"### benchseal: {_text(result.name)}"],
         [f"**Result: {_text(result.summary)}.**"],
         [f"Error: {_text(result.error)}"] if result.error else [],
+        _fitted(checks, _LIST_CHARACTERS),
         _fitted(claims, _LIST_CHARACTERS),
         _table(result, view),
         _explanations(result) if result.explanations else [],

@@ -54,6 +54,8 @@ def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
             return f"the baseline failed ({failure_words(reason.failures)}); fix it and run again"
         case "outputs-differ" | "exit-codes-differ":
             return _outputs_differ(reason, advice)
+        case "unfair":
+            return f"the {reason.what} check failed"
         case "mixed-units":
             return "the values come in different units or directions; make the commands report alike"
         case "missing":
@@ -206,6 +208,8 @@ def of_claim(
             return _outputs_differ(reason, advice)
         case "evidence":
             return f"{reason.what} found errors, which blocks every claim"
+        case "unfair":
+            return f"the {reason.what} check failed for {reason.who}"
         case "incomplete":
             return "the run did not complete"
     raise LookupError(reason.code)

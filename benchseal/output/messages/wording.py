@@ -15,6 +15,7 @@ DISQUALIFYING = {
     "outputs-differ": "outputs differ",
     "exit-codes-differ": "exit codes differ",
     "unequal-work": "unequal work",
+    "unfair": "unfair",
 }
 _MOST_NAMED = 8
 

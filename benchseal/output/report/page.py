@@ -1,5 +1,6 @@
 """The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
 
+from benchseal.output.messages import fairness
 from benchseal.output.messages.modes import mode_notes
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
@@ -56,6 +57,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         margin=f"{result.margin * 100:g}%",
         headline=verdicts.headline_tone(result),
         cards=verdicts.cards(result, trials),
+        checks=[(badge(each.title.lower(), each.tone), each.text) for each in fairness.lines(result)],
         claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
         sections=list(contents.campaign.kind.report_sections(contents, result)),
         **parts,

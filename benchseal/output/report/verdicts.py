@@ -21,6 +21,8 @@ def headline_tone(result: Result) -> str:
 
     It is green only when all that was claimed, or without claims all that was compared, is shown.
     """
+    if result.failed_checks:
+        return "bad"
     if result.status != "complete":
         return tone(result.status)
     if result.reproduces and result.reproduces.outcome != "confirmed":

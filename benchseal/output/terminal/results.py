@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from benchseal.output.messages import wording
+from benchseal.output.messages import fairness, wording
 from benchseal.output.messages.modes import mode_notes
 from benchseal.output.table import AS_GIVEN, View, open_reasons, table_rows
 from benchseal.output.terminal import console
@@ -25,7 +25,8 @@ def present(
     view: View = AS_GIVEN,
 ) -> None:
     """Print a result. `in_store` is false for a copy, such as an archive, which cannot be retried."""
-    if result.error:
+    stopped_by_check = bool(result.failed_checks) and result.attempts[-1].phase == "pilot"
+    if result.error and (json or not stopped_by_check):  # else the check's own line says it
         console.error(result.error)
     if json:
         console.print_json({**result.document(), "path": run.location})
@@ -42,7 +43,7 @@ def present(
     console.say(f"Run {run.id}: {spent}{earlier}", "dim")
     if run.sealed:
         console.say(f"Report: {run.data / documents.REPORT}", "dim")
-    if in_store and result.status in ("failed", "cancelled", "interrupted"):
+    if in_store and result.status in ("failed", "cancelled", "interrupted") and not result.failed_checks:
         console.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
     console.say(result.summary, "bold")
 
@@ -85,6 +86,8 @@ def print_findings(result: Result, view: View = AS_GIVEN) -> None:
         good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
         others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)
         console.say(f"Evidence: {good} of {len(result.evidence)} in order{others}")
+    for line in fairness.lines(result):
+        console.say(f"{line.title}: {line.text}", _STYLES[line.tone])
     for claim in result.claims:
         console.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
     if result.reproduces:

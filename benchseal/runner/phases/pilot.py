@@ -19,11 +19,13 @@ from benchseal.core.seeds import seed_stream
 from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
+from benchseal.fairness.stopping import stop_if_unfair
 from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.tracer import Tracer
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
+from benchseal.output.messages.advice import Advice
 from benchseal.reproduce.original_plan import OriginalPlan
 from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast
@@ -236,6 +238,8 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
         isolation.require_own_code()
         for code, message in isolation.warnings():
             context.notes.warn(code, message)
+    study = study_of(context.campaign, None)
+    stop_if_unfair(study, context.notes.fairness, Advice.of(context.campaign, context.info))
 
 
 def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
