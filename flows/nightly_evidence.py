@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from prefect.client.schemas.objects import State
 
-from benchseal.core.fairness import Check
 from benchseal.attempt.observer import Observer
+from benchseal.core.fairness import Check
 from benchseal.errors import OperationError
 from benchseal.flows.backlog import skip_if_backlogged
 from benchseal.flows.campaign import run_in_flow
