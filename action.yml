@@ -46,12 +46,26 @@ runs:
       with:
         python-version: "3.12"
         update-environment: false # the benchmark keeps the job's own Python
-    - id: install
+    - id: environment
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -I -m venv "$RUNNER_TEMP/benchseal-env"
+        # This Python looks for its library where it was built, which in a container or on a self-hosted
+        # runner is not where it is. A private copy gets the right path: LD_LIBRARY_PATH would reach the benchmark.
+        venv="$RUNNER_TEMP/benchseal-env" lib="${PYTHON%/bin/*}/lib"
+        rm -rf "$venv"
+        if [[ $OSTYPE == linux* && $(ldd "$PYTHON") != *"$lib/libpython"* ]]; then
+          export LD_LIBRARY_PATH="$lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+          "$PYTHON" -I -m venv --copies "$venv"
+          "$venv/bin/python" -I -m pip install --quiet patchelf==0.19.3.0
+          "$venv/bin/patchelf" --force-rpath --set-rpath "$lib" "$venv"/bin/python*
+        else
+          "$PYTHON" -I -m venv "$venv"
+        fi
+    - id: install
+      shell: bash
+      run: |
         "$RUNNER_TEMP/benchseal-env/bin/python" -I -m pip install --quiet \
           --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
     - id: gate

@@ -16,7 +16,10 @@ from typing import Any
 
 import httpx
 
+from benchseal.errors import InputError
 from benchseal.masking import Masker
+from benchseal.revisions.ancestry import merge_base
+from benchseal.revisions.git import Repository, git
 
 BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
 _LONGEST_ERROR = 4000
@@ -36,8 +39,19 @@ def append(variable: str, text: str) -> None:
         stream.write(text + "\n")
 
 
-def git(*words: str) -> str:
-    return subprocess.run(["git", *words], capture_output=True, text=True, errors="replace").stdout.strip()
+def trust_workspace(settings: Path) -> None:
+    """Let git use the workspace in this step, though in a container job another user owns it.
+
+    The new file includes the job's own settings. Git before 2.38 takes `safe.directory` only from a file.
+    """
+    if "GIT_CONFIG_GLOBAL" in os.environ:
+        own = [os.path.abspath(os.environ["GIT_CONFIG_GLOBAL"])]
+    else:
+        own = [f"{os.environ.get('XDG_CONFIG_HOME') or '~/.config'}/git/config", "~/.gitconfig"]
+    workspace = os.path.realpath(os.environ["GITHUB_WORKSPACE"])
+    for key, value in [*(("include.path", each) for each in own), ("safe.directory", workspace)]:
+        git(settings.parent, "config", f"--file={settings}", "--add", key, value)
+    os.environ["GIT_CONFIG_GLOBAL"] = str(settings)
 
 
 def default_base() -> str:
@@ -48,13 +62,14 @@ def default_base() -> str:
             "The gate runs a pull request's code. Trigger it by pull_request, not pull_request_target."
         )
     if request := facts.get("pull_request"):
-        header = git("cat-file", "commit", "HEAD").partition("\n\n")[
-            0
-        ]  # a shallow clone hides parents elsewhere
+        repository = Repository.around(Path.cwd())
+        # A shallow clone hides a commit's parents everywhere but in its header.
+        header = repository.ask("cat-file", "commit", "HEAD").partition("\n\n")[0]
         parents = re.findall(r"^parent (\w+)$", header, re.MULTILINE)
         if parents[1:] == [request["head"]["sha"]]:
             return str(parents[0])
-        if fork_point := git("merge-base", "--end-of-options", request["base"]["sha"], "HEAD"):
+        target = repository.find(request["base"]["sha"])
+        if target and (fork_point := merge_base(repository, target, "HEAD")):
             return fork_point
         raise GateError("This clone lacks the pull request's base. Set `fetch-depth: 0` in actions/checkout.")
     if (before := facts.get("merge_group", {}).get("base_sha") or facts.get("before", "")).strip("0"):
@@ -107,12 +122,13 @@ def measure() -> int:
     markdown, archive, resume = folder / "result.md", folder / "run.tar.gz", secrets.token_hex(16)
     print(f"::stop-commands::{resume}", flush=True)  # what a build prints is no command to the runner
     try:
+        trust_workspace(folder / "gitconfig")
         code, result = compare(inputs, folder / "store")
         export(result["path"], markdown)
         export(result["path"], archive)
         status = result["claims"][0]["status"] if result["status"] == "complete" else "error"
         append("GITHUB_OUTPUT", f"archive={archive}")
-    except GateError as error:
+    except (GateError, InputError) as error:
         code, status = 2, "error"
         shown = fenced(Masker.for_commands(inputs.values()).output(str(error))[-_LONGEST_ERROR:])
         markdown.write_text(f"### benchseal\n\n**The gate has no result.**\n\n{shown}\n", "utf-8")

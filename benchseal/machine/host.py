@@ -23,9 +23,8 @@ SPEED_VARIABLES = (
 )  # fmt: skip
 
 
-def snapshot(folder: Path) -> Host:
-    """Describe the machine now, with the state of the git repository that holds `folder`."""
-    commit, dirty = _git_state(folder)
+def snapshot(commit: str | None, dirty: bool | None) -> Host:
+    """Describe the machine now, with the project's commit and whether tracked files differ from it."""
     governors = {
         _read(path) for path in Path("/sys/devices/system/cpu/cpufreq").glob("policy*/scaling_governor")
     }
@@ -68,17 +67,3 @@ def _cpu_model() -> str:
     if "model name" not in fields and "CPU part" in fields:  # Arm
         return f"Arm implementer {fields.get('CPU implementer')} part {fields['CPU part']}"
     return fields.get("model name") or platform.processor() or platform.machine()
-
-
-def _git_state(folder: Path) -> tuple[str | None, bool | None]:
-    """Return the commit of the repository that holds `folder`, and whether tracked files differ from it."""
-    if not any((parent / ".git").exists() for parent in (folder, *folder.parents)):
-        return None, None
-    status = _output(
-        "git", "--no-optional-locks", "-C", folder, "status", "--porcelain=v2", "--branch", "-uno"
-    )
-    lines = status.splitlines()
-    commit = next((line.split()[2] for line in lines if line.startswith("# branch.oid ")), "(initial)")
-    if commit == "(initial)":
-        return None, None
-    return commit, any(not line.startswith("#") for line in lines)

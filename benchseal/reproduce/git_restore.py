@@ -20,14 +20,13 @@ from benchseal.folders import copy_file
 from benchseal.reproduce.workspace import Workspace
 from benchseal.revisions import snapshot
 from benchseal.revisions.checkout import Checkout
-from benchseal.revisions.git import GitError, Repository, git
+from benchseal.revisions.git import GitError, Repository, init_repository
 from benchseal.revisions.snapshot import Snapshot
 from benchseal.schemas import git_objects
 from benchseal.schemas.git_objects import OBJECT_ID, Unfolded
 from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 
-_SHA256_DIGITS = 64
 _MAX_CHECKOUT_BYTES = 4 << 30  # one file may be named any number of times
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -72,8 +71,7 @@ class RestoredRepository:
         A commit that no clone has is marked as shallow, since its history is missing.
         """
         (top := self._top / prefix).mkdir(parents=True, exist_ok=True)
-        hash_option = ["--object-format=sha256"] if len(commit) == _SHA256_DIGITS else []
-        git(top, "init", "-q", "--template=", *hash_option)
+        init_repository(top, commit)
         repository, shallow_commits = Repository(top, top / ".git"), [commit]
         if clone:
             _append_new_lines(

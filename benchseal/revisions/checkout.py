@@ -15,11 +15,10 @@ from typing import NamedTuple, Self
 from benchseal.files import write_atomic
 from benchseal.folders import remove_tree, restrict_to
 from benchseal.revisions import checkout_cache, large_files, snapshot
-from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git
+from benchseal.revisions.git import HOOK_VARIABLES, GitError, Repository, git, init_repository
 from benchseal.revisions.snapshot import Snapshot
 from benchseal.schemas.revision import Revision
 
-_SHA256_DIGITS = 64
 _OLDER_NS = 2 * 10**9  # than a checked-out file, however coarse the file system's times
 
 
@@ -189,13 +188,7 @@ def _write(part: Part, target: Path, taken: Snapshot | None) -> None:
     if (repository := part.repository) is None:
         return
     own = target / ".git"
-    git(
-        target,
-        "init",
-        "-q",
-        "--template=",
-        *["--object-format=sha256"] * (len(part.commit) == _SHA256_DIGITS),
-    )
+    init_repository(target, part.commit)
     sources = [repository.common / "objects", *([taken.objects] if taken else [])]
     (own / "objects" / "info" / "alternates").write_bytes(b"".join(bytes(each) + b"\n" for each in sources))
     if (repository.common / "shallow").exists():

@@ -1,6 +1,7 @@
 """Asking git about the user's repository, without ever writing to its working tree, index or refs."""
 
 import os
+import shlex
 import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +12,17 @@ from typing import Self
 from benchseal.errors import InputError, suggest
 
 # Git sets these for a hook. They would point any git that is started elsewhere at the user's repository.
-HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+HOOK_VARIABLES = (
+    "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX", "GIT_OBJECT_DIRECTORY",
+    "GIT_QUARANTINE_PATH", "GIT_SHALLOW_FILE",
+)  # fmt: skip
+# Of git's variables, benchseal's own git gets only those that begin like these. They say where git, its
+# settings and its objects are, and how to fetch. Any other could change what a command does or prints.
+_INHERITED_VARIABLES = (
+    "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_ATTR_NOSYSTEM", "GIT_CEILING_DIRECTORIES", "GIT_DISCOVERY_",
+    "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NO_", "GIT_SSH", "GIT_SSL", "GIT_HTTP", "GIT_PROXY",
+    "GIT_ASKPASS", "GIT_ALLOW_PROTOCOL", "GIT_PROTOCOL_FROM_USER", "GIT_LFS_",
+)  # fmt: skip
 _SETTINGS = (
     f"core.hooksPath={os.devnull}",
     "core.fsmonitor=false",
@@ -23,15 +34,38 @@ _SETTINGS = (
     "gc.auto=0",
 )
 _SUBMODULE_MODE = "160000"
+_SHA256_DIGITS = 64
 
 
 class GitError(InputError):
     """Git refused, or the repository lacks what was asked for."""
 
 
+class UntrustedRepositoryError(InputError):
+    """Git will not use a repository that another user owns."""
+
+    def __init__(self, folder: Path) -> None:
+        top = _top_of(folder) or folder
+        super().__init__(
+            f"Another user owns the repository {top}, so git refuses it: its settings could run that user's "
+            "programs. If you trust it, run: "
+            f"git config --global --add safe.directory {shlex.quote(top.as_posix())}"
+        )
+
+
+def _top_of(folder: Path) -> Path | None:
+    """Return the nearest folder, from this one upwards, that has a `.git`."""
+    folder = folder.resolve()
+    return next((each for each in (folder, *folder.parents) if os.path.exists(each / ".git")), None)
+
+
 def git(folder: Path, *words: str, env: Mapping[str, str] | None = None, feed: str = "") -> str:
     """Run git in a folder, with no hooks and no prompts, and return its output. Raises GitError."""
-    inherited = {name: value for name, value in os.environ.items() if name not in HOOK_VARIABLES}
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_INHERITED_VARIABLES)
+    }
     settings = [word for setting in _SETTINGS for word in ("-c", setting)]
     try:
         done = subprocess.run(
@@ -42,10 +76,35 @@ def git(folder: Path, *words: str, env: Mapping[str, str] | None = None, feed: s
             check=False,
         )
     except FileNotFoundError:
-        raise InputError("Comparing revisions needs git, which is not on PATH. Install it.") from None
+        raise InputError("Reading a repository needs git, which is not on PATH. Install it.") from None
+    if done.returncode and b"safe.directory" in done.stderr:  # the setting's name, in every language
+        raise UntrustedRepositoryError(folder)
     if done.returncode:
         raise GitError(f"git failed in {folder}: {done.stderr.decode('utf-8', 'replace').strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+def init_repository(folder: Path, commit: str) -> None:
+    """Make an empty repository that can hold `commit`, whatever the user's defaults for new ones are."""
+    formats = {
+        "GIT_DEFAULT_HASH": "sha256" if len(commit) == _SHA256_DIGITS else "sha1",
+        "GIT_DEFAULT_REF_FORMAT": "files",  # which every build tool can read
+    }
+    git(folder, "init", "-q", "--template=", env=formats)
+
+
+def head_state(folder: Path) -> tuple[str | None, bool | None]:
+    """Return the commit of the repository that holds `folder`, and whether tracked files differ from it.
+
+    Both are None without a repository or a commit. Raises InputError if there is one that git cannot read.
+    """
+    if _top_of(folder) is None:
+        return None, None
+    lines = git(folder, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-uno").splitlines()
+    commit = next(line.split()[2] for line in lines if line.startswith("# branch.oid "))
+    if commit == "(initial)":
+        return None, None
+    return commit, any(not line.startswith("#") for line in lines)
 
 
 def fields(listing: str) -> list[str]:

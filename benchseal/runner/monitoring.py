@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Literal
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.project import Project
 from benchseal.config.tables import Proxy
-from benchseal.errors import BenchsealError, OperationError
+from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import write_json
 from benchseal.machine import host
 from benchseal.machine.doctor import examine
 from benchseal.monitor import PhaseMonitor
 from benchseal.records import Caveat
+from benchseal.revisions.git import head_state
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.store.reader import RunReader
 
@@ -51,7 +52,12 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
 
 def _record_machine(context: PhaseContext, moment: Literal["before", "after"]) -> None:
     """Record the state of the machine and of its GPUs."""
-    context.notes.machine[moment] = host.snapshot(context.project.root)
+    try:
+        commit, dirty = head_state(context.project.root)
+    except InputError as error:
+        commit = dirty = None
+        context.notes.warn("commit-unknown", f"The run records no commit. {error}")
+    context.notes.machine[moment] = host.snapshot(commit, dirty)
     if context.campaign.gpu:
         from benchseal.machine.gpu import record_devices
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -18,8 +19,8 @@ import planted
 import pytest
 import yaml
 from markdown_it import MarkdownIt
-from repositories import commit, git, put
-from support import ROOT, cli, cli_json, linux_only, tool
+from repositories import commit, git, give_away, put
+from support import ROOT, cli, cli_json, linux_only, tool, unavailable
 
 pytestmark = [pytest.mark.slow, linux_only]
 EXAMPLE = ROOT / "examples" / "pr-gate"
@@ -116,6 +117,7 @@ def act(repo, api, event, token="writer", **given):
     values = {f"inputs.{name}": value for name, value in (inputs | {"token": token}).items()}
     runner = os.environ | {
         "RUNNER_TEMP": str(temporary),
+        "GITHUB_WORKSPACE": str(repo),
         "GITHUB_ACTION_PATH": str(ROOT),
         "GITHUB_API_URL": f"http://127.0.0.1:{api.server_port}/api/v3",
         "GITHUB_REPOSITORY": "o/r",
@@ -191,6 +193,45 @@ def test_a_clone_without_the_base_gets_the_next_step(repo, api, tmp_path):
     git(tmp_path, "clone", "--depth=1", repo.as_uri(), shallow := tmp_path / "shallow")
     assert "fetch-depth: 0" in act(shallow, api, event)["summary"]
     assert "Set the input `base`" in act(repo, api, {})["summary"]
+
+
+def test_a_container_jobs_workspace_is_trusted_for_the_step_alone(repo, api, tmp_path, monkeypatch):
+    event = pull_request(repo, SOURCE + "\n")
+    give_away(repo)
+    put(tmp_path, {"settings": (settings := "[job]\nown = kept\n")})
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
+    done = act(repo, api, event, build="git config job.own", command="true", arguments="-r 6 --no-lockstep")
+    assert done["status"] != "error", done["summary"]
+    assert event["pull_request"]["base"]["sha"] in done["summary"]
+    assert (tmp_path / "settings").read_text() == settings
+
+
+def test_a_folder_that_is_no_clone_is_not_called_shallow(repo, api):
+    event = pull_request(repo, SLOWER)
+    shutil.rmtree(repo / ".git")
+    summary = act(repo, api, event)["summary"]
+    assert "there is none to use" in summary
+    assert "fetch-depth" not in summary
+
+
+def test_a_python_that_has_moved_from_its_library_runs_without_a_variable(tmp_path):
+    """Like setup-python's in a container, this one is linked to look for its library where there is none."""
+    setting, cache = sysconfig.get_config_var, tmp_path / "cache"
+    if not setting("Py_ENABLE_SHARED"):
+        unavailable("needs a Python with a shared library")
+    main = "int Py_BytesMain(int, char **); int main(int n, char **words) { return Py_BytesMain(n, words); }"
+    put(cache, {"bin/main.c": main})
+    (cache / "lib").symlink_to(Path(sysconfig.get_path("stdlib")).parent)
+    link = [Path(setting("LIBDIR"), setting("INSTSONAME")), "-Wl,--rpath=/nowhere/lib"]
+    subprocess.run([tool("cc"), "main.c", "-o", "python", *link], cwd=cache / "bin", check=True)
+    (step,) = (each for each in ACTION["runs"]["steps"] if each.get("id") == "environment")
+    env = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
+    given = {"PYTHON": str(cache / "bin" / "python"), "RUNNER_TEMP": str(tmp_path)}
+    subprocess.run(["bash", "-eo", "pipefail", "-c", step["run"]], env=env | given, check=True)
+    code = "import ssl, sys; print(sys.version, open('/proc/self/maps').read())"
+    printed = subprocess.check_output([tmp_path / "benchseal-env/bin/python", "-Ic", code], env={}, text=True)
+    assert sys.version in printed
+    assert str(link[0].resolve()) in printed
 
 
 def test_the_workflow_and_the_actions_steps_pass_actionlint(tmp_path):

@@ -2,8 +2,10 @@
 
 import hashlib
 import json
+import os
 import subprocess
 
+import pytest
 from support import tool
 
 _SETTINGS = (
@@ -35,6 +37,13 @@ def commit(folder, files):
     git(folder, "add", "--all")
     git(folder, "commit", "--allow-empty", "-m", "Change")
     return git(folder, "rev-parse", "HEAD")
+
+
+def give_away(folder):
+    """Make another user the owner of a repository, as a container finds one that is mounted into it."""
+    if os.geteuid():
+        pytest.skip("only root can give files away")
+    subprocess.run(["chown", "-R", "65534", folder], check=True)
 
 
 def costing(milliseconds):
