@@ -4,7 +4,6 @@ Only then is a command's CPU time beside its twin the time that it would take al
 the advice ask this, so it may change without affecting a stored run.
 """
 
-import math
 import statistics
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +24,7 @@ from benchseal.core.trials import Trial
 
 _ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
 _MOST_WAITING = 0.05  # of a command's CPU time
-_MOST_PARALLEL = 0.15  # a parent that has just started its child is runnable too, for a moment
+_MOST_PARALLEL = 0.1  # likewise. The compiler and the collector of a single-threaded Go or Node use less
 _LEAST_TOLERANCE = 0.0025
 _UNSEEN = 2e-4  # seconds; looks at the threads are this far apart
 _CLOCK_BOUND, _CROWDED = 0.65, 1.6  # CPU time in lockstep against alone
@@ -76,21 +75,28 @@ def _share(trials: Sequence[Trial], seconds: Sequence[float | None]) -> float:
     return statistics.median_low(shares)
 
 
+def _parallel_share(trial: Trial) -> float:
+    """Return the share of a trial's CPU time that further cores saved, or would have on an idle machine."""
+    return _share([trial], [max(trial.parallel or 0, _cpu_seconds(trial) - (trial.wall or 0))])
+
+
 def _objection_alone(study: Study, alone: dict[str, list[Trial]]) -> Reason | None:
     """Object to a command that uses a device or several cores, leaves work behind, or waits.
 
-    A little waiting that all variants share only dilutes a difference. More in one is a difference.
+    A little waiting or parallel work that all variants share only dilutes a difference. More in one is a
+    difference.
     """
     tolerance = max(study.margin / 2, _LEAST_TOLERANCE)
     waiting = {who: _share(own, [each.waited for each in own]) for who, own in alone.items()}
+    least_parallel = min(max(map(_parallel_share, own)) for own in alone.values())
     for who, own in alone.items():
         if device := next(filter(None, (each.device for each in own)), None):
             return Reason("device", who=who, what=device)
         if any(each.lingered and each.lingered > tolerance * _cpu_seconds(each) + _UNSEEN for each in own):
             return Reason("background", who=who)
-        overlapped = any(_cpu_seconds(each) > (each.wall or 0) * (1 + tolerance) + _UNSEEN for each in own)
-        crowded = statistics.median_low((each.parallel or 0) / (each.wall or math.inf) for each in own)
-        if overlapped or crowded > _MOST_PARALLEL:
+        saved = _share(own, [_cpu_seconds(each) - (each.wall or 0) for each in own])
+        parallel = statistics.median_low(map(_parallel_share, own))
+        if parallel > _MOST_PARALLEL or saved > least_parallel + tolerance:
             return Reason("parallel", who=who)
         if waiting[who] > min(_MOST_WAITING, min(waiting.values()) + tolerance):
             return Reason("waits", who=who, figure=waiting[who] / (1 + waiting[who]))

@@ -13,7 +13,7 @@ from benchseal.core.load_metrics import Batch, UnusableError, due_times, figures
 from benchseal.core.plan import Plan, Scheduler, Slot
 from benchseal.core.rules import Rules
 from benchseal.core.study import LoadPlan, Study, case_id, config_of
-from benchseal.core.trials import ReplicateAttempt, Trial
+from benchseal.core.trials import ReplicateAttempt, Trial, lockstep_seconds
 
 _ROUNDING = 2e-6  # a request's times are stored to the microsecond
 
@@ -113,8 +113,10 @@ def _is_allowed_exit(study: Study, code: int | None) -> bool:
 
 
 def _supervisors_figure(trial: Trial, metric: str) -> float | None:
-    """Return what the supervisor recorded for one of its own metrics. In lockstep, wall is the CPU time."""
-    if metric == "cpu" or (metric == "wall" and trial.turn):
+    """Return what the supervisor recorded for one of its own metrics."""
+    if metric == "wall" and trial.turn:
+        return lockstep_seconds(trial)
+    if metric == "cpu":
         return round((trial.user or 0) + (trial.system or 0), 6)
     return {"wall": trial.wall, "user": trial.user, "system": trial.system, "peak_rss": trial.peak_rss_bytes}[
         metric

@@ -69,10 +69,15 @@ class Trial:
     stale: bool | None = None  # its check read another variant's file, and none that this trial wrote
     stderr: str | None = None  # the most telling line, when it is new for this variant and case
     output_sha256: str | None = None  # with `same_output`
-    waited: Seconds | None = None  # in the pilot's check for lockstep: while none of its threads could run
-    parallel: Seconds | None = None  # likewise, while several could
+    waited: Seconds | None = None  # in lockstep, and in the pilot's check for it: while no thread could run
+    parallel: Seconds | None = None  # in that check: the CPU time that its threads could have used at once
     device: str | None = None  # likewise, an accelerator that it had open
     footprint: int | None = None  # likewise, the bytes of its own that it held
+
+
+def lockstep_seconds(trial: Trial) -> float:
+    """Return what stands in for the wall time of a trial in lockstep: its CPU time, and any time it slept."""
+    return round((trial.user or 0) + (trial.system or 0) + (trial.waited or 0), 6)
 
 
 def usable(value: float | None) -> bool:

@@ -1,5 +1,9 @@
 """The rules that the Linux helper and the portable one share. They load this file by its bare name."""
 
+import os
+
+# Where output goes that is not kept. Programs such as grep and tar notice /dev/null, and skip their work.
+SINK = "/dev/zero" if os.path.exists("/dev/zero") else os.devnull
 LEAST_GRACE, MOST_GRACE = 0.1, 1.0
 _MOST_PADDING = 4096
 _HASH_SEED = b"PYTHONHASHSEED="

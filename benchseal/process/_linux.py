@@ -223,7 +223,7 @@ class Helper:
         """Take on the folder and the output files that the next commands inherit."""
         os.chdir(cwd)
         for target, path in enumerate((stdout, stderr), 1):
-            opened = os.open(path or os.devnull, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+            opened = os.open(path or _helper_rules.SINK, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
             os.dup2(opened, target)
             os.close(opened)
 

@@ -249,7 +249,7 @@ def main() -> None:
         try:
             with contextlib.ExitStack() as stack:
                 paths = (request[1]["stdout"], request[1]["stderr"])
-                files = [stack.enter_context(open(path or os.devnull, "ab")) for path in paths]
+                files = [stack.enter_context(open(path or _helper_rules.SINK, "ab")) for path in paths]
                 if paths[0] == paths[1]:
                     files[1] = files[0]  # Windows does not append atomically through two handles
                 outcome = run(request[1], inbox, files)

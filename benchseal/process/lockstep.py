@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 
+from benchseal.process.activity import is_asleep
 from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Supervisor
 
 assert sys.platform == "linux"
@@ -43,19 +44,27 @@ def take_turns(
     """Run the commands in turns of `turn` seconds, until all have ended.
 
     The commands name the core. Each outcome's `wall` is the time for which it was that command's turn.
+    Its `waited` is how long it slept, going by a look at the end of each turn.
     """
     groups: dict[int, int] = {}
     for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=True)):
         if pid := supervisor.try_start(command, timeout, seed):
             groups[place] = pid
             _signal(pid, signal.SIGSTOP)
-    queue, held = list(groups), [0.0] * len(commands)
+    queue, held, waited = list(groups), [0.0] * len(commands), [0.0] * len(commands)
+    asleep_at: dict[int, float] = {}  # the last look at each command, if that found it asleep
     since = told = time.monotonic()
     if queue:
         _signal(groups[queue[0]], signal.SIGCONT)
     while queue:
         place = queue.pop(0)
-        ended = select.select([supervisors[place]], [], [], turn if queue else WAITING_INTERVAL)[0]
+        ended = select.select([supervisors[place]], [], [], turn)[0]
+        if not ended and is_asleep(groups[place]):  # a sleep goes on during the others' turns
+            looked = time.monotonic()
+            waited[place] += looked - asleep_at.get(place, looked - turn)
+            asleep_at[place] = looked
+        else:
+            asleep_at.pop(place, None)
         if queue:  # the next goes first, so that the core never idles
             _signal(groups[queue[0]], signal.SIGCONT)
         if queue and not ended:
@@ -67,6 +76,6 @@ def take_turns(
             told = now
             waiting()
     outcomes = [supervisor.outcome() for supervisor in supervisors]
-    for outcome, seconds in zip(outcomes, held, strict=True):
-        outcome.wall = min(outcome.wall, seconds)
+    for outcome, seconds, slept in zip(outcomes, held, waited, strict=True):
+        outcome.wall, outcome.waited = min(outcome.wall, seconds), round(slept, 6)
     return outcomes

@@ -91,6 +91,7 @@ class Outcome:
     error: str = ""
     leftovers_idle: bool = False  # they had used next to no CPU. Only Linux says
     lingered: float = 0.0  # from the command's exit until its last descendant ended or was killed
+    waited: float = 0.0  # in lockstep: how long it slept
     seen: dict[str, Any] | None = None  # of an observed command: what `FileTrace.of` reads
     allowed: bool = False  # its exit code counts as success
 

@@ -115,6 +115,13 @@ def test_a_little_waiting_that_all_share_is_allowed_and_much_is_not():
     assert (lockstep_objection(study(), little), lockstep_objection(study(), much).code) == (None, "waits")
 
 
+def test_a_little_parallel_work_that_all_share_is_allowed_whichever_found_an_idle_core():
+    helped = [trial("old", wall=0.4, parallel=0.004), trial("new", wall=0.096)]
+    only_one = [trial("old", wall=0.4), trial("new", wall=0.096)]
+    assert lockstep_objection(study(), helped) is None
+    assert lockstep_objection(study(), only_one).code == "parallel"
+
+
 @pytest.mark.parametrize("blocks", [3, 6, 10])
 def test_a_few_blocks_do_not_seal_such_a_bias_as_a_difference(blocks):
     found = in_lockstep(20, study(blocks=blocks), refilling(1.8e-4))

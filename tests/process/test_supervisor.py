@@ -195,3 +195,14 @@ def test_a_service_that_never_gets_ready_says_why(tmp_path, code, limit, message
     service = Service(python(code, stderr=tmp_path / "log"), f"tcp://127.0.0.1:{free_port()}", limit)
     with pytest.raises(OperationError, match=message), service:
         pass
+
+
+@posix_only
+def test_output_that_is_not_kept_goes_where_a_program_cannot_tell(supervisor):
+    code = """
+import os
+assert not any(os.path.samestat(os.fstat(each), os.stat(os.devnull)) for each in (1, 2))
+assert os.write(1, bytes(1 << 20)) == 1 << 20
+"""
+    outcome = supervisor.run(python(code))
+    assert (outcome.ok, outcome.wrote) == (True, False)

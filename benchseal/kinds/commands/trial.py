@@ -14,7 +14,7 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.trial_logs import OUTPUT_LIMIT
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.plan import Slot
-from benchseal.core.trials import Trial
+from benchseal.core.trials import Trial, lockstep_seconds
 from benchseal.freeze.trace import Purpose
 from benchseal.kinds.commands.instruction_count import find_counter
 from benchseal.kinds.commands.metrics import MetricReader, NoValueError
@@ -196,8 +196,9 @@ class CommandTrials:
         if not outcome.ok:
             message = with_log(f"the command {outcome.describe(OUTPUT_LIMIT)}", self._logs.stderr)
             self._lifecycle.fail(trial, "timeout" if outcome.ended == "timeout" else "crash", message)
-        if trial.turn:  # its CPU time stands in for the clock's
-            outcome = dataclasses.replace(outcome, wall=outcome.cpu or 0)
+        if trial.turn:
+            trial.waited = outcome.waited or None
+            outcome = dataclasses.replace(outcome, wall=lockstep_seconds(trial))
         for name, metric in self._metrics.items() if trial.status == "ok" else ():
             path, before = files.get(name, (None, None))
             try:

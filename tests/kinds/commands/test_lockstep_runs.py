@@ -51,6 +51,8 @@ int main(int argc, char **argv) {
     pthread_t other;
     milliseconds = atol(argv[1]);
     if (!strcmp(what, "sleep")) usleep(200000);
+    if (!strcmp(what, "stall") && !strncmp(argv[3], "measurement", 11) && atol(argv[4]) % 3 == 0)
+        usleep(300000);
     if (!strcmp(what, "device")) open("/dev/zero", O_RDONLY);
     if (!strcmp(what, "write")) fclose(fopen("shared.txt", "w"));
     if (!strcmp(what, "hold")) memset(argv[0] = malloc(8 << 20), 1, 8 << 20);
@@ -118,7 +120,8 @@ def test_three_variants_run_at_once_on_one_core_and_their_cpu_times_are_compared
     ran = trials(job, "measurement-a")
     assert Counter((each.kind, bool(each.turn)) for each in ran) == {("trial", True): 15, ("solo", False): 9}
     for each in ran:
-        assert each.values[0].value == (round(each.user + each.system, 6) if each.turn else each.wall)
+        together = round(each.user + each.system + (each.waited or 0), 6)
+        assert each.values[0].value == (together if each.turn else each.wall)
     assert [each.speedup for each in result.comparisons] == pytest.approx([1 / 2, 1 / 3], rel=0.25)
     assert [each.replicates["a"].trials for each in result.measurements] == [3, 3, 3]
     printed = Counter((job.run.logs("measurement-a") / "v1.stdout").read_text().splitlines())
@@ -231,6 +234,43 @@ def test_an_inconclusive_solo_run_that_would_qualify_names_the_key(tmp_path, wor
 
     assert "measure.lockstep = true" in (advised("", "") or advised("", ""))[0]
     assert advised("write", "write") == []
+
+
+@pytest.mark.slow
+def test_a_wait_that_the_pilot_never_saw_counts_in_lockstep(tmp_path, work):
+    commands = (f"{work} 10", f"{work} 10 stall {{phase}} {{seed}}")
+    top = "claims = [{ variant = 'v1', no_worse_than = 0.1 }]"
+    with found_fit():
+        job, result = run(campaign(tmp_path, *commands, top=top, measure="lockstep = true\nblocks = 16"))
+    together = [each for name in "ab" for each in trials(job, f"measurement-{name}") if each.turn]
+    stalled = [each for each in together if each.variant == "v1" and each.seed % 3 == 0]
+    assert stalled
+    assert all(each.values[0].value > 0.15 for each in stalled)
+    assert sum(each.waited or 0 for each in together if each not in stalled) < 0.15
+    assert result.claims[0].status != "holds"
+    assert not list(consistency.trial_problems(RunReader(job.run.folder)))
+
+
+GO = """package main
+func spin(done chan uint64) { x := uint64(1); for i := range uint64(STEPS) { x = x*x + i }; done <- x }
+func main() { done := make(chan uint64); for range WORKERS { go spin(done) }; for range WORKERS { <-done } }
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("workers", "is_parallel"), [(1, False), (2, True)])
+def test_a_runtimes_helper_threads_are_no_parallel_work_on_a_busy_core(tmp_path, work, workers, is_parallel):
+    (tmp_path / "spin.go").write_text(GO.replace("WORKERS", str(workers)).replace("STEPS", "100000000"))
+    subprocess.run([tool("go"), "build", "spin.go"], cwd=tmp_path, check=True)
+    core, shares = [min(os.sched_getaffinity(0))], []
+    with Supervisor() as rival, Supervisor() as supervisor:
+        rival.start(Command([str(work), "60000"], cpus=core))
+        for _ in range(3):
+            pid = supervisor.start(Command([str(tmp_path / "spin")], env={"GOMAXPROCS": "2"}, cpus=core))
+            shares.append(
+                activity.sample_activity(supervisor, pid, print).parallel / supervisor.outcome().cpu
+            )
+    assert (sorted(shares)[1] > lockstep_eligibility._MOST_PARALLEL) == is_parallel
 
 
 @pytest.mark.slow
