@@ -3,11 +3,21 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from benchseal.messages import Message, Text, join
+
 
 class BenchsealError(Exception):
-    """A failure that the user can act on. `exit_code` is what the CLI exits with."""
+    """Any failure that is the user's to act on. `exit_code` is what the CLI exits with.
+
+    An error that advises a flag, a key or a command is raised with a `Message`, any other with a sentence.
+    """
 
     exit_code = 3
+
+    @property
+    def text(self) -> Text:
+        """What the error was raised with. Unlike `str(error)`, it can be worded for any surface."""
+        return self.args[0] if self.args and isinstance(self.args[0], Message) else str(self)
 
 
 class InputError(BenchsealError):
@@ -15,9 +25,14 @@ class InputError(BenchsealError):
 
     exit_code = 2
 
-    def __init__(self, message: str, problems: Iterable[str] = ()) -> None:
-        self.problems = list(dict.fromkeys(problems))
-        super().__init__("\n".join([message, *(f"  - {problem}" for problem in self.problems)]))
+    def __init__(self, message: Text, problems: Iterable[Text] = ()) -> None:
+        unique = {str(problem): problem for problem in problems}
+        self.problems = list(unique)
+        parts = [message]
+        for problem in unique.values():
+            parts += ["\n  - ", problem]
+        has_code = any(isinstance(part, Message) for part in parts)
+        super().__init__(join(*parts) if has_code else "".join(map(str, parts)))
 
 
 class OperationError(BenchsealError):
@@ -26,7 +41,7 @@ class OperationError(BenchsealError):
     `variants` names the variants at fault, if the cause lies with some of them.
     """
 
-    def __init__(self, message: str, *, variants: Iterable[str] = ()) -> None:
+    def __init__(self, message: Text, *, variants: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.variants = frozenset(variants)
 

@@ -2,12 +2,20 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    model_serializer,
+)
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import read_json
+from benchseal.messages import Message, Text, stored_text
 
 Scalar = bool | int | float | str
 
@@ -33,10 +41,25 @@ class Versioned(Record):
 
 
 class Caveat(Record):
-    """A warning that travels with a result: a stable code, then finding, consequence and next step."""
+    """A warning that travels with a result: a stable code, and its finding, consequence and next step."""
 
     code: str
-    message: str
+    message: str  # as it was worded for the terminal when it was made
+    source: dict[str, Any] | None = None  # the `Message` with its parameters; earlier releases stored none
+
+    @classmethod
+    def of(cls, message: Message, **fields: Any) -> Self:
+        """Word a message, and keep its parameters beside the sentence."""
+        return cls(**{"code": message.code, "message": str(message), "source": message.document()} | fields)
+
+    @property
+    def text(self) -> Text:
+        """The warning in a form that can be worded for any surface, or else its stored sentence."""
+        return stored_text(self.message, self.source)
+
+    @model_serializer(mode="wrap")
+    def _leave_out_absent_source(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if value is not None}
 
 
 class NewerFormatError(InputError):

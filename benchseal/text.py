@@ -66,10 +66,17 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 
 
-def some(names: Sequence[str]) -> str:
-    """Join the first three names, and say how many more there are."""
-    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
-    return ", ".join(names[:3]) + more
+def abridged(items: Sequence[str], most: int, remark: str = "") -> list[str]:
+    """Return the first `most` items, and if there are more, an item that counts them and ends in `remark`."""
+    if len(items) <= most:
+        return list(items)
+    return [*items[:most], f"and {len(items) - most:,} more{remark}"]
+
+
+def some(names: Sequence[str], most: int = 3) -> str:
+    """Join the first names with commas, and say how many more there are."""
+    shown = abridged(names, most)
+    return " ".join([", ".join(shown[:most]), *shown[most:]])
 
 
 def file_name(name: str) -> str:

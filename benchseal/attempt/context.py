@@ -84,7 +84,7 @@ class PhaseContext:
             budget_left=budget_left,
             monitored_from=began,
             observer=observer,
-            notes=Notes(project.masker, observer),
+            notes=Notes(project.masker, observer, info.campaign_file is not None),
             runner=CommandRunner(clock, logs, folder, project.masker, observer),
         )
 

@@ -6,6 +6,7 @@ from typing import Any
 from benchseal.attempt.observer import Observer
 from benchseal.core.fairness import Finding
 from benchseal.masking import Masker
+from benchseal.messages import Message
 from benchseal.records import Caveat
 from benchseal.schemas.documents import EvidenceResult
 from benchseal.schemas.machine import DeviceState, Host
@@ -17,6 +18,7 @@ class Notes:
 
     _masker: Masker
     _observer: Observer
+    _has_campaign_file: bool = False
     warnings: list[Caveat] = field(default_factory=list)
     evidence: list[EvidenceResult] = field(default_factory=list)
     fairness: list[Finding] = field(default_factory=list)
@@ -28,14 +30,15 @@ class Notes:
     skipped_rows: int | None = None
     looks: list[float] = field(default_factory=list)
 
-    def warn(self, code: str, message: str) -> None:
+    def warn(self, message: Message) -> None:
         """Record a warning. The first of each code is also shown at once; the result has them all."""
-        caveat = Caveat(code=code, message=self._masker.output(message))
-        if caveat not in self.warnings:
-            first = all(each.code != code for each in self.warnings)
+        message = message.masked(self._masker.output).for_run(in_file=self._has_campaign_file)
+        caveat = Caveat.of(message)
+        if all(each.message != caveat.message for each in self.warnings):
+            first = all(each.code != caveat.code for each in self.warnings)
             self.warnings.append(caveat)
             if first:
-                self._observer.warn(caveat.message)
+                self._observer.warn(self._observer.word(message))
 
     def report(self, finding: Finding) -> None:
         """Record what a fairness check found, with the secrets in its details masked."""

@@ -1,5 +1,6 @@
 """How a running campaign tells its caller what is happening."""
 
+from benchseal.messages import Text
 from benchseal.schemas.ledger import Entry
 
 
@@ -8,6 +9,10 @@ class Observer:
 
     Override what you need. Only `waiting` and `pulse` are ever called while a timed command runs.
     """
+
+    def word(self, text: Text) -> str:
+        """Return a message in the words of the place where this observer shows it: by default a terminal."""
+        return str(text)
 
     def note(self, message: str) -> None:
         """Report something worth a line, such as the freeze's hash."""

@@ -11,6 +11,7 @@ from benchseal.config.project import Project
 from benchseal.config.tables import Cache
 from benchseal.errors import OperationError
 from benchseal.freeze.tracer import Tracer
+from benchseal.messages import Message
 
 
 class CachedFiles:
@@ -85,11 +86,7 @@ class CachedFiles:
                 "before each launch only, for both."
             )
         if mapped:
-            self._notes.warn(
-                "cold-at-launch",
-                f"The service of {variant} maps its files, so they are cold when it starts, and its trials "
-                "find what it has read since. To compare the start itself, add [metrics.service_ready].",
-            )
+            self._notes.warn(Message("cold-at-launch", variant=variant))
         return mapped
 
     def _set(self, scope: Scope, cache: Cache) -> dict[str, Any]:

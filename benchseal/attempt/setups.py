@@ -14,6 +14,7 @@ from benchseal.attempt.notes import Notes
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.project import SETUP_HOOKS, Project
 from benchseal.freeze.trace import Purpose, Trace
+from benchseal.messages import Message
 from benchseal.process import Command
 
 _UNKNOWN = object()
@@ -63,7 +64,7 @@ class Setups:
     def close(self) -> None:
         """Run the teardowns that are still owed."""
         if failure := self._tear_down():
-            self._notes.warn("teardown-failed", f"At the end of {self._runner.clock.phase}, the {failure}")
+            self._notes.warn(Message("teardown-failed", phase=self._runner.clock.phase, failure=failure))
 
     def must_be_apart(self, trace: Trace) -> bool:
         """Return whether one variant changes what another reads, and tell the user if so.
@@ -113,9 +114,5 @@ class Setups:
         if outcome.ended == "timeout" and role == "setup":
             raise self._runner.clock.out_of_time(f"during the {name}")
         if outcome.leftovers and outcome.ended == "exited":
-            self._notes.warn(
-                "leftover-processes",
-                f"The {role} left processes running, and they were killed before any trial. If the "
-                "commands need a server, start it yourself or declare it as a campaign's service.",
-            )
+            self._notes.warn(Message("leftover-processes.setup", role=role))
         return None if outcome.ok else with_log(f"{name} {outcome.describe()}", self._runner.logs(role)[1])

@@ -13,6 +13,7 @@ from benchseal.bisect.search import CommitSearch, Findings, measured_change
 from benchseal.bisect.template import CampaignTemplate
 from benchseal.bisect.template import variant_name as short
 from benchseal.errors import InputError, OperationError
+from benchseal.messages import Message
 from benchseal.output.messages import wording
 from benchseal.records import Caveat
 from benchseal.revisions import ancestry
@@ -63,11 +64,8 @@ def bisect(
     name = template.bisection_name(RunRequest(role="ends", commits=[first, last], question=question))
     line, warnings = ancestry.commit_chain(repository, first, last), []
     if first != given:
-        message = (
-            f"{good} is not an ancestor of {bad}, so the search began where they part, at {short(first)}. "
-            f"What only {good} has was not measured. To search that: benchseal bisect {short(first)} {good} …"
-        )
-        warnings.append(Caveat(code="not-an-ancestor", message=message))
+        message = Message("not-an-ancestor", good=good, bad=bad, fork=short(first))
+        warnings.append(Caveat.of(message))
     cache = RunCache(template, name, open_store(store), budget, observer, drive, sign, invocation)
     search, found = CommitSearch(cache, repository, question), Findings()
     with cache.open(fresh=fresh):
@@ -159,7 +157,7 @@ def _caveats(
         if each.code in ISOLATION_WARNINGS or not (found.culprits or found.range)
     )
     if found.culprits and out_of_budget:
-        yield Caveat(code="cut-short", message=f"There may be other steps. {messages.OBSTACLES['budget']}")
+        yield Caveat.of(Message("cut-short.bisection", obstacle=messages.OBSTACLES["budget"]))
     intervals = [(each.low, each.high) for each in found.culprits if each.low and each.high]
     if (
         row
@@ -172,9 +170,6 @@ def _caveats(
         low, high = map(math.prod, zip(*intervals, strict=True))
         if high < row.low or low > row.high:
             named = math.prod(each.speedup or 1 for each in found.culprits)
-            yield Caveat(
-                code="partly-explained",
-                message=f"The ends differ by {wording.speedup(row)}, and what is named comes to "
-                f"{wording.ratio(named)}×. The rest came by degrees, or in steps that are small "
-                "or go the other way.",
+            yield Caveat.of(
+                Message("partly-explained", speedup=wording.speedup(row), explained=wording.ratio(named))
             )

@@ -12,8 +12,8 @@ from benchseal.cache import causes, kernel
 from benchseal.cache.report import CacheReport, FileResidency, Mode, Progress, StateNotReachedError
 from benchseal.cache.selection import DEFAULT_PATTERN, privacy_problems, private_root, select
 from benchseal.errors import InputError
+from benchseal.messages import Message
 from benchseal.records import Caveat
-from benchseal.text import count
 
 COLD_AT_MOST_PERCENT = 1
 WARM_AT_LEAST_PERCENT = 99
@@ -183,20 +183,12 @@ def _load_pages(files: Mapping[str, Path], progress: Progress | None) -> None:
 def _report(mode: Mode, states: Mapping[str, _FileState], started: float) -> CacheReport:
     unknown = [file.filesystem for file in states.values() if file.residency.resident_pages is None]
     warnings = [
-        Caveat(
-            code="residency-unknown",
-            message=f"The residency of {count(unknown.count(kind), 'file')} is unknown: "
-            + causes.why_unknown(kind),
-        )
+        Caveat.of(Message("residency-unknown", files=unknown.count(kind), cause=causes.why_unknown(kind)))
         for kind in sorted(set(unknown))
     ]
     if mode == "cold":
         warnings += [
-            Caveat(
-                code="cache-behind-filesystem",
-                message=f"The files are on {kind}, whose server keeps a cache of its own, so a cold read "
-                "may never reach a disk. To time a disk, put the task root on a local one.",
-            )
+            Caveat.of(Message("cache-behind-filesystem", filesystem=kind))
             for kind in sorted({file.filesystem for file in states.values()} & kernel.REMOTE)
         ]
     return CacheReport(

@@ -9,6 +9,7 @@ from benchseal.freeze import declared_inputs, variables
 from benchseal.freeze.differences import Differences, GeneratedFiles
 from benchseal.freeze.hashes import SAMPLED, Hashes
 from benchseal.freeze.locate import locate, paths_of
+from benchseal.messages import Message
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.schemas.manifest import Manifest, Observed
@@ -19,7 +20,7 @@ from benchseal.text import some
 _MOST_NAMED = 20
 _HASHES, _PILOTED = "hashes.json", "piloted-here.json"  # among this machine's notes on the run
 
-Warn = Callable[[str, str], None]  # takes a code and a message
+Warn = Callable[[Message], None]
 
 
 class ChangedError(RefusedError):
@@ -65,12 +66,7 @@ def warn_of_rewrites(
     if touched := [
         name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]
     ]:
-        warn(
-            "input-rewritten",
-            f"{some(touched)} was rewritten during {phase}, and ended with the same "
-            "content. If it differed in between, some trials measured something else: run again "
-            "without touching it.",
-        )
+        warn(Message("input-rewritten.same-content", files=some(touched), phase=phase))
 
 
 class FreezeChecker:
@@ -118,8 +114,8 @@ class FreezeChecker:
             changes = [f"{name}, which the commands had made, was replaced" for name in code]
             raise ChangedError(changes, f"before {phase}", self._run.id)
         self._differences.doubts += (f"{name} was changed" for name in data)
-        for kind, message in self._differences.warnings(earlier):
-            warn(kind, message)
+        for warning in self._differences.warnings(earlier):
+            warn(warning)
         self._generated.remember(made.values())
 
     def _plan_changes(self, stored: RunReader) -> Iterator[str]:

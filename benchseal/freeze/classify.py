@@ -13,6 +13,7 @@ from benchseal.freeze.declared_inputs import DeclaredInputs
 from benchseal.freeze.locate import SHARED_LIBRARY, ProgramSearch, find_by_name, locate
 from benchseal.freeze.policy import Treatment, is_code, is_weights, treatment_of
 from benchseal.freeze.trace import Purpose, Trace
+from benchseal.messages import Message
 from benchseal.schemas.manifest import Lookups, Observed
 from benchseal.text import count, some
 
@@ -37,28 +38,14 @@ class Classifier:
         self._places = project.places(find_by_name(project, lookups, declared).files)
         self.observed = self._describe_inputs(lookups)
 
-    def warnings(self) -> Iterator[tuple[str, str]]:
-        """Yield the code and message of each warning about what could not be frozen."""
+    def warnings(self) -> Iterator[Message]:
+        """Yield each warning about what could not be frozen."""
         if unseen := "; ".join(self._unseen()):
-            yield (
-                "not-observed",
-                f"What the commands use could not all be observed ({unseen}). So a module, library or file "
-                "of theirs could change unnoticed, and no other run counts as having the same inputs. "
-                "List what matters in `inputs`.",
-            )
+            yield Message("not-observed", causes=unseen)
         if self._edited:
-            yield (
-                "input-rewritten",
-                f"{some(self._edited)} changed during the pilot, and is frozen as it was at the end. "
-                "The pilot may have tuned something else: run again without touching it.",
-            )
+            yield Message("input-rewritten.pilot", files=some(self._edited))
         if self._unsteady:
-            yield (
-                "not-frozen",
-                f"The commands read {some(self._unsteady)}, which changed during the pilot and so is not "
-                "frozen. If it is an input, run again without touching it. If not, add it to `inputs` "
-                'behind a "!".',
-            )
+            yield Message("not-frozen", files=some(self._unsteady))
 
     def _real(self, path: str) -> str:
         """Resolve the links to a file's folder, but not the file's own."""

@@ -10,6 +10,7 @@ from benchseal.config.project import Project
 from benchseal.files import Signature, read_json, sha256_file, signature
 from benchseal.freeze import python_modules, variables
 from benchseal.freeze.policy import is_code
+from benchseal.messages import Message
 from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.run import Run
 from benchseal.text import some
@@ -92,22 +93,12 @@ class Differences:
             if name in now and now[name][:3] != stamp
         )
 
-    def warnings(self, earlier: "Differences") -> Iterator[tuple[str, str]]:
-        """Yield the code and message of each warning, for this check and the one at the phase's start."""
+    def warnings(self, earlier: "Differences") -> Iterator[Message]:
+        """Yield each warning, for this check and the one at the phase's start."""
         if doubts := list(dict.fromkeys(earlier.doubts + self.doubts)):
-            yield (
-                "input-changed",
-                f"Since the pilot, {some(doubts)}. Such things change for harmless reasons, so the run went "
-                "on, and it may have measured something else than was planned. To freeze a file, list it "
-                "in `inputs`; to freeze a variable, set it in `env`.",
-            )
+            yield Message("input-changed", changes=some(doubts))
         if self.unchecked:
-            yield (
-                "input-unchecked",
-                f"The pilot used {some(self.unchecked)}, which could not be found after the run moved. "
-                "Whatever was used instead is not known to be the same. Keep such files in the campaign's "
-                "folder, or at the same path on every machine.",
-            )
+            yield Message("input-unchecked", files=some(self.unchecked))
 
 
 def _displaced(name: str, paths: Mapping[str, str], places: PortablePaths) -> bool:

@@ -52,8 +52,8 @@ class FreezeRecorder:
             RunReader(run.folder), "during pilot", declared=self._declared
         )
         seen = self._record_traced(trace, classified, layouts)
-        for code, message in classified.warnings():
-            warn(code, message)
+        for warning in classified.warnings():
+            warn(warning)
         GeneratedFiles(run).remember(paths_of(project, seen, seen.generated).values())
         warn_of_rewrites(self._manifest, before, self._hashes.signatures, "pilot", warn)
 

@@ -22,11 +22,12 @@ from benchseal.history.records import (
     why_left_out,
 )
 from benchseal.history.series import Series, build_series, excluded_figures, measured_commit
+from benchseal.messages import Message
 from benchseal.output.summaries import Summary
 from benchseal.records import Caveat
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store, refuse_newer
-from benchseal.text import count, file_name
+from benchseal.text import file_name
 
 _ENOUGH_RUNS = 20
 _DAY, _WEEK = timedelta(days=1), 7
@@ -107,38 +108,32 @@ def _trend(series: Series, alerts: Sequence[Step]) -> Trend:
 
 def _caveats(runs: Sequence[ListedRun], trends: Sequence[Trend], invalid: Sequence[Step]) -> Iterator[Caveat]:
     if unfinished := [run for run in runs if run.status != "complete"]:
-        yield Caveat(
-            code="runs-left-out",
-            message=f"{count(len(unfinished), 'run')} did not complete and gave no figures; "
-            f"the newest is {unfinished[-1].run_id}. `benchseal list` says why.",
-        )
+        yield Caveat.of(Message("runs-left-out", runs=len(unfinished), newest=unfinished[-1].run_id))
     if partial := [run for run in runs if run.left_out]:
         newest = partial[-1]
-        yield Caveat(
-            code="figures-left-out",
-            message=f"{count(len(partial), 'run')} had figures that cannot win, and those are in no series. "
-            f"The newest is {newest.run_id} ({why_left_out(newest.left_out)}).",
+        yield Caveat.of(
+            Message(
+                "figures-left-out",
+                runs=len(partial),
+                newest=newest.run_id,
+                cause=why_left_out(newest.left_out),
+            )
         )
     if invalid:
-        yield Caveat(
-            code="alerts-withdrawn",
-            message=f"{count(len(invalid), 'alert')} rested on figures that cannot win. Disregard what was "
-            f"reported; the newest was the {invalid[-1].direction} of {invalid[-1].subject.title} "
-            f"around {invalid[-1].created_at[:10]}.",
+        yield Caveat.of(
+            Message(
+                "alerts-withdrawn",
+                alerts=len(invalid),
+                direction=invalid[-1].direction,
+                subject=invalid[-1].subject.title,
+                date=invalid[-1].created_at[:10],
+            )
         )
     if len(machines := {each.subject.machine for each in trends}) > 1:
-        yield Caveat(
-            code="several-machines",
-            message=f"The runs come from {len(machines)} machines, whose series are kept apart. "
-            'To join runners that are alike, give the campaign `machine = "LABEL"`.',
-        )
+        yield Caveat.of(Message("several-machines", machines=len(machines)))
     longest = max((sum(not point.rerun for point in each.points) for each in trends), default=0)
     if 0 < longest < _ENOUGH_RUNS and not any(each.steps for each in trends):
-        yield Caveat(
-            code="short-history",
-            message=f"The longest series has {count(longest, 'run')}. A step needs {LEAST_NIGHTS} on each "
-            f"side, and only large ones show before about {_ENOUGH_RUNS}, so finding none says little yet.",
-        )
+        yield Caveat.of(Message("short-history", runs=longest, least=LEAST_NIGHTS, enough=_ENOUGH_RUNS))
 
 
 def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNights]:

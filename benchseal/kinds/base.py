@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     from benchseal.kinds.executor import Config, Executor
     from benchseal.kinds.registry import KindKeys
     from benchseal.masking import Masker
+    from benchseal.messages import Message
     from benchseal.process import Command
-    from benchseal.records import Caveat
     from benchseal.schemas.result import Result
     from benchseal.store.reader import RunReader
 
@@ -151,7 +151,7 @@ class Kind(ABC):
 
     # The result
 
-    def result_warnings(self, run: RunReader) -> Iterable[Caveat]:
+    def result_warnings(self, run: RunReader) -> Iterable[Message]:
         """List the warnings that this kind adds to a run's result."""
         return ()
 

@@ -32,6 +32,7 @@ class KindKeys:
     selects: "Callable[[Campaign], bool]"  # whether a campaign is of this kind
     tables: Mapping[str, type[Table]] = field(default_factory=dict)  # optional top-level tables, by key
     variant: type[Table] | None = None  # keys of each variant, all of which default to None
+    messages: str | None = None  # where its own entries of the message catalogue are, as "module:NAME"
 
 
 @cache

@@ -25,6 +25,7 @@ from benchseal.core.trials import Trial, TrialStatus
 from benchseal.freeze.declared_inputs import matching
 from benchseal.freeze.trace import Purpose
 from benchseal.kinds.executor import Config, new_trial
+from benchseal.messages import Message
 from benchseal.process import Outcome
 from benchseal.schemas import documents
 from benchseal.schemas.samples import SampleWriter
@@ -147,11 +148,7 @@ class TrialLifecycle:
             raise self._context.clock.out_of_time(doing, outcome.wall, usual)
         commands.longest[role] = max(commands.longest.get(role, 0), outcome.wall)
         if outcome.leftovers and outcome.ended == "exited":
-            self._context.notes.warn(
-                "leftover-processes",
-                f"The {role} of {commands.variant} left processes running. They were killed, and their work "
-                "is not timed. Wait for them in the command, or declare a server as the variant's service.",
-            )
+            self._context.notes.warn(Message("leftover-processes.trial", role=role, variant=commands.variant))
 
     def _run_hook(self, role: str, commands: VariantCommands, scope: Scope, trial: Trial) -> None:
         """Run one of the variant's hooks, if it has it, and fail the trial if the hook fails."""
@@ -179,11 +176,8 @@ class TrialLifecycle:
         ]
         files = [path for pattern in patterns for path in matching(out, pattern)]
         if patterns and not files and trial.status == "ok":
-            message = (
-                f"A trial of {commands.variant} left nothing in {{out}} that `keep` matches, "
-                "so nothing was kept of it. Check the globs."
-            )
-            self._context.notes.warn("nothing-kept", message)
+            message = Message("nothing-kept", variant=commands.variant)
+            self._context.notes.warn(message)
         folder = self._context.folder / "kept" / file_name(commands.name)
         outputs.store(
             files, out, folder / f"{trial.kind}-{trial.block}-{trial.seed}", self._context.project.masker

@@ -15,11 +15,11 @@ from benchseal.files import sha256_files
 from benchseal.folders import remove_tree
 from benchseal.freeze.trace import Trace
 from benchseal.layouts.elf import Elf
-from benchseal.layouts.errors import LayoutTimeoutError, NoLayoutsError, how_to_turn_off
+from benchseal.layouts.errors import LayoutTimeoutError, NoLayoutsError
 from benchseal.layouts.makers import LayoutMaker, LayoutSession, Rebuilder, Relinker, RelinkerFinder
 from benchseal.layouts.storage import StoredLayouts, layout_file, layouts_folder, make_folder
 from benchseal.layouts.targets import LayoutTargets
-from benchseal.output.messages.advice import Advice
+from benchseal.messages import Message
 from benchseal.revisions import checkout_cache
 from benchseal.revisions.build_site import BuildSite
 from benchseal.schemas.manifest import LaidOut
@@ -28,7 +28,7 @@ from benchseal.text import count, duration, size, some
 _SHARE = 0.6  # of the time that the pilot has left
 _UNASKED_SECONDS = 60.0  # after so long, layouts that are merely on by default stop at the fewest
 _LEAST_ROOM = 1 << 30
-_OTHER_CHAINS = "For a build that benchseal cannot repeat, use {layout} in it."
+_OTHER_CHAINS = Message("no-layouts.other-chains")
 
 
 def make_layouts(context: PhaseContext, trace: Trace) -> LaidOut | None:
@@ -66,10 +66,9 @@ def _make(context: PhaseContext, targets: LayoutTargets) -> LaidOut | None:
             )
         return _record(context, session, makers, made) if makers else None
     except LayoutTimeoutError:
-        budget = Advice.of(context.campaign, context.info).name("--budget", "budget.pilot (and budget.total)")
         error = NoLayoutsError(
             f"the least number, {FEWEST_LAYOUTS}, would take more than the {duration(seconds)} left",
-            f"Raise {budget}, or link faster, as with lld and without link-time optimization.",
+            Message("no-layouts.too-slow"),
         )
     except NoLayoutsError as caught:
         error = caught
@@ -78,12 +77,7 @@ def _make(context: PhaseContext, targets: LayoutTargets) -> LaidOut | None:
         checkout_cache.trim()
     for site in targets.sites.values():
         remove_tree(layouts_folder(site, seed))
-    context.notes.warn(
-        "no-layouts",
-        f"Layouts were not varied: {error}. So the result holds only for the programs as they were built. "
-        f"{error.advice or _OTHER_CHAINS} To go without this warning, "
-        f"{how_to_turn_off(context.campaign, context.info)}.",
-    )
+    context.notes.warn(Message("no-layouts", cause=str(error), advice=error.advice or _OTHER_CHAINS))
     return None
 
 
@@ -237,13 +231,7 @@ def _record(
             )
             built_by[name] = maker.site.variant
     if session.loosened:
-        context.notes.warn(
-            "layouts-unaligned",
-            "Some code is aligned to 32 bytes or more, which would hold its neighbours at one offset by "
-            "chance. So the layouts align all compiled code of the build to 16 bytes, and only the as-built "
-            "figure shows what the wider alignment does. If that is your change, "
-            f"{how_to_turn_off(context.campaign, context.info)}.",
-        )
+        context.notes.warn(Message("layouts-unaligned"))
     return LaidOut(seed=session.seed, loosened=session.loosened, files=files, built_by=built_by)
 
 

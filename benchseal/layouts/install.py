@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.project import Project
 from benchseal.errors import OperationError
-from benchseal.layouts.errors import how_to_turn_off
+from benchseal.messages import Message
 from benchseal.revisions import checkout_cache
 from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.schemas.manifest import LaidOut
@@ -62,7 +62,6 @@ class LayoutInstaller:
     def __init__(self, context: PhaseContext) -> None:
         """Make again any of the phase's layouts that this machine lacks."""
         self._phase, self._stack = context.phase, contextlib.ExitStack()
-        self._turn_off = how_to_turn_off(context.campaign, context.info)
         self._swaps: dict[str, FileSwap] = {}  # by the file's name
         self._stored = _stored(context.project, context.findings.layouts, context.phase)
         if self._stored and (sets := self._stored.missing_sets()):
@@ -104,8 +103,4 @@ class LayoutInstaller:
     def _require_intact(self, stored: "StoredLayouts") -> None:
         for name, swap in self._swaps.items():
             if not swap.is_intact(stored.paths[name]):
-                raise OperationError(
-                    f"{name} was replaced during {self._phase}, so a trial may not have run its "
-                    "layout. Leave it alone while the run lasts. If a command or a hook does that, "
-                    f"{self._turn_off}."
-                )
+                raise OperationError(Message("program-replaced", name=name, phase=self._phase))

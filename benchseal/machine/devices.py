@@ -3,8 +3,10 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
+from benchseal.messages import Message
 from benchseal.records import Caveat
 from benchseal.schemas.machine import DeviceState
+from benchseal.text import some
 
 # Being idle, clocks set on purpose and a display's floor take nothing from a benchmark.
 _HARMLESS = re.compile(r"idle|(applications|display)_clocks?_setting|user_defined_clocks")
@@ -34,27 +36,17 @@ def throttling_reasons(reasons: Collection[str]) -> list[str]:
 def throttle_caveat(device: str, reasons: Collection[str], when: str) -> Caveat:
     """Return the warning that a GPU's clocks were limited. `when` is a phrase such as "in pilot"."""
     if not any(reason in _THROTTLES for reason in reasons):
-        return Caveat(
-            code="gpu-unknown-reason",
-            message=f"The driver limited the clocks of {device} {when}, for a reason that benchseal does not "
-            f"know: {', '.join(sorted(reasons))}. It may have slowed the work. See `nvidia-smi -q`.",
+        return Caveat.of(
+            Message("gpu-unknown-reason", device=device, when=when, reasons=", ".join(sorted(reasons)))
         )
     causes = " and ".join(_THROTTLES.get(reason, reason) for reason in sorted(reasons))
-    return Caveat(
-        code="gpu-throttled",
-        message=f"{device} was slowed by {causes} {when}. Its clocks moved, so timings may differ on "
-        "another day. Let it cool, or lock lower clocks with `nvidia-smi --lock-gpu-clocks`.",
-    )
+    return Caveat.of(Message("gpu-throttled", device=device, causes=causes, when=when))
 
 
 def neighbour_caveat(device: str, others: Sequence[str], when: str) -> Caveat:
     """Return the warning that other processes used a GPU. `when` is a phrase such as "in pilot"."""
-    listed = ", ".join(others[:4]) + (f" and {len(others) - 4} more" if len(others) > 4 else "")
-    return Caveat(
-        code="gpu-neighbour",
-        message=f"{device} was shared with {listed} {when}. Other work on a GPU slows trials unevenly. "
-        "Stop it, or choose a free GPU with CUDA_VISIBLE_DEVICES.",
-    )
+
+    return Caveat.of(Message("gpu-neighbour", device=device, others=some(others, 4), when=when))
 
 
 def device_caveats(states: Mapping[str, Sequence[DeviceState]]) -> list[Caveat]:
@@ -93,21 +85,12 @@ def device_caveats(states: Mapping[str, Sequence[DeviceState]]) -> list[Caveat]:
     ]
     if len(drivers) > 1:
         history = "; ".join(f"{version} in {', '.join(phases)}" for version, phases in drivers.items())
-        message = (
-            f"The GPU driver changed during the run: {history}. Kernels may be compiled and scheduled "
-            "differently, so the phases may not agree. Run again on one driver."
-        )
-        caveats.append(Caveat(code="gpu-driver-changed", message=message))
+        message = Message("gpu-driver-changed", history=history)
+        caveats.append(Caveat.of(message))
     if unseen:
-        message = (
-            f"No usable GPU was seen in {', '.join(unseen)}. {next(iter(unseen.values()))} Nothing shows "
-            "which device ran the work, or its state. Check `benchseal doctor --gpu`."
-        )
-        caveats.append(Caveat(code="gpu-not-seen", message=message))
+        message = Message("gpu-not-seen.phases", phases=", ".join(unseen), cause=next(iter(unseen.values())))
+        caveats.append(Caveat.of(message))
     if unchecked:
-        message = (
-            f"The driver does not say {' or '.join(unchecked)}, so the lack of such a warning proves "
-            "nothing. Check with `nvidia-smi -q` on the host."
-        )
-        caveats.append(Caveat(code="gpu-unchecked", message=message))
+        message = Message("gpu-unchecked", questions=" or ".join(unchecked))
+        caveats.append(Caveat.of(message))
     return caveats

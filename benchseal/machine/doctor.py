@@ -9,8 +9,9 @@ from pathlib import Path
 
 import psutil
 
-from benchseal.records import Record
-from benchseal.text import number, size
+from benchseal.messages import Message
+from benchseal.records import Caveat
+from benchseal.text import number
 
 _PROC = Path("/proc")
 _CPUS = Path("/sys/devices/system/cpu")
@@ -27,14 +28,9 @@ _INSTALL_HINTS = {
 }
 
 
-class Finding(Record):
-    """A problem with the machine.
+class Finding(Caveat):
+    """A problem with the machine. After a `fatal` one, a run could not complete."""
 
-    `message` ends with what to do. After a `fatal` finding a run could not complete.
-    """
-
-    code: str
-    message: str
     fatal: bool = False
 
 
@@ -91,10 +87,8 @@ def _field(path: Path, name: str) -> str | None:
 def _check_tools(tools: Sequence[str]) -> Iterator[Finding]:
     for tool in dict.fromkeys(tools):
         if shutil.which(tool) is None:
-            message = f"{tool} is not on PATH, so its commands cannot run. Install it or extend PATH."
-            yield Finding(
-                code="missing-tool", message=f"{message} {_INSTALL_HINTS.get(tool, '')}".strip(), fatal=True
-            )
+            hint = f" {_INSTALL_HINTS[tool]}" if tool in _INSTALL_HINTS else None
+            yield Finding.of(Message("missing-tool", tool=tool, hint=hint), fatal=True)
 
 
 def _check_disks(folders: Sequence[Path]) -> Iterator[Finding]:
@@ -102,30 +96,21 @@ def _check_disks(folders: Sequence[Path]) -> Iterator[Finding]:
     for folder in dict.fromkeys(folder.absolute() for folder in folders):
         existing = next((path for path in (folder, *folder.parents) if os.path.exists(path)), folder)
         if not os.path.isdir(existing) or not os.access(existing, os.W_OK | os.X_OK):
-            message = (
-                f"{existing} is not a folder that you may write in, so nothing can be saved in {folder}. "
-                "Change its permissions or choose another place."
-            )
-            yield Finding(code="not-writable", message=message, fatal=True)
+            message = Message("not-writable", existing=existing, folder=folder)
+            yield Finding.of(message, fatal=True)
         elif (device := existing.stat().st_dev) not in seen:
             seen.add(device)
             usage = shutil.disk_usage(existing)
             if usage.total and usage.free < _LITTLE_DISK_BYTES:  # some network mounts report no size
-                message = (
-                    f"Only {size(usage.free)} is free for {folder}. A full disk fails a phase after its "
-                    "time is spent. Free some space or choose another place."
-                )
-                yield Finding(code="little-disk", message=message, fatal=usage.free < _NO_DISK_BYTES)
+                message = Message("little-disk", free=usage.free, folder=folder)
+                yield Finding.of(message, fatal=usage.free < _NO_DISK_BYTES)
 
 
 def _busy_finding(cores: float, culprits: str = "") -> Iterator[Finding]:
     total = os.cpu_count() or 1
     if cores >= max(0.5, total / 10):
-        message = (
-            f"Other work keeps about {number(min(cores, total), 2)} of {total} cores busy{culprits}. "
-            "It widens the intervals and can hide a real difference. Stop it or wait for it."
-        )
-        yield Finding(code="busy-machine", message=message)
+        message = Message("busy-machine", busy=number(min(cores, total), 2), cores=total, culprits=culprits)
+        yield Finding.of(message)
 
 
 def _check_load() -> Iterator[Finding]:
@@ -157,11 +142,8 @@ def _sample_load(seconds: float) -> Iterator[Finding]:
     busy = sum(getattr(machine, f, 0) - getattr(machine_before, f, 0) for f in ("user", "nice", "system"))
     yield from _busy_finding(busy / seconds, f", most of all {names}" if names else "")
     if (pages := _swapped_pages() - swap_before) > 16:
-        message = (
-            f"The machine swapped {pages:,} pages in {seconds:g} s. A trial that waits for swap times the "
-            "disk. Close programs that hold memory, or run `sudo swapoff -a`."
-        )
-        yield Finding(code="swapping", message=message)
+        message = Message("swapping", pages=pages, seconds=seconds)
+        yield Finding.of(message)
 
 
 def _swapped_pages() -> int:
@@ -174,19 +156,16 @@ def _check_governor() -> Iterator[Finding]:
         governor = _read(policy / "scaling_governor")
         # Intel's and AMD's own drivers call their ordinary mode "powersave", and follow this preference.
         if governor in _SAVING_GOVERNORS and _read(policy / "energy_performance_preference") != "performance":
-            message = (
-                f"The CPU governor is '{governor}', so clocks follow the load and short trials run slowly. "
-                "Run `sudo cpupower frequency-set --governor performance`."
-            )
-            yield Finding(code="power-saving", message=message)
+            message = Message("power-saving", governor=governor)
+            yield Finding.of(message)
             return
 
 
 def _check_battery() -> Iterator[Finding]:
     battery = psutil.sensors_battery() if hasattr(psutil, "sensors_battery") else None
     if battery is not None and battery.power_plugged is False:
-        message = "The machine runs on its battery, which lowers and varies its clocks. Plug it in."
-        yield Finding(code="on-battery", message=message)
+        message = Message("on-battery")
+        yield Finding.of(message)
 
 
 def _check_memory() -> Iterator[Finding]:
@@ -195,17 +174,11 @@ def _check_memory() -> Iterator[Finding]:
     swapped = (int(total.split()[0]) - int(free.split()[0])) * 1024
     # Kernels park a little unused memory in swap on healthy machines.
     if swapped > memory.total / 20:
-        message = (
-            f"{size(swapped)} of swap is in use, with {size(memory.available)} of memory available. A trial "
-            "that waits for swap times the disk. Close programs that hold memory, or run `sudo swapoff -a`."
-        )
-        yield Finding(code="swap", message=message)
+        message = Message("swap", swapped=swapped, available=memory.available)
+        yield Finding.of(message)
     elif memory.available < min(memory.total / 10, 4 << 30):
-        message = (
-            f"Only {size(memory.available)} of {size(memory.total)} of memory is available. Trials may swap, "
-            "lose their cached files or be killed. Close programs that hold memory."
-        )
-        yield Finding(code="little-memory", message=message)
+        message = Message("little-memory", available=memory.available, total=memory.total)
+        yield Finding.of(message)
 
 
 def _check_gpus() -> Iterator[Finding]:
@@ -214,14 +187,11 @@ def _check_gpus() -> Iterator[Finding]:
 
     state = read_devices()
     if not state.used_devices():
-        message = (
-            f"{state.problems[0]} The device's state cannot be recorded. Check that `nvidia-smi` works here; "
-            "a container needs `--gpus all`."
-        )
-        yield Finding(code="gpu-not-seen", message=message)
+        message = Message("gpu-not-seen.check", cause=state.problems[0])
+        yield Finding.of(message)
     else:
         for caveat in device_caveats({"this check": [state]}):
-            yield Finding(code=caveat.code, message=caveat.message)
+            yield Finding(code=caveat.code, message=caveat.message, source=caveat.source)
 
 
 def _check_counters() -> Iterator[Finding]:
@@ -233,14 +203,6 @@ def _check_counters() -> Iterator[Finding]:
         for name in ("CapEff", "CapBnd")
     )
     if not held:
-        advice = (
-            "Run as root, since another user does not hold what `--cap-add` grants"
-            if granted
-            else "Start the container with `--cap-add SYS_ADMIN --user root`"
-        )
-        message = (
-            "The driver keeps GPU performance counters for administrators, so ncu would fail with "
-            f"ERR_NVGPUCTRPERM. {advice}, or have the host load the driver with "
-            "NVreg_RestrictProfilingToAdminUsers=0."
-        )
-        yield Finding(code="counters-denied", message=message, fatal=True)
+        advice = Message("counters-denied.not-root") if granted else Message("counters-denied.no-capability")
+        message = Message("counters-denied", advice=advice)
+        yield Finding.of(message, fatal=True)

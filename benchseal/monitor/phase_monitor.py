@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Self
 
 from benchseal.machine.devices import neighbour_caveat, throttle_caveat
+from benchseal.messages import Message
 from benchseal.monitor.host_sampler import CpuUsage, HostSampler
 from benchseal.monitor.process_tree import COUNTS_REAPED, ProcessTree
 from benchseal.monitor.recorder import cost_caveats, recording, ticks
 from benchseal.monitor.settings import csv_name
 from benchseal.records import Caveat
 from benchseal.schemas.machine import Device
-from benchseal.text import duration, number
+from benchseal.text import number
 
 # Outside load counts when it is steady, or comes in bursts. An idle desktop stays below both.
 _STEADY_CORES = 0.3
@@ -69,14 +70,11 @@ class PhaseMonitor:
     def caveats(self) -> list[Caveat]:
         """Return what disturbed the phase, or kept the monitor from knowing. Call it after the block."""
         caveats = [*load_caveats(self._loads, os.cpu_count() or 1), *self._devices.caveats()]
-        caveats += cost_caveats(*self._cost, "Leave it a core that the commands do not use, with `cpus`.")
+        caveats += cost_caveats(*self._cost, Message("monitor-cost.cpus"))
         reason = self._failure or (None if COUNTS_REAPED else "only Linux accounts for finished processes")
         if reason:
-            message = (
-                f"Outside load could not be watched throughout ({reason}), so other work may have disturbed "
-                "the timings unseen. Check the machine with `benchseal doctor`."
-            )
-            caveats.append(Caveat(code="not-monitored", message=message))
+            message = Message("not-monitored", cause=reason)
+            caveats.append(Caveat.of(message))
         return caveats
 
     def _run(self) -> None:
@@ -130,18 +128,20 @@ def load_caveats(loads: Sequence[CpuUsage], cpu_count: int) -> list[Caveat]:
     bursts = [(s, cpu) for s, cpu in known if cpu >= (_BURST_CORES + allowance) * s]
     burst_seconds = sum(s for s, _ in bursts)
     if outside >= max(_LEAST_CPU_SECONDS, (_STEADY_CORES + allowance) * seconds):
-        amount = f"{number(outside / seconds, 2)} of {cpu_count} cores on average over {duration(seconds)}"
+        amount = Message(
+            "outside-load.steady", busy=number(outside / seconds, 2), cores=cpu_count, seconds=seconds
+        )
     elif burst_seconds >= _BURST_SECONDS:
         cores = number(sum(cpu for _, cpu in bursts) / burst_seconds, 2)
-        amount = f"{cores} of {cpu_count} cores for {duration(burst_seconds)} out of {duration(seconds)}"
+        amount = Message(
+            "outside-load.bursts", busy=cores, cores=cpu_count, burst_seconds=burst_seconds, seconds=seconds
+        )
     else:
         return []
     if sum(load.stolen for load in loads) > outside / 2:
-        who, advice = "Other virtual machines", "Measure on dedicated cores."
-    else:
-        who, advice = "Other programs", "Stop them, or measure on a quiet machine."
-    message = f"{who} took {amount}. That slows trials and widens the intervals. {advice}"
-    return [Caveat(code="outside-load", message=message)]
+        return [Caveat.of(Message("outside-load.virtual-machines", amount=amount))]
+
+    return [Caveat.of(Message("outside-load.programs", amount=amount))]
 
 
 class _GpuDisturbances:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Protocol
 
 from benchseal.files import tail
+from benchseal.messages import Message
 from benchseal.records import Caveat
-from benchseal.text import number
 
 Row = dict[str, float | str | None]
 COST_COLUMN = "monitor_cpu_seconds"  # the CPU time spent on sampling so far
@@ -65,15 +65,12 @@ def recording(path: Path, sampler: Sampler, started: float) -> Iterator[Callable
         yield record
 
 
-def cost_caveats(cpu_seconds: float, seconds: float, advice: str) -> list[Caveat]:
+def cost_caveats(cpu_seconds: float, seconds: float, advice: Message) -> list[Caveat]:
     """Return the `monitor-cost` warning, if sampling took enough of a core to disturb what it watched."""
     if seconds <= 0 or cpu_seconds < max(_NOTABLE_SECONDS, _NOTABLE_CORES * seconds):
         return []
-    message = (
-        f"The monitor itself used {number(100 * cpu_seconds / seconds, 2)}% of a core, which can slow what "
-        f"it watches. Its cost grows with the number of processes. {advice}"
-    )
-    return [Caveat(code="monitor-cost", message=message)]
+    message = Message("monitor-cost", share=cpu_seconds / seconds, advice=advice)
+    return [Caveat.of(message)]
 
 
 def ticks(interval: float, stop: threading.Event) -> Iterator[None]:

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from benchseal.messages import Message
 from benchseal.monitor.csv_reader import DeviceSamples, SampleTable
 from benchseal.monitor.leak_detection import Floats, memory_growth
 from benchseal.monitor.recorder import COST_COLUMN, cost_caveats
@@ -13,7 +14,6 @@ from benchseal.monitor.records import DeviceSummary, Launch, Period, Statistics,
 from benchseal.monitor.settings import Backend
 from benchseal.monitor.timeline import device_name
 from benchseal.records import Caveat
-from benchseal.text import count, duration
 
 HIGH_PCT = 95
 LOW_PCT = 5
@@ -81,29 +81,19 @@ def _summarize_device(device: DeviceSamples) -> DeviceSummary:
 def _caveats(table: SampleTable, devices: list[DeviceSummary]) -> list[Caveat]:
     caveats = []
     if table.skipped_rows or table.unreadable_cells:
-        message = (
-            f"{count(table.skipped_rows, 'cut-off or damaged row')} and "
-            f"{count(table.unreadable_cells, 'unreadable value')} were left out of the figures. "
-            "One row is normal after a crash; otherwise check the CSV."
-        )
-        caveats.append(Caveat(code="damaged-rows", message=message))
+        message = Message("damaged-rows", rows=table.skipped_rows, values=table.unreadable_cells)
+        caveats.append(Caveat.of(message))
     seconds = np.frombuffer(table.devices[0].seconds)
     gaps = np.diff(seconds)
     if len(gaps) and gaps.max() > max(5, 5 * _usual_interval(seconds)):
-        message = (
-            f"Nothing was sampled for {duration(gaps.max())}, from {duration(seconds[gaps.argmax()])} in. "
-            "The charts bridge that gap with a straight line. Check whether the machine stalled."
-        )
-        caveats.append(Caveat(code="sampling-gap", message=message))
+        message = Message("sampling-gap", seconds=float(gaps.max()), start=float(seconds[gaps.argmax()]))
+        caveats.append(Caveat.of(message))
     if len(gaps) and gaps.min() < 0:
-        message = "The rows go back in time, so the charts and the trend are unreliable. Check the clock."
-        caveats.append(Caveat(code="clock-changed", message=message))
+        message = Message("clock-changed")
+        caveats.append(Caveat.of(message))
     if names := [device.name for device in devices if "memory_used_mb" not in device.statistics]:
-        message = (
-            f"Memory is not reported for {', '.join(names)}, so a leak there would go unseen. If the device "
-            "shares the machine's memory, use the host backend."
-        )
-        caveats.append(Caveat(code="memory-unsupported", message=message))
+        message = Message("memory-unsupported", devices=", ".join(names))
+        caveats.append(Caveat.of(message))
     return caveats
 
 
@@ -132,7 +122,7 @@ def summarize(table: SampleTable, run_id: str, backend: Backend, launch: Launch 
         memory_growth_mb_per_hour=max((rate for rate in rates if rate is not None), default=None),
         leak=leak,
         devices=devices,
-        warnings=[*_caveats(table, devices), *cost_caveats(spent, over, "Sample less often.")],
+        warnings=[*_caveats(table, devices), *cost_caveats(spent, over, Message("monitor-cost.interval"))],
         monitor_cpu_cores=round(spent / over, 5) if over > 0 else None,
         command=launch.command if launch else None,
         returncode=launch.returncode if launch else None,

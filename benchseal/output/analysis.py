@@ -11,12 +11,13 @@ from benchseal import __version__
 from benchseal.core.fairness import UNFAIR, Finding
 from benchseal.core.judgement import Reason
 from benchseal.machine.devices import device_caveats
+from benchseal.messages import Message
 from benchseal.output.messages import fairness, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.headline import headline
-from benchseal.output.messages.modes import lockstep_caveats, with_reasons
+from benchseal.output.messages.modes import lockstep_warnings, with_reasons
 from benchseal.output.messages.reasons import failure_words
-from benchseal.output.messages.revisions import revision_caveats
+from benchseal.output.messages.revisions import revision_warnings
 from benchseal.records import Caveat
 from benchseal.schemas import ledger
 from benchseal.schemas.result import (
@@ -33,7 +34,6 @@ from benchseal.schemas.result import (
 )
 from benchseal.schemas.result_facts import recorded_facts
 from benchseal.store.reader import RunReader
-from benchseal.text import count
 
 _MOST_OF_A_KIND = 5
 
@@ -44,7 +44,8 @@ def _wording_id() -> str:
     package = Path(__file__).parent.parent
     sources = [
         *sorted(package.glob("output/*.py")),
-        *sorted(package.glob("output/messages/*.py")),
+        *sorted(package.glob("output/messages/**/*.py")),
+        *sorted(package.glob("kinds/*/catalogue.py")),
         package / "machine" / "devices.py",
         package / "text.py",
     ]
@@ -94,6 +95,14 @@ def analyse(
     checks = [_worded_check(row, advice) for row in verdicts.fairness]
     any_verdict = status == "complete" and any(each.reason_code != UNFAIR for each in comparisons)
     summary = fairness.with_checks(summary, checks, any_verdict=any_verdict)
+    warnings = [
+        *reasons.of_warnings(judgement.warnings, comparisons, advice),
+        *lockstep_warnings(contents, comparisons),
+        *campaign.kind.result_warnings(contents),
+        *revision_warnings(contents, comparisons),
+        *_retry_warnings(contents),
+        *_earlier_run_warnings(earlier),
+    ]
     result = Result(
         **facts,
         summary=summary,
@@ -113,12 +122,7 @@ def analyse(
         ],
         warnings=_condensed(
             [
-                *reasons.of_warnings(judgement.warnings, comparisons, advice),
-                *lockstep_caveats(contents, comparisons, advice),
-                *campaign.kind.result_warnings(contents),
-                *revision_caveats(contents, comparisons),
-                *_retry_caveats(contents),
-                *_earlier_caveats(earlier),
+                *(Caveat.of(each.for_run(in_file=advice.has_file)) for each in warnings),
                 *_machine_caveats(contents),
             ]
         ),
@@ -155,39 +159,42 @@ def _worded_check(row: dict[str, Any], advice: Advice) -> FairnessRow:
     return FairnessRow(**row, reason=fairness.sentence(Finding(**as_found), advice, accepted=accepted))
 
 
-def _retry_caveats(contents: RunReader) -> Iterator[Caveat]:
+def _retry_warnings(contents: RunReader) -> Iterator[Message]:
     """Warn of each attempt that was retried, with what had failed in it."""
     for attempt in contents.attempts:
         if attempt.path != attempt.entry.phase:
             failures: dict[str, Counter[str]] = {}
             for trial in (each for each in attempt.trials if each.status != "ok"):
                 failures.setdefault(trial.variant, Counter())[trial.status] += 1
-            seen = "".join(f" {who} failed in it ({failure_words(each)})." for who, each in failures.items())
+            seen = [
+                Message("retried.failures", variant=who, failures=failure_words(each))
+                for who, each in failures.items()
+            ]
             if attempt.entry.error and not failures:
-                seen = f" It ended with: {attempt.entry.error.splitlines()[0][:200].rstrip(':.')}."
+                seen = [
+                    Message("retried.error", error=attempt.entry.error.splitlines()[0][:200].rstrip(":."))
+                ]
             reviews = "; ".join(review.reason for review in attempt.entry.reviews)
-            yield Caveat(
-                code="retried",
-                message=f"Attempt {attempt.entry.attempt} at {attempt.entry.phase} did not complete and was "
-                f"retried ({reviews}). "
-                f"Its samples are in no estimate.{seen} Its files are in {attempt.path}.",
+            yield Message(
+                "retried",
+                attempt=attempt.entry.attempt,
+                phase=attempt.entry.phase,
+                reviews=reviews,
+                seen=seen,
+                path=attempt.path,
             )
 
 
-def _earlier_caveats(earlier: Sequence[EarlierRun]) -> Iterator[Caveat]:
+def _earlier_run_warnings(earlier: Sequence[EarlierRun]) -> Iterator[Message]:
     """Warn of earlier runs that fell short, if their inputs were the same or are not all known."""
     tries = [run for run in earlier if run.same_inputs or (run.same_inputs is None and run.verdicts)]
     if lost := [run for run in tries if run.status != "complete" or set(run.claims) - {"holds"}]:
         kind = (
-            "with the same inputs"
+            Message("earlier-runs.same")
             if all(run.same_inputs for run in tries)
-            else "whose inputs may not have differed"
+            else Message("earlier-runs.unknown")
         )
-        yield Caveat(
-            code="earlier-runs",
-            message=f"Of {count(len(tries), 'earlier run')} {kind}, {len(lost)} did not complete or did not "
-            "show every claim. Each further try makes a lucky result likelier, so report them too.",
-        )
+        yield Message("earlier-runs", runs=len(tries), inputs=kind, lost=len(lost))
 
 
 def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
@@ -203,12 +210,7 @@ def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
     hosts = [host for status in measuring for host in status.machine.values()]
     for aspect in ("hardware", "kernel", "governor", "environment"):
         if len(seen := dict.fromkeys(str(getattr(host, aspect)) for host in hosts)) > 1:
-            yield Caveat(
-                code="machine-changed",
-                message=f"The {aspect} differed during the measurements ({' against '.join(seen)}). "
-                "Each replicate's ratios stand, but raw figures mix both. "
-                "Compare the replicates before quoting them.",
-            )
+            yield Caveat.of(Message("machine-changed", aspect=aspect, values=" against ".join(seen)))
     if contents.campaign.gpu and measuring:
         yield from device_caveats({status.phase: list(status.devices.values()) for status in measuring})
 
@@ -223,10 +225,6 @@ def _condensed(caveats: Sequence[Caveat]) -> list[Caveat]:
         if seen[caveat.code] <= _MOST_OF_A_KIND:
             kept.append(caveat)
         elif seen[caveat.code] == totals[caveat.code]:
-            kept.append(
-                Caveat(
-                    code=caveat.code,
-                    message=f"The same goes for {totals[caveat.code] - _MOST_OF_A_KIND} more.",
-                )
-            )
+            more = Message("more-of-a-kind", more=totals[caveat.code] - _MOST_OF_A_KIND)
+            kept.append(Caveat.of(more, code=caveat.code))
     return kept

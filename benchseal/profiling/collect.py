@@ -21,6 +21,7 @@ from benchseal.core.profile_changes import (
 )
 from benchseal.core.seeds import nth_seed, shuffled
 from benchseal.files import write_atomic, write_json
+from benchseal.messages import Message
 from benchseal.process.supervisor import find_program
 from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan, profiler
 from benchseal.profiling.variant_runs import (
@@ -81,7 +82,7 @@ def collect_profiles(context: PhaseContext, item: EvidenceItem, scope: Scope) ->
     whole = sum(len(each.variants) - 1 for each in done) == among
     problems = [context.project.masker.output(each).rstrip(".") for each in dict.fromkeys(problems)]
     for problem in problems if whole else ():
-        context.notes.warn("profiles-cut-short", f"{item.name} has fewer profiles than it wanted: {problem}.")
+        context.notes.warn(Message("profiles-cut-short", name=item.name, problem=problem))
     return EvidenceResult(
         name=item.name,
         required=item.evidence.required,

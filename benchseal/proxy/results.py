@@ -3,6 +3,7 @@
 from typing import Any
 
 from benchseal.errors import InputError
+from benchseal.messages import Message
 from benchseal.records import Caveat, Record
 
 Number = int | float
@@ -66,21 +67,10 @@ def difference(before: Capture, after: Capture) -> Difference:
     warnings = []
     if respawned:
         warnings.append(
-            Caveat(
-                code="proxy-respawned",
-                message=f"The proxy was replaced between two captures ({_describe(before)}, then "
-                f"{_describe(after)}), so what it counted in between is unknown. "
-                "Look in the engine's log for the cause, and measure again.",
-            )
+            Caveat.of(Message("proxy-respawned.captures", before=_describe(before), after=_describe(after)))
         )
     elif unknown:
-        warnings.append(
-            Caveat(
-                code="proxy-counter-unusable",
-                message=f"These values fell or are not numbers, so they have no difference or rate: "
-                f"{', '.join(unknown)}. Read them in the captures themselves.",
-            )
-        )
+        warnings.append(Caveat.of(Message("proxy-counter-unusable", names=", ".join(unknown))))
     return Difference(
         seconds=seconds,
         respawned=respawned,

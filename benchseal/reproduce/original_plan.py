@@ -12,6 +12,7 @@ from benchseal.config.selection import Case
 from benchseal.core.planning import ProposedPlan
 from benchseal.core.study import config_of
 from benchseal.files import strict_json
+from benchseal.messages import Message
 from benchseal.records import Scalar
 from benchseal.schemas import documents
 from benchseal.schemas.revision import Revision
@@ -55,17 +56,9 @@ class OriginalPlan:
         lockstep = [one and other for one, other in zip(theirs.lockstep, ours.lockstep, strict=False)]
         lockstep = lockstep if any(lockstep) else []
         if lockstep != theirs.lockstep:
-            notes.warn(
-                "plan-changed",
-                "The original measured in lockstep what is not fit for it here, so that is measured "
-                f"solo. {documents.PILOT} has the cause.",
-            )
+            notes.warn(Message("plan-changed.lockstep", file=documents.PILOT))
         if theirs.layouts and theirs.layouts != ours.layouts:
-            notes.warn(
-                "plan-changed",
-                f"The original had {theirs.layouts} layouts, and this machine could make {ours.layouts}, "
-                "so the blocks were planned afresh. Check that its linker is one that layouts work with.",
-            )
+            notes.warn(Message("plan-changed.layouts", theirs=theirs.layouts, ours=ours.layouts))
             return planned._replace(stopping=dataclasses.replace(ours, lockstep=lockstep))
         same_budget = campaign.budget.total == original.campaign_document["budget"]["total"]
         seconds = theirs.seconds if same_budget else ours.seconds

@@ -16,6 +16,7 @@ from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import read_json, write_atomic
 from benchseal.freeze.policy import is_code
 from benchseal.freeze.trace import Trace
+from benchseal.messages import Message
 from benchseal.revisions import build_cache, checkout_cache
 from benchseal.revisions.git import Repository
 from benchseal.store.run import Run
@@ -117,11 +118,7 @@ def _check_out(
     parts, taken = checkout.parts(repository, [run.store.root])
     empty = [part.prefix.rstrip("/") for part in parts if part.repository is None]
     if empty:
-        notes.warn(
-            "empty-submodule",
-            f"The submodule {empty[0]} is empty in your clone, and so in the checkouts too. A build may "
-            "quietly use something else in its place. To have it: git submodule update --init --recursive",
-        )
+        notes.warn(Message("empty-submodule", submodule=empty[0]))
     env = project.environment(variant, project.scope)
     named = {f"${name}": os.environ.get(name, "") for name in project.named_variables()}
     if build_cache.restore(checkout, env | named, empty):

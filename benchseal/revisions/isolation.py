@@ -13,15 +13,14 @@ from benchseal.freeze import python_modules
 from benchseal.freeze.policy import is_code, treatment_of
 from benchseal.freeze.trace import TIMED_ROLES, Trace
 from benchseal.freeze.traced_code import real_files, used_files
+from benchseal.messages import Message
 from benchseal.process.executables import is_elf
 from benchseal.revisions import build_cache
 from benchseal.revisions.checkout_cache import cache_folder
 from benchseal.revisions.git import Repository
 from benchseal.text import some
 
-_ADVICE = (
-    "Name the program by its path in the checkout, as in ./program, and keep {here} for what both share."
-)
+_ADVICE = Message("use-the-checkout")
 
 
 def _differ(paths: Iterable[Path]) -> bool:
@@ -181,41 +180,21 @@ class IsolationCheck:
         listed = set() if self._runs_python(variant) else seen.listed  # Python lists all of its path
         return bool(self._within(variant, used_files(self._trace, seen) | listed))
 
-    def warnings(self) -> Iterator[tuple[str, str]]:
-        """Yield the code and message of each sign that the revisions may not have been compared fairly."""
+    def warnings(self) -> Iterator[Message]:
+        """Yield a warning for each sign that the revisions may not have been compared fairly."""
         if len(self._checkouts) < 2:
             return
         if not (self._trace.unobserved or any(map(self._uses_its_checkout, self._checkouts))):
-            yield (
-                "revisions-unused",
-                "No command used a file of its checkout, so the result says nothing of the revisions. "
-                f"{_ADVICE}",
-            )
+            yield Message("revisions-unused")
         if shared := [path for path in self._shared if is_elf(path) and self._is_revised(path)]:
-            yield (
-                "shared-program",
-                f"Every variant used your own copy of {some(shared)}, though the revisions build it "
-                f"differently. Its changes are not measured. {_ADVICE}",
-            )
+            yield Message("shared-program.built", files=some(shared))
         elif unbuilt := self._unbuilt():
-            yield (
-                "shared-program",
-                f"Every variant ran your own {some(unbuilt)}, and no code of its checkout. If that program "
-                f"is what the revisions change, its changes are not measured: give a build. {_ADVICE}",
-            )
+            yield Message("shared-program.unbuilt", files=some(unbuilt))
         for variant in self._checkouts:
             if borrowed := self._borrowed(variant):
-                yield (
-                    "borrowed-module",
-                    f"{variant} lacks {some(borrowed)}, and imported yours. That is right for a part of the "
-                    "benchmark. If it is what you changed, move the benchmark into a folder of its own.",
-                )
+                yield Message("borrowed-module", variant=variant, files=some(borrowed))
         if data := list(self._unequal_inputs()):
-            yield (
-                "inputs-differ",
-                f"The command names {some(data)}, which differs between the revisions. If that is its input, "
-                "they did different work: write {here}/… to give them the same one.",
-            )
+            yield Message("inputs-differ", files=some(data))
 
     def _unbuilt(self) -> list[str]:
         """Return the working tree's programs that all ran, when nothing but data came from a checkout."""

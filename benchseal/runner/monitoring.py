@@ -13,6 +13,7 @@ from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import write_json
 from benchseal.machine import host
 from benchseal.machine.doctor import examine
+from benchseal.messages import Message, join
 from benchseal.monitor import PhaseMonitor
 from benchseal.records import Caveat
 from benchseal.revisions.git import head_state
@@ -33,7 +34,9 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
     _record_machine(context, "before")
     if measuring:  # they were shown before the run; the monitor knows more about load
         lasting = (each for each in examine() if each.code != "busy-machine")
-        context.notes.warnings += [Caveat(code=each.code, message=each.message) for each in lasting]
+        context.notes.warnings += [
+            Caveat(code=each.code, message=each.message, source=each.source) for each in lasting
+        ]
     context.save_status()
     try:
         with (
@@ -46,7 +49,7 @@ def monitored(context: PhaseContext) -> Iterator[PhaseContext]:
     finally:
         context.runner.stop_processes()
         for caveat in monitor.caveats() if measuring else ():
-            context.notes.warn(caveat.code, f"{context.phase}: {caveat.message}")
+            context.notes.warn(join(f"{context.phase}: ", caveat.text))
         _record_machine(context, "after")
 
 
@@ -94,11 +97,7 @@ def _counting_proxy(context: PhaseContext, proxy: Proxy) -> Iterator[None]:
         change = difference(before, after)
         context.notes.proxy = change.document()
         if change.respawned:
-            context.notes.warn(
-                "proxy-respawned",
-                f"The proxy restarted during {context.phase}, so its counters do not cover the phase. "
-                "Look at its log.",
-            )
+            context.notes.warn(Message("proxy-respawned.phase", phase=context.phase))
 
 
 def _capture(context: PhaseContext, proxy: Proxy, before: "Capture | None") -> "Capture | None":
@@ -118,10 +117,10 @@ def _capture(context: PhaseContext, proxy: Proxy, before: "Capture | None") -> "
             )
             taken = capture(int(pid), stats_file=stats_file, timeout=proxy.timeout)
     except (BenchsealError, OSError, ValueError) as error:
-        message = f"The proxy's stats could not be captured {moment} {context.phase}: {error}"
+        message = Message("proxy-unavailable", moment=moment, phase=context.phase, error=str(error))
         if proxy.required:
             raise OperationError(message) from None
-        context.notes.warn("proxy-unavailable", message)
+        context.notes.warn(message)
         return None
     write_json(context.folder / f"proxy-{moment}.json", taken.document())
     return taken

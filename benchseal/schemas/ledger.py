@@ -7,6 +7,7 @@ from typing import Literal
 from benchseal.core import trials
 from benchseal.errors import BudgetError, OperationError
 from benchseal.files import strict_json
+from benchseal.messages import Message, Text, join
 from benchseal.records import DamagedError, Record, parse
 
 PHASES = ("pilot", "freeze", "measurement-a", "measurement-b", "evidence")
@@ -16,7 +17,11 @@ RunStatus = Literal["complete", "failed", "cancelled", "incomplete", "interrupte
 
 
 class RefusedError(OperationError):
-    """A phase may not start. Nothing was charged."""
+    """A phase may not start. Nothing was charged. `cause` is the message without its `advice`."""
+
+    def __init__(self, cause: Text, advice: Message | None = None) -> None:
+        super().__init__(join(cause, ". ", advice) if advice else cause)
+        self.cause = cause
 
 
 class OverBudgetError(RefusedError, BudgetError):
@@ -125,20 +130,20 @@ def claim(ledger: Ledger, entry: Entry, total: float, review: Review | None = No
         return list(ledger)  # the same write, repeated because its answer was lost
     phase, run_id = entry.phase, entry.run_id
     if ledger and ledger[-1].status == "running":
-        raise BusyError(f"{ledger[-1].phase} of run {run_id} is running already. Wait for it to end.")
+        raise BusyError(f"{ledger[-1].phase} of run {run_id} is running already", Message("phase-running"))
     waiting = pending(ledger, run_id)
     if phase not in waiting:
         raise RefusedError(
-            f"{phase} is complete, and is never repeated. Start a new run with --follows {run_id}."
+            f"{phase} is complete, and is never repeated", Message("phase-complete", run_id=run_id)
         )
     if phase != waiting[0]:
         raise RefusedError(f"{phase} cannot start before {waiting[0]} is complete.")
     earlier = latest(ledger, run_id).get(phase)
     if earlier and not review and not earlier.reviews:
+        ending = "interrupted" if earlier.interrupted else earlier.status
         raise RefusedError(
-            f"{phase} was attempted and {'interrupted' if earlier.interrupted else earlier.status}, "
-            "and a phase "
-            f'is attempted once. Look into it, then: benchseal retry {run_id} --reason "…"'
+            f"{phase} was attempted and {ending}, and a phase is attempted once",
+            Message("attempted-once", run_id=run_id),
         )
     entries = list(ledger)
     if review and entries:
@@ -152,14 +157,14 @@ def require_room(ledger: Ledger, phase: str, limit: float, total: float, run_id:
     used, allowed = spent(ledger), total + added(ledger)
     if used + limit > allowed:
         short = int(used + limit - allowed) + 1
-        remedy = (
-            f'benchseal retry {run_id} --reason "…" --add-budget {short} (or more, for the later phases)'
-            if run_id
-            else f"raise budget.total by {short} or more"
-        )
+        if run_id:
+            advice = Message("over-budget", run_id=run_id, seconds=short)
+        else:
+            advice = Message("over-budget.new-run", seconds=short)
         raise OverBudgetError(
             f"{phase} does not fit the budget: {used:.1f} s are spent, it may take {limit:g} s, "
-            f"and the total is {allowed:g} s. To go on: {remedy}"
+            f"and the total is {allowed:g} s",
+            advice,
         )
 
 
@@ -218,7 +223,7 @@ def violations(ledger: Ledger, run_id: str, total: float) -> Iterator[str]:
             # A followed run had a total of its own, which this one does not know.
             replayed = claim(ledger[:index], entry, total if entry.run_id == run_id else float("inf"))
         except RefusedError as refusal:
-            yield f"{name} could not have started: {str(refusal).split('. ')[0]}"
+            yield f"{name} could not have started: {refusal.cause}"
         else:
             if len(replayed) != index + 1 or replayed[-1].attempt != entry.attempt:
                 yield f"{name} is attempt {entry.attempt}, which does not follow from the entries before it"

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import decode_text, write_json
+from benchseal.messages import Message
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.spark import checks
 from benchseal.spark.checks import CheckedField, Finding, format_value
@@ -133,11 +134,8 @@ def write_report(
     routes = {one.route: one.summary for one in audits}
     warnings = [warning for one in audits for warning in one.warnings]
     if left_out := [route for route in profile.routes if route not in routes]:
-        message = (
-            f"Not audited: {', '.join(left_out)}. This report says nothing about that part of the profile. "
-            "Run `benchseal spark audit` once every route has its evidence."
-        )
-        warnings.append(Caveat(code="routes-left-out", message=message))
+        message = Message("routes-left-out", routes=", ".join(left_out))
+        warnings.append(Caveat.of(message))
     report = AuditReport(
         status="passed" if {summary.status for summary in routes.values()} == {"passed"} else "failed",
         scope=f"Cancelling one started request to llama-server and restarting it, on: {', '.join(routes)}.",
@@ -222,17 +220,15 @@ def _warnings(
 ) -> Iterator[Caveat]:
     """Yield warnings about what no rule forbids, but real evidence would not show."""
     if logs[0] and logs[1] and logs[0].size and logs[0].sha256 == logs[1].sha256:
-        yield Caveat(
-            code="identical-logs",
-            message=f"{files[0].file} and {files[1].file} are identical, so they show one server and not "
-            "two. Look for the log that was copied over.",
-        )
+        yield Caveat.of(Message("identical-logs", first=files[0].file, second=files[1].file))
     for file, log in zip(files, logs, strict=True):
         names = list(log.device_names.values()) if log else []
         if device and names and device not in names:
-            yield Caveat(
-                code="other-device",
-                message=f"{file.file} used {format_value(names)} and not {format_value(device)}, "
-                "so the report may name the wrong hardware. "
-                "Check the order of devices in `llama-server --list-devices`.",
+            yield Caveat.of(
+                Message(
+                    "other-device.audit",
+                    file=file.file,
+                    used=format_value(names),
+                    expected=format_value(device),
+                )
             )

@@ -9,6 +9,7 @@ import tomli_w
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_atomic
 from benchseal.folders import copy_file
+from benchseal.messages import Message
 from benchseal.records import Caveat, Record
 from benchseal.scratch import temporary_folder
 from benchseal.spark.checks import format_value
@@ -61,11 +62,8 @@ def draft_profile(
         if case not in right
     ]
     if seen_on != asked.device:
-        message = (
-            f"The model was loaded on {seen_on}, not {asked.device}, so drills of this route will fail. "
-            "Take the device's name from `llama-server --list-devices`."
-        )
-        warnings.append(Caveat(code="other-device", message=message))
+        message = Message("other-device.draft", used=seen_on, asked=asked.device)
+        warnings.append(Caveat.of(message))
     route = Route(
         device=asked.device,
         offloaded_layers=[int(number) for number in plan["offloaded_layers"]],
@@ -119,10 +117,13 @@ def _with_strictest_match(question: Question, answer: str) -> Question:
 
 
 def _wrong_answer_caveat(case: str, question: Question, answer: str, dropped: bool) -> Caveat:
-    consequence = "it is left out of `checks`" if dropped else "drills will fail"
-    return Caveat(
-        code="wrong-answer",
-        message=f"The model answered {case} with {format_value(answer)} and not "
-        f"{format_value(question.answer)}, so {consequence}. "
-        "Put a question that this model can answer in its place.",
+    consequence = Message("wrong-answer.dropped") if dropped else Message("wrong-answer.kept")
+    return Caveat.of(
+        Message(
+            "wrong-answer",
+            case=case,
+            answer=format_value(answer),
+            expected=format_value(question.answer),
+            consequence=consequence,
+        )
     )

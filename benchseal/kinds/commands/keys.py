@@ -2,4 +2,4 @@
 
 from benchseal.kinds.registry import KindKeys
 
-KEYS = KindKeys(selects=lambda campaign: True)
+KEYS = KindKeys(selects=lambda campaign: True, messages="benchseal.kinds.commands.catalogue:MESSAGES")

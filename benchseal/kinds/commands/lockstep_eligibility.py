@@ -17,6 +17,7 @@ from benchseal.core.planning import PilotBlocks
 from benchseal.core.trials import Trial
 from benchseal.freeze.trace import Trace
 from benchseal.kinds.executor import Executor, Rehearsed, Sharing
+from benchseal.messages import Message
 from benchseal.text import label, size
 
 _STOOD_IN_FOR = ("wall", "cpu")
@@ -50,7 +51,7 @@ def check_cases(context: PhaseContext, executor: Executor, trace: Trace, rehears
     for case, why in unfit.items():
         if why and campaign.measure.lockstep:
             where = f" at {label(cases[case])}" if len(set(unfit.values())) > 1 else ""
-            context.notes.warn("measured-solo", f"Lockstep is off{where}, since {why}.")
+            context.notes.warn(Message("measured-solo", where=where, cause=why))
     masked = {case: why and context.project.masker.output(why) for case, why in unfit.items()}
     return Sharing(frozenset(fit), masked)
 

@@ -9,6 +9,7 @@ from benchseal.config.tables import TIMED_METRICS, Metric
 from benchseal.core.trials import Value, usable
 from benchseal.kinds.commands.benchmark_names import BenchmarkNamer
 from benchseal.kinds.commands.instruction_count import UncountedError, find_counter
+from benchseal.messages import Message
 from benchseal.process import TIMER, Outcome
 from benchseal.readers import Reading, read_samples
 from benchseal.readers.pattern import read_pattern
@@ -65,13 +66,9 @@ class MetricReader:
     def _warn_about(self, reading: Reading, commands: VariantCommands) -> None:
         """Warn of the reader's notes, and of a load generator that gets no seed."""
         for note in reading.notes:
-            self._notes.warn("output-limited", f"{note[0].upper()}{note[1:].rstrip('.')}.")
+            self._notes.warn(Message("output-limited", note=note[0].upper() + note[1:].rstrip(".")))
         if reading.is_load and "seed" not in commands.changing:
-            self._notes.warn(
-                "load-without-seed",
-                "A load generator's command has no {seed}, so every trial sends the same prompts, and may "
-                "measure the server's prefix cache. Pass it --seed {seed}.",
-            )
+            self._notes.warn(Message("load-without-seed"))
 
 
 def _instruction_count(folder: Path, outcome: Outcome) -> float:

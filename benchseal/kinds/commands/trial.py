@@ -29,6 +29,7 @@ from benchseal.kinds.commands.output_checks import (
 from benchseal.kinds.executor import new_trial
 from benchseal.kinds.trial_lifecycle import PreparedTrial, TrialLifecycle
 from benchseal.layouts.install import LayoutInstaller
+from benchseal.messages import Message
 from benchseal.process import Command, Outcome
 from benchseal.schemas import documents
 
@@ -158,11 +159,7 @@ class CommandTrials:
         """Store the hash of the output that the variants must agree on."""
         trial.output_sha256 = digest(path)
         if trial.output_sha256 == NO_OUTPUT and commands.variant == self._context.campaign.baseline_name:
-            self._context.notes.warn(
-                "no-output",
-                "The baseline's output is empty, so comparing the outputs shows little. "
-                "Have the commands print their answer.",
-            )
+            self._context.notes.warn(Message("no-output"))
         if not commands.logs_stdout:
             self._logs.stdout.unlink(missing_ok=True)
 
@@ -185,12 +182,16 @@ class CommandTrials:
         trial.lingered, trial.leftovers = round(outcome.lingered, 6) or None, outcome.leftovers or None
         trial.leftovers_idle = outcome.leftovers_idle or None
         if outcome.ok and outcome.returncode:
-            signalled = ", which is how a shell reports a crash" if outcome.returncode > _SIGNALLED else ""
-            message = (
-                f"{commands.variant} exited with code {outcome.returncode}{signalled}. That was ignored, as "
-                "asked."
+            signalled = Message("failure-ignored.signalled") if outcome.returncode > _SIGNALLED else None
+
+            self._context.notes.warn(
+                Message(
+                    "failure-ignored",
+                    variant=commands.variant,
+                    exit_code=outcome.returncode,
+                    signalled=signalled,
+                )
             )
-            self._context.notes.warn("failure-ignored", message)
         if outcome.ok and outcome.wrote:
             trial.stderr = self._stderr.new_line(commands, self._logs.stderr)
         if not outcome.ok:

@@ -7,7 +7,8 @@ from benchseal.attempt.context import PhaseContext
 from benchseal.kinds.functions.answer_checks import Batch
 from benchseal.kinds.functions.batches import SHORT_SECONDS
 from benchseal.kinds.functions.keys import function_table
-from benchseal.kinds.functions.worker.wire import Message
+from benchseal.kinds.functions.worker import wire
+from benchseal.messages import Message
 from benchseal.store.reader import RunReader
 from benchseal.text import label, some
 
@@ -39,9 +40,7 @@ class CaveatCollector:
                     found.setdefault((self._cases.index(trial.case), trial.variant), trial.wrong_seed)
         if found:
             self._warn(
-                "wrong-in-earlier-pilot",
-                f"{some(sorted({variant for _, variant in found}))} gave a wrong answer in an earlier "
-                "attempt at the pilot. Unless it has been mended since, it is right only some of the time.",
+                Message("wrong-in-earlier-pilot", variants=some(sorted({variant for _, variant in found})))
             )
         seeds: dict[int, list[int]] = defaultdict(list)
         for (case, _), seed in found.items():
@@ -66,7 +65,7 @@ class CaveatCollector:
         votes = self._votes[code].items()
         return some(sorted({variant for (variant, _), each in votes if 2 * sum(each) > len(each)}))
 
-    def report(self, greetings: Mapping[str, Message]) -> None:
+    def report(self, greetings: Mapping[str, wire.Message]) -> None:
         """Give the warnings. Call it once no worker of the phase is left."""
         if self._on_device and not self._campaign.gpu:
             self._record_device()
@@ -74,16 +73,12 @@ class CaveatCollector:
         if self._context.phase != "pilot":
             return
         self._warn_of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
-        for code, message in {
-            "one-core": "works on other threads, and had one core for all of them, as every variant had. "
-            "To compare them on more cores, set cpus.",
-            "short-batches": "could be called only a few times between two readings of the clock, whose own "
-            "cost is then part of its figure. Give it more work, or arguments that are quicker to make.",
-            "near-device-floor": "takes less than ten times what launching and awaiting nothing takes. That "
-            "cost is in every figure, and brings the speedup nearer to 1. Time such kernels in a harness.",
-        }.items():
-            if who := self._mostly(code):
-                self._warn(code, f"{who} {message}")
+        if variants := self._mostly("one-core"):
+            self._warn(Message("one-core", variants=variants))
+        if variants := self._mostly("short-batches"):
+            self._warn(Message("short-batches", variants=variants))
+        if variants := self._mostly("near-device-floor"):
+            self._warn(Message("near-device-floor", variants=variants))
 
     def _record_device(self) -> None:
         """Record the GPUs of a campaign that used one without `gpu = true`, and warn."""
@@ -92,33 +87,21 @@ class CaveatCollector:
         context = self._context
         env = context.project.environment(None, context.scope)
         context.notes.devices["after"] = record_devices(context.folder, "after", env=env)
-        self._warn(
-            "gpu-unwatched",
-            "The functions ran on a GPU, which was recorded only after each phase. To have its clocks and "
-            "its other users watched throughout, set gpu = true.",
-        )
+        self._warn(Message("gpu-unwatched"))
 
     def _warn_of_answers(self) -> None:
         """Warn if answers were not compared, or if different seeds gave the same arguments."""
         if not self._likenesses or len(self._campaign.variants) < 2:
             return
         if not function_table(self._campaign).check_answers:
-            self._warn(
-                "answers-unchecked",
-                "The answers were not compared, so a variant that skips the work would win. To compare "
-                "them, leave out functions.check_answers.",
-            )
+            self._warn(Message("answers-unchecked"))
         repeating = [
             label(self._cases[case])
             for case, each in self._likenesses.items()
             if len(each) - len(set(each)) >= _REPEATS
         ]
         if repeating:
-            self._warn(
-                "same-arguments",
-                f"Different seeds gave the same arguments{f' at {some(repeating)}' * any(repeating)}, so a "
-                "variant that remembers its answers would win. Draw them from the seed.",
-            )
+            self._warn(Message("same-arguments", where=f" at {some(repeating)}" if any(repeating) else None))
 
     def _warn_of_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
         """Warn of tests that differ between variants.
@@ -127,11 +110,7 @@ class CaveatCollector:
         """
         names = [str(case["test"]) for case in self._cases] if tests else []
         if changed := [name for name in names if len({each.get(name) for each in tests.values()}) > 1]:
-            self._warn(
-                "test-changed",
-                f"The test {some(changed)} itself differs between the variants, so they may do different "
-                "work. To run your own copy of the tests on each, give their path as {here}/….",
-            )
+            self._warn(Message("test-changed", tests=some(changed)))
         everything = {name for each in tests.values() for name in each}
         if lone := sorted(name for name in everything if not all(name in each for each in tests.values())):
-            self._warn("test-unpaired", f"Not every variant has the test {some(lone)}, so it was left out.")
+            self._warn(Message("test-unpaired", tests=some(lone)))

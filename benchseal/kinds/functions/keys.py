@@ -51,4 +51,9 @@ def _times_python(campaign: "Campaign") -> bool:
     return bool(table and table.pytest is not None) or any(code.function or code.statement for code in codes)
 
 
-KEYS = KindKeys(tables={"functions": Functions, "answers": Answers}, variant=CodeKeys, selects=_times_python)
+KEYS = KindKeys(
+    tables={"functions": Functions, "answers": Answers},
+    variant=CodeKeys,
+    selects=_times_python,
+    messages="benchseal.kinds.functions.catalogue:MESSAGES",
+)

@@ -22,6 +22,7 @@ from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, 
 from benchseal.kinds.load.validation import api_key
 from benchseal.kinds.load.workload import make_prompts
 from benchseal.kinds.trial_lifecycle import TrialLifecycle, Work
+from benchseal.messages import Message
 from benchseal.process import Outcome
 from benchseal.schemas.requests import REQUESTS, append_batch
 from benchseal.text import duration
@@ -194,8 +195,4 @@ class LoadExecutor(Executor):
         for name in (name for name, variant in self._campaign.variants.items() if not variant.service):
             server = self._server(name, {})
             if (first := seen.setdefault((server.url.rstrip("/"), server.model), name)) != name:
-                self._context.notes.warn(
-                    "shared-server",
-                    f"{first} and {name} are one model on one server, so the second in a block may "
-                    "find its prompts cached. Give each a server of its own, or turn that cache off.",
-                )
+                self._context.notes.warn(Message("shared-server", first=first, second=name))

@@ -53,4 +53,5 @@ KEYS = KindKeys(
     tables={"load": Load, "answers": Answers},
     variant=ServerKeys,
     selects=lambda campaign: campaign.table(Load) is not None,
+    messages="benchseal.kinds.load.catalogue:MESSAGES",
 )

@@ -22,7 +22,7 @@ from benchseal.kinds.load.settings import (
     workload_of,
 )
 from benchseal.masking import Masker
-from benchseal.records import Caveat
+from benchseal.messages import Message
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
@@ -93,11 +93,11 @@ class LoadKind(Kind):
 
         return LoadExecutor(context)
 
-    def result_warnings(self, run: RunReader) -> Iterable[Caveat]:
+    def result_warnings(self, run: RunReader) -> Iterable[Message]:
         """List the warnings that follow from the requests and their tokens."""
-        from benchseal.kinds.load.messages import load_caveats
+        from benchseal.kinds.load.messages import load_warnings
 
-        return load_caveats(run)
+        return load_warnings(run)
 
     def outputs_differ(self, campaign: Campaign, why: Reason) -> str:
         """Say on what share of the requests the replies agreed."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from benchseal.core.judgement import Reason
 from benchseal.core.study import case_id
 from benchseal.kinds.load.settings import workload_of
+from benchseal.messages import Message
 from benchseal.output.messages.load import percent
-from benchseal.records import Caveat
 from benchseal.schemas.result import LoadRow
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label
@@ -34,41 +34,35 @@ def describe_unusable(reason: Reason) -> str:
     return _UNUSABLE[reason.code].format(**reason._asdict() | {"figure": duration(reason.figure or 0)})
 
 
-def load_caveats(contents: RunReader) -> Iterator[Caveat]:
+def load_warnings(contents: RunReader) -> Iterator[Message]:
     """Warn of servers that are not frozen, thin tails, unequal cache hits, and a model that changed."""
     campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
-        yield Caveat(
-            code="server-not-frozen",
-            message=f"benchseal did not start the server of {', '.join(running)}. Its program, model and "
-            "flags are not frozen, others may have used it, and the interval does not cover how one start "
-            "differs from the next. Put its version and flags in `description`.",
-        )
+        yield Message("server-not-frozen", variants=", ".join(running))
     tails = [name for name in campaign.scales() if name.endswith("_p99")]
     fewest = min(workload_of(campaign, case).requests for case in campaign.case_list()) if tails else 0
     if tails and fewest < _STEADY_P99:
-        yield Caveat(
-            code="thin-tail",
-            message=f"A trial has {fewest} requests, so only {fewest // 100} of them lie beyond "
-            f"{' and '.join(tails)}. Each variant's own figure is rough, and tends to be low. Raise "
-            f"load.requests to {_STEADY_P99:,} before quoting it.",
+        yield Message(
+            "thin-tail",
+            requests=fewest,
+            beyond=fewest // 100,
+            metrics=" and ".join(tails),
+            enough=_STEADY_P99,
         )
     baselines = {case_id(each.case): each for each in rows if each.variant == campaign.baseline_name}
     for row in rows:
         ours = baselines.get(case_id(row.case), row)
         if abs((row.cached_share or 0) - (ours.cached_share or 0)) > _CACHE_GAP:
-            yield Caveat(
-                code="cache-hits-differ",
-                message=f"Of the prompts' tokens{_at(label(row.case))}, {row.variant} took "
-                f"{cached_words(row.cached_share)} from its cache, and {ours.variant} "
-                f"{cached_words(ours.cached_share)}. Unless caching is what you compare, set it alike.",
+            yield Message(
+                "cache-hits-differ",
+                where=_at(label(row.case)),
+                variant=row.variant,
+                share=cached_words(row.cached_share),
+                baseline=ours.variant,
+                baseline_share=cached_words(ours.cached_share),
             )
     for row in (each for each in rows if len(each.models) > 1):
-        yield Caveat(
-            code="model-changed",
-            message=f"The server of {row.variant} answered as {' and as '.join(row.models[:2])}, so its "
-            "figures may mix two models. See that nothing redeploys it during a run.",
-        )
+        yield Message("model-changed", variant=row.variant, models=" and as ".join(row.models[:2]))
 
 
 def _at(case: str) -> str:

@@ -5,6 +5,7 @@ from typing import Self
 
 from benchseal.config.campaign import Campaign
 from benchseal.core.planning import CEILING
+from benchseal.messages import Message
 from benchseal.schemas.documents import RunInfo
 
 
@@ -13,36 +14,35 @@ class Advice:
     """Words a next step for the way in which a run was started."""
 
     campaign: Campaign
-    typed: bool  # the run came from `compare`, so there is no file to edit
+    has_file: bool  # a run of `compare` has no campaign file to edit
     repeats: bool = False  # it is a reproduction, so its plan is not the user's to change
 
     @classmethod
     def of(cls, campaign: Campaign, info: RunInfo) -> Self:
-        return cls(campaign, info.campaign_file is None, bool(info.reproduces))
+        return cls(campaign, info.campaign_file is not None, bool(info.reproduces))
 
-    def name(self, flag: str, key: str) -> str:
-        """Return the flag for a one-line run, and the key for a campaign file."""
-        return flag if self.typed else key
-
-    @property
-    def budget_key(self) -> str:
-        return self.name("--budget", "budget.measurement (or budget.total)")
+    def words(self, message: Message) -> str:
+        """Word a message with keys if the run has a campaign file, and otherwise with flags."""
+        return str(message.for_run(in_file=self.has_file))
 
     def more_blocks(self, blocks: int) -> str:
         """Say how to get that many blocks in each replicate, by lifting whatever stopped this run short."""
+        return self.words(self._more_blocks(blocks))
+
+    def _more_blocks(self, blocks: int) -> Message:
         measure = self.campaign.measure
         if self.repeats:
-            return "the plan is the original's, so try a quieter machine"
+            return Message("more-blocks.reproduction")
         if not self.campaign.variants:
-            return "raise measure.blocks" if measure.blocks else "have the harness run more"
+            return Message("more-blocks.harness-count") if measure.blocks else Message("more-blocks.harness")
         if measure.blocks and measure.blocks >= blocks:
-            return f"raise {self.budget_key}"
+            return Message("more-blocks.budget")
         if measure.blocks:
-            return self.name(f"use -r {2 * blocks}, or leave -r out", "raise measure.blocks, or leave it out")
+            return Message("more-blocks.raise-count", runs=2 * blocks)
         if measure.max_blocks and blocks > measure.max_blocks:
-            return f"raise {self.name('--max-runs', 'measure.max_blocks')}"
+            return Message("more-blocks.maximum")
         if blocks > CEILING:
-            return self.name(f"use -r {2 * blocks}", f"set measure.blocks = {blocks}")
+            return Message("more-blocks.set-count", runs=2 * blocks, blocks=blocks)
         if measure.soft_limit:
-            return self.name("allow more time with --budget", "raise measure.soft_limit")
-        return f"raise {self.budget_key}"
+            return Message("more-blocks.soft-limit")
+        return Message("more-blocks.budget")

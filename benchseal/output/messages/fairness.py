@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchseal.core.fairness import Finding
+from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.wording import Tone
 from benchseal.schemas.result import FairnessRow, Result
@@ -37,7 +38,7 @@ def sentence(finding: Finding, advice: Advice, *, accepted: bool = False) -> str
     check = finding.check
     template = _TEMPLATES[check].get(finding.reason_code, finding.reason_code)
     template = template.partition("\n")[0] if accepted else template.replace("\n", " ")
-    accept = advice.name(f"pass --accept {check}", f'set accept = ["{check}"]')
+    accept = advice.words(Message("accept", check=check))
     names = {"variant": finding.variant, "baseline": advice.campaign.baseline_name, "accept": accept}
     return template.format_map(names | finding.details)
 

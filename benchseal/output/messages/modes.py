@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from benchseal.core.lockstep_eligibility import looks_eligible
 from benchseal.core.observations import DetailedObservations
 from benchseal.core.study import case_id
+from benchseal.messages import Message
 from benchseal.output.messages import wording
-from benchseal.output.messages.advice import Advice
-from benchseal.records import Caveat
 from benchseal.schemas.result import Comparison, LayoutFigures, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, number
 
 _MOST_LINES = 6
+_GONE_SOLO = "lockstep gave another ratio than the commands alone"
 
 
 def _unfit(contents: RunReader) -> dict[object, str | None]:
@@ -32,9 +32,7 @@ def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list
             isinstance(seen, DetailedObservations) and case_id(case) in seen.gone_solo
             for seen in contents.observations.values()
         )
-        return unfit.get(case_id(case)) or (
-            "lockstep gave another ratio than the commands alone" if left else None
-        )
+        return unfit.get(case_id(case)) or (_GONE_SOLO if left else None)
 
     return [
         row.model_copy(update={"mode_reason": reason(row)}) if row.mode == "solo" else row
@@ -42,9 +40,7 @@ def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list
     ]
 
 
-def lockstep_caveats(
-    contents: RunReader, comparisons: Sequence[Comparison], advice: Advice
-) -> Iterator[Caveat]:
+def lockstep_warnings(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
     """Suggest lockstep where noise left a solo comparison open, and the commands look fit for it."""
     campaign, unfit = contents.campaign, _unfit(contents)
     if contents.info.schema_version == 1 or not campaign.kind.supports_lockstep or campaign.wants_lockstep:
@@ -55,12 +51,7 @@ def lockstep_caveats(
             each for take in contents.replicate_attempts for each in take.trials if case_id(each.case) == case
         ]
         if unfit.get(case, "unknown") is None and looks_eligible(trials):
-            yield Caveat(
-                code="lockstep-would-help",
-                message="These commands seem to compute on one core, so "
-                f"{advice.name('--lockstep', 'measure.lockstep = true')} would cancel most of the noise. "
-                "It runs them at once, so they must not share a file that they write.",
-            )
+            yield Message("lockstep-would-help")
             return
 
 
@@ -84,8 +75,9 @@ def mode_notes(result: Result) -> list[str]:
             f"Measured in lockstep{some}: speedups compare CPU times on one core.{_solo_blocks(together)}"
         )
     reasons: dict[str, Comparison] = {}
+    is_warned = any(each.code == "measured-solo" for each in result.warnings)  # of the pilot's reasons
     for each in rows:
-        if each.mode_reason and not any(each.mode_reason in caveat.message for caveat in result.warnings):
+        if each.mode_reason and (each.mode_reason == _GONE_SOLO or not is_warned):
             reasons.setdefault(each.mode_reason, each)
     everywhere = len(reasons) == 1 and not together
     solo = [
@@ -101,8 +93,9 @@ def mode_notes(result: Result) -> list[str]:
         if (figures := each.layouts)
     ]
     for lines in (solo, layouts):
-        more = len(lines) - _MOST_LINES
-        notes += [*lines[:_MOST_LINES], *[f"{more:,} more such lines are in result.json."] * (more > 0)]
+        notes += lines[:_MOST_LINES]
+        if (more := len(lines) - _MOST_LINES) > 0:
+            notes.append(f"{more:,} more such lines are in result.json.")
     return notes
 
 

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from benchseal.core.judgement import Reason
+from benchseal.messages import Message, join
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.modes import as_built
-from benchseal.records import Caveat
 from benchseal.schemas.result import Comparison, Overall
 from benchseal.text import count, number
 
@@ -91,7 +91,7 @@ def _more_layouts(row: Comparison, advice: Advice) -> str | None:
     if not (row.layouts and row.layouts.needs_more):
         return None
     more = 3 * max(row.layouts.count, advice.campaign.layout_count)
-    return advice.name(f"use --layouts {more}", f"set measure.layouts = {more}")
+    return advice.words(Message("layouts.more", layouts=more))
 
 
 def _outputs_differ(reason: Reason, advice: Advice) -> str:
@@ -118,14 +118,14 @@ def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
                 "a trial's figure depends on which variant ran before it, and on their own they would "
                 "show about "
                 f"{wording.ratio(reason.figure or 1)}×; reset what they share with "
-                f"{advice.name('--prepare', 'a prepare hook')}"
+                f"{advice.words(Message('prepare'))}"
             )
         case "lockstep-disagrees", _:
             return (
                 f"one after the other the commands show about {wording.ratio(reason.figure or 1)}×, which is "
                 "not what they "
                 "show in lockstep; measure them with "
-                f"{advice.name('--no-lockstep', 'measure.lockstep = false')}"
+                f"{advice.words(Message('lockstep.off'))}"
             )
         case "mixed-modes", _:
             return (
@@ -135,11 +135,7 @@ def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
             )
         case "mean-disagrees", _:
             means = "{} ({})".format(*wording.factor(row.mean_ratio, row.mean_low, row.mean_high))
-            meant = (
-                ""
-                if advice.typed
-                else '; if only the typical trial matters, give the claim statistic = "median"'
-            )
+            meant = advice.words(Message("statistic.median"))
             return f"{who} has stalls that undo its median: the ratio of means is {means}{meant}"
         case "unequal-work", "background":
             return (
@@ -150,7 +146,7 @@ def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
             return (
                 f"the check of {who} passed on a file that {other} had written, and {who} had not; "
                 f"have both write into {{out}}, or remove the file with "
-                f"{advice.name('--prepare', 'a prepare hook')}"
+                f"{advice.words(Message('prepare'))}"
             )
         case "unequal-work", kind:
             return (
@@ -217,95 +213,72 @@ def of_claim(
 
 def of_warnings(
     warnings: Sequence[Reason], comparisons: Sequence[Comparison], advice: Advice
-) -> Iterator[Caveat]:
-    """Word the warnings. One kind of warning about many comparisons becomes one sentence."""
+) -> Iterator[Message]:
+    """Yield a message for each warning. One kind of warning about many comparisons becomes one message."""
     kinds: dict[str, list[tuple[Reason, Comparison]]] = {}
     for reason in warnings:
         if reason.about is None:
-            yield Caveat(code=reason.code, message=_of_run(reason, advice))
+            yield _of_run(reason, advice)
         else:
             kinds.setdefault(reason.code, []).append((reason, comparisons[reason.about]))
     several = len({each.metric for each in comparisons}) > 1
-    for code, ((reason, row), *rest) in kinds.items():
-        others = f" {wording.likewise([each for _, each in rest], several)}" if rest else ""
-        yield Caveat(
-            code=code, message=f"{wording.subject(row, several)}: {_of_row(reason, row, advice)}{others}"
-        )
+    for (reason, row), *rest in kinds.values():
+        message = _of_row(reason, row, wording.subject(row, several))
+        yield join(message, " ", wording.likewise([each for _, each in rest], several)) if rest else message
 
 
-def _of_run(reason: Reason, advice: Advice) -> str:
+def _of_run(reason: Reason, advice: Advice) -> Message:
     if reason.code in ("cut-short", "imprecise"):
-        return f"{advice.campaign.baseline_name}: {_of_shortfall(reason, advice)}"
+        return _of_shortfall(reason, advice.campaign.baseline_name)
     if reason.code == "answers-differ":
-        return f"{_outputs_differ(reason, advice)}."
+        return Message("answers-differ", reason=_outputs_differ(reason, advice))
     if reason.code == "few-blocks":
         more = (
-            advice.name("use -r 60", "set measure.blocks = 30")
+            Message("more-blocks.set-count", runs=60, blocks=30)
             if advice.campaign.variants
-            else "run more blocks"
+            else Message("more-blocks.run-more")
         )
-        return (
-            f"With only {reason.found} trials of a variant, a stall that hits up to {reason.figure:.0%} of "
-            "trials could "
-            f"have been missed. If rare stalls matter, {more}."
-        )
-    return (
-        f"{reason.who} failed in the measurements ({failure_words(reason.failures)}). It cannot win, and its "
-        "figures leave those trials out. samples.jsonl has each error."
-    )
+        return Message("few-blocks", trials=reason.found, share=reason.figure, advice=more)
+    if reason.code == "trials-failed":
+        return Message("trials-failed", variant=reason.who, failures=failure_words(reason.failures))
+    raise LookupError(reason.code)
 
 
-def _of_row(reason: Reason, row: Comparison, advice: Advice) -> str:
+def _of_row(reason: Reason, row: Comparison, subject: str) -> Message:
     match reason.code:
         case "replicates-disagree":
-            return (
-                f"the replicates' intervals do not overlap ({row.replicates['a'].speedup:.3f}× and "
-                f"{row.replicates['b'].speedup:.3f}×). Conditions changed between them, and another run may "
-                "differ as much. Look at the samples in run order."
+            return Message(
+                "replicates-disagree",
+                a=row.replicates["a"].speedup,
+                b=row.replicates["b"].speedup,
+                subject=subject,
             )
         case "means-disagree":
-            return (
-                f"the ratio of means is {row.mean_ratio:.2f}×, against {row.speedup:.2f}× for a typical "
-                "block. "
-                "Rare stalls hide from medians. If total time matters to you, look at the distributions."
-            )
+            return Message("means-disagree", mean_ratio=row.mean_ratio, speedup=row.speedup, subject=subject)
         case "tied-values":
-            return (
-                "the values are mostly tied, so the interval is widened by "
-                f"{math.expm1(reason.figure or 0):.1%} "
-                "for their rounding. Print more digits, or set exact = true if they are exact counts."
-            )
+            return Message("tied-values", widening=math.expm1(reason.figure or 0), subject=subject)
         case "carry-over-removed":
-            return (
-                "a trial's figure depended on which variant ran before it, so the measurement began "
-                "again with "
-                "a warm-up before every trial. The figures are those of each variant run on its own."
-            )
+            return Message("carry-over-removed", subject=subject)
         case "lockstep-abandoned":
-            return (
-                "in lockstep the ratio depended on the length of the turns, or differed from the solo "
-                "blocks', "
-                "as when the commands crowd each other out of a cache. So a replicate began again solo."
-            )
+            return Message("lockstep-abandoned", subject=subject)
         case "matter-of-layout" if row.layouts:
-            return (
-                f"as built it is {as_built(row.layouts)}, but {wording.speedup(row)} across layouts. That "
-                "difference is a matter of layout: of where the linker happened to put the code, which "
-                "almost any change moves."
+            return Message(
+                "matter-of-layout",
+                as_built=as_built(row.layouts),
+                speedup=wording.speedup(row),
+                subject=subject,
             )
         case "cut-short" | "imprecise":
-            return _of_shortfall(reason, advice)
-    return f"{row.reason}."
+            return _of_shortfall(reason, subject)
+        case "benchmark-added":
+            return Message("benchmark-added", subject=subject, reason=row.reason)
+        case "variant-missing":
+            return Message("variant-missing", subject=subject, reason=row.reason)
+    raise LookupError(reason.code)
 
 
-def _of_shortfall(reason: Reason, advice: Advice) -> str:
+def _of_shortfall(reason: Reason, subject: str) -> Message:
     if reason.code == "cut-short":
-        return (
-            f"time ran out after {reason.found:,} of {reason.needed:,} blocks, so the interval is wider "
-            f"than it would have been. Raise {advice.budget_key}."
-        )
-    asked = advice.name("--precision", "measure.precision")
-    return (
-        f"the interval is ±{number(100 * (reason.figure or 0), 2)}%, which is wider than {asked} asks for. "
-        f"Raise {advice.budget_key}, or quieten the machine."
-    )
+        return Message("cut-short.blocks", taken=reason.found, planned=reason.needed, subject=subject)
+
+    return Message("imprecise", half_width=reason.figure or 0, subject=subject)

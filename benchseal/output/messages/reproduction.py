@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.core.reproduction_inputs import InputComparison
+from benchseal.messages import Message
 from benchseal.output.messages import wording
 from benchseal.records import Caveat
 from benchseal.schemas.result import Recurrence, Reproduces, Result, Side, better_word
 from benchseal.schemas.stored_run import StoredRun
-from benchseal.text import count, label
+from benchseal.text import count, label, some
 
-_MOST_NAMED = 3
 _NOT_OF_SPEED = {"faster": "better", "slower": "worse"}
 _REASONS = {
     "recurred": "{all} here",
@@ -21,11 +21,6 @@ _REASONS = {
     "evidence": "the evidence found errors here that it had not",
     "inputs-differ": "this run did not use the same {inputs}",
 }
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more
 
 
 def rows(result: Result) -> list[tuple[str, str, str, str]]:
@@ -92,7 +87,7 @@ def sentence(result: Result) -> str:
         if len(counted) == 1
         else f"its {count(len(counted), noun)} came out the same",
         first=f"for {first[0]} it has '{first[1]}', and this run '{first[2]}'",
-        inputs=_some([each.name for each in found.inputs]),
+        inputs=some([each.name for each in found.inputs]),
     )
     verb = "left undecided" if found.outcome == "undecided" else found.outcome
     return f"run {found.run_id} is {verb}: {reason}"
@@ -102,31 +97,13 @@ def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) 
     """Warn of inputs, programs and files that are not known to be the original's."""
     rebuilt = files.rebuilt()
     if not files.all_known:
-        yield Caveat(
-            code="inputs-unknown",
-            message="The original does not name all the files that its commands used, so any other, such as "
-            "an imported module, is not known to be the same here. Give --repo the commit that it ran at.",
-        )
+        yield Caveat.of(Message("inputs-unknown"))
     if found.inputs:
-        yield Caveat(
-            code="other-inputs",
-            message=f"The runs did not use the same {_some([each.name for each in found.inputs])}, so they "
-            "did not measure the same thing. A script may name a path of its author's: reproduce at that "
-            "path, with --folder. Python may have found an installed copy first: set PYTHONPATH. Or --repo "
-            "has more files than the project then had.",
-        )
+        yield Caveat.of(Message("other-inputs", files=some([each.name for each in found.inputs])))
     if others := [each.name for each in (*found.programs, *found.packages) if each.name not in rebuilt]:
-        yield Caveat(
-            code="other-programs",
-            message=f"Not the same as in the original: {_some(others)}. Another machine has other builds and "
-            "versions, but if the claim is about one of these, check that you measured the right one.",
-        )
+        yield Caveat.of(Message("other-programs", names=some(others)))
     if left_out:
-        yield Caveat(
-            code="left-out",
-            message=f"The checkouts lack {_some(left_out)}, which the bundle does not hold. A build may have "
-            "quietly done without. Give a clone of the project with --repo.",
-        )
+        yield Caveat.of(Message("left-out", files=some(left_out)))
 
 
 def schema_caveats(run: StoredRun) -> Iterator[Caveat]:
@@ -134,15 +111,6 @@ def schema_caveats(run: StoredRun) -> Iterator[Caveat]:
     theirs, ours = run.original.stored_study.rules, run.stored_study.rules
     schema = run.original.info.schema_version
     if theirs != ours:
-        yield Caveat(
-            code="current-rules",
-            message=f"The original has schema {schema} and was judged by rules {theirs}. This run was "
-            f"measured under the current rules, {ours}. Their intervals and guards differ, so a close "
-            "verdict may too.",
-        )
+        yield Caveat.of(Message("current-rules.differ", schema=schema, theirs=theirs, ours=ours))
     elif schema < run.info.schema_version:
-        yield Caveat(
-            code="current-rules",
-            message=f"The original has schema {schema}. This run was measured under the current rules, whose "
-            "statistics are the original's.",
-        )
+        yield Caveat.of(Message("current-rules.same", schema=schema))

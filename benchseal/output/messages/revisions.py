@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from benchseal.output.messages.advice import Advice
-from benchseal.records import Caveat
+from benchseal.messages import Message
 from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.schemas.result import Comparison
 from benchseal.store.reader import RunReader
@@ -13,14 +12,14 @@ _LAYOUT_RATIO = (
 )
 
 
-def revision_caveats(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+def revision_warnings(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
     """Warn if two revisions are the same, or if code layout could explain a difference."""
     if contents.completed("pilot"):
         yield from _same_revision(contents)
         yield from _code_layout(contents, comparisons)
 
 
-def _same_revision(contents: RunReader) -> Iterator[Caveat]:
+def _same_revision(contents: RunReader) -> Iterator[Message]:
     revisions, campaign = contents.info.revisions, contents.campaign
     if (baseline := campaign.baseline_name) not in revisions:
         return
@@ -30,11 +29,7 @@ def _same_revision(contents: RunReader) -> Iterator[Caveat]:
             name
         ].model_copy(update={"rev": campaign.variants[baseline].rev})
         if alike and each.rev != first.rev and each.describe() == first.describe():
-            yield Caveat(
-                code="same-revision",
-                message=f"{name} and {baseline} are both {first.describe(12)}, so any difference is noise. "
-                "Only WORKTREE has uncommitted changes, and not in files that git ignores.",
-            )
+            yield Message("same-revision", variant=name, baseline=baseline, revision=first.describe(12))
 
 
 def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
@@ -44,7 +39,7 @@ def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
     return {known.get(name, name) for name in names}
 
 
-def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Caveat]:
+def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
     campaign, manifest = contents.campaign, Manifest.read(contents.data)
     native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
     scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))
@@ -65,20 +60,13 @@ def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iter
 
     if not (close := [each.variant for each in comparisons if may_be_layout(each)]):
         return
-    names = Advice.of(campaign, contents.info)
-    wish = names.name("pass --layouts 48", "set measure.layouts = 48, which is --layouts in compare")
+
     if campaign.has_services or not campaign.kind.supports_layouts:
-        advice = "--layouts cannot vary it here, so check the result with another compiler or linker."
+        advice = Message("code-layout.unsupported")
     elif campaign.layout_count:
-        advice = "--layouts could not vary it here, so check the result by counting instructions."
+        advice = Message("code-layout.failed")
     elif any(campaign.setting(name, "build") for name in campaign.variants):
-        advice = f"To vary it, {wish}."
+        advice = Message("code-layout.built")
     else:
-        advice = f"To vary it, have {names.name('--build', '`build`')} link them, and {wish}."
-    yield Caveat(
-        code="code-layout",
-        message=f"The binaries of {baseline} and {', '.join(dict.fromkeys(close))} differ, and the interval "
-        "leaves out code layout: where the linker puts the same instructions can change their time by a "
-        "tenth, and a small loop's by half. So the result is true of these binaries, and may not be of "
-        f"their sources. {advice}",
-    )
+        advice = Message("code-layout.unbuilt")
+    yield Message("code-layout", baseline=baseline, variants=", ".join(dict.fromkeys(close)), advice=advice)

@@ -14,6 +14,7 @@ from benchseal.core.seeds import nth_seed
 from benchseal.errors import OperationError
 from benchseal.freeze.trace import Purpose
 from benchseal.masking import WITHHELD, Masker
+from benchseal.messages import Message
 from benchseal.process import Command, Outcome
 from benchseal.process.supervisor import find_program
 from benchseal.sanitizers import EvidenceReading, detect
@@ -41,11 +42,7 @@ def gather_evidence(context: PhaseContext) -> None:
                 result = _collect(context, item, scope.plus({**item.row, "seed": seed}))
             context.notes.evidence.append(result)
             if any(name.endswith(WITHHELD) for name in result.files):
-                context.notes.warn(
-                    "profile-withheld",
-                    f"A profile of {item.name} may hold a secret, so it is not in the run. "
-                    f"The *{WITHHELD} among its files says why, and where it is.",
-                )
+                context.notes.warn(Message("profile-withheld", name=item.name, suffix=WITHHELD))
             context.save_status()
             if result.status in _PASSING:
                 continue
@@ -56,13 +53,8 @@ def gather_evidence(context: PhaseContext) -> None:
                         context.runner.logs(item.name, is_evidence=True)[1],
                     )
                 )
-            consequence = (
-                "It blocks every claim" if result.status == "findings" else "The run goes on without it"
-            )
-            context.notes.warn(
-                f"evidence-{result.status}",
-                f"Optional evidence {item.name} {result.detail}. {consequence}; see its files.",
-            )
+
+            context.notes.warn(Message(f"evidence-{result.status}", name=item.name, detail=result.detail))
 
 
 def commands_of(project: Project, item: EvidenceItem, scope: Scope, out: Path) -> list[Command]:

@@ -3,7 +3,7 @@
 from benchseal.attempt.context import PhaseContext
 from benchseal.core.planning import ProposedPlan, TimeBudget
 from benchseal.errors import BudgetError
-from benchseal.output.messages.advice import Advice
+from benchseal.messages import Message
 from benchseal.text import duration
 
 _WORTH_SAYING = 10.0  # seconds of measuring
@@ -32,23 +32,12 @@ def announce_estimate(context: PhaseContext, planned: ProposedPlan) -> None:
 
 def announce_plan(context: PhaseContext, planned: ProposedPlan) -> None:
     """Tell the user the plan, and warn of a tight budget. Raises if even the fewest blocks cannot fit."""
-    advice, expected, (in_limit, in_total) = (
-        Advice.of(context.campaign, context.info),
-        planned.least_seconds,
-        time_budget(context),
-    )
-    cost = f"{planned.fewest} blocks take about {duration(expected)} a replicate"
+    expected, (in_limit, in_total) = planned.least_seconds, time_budget(context)
+    cost = Message("cost-of-blocks", blocks=planned.fewest, seconds=expected)
     if expected > in_limit * 1.2:
-        raise BudgetError(
-            f"The budget cannot settle this: {cost}, and a measurement has {duration(in_limit)}. "
-            f"Raise {advice.budget_key}, or measure fewer cases or blocks."
-        )
+        raise BudgetError(Message("budget-too-small", cost=cost, limit=in_limit))
     if expected > min(in_limit, in_total) * 0.9:
-        context.notes.warn(
-            "tight-budget",
-            f"{cost}, and the budget leaves {duration(max(0, min(in_limit, in_total)))} for each. "
-            f"A later phase may be cut short or refused. Raise {advice.budget_key}.",
-        )
+        context.notes.warn(Message("tight-budget", cost=cost, left=max(0, min(in_limit, in_total))))
     seconds = _range(duration(expected), duration(planned.most_seconds))
     context.observer.note(
         f"Planned {_range(f'{planned.fewest:,}', f'{planned.most:,}')} blocks a replicate, about "

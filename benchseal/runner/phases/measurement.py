@@ -11,6 +11,7 @@ from benchseal.core.study import config_of
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.kinds.executor import Config, Executor
+from benchseal.messages import Message
 from benchseal.store.reader import RunReader
 
 # A command that the limit cuts off is measured against its own longest run. Past the first of these
@@ -65,9 +66,7 @@ def _take_blocks(
         if not (scheduler.ends_in_time and taken and error.ran_for < _HUNG * error.usual + 1):
             raise
         if error.ran_for > _SUSPECT * error.usual:
-            context.notes.warn(
-                "cut-off", f"A stall or a hang may have been cut off, and is in no estimate: {error}"
-            )
+            context.notes.warn(Message("cut-off", error=error.text))
         looks.append(round(clock.elapsed(), 6))
 
 

@@ -25,6 +25,7 @@ from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.tracer import Tracer
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
+from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.reproduce.original_plan import OriginalPlan
 from benchseal.revisions.isolation import IsolationCheck
@@ -33,7 +34,7 @@ from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
 from benchseal.store.reader import RunReader
-from benchseal.text import count, label
+from benchseal.text import label
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left
@@ -160,22 +161,24 @@ class _Pilot:
             if tuner.errors:
                 dropped = "; ".join(label(tuner.configs[each]) for each in list(tuner.errors)[:5])
                 failures.append(
-                    f"{len(tuner.errors)} of {len(tuner.configs)} configurations of {name} failed or "
-                    f"timed out in the pilot, and were dropped ({dropped})."
+                    Message(
+                        "configurations-failed.first",
+                        failed=len(tuner.errors),
+                        tried=len(tuner.configs),
+                        name=name,
+                        dropped=dropped,
+                    )
                 )
         if failures:
-            others = f" So were some in {count(len(failures) - 1, 'other choice')}." if failures[1:] else ""
+            others = (
+                Message("configurations-failed.others", choices=len(failures) - 1) if failures[1:] else None
+            )
             self.context.notes.warn(
-                "configurations-failed", f"{failures[0]}{others} {documents.PILOT} has each error."
+                Message("configurations-failed", first=failures[0], others=others, file=documents.PILOT)
             )
         if untried := sum(tuner.untried for tuner in self.tuned):
             names = ", ".join(dict.fromkeys(tuner.variant for tuner in self.tuned if tuner.untried))
-            self.context.notes.warn(
-                "tuning-cut-short",
-                f"The pilot had no time for {count(untried, 'configuration')} of {names}, so the best may "
-                "have "
-                "been missed. Raise budget.pilot, or list fewer values.",
-            )
+            self.context.notes.warn(Message("tuning-cut-short", untried=untried, variants=names))
 
     def run(self, tracer: Tracer) -> PilotFindings:
         """Tune, rehearse, make the layouts, try lockstep, and plan the replicates."""
@@ -214,8 +217,8 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
     """Run the pilot with its commands traced, and write its selection and its report."""
     recorder.record_declared()
     tracer = Tracer(context.project, _own_folders(context))
-    for caveat in lint_warnings(context.project):
-        context.notes.warn(caveat.code, caveat.message)
+    for warning in lint_warnings(context.project):
+        context.notes.warn(warning)
     try:
         with context.traced_by(tracer) as traced:
             findings = _find_out(traced, tracer)
@@ -236,8 +239,8 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
     if context.project.checkouts:
         isolation = IsolationCheck(context.project, findings.trace)
         isolation.require_own_code()
-        for code, message in isolation.warnings():
-            context.notes.warn(code, message)
+        for warning in isolation.warnings():
+            context.notes.warn(warning)
     study = study_of(context.campaign, None)
     stop_if_unfair(study, context.notes.fairness, Advice.of(context.campaign, context.info))
 

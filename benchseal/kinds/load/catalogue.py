@@ -1,0 +1,16 @@
+"""The entries of the message catalogue for loads on a server."""
+
+MESSAGES = {
+    "shared-server": "{first} and {second} are one model on one server, so the second in a block may find "
+    "its prompts cached. Give each a server of its own, or turn that cache off.",
+    "server-not-frozen": "benchseal did not start the server of {variants}. Its program, model and flags "
+    "are not frozen, others may have used it, and the interval does not cover how one start differs from "
+    "the next. Put its version and flags in `description`.",
+    "thin-tail": "A trial has {requests} requests, so only {beyond} of them lie beyond {metrics}. Each "
+    "variant's own figure is rough, and tends to be low. Raise load.requests to {enough:,} before quoting "
+    "it.",
+    "cache-hits-differ": "Of the prompts' tokens{where}, {variant} took {share} from its cache, and "
+    "{baseline} {baseline_share}. Unless caching is what you compare, set it alike.",
+    "model-changed": "The server of {variant} answered as {models}, so its figures may mix two models. See "
+    "that nothing redeploys it during a run.",
+}

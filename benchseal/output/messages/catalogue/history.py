@@ -1,0 +1,23 @@
+"""Warnings about a campaign's history, and about bisections."""
+
+MESSAGES = {
+    "runs-left-out": "{runs:count run} did not complete and gave no figures; the newest is {newest}. "
+    "`benchseal list` says why.",
+    "figures-left-out": "{runs:count run} had figures that cannot win, and those are in no series. The "
+    "newest is {newest} ({cause}).",
+    "alerts-withdrawn": "{alerts:count alert} rested on figures that cannot win. Disregard what was "
+    "reported; the newest was the {direction} of {subject} around {date}.",
+    "several-machines": "The runs come from {machines} machines, whose series are kept apart. To join "
+    'runners that are alike, give the campaign `machine = "LABEL"`.',
+    "short-history": "The longest series has {runs:count run}. A step needs {least} on each side, and only "
+    "large ones show before about {enough}, so finding none says little yet.",
+    "not-an-ancestor": "{good} is not an ancestor of {bad}, so the search began where they part, at {fork}. "
+    "What only {good} has was not measured. To search that: {@not-an-ancestor.advice}",
+    "not-an-ancestor.advice": {
+        "terminal": "benchseal bisect {fork} {good} …",
+        "form": "set good to {fork} and bad to {good}.",
+    },
+    "cut-short.bisection": "There may be other steps. {obstacle}",
+    "partly-explained": "The ends differ by {speedup}, and what is named comes to {explained}×. The rest "
+    "came by degrees, or in steps that are small or go the other way.",
+}
