@@ -59,7 +59,7 @@ def _record_machine(context: PhaseContext, moment: Literal["before", "after"]) -
         commit, dirty = head_state(context.project.root)
     except InputError as error:
         commit = dirty = None
-        context.notes.warn("commit-unknown", f"The run records no commit. {error}")
+        context.notes.warn(Message("commit-unknown", error=str(error)))
     context.notes.machine[moment] = host.snapshot(commit, dirty)
     if context.campaign.gpu:
         from benchseal.machine.gpu import record_devices

@@ -34,4 +34,5 @@ MESSAGES = {
     "pilot, and were dropped ({dropped}).",
     "evidence-failed": "Optional evidence {name} {detail}. The run goes on without it; see its files.",
     "evidence-unavailable": "{@evidence-failed}",
+    "commit-unknown": "The run records no commit. {error}",
 }
