@@ -6,13 +6,12 @@ import errno
 import gzip
 import io
 import lzma
-import operator
 import stat
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -55,18 +54,15 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def pack(top: str, files: Mapping[str, Path], target: Path) -> None:
     """Write a .zip, a .tar, or for any other name a gzipped tar, with `files` in one folder, `top`.
 
-    If other users may not read one of the files, they may not read the archive either.
+    If other users may not read one of the files, they may not read the archive either. Sources count as
+    such files, since the modes of their originals are not known.
     """
     members = {f"{top}/{name}": path for name, path in files.items()}
-    # No more readable than any member. The modes that the sources' originals had are not known.
-    lacking = (~path.stat().st_mode & 0o044 for path in members.values())
-    denied_bits = (
-        0o044 if any(name.startswith(SOURCES) for name in files) else reduce(operator.or_, lacking, 0)
+    is_public = all(
+        path.stat().st_mode & stat.S_IROTH and not name.startswith(SOURCES) for name, path in files.items()
     )
-    unfinished = create_file(temporary_beside(target), 0o666 & ~(denied_bits | denied_bits >> 1))
+    unfinished = create_file(temporary_beside(target), 0o666 if is_public else 0o600)
     try:
-        if not all(path.lstat().st_mode & stat.S_IROTH for path in files.values()):
-            create_file(unfinished)
         if target.suffix.lower() == ".zip":
             with zipfile.ZipFile(unfinished, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as zipped:
                 for name, path in members.items():

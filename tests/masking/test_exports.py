@@ -142,12 +142,11 @@ def test_with_sources_takes_what_is_public_or_needed_and_says_so_briefly(tmp_pat
 
 @posix_only
 @pytest.mark.usefixtures("usual_umask")
-@pytest.mark.parametrize("mode", [0o644, 0o600])
-def test_an_archive_is_no_more_readable_than_its_sources(tmp_path, monkeypatch, mode):
+def test_an_archive_is_no_more_readable_than_its_sources(tmp_path, monkeypatch):
     repo = bundles.become(monkeypatch, tmp_path / "author") / "project"
     commit(repo, {"data.txt": "tracked"})
-    (repo / "data.txt").chmod(mode)
+    (repo / "data.txt").chmod(0o600)
     job, _ = campaigns.run(campaigns.write(repo, top="inputs = ['data.txt']"))
     export_with_sources(job.run, archive := tmp_path / "run.tar.gz")
     assert bundles.members(archive)["sources/files/data.txt"] == b"tracked"
-    assert archive.stat().st_mode & 0o777 == mode
+    assert archive.stat().st_mode & 0o777 == 0o600
