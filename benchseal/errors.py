@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from benchseal.messages import Message, Text, join
+from benchseal.text import some
 
 
 class BenchsealError(Exception):
@@ -60,6 +61,11 @@ class UnfairError(OperationError):
     exit_code = 1
 
 
+def text_of(error: BaseException) -> Text:
+    """Return any exception's text, as a message if it was raised with one."""
+    return error.text if isinstance(error, BenchsealError) else str(error)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Return advice for an unknown name: the nearest known one, or else a list of them."""
     names = sorted(set(known))
@@ -67,4 +73,4 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"did you mean {close[0]!r}?"
     if not names:
         return "none are defined"
-    return "choose from " + ", ".join(names[:20]) + (", …" if len(names) > 20 else "")
+    return f"choose from {some(names, 20)}"

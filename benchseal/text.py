@@ -66,17 +66,21 @@ def count(amount: int, noun: str) -> str:
     return f"{amount:,} {noun}" + ("" if amount == 1 else "s")
 
 
+def and_more(total: int, shown: int, remark: str = "") -> list[str]:
+    """Return a line that counts the items that are not shown and ends in `remark`, or none if all are."""
+    return [f"and {total - shown:,} more{remark}"] if total > shown else []
+
+
 def abridged(items: Sequence[str], most: int, remark: str = "") -> list[str]:
     """Return the first `most` items, and if there are more, an item that counts them and ends in `remark`."""
-    if len(items) <= most:
-        return list(items)
-    return [*items[:most], f"and {len(items) - most:,} more{remark}"]
+
+    return [*items[:most], *and_more(len(items), most, remark)]
 
 
 def some(names: Sequence[str], most: int = 3) -> str:
     """Join the first names with commas, and say how many more there are."""
-    shown = abridged(names, most)
-    return " ".join([", ".join(shown[:most]), *shown[most:]])
+
+    return " ".join([", ".join(names[:most]), *and_more(len(names), most)])
 
 
 def file_name(name: str) -> str:

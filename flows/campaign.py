@@ -17,6 +17,7 @@ from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, submitted_review
+from benchseal.messages import join
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
@@ -141,7 +142,7 @@ def _drive_with_reviews(
         except RefusedError as refusal:
             if isinstance(refusal, BusyError) or not (ask or _retry_needs_review(job, attempts)):
                 raise
-            cause = str(refusal)
+            cause = refusal.text
         else:
             chain.publish(job, result)
             # An interrupt between two tasks leaves nothing in the ledger, and no error.
@@ -150,7 +151,7 @@ def _drive_with_reviews(
             observer.look_for_cancel()  # Prefect lets a run that is Cancelling end in no other way
             if result.status == "complete" or not (ask or _retry_needs_review(job, attempts)):
                 return result
-            cause = result.error or result.summary
+            cause = result.error_text or result.summary
         work.review = ask_for_review(job, cause)
         # As `retry` would, read the campaign file again: the remedy may be in it.
         project = job.project
@@ -201,7 +202,7 @@ def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     if code == 0:
         return completed(result.summary, {**result.document(), "path": job.run.location})
     if result.failed_checks:
-        return failed_verdict("Unfair", for_form(f"{result.summary}. {result.failed_checks[0].reason}"))
+        return failed_verdict("Unfair", f"{result.summary}. {result.failed_checks[0].reason}")
     if code == 1 and result.reproduces:
         return failed_verdict(result.reproduces.outcome.capitalize(), result.summary)
     if code == 1:
@@ -209,7 +210,7 @@ def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
         reasons = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
         return failed_verdict(name, " ".join(reasons))
-    return Failed(message=for_form(f"{result.summary}\n{result.error or ''}".strip()))
+    return Failed(message=for_form(join(result.summary, "\n", result.error_text)).strip())
 
 
 def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undecided") -> Result:

@@ -14,11 +14,13 @@ from prefect.input import RunInput
 from pydantic import Field
 
 from benchseal.errors import InputError, OperationError
+from benchseal.messages import Text, join, masked
 from benchseal.records import now
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas import ledger
 from benchseal.schemas.ledger import BusyError, Entry, RefusedError, Review
+from benchseal.store.reader import RunReader
 from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.artifacts import artifact_key
 from benchseal.tasks.markdown import escaped
@@ -70,7 +72,7 @@ def submitted_review(job: Job) -> Review | None:
     return _review_from_form(job, ReviewForm(**json.loads(answers[0].value))) if answers else None
 
 
-def ask_for_review(job: Job, cause: str) -> Review | None:
+def ask_for_review(job: Job, cause: Text) -> Review | None:
     """Pause the flow run until the review form is filled in.
 
     Meanwhile the run is sealed, the machine is free, and nothing is charged.
@@ -78,9 +80,10 @@ def ask_for_review(job: Job, cause: str) -> Review | None:
     entries = job.run.ledger()
     phase = ledger.pending(entries, job.run.id)[0]
     last = ledger.latest(entries, job.run.id).get(phase)
-    earlier = [last.error] if last and last.error and last.error not in cause else []
+    error = RunReader(job.run.folder).error_of(last) if last else None
+    earlier = [error] if error and str(error) != str(cause) else []
     explanations = [
-        for_form(job.project.masker.text(each), "fill in this form") for each in (*earlier, cause)
+        for_form(masked(each, job.project.masker.text), "review-form") for each in (*earlier, cause)
     ]
     paragraphs = [
         f"Run {job.run.id} of {escaped(job.project.campaign.name)} has stopped at **{phase}**.",
@@ -100,7 +103,9 @@ def ask_for_review(job: Job, cause: str) -> Review | None:
             job, pause_flow_run(wait_for_input=form, timeout=_WAIT_SECONDS, poll_interval=3, key=key)
         )
     except FlowPauseTimeout:
-        raise OperationError(f"Nobody reviewed this within a day: {job.project.masker.text(cause)}") from None
+        raise OperationError(
+            join("Nobody reviewed this within a day: ", masked(cause, job.project.masker.text))
+        ) from None
 
 
 def _review_from_form(job: Job, given: ReviewForm) -> Review | None:

@@ -22,6 +22,7 @@ from benchseal.tasks.charts import bisection_chart
 from benchseal.tasks.decorator import cancellable_task
 from benchseal.tasks.markdown import escaped, inline_svg, link, table
 from benchseal.tasks.observer import FlowObserver
+from benchseal.text import plain
 
 _MAX_SKIPPED_ROWS = 50
 
@@ -40,7 +41,7 @@ def run_as_task(job: Job, terminal: Observer) -> Result:
 
 def section(found: Bisection, store: Store, api: delivery.BestEffortClient) -> list[str]:
     """Return a bisection's outcome as paragraphs of Markdown."""
-    parts = [f"**{escaped(for_form(found.summary))}**"]
+    parts = [f"**{escaped(plain(found.summary))}**"]
     if len(found.points) > 1:
         parts.append(inline_svg(bisection_chart(found), "The cost of each commit that was measured"))
     runs = {f"Confirmation of {variant_name(each.commit)}": each.run_id for each in found.culprits}
@@ -50,7 +51,7 @@ def section(found: Bisection, store: Store, api: delivery.BestEffortClient) -> l
     if skipped := found.skipped[:_MAX_SKIPPED_ROWS]:
         rows = [(variant_name(each.commit), messages.describe_skipped(each)) for each in skipped]
         parts.append(table(("skipped", "why"), rows))
-    return parts + [f"Warning: {escaped(for_form(each.message))}" for each in found.warnings]
+    return parts + [f"Warning: {escaped(for_form(each.text))}" for each in found.warnings]
 
 
 @cancellable_task("report-bisection")
@@ -58,5 +59,5 @@ def report(document: dict[str, Any], store: str | None) -> dict[str, Any]:
     """Publish the bisection's artifact, and return its result, which a Failed flow run could not hold."""
     found, api = Bisection.model_validate(document), delivery.BestEffortClient(timeout=20)
     markdown = "\n\n".join(section(found, open_store(store), api))
-    publish_markdown(found.name, markdown, for_form(found.summary), api)
+    publish_markdown(found.name, markdown, plain(found.summary), api)
     return document

@@ -41,12 +41,13 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
     """Publish a sealed run's verdict, ledger and forest plot, and the link to its report."""
     name, run, api = result.name, job.run, delivery.BestEffortClient(timeout=20)
     get_run_logger().info("%s", plain(result.summary))
+    reader = RunReader(run.folder)
     report = f"{run.key}/data/{documents.REPORT}"
     address = links.in_store(run.store, report, api)
     commands = [shell.display(["benchseal", verb, run.location]) for verb in ("report", "show", "verify")]
     parts = [
         *([f"**{link('Open the full report', address)}**"] if address else []),
-        markdown(_worded_for_forms(result), RunReader(run.folder)),
+        markdown(_worded_for_forms(result), reader),
         "#### The run's files",
         fenced(run.store.locate(report)),
         fenced("\n".join(commands)),
@@ -55,7 +56,7 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
         about = "Speedups, with 95% intervals"
         publish_markdown(f"{name}-forest-plot", inline_svg(forest_svg(result), about), about, api)
     spent = f"{result.budget.spent_seconds:.1f} s of {result.budget.total_seconds:g} s spent"
-    publish_table(f"{name}-ledger", _ledger_rows(result), f"Every attempt: {spent}", api)
+    publish_table(f"{name}-ledger", _ledger_rows(result, reader), f"Every attempt: {spent}", api)
     publish_markdown(f"{name}-verdict", "\n\n".join(parts), result.summary, api)
     if history := address and links.in_store(run.store, f"{run.group}/{links.HISTORY}", api):
         publish_link(f"{name}-history", "Open the history", history, api)
@@ -65,11 +66,13 @@ def verdict(job: Job, result: Result) -> dict[str, Any]:
 
 
 def _worded_for_forms(result: Result) -> Result:
-    warnings = [each.model_copy(update={"message": for_form(each.message)}) for each in result.warnings]
-    return result.model_copy(update={"error": result.error and for_form(result.error), "warnings": warnings})
+    warnings = [each.model_copy(update={"message": for_form(each.text)}) for each in result.warnings]
+    return result.model_copy(
+        update={"error": result.error_text and for_form(result.error_text), "warnings": warnings}
+    )
 
 
-def _ledger_rows(result: Result) -> list[dict[str, object]]:
+def _ledger_rows(result: Result, reader: RunReader) -> list[dict[str, object]]:
     return [
         {
             "phase": each.phase + ("" if each.run_id == result.run_id else f" (of {each.run_id})"),
@@ -77,11 +80,11 @@ def _ledger_rows(result: Result) -> list[dict[str, object]]:
             "status": each.status,
             "charged": duration(each.charged_seconds),
             "limit": duration(each.limit_seconds),
-            "error": for_form(each.error or "")[:300],
+            "error": for_form(reader.error_of(entry) or "")[:300],
             "review": "; ".join(
                 review.reason + (f" (+{review.added_seconds:g} s)" if review.added_seconds else "")
                 for review in each.reviews
             ),
         }
-        for each in result.attempts
+        for each, entry in zip(result.attempts, reader.ledger, strict=False)
     ]

@@ -61,7 +61,7 @@ def _trend_table(history: History) -> str:
         for each in history.series[:_MAX_SERIES]
     ]
     missed = [f"Missed {each.dates}: {each.reason}" for each in history.missed_nights[-5:]]
-    notes = [*(warning.message for warning in history.warnings), *missed]
+    notes = [*(warning.text for warning in history.warnings), *missed]
     return "\n\n".join(
         [
             table(("series", "machine", "runs", "latest", "last step"), rows),
@@ -80,8 +80,8 @@ def report_campaign(name: str, document: dict[str, Any], store: str | None) -> d
             for each in steps:
                 log.warning("%s: %s", direction, plain(each.message))
             delivery.flush(_SEND_SECONDS)
-    if outcome.error:
-        log.error("%s", for_form(outcome.error))
+    if error := outcome.error_text:
+        log.error("%s", for_form(error))
     if outcome.name:
         try:
             trend = _trend_table(read_history(outcome.name, store))
@@ -131,7 +131,7 @@ def report_night(document: dict[str, Any]) -> dict[str, Any]:
     """Publish the night's artifact, and return its result, which a Failed flow run could not hold."""
     night, api = Night.model_validate(document), delivery.BestEffortClient(timeout=20)
     rows = [
-        (each.title, each.outcome, each.run_id or "none", for_form(each.error or each.summary))
+        (each.title, each.outcome, each.run_id or "none", for_form(each.error_text or each.summary))
         for each in night.campaigns
     ]
     parts = [f"**{escaped(night.summary)}**", table(("campaign", "outcome", "run", "result"), rows)]

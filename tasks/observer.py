@@ -1,5 +1,6 @@
 """Showing a flow run's progress in Prefect, and noticing when it is cancelled."""
 
+import logging
 import math
 import time
 from uuid import UUID
@@ -10,11 +11,12 @@ from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.context import FlowRunContext
 
 from benchseal.attempt.observer import Observer
+from benchseal.messages import Message
 from benchseal.schemas.ledger import Entry
 from benchseal.tasks import delivery
 from benchseal.tasks.advice import for_form
 from benchseal.tasks.artifacts import publish
-from benchseal.text import duration
+from benchseal.text import duration, plain
 
 _CONTACT_SECONDS = 2.0
 _RUNNER_SECONDS = 30.0
@@ -45,16 +47,20 @@ class FlowObserver(Observer):
         self._title, self._fraction_done = "progress", 0.0
         self._next_cancel_check = self._next_update = time.monotonic() + _CONTACT_SECONDS
 
+    def show(self, message: Message, *, is_warning: bool = False) -> None:
+        get_run_logger().log(logging.WARNING if is_warning else logging.INFO, "%s", for_form(message))
+        self._also.show(message, is_warning=is_warning)
+
     def note(self, message: str) -> None:
-        get_run_logger().info("%s", for_form(message))
+        get_run_logger().info("%s", plain(message))
         self._also.note(message)
 
     def queued(self, message: str) -> None:
-        get_run_logger().info("%s", for_form(message))
+        get_run_logger().info("%s", plain(message))
         self._also.queued(message)
 
     def warn(self, message: str) -> None:
-        get_run_logger().warning("%s", for_form(message))
+        get_run_logger().warning("%s", plain(message))
         self._also.warn(message)
 
     def phase_started(self, entry: Entry) -> None:

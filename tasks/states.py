@@ -8,8 +8,9 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import CancelledRun, FailedRun, TerminationSignal
 from prefect.states import Cancelled, Completed, Failed
 
-from benchseal.errors import BenchsealError, InputError
+from benchseal.errors import BenchsealError, InputError, text_of
 from benchseal.masking import Masker
+from benchseal.messages import masked
 from benchseal.schemas.ledger import RefusedError
 from benchseal.tasks.advice import for_form
 from benchseal.text import plain
@@ -44,7 +45,7 @@ def completed(message: str, data: object = None) -> State[Any]:
 
 def failed_verdict(name: str, message: str) -> State[Any]:
     """Return the Failed state that stands for exit code 1, under a `name` that tells it from an error."""
-    return Failed(name=name, message=for_form(message))
+    return Failed(name=name, message=plain(message))
 
 
 def state_for_error(error: BaseException, masker: Masker | None = None) -> State[Any]:
@@ -53,8 +54,8 @@ def state_for_error(error: BaseException, masker: Masker | None = None) -> State
         kept = error if isinstance(error, Stopped) else "Cancelled. Everything produced so far is kept."
         return Cancelled(message=plain(kept))
     if isinstance(error, BenchsealError):
-        error.args = ((masker or Masker.for_commands()).text(str(error)),)
-    get_run_logger().error("%s", message := for_form(error))
+        error.args = (masked(error.text, (masker or Masker.for_commands()).text),)
+    get_run_logger().error("%s", message := for_form(text_of(error)))
     if isinstance(error, InputError):
         name = "Invalid"
     elif isinstance(error, RefusedError):

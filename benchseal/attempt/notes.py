@@ -38,7 +38,7 @@ class Notes:
             first = all(each.code != caveat.code for each in self.warnings)
             self.warnings.append(caveat)
             if first:
-                self._observer.warn(self._observer.word(message))
+                self._observer.show(message, is_warning=True)
 
     def report(self, finding: Finding) -> None:
         """Record what a fairness check found, with the secrets in its details masked."""

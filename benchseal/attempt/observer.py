@@ -1,6 +1,6 @@
 """How a running campaign tells its caller what is happening."""
 
-from benchseal.messages import Text
+from benchseal.messages import Message
 from benchseal.schemas.ledger import Entry
 
 
@@ -10,9 +10,12 @@ class Observer:
     Override what you need. Only `waiting` and `pulse` are ever called while a timed command runs.
     """
 
-    def word(self, text: Text) -> str:
-        """Return a message in the words of the place where this observer shows it: by default a terminal."""
-        return str(text)
+    def show(self, message: Message, *, is_warning: bool = False) -> None:
+        """Report a message that has a code. By default its terminal words go to `warn` or `note`."""
+        if is_warning:
+            self.warn(str(message))
+        else:
+            self.note(str(message))
 
     def note(self, message: str) -> None:
         """Report something worth a line, such as the freeze's hash."""

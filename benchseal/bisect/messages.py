@@ -47,9 +47,8 @@ def describe_run(outcome: RunOutcome) -> str:
 
 def describe_skipped(fault: SkippedCommit) -> str:
     """Return why a commit was skipped: the first two lines of its error, which hold the cause."""
-    name = short(fault.commit)
-    text = fault.reason.removeprefix("pilot failed: ").replace(f"{name} (commit {name})", "it")
-    return " ".join(text.splitlines()[:2])[:300]
+
+    return " ".join(fault.reason.splitlines()[:2])[:300]
 
 
 def describe_suspects(strategy: Strategy, line: Sequence[str], spent: float) -> str:

@@ -19,6 +19,7 @@ from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import strict_json
 from benchseal.freeze.hashes import Hashes
 from benchseal.machine.lock import lock_folder
+from benchseal.messages import Message
 from benchseal.records import DamagedError, parse
 from benchseal.revisions.git import GitError
 from benchseal.revisions.pinning import pin
@@ -30,7 +31,6 @@ from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.schemas.result import Result
 from benchseal.store.folder import Store
 from benchseal.store.run import Run
-from benchseal.text import count, duration
 
 ROLE_LABEL = "bisect"  # a run's label: its part in a bisection
 _LEAST_SECONDS = 1.0
@@ -113,7 +113,7 @@ class RunCache:
         try:
             return parse(Journal, json.loads(data), source)
         except (ValueError, DamagedError):
-            raise DamagedError(f"{source} is damaged. To begin again, add --fresh.") from None
+            raise DamagedError(Message("journal-damaged", source=source)) from None
 
     def _save(self, **changes: object) -> None:
         self._journal = self._journal.model_copy(update=changes)
@@ -130,10 +130,7 @@ class RunCache:
         """
         if not self.used and (self._journal.taken or self._journal.under_way):
             self._seal_killed_run(request)
-            self.observer.note(
-                f"Going on after {count(len(self._unused), 'run')} and {duration(self.spent)}. "
-                "To begin again, add --fresh."
-            )
+            self.observer.show(Message("bisection-goes-on", runs=len(self._unused), seconds=self.spent))
         if outcome := next((each for each in self._unused if each.order == request), None):
             self._unused.remove(outcome)
         else:

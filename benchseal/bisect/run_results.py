@@ -49,13 +49,13 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
             raise UnfairError(f"The {unfair[0].check} check failed. {unfair[0].reason}")
         faults |= {each.variant: (UNFAIR, each.reason) for each in unfair}
     elif result.status != "complete" and not failed:
-        message = result.error or result.summary
+        message = result.error_text or result.summary
         if isinstance(job.failure, BudgetError):
             raise OutOfBudgetError(message)
         if not at_fault or at_fault == commit_of.keys():
             raise OperationError(message)
         code = "build" if isinstance(job.failure, BuildError) else "cannot-run"
-        faults = {name: (code, message) for name in commit_of if name in at_fault}
+        faults = {name: (code, str(message)) for name in commit_of if name in at_fault}
     rows = _rows_for(request.question, result.comparisons) if result.status == "complete" else []
     for row in rows:
         if row.reason_code in (*DISQUALIFYING, "missing") and not (failed or row.reason_code == UNFAIR):

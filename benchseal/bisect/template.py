@@ -17,6 +17,7 @@ from benchseal.config.tables import TIMED_METRICS
 from benchseal.core.fairness import Check
 from benchseal.errors import InputError, suggest
 from benchseal.files import strict_json
+from benchseal.messages import Message
 from benchseal.records import Scalar
 from benchseal.text import scalar
 
@@ -74,7 +75,7 @@ class CampaignTemplate:
                 )
             return replace(cls.from_campaign(file, overrides or {}, variant), explain=explain)
         if file or not command:
-            raise InputError("Give either the command to time, or a campaign file with --campaign.")
+            raise InputError(Message("nothing-to-bisect"))
         if variant or overrides:
             raise InputError("Only a campaign has variants and vars. Leave those out, or give its file.")
         if metric not in (None, *_COMMAND_METRICS):
@@ -171,7 +172,7 @@ def _choose_variant(campaign: Campaign, name: str | None) -> str:
     others = [each for each in variants if each != campaign.baseline_name] or list(variants)
     if name or len({variants[each].model_dump_json(exclude={"rev"}) for each in others}) == 1:
         return name or others[-1]
-    raise InputError(f"One variant is bisected at a time. Name it with --variant: {', '.join(variants)}.")
+    raise InputError(Message("several-variants", variants=", ".join(variants)))
 
 
 def _narrow_to_question(

@@ -9,6 +9,7 @@ from benchseal.bundle import archive, raw_output, seal
 from benchseal.bundle.export_secrets import masker_for, refuse_secrets
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
+from benchseal.messages import Message
 from benchseal.output.analysis import recompute
 from benchseal.output.exports.markdown import markdown
 from benchseal.output.exports.samples import hyperfine_json, samples_csv
@@ -118,10 +119,7 @@ def _archive_target(run: Run, path: Path) -> Path:
     if not run.in_use():
         run.store.pull(run)
     if not run.sealed:
-        raise OperationError(
-            f"Run {run.id} is not sealed, so nobody could verify an archive of it. "
-            f"Wait for it to end, or if it was killed: benchseal resume {run.id}"
-        )
+        raise OperationError(Message("not-sealed", run_id=run.id))
     return path.resolve() if path.is_symlink() else path
 
 
@@ -140,10 +138,7 @@ def _check_target(path: Path) -> None:
         raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
     for folder in path.resolve().parents:
         if (folder / "data" / documents.INFO).is_file() and (folder / "data" / documents.LEDGER).is_file():
-            raise InputError(
-                f"{path} is inside the run {folder.name}, and a file written there would break its seal. "
-                "Choose another place with --output."
-            )
+            raise InputError(Message("output-inside-run", path=path, run_id=folder.name))
 
 
 def _write(path: Path, text: str) -> None:

@@ -9,9 +9,11 @@ from benchseal.core.relocation import strings
 from benchseal.errors import OperationError
 from benchseal.masking import Masker, scan, secrets_in
 from benchseal.masking.values import secrets_of_environment
+from benchseal.messages import Message
 from benchseal.records import read_document
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
+from benchseal.text import abridged
 
 _FIRST_FULLY_MASKED_SCHEMA = 3  # the masking of earlier schemas knew fewer secrets
 _WRITTEN_BY_A_COMMAND = re.compile(r"/(out|kept|[^/]+\.out)/|\.std(out|err)$")
@@ -53,10 +55,5 @@ def refuse_secrets(reader: RunReader, files: Mapping[str, Path], not_secret: Col
         )
     ]
     if findings:
-        more = [f"and {len(findings) - _MAX_LISTED:,} more"] if len(findings) > _MAX_LISTED else []
-        listing = "".join(f"\n  - {each}" for each in findings[:_MAX_LISTED] + more)
-        raise OperationError(
-            f"Run {reader.info.run_id} was not exported, because sealed files cannot be masked:{listing}\n"
-            "Keep the secret out of them, and run again. If it is no secret, add --not-secret with the name "
-            "of each file, or of the variable or flag."
-        )
+        listing = "".join(f"\n  - {each}" for each in abridged(findings, _MAX_LISTED))
+        raise OperationError(Message("secret-in-sealed-files", run_id=reader.info.run_id, listing=listing))

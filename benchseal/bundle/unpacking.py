@@ -14,7 +14,7 @@ from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
 from benchseal.store.lookup import check_schema
 from benchseal.store.run import RUN_ID
-from benchseal.text import count, size
+from benchseal.text import count, size, some
 
 INFO = f"data/{documents.INFO}"
 MARKS = (SEAL, *seal.TAGS, INFO)  # a folder with any of these is a run, if perhaps a damaged one
@@ -32,10 +32,6 @@ class TransferReport:
 
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def _first_few(names: Collection[str]) -> str:
-    return ", ".join(sorted(names)[:3]) + (", …" if len(names) > 3 else "")
 
 
 def run_folders(names: Iterable[str]) -> list[str]:
@@ -103,7 +99,7 @@ def unpack(path: Path, wanted: str, folder: Path) -> TransferReport:
             if others := [name for name in beside if not re.search(r"(^|/)(\.|__MACOSX/)", name)]:
                 report.notes.append(
                     f"The archive also holds {count(len(others), 'file')} outside this run, "
-                    f"which nothing vouches for: {_first_few(others)}"
+                    f"which nothing vouches for: {some(sorted(others))}"
                 )
             if runs:
                 inside = [
@@ -203,7 +199,7 @@ def note_junk_files(junk: Collection[str], report: TransferReport) -> None:
     if junk:
         report.notes.append(
             f"Passed over {count(len(junk), 'file')} that macOS, Windows or git left in the run: "
-            f"{_first_few(junk)}"
+            f"{some(sorted(junk))}"
         )
 
 

@@ -14,6 +14,7 @@ from benchseal.cache.selection import DEFAULT_PATTERN, privacy_problems, private
 from benchseal.errors import InputError
 from benchseal.messages import Message
 from benchseal.records import Caveat
+from benchseal.text import abridged
 
 COLD_AT_MOST_PERCENT = 1
 WARM_AT_LEAST_PERCENT = 99
@@ -71,7 +72,7 @@ def cold(
         raise InputError(
             "Evicting these files could drop someone else's pages, so nothing was touched. "
             "Make a private copy with `benchseal cache stage` and give the path that it prints.",
-            _shortened(problems),
+            abridged(problems, _LISTED_FILES),
         )
     pending = files
     for pause in _EVICTION_PAUSES:
@@ -221,9 +222,4 @@ def _not_reached_error(
         else:
             lines.append(f"{_printable(name)} is {fraction:.1%} resident: {reason}")
     heading = f"The cache is not verified {report.mode}, which takes {limit} of each file resident."
-    return StateNotReachedError("\n  - ".join([heading, *_shortened(lines)]), report)
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    rest = len(lines) - _LISTED_FILES
-    return [*lines[:_LISTED_FILES], f"and {rest:,} more"] if rest > 0 else lines
+    return StateNotReachedError("\n  - ".join([heading, *abridged(lines, _LISTED_FILES)]), report)

@@ -9,6 +9,7 @@ from benchseal.output.diff import Line, diff_runs
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.store.reader import RunReader
+from benchseal.text import and_more
 
 _MAX_LINES = 40
 _HASH = re.compile(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$")
@@ -49,6 +50,6 @@ def _print_differences(part: str, lines: Sequence[Line]) -> None:
         for each in lines[:_MAX_LINES]
     ]
     console.print_table((part, "first", "second"), rows)
-    if len(lines) > _MAX_LINES:
-        console.say(f"and {len(lines) - _MAX_LINES:,} more, which --json lists")
+    for line in and_more(len(lines), _MAX_LINES, ", which --json lists"):
+        console.say(line)
     console.say()

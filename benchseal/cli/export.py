@@ -14,7 +14,7 @@ from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.schemas import documents
 from benchseal.schemas.result import FailOn
-from benchseal.text import count, size
+from benchseal.text import abridged, count, size
 
 if TYPE_CHECKING:
     from benchseal.bundle.export_sources import ExportedFile, ExportedSources
@@ -35,10 +35,8 @@ def _list_sources(gathered: "ExportedSources") -> None:
     from benchseal.bundle.untracked import UNREAD
 
     def print_list(lines: list[str], style: str = "") -> None:
-        for line in lines[:_MAX_LISTED]:
+        for line in abridged(lines, _MAX_LISTED, ", which --json lists"):
             console.note(f"  {line}", style)
-        if len(lines) > _MAX_LISTED:
-            console.note(f"  and {len(lines) - _MAX_LISTED:,} more, which --json lists", style)
 
     def amount(files: "list[ExportedFile]") -> str:
         return f"{count(len(files), 'file')} of yours ({size(sum(each.size_bytes for each in files))})"

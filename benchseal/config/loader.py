@@ -18,6 +18,7 @@ from benchseal.config.project import Project
 from benchseal.errors import InputError, suggest
 from benchseal.files import decode_text
 from benchseal.freeze import declared_inputs
+from benchseal.messages import Message, Text
 from benchseal.text import count
 
 
@@ -62,7 +63,7 @@ def parse_overrides(settings: Iterable[str]) -> dict[str, str]:
     """Parse the NAME=VALUE arguments of `--set`."""
     pairs = [setting.partition("=") for setting in settings]
     if wrong := [name for name, equals, _ in pairs if not equals]:
-        raise InputError(f"--set takes NAME=VALUE, and {wrong[0]!r} has no '='.")
+        raise InputError(Message("override-without-value", given=wrong[0]))
     return {name: value for name, _, value in pairs}
 
 
@@ -75,12 +76,13 @@ def from_document(
     look: bool = True,
 ) -> Project:
     """Validate a parsed campaign, and return its project. Raises InputError with all its problems."""
-    campaign, problems = _parse_keys(document)
+    campaign, key_problems = _parse_keys(document)
+    problems: list[Text] = [*key_problems]
     if campaign is not None:
         for name in overrides.keys() - campaign.vars.keys():
-            problems.append(f"--set {name}: not in [vars]; {suggest(name, campaign.vars)}")
+            problems.append(Message("override-unknown", name=name, suggestion=suggest(name, campaign.vars)))
         for name in (name for name, value in overrides.items() if re.search("[\0\ud800-\udfff]", value)):
-            problems.append(f"--set {name}: the value is not text; pass it as UTF-8")
+            problems.append(Message("override-not-text", name=name))
         project = Project(
             campaign.model_copy(update={"vars": {**campaign.vars, **overrides}}), root, file, overrides
         )
@@ -91,7 +93,7 @@ def from_document(
             problems += _missing_files(project) if look else []
         if not problems:
             return project
-    problems = list(dict.fromkeys(problems))
+    problems = list({str(each): each for each in problems}.values())
     raise InputError(
         f"{file.name if file else 'The comparison'} has {count(len(problems), 'problem')}:", problems
     )

@@ -18,6 +18,7 @@ from benchseal.config.settings_validation import command_problems, setting_probl
 from benchseal.core.study import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.masking import secrets_in
+from benchseal.messages import Message, Text, join
 from benchseal.records import Scalar
 from benchseal.sanitizers import steps
 from benchseal.text import scalar
@@ -38,7 +39,7 @@ def size_problems(campaign: Campaign) -> Iterator[str]:
             yield f"{key}: {size:,} combinations, and the limit is {MAX_COMBINATIONS:,}; list fewer values"
 
 
-def problems(project: Project) -> Iterator[str]:
+def problems(project: Project) -> Iterator[Text]:
     """List all that is wrong with a campaign, each as `key: problem; next step`."""
     campaign = project.campaign
     yield from _variant_problems(campaign)
@@ -171,7 +172,7 @@ def _published_secrets(campaign: Campaign) -> Iterator[str]:
                 )
 
 
-def _evidence_problems(campaign: Campaign) -> Iterator[str]:
+def _evidence_problems(campaign: Campaign) -> Iterator[Text]:
     """Check each `[[evidence]]` entry's placeholders, variants, command and preset."""
     for index, evidence in enumerate(campaign.evidence):
         key = f"evidence[{index}]"
@@ -199,7 +200,7 @@ def _evidence_problems(campaign: Campaign) -> Iterator[str]:
             yield f"{key}: tools and args belong to a preset; name one, or put them in the command"
 
 
-def _profile_problems(campaign: Campaign, index: int) -> Iterator[str]:
+def _profile_problems(campaign: Campaign, index: int) -> Iterator[Text]:
     """Report why an entry with the profile preset could explain nothing."""
     evidence, key = campaign.evidence[index], f"evidence[{index}]"
     for name in ("command", "matrix", "env"):
@@ -208,15 +209,18 @@ def _profile_problems(campaign: Campaign, index: int) -> Iterator[str]:
     if any(each.is_profile for each in campaign.evidence[:index]):
         yield f"{key}: only one piece of evidence can have the profile preset; remove this one"
     profiled = {campaign.baseline_name, *(evidence.variants or campaign.variants)}
-    advice = "leave out the profile evidence, or --explain"
+    advice = Message("explain.off")
     if campaign.kind.orders_own_trials:
-        yield (
+        yield join(
             f"{key}: a [{campaign.kind.name}] runs all its variants at once, so none can be profiled by "
-            f"itself; {advice}"
+            "itself; ",
+            advice,
         )
     elif len(profiled) < 2:
-        yield f"{key}: profiles explain a difference from the baseline; add a variant to compare, or {advice}"
+        yield join(
+            f"{key}: profiles explain a difference from the baseline; add a variant to compare, or ", advice
+        )
     elif served := sorted(
         name for name in profiled & campaign.variants.keys() if campaign.variants[name].service
     ):
-        yield f"{key}: a profile of {served[0]} would show its client, and not its service; {advice}"
+        yield join(f"{key}: a profile of {served[0]} would show its client, and not its service; ", advice)

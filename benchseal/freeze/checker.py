@@ -15,7 +15,7 @@ from benchseal.schemas.ledger import REPLICATES, RefusedError
 from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
-from benchseal.text import some
+from benchseal.text import abridged, some
 
 _MOST_NAMED = 20
 _HASHES, _PILOTED = "hashes.json", "piloted-here.json"  # among this machine's notes on the run
@@ -27,13 +27,11 @@ class ChangedError(RefusedError):
     """Something that the run depends on is no longer as the pilot recorded it."""
 
     def __init__(self, changes: list[str], when: str, run_id: str, unasked: str | None = None) -> None:
-        """Word the refusal. `unasked` is a changed file that the campaign does not name."""
-        more = [f"and {len(changes) - _MOST_NAMED} more"] if len(changes) > _MOST_NAMED else []
-        listing = "".join(f"\n  - {change}" for change in changes[:_MOST_NAMED] + more)
-        way_out = f' The pilot read {unasked}; if that is no input, add "!{unasked}" to `inputs` first.'
+        """Make the refusal. `unasked` is a changed file that the campaign does not name."""
+        listing = "".join(f"\n  - {change}" for change in abridged(changes, _MOST_NAMED))
+        way_out = Message("inputs-changed.unasked", file=unasked) if unasked else None
         super().__init__(
-            f"What the run depends on changed {when}:{listing}\n"
-            f"Restore it and go on, or start a new run with --follows {run_id}.{way_out if unasked else ''}"
+            Message("inputs-changed", when=when, listing=listing, run_id=run_id, way_out=way_out)
         )
 
 

@@ -8,10 +8,11 @@ from benchseal.attempt.observer import Observer
 from benchseal.bisect import driver
 from benchseal.bisect.records import Bisection, Question
 from benchseal.bisect.template import CampaignTemplate
-from benchseal.errors import BenchsealError
+from benchseal.errors import BenchsealError, text_of
 from benchseal.history.alerts import SuspectedStep
 from benchseal.history.records import Step, sort_by_importance
 from benchseal.history.series import series_key
+from benchseal.messages import join
 from benchseal.runner.job import Job
 from benchseal.schemas.result import Result
 
@@ -91,7 +92,8 @@ class CommitChecker:
                 drive=self.drive,
             )
         except (BenchsealError, OSError) as error:
-            self.observer.warn(f"The commits {step.commit_range} could not be measured side by side: {error}")
+            finding = f"The commits {step.commit_range} could not be measured side by side: "
+            self.observer.show(join(finding, text_of(error)), is_warning=True)
             return None
         self.seconds -= found.budget.spent_seconds
         if self.bisect:

@@ -13,7 +13,7 @@ from benchseal.config import shell
 from benchseal.config.loader import load
 from benchseal.config.placeholders import Scope
 from benchseal.core.fairness import Check
-from benchseal.errors import BenchsealError, InputError, OperationError
+from benchseal.errors import BenchsealError, InputError, OperationError, text_of
 from benchseal.files import tail
 from benchseal.history import alerts
 from benchseal.history.commit_checks import CommitChecker
@@ -29,6 +29,7 @@ from benchseal.history.records import (
 from benchseal.history.series import excluded_figures
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker
+from benchseal.messages import Message, Text, join, source_of
 from benchseal.process import Command, Supervisor
 from benchseal.records import now
 from benchseal.runner import driver
@@ -64,7 +65,7 @@ def run_night(
     hears of each campaign as soon as it is judged, so that its alerts go out even if the night never ends.
     """
     if not campaigns:
-        raise InputError("A night needs at least one campaign file. Name them: benchseal nightly FILE…")
+        raise InputError(Message("no-campaigns"))
     if not 0 < bisect_budget <= 1e9:
         raise InputError(f"The budget for bisecting is {bisect_budget:g}. Give a number of seconds above 0.")
     location, observer, began = open_store(store).location, observer or Observer(), now()
@@ -145,9 +146,8 @@ def _warn_of_excluded(job: Job) -> list[ExcludedFigure]:
     """Return the run's disqualified figures, and warn if there are any."""
     [summary] = read_runs(job.run.store, job.run.group, [job.run.id])
     if figures := excluded_figures(summary):
-        job.observer.warn(
-            f"Run {job.run.id} has figures that cannot win ({why_left_out(figures)}). They are left out "
-            f"of the history, so no step can show in them. See: benchseal show {job.run.id}"
+        job.observer.show(
+            Message("figures-cannot-win", run_id=job.run.id, cause=why_left_out(figures)), is_warning=True
         )
     return figures
 
@@ -175,7 +175,7 @@ def _run_campaign(
         fields |= {"name": job.project.campaign.name, "run_id": run.id, "path": run.location}
         observer.note(f"Run {run.id} of {job.project.campaign.name}")
         result = drive(job)
-        fields |= {"status": _status(result), "summary": result.summary, "error": result.error}
+        fields |= {"status": _status(result), "summary": result.summary, **_error_fields(result.error_text)}
         fields["fairness"] = [each for each in result.fairness if each.status in ("failed", "accepted")]
         if result.status != "complete":
             return CampaignNight.model_validate(fields)
@@ -193,13 +193,23 @@ def _run_campaign(
                 )
                 fields["bisections"] = checker.bisections
             else:
-                error = f"The rerun that checks a step did not complete: {rerun.error or rerun.summary}"
-                fields |= {"status": _status(rerun), "error": error}
+                error = join(
+                    "The rerun that checks a step did not complete: ", rerun.error_text or rerun.summary
+                )
+                fields |= {"status": _status(rerun), **_error_fields(error)}
     except (BenchsealError, OSError) as error:
         invalid = isinstance(error, InputError) and "run_id" not in fields
-        fields |= {"status": "invalid" if invalid else "failed", "error": str(error)}
+        fields |= {"status": "invalid" if invalid else "failed", **_error_fields(text_of(error))}
     except KeyboardInterrupt:
-        fields |= {"status": "cancelled", "error": "The night was cancelled."}
+        fields |= {"status": "cancelled", **_error_fields("The night was cancelled.")}
     except Exception as error:  # no failure of one campaign may stop the others
-        fields |= {"status": "failed", "error": f"This is a bug in benchseal; please report it: {error!r}"}
+        fields |= {
+            "status": "failed",
+            **_error_fields(f"This is a bug in benchseal; please report it: {error!r}"),
+        }
     return CampaignNight.model_validate(fields)
+
+
+def _error_fields(error: Text | None) -> dict[str, object]:
+    """Return the fields under which `CampaignNight` keeps an error."""
+    return {"error": str(error) if error else None, "error_source": source_of(error)}

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from benchseal.bisect.records import Bisection, Direction
+from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.schemas.ledger import RunStatus
@@ -164,6 +165,7 @@ class CampaignNight(Record):
     status: RunStatus | Literal["invalid"]
     summary: str
     error: str | None = None
+    error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code
     run_id: str | None = None
     path: str | None = None
     rerun_id: str | None = None
@@ -173,6 +175,11 @@ class CampaignNight(Record):
     bisections: list[Bisection] = []
     left_out: list[ExcludedFigure] = []
     fairness: list[FairnessRow] = []  # the checks that failed, whether or not that was accepted
+
+    @property
+    def error_text(self) -> Text | None:
+        """The error in a form that can be worded for any surface, or else its stored sentence."""
+        return self.error and stored_text(self.error, self.error_source)
 
     @property
     def unfair(self) -> bool:

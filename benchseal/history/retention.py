@@ -9,6 +9,7 @@ from benchseal.errors import InputError
 from benchseal.history.exclusions import read_runs
 from benchseal.history.records import PruneDecision, PruneResult
 from benchseal.history.trend import campaign_folder
+from benchseal.messages import Message
 from benchseal.output.summaries import is_alive, write_summary
 from benchseal.records import DamagedError, NewerFormatError
 from benchseal.revisions import checkout_cache
@@ -34,7 +35,7 @@ def prune(
     """
     checkout_cache.size_limit()
     if keep_last is None and keep_days is None:
-        raise InputError("prune needs a rule. Give --keep-last RUNS, --keep-days DAYS, or both.")
+        raise InputError(Message("no-prune-rule"))
     for flag, value in (("--keep-last", keep_last), ("--keep-days", keep_days)):
         if value is not None and not 0 <= value < math.inf:
             raise InputError(f"{flag} is {value}. Give a number, zero or more.")

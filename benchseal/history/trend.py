@@ -22,7 +22,7 @@ from benchseal.history.records import (
     why_left_out,
 )
 from benchseal.history.series import Series, build_series, excluded_figures, measured_commit
-from benchseal.messages import Message
+from benchseal.messages import Message, join
 from benchseal.output.summaries import Summary
 from benchseal.records import Caveat
 from benchseal.store.folder import Store
@@ -41,8 +41,8 @@ def campaign_folder(store: Store, name: str) -> str:
     for group in (file_name(name), name):
         if group in groups:
             return group
-    advice = suggest(name, groups) if groups else "it holds no runs. Pick a store with --store"
-    raise InputError(f"{store.location} has no campaign {name!r}; {advice}")
+    advice = suggest(name, groups) if groups else Message("empty-store.history")
+    raise InputError(join(f"{store.location} has no campaign {name!r}; ", advice))
 
 
 def read_history(name: str, store: str | Path | None = None) -> History:

@@ -6,6 +6,7 @@ from pathlib import Path
 from benchseal.errors import InputError, OperationError
 from benchseal.files import open_text, replace, temporary_beside, write_atomic, write_json
 from benchseal.folders import copy_file
+from benchseal.messages import Message
 from benchseal.monitor import settings
 from benchseal.monitor.csv_reader import read_table
 from benchseal.monitor.recorder import COST_COLUMN
@@ -65,8 +66,7 @@ def _find_run(root: Path, backend: settings.Backend, run_id: str | None) -> tupl
                 run_id = stream.read(1000).strip()
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(
-                f"No monitor was started in {root}: it has no {settings.CURRENT_RUN_FILE}. "
-                "Run `benchseal monitor start` first, or give the --root that it had."
+                Message("no-monitor-started", folder=root, file=settings.CURRENT_RUN_FILE)
             ) from None
     if not re.fullmatch(r"\w[\w.+-]{0,200}", run_id):
         raise InputError(f"{run_id!r} is not a run id. Give the name of a run's folder in {root}.")

@@ -12,6 +12,7 @@ import psutil
 
 from benchseal.errors import BenchsealError, InputError, OperationError
 from benchseal.files import write_atomic
+from benchseal.messages import Message
 from benchseal.monitor import settings
 from benchseal.monitor.bundle import finalize
 from benchseal.monitor.host_sampler import HostSampler
@@ -87,8 +88,7 @@ class ResourceMonitor:
                 write_atomic(self.root / settings.CURRENT_RUN_FILE, f"{self.run_id}\n")
             except OSError as error:
                 raise OperationError(
-                    f"The monitor cannot write in {self.root}: {error.strerror}. "
-                    "Choose another folder with --root or RESOURCE_MONITOR_DATA_ROOT."
+                    Message("monitor-cannot-write", folder=self.root, cause=error.strerror)
                 ) from None
             self._threads = [
                 threading.Thread(
@@ -123,9 +123,7 @@ class ResourceMonitor:
         try:
             return GpuSampler(choose_gpus(stack.enter_context(open_gpus()), self._devices))
         except NoGpuError as error:
-            raise NoGpuError(
-                f"{error} Check `nvidia-smi`, or use the host backend (--backend host)."
-            ) from None
+            raise NoGpuError(Message("no-gpu-to-monitor", cause=str(error))) from None
 
     def _sample_until_stopped(self, record: Callable[[], float], resources: ExitStack) -> None:
         try:

@@ -11,7 +11,7 @@ from benchseal import __version__
 from benchseal.core.fairness import UNFAIR, Finding
 from benchseal.core.judgement import Reason
 from benchseal.machine.devices import device_caveats
-from benchseal.messages import Message
+from benchseal.messages import Message, Text, source_of
 from benchseal.output.messages import fairness, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.headline import headline
@@ -58,7 +58,7 @@ def analyse(
     *,
     earlier: Sequence[EarlierRun] = (),
     earlier_total: int = 0,
-    refusal: str | None = None,
+    refusal: Text | None = None,
     alive: bool = False,
 ) -> Result:
     """Word a run's result. `refusal` is why the next phase did not start, which no file records."""
@@ -84,7 +84,7 @@ def analyse(
     if status != "complete":
         phase = ledger.pending(contents.ledger, info.run_id)[0]
         last = ledger.latest(contents.ledger, info.run_id).get(phase)
-        error = (last.error if last else refusal) if status != "running" else None
+        error = (contents.error_of(last) if last else refusal) if status != "running" else None
         what = {"incomplete": "has not run", "running": "is under way", "failed": "failed"}.get(
             status, f"was {status}"
         )
@@ -106,7 +106,8 @@ def analyse(
     result = Result(
         **facts,
         summary=summary,
-        error=error,
+        error=str(error) if error else None,
+        error_source=source_of(error),
         benchseal_version=__version__,
         wording_id=_wording_id(),
         measurements=measurements,
@@ -142,7 +143,7 @@ def recompute(contents: RunReader, recorded: Result) -> Result:
         contents,
         earlier=recorded.earlier_runs,
         earlier_total=recorded.earlier_runs_total,
-        refusal=recorded.error,
+        refusal=recorded.error_text,
     )
 
 

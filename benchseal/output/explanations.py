@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchseal.schemas.result import Explanation, FunctionChange, Result, TimeChange
-from benchseal.text import count, duration, label
+from benchseal.text import count, duration, label, some
 
 _MOSTLY_UNNAMED = 0.2
 _MOST_NAMES, _LONGEST_NAME = 1, 40
@@ -39,10 +39,10 @@ def largest_changes(each: Explanation, most: int) -> list[FunctionChange]:
 
 
 def _names(names: list[str]) -> str:
-    shown = [
-        name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…" for name in names[:_MOST_NAMES]
-    ]
-    return ", ".join(shown) + (f" and {len(names) - len(shown)} more" if names[_MOST_NAMES:] else "")
+    """List the first few functions, with long names cut short."""
+    return some(
+        [name if len(name) <= _LONGEST_NAME else f"{name[:_LONGEST_NAME]}…" for name in names], _MOST_NAMES
+    )
 
 
 def remark(row: FunctionChange) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
+from benchseal.messages import Text
 from benchseal.output.analysis import analyse
 from benchseal.records import DamagedError, parse, read_record
 from benchseal.schemas import documents
@@ -137,7 +138,7 @@ def _from_run(run: Run, known: Summary | None) -> Summary:
 
 
 def analyse_in_store(
-    run: Run, contents: RunReader, *, refusal: str | None = None, alive: bool = False
+    run: Run, contents: RunReader, *, refusal: Text | None = None, alive: bool = False
 ) -> Result:
     """Word the result, with the store's other runs of the campaign. One resumed late lists newer ones too."""
     ids = [each for each in summary_ids(run.store, run.group) if each != run.id]

@@ -10,7 +10,7 @@ from benchseal.readers import formats, keypath
 from benchseal.readers.names import key_of, tell_apart
 from benchseal.readers.protocol import Benchmark, Figure, Key, Reading, Sample, finite
 from benchseal.readers.source import Source, UnreadableError
-from benchseal.text import plain
+from benchseal.text import abridged, plain
 
 UNKNOWN = "unknown"
 MAX_PROBLEMS = 20
@@ -35,9 +35,7 @@ def read_samples(path: Path | str, *, select: str | None = None, format: str | N
         reader.problems.append("was not written. Check that the command writes its results to this path")
     except OSError as error:
         reader.problems.append(f"cannot be read ({error.strerror})")
-    problems = list(dict.fromkeys(reader.problems))
-    if len(problems) > MAX_PROBLEMS:
-        problems[MAX_PROBLEMS:] = [f"and {len(problems) - MAX_PROBLEMS:,} more problems"]
+    problems = abridged(list(dict.fromkeys(reader.problems)), MAX_PROBLEMS, " problems")
     return Reading(
         format=reader.format or UNKNOWN,
         ok=not problems,

@@ -14,6 +14,7 @@ from benchseal.bundle.project_files import ProjectFile, is_absolute_or_home
 from benchseal.errors import InputError
 from benchseal.files import work_folder
 from benchseal.freeze.provenance import is_environment
+from benchseal.messages import Message
 from benchseal.revisions.git import Repository, fields, git
 
 MAX_FILES = 50_000
@@ -29,7 +30,7 @@ class LocalRepository:
         """Choose as `base` the folder that holds most of `files`. `hints` are paths where it may lie."""
         self.top = given.expanduser().resolve()
         if not self.top.is_dir():
-            raise InputError(f"{given} is not a folder. Give --repo your copy of the project.")
+            raise InputError(Message("repo-is-no-folder", folder=given))
         relative_paths = [each.stored_path for each in files if not is_absolute_or_home(each.stored_path)][
             :50
         ]

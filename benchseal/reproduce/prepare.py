@@ -16,6 +16,7 @@ from benchseal.config.project import Project
 from benchseal.core.relocation import Moves, relocated
 from benchseal.errors import BenchsealError, InputError
 from benchseal.folders import make_private, remove_tree, work_subfolder
+from benchseal.messages import Message
 from benchseal.reproduce import environment, masked_values
 from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.original_plan import OriginalRecords
@@ -23,6 +24,7 @@ from benchseal.reproduce.workspace import Workspace
 from benchseal.schemas.documents import Origin
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
+from benchseal.text import abridged
 
 _MAX_LISTED = 30
 _NEEDS_NO_QUOTES = re.compile(r"[\w@+:./-]+")
@@ -66,7 +68,7 @@ def prepare(
 ) -> Iterator[PreparedReproduction]:
     """Verify a bundle and restore its files. On leaving, they are removed again unless a run was started."""
     if folder and folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} is not an empty folder. Name a new one with --folder.")
+        raise InputError(Message("folder-not-empty", folder=folder))
     fresh = (folder or work_subfolder("reproductions") / os.urandom(8).hex()).resolve()
     prepared, existed = None, fresh.exists()
     try:
@@ -114,9 +116,7 @@ def _prepare(
     variables = environment.variables(original, workspace)
     moves = {old: new for old, new in workspace.moves.items() if old in original.text}
     if unsafe_paths := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
-        workspace.problems.append(
-            f"{unsafe_paths[0]} has characters that a command would misread. Choose a plainer --folder"
-        )
+        workspace.problems.append(str(Message("folder-name-unsafe", folder=unsafe_paths[0])))
     stored, written = reader.campaign.whole(), masked_values.read_unmasked(reader, workspace.root, moves)
     campaign = masked_values.unmask(relocated(stored, moves, variables), stored, written)
     if budget is not None:
@@ -126,7 +126,7 @@ def _prepare(
     if workspace.problems:
         raise InputError(
             _missing_files_message(found, workspace.local_repo.top if workspace.local_repo else None),
-            _shortened(workspace.problems),
+            abridged(workspace.problems, _MAX_LISTED),
         )
     origin = Origin(
         run_id=reader.info.run_id,
@@ -138,7 +138,9 @@ def _prepare(
         left_out=repository.left_out,
     )
     if repository.left_out:
-        workspace.notes.append(f"The checkouts will lack {', '.join(_shortened(repository.left_out))}")
+        workspace.notes.append(
+            f"The checkouts will lack {', '.join(abridged(repository.left_out, _MAX_LISTED))}"
+        )
     from_document(campaign, workspace.root, None, secrets, look=False)
     return PreparedReproduction(
         verification=found,
@@ -168,8 +170,3 @@ def _missing_files_message(found: Verification, repo: Path | None) -> str:
         else "Give --repo a copy of the project that has them, or ask for an export --with-sources."
     )
     return f"Run {found.run_id} cannot be reproduced from what is here.{at} {advice}"
-
-
-def _shortened(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - _MAX_LISTED:,} more"] if len(lines) > _MAX_LISTED else []
-    return lines[:_MAX_LISTED] + more

@@ -1,6 +1,7 @@
 """The commits between two others, as one line that a bisection can search."""
 
 from benchseal.errors import InputError
+from benchseal.messages import Message
 from benchseal.revisions.git import GitError, Repository
 from benchseal.schemas.revision import WORKTREE
 
@@ -11,10 +12,7 @@ def range_ends(repository: Repository, good: str, bad: str) -> tuple[str, str]:
     Raises InputError unless they share an ancestor, and `bad` has some of its own.
     """
     if WORKTREE in (good, bad):
-        raise InputError(
-            f"{WORKTREE} is no commit, so there is no history to search. Commit the changes, or measure "
-            f"them with: benchseal compare --rev HEAD --rev {WORKTREE} …"
-        )
+        raise InputError(Message("worktree-is-no-commit", worktree=WORKTREE))
     first, last = repository.commit(good), repository.commit(bad)
     if first == last:
         raise InputError(f"{good} and {bad} are both commit {first[:12]}. Give an older one first.")

@@ -135,8 +135,10 @@ def _check_out(
         raise
     except OperationError as error:
         cause = f"That revision has no folder {revision.folder}. " if is_new_folder else ""
+        is_named_by_commit = len(variant) == 12 and revision.commit.startswith(variant)  # as bisect does
+        subject = revision.describe(12) if is_named_by_commit else f"{variant} ({revision.describe(12)})"
         raise BuildError(
-            f"{variant} ({revision.describe(12)}) does not build: {error}\n"
+            f"{subject} does not build: {error}\n"
             f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
             "the same files again, so start a new run after changing them.",
             variants=[variant],

@@ -21,6 +21,7 @@ from benchseal.freeze.locate import hook_reads, learn_credentials, read_manifest
 from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.layouts import install
 from benchseal.masking import Masker
+from benchseal.messages import Message, Text, join, masked, source_of
 from benchseal.records import now, read_record
 from benchseal.revisions import builds
 from benchseal.revisions.git import GitError
@@ -113,7 +114,7 @@ def _refusing() -> Iterator[None]:
     try:
         yield
     except GitError as error:
-        raise RefusedError(str(error)) from None
+        raise RefusedError(error.text) from None
 
 
 def _attempt(
@@ -134,15 +135,15 @@ def _attempt(
         outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, context.project.masker)
     except Exception as error:
         context, cause = _follow_moved_store(context, moved_to())
-        message = _settle(context, "failed", cause or _explain(error)).error
-        raise PhaseFailedError(f"{context.phase} failed: {message}") from error
+        message = _settle(context, "failed", cause or _explain(error)).error_text
+        raise PhaseFailedError(join(f"{context.phase} failed: ", message)) from error
     except BaseException:
         _settle(_follow_moved_store(context, moved_to())[0], "cancelled", "cancelled")
         raise
     return _settle(context, "complete", None)
 
 
-def _follow_moved_store(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, str | None]:
+def _follow_moved_store(context: PhaseContext, store: Path | None) -> tuple[PhaseContext, Text | None]:
     """Return the context in `store`, if the store has moved there, and the cause if a move made it fail."""
     run, root = context.run, context.project.root
     if store:
@@ -155,16 +156,14 @@ def _follow_moved_store(context: PhaseContext, store: Path | None) -> tuple[Phas
             f"The run's store was moved from {before} to {store}. Leave it there while a phase runs.",
         )
     if not root.is_dir():
-        return context, (
-            f"The campaign's folder {root} was moved or removed. Put it back, or retry with --campaign FILE."
-        )
+        return context, (Message("folder-moved", folder=root))
     return context, None
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: Exception) -> Text:
     """Return the message for an error that ended an attempt."""
     if isinstance(error, BenchsealError):
-        return str(error)
+        return error.text
     if isinstance(error, OSError):
         return f"{error}. Check the free space and the permissions there."
     return "This is a bug in benchseal; please report it:\n" + "".join(traceback.format_exception(error))
@@ -228,15 +227,19 @@ class _FrozenPhase:
         return FrozenFindings(hook_reads(project, self._seen), self._seen.layouts, setups_apart)
 
 
-def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> PhaseStatus:
+def _settle(context: PhaseContext, ending: AttemptStatus, cause: Text | None) -> PhaseStatus:
     """Record how an attempt ended, charge it, and push the run to its store.
 
     The status file comes first: if the ledger then cannot be written, `recover` finishes the job.
     """
     context.runner.stop_processes()
     masker, run = context.project.masker, context.run
-    if error:
-        error = plain(masker.output(error))
+    error = None
+    if cause:
+        cause = masked(cause, lambda text: plain(masker.output(text)))
+        if isinstance(cause, Message):
+            cause = cause.for_run(in_file=context.info.campaign_file is not None)
+        error = str(cause)
         with contextlib.suppress(OSError):
             outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, masker)
             write_atomic(context.folder / "failure.txt", error + "\n")
@@ -245,6 +248,7 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
         status = context.save_status(
             status=ending,
             error=error,
+            error_source=source_of(cause),
             elapsed_seconds=round(context.clock.elapsed(), 6),
             source_verified=not error,
         )
@@ -252,16 +256,20 @@ def _settle(context: PhaseContext, ending: AttemptStatus, error: str | None) -> 
     except OSError as failure:
         if not (run.data / documents.INFO).exists():
             raise OperationError(
-                f"{context.phase} could not be recorded, because {run.folder} was moved or removed. "
-                f"If it was moved, go to its project's new folder, then: benchseal resume {run.id}"
+                Message("not-recorded.moved", phase=context.phase, folder=run.folder, run_id=run.id)
             ) from failure
         raise OperationError(
-            f"{context.phase} could not be recorded: {failure}. What was written is kept. Make room, then: "
-            f"benchseal resume {run.id}"
+            Message("not-recorded.no-room", phase=context.phase, cause=str(failure), run_id=run.id)
         ) from failure
     except StoreError as failure:
         raise StoreError(
-            f"{failure} {context.phase} is kept in {run.folder}. Later: benchseal upload {run.location}"
+            Message(
+                "not-uploaded",
+                cause=str(failure),
+                phase=context.phase,
+                folder=run.folder,
+                location=run.location,
+            )
         ) from None
     context.observer.phase_ended(entry)
     run.store.push(run)

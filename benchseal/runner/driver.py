@@ -14,6 +14,7 @@ from benchseal.config.project import Project
 from benchseal.core.fairness import Check
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import write_atomic, write_json
+from benchseal.messages import Message, Text, masked
 from benchseal.output.report import render_report
 from benchseal.output.summaries import analyse_in_store, summarise, write_summary
 from benchseal.records import now, read_record
@@ -170,9 +171,7 @@ def review(job: Job, reason: str, add_budget: float = 0) -> Review:
             f"Every phase of run {run.id} is complete, and none is ever repeated. Start a new run."
         )
     if waiting[0] not in ledger.latest(entries, run.id) and not (add_budget and entries):
-        raise RefusedError(
-            f"No phase of run {run.id} has failed. To run {waiting[0]}: benchseal resume {run.id}"
-        )
+        raise RefusedError(Message("nothing-to-retry", run_id=run.id, phase=waiting[0]))
     return Review(reason=job.project.masker.text(reason.strip()), added_seconds=add_budget, at=now())
 
 
@@ -201,7 +200,7 @@ def drive(
             job.run.store.pull(job.run)
             if isinstance(error, BusyError) or job.run.sealed:
                 raise
-            job.failure, refusal = error, job.project.masker.text(str(error))
+            job.failure, refusal = error, masked(error.text, job.project.masker.text)
         except BaseException:
             with contextlib.suppress(OperationError, OSError):
                 finish(job)
@@ -214,7 +213,7 @@ def finish(job: Job) -> Result:
     return _finish(job, None)
 
 
-def _finish(job: Job, refusal: str | None) -> Result:
+def _finish(job: Job, refusal: Text | None) -> Result:
     run = job.run
     with job.hold(machine=False):
         recover(job.run, job.project)

@@ -19,6 +19,7 @@ from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
+from benchseal.messages import Message
 from benchseal.records import now
 from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.schemas import documents, ledger
@@ -64,9 +65,12 @@ class Job:
         info = stored.info
         if info.schema_version < documents.SCHEMA or stored.stored_study.rules != CURRENT_RULES:
             raise RefusedError(
-                f"Run {self.run.id} was begun by benchseal {info.benchseal_version}, and this release "
-                "does not measure in that one's format or by its rules. "
-                f"What it has is kept. To go on in a new run: {_command_to_go_on(self, info)}"
+                Message(
+                    "earlier-rules",
+                    run_id=self.run.id,
+                    version=info.benchseal_version,
+                    command=_command_to_go_on(self, info),
+                )
             )
 
     def keep_defaults(self, stored: Campaign) -> None:
@@ -233,9 +237,7 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
     info = _require_in_place(run)
     settings = {**info.overrides, **(overrides or {})}
     if hidden := [name for name, value in settings.items() if MASK in value]:
-        raise InputError(
-            f"The value of {hidden[0]} is a secret, so it was not stored. Pass --set {hidden[0]}=… again."
-        )
+        raise InputError(Message("secret-not-stored", name=hidden[0]))
     home = read_json(run.state / _HOME) if (run.state / _HOME).exists() else {}
     roots = [Path(home["root"]), run.store.root / home["from_store"]] if home else []
     if info.campaign_file is None:
@@ -249,13 +251,10 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         return from_document(document, root, None, {}, look=False).accepting(info.accept)
     candidates = [file] if file else [root / info.campaign_file for root in (*roots, Path())]
     if (found := next((path for path in candidates if path.exists()), None)) is None:
-        raise InputError(
-            f"Run {run.id} needs its campaign file, and {candidates[0]} is not there. Pass --campaign FILE."
-        )
+        raise InputError(Message("campaign-file-missing", run_id=run.id, file=candidates[0]))
     project = load(found, settings, look=False, explain=info.explain)
     if project.campaign.name != info.name:
         raise InputError(
-            f"{found} is the campaign {project.campaign.name!r}, and the run is of {info.name!r}. "
-            "Pass --campaign FILE."
+            Message("other-campaign", file=found, found=project.campaign.name, expected=info.name)
         )
     return project.accepting(info.accept)

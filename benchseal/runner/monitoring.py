@@ -80,10 +80,7 @@ def require_another_device(stored: RunReader, project: Project) -> None:
         cause = (
             f"measurement-a ran on {min(used & here)} too" if used & here else "no device could be identified"
         )
-        raise RefusedError(
-            f"The campaign wants its replicates on different devices, and {cause}. Set CUDA_VISIBLE_DEVICES "
-            f"to another device, or go to another machine, then: benchseal resume {stored.info.run_id}"
-        )
+        raise RefusedError(Message("same-device", cause=cause, run_id=stored.info.run_id))
 
 
 @contextlib.contextmanager

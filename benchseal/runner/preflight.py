@@ -99,7 +99,7 @@ def preflight_context(project: Project, store: Path, observer: Observer) -> Iter
         try:
             builds.build(run, project, context.runner, context.notes, context.scratch, everything=True)
         except OperationError as error:
-            raise BuildError(str(error)) from None
+            raise BuildError(error.text) from None
         if project.checkouts and (missing := declared_inputs.find_declared(project, built=True).problems):
             raise InputError("The campaign cannot run in the checkouts:", missing)
         yield context

@@ -7,6 +7,7 @@ from pydantic import Field
 from benchseal.core.fairness import Check, Finding
 from benchseal.core.plan import StoppingRule
 from benchseal.core.study import Study
+from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.schemas.evidence import EvidenceReading
 from benchseal.schemas.ledger import AttemptStatus
@@ -197,6 +198,7 @@ class PhaseStatus(RunRecord):
     limit_seconds: float
     commands: list[CommandRecord] = []
     error: str | None = None
+    error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code
     source_verified: bool = False
     started_at: str
     timer: str
@@ -210,6 +212,11 @@ class PhaseStatus(RunRecord):
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
     looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase
+
+    @property
+    def error_text(self) -> Text | None:
+        """The error in a form that can be worded for any surface, or else its stored sentence."""
+        return self.error and stored_text(self.error, self.error_source)
 
     def document(self) -> dict[str, Any]:
         return {**super().document(), "commands": [command.document() for command in self.commands]}

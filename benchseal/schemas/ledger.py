@@ -180,10 +180,7 @@ def settle(
     ending = {"status": status, "elapsed_seconds": elapsed, "error": error, "outputs": dict(outputs)}
     mine = next((entry for entry in ledger if entry.attempt_id == attempt_id), None)
     if mine is None or mine.interrupted:
-        raise SupersededError(
-            "This attempt outlived its limit and was given up for dead, so its result is not recorded. "
-            "`benchseal show` has the run's present state."
-        )
+        raise SupersededError(Message("superseded"))
     return [
         entry.model_copy(update=ending) if entry is mine and mine.status == "running" else entry
         for entry in ledger

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from benchseal.core.fairness import Check
+from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar
 from benchseal.schemas.documents import EvidenceResult, NamesRevisions
 from benchseal.schemas.ledger import Review, RunStatus
@@ -319,6 +320,7 @@ class Result(NamesRevisions):
     status: RunStatus
     summary: str
     error: str | None = None
+    error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code
     created_at: str
     benchseal_version: str
     wording_id: str  # the same for two results exactly when the same code worded them
@@ -344,6 +346,11 @@ class Result(NamesRevisions):
     earlier_runs_total: int = 0
     earlier_seals: list[str] = []
     reproduces: Reproduces | None = None
+
+    @property
+    def error_text(self) -> Text | None:
+        """The error in a form that can be worded for any surface, or else its stored sentence."""
+        return self.error and stored_text(self.error, self.error_source)
 
     def document(self) -> dict[str, Any]:
         document = super().document()

@@ -150,14 +150,13 @@ def write_report(
     path = report_path(evidence_dir, output)
     evidence = [evidence_dir / name for route in profile.routes for name in profile.files.of(route)]
     if path.resolve() in [file.resolve() for file in evidence]:
-        raise InputError(f"{path} is part of the evidence. Give --output another name.")
+        raise InputError(Message("output-is-evidence", path=path))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_json(path, report.document())
     except OSError as error:
         raise OperationError(
-            f"The audit {report.status}, but {path} cannot be written ({error.strerror}), so any report "
-            "there is an old one. Give --output a path that you can write."
+            Message("output-not-writable", status=report.status, path=path, cause=error.strerror)
         ) from None
     return report
 

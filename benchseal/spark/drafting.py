@@ -45,7 +45,7 @@ def draft_profile(
     What the model says never becomes the right answer: a question that it gets wrong leaves `checks`.
     """
     if output.exists():
-        raise InputError(f"{output} already exists. Give --output a new name, or delete that file.")
+        raise InputError(Message("profile-exists", path=output))
     base = base or load_profile()
     asked = Route(device=device or "cpu", offloaded_layers=[], model_buffer_devices=[])
     setup = ServerSetup.locate(server, model, asked, base.drill)

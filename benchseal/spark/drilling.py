@@ -8,6 +8,7 @@ from typing import Any
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import write_json
+from benchseal.messages import Message
 from benchseal.records import now
 from benchseal.spark.auditing import AuditReport, audit_route, report_path, write_report
 from benchseal.spark.checks import MEMORY_POOL
@@ -71,11 +72,9 @@ def drill(
 def _prepare_folder(folder: Path, names: Sequence[str], overwrite: bool) -> None:
     """Create the folder and remove an earlier drill's files and verdict, so that two drills never mix."""
     if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. Give --evidence-dir a folder, new or existing.")
+        raise InputError(Message("drill-folder-is-file", folder=folder))
     if not overwrite and (taken := [name for name in names if (folder / name).exists()]):
-        raise InputError(
-            f"{folder} already holds {', '.join(taken)}. Choose another folder, or add --overwrite."
-        )
+        raise InputError(Message("drill-folder-in-use", folder=folder, files=", ".join(taken)))
     folder.mkdir(parents=True, exist_ok=True)
     for path in [report_path(folder), *(folder / name for name in names)]:
         path.unlink(missing_ok=True)

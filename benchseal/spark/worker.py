@@ -16,6 +16,7 @@ import psutil
 
 from benchseal.errors import InputError, OperationError
 from benchseal.files import sha256_file, sha256_files, tail
+from benchseal.messages import Message
 from benchseal.process import Command, Outcome, Supervisor, free_port
 from benchseal.process.service import await_ready
 from benchseal.process.supervisor import find_program
@@ -82,7 +83,7 @@ class ServerSetup:
         """Find the server and check that the model is a GGUF file, or raise InputError."""
         program = find_program(str(server), Path.cwd(), os.environ)
         if program is None:
-            raise InputError(f"{server} is not a program here or on PATH. Give --server llama-server's path.")
+            raise InputError(Message("no-llama-server", server=str(server)))
         try:
             with model.open("rb") as stream:
                 magic = stream.read(4)

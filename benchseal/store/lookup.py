@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchseal.errors import InputError, suggest
+from benchseal.messages import Message
 from benchseal.records import DamagedError, parse
 from benchseal.schemas import documents
 from benchseal.store.folder import Store
@@ -61,10 +62,10 @@ def _find(text: str, store: str | Path | None) -> Run:
         base, _, run_id = text.rstrip("/").rpartition("/")
         base, _, group = base.rpartition("/")
         if not RUN_ID.fullmatch(run_id) or base.count("/") < 2:
-            raise InputError(f"{text} is not a run. Give s3://bucket/prefix/NAME/RUN_ID, or use --store.")
+            raise InputError(Message("not-a-run", given=text))
         run = Run(open_store(base), group, run_id)
         if not run.store.names(run.key):
-            raise InputError(f"There is no run at {text}. `benchseal list --store {base}` shows the runs.")
+            raise InputError(Message("no-such-run", given=text, store=base))
         return run
     if (Path(text) / "data" / documents.INFO).is_file():
         folder = Path(text).resolve()
@@ -76,9 +77,7 @@ def _find(text: str, store: str | Path | None) -> Run:
     opened = open_store(store)
     runs = opened.runs()
     if not runs:
-        raise InputError(
-            f"{text} is not a run's folder, and {opened.location} holds no runs. Pick a store with --store."
-        )
+        raise InputError(Message("empty-store", given=text, store=opened.location))
     matches = runs[-1:] if text == "latest" else [run for run in runs if text and run.id.startswith(text)]
     if len(matches) > 1:
         raise InputError(f"{len(matches)} runs begin with {text}. Give more of the id.")

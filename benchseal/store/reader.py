@@ -5,8 +5,10 @@ from typing import Self
 
 from benchseal.config.campaign import Campaign
 from benchseal.config.fields import MAX_COMBINATIONS, combinations
+from benchseal.messages import Text
 from benchseal.records import DamagedError, Record, parse
 from benchseal.schemas import documents
+from benchseal.schemas.ledger import Entry
 from benchseal.schemas.stored_run import StoredRun
 
 
@@ -31,3 +33,10 @@ class RunReader(StoredRun):
         if combinations(campaign.cases) > MAX_COMBINATIONS:
             raise DamagedError(f"{documents.CAMPAIGN} has too many cases")
         return campaign
+
+    def error_of(self, entry: Entry) -> Text | None:
+        """Return an attempt's error, as a message if its status has one, or else the ledger's sentence."""
+        for attempt in self.attempts:
+            if attempt.entry.attempt_id == entry.attempt_id and attempt.status:
+                return attempt.status.error_text if attempt.status.error == entry.error else entry.error
+        return entry.error

@@ -19,7 +19,16 @@ pytestmark = posix_only
 
 RELEASED = sorted(FIXTURES.glob("runs/*/*"))
 DECIDING = ("core", "schemas", "readers", "bundle")
-HELPERS = ("__init__.py", "errors.py", "files.py", "folders.py", "records.py", "scratch.py", "text.py")
+HELPERS = (
+    "__init__.py",
+    "errors.py",
+    "files.py",
+    "folders.py",
+    "messages.py",
+    "records.py",
+    "scratch.py",
+    "text.py",
+)
 CHECK = """
 import json, sys
 from pathlib import Path

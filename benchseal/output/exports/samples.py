@@ -15,6 +15,7 @@ from benchseal.core.study import CaseId, case_id
 from benchseal.core.trials import Trial
 from benchseal.errors import InputError
 from benchseal.files import strict_json
+from benchseal.messages import Message
 from benchseal.schemas.ledger import REPLICATES
 from benchseal.store.reader import RunReader
 from benchseal.text import SECONDS_PER, label, plain, scalar
@@ -108,10 +109,7 @@ def hyperfine_json(contents: RunReader) -> str:
     }
     metric = next((name for name in campaign.scales() if name in timed), None)
     if metric is None and campaign.kind.name == "harness" and subjects:
-        raise InputError(
-            "hyperfine's format holds times, and this harness's samples have no unit of time. "
-            "Use --format csv, or set harness.samples.unit to s, ms, us or ns."
-        )
+        raise InputError(Message("samples-are-no-times"))
     groups: dict[tuple[CaseId, str], list[tuple[float, Trial]]] = {}
     failed: dict[tuple[CaseId, str], int] = {}
     for trial in trials:

@@ -3,6 +3,7 @@
 from benchseal.output.messages import reproduction
 from benchseal.output.terminal import console
 from benchseal.schemas.result import Result
+from benchseal.text import and_more
 
 _MOST_ROWS = 40
 _STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "": ""}
@@ -21,5 +22,4 @@ def print_side_by_side(result: Result) -> None:
     ):
         if lines:
             console.print_table(headers, lines[:_MOST_ROWS])
-            rest = len(lines) - _MOST_ROWS
-            console.say(f"and {rest:,} more, which --json lists\n" if rest > 0 else "")
+            console.say("".join(and_more(len(lines), _MOST_ROWS, ", which --json lists\n")))

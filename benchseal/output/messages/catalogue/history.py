@@ -20,4 +20,7 @@ MESSAGES = {
     "cut-short.bisection": "There may be other steps. {obstacle}",
     "partly-explained": "The ends differ by {speedup}, and what is named comes to {explained}×. The rest "
     "came by degrees, or in steps that are small or go the other way.",
+    "bisection-goes-on": "Going on after {runs:count run} and {seconds:duration}. {@fresh}",
+    "figures-cannot-win": "Run {run_id} has figures that cannot win ({cause}). They are left out of the "
+    "history, so no step can show in them. See: benchseal show {run_id}",
 }

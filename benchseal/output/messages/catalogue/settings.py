@@ -50,4 +50,24 @@ MESSAGES = {
         "terminal": "allow more time with {@budget}",
         "file": "raise measure.soft_limit",
     },
+    "campaign-file": {
+        "terminal": "Pass --campaign FILE.",
+        "form": "Give its path in file.",
+    },
+    "store": {
+        "terminal": "Pick a store with --store",
+        "form": "Name another in store",
+    },
+    "fresh": {
+        "terminal": "To begin again, add --fresh.",
+        "form": "To begin again, switch fresh on.",
+    },
+    "explain.off": {
+        "terminal": "leave out the profile evidence, or --explain",
+        "form": "leave out the profile evidence, or switch explain off",
+    },
+    "set": {
+        "terminal": "--set",
+        "form": "set",
+    },
 }
