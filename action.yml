@@ -11,8 +11,10 @@ inputs:
     description: The slowdown to allow, as a fraction.
     default: "0.03"
   fail-on:
-    description: With "refuted", only a slowdown that is shown fails. With "undecided", so does a noisy runner.
-    default: refuted
+    description: >-
+      With "unbounded", a slowdown that is shown fails, and so does noise that could hide one of 10%, or of three times
+      the limit if that is more. With "refuted" noise never fails, and with "undecided" it always does.
+    default: unbounded
   arguments:
     description: More flags for `benchseal compare`, split as a shell would split them.
     default: ""

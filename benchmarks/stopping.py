@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Iterable
 
 from figures import figure
-from simulation import Simulated, drifting, gate, normal, runs, skewed, speedup, spiky, study
+from simulation import Machine, Simulated, drifting, gate, normal, runs, skewed, speedup, spiky, study
 
 from benchseal.core.study import Claim
 
@@ -102,6 +102,42 @@ def gates() -> None:
         )
 
 
+def rare_stalls() -> None:
+    """Show what the claims' floor prevents, and what it costs a claim that is true."""
+    count, calm = max(RUNS, 2000), normal(0.02)
+    designs = [
+        study(claims=[Claim("new", "wall", {}, at_least=1.3)], soft_limit=8, claims_need_floor=floor)
+        for floor in (True, False)
+    ]
+
+    def stalling(machine: Machine) -> float:
+        return calm(machine) * (11 if machine.variant == "new" and machine.rng.random() < 1 / 6 else 1)
+
+    held, before = (
+        share(runs(count, each, speedup(5 / 3, 0.5), stalling), claim_is("holds")) for each in designs
+    )
+    figure(
+        "A claim of 1.3× holds for 0.3 s against 0.5 s, though one trial in six stalls for 3 s",
+        held,
+        "%",
+        at_most=1,
+        detail=f"of {count:,}; without the floor, {before:.1f}%",
+    )
+    for seconds in (0.01, 0.5, 5, 15):
+        costs = []
+        for design in designs:
+            found = list(runs(count // 2, design, speedup(5 / 3, seconds), calm))
+            spent = statistics.fmean(sum(looks[-1] for looks in run.looks) for run in found)
+            costs.append((spent, share(found, claim_is("holds"))))
+        (spent, held), (before, held_before) = costs
+        figure(
+            f"Time that the floor costs the same claim without stalls, baseline of {seconds:g} s",
+            spent / before,
+            detail=f"of {count // 2:,}: {spent:.1f} s and holds {held:.1f}%; "
+            f"without it, {before:.1f} s and {held_before:.1f}%",
+        )
+
+
 def slowdown() -> None:
     given = (RUNS // 4, study(3), speedup(1.03, SECONDS), normal(0.1), 3)
     failed = share(runs(*given), lambda run: run.failed)
@@ -116,5 +152,5 @@ def slowdown() -> None:
 
 
 if __name__ == "__main__":
-    for part in (verdicts, on_the_line, against_a_fixed_count, gates, slowdown):
+    for part in (verdicts, on_the_line, against_a_fixed_count, gates, rare_stalls, slowdown):
         part()

@@ -70,7 +70,7 @@ def campaign(
             these, so keep secrets in the worker's environment.
         store: A folder or s3://bucket/prefix. Default: the worker's BENCHSEAL_STORE, or .benchseal.
         follows: Start on a copy of this run's ledger, so that its cost counts.
-        fail_on: The claim status from which the flow run fails. A pull-request gate wants "refuted".
+        fail_on: The claim status from which the flow run fails. A pull-request gate wants "unbounded".
         sign: The path of an SSH key on the worker to sign the seal with.
         resume: Go on with this run (an id, a folder or "latest") instead of starting one.
         reason: With resume: what went wrong and what was done about it. It allows a failed phase one
@@ -205,8 +205,10 @@ def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
         return failed_verdict("Unfair", f"{result.summary}. {result.failed_checks[0].reason}")
     if code == 1 and result.reproduces:
         return failed_verdict(result.reproduces.outcome.capitalize(), result.summary)
+    if code == 1 and not result.failing_claims(fail_on):
+        return failed_verdict("VariantFailed", for_form(result.summary))
     if code == 1:
-        unmet = [claim for claim in result.claims if claim.status != "holds" or claim.blocked]
+        unmet = result.failing_claims(fail_on)
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
         reasons = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
         return failed_verdict(name, " ".join(reasons))

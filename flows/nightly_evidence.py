@@ -106,6 +106,8 @@ def _final_state(night: Night) -> State[Any]:
             if each.status != "complete"
         ]
         return state_for_error(OperationError("\n".join([nightly.headline(night), *causes])))
+    if night.exit_code() and all(each.claims_hold and not each.regressions for each in night.campaigns):
+        return failed_verdict("VariantFailed", nightly.headline(night))
     if night.exit_code():
         regressed = any(each.regressions for each in night.campaigns)
         return failed_verdict("Regression" if regressed else "NotShown", nightly.headline(night))

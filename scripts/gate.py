@@ -18,8 +18,10 @@ import httpx
 
 from benchseal.errors import InputError
 from benchseal.masking import Masker
+from benchseal.output.messages.headline import unbounded_gates
 from benchseal.revisions.ancestry import merge_base
 from benchseal.revisions.git import Repository, git
+from benchseal.schemas.result import Result
 
 BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
 _LONGEST_ERROR = 4000
@@ -115,6 +117,14 @@ def fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
+def explain_unbounded(result: dict[str, Any], markdown: Path) -> None:
+    """Add to the summary why an undecided gate fails, if it does."""
+    document = {key: value for key, value in result.items() if key != "path"}
+    if lines := unbounded_gates(Result.model_validate(document)):
+        with markdown.open("a", encoding="utf-8") as stream:
+            print("", fenced("\n".join(lines)), sep="\n", file=stream)
+
+
 def measure() -> int:
     names = ("command", "build", "no_worse_than", "fail_on", "arguments", "base")
     inputs = {name: os.environ.pop(f"GATE_{name.upper()}") for name in names}
@@ -125,6 +135,8 @@ def measure() -> int:
         trust_workspace(folder / "gitconfig")
         code, result = compare(inputs, folder / "store")
         export(result["path"], markdown)
+        if inputs["fail_on"] == "unbounded":
+            explain_unbounded(result, markdown)
         export(result["path"], archive)
         status = result["claims"][0]["status"] if result["status"] == "complete" else "error"
         append("GITHUB_OUTPUT", f"archive={archive}")

@@ -20,7 +20,7 @@ from benchseal.cli.inline_campaign import (
     repeated,
 )
 from benchseal.cli.options import Accept, Explain, Json, StoreOption
-from benchseal.cli.run import FailOnOption, Sign
+from benchseal.cli.run import FailOnOption, Sign, exit_code_of
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
@@ -131,4 +131,4 @@ def compare(
     result = inline_campaign.run_and_show(
         document, exports, store=store, sign=sign, json=json, view=more.view
     )
-    return result.exit_code(fail_on)
+    return exit_code_of(result, fail_on)

@@ -23,6 +23,7 @@ from benchseal.schemas.result import Result
 
 _STDOUT = Path("-")
 _DEFAULT_BUDGET_SECONDS = 86_400.0  # so long that no command is too slow for it
+_GATE_SECONDS = 180.0  # of a replicate
 
 
 def repeated(*names: str, hyphens: bool = False) -> Parameter:
@@ -101,10 +102,13 @@ def with_budget(document: Mapping[str, Any], budget: float | None, *, explain: b
     """Add each phase's time limit to a campaign, and a profile if `explain` is set.
 
     Given a budget or a precision, the soft limit is dropped, so that a close question is not cut short.
+    Otherwise a gate gets longer than other questions, for as long as it is open.
     """
     total, measure = _DEFAULT_BUDGET_SECONDS if budget is None else budget, dict(document["measure"])
     if budget is not None or "precision" in measure:
         del measure["soft_limit"]
+    elif "blocks" not in measure and any("no_worse_than" in each for each in document.get("claims", ())):
+        measure["claim_limit"] = _GATE_SECONDS
     shares = {"total": 1, "pilot": 0.2, "measurement": 0.28 if explain else 0.38, "freeze": 0.04}
     with_limits = {
         **document,

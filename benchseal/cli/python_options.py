@@ -14,7 +14,7 @@ from cyclopts import Parameter
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Builds, Inputs, Revs, Runs, Target
 from benchseal.cli.options import Accept, Explain, Json, StoreOption
-from benchseal.cli.run import FailOnOption, Sign
+from benchseal.cli.run import FailOnOption, Sign, exit_code_of
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
 from benchseal.masking import Masker
@@ -137,4 +137,4 @@ class PythonOptions:
         result = inline_campaign.run_and_show(
             document, self._exports(), store=self.store, sign=self.sign, json=self.json
         )
-        return result.exit_code(self.fail_on)
+        return exit_code_of(result, self.fail_on)

@@ -10,6 +10,7 @@ from benchseal.cli.options import Accept, Explain, Json, RunArgument, StoreOptio
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
 from benchseal.errors import InputError
+from benchseal.output.messages.headline import unbounded_gates
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import present
@@ -33,7 +34,11 @@ Sign = Annotated[
     Path | None, Parameter(help="An SSH key to sign the seal with. Default: BENCHSEAL_SIGNING_KEY.")
 ]
 FailOnOption = Annotated[
-    FailOn, Parameter(help="The claim status from which to exit 1. A pull-request gate wants 'refuted'.")
+    FailOn,
+    Parameter(
+        help="When an open claim exits 1: always, never ('refuted'), or, for a gate, when it cannot rule out "
+        "a slowdown of 10% or of three times its limit ('unbounded')."
+    ),
 ]
 CampaignOption = Annotated[
     Path | None, Parameter(help="The campaign file, if it has moved or this is another machine.")
@@ -152,6 +157,13 @@ def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, f
 
         result = drive_in_flow(job, review, fail_on)
     present(result, job.run, json=json)
+    return exit_code_of(result, fail_on)
+
+
+def exit_code_of(result: Result, fail_on: FailOn) -> int:
+    """Return the result's exit code, and say so if `--fail-on unbounded` is what fails a claim."""
+    for line in unbounded_gates(result) if fail_on == "unbounded" else ():
+        console.note(line, "red")
     return result.exit_code(fail_on)
 
 

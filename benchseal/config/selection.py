@@ -80,6 +80,7 @@ def study_of(campaign: Campaign, selection: Any) -> core.Study:
         max_blocks=measure.max_blocks,
         precision=measure.precision,
         soft_limit=measure.soft_limit,
+        claim_limit=measure.claim_limit,
         accepted=campaign.accept,
         set_blocks=measure.blocks_per_start,
         limits={phase: campaign.limit(phase) for phase in PHASES},

@@ -102,6 +102,7 @@ class Measure(Table):
     warmup: Annotated[int, Field(ge=0, le=MAX_BLOCKS)] = 1
     timeout: Seconds | None = None
     soft_limit: Seconds | None = None
+    claim_limit: Seconds | None = None
     stdout: Literal["keep", "discard", "pipe", "show"] = "keep"
     ignore_failure: Annotated[
         bool | list[Annotated[int, Field(ge=1)]], either("true, or a list of exit codes")

@@ -82,6 +82,7 @@ class JudgedComparison(NamedTuple):
     subject: Subject
     found: dict[str, Estimate]  # by replicate
     guards: Guards | None  # None when the interval cannot be taken at its word
+    below_floor: Reason | None = None  # set when it was measured too little for a claim to hold
 
     def interval(self, statistic: str | None) -> LogInterval:
         """Return the interval that spans both replicates', for this statistic."""
@@ -162,7 +163,7 @@ def _on_case(claim: Claim, line: float, place: int, compared: JudgedComparison) 
         objection = guards.against_refuting(line)
         finding = _Finding("refuted", Reason("falls-short", place))
     elif interval.low >= line - SLACK:
-        objection = guards.against_win(line, 1, claim.statistic)
+        objection = guards.against_win(line, 1, claim.statistic) or compared.below_floor
         finding = _Finding("holds", Reason("clears", place))
     else:
         stalls = Reason("mean-disagrees", who="variant") if means_short and guards.has_stalls else None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from benchseal.core.claim_floor import ClaimFloor, can_stall, measuring_seconds
 from benchseal.core.claims import JudgedComparison, claims_on, judge_claim, statistic_of
 from benchseal.core.comparisons import (
     comparison_keys,
@@ -55,6 +56,7 @@ def observe(study: Study, attempts: Sequence[ReplicateAttempt]) -> dict[str, Obs
 
 def judge(
     estimators: Estimators,
+    floor: ClaimFloor | None,
     study: Study,
     plan: Plan | None,
     attempts: Sequence[ReplicateAttempt],
@@ -63,6 +65,8 @@ def judge(
     """Judge a run. `obstacle` is what, beyond the samples, keeps every claim from holding."""
     judging = _Judge(estimators, study, plan, attempts)
     compared = [judging.compare(key, variant) for key, variant in judging.tally.wanted]
+    if floor and floor.binds(study, plan.stopping if plan else None):
+        compared = list(_held_to_floor(floor, study, attempts, compared))
     means = list(overall_means(study, compared))
     subjects = list(judging.tally.subjects.values())
     return Judgement(
@@ -81,6 +85,26 @@ def judge(
         observations=judging.tally.replicates,
         agreement=judging.answers.rows() if judging.answers else (),
     )
+
+
+def _held_to_floor(
+    floor: ClaimFloor,
+    study: Study,
+    attempts: Sequence[ReplicateAttempt],
+    compared: Sequence[JudgedComparison],
+) -> Iterator[JudgedComparison]:
+    """Mark each comparison that was measured too little for a claim to hold on it."""
+    completed = [each.trials for each in attempts if each.complete and each.trials]
+    seconds = sum(measuring_seconds(trials[0], trials[-1]) for trials in completed)
+    for each in compared:
+        trials = sum(len(found.pairs.ours) for found in each.found.values())
+        if floor.is_met(trials, seconds) or not can_stall(study, each.subject.metric):
+            yield each
+        else:
+            reason = Reason(
+                "too-few-trials", found=trials, needed=floor.trials, figure=seconds, other=floor.seconds
+            )
+            yield each._replace(below_floor=reason)
 
 
 class _TallyOfAllCases(Tally[DetailedObservations]):

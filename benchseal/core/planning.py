@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from benchseal.core.block_order import BlockArranger, block_in_order
+from benchseal.core.claim_floor import CLAIM_FLOOR, has_floored_claim
 from benchseal.core.plan import FEWEST_BLOCKS, LAYOUTS_PER_SET, Block, StoppingRule
 from benchseal.core.seeds import shuffled
 from benchseal.core.study import Study, case_id
@@ -103,12 +104,13 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
         floor = 0 if all_exact(study) else min(FLOOR_SECONDS, seconds / 2)
         fewest = max(FEWEST_BLOCKS, min(math.ceil(floor / every), FLOOR_BLOCKS))
         usable = min(seconds, study.soft_limit or math.inf)
+        fewest = max(fewest, _first_look_for_claims(study, every, size, seconds))
         if floor and comparisons >= _MANY and 3 * _SUITE_BLOCKS * every < usable:
             fewest = max(fewest, _SUITE_BLOCKS)
         allowed = max(FEWEST_BLOCKS, study.max_blocks // size) if study.max_blocks else math.inf
         fewest = int(min(max(fewest, math.ceil((study.min_blocks or 0) / size)), allowed))
         # Every look costs some of the level, so none is planned that a case would hardly reach.
-        fitting = _QUICKER * usable / min(costs) / math.sqrt(len(costs))
+        fitting = _QUICKER * min(seconds, _longest_soft_limit(study)) / min(costs) / math.sqrt(len(costs))
         highest = max((_PRECISE_CEILING if study.precision else CEILING) / size, _LOWEST_CEILING, fewest)
         ceiling = min(max(fitting, _LOWEST_CEILING, 2 * fewest), highest, allowed)
         looks = _look_counts(fewest, math.ceil(ceiling), comparisons)
@@ -132,6 +134,24 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
     return ProposedPlan(comparisons, sizing, fewest * size, most * size, least_seconds, longest, stopping)
 
 
+def _first_look_for_claims(study: Study, every: float, size: int, seconds: float) -> int:
+    """Return the blocks, or sets, that the claims' floor takes, since an earlier look could stop nothing.
+
+    It is 0 if the floor does not apply to every case, or would crowd the replicate's `seconds`.
+    """
+    if not (study.claims_need_floor and all(has_floored_claim(study, case) for case in study.cases)):
+        return 0
+    if study.max_blocks and 2 * study.max_blocks < CLAIM_FLOOR.trials:
+        return 0
+    sets = math.ceil(CLAIM_FLOOR.expected_blocks(every / size) / size)
+    return sets if _QUICKER * sets * every < seconds else 0
+
+
+def _longest_soft_limit(study: Study) -> float:
+    """Return the seconds after which even a case with an open claim gets no more than `soft_blocks`."""
+    return max(study.soft_limit, study.claim_limit or 0) if study.soft_limit else math.inf
+
+
 def soft_blocks(stopping: StoppingRule) -> int:
     """Return the blocks, or sets, that an open case gets whatever the soft limit."""
     return max(_SOFT_SETS, math.ceil(_SOFT_BLOCKS / stopping.set_blocks))
@@ -142,7 +162,7 @@ def most_seconds(study: Study, stopping: StoppingRule) -> float:
     every = sum(stopping.block_seconds)
     longest = min(stopping.seconds, every * (study.warmup + stopping.looks[-1]))
     if study.soft_limit and not study.blocks:
-        return min(longest, max(study.soft_limit, every * (study.warmup + soft_blocks(stopping))))
+        return min(longest, max(_longest_soft_limit(study), every * (study.warmup + soft_blocks(stopping))))
     return longest
 
 

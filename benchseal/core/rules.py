@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from benchseal.core.claim_floor import CLAIM_FLOOR, ClaimFloor
 from benchseal.core.estimates import Estimators, mean_ratio_interval, sign_test_interval, signed_rank_interval
 from benchseal.core.fixed_count_rules import (
     judge_fixed_count,
@@ -30,13 +31,15 @@ class Rules(NamedTuple):
     judge: Callable[[Study, Plan | None, Sequence[ReplicateAttempt], Reason | None], Judgement]
 
 
-def sequential_rules(estimators: Estimators) -> Rules:
+def sequential_rules(estimators: Estimators, floor: ClaimFloor | None = None) -> Rules:
     """Return rules that stop a replicate once its questions are settled, and put every win to the guards."""
-    return Rules(partial(open_scheduler, estimators), observe, partial(judge, estimators))
+    return Rules(partial(open_scheduler, estimators, floor), observe, partial(judge, estimators, floor))
 
 
+_RANK_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
 RULES = {
     1: Rules(open_fixed_count_scheduler, observe_fixed_count, judge_fixed_count),
-    2: sequential_rules(Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)),
+    2: sequential_rules(_RANK_ESTIMATORS),
+    3: sequential_rules(_RANK_ESTIMATORS, CLAIM_FLOOR),
 }
-CURRENT_RULES = 2  # the only ones that measure
+CURRENT_RULES = 3  # the only ones that measure

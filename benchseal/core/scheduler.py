@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from benchseal.core.block_order import BlockArranger
+from benchseal.core.claim_floor import ClaimFloor, has_floored_claim, measuring_seconds
 from benchseal.core.estimates import Estimators
 from benchseal.core.observations import DetailedObservations
 from benchseal.core.plan import LAYOUTS_PER_SET, Block, Plan, Scheduler, StoppingRule
@@ -24,7 +25,7 @@ from benchseal.core.planning import (
     soft_blocks,
 )
 from benchseal.core.seeds import seed_stream
-from benchseal.core.stopping import CaseState, StoppingCheck
+from benchseal.core.stopping import CaseState, StoppingCheck, has_failed
 from benchseal.core.study import Study
 from benchseal.core.trials import Trial
 
@@ -69,6 +70,7 @@ class _Track:
     seconds: float = 0.0
     weight: float = 0  # of what ran in those seconds
     ticket: int = 0  # of its newest place in the queue
+    claim_unsettled: bool = False  # at its last look
 
 
 class SequentialScheduler:
@@ -77,8 +79,19 @@ class SequentialScheduler:
     ends_in_time = True
 
     def __init__(
-        self, estimators: Estimators, study: Study, seed: str, stopping: StoppingRule, phase: str
+        self,
+        estimators: Estimators,
+        floor: ClaimFloor | None,
+        study: Study,
+        seed: str,
+        stopping: StoppingRule,
+        phase: str,
     ) -> None:
+        self._floor = None
+        if floor and floor.binds(study, stopping):
+            self._floor = floor.for_replicate(sum(stopping.block_seconds) / stopping.set_blocks)
+        self._first_trial: Trial | None = None
+        self._measured_seconds = 0.0
         self._check, self._stopping = StoppingCheck(estimators, study, stopping), stopping
         self._study = study = replace(study, blocks=fixed_set_count(study, stopping.set_blocks))
         is_second, half = phase == "measurement-b", stopping.layouts // 2
@@ -142,6 +155,9 @@ class SequentialScheduler:
         track.seen.add(trials)
         track.ran, track.counted, self._done = track.ran + 1, track.counted + 1, self._done + 1
         self._done_seconds += track.pilot_seconds
+        if trials:
+            self._first_trial = self._first_trial or trials[0]
+            self._measured_seconds = measuring_seconds(self._first_trial, trials[-1])
 
     def progress(self, now: float) -> tuple[int, int, float]:
         blocks, limit = self._study.blocks, self._stopping.seconds
@@ -168,13 +184,29 @@ class SequentialScheduler:
 
     def _seconds_left(self, track: _Track) -> float:
         end, soft = self._stopping.seconds, self._study.soft_limit
+        if soft and track.claim_unsettled:
+            soft = max(soft, self._study.claim_limit or 0)
         if (
             soft
+            and not self._is_below_floor(track)
             and not self._study.blocks
             and track.counted >= max(self._soft_blocks, self._stopping.looks[0])
         ):
             end = min(end, self._began + soft)
         return end - self._asked
+
+    def _is_below_floor(self, track: _Track) -> bool:
+        """Whether a claim on the track needs more measuring before it may hold."""
+        if self._floor is None or self._has_no_contender(track):
+            return False
+        trials = track.counted * self._stopping.set_blocks
+        return not self._floor.is_met(trials, self._measured_seconds) and any(
+            has_floored_claim(self._study, self._study.cases[case]) for case in track.cases
+        )
+
+    def _has_no_contender(self, track: _Track) -> bool:
+        """Whether every claim's variant, or the baseline, has failed on the track, so that none can hold."""
+        return all(has_failed(track.seen, claim.variant) for claim in self._study.claims)
 
     def _blocks(self, track: _Track) -> int:
         """Count the blocks towards the next look. A fixed count includes the ones before a new beginning."""
@@ -201,6 +233,7 @@ class SequentialScheduler:
         if study.blocks and track.ran >= study.blocks:
             return False
         state = self._check.state(track.seen)
+        track.claim_unsettled = state.claim_unsettled
         affordable = self._seconds_left(track) > 2 * track.counted * self._pace(track)
         if state.carries_over and affordable and not (track.warmed or study.together):
             track.warmed, track.counted = True, 0
@@ -229,6 +262,7 @@ class SequentialScheduler:
         if risen > common and self._check.overall_is_open(each.seen for each in self._tracks):
             for each in self._tracks:
                 if each.counted <= risen:
+                    each.claim_unsettled = True
                     self._enqueue(each, _DUE)
 
     def _enqueue(self, track: _Track, rank: int, order: float = 0.0) -> None:
@@ -240,7 +274,8 @@ class SequentialScheduler:
             *_, place, ticket = heapq.heappop(self._queue)
             if self._tracks[place].ticket == ticket:
                 return self._tracks[place]
-        return self._least_sampled()
+        short = (each for each in self._tracks if self._is_below_floor(each) and self._stride_blocks(each))
+        return min(short, key=lambda each: each.counted, default=None) or self._least_sampled()
 
     def _least_sampled(self) -> _Track | None:
         """Return the track with the fewest blocks, if cheap trials have left the replicate too brief."""
@@ -255,7 +290,9 @@ def _priority(state: CaseState) -> tuple[int, float]:
     return _CLAIMED if state.claimed else _OPEN, -state.urgency
 
 
-def open_scheduler(estimators: Estimators, study: Study, plan: Plan, phase: str) -> Scheduler:
+def open_scheduler(
+    estimators: Estimators, floor: ClaimFloor | None, study: Study, plan: Plan, phase: str
+) -> Scheduler:
     """Return a replicate's scheduler. A program that orders its own trials gets one empty block."""
     if not study.variants:
         return FixedScheduler([[]], 1)
@@ -263,4 +300,4 @@ def open_scheduler(estimators: Estimators, study: Study, plan: Plan, phase: str)
         raise LookupError("the freeze holds no stopping rule")
     if plan.stopping.set_blocks < 1 or plan.stopping.layouts % (2 * LAYOUTS_PER_SET):
         raise LookupError("the freeze holds no whole sets")
-    return SequentialScheduler(estimators, study, plan.seed, plan.stopping, phase)
+    return SequentialScheduler(estimators, floor, study, plan.seed, plan.stopping, phase)

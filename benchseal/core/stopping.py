@@ -38,6 +38,7 @@ class CaseState(NamedTuple):
     urgency: float = 0.0  # how far short of that claim's line it may well be, or else its half-width
     carries_over: bool = False
     needs_solo: bool = False  # lockstep gives another figure than running alone would
+    claim_unsettled: bool = False  # by its interval or by a guard
 
 
 class StoppingCheck:
@@ -62,11 +63,12 @@ class StoppingCheck:
         found += [
             self._comparison_state(seen.subjects[key], variant, each, seen.warmed)
             for key, variant, each in self._estimates(seen)
-            if not _has_failed(seen, variant)
+            if not has_failed(seen, variant)
         ]
         return max(found, default=CaseState())._replace(
             carries_over=any(each.carries_over for each in found),
             needs_solo=any(each.needs_solo for each in found),
+            claim_unsettled=any(each.claim_unsettled for each in found),
         )
 
     def _estimates(self, seen: DetailedObservations) -> Iterator[tuple[SubjectKey, str, Estimate]]:
@@ -81,7 +83,7 @@ class StoppingCheck:
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""
         values = values_by_set(seen, key, self._study.baseline)
-        if not values or _has_failed(seen, self._study.baseline):
+        if not values or has_failed(seen, self._study.baseline):
             return CaseState()
         half = self._estimators.blocks(np.log(values), self._miss).half
         return CaseState(half > self._finest * (1 if self._study.precision else 2), urgency=half)
@@ -111,7 +113,9 @@ class StoppingCheck:
         if "unequal-work" in codes:
             return CaseState()
         if guards.solo_disagrees or (found.turns and found.turns.matters(study.margin)):
-            return CaseState(is_open=True, urgency=interval.half, needs_solo=True)
+            return CaseState(
+                is_open=True, urgency=interval.half, needs_solo=True, claim_unsettled=bool(claims)
+            )
         if not any(found.means.low <= line <= found.means.high for line in (interval.centre, *lines)):
             codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
         effect = abs(interval.centre)
@@ -136,6 +140,7 @@ class StoppingCheck:
             bool(reaches),
             max(reaches, default=interval.half),
             "carry-over" in codes or guards.carries_over,
+            claim_unsettled=bool(reaches or (claims and codes and doubted)),
         )
 
     def _finest_at(self, line: float) -> float:
@@ -165,7 +170,7 @@ def _is_as_narrow_as_useful(interval: LogInterval, found: Estimate, finest: floa
     )
 
 
-def _has_failed(seen: DetailedObservations, variant: str) -> bool:
+def has_failed(seen: DetailedObservations, variant: str) -> bool:
     """Whether the variant or the baseline has failed, so that more blocks cannot help."""
     failed = any(who in (variant, seen.baseline) for _, who in seen.failures)
     return failed or bool(seen.differing[variant] or seen.other_exits(variant))

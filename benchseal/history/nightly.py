@@ -179,7 +179,8 @@ def _run_campaign(
         fields["fairness"] = [each for each in result.fairness if each.status in ("failed", "accepted")]
         if result.status != "complete":
             return CampaignNight.model_validate(fields)
-        fields["claims_hold"] = result.exit_code(fail_on) == 0
+        fields["claims_hold"] = not (result.failing_claims(fail_on) or result.failed_checks)
+        fields["variant_failed"] = result.variant_failed
         fields["left_out"] = lost = _warn_of_excluded(job)
         if suspects := alerts.suspects(run.store, run.group, run.id, hints=checker.bisect):
             fields["unconfirmed"] = [suspect.step for suspect in suspects]
@@ -187,6 +188,7 @@ def _run_campaign(
             fields["rerun_id"] = job.run.id
             observer.note(f"Run {job.run.id} checks {count(len(suspects), 'possible step')}")
             if (rerun := drive(job)).status == "complete":
+                fields["variant_failed"] = result.variant_failed or rerun.variant_failed
                 fields["left_out"] = lost + [each for each in _warn_of_excluded(job) if each not in lost]
                 fields["alerts"], fields["unconfirmed"] = alerts.confirm(
                     run.store, run.group, suspects, job.run.id, checker.examine

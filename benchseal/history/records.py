@@ -170,6 +170,7 @@ class CampaignNight(Record):
     path: str | None = None
     rerun_id: str | None = None
     claims_hold: bool | None = None
+    variant_failed: bool = False  # in a measurement of the run or of its rerun
     alerts: list[Step] = []  # confirmed tonight, and never reported again
     unconfirmed: list[Step] = []
     bisections: list[Bisection] = []
@@ -201,6 +202,8 @@ class CampaignNight(Record):
             return self.status
         if self.regressions:
             return "regression"
+        if self.variant_failed:
+            return "a variant failed"
         if not self.claims_hold:
             return "claim not shown"
         if self.left_out:
@@ -223,12 +226,14 @@ class Night(Versioned):
         return f"{count(len(self.campaigns), 'campaign')} ({outcomes})"
 
     def exit_code(self) -> int:
-        """Return 2 if every file was refused, 3 if a campaign failed, 1 for a regression or unmet claim."""
+        """Return 2 if every file was refused, 3 if a campaign failed, and 1 for any other bad news."""
         if all(each.status == "invalid" for each in self.campaigns):
             return 2
         if any(each.status != "complete" and not each.unfair for each in self.campaigns):
             return 3
-        return int(any(each.regressions or not each.claims_hold for each in self.campaigns))
+        return int(
+            any(each.regressions or each.variant_failed or not each.claims_hold for each in self.campaigns)
+        )
 
 
 class PruneDecision(Record):

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from benchseal.core.fairness import Check
+from benchseal.core.study import covers
 from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar
 from benchseal.schemas.documents import EvidenceResult, NamesRevisions
@@ -14,8 +15,11 @@ from benchseal.text import SECONDS_PER
 Case = dict[str, Scalar]
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
-FailOn = Literal["undecided", "refuted"]
+FailOn = Literal["undecided", "unbounded", "refuted"]
 Outcome = Literal["confirmed", "contradicted", "undecided"]
+# With `unbounded`, a gate must rule out a loss of this many times its limit, or of this fraction if more.
+_BOUND_FACTOR, _LEAST_BOUND = 3, 0.10
+_BIASED = ("carry-over", "lockstep-disagrees")  # an interval with these reasons bounds nothing
 
 
 class BudgetUse(Record):
@@ -197,6 +201,12 @@ class ClaimResult(Record):
     blocked: bool = False  # by something other than noise, such as a crash or a sanitizer's finding
     statistic: Literal["median", "mean"] | None = None
     worst: float | None = None  # the lowest speedup that any of its intervals allows
+    slowdown_accepted: bool = False  # a case passed only because a commit's trailer accepts it
+
+    @property
+    def bound(self) -> float:
+        """The loss, as a fraction, that `--fail-on unbounded` needs it to rule out."""
+        return max(_BOUND_FACTOR * (self.no_worse_than or 0), _LEAST_BOUND)
 
     @property
     def statement(self) -> str:
@@ -361,10 +371,37 @@ class Result(NamesRevisions):
         """The fairness checks that failed, and were not accepted."""
         return [each for each in self.fairness if each.status == "failed"]
 
-    def exit_code(self, fail_on: FailOn = "undecided") -> int:
-        """Return 0 when every claim holds, 1 when one does not, and 3 when the run did not complete.
+    @property
+    def variant_failed(self) -> bool:
+        """Whether a variant crashed, timed out or answered wrongly in a measurement."""
+        return any(each.code == "trials-failed" for each in self.warnings) or any(
+            each.reason_code == "variant-failed" for each in self.comparisons
+        )
 
-        A gate that lets noise pass (`refuted`) still stops a blocked claim: a crash is not noise.
+    def failing_claims(self, fail_on: FailOn = "undecided") -> list[ClaimResult]:
+        """Return the claims that make the run exit 1. A blocked one always does: a crash is not noise."""
+
+        def fails(claim: ClaimResult) -> bool:
+            if claim.status == "undecided" and fail_on == "unbounded":
+                return not self._is_bounded(claim)
+            return claim.status in ("refuted", fail_on)
+
+        return [claim for claim in self.claims if claim.blocked or fails(claim)]
+
+    def _is_bounded(self, claim: ClaimResult) -> bool:
+        """Whether a claim's intervals rule out a loss beyond its `bound`."""
+        series = (claim.variant, claim.metric)
+        rows = [each for each in self.comparisons if (each.variant, each.metric) == series]
+        if not claim.worst or any(
+            each.reason_code in _BIASED and covers(claim.cases, each.case) for each in rows
+        ):
+            return False
+        lower = all(each.better == "lower" for each in self.measurements if each.metric == claim.metric)
+        return (1 / claim.worst - 1 if lower else 1 - claim.worst) <= claim.bound
+
+    def exit_code(self, fail_on: FailOn = "undecided") -> int:
+        """Return 1 when a claim or a variant fails, 3 when the run did not complete, and otherwise 0.
+
         A reproduction gives 0 when it confirms its original, whatever that found. A failed fairness check
         always gives 1.
         """
@@ -374,5 +411,4 @@ class Result(NamesRevisions):
             return 3
         if self.reproduces:
             return int(self.reproduces.outcome != "confirmed")
-        passing = ("holds",) if fail_on == "undecided" else ("holds", "undecided")
-        return int(any(claim.status not in passing or claim.blocked for claim in self.claims))
+        return int(self.variant_failed or bool(self.failing_claims(fail_on)))

@@ -20,16 +20,16 @@ def test_a_new_row_measures_new_runs_and_leaves_earlier_ones_alone(tmp_path, mon
     earlier, first = campaigns.run(file)
     unfinished = campaigns.start(file)
     row = Estimators(widened_range, estimates.sign_test_interval, estimates.mean_ratio_interval)
-    monkeypatch.setitem(RULES, 3, sequential_rules(row))
+    monkeypatch.setitem(RULES, 4, sequential_rules(row))
     for module in ("runner.job", "runner.phases.freeze"):
-        monkeypatch.setattr(f"benchseal.{module}.CURRENT_RULES", 3)
+        monkeypatch.setattr(f"benchseal.{module}.CURRENT_RULES", 4)
 
     later, second = campaigns.run(file)
-    assert [campaigns.stored(each, "verdicts.json")["rules"] for each in (earlier, later)] == [2, 3]
+    assert [campaigns.stored(each, "verdicts.json")["rules"] for each in (earlier, later)] == [3, 4]
     assert second.comparisons[0].high / second.comparisons[0].low > np.exp(1.99)
     assert benchseal.verify(earlier.run.folder).result.comparisons == first.comparisons
     assert f"--follows {unfinished.run.id}" in campaigns.drive(unfinished).error
 
     monkeypatch.undo()
-    with pytest.raises(NewerFormatError, match="names rules 3"):
+    with pytest.raises(NewerFormatError, match="names rules 4"):
         benchseal.verify(later.run.folder)

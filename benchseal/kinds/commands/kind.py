@@ -38,9 +38,13 @@ class CommandKind(Kind):
                 yield f"variants.{name}.command: is required; add it"
 
     def study(self, campaign: Campaign, study: Study) -> Study:
-        """Add the exit codes with which a trial succeeds."""
+        """Add the exit codes with which a trial succeeds, and the claims' floor, except for servers."""
         ignored = campaign.measure.ignore_failure
-        return dataclasses.replace(study, exit_codes="any" if ignored is True else [0, *(ignored or ())])
+        return dataclasses.replace(
+            study,
+            exit_codes="any" if ignored is True else [0, *(ignored or ())],
+            claims_need_floor=not study.served,
+        )
 
     def missing_tools(self, campaign: Campaign) -> Iterator[str]:
         """Name valgrind if instructions are to be counted and nothing here can count them."""

@@ -25,13 +25,16 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
     if result.failed_checks:
         fair = SubElement(suite, "testcase", classname=name, name="the comparison is fair", time="0")
         SubElement(fair, "failure", type="unfair", message=checks[0]).text = "\n".join(checks)
+    if result.status == "complete" and result.variant_failed and not result.failing_claims(fail_on):
+        SubElement(run, "failure", type="variant-failed", message=plain(result.summary))
     seen: Counter[str] = Counter()
+    failing = result.failing_claims(fail_on)
     for claim in result.claims:
         title, message = plain(claim.statement), plain(f"{claim.status}: {claim.reason}")
         seen[title] += 1  # CI systems keep only the first test of a name
         title += f" #{seen[title]}" if seen[title] > 1 else ""
         case = SubElement(suite, "testcase", classname=name, name=title, time="0")
-        if claim.blocked or claim.status in ("refuted", fail_on):
+        if claim in failing:
             SubElement(case, "failure", type=claim.status, message=message).text = message
         elif claim.status == "undecided":
             SubElement(case, "skipped", message=message)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchseal.output.messages import wording
-from benchseal.schemas.result import ClaimResult, Comparison, Measurement, Overall, better_word
+from benchseal.schemas.result import ClaimResult, Comparison, Measurement, Overall, Result, better_word
 
 
 def headline(
@@ -24,6 +24,17 @@ def headline(
     return sentence + "".join(
         f'; only {who} wrote to stderr: "{line}"' for who, line in list(complaints.items())[:2]
     )
+
+
+def unbounded_gates(result: Result) -> list[str]:
+    """Return a sentence for each claim that fails only because it cannot rule out a large loss."""
+    otherwise = result.failing_claims("refuted")
+    return [
+        f"The gate fails: it cannot rule out that {claim.variant} is over {claim.bound * 100:g}% worse in "
+        f"{claim.metric}. Give it more time, or a quieter machine."
+        for claim in result.failing_claims("unbounded")
+        if claim not in otherwise
+    ]
 
 
 def _uncompared(measurements: Sequence[Measurement]) -> str:

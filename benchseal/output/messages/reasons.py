@@ -179,6 +179,12 @@ def of_claim(
         )
         if reason.code == "falls-short":
             return f"{kind}{wording.where(row)}, {span}, lies wholly short of {bar:.4g}"
+        if reason.code == "too-few-trials":
+            return (
+                f"{reason.found} trials of each variant{wording.where(row)} could miss a rare stall, and a "
+                f"claim needs {reason.needed}, or {reason.other:g} s of measuring; "
+                + advice.words(Message("more-blocks.budget"))
+            )
         if reason.code == "includes":
             more = 4 * min(each.blocks for each in row.replicates.values())
             return (

@@ -36,6 +36,8 @@ def rule_words(contents: RunReader, rule: StoppingRule) -> str:
     if measure.soft_limit:
         enough = max(soft_blocks(rule), rule.looks[0]) * size
         soft = f"After {duration(measure.soft_limit)}, no case goes beyond {enough:,} blocks. "
+        if measure.claim_limit and measure.claim_limit > measure.soft_limit:
+            soft += f"A case with an open claim has {duration(measure.claim_limit)} instead. "
     return (
         f"{opening}: each replicate looks at a case after {looks} blocks. It stops the case once its "
         f"questions are settled and its interval is {narrow}, and in any event at the last look. "
