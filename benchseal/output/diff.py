@@ -68,6 +68,7 @@ def diff_runs(first: tuple[RunReader, Result], second: tuple[RunReader, Result])
 
 
 def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
+    """Return a run's facts for each part of the diff, or None for a part that it did not record."""
     manifest = Manifest.read(contents.data) if (contents.data / documents.SOURCES).is_file() else None
     seen = manifest.observed if manifest else None
     variables, host = contents.data / documents.VARIABLES, result.machine
@@ -103,6 +104,7 @@ def machine_facts(contents: StoredRun, host: Host) -> Facts:
 
 
 def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
+    """Yield the name and the words of each overall verdict, comparison and claim."""
     for mean in result.overall:
         yield (
             f"{mean.variant} ({mean.metric}) overall",
@@ -114,10 +116,11 @@ def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
             f"{wording.speedup(row)} {wording.shown_verdict(row, result)[0]}".strip(),
         )
     for claim in result.claims:
-        yield f"claim: {claim.statement}", claim.status + ", blocked" * claim.blocked
+        yield f"claim: {claim.statement}", f"{claim.status}, blocked" if claim.blocked else claim.status
 
 
 def _devices(contents: StoredRun) -> dict[str, object]:
+    """Return the names of the GPUs that the first replicate used."""
     measured = contents.completed("measurement-a")
     state = measured.status.devices.get("before") if measured and measured.status else None
     return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}

@@ -36,8 +36,9 @@ def _machine(contents: StoredRun, result: Result, restored: Mapping[str, str]) -
     """Return the machine's facts and the frozen variables, less those that the reproduction `restored`."""
     facts = machine_facts(contents, result.machine) if result.machine else {}
     frozen = read_document(path) if (path := contents.data / documents.VARIABLES).is_file() else {}
-    for name, value in frozen.items() if isinstance(frozen, dict) else ():
-        if name.startswith("$") and isinstance(value, str):
-            facts[f"environment.{name[1:]}"] = value
+    if isinstance(frozen, dict):
+        for name, value in frozen.items():
+            if name.startswith("$") and isinstance(value, str):
+                facts[f"environment.{name[1:]}"] = value
     same = {"git_commit", "git_dirty", *(f"environment.{name}" for name in restored)}
     return {name: value for name, value in facts.items() if name not in same}

@@ -47,6 +47,7 @@ class Summary(documents.RunRecord):
 
 
 def _key(group: str, run_id: str) -> str:
+    """Return the key of a run's summary in its store."""
     return f"{group}/.summaries/{run_id}.json"
 
 
@@ -73,6 +74,7 @@ def summarise(contents: RunReader, result: Result) -> Summary:
 
 
 def write_summary(run: Run, summary: Summary) -> None:
+    """Write a run's summary to its store."""
     run.store.write(_key(run.group, run.id), strict_json(summary.document(), indent=None).encode())
 
 
@@ -106,6 +108,7 @@ def is_alive(run: Run, entries: Ledger) -> bool:
 
 
 def _from_run(run: Run, known: Summary | None) -> Summary:
+    """Make a summary from a run's own files, unless the run is sealed and its summary is `known`."""
     try:
         if run.store.read(f"{run.key}/{SEAL}") is not None:
             if known:

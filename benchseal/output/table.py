@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from benchseal.core.study import case_id
 from benchseal.output.messages import wording
+from benchseal.output.messages.headline import headline_comparison
 from benchseal.schemas.result import Comparison, Measurement, Overall, Result
 from benchseal.text import SECONDS_PER, count, label, number, size
 
@@ -33,6 +34,7 @@ AS_GIVEN = View()
 
 
 def _level(level: Measurement, unit: str | None) -> str:
+    """Format a variant's median, in the unit of time that the user chose, if any."""
     if unit and level.unit in SECONDS_PER:
         return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}"
     return wording.level(level)
@@ -87,6 +89,7 @@ def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
 
 
 def _cost(level: Measurement | None) -> float:
+    """Return a sort key that puts the best median first, and a missing one last."""
     return float("inf") if level is None else level.median * (1 if level.better == "lower" else -1)
 
 
@@ -100,11 +103,12 @@ def open_reasons(result: Result) -> list[str]:
     if result.status != "complete":
         return []
     several = len({each.metric for each in result.comparisons}) > 1
+    in_headline = headline_comparison(result)
     kinds: dict[str, list[Comparison]] = {}
     for each in result.comparisons:
         if (
             each.verdict == "inconclusive"
-            and each.reason not in result.summary
+            and each is not in_headline
             and each.reason_code not in ("added", "unfair")
         ):
             kinds.setdefault(each.reason_code, []).append(each)

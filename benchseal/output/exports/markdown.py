@@ -32,6 +32,7 @@ def _text(value: object) -> str:
 
 
 def _fitted(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
+    """Keep the lines that fit in `characters`, and say `where` the others are."""
     for place, line in enumerate(lines):
         if (characters := characters - len(line) - 1) < 0:
             return [*lines[:place], "", f"{len(lines) - place:,} more are in {where}."]
@@ -39,6 +40,7 @@ def _fitted(lines: Sequence[str], characters: int, where: str = "result.json") -
 
 
 def _folded(title: str, lines: Sequence[str]) -> list[str]:
+    """Wrap lines in a section that is closed until it is clicked."""
     return [f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
 
 
@@ -73,6 +75,7 @@ def markdown(result: Result, contents: RunReader | None = None, view: View = AS_
 
 
 def _cells(result: Result, row: TableRow, is_best: bool) -> tuple[str, ...]:
+    """Return the cells of one row of the table, as Markdown."""
     behind = row.behind
     speedup, verdict = row.speedup, f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
     if behind and speedup and ranking.disqualified(behind):
@@ -81,7 +84,9 @@ def _cells(result: Result, row: TableRow, is_best: bool) -> tuple[str, ...]:
         speedup += f"; means {wording.speedup(means.estimate)}"
     quoted = "".join(f". {_text(line)}" for line in (forest.complaints(behind) if behind else ()))
     names = map(_text, (row.case, row.metric, row.variant, row.median))
-    return (*names, speedup, verdict + ", ★ best" * is_best + quoted)
+    if is_best:
+        verdict += ", ★ best"
+    return (*names, speedup, verdict + quoted)
 
 
 def _losses(table: Sequence[TableRow]) -> list[int]:
@@ -99,6 +104,7 @@ def _losses(table: Sequence[TableRow]) -> list[int]:
 
 
 def _table(result: Result, view: View) -> list[str]:
+    """Return the table of results. A long one is folded, with its overall rows and losses in sight."""
     if not (table := table_rows(result, view)):
         return []
     metrics = {each.metric for each in result.measurements} | {each.metric for each in result.comparisons}
@@ -121,10 +127,13 @@ def _table(result: Result, view: View) -> list[str]:
     top = _fitted(top, room, "the table below")
     about = f"All {count(len(rows), 'row')}, of {_text(', '.join(sorted(metrics)))}:"
     whole = _folded("The table", _fitted(lines, _TABLE_CHARACTERS))
-    return [*top, *[""] * bool(top), about, "", *whole]
+    if top:
+        top.append("")
+    return [*top, about, "", *whole]
 
 
 def _explanations(result: Result) -> list[str]:
+    """Return the functions whose time changed most, for the largest explanations."""
     from benchseal.output import explanations
 
     lines, shown = [], explanations.largest_explanations(result, _MOST_EXPLANATIONS)
@@ -148,6 +157,7 @@ def _explanations(result: Result) -> list[str]:
 
 
 def _settings(contents: RunReader) -> list[str]:
+    """Return the table of the variants' settings."""
     found = settings.settings(contents)
     rows = [
         (
@@ -193,6 +203,7 @@ def _record(result: Result) -> Iterator[str]:
 
 
 def _footer(result: Result) -> str:
+    """Return the last line, which identifies the run."""
     facts = [
         f"Run {result.run_id}",
         result.freeze_sha256 and f"freeze {result.freeze_sha256[:16]}",

@@ -39,6 +39,7 @@ _FIGURES = (
 
 
 def _measured(contents: RunReader) -> Iterator[tuple[str, Trial]]:
+    """Yield the trials of the replicates, in run order."""
     for replicate, seen in contents.observations.items():
         counted = {id(trial) for trials in seen.trials.values() for trial in trials}
         if attempt := contents.completed(REPLICATES[replicate]):
@@ -46,6 +47,7 @@ def _measured(contents: RunReader) -> Iterator[tuple[str, Trial]]:
 
 
 def _cell(value: object) -> object:
+    """Format a value as a cell of the CSV."""
     if isinstance(value, str):
         return _FORMULA.sub("'", plain(value))
     return scalar(value) if isinstance(value, bool) else value
@@ -137,6 +139,7 @@ def hyperfine_json(contents: RunReader) -> str:
 
 
 def _entry(variant: str, parameters: dict[str, str], runs: Sequence[tuple[float, Trial]]) -> dict[str, Any]:
+    """Return one item of hyperfine's `results`, from a variant's times on one case."""
     times = [seconds for seconds, _ in runs]
     command = re.sub(r"\{(\w+)\}", lambda found: parameters.get(found[1], found[0]), variant)
     if unused := {key: value for key, value in parameters.items() if f"{{{key}}}" not in variant}:
@@ -159,5 +162,6 @@ def _entry(variant: str, parameters: dict[str, str], runs: Sequence[tuple[float,
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
+    """Return the mean of the values that are known, or None if none is."""
     known = [value for value in values if value is not None]
     return statistics.fmean(known) if known else None

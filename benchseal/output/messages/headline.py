@@ -16,7 +16,7 @@ def headline(
     """Sum up a complete run in one sentence."""
     if not comparisons:
         return _uncompared(measurements)
-    compared = [each for each in comparisons if each.reason_code != "added"] or comparisons
+    compared = _compared(comparisons)
     sentence = _gate(measurements, compared, claims) or (
         _one(compared[0]) if len(compared) == 1 else _several(compared, overall)
     )
@@ -37,7 +37,21 @@ def unbounded_gates(result: Result) -> list[str]:
     ]
 
 
+def headline_comparison(result: Result) -> Comparison | None:
+    """Return the comparison whose verdict and reason a complete run's headline gives, if there is one."""
+    compared = _compared(result.comparisons)
+    if len(compared) == 1 and not _gate(result.measurements, compared, result.claims):
+        return compared[0]
+    return None
+
+
+def _compared(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
+    """Leave out the benchmarks that only one variant has, unless there are no others."""
+    return [each for each in comparisons if each.reason_code != "added"] or comparisons
+
+
 def _uncompared(measurements: Sequence[Measurement]) -> str:
+    """Sum up a run that has no comparison."""
     if len(measurements) == 1:
         (only,) = measurements
         return f"{only.variant}: median {only.metric} {wording.level(only)}; nothing to compare it with"
@@ -72,10 +86,12 @@ def _gate(
 
 
 def _direction(row: Comparison | Overall) -> str:
+    """Return a verdict's word, with the metric if that is no speed."""
     return wording.verdict_word(row) + ("" if better_word(row.unit) == "faster" else f" in {row.metric}")
 
 
 def _agreement(comparisons: Sequence[Comparison]) -> str:
+    """Say whether the replicates agree on the size of each difference."""
     for each in comparisons:
         a, b = each.replicates["a"], each.replicates["b"]
         if max(a.low or 0, b.low or 0) > min(a.high or 0, b.high or 0):
@@ -95,12 +111,14 @@ def _finding(row: Comparison | Overall) -> str:
 
 
 def _one(row: Comparison) -> str:
+    """Sum up a run with one comparison."""
     if row.verdict == "inconclusive":
         return f"{row.variant} against {row.baseline} is inconclusive: {row.reason}"
     return _finding(row) + _agreement([row])
 
 
 def _several(comparisons: Sequence[Comparison], overall: Sequence[Overall]) -> str:
+    """Sum up a run with several comparisons: their range if they agree, or else a tally and the worst."""
     first = comparisons[0]
     alike = len({(each.variant, each.metric, each.verdict) for each in comparisons}) == 1
     if alike and first.verdict in ("faster", "slower"):
@@ -117,7 +135,7 @@ def _several(comparisons: Sequence[Comparison], overall: Sequence[Overall]) -> s
     )
     if losses := [each for each in comparisons if each.verdict == "slower"]:
         worst = min(losses, key=lambda each: each.speedup or 1)
-        sentence += f"; {'at worst, ' * (len(losses) > 1)}{_finding(worst)}{wording.where(worst)}"
+        sentence += f"; {'at worst, ' if len(losses) > 1 else ''}{_finding(worst)}{wording.where(worst)}"
     if len(overall) == 1 and overall[0].verdict != "inconclusive":
         sentence += f"; overall, {_finding(overall[0])}"
     return sentence

@@ -25,6 +25,7 @@ def load_lines(result: Result) -> Iterator[str]:
 
 
 def _agreement_line(rows: Sequence[Agreement]) -> str:
+    """Say on what share of the requests one variant's replies were the baseline's."""
     first, compared = rows[0], sum(each.compared for each in rows)
     line = (
         f"Answers: {first.variant} and {first.baseline} agree on "

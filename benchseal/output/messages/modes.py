@@ -16,6 +16,7 @@ _GONE_SOLO = "lockstep gave another ratio than the commands alone"
 
 
 def _unfit(contents: RunReader) -> dict[object, str | None]:
+    """Return, by case, why the pilot found it unfit for lockstep, or None if it is fit."""
     sizing = contents.pilot.sizing if contents.pilot else []
     return {case_id(each.case): each.unfit_for_lockstep for each in sizing}
 
@@ -100,6 +101,7 @@ def mode_notes(result: Result) -> list[str]:
 
 
 def _solo_blocks(rows: Sequence[Comparison]) -> str:
+    """Say how many solo blocks checked the lockstep figures, and what bias they could have missed."""
     if not (checks := [each.solo_check for each in rows if each.solo_check]):
         return ""
     unseen = [each.could_miss for each in checks]

@@ -72,6 +72,7 @@ def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
 
 
 def _narrower(reason: Reason, row: Comparison, advice: Advice) -> str:
+    """Say what would narrow an interval that crosses the margin."""
     half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
     if more := _more_layouts(row, advice):
         return f"the speedup differs from one layout to another, so {more}"
@@ -88,6 +89,7 @@ def _narrower(reason: Reason, row: Comparison, advice: Advice) -> str:
 
 
 def _more_layouts(row: Comparison, advice: Advice) -> str | None:
+    """Advise more layouts, if their spread is what keeps the interval wide."""
     if not (row.layouts and row.layouts.needs_more):
         return None
     more = 3 * max(row.layouts.count, advice.campaign.layout_count)
@@ -95,6 +97,7 @@ def _more_layouts(row: Comparison, advice: Advice) -> str | None:
 
 
 def _outputs_differ(reason: Reason, advice: Advice) -> str:
+    """Word a difference between the outputs or exit codes of a variant and the baseline."""
     if worded := advice.campaign.kind.outputs_differ(advice.campaign, reason):
         return worded
     if reason.code == "exit-codes-differ":
@@ -111,6 +114,7 @@ def _outputs_differ(reason: Reason, advice: Advice) -> str:
 
 
 def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
+    """Word the reason why a guard withheld a comparison's verdict."""
     who, other = (row.baseline, row.variant) if reason.who == "baseline" else (row.variant, row.baseline)
     match reason.code, reason.what:
         case "carry-over", _:
@@ -234,6 +238,7 @@ def of_warnings(
 
 
 def _of_run(reason: Reason, advice: Advice) -> Message:
+    """Return the message for a warning about the run as a whole."""
     if reason.code in ("cut-short", "imprecise"):
         return _of_shortfall(reason, advice.campaign.baseline_name)
     if reason.code == "answers-differ":
@@ -251,6 +256,7 @@ def _of_run(reason: Reason, advice: Advice) -> Message:
 
 
 def _of_row(reason: Reason, row: Comparison, subject: str) -> Message:
+    """Return the message for a warning about the comparison that `subject` names."""
     match reason.code:
         case "replicates-disagree":
             return Message(
@@ -284,6 +290,7 @@ def _of_row(reason: Reason, row: Comparison, subject: str) -> Message:
 
 
 def _of_shortfall(reason: Reason, subject: str) -> Message:
+    """Return the message for too few blocks, or for less precision than was asked for."""
     if reason.code == "cut-short":
         return Message("cut-short.blocks", taken=reason.found, planned=reason.needed, subject=subject)
 

@@ -50,7 +50,7 @@ def rows(result: Result) -> list[tuple[str, str, str, str]]:
             name,
             said(row.original, row.unit),
             said(row.reproduced, row.unit),
-            (row.outcome or "") * (place < deciding),
+            row.outcome if row.outcome and place < deciding else "",
         )
         for place, (name, row) in enumerate(named)
     ]

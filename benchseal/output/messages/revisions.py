@@ -20,6 +20,7 @@ def revision_warnings(contents: RunReader, comparisons: Sequence[Comparison]) ->
 
 
 def _same_revision(contents: RunReader) -> Iterator[Message]:
+    """Warn of each variant whose revision is the baseline's under another name."""
     revisions, campaign = contents.info.revisions, contents.campaign
     if (baseline := campaign.baseline_name) not in revisions:
         return
@@ -40,6 +41,7 @@ def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
 
 
 def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
+    """Warn if the variants' machine code differs, and its layout alone could explain the result."""
     campaign, manifest = contents.campaign, Manifest.read(contents.data)
     native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
     scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))

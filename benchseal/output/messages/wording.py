@@ -22,7 +22,9 @@ _MOST_NAMED = 8
 
 def ratio(value: float) -> str:
     """Format a ratio, with three decimals close to 1, where the margin is decided."""
-    return f"{value:.3f}" if 0.95 < value < 1.05 else f"{value:.2f}" if 0.1 <= value < 10 else number(value)
+    if 0.95 < value < 1.05:
+        return f"{value:.3f}"
+    return f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
 def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
@@ -30,7 +32,8 @@ def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
     if low < 1e-3 or high >= 1e6:
         return number(centre), f"{number(low)}–{number(high)}"
     decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
-    decimals += f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high
+    if f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high:
+        decimals += 1
     lowest, finer, highest = (f"{each:.{decimals}f}" for each in (low, centre, high))
     inside = float(lowest) <= float(ratio(centre).replace(",", "")) <= float(highest)
     return ratio(centre) if inside else finer, f"{lowest}–{highest}"
@@ -45,14 +48,17 @@ def factor(centre: float | None, low: float | None, high: float | None) -> tuple
 
 
 def centre(estimate: Estimated) -> str:
+    """Format a speedup without its interval."""
     return factor(estimate.speedup, estimate.low, estimate.high)[0]
 
 
 def interval(estimate: Estimated) -> str:
+    """Format a speedup's interval."""
     return factor(estimate.speedup, estimate.low, estimate.high)[1]
 
 
 def speedup(estimate: Estimated) -> str:
+    """Format a speedup with its interval, as `1.25× (1.21–1.30)`."""
     return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
 
 

@@ -60,10 +60,12 @@ def downsample(times: Sequence[float], values: Sequence[float | None], points: i
 
 
 def _finite(value: float | None) -> float | None:
+    """Return a value, or None if it cannot be drawn."""
     return value if value is not None and math.isfinite(value) else None
 
 
 def _path(points: Sequence[Point], x: Scale, y: Scale) -> str:
+    """Return the SVG path through the points, with a gap at each missing value."""
     steps = []
     drawing = False
     for moment, value in points:

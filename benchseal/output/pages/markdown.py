@@ -14,6 +14,7 @@ _NUMBERED = re.compile(r"^\d+(?=[.)]( |$))")
 
 
 def one_line(text: object) -> str:
+    """Return a text without control characters, with each run of whitespace as one space."""
     return " ".join(plain(text).split())
 
 

@@ -10,6 +10,8 @@ _TIME_STEPS = (10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 2160
 
 
 class Tick(NamedTuple):
+    """A label on an axis. `at` is its place, in percent."""
+
     value: float
     at: float
     label: str
@@ -41,11 +43,13 @@ class Scale:
 
 
 def _round_step(least: float) -> float:
+    """Return the smallest step of 1, 2 or 5 times a power of ten that is at least `least`."""
     power = 10.0 ** math.floor(math.log10(least))
     return next(factor * power for factor in (1, 2, 5, 10, 20) if factor * power >= least * (1 - 1e-9))
 
 
 def _multiples(low: float, high: float, step: float) -> list[float]:
+    """Return the multiples of `step` from `low` to `high`."""
     return [index * step for index in range(math.ceil(low / step - 1e-9), math.floor(high / step + 1e-9) + 1)]
 
 

@@ -10,6 +10,7 @@ from benchseal import __version__, text
 
 
 def _shown(value: object) -> str:
+    """Format a value for a page: a dash for None, and text without control characters."""
     if value is None:
         return "–"
     return Markup(text.plain(value)) if isinstance(value, Markup) else text.plain(value)

@@ -79,4 +79,5 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right:
 
 
 def print_json(document: object) -> None:
+    """Print a document as JSON on stdout."""
     print(strict_json(document), flush=True)

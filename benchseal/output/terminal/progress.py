@@ -19,6 +19,8 @@ _TOO_FAR_OFF = 3600  # a limit that says nothing about how long the wait is
 
 
 class TerminalProgress(Observer):
+    """Prints a run's progress, notes and warnings on stderr."""
+
     def __init__(self) -> None:
         self._live = console.manner.is_live()
         self._phase = ""
@@ -26,11 +28,13 @@ class TerminalProgress(Observer):
         self._next = self._next_wait = 0.0
 
     def _line(self, text: str, style: str = "") -> None:
+        """Print a line that stays, in place of the redrawn one."""
         self._draw("")
         with contextlib.suppress(OSError):  # a reader that left must not end a measurement
             console.note(text, style)
 
     def _draw(self, text: str) -> None:
+        """Replace the redrawn line, if there is a terminal to draw it on."""
         if self._live and (text or self._drawn):
             text = text[: shutil.get_terminal_size().columns - 1]
             with contextlib.suppress(OSError):

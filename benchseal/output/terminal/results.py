@@ -9,9 +9,10 @@ from benchseal.output.terminal import console
 from benchseal.schemas import documents
 from benchseal.schemas.result import Result
 from benchseal.store.run import Run
-from benchseal.text import count, duration
+from benchseal.text import and_more, count, duration
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
+_MOST_ROWS = 40
 _CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
 
 
@@ -49,6 +50,7 @@ def present(
 
 
 def print_ledger(result: Result) -> None:
+    """Print a table of the attempts, with what each was charged."""
     rows = [
         (
             each.phase + ("" if each.run_id == result.run_id else f" (of {each.run_id})"),
@@ -67,6 +69,7 @@ def print_ledger(result: Result) -> None:
 
 
 def print_findings(result: Result, view: View = AS_GIVEN) -> None:
+    """Print the table of results, then the notes, evidence, checks, claims and warnings."""
     rows = [(*row[:6], console.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
@@ -91,9 +94,7 @@ def print_findings(result: Result, view: View = AS_GIVEN) -> None:
     for claim in result.claims:
         console.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
     if result.reproduces:
-        from benchseal.output.terminal.reproduction import print_side_by_side
-
-        print_side_by_side(result)
+        _print_beside_original(result)
     for caveat in result.warnings:
         console.say(f"warning: {caveat.message}", "yellow")
 
@@ -108,3 +109,21 @@ def _table(headers: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None
             right=("median", "peak memory", "charged", "limit"),
         )
         console.say()
+
+
+def _print_beside_original(result: Result) -> None:
+    """Print a reproduction's findings beside its original's, and what differed."""
+    from benchseal.output.messages import reproduction
+
+    found = result.reproduces
+    assert found
+    rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))
+    findings = [(*row[:3], console.styled(row[3], _STYLES[row[3]])) for row in rows]
+    console.say(f"\nBeside run {found.run_id}, whose seal is sha256 {found.seal_sha256}:\n")
+    for headers, lines in (
+        (("question", "original", "this run", "outcome"), findings),
+        (("differs", "name", "original", "this run"), reproduction.differences(found)),
+    ):
+        if lines:
+            console.print_table(headers, lines[:_MOST_ROWS])
+            console.say("".join(and_more(len(lines), _MOST_ROWS, ", which --json lists\n")))
