@@ -10,8 +10,8 @@ from pathlib import Path
 from figures import figure
 
 import benchseal
-from benchseal.output.analysis import analyse
 from benchseal.output.report import render_report
+from benchseal.output.result_builder import build_result
 from benchseal.store.reader import RunReader
 from benchseal.text import duration
 
@@ -39,10 +39,10 @@ samples = {{ files = "rows.jsonl", case = ["size"], unit = "us" }}
 FIRST_REPORT = """
 import pathlib, sys, time
 import benchseal.monitor
-from benchseal.output.analysis import analyse
+from benchseal.output.result_builder import build_result
 from benchseal.store.reader import Contents
 contents = Contents(pathlib.Path(sys.argv[1]))
-result = analyse(contents)
+result = build_result(contents)
 start = time.perf_counter()
 from benchseal.report import render_report
 render_report(contents, result)
@@ -63,7 +63,7 @@ def cost(run: Path) -> float:
     """Seconds from the files on disk to the finished page."""
     start = time.perf_counter()
     contents = RunReader(run)
-    render_report(contents, analyse(contents))
+    render_report(contents, build_result(contents))
     return time.perf_counter() - start
 
 

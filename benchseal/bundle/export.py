@@ -10,13 +10,13 @@ from benchseal.bundle.export_secrets import masker_for, refuse_secrets
 from benchseal.errors import InputError, OperationError, suggest
 from benchseal.files import write_atomic
 from benchseal.messages import Message
-from benchseal.output.analysis import recompute
 from benchseal.output.exports.markdown import markdown
 from benchseal.output.exports.samples import hyperfine_json, samples_csv
 from benchseal.output.pages import folder_url
 from benchseal.output.report import render_report
+from benchseal.output.result_builder import rebuild_result
+from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions
 from benchseal.output.summaries import read_result
-from benchseal.output.table import AS_GIVEN, View
 from benchseal.schemas import documents
 from benchseal.schemas.result import FailOn
 from benchseal.scratch import temporary_folder
@@ -49,7 +49,9 @@ def kind_of(path: Path) -> str:
     )
 
 
-def export_text(run: Run, kind: str, *, fail_on: FailOn = "undecided", view: View = AS_GIVEN) -> str:
+def export_text(
+    run: Run, kind: str, *, fail_on: FailOn = "undecided", view: TableOptions = DEFAULT_OPTIONS
+) -> str:
     """Return a run as text, in any format but an archive.
 
     A run that is not sealed is exported as far as it has got.
@@ -74,7 +76,7 @@ def export_run(
     path: Path,
     *,
     fail_on: FailOn = "undecided",
-    view: View = AS_GIVEN,
+    view: TableOptions = DEFAULT_OPTIONS,
     with_output: bool = False,
     not_secret: Collection[str] = (),
 ) -> None:
@@ -128,7 +130,7 @@ def write_report(run: Run, path: Path) -> None:
     _check_target(path)
     result, reader = read_result(run), RunReader(run.folder)
     if run.sealed:
-        result = recompute(reader, result)
+        result = rebuild_result(reader, result)
     page = render_report(reader, result, links=folder_url(run.data, path.resolve().parent))
     _write(path, masker_for(reader).rendered(page))
 

@@ -10,7 +10,7 @@ from benchseal.bundle import signature
 from benchseal.bundle.checks import UNFIT_DATA, check_run
 from benchseal.bundle.opening import OpenedRun, open_run
 from benchseal.bundle.result_checks import mismatches
-from benchseal.output.analysis import recompute
+from benchseal.output.result_builder import rebuild_result
 from benchseal.records import DamagedError, Record
 from benchseal.schemas.result import Result
 from benchseal.scratch import temporary_folder
@@ -73,7 +73,7 @@ def _verify(folder: Path, opened: OpenedRun, signers: str | None, freeze: str | 
     notes, result = list(opened.notes), None
     if run is not None:
         try:
-            result = recompute(RunReader.extending(run), run.result)
+            result = rebuild_result(RunReader.extending(run), run.result)
         except UNFIT_DATA as error:
             if not found.problems:
                 notes.append(f"this release cannot show the run's result: {error}")

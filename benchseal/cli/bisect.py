@@ -15,8 +15,8 @@ from benchseal.cli.options import Accept, Json, StoreOption
 from benchseal.cli.run import Settings, Sign
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
+from benchseal.output.result_table import TableOptions
 from benchseal.output.summaries import read_result
-from benchseal.output.table import View
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_findings
@@ -146,7 +146,7 @@ def bisect(
     return found.exit_code()
 
 
-def _show(found: Bisection, store: str | None, view: View) -> None:
+def _show(found: Bisection, store: str | None, view: TableOptions) -> None:
     console.say()
     for culprit in found.culprits:
         run = Run(open_store(store), found.name, culprit.run_id)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import Json, StoreOption
-from benchseal.output.diff import Line, diff_runs
+from benchseal.output.run_diff import DiffLine, diff_runs
 from benchseal.output.summaries import read_result
 from benchseal.output.terminal import console
 from benchseal.store.reader import RunReader
@@ -44,7 +44,7 @@ def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, js
     return 0
 
 
-def _print_differences(part: str, lines: Sequence[Line]) -> None:
+def _print_differences(part: str, lines: Sequence[DiffLine]) -> None:
     rows = [
         (each.name, *("–" if value is None else _HASH.sub("", value) for value in (each.first, each.second)))
         for each in lines[:_MAX_LINES]

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
-from benchseal.output.table import View
+from benchseal.output.result_table import TableOptions
 from benchseal.output.terminal.console import Style
 
 _UNITS = {"microsecond": "µs", "millisecond": "ms", "second": "s"}
@@ -58,9 +58,9 @@ class HyperfineFlags:
     sort: Literal["auto", "command", "mean-time"] = "auto"
 
     @property
-    def view(self) -> View:
+    def view(self) -> TableOptions:
         """How to show the result: its time unit and its order."""
-        return View(_UNITS.get(self.time_unit or ""), self.sort == "mean-time")
+        return TableOptions(_UNITS.get(self.time_unit or ""), self.sort == "mean-time")
 
     def hooks(self) -> dict[str, tuple[str, ...]]:
         """Return the settings of a variant that these flags give. They may name parameters."""

@@ -13,10 +13,10 @@ from benchseal.config.loader import from_document
 from benchseal.config.project import Project
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
-from benchseal.output.table import AS_GIVEN, View
+from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.records import Scalar
 from benchseal.runner import driver
 from benchseal.schemas.result import Result
@@ -134,14 +134,14 @@ def run_and_show(
     store: str | None,
     sign: Path | None,
     json: bool,
-    view: View = AS_GIVEN,
+    view: TableOptions = DEFAULT_OPTIONS,
 ) -> Result:
     """Run a campaign document without Prefect, print its result and write its exports."""
     job = driver.start(
         project_of(document), store=store, sign=sign, observer=TerminalProgress(), invocation=command_line()
     )
     result = drive_directly(job)
-    present(result, job.run, json=json, view=view)
+    print_result(result, job.run, json=json, view=view)
     for kind, target in exports.items():
         from benchseal.bundle.export import export_run, export_text
 

@@ -16,7 +16,7 @@ from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.reproduce.prepare import NotVerifiedError, PreparedReproduction, prepare
 from benchseal.reproduce.preview import escape_untrusted, preview_sections
 from benchseal.runner.driver import start_reproduction
@@ -94,7 +94,7 @@ def reproduce(
         from benchseal.deployments.launch import drive_in_flow
 
         result = drive_in_flow(job)
-    present(result, job.run, json=json)
+    print_result(result, job.run, json=json)
     return result.exit_code()
 
 

@@ -13,7 +13,7 @@ from benchseal.errors import InputError
 from benchseal.output.messages.headline import unbounded_gates
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
@@ -156,7 +156,7 @@ def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, f
         from benchseal.deployments.launch import drive_in_flow
 
         result = drive_in_flow(job, review, fail_on)
-    present(result, job.run, json=json)
+    print_result(result, job.run, json=json)
     return exit_code_of(result, fail_on)
 
 

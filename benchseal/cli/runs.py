@@ -5,7 +5,7 @@ from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption
 from benchseal.errors import InputError, suggest
 from benchseal.output.summaries import read_result, read_summaries
 from benchseal.output.terminal import console
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.store.lookup import find_run, open_store, refuse_newer
 from benchseal.text import duration, file_name
 
@@ -47,7 +47,7 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
 def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Show one run's phases, ledger and verdicts."""
     with open_unverified(run, store, keep=True) as opened:
-        present(read_result(opened.run), opened.run, json=json, ledger=True, in_store=not opened.archive)
+        print_result(read_result(opened.run), opened.run, json=json, ledger=True, in_store=not opened.archive)
     return 0
 
 

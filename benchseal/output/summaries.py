@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
 from benchseal.messages import Text
-from benchseal.output.analysis import analyse
+from benchseal.output.result_builder import build_result
 from benchseal.records import DamagedError, parse, read_record
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
@@ -140,7 +140,7 @@ def _from_run(run: Run, known: Summary | None) -> Summary:
     )
 
 
-def analyse_in_store(
+def build_result_in_store(
     run: Run, contents: RunReader, *, refusal: Text | None = None, alive: bool = False
 ) -> Result:
     """Word the result, with the store's other runs of the campaign. One resumed late lists newer ones too."""
@@ -168,7 +168,7 @@ def analyse_in_store(
         )
         for each in read_summaries(run.store, run.group, ids[-_EARLIER_RUNS_LISTED:])
     ]
-    return analyse(contents, earlier=earlier, earlier_total=len(ids), refusal=refusal, alive=alive)
+    return build_result(contents, earlier=earlier, earlier_total=len(ids), refusal=refusal, alive=alive)
 
 
 def read_result(run: Run) -> Result:
@@ -178,4 +178,4 @@ def read_result(run: Run) -> Result:
     if run.sealed:
         return read_record(Result, run.data / documents.RESULT)
     contents = RunReader(run.folder)
-    return analyse_in_store(run, contents, alive=is_alive(run, contents.ledger))
+    return build_result_in_store(run, contents, alive=is_alive(run, contents.ledger))

@@ -16,7 +16,7 @@ from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import write_atomic, write_json
 from benchseal.messages import Message, Text, masked
 from benchseal.output.report import render_report
-from benchseal.output.summaries import analyse_in_store, summarise, write_summary
+from benchseal.output.summaries import build_result_in_store, summarise, write_summary
 from benchseal.records import now, read_record
 from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.revisions import builds
@@ -221,7 +221,7 @@ def _finish(job: Job, refusal: Text | None) -> Result:
         if run.sealed:
             result = read_record(Result, run.data / documents.RESULT)
         else:
-            result = analyse_in_store(run, contents, refusal=refusal)
+            result = build_result_in_store(run, contents, refusal=refusal)
             write_json(run.data / documents.RESULT, result.document())
             write_verdicts(contents)
             write_atomic(run.data / documents.REPORT, render_report(contents, result))

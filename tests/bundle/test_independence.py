@@ -12,7 +12,7 @@ from support import FIXTURES, ROOT, call, posix_only
 
 import benchseal
 from benchseal.bundle.original import _without_later_keys
-from benchseal.output import analysis
+from benchseal.output import result_builder
 from benchseal.store.reader import RunReader
 
 pytestmark = posix_only
@@ -75,13 +75,13 @@ def test_every_run_verifies_with_the_rest_of_benchseal_deleted(runs, tmp_path):
 
 def test_a_new_default_metric_and_a_reworded_reason_leave_every_run_verified(runs, monkeypatch):
     campaign = RunReader(runs[-3]).campaign
-    scales, with_reasons = type(campaign).scales, analysis.with_reasons
+    scales, with_reasons = type(campaign).scales, result_builder.with_solo_reasons
     monkeypatch.setattr(
         type(campaign), "scales", lambda self: {**scales(self), "cpu": scales(campaign)["wall"]}
     )
     monkeypatch.setattr(
-        analysis,
-        "with_reasons",
+        result_builder,
+        "with_solo_reasons",
         lambda *given: [each.model_copy(update={"mode_reason": "reworded"}) for each in with_reasons(*given)],
     )
     assert list(campaign.scales()) == ["wall", "cpu"]
@@ -97,7 +97,7 @@ def test_a_result_that_cannot_be_worded_still_verifies_and_says_so(runs, monkeyp
     def fail(*_):
         raise LookupError("no such sentence")
 
-    monkeypatch.setattr(analysis, "headline", fail)
+    monkeypatch.setattr(result_builder, "headline", fail)
     printed = call("verify", runs[-3]).stdout
     assert "cannot show the run's result: no such sentence" in printed
     assert "is verified" in printed

@@ -156,7 +156,7 @@ def test_what_cannot_be_done_is_refused_with_the_reason(tmp_path, monkeypatch, c
     from benchseal.output.terminal import console
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(console, "manner", console.Manner())
+    monkeypatch.setattr(console, "manner", console.ConsoleSettings())
     assert app._run(["compare", *flags, "true", "false"]) == 2
     assert advice in capsys.readouterr().err
     assert not list(tmp_path.iterdir())

@@ -14,7 +14,7 @@ from benchseal.bundle.consistency import trial_problems
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
 from benchseal.output.messages import wording
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.records import read_record
 from benchseal.store.reader import RunReader
 
@@ -117,7 +117,7 @@ def test_each_kind_of_schema_2_shows_reports_and_exports(tmp_path, capsys, name,
     result = benchseal.verify(SECOND / name).result
     speedup = wording.centre(result.comparisons[0])
     with open_run(SECOND / name, None) as opened:
-        present(result, opened.run, json=False)
+        print_result(result, opened.run, json=False)
         write_report(opened.run, tmp_path / "report")
         for kind, suffixes in KINDS.items():
             export_run(opened.run, kind, tmp_path / f"out{suffixes[0]}")

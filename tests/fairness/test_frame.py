@@ -9,7 +9,7 @@ import benchseal
 from benchseal.bundle.export import export_text
 from benchseal.core.fairness import Finding
 from benchseal.errors import InputError
-from benchseal.output.terminal.results import present
+from benchseal.output.terminal.results import print_result
 from benchseal.runner.phases import measurement, pilot
 
 FAILED = Finding("timing", "new", "failed", "planted")
@@ -40,7 +40,7 @@ def test_a_failure_in_the_pilot_stops_the_run_until_it_is_accepted(tmp_path, pla
     assert [each.phase for each in result.attempts] == ["pilot"]
     assert (result.exit_code(), result.exit_code("refuted"), result.claims[0].blocked) == (1, 1, True)
     assert result.summary == "no verdict, because the timing check failed for new"
-    present(result, job.run, json=False)
+    print_result(result, job.run, json=False)
     assert "Check failed: timing: planted" in capsys.readouterr().out
     assert "**Check failed**: timing" in export_text(job.run, "markdown")
     assert '<failure type="unfair"' in export_text(job.run, "junit")

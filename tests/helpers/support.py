@@ -56,7 +56,7 @@ def call(*arguments, expect=0, cwd="."):
         contextlib.redirect_stderr(streams[1]),
         pytest.MonkeyPatch.context() as patch,
     ):
-        patch.setattr(console, "manner", console.Manner())
+        patch.setattr(console, "manner", console.ConsoleSettings())
         code = app._run(list(map(str, arguments)))
     printed = (stream.buffer.getvalue().decode() for stream in streams)
     return _checked(subprocess.CompletedProcess(arguments, code, *printed), expect)

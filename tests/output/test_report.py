@@ -8,8 +8,8 @@ from browser import open_page, overflows
 from support import FIXTURES, linux_only
 
 from benchseal.bundle.export import write_report
-from benchseal.output.analysis import analyse
 from benchseal.output.report import render_report
+from benchseal.output.result_builder import build_result
 from benchseal.proxy import Difference
 from benchseal.schemas.machine import Device, DeviceState
 from benchseal.store.reader import RunReader
@@ -201,7 +201,7 @@ def test_a_run_killed_in_any_phase_has_a_report(commands, tmp_path, ended):
         entry.update(status="running", elapsed_seconds=None)
     (data / "gpu-ledger.json").write_text(json.dumps(kept))
     contents = RunReader(data.parent)
-    page = render_report(contents, analyse(contents))
+    page = render_report(contents, build_result(contents))
     assert "so the run has no final result" in page
     assert "verdict good" not in page
 

@@ -10,8 +10,8 @@ from support import FIXTURES
 
 from benchseal.bundle.export import export_text, markdown
 from benchseal.core.plan import StoppingRule
-from benchseal.output.analysis import analyse
 from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
+from benchseal.output.result_builder import build_result
 from benchseal.schemas.result import Level
 from benchseal.store.lookup import find_run
 from benchseal.store.reader import RunReader
@@ -257,7 +257,7 @@ def test_settings_are_shown_with_their_differences_marked(contest):
 @pytest.mark.parametrize("folder", sorted(SCHEMA_1.iterdir()), ids=lambda folder: folder.name)
 def test_schema_1_runs_render_and_export(folder):
     contents = RunReader(folder)
-    result = analyse(contents)
+    result = build_result(contents)
     page, text = words(render_report(contents, result)), markdown(result, contents)
     assert ("sets the number of blocks" in page) == (contents.campaign.kind.name != "harness")
     assert not re.search("stopped|overall|ratio of means", page + text)

@@ -13,8 +13,8 @@ import repositories
 from support import cli, linux_only, tool, unavailable
 
 import benchseal
-from benchseal.output import explanations
 from benchseal.output.exports.markdown import markdown
+from benchseal.output.messages import explanations
 from benchseal.output.terminal.results import print_findings
 from benchseal.profiling import py_spy
 
@@ -158,8 +158,8 @@ def test_what_the_figures_leave_out_is_said(revisions):
 def test_the_flame_graph_is_legible_and_keeps_names_as_text(revisions, tmp_path):
     from browser import open_page, overflows, text_faults
 
-    from benchseal.output.analysis import analyse
     from benchseal.output.report import render_report
+    from benchseal.output.result_builder import build_result
     from benchseal.store.reader import RunReader
 
     copy = shutil.copytree(revisions[0].run.folder, tmp_path / "run")
@@ -167,7 +167,7 @@ def test_the_flame_graph_is_legible_and_keeps_names_as_text(revisions, tmp_path)
     for path in copy.rglob("*.folded"):
         path.write_text(path.read_text().replace("grows", name))
     (tmp_path / "report.html").write_text(
-        render_report(RunReader(copy), analyse(RunReader(copy))), encoding="utf-8"
+        render_report(RunReader(copy), build_result(RunReader(copy))), encoding="utf-8"
     )
     with open_page(tmp_path / "report.html", width=1280) as page:
         coloured = [

@@ -14,7 +14,7 @@ import benchseal
 from benchseal.bundle import consistency
 from benchseal.output.exports.markdown import markdown
 from benchseal.output.messages import wording
-from benchseal.output.table import table_rows
+from benchseal.output.result_table import table_rows
 from benchseal.store.reader import RunReader
 
 NOISY = "value *= __import__('random').Random(seed + int(value * 10)).lognormvariate(0, {})"

@@ -4,11 +4,17 @@ import re
 from collections.abc import Iterator, Sequence
 
 from benchseal.output.messages import fairness, wording
-from benchseal.output.messages.modes import mode_notes
+from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.output.pages.markdown import escaped, one_line
 from benchseal.output.report import failures, forest, ranking, settings
 from benchseal.output.report.markup import short
-from benchseal.output.table import AS_GIVEN, TableRow, View, open_reasons, table_rows
+from benchseal.output.result_table import (
+    DEFAULT_OPTIONS,
+    TableOptions,
+    TableRow,
+    inconclusive_reasons,
+    table_rows,
+)
 from benchseal.schemas.result import Comparison, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
@@ -31,7 +37,7 @@ def _text(value: object) -> str:
     return _REFERENCE.sub(r"\g<0>&#8288;", escaped(line))
 
 
-def _fitted(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
+def _cut_to_fit(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
     """Keep the lines that fit in `characters`, and say `where` the others are."""
     for place, line in enumerate(lines):
         if (characters := characters - len(line) - 1) < 0:
@@ -44,7 +50,7 @@ def _folded(title: str, lines: Sequence[str]) -> list[str]:
     return [f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
 
 
-def markdown(result: Result, contents: RunReader | None = None, view: View = AS_GIVEN) -> str:
+def markdown(result: Result, contents: RunReader | None = None, view: TableOptions = DEFAULT_OPTIONS) -> str:
     """Return the verdict, the claims, the caveats and the table, short enough for one GitHub comment."""
     claims = [
         f"- Claim **{ranking.claim_verdict(each)[0]}**: {_text(each.statement)}; {_text(each.reason)}"
@@ -57,17 +63,20 @@ def markdown(result: Result, contents: RunReader | None = None, view: View = AS_
     ]
     checks = [f"- **{each.title}**: {_text(each.text)}" for each in fairness.lines(result)]
     warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
-    reasons = [f"- {_text(reason)}" for reason in (*mode_notes(result), *open_reasons(result))]
+    reasons = [f"- {_text(reason)}" for reason in (*mode_notes(result), *inconclusive_reasons(result))]
     parts = [
         [f"### benchseal: {_text(result.name)}"],
         [f"**Result: {_text(result.summary)}.**"],
         [f"Error: {_text(result.error)}"] if result.error else [],
-        _fitted(checks, _LIST_CHARACTERS),
-        _fitted(claims, _LIST_CHARACTERS),
+        _cut_to_fit(checks, _LIST_CHARACTERS),
+        _cut_to_fit(claims, _LIST_CHARACTERS),
         _table(result, view),
         _explanations(result) if result.explanations else [],
-        _fitted(failed, _LIST_CHARACTERS, "samples.jsonl"),
-        *(_fitted(lines, _LIST_CHARACTERS) for lines in (warnings, reasons, list(_record(result)))),
+        _cut_to_fit(failed, _LIST_CHARACTERS, "samples.jsonl"),
+        *(
+            _cut_to_fit(lines, _LIST_CHARACTERS)
+            for lines in (warnings, reasons, list(_notes_on_the_record(result)))
+        ),
         _settings(contents) if contents else [],
         [_footer(result)],
     ]
@@ -103,7 +112,7 @@ def _losses(table: Sequence[TableRow]) -> list[int]:
     return [place for *_, place in ranked]
 
 
-def _table(result: Result, view: View) -> list[str]:
+def _table(result: Result, view: TableOptions) -> list[str]:
     """Return the table of results. A long one is folded, with its overall rows and losses in sight."""
     if not (table := table_rows(result, view)):
         return []
@@ -120,13 +129,13 @@ def _table(result: Result, view: View) -> list[str]:
     used = [place for place in range(len(headers)) if place == 3 or any(row[place] for row in rows)]
     lines = ["| " + " | ".join(row[place] for place in used) + " |" for row in (headers, rules, *rows)]
     if len(rows) < _FOLDED_FROM:
-        return _fitted(lines, _TABLE_CHARACTERS)
+        return _cut_to_fit(lines, _TABLE_CHARACTERS)
     leading = [*range(min(len(result.overall), _FOLDED_FROM // 4)), *_losses(table)]
     top = [*lines[:2], *(lines[place + 2] for place in leading)] if leading else []
     room = min(_LIST_CHARACTERS, sum(len(line) + 1 for line in top[: _FOLDED_FROM + 1]))
-    top = _fitted(top, room, "the table below")
+    top = _cut_to_fit(top, room, "the table below")
     about = f"All {count(len(rows), 'row')}, of {_text(', '.join(sorted(metrics)))}:"
-    whole = _folded("The table", _fitted(lines, _TABLE_CHARACTERS))
+    whole = _folded("The table", _cut_to_fit(lines, _TABLE_CHARACTERS))
     if top:
         top.append("")
     return [*top, about, "", *whole]
@@ -134,7 +143,7 @@ def _table(result: Result, view: View) -> list[str]:
 
 def _explanations(result: Result) -> list[str]:
     """Return the functions whose time changed most, for the largest explanations."""
-    from benchseal.output import explanations
+    from benchseal.output.messages import explanations
 
     lines, shown = [], explanations.largest_explanations(result, _MOST_EXPLANATIONS)
     for each in shown:
@@ -153,7 +162,7 @@ def _explanations(result: Result) -> list[str]:
         lines += [" ".join(map(_text, [*notes, *explanations.notes(each, result)])), ""]
     if left := len(result.explanations) - len(shown):
         lines += [f"The report has {count(left, 'more explanation')}.", ""]
-    return _fitted(lines[:-1], _LIST_CHARACTERS)
+    return _cut_to_fit(lines[:-1], _LIST_CHARACTERS)
 
 
 def _settings(contents: RunReader) -> list[str]:
@@ -174,14 +183,14 @@ def _settings(contents: RunReader) -> list[str]:
         return []
     lines = ["| Setting | Variant | Value |", "| :-- | :-- | :-- |"]
     lines += [f"| {_text(key)} | {name} | {value} |" for key, name, value in rows]
-    lines = _fitted(lines, _SETTINGS_CHARACTERS, "campaign.json")
+    lines = _cut_to_fit(lines, _SETTINGS_CHARACTERS, "campaign.json")
     if found.omitted:
         lines += ["", f"{found.omitted:,} more variants and settings are in campaign.json."]
     title = "What was compared" + (", with the differences in bold" if found.differing else "")
     return [f"{title}:", "", *lines] if len(rows) <= _OPEN_SETTINGS else _folded(title, lines)
 
 
-def _record(result: Result) -> Iterator[str]:
+def _notes_on_the_record(result: Result) -> Iterator[str]:
     """Word what a reader of the table alone would miss."""
     if result.evidence:
         good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)

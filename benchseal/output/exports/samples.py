@@ -47,7 +47,7 @@ def _measured(contents: RunReader) -> Iterator[tuple[str, Trial]]:
 
 
 def _cell(value: object) -> object:
-    """Format a value as a cell of the CSV."""
+    """Format a value as a cell of the CSV, which no spreadsheet takes for a formula."""
     if isinstance(value, str):
         return _FORMULA.sub("'", plain(value))
     return scalar(value) if isinstance(value, bool) else value

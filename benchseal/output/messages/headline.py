@@ -54,7 +54,9 @@ def _uncompared(measurements: Sequence[Measurement]) -> str:
     """Sum up a run that has no comparison."""
     if len(measurements) == 1:
         (only,) = measurements
-        return f"{only.variant}: median {only.metric} {wording.level(only)}; nothing to compare it with"
+        return (
+            f"{only.variant}: median {only.metric} {wording.format_median(only)}; nothing to compare it with"
+        )
     if measurements:
         return f"{len(measurements)} series measured; nothing to compare them with"
     return "every phase completed; there are no samples to judge"

@@ -8,7 +8,7 @@ from benchseal.core.judgement import Reason
 from benchseal.messages import Message, join
 from benchseal.output.messages import wording
 from benchseal.output.messages.advice import Advice
-from benchseal.output.messages.modes import as_built
+from benchseal.output.messages.lockstep_and_layouts import as_built
 from benchseal.schemas.result import Comparison, Overall
 from benchseal.text import count, number
 
@@ -234,7 +234,11 @@ def of_warnings(
     several = len({each.metric for each in comparisons}) > 1
     for (reason, row), *rest in kinds.values():
         message = _of_row(reason, row, wording.subject(row, several))
-        yield join(message, " ", wording.likewise([each for _, each in rest], several)) if rest else message
+        yield (
+            join(message, " ", wording.same_for_others([each for _, each in rest], several))
+            if rest
+            else message
+        )
 
 
 def _of_run(reason: Reason, advice: Advice) -> Message:

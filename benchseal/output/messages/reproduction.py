@@ -93,7 +93,7 @@ def sentence(result: Result) -> str:
     return f"run {found.run_id} is {verb}: {reason}"
 
 
-def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) -> Iterator[Caveat]:
+def input_warnings(found: Reproduces, left_out: Sequence[str], files: InputComparison) -> Iterator[Caveat]:
     """Warn of inputs, programs and files that are not known to be the original's."""
     rebuilt = files.rebuilt()
     if not files.all_known:
@@ -106,7 +106,7 @@ def caveats(found: Reproduces, left_out: Sequence[str], files: InputComparison) 
         yield Caveat.of(Message("left-out", files=some(left_out)))
 
 
-def schema_caveats(run: StoredRun) -> Iterator[Caveat]:
+def rules_warnings(run: StoredRun) -> Iterator[Caveat]:
     """Say by which rules a reproduction was measured, if its original is of an earlier schema or rules."""
     theirs, ours = run.original.stored_study.rules, run.stored_study.rules
     schema = run.original.info.schema_version

@@ -27,7 +27,7 @@ def ratio(value: float) -> str:
     return f"{value:.2f}" if 0.1 <= value < 10 else number(value)
 
 
-def _alike(centre: float, low: float, high: float) -> tuple[str, str]:
+def _with_common_decimals(centre: float, low: float, high: float) -> tuple[str, str]:
     """Format an interval with the decimals that part its bounds, and its estimate so that it lies inside."""
     if low < 1e-3 or high >= 1e6:
         return number(centre), f"{number(low)}–{number(high)}"
@@ -43,7 +43,9 @@ def factor(centre: float | None, low: float | None, high: float | None) -> tuple
     """Format a speedup and its interval, as `1.25×` and `1.21–1.30`."""
     if centre is None:
         return "", "no interval"
-    figure, span = _alike(centre, low, high) if low and high else (ratio(centre), "no interval")
+    figure, span = (
+        _with_common_decimals(centre, low, high) if low and high else (ratio(centre), "no interval")
+    )
     return f"{figure}×", span
 
 
@@ -62,7 +64,7 @@ def speedup(estimate: Estimated) -> str:
     return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
 
 
-def level(measurement: Measurement) -> str:
+def format_median(measurement: Measurement) -> str:
     """Format a variant's own median, with its unit."""
     return quantity(measurement.median, measurement.unit)
 
@@ -77,7 +79,7 @@ def subject(row: Comparison, with_metric: bool) -> str:
     return row.variant + (f" ({row.metric})" if with_metric else "") + where(row)
 
 
-def likewise(rows: Sequence[Comparison], with_metric: bool) -> str:
+def same_for_others(rows: Sequence[Comparison], with_metric: bool) -> str:
     """Name the other comparisons that a sentence is true of."""
     named = "; ".join(subject(row, with_metric) for row in rows[:_MOST_NAMED])
     return f"The same goes for {len(rows):,} more: {named}{'; …' if len(rows) > _MOST_NAMED else '.'}"

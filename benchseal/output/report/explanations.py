@@ -3,7 +3,7 @@
 from markupsafe import Markup
 
 from benchseal.core.profile_changes import mean_profile
-from benchseal.output import explanations
+from benchseal.output.messages import explanations
 from benchseal.output.report.flame import flame_graph
 from benchseal.output.report.markup import aside, fill, fold, join, more, note, short, table
 from benchseal.schemas.result import Explanation, Result

@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from markupsafe import Markup
 
 from benchseal.core.profile_changes import Stacks
-from benchseal.output.explanations import signed
+from benchseal.output.messages.explanations import signed
 from benchseal.output.report.markup import pixels, plot, short, text
 from benchseal.readers.folded_stacks import Stack
 from benchseal.text import duration

@@ -1,7 +1,7 @@
 """The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
 
 from benchseal.output.messages import fairness
-from benchseal.output.messages.modes import mode_notes
+from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
 from benchseal.output.report.failures import failures_html

@@ -20,7 +20,7 @@ Style = Literal["auto", "basic", "full", "nocolor", "color", "none"]
 
 
 @dataclass
-class Manner:
+class ConsoleSettings:
     """How this process prints."""
 
     style: Style = "auto"
@@ -31,7 +31,7 @@ class Manner:
         return sys.stderr.isatty() if self.style == "auto" else self.style in ("full", "nocolor")
 
 
-manner = Manner()  # of this process
+manner = ConsoleSettings()  # of this process
 
 
 def console(*, stderr: bool = False, urgent: bool = False) -> Console:

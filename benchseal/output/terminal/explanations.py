@@ -1,6 +1,6 @@
 """`--explain`: explanations in the terminal."""
 
-from benchseal.output import explanations
+from benchseal.output.messages import explanations
 from benchseal.output.report.markup import short
 from benchseal.output.terminal import console
 from benchseal.schemas.result import Result

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from benchseal.output.messages import fairness, wording
-from benchseal.output.messages.modes import mode_notes
-from benchseal.output.table import AS_GIVEN, View, open_reasons, table_rows
+from benchseal.output.messages.lockstep_and_layouts import mode_notes
+from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions, inconclusive_reasons, table_rows
 from benchseal.output.terminal import console
 from benchseal.schemas import documents
 from benchseal.schemas.result import Result
@@ -14,16 +14,17 @@ from benchseal.text import and_more, count, duration
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _MOST_ROWS = 40
 _CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
+_OUTCOME_STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "": ""}
 
 
-def present(
+def print_result(
     result: Result,
     run: Run,
     *,
     json: bool,
     ledger: bool = False,
     in_store: bool = True,
-    view: View = AS_GIVEN,
+    view: TableOptions = DEFAULT_OPTIONS,
 ) -> None:
     """Print a result. `in_store` is false for a copy, such as an archive, which cannot be retried."""
     stopped_by_check = bool(result.failed_checks) and result.attempts[-1].phase == "pilot"
@@ -68,12 +69,12 @@ def print_ledger(result: Result) -> None:
     _table(("phase", "attempt", "status", "charged", "limit", "review"), rows)
 
 
-def print_findings(result: Result, view: View = AS_GIVEN) -> None:
+def print_findings(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> None:
     """Print the table of results, then the notes, evidence, checks, claims and warnings."""
     rows = [(*row[:6], console.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
-    for reason in (*mode_notes(result), *open_reasons(result)):
+    for reason in (*mode_notes(result), *inconclusive_reasons(result)):
         console.say(reason)
     for each in result.comparisons:
         for failed in each.failed_attempts:
@@ -118,7 +119,7 @@ def _print_beside_original(result: Result) -> None:
     found = result.reproduces
     assert found
     rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))
-    findings = [(*row[:3], console.styled(row[3], _STYLES[row[3]])) for row in rows]
+    findings = [(*row[:3], console.styled(row[3], _OUTCOME_STYLES[row[3]])) for row in rows]
     console.say(f"\nBeside run {found.run_id}, whose seal is sha256 {found.seal_sha256}:\n")
     for headers, lines in (
         (("question", "original", "this run", "outcome"), findings),

@@ -17,7 +17,7 @@ from benchseal.bundle import consistency
 from benchseal.core import lockstep_eligibility
 from benchseal.errors import InputError
 from benchseal.output.exports.markdown import markdown
-from benchseal.output.messages.modes import mode_notes
+from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.process import Command, Supervisor, activity
 from benchseal.store.reader import RunReader
 

@@ -17,7 +17,7 @@ from benchseal.output.terminal import console
 
 @pytest.fixture(autouse=True)
 def _own_manner(monkeypatch):
-    monkeypatch.setattr(console, "manner", console.Manner())
+    monkeypatch.setattr(console, "manner", console.ConsoleSettings())
 
 
 @pytest.mark.slow

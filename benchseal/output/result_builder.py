@@ -15,7 +15,7 @@ from benchseal.messages import Message, Text, source_of
 from benchseal.output.messages import fairness, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.headline import headline
-from benchseal.output.messages.modes import lockstep_warnings, with_reasons
+from benchseal.output.messages.lockstep_and_layouts import lockstep_warnings, with_solo_reasons
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.messages.revisions import revision_warnings
 from benchseal.records import Caveat
@@ -53,7 +53,7 @@ def _wording_id() -> str:
     return hashlib.sha256((__version__ + code).encode()).hexdigest()[:12]
 
 
-def analyse(
+def build_result(
     contents: RunReader,
     *,
     earlier: Sequence[EarlierRun] = (),
@@ -67,8 +67,8 @@ def analyse(
     status = facts["status"]
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
-    comparisons = with_reasons(
-        contents, [_worded(keys, reason, advice) for keys, reason in judgement.comparisons]
+    comparisons = with_solo_reasons(
+        contents, [_comparison_with_reason(keys, reason, advice) for keys, reason in judgement.comparisons]
     )
     overall = [Overall(**keys) for keys, _ in judgement.overall]
     judged = [
@@ -121,25 +121,25 @@ def analyse(
             Explanation(**row, passed_over=list(paired.passed_over))
             for row, paired in zip(verdicts.explanations, contents.profiles, strict=True)
         ],
-        warnings=_condensed(
+        warnings=_without_repeats(
             [
                 *(Caveat.of(each.for_run(in_file=advice.has_file)) for each in warnings),
-                *_machine_caveats(contents),
+                *_phase_and_machine_warnings(contents),
             ]
         ),
         earlier_runs=list(earlier),
         earlier_runs_total=earlier_total,
     )
     if info.reproduces:
-        from benchseal.output.reproduction import beside_original
+        from benchseal.output.reproduction_result import with_reproduction_outcome
 
-        return beside_original(contents, result)
+        return with_reproduction_outcome(contents, result)
     return result
 
 
-def recompute(contents: RunReader, recorded: Result) -> Result:
+def rebuild_result(contents: RunReader, recorded: Result) -> Result:
     """Word a sealed result again. Only what the raw files cannot hold is taken from the recorded one."""
-    return analyse(
+    return build_result(
         contents,
         earlier=recorded.earlier_runs,
         earlier_total=recorded.earlier_runs_total,
@@ -147,7 +147,7 @@ def recompute(contents: RunReader, recorded: Result) -> Result:
     )
 
 
-def _worded(keys: dict[str, Any], reason: Reason, advice: Advice) -> Comparison:
+def _comparison_with_reason(keys: dict[str, Any], reason: Reason, advice: Advice) -> Comparison:
     """Return a comparison with the sentence for its reason."""
     row = Comparison(**keys, reason="")
     return row.model_copy(update={"reason": reasons.of_comparison(reason, row, advice)})
@@ -198,7 +198,7 @@ def _earlier_run_warnings(earlier: Sequence[EarlierRun]) -> Iterator[Message]:
         yield Message("earlier-runs", runs=len(tries), inputs=kind, lost=len(lost))
 
 
-def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
+def _phase_and_machine_warnings(contents: RunReader) -> Iterator[Caveat]:
     """Yield the phases' own warnings, and warn if the machine or its GPUs changed between them."""
     statuses = {
         each.entry.phase: each.status
@@ -216,7 +216,7 @@ def _machine_caveats(contents: RunReader) -> Iterator[Caveat]:
         yield from device_caveats({status.phase: list(status.devices.values()) for status in measuring})
 
 
-def _condensed(caveats: Sequence[Caveat]) -> list[Caveat]:
+def _without_repeats(caveats: Sequence[Caveat]) -> list[Caveat]:
     """Drop repeated warnings, and sum up those past the first few of a kind."""
     unique = list({caveat.message: caveat for caveat in caveats}.values())
     seen: Counter[str] = Counter()

@@ -23,7 +23,7 @@ _UNKNOWN = {
 }
 
 
-class Line(Record):
+class DiffLine(Record):
     """One fact of both runs. None stands for what a run does not have."""
 
     name: str
@@ -34,13 +34,13 @@ class Line(Record):
 class RunDiff(Record):
     """Two runs side by side. The first three lists hold every line, and the others only what differs."""
 
-    runs: list[Line]
-    verdicts: list[Line]
-    medians: list[Line]
-    inputs: list[Line]
-    settings: list[Line]
-    packages: list[Line]
-    machine: list[Line]
+    runs: list[DiffLine]
+    verdicts: list[DiffLine]
+    medians: list[DiffLine]
+    inputs: list[DiffLine]
+    settings: list[DiffLine]
+    packages: list[DiffLine]
+    machine: list[DiffLine]
     notes: list[str]  # why a part could not be compared, or only partly
 
 
@@ -55,7 +55,7 @@ def diff_runs(first: tuple[RunReader, Result], second: tuple[RunReader, Result])
             parts["notes"].append(f"{which} {_UNKNOWN[part]}, so {part} cannot be compared.")
             parts[part] = []
             continue
-        lines = [Line(name=name, first=one.get(name), second=other.get(name)) for name in one | other]
+        lines = [DiffLine(name=name, first=one.get(name), second=other.get(name)) for name in one | other]
         parts[part] = [
             each for each in lines if part in ("runs", "verdicts", "medians") or each.first != each.second
         ]
@@ -84,13 +84,13 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
         },
         "verdicts": dict(_verdicts(result)),
         "medians": {
-            f"{each.variant} ({each.metric}){wording.where(each)}": wording.level(each)
+            f"{each.variant} ({each.metric}){wording.where(each)}": wording.format_median(each)
             + (f" ({label(each.config)})" if each.config else "")
             for each in result.measurements
         },
         "inputs": manifest and {**manifest.files, **(seen.watched | seen.build_sources if seen else {})},
-        "settings": dict(_flat(settings))
-        | dict(_flat(read_document(variables) if variables.is_file() else {}, "variables")),
+        "settings": dict(_flatten(settings))
+        | dict(_flatten(read_document(variables) if variables.is_file() else {}, "variables")),
         "packages": {name: each for site in seen.packages.values() for name, each in site.items()}
         if seen
         else None,
@@ -100,7 +100,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
 
 def machine_facts(contents: StoredRun, host: Host) -> Facts:
     """Return what is known of a run's machine and GPUs, under dotted keys."""
-    return dict(_flat(host.model_dump(exclude={"load"}) | _devices(contents)))
+    return dict(_flatten(host.model_dump(exclude={"load"}) | _devices(contents)))
 
 
 def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
@@ -126,7 +126,7 @@ def _devices(contents: StoredRun) -> dict[str, object]:
     return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}
 
 
-def _flat(node: object, key: str = "") -> Iterator[tuple[str, str]]:
+def _flatten(node: object, key: str = "") -> Iterator[tuple[str, str]]:
     """Yield the values that are set, as text under dotted keys."""
     for name, value in leaves(node, key):
         yield name, value if isinstance(value, str) else strict_json(value, indent=None)

@@ -23,24 +23,24 @@ class TableRow(NamedTuple):
     behind: Comparison | Overall | None  # None for a baseline
 
 
-class View(NamedTuple):
+class TableOptions(NamedTuple):
     """How the user asked for the table."""
 
     time_unit: str | None = None
     by_median: bool = False  # a case's variants, from the best
 
 
-AS_GIVEN = View()
+DEFAULT_OPTIONS = TableOptions()
 
 
-def _level(level: Measurement, unit: str | None) -> str:
+def _format_median(level: Measurement, unit: str | None) -> str:
     """Format a variant's median, in the unit of time that the user chose, if any."""
     if unit and level.unit in SECONDS_PER:
         return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}"
-    return wording.level(level)
+    return wording.format_median(level)
 
 
-def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
+def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[TableRow]:
     """Return the table's rows: `overall` first, then a suite's cases from the worst, or all in order."""
     measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
     compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
@@ -78,7 +78,7 @@ def table_rows(result: Result, view: View = AS_GIVEN) -> list[TableRow]:
                 label(dict(key[0])),
                 key[1] if several else "",
                 key[2] + (f" ({label(level.config)})" if level and level.config else ""),
-                _level(level, view.time_unit) if level else "no value",
+                _format_median(level, view.time_unit) if level else "no value",
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
                 wording.speedup(comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),
@@ -98,7 +98,7 @@ def _rank(comparison: Comparison) -> float:
     return comparison.speedup or (float("inf") if comparison.reason_code == "added" else 0)
 
 
-def open_reasons(result: Result) -> list[str]:
+def inconclusive_reasons(result: Result) -> list[str]:
     """Say why comparisons are inconclusive, where the summary does not. Noise in many is one line."""
     if result.status != "complete":
         return []
@@ -114,6 +114,6 @@ def open_reasons(result: Result) -> list[str]:
             kinds.setdefault(each.reason_code, []).append(each)
     return [
         f"{wording.subject(first, several)} is inconclusive: {first.reason}"
-        + (f". {wording.likewise(rest, several)}" if rest else "")
+        + (f". {wording.same_for_others(rest, several)}" if rest else "")
         for first, *rest in kinds.values()
     ]

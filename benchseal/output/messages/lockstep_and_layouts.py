@@ -21,7 +21,7 @@ def _unfit(contents: RunReader) -> dict[object, str | None]:
     return {case_id(each.case): each.unfit_for_lockstep for each in sizing}
 
 
-def with_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list[Comparison]:
+def with_solo_reasons(contents: RunReader, comparisons: Sequence[Comparison]) -> list[Comparison]:
     """Give each solo comparison the reason why it is solo, if lockstep was wanted."""
     if not contents.campaign.wants_lockstep:
         return list(comparisons)

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 
 from benchseal.core.reproduction_inputs import differences
-from benchseal.output.diff import machine_facts
-from benchseal.output.messages.reproduction import caveats, schema_caveats, sentence
+from benchseal.output.messages.reproduction import input_warnings, rules_warnings, sentence
+from benchseal.output.run_diff import machine_facts
 from benchseal.records import read_document
 from benchseal.schemas import documents
 from benchseal.schemas.result import Reproduces, Result
 from benchseal.schemas.stored_run import StoredRun
 
 
-def beside_original(run: StoredRun, result: Result) -> Result:
+def with_reproduction_outcome(run: StoredRun, result: Result) -> Result:
     """Return a reproduction's result with `reproduces`, and with its summary and warnings extended."""
     origin, outcome, original = run.info.reproduces, run.verdicts.reproduces, run.reproduced
     assert origin
@@ -28,7 +28,11 @@ def beside_original(run: StoredRun, result: Result) -> Result:
     )
     judged = result.model_copy(update={"reproduces": found})
     summary = f"{sentence(judged)}; {result.summary}" if result.status == "complete" else result.summary
-    warnings = [*result.warnings, *schema_caveats(run), *caveats(found, origin.left_out, original.files)]
+    warnings = [
+        *result.warnings,
+        *rules_warnings(run),
+        *input_warnings(found, origin.left_out, original.files),
+    ]
     return judged.model_copy(update={"summary": summary, "warnings": warnings})
 
 
