@@ -1,7 +1,7 @@
 """Judging whether the frozen claims hold, each by the statistic that it names."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from benchseal.core.estimates import Estimate, LogInterval, hull
@@ -18,6 +18,17 @@ def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
         for claim in study.claims
         if (claim.variant, claim.metric) == (variant, subject.metric) and covers(claim.cases, subject.case)
     ]
+
+
+def accepting_commit(study: Study, claim: Claim, subject: Subject) -> str | None:
+    """Return the commit that accepts a gate's loss on a subject, if any does.
+
+    A slowdown is a higher cost or a lower rate. A lower score, such as an accuracy, is none.
+    """
+    if claim.no_worse_than is None or (subject.better == "higher" and not subject.unit.endswith("/s")):
+        return None
+    own = (each for each in study.accepted_slowdowns if each.variant == claim.variant)
+    return next((each.commit for each in own if each.covers(subject.case)), None)
 
 
 def statistic_of(claims: Sequence[Claim]) -> str | None:
@@ -106,6 +117,7 @@ class _Finding(NamedTuple):
 
 
 def judge_claim(
+    study: Study,
     claim: Claim,
     subjects: Sequence[Subject],
     compared: Sequence[JudgedComparison],
@@ -121,12 +133,18 @@ def judge_claim(
         for place, row in scope.found.items()
         if row.reason.code != "added" or "benchmark" in claim.cases
     ] or list(scope.found)
-    findings = [_on_case(claim, line, place, compared[place]) for place in places]
+    accepted = {
+        place: commit
+        for place in places
+        if (commit := accepting_commit(study, claim, compared[place].subject))
+    }
+    findings = [_unless_accepted(_on_case(claim, line, place, compared[place]), accepted) for place in places]
+    excused = next((each.reason for each in findings if each.reason.code == "slowdown-accepted"), None)
     obstacle = obstacle or scope.gap() or next((each.reason for each in findings if each.blocks), None)
     refuting = [each.reason for each in findings if each.status == "refuted"] + [
         Reason("overall-falls-short", place)
         for place, mean in enumerate(means)
-        if _refutes(mean, claim, line)
+        if not accepted and _refutes(mean, claim, line)
     ]
     # Of what is left open, a guard's word comes first, and then the case that could be worst.
     undecided = sorted(
@@ -138,11 +156,21 @@ def judge_claim(
     elif reason := obstacle or next(iter(undecided), None):
         row = scope.row("undecided", reason, blocked=obstacle is not None)
     else:
-        row = scope.row("holds", Reason("clears", found=len(findings)), blocked=False)
-    lows = [_worst(compared[place], claim) for place in places if compared[place].guards]
-    return JudgedRow(
-        row.keys | {"statistic": claim.statistic, "worst": min(filter(None, lows), default=None)}, row.reason
-    )
+        row = scope.row("holds", excused or Reason("clears", found=len(findings)), blocked=False)
+    lows = [
+        _worst(compared[place], claim) for place in places if compared[place].guards and place not in accepted
+    ]
+    keys = row.keys | {"statistic": claim.statistic, "worst": min(filter(None, lows), default=None)}
+    return JudgedRow(keys | ({"slowdown_accepted": True} if excused else {}), row.reason)
+
+
+def _unless_accepted(finding: _Finding, accepted: Mapping[int, str]) -> _Finding:
+    """Let a case pass if a commit accepts its slowdown. That covers stalls, and nothing else that blocks."""
+    place = finding.reason.about
+    is_about_speed = not finding.blocks or finding.reason.code == "mean-disagrees"
+    if finding.status != "holds" and is_about_speed and place is not None and place in accepted:
+        return _Finding("holds", Reason("slowdown-accepted", place, what=accepted[place]))
+    return finding
 
 
 def _worst(compared: JudgedComparison, claim: Claim) -> float | None:

@@ -73,7 +73,7 @@ def judge(
         measurements=list(judging.measurements(compared, obstacle)),
         comparisons=[each.row for each in compared],
         claims=[
-            judge_claim(claim, subjects, compared, means, obstacle or judging.failed(claim.variant))
+            judge_claim(study, claim, subjects, compared, means, obstacle or judging.failed(claim.variant))
             for claim in study.claims
         ],
         warnings=[

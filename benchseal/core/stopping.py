@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchseal.core.claims import claims_on, log_threshold, statistic_of
+from benchseal.core.claims import accepting_commit, claims_on, log_threshold, statistic_of
 from benchseal.core.error_rates import allowed_miss_rate
 from benchseal.core.estimates import (
     Estimate,
@@ -93,7 +93,9 @@ class StoppingCheck:
     ) -> CaseState:
         """Keep a comparison open while a claim, a guard or its width asks for more blocks."""
         study, interval = self._study, found.typical
-        claims = claims_on(study, subject, variant)
+        claims = [
+            each for each in claims_on(study, subject, variant) if not accepting_commit(study, each, subject)
+        ]
         guards = Guards.of([found], study.margin, max(1, self._stopping.comparisons))
         verdict = verdict_of(interval, study.margin)
         # Carry-over widens the interval that would show it, so it is looked for where the estimate leans.
@@ -155,7 +157,10 @@ class StoppingCheck:
                 members.setdefault((variant, key[1]), []).append((seen.subjects[key], found))
         for claim in self._study.claims:
             own = members.get((claim.variant, claim.metric), [])
-            whole = len(own) > 1 and all(covers(claim.cases, subject.case) for subject, _ in own)
+            whole = len(own) > 1 and all(
+                covers(claim.cases, subject.case) and not accepting_commit(self._study, claim, subject)
+                for subject, _ in own
+            )
             interval = mean_across_cases(self._study, own) if whole and claim.statistic != "mean" else None
             line = log_threshold(claim, own[0][0]) if own else 0
             if interval and interval.centre < line <= interval.high and interval.half > self._finest_at(line):

@@ -40,6 +40,26 @@ class Claim:
     statistic: Literal["median", "mean"] | None = None
 
 
+@dataclass(frozen=True)
+class AcceptedSlowdown:
+    """A commit's word that a variant is meant to be slower, on the named cases or else on all."""
+
+    variant: str
+    commit: str
+    names: Sequence[str] = ()
+
+    def covers(self, case: Mapping[str, Scalar]) -> bool:
+        """Whether it names a case: by one of its values, or by `key=value` for each key that it gives."""
+        wanted: dict[str, list[Scalar]] = {}
+        for name in self.names:
+            if name in map(as_text, case.values()):
+                return True
+            key, equals, value = name.partition("=")
+            if equals:
+                wanted.setdefault(key, []).append(value)
+        return covers(wanted, case) if wanted else not self.names
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoadPlan:
     """How many requests one trial sends to a server, when, and what they must keep to."""
@@ -98,6 +118,7 @@ class Study:
     layouts: int = 0  # that the pilot could make, for both replicates
     agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
     accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
+    accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
 
     # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.
     exit_codes: Sequence[int] | Literal["any"] | None = None  # of a success. None: a trial is no process

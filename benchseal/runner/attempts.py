@@ -15,6 +15,7 @@ from benchseal.attempt.context import FrozenFindings, PhaseContext
 from benchseal.bundle.seal import unseal
 from benchseal.config.project import Project
 from benchseal.errors import BenchsealError, InputError, OperationError, suggest
+from benchseal.fairness import trailers
 from benchseal.files import sha256_file, write_atomic
 from benchseal.freeze.checker import FreezeChecker
 from benchseal.freeze.locate import hook_reads, learn_credentials, read_manifest
@@ -86,12 +87,13 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         total = stored.info.total_seconds
         ledger.claim(run.ledger(), entry, total, review)  # refuse before any hashing
         with _refusing():
-            job.project = project = with_checkouts(
-                job.project, stored.info, run.store.root, pin_new=phase == "pilot"
-            )
+            project = with_checkouts(job.project, stored.info, run.store.root, pin_new=phase == "pilot")
             checkouts.enter_context(builds.hold_checkouts(run, project))
             checkouts.enter_context(install.hold_layouts(run, project))
             builds.require_revisions(run, project)
+            if phase == "pilot" and not stored.info.reproduces:  # which has its original's, and no history
+                project = trailers.with_trailers(project)
+            job.project = project = trailers.accepting_checks(project)
         body = (
             functools.partial(_pilot, job)
             if phase == "pilot"

@@ -1,9 +1,22 @@
 """What a revision's name meant when a run began."""
 
+from typing import Any, Literal
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
+
+from benchseal.core.fairness import Check
 from benchseal.records import Record
 from benchseal.text import count
 
 WORKTREE = "WORKTREE"
+
+
+class Trailer(Record):
+    """One thing that a commit accepts in a `Benchseal-Accept:` trailer."""
+
+    commit: str
+    accepts: Check | Literal["slowdown"] | None  # None if its first word is none of these
+    words: tuple[str, ...] = ()  # the cases of a slowdown, or all that was not understood
 
 
 class Revision(Record):
@@ -14,6 +27,11 @@ class Revision(Record):
     folder: str = ""  # where its commands run, from the repository's top
     uncommitted_sha256: str | None = None  # of the paths, modes and contents that differ from the commit
     uncommitted_files: int = 0
+    trailers: tuple[Trailer, ...] = ()  # of the commits that it has and the baseline lacks
+
+    @model_serializer(mode="wrap")
+    def _without_empty_trailers(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {key: value for key, value in serialize(self).items() if value or key != "trailers"}
 
     def describe(self, digits: int = 64) -> str:
         if not self.uncommitted_sha256:

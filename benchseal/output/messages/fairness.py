@@ -3,10 +3,11 @@
 A template takes its finding's details, and {variant}, {baseline} and {accept}, which says how to accept it.
 """
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchseal.core.fairness import Finding
+from benchseal.core.fairness import CHECKS, Finding
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.wording import Tone
@@ -45,7 +46,11 @@ def sentence(finding: Finding, advice: Advice, *, accepted: bool = False) -> str
 
 def lines(result: Result) -> list[Line]:
     """Return a line for each check that failed or was accepted, and one for all that are unchecked."""
-    found = [*_lines_of(result, "failed", "bad"), *_lines_of(result, "accepted", "warn")]
+    found = [
+        *_lines_of(result, "failed", "bad"),
+        *_lines_of(result, "accepted", "warn"),
+        *_trailer_lines(result),
+    ]
     unchecked: dict[str, dict[str, None]] = {}
     for row in result.fairness:
         if row.status == "unchecked":
@@ -65,6 +70,19 @@ def _lines_of(result: Result, status: str, tone: Tone) -> Iterator[Line]:
         yield Line(f"Check {status}", f"{check}{f' at {some(cases)}' if cases else ''}: {reason}", tone)
     if (left := len(groups) - _MOST_LINES) > 0:
         yield Line(f"Check {status}", f"{left} more, which result.json lists under fairness", tone)
+
+
+def _trailer_lines(result: Result) -> Iterator[Line]:
+    """Yield a line for each thing that a compared commit accepts, whether or not that was needed."""
+    for each in dict.fromkeys(each for revision in result.revisions.values() for each in revision.trailers):
+        commit, words = f"commit {each.commit[:12]}", shlex.join(each.words)
+        if each.accepts is None:
+            known = ", ".join((*CHECKS, "slowdown"))
+            yield Line("Trailer ignored", f"{commit} accepts {words}, which is none of {known}", "warn")
+        elif each.accepts != "slowdown":
+            yield Line("Trailer", f"{commit} accepts a failure of the {each.accepts} check", "warn")
+        else:
+            yield Line("Trailer", f"{commit} accepts a slowdown of {words or 'everything'}", "warn")
 
 
 def _checks_of(rows: Sequence[FairnessRow], status: str) -> str:

@@ -20,6 +20,8 @@ def headline(
     sentence = _gate(measurements, compared, claims) or (
         _one(compared[0]) if len(compared) == 1 else _several(compared, overall)
     )
+    if any(each.slowdown_accepted for each in claims):
+        sentence += "; a commit accepts the slowdown"
     complaints = {who: line for each in comparisons for who, line in each.stderr.items()}
     return sentence + "".join(
         f'; only {who} wrote to stderr: "{line}"' for who, line in list(complaints.items())[:2]
@@ -80,7 +82,7 @@ def _gate(
             f"this run could have missed {kind} of up to {loss:,.1%} in {gate.variant}, "
             f"so the gate of {allowed} is undecided"
         )
-    if all(each.status == "holds" for each in claims) and any(
+    if all(each.status == "holds" and not each.slowdown_accepted for each in claims) and any(
         each.verdict == "slower" for each in comparisons
     ):
         return f"the gate of {allowed} holds: {gate.variant} has {kind} of at most {max(loss, 0):.1%}"

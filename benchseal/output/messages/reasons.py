@@ -183,6 +183,10 @@ def of_claim(
         )
         if reason.code == "falls-short":
             return f"{kind}{wording.where(row)}, {span}, lies wholly short of {bar:.4g}"
+        if reason.code == "slowdown-accepted":
+            return (
+                f"commit {reason.what[:12]} accepts the slowdown{wording.where(row)}, {wording.speedup(row)}"
+            )
         if reason.code == "too-few-trials":
             return (
                 f"{reason.found} trials of each variant{wording.where(row)} could miss a rare stall, and a "

@@ -1,11 +1,13 @@
 """The freeze: the plan, bound by hash to everything that it depends on."""
 
+import dataclasses
 from collections.abc import Mapping
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.selection import resolve_claims, study_of
 from benchseal.core.rules import CURRENT_RULES
 from benchseal.errors import OperationError
+from benchseal.fairness.trailers import accepted_slowdowns
 from benchseal.files import sha256_file, write_json
 from benchseal.freeze.locate import has_sources
 from benchseal.schemas import documents
@@ -34,6 +36,7 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
         ],
     )
     study = study_of(contents.campaign, contents.selection)
+    study = dataclasses.replace(study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions))
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
     write_json(run.data / documents.FROZEN, frozen.document() | stored.document())
     context.observer.note(f"Frozen: sha256 {sha256_file(run.data / documents.FROZEN)}")
