@@ -63,6 +63,9 @@ class FlowObserver(Observer):
         get_run_logger().warning("%s", plain(message))
         self._also.warn(message)
 
+    def private(self, message: str) -> None:
+        self._also.private(message)
+
     def phase_started(self, entry: Entry) -> None:
         self._title, self._bar, self._fraction_done = entry.phase, None, 0.0
         self._next_update = time.monotonic() + _CONTACT_SECONDS

@@ -27,6 +27,7 @@ class Notes:
     proxy: dict[str, Any] | None = None
     check_failed: bool = False
     setups_apart: bool = False
+    chosen_metric: str | None = None
     skipped_rows: int | None = None
     looks: list[float] = field(default_factory=list)
 

@@ -27,6 +27,9 @@ class Observer:
     def warn(self, message: str) -> None:
         """Report a warning, as soon as it is known."""
 
+    def private(self, message: str) -> None:
+        """Show something that quotes a command's answer. It is for a terminal, and belongs in no log."""
+
     def printed(self, text: str, *, is_stderr: bool) -> None:
         """Report what a trial's command or hook wrote, when the campaign asks to show that."""
 

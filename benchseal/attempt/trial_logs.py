@@ -9,6 +9,7 @@ import sys
 from pathlib import Path
 
 from benchseal.attempt.command_runner import CommandRunner
+from benchseal.process.drain import Drain
 
 OUTPUT_LIMIT = 256 << 20  # of one command
 _LOG_LIMIT = 8 << 20  # from here on, a log takes only what failed commands print
@@ -25,8 +26,6 @@ class TrialLogs:
         self._closing = contextlib.ExitStack()
         self.pipe: Path | None = None
         if sys.platform != "win32" and mode == "pipe":
-            from benchseal.process.drain import Drain
-
             self.pipe = self._closing.enter_context(contextlib.closing(Drain(scratch / "pipe"))).path
 
     def roll(self, name: str, *, failed: bool) -> None:

@@ -36,7 +36,7 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
     commit_of = {variant_name(each): each for each in request.commits}
     trials = [trial for attempt in reader.attempts for trial in attempt.trials]
     failed = list(_failed_trials(reader, at_fault))
-    first_metric = next(iter(reader.campaign.scales()))
+    first_metric = next(iter(reader.study.scales))
     is_timed = (request.question.metric or first_metric) != "peak_rss"
     slow = [trial for trial in failed if trial.status == "timeout" and is_timed]
     faults = {
@@ -143,7 +143,7 @@ def _may_have_layout_bias(reader: RunReader, row: Comparison) -> bool:
     Where the pilot could not see which files were timed, any command may make or run machine code.
     """
     campaign, (digests, observed) = reader.campaign, Manifest.read(reader.data)
-    if row.layouts or row.unit == "B" or campaign.scales()[row.metric].exact:
+    if row.layouts or row.unit == "B" or reader.study.scales[row.metric].exact:
         return False
     if observed is None or observed.unobserved:
         return campaign.kind.runs_commands or bool(campaign.setting(row.variant, "build"))

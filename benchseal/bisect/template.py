@@ -91,7 +91,7 @@ class CampaignTemplate:
             builds=[build] if build else [],
         )
         document["inputs"] = [escape_unknown(each, {"here"}) for each in inputs]
-        if metric not in (None, "wall"):
+        if metric:
             document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
         document |= top_level or {}
         shared = {key: value for key, value in document.items() if key not in _PER_RUN_KEYS}

@@ -44,7 +44,7 @@ def compare(
     at_least: float | None = None,
     no_worse_than: float | None = None,
     margin: float = 0.02,
-    metric: Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"] = "wall",
+    metric: Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"] | None = None,
     precision: float | None = None,
     lockstep: Lockstep = None,
     layouts: int | None = None,
@@ -66,7 +66,7 @@ def compare(
     """Compare commands in random-order blocks, twice, and seal the result. The first is the baseline.
 
     Args:
-        commands: The commands, each in quotes. Their stdout is discarded.
+        commands: The commands, each in quotes. Their stdout is not kept.
         warmup: Untimed runs of each command before each replicate.
         runs: Runs of each command, half in each replicate. Default: until the answer is known.
         prepare: Run before each run. Give it once, or once for each command.
@@ -83,7 +83,8 @@ def compare(
         at_least: Claim that each later command has this speedup over the first.
         no_worse_than: Claim that none is slower than the first by more than this fraction.
         margin: Differences within this fraction do not matter.
-        metric: What to compare. Instructions repeat from run to run, but are not time.
+        metric: What to compare. Default: wall, or the commands' own figures if they print a benchmark
+            format. Instructions repeat from run to run, but are not time.
         precision: Go on until the interval is within this fraction either way, as in 0.01.
         lockstep: Run the commands at once on one core and compare their CPU times, which cancels most
             noise. Default: only with --rev. The pilot measures solo whatever is unfit for it.
@@ -123,7 +124,7 @@ def compare(
         },
     )
     document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
-    if metric != "wall":
+    if metric:
         document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     document["accept"] = list(accept)
     document |= more.top_level(no_shell=no_shell)

@@ -178,6 +178,15 @@ class Campaign(_KindTables, _CommonKeys):
         """Whether any metric is a count of instructions."""
         return any(metric.count for metric in self.metrics.values())
 
+    @property
+    def names_metric(self) -> bool:
+        """Whether the campaign says what to judge. Otherwise a command's own figures come before `wall`."""
+        return bool(self.metrics or any(claim.metric for claim in self.claims))
+
+    def judged_by(self, metric: str | None) -> "Campaign":
+        """Return the campaign with the metric that its pilot chose, if it chose one."""
+        return self.model_copy(update={"metrics": {metric: Metric()}}) if metric else self
+
     def case_list(self) -> list[dict[str, Scalar]]:
         """Return every case, each as a dict of its keys' values."""
         return product(self.cases)

@@ -70,6 +70,14 @@ class Project:
         campaign = self.campaign.model_copy(update={"accept": accept})
         return replace(self, campaign=campaign, accepted_outside=outside)
 
+    def judged_by(self, metric: str | None) -> Self:
+        """Return the project with the metric that its pilot chose, and with the same masker."""
+        if not metric:
+            return self
+        project = replace(self, campaign=self.campaign.judged_by(metric))
+        vars(project)["masker"] = self.masker
+        return project
+
     @cached_property
     def scope(self) -> Scope:
         """The placeholders that have one value throughout: `[vars]`, and {here}."""

@@ -41,6 +41,7 @@ class Judgement(NamedTuple):
     overall: Sequence[JudgedRow] = ()
     observations: Mapping[str, Any] | None = None  # what `observe` gives, if the rules had it anyway
     agreement: Sequence[dict[str, Any]] = ()
+    findings: Sequence[Any] = ()  # of `core.fairness`: the failed checks that the samples themselves show
 
 
 def verdict_of_bounds(low: float, high: float, margin: float) -> Verdict:

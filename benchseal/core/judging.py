@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchseal.core.claim_floor import ClaimFloor, can_stall, measuring_seconds
-from benchseal.core.claims import JudgedComparison, claims_on, judge_claim, statistic_of
+from benchseal.core.claims import JudgedComparison, claims_on, judge_claim, log_threshold, statistic_of
 from benchseal.core.comparisons import (
     comparison_keys,
     comparison_warnings,
@@ -24,6 +24,7 @@ from benchseal.core.estimates import (
     hull,
     median_level,
 )
+from benchseal.core.fairness import Finding
 from benchseal.core.guards import Guards
 from benchseal.core.judgement import INTERVAL_REASONS, JudgedRow, Judgement, Reason, Verdict
 from benchseal.core.mode_figures import measurement_overrides, mode_keys
@@ -37,6 +38,7 @@ from benchseal.core.observations import (
 from benchseal.core.overall import overall_means
 from benchseal.core.plan import FEWEST_BLOCKS, Plan
 from benchseal.core.reply_agreement import ReplyAgreement
+from benchseal.core.sample_findings import answer_failures, failure_behind, without_accepted
 from benchseal.core.sets import values_by_set
 from benchseal.core.study import Scale, Study, case_id
 from benchseal.core.tally import Tally, completed_replicates
@@ -84,6 +86,7 @@ def judge(
         overall=[each.row for each in means],
         observations=judging.tally.replicates,
         agreement=judging.answers.rows() if judging.answers else (),
+        findings=judging.findings,
     )
 
 
@@ -131,9 +134,12 @@ class _Judge:
         self.answers = ReplyAgreement(study, attempts) if any(each.replies for each in attempts) else None
         self._fewest = FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
+        self.findings: list[Finding] = list(answer_failures(study, self._everything, self.answers))
 
     def failed(self, variant: str) -> Reason | None:
         """Return a reason if the variant failed or gave another answer, even in a retried attempt."""
+        if "answer" in self._study.accepted:
+            return self.tally.failed(variant)
         differing = sum(seen.differing[variant] for seen in self._everything)
         exits = sum(seen.other_exits(variant) for seen in self._everything)
         return (
@@ -196,6 +202,8 @@ class _Judge:
             guards = Guards.of(list(found.values()), study.margin, len(tally.wanted))
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if reason.code == "replicates-disagree" else verdict
+            self._note_failed_checks(guards, judged, subject, variant)
+            guards = without_accepted(guards, study)
             if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
                 verdict, reason = "inconclusive", objection
             keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
@@ -205,6 +213,15 @@ class _Judge:
             list(found.values()), guards, study.margin
         )
         return JudgedComparison(JudgedRow(keys, reason), subject, found, guards)
+
+    def _note_failed_checks(self, guards: Guards, verdict: Verdict, subject: Subject, variant: str) -> None:
+        """Add a finding if unequal work stands against a comparison's verdict, or against a claim on it."""
+        study = self._study
+        lines = [log_threshold(claim, subject) for claim in claims_on(study, subject, variant)]
+        objections = [guards.unequal_work(line, 1) for line in lines]
+        for objection in (guards.against_verdict(verdict, "mean"), *objections):
+            if failure := failure_behind(objection, variant, study.baseline, subject.case):
+                self.findings.append(failure)
 
     def _stderr(self, key: SubjectKey, variant: str) -> dict[str, str]:
         """Quote a line from one side alone: any if the other is silent, else one like an error."""

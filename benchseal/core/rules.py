@@ -29,6 +29,7 @@ class Rules(NamedTuple):
     scheduler: Callable[[Study, Plan, str], Scheduler]
     observe: Callable[[Study, Sequence[ReplicateAttempt]], dict[str, Observations]]
     judge: Callable[[Study, Plan | None, Sequence[ReplicateAttempt], Reason | None], Judgement]
+    fails_checks: bool = False  # a wrong answer or untimed work in the samples fails a fairness check
 
 
 def sequential_rules(estimators: Estimators, floor: ClaimFloor | None = None) -> Rules:
@@ -40,6 +41,6 @@ _RANK_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_rat
 RULES = {
     1: Rules(open_fixed_count_scheduler, observe_fixed_count, judge_fixed_count),
     2: sequential_rules(_RANK_ESTIMATORS),
-    3: sequential_rules(_RANK_ESTIMATORS, CLAIM_FLOOR),
+    3: sequential_rules(_RANK_ESTIMATORS, CLAIM_FLOOR)._replace(fails_checks=True),
 }
 CURRENT_RULES = 3  # the only ones that measure

@@ -19,6 +19,7 @@ from benchseal.core.guards import SLACK, Guards
 from benchseal.core.observations import DetailedObservations, Subject, SubjectKey
 from benchseal.core.overall import mean_across_cases
 from benchseal.core.plan import StoppingRule
+from benchseal.core.sample_findings import without_accepted
 from benchseal.core.sets import values_by_set
 from benchseal.core.student import trimmed_mean
 from benchseal.core.study import CaseId, Study, covers
@@ -63,7 +64,7 @@ class StoppingCheck:
         found += [
             self._comparison_state(seen.subjects[key], variant, each, seen.warmed)
             for key, variant, each in self._estimates(seen)
-            if not has_failed(seen, variant)
+            if not has_failed(self._study, seen, variant)
         ]
         return max(found, default=CaseState())._replace(
             carries_over=any(each.carries_over for each in found),
@@ -83,7 +84,7 @@ class StoppingCheck:
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""
         values = values_by_set(seen, key, self._study.baseline)
-        if not values or has_failed(seen, self._study.baseline):
+        if not values or has_failed(self._study, seen, self._study.baseline):
             return CaseState()
         half = self._estimators.blocks(np.log(values), self._miss).half
         return CaseState(half > self._finest * (1 if self._study.precision else 2), urgency=half)
@@ -97,7 +98,7 @@ class StoppingCheck:
             each for each in claims_on(study, subject, variant) if not accepting_commit(study, each, subject)
         ]
         guards = Guards.of([found], study.margin, max(1, self._stopping.comparisons))
-        verdict = verdict_of(interval, study.margin)
+        guards, verdict = without_accepted(guards, study), verdict_of(interval, study.margin)
         # Carry-over widens the interval that would show it, so it is looked for where the estimate leans.
         objections = [
             guards.against_verdict(guards.leaning, "mean"),
@@ -175,10 +176,11 @@ def _is_as_narrow_as_useful(interval: LogInterval, found: Estimate, finest: floa
     )
 
 
-def has_failed(seen: DetailedObservations, variant: str) -> bool:
+def has_failed(study: Study, seen: DetailedObservations, variant: str) -> bool:
     """Whether the variant or the baseline has failed, so that more blocks cannot help."""
     failed = any(who in (variant, seen.baseline) for _, who in seen.failures)
-    return failed or bool(seen.differing[variant] or seen.other_exits(variant))
+    differs = bool(seen.differing[variant] or seen.other_exits(variant))
+    return failed or (differs and "answer" not in study.accepted)
 
 
 def _standard_error(found: Estimate) -> float:

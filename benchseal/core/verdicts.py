@@ -74,6 +74,10 @@ def compute_verdicts(run: RunData) -> Verdicts:
     obstacle = _obstacle(run)
     judgement = RULES[run.rules].judge(run.study, run.plan, run.attempts, obstacle)
     findings = standing_findings(run.findings)
+    if RULES[run.rules].fails_checks:
+        findings = standing_findings([*findings, *judgement.findings])
+        # The answer check has the last word on replies, which honest servers often finish differently.
+        judgement = judgement._replace(warnings=[w for w in judgement.warnings if w.code != "answers-differ"])
     judgement = withhold_verdicts(judgement, run.study, findings)
     reproduces = None
     if run.original:

@@ -75,6 +75,12 @@ class Tracer:
         """Whether some command could not be seen whole."""
         return bool(self._unobserved)
 
+    def outputs(self, variant: str) -> list[str]:
+        """Return the files that a variant's command was seen to write, but for programs and bytecode."""
+        seen = self._files.get((variant, "command"), FileTrace())
+        written = (seen.written | seen.updatable) - seen.ran
+        return [path for path in written if not (path.startswith(self._own) or _MACHINERY.search(path))]
+
     def add(self, variant: str | None, role: str, read: Iterable[str] = ()) -> None:
         """Count a variant's command as having run, and add files that it is otherwise known to have read."""
         self._files.setdefault((variant, role), FileTrace()).read.update(read)

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
+from benchseal.core.fairness import Finding
+
 if TYPE_CHECKING:
     from markupsafe import Markup
 
@@ -138,6 +140,10 @@ class Kind(ABC):
     @abstractmethod
     def open_executor(self, context: PhaseContext) -> Executor:
         """Return what takes the trials of one attempt at the pilot or a replicate. The caller closes it."""
+
+    def usual_findings(self, campaign: Campaign, variant: str) -> Iterable[Finding]:
+        """Return a variant's `answer` and `timing` rows for a run in which nothing more is found."""
+        return [Finding(check, variant, "unchecked", "no-evidence") for check in ("answer", "timing")]
 
     def standalone(
         self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope

@@ -56,6 +56,9 @@ class Executor(ABC):
         """Return the text of selected-configs.json if the program tunes itself, or None for the pilot to."""
         return None
 
+    def check_answers(self, rehearsed: Rehearsed) -> None:  # noqa: B027 (it is optional)
+        """Compare the variants' answers after the pilot's rehearsal, and report the findings."""
+
     def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
         """Find out, after the pilot's rehearsal, how the variants may share a core and a setup."""
         return Sharing()

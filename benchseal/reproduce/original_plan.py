@@ -35,6 +35,11 @@ class OriginalPlan:
         self._original = reproduction.original
         self._selection = reproduction.moves.document(self._original.selection)
 
+    @property
+    def metric(self) -> str:
+        """The original's first metric."""
+        return next(iter(self._original.study.scales))
+
     def selection_text(self) -> str:
         """Return the original's selection, byte for byte unless a path in it has moved."""
         if self._selection == self._original.selection:

@@ -195,6 +195,7 @@ class _FrozenPhase:
         manifest = read_manifest(run.data)
         learn_credentials(project, manifest)
         self._stored, self._seen = stored, (manifest.observed if manifest else None) or Observed()
+        self._pilot = attempt.status if (attempt := stored.completed("pilot")) else None
         self._checker, self._needs_build = (
             FreezeChecker(run, project, manifest),
             builds.needs_build(run, project),
@@ -212,7 +213,8 @@ class _FrozenPhase:
             if self._needs_build:
                 _build(monitored, everything=False)
                 self._checker.require_unchanged(stored, "when it was built on this machine")
-            ready = dataclasses.replace(monitored, findings=self._findings(context.project))
+            project = context.project.judged_by(self._pilot.chosen_metric if self._pilot else None)
+            ready = dataclasses.replace(monitored, project=project, findings=self._findings(project))
             if context.phase == "freeze":
                 freeze.freeze(ready, stored)
             elif context.phase == "evidence":
@@ -224,8 +226,7 @@ class _FrozenPhase:
             freeze.keep_sources(context, self._checker.located)
 
     def _findings(self, project: Project) -> FrozenFindings:
-        attempt = self._stored.completed("pilot")
-        setups_apart = bool(attempt and attempt.status and attempt.status.setups_apart)
+        setups_apart = bool(self._pilot and self._pilot.setups_apart)
         return FrozenFindings(hook_reads(project, self._seen), self._seen.layouts, setups_apart)
 
 

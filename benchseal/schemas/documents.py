@@ -209,6 +209,7 @@ class PhaseStatus(RunRecord):
     fairness: list[Finding] = []
     check_failed: bool = False  # a harness gave a wrong answer
     setups_apart: bool = False  # the pilot saw one variant change a file that another reads
+    chosen_metric: str | None = None  # by the pilot, for a command that prints a benchmark format
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
     looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase

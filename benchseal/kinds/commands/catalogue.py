@@ -5,8 +5,6 @@ MESSAGES = {
     "output-limited": "{note}.",
     "load-without-seed": "A load generator's command has no {{seed}}, so every trial sends the same "
     "prompts, and may measure the server's prefix cache. Pass it --seed {{seed}}.",
-    "no-output": "The baseline's output is empty, so comparing the outputs shows little. Have the commands "
-    "print their answer.",
     "failure-ignored.signalled": ", which is how a shell reports a crash",
     "failure-ignored": "{variant} exited with code {exit_code}{signalled}. That was ignored, as asked.",
 }

@@ -5,10 +5,12 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial
 from benchseal.freeze.trace import Trace
 from benchseal.kinds.commands import lockstep_eligibility
+from benchseal.kinds.commands.answers import RevisionAnswers
 from benchseal.kinds.commands.lockstep import run_in_lockstep
 from benchseal.kinds.commands.trial import CommandTrials
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
@@ -35,6 +37,17 @@ class CommandExecutor(Executor):
     def count(self) -> int:
         """The trials taken so far."""
         return self._lifecycle.count
+
+    def check_answers(self, rehearsed: Rehearsed) -> None:
+        """Compare the answers of revisions, and say which commands time themselves."""
+        assert self._trials.answers
+
+        def commands_of(slot: Slot) -> VariantCommands:
+            return self._lifecycle.commands_of(slot, rehearsed.config_of(slot))
+
+        revisions = RevisionAnswers(self._context, self, self._trials.answers, commands_of, rehearsed)
+        for finding in (*revisions.findings(), *self._trials.answers.timing_findings()):
+            self._context.notes.report(finding)
 
     def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
         """Find which cases are fit for lockstep, and whether the variants need a setup each."""
@@ -70,6 +83,7 @@ class CommandExecutor(Executor):
         """Return a block's seconds, if its trials have been quick and need nothing done in between."""
         if not (
             self._series_work
+            and not (self._trials.answers and self._trials.answers.is_recording)
             and all(
                 commands.bare
                 and commands.trials

@@ -11,6 +11,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.config.tables import Metric, Scale
+from benchseal.core.fairness import Finding
 from benchseal.core.study import Study
 from benchseal.kinds.base import Kind, Standalone
 
@@ -58,6 +59,21 @@ class CommandKind(Kind):
         from benchseal.kinds.commands.executor import CommandExecutor
 
         return CommandExecutor(context)
+
+    def usual_findings(self, campaign: Campaign, variant: str) -> Iterator[Finding]:
+        """Pass answers that every trial checks, and times that cover the whole command."""
+        if campaign.measure.same_output:
+            yield Finding("answer", variant, "passed", "same-output")
+        elif campaign.setting(variant, "check"):
+            yield Finding("answer", variant, "passed", "check-passed")
+        else:
+            yield Finding("answer", variant, "unchecked", "different-commands")
+        if any(not (each.is_timed(name) or each.count) for name, each in campaign.metric_table().items()):
+            yield Finding("timing", variant, "unchecked", "own-figures")
+        elif campaign.has_services:
+            yield Finding("timing", variant, "unchecked", "service-work")
+        else:
+            yield Finding("timing", variant, "passed", "whole-command")
 
     def standalone(
         self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import shutil
 import time
@@ -13,9 +14,11 @@ from benchseal.attempt.command_runner import with_log
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.trial_logs import OUTPUT_LIMIT
 from benchseal.attempt.variant_commands import VariantCommands
+from benchseal.core.fairness import Finding
 from benchseal.core.plan import Slot
 from benchseal.core.trials import Trial, lockstep_seconds
 from benchseal.freeze.trace import Purpose
+from benchseal.kinds.commands.answers import AnswerRecorder
 from benchseal.kinds.commands.instruction_count import find_counter
 from benchseal.kinds.commands.metrics import MetricReader, NoValueError
 from benchseal.kinds.commands.output_checks import (
@@ -62,6 +65,7 @@ class CommandTrials:
         self._reader = MetricReader(context.notes, pilot_samples)
         self._stderr = StderrSampler(context.project.masker, context.scratch)
         self._checked = StaleCheckDetector(context.findings.hook_reads)
+        self.answers = AnswerRecorder(context, self._logs.pipe) if context.phase == "pilot" else None
         self._is_exact = any(scale.exact for scale in context.campaign.scales().values())
 
     def seed_of(self, slot: Slot) -> int | None:
@@ -111,7 +115,10 @@ class CommandTrials:
         """Run a prepared trial's command, and fill in the trial."""
         launch = self.before_command(begun)
         try:
-            outcome, allowed = self._execute(begun, launch.command, timeout)
+            execute = functools.partial(self._execute, begun, timeout=timeout)
+            outcome, allowed = (
+                self.answers.run(begun, launch.command, execute) if self.answers else execute(launch.command)
+            )
         except BaseException:
             with contextlib.suppress(OSError):  # before cleanup's output joins it
                 self._logs.roll(begun.commands.variant, failed=True)
@@ -158,8 +165,9 @@ class CommandTrials:
     def _note_output(self, path: Path, commands: VariantCommands, trial: Trial) -> None:
         """Store the hash of the output that the variants must agree on."""
         trial.output_sha256 = digest(path)
-        if trial.output_sha256 == NO_OUTPUT and commands.variant == self._context.campaign.baseline_name:
-            self._context.notes.warn(Message("no-output"))
+        is_baseline = commands.variant == self._context.campaign.baseline_name
+        if self.answers and trial.output_sha256 == NO_OUTPUT and not is_baseline:
+            self._context.notes.report(Finding("answer", commands.variant, "unchecked", "empty-output"))
         if not commands.logs_stdout:
             self._logs.stdout.unlink(missing_ok=True)
 

@@ -11,8 +11,6 @@ MESSAGES = {
     "That cost is in every figure, and brings the speedup nearer to 1. Time such kernels in a harness.",
     "gpu-unwatched": "The functions ran on a GPU, which was recorded only after each phase. To have its "
     "clocks and its other users watched throughout, set gpu = true.",
-    "answers-unchecked": "The answers were not compared, so a variant that skips the work would win. To "
-    "compare them, leave out functions.check_answers.",
     "same-arguments": "Different seeds gave the same arguments{where}, so a variant that remembers its "
     "answers would win. Draw them from the seed.",
     "test-changed": "The test {tests} itself differs between the variants, so they may do different work. "

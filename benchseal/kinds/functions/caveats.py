@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from benchseal.attempt.context import PhaseContext
 from benchseal.kinds.functions.answer_checks import Batch
 from benchseal.kinds.functions.batches import SHORT_SECONDS
-from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker import wire
 from benchseal.messages import Message
 from benchseal.store.reader import RunReader
@@ -69,7 +68,7 @@ class CaveatCollector:
         """Give the warnings. Call it once no worker of the phase is left."""
         if self._on_device and not self._campaign.gpu:
             self._record_device()
-        self._warn_of_answers()
+        self._warn_of_same_arguments()
         if self._context.phase != "pilot":
             return
         self._warn_of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
@@ -89,12 +88,10 @@ class CaveatCollector:
         context.notes.devices["after"] = record_devices(context.folder, "after", env=env)
         self._warn(Message("gpu-unwatched"))
 
-    def _warn_of_answers(self) -> None:
-        """Warn if answers were not compared, or if different seeds gave the same arguments."""
+    def _warn_of_same_arguments(self) -> None:
+        """Warn if different seeds gave the same arguments."""
         if not self._likenesses or len(self._campaign.variants) < 2:
             return
-        if not function_table(self._campaign).check_answers:
-            self._warn(Message("answers-unchecked"))
         repeating = [
             label(self._cases[case])
             for case, each in self._likenesses.items()

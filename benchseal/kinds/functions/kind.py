@@ -14,6 +14,7 @@ from benchseal.config.placeholders import Scope
 from benchseal.config.project import CommandUse, Project
 from benchseal.config.shell import Template
 from benchseal.config.tables import Metric, Scale
+from benchseal.core.fairness import Finding
 from benchseal.kinds.base import Kind, OpenContext, Standalone
 from benchseal.kinds.functions import PROGRAM, commands, validation
 from benchseal.kinds.functions.keys import code_of, function_table
@@ -84,6 +85,16 @@ class FunctionKind(Kind):
         from benchseal.kinds.functions.executor import FunctionExecutor
 
         return FunctionExecutor(context)
+
+    def usual_findings(self, campaign: Campaign, variant: str) -> Iterator[Finding]:
+        """Pass the answers of functions, which every batch compares."""
+        if not code_of(campaign, variant).function:
+            yield Finding("answer", variant, "unchecked", "nothing-returned")
+        elif function_table(campaign).check_answers:
+            yield Finding("answer", variant, "passed", "same-values")
+        else:
+            yield Finding("answer", variant, "unchecked", "turned-off")
+        yield Finding("timing", variant, "unchecked", "calls-only")
 
     def standalone(
         self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope

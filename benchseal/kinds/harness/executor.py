@@ -11,6 +11,7 @@ from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.placeholders import Scope
 from benchseal.config.selection import study_of
 from benchseal.config.shell import Template
+from benchseal.core.fairness import Finding
 from benchseal.core.harness_rows import block_counts
 from benchseal.core.plan import Block, Slot
 from benchseal.core.seeds import nth_seed
@@ -102,6 +103,8 @@ class HarnessExecutor(Executor):
                 context.notes.check_failed = not isinstance(error, OutOfTimeError)
                 raise
         except BaseException:
+            if context.notes.check_failed:
+                context.notes.report(Finding("answer", campaign.baseline_name, "failed", "harness-wrong"))
             with contextlib.suppress(OperationError):  # the first failure is the one to report
                 hook("cleanup")
             raise

@@ -12,6 +12,7 @@ from benchseal.config.placeholder_scope import unknown_placeholders
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import HOOKS, CommandUse, Project
 from benchseal.config.tables import Scale
+from benchseal.core.fairness import Finding
 from benchseal.core.study import HarnessFiles, Study
 from benchseal.kinds.base import Kind
 from benchseal.kinds.harness.keys import harness_table
@@ -112,6 +113,14 @@ class HarnessKind(Kind):
         from benchseal.kinds.harness.executor import HarnessExecutor
 
         return HarnessExecutor(context)
+
+    def usual_findings(self, campaign: Campaign, variant: str) -> Iterator[Finding]:
+        """Pass the answers of a harness that has a way to say that one is wrong."""
+        if harness_table(campaign).wrong_answer_exit or campaign.check:
+            yield Finding("answer", variant, "passed", "harness-checked")
+        else:
+            yield Finding("answer", variant, "unchecked", "harness-unchecked")
+        yield Finding("timing", variant, "unchecked", "own-figures")
 
     def report_settings(self, campaign: Campaign, variant: str | None) -> Iterator[tuple[str, object]]:
         """List the harness's two commands."""

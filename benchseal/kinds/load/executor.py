@@ -7,11 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from benchseal.attempt.context import PhaseContext
+from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.services import Turn
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_times, figures, work
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
+from benchseal.fairness.answer_replies import ReplyCheck
 from benchseal.freeze.trace import Trace
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.kinds.load.client import LoadClient, SentBatch, Server
@@ -44,11 +46,19 @@ class LoadExecutor(Executor):
         self._keys = {name: api_key(campaign, name) for name in campaign.variants}
         self._turns: Counter[int] = Counter()  # of the baseline, by case
         self._previous: dict[int, Slot] = {}  # a trial of its last turn
+        self._replies = ReplyCheck(campaign.baseline_name)
         self._context, self._campaign, self._lifecycle = context, campaign, TrialLifecycle(context)
         served = (name for name, variant in campaign.variants.items() if variant.service)
         self._client = LoadClient({cpu for name in served for cpu in project.cpus(name)})
         if context.phase == "pilot":
             self._warn_of_shared_server()
+
+    def check_answers(self, rehearsed: Rehearsed) -> None:
+        """Ask the baseline some requests again if a variant disagrees with it, to see whether it repeats."""
+        if key := self._replies.in_doubt():
+            slot = Slot("warmup", key[0], self._campaign.baseline_name, 0, key[1])
+            with contextlib.suppress(OutOfTimeError):  # the replicates ask again too
+                next(self.take([[slot]], rehearsed.config_of))
 
     def check_sharing(self, trace: Trace, rehearsed: Rehearsed) -> Sharing:
         """Find whether the variants need a setup each."""
@@ -60,7 +70,9 @@ class LoadExecutor(Executor):
         return self._lifecycle.count
 
     def close(self) -> None:
-        """End the client, and finish the records."""
+        """Report what the replies showed, end the client, and finish the records."""
+        for finding in self._replies.findings():
+            self._context.notes.report(finding)
         self._client.close()
         self._lifecycle.close()
 
@@ -144,6 +156,9 @@ class LoadExecutor(Executor):
         server = self._server(slot.variant, turn.port)
         count, due = workload.count(kind), due_times(workload, slot.seed)
         sent = self._client.send(server, workload, asked[:count], due and due[:count], allowed, waiting)
+        if slot.kind != "tune":
+            replies = [None if each.fault else each.reply or "" for each in sent.requests]
+            self._replies.add(slot.variant, (slot.case, slot.seed), server.model, replies)
         mask = context.project.masker.document
         for each in sent.requests:
             texts = mask([each.prompt, each.reply]) if self._load.store_text else (None, None)

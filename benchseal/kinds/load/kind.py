@@ -11,6 +11,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.config.shell import Template
 from benchseal.config.tables import Metric, Scale
+from benchseal.core.fairness import Finding
 from benchseal.kinds.base import Kind, Section
 from benchseal.kinds.load import validation
 from benchseal.kinds.load.keys import Load, ServerKeys, load_table
@@ -92,6 +93,11 @@ class LoadKind(Kind):
         from benchseal.kinds.load.executor import LoadExecutor
 
         return LoadExecutor(context)
+
+    def usual_findings(self, campaign: Campaign, variant: str) -> Iterator[Finding]:
+        """Pass the timing, since benchseal's own client times each request from when it was due."""
+        yield Finding("answer", variant, "unchecked", "no-evidence")
+        yield Finding("timing", variant, "passed", "whole-request")
 
     def result_warnings(self, run: RunReader) -> Iterable[Message]:
         """List the warnings that follow from the requests and their tokens."""

@@ -18,9 +18,58 @@ _CODE: dict[str, str] = {}
 
 _INPUT: dict[str, str] = {}
 
-_ANSWER: dict[str, str] = {}
+_IF_INTENDED = "\nIf that is intended, {accept}."
+_ANSWER: dict[str, str] = {
+    "same-answer": "{variant} printed and wrote what {baseline} did.",
+    "same-output": "Every trial of {variant} is held to the output of {baseline}.",
+    "same-values": "What {variant} returns is compared with what {baseline} returns, in every batch.",
+    "check-passed": "Every trial of {variant} is held to its check.",
+    "harness-checked": "The harness checks its answers.",
+    "replies-agree": "{variant} began {share:.0%} of {requests} replies as {baseline} did.",
+    "line-differs": "Line {line} of the output differs between {baseline} and {variant}." + _IF_INTENDED,
+    "file-differs": "{baseline} always writes the same {file}, and {variant} does not write that."
+    + _IF_INTENDED,
+    "exit-code-differs": "{variant} exits with code {found}, and {baseline} with {expected}." + _IF_INTENDED,
+    "outputs-differ": "{variant} and {baseline} gave different outputs for {seeds} of the seeds."
+    + _IF_INTENDED,
+    "exit-codes-differ": "{variant} and {baseline} exited with different codes in {blocks} of the blocks."
+    + _IF_INTENDED,
+    "wrong-answer": "{variant} gave a wrong answer.\nFix it; samples.jsonl has each error.",
+    "harness-wrong": "The harness found a wrong answer.\nFix it; its stderr is in the run's output.",
+    "stale-check": "The check of {who} passed on a file that another variant had written."
+    "\nHave each write into {{out}}.",
+    "agreement-short": "{variant} gave the replies of {baseline} to {share:.1%} of the requests, short of "
+    "the {bar:.1%} in answers.agree_at_least." + _IF_INTENDED,
+    "replies-constant": "{variant} ends nearly all of {requests} replies in the same way, whatever it is "
+    "asked, and {baseline} does not.\nSet load.store_text = true to read them.",
+    "replies-differ": "{variant} began only {share:.0%} of {requests} replies as {baseline} did, which "
+    "repeats {own:.0%} of its own.\nIf they serve different models, {accept}.",
+    "different-commands": "different commands need not print the same",
+    "different-models": "different models need not give the same replies",
+    "replies-vary": "the replies vary too much to tell",
+    "benchmark-output": "the output is a benchmark's figures",
+    "no-stable-line": "no line of output is the same in every run",
+    "empty-output": "the output is empty",
+    "only-durations": "the output differs, but only in a duration",
+    "unconfirmed": "the output differed once, but not again",
+    "no-time": "the pilot had no time to compare the output",
+    "nothing-returned": "a statement or a test returns nothing to compare",
+    "turned-off": "functions.check_answers is off",
+    "harness-unchecked": "the harness has no wrong_answer_exit or check",
+    "no-evidence": "these trials give nothing to go by",
+}
 
-_TIMING: dict[str, str] = {}
+_TIMING: dict[str, str] = {
+    "whole-command": "The clock covers the command, and work that it leaves running is looked for.",
+    "whole-request": "The clock covers each request, from when it was due until its last text.",
+    "background-work": "{who} leaves work running after it exits, whose time could undo the result."
+    "\nHave the command wait for it.",
+    "own-figures": "it is judged by the figures that the program itself reports",
+    "times-itself": "the command times itself, and may run for a fixed time however slow its work is",
+    "service-work": "a service may go on working after the command has ended",
+    "calls-only": "work outside the timed calls is not looked for",
+    "no-evidence": "these trials give nothing to go by",
+}
 
 _TEMPLATES = {"code": _CODE, "input": _INPUT, "answer": _ANSWER, "timing": _TIMING}
 _MOST_LINES = 10

@@ -44,7 +44,7 @@ def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iter
     """Warn if the variants' machine code differs, and its layout alone could explain the result."""
     campaign, manifest = contents.campaign, Manifest.read(contents.data)
     native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
-    scales, first = campaign.scales(), _digests(manifest, native.get(baseline, []))
+    scales, first = contents.study.scales, _digests(manifest, native.get(baseline, []))
 
     made = set(manifest.observed.generated if manifest.observed else ())
 

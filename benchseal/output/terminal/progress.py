@@ -47,6 +47,9 @@ class TerminalProgress(Observer):
     def warn(self, message: str) -> None:
         self._line(f"warning: {message}", "yellow")
 
+    def private(self, message: str) -> None:
+        self._line(message)
+
     def printed(self, text: str, *, is_stderr: bool) -> None:
         self._draw("")
         stream = sys.stderr if is_stderr or console.manner.stdout_is_taken else sys.stdout

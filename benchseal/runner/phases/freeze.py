@@ -18,6 +18,8 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     """Write the plan, with the hashes of the records that the pilot left."""
     run = context.run
     pilot = contents.pilot or documents.PilotReport()
+    chosen = contents.completed("pilot")
+    campaign = contents.campaign.judged_by(chosen.status.chosen_metric if chosen and chosen.status else None)
     frozen = documents.Frozen(
         schema=context.schema,
         run_id=run.id,
@@ -31,11 +33,9 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
         seed=run.id,
         blocks=[case.blocks for case in pilot.sizing],
         stopping=pilot.stopping,
-        claims=[
-            each.model_dump(mode="json") for each in resolve_claims(contents.campaign, contents.selection)
-        ],
+        claims=[each.model_dump(mode="json") for each in resolve_claims(campaign, contents.selection)],
     )
-    study = study_of(contents.campaign, contents.selection)
+    study = study_of(campaign, contents.selection)
     study = dataclasses.replace(study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions))
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
     write_json(run.data / documents.FROZEN, frozen.document() | stored.document())

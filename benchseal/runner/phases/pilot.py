@@ -13,6 +13,7 @@ from benchseal.config.lint import lint_warnings
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items, resolve_claims, study_of
+from benchseal.core.fairness import Finding
 from benchseal.core.plan import Slot
 from benchseal.core.planning import PilotBlocks, next_pilot_block, propose_plan
 from benchseal.core.seeds import seed_stream
@@ -20,6 +21,7 @@ from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.fairness.stopping import stop_if_unfair
+from benchseal.fairness.timing import SelfTimedError
 from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.freeze.recorder import FreezeRecorder
 from benchseal.freeze.trace import Trace
@@ -33,6 +35,7 @@ from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
+from benchseal.schemas.samples import read_trials
 from benchseal.store.reader import RunReader
 from benchseal.text import label
 
@@ -186,11 +189,11 @@ class _Pilot:
         self.tune()
         rehearsals = self.rehearse()
         self.announce()
+        rehearsed = Rehearsed(self.study, rehearsals, self.config_of, self.seeds)
+        self.trials.check_answers(rehearsed)
         study, trace = study_of(self.campaign, self.selection()), tracer.trace()
         layouts = _make_layouts(context, trace)
-        sharing = self.trials.check_sharing(
-            trace, Rehearsed(self.study, rehearsals, self.config_of, self.seeds)
-        )
+        sharing = self.trials.check_sharing(trace, rehearsed)
         study = dataclasses.replace(study, layouts=layouts.count if layouts else 0)
         rehearsals = [
             dataclasses.replace(each, lockstep=not sharing.lockstep.isdisjoint(each.cases))
@@ -221,10 +224,12 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
         context.notes.warn(warning)
     try:
         with context.traced_by(tracer) as traced:
-            findings = _find_out(traced, tracer)
-    except OperationError:
+            findings = _choose_metric_and_find_out(traced, tracer)
+    except OperationError as error:
         recorder.record_failure(tracer.trace())
+        _report_wrong_answers(context, error)
         raise
+    _report_usual_findings(context)
     if findings.report:
         write_json(context.run.data / documents.PILOT, findings.report.document())
     write_atomic(context.run.data / documents.SELECTION, findings.selection)
@@ -245,9 +250,43 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
     stop_if_unfair(study, context.notes.fairness, Advice.of(context.campaign, context.info))
 
 
-def _find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
-    """Have the executor's program tune itself, or else run the pilot's steps."""
+def _report_wrong_answers(context: PhaseContext, error: OperationError) -> None:
+    """Fail the answer check of each variant that ended the pilot, if it gave a wrong answer."""
+    samples = context.folder / documents.SAMPLES
+    for trial in read_trials(samples) if error.variants and samples.exists() else ():
+        if trial.status == "wrong-answer" and trial.variant in error.variants:
+            context.notes.report(Finding("answer", trial.variant, "failed", "wrong-answer"))
+
+
+def _report_usual_findings(context: PhaseContext) -> None:
+    """Report what the kind knows of each variant's answer and timing, where the pilot found nothing."""
+    campaign, notes = context.campaign.judged_by(context.notes.chosen_metric), context.notes
+    known = {(each.check, each.variant) for each in notes.fairness}
+    others = [name for name in campaign.variants if name != campaign.baseline_name]
+    for variant in others if campaign.variants else [campaign.baseline_name]:
+        for finding in campaign.kind.usual_findings(campaign, variant):
+            if (finding.check, variant) not in known:
+                notes.report(finding)
+
+
+def _choose_metric_and_find_out(context: PhaseContext, tracer: Tracer) -> PilotFindings:
+    """Run the pilot's steps, and begin again with the commands' own figures if they turn out to print some.
+
+    A reproduction keeps to its original's metric.
+    """
     original = OriginalPlan(RunReader(context.run.folder)) if context.info.reproduces else None
+    try:
+        return _find_out(context, tracer, original)
+    except SelfTimedError as found:
+        metric = original.metric if original else found.metric
+    context.notes.chosen_metric = metric
+    return _find_out(
+        dataclasses.replace(context, project=context.project.judged_by(metric)), tracer, original
+    )
+
+
+def _find_out(context: PhaseContext, tracer: Tracer, original: OriginalPlan | None) -> PilotFindings:
+    """Have the executor's program tune itself, or else run the pilot's steps."""
     pilot = None
     try:
         with contextlib.closing(context.campaign.kind.open_executor(context)) as executor:

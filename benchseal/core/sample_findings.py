@@ -1,0 +1,54 @@
+"""The failures of the `answer` and `timing` checks that a replicate's own records show."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from benchseal.core.fairness import Check, Finding
+from benchseal.core.guards import Guards
+from benchseal.core.judgement import Reason
+from benchseal.core.observations import DetailedObservations
+from benchseal.core.reply_agreement import ReplyAgreement
+from benchseal.core.study import Case, Study
+
+# The kinds of `unequal-work` that fail a check, each with the check and the finding's code.
+_UNEQUAL_WORK: dict[str, tuple[Check, str]] = {
+    "fresh": ("answer", "stale-check"),
+    "background": ("timing", "background-work"),
+}
+
+
+def answer_failures(
+    study: Study, everything: Sequence[DetailedObservations], replies: ReplyAgreement | None
+) -> Iterator[Finding]:
+    """Yield a failure for each variant that gave a wrong answer, or another than the baseline's."""
+    wrong = [who for seen in everything for (_, who), each in seen.failures.items() if each["wrong-answer"]]
+    for variant in dict.fromkeys(wrong):
+        yield Finding("answer", variant, "failed", "wrong-answer")
+    for variant in study.variants:
+        if seeds := sum(seen.differing[variant] for seen in everything):
+            yield Finding("answer", variant, "failed", "outputs-differ", details={"seeds": seeds})
+        if blocks := sum(seen.other_exits(variant) for seen in everything):
+            yield Finding("answer", variant, "failed", "exit-codes-differ", details={"blocks": blocks})
+        if replies and (short := replies.shortfall(variant)):
+            shares = {"share": short.figure or 0.0, "bar": study.agree_at_least or 0.0}
+            yield Finding("answer", variant, "failed", "agreement-short", details={**shares})
+
+
+def failure_behind(objection: Reason | None, variant: str, baseline: str, case: Case) -> Finding | None:
+    """Return the failed check that a guard's objection to a comparison stands for, if any."""
+    if not (objection and objection.code == "unequal-work" and objection.what in _UNEQUAL_WORK):
+        return None
+    (check, code), who = _UNEQUAL_WORK[objection.what], baseline if objection.who == "baseline" else variant
+    return Finding(check, variant, "failed", code, case or None, {"who": who})
+
+
+def without_accepted(guards: Guards, study: Study) -> Guards:
+    """Return the guards without the evidence for those failures that the user has accepted."""
+    pairs = guards.pairs
+    if "timing" in study.accepted:
+        pairs = pairs._replace(lingering=np.zeros_like(pairs.lingering))
+    if "answer" in study.accepted:
+        pairs = pairs._replace(work={kind: done for kind, done in pairs.work.items() if kind != "fresh"})
+    return guards if pairs is guards.pairs else replace(guards, pairs=pairs)
