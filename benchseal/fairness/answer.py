@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchseal.core.fairness import Finding
+from benchseal.core.study import Scalar
 from benchseal.fairness.answer_lines import Answer, Difference, StableAnswer
 from benchseal.text import plain
 
@@ -54,12 +55,10 @@ def _conclude(stable: StableAnswer, variant: str, answers: Sequence[Answer]) -> 
     """Judge a variant by its one or two answers."""
     found = [_first_difference(stable, each) for each in answers]
     if all(found) and (first := found[0]):
-        details: dict[str, int | str] = {first.what: first.place}
+        details: dict[str, Scalar] = {first.what: first.place}
         if first.what == "exit-code":
             details = {"expected": int(first.expected or 0), "found": int(first.found or 0)}
-        return Conclusion(
-            Finding("answer", variant, "failed", f"{first.what}-differs", None, {**details}), first
-        )
+        return Conclusion(Finding("answer", variant, "failed", f"{first.what}-differs", None, details), first)
     if any(found):
         code = "unconfirmed"
     elif stable.is_empty:

@@ -10,7 +10,8 @@ from typing import BinaryIO, NamedTuple
 
 from benchseal.text import plain
 
-_CHUNK_BYTES = 1 << 22  # the first is compared line by line, and all the others as one line
+_CHUNK_BYTES = 1 << 20
+_HEAD_LINES, _HEAD_BYTES = 100_000, 16 << 20  # what follows is compared as one line
 _MOST_ALIGNED = 2000  # lines; aligning more would take quadratic time
 _SHORT_COMMIT = 7  # digits
 _NUMBER = r"\d[\d.,]*(?:e-?\d+)?"
@@ -24,7 +25,7 @@ _DURATION = re.compile(
 
 
 class Printed(NamedTuple):
-    """A stream's first few megabytes, and the hash of whatever follows them."""
+    """The start of a stream, and the hash of whatever follows them."""
 
     head: bytes = b""
     rest: str = ""
@@ -61,11 +62,16 @@ class CheckoutNames:
     def read(self, stream: BinaryIO) -> Printed:
         """Read a stream to its end, with the names replaced."""
         chunks = map(self.replaced, iter(lambda: stream.read(_CHUNK_BYTES) + stream.readline(1 << 16), b""))
-        head, rest = next(chunks, b""), None
+        start, lines = bytearray(), 0
+        while len(start) <= _HEAD_BYTES and lines <= _HEAD_LINES and (chunk := next(chunks, None)):
+            start += chunk
+            lines += chunk.count(b"\n")
+        end = len(start) - len(start.split(b"\n", _HEAD_LINES)[-1]) if lines >= _HEAD_LINES else len(start)
+        end = min(end, _HEAD_BYTES)
+        rest = hashlib.sha256(start[end:])
         for chunk in chunks:
-            rest = rest or hashlib.sha256()
             rest.update(chunk)
-        return Printed(head, rest.hexdigest() if rest else "")
+        return Printed(bytes(start[:end]), rest.hexdigest() if end < len(start) else "")
 
     def hash_file(self, path: Path) -> str:
         """Return the hash of a file, with the names replaced."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchseal.core.fairness import Finding
+from benchseal.core.study import Scalar
 
 _OPENING, _ENDING = 4, 8  # characters
 _FEWEST = 8  # replies, on which a failure may rest
@@ -59,12 +60,12 @@ class ReplyCheck:
         own = self._openings(self._repeated)
         for variant in filter(self._shared, self._others()):
             across = self._openings(self._replies[variant])
-            details = {"share": across.value, "requests": across.compared}
+            details: dict[str, Scalar] = {"share": across.value, "requests": across.compared}
             enough = across.compared >= _FEWEST
             if enough and self._is_monotonous(variant):
-                yield Finding("answer", variant, "failed", "replies-constant", details={**details})
+                yield Finding("answer", variant, "failed", "replies-constant", details=details)
             elif across.compared and across.value >= _ALIKE * (own.value if own.value >= _ALIKE else 1):
-                yield Finding("answer", variant, "passed", "replies-agree", details={**details})
+                yield Finding("answer", variant, "passed", "replies-agree", details=details)
             elif not self._is_same_model(variant):
                 yield Finding("answer", variant, "unchecked", "different-models")
             elif enough and own.value >= _ALIKE and across.value < _UNLIKE * own.value:
@@ -72,7 +73,7 @@ class ReplyCheck:
                     "answer", variant, "failed", "replies-differ", None, details | {"own": own.value}
                 )
             else:
-                yield Finding("answer", variant, "unchecked", "replies-vary", details={**details})
+                yield Finding("answer", variant, "unchecked", "replies-vary", details=details)
 
     def _others(self) -> list[str]:
         return [name for name in self._replies if name != self._baseline]

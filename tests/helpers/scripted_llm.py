@@ -25,6 +25,8 @@ SCRIPT = {
     "reasoning": 0,  # tokens that come first, as reasoning
     "short": 0,  # tokens fewer than were asked for
     "voice": "",  # servers with the same one give the same replies
+    "babble": None,  # the token from which on every reply is exclamation marks
+    "drift": None,  # the token from which on replies differ from other servers'
     "fickle": 0.0,  # the share of replies that are new each time
     "cached": None,  # tokens of each prompt
     "slots": 1000,  # requests that are served at a time
@@ -102,6 +104,8 @@ class Handler(socketserver.StreamRequestHandler):
             size = min(script["chunk"], tokens - done)
             due = arrived + pace * (script["ttft"] + (done + size - 1) * script["tpot"])
             time.sleep(max(0, due - time.monotonic()))
+            word = word.upper()[::-1] if done == script["drift"] else word
+            word = "!!!!" if done == script["babble"] else word
             choice({"reasoning_content" if done < script["reasoning"] else "content": word * size})
             if fault == "exit":
                 threading.Thread(target=self.server.shutdown).start()

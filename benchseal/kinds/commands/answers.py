@@ -132,7 +132,7 @@ class AnswerRecorder:
             return
         metric = None if self._reads_format else own_metric(printed, self._context.scratch)
         if metric and not (begun.commands.output or self._context.campaign.names_metric):  # read from stdout
-            raise SelfTimedError(metric)
+            raise SelfTimedError(begun.commands.variant, metric)
         is_empty = not (files or any(map(str.strip, lines)))
         self.first_runs[begun.commands] = _FirstRun(
             answer.digest(), is_empty, self._reads_format or bool(metric)

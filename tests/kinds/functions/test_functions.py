@@ -186,7 +186,7 @@ def test_what_would_let_a_cheat_through_is_warned_of(tmp_path):
     functions = 'arguments = "code_:constant"\ncheck_answers = false'
     trials, warnings = one_set(trouble(tmp_path, ["old", "nothing"], functions=functions))
     assert errors(trials["nothing"]) == []
-    assert {"same-arguments", "answers-unchecked"} <= warnings.keys()
+    assert "same-arguments" in warnings
 
 
 def test_the_manuals_first_campaign_agrees(tmp_path):

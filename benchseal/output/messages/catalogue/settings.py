@@ -27,6 +27,7 @@ MESSAGES = {
     "layouts.more": {"terminal": "use --layouts {layouts}", "file": "set measure.layouts = {layouts}"},
     "lockstep.off": {"terminal": "--no-lockstep", "file": "measure.lockstep = false"},
     "lockstep.on": {"terminal": "--lockstep", "file": "measure.lockstep = true"},
+    "metric.wall": {"terminal": "pass --metric wall", "file": "add [metrics.wall]"},
     "precision": {"terminal": "--precision", "file": "measure.precision"},
     "prepare": {"terminal": "--prepare", "file": "a prepare hook"},
     "shell.off": {"terminal": "-N", "file": "shell = false"},
