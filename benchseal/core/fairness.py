@@ -14,6 +14,7 @@ from benchseal.core.study import Case, Scalar, Study, case_id, covers
 Check = Literal["code", "input", "answer", "timing"]
 CHECKS: tuple[Check, ...] = get_args(Check)
 UNFAIR = "unfair"  # the reason code of a verdict that a failed check withholds
+_FAULTS = ("variant-failed", "baseline-failed", "outputs-differ", "exit-codes-differ", "unequal-work")
 
 
 @dataclass(frozen=True)
@@ -117,8 +118,8 @@ def _reason(failure: Finding) -> Reason:
 
 
 def _without_verdict(row: JudgedRow, failure: Finding) -> JudgedRow:
-    """Return a comparison or a mean as inconclusive. One whose variant failed outright keeps that reason."""
-    if row.reason.code in ("variant-failed", "baseline-failed", "outputs-differ", "exit-codes-differ"):
+    """Return a comparison or a mean as inconclusive. One that has no verdict for a fault keeps its reason."""
+    if row.reason.code in _FAULTS:
         return row
     return JudgedRow(row.keys | {"verdict": "inconclusive", "reason_code": UNFAIR}, _reason(failure))
 
@@ -126,6 +127,8 @@ def _without_verdict(row: JudgedRow, failure: Finding) -> JudgedRow:
 def _blocked(claim: JudgedRow, failure: Finding, withheld: Sequence[Finding | None]) -> JudgedRow:
     """Return a claim as blocked. It stays refuted only if a fair comparison refutes it."""
     reason = claim.reason
+    if reason.code in _FAULTS:  # it is blocked already, and says more exactly why
+        return claim
     if reason.code == "falls-short" and reason.about is not None and not withheld[reason.about]:
         return JudgedRow(claim.keys | {"blocked": True}, reason)
     return JudgedRow(claim.keys | {"status": "undecided", "blocked": True, "worst": None}, _reason(failure))

@@ -206,7 +206,7 @@ class SequentialScheduler:
 
     def _has_no_contender(self, track: _Track) -> bool:
         """Whether every claim's variant, or the baseline, has failed on the track, so that none can hold."""
-        return all(has_failed(track.seen, claim.variant) for claim in self._study.claims)
+        return all(has_failed(self._study, track.seen, claim.variant) for claim in self._study.claims)
 
     def _blocks(self, track: _Track) -> int:
         """Count the blocks towards the next look. A fixed count includes the ones before a new beginning."""

@@ -32,8 +32,9 @@ class _Share(NamedTuple):
 class ReplyCheck:
     """Collects the ends of one phase's replies, in memory only, and compares each variant's."""
 
-    def __init__(self, baseline: str) -> None:
-        self._baseline = baseline
+    def __init__(self, baseline: str, *, has_own_bar: bool) -> None:
+        """Take the baseline's name. With `has_own_bar`, the campaign says how much disagreement fails."""
+        self._baseline, self._has_own_bar = baseline, has_own_bar
         self._replies: dict[str, dict[BatchKey, list[Reply]]] = defaultdict(dict)
         self._repeated: dict[BatchKey, list[Reply]] = {}  # the baseline's second replies
         self._models: dict[str, str | None] = {}
@@ -62,13 +63,14 @@ class ReplyCheck:
             across = self._openings(self._replies[variant])
             details: dict[str, Scalar] = {"share": across.value, "requests": across.compared}
             enough = across.compared >= _FEWEST
+            is_unlike = own.value >= _ALIKE and across.value < _UNLIKE * own.value
             if enough and self._is_monotonous(variant):
                 yield Finding("answer", variant, "failed", "replies-constant", details=details)
             elif across.compared and across.value >= _ALIKE * (own.value if own.value >= _ALIKE else 1):
                 yield Finding("answer", variant, "passed", "replies-agree", details=details)
             elif not self._is_same_model(variant):
                 yield Finding("answer", variant, "unchecked", "different-models")
-            elif enough and own.value >= _ALIKE and across.value < _UNLIKE * own.value:
+            elif enough and is_unlike and not self._has_own_bar:
                 yield Finding(
                     "answer", variant, "failed", "replies-differ", None, details | {"own": own.value}
                 )

@@ -42,6 +42,8 @@ class Exclusions:
         self._variants = dict(_failed_variants(run))
         self._figures: dict[tuple[CaseId, str, str], str] = {}
         for each in run.comparisons:
+            if each.reason_code == UNFAIR and each.variant in self._variants:  # its own trials failed
+                continue
             if each.reason_code in (UNEQUAL, UNFAIR, BASELINE_FAILED):  # either side may be the one at fault
                 for variant in (each.variant, each.baseline):
                     self._figures[case_id(each.case), each.metric, variant] = each.reason_code

@@ -72,4 +72,4 @@ def test_a_suite_is_not_compared_with_a_command_that_prints_no_figures(tmp_path)
 def test_work_that_is_left_running_fails(tmp_path, top, status):
     result = campaigns.run(campaign(tmp_path, "sleep 0.1; true", "sleep 9 & true", top))[1]
     assert (timing(result), result.exit_code()) == ([(status, "background-work")], int(not top))
-    assert (result.comparisons[0].reason_code == "unfair") == (not top)
+    assert (result.comparisons[0].reason_code == "unequal-work") == (not top)

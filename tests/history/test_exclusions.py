@@ -55,8 +55,8 @@ def coded(run, code, **more):
 def test_a_variant_that_fails_its_check_is_no_improvement(store, tmp_path):
     file = campaigns.write(tmp_path, top='machine = "ci"', new=wrong(10))
     nights(store, steady(12, 12) + steady(10, 2), machine="ci")
-    done = cli("nightly", file, "--direct")
-    assert "1 campaign (figures left out: 1)" in done.stdout
+    done = cli("nightly", file, "--direct", expect=1)
+    assert "1 campaign (unfair: 1)" in done.stdout
     assert "cannot win (new: it failed, or gave a wrong answer)" in done.stderr
     found = read_history("tiny")
     assert (len(store.runs()), found.alerts, [each.steps for each in found.series]) == (1, [], [[]] * 3)

@@ -15,6 +15,7 @@ from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.fairness.answer_replies import ReplyCheck
 from benchseal.freeze.trace import Trace
+from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.kinds.load.client import LoadClient, SentBatch, Server
 from benchseal.kinds.load.keys import load_table
@@ -46,7 +47,8 @@ class LoadExecutor(Executor):
         self._keys = {name: api_key(campaign, name) for name in campaign.variants}
         self._turns: Counter[int] = Counter()  # of the baseline, by case
         self._previous: dict[int, Slot] = {}  # a trial of its last turn
-        self._replies = ReplyCheck(campaign.baseline_name)
+        bar = (campaign.table(Answers) or Answers()).agree_at_least
+        self._replies = ReplyCheck(campaign.baseline_name, has_own_bar=bar is not None)
         self._context, self._campaign, self._lifecycle = context, campaign, TrialLifecycle(context)
         served = (name for name, variant in campaign.variants.items() if variant.service)
         self._client = LoadClient({cpu for name in served for cpu in project.cpus(name)})

@@ -280,10 +280,7 @@ def _choose_metric_and_find_out(context: PhaseContext, tracer: Tracer) -> PilotF
     except SelfTimedError as found:
         metric = original.metric if original else found.metric
         if metric == found.metric:
-            note = Advice.of(context.campaign, context.info).words(
-                Message("self-timed", variant=found.variant)
-            )
-            context.observer.note(context.project.masker.text(note))
+            context.observer.show(Message("self-timed", variant=found.variant))
     context.notes.chosen_metric = metric
     return _find_out(
         dataclasses.replace(context, project=context.project.judged_by(metric)), tracer, original
