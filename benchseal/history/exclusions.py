@@ -41,8 +41,9 @@ class Exclusions:
     def __init__(self, run: Summary) -> None:
         self._variants = dict(_failed_variants(run))
         self._figures: dict[tuple[CaseId, str, str], str] = {}
+        failed = {each.variant for each in run.measurements if each.unsound == FAILED}
         for each in run.comparisons:
-            if each.reason_code == UNFAIR and each.variant in self._variants:  # its own trials failed
+            if each.reason_code == UNFAIR and each.variant in failed:  # so the baseline is not at fault
                 continue
             if each.reason_code in (UNEQUAL, UNFAIR, BASELINE_FAILED):  # either side may be the one at fault
                 for variant in (each.variant, each.baseline):
