@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 
 from benchseal.messages import Message, Text, join
-from benchseal.text import some
 
 
 class BenchsealError(Exception):
@@ -73,4 +72,6 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return f"did you mean {close[0]!r}?"
     if not names:
         return "none are defined"
+    from benchseal.text import some  # only here, because its patterns take time to compile at start-up
+
     return f"choose from {some(names, 20)}"
