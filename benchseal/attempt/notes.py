@@ -22,6 +22,7 @@ class Notes:
     warnings: list[Caveat] = field(default_factory=list)
     evidence: list[EvidenceResult] = field(default_factory=list)
     fairness: list[Finding] = field(default_factory=list)
+    unchanged: dict[str, list[str]] = field(default_factory=dict)
     machine: dict[str, Host] = field(default_factory=dict)
     devices: dict[str, DeviceState] = field(default_factory=dict)
     proxy: dict[str, Any] | None = None

@@ -25,14 +25,8 @@ from benchseal.store.lookup import open_store
 from benchseal.text import count
 
 _DEFAULT_BUDGET_SECONDS = 86_400.0  # so large that no command is too slow for it
-# Warnings that the ends may not have run their own code, which cast doubt on the whole bisection.
-ISOLATION_WARNINGS = {
-    "revisions-unused",
-    "shared-program",
-    "inputs-differ",
-    "borrowed-module",
-    "empty-submodule",
-}
+# Warnings that the ends may not have been built whole, which cast doubt on the whole bisection.
+ISOLATION_WARNINGS = {"empty-submodule"}
 
 
 def bisect(

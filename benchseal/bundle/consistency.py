@@ -43,6 +43,8 @@ def freeze_problems(contents: StoredRun) -> Iterator[str]:
         [getattr(each, key) for key in _CLAIM_FIGURES] for each in study.claims
     ]:
         yield "the frozen study does not have the campaign's margin and claims"
+    if study.unchanged != contents.unchanged or list(study.accepted) != campaign.get("accept", []):
+        yield "the frozen study does not have what the campaign accepts and the pilot found unchanged"
     pilot = contents.pilot or documents.PilotReport()
     if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
@@ -112,6 +114,8 @@ def trial_problems(contents: StoredRun) -> Iterator[str]:
 
 def _replicate_problem(contents: StoredRun, attempt: StoredAttempt) -> str | None:
     study = contents.study
+    if study.unchanged:
+        return "it has trials, though the plan was to measure nothing" if attempt.trials else None
     if not study.variants:
         return harness_problem(study, attempt.trials, contents.harness_trials(attempt))
     looks = attempt.status.looks if attempt.status else []

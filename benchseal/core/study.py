@@ -117,6 +117,8 @@ class Study:
     set_blocks: Count = 1  # for one start of a service
     layouts: int = 0  # that the pilot could make, for both replicates
     agree_at_least: float | None = None  # the share of a server's replies that must be the baseline's
+    # Each variant's changed files, if all use the baseline's bytes. Nothing is then measured.
+    unchanged: Mapping[str, Sequence[str]] = field(default_factory=dict)
     accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
     accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
 

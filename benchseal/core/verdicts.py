@@ -13,6 +13,7 @@ from benchseal.core.reproduction import Conclusions, Original, compare_with_orig
 from benchseal.core.rules import RULES
 from benchseal.core.study import Study
 from benchseal.core.trials import ReplicateAttempt
+from benchseal.core.unchanged import judge_unchanged
 
 
 class RunData(NamedTuple):
@@ -72,7 +73,10 @@ class Verdicts(NamedTuple):
 def compute_verdicts(run: RunData) -> Verdicts:
     """Judge a run by the rules that it names."""
     obstacle = _obstacle(run)
-    judgement = RULES[run.rules].judge(run.study, run.plan, run.attempts, obstacle)
+    if run.study.unchanged:
+        judgement = judge_unchanged(run.study, obstacle)
+    else:
+        judgement = RULES[run.rules].judge(run.study, run.plan, run.attempts, obstacle)
     findings = standing_findings(run.findings)
     if RULES[run.rules].fails_checks:
         findings = standing_findings([*findings, *judgement.findings])

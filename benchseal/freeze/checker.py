@@ -2,8 +2,10 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
 
 from benchseal.config.project import Project
+from benchseal.core.fairness import Finding
 from benchseal.files import Signature, read_json
 from benchseal.freeze import declared_inputs, variables
 from benchseal.freeze.differences import Differences, GeneratedFiles
@@ -40,31 +42,30 @@ def hashes_of(run: Run) -> Hashes:
     return Hashes(run.state / _HASHES)
 
 
-def note_pilot_place(run: Run, project: Project, sampled: Mapping[str, Signature]) -> None:
-    """Remember that the pilot ran on this machine and in this folder, and how its sampled files stood."""
-    run.remember(_PILOTED, {"place": [run.holder, str(project.root)], "sampled": sampled})
-
-
-def _sampled_if_piloted_here(run: Run, project: Project) -> dict[str, Signature] | None:
-    """Return what `note_pilot_place` kept, or None if the pilot ran on another machine or folder."""
-    path = run.state / _PILOTED
-    note = read_json(path) if path.exists() else {}
-    return dict(note["sampled"]) if note.get("place") == [run.holder, str(project.root)] else None
-
-
-def warn_of_rewrites(
-    manifest: Manifest,
-    before: Mapping[str, Signature],
-    after: Mapping[str, Signature],
-    phase: str,
-    warn: Warn,
+def note_pilot_place(
+    run: Run, project: Project, sampled: Mapping[str, Signature], private: Mapping[str, str]
 ) -> None:
-    """Warn of frozen files that were written to during the phase, though their content is the same."""
+    """Remember that the pilot ran on this machine and in this folder, and how its sampled files stood.
+
+    The hashes of the `private` files, which may be credentials, are kept only in this note.
+    """
+    digests = {name: [private[name], digest] for name, digest in Hashes().of(private).items()}
+    run.remember(_PILOTED, {"place": [run.holder, str(project.root)], "sampled": sampled, "private": digests})
+
+
+def _note_if_piloted_here(run: Run, project: Project) -> dict[str, Any]:
+    """Return what `note_pilot_place` kept, or nothing if the pilot ran on another machine or folder."""
+    path = run.state / _PILOTED
+    note = dict(read_json(path)) if path.exists() else {}
+    return note if note.get("place") == [run.holder, str(project.root)] else {}
+
+
+def rewritten(
+    manifest: Manifest, before: Mapping[str, Signature], after: Mapping[str, Signature]
+) -> list[str]:
+    """Name the frozen files that were written to and have the same content, but for the commands' own."""
     still = manifest.files.keys() - (manifest.observed.touched if manifest.observed else ())
-    if touched := [
-        name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]
-    ]:
-        warn(Message("input-rewritten.same-content", files=some(touched), phase=phase))
+    return [name for name, old in before.items() if name in still and after.get(name, old)[:3] != old[:3]]
 
 
 class FreezeChecker:
@@ -97,24 +98,27 @@ class FreezeChecker:
         if changes := changes + found.changes:
             raise ChangedError(changes, when, self._run.id, found.unasked)
 
-    def check_after(self, stored: RunReader, phase: str, warn: Warn) -> None:
-        """Require that nothing frozen changed during a phase, and warn of the changes that are tolerated."""
+    def check_after(self, stored: RunReader, phase: str) -> list[Finding]:
+        """Require that nothing frozen changed during a phase, and return what else the input check finds."""
         before, earlier = self._hashes.signatures, self._differences
         self.require_unchanged(stored, f"during {phase}")
         assert self._manifest
-        warn_of_rewrites(self._manifest, before, self._hashes.signatures, phase, warn)
         if phase not in REPLICATES.values():
-            return
+            return []
         seen = self._manifest.observed or Observed()
         made = paths_of(self._project, seen, seen.generated)
-        code, data = self._generated.swapped(made)
-        if code:
-            changes = [f"{name}, which the commands had made, was replaced" for name in code]
+        if swapped := self._generated.swapped(made):
+            changes = [f"{name}, which the commands had made, was replaced" for name in swapped]
             raise ChangedError(changes, f"before {phase}", self._run.id)
-        self._differences.doubts += (f"{name} was changed" for name in data)
-        for warning in self._differences.warnings(earlier):
-            warn(warning)
         self._generated.remember(made.values())
+        baseline = stored.study.baseline
+        findings = list(self._differences.findings(earlier, baseline))
+        if names := rewritten(self._manifest, before, self._hashes.signatures):
+            details = {"file": some(names), "phase": phase}
+            # A command that was not observed may have done it itself.
+            status: Literal["unchecked", "failed"] = "unchecked" if seen.unobserved else "failed"
+            findings.append(Finding("input", baseline, status, "input-rewritten", details=dict(details)))
+        return findings
 
     def _plan_changes(self, stored: RunReader) -> Iterator[str]:
         """Yield the changes to the run's own records, the campaign and its variables."""
@@ -142,14 +146,15 @@ class FreezeChecker:
         differences, manifest, project = Differences(), self._manifest, self._project
         if manifest is None:
             return differences
-        seen, here = manifest.observed or Observed(), _sampled_if_piloted_here(self._run, project)
+        seen, here = manifest.observed or Observed(), _note_if_piloted_here(self._run, project)
         declared = declared or declared_inputs.find_declared(project, built=True, store=self._run.store.root)
         files, places = locate(project, seen, declared)
         self.located = files
         before = itertools.chain(manifest.files.items(), seen.watched.items(), seen.incidental.items())
         digests = self._hashes.of(files, {name for name, digest in before if digest.startswith(SAMPLED)})
-        differences.compare_packages(seen, places, moved=here is None)
-        differences.compare_files(manifest, digests, files, places, moved=here is None)
+        differences.compare_packages(seen, places, moved=not here)
+        differences.compare_files(manifest, digests, files, places, moved=not here)
         differences.compare_variables(seen, project)
-        differences.compare_stamps(here or {}, self._hashes.signatures)
+        differences.compare_stamps(here.get("sampled", {}), self._hashes.signatures)
+        differences.compare_private(here.get("private", {}))
         return differences

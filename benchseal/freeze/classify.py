@@ -11,7 +11,7 @@ from benchseal.config.project import Project
 from benchseal.freeze import python_modules, variables
 from benchseal.freeze.declared_inputs import DeclaredInputs
 from benchseal.freeze.locate import SHARED_LIBRARY, ProgramSearch, find_by_name, locate
-from benchseal.freeze.policy import Treatment, is_code, is_weights, treatment_of
+from benchseal.freeze.policy import Treatment, is_code, is_lock, is_weights, treatment_of
 from benchseal.freeze.trace import Purpose, Trace
 from benchseal.messages import Message
 from benchseal.schemas.manifest import Lookups, Observed
@@ -31,21 +31,20 @@ class Classifier:
         self._outputs, self._updatable = self._split_written()
         self._touched = set(map(self._real, self._all.touched))
         self._gaps = dict(self._trace.unobserved) | dict(self._never_run())
-        self._unsteady: list[str] = []  # changed in the pilot by nothing that was seen, and so not frozen
-        self._edited: list[str] = []  # likewise, but frozen as they now are
+        self._unsteady: list[str] = []  # changed in the pilot, perhaps by an unobserved command: not frozen
+        self._edited: list[str] = []  # changed in the pilot by something else, and frozen as they now are
         self.files: dict[str, tuple[str, Treatment]] = {}
+        self.private: dict[str, str] = {}  # the paths of the inputs that may be credentials, by name
         lookups = self._lookups()
         self._places = project.places(find_by_name(project, lookups, declared).files)
         self.observed = self._describe_inputs(lookups)
 
     def warnings(self) -> Iterator[Message]:
         """Yield each warning about what could not be frozen."""
-        if unseen := "; ".join(self._unseen()):
+        if unseen := "; ".join(self.observed.unobserved):
             yield Message("not-observed", causes=unseen)
         if self._edited:
             yield Message("input-rewritten.pilot", files=some(self._edited))
-        if self._unsteady:
-            yield Message("not-frozen", files=some(self._unsteady))
 
     def _real(self, path: str) -> str:
         """Resolve the links to a file's folder, but not the file's own."""
@@ -169,6 +168,8 @@ class Classifier:
             module_folders=self._module_folders(present) if modules else [],
         )
         self._keep(locate(self._project, draft, self._declared)[0])
+        self.private = {name: path for name, (path, kind) in self.files.items() if kind == "private"}
+        self.files = {name: each for name, each in self.files.items() if name not in self.private}
         draft = draft.model_copy(update={"files": [name for name in draft.files if name in self.files]})
         found = locate(self._project, draft, self._declared)[0]
         left_out = found.keys() - self.files.keys() - self._declared.files.keys()
@@ -178,7 +179,9 @@ class Classifier:
         return draft.model_copy(
             update={
                 "generated": self._generated(present),
-                "touched": self._public({name for name, path in found.items() if path in seen.touched}),
+                "touched": self._public(
+                    {name for name, path in found.items() if path in seen.touched or self.is_output(path)}
+                ),
                 "left_out": self._public(left_out),
                 "unobserved": self._unseen()
                 + self._public({f"{name} changed in the pilot" for name in self._unsteady}),
@@ -201,8 +204,11 @@ class Classifier:
         found = treatment_of(path, self._places, self._trace.named)
         if path in self._trace.snapshots:
             found = "frozen"
-        if found == "frozen" and self._real(path) in self._updatable and not is_weights(path):
-            return "watched"  # a later trial may use its right
+        if found == "frozen" and self._real(path) in self._updatable and path not in self._trace.named:
+            if is_lock(path):
+                return None
+            if not (is_weights(path) or self._places.is_near(path)):
+                return "watched"  # a later trial may use its right
         return found
 
     def _keep(self, located: dict[str, str]) -> None:
@@ -218,7 +224,7 @@ class Classifier:
             found = self._treatment(path) or ("incidental" if self._places.is_system(path) else None)
             recent = min(status.st_mtime_ns, status.st_ctime_ns) >= self._trace.began_ns
             if found and recent and self._real(path) not in self._touched:
-                if found == "frozen" and not self._gaps and (is_code(path) or is_weights(path)):
+                if found in ("frozen", "private") and not self._gaps:
                     self._edited.append(name)
                 else:
                     self._unsteady += [name] if found == "frozen" else []

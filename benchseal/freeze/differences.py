@@ -1,16 +1,17 @@
 """Comparing the files, packages and variables that are here now with those that the pilot recorded."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchseal.config.portable_paths import EXECUTABLE, PortablePaths, is_outside
 from benchseal.config.project import Project
+from benchseal.core.fairness import Finding
 from benchseal.files import Signature, read_json, sha256_file, signature
 from benchseal.freeze import python_modules, variables
+from benchseal.freeze.hashes import Hashes
 from benchseal.freeze.policy import is_code
-from benchseal.messages import Message
 from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.store.run import Run
 from benchseal.text import some
@@ -26,7 +27,7 @@ class Differences:
     """
 
     changes: list[str] = field(default_factory=list)  # these stop the run
-    doubts: list[str] = field(default_factory=list)  # these give a warning
+    doubts: list[str] = field(default_factory=list)  # these leave the input check unchecked
     unchecked: list[str] = field(default_factory=list)  # not where the pilot's machine had them
     unasked: str | None = None  # a changed file of data that only the pilot's reading froze
 
@@ -87,18 +88,28 @@ class Differences:
 
     def compare_stamps(self, then: Mapping[str, Signature], now: Mapping[str, Signature]) -> None:
         """Add the files that were rewritten and of which only a sample is hashed, since they may differ."""
-        self.doubts += (
+        self.changes += (
             f"{name}, of which only a sample is hashed, was rewritten"
             for name, stamp in then.items()
             if name in now and now[name][:3] != stamp
         )
 
-    def warnings(self, earlier: "Differences") -> Iterator[Message]:
-        """Yield each warning, for this check and the one at the phase's start."""
-        if doubts := list(dict.fromkeys(earlier.doubts + self.doubts)):
-            yield Message("input-changed", changes=some(doubts))
+    def compare_private(self, then: Mapping[str, Sequence[str]]) -> None:
+        """Add the changed files among those that may be credentials. `then` has each one's path and hash."""
+        now = Hashes().of({name: path for name, (path, _) in then.items()})
+        for name, (_, digest) in then.items():
+            if now.get(name) != digest:
+                self.changes.append(f"{name} was {'changed' if name in now else 'removed'}")
+                self.unasked = self.unasked or name
+
+    def findings(self, earlier: "Differences", baseline: str) -> Iterator[Finding]:
+        """Yield what the input check cannot vouch for, in this check and the one at the phase's start."""
         if self.unchecked:
-            yield Message("input-unchecked", files=some(self.unchecked))
+            details = {"file": some(self.unchecked)}
+            yield Finding("input", baseline, "unchecked", "not-found-here", details=dict(details))
+        if doubts := list(dict.fromkeys(earlier.doubts + self.doubts)):
+            details = {"changes": some(doubts)}
+            yield Finding("input", baseline, "unchecked", "surroundings-changed", details=dict(details))
 
 
 def _displaced(name: str, paths: Mapping[str, str], places: PortablePaths) -> bool:
@@ -120,18 +131,16 @@ class GeneratedFiles:
         self._left = dict(read_json(note)) if note.exists() else {}  # by the last phase that ran trials here
         self._at_start = {path: signature(path) for path in self._left}
 
-    def swapped(self, paths: Mapping[str, str]) -> tuple[list[str], list[str]]:
-        """Return the names of the programs that were replaced, and those of the data files."""
-        code, data = [], []
+    def swapped(self, paths: Mapping[str, str]) -> list[str]:
+        """Return the names of the files that were replaced. A program is known by its hash, too."""
+        names = []
         for name, path in paths.items():
             if path in self._left and os.path.isfile(path):
                 digest, then = self._left[path]
-                if then[:3] != (now := signature(path))[:3] and now == self._at_start[path]:
-                    if not digest:
-                        data.append(name)
-                    elif digest != _code_digest(path):
-                        code.append(name)
-        return code, data
+                was_replaced = then[:3] != (now := signature(path))[:3] and now == self._at_start[path]
+                if was_replaced and (not digest or digest != _code_digest(path)):
+                    names.append(name)
+        return names
 
     def remember(self, paths: Iterable[str]) -> None:
         """Note how the phase left these files, for the next phase on this machine."""

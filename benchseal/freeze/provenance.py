@@ -64,7 +64,9 @@ def describe_origins(
     for path in set(_build_sources(project, places)) - known:
         with contextlib.suppress(OSError):
             is_source = not is_new(path) or (COMPILED.fullmatch(path) and os.path.basename(path) in text)
-            may_be_hashed = _RECIPE.fullmatch(os.path.basename(path)) or treatment_of(path, places, ())
+            may_be_hashed = _RECIPE.fullmatch(os.path.basename(path)) or treatment_of(
+                path, places, ()
+            ) not in (None, "private")
             if is_source and may_be_hashed and os.path.getsize(path) <= LARGEST_BYTES:
                 sources[places.name(path)] = sha256_file(Path(path))
     programs = {

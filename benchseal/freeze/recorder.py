@@ -6,17 +6,19 @@ from benchseal.config.project import Project
 from benchseal.errors import OperationError
 from benchseal.files import write_json
 from benchseal.freeze import declared_inputs, variables
-from benchseal.freeze.checker import FreezeChecker, Warn, hashes_of, note_pilot_place, warn_of_rewrites
+from benchseal.freeze.checker import FreezeChecker, Warn, hashes_of, note_pilot_place, rewritten
 from benchseal.freeze.classify import Classifier
 from benchseal.freeze.differences import GeneratedFiles
 from benchseal.freeze.hashes import choose_sampled
 from benchseal.freeze.locate import has_sources, paths_of
 from benchseal.freeze.trace import Trace
 from benchseal.freeze.traced_code import native_code
+from benchseal.messages import Message
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut, Manifest, Observed
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
+from benchseal.text import some
 
 
 class FreezeRecorder:
@@ -55,7 +57,8 @@ class FreezeRecorder:
         for warning in classified.warnings():
             warn(warning)
         GeneratedFiles(run).remember(paths_of(project, seen, seen.generated).values())
-        warn_of_rewrites(self._manifest, before, self._hashes.signatures, "pilot", warn)
+        if names := rewritten(self._manifest, before, self._hashes.signatures):
+            warn(Message("input-rewritten.pilot", files=some(names)))
 
     def record_failure(self, trace: Trace) -> None:
         """Record what a pilot used before it failed, so that a later run counts it as an earlier try."""
@@ -106,5 +109,5 @@ class FreezeRecorder:
         self._manifest = Manifest(self._manifest.files | frozen, observed)
         self._manifest.write(self._run.data)
         stamps = {name: self._hashes.signatures[name][:3] for name in sampled & digests.keys()}
-        note_pilot_place(self._run, project, stamps)
+        note_pilot_place(self._run, project, stamps, classified.private)
         return observed

@@ -15,7 +15,9 @@ from benchseal.masking.names import is_credential_file, is_settings_file
 from benchseal.process import Command, Outcome
 from benchseal.process.file_trace import FileTrace, TracingSupervisor, UntraceableError, needs_privileges
 
-_MESSENGERS = frozenset(["adb", "docker", "kubectl", "nerdctl", "sbatch", "srun", "ssh", "systemd-run"])
+_MESSENGERS = frozenset(
+    ["adb", "docker", "kubectl", "nerdctl", "sbatch", "sccache", "srun", "ssh", "systemd-run"]
+)
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()]+""")
 _MACHINERY = re.compile(r"/__pycache__/|/pyvenv\.cfg$|\.so\.[\d.]+$")
 _MOST_SETTINGS_FILES = 100  # searched for one command. One that reads more is reading data

@@ -69,6 +69,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
         )
         for each in result.overall
     ]
+    absent = "not measured" if result.changed_files else "no value"
     for key in keys:
         level, comparison = measured.get(key), compared.get(key)
         peak = level.peak_rss_bytes if level else None
@@ -78,7 +79,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
                 label(dict(key[0])),
                 key[1] if several else "",
                 key[2] + (f" ({label(level.config)})" if level and level.config else ""),
-                _format_median(level, view.time_unit) if level else "no value",
+                _format_median(level, view.time_unit) if level else absent,
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
                 wording.speedup(comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),

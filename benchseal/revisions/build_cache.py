@@ -32,6 +32,11 @@ class Build(Record):
     installed: list[str]  # the code that it left outside the checkout
     environment: str
     empty_submodules: list[str]
+    tracked: dict[str, str]  # the revision's files, each with its git id
+    read: list[str] | None  # those that it opened; None if that is not known
+    read_from_user: list[str]  # the files of the user's working tree that it opened
+    named: list[str]  # the paths in that tree that its commands spell out
+    lfs_pointers: list[str]
 
 
 def _stamp(path: str, *, outside: bool = False) -> list[int]:
@@ -48,7 +53,8 @@ def _stamp(path: str, *, outside: bool = False) -> list[int]:
     return [status.st_size, status.st_mtime_ns, status.st_mode]
 
 
-def _contents(top: Path) -> Iterator[tuple[str, list[int]]]:
+def contents(top: Path) -> Iterator[tuple[str, list[int]]]:
+    """Yield each file and folder of a checkout, with what shows that it has changed."""
     for parent, folders, files in os.walk(top):
         folders[:] = [name for name in folders if name != ".git"]
         for path in (os.path.join(parent, name) for name in folders + files):
@@ -83,23 +89,19 @@ def forget(checkout: Checkout) -> None:
 
 
 def record(
-    checkout: Checkout,
-    env: Mapping[str, str],
-    *,
-    outside: Iterable[str] | None,
-    installed: Iterable[str],
-    empty_submodules: list[str],
+    checkout: Checkout, env: Mapping[str, str], *, outside: Iterable[str] | None, **facts: object
 ) -> None:
-    """Record a finished build.
+    """Record a finished build. `facts` are the other fields of `Build`.
 
     `outside` is None if what it read is not known, and it is then never reused.
     """
-    build = Build(
-        made=dict(_contents(checkout.top)),
-        outside=None if outside is None else {path: _stamp(path, outside=True) for path in outside},
-        installed=sorted(installed),
-        environment=_digest(env),
-        empty_submodules=empty_submodules,
+    build = Build.model_validate(
+        facts
+        | {
+            "made": dict(contents(checkout.top)),
+            "outside": None if outside is None else {path: _stamp(path, outside=True) for path in outside},
+            "environment": _digest(env),
+        }
     )
     write_json(checkout.folder / _NOTE, dict(build))
     write_json(checkout.folder / _IDENTITY, os.urandom(8).hex())
@@ -111,10 +113,10 @@ def rebuilding(checkout: Checkout) -> Iterator[None]:
 
     What that makes anew is still the build, and what trials changed is not.
     """
-    build, before = last_build(checkout), dict(_contents(checkout.top))
+    build, before = last_build(checkout), dict(contents(checkout.top))
     yield
     if build:
-        now = dict(_contents(checkout.top))
+        now = dict(contents(checkout.top))
         made = {
             name: now[name] if before.get(name) == then else then
             for name, then in build.made.items()
@@ -129,11 +131,12 @@ def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[s
         (build := last_build(checkout)) is None
         or identity(checkout) is None
         or build.outside is None
+        or build.lfs_pointers  # their files may have been fetched since
         or (build.environment, build.empty_submodules) != (_digest(env), empty_submodules)
         or any(_stamp(path, outside=True) != then for path, then in build.outside.items())
     ):
         return False
-    now = dict(_contents(checkout.top))
+    now = dict(contents(checkout.top))
     if any(now.get(name) != then for name, then in build.made.items()):
         return False
     for path in (checkout.top / name for name in now if name not in build.made):

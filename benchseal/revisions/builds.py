@@ -3,8 +3,7 @@
 import contextlib
 import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.attempt.command_runner import CommandRunner
@@ -14,15 +13,13 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.errors import BuildError, InputError, OperationError
 from benchseal.files import read_json, write_atomic
-from benchseal.freeze.policy import is_code
-from benchseal.freeze.trace import Trace
 from benchseal.messages import Message
 from benchseal.revisions import build_cache, checkout_cache
 from benchseal.revisions.git import Repository
+from benchseal.revisions.tracked_files import tracked_files
 from benchseal.store.run import Run
 
 _BUILT_IN, _CHECKOUTS = "built-in", "checkouts.json"
-_BOOKKEEPING = re.compile(r"/\.(git|cache|ccache|npm)/|/__pycache__/")
 
 
 @contextlib.contextmanager
@@ -110,6 +107,7 @@ def _check_out(
     run: Run, project: Project, variant: str, runner: CommandRunner, notes: Notes, own_folders: Sequence[Path]
 ) -> None:
     """Check out and build a variant's revision, unless an earlier run's build can serve again."""
+    from benchseal.revisions.build_record import record_build
     from benchseal.revisions.build_site import BuildSite
 
     checkout = project.checkouts[variant]
@@ -143,21 +141,4 @@ def _check_out(
             "the same files again, so start a new run after changing them.",
             variants=[variant],
         ) from None
-    read, installed = _outside(trace, repository.top)
-    outside = None if trace.unobserved else read | installed
-    build_cache.record(checkout, env | named, outside=outside, installed=installed, empty_submodules=empty)
-
-
-def _outside(trace: Trace, repository: Path) -> tuple[set[str], set[str]]:
-    """Return what a build read elsewhere, such as its compiler, and the code that it left there."""
-
-    def lasting(paths: Iterable[str]) -> set[str]:
-        others = (path for path in paths if not (trace.is_own(path) or _BOOKKEEPING.search(path)))
-        return set(filter(os.path.isfile, others))
-
-    seen = trace.files.values()
-    written = lasting(path for each in seen for path in each.written | each.updatable)
-    read = lasting(path for each in seen for path in each.ran | each.read)
-    listed = {path for each in seen for path in each.listed if not trace.is_own(path + os.sep)}
-    read |= {path for path in listed if Path(path).is_relative_to(repository)}
-    return read - written, set(map(os.path.realpath, filter(is_code, written)))
+    record_build(checkout, repository, trace, env | named, tracked_files(parts, taken), empty)

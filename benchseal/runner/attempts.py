@@ -221,7 +221,8 @@ class _FrozenPhase:
                 evidence.gather_evidence(ready)
             else:
                 measurement.measure(ready, stored)
-        self._checker.check_after(stored, context.phase, context.notes.warn)
+        for finding in self._checker.check_after(stored, context.phase):
+            context.notes.report(finding)
         if context.phase == "freeze":
             freeze.keep_sources(context, self._checker.located)
 

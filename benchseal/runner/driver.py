@@ -13,6 +13,7 @@ from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.core.fairness import Check
 from benchseal.errors import BuildError, InputError, OperationError
+from benchseal.fairness.revisions import require_different_revisions
 from benchseal.files import write_atomic, write_json
 from benchseal.messages import Message, Text, masked
 from benchseal.output.report import render_report
@@ -127,6 +128,8 @@ def begin(
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
         revisions = pin_variants(project, opened.root, original.revisions if original else {})
+    if original is None:
+        require_different_revisions(project.campaign, revisions)
     run = jobs.create(
         project,
         opened,

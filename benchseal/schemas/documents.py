@@ -207,6 +207,7 @@ class PhaseStatus(RunRecord):
     warnings: list[Caveat] = []
     evidence: list[EvidenceResult] = []
     fairness: list[Finding] = []
+    unchanged: dict[str, list[str]] = {}  # each variant's changed files, if the pilot found none to measure
     check_failed: bool = False  # a harness gave a wrong answer
     setups_apart: bool = False  # the pilot saw one variant change a file that another reads
     chosen_metric: str | None = None  # by the pilot, for a command that prints a benchmark format

@@ -13,7 +13,7 @@ from benchseal.schemas.machine import Host
 from benchseal.text import SECONDS_PER
 
 Case = dict[str, Scalar]
-Verdict = Literal["faster", "slower", "equivalent", "inconclusive"]
+Verdict = Literal["faster", "slower", "equivalent", "inconclusive", "unchanged"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
 FailOn = Literal["undecided", "unbounded", "refuted"]
 Outcome = Literal["confirmed", "contradicted", "undecided"]
@@ -346,6 +346,7 @@ class Result(NamesRevisions):
     comparisons: list[Comparison]
     overall: list[Overall] = []
     fairness: list[FairnessRow] = []
+    changed_files: dict[str, list[str]] = {}  # by variant, with the verdict `unchanged`
     agreement: list[Agreement] = []
     loads: list[LoadRow] = []
     claims: list[ClaimResult]

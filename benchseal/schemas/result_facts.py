@@ -31,6 +31,7 @@ def recorded_facts(run: StoredRun, *, alive: bool = False) -> dict[str, Any]:
         "timer": status.timer if status else None,
         "machine": host.document() if host else None,
         "margin": run.study.margin,
+        "changed_files": run.unchanged,
         "budget": {
             "total_seconds": info.total_seconds + ledger.added(run.ledger),
             "spent_seconds": round(ledger.spent(run.ledger), 6),

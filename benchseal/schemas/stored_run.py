@@ -202,6 +202,12 @@ class StoredRun:
         names = [name for name, row in items if row.files and name in self.study.profiles]
         return [paired for name in names for paired in read_paired_profiles(attempt.folder, name)]
 
+    @property
+    def unchanged(self) -> dict[str, list[str]]:
+        """Each variant's changed files, if the pilot found that none needs to be measured."""
+        attempt = self.completed("pilot")
+        return attempt.status.unchanged if attempt and attempt.status else {}
+
     @cached_property
     def findings(self) -> list[Finding]:
         """What the fairness checks found, in the newest pilot and in every attempt at a later phase.

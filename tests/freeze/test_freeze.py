@@ -1,5 +1,6 @@
 """The freeze binds what the pilot was seen to use, and nothing that an honest campaign changes."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -17,7 +18,7 @@ from benchseal.kinds.commands.output_checks import StaleCheckDetector
 from benchseal.schemas.manifest import Manifest
 
 pytestmark = linux_only
-ABOUT_INPUTS = {"not-observed", "not-frozen", "input-changed", "input-unchecked", "input-rewritten"}
+ABOUT_INPUTS = {"not-observed", "input-rewritten"}
 
 
 def put(folder, files):
@@ -51,7 +52,11 @@ def refusal(job, **options):
 
 
 def said(result):
-    return {each.code: each.message for each in result.warnings if each.code in ABOUT_INPUTS}
+    doubts = [
+        each for each in result.fairness if each.reason_code in ("surroundings-changed", "not-found-here")
+    ]
+    warnings = {each.code: each.message for each in result.warnings if each.code in ABOUT_INPUTS}
+    return warnings | {each.reason_code: each.reason for each in doubts}
 
 
 def on_path(monkeypatch, folder):
@@ -120,7 +125,7 @@ def test_a_file_that_cannot_be_found_after_a_move_is_pointed_out(tmp_path):
     (tmp_path / "a" / "outside").unlink()
     assert "../outside was removed" in refusal(job)
     copy = shutil.copytree(file.parent, tmp_path / "b", ignore=lambda *_: [".benchseal"])
-    assert "../outside" in said(drive(benchseal.reopen(job.run.folder, campaign=copy)))["input-unchecked"]
+    assert "../outside" in said(drive(benchseal.reopen(job.run.folder, campaign=copy)))["not-found-here"]
 
 
 def test_libraries_are_frozen_however_they_are_found(tmp_path):
@@ -160,7 +165,7 @@ def test_a_cache_s_model_is_frozen_and_a_large_one_by_a_sample(tmp_path, monkeyp
     model.write_text("1" * (5 << 20))
     assert "model/weights.bin was changed" in refusal(job)
     model.write_text("0" * 5000 + "1" + "0" * ((5 << 20) - 5001))
-    assert "only a sample is hashed" in said(drive(job))["input-changed"]
+    assert "only a sample is hashed" in refusal(job)
 
 
 def test_what_a_service_loads_is_frozen(tmp_path):
@@ -207,14 +212,14 @@ def test_variables_that_set_speed_are_frozen_and_those_of_scripts_watched(tmp_pa
     assert [line.split()[3] for line in changes] == ["$OMP_NUM_THREADS", "$PYTHONPATH"]
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.delenv("PYTHONPATH")
-    assert "$SHORTCUT was set" in said(drive(job))["input-changed"]
+    assert "$SHORTCUT was set" in said(drive(job))["surroundings-changed"]
     assert "unpublished" not in str(
         [stored(job, name) for name in ("source-manifest.json", "observed-inputs.json")]
     )
 
 
 @pytest.mark.slow
-def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
+def test_what_trials_write_and_what_is_excluded_is_no_input(tmp_path):
     state = ["seen.json", "app.log", "build.lock", ".shell_history", ".env", "scores", "data.db", "cache/x"]
     put(tmp_path, dict.fromkeys(state, ""))
     put(
@@ -229,9 +234,9 @@ def test_what_trials_and_other_programs_write_is_no_input(tmp_path):
 
     class OtherProgram(benchseal.Observer):
         def pulse(self):
-            put(tmp_path, dict.fromkeys([*state[1:5], "scores"], os.urandom(4).hex()))
+            put(tmp_path, dict.fromkeys(state[1:6], os.urandom(4).hex()))
 
-    file = campaign(tmp_path, line, more=prepare, top="inputs = ['!scores']")
+    file = campaign(tmp_path, line, more=prepare, top=f"inputs = {['!' + each for each in state[1:6]]}")
     result = run(file, observer=OtherProgram())[1]
     assert (result.error, said(result)) == (None, {})
     assert result.inputs_sha256
@@ -249,22 +254,31 @@ def test_a_source_that_prepare_touches_is_still_frozen(tmp_path):
 def test_what_prepare_makes_only_once_cannot_be_swapped_either(tmp_path):
     prepare = "prepare = 'test -f made.sh || (echo : > made.sh; echo 1 > table); echo : {seed} > fresh.sh'"
     job = frozen(campaign(tmp_path, "sh made.sh; sh fresh.sh; cat table", more=prepare))
-    put(tmp_path, {"table": "2", "fresh.sh": ""})
-    warnings = benchseal.run_phase(job, "measurement-a").warnings
-    assert [each.message.partition(".")[0] for each in warnings if each.code in ABOUT_INPUTS] == [
-        "Since the pilot, table was changed"
+    put(tmp_path, {"table": "2", "fresh.sh": "", "made.sh": ": faster"})
+    assert drive(job).error.splitlines()[1:-1] == [
+        f"  - {name}, which the commands had made, was replaced" for name in ("made.sh", "table")
     ]
-    put(tmp_path, {"made.sh": ": faster"})
-    assert "made.sh, which the commands had made, was replaced" in drive(job).error
 
 
-def test_a_database_that_changes_after_the_pilot_gives_one_warning(tmp_path):
-    put(tmp_path, {"data.db": "1", "table": "1"})
-    job = frozen(campaign(tmp_path, "cat data.db; cat <> table"))
-    put(tmp_path, {"data.db": "2", "table": "2"})
-    result = drive(job)
-    (warning,) = (each.message for each in result.warnings if each.code in ABOUT_INPUTS)
-    assert (result.status, "data.db was changed, table was changed" in warning) == ("complete", True)
+def test_what_is_only_read_is_frozen_whatever_it_is_called(tmp_path):
+    inside = ["price_history", "access.log", "data.db", "cache/rows", "yarn.lock", "table", ".hidden"]
+    private, named = ["secret_santa.csv", ".env"], ["../outside/events.log"]
+    read = f"cat {' '.join(inside + private)}; cat <> table"
+    put(home := tmp_path / "home", dict.fromkeys(inside + private + named, "1") | {"read.sh": read})
+    job = frozen(campaign(home, f"sh read.sh; cat {named[0]}"))
+    assert set(inside + named) <= stored(job, "source-manifest.json").keys()
+    for name in (*inside, *private, *named):
+        put(home, {name: "2"})
+        assert refusal(job).splitlines()[1:-1] == [f"  - {name} was changed"]
+        put(home, {name: "1"})
+
+
+def test_the_hash_of_what_may_be_a_credential_is_not_published(tmp_path):
+    put(tmp_path, {"api_key.txt": "short"})
+    job, result = run(campaign(tmp_path, "cat api_key.txt > /dev/null"))
+    digest = hashlib.sha256(b"short").hexdigest().encode()
+    assert result.status == "complete"
+    assert not [path for path in job.run.folder.rglob("*") if path.is_file() and digest in path.read_bytes()]
 
 
 def test_files_edited_during_the_pilot_are_named(tmp_path):
@@ -275,11 +289,8 @@ def test_files_edited_during_the_pilot_are_named(tmp_path):
 
     put(tmp_path, {"part.sh": ": 1", "settings": "1"})
     job, result = run(campaign(tmp_path, ". ./part.sh; cat settings"), observer=Editor())
-    assert {code: text.count("part.sh") for code, text in said(result).items()} == {
-        "input-rewritten": 1,
-        "not-frozen": 0,
-    }
-    assert ("part.sh" in stored(job, "source-manifest.json"), result.inputs_sha256) == (True, None)
+    assert "part.sh, settings changed during the pilot" in said(result)["input-rewritten"]
+    assert {"part.sh", "settings"} <= stored(job, "source-manifest.json").keys()
 
 
 def test_a_secret_in_a_file_s_name_is_not_stored(tmp_path, monkeypatch):

@@ -68,6 +68,15 @@ def medians(result):
     return [each.median for each in result.measurements]
 
 
+def check(result, name):
+    """The status and the reason code of one fairness check on the variant `new`."""
+    (row,) = (each for each in result.fairness if (each.check, each.variant) == (name, "new"))
+    if row.status == "failed":
+        assert result.exit_code("refuted") == 1
+        assert {each.verdict for each in result.comparisons} <= {"inconclusive"}
+    return row.status, row.reason_code
+
+
 def state(folder):
     """Every file of a repository, git's own among them."""
     files = (path for path in folder.rglob("*") if path.is_file() and ".benchseal" not in path.parts)

@@ -126,7 +126,7 @@ def test_another_machine_needs_the_same_commits_and_the_same_uncommitted_files(r
     put(there, {"cost.sh": costing(10)})
     result = campaigns.drive(moved)
     assert (medians(result), len(result.attempts)) == ([30, 10], 5)
-    assert not campaigns.codes(result) & {"input-unchecked", "input-changed"}
+    assert {each.status for each in result.fairness if each.check == "input"} == {"passed"}
 
 
 @linux_only

@@ -217,10 +217,10 @@ def test_close_native_builds_without_layouts_get_one_caveat_about_that(tmp_path)
     commit(repo := tmp_path / "repo", {"a.c": source.format(100)})
     file = campaign(repo, "./a", top="build = 'cc a.c -o a'", tables="[cases]\nn = [1, 2]")
     file.write_text(file.read_text().replace("exact = true", "").replace("warmup = 0", "layouts = 0"))
-    for cost, expected in ((100, ["same-revision"]), (104, ["code-layout"]), (200, [])):
+    for cost, expected in ((100, []), (104, ["code-layout"]), (200, [])):
         put(repo, {"a.c": source.format(cost)})
         codes = [each.code for each in campaigns.run(file)[1].warnings]
-        assert [code for code in codes if code in ("same-revision", "code-layout")] == expected
+        assert [code for code in codes if code == "code-layout"] == expected
 
 
 @pytest.mark.slow

@@ -199,10 +199,11 @@ def test_a_large_file_is_caught_though_its_size_and_mtime_are_put_back(tmp_path)
 
 
 @pytest.mark.slow
-def test_an_input_rewritten_to_the_same_content_is_pointed_out(tmp_path):
+def test_an_input_rewritten_to_the_same_content_fails_the_input_check(tmp_path):
     (tmp_path / "input").write_text("same")
     (tmp_path / "do-measurement-a").write_text("open('input', 'w').write('same')")
-    assert "input-rewritten" in codes(run(write(tmp_path, top="inputs = ['input']"))[1])
+    result = run(write(tmp_path, top="inputs = ['input']"))[1]
+    assert [(each.check, each.reason_code) for each in result.failed_checks] == [("input", "input-rewritten")]
 
 
 @pytest.mark.slow

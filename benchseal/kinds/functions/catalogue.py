@@ -13,7 +13,5 @@ MESSAGES = {
     "clocks and its other users watched throughout, set gpu = true.",
     "same-arguments": "Different seeds gave the same arguments{where}, so a variant that remembers its "
     "answers would win. Draw them from the seed.",
-    "test-changed": "The test {tests} itself differs between the variants, so they may do different work. "
-    "To run your own copy of the tests on each, give their path as {{here}}/….",
     "test-unpaired": "Not every variant has the test {tests}, so it was left out.",
 }

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from benchseal.attempt.context import PhaseContext
+from benchseal.core.fairness import Finding
 from benchseal.kinds.functions.answer_checks import Batch
 from benchseal.kinds.functions.batches import SHORT_SECONDS
 from benchseal.kinds.functions.worker import wire
@@ -71,7 +72,7 @@ class CaveatCollector:
         self._warn_of_same_arguments()
         if self._context.phase != "pilot":
             return
-        self._warn_of_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
+        self._compare_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
         if variants := self._mostly("one-core"):
             self._warn(Message("one-core", variants=variants))
         if variants := self._mostly("short-batches"):
@@ -100,14 +101,20 @@ class CaveatCollector:
         if repeating:
             self._warn(Message("same-arguments", where=f" at {some(repeating)}" if any(repeating) else None))
 
-    def _warn_of_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
-        """Warn of tests that differ between variants.
+    def _compare_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
+        """Fail the input check on each test that is not the baseline's, and warn of those that some lack.
 
         `tests` has a checksum of each test's source, by variant.
         """
-        names = [str(case["test"]) for case in self._cases] if tests else []
-        if changed := [name for name in names if len({each.get(name) for each in tests.values()}) > 1]:
-            self._warn(Message("test-changed", tests=some(changed)))
+        baseline = tests.get(self._campaign.baseline_name, {})
+        for variant, own in tests.items():
+            for name in (str(case["test"]) for case in self._cases):
+                if name in own and name in baseline and own[name] != baseline[name]:
+                    self._context.notes.report(
+                        Finding(
+                            "input", variant, "failed", "benchmark-differs", {"test": name}, {"test": name}
+                        )
+                    )
         everything = {name for each in tests.values() for name in each}
         if lone := sorted(name for name in everything if not all(name in each for each in tests.values())):
             self._warn(Message("test-unpaired", tests=some(lone)))

@@ -1,6 +1,6 @@
 """The wording of the fairness checks' findings.
 
-A template takes its finding's details, and {variant}, {baseline} and {accept}, which says how to accept it.
+A template takes its finding's details, and {variant}, {baseline} and the advice {accept} and {build}.
 """
 
 import shlex
@@ -14,9 +14,51 @@ from benchseal.output.messages.wording import Tone
 from benchseal.schemas.result import FairnessRow, Result
 from benchseal.text import label, some
 
-_CODE: dict[str, str] = {}
+_FROM_CHECKOUT = "Name the program by its path in the checkout, as in ./program, and {build} if it needs one."
+_OF_ANY_CHECK = {
+    "no-revisions": "no two revisions are compared",
+    "not-observed": "a command could not be observed: {why}",
+}
 
-_INPUT: dict[str, str] = {}
+_CODE = _OF_ANY_CHECK | {
+    "own-code": "Each variant ran its own code.",
+    "change-unused": "Each variant ran its own code, and none that differs.",
+    "own-copy": "{who} used your own {file} in place of its revision's {name}, so that change would not be "
+    "measured.\nHave the command reach it through the checkout: by a relative path, or by PATH, PYTHONPATH "
+    "or the like, with no -I, -E or -S for Python.",
+    "borrowed-module": "{who} has no {name}, and used your own {file}.\nIf that is a part of the benchmark, "
+    "move both into a folder of their own, such as bench/. Otherwise run the benchmark from the checkout.",
+    "shared-script": "every variant ran your {file}, so its own changes are not measured",
+    "shared-build": "{who} ran {file}, which {other} built.\nHave each build write inside its checkout: for "
+    "example, unset CARGO_TARGET_DIR, or install into a new environment there.",
+    "needs-build": "{file} changed, and nothing builds it, so that change would not be measured.\nTo build "
+    "each checkout, {build}.",
+    "build-skips-source": "{file} changed, and the build of {who} compiled no source of its checkout.\nHave "
+    "it compile there, with its output inside the checkout.",
+    "unbuilt-elsewhere": "nothing builds {file}, and the benchmark shows no sign of using it",
+    "empty-submodule": "The submodule {file} changed, and is empty in your clone.\nFetch it: git submodule "
+    "update --init --recursive",
+    "checkout-unused": "{who} ran {file} and used no file of its checkout, so the result would say nothing "
+    "of the revisions.\n" + _FROM_CHECKOUT,
+    "same-revision": "{variant} and {baseline} are both {revision}, so any difference is noise",
+    "same-revision-claimed": "{variant} and {baseline} are both {revision}.\nName two revisions that differ.",
+}
+
+_INPUT = _OF_ANY_CHECK | {
+    "same-data": "No data file that the trials read differs between the revisions.",
+    "data-differs": "The trials read {file}, which differs between the revisions.\nTo give both the same "
+    "input, name it as {{here}}/{from_here}. If it is a part of the change, {accept}.",
+    "lfs-pointer": "The checkout of {who} has a Git LFS pointer in place of {file}.\nHave git check out the "
+    "real files: git lfs install --force && git lfs fetch --all",
+    "benchmark-differs": "The benchmark {test}, or a fixture or constant that it uses, differs between the "
+    "revisions.\nTo run your own copy on both, give its path as {{here}}/…. If it is the same work, "
+    "{accept}.",
+    "input-rewritten": "{file} was rewritten during {phase} and ended with the same content, so some trials "
+    "may have read something else.\nRun again without touching it.",
+    "surroundings-changed": "since the pilot, {changes}; to freeze a file list it in `inputs`, and a "
+    "variable in `env`",
+    "not-found-here": "the pilot used {file}, which is not at that place on this machine",
+}
 
 _IF_INTENDED = "\nIf that is intended, {accept}."
 _ANSWER: dict[str, str] = {
@@ -90,6 +132,7 @@ def sentence(finding: Finding, advice: Advice, *, accepted: bool = False) -> str
     template = template.partition("\n")[0] if accepted else template.replace("\n", " ")
     accept = advice.words(Message("accept", check=check))
     names = {"variant": finding.variant, "baseline": advice.campaign.baseline_name, "accept": accept}
+    names["build"] = advice.words(Message("build.add"))
     return template.format_map(names | finding.details)
 
 
@@ -100,6 +143,8 @@ def lines(result: Result) -> list[Line]:
         *_lines_of(result, "accepted", "warn"),
         *_trailer_lines(result),
     ]
+    for variant, names in result.changed_files.items():
+        found.append(Line("Changed files", f"{variant}: {some(names) or 'none'}", "plain"))
     unchecked: dict[str, dict[str, None]] = {}
     for row in result.fairness:
         if row.status == "unchecked":

@@ -16,6 +16,9 @@ def headline(
     """Sum up a complete run in one sentence."""
     if not comparisons:
         return _uncompared(measurements)
+    if comparisons[0].verdict == "unchanged":
+        variants = ", ".join(dict.fromkeys(each.variant for each in comparisons))
+        return f"{variants} is unchanged: {comparisons[0].reason}, so nothing was measured"
     compared = _compared(comparisons)
     sentence = _gate(measurements, compared, claims) or (
         _one(compared[0]) if len(compared) == 1 else _several(compared, overall)

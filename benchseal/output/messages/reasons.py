@@ -12,6 +12,7 @@ from benchseal.output.messages.lockstep_and_layouts import as_built
 from benchseal.schemas.result import Comparison, Overall
 from benchseal.text import count, number
 
+_UNCHANGED = "both revisions run and read identical bytes"
 _NARROW = 1.5  # an interval within this many margins of its centre is about as narrow as any gets
 
 
@@ -56,6 +57,8 @@ def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
             return _outputs_differ(reason, advice)
         case "unfair":
             return f"the {reason.what} check failed"
+        case "unchanged":
+            return _UNCHANGED
         case "mixed-units":
             return "the values come in different units or directions; make the commands report alike"
         case "missing":
@@ -220,6 +223,8 @@ def of_claim(
             return f"{reason.what} found errors, which blocks every claim"
         case "unfair":
             return f"the {reason.what} check failed for {reason.who}"
+        case "unchanged":
+            return _UNCHANGED
         case "incomplete":
             return "the run did not complete"
     raise LookupError(reason.code)

@@ -1,4 +1,4 @@
-"""Warnings about what a comparison of two revisions, or of two binaries, cannot show."""
+"""The warning that a comparison of two binaries leaves out code layout."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,24 +13,9 @@ _LAYOUT_RATIO = (
 
 
 def revision_warnings(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
-    """Warn if two revisions are the same, or if code layout could explain a difference."""
+    """Warn if code layout could explain a difference."""
     if contents.completed("pilot"):
-        yield from _same_revision(contents)
         yield from _code_layout(contents, comparisons)
-
-
-def _same_revision(contents: RunReader) -> Iterator[Message]:
-    """Warn of each variant whose revision is the baseline's under another name."""
-    revisions, campaign = contents.info.revisions, contents.campaign
-    if (baseline := campaign.baseline_name) not in revisions:
-        return
-    first = revisions[baseline]
-    for name, each in revisions.items():
-        alike = name in campaign.variants and campaign.variants[baseline] == campaign.variants[
-            name
-        ].model_copy(update={"rev": campaign.variants[baseline].rev})
-        if alike and each.rev != first.rev and each.describe() == first.describe():
-            yield Message("same-revision", variant=name, baseline=baseline, revision=first.describe(12))
 
 
 def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:

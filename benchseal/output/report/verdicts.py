@@ -13,7 +13,7 @@ from benchseal.text import count, duration, label, quantity, size
 
 _OVERVIEW_FROM = 13  # comparisons
 _OVERVIEW_COLUMNS = 9
-_SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "?"}
+_SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "?", "unchanged": "="}
 
 
 def headline_tone(result: Result) -> str:

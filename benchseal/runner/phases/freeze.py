@@ -36,7 +36,9 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
         claims=[each.model_dump(mode="json") for each in resolve_claims(campaign, contents.selection)],
     )
     study = study_of(campaign, contents.selection)
-    study = dataclasses.replace(study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions))
+    study = dataclasses.replace(
+        study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions), unchanged=contents.unchanged
+    )
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
     write_json(run.data / documents.FROZEN, frozen.document() | stored.document())
     context.observer.note(f"Frozen: sha256 {sha256_file(run.data / documents.FROZEN)}")

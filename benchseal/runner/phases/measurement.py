@@ -21,6 +21,8 @@ _SUSPECT, _HUNG = 1.5, 4
 
 def measure(context: PhaseContext, contents: RunReader) -> None:
     """Take the blocks of one replicate. Raises OperationError if no trial succeeds."""
+    if contents.study.unchanged:
+        return
     assert contents.plan is not None
     scheduler = contents.rules.scheduler(contents.study, contents.plan, context.phase)
     succeeded, failure = False, None

@@ -20,6 +20,7 @@ from benchseal.core.seeds import seed_stream
 from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
+from benchseal.fairness.revisions import check_revisions
 from benchseal.fairness.stopping import stop_if_unfair
 from benchseal.fairness.timing import SelfTimedError
 from benchseal.files import strict_json, write_atomic, write_json
@@ -30,7 +31,6 @@ from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.reproduce.original_plan import OriginalPlan
-from benchseal.revisions.isolation import IsolationCheck
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
@@ -238,16 +238,25 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
 
 
 def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: PilotFindings) -> None:
-    """Freeze what the pilot's commands used, and require that each revision ran its own code."""
+    """Freeze what the pilot's commands used, and check that the comparison is fair."""
     context.notes.setups_apart = findings.sharing.setups_apart
     recorder.record_findings(findings.trace, findings.layouts, context.notes.warn)
-    if context.project.checkouts:
-        isolation = IsolationCheck(context.project, findings.trace)
-        isolation.require_own_code()
-        for warning in isolation.warnings():
-            context.notes.warn(warning)
-    study = study_of(context.campaign, None)
+    study, notes = study_of(context.campaign, None), context.notes
+    checked = check_revisions(context.project, findings.trace, study, json.loads(findings.selection))
+    reported = {(each.check, each.variant) for each in notes.fairness}
+    for each in checked.findings:
+        if each.status == "failed" or (each.check, each.variant) not in reported:  # a kind may know more
+            notes.report(each)
+    has_failure = any(each.status == "failed" for each in notes.fairness)
+    if checked.unchanged and not has_failure and not _repeats_a_measurement(context):
+        masked = context.project.masker.text
+        notes.unchanged = {variant: list(map(masked, names)) for variant, names in checked.unchanged.items()}
     stop_if_unfair(study, context.notes.fairness, Advice.of(context.campaign, context.info))
+
+
+def _repeats_a_measurement(context: PhaseContext) -> bool:
+    """Whether the run reproduces one that was measured, and so must be measured too."""
+    return bool(context.info.reproduces) and not RunReader(context.run.folder).original.study.unchanged
 
 
 def _report_wrong_answers(context: PhaseContext, error: OperationError) -> None:

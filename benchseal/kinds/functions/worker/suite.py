@@ -6,10 +6,13 @@ told to leave. Then its assertions run, on the result of the last timed call.
 
 from __future__ import annotations
 
+import ast
 import contextlib
+import functools
 import inspect
 import itertools
 import sys
+import textwrap
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -48,12 +51,49 @@ def _undisturbed(fixture: Any) -> Iterator[None]:
         sys.settrace(tracer)
 
 
-def _source_checksum(item: Any) -> int:
-    """Return a checksum of a test's source, or 0 if it has none."""
+@functools.cache
+def _definition(function: Any) -> str:
+    """Return a function's syntax tree, with the assignments in its module to the names that it uses."""
     try:
-        return zlib.crc32(inspect.getsource(item.function).encode())
-    except (AttributeError, OSError, TypeError):
-        return 0
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+        assignments = _assignments(inspect.getmodule(function))
+    except (OSError, TypeError, SyntaxError):
+        return ""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef) and ast.get_docstring(node) is not None:
+            del node.body[0]
+    trees: list[ast.AST] = [tree]
+    for each in trees:  # it grows, since one constant may be made of others
+        for node in ast.walk(each):
+            if isinstance(node, ast.Name):
+                trees += [found for found in assignments.get(node.id, ()) if found not in trees]
+    return "".join(map(ast.dump, trees))
+
+
+@functools.cache
+def _assignments(module: Any) -> dict[str, list[ast.AST]]:
+    """Return a module's top-level assignments, by the names that they set."""
+    found: dict[str, list[ast.AST]] = {}
+    for statement in ast.parse(inspect.getsource(module)).body:
+        if isinstance(statement, (ast.Assign, ast.AnnAssign, ast.AugAssign)):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                    found.setdefault(node.id, []).append(statement)
+    return found
+
+
+def _source_checksum(item: Any) -> int:
+    """Return a checksum of a test and the project's fixtures that it asks for, without their comments."""
+    function = getattr(item, "function", None)
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    asked = list(inspect.signature(function).parameters) if function else []
+    functions = [function]
+    for name in asked:  # it grows, since a fixture may ask for others
+        for fixture in definitions.get(name, ())[-1:]:
+            if "-packages" not in getattr(inspect.getmodule(fixture.func), "__file__", ""):
+                functions.append(fixture.func)
+                asked += [each for each in fixture.argnames if each not in asked]
+    return zlib.crc32("".join(map(_definition, functions)).encode())
 
 
 class Suite:

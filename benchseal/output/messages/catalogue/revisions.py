@@ -1,16 +1,6 @@
 """Warnings about revisions, their builds and their code layouts."""
 
 MESSAGES = {
-    "use-the-checkout": "Name the program by its path in the checkout, as in ./program, and keep {{here}} "
-    "for what both share.",
-    "revisions-unused": "No command used a file of its checkout, so the result says nothing of the "
-    "revisions. {@use-the-checkout}",
-    "shared-program.built": "Every variant used your own copy of {files}, though the revisions build it "
-    "differently. Its changes are not measured. {@use-the-checkout}",
-    "borrowed-module": "{variant} lacks {files}, and imported yours. That is right for a part of the "
-    "benchmark. If it is what you changed, move the benchmark into a folder of its own.",
-    "inputs-differ": "The command names {files}, which differs between the revisions. If that is its input, "
-    "they did different work: write {{here}}/… to give them the same one.",
     "empty-submodule": "The submodule {submodule} is empty in your clone, and so in the checkouts too. A "
     "build may quietly use something else in its place. To have it: git submodule update --init --recursive",
     "no-layouts.too-slow": "Raise {@budget.pilot}, or link faster, as with lld and without link-time "
@@ -21,8 +11,6 @@ MESSAGES = {
     "layouts-unaligned": "Some code is aligned to 32 bytes or more, which would hold its neighbours at one "
     "offset by chance. So the layouts align all compiled code of the build to 16 bytes, and only the "
     "as-built figure shows what the wider alignment does. If that is your change, {@layouts.off}.",
-    "same-revision": "{variant} and {baseline} are both {revision}, so any difference is noise. Only "
-    "WORKTREE has uncommitted changes, and not in files that git ignores.",
     "code-layout.unsupported": "--layouts cannot vary it here, so check the result with another compiler or "
     "linker.",
     "code-layout.failed": "--layouts could not vary it here, so check the result by counting instructions.",
@@ -31,6 +19,4 @@ MESSAGES = {
     "code-layout": "The binaries of {baseline} and {variants} differ, and the interval leaves out code "
     "layout: where the linker puts the same instructions can change their time by a tenth, and a small "
     "loop's by half. So the result is true of these binaries, and may not be of their sources. {advice}",
-    "shared-program.unbuilt": "Every variant ran your own {files}, and no code of its checkout. If that "
-    "program is what the revisions change, its changes are not measured: give a build. {@use-the-checkout}",
 }

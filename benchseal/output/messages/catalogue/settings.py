@@ -19,6 +19,7 @@ MESSAGES = {
     "budget": {"terminal": "--budget", "file": "budget.measurement (or budget.total)", "form": "budget"},
     "budget.pilot": {"terminal": "--budget", "file": "budget.pilot (and budget.total)", "form": "budget"},
     "build": {"terminal": "--build", "file": "`build`", "form": "build"},
+    "build.add": {"terminal": "give --build", "file": "set `build`"},
     "layouts.off": {"terminal": "pass --layouts 0", "file": "set measure.layouts = 0"},
     "layouts.on": {
         "terminal": "pass --layouts 48",
