@@ -12,7 +12,8 @@ from benchseal.core.observations import DetailedObservations
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.study import Case, Study
 
-# The kinds of `unequal-work` that fail a check, each with the check and the finding's code.
+# The check that each kind of `unequal-work` fails, with the finding's code. Any other kind is a count of
+# requests or tokens, and fails `input`.
 _UNEQUAL_WORK: dict[str, tuple[Check, str]] = {
     "fresh": ("answer", "stale-check"),
     "background": ("timing", "background-work"),
@@ -38,9 +39,10 @@ def answer_failures(
 
 def failure_behind(objection: Reason | None, variant: str, baseline: str, case: Case) -> Finding | None:
     """Return the failed check that a guard's objection to a comparison stands for, if any."""
-    if not (objection and objection.code == "unequal-work" and objection.what in _UNEQUAL_WORK):
+    if not (objection and objection.code == "unequal-work"):
         return None
-    (check, code), who = _UNEQUAL_WORK[objection.what], baseline if objection.who == "baseline" else variant
+    check, code = _UNEQUAL_WORK.get(objection.what, ("input", "less-work"))
+    who = baseline if objection.who == "baseline" else variant
     return Finding(check, variant, "failed", code, case or None, {"who": who})
 
 
@@ -51,4 +53,8 @@ def without_accepted(guards: Guards, study: Study) -> Guards:
         pairs = pairs._replace(lingering=np.zeros_like(pairs.lingering))
     if "answer" in study.accepted:
         pairs = pairs._replace(work={kind: done for kind, done in pairs.work.items() if kind != "fresh"})
+    if "input" in study.accepted:
+        pairs = pairs._replace(
+            work={kind: done for kind, done in pairs.work.items() if kind in _UNEQUAL_WORK}
+        )
     return guards if pairs is guards.pairs else replace(guards, pairs=pairs)

@@ -16,6 +16,7 @@ from benchseal.revisions.pinning import pin
 from benchseal.schemas.manifest import Manifest
 
 SIZE = large_files.THRESHOLD_BYTES + 1
+ACCEPT = "accept = ['input']\n"  # only WORKTREE has the file
 READS = "test -e data/big.bin && head -n 1 data/big.bin || sh cost.sh"
 
 
@@ -72,19 +73,19 @@ def test_edits_share_one_copy_and_pruning_frees_it(repo, work):
 @pytest.mark.slow
 def test_a_used_file_is_frozen_as_it_was_when_the_run_began(repo, work):
     digest = hashlib.sha256(write_large(repo / "data/big.bin").read_bytes()).hexdigest()
-    first = campaigns.start(campaign(repo, READS, top="build = 'date +%N > built'"))
+    first = campaigns.start(campaign(repo, READS, top=ACCEPT + "build = 'date +%N > built'"))
     benchseal.run_phase(first, "pilot")
     benchseal.run_phase(first, "freeze")
     top = first.project.checkouts["new"].top
     built = (top / "built").read_text()
 
     put(repo, {"cost.sh": costing(11)})
-    assert medians(campaigns.run(campaign(repo, READS))[1]) == [20, 7]
+    assert medians(campaigns.run(campaign(repo, READS, top=ACCEPT))[1]) == [20, 7]
     assert not (top / "data/big.bin").exists()  # the second run's checkout has it now
     write_large(repo / "data/big.bin", 3)
-    assert medians(campaigns.run(campaign(repo, READS))[1]) == [20, 3]
+    assert medians(campaigns.run(campaign(repo, READS, top=ACCEPT))[1]) == [20, 3]
 
-    campaign(repo, READS, top="build = 'date +%N > built'")
+    campaign(repo, READS, top=ACCEPT + "build = 'date +%N > built'")
     assert medians(campaigns.drive(first)) == [20, 7]
     assert Manifest.read(first.run.data).files["rev:new:data/big.bin"] == digest
     assert (top / "built").read_text() == built

@@ -53,6 +53,8 @@ _INPUT = _OF_ANY_CHECK | {
     "benchmark-differs": "The benchmark {test}, or a fixture or constant that it uses, differs between the "
     "revisions.\nTo run your own copy on both, give its path as {{here}}/…. If it is the same work, "
     "{accept}.",
+    "less-work": "{who} served fewer requests or tokens.\nGive both the same requests, with a fixed output "
+    "length.",
     "input-rewritten": "{file} was rewritten during {phase} and ended with the same content, so some trials "
     "may have read something else.\nRun again without touching it.",
     "surroundings-changed": "since the pilot, {changes}; to freeze a file list it in `inputs`, and a "
