@@ -104,12 +104,16 @@ class CommandRunner:
             return take_turns(supervisors, commands, turn=turn, timeout=timeout, seed=seed, waiting=waiting)
 
     def execute_watched(
-        self, command: Command, timeout: float, purpose: Purpose, seed: int | None
+        self, command: Command, timeout: float, purpose: Purpose, seed: int | None, usual_cpu: float
     ) -> tuple[Outcome, Activity]:
-        """Run a command that has run before, and see what its threads do."""
+        """Run a command that took `usual_cpu` seconds before, and see what its threads do."""
         with self._supervising() as (supervisor,):
             pid = supervisor.try_start(command, timeout, seed)
-            activity = sample_activity(supervisor, pid, self._waiting(purpose.name)) if pid else Activity()
+            activity = (
+                sample_activity(supervisor, pid, self._waiting(purpose.name), usual_cpu)
+                if pid
+                else Activity()
+            )
             return supervisor.outcome(), activity
 
     def _waiting(self, name: str) -> Callable[[], None]:

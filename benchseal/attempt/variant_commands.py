@@ -64,6 +64,7 @@ class VariantCommands:
         self.bare = len(self.templates) == 1 and not any(extras)
         self._commands: dict[str, Command] = {}
         self.trials, self.seconds, self.quickest = 0, 0.0, math.inf
+        self.least_cpu = math.inf  # of its trials, in seconds
         self.longest: dict[str, float] = {}  # by role
         self.last: tuple[Command, Outcome, float] | None = None  # with the seconds that it was allowed
 
@@ -77,6 +78,7 @@ class VariantCommands:
             self.trials += 1
             self.seconds += trial.wall
             self.quickest = min(self.quickest, trial.wall)
+            self.least_cpu = min(self.least_cpu, (trial.user or 0) + (trial.system or 0))
 
     def command(self, role: str, scope: Scope) -> Command:
         """Return the command or hook `role`.

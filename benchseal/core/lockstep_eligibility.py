@@ -6,6 +6,7 @@ the advice ask this, so it may change without affecting a stored run.
 
 import statistics
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 
 from benchseal.core.block_order import TURNS, alternating_order
 from benchseal.core.estimates import (
@@ -104,15 +105,18 @@ def _objection_alone(study: Study, alone: dict[str, list[Trial]]) -> Reason | No
 
 
 def _objection_to_memory(alone: dict[str, list[Trial]]) -> Reason | None:
-    """Object if one command holds far more memory than another.
+    """Object if one command holds, or works on, far more memory than another.
 
     While a command waits for its turn, its data ages out of a cache that all cores share. That is the same
     for every length of turn, so comparing them cannot show it.
     """
-    held = {who: max(each.footprint or 0 for each in own) for who, own in alone.items()}
-    least, who = min(held.values()), max(held, key=held.__getitem__)
-    if held[who] > max(_UNLIKE * least, least + _SMALLEST_CACHE):
-        return Reason("footprint", who=who, found=held[who], needed=least)
+    for code, measure in (("footprint", attrgetter("footprint")), ("working-set", attrgetter("working_set"))):
+        seen = {who: [each for each in map(measure, own) if each is not None] for who, own in alone.items()}
+        if all(seen.values()):  # a very short command may end between two looks
+            sizes = {who: max(each) for who, each in seen.items()}
+            least, who = min(sizes.values()), max(sizes, key=sizes.__getitem__)
+            if sizes[who] > max(_UNLIKE * least, least + _SMALLEST_CACHE):
+                return Reason(code, who=who, found=sizes[who], needed=least)
     return None
 
 

@@ -73,6 +73,7 @@ class Trial:
     parallel: Seconds | None = None  # in that check: the CPU time that its threads could have used at once
     device: str | None = None  # likewise, an accelerator that it had open
     footprint: int | None = None  # likewise, the bytes of its own that it held
+    working_set: int | None = None  # likewise, those that it touched in the middle of its run
 
 
 def lockstep_seconds(trial: Trial) -> float:

@@ -5,8 +5,10 @@ seem to sleep. Parallel work counts in CPU time, so a runtime's helper thread th
 """
 
 import contextlib
+import math
 import mmap
 import os
+import re
 import select
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +19,7 @@ from benchseal.process.supervisor import WAITING_INTERVAL, Supervisor
 DEVICES = ("/dev/nvidia", "/dev/kfd", "/dev/dri/", "/dev/dxg", "/dev/accel")
 _PERIOD, _LOOKS = 2e-4, 1000  # seconds at first; a long command gets about this many looks as its age doubles
 _CLOSER_EVERY = 8  # looks
+_MIDDLE = (0.3, 0.4, 0.55, 0.7)  # of a command's CPU time: between setting its data up and tearing it down
 _GONE = (b"", b"Z", b"X")
 
 
@@ -28,6 +31,7 @@ class Activity:
     parallel: float = 0.0  # CPU seconds that threads used while another was working too
     device: str | None = None  # an accelerator that it had open, for which it may wait by spinning
     footprint: int = 0  # the most bytes of its own that it held. Unlike `ru_maxrss`, it has no floor
+    working_set: int | None = None  # those among them that it touched in the middle of its run
 
 
 def _read(path: str) -> bytes:
@@ -76,6 +80,12 @@ def is_asleep(pid: int) -> bool:
     return True
 
 
+def _cpu_nanoseconds(threads: list[str]) -> dict[str, int]:
+    """Return the CPU time that each of these threads has used, unless it has ended."""
+    read = ((each, _read(f"{each}/schedstat").split()) for each in threads)
+    return {thread: int(fields[0]) for thread, fields in read if fields}
+
+
 class _Overlap:
     """Adds up the CPU time that threads could have used at once, had each had a core.
 
@@ -89,8 +99,7 @@ class _Overlap:
 
     def look(self, runnable: list[str]) -> None:
         """Take note of the threads that are runnable now."""
-        read = {each: _read(f"{each}/schedstat").split() for each in runnable} if len(runnable) > 1 else {}
-        used = {thread: int(fields[0]) for thread, fields in read.items() if fields}
+        used = _cpu_nanoseconds(runnable) if len(runnable) > 1 else {}
         gained = {thread: used[thread] - self._used[thread] for thread in used.keys() & self._used.keys()}
         for thread in self._stretches.keys() - gained.keys():
             self._ended += min(self._stretches.pop(thread))
@@ -120,8 +129,53 @@ def _footprint(tree: list[str]) -> int:
     return mmap.PAGESIZE * sum(int(each[1]) - int(each[2]) for each in pages if each)
 
 
-def sample_activity(supervisor: Supervisor, pid: int, waiting: Callable[[], None]) -> Activity:
-    """Sample the command that `supervisor` has started, until it ends."""
+class _WorkingSet:
+    """Finds how much of its own memory a command touches in the middle of its run, from its page tables."""
+
+    def __init__(self, usual_cpu: float) -> None:
+        self._steps = [share * usual_cpu * 1e9 for share in _MIDDLE]
+        self._used: dict[str, int] = {}  # nanoseconds, by thread
+        self._is_counting = False
+        self.bytes: int | None = None
+
+    def look(self, tree: list[str], runnable: list[str]) -> None:
+        """Mark the pages as untouched at the first step, and count the touched ones at each further step."""
+        self._used |= _cpu_nanoseconds(runnable if self._steps else [])
+        if not self._steps or sum(self._used.values()) < self._steps[0]:
+            return
+        del self._steps[0]
+        if self._is_counting:
+            self.bytes = max(self.bytes or 0, sum(map(_touched_bytes, tree)))
+        else:
+            self._is_counting = all(map(_forget_touches, tree))
+
+
+def _forget_touches(process: str) -> bool:
+    """Mark a process's pages as untouched, and return whether that was possible."""
+    try:
+        with open(f"/proc/{process}/clear_refs", "wb", buffering=0) as file:
+            file.write(b"1")
+            file.write(b"4")  # this also empties the TLB, through which a page is used without being marked
+    except OSError:
+        return False
+    return True
+
+
+def _touched_bytes(process: str) -> int:
+    """Return how much of its own memory a process has touched. Other processes mark a shared file's pages."""
+    try:
+        with open(f"/proc/{process}/smaps", "rb") as file:
+            mappings = re.findall(rb"\nReferenced: +(\d+) kB\nAnonymous: +(\d+)", file.read())
+    except OSError:
+        return 0
+    return 1024 * sum(min(map(int, each)) for each in mappings)
+
+
+def sample_activity(
+    supervisor: Supervisor, pid: int, waiting: Callable[[], None], usual_cpu: float = math.inf
+) -> Activity:
+    """Sample the command that `supervisor` has started, until it ends. `usual_cpu` is an earlier run's."""
+    working_set = _WorkingSet(usual_cpu)
     activity, overlap, looks, slept = Activity(), _Overlap(), 0, False
     began = then = told = time.monotonic()
     while not select.select([supervisor], [], [], period := max(_PERIOD, (then - began) / _LOOKS))[0]:
@@ -137,9 +191,10 @@ def sample_activity(supervisor: Supervisor, pid: int, waiting: Callable[[], None
         if not looks % _CLOSER_EVERY:
             activity.device = activity.device or _device(tree)
             activity.footprint = max(activity.footprint, _footprint(tree))
+            working_set.look(tree, runnable)
         if now - told >= WAITING_INTERVAL:
             told = now
             waiting()
         looks, slept, then = looks + 1, not runnable, now
-    activity.parallel = overlap.seconds
+    activity.parallel, activity.working_set = overlap.seconds, working_set.bytes
     return activity

@@ -31,6 +31,8 @@ _WORDS = {
     "parallel": "{who} runs on several cores at once",
     "waits": "{who} sleeps or waits for {figure:.0%} of its time",
     "footprint": "{who} holds {found} and another variant {needed}, so shared caches would bias the ratio",
+    "working-set": "{who} works on {found} and another variant on {needed}, so shared caches would bias the "
+    "ratio",
     "clock-bound": "{who} does less work when it shares a core, so it seems to run against the clock",
     "crowded": "{who} takes much more CPU time beside another variant",
     "biased": "together the commands give another ratio than alone, as when they compete for a cache",

@@ -103,7 +103,8 @@ class CommandTrials:
         if allowed <= 0:
             outcome = Outcome("timeout")
         elif begun.slot.kind == "solo" and context.phase == "pilot":
-            outcome, did = context.runner.execute_watched(command, allowed, purpose, seed)
+            outcome, did = context.runner.execute_watched(command, allowed, purpose, seed, commands.least_cpu)
+            begun.trial.working_set = did.working_set
             begun.trial.waited, begun.trial.parallel = round(did.waited, 6), round(did.parallel, 6)
             begun.trial.device, begun.trial.footprint = did.device, did.footprint
         else:

@@ -21,7 +21,7 @@ from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.fairness.revisions import check_revisions
-from benchseal.fairness.stopping import stop_if_unfair
+from benchseal.fairness.stopping import leaves_nothing_to_compare, stop_if_unfair
 from benchseal.fairness.timing import SelfTimedError
 from benchseal.files import strict_json, write_atomic, write_json
 from benchseal.freeze.recorder import FreezeRecorder
@@ -192,6 +192,9 @@ class _Pilot:
         rehearsed = Rehearsed(self.study, rehearsals, self.config_of, self.seeds)
         self.trials.check_answers(rehearsed)
         study, trace = study_of(self.campaign, self.selection()), tracer.trace()
+        selection = strict_json(self.selection()) + "\n"
+        if leaves_nothing_to_compare(self.study, context.notes.fairness):  # the pilot will end on that
+            return PilotFindings(trace, selection, None, Sharing(), self.report())
         layouts = _make_layouts(context, trace)
         sharing = self.trials.check_sharing(trace, rehearsed)
         study = dataclasses.replace(study, layouts=layouts.count if layouts else 0)
@@ -206,9 +209,7 @@ class _Pilot:
             planned = self.original.adopt(planned, self.campaign, context.notes)
         forecast.announce_plan(context, planned)
         plan = {key: getattr(planned, key) for key in ("comparisons", "sizing", "stopping")}
-        return PilotFindings(
-            trace, strict_json(self.selection()) + "\n", layouts, sharing, self.report(**plan)
-        )
+        return PilotFindings(trace, selection, layouts, sharing, self.report(**plan))
 
     def report(self, **plan: object) -> documents.PilotReport:
         """Return what has been tried so far, with the plan's fields once there is one."""

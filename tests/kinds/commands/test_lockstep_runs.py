@@ -37,11 +37,13 @@ WORK = r"""
 #include <time.h>
 #include <unistd.h>
 static long milliseconds;
+static volatile char *walked;
 static void *work(void *unused) {
     volatile unsigned long x = 3;
     struct timespec used;
     do {
         for (int left = 20000; left; left--) x = x * x + 1;
+        for (int page = 0; walked && page < 512; page++) x += walked[page * 4096];
         clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     } while (used.tv_sec * 1000 + used.tv_nsec / 1000000 < milliseconds);
     return 0;
@@ -56,6 +58,7 @@ int main(int argc, char **argv) {
     if (!strcmp(what, "device")) open("/dev/zero", O_RDONLY);
     if (!strcmp(what, "write")) fclose(fopen("shared.txt", "w"));
     if (!strcmp(what, "hold")) memset(argv[0] = malloc(8 << 20), 1, 8 << 20);
+    if (!strcmp(what, "hold") && argc > 3) walked = argv[0];
     if (!strcmp(what, "bind")) {
         struct sockaddr_un name = {AF_UNIX};
         snprintf(name.sun_path + 1, 100, "%s", argv[3]);
@@ -158,6 +161,7 @@ def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
         ("", "threads", "v1 runs on several cores"),
         ("", "device", "v1 uses the device /dev/zero"),
         ("", "hold", "v1 holds"),
+        ("hold", "hold walk", "v1 works on"),
         ("bind {}", "bind {}", "fails while another variant runs"),
     ],
 )
