@@ -32,9 +32,8 @@ WALK = real_work.CHASE.replace("malloc(lines * 64)", "held(atol(argv[3]) << 10)"
     "#include <string.h>\nvoid *held(size_t bytes) { return memset(malloc(bytes), 1, bytes); }\nint main(",
 )
 PAIRS = {  # KiB walked, thousands of steps, KiB held
+    "16 KB against 128 KB": ("16 12000 16", "128 5000 128"),
     "16 KB against 200 KB": ("16 12000 16", "200 4500 200"),
-    "16 KB against 2 MB": ("16 12000 16", "2048 700 2048"),
-    "16 KB against 512 KB, both holding 8 MB": ("16 12000 8192", "512 4000 8192"),
     "16 KB against 2 MB, both holding 8 MB": ("16 12000 8192", "2048 700 8192"),
     "1.5 MB against 2 MB": ("1536 900 1536", "2048 700 2048"),
 }
@@ -129,13 +128,15 @@ def main(folder: Path, simulations: int) -> None:
             error = (
                 1.253 * math.sqrt(2 / ROUNDS) * math.hypot(*(_spread(found[each]) for each in (0, TURNS[0])))
             )
+            noise = biased_noise(found)
             figure(
                 f"Equal programs called different, {name}",
-                false_verdicts(biased_noise(found), allowed / PILOTS, simulations),
+                false_verdicts(noise, allowed / PILOTS, simulations),
                 "%",
                 at_most=1,
                 detail=f"of {simulations:,} simulations; {allowed} of {PILOTS} pilots allowed lockstep; "
-                f"its bias {' and '.join(f'{each:+.1%}' for each in gaps)} ± {1.96 * error:.1%} by turn",
+                f"its bias {' and '.join(f'{each:+.1%}' for each in gaps)} ± {1.96 * error:.1%} by turn; "
+                f"{false_verdicts(noise, 1, simulations):.1f}% if every pilot had",
             )
 
 
