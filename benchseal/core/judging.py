@@ -218,7 +218,10 @@ class _Judge:
         """Add a finding if unequal work stands against a comparison's verdict, or against a claim on it."""
         study = self._study
         lines = [log_threshold(claim, subject) for claim in claims_on(study, subject, variant)]
-        objections = [guards.unequal_work(line, 1) for line in lines]
+        # A variant that falls short of a claim even with less work has lost fairly.
+        objections = [
+            guards.unequal_work(line, 1) for line in lines if verdict != "slower" or guards.centre >= line
+        ]
         for objection in (guards.against_verdict(verdict, "mean"), *objections):
             if failure := failure_behind(objection, variant, study.baseline, subject.case):
                 self.findings.append(failure)
