@@ -215,6 +215,8 @@ class ClaimResult(Record):
             if self.no_worse_than is not None
             else f"at least {self.threshold:g}× {better_word(self.unit)}"
         )
+        if self.slowdown_accepted:
+            bar += ", but for an accepted slowdown"
         where = "".join(f", {key} in {values}" for key, values in self.cases.items())
         return (
             f"{self.variant} is {bar} ({f'{self.statistic} ' if self.statistic else ''}{self.metric}{where})"

@@ -70,6 +70,7 @@ def test_a_slowdown_passes_only_where_it_is_accepted(repo, trailer, status):
     assert (claim.status, result.exit_code("unbounded")) == (status, int(status != "holds"))
     assert [each.verdict for each in result.comparisons] == ["equivalent", "slower"]
     assert claim.slowdown_accepted == ("accepts the slowdown" in result.summary) == (status == "holds")
+    assert claim.slowdown_accepted == ("but for an accepted slowdown" in claim.statement)
     assert f"commit {accepting[:12]} accepts" in export_text(job.run, "markdown")
 
 
