@@ -111,7 +111,7 @@ def _ensure_pool(client: SyncPrefectClient, pool: str) -> None:
 
 
 def _flag_settings(definition: Definition, description: str | None) -> dict[str, Any]:
-    """List what the flags set: each parameter, and two more settings under names that none can have."""
+    """Return the parameters, schedule and description that the flags set, in one dictionary."""
     when = [[each["cron"], each["timezone"]] for each in definition.get("schedules", [])]
     settings = {**definition["parameters"], _SCHEDULE: when[0] if when else None, _DESCRIPTION: description}
     return {key: value for key, value in settings.items() if value is not None}

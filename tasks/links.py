@@ -1,4 +1,4 @@
-"""Links to pages that `serve` shows. A flow run tells the server of its store, or hands it a page.
+"""Links to pages that `serve` shows. A flow run tells the server of its store, or uploads a page.
 
 Both are kept as inputs of the flow run, and go when it is deleted. A link is relative, so it holds under
 whatever name and port the UI is reached. There is none unless the server can really show the page.
@@ -26,12 +26,12 @@ HISTORY = "history.html"
 
 
 def in_store(store: Store, key: str, api: delivery.BestEffortClient) -> str | None:
-    """The address of a run's file, or of `NAME/history.html`."""
+    """Tell the server of the store, and return a link to a run's file or `NAME/history.html`, or None."""
     return _offer(STORE_INPUT, lambda: store.location, key, api)
 
 
-def handed_over(page: Callable[[], str], api: delivery.BestEffortClient) -> str | None:
-    """The address of a copy of a page that lies in no store. A flow run has one at most."""
+def upload_page(page: Callable[[], str], api: delivery.BestEffortClient) -> str | None:
+    """Upload a page that is in no store, and return its link or None. It replaces the flow run's last."""
     return _offer(PAGE_INPUT, page, PAGE, api)
 
 

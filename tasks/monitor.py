@@ -36,7 +36,7 @@ def _publish(bundle: Bundle) -> None:
             table(("column", "min", "mean", "p95", "max"), rows),
         ]
     api = delivery.BestEffortClient(timeout=20)
-    address = links.handed_over(lambda: Path(bundle.path, "report.html").read_text("utf-8"), api)
+    address = links.upload_page(lambda: Path(bundle.path, "report.html").read_text("utf-8"), api)
     parts.append(f"The charts are in report.html, in {escaped(bundle.path)}")
     if address:
         parts.insert(1, link("Open the charts", address))

@@ -39,7 +39,7 @@ def _publish(name: str, report: spark.AuditReport) -> None:
     api = delivery.BestEffortClient(timeout=20)
     publish_table(name, rows, f"{report.checkpoint}: {report.status}", api)
     page = functools.partial(pages.render, "benchseal.tasks", "audit.html", report=report, rows=rows)
-    if address := links.handed_over(page, api):
+    if address := links.upload_page(page, api):
         publish_link(f"{name}-report", "Open the audit", address, api)
     if report.findings:
         findings = [finding.document() for finding in report.findings[:_MAX_FINDINGS]]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from benchseal.bundle import consistency, seal, signature
+from benchseal.bundle import edit_detection, seal, signature
 from benchseal.bundle.result_checks import result_problems
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import sha256_file
@@ -84,12 +84,12 @@ def check_run(
         found.freeze_sha256 = digest = sha256_file(run.data / documents.FROZEN) if run.frozen else None
         if freeze and digest != freeze.strip().lower().removeprefix("sha256:"):
             yield f"the freeze's hash is {digest}, not the published {freeze}"
-        yield from consistency.freeze_problems(run)
+        yield from edit_detection.freeze_problems(run)
 
     found.run_id = run.info.run_id
     found.check("freeze", freeze_problems)
-    found.check("ledger", lambda: consistency.ledger_problems(run))
-    found.check("trials", lambda: consistency.trial_problems(run))
+    found.check("ledger", lambda: edit_detection.ledger_problems(run))
+    found.check("trials", lambda: edit_detection.trial_problems(run))
     found.check("verdicts", lambda: result_problems(run))
     if run.info.reproduces or (run.data / documents.ORIGINAL).exists():
         from benchseal.bundle.original import original_problems

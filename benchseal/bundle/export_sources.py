@@ -163,7 +163,9 @@ class _SourceCollector:
         """Write a revision's git objects, and return the files taken, or None if it is not available."""
         rev, taken = revision.rev, []
         try:
-            parts, empty = git_objects.unfold(revision, self.index.revisions[rev].trees, self._object)
+            parts, empty = git_objects.read_repositories(
+                revision, self.index.revisions[rev].trees, self._object
+            )
         except (KeyError, DamagedError):
             self.left_out.append(OmittedFile(name=f"{rev}:", hash=revision.commit, reason=_NO_REVISION))
             return None

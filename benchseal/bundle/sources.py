@@ -15,7 +15,7 @@ from benchseal.bundle import seal
 from benchseal.bundle.project_files import ProjectFile, ProjectFiles
 from benchseal.records import DamagedError, Record, Versioned, read_record
 from benchseal.schemas import git_objects
-from benchseal.schemas.git_objects import Unfolded
+from benchseal.schemas.git_objects import RepositoryTree
 from benchseal.schemas.manifest import LARGEST_BYTES
 from benchseal.schemas.revision import Revision
 from benchseal.schemas.stored_run import StoredRun
@@ -44,7 +44,7 @@ class Index(Versioned):
 class BundledRevision(NamedTuple):
     """A revision that the bundle holds."""
 
-    parts: list[Unfolded]
+    parts: list[RepositoryTree]
     empty: list[str]  # submodules
     changes: UncommittedChanges
 
@@ -119,7 +119,7 @@ class BundledSources:
         """Return a revision as the bundle holds it, or None if it does not."""
         if (changes := self.index.revisions.get(revision.rev)) is None:
             return None
-        return BundledRevision(*git_objects.unfold(revision, changes.trees, self.object), changes)
+        return BundledRevision(*git_objects.read_repositories(revision, changes.trees, self.object), changes)
 
     def problems(self) -> Iterator[str]:
         """Name each source that was changed, added or removed."""

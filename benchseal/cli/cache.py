@@ -1,4 +1,4 @@
-"""`benchseal cache`: status, stage, cold and warm."""
+"""`cache`: showing which files are in the page cache, staging them, and making them cold or warm."""
 
 import sys
 import time

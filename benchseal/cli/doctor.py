@@ -1,4 +1,4 @@
-"""`benchseal doctor`."""
+"""`doctor`: checking this machine for what would disturb a measurement."""
 
 import os
 import tempfile

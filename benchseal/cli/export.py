@@ -1,4 +1,4 @@
-"""`report` and `export`."""
+"""`report` and `export`: rendering a run's report, and writing a run out for others."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`history` and `prune`."""
+"""`history` and `prune`: showing a campaign's figures over time, and removing old runs."""
 
 from collections.abc import Sequence
 from itertools import groupby

@@ -1,4 +1,4 @@
-"""Translating or explaining what people type out of habit from hyperfine, before the parser sees it."""
+"""Rewriting hyperfine's command-line syntax before parsing, and hints for what has no equivalent."""
 
 from collections.abc import Collection, Sequence
 from difflib import get_close_matches

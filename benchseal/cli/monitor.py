@@ -1,4 +1,7 @@
-"""`benchseal monitor`. Commands install their signal handlers before they import the library."""
+"""`monitor`: recording the machine's use of resources.
+
+Commands install their signal handlers before they import the library.
+"""
 
 import os
 import signal

@@ -1,4 +1,4 @@
-"""`benchseal nightly`."""
+"""`nightly`: running campaigns afresh, and alerting on confirmed changes in their figures."""
 
 from typing import Annotated, Any
 

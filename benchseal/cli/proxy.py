@@ -1,4 +1,4 @@
-"""`benchseal proxy-stats`."""
+"""`proxy-stats`: printing the counters of a running remote-dspark proxy as JSON."""
 
 from pathlib import Path
 from typing import Annotated

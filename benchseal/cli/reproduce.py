@@ -1,4 +1,4 @@
-"""`reproduce`."""
+"""`reproduce`: showing what a sealed run would execute, asking, and measuring it again here."""
 
 import contextlib
 import math

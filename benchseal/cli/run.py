@@ -1,4 +1,4 @@
-"""`run`, `resume` and `retry`."""
+"""`run`, `resume` and `retry`: starting a campaign, continuing a run, and attempting a phase again."""
 
 from importlib import util
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`list`, `show` and `upload`."""
+"""`list`, `show` and `upload`: listing a store's runs, printing one's result, and retrying an upload."""
 
 from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption

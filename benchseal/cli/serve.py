@@ -1,4 +1,4 @@
-"""`serve` and `deploy`."""
+"""`serve` and `deploy`: running the Prefect deployments here, or registering them on a server."""
 
 import os
 import shlex

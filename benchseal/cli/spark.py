@@ -1,4 +1,4 @@
-"""`benchseal spark`: audit, drill and draft."""
+"""`spark`: auditing and producing evidence that llama-server can be cancelled and restarted."""
 
 from collections.abc import Sequence
 from pathlib import Path

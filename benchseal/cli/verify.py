@@ -1,4 +1,4 @@
-"""`verify`."""
+"""`verify`: checking a sealed run's files, and computing its verdicts again."""
 
 from pathlib import Path
 

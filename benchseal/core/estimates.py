@@ -155,7 +155,7 @@ class Estimate(NamedTuple):
 
     @property
     def fixed(self) -> float:
-        """The part of the half-width that more blocks take nothing off."""
+        """The part of the interval's half-width that does not shrink with more blocks."""
         return self.rounding + (self.turns.certain / 2 if self.turns else 0)
 
     def interval(self, statistic: str | None) -> LogInterval:
@@ -163,7 +163,7 @@ class Estimate(NamedTuple):
         return self.means if statistic == "mean" else self.typical
 
     def speedup(self) -> Speedup:
-        """Return the figures as ratios."""
+        """Convert this estimate and its bounds from the log scale to a speedup."""
         return Speedup(*self.typical.ratios(), self.means.ratios()[0], len(self.pairs.ours), self.rounding)
 
 

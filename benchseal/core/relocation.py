@@ -53,7 +53,10 @@ class Moves:
     """Paths that become other paths, with all that lies under them. The longest that fits is taken."""
 
     def __init__(self, moves: Mapping[str, str], names: Collection[str] = ()) -> None:
-        """Take the moves, and the variants' `names`, which stay. `compare` names a variant by its command."""
+        """Prepare to replace each old path in `moves` with its new one.
+
+        The variants' `names` are left as they are, although `compare` names a variant by its command.
+        """
         self._moves, self._names = {new: new for new in moves.values()} | dict(moves), names
         olds = "|".join(map(re.escape, sorted(filter(None, self._moves), key=len, reverse=True)))
         self._pattern = re.compile(f"{_BEFORE}(?:{olds}){_AFTER}") if olds else None

@@ -32,7 +32,10 @@ class DiffLine(Record):
 
 
 class RunDiff(Record):
-    """Two runs side by side. The first three lists hold every line, and the others only what differs."""
+    """A comparison of two runs, as `diff` shows it.
+
+    `runs`, `verdicts` and `medians` hold every line. The other lists hold only what differs.
+    """
 
     runs: list[DiffLine]
     verdicts: list[DiffLine]

@@ -32,7 +32,7 @@ from benchseal.profiling.variant_runs import (
 from benchseal.readers.folded_stacks import format_folded, sanitize_stacks
 from benchseal.sanitizers.presets import PROFILERS
 from benchseal.schemas.documents import EvidenceResult
-from benchseal.schemas.profiles import INDEX, Profiled, ProfiledCase, ProfileIndex, Tool, profile_path
+from benchseal.schemas.profiles import INDEX, ProfiledCase, ProfiledVariant, ProfileIndex, Tool, profile_path
 from benchseal.text import file_name, label
 
 _CASE_SECONDS, _ALL_SECONDS = 6.0, 24.0  # of each variant's CPU time, after which profiling usually ends
@@ -261,7 +261,7 @@ class _CaseProfiles:
         seconds = NANOSECOND if pace.tick else self._rehearsed[baseline].cpu / max(counted, 1)
         return seconds / pace.repeats / self._rehearsed[variant].calls
 
-    def _describe(self, variant: str, pace: SamplingPlan) -> Profiled:
+    def _describe(self, variant: str, pace: SamplingPlan) -> ProfiledVariant:
         theirs, own = (
             {name: file for block in self.blocks for name, file in block[each].binaries.items()}
             for each in (next(iter(self._rehearsed)), variant)
@@ -273,7 +273,7 @@ class _CaseProfiles:
             if theirs.get(name, file) != file and digest(theirs[name]) != digest(file)
         ]
         stored = sanitize_stacks(Counter((name,) for name in moved), self._context.project.masker.text)
-        return Profiled(
+        return ProfiledVariant(
             variant=variant,
             seconds_per_unit=self._unit(variant, pace),
             tick_seconds=self._tick(variant, pace),

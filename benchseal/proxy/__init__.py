@@ -1,4 +1,7 @@
-"""Flush and read the counters of a live dsv41 remote-dspark proxy, without touching a tensor byte."""
+"""Reading the counters of a running remote-dspark proxy, a process of the dsv41-offload project.
+
+The proxy is asked, through its shared memory, to write its stats file. The tensors there are never mapped.
+"""
 
 from benchseal.proxy.capturing import SeriesError, capture, capture_again, capture_series
 from benchseal.proxy.results import Capture, Difference, Series, difference

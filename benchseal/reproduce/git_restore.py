@@ -23,7 +23,7 @@ from benchseal.revisions.checkout import Checkout
 from benchseal.revisions.git import GitError, Repository, init_repository
 from benchseal.revisions.snapshot import Snapshot
 from benchseal.schemas import git_objects
-from benchseal.schemas.git_objects import OBJECT_ID, Unfolded
+from benchseal.schemas.git_objects import OBJECT_ID, RepositoryTree
 from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 
@@ -207,7 +207,7 @@ def _write_object(repository: Repository, kind: str, data: bytes, like: str) -> 
         (folder / name[2:]).write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
 
 
-def _hide_missing_files(repository: Repository, part: Unfolded, paths: list[str]) -> None:
+def _hide_missing_files(repository: Repository, part: RepositoryTree, paths: list[str]) -> None:
     """Make git read a tree without these files wherever the revision's own tree is asked for."""
     env = {"GIT_INDEX_FILE": str(repository.git_dir / "benchseal-index")}
     repository.ask("read-tree", part.tree, env=env)

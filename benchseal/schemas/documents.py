@@ -45,7 +45,7 @@ class RunRecord(Versioned):
 
 
 class NamesRevisions(RunRecord):
-    """A file that names the run's revisions. The key is left out if there are none."""
+    """A base for the files that list each variant's git revision. With none, the key is left out."""
 
     revisions: dict[str, Revision] = {}  # by variant
 
@@ -90,7 +90,7 @@ class StoredCampaign(RunRecord):
 
 
 class StoredStudy(RunRecord):
-    """Two further keys of the freeze, which campaign.json also has for a run that is never frozen."""
+    """A run's study and the id of its rules. campaign.json has them too, in case it is never frozen."""
 
     rules: int  # a row of `core.rules.RULES`
     study: Study
@@ -117,7 +117,7 @@ class Frozen(NamesRevisions):
     claims: list[dict[str, Any]]  # the campaign's, with their placeholders filled in
 
 
-class Contender(Record):
+class TriedConfig(Record):
     """One configuration that the pilot tried, and what became of it."""
 
     config: dict[str, Scalar]
@@ -135,7 +135,7 @@ class Tuning(Record):
     case: dict[str, Scalar] | None  # None when one choice serves every case
     metric: str
     unit: str
-    contenders: list[Contender]  # best first
+    contenders: list[TriedConfig]  # best first
 
 
 class Sizing(Record):

@@ -1,4 +1,4 @@
-"""A revision as git's own objects, read without git, so that a stranger's can be checked by their hashes."""
+"""Reading a revision from git's objects without git, and checking each object against its hash."""
 
 import hashlib
 import os
@@ -26,8 +26,8 @@ class Entry(NamedTuple):
 
 
 @dataclass
-class Unfolded:
-    """The repository, or one of its submodules."""
+class RepositoryTree:
+    """The commit, tree and files of a revision's repository, or of one of its submodules."""
 
     prefix: str
     commit: str
@@ -60,7 +60,9 @@ def is_safe(path: str) -> bool:
     return not (odd or "\0" in path or len(path) > _LONGEST_PATH or (os.name == "nt" and ":" in path))
 
 
-def unfold(revision: Revision, trees: Mapping[str, str], read: Read) -> tuple[list[Unfolded], list[str]]:
+def read_repositories(
+    revision: Revision, trees: Mapping[str, str], read: Read
+) -> tuple[list[RepositoryTree], list[str]]:
     """Read a revision's repositories, and name the submodules that `read` knows nothing of.
 
     `trees` has those with uncommitted changes, by prefix. Raises DamagedError unless every commit and tree
@@ -90,12 +92,12 @@ class _Reader:
     def __init__(self, read: Read) -> None:
         self._read, self._entries = read, 0
 
-    def part(self, prefix: str, commit: str, tree: str | None) -> Unfolded:
+    def part(self, prefix: str, commit: str, tree: str | None) -> RepositoryTree:
         structure: dict[str, str] = {}
         own = self._object("commit", commit, structure)[5 : 5 + len(commit)].decode("ascii", "replace")
         committed = self._files(prefix, own, structure)
         files = self._files(prefix, tree, structure) if tree and tree != own else committed
-        return Unfolded(prefix, commit, tree or own, files, structure, _difference(committed, files))
+        return RepositoryTree(prefix, commit, tree or own, files, structure, _difference(committed, files))
 
     def _object(self, kind: str, name: str, structure: dict[str, str]) -> bytes:
         content = self._read(name) if OBJECT_ID.fullmatch(name) else None

@@ -1,4 +1,4 @@
-"""One hash of what a run depended on, by which runs with the same inputs know each other."""
+"""Hashing all of a run's inputs together, to find other runs with the same inputs."""
 
 import hashlib
 import json

@@ -125,7 +125,7 @@ def run_status(entries: Ledger, run_id: str, *, alive: bool) -> RunStatus:
 
 
 def claim(ledger: Ledger, entry: Entry, total: float, review: Review | None = None) -> list[Entry]:
-    """Write an attempt down, with the review that allows it, or refuse."""
+    """Return the ledger with a new attempt and its review, or raise if the phase may not start."""
     if any(each.attempt_id == entry.attempt_id for each in ledger):
         return list(ledger)  # the same write, repeated because its answer was lost
     phase, run_id = entry.phase, entry.run_id
@@ -176,7 +176,7 @@ def settle(
     error: str | None,
     outputs: Mapping[str, str],
 ) -> list[Entry]:
-    """Charge an attempt its real time."""
+    """Record how an attempt ended, and charge its elapsed time to the budget."""
     ending = {"status": status, "elapsed_seconds": elapsed, "error": error, "outputs": dict(outputs)}
     mine = next((entry for entry in ledger if entry.attempt_id == attempt_id), None)
     if mine is None or mine.interrupted:
@@ -188,7 +188,7 @@ def settle(
 
 
 def give_up(ledger: Ledger, attempt_id: str) -> list[Entry]:
-    """Charge an attempt that never ended its full limit."""
+    """Mark a running attempt as interrupted, and charge its whole time limit to the budget."""
     ending = {
         "status": "failed",
         "interrupted": True,

@@ -1,4 +1,7 @@
-"""A hash for each frozen file and, from schema 2 and in a file of its own, what the pilot was seen to use."""
+"""The records of a run's frozen inputs: each file's hash, and what the pilot was seen to use.
+
+The latter exists from schema 2 on, in a file of its own.
+"""
 
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -12,14 +15,14 @@ LARGEST_BYTES = 16 << 20  # of one source file that is kept with a run
 
 
 class Lookups(Record):
-    """What a variant's commands found by name. Each check looks for it again."""
+    """The programs and libraries that a variant found on a search path. Each check finds them again."""
 
     programs: list[str] = []  # on PATH
     libraries: list[str] = []  # on LD_LIBRARY_PATH
 
 
 class LaidOut(Record):
-    """The other ways in which the built files were linked."""
+    """The code layouts in which the built files were linked again, with the hash of each."""
 
     seed: str
     loosened: bool = False  # code that was aligned to more than 16 bytes is aligned to 16

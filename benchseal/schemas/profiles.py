@@ -17,8 +17,8 @@ INDEX = "profiles.json"
 Tool = Literal["py-spy", "perf", "callgrind"]
 
 
-class Profiled(Record):
-    """One variant on one case."""
+class ProfiledVariant(Record):
+    """How to read one variant's profiles on one case: their time scale, and the relinked functions."""
 
     variant: str
     seconds_per_unit: float = Field(ge=0)  # turns a stack's weight into seconds a run, or a call
@@ -32,7 +32,7 @@ class ProfiledCase(Record):
     case: dict[str, Scalar]
     tool: Tool
     blocks: int = Field(ge=2)
-    variants: list[Profiled] = Field(min_length=2)  # the baseline first
+    variants: list[ProfiledVariant] = Field(min_length=2)  # the baseline first
     passed_over: list[str] = []  # why a tool that comes before this one was not used
 
 

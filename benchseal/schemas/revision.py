@@ -1,4 +1,4 @@
-"""What a revision's name meant when a run began."""
+"""The record of the commit that a git revision resolved to when a run began."""
 
 from typing import Any, Literal
 

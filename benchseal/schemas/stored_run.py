@@ -59,7 +59,7 @@ class StoredAttempt:
 
     @cached_property
     def batches(self) -> list[Batch]:
-        """The requests of a load."""
+        """The batches of requests that a load test recorded in this attempt."""
         return read_batches(self.folder / REQUESTS)
 
     def as_replicate(self, study: Study) -> ReplicateAttempt:
@@ -89,7 +89,7 @@ class StoredAttempt:
 
 
 class StoredRun:
-    """A run's records and its verdicts. It knows a campaign only as stored data, and so no default."""
+    """A run's records and its verdicts, read from its folder without applying today's defaults."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

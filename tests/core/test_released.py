@@ -10,7 +10,7 @@ from support import FIXTURES, call, call_json, cli, cli_json, posix_only
 
 import benchseal
 from benchseal.bisect.records import Journal
-from benchseal.bundle.consistency import trial_problems
+from benchseal.bundle.edit_detection import trial_problems
 from benchseal.bundle.export import KINDS, export_run, write_report
 from benchseal.bundle.opening import open_run
 from benchseal.output.messages import wording

@@ -170,7 +170,7 @@ def commit_of(known, rows):
 def test_a_tree_that_leads_out_of_its_checkout_is_refused(names):
     _, revision = commit_of(known := {}, [(b"100644", name, "0" * 40) for name in names])
     with pytest.raises(DamagedError, match="malformed, or leads outside"):
-        git_objects.unfold(revision, {}, known.get)
+        git_objects.read_repositories(revision, {}, known.get)
 
 
 def test_a_few_trees_that_stand_for_billions_of_files_are_refused(monkeypatch):
@@ -179,7 +179,7 @@ def test_a_few_trees_that_stand_for_billions_of_files_are_refused(monkeypatch):
     for _ in range(10):
         tree, revision = commit_of(known, [(b"40000", b"%d" % each, tree) for each in range(10)])
     with pytest.raises(DamagedError, match="more than 5,000"):
-        git_objects.unfold(revision, {}, known.get)
+        git_objects.read_repositories(revision, {}, known.get)
 
 
 @pytest.mark.parametrize(

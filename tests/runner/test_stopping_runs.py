@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from support import cli, cli_json, posix_only
 
 import benchseal
-from benchseal.bundle import consistency
+from benchseal.bundle import edit_detection
 from benchseal.output.exports.markdown import markdown
 from benchseal.output.messages import wording
 from benchseal.output.result_table import table_rows
@@ -62,7 +62,7 @@ def test_a_replicate_that_runs_out_of_time_is_judged_on_what_it_has_and_no_earli
     ended = trials(job, "measurement-a")[2 * first].start
     for looks in ([each for each in status["looks"] if each < ended], [0, 5000]):
         (copy / "phase-status.json").write_text(json.dumps(status | {"looks": looks}))
-        (problem,) = consistency.trial_problems(RunReader(tmp_path / "copy"))
+        (problem,) = edit_detection.trial_problems(RunReader(tmp_path / "copy"))
         assert re.search("trials were removed|do not lie in order within the phase", problem)
 
 

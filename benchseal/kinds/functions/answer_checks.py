@@ -97,7 +97,7 @@ class AnswerChecker:
     """Finds wrong answers, by asking the baseline for its own on the same seeds."""
 
     def __init__(self, campaign: Campaign, ask: Ask) -> None:
-        """Take the campaign's tolerances, and `ask`, which runs a batch or raises WorkerError."""
+        """Set up checks with the campaign's tolerances. `ask` runs a batch or raises WorkerError."""
         given = campaign.table(Answers) or Answers()
         self._ask, self._baseline = ask, campaign.baseline_name
         self._maker = function_table(campaign).arguments

@@ -129,7 +129,7 @@ class Reply:
         }
 
     def _tokens_at_first(self, output: int) -> int:
-        """Return the tokens in the first read: the server's running count, or else by the share of the text.
+        """Count the tokens that arrived first, as the server did or else by their share of the text.
 
         A piece is at least one token.
         """
@@ -154,7 +154,7 @@ class Reply:
         self._streamed = status == 200 and "json" not in fields.get("content-type", "")
 
     def _unchunked(self, data: bytes) -> tuple[bytes, bool]:
-        """Return the body's bytes among these, and whether they are its last."""
+        """Decode HTTP chunked encoding. Return the body's bytes in `data`, and whether the body ended."""
         parts, at, left = [], 0, self._left or 0
         while at < len(data):
             if left:

@@ -10,7 +10,7 @@ from benchseal.core.plan import StoppingRule
 from benchseal.output.report import stopping
 from benchseal.output.report.markup import aside, badge, fill, fold, join, more, note, plot, short, table
 from benchseal.schemas import documents
-from benchseal.schemas.documents import Contender, Sizing, Tuning
+from benchseal.schemas.documents import Sizing, TriedConfig, Tuning
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label, quantity
 
@@ -94,7 +94,7 @@ def _tuning_html(tuning: Tuning, *, shown: bool) -> Markup:
     listed = tuning.contenders[:_MOST_CONTENDERS]
     longest = max((each.value or 0 for each in listed), default=0)
 
-    def bar(each: Contender) -> Markup:
+    def bar(each: TriedConfig) -> Markup:
         if not each.value:
             return Markup()
         style = "good" if each.fate == "selected" else "muted"

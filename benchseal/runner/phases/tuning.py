@@ -17,7 +17,7 @@ from benchseal.kinds.executor import Executor
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
 from benchseal.runner.phases.successive_halving import mean_gap, rank_candidates
-from benchseal.schemas.documents import Contender, Tuning
+from benchseal.schemas.documents import TriedConfig, Tuning
 from benchseal.text import SECONDS_PER
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
@@ -131,7 +131,7 @@ class Tuner:
             costs = self._costs.get(candidate, [])
             cost = statistics.median(leader or costs) + mean_gap(costs, leader or costs) if costs else None
             contenders.append(
-                Contender(
+                TriedConfig(
                     config=self.configs[candidate],
                     fate="failed"
                     if candidate in self.errors

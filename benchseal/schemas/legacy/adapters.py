@@ -9,7 +9,7 @@ from benchseal.schemas.legacy.sample_files import with_byte_order_marks
 
 
 class Adapter(NamedTuple):
-    """What it takes to read a run that stored neither its study nor the id of its rules."""
+    """How to read a run of an earlier schema, which stored neither its study nor its rules' id."""
 
     rules: int
     with_defaults: Callable[[dict[str, Any]], dict[str, Any]]  # completes its stored campaign

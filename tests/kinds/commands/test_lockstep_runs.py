@@ -13,7 +13,7 @@ from repositories import commit
 from support import BENCHSEAL, alive, linux_only, tool, wait_until
 
 import benchseal
-from benchseal.bundle import consistency
+from benchseal.bundle import edit_detection
 from benchseal.core import lockstep_eligibility
 from benchseal.errors import InputError
 from benchseal.output.exports.markdown import markdown
@@ -149,7 +149,7 @@ def test_the_terminal_the_markdown_and_the_report_say_what_the_solo_blocks_could
 def test_verify_sees_a_trial_that_was_not_taken_as_frozen(three, field, value):
     contents = RunReader(three[1].run.folder)
     setattr(contents.completed("measurement-a").trials[0], field, value)
-    (problem,) = consistency.trial_problems(contents)
+    (problem,) = edit_detection.trial_problems(contents)
     assert "line 1" in problem
 
 
@@ -252,7 +252,7 @@ def test_a_wait_that_the_pilot_never_saw_counts_in_lockstep(tmp_path, work):
     assert all(each.values[0].value > 0.15 for each in stalled)
     assert sum(each.waited or 0 for each in together if each not in stalled) < 0.15
     assert result.claims[0].status != "holds"
-    assert not list(consistency.trial_problems(RunReader(job.run.folder)))
+    assert not list(edit_detection.trial_problems(RunReader(job.run.folder)))
 
 
 GO = """package main

@@ -11,7 +11,7 @@ from load_campaigns import LOAD, url, write
 from scripted_llm import running
 
 import benchseal
-from benchseal.bundle.consistency import trial_problems
+from benchseal.bundle.edit_detection import trial_problems
 from benchseal.output.exports.markdown import markdown
 from benchseal.schemas.requests import read_batches
 from benchseal.store.reader import RunReader
