@@ -40,11 +40,11 @@ FIRST_REPORT = """
 import pathlib, sys, time
 import benchseal.monitor
 from benchseal.output.result_builder import build_result
-from benchseal.store.reader import Contents
-contents = Contents(pathlib.Path(sys.argv[1]))
+from benchseal.store.reader import RunReader
+contents = RunReader(pathlib.Path(sys.argv[1]))
 result = build_result(contents)
 start = time.perf_counter()
-from benchseal.report import render_report
+from benchseal.output.report import render_report
 render_report(contents, result)
 print(time.perf_counter() - start)
 """

@@ -164,10 +164,10 @@ def test_a_timeout_or_a_kill_costs_one_trial(client):
 def test_the_client_does_not_outlive_a_killed_parent():
     code = """
 import sys
-from benchseal.kinds.load.client import Client, Server
-from benchseal.kinds.load.workload import Workload, questions
+from benchseal.kinds.load.client import LoadClient, Server
+from benchseal.kinds.load.workload import Workload, make_prompts
 load = Workload(concurrency=1, requests=1, input_tokens=8, output_tokens=4, stall=200)
-Client().send(Server(sys.argv[1]), load, questions(load, 1, ""), None, 200)
+LoadClient().send(Server(sys.argv[1]), load, make_prompts(load, 1, ""), None, 200)
 """
     with (
         running(fault="stall") as server,
