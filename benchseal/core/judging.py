@@ -38,7 +38,12 @@ from benchseal.core.observations import (
 from benchseal.core.overall import overall_means
 from benchseal.core.plan import FEWEST_BLOCKS, Plan
 from benchseal.core.reply_agreement import ReplyAgreement
-from benchseal.core.sample_findings import answer_failures, failure_behind, without_accepted
+from benchseal.core.sample_findings import (
+    answer_failures,
+    failure_behind,
+    waits_in_lockstep,
+    without_accepted,
+)
 from benchseal.core.sets import values_by_set
 from benchseal.core.study import Scale, Study, case_id
 from benchseal.core.tally import Tally, completed_replicates
@@ -215,7 +220,7 @@ class _Judge:
         return JudgedComparison(JudgedRow(keys, reason), subject, found, guards)
 
     def _note_failed_checks(self, guards: Guards, verdict: Verdict, subject: Subject, variant: str) -> None:
-        """Add a finding if unequal work stands against a comparison's verdict, or against a claim on it."""
+        """Add a finding if unequal work or waits stand against a comparison's verdict, or a claim on it."""
         study = self._study
         lines = [log_threshold(claim, subject) for claim in claims_on(study, subject, variant)]
         # A variant that falls short of a claim even with less work has lost fairly.
@@ -225,6 +230,12 @@ class _Judge:
         for objection in (guards.against_verdict(verdict, "mean"), *objections):
             if failure := failure_behind(objection, variant, study.baseline, subject.case):
                 self.findings.append(failure)
+        claims = claims_on(study, subject, variant)
+        stalls = [] if claims else [guards.against_verdict(verdict, None)]
+        stalls += [guards.against_win(log_threshold(each, subject), 1, each.statistic) for each in claims]
+        if Reason("mean-disagrees", who="variant") in stalls:
+            waits = waits_in_lockstep(self.tally.replicates.values(), study, subject, variant)
+            self.findings += [waits] if waits else []
 
     def _stderr(self, key: SubjectKey, variant: str) -> dict[str, str]:
         """Quote a line from one side alone: any if the other is silent, else one like an error."""

@@ -32,6 +32,7 @@ _CLOCK_BOUND, _CROWDED = 0.65, 1.6  # CPU time in lockstep against alone
 _UNLIKE = 1.5  # times another command's memory, and so many bytes more:
 _LEAST_GAPS = {"footprint": 256 << 10, "working_set": 128 << 10}
 _ROUNDS, _ROUNDS_SECONDS = 5, 0.6  # after the first, there are more only while they are cheap
+_SAMPLED, _RETRY_SECONDS = ("waits", "parallel", "working-set"), 3.0
 _BUSY = (0.9, 1.05)  # CPU time over wall time
 _LEAST_SECONDS = 0.005  # of a command that lockstep could help
 
@@ -45,17 +46,22 @@ def next_lockstep_test(
 ) -> Block | None:
     """Return the pilot's next test block, or None: by rounds, one solo and one for each length of turn.
 
-    Commands that take long get only the first two.
+    Commands that take long get only the first two. What one sampled run may show by chance is tried again.
     """
     done = len(trials) // len(study.variants)
-    rounds, place = divmod(done, 1 + len(TURNS))
-    spent = sum(each.wall or 0 for each in trials)
-    if rounds >= _ROUNDS or (done >= 2 and spent > _ROUNDS_SECONDS) or lockstep_objection(study, trials):
+    solo = sum(not each.turn for each in trials) // len(study.variants)
+    spent, objection = sum(each.wall or 0 for each in trials), lockstep_objection(study, trials)
+    is_doubtful = objection and objection.code in _SAMPLED and solo == 1 and spent < _RETRY_SECONDS
+    rounds, place = divmod(done - solo, len(TURNS))
+    if is_doubtful or rounds >= solo:
+        rounds, turn = solo, None
+    else:
+        turn = TURNS[place]
+    if not is_doubtful and (objection or rounds >= _ROUNDS or (done > solo and spent > _ROUNDS_SECONDS)):
         return None
-    seed, order = next(seeds), alternating_order(study.variants, f"{key}/{case}/fitness/{place}", rounds)
-    if not place:
-        return [Slot("solo", case, variant, done, seed) for variant in order]
-    return [Slot("trial", case, variant, done, seed, turn=TURNS[place - 1]) for variant in order]
+    order = alternating_order(study.variants, f"{key}/{case}/fitness/{turn}", rounds)
+    seed = next(seeds)
+    return [Slot("trial" if turn else "solo", case, variant, done, seed, turn=turn) for variant in order]
 
 
 def lockstep_objection(study: Study, trials: Sequence[Trial]) -> Reason | None:
@@ -113,10 +119,10 @@ def _objection_to_memory(alone: dict[str, list[Trial]]) -> Reason | None:
     """
     for field, gap in _LEAST_GAPS.items():
         measure = attrgetter(field)
-        seen = {who: [each for each in map(measure, own) if each is not None] for who, own in alone.items()}
+        seen = {who: [each for each in map(measure, own) if each] for who, own in alone.items()}
         if all(seen.values()):  # a very short command may end between two looks
-            sizes = {who: max(each) for who, each in seen.items()}
-            least, who = min(sizes.values()), max(sizes, key=sizes.__getitem__)
+            sizes = {who: min(each) for who, each in seen.items()}  # a gap must show in every run
+            least, who = min(map(max, seen.values())), max(sizes, key=sizes.__getitem__)
             if sizes[who] > max(_UNLIKE * least, least + gap):
                 return Reason(field.replace("_", "-"), who=who, found=sizes[who], needed=least)
     return None

@@ -1,6 +1,7 @@
 """The failures of the `answer` and `timing` checks that a replicate's own records show."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,11 @@ import numpy as np
 from benchseal.core.fairness import Check, Finding
 from benchseal.core.guards import Guards
 from benchseal.core.judgement import Reason
-from benchseal.core.observations import DetailedObservations
+from benchseal.core.observations import DetailedObservations, Subject
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.study import Case, Study
 
+_BY_CHANCE = 1 / 32  # five waits against none
 # The check that each kind of `unequal-work` fails, with the finding's code. Any other kind is a count of
 # requests or tokens, and fails `input`.
 _UNEQUAL_WORK: dict[str, tuple[Check, str]] = {
@@ -44,6 +46,29 @@ def failure_behind(objection: Reason | None, variant: str, baseline: str, case: 
     check, code = _UNEQUAL_WORK.get(objection.what, ("input", "less-work"))
     who = baseline if objection.who == "baseline" else variant
     return Finding(check, variant, "failed", code, case or None, {"who": who})
+
+
+def waits_in_lockstep(
+    replicates: Collection[DetailedObservations], study: Study, subject: Subject, variant: str
+) -> Finding | None:
+    """Return a failure if a variant slept in more of its trials in lockstep than chance explains.
+
+    The caller has seen stalls undo the variant's typical time. Those that are sleeps are not the machine's.
+    """
+    theirs, ours = (
+        sum(
+            bool(trial.turn) and (trial.waited or 0) > study.margin * (trial.wall or 0)
+            for seen in replicates
+            for trial in seen.trials.get((subject.trial_case, who), ())
+        )
+        for who in (variant, study.baseline)
+    )
+    chance = sum(math.comb(ours + theirs, few) for few in range(ours + 1)) / 2 ** (ours + theirs)
+    if chance > _BY_CHANCE:
+        return None
+    return Finding(
+        "timing", variant, "failed", "waits", subject.case or None, {"found": theirs, "usual": ours}
+    )
 
 
 def without_accepted(guards: Guards, study: Study) -> Guards:

@@ -7,7 +7,9 @@ from simulation import gate, normal, runs, speedup, study
 
 from benchseal.core.block_order import TURNS
 from benchseal.core.lockstep_eligibility import lockstep_objection, next_lockstep_test
+from benchseal.core.rules import CURRENT_RULES
 from benchseal.core.trials import Trial, Value
+from benchseal.core.verdicts import RunData, compute_verdicts
 
 CALM = normal(0.003)
 
@@ -120,6 +122,31 @@ def test_a_little_parallel_work_that_all_share_is_allowed_whichever_found_an_idl
     only_one = [trial("old", wall=0.4), trial("new", wall=0.096)]
     assert lockstep_objection(study(), helped) is None
     assert lockstep_objection(study(), only_one).code == "parallel"
+
+
+@pytest.mark.parametrize(("second", "code"), [(16 << 10, None), (2 << 20, "working-set")])
+def test_a_larger_working_set_must_show_twice(second, code):
+    ran, sizes = [], iter([2 << 20, second, *[16 << 10] * 9])
+    while block := next_lockstep_test(study(), 0, ran, "run", iter(range(99))):
+        for slot in block:
+            size = None if slot.turn else next(sizes) if slot.variant == "new" else 16 << 10
+            ran.append(trial(slot.variant, turn=slot.turn, working_set=size))
+    why = lockstep_objection(study(), ran)
+    assert (why and why.code, any(each.turn for each in ran)) == (code, not code)
+
+
+@pytest.mark.parametrize(("sleepers", "failed"), [({"new"}, True), ({"old", "new"}, False), (set(), False)])
+def test_waits_that_only_the_variant_has_fail_the_timing_check(sleepers, failed):
+    design = study(claims=gate(0.1), blocks=40)
+    (run,) = in_lockstep(1, design, CALM)
+    for each in (each for attempt in run.attempts for each in attempt.trials if each.turn):
+        if each.variant == "new" and each.block % 8 == 0:
+            each.values[0].value += 1  # a stall, which is a sleep or else the machine's
+        if each.variant in sleepers and each.block % 8 == 0:
+            each.waited = 1
+    found = compute_verdicts(RunData(CURRENT_RULES, design, run.plan, run.attempts, complete=True))
+    assert [each["reason_code"] for each in found.fairness] == ["waits"] * failed
+    assert found.judgement.claims[0].keys["status"] == "undecided"
 
 
 @pytest.mark.parametrize("blocks", [3, 6, 10])

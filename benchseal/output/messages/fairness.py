@@ -108,6 +108,8 @@ _TIMING: dict[str, str] = {
     "whole-request": "The clock covers each request, from when it was due until its last text.",
     "background-work": "{who} leaves work running after it exits, whose time could undo the result."
     "\nHave the command wait for it.",
+    "waits": "{variant} slept in {found} of its trials in lockstep, and {baseline} in {usual}. That undoes "
+    "its typical time.\nFind what it waits for.",
     "own-figures": "it is judged by the figures that the program itself reports",
     "times-itself": "the command times itself, and may run for a fixed time however slow its work is",
     "service-work": "a service may go on working after the command has ended",
