@@ -2,9 +2,11 @@
 
 import difflib
 import hashlib
+import operator
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress, count
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -155,18 +157,16 @@ def _changes(ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[int, 
     """
     for start, end, others in _unmatched(ours, theirs):
         for at in range(start, end):
-            other = others[at - start] if at - start < len(others) else None
-            if other != ours[at] or len(others) != end - start:
-                yield 2 * at + 1, other
+            yield 2 * at + 1, others[at - start] if at - start < len(others) else None
         if len(others) != end - start:
             extra = others[end - start] if len(others) > end - start else None
             yield from ((2 * at, extra) for at in range(start, end + 1))
 
 
 def _unmatched(ours: Sequence[str], theirs: Sequence[str]) -> list[tuple[int, int, Sequence[str]]]:
-    """Return the ranges of our lines that may differ, each with their lines in its place."""
+    """Return the ranges of our lines that differ, each with their lines in its place."""
     if len(ours) == len(theirs):
-        return [(0, len(ours), theirs)]
+        return [(at, at + 1, [theirs[at]]) for at in compress(count(), map(operator.ne, ours, theirs))]
     start = _common_length(ours, theirs)
     tail = _common_length(ours[start:][::-1], theirs[start:][::-1])
     left, right = ours[start : len(ours) - tail], theirs[start : len(theirs) - tail]
