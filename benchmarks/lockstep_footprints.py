@@ -36,6 +36,7 @@ PAIRS = {  # KiB walked, thousands of steps, KiB held
     "16 KB against 200 KB": ("16 12000 16", "200 4500 200"),
     "16 KB against 2 MB, both holding 8 MB": ("16 12000 8192", "2048 700 8192"),
     "1.5 MB against 2 MB": ("1536 900 1536", "2048 700 2048"),
+    "1.75 MB against 2 MB": ("1792 800 1792", "2048 700 2048"),
 }
 PILOTS, ROUNDS = 10, 30
 STUDY = simulation.study()

@@ -29,8 +29,8 @@ _MOST_PARALLEL = 0.1  # likewise. The compiler and the collector of a single-thr
 _LEAST_TOLERANCE = 0.0025
 _UNSEEN = 2e-4  # seconds; looks at the threads are this far apart
 _CLOCK_BOUND, _CROWDED = 0.65, 1.6  # CPU time in lockstep against alone
-_UNLIKE = 1.5  # times another command's memory, and so many bytes more:
-_LEAST_GAPS = {"footprint": 256 << 10, "working_set": 128 << 10}
+# Memory is unlike another command's at so many times as much, and so many bytes more.
+_UNLIKE = {"footprint": (1.5, 256 << 10), "working_set": (1.25, 128 << 10)}
 _ROUNDS, _ROUNDS_SECONDS = 5, 0.6  # after the first, there are more only while they are cheap
 _SAMPLED, _RETRY_SECONDS = ("waits", "parallel", "working-set"), 3.0
 _BUSY = (0.9, 1.05)  # CPU time over wall time
@@ -117,13 +117,13 @@ def _objection_to_memory(alone: dict[str, list[Trial]]) -> Reason | None:
     While a command waits for its turn, its data ages out of a cache that all cores share. That is the same
     for every length of turn, so comparing them cannot show it.
     """
-    for field, gap in _LEAST_GAPS.items():
+    for field, (factor, gap) in _UNLIKE.items():
         measure = attrgetter(field)
         seen = {who: [each for each in map(measure, own) if each] for who, own in alone.items()}
         if all(seen.values()):  # a very short command may end between two looks
             sizes = {who: min(each) for who, each in seen.items()}  # a gap must show in every run
             least, who = min(map(max, seen.values())), max(sizes, key=sizes.__getitem__)
-            if sizes[who] > max(_UNLIKE * least, least + gap):
+            if sizes[who] > max(factor * least, least + gap):
                 return Reason(field.replace("_", "-"), who=who, found=sizes[who], needed=least)
     return None
 
