@@ -135,6 +135,8 @@ def _locale_encoding() -> str:
 
 def main() -> NoReturn:
     """Run the `benchseal` command, and exit with its code."""
-    gc.set_threshold(100_000)  # imports and samples make many objects and few cycles
+    gc.set_threshold(1_000_000)  # imports and samples make many objects and few cycles
     streams.ignore_broken_pipes()
-    sys.exit(_run(sys.argv[1:]))
+    code = _run(sys.argv[1:])
+    gc.freeze()  # so that exiting does not search those objects
+    sys.exit(code)

@@ -2,18 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from benchseal.core.fairness import Finding, fairness_rows, standing_findings, withhold_verdicts
 from benchseal.core.judgement import JudgedRow, Judgement, Reason
 from benchseal.core.load_totals import load_totals
 from benchseal.core.plan import Plan
 from benchseal.core.profile_explanations import PairedProfiles, explanation
-from benchseal.core.reproduction import Conclusions, Original, compare_with_original
 from benchseal.core.rules import RULES
 from benchseal.core.study import Study
 from benchseal.core.trials import ReplicateAttempt
 from benchseal.core.unchanged import judge_unchanged
+
+if TYPE_CHECKING:
+    from benchseal.core.reproduction import Original
 
 
 class RunData(NamedTuple):
@@ -26,7 +28,7 @@ class RunData(NamedTuple):
     complete: bool  # every phase is
     evidence_errors: Sequence[str] = ()  # the items of evidence that found errors, in any attempt
     profiles: Sequence[PairedProfiles] = ()
-    original: Original | None = None  # of a reproduction
+    original: "Original | None" = None  # of a reproduction
     findings: Sequence[Finding] = ()  # of the fairness checks, in the order in which they were made
 
 
@@ -85,6 +87,8 @@ def compute_verdicts(run: RunData) -> Verdicts:
     judgement = withhold_verdicts(judgement, run.study, findings)
     reproduces = None
     if run.original:
+        from benchseal.core.reproduction import Conclusions, compare_with_original
+
         rows = (judgement.claims, judgement.comparisons, judgement.overall)
         claims, comparisons, overall = ([row.keys for row in each] for each in rows)
         own = Conclusions(run.complete, claims, comparisons, overall, run.evidence_errors)

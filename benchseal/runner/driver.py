@@ -19,7 +19,6 @@ from benchseal.messages import Message, Text, masked
 from benchseal.output.report import render_report
 from benchseal.output.summaries import build_result_in_store, summarise, write_summary
 from benchseal.records import now, read_record
-from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.revisions import builds
 from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job as jobs
@@ -35,6 +34,7 @@ from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 
 if TYPE_CHECKING:
+    from benchseal.reproduce.original_plan import OriginalRecords
     from benchseal.reproduce.prepare import PreparedReproduction
 
 PhaseRunner = Callable[[Job, str, Review | None], object]
@@ -108,7 +108,7 @@ def begin(
     follows: str | None = None,
     labels: Mapping[str, str] | None = None,
     local: bool = True,
-    original: OriginalRecords | None = None,
+    original: "OriginalRecords | None" = None,
     try_first: bool = False,
 ) -> Job:
     """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made."""

@@ -5,6 +5,7 @@ import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal import __version__
 from benchseal.attempt.observer import Observer
@@ -21,7 +22,6 @@ from benchseal.machine.lock import machine_lock
 from benchseal.masking import MASK
 from benchseal.messages import Message
 from benchseal.records import now
-from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, Entry, RefusedError
 from benchseal.schemas.revision import Revision
@@ -29,6 +29,9 @@ from benchseal.store.folder import Store
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run, new_run_id
 from benchseal.text import duration, file_name
+
+if TYPE_CHECKING:
+    from benchseal.reproduce.original_plan import OriginalRecords
 
 _HOME = "campaign-path.json"
 
@@ -153,7 +156,7 @@ def create(
     invocation: str | None = None,
     labels: Mapping[str, str] | None = None,
     revisions: Mapping[str, Revision] | None = None,
-    original: OriginalRecords | None = None,
+    original: "OriginalRecords | None" = None,
 ) -> Run:
     """Make a run that has attempted nothing yet."""
     campaign = project.campaign

@@ -4,12 +4,14 @@ The latter exists from schema 2 on, in a file of its own.
 """
 
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-from benchseal.core.reproduction_inputs import UsedFiles
 from benchseal.files import write_json
 from benchseal.records import DamagedError, Record, parse, read_document
 from benchseal.schemas import documents
+
+if TYPE_CHECKING:
+    from benchseal.core.reproduction_inputs import UsedFiles
 
 LARGEST_BYTES = 16 << 20  # of one source file that is kept with a run
 
@@ -81,8 +83,10 @@ class Manifest(NamedTuple):
         seen = data / documents.OBSERVED
         return cls.of(read_document(data / documents.SOURCES), read_document(seen) if seen.exists() else None)
 
-    def used_files(self) -> UsedFiles:
+    def used_files(self) -> "UsedFiles":
         """Return what `core` compares between a reproduction and its original."""
+        from benchseal.core.reproduction_inputs import UsedFiles
+
         if (seen := self.observed) is None:
             return UsedFiles(frozen=self.files)
         return UsedFiles(

@@ -12,9 +12,6 @@ from benchseal.core.load_metrics import Batch
 from benchseal.core.observations import Observations
 from benchseal.core.plan import Plan
 from benchseal.core.profile_explanations import PairedProfiles
-from benchseal.core.relocation import Moves
-from benchseal.core.reproduction import Conclusions, Original
-from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.core.rules import RULES, Rules
 from benchseal.core.study import Study
 from benchseal.core.trials import REPLICATES, ReplicateAttempt, Replies, Trial
@@ -31,6 +28,8 @@ from benchseal.schemas.result import Result
 from benchseal.schemas.samples import read_trials
 
 if TYPE_CHECKING:
+    from benchseal.core.relocation import Moves
+    from benchseal.core.reproduction import Original
     from benchseal.schemas.legacy.adapters import Adapter
 
 _OLDEST_RULES = 2  # that a run which names its own may have. Rules 1 have no guards
@@ -259,15 +258,20 @@ class StoredRun:
         return StoredRun(self.data / documents.ORIGINAL)
 
     @property
-    def moves(self) -> Moves:
+    def moves(self) -> "Moves":
         """The paths of the original's campaign that became others in a reproduction."""
+        from benchseal.core.relocation import Moves
+
         return Moves(self.info.reproduces.moves if self.info.reproduces else {}, self.study.variants)
 
     @cached_property
-    def reproduced(self) -> Original | None:
+    def reproduced(self) -> "Original | None":
         """What `core` compares a reproduction with, or None for any other run."""
         if (origin := self.info.reproduces) is None:
             return None
+        from benchseal.core.reproduction import Conclusions, Original
+        from benchseal.core.reproduction_inputs import InputComparison
+
         result = self.original.result_document
         errors = [each["name"] for each in result["evidence"] if each["status"] == "findings"]
         rows = (result["claims"], result["comparisons"], result.get("overall", []))

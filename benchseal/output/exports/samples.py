@@ -110,7 +110,7 @@ def hyperfine_json(contents: RunReader) -> str:
         if each.unit in SECONDS_PER and each.better == "lower" and not each.mixed
     }
     metric = next((name for name in contents.study.scales if name in timed), None)
-    if metric is None and campaign.kind.name == "harness" and subjects:
+    if metric is None and campaign.kind.orders_own_trials and subjects:
         raise InputError(Message("samples-are-no-times"))
     groups: dict[tuple[CaseId, str], list[tuple[float, Trial]]] = {}
     failed: dict[tuple[CaseId, str], int] = {}

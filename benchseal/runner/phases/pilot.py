@@ -6,6 +6,7 @@ import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.variant_commands import describe_failure
@@ -30,7 +31,6 @@ from benchseal.freeze.tracer import Tracer
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
-from benchseal.reproduce.original_plan import OriginalPlan
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
@@ -38,6 +38,9 @@ from benchseal.schemas.manifest import LaidOut
 from benchseal.schemas.samples import read_trials
 from benchseal.store.reader import RunReader
 from benchseal.text import label
+
+if TYPE_CHECKING:
+    from benchseal.reproduce.original_plan import OriginalPlan
 
 _TUNING_SHARE = 0.6  # of the pilot's time
 _REHEARSAL_SHARE = 0.7  # of what is then left
@@ -57,7 +60,7 @@ class PilotFindings:
 class _Pilot:
     """The steps of a pilot that benchseal runs trial by trial. `original` is set in a reproduction."""
 
-    def __init__(self, context: PhaseContext, trials: Executor, original: OriginalPlan | None) -> None:
+    def __init__(self, context: PhaseContext, trials: Executor, original: "OriginalPlan | None") -> None:
         self.original = original
         self.context, self.trials, self.campaign = context, trials, context.campaign
         self.study = study_of(self.campaign, None)
@@ -284,7 +287,11 @@ def _choose_metric_and_find_out(context: PhaseContext, tracer: Tracer) -> PilotF
 
     A reproduction keeps to its original's metric.
     """
-    original = OriginalPlan(RunReader(context.run.folder)) if context.info.reproduces else None
+    original = None
+    if context.info.reproduces:
+        from benchseal.reproduce.original_plan import OriginalPlan
+
+        original = OriginalPlan(RunReader(context.run.folder))
     try:
         return _find_out(context, tracer, original)
     except SelfTimedError as found:
@@ -297,7 +304,7 @@ def _choose_metric_and_find_out(context: PhaseContext, tracer: Tracer) -> PilotF
     )
 
 
-def _find_out(context: PhaseContext, tracer: Tracer, original: OriginalPlan | None) -> PilotFindings:
+def _find_out(context: PhaseContext, tracer: Tracer, original: "OriginalPlan | None") -> PilotFindings:
     """Have the executor's program tune itself, or else run the pilot's steps."""
     pilot = None
     try:

@@ -23,7 +23,6 @@ from benchseal.output.messages.catalogue import (
     history,
     machine,
     phases,
-    reproduction,
     revisions,
     settings,
     tools,
@@ -33,7 +32,7 @@ from benchseal.text import count, duration, number, size
 
 Entry = str | Mapping[str, str]
 
-TOPICS = (errors, freeze, history, machine, phases, reproduction, revisions, settings, tools, verdicts)
+TOPICS = (errors, freeze, history, machine, phases, revisions, settings, tools, verdicts)
 _FORMATS: dict[str, Callable[[float], str]] = {
     "duration": duration,
     "size": size,
