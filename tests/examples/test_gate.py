@@ -200,7 +200,14 @@ def test_a_container_jobs_workspace_is_trusted_for_the_step_alone(repo, api, tmp
     give_away(repo)
     put(tmp_path, {"settings": (settings := "[job]\nown = kept\n")})
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "settings"))
-    done = act(repo, api, event, build="git config job.own", command="true", arguments="-r 6 --no-lockstep")
+    done = act(
+        repo,
+        api,
+        event,
+        build="git config job.own",
+        command="true < primes.c",
+        arguments="-r 6 --no-lockstep",
+    )
     assert done["status"] != "error", done["summary"]
     assert event["pull_request"]["base"]["sha"] in done["summary"]
     assert (tmp_path / "settings").read_text() == settings

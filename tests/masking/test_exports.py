@@ -127,7 +127,7 @@ def test_with_sources_takes_what_is_public_or_needed_and_says_so_briefly(tmp_pat
     (repo / "input-private").chmod(0o600)
     (repo / "input.gz").write_bytes(gzip.compress(f"{'padding ' * 99}{TOKEN}".encode()))
     old, new = (f"rev = '{rev}'\ncommand = 'sh go.sh'" for rev in ("main", "WORKTREE"))
-    campaigns.run(campaigns.write(tmp_path / "author/project", old=old, new=new))
+    campaigns.run(campaigns.write(tmp_path / "author/project", top="accept = ['input']", old=old, new=new))
 
     words = ["export", "latest", "--with-sources", "-o", tmp_path / "run.tar.gz"]
     assert len(cli(*words, cwd=repo).stderr.splitlines()) < 25
