@@ -28,6 +28,7 @@ _MANIFEST = re.compile(
 _BENCHMARK = re.compile(
     r"(^|[/_.-])(bench(es|marks?|marking)?|perf|tests?|conftest|examples?)([/_.-]|$)", re.IGNORECASE
 )
+_TIMING_CODE = re.compile(r"(^|[/_.-])(bench(es|marks?|marking)?|perf)([/_.-]|$)", re.IGNORECASE)
 _DATA_FOLDER = re.compile(r"(^|/)(test_?data|fixtures?|corpus|corpora|inputs?)/")
 
 
@@ -54,6 +55,11 @@ def is_manifest(name: str) -> bool:
 def is_benchmark(name: str) -> bool:
     """Whether a path in a project is named like a benchmark's, a test's or an example's."""
     return bool(_BENCHMARK.search(name))
+
+
+def is_timing_code(name: str) -> bool:
+    """Whether a path in a project is named like a benchmark's, and not just like a test's or an example's."""
+    return bool(_TIMING_CODE.search(name))
 
 
 def in_data_folder(name: str) -> bool:

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from benchseal.core.fairness import Finding
-from benchseal.fairness.file_kinds import in_data_folder, is_manifest, is_program_file
+from benchseal.fairness.file_kinds import in_data_folder, is_manifest, is_program_file, is_timing_code
 from benchseal.fairness.usage import Pair, Usage, differ
 from benchseal.process.executables import head
 from benchseal.revisions.tracked_files import lfs_pointers
@@ -15,19 +16,25 @@ _TABLE = re.compile(r"\.([ct]sv|txt|jsonl|ndjson|dat)$")
 _SNIFFED_BYTES = 4096
 
 
-def check_inputs(pair: Pair) -> Finding:
-    """Return whether the two sides of a comparison read the same data from their checkouts."""
+def check_inputs(pair: Pair, *, runs_commands: bool) -> Finding:
+    """Return whether the two sides of a comparison took the same data and benchmark from their checkouts.
+
+    Only a command's benchmark is compared here. A pytest suite's are compared one by one, by its workers.
+    """
     for side in pair.sides:
         if pointers := side.build.lfs_pointers or lfs_pointers(side.checkout.top, _read(side)):
             details = {"who": side.variant, "file": some(pointers)}
             return Finding("input", pair.variant, "failed", "lfs-pointer", details=dict(details))
     if len(pair.sides) < 2:
         return Finding("input", pair.variant, "unchecked", "no-revisions")
-    if names := sorted({name for side in pair.sides for name in _differing(pair, side)}):
+    data = {name for side in pair.sides for name in _differing(pair, side)}
+    scripts = {name for side in pair.sides if runs_commands for name in _changed_benchmarks(pair, side)}
+    if names := sorted(data or scripts):
         folder = pair.sides[0].checkout.revision.folder
         first = os.path.relpath(names[0], folder or ".")
         details = {"file": some(names), "from_here": first}
-        return Finding("input", pair.variant, "failed", "data-differs", details=dict(details))
+        code = "data-differs" if data else "script-differs"
+        return Finding("input", pair.variant, "failed", code, details=dict(details))
     if why := pair.why_unobserved:
         return Finding("input", pair.variant, "unchecked", "not-observed", details={"why": why})
     return Finding("input", pair.variant, "passed", "same-data")
@@ -51,6 +58,23 @@ def _differing(pair: Pair, side: Usage) -> Iterator[str]:
     for name in side.own - side.build.tracked.keys() - side.names_of(side.timed.written):
         if _is_generated_input(name, pair, side) and differ(pair.copies(name)):
             yield name
+
+
+def _changed_benchmarks(pair: Pair, side: Usage) -> Iterator[str]:
+    """Yield the changed sources of a benchmark that a command names: its own, and the scripts in its folder.
+
+    A benchmark that uses no other code of the checkout is itself what is compared.
+    """
+    code = {name for name in side.read & side.build.tracked.keys() if is_program_file(side.path_of(name))}
+    if all(is_timing_code(name) or is_manifest(name) for name in code):
+        return
+    for entry in map(PurePosixPath, filter(is_timing_code, side.own_code & side.names_of(side.named))):
+        is_built, folder = str(entry) not in side.build.tracked, str(entry.parent)
+        for name in filter(is_timing_code, code & pair.changed):
+            is_source = is_built and PurePosixPath(name).stem == entry.stem
+            is_helper = name in side.own and is_timing_code(folder) and name.startswith(folder + "/")
+            if name == str(entry) or is_source or is_helper:
+                yield name
 
 
 def _is_data(name: str, side: Usage) -> bool:

@@ -45,15 +45,17 @@ def check_revisions(project: Project, trace: Trace, study: Study, selection: Any
     findings, unchanged = [], {}
     for variant in others:
         pair = Pair(variant, [usages[each] for each in dict.fromkeys((baseline, variant)) if each in usages])
+        runs_commands = variant in campaign.variants and campaign.variants[variant].command is not None
         if not pair.sides:
             findings.append(Finding("code", variant, "unchecked", "no-revisions"))
             findings.append(Finding("input", variant, "unchecked", "no-revisions"))
         elif variant in same:
-            findings += [_same_revision(study, variant, pair.sides[0].checkout.revision), check_inputs(pair)]
+            findings.append(_same_revision(study, variant, pair.sides[0].checkout.revision))
+            findings.append(check_inputs(pair, runs_commands=runs_commands))
         else:
             found = [
                 CodeCheck(project, repository, pair, list(usages.values())).finding(),
-                check_inputs(pair),
+                check_inputs(pair, runs_commands=runs_commands),
             ]
             findings += found
             is_fair = all(each.status == "passed" for each in found)

@@ -33,7 +33,7 @@ def write(folder, variants, *, code="", top="", functions='arguments = "code_:ma
 
 
 def one_set(file, blocks=3, configs=None):
-    """Its trials by variant, and its warnings by code."""
+    """Return its trials by variant, and its warnings and fairness findings by code."""
     project = load(file)
     study = study_of(project.campaign, None)
     arranger = BlockArranger(study, "key", itertools.count(1, 10**7), blocks)
@@ -42,6 +42,7 @@ def one_set(file, blocks=3, configs=None):
         with contextlib.closing(context.campaign.kind.open_executor(context)) as trials:
             (done,) = trials.take([slots], lambda slot: (configs or {}).get(slot.variant, {}))
         warnings = {each.code: each.message for each in context.notes.warnings}
+        warnings |= {each.reason_code: (each.check, each.status) for each in context.notes.fairness}
     return {name: [each for each in done if each.variant == name] for name in study.variants}, warnings
 
 

@@ -31,6 +31,7 @@ SCRIPT = {
     "cached": None,  # tokens of each prompt
     "slots": 1000,  # requests that are served at a time
     "key": None,
+    "model": "scripted",
     "fault": None,  # status, echo, cut, stall, error, abort, no-usage or exit
     "fault_after": 0,  # requests
     "startup": 0.0,  # seconds
@@ -89,7 +90,7 @@ class Handler(socketserver.StreamRequestHandler):
         voice = random.random() if random.random() < script["fickle"] else script["voice"]
         word = f" {zlib.crc32(f'{voice}{prompt}'.encode()):08x}"
         pace = self.server.pace * random.lognormvariate(0, script["noise"])
-        frame = {"object": "chat.completion.chunk" if chat else "text_completion", "model": "scripted"}
+        frame = {"object": "chat.completion.chunk" if chat else "text_completion", "model": script["model"]}
 
         def choice(delta, finish=None):
             content = {"delta": delta} if chat else {"text": delta.get("content", "")}

@@ -36,6 +36,34 @@ def test_data_that_the_trials_read_must_not_differ(tmp_path, changes, command, t
     assert check(campaigns.run(campaign(repo, command, top=top))[1], "input") == expected
 
 
+@pytest.mark.parametrize(
+    ("changed", "command", "top", "fails"),
+    [
+        ("bench/run.sh", "sh bench/run.sh", "", True),
+        ("bench/sizes.sh", "sh bench/run.sh", "", True),
+        (
+            "bench.sh",
+            "sh out/bench",
+            "build = 'mkdir out; cat bench.sh > out/bench; chmod +x out/bench'",
+            True,
+        ),
+        ("bench/other.sh", "sh bench/run.sh", "", False),
+        ("perf/counters.sh", "sh bench/run.sh", "", False),
+        ("bench/alone.sh", "sh bench/alone.sh", "", False),
+        ("bench.sh", "sh {here}/bench.sh", "", False),
+    ],
+)
+def test_a_benchmark_in_the_checkouts_must_not_differ(tmp_path, changed, command, top, fails):
+    files = dict.fromkeys(["bench/sizes.sh", "bench/other.sh", "perf/counters.sh"], "")
+    files |= {"cost.sh": costing(20), "bench/alone.sh": costing(20), "bench.sh": "#!/bin/sh\n. ./cost.sh"}
+    files["bench/run.sh"] = ". bench/sizes.sh; . perf/counters.sh; . ./cost.sh"
+    commit(repo := tmp_path / "repo", files)
+    put(repo, {changed: f"{files[changed]}\nROUNDS=1"})
+    result = campaigns.run(campaign(repo, command, top=top))[1]
+    assert check(result, "input") == (("failed", "script-differs") if fails else SAME)
+    assert (changed in (result.error or "")) == fails
+
+
 def test_a_link_that_leads_to_other_data_fails_until_that_is_accepted(repo):
     (repo / "data").symlink_to("large")
     commit(repo, {"large/rows": "1 2 3", "small/rows": "1"})

@@ -5,8 +5,6 @@ MESSAGES = {
     "self-timed": "{variant} prints a benchmark format, so every variant is judged by the figures that it "
     "prints. To time the whole commands instead, {@metric.wall}.",
     "output-limited": "{note}.",
-    "load-without-seed": "A load generator's command has no {{seed}}, so every trial sends the same "
-    "prompts, and may measure the server's prefix cache. Pass it --seed {{seed}}.",
     "failure-ignored.signalled": ", which is how a shell reports a crash",
     "failure-ignored": "{variant} exited with code {exit_code}{signalled}. That was ignored, as asked.",
 }

@@ -6,6 +6,7 @@ from pathlib import Path
 from benchseal.attempt.notes import Notes
 from benchseal.attempt.variant_commands import VariantCommands
 from benchseal.config.tables import TIMED_METRICS, Metric
+from benchseal.core.fairness import Finding
 from benchseal.core.trials import Value, usable
 from benchseal.kinds.commands.benchmark_names import BenchmarkNamer
 from benchseal.kinds.commands.instruction_count import UncountedError, find_counter
@@ -64,11 +65,11 @@ class MetricReader:
         return values
 
     def _warn_about(self, reading: Reading, commands: VariantCommands) -> None:
-        """Warn of the reader's notes, and of a load generator that gets no seed."""
+        """Warn of the reader's notes, and leave the input unchecked if a load generator gets no seed."""
         for note in reading.notes:
             self._notes.warn(Message("output-limited", note=note[0].upper() + note[1:].rstrip(".")))
         if reading.is_load and "seed" not in commands.changing:
-            self._notes.warn(Message("load-without-seed"))
+            self._notes.report(Finding("input", commands.variant, "unchecked", "load-without-seed"))
 
 
 def _instruction_count(folder: Path, outcome: Outcome) -> float:

@@ -11,7 +11,5 @@ MESSAGES = {
     "That cost is in every figure, and brings the speedup nearer to 1. Time such kernels in a harness.",
     "gpu-unwatched": "The functions ran on a GPU, which was recorded only after each phase. To have its "
     "clocks and its other users watched throughout, set gpu = true.",
-    "same-arguments": "Different seeds gave the same arguments{where}, so a variant that remembers its "
-    "answers would win. Draw them from the seed.",
     "test-unpaired": "Not every variant has the test {tests}, so it was left out.",
 }

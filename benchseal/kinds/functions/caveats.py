@@ -10,7 +10,7 @@ from benchseal.kinds.functions.batches import SHORT_SECONDS
 from benchseal.kinds.functions.worker import wire
 from benchseal.messages import Message
 from benchseal.store.reader import RunReader
-from benchseal.text import label, some
+from benchseal.text import some
 
 _REPEATS = 2  # of a checksum, which are then no chance
 _NEAR_FLOOR = 10  # times what an empty call costs on the device
@@ -69,7 +69,7 @@ class CaveatCollector:
         """Give the warnings. Call it once no worker of the phase is left."""
         if self._on_device and not self._campaign.gpu:
             self._record_device()
-        self._warn_of_same_arguments()
+        self._check_arguments()
         if self._context.phase != "pilot":
             return
         self._compare_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
@@ -89,17 +89,15 @@ class CaveatCollector:
         context.notes.devices["after"] = record_devices(context.folder, "after", env=env)
         self._warn(Message("gpu-unwatched"))
 
-    def _warn_of_same_arguments(self) -> None:
-        """Warn if different seeds gave the same arguments."""
-        if not self._likenesses or len(self._campaign.variants) < 2:
-            return
-        repeating = [
-            label(self._cases[case])
-            for case, each in self._likenesses.items()
-            if len(each) - len(set(each)) >= _REPEATS
-        ]
-        if repeating:
-            self._warn(Message("same-arguments", where=f" at {some(repeating)}" if any(repeating) else None))
+    def _check_arguments(self) -> None:
+        """Leave the input unchecked on each case where different seeds gave the same arguments."""
+        others = [name for name in self._campaign.variants if name != self._campaign.baseline_name]
+        for case, checksums in self._likenesses.items():
+            if len(checksums) - len(set(checksums)) >= _REPEATS:
+                for variant in others:
+                    self._context.notes.report(
+                        Finding("input", variant, "unchecked", "same-arguments", self._cases[case] or None)
+                    )
 
     def _compare_tests(self, tests: Mapping[str, Mapping[str, int]]) -> None:
         """Fail the input check on each test that is not the baseline's, and warn of those that some lack.

@@ -11,6 +11,4 @@ MESSAGES = {
     "it.",
     "cache-hits-differ": "Of the prompts' tokens{where}, {variant} took {share} from its cache, and "
     "{baseline} {baseline_share}. Unless caching is what you compare, set it alike.",
-    "model-changed": "The server of {variant} answered as {models}, so its figures may mix two models. See "
-    "that nothing redeploys it during a run.",
 }

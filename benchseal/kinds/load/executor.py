@@ -14,6 +14,7 @@ from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_tim
 from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import Trial, TrialStatus, Value
 from benchseal.fairness.answer_replies import ReplyCheck
+from benchseal.fairness.served_models import ModelCheck
 from benchseal.freeze.trace import Trace
 from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
@@ -28,9 +29,17 @@ from benchseal.kinds.trial_lifecycle import TrialLifecycle, Work
 from benchseal.messages import Message
 from benchseal.process import Outcome
 from benchseal.schemas.requests import REQUESTS, append_batch
+from benchseal.store.reader import RunReader
 from benchseal.text import duration
 
 _ROOM_TO_REPEAT = 4  # times the longest trial
+
+
+def _earlier_batches(context: PhaseContext) -> list[Batch]:
+    """Return the first replicate's batches to servers that benchseal does not start, and so cannot freeze."""
+    first = RunReader(context.run.folder).completed("measurement-a") if context.phase != "pilot" else None
+    variants = context.campaign.variants
+    return [each for each in first.batches if not variants[each.variant].service] if first else []
 
 
 class LoadExecutor(Executor):
@@ -49,6 +58,7 @@ class LoadExecutor(Executor):
         self._previous: dict[int, Slot] = {}  # a trial of its last turn
         bar = (campaign.table(Answers) or Answers()).agree_at_least
         self._replies = ReplyCheck(campaign.baseline_name, has_own_bar=bar is not None)
+        self._models = ModelCheck(_earlier_batches(context))
         self._context, self._campaign, self._lifecycle = context, campaign, TrialLifecycle(context)
         served = (name for name, variant in campaign.variants.items() if variant.service)
         self._client = LoadClient({cpu for name in served for cpu in project.cpus(name)})
@@ -178,6 +188,8 @@ class LoadExecutor(Executor):
             requests=sent.requests,
         )
         append_batch(context.folder / REQUESTS, batch)
+        if context.phase != "pilot" and (finding := self._models.check(batch)):
+            context.notes.report(finding)
         return sent
 
     def _server(self, variant: str, port: dict[str, int]) -> Server:

@@ -35,7 +35,7 @@ def describe_unusable(reason: Reason) -> str:
 
 
 def load_warnings(contents: RunReader) -> Iterator[Message]:
-    """Warn of servers that are not frozen, thin tails, unequal cache hits, and a model that changed."""
+    """Warn of servers that are not frozen, thin tails, and unequal cache hits."""
     campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
         yield Message("server-not-frozen", variants=", ".join(running))
@@ -61,8 +61,6 @@ def load_warnings(contents: RunReader) -> Iterator[Message]:
                 baseline=ours.variant,
                 baseline_share=cached_words(ours.cached_share),
             )
-    for row in (each for each in rows if len(each.models) > 1):
-        yield Message("model-changed", variant=row.variant, models=" and as ".join(row.models[:2]))
 
 
 def _at(case: str) -> str:

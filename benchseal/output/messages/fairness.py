@@ -40,6 +40,8 @@ _CODE = _OF_ANY_CHECK | {
     "update --init --recursive",
     "checkout-unused": "{who} ran {file} and used no file of its checkout, so the result would say nothing "
     "of the revisions.\n" + _FROM_CHECKOUT,
+    "model-changed": "The server of {variant} answered as {first} and then as {later}, so its figures mix "
+    "two models.\nSee that nothing redeploys it during a run.",
     "same-revision": "{variant} and {baseline} are both {revision}, so any difference is noise",
     "same-revision-claimed": "{variant} and {baseline} are both {revision}.\nName two revisions that differ.",
 }
@@ -53,6 +55,12 @@ _INPUT = _OF_ANY_CHECK | {
     "benchmark-differs": "The benchmark {test}, or a fixture or constant that it uses, differs between the "
     "revisions.\nTo run your own copy on both, give its path as {{here}}/…. If it is the same work, "
     "{accept}.",
+    "script-differs": "The benchmark's own {file} differs between the revisions, so they may not do the same "
+    "work.\nTo use your copy on both, name it as {{here}}/{from_here}. If it is the same work, {accept}.",
+    "same-arguments": "different seeds gave the same arguments, so a variant that remembers its answers "
+    "would win: draw them from the seed",
+    "load-without-seed": "the load generator gets no seed, so it may repeat its prompts and measure the "
+    "server's prefix cache: pass it --seed {{seed}}",
     "less-work": "{who} served fewer requests or tokens.\nGive both the same requests, with a fixed output "
     "length.",
     "input-rewritten": "{file} was rewritten during {phase} and ended with the same content, so some trials "

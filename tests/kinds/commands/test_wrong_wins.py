@@ -117,7 +117,7 @@ def load(completed=100, tokens=12800, ttft=80_000):
 def test_fewer_requests_or_tokens_cannot_win(tmp_path, new, expected, words):
     result = printing(tmp_path, load(), new, "select = 'median_ttft_ms'")
     assert (outcome(result), words in result.summary) == (expected, True)
-    assert "load-without-seed" not in codes(result)
+    assert "load-without-seed" not in {each.reason_code for each in result.fairness}
     assert [each.unsound for each in result.measurements] == [
         None,
         "unequal-work" if "unequal-work" in expected else None,
@@ -125,10 +125,11 @@ def test_fewer_requests_or_tokens_cannot_win(tmp_path, new, expected, words):
 
 
 @pytest.mark.slow
-def test_a_load_generator_without_a_seed_is_pointed_out(tmp_path):
-    assert "load-without-seed" in codes(
-        printing(tmp_path, load(), load(), "select = 'median_ttft_ms'", extra="7")
-    )
+def test_a_load_generator_without_a_seed_leaves_the_input_unchecked(tmp_path):
+    result = printing(tmp_path, load(), load(), "select = 'median_ttft_ms'", extra="7")
+    rows = [each for each in result.fairness if each.check == "input"]
+    assert {(each.status, each.reason_code) for each in rows} == {("unchecked", "load-without-seed")}
+    assert rows[0].reason.endswith("--seed {seed}")
 
 
 @pytest.mark.slow

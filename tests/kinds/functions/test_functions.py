@@ -182,11 +182,11 @@ def test_a_mismatch_that_is_not_the_variants_fault_says_so(tmp_path, maker, base
     assert said in errors(trials["other"])[0]
 
 
-def test_what_would_let_a_cheat_through_is_warned_of(tmp_path):
+def test_constant_arguments_leave_the_input_unchecked(tmp_path):
     functions = 'arguments = "code_:constant"\ncheck_answers = false'
     trials, warnings = one_set(trouble(tmp_path, ["old", "nothing"], functions=functions))
     assert errors(trials["nothing"]) == []
-    assert "same-arguments" in warnings
+    assert warnings["same-arguments"] == ("input", "unchecked")
 
 
 def test_the_manuals_first_campaign_agrees(tmp_path):

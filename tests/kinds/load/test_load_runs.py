@@ -86,6 +86,18 @@ def test_agreement_and_cache_hits_are_in_the_result(rates):
     assert {"cache-hits-differ", "server-not-frozen"} <= campaigns.codes(result)
 
 
+def test_a_server_that_is_redeployed_between_the_replicates_gets_no_verdict(tmp_path):
+    with running(ttft=0.002, tpot=0.001) as old, running(ttft=0.002, tpot=0.001) as new:
+        job = campaigns.start(write(tmp_path, url(old), url(new)))
+        for phase in benchseal.PHASES[:3]:
+            benchseal.run_phase(job, phase)
+        new.script["model"] = "smaller"
+        result = campaigns.drive(job)
+    (row,) = [each for each in result.fairness if each.status == "failed"]
+    assert (row.check, row.variant, row.details) == ("code", "new", {"first": "scripted", "later": "smaller"})
+    assert (result.comparisons[0].reason_code, result.exit_code()) == ("unfair", 1)
+
+
 def test_the_key_goes_to_its_own_server_and_no_text_is_stored(rates):
     job, _, old, new = rates
     assert {each["fields"].get("authorization") for each in old.seen} == {None}
