@@ -32,8 +32,8 @@ WALK = real_work.CHASE.replace("malloc(lines * 64)", "held(atol(argv[3]) << 10)"
     "#include <string.h>\nvoid *held(size_t bytes) { return memset(malloc(bytes), 1, bytes); }\nint main(",
 )
 PAIRS = {  # KiB walked, thousands of steps, KiB held
+    "16 KB against 40 KB": ("16 12000 16", "40 11000 40"),
     "16 KB against 128 KB": ("16 12000 16", "128 5000 128"),
-    "16 KB against 200 KB": ("16 12000 16", "200 4500 200"),
     "16 KB against 2 MB, both holding 8 MB": ("16 12000 8192", "2048 700 8192"),
     "1.5 MB against 2 MB": ("1536 900 1536", "2048 700 2048"),
     "1.75 MB against 2 MB": ("1792 800 1792", "2048 700 2048"),

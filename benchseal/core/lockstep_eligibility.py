@@ -30,7 +30,7 @@ _LEAST_TOLERANCE = 0.0025
 _UNSEEN = 2e-4  # seconds; looks at the threads are this far apart
 _CLOCK_BOUND, _CROWDED = 0.65, 1.6  # CPU time in lockstep against alone
 # Memory is unlike another command's at so many times as much, and so many bytes more.
-_UNLIKE = {"footprint": (1.5, 256 << 10), "working_set": (1.25, 128 << 10)}
+_UNLIKE = {"footprint": (1.5, 256 << 10), "working_set": (1.25, 32 << 10)}
 _ROUNDS, _ROUNDS_SECONDS = 5, 0.6  # after the first, there are more only while they are cheap
 _SAMPLED, _RETRY_SECONDS = ("waits", "parallel", "working-set"), 3.0
 _BUSY = (0.9, 1.05)  # CPU time over wall time
