@@ -1,6 +1,6 @@
 """Lockstep's false verdicts at the default margin, between programs that use memory differently.
 
-Usage: lockstep_footprints.py [SIMULATIONS]
+Usage: lockstep_footprints.py [BLOCKS [PAIR]], where PAIR is the start of a row's name.
 
 Each pair of pointer chases first meets the real pilot ten times. Blocks of both kinds then give its bias, and
 the real rules are simulated with that bias and that noise on programs that alone take the same time.
@@ -38,7 +38,7 @@ PAIRS = {  # KiB walked, thousands of steps, KiB held
     "1.5 MB against 2 MB": ("1536 900 1536", "2048 700 2048"),
     "1.75 MB against 2 MB": ("1792 800 1792", "2048 700 2048"),
 }
-PILOTS, ROUNDS = 10, 30
+PILOTS, SIMULATIONS = 10, 1000
 STUDY = simulation.study()
 
 
@@ -73,10 +73,12 @@ def pilot_allows(supervisors: Sequence[Supervisor], lines: dict[str, list[str]],
     return lockstep_objection(STUDY, ran) is None
 
 
-def log_ratios(supervisors: Sequence[Supervisor], lines: list[list[str]]) -> dict[float, list[float]]:
+def log_ratios(
+    supervisors: Sequence[Supervisor], lines: list[list[str]], blocks: int
+) -> dict[float, list[float]]:
     """The blocks' log-ratios of CPU time, by length of turn. 0 is solo."""
     found: dict[float, list[float]] = {turn: [] for turn in (0, *TURNS)}
-    for place in range(ROUNDS):
+    for place in range(blocks):
         for turn, logs in found.items():
             order = lines[:: (-1) ** place]
             ran = (
@@ -117,30 +119,32 @@ def false_verdicts(noise: simulation.Noise, share_in_lockstep: float, count: int
     return 100 * wrong / count
 
 
-def main(folder: Path, simulations: int) -> None:
+def main(folder: Path, blocks: int, wanted: str) -> None:
     real_work.compile_c(WALK, folder / "walk")
     with Supervisor() as one, Supervisor() as other:
         for name, pair in PAIRS.items():
+            if not name.startswith(wanted):
+                continue
             lines = [[str(folder / "walk"), *each.split()] for each in pair]
             named = dict(zip(STUDY.variants, lines, strict=True))
             allowed = sum(pilot_allows([one, other], named, str(place)) for place in range(PILOTS))
-            found = log_ratios([one, other], lines)
+            found = log_ratios([one, other], lines, blocks)
             gaps = (statistics.median(found[turn]) - statistics.median(found[0]) for turn in TURNS)
             error = (
-                1.253 * math.sqrt(2 / ROUNDS) * math.hypot(*(_spread(found[each]) for each in (0, TURNS[0])))
+                1.253 * math.sqrt(2 / blocks) * math.hypot(*(_spread(found[each]) for each in (0, TURNS[0])))
             )
             noise = biased_noise(found)
             figure(
                 f"Equal programs called different, {name}",
-                false_verdicts(noise, allowed / PILOTS, simulations),
+                false_verdicts(noise, allowed / PILOTS, SIMULATIONS),
                 "%",
                 at_most=1,
-                detail=f"of {simulations:,} simulations; {allowed} of {PILOTS} pilots allowed lockstep; "
+                detail=f"of {SIMULATIONS:,} simulations; {allowed} of {PILOTS} pilots allowed lockstep; "
                 f"its bias {' and '.join(f'{each:+.1%}' for each in gaps)} ± {1.96 * error:.1%} by turn; "
-                f"{false_verdicts(noise, 1, simulations):.1f}% if every pilot had",
+                f"{false_verdicts(noise, 1, SIMULATIONS):.1f}% if every pilot had",
             )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 1000)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 30, "".join(sys.argv[2:]))
