@@ -29,6 +29,7 @@ _BENCHMARK = re.compile(
     r"(^|[/_.-])(bench(es|marks?|marking)?|perf|tests?|conftest|examples?)([/_.-]|$)", re.IGNORECASE
 )
 _TIMING_CODE = re.compile(r"(^|[/_.-])(bench(es|marks?|marking)?|perf)([/_.-]|$)", re.IGNORECASE)
+_TEST = re.compile(r"(^|[/_.-])tests?([/_.-]|$)")
 _DATA_FOLDER = re.compile(r"(^|/)(test_?data|fixtures?|corpus|corpora|inputs?)/")
 
 
@@ -60,6 +61,11 @@ def is_benchmark(name: str) -> bool:
 def is_timing_code(name: str) -> bool:
     """Whether a path in a project is named like a benchmark's, and not just like a test's or an example's."""
     return bool(_TIMING_CODE.search(name))
+
+
+def is_test(name: str) -> bool:
+    """Whether a path in a project has `test` or `tests` as a word."""
+    return bool(_TEST.search(name))
 
 
 def in_data_folder(name: str) -> bool:

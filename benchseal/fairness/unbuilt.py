@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from benchseal.config.portable_paths import PortablePaths
-from benchseal.fairness.file_kinds import is_build_product, is_manifest, needs_build
+from benchseal.fairness.file_kinds import is_build_product, is_manifest, is_test, needs_build
 from benchseal.fairness.usage import Pair, Usage
 from benchseal.masking.names import is_example
 from benchseal.process.executables import head
@@ -36,7 +36,8 @@ class UnbuiltSources:
         """Return those that may be part of what the trials ran, or would have run had it been built."""
         if not self.names or self._runs_native_code():
             return self.names
-        return [name for name in self.names if not is_example(name) and self._is_referred_to(name)]
+        shipped = (name for name in self.names if not (is_example(name) or is_test(name)))
+        return list(filter(self._is_referred_to, shipped))
 
     def _runs_native_code(self) -> bool:
         """Whether the trials ran a compiled program that is neither the system's nor an interpreter.

@@ -235,6 +235,8 @@ def test_a_dependency_that_the_first_build_fetches_for_both_passes(repo, tmp_pat
         ("pkg/_speedups.c", {}, ("failed", "needs-build")),
         ("native/impl.cc", {"setup.py": "Extension('x', glob('native/*'))"}, ("failed", "needs-build")),
         ("core/lib.rs", {"Cargo.toml": ""}, ("failed", "needs-build")),
+        ("src/index.ts", {"tsconfig.json": "{}"}, ("failed", "needs-build")),
+        ("typings/index.test-d.ts", {"tsconfig.json": "{}"}, ("unchecked", "unbuilt-elsewhere")),
         ("tools/convert.c", {}, ("unchecked", "unbuilt-elsewhere")),
     ],
 )
