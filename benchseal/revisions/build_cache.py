@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from benchseal.files import read_json, write_json
+from benchseal.files import read_json, strict_json, write_atomic, write_json
 from benchseal.folders import remove_tree
 from benchseal.records import Record
 from benchseal.revisions.checkout import Checkout
@@ -83,6 +83,11 @@ def last_build(checkout: Checkout) -> Build | None:
         return None
 
 
+def _save(checkout: Checkout, build: Mapping[str, object]) -> None:
+    """Write a build's record. It names every file, so it goes unindented, which is several times as quick."""
+    write_atomic(checkout.folder / _NOTE, strict_json(build, indent=None))
+
+
 def forget(checkout: Checkout) -> None:
     """Mark the checkout as unbuilt."""
     (checkout.folder / _IDENTITY).unlink(missing_ok=True)
@@ -98,12 +103,11 @@ def record(
     build = Build.model_validate(
         facts
         | {
-            "made": dict(contents(checkout.top)),
             "outside": None if outside is None else {path: _stamp(path, outside=True) for path in outside},
             "environment": _digest(env),
         }
     )
-    write_json(checkout.folder / _NOTE, dict(build))
+    _save(checkout, dict(build))
     write_json(checkout.folder / _IDENTITY, os.urandom(8).hex())
 
 
@@ -122,7 +126,7 @@ def rebuilding(checkout: Checkout) -> Iterator[None]:
             for name, then in build.made.items()
             if name in now or name not in before
         }
-        write_json(checkout.folder / _NOTE, dict(build) | {"made": made})
+        _save(checkout, dict(build) | {"made": made})
 
 
 def restore(checkout: Checkout, env: Mapping[str, str], empty_submodules: list[str]) -> bool:

@@ -45,13 +45,15 @@ def record_build(
         for path in read | listed | installed
         if not _BOOKKEEPING.search(path + os.sep * (path in listed))
     }
+    made = dict(build_cache.contents(checkout.top))
     is_whole = not trace.unobserved and not _made_by_another_process(
-        top, tracked, real(seen.written | seen.updatable | seen.touched)
+        top, made, tracked, real(seen.written | seen.updatable | seen.touched)
     )
     from_user = map(os.path.realpath, filter(os.path.isfile, opened - real(written)))
     build_cache.record(
         checkout,
         env,
+        made=made,
         outside=outside if is_whole else None,
         installed=sorted(installed),
         empty_submodules=empty_submodules,
@@ -63,14 +65,16 @@ def record_build(
     )
 
 
-def _made_by_another_process(top: str, tracked: Mapping[str, str], written: set[str]) -> bool:
+def _made_by_another_process(
+    top: str, made: Mapping[str, list[int]], tracked: Mapping[str, str], written: set[str]
+) -> bool:
     """Whether the checkout has a new file that no process of the build wrote.
 
     Then a daemon did part of the work, as sccache's and Gradle's do, and what that read is not known.
     """
-    for name, stamp in build_cache.contents(Path(top)):
+    for name in made.keys() - tracked.keys():
         path = os.path.join(top, name)
-        is_new = stamp and name not in tracked and os.path.basename(name) != ".git"
+        is_new = made[name] and os.path.basename(name) != ".git"
         # A folder may have been moved into place with all that it holds.
         if is_new and path not in written and written.isdisjoint(map(str, Path(path).parents)):
             return True
