@@ -8,7 +8,7 @@ together=(stopping nightly_alerts bisection_simulated time_to_verdict_asleep lay
 [ $# -gt 0 ] || set -- "${together[@]}" functions_under_load pytest_suite function_times drifting_load \
     time_to_verdict power stopping_under_load overhead page_cache lockstep explain bisection \
     prefect_cost verify_speed report_scale sanitizer_log monitor_cost spark_audit history_scale \
-    harness_rows many_inputs guard_cost answer_cost code_check_cost lockstep_footprints install_time kept_sources \
+    harness_rows many_inputs guard_cost fairness_cost lockstep_footprints install_time kept_sources \
     load_accuracy load_chunks load_beside_aiperf load_false_verdicts
 
 for peer in hyperfine vmtouch cc; do
