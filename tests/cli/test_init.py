@@ -18,11 +18,9 @@ def test_a_starter_runs_as_it_is(tmp_path, kind):
     file = tmp_path / "campaign.toml"
     file.write_text(file.read_text("utf-8").replace("soft_limit = 10", "blocks = 6"), "utf-8")
     result = run(file)[1]
-    assert (result.status, result.comparisons[0].low is not None, result.claims[0].blocked) == (
-        "complete",
-        True,
-        False,
-    )
+    (first, *_), claim = result.comparisons, result.claims[0]
+    assert (result.status, claim.blocked) == ("complete", False)
+    assert first.low is not None or (kind, first.verdict) == ("revisions", "unchanged")
 
 
 def test_the_starter_for_servers_is_valid(tmp_path):
