@@ -270,7 +270,8 @@ def test_the_verdicts_have_the_results_figures_and_none_of_its_sentences(origina
     verdicts, result = ((original / "data" / name).read_text() for name in ("verdicts.json", "result.json"))
     found, shown = json.loads(verdicts), json.loads(result)
     assert (found["rules"], found["measurements"]) == (3, shown["measurements"])
-    assert found["claims"][0] == shown["claims"][0] | {"reason": {"code": "clears", "found": 1}}
+    claim = {"slowdown_accepted": False} | found["claims"][0]  # the rules give that key only when it is true
+    assert claim == shown["claims"][0] | {"reason": {"code": "clears", "found": 1}}
     sentences = [shown["summary"], shown["comparisons"][0]["reason"], shown["claims"][0]["reason"]]
     assert not any(json.dumps(each)[1:-1] in verdicts for each in sentences)
 

@@ -24,6 +24,7 @@ import json, os, sys, filelock, psutil
 from pathlib import Path
 from benchseal import cache, errors
 from benchseal.cache import kernel
+from benchseal.output.messages import catalogue
 cache.status([Path(sys.executable)]).document()
 if os.geteuid() == 0:
     os.setgroups([]); os.setgid(65534); os.setuid(65534)
