@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 from support import posix_only
 
 from benchseal.config import shell
-from benchseal.config.lint import lint_warnings
 from benchseal.config.loader import from_document
 from benchseal.config.placeholders import Scope, escape_unknown, names_in
 from benchseal.config.programs import find_programs
 from benchseal.errors import OperationError
+from benchseal.fairness.library_paths import lost_library_paths
 from benchseal.masking import Masker, looks_secret, secrets_in
 from benchseal.text import file_name
 
@@ -166,7 +166,7 @@ def test_secrets_typed_into_commands_are_found():
 
 
 @posix_only
-def test_on_macos_library_paths_reach_the_loader_through_a_shell_or_warn(tmp_path, monkeypatch):
+def test_on_macos_library_paths_reach_the_loader_through_a_shell_or_fail(tmp_path, monkeypatch):
     monkeypatch.setattr("benchseal.config.project.sys", SimpleNamespace(platform="darwin"))
     (tmp_path / "wrap").write_text("#!/bin/sh\n")
     (tmp_path / "wrap").chmod(0o755)
@@ -177,4 +177,6 @@ def test_on_macos_library_paths_reach_the_loader_through_a_shell_or_warn(tmp_pat
     command = project.command("command", variants["a"]["command"], "a", project.scope)
     assert command.env["DYLD_LIBRARY_PATH"] == str(tmp_path / "my lib")
     assert subprocess.check_output(command.argv, env={}, text=True).strip() == str(tmp_path / "my lib")
-    assert [each.message.split()[0] for each in lint_warnings(project)] == ["variants.b.command"]
+    assert [(each.check, each.status, each.details) for each in lost_library_paths(project)] == [
+        ("code", "failed", {"key": "variants.b.command"})
+    ]

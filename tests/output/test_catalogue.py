@@ -125,7 +125,7 @@ def test_a_warning_of_another_release_keeps_its_sentence(source):
 def test_parameters_are_masked_at_any_depth():
     notes = Notes(Masker(["hunter2-hunter2"]), Observer())
     inner = Message("teardown-failed", phase="pilot", failure="login hunter2-hunter2 failed")
-    notes.warn(Message("cut-off", error=join("hunter2-hunter2 ", inner)))
+    notes.warn(Message("commit-unknown", error=join("hunter2-hunter2 ", inner)))
     stored = json.dumps(notes.warnings[0].document())
     assert "hunter2" not in stored
     assert stored.count("login *** failed") == 2

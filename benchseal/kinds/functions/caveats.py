@@ -1,4 +1,4 @@
-"""Warnings about a measurement of Python code, from the workers' replies."""
+"""Warnings and fairness findings about a measurement of Python code, from the workers' replies."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -60,11 +60,6 @@ class CaveatCollector:
         ):
             self._votes[code][batch.variant, batch.case].append(vote)
 
-    def _mostly(self, code: str) -> str:
-        """Name the variants of which a warning was true in most batches of some case."""
-        votes = self._votes[code].items()
-        return some(sorted({variant for (variant, _), each in votes if 2 * sum(each) > len(each)}))
-
     def report(self, greetings: Mapping[str, wire.Message]) -> None:
         """Give the warnings. Call it once no worker of the phase is left."""
         if self._on_device and not self._campaign.gpu:
@@ -73,12 +68,26 @@ class CaveatCollector:
         if self._context.phase != "pilot":
             return
         self._compare_tests({name: each["tests"] for name, each in greetings.items() if "tests" in each})
-        if variants := self._mostly("one-core"):
-            self._warn(Message("one-core", variants=variants))
-        if variants := self._mostly("short-batches"):
-            self._warn(Message("short-batches", variants=variants))
-        if variants := self._mostly("near-device-floor"):
-            self._warn(Message("near-device-floor", variants=variants))
+        self._check_timing()
+
+    def _check_timing(self) -> None:
+        """Report each doubt about the clock that was true in most of a variant's batches on a case.
+
+        A fixed cost in both figures brings their ratio nearer to 1. That cannot make a win, but it can pass a
+        gate, so there the check fails.
+        """
+        campaign = self._campaign
+        is_gate = any(claim.no_worse_than is not None for claim in campaign.claims)
+        for code, votes in self._votes.items():
+            for (variant, place), each in votes.items():
+                if 2 * sum(each) <= len(each):
+                    continue
+                case = self._cases[place] or None
+                if is_gate and code != "one-core" and variant != campaign.baseline_name:
+                    finding = Finding("timing", variant, "failed", f"{code}-in-gate", case)
+                else:
+                    finding = Finding("timing", variant, "unchecked", code, case)
+                self._context.notes.report(finding)
 
     def _record_device(self) -> None:
         """Record the GPUs of a campaign that used one without `gpu = true`, and warn."""

@@ -42,6 +42,9 @@ _CODE = _OF_ANY_CHECK | {
     "of the revisions.\n" + _FROM_CHECKOUT,
     "model-changed": "The server of {variant} answered as {first} and then as {later}, so its figures mix "
     "two models.\nSee that nothing redeploys it during a run.",
+    "library-paths-lost": "{key} starts through one of macOS's own programs, which drops DYLD_LIBRARY_PATH, "
+    "so the variants may measure the same library.\nStart the program itself, or set the variable inside the "
+    "script in place of library_paths.",
     "same-revision": "{variant} and {baseline} are both {revision}, so any difference is noise",
     "same-revision-claimed": "{variant} and {baseline} are both {revision}.\nName two revisions that differ.",
 }
@@ -121,6 +124,17 @@ _TIMING: dict[str, str] = {
     "own-figures": "it is judged by the figures that the program itself reports",
     "times-itself": "the command times itself, and may run for a fixed time however slow its work is",
     "service-work": "a service may go on working after the command has ended",
+    "cut-off": "the limit of {phase} cut off a command after {seconds:.3g} s, where earlier ones took "
+    "at most {usual:.3g} s, and that stall is in no estimate",
+    "one-core": "{variant} works on other threads, and every variant had one core: for more, set cpus",
+    "short-batches": "{variant} was called so few times in a batch that the clock's own cost is in "
+    "its figure",
+    "short-batches-in-gate": "{variant} was called so few times in a batch that the clock's own cost could "
+    "hide a slowdown.\nGive it more work, or arguments that are quicker to make.",
+    "near-device-floor": "{variant} takes less than ten times what an empty launch takes, which brings the "
+    "speedup nearer to 1: time such kernels in a harness",
+    "near-device-floor-in-gate": "{variant} takes less than ten times what an empty launch takes, which "
+    "could hide a slowdown.\nGive it more work, or time it in a harness.",
     "calls-only": "work outside the timed calls is not looked for",
     "no-evidence": "these trials give nothing to go by",
 }

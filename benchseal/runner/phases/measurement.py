@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.variant_commands import describe_failure
+from benchseal.core.fairness import Finding
 from benchseal.core.plan import Scheduler, Slot
 from benchseal.core.study import config_of
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
 from benchseal.kinds.executor import Config, Executor
-from benchseal.messages import Message
+from benchseal.records import Scalar
 from benchseal.store.reader import RunReader
 
 # A command that the limit cuts off is measured against its own longest run. Past the first of these
@@ -68,7 +69,12 @@ def _take_blocks(
         if not (scheduler.ends_in_time and taken and error.ran_for < _HUNG * error.usual + 1):
             raise
         if error.ran_for > _SUSPECT * error.usual:
-            context.notes.warn(Message("cut-off", error=error.text))
+            details: dict[str, Scalar] = {
+                "phase": context.phase,
+                "seconds": error.ran_for,
+                "usual": error.usual,
+            }
+            context.notes.report(Finding("timing", study.baseline, "unchecked", "cut-off", None, details))
         looks.append(round(clock.elapsed(), 6))
 
 

@@ -21,6 +21,7 @@ from benchseal.core.seeds import seed_stream
 from benchseal.core.study import case_key
 from benchseal.core.trials import Trial
 from benchseal.errors import OperationError
+from benchseal.fairness.library_paths import lost_library_paths
 from benchseal.fairness.revisions import check_revisions
 from benchseal.fairness.stopping import leaves_nothing_to_compare, stop_if_unfair
 from benchseal.fairness.timing import SelfTimedError
@@ -226,6 +227,8 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
     tracer = Tracer(context.project, _own_folders(context))
     for warning in lint_warnings(context.project):
         context.notes.warn(warning)
+    for finding in lost_library_paths(context.project):
+        context.notes.report(finding)
     try:
         with context.traced_by(tracer) as traced:
             findings = _choose_metric_and_find_out(traced, tracer)

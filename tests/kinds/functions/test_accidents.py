@@ -60,3 +60,23 @@ def test_a_password_in_a_setup_is_not_stored(tmp_path):
     file = tmp_path / "campaign.toml"
     file.write_text(f"name = 's'\n[functions]\n{setup}\n[variants.one]\nstatement = 'len(url)'")
     assert "hunter2pw" not in repr(load(file, look=False).masked_campaign())
+
+
+@pytest.mark.parametrize(
+    ("claim", "code", "status"),
+    [
+        ("no_worse_than = 0.05", "short-batches-in-gate", "failed"),
+        ("at_least = 2", "short-batches", "unchecked"),
+    ],
+)
+def test_a_gate_does_not_pass_on_the_clocks_own_cost(tmp_path, monkeypatch, claim, code, status):
+    monkeypatch.setattr(
+        "benchseal.kinds.functions.caveats.SHORT_SECONDS", 60
+    )  # so that noise decides nothing
+    functions = MAKE + "def old(xs): return xs[0]\ndef new(xs): return xs[0]\n"
+    file = write(tmp_path, ["old", "new"], code=functions, tables=f'[[claims]]\nvariant = "new"\n{claim}')
+    _, result = campaigns.run(file)
+    rows = [each for each in result.fairness if (each.check, each.variant) == ("timing", "new")]
+    assert [(each.reason_code, each.status) for each in rows] == [(code, status)]
+    assert "the clock's own cost" in rows[0].reason
+    assert result.claims[0].blocked == (status == "failed")

@@ -10,9 +10,6 @@ MESSAGES = {
     "their work is not timed. Wait for them in the command, or declare a server as the variant's service.",
     "nothing-kept": "A trial of {variant} left nothing in {{out}} that `keep` matches, so nothing was kept "
     "of it. Check the globs.",
-    "library-paths-lost": "{key} starts through one of macOS's own programs, which drops DYLD_LIBRARY_PATH, "
-    "so library_paths may not apply, and variants may measure the same library. Start the program itself, "
-    "or set the variable inside the script.",
     "no-shell": "{variant} runs without a shell, so {word!r} is a plain argument to it, and nothing is "
     "redirected or piped. To have a shell, leave out {@shell.off}.",
     "profile-withheld": "A profile of {name} may hold a secret, so it is not in the run. The *{suffix} "
@@ -21,7 +18,6 @@ MESSAGES = {
     "cost-of-blocks": "{blocks} blocks take about {seconds:duration} a replicate",
     "tight-budget": "{cost}, and the budget leaves {left:duration} for each. A later phase may be cut short "
     "or refused. Raise {@budget}.",
-    "cut-off": "A stall or a hang may have been cut off, and is in no estimate: {error}",
     "configurations-failed": "{first}{others} {file} has each error.",
     "configurations-failed.others": " So were some in {choices:count other choice}.",
     "tuning-cut-short": "The pilot had no time for {untried:count configuration} of {variants}, so the best "
