@@ -48,7 +48,8 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
             "reproduce",
         ]
         assert page.locator(".verdict.bad .summary").inner_text() == result.summary
-        assert page.locator(".verdict .badge").all_inner_texts() == ["holds", "refuted", "undecided"]
+        badges = page.locator(".verdict .badge").all_inner_texts()
+        assert badges == ["holds", "refuted", "undecided", "not checked"]
         for name, beyond in (("tiled", True), ("naive", False)):
             row = page.locator("#speedups .row:not(.overall)", has_text=name).first
             centre, claim = (row.locator(mark).bounding_box()["x"] for mark in (".whole circle", ".claim"))

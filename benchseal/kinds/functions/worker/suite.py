@@ -11,6 +11,7 @@ import contextlib
 import functools
 import inspect
 import itertools
+import os
 import sys
 import textwrap
 import zlib
@@ -176,6 +177,7 @@ class Suite:
         """Turn xdist off."""
         if hasattr(config.option, "numprocesses"):  # xdist would run the tests elsewhere
             config.option.numprocesses, config.option.dist = 0, "no"
+        os.environ.pop("PYTEST_XDIST_WORKER", None)  # an outer pytest's would disable pytest-benchmark
         yield
 
     def pytest_collectreport(self, report: Any) -> None:
