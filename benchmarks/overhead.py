@@ -30,7 +30,7 @@ def main(folder: Path) -> None:
         lambda: seconds(["hyperfine", *arguments], folder),
     )
     figure(
-        "Whole `compare` of 2 × 2,000 runs of `true`, against hyperfine", ratio, at_most=1.5, detail=detail
+        "Whole `compare` of 2 × 2,000 runs of `true`, against hyperfine", ratio, at_most=1.4, detail=detail
     )
 
     ratio, detail = paired(
