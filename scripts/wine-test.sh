@@ -94,7 +94,7 @@ once create_prefix
 if [ "${1-}" = --python ]; then
     shift
 else
-    [ $# -gt 0 ] || set -- -m 'not slow' tests/{spark,campaign,process,phases,store,stats,bundle,cli}
+    [ $# -gt 0 ] || set -- -m 'not slow' tests/{spark,config,process,runner,freeze,kinds/commands,kinds/harness,store,bundle,cli}
     # The S3 tests need moto, which is not installed here.
     set -- -m pytest -p no:cacheprovider --ignore-glob 'tests/store/test_s3*.py' "$@"
 fi

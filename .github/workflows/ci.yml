@@ -49,4 +49,4 @@ jobs:
         with:
           python-version: "3.11"
       - run: python -m pip install -c constraints.txt -e ".[test]"
-      - run: python -m pytest -m "not slow" tests/{spark,campaign,process,phases,store,stats,bundle,cli}
+      - run: python -m pytest -m "not slow" tests/{spark,config,process,runner,freeze,kinds/commands,kinds/harness,store,bundle,cli}
