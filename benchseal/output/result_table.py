@@ -5,6 +5,7 @@ from typing import NamedTuple
 from benchseal.core.study import case_id
 from benchseal.output.messages import wording
 from benchseal.output.messages.headline import headline_comparison
+from benchseal.output.shown_result import LockstepMeasurement, is_cpu_time
 from benchseal.schemas.result import Comparison, Measurement, Overall, Result
 from benchseal.text import SECONDS_PER, count, label, number, size
 
@@ -33,11 +34,17 @@ class TableOptions(NamedTuple):
 DEFAULT_OPTIONS = TableOptions()
 
 
-def _format_median(level: Measurement, unit: str | None) -> str:
-    """Format a variant's median, in the unit of time that the user chose, if any."""
+def _format_median(level: Measurement, unit: str | None, *, lockstep: bool) -> str:
+    """Format a variant's median, in the unit of time that the user chose, if any.
+
+    The median of a few solo blocks is left out, since a speedup in lockstep is not their ratio.
+    """
+    if lockstep and not isinstance(level, LockstepMeasurement):
+        return ""
+    clock = " CPU" if is_cpu_time(level) else ""
     if unit and level.unit in SECONDS_PER:
-        return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}"
-    return wording.format_median(level)
+        return f"{number(level.median * SECONDS_PER[level.unit] / SECONDS_PER[unit])} {unit}{clock}"
+    return wording.format_median(level) + clock
 
 
 def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[TableRow]:
@@ -70,6 +77,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
         for each in result.overall
     ]
     absent = "not measured" if result.changed_files else "no value"
+    lockstep = {key[:2] for key, each in compared.items() if each.mode == "lockstep"}
     for key in keys:
         level, comparison = measured.get(key), compared.get(key)
         peak = level.peak_rss_bytes if level else None
@@ -79,7 +87,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
                 label(dict(key[0])),
                 key[1] if several else "",
                 key[2] + (f" ({label(level.config)})" if level and level.config else ""),
-                _format_median(level, view.time_unit) if level else absent,
+                _format_median(level, view.time_unit, lockstep=key[:2] in lockstep) if level else absent,
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
                 wording.speedup(comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),

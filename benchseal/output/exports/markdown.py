@@ -15,6 +15,7 @@ from benchseal.output.result_table import (
     inconclusive_reasons,
     table_rows,
 )
+from benchseal.output.shown_result import is_cpu_time, shown_result
 from benchseal.schemas.result import Comparison, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
@@ -52,6 +53,7 @@ def _folded(title: str, lines: Sequence[str]) -> list[str]:
 
 def markdown(result: Result, contents: RunReader | None = None, view: TableOptions = DEFAULT_OPTIONS) -> str:
     """Return the verdict, the claims, the caveats and the table, short enough for one GitHub comment."""
+    result = shown_result(result, contents)
     claims = [
         f"- Claim **{ranking.claim_verdict(each)[0]}**: {_text(each.statement)}; {_text(each.reason)}"
         for each in result.claims
@@ -123,7 +125,8 @@ def _table(result: Result, view: TableOptions) -> list[str]:
         leader = best.get((row.case, row.metric or min(metrics)))
         is_best = leader is not None and leader.is_only(row.behind.variant if row.behind else baseline)
         rows.append(_cells(result, row, is_best))
-    median = f"Median {_text(min(metrics))}" if len(metrics) == 1 else "Median"
+    one_metric = len(metrics) == 1 and not any(map(is_cpu_time, result.measurements))
+    median = f"Median {_text(min(metrics))}" if one_metric else "Median"
     headers = ("Case", "Metric", "Variant", median, "Speedup (95%)", "Verdict")
     rules = (":--", ":--", ":--", "--:", "--:", ":--")
     used = [place for place in range(len(headers)) if place == 3 or any(row[place] for row in rows)]

@@ -111,6 +111,6 @@ def _solo_blocks(rows: Sequence[Comparison]) -> str:
         else f"a bias of up to {number(100 * max(each or 0 for each in unseen), 2)}%"
     )
     return (
-        f" The medians come from {count(min(each.blocks for each in checks), 'solo block')}, which could "
+        f" They were checked against {count(min(each.blocks for each in checks), 'solo block')}, which could "
         f"have missed {bias}."
     )

@@ -24,6 +24,7 @@ from benchseal.output.report.markup import (
     upright,
 )
 from benchseal.output.report.ranking import MOST_ROWS, Best, Row, disqualified, thresholds
+from benchseal.output.shown_result import is_cpu_time
 from benchseal.schemas.result import Comparison, Estimate, Measurement, Overall, Result
 from benchseal.text import count, label
 
@@ -203,6 +204,8 @@ def _row_html(
         story.insert(0, f"No verdict: {short(row.reason, 400)}.")
     about = f"geometric mean of {count(row.cases, 'case')}" if isinstance(row, Overall) else ""
     medians = ours and theirs and not disqualified(row) and pair(theirs.median, ours.median, ours.unit, " → ")
+    if medians and ours and is_cpu_time(ours):
+        medians = f"{medians} CPU"
     html = fill(
         '<div class="row{}"><div class="name">{}{}{}</div><div class="marks">{}</div>'
         '<div class="figure">{}{}</div><div class="word">{}</div>{}</div>\n',

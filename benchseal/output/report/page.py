@@ -13,6 +13,7 @@ from benchseal.output.report.samples import samples_html
 from benchseal.output.report.scaling import scaling_html
 from benchseal.output.report.settings import settings_html
 from benchseal.output.report.timeline import timeline_html
+from benchseal.output.shown_result import shown_result
 from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 
@@ -22,6 +23,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
 
     `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
     """
+    result = shown_result(result, contents)
     link, replicates = Links(contents.data, links), contents.observations
     parts = {
         "failures": failures_html(contents, link),

@@ -8,6 +8,7 @@ from benchseal.output.messages import wording
 from benchseal.output.report import ranking
 from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table, tone
 from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
+from benchseal.output.shown_result import is_cpu_time
 from benchseal.schemas.result import Comparison, Level, Measurement, Result
 from benchseal.text import count, duration, label, quantity, size
 
@@ -192,7 +193,7 @@ def levels(result: Result) -> Markup:
             (
                 join([short(each.variant), aside(short(label(each.case | each.config))), _doubt(each)]),
                 each.metric if several else "",
-                _level(each, each.unit),
+                join([_level(each, each.unit), aside("CPU time" if is_cpu_time(each) else "")]),
                 *(_level(each.replicates.get(name), each.unit) for name in "ab"),
                 " + ".join(f"{level.trials:,}" for level in each.replicates.values()),
                 join(aside(f"{name}: {wording.speedup(found)}", "") for name, found in estimates.items()),

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from benchseal.output.messages import fairness, wording
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions, inconclusive_reasons, table_rows
+from benchseal.output.shown_result import shown_result
 from benchseal.output.terminal import console
 from benchseal.schemas import documents
 from benchseal.schemas.result import Result
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.run import Run
 from benchseal.text import and_more, count, duration
 
@@ -36,7 +38,7 @@ def print_result(
     console.say()
     if ledger:
         print_ledger(result)
-    print_findings(result, view)
+    print_findings(result, view, StoredRun(run.folder))
     spent = (
         f"{duration(result.budget.spent_seconds)} spent of a budget of "
         f"{duration(result.budget.total_seconds)}"
@@ -69,8 +71,11 @@ def print_ledger(result: Result) -> None:
     _table(("phase", "attempt", "status", "charged", "limit", "review"), rows)
 
 
-def print_findings(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> None:
+def print_findings(
+    result: Result, view: TableOptions = DEFAULT_OPTIONS, contents: StoredRun | None = None
+) -> None:
     """Print the table of results, then the notes, evidence, checks, claims and warnings."""
+    result = shown_result(result, contents)
     rows = [(*row[:6], console.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
     _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
     several = len({each.metric for each in result.comparisons}) > 1
