@@ -70,7 +70,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
             each.variant,
             "",
             "",
-            wording.speedup(each),
+            wording.shown_speedup(each, each),
             *wording.shown_verdict(each, result),
             each,
         )
@@ -89,7 +89,7 @@ def table_rows(result: Result, view: TableOptions = DEFAULT_OPTIONS) -> list[Tab
                 key[2] + (f" ({label(level.config)})" if level and level.config else ""),
                 _format_median(level, view.time_unit, lockstep=key[:2] in lockstep) if level else absent,
                 ("≤ " if level and level.peak_rss_is_upper_bound else "") + size(peak) if peak else "",
-                wording.speedup(comparison) if comparison else "",
+                wording.shown_speedup(comparison, comparison) if comparison else "",
                 *(wording.shown_verdict(comparison, result) if comparison else shown),
                 comparison,
             )

@@ -4,6 +4,8 @@ import html
 import os
 import re
 import statistics
+import subprocess
+import sys
 
 import pytest
 from browser import open_page, text_faults
@@ -54,3 +56,57 @@ def test_the_times_beside_a_speedup_in_lockstep_have_that_ratio(capsys):
     text = capsys.readouterr().out
     assert "1.69×" in text
     assert not any(each in text for each in solo)
+
+
+# `new` reports a tenth of the time. A file named after a phase cancels the run in that phase's sixth block.
+WORK = """n=$(($(cat count-$1-$2 2>/dev/null || echo 0) + 1)); echo $n > count-$1-$2
+echo t=$(($3 + n))
+if [ $1 = new ] && [ $n = 6 ] && [ -e stop-$2 ]; then rm stop-$2; kill -INT $(cat pid); sleep 60; fi
+[ $1 = old ] || [ $2 = pilot ] || [ $4 != crash ] || [ $((n % 4)) != 0 ]
+"""
+
+
+def faulty_run(lab, fault, *, cancel=None, time=1000, blocks=8):
+    """Run a campaign in which `new` crashes in every fourth trial, or once gives a wrong answer."""
+    if os.name != "posix":
+        pytest.skip("needs sh")
+    (lab.folder / "work.sh").write_text(WORK)
+    if cancel:
+        (lab.folder / f"stop-{cancel}").touch()
+    check = 'check = "test {phase} = pilot -o $(cat count-new-{phase}) != 2"' if fault == "wrong" else ""
+    (lab.folder / "campaign.toml").write_text(
+        f"""
+        name = "faulty"
+        measure = {{ blocks = {blocks}, warmup = 0 }}
+        metrics.t = {{ pattern = 't=(\\S+)', unit = "ms" }}
+        variants.old.command = "sh work.sh old {{phase}} 10000 {fault}"
+        [variants.new]
+        command = "sh work.sh new {{phase}} {time} {fault}"
+        {check}
+        """
+    )
+    command = 'echo $$ > pid; exec "$0" -m benchseal run campaign.toml --direct --store store'
+    done = subprocess.run(
+        ["sh", "-c", command, sys.executable], cwd=lab.folder, capture_output=True, text=True, check=False
+    )
+    assert "Report: " in done.stdout, done.stderr
+    return find_run("latest", store=lab.store)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("fault", "cancel"), [("wrong", "measurement-a"), ("wrong", "measurement-b"), ("crash", "measurement-b")]
+)
+def test_a_cancelled_or_retried_run_strikes_out_the_ratio_of_a_variant_that_failed(
+    lab, capsys, fault, cancel
+):
+    run = faulty_run(lab, fault, cancel=cancel)
+    for status in ("cancelled", "complete"):
+        result = lab.retry(run, "again") if status == "complete" else RunReader(run.folder).result
+        assert result.status == status
+        assert result.comparisons[0].failed_attempts[0].speedup == pytest.approx(10, rel=0.02)
+        struck = (r"9\.9\d× \(does not count\)", r"~~9\.9\d×~~", r"<s [^>]+>9\.9\d×</s>")
+        for text, pattern in zip(views(run.folder, capsys), struck, strict=True):
+            rest, found = re.subn(pattern, "", text)
+            assert found
+            assert not re.search(r"9\.9\d×", rest)

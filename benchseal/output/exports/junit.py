@@ -41,7 +41,7 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
         else:
             SubElement(case, "system-out").text = message
     overall = (
-        f"overall: {each.variant} ({each.metric}), {wording.speedup(each)}, "
+        f"overall: {each.variant} ({each.metric}), {wording.shown_speedup(each, each)}, "
         f"{wording.shown_verdict(each, result)[0]}"
         for each in result.overall
     )

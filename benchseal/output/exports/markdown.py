@@ -209,7 +209,7 @@ def _notes_on_the_record(result: Result) -> Iterator[str]:
         for failed in each.failed_attempts:
             yield (
                 f"- Attempt {failed.attempt} at {_text(failed.phase)} did not complete. "
-                f"It showed {wording.speedup(failed)} in {_text(each.metric)} "
+                f"It showed {wording.shown_speedup(each, failed, '~~')} in {_text(each.metric)} "
                 f"for {_text(each.variant + wording.where(each))} over {count(failed.blocks, 'block')}."
             )
 

@@ -64,6 +64,13 @@ def speedup(estimate: Estimated) -> str:
     return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
 
 
+def shown_speedup(row: Comparison | Overall, estimate: Estimated, strike: str = "") -> str:
+    """Format one of a row's estimates. One that does not count has no interval, and lies between `strike`."""
+    if estimate.speedup and row.verdict == "inconclusive" and row.reason_code in DISQUALIFYING:
+        return f"{strike}{centre(estimate)}{strike} (does not count)"
+    return speedup(estimate)
+
+
 def format_median(measurement: Measurement) -> str:
     """Format a variant's own median, with its unit."""
     return quantity(measurement.median, measurement.unit)

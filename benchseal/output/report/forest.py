@@ -184,12 +184,17 @@ def verdict_badge(result: Result, row: Row) -> Markup:
     return badge(word, f"{tone} barred" if disqualified(row) else tone)
 
 
+def struck_out(estimate: wording.Estimated) -> Markup:
+    """Write a ratio that does not count."""
+    return fill('<s class="muted">{}</s>{}', wording.centre(estimate), aside("does not count"))
+
+
 def _figure(result: Result, row: Row) -> Markup:
     """Write a row's speedup, in bold only for a win or a loss that stands."""
     if not row.speedup:
         return Markup("no estimate")
     if disqualified(row):
-        return fill('<s class="muted">{}</s>{}', wording.centre(row), aside("does not count"))
+        return struck_out(row)
     stands = wording.shown_verdict(row, result)[1] in ("good", "bad")
     return fill("<b>{}</b> ({})" if stands else "{} ({})", wording.centre(row), wording.interval(row))
 

@@ -4,6 +4,7 @@ from benchseal.output.messages import wording
 from benchseal.output.report import forest
 from benchseal.output.report.markup import pixels, short, text, tick_labels
 from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
+from benchseal.output.shown_result import shown_result
 from benchseal.schemas.result import Result
 from benchseal.text import plain
 
@@ -87,7 +88,7 @@ def _row(sheet: _Sheet, result: Result, panel: forest.Panel, name: str, row: Row
 
 def forest_svg(result: Result) -> str:
     """Draw the forest plot on white, under the summary. Without comparisons it holds the summary alone."""
-    sheet = _Sheet()
+    result, sheet = shown_result(result, None), _Sheet()
     sheet.paragraph(short(result.summary, 400), "title")
     for panel in forest.panels(result):
         sheet.paragraph(panel.title, "title", 12)

@@ -6,6 +6,7 @@ from markupsafe import Markup
 
 from benchseal.output.messages import wording
 from benchseal.output.report import ranking
+from benchseal.output.report.forest import struck_out
 from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table, tone
 from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
 from benchseal.output.shown_result import is_cpu_time
@@ -149,7 +150,12 @@ def reasons(result: Result) -> Markup:
 def unfinished(result: Result) -> Markup:
     """Tabulate what the attempts that did not complete had shown."""
     rows = [
-        (_who(each), f"{lost.phase}, attempt {lost.attempt}", f"{lost.blocks:,}", wording.speedup(lost))
+        (
+            _who(each),
+            f"{lost.phase}, attempt {lost.attempt}",
+            f"{lost.blocks:,}",
+            struck_out(lost) if disqualified(each) else wording.speedup(lost),
+        )
         for each in result.comparisons
         for lost in each.failed_attempts
     ]

@@ -85,7 +85,8 @@ def print_findings(
         for failed in each.failed_attempts:
             console.say(
                 f"{wording.subject(each, several)}: attempt {failed.attempt} at {failed.phase} did not "
-                f"complete, and showed {wording.speedup(failed)} over {count(failed.blocks, 'block')}"
+                f"complete, and showed {wording.shown_speedup(each, failed)} "
+                f"over {count(failed.blocks, 'block')}"
             )
     if result.explanations:
         from benchseal.output.terminal.explanations import print_explanations
