@@ -18,6 +18,7 @@ from benchseal.output.messages.headline import headline
 from benchseal.output.messages.lockstep_and_layouts import lockstep_warnings, with_solo_reasons
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.messages.revisions import revision_warnings
+from benchseal.output.messages.shortfalls import without_false_shortfalls
 from benchseal.records import Caveat
 from benchseal.schemas import ledger
 from benchseal.schemas.result import (
@@ -96,7 +97,7 @@ def build_result(
     any_verdict = status == "complete" and any(each.reason_code != UNFAIR for each in comparisons)
     summary = fairness.with_checks(summary, checks, any_verdict=any_verdict)
     warnings = [
-        *reasons.of_warnings(judgement.warnings, comparisons, advice),
+        *reasons.of_warnings(list(without_false_shortfalls(contents, comparisons)), comparisons, advice),
         *lockstep_warnings(contents, comparisons),
         *campaign.kind.result_warnings(contents),
         *revision_warnings(contents, comparisons),

@@ -110,3 +110,19 @@ def test_a_cancelled_or_retried_run_strikes_out_the_ratio_of_a_variant_that_fail
             rest, found = re.subn(pattern, "", text)
             assert found
             assert not re.search(r"9\.9\d×", rest)
+
+
+@pytest.mark.slow
+def test_blocks_lost_to_crashes_are_not_blamed_on_the_budget(lab, capsys):
+    run = faulty_run(lab, "crash", time=20000, blocks=12)
+    contents = RunReader(run.folder)
+    assert contents.result.comparisons[0].verdict == "slower"
+    assert "cut-short" in [each.code for each in contents.verdicts.judgement.warnings]
+    for text in views(run.folder, capsys):
+        assert "6 × crash" in text
+        assert not re.search("time ran out|out of time|Raise budget", text)
+
+    contents = RunReader(run.folder)
+    del contents.completed("measurement-b").trials[-4:]  # as if time had run out as well
+    (short,) = (each.message for each in build_result(contents).warnings if each.code == "cut-short")
+    assert "after 10 of 12 blocks" in short
