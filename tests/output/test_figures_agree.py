@@ -126,3 +126,8 @@ def test_blocks_lost_to_crashes_are_not_blamed_on_the_budget(lab, capsys):
     del contents.completed("measurement-b").trials[-4:]  # as if time had run out as well
     (short,) = (each.message for each in build_result(contents).warnings if each.code == "cut-short")
     assert "after 10 of 12 blocks" in short
+
+
+def test_an_explanation_gives_its_figures_in_the_order_of_its_names(capsys):
+    for text in views(SCHEMA_2 / "explained", capsys):
+        assert re.search(r"new against old\W+6 profiles of each by perf: 133 ms against 53.2 ms", text)

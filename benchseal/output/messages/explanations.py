@@ -25,10 +25,10 @@ def title(each: Explanation) -> str:
 
 
 def overview(each: Explanation) -> str:
-    """Sum up an explanation's profiles in one sentence."""
+    """Sum up an explanation's profiles in one sentence, with the figures in the order of its title."""
     return (
-        f"{count(each.blocks, 'profile')} of each by {each.tool}: {duration(each.baseline_seconds)} against "
-        f"{duration(each.variant_seconds)} of CPU time in all, a change of {interval(each)}."
+        f"{count(each.blocks, 'profile')} of each by {each.tool}: {duration(each.variant_seconds)} against "
+        f"{duration(each.baseline_seconds)} of CPU time in all, a change of {interval(each)}."
     )
 
 
