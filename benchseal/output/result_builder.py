@@ -166,7 +166,7 @@ def _retry_warnings(contents: RunReader) -> Iterator[Message]:
     for attempt in contents.attempts:
         if attempt.path != attempt.entry.phase:
             failures: dict[str, Counter[str]] = {}
-            for trial in (each for each in attempt.trials if each.status != "ok"):
+            for trial in (each for each in attempt.trials if each.status != "ok" and each.kind != "tune"):
                 failures.setdefault(trial.variant, Counter())[trial.status] += 1
             seen = [
                 Message("retried.failures", variant=who, failures=failure_words(each))

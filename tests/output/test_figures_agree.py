@@ -131,3 +131,14 @@ def test_blocks_lost_to_crashes_are_not_blamed_on_the_budget(lab, capsys):
 def test_an_explanation_gives_its_figures_in_the_order_of_its_names(capsys):
     for text in views(SCHEMA_2 / "explained", capsys):
         assert re.search(r"new against old\W+6 profiles of each by perf: 133 ms against 53.2 ms", text)
+
+
+@pytest.mark.slow
+def test_crashes_have_one_count_after_a_retry(lab, capsys):
+    run = faulty_run(lab, "crash", cancel="measurement-b")
+    lab.retry(run, "again")
+    for text in views(run.folder, capsys):
+        assert set(re.findall(r"(\d+) × crash", text)) == {"4", "1"}  # and the cancelled attempt's own
+        assert not re.search(
+            r"(?<!failed in it \()1 × crash(?!, in attempts/measurement-b-1, not counted)", text
+        )

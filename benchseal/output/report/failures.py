@@ -1,10 +1,12 @@
 """The trials that failed, with their errors."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
-from benchseal.core.trials import Trial
+from benchseal.core.study import CaseId, case_id
+from benchseal.core.trials import REPLICATES, Trial
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import fill, join, more, short
 from benchseal.schemas import documents
@@ -21,8 +23,13 @@ class Failure:
 
     first: Trial
     attempt: StoredAttempt
-    trials: int = 0
-    cases: set[str] = field(default_factory=set)
+    counts: bool  # against the variant, in the verdicts
+    cases: Counter[CaseId] = field(default_factory=Counter)  # the failed trials of each
+
+    @property
+    def trials(self) -> int:
+        """How many trials failed."""
+        return self.cases.total()
 
     @property
     def extent(self) -> str:
@@ -34,22 +41,26 @@ class Failure:
     def place(self) -> str:
         """Where the first of them failed."""
         case = f" at {label(self.first.case)}" if self.first.case else ""
-        return f"{'first ' * (self.trials > 1)}in {self.attempt.path}{case}"
+        apart = "" if self.counts else ", not counted with the measurements"
+        return f"{'first ' * (self.trials > 1)}in {self.attempt.path}{case}{apart}"
 
 
 def failures(contents: RunReader) -> list[Failure]:
     """Group the failed trials of every attempt, warm-ups included.
 
-    A configuration that fails in tuning is merely not chosen.
+    Those that the verdicts count are added up as they are there: all in a complete replicate, and wrong
+    answers in any. The others go by attempt. A configuration that fails in tuning is merely not chosen.
     """
-    found: dict[tuple[str, str], Failure] = {}
+    found: dict[tuple[str, str, str | None], Failure] = {}
     for attempt in contents.attempts:
         for trial in attempt.trials:
             if trial.status != "ok" and trial.kind != "tune":
-                failure = found.setdefault((trial.variant, trial.status), Failure(trial, attempt))
-                failure.trials += 1
-                failure.cases.add(label(trial.case))
-    return sorted(found.values(), key=lambda each: each.first.status != "wrong-answer")
+                counts = attempt.entry.phase in REPLICATES.values() and (
+                    attempt.entry.status == "complete" or trial.status == "wrong-answer"
+                )
+                key = (trial.variant, trial.status, None if counts else attempt.path)
+                found.setdefault(key, Failure(trial, attempt, counts)).cases[case_id(trial.case)] += 1
+    return sorted(found.values(), key=lambda each: (each.first.status != "wrong-answer", not each.counts))
 
 
 def failures_html(contents: RunReader, link: Links) -> Markup:

@@ -4,7 +4,7 @@ from benchseal.output.messages import fairness
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
-from benchseal.output.report.failures import failures_html
+from benchseal.output.report.failures import failures, failures_html
 from benchseal.output.report.forest import forest_html
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import badge, join, note
@@ -35,7 +35,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "unfinished": verdicts.unfinished(result),
         "levels": verdicts.levels(result),
         "explanations": evidence.explanations_html(contents, result),
-        "samples": samples_html(result, replicates),
+        "samples": samples_html(result, replicates, failures(contents)),
         "scaling": scaling_html(result),
         "pilot": pilot.pilot_html(contents),
         "budget": attempts.budget(result, link),

@@ -12,6 +12,7 @@ from benchseal.core.observations import Observations
 from benchseal.core.study import case_id
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.pages import Scale, log_scale
+from benchseal.output.report.failures import Failure
 from benchseal.output.report.markup import (
     REPLICATE_TONES,
     aside,
@@ -38,7 +39,7 @@ _WIDEST = 1e6
 Values = Mapping[str, Sequence[float]]  # by replicate, in run order
 
 
-def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Markup:
+def samples_html(result: Result, replicates: Mapping[str, Observations], failed: Sequence[Failure]) -> Markup:
     """Draw every case's samples, with the later cases folded."""
     groups: dict[tuple[str, str], list[Measurement]] = {}
     for each in result.measurements[:_MOST_ROWS]:
@@ -51,7 +52,11 @@ def samples_html(result: Result, replicates: Mapping[str, Observations]) -> Mark
             levels[0].better,
         )
         parts.append(
-            fold(title, _case_html(levels, replicates), shown=not rows or rows + len(levels) <= _OPEN_ROWS)
+            fold(
+                title,
+                _case_html(levels, replicates, failed),
+                shown=not rows or rows + len(levels) <= _OPEN_ROWS,
+            )
         )
         rows += len(levels)
     return join(
@@ -76,7 +81,9 @@ def _value_scale(low: float, high: float, unit: str) -> Scale:
     return Scale(scale.low / factor, scale.high / factor, True, labels)
 
 
-def _case_html(levels: Sequence[Measurement], replicates: Mapping[str, Observations]) -> Markup:
+def _case_html(
+    levels: Sequence[Measurement], replicates: Mapping[str, Observations], failed: Sequence[Failure]
+) -> Markup:
     """Draw one case and metric, with a row for each variant."""
     key, unit = (case_id(levels[0].case), levels[0].metric), levels[0].unit
     rows = [
@@ -99,12 +106,11 @@ def _case_html(levels: Sequence[Measurement], replicates: Mapping[str, Observati
     ratios = [min(max(value / median, 1 / _WIDEST), _WIDEST) for value, median in ends]
     drift, height = log_scale(min(ratios), max(ratios)), 72 if len(levels) <= 4 else 40
     reach = f"{(min(ratios) - 1) * 100:+,.1f}% to {(max(ratios) - 1) * 100:+,.1f}%".replace("-", "−")
+    case = next(series.subjects[key].trial_case for series in replicates.values() if key in series.subjects)
     drawn = []
     for level, values in rows:
-        failures: Counter[str] = Counter()
-        for series in replicates.values():
-            if subject := series.subjects.get(key):
-                failures.update(series.failures.get((subject.trial_case, level.variant), {}))
+        own = (each for each in failed if each.counts and each.first.variant == level.variant)
+        failures = Counter[str]({each.first.status: each.cases[case] for each in own if each.cases[case]})
         drawn.append(
             fill(
                 '<div class="row"><div class="name">{}{}{}</div><div>{}</div><div>{}</div></div>\n',
