@@ -142,3 +142,21 @@ def test_crashes_have_one_count_after_a_retry(lab, capsys):
         assert not re.search(
             r"(?<!failed in it \()1 × crash(?!, in attempts/measurement-b-1, not counted)", text
         )
+
+
+@pytest.mark.slow
+def test_samples_in_lockstep_are_called_cpu_times_and_lie_round_their_medians(tmp_path):
+    contents = RunReader(SCHEMA_2 / "lockstep")
+    (tmp_path / "page.html").write_text(render_report(contents, build_result(contents)), "utf-8")
+    with open_page(tmp_path / "page.html") as page:
+        assert page.inner_text("#samples summary").startswith("CPU time in lockstep")
+        charts = page.locator("#samples svg:has(> .median)").all()
+        assert len(charts) == 2
+        for chart in charts:
+            for dots, median in zip(
+                chart.locator(".dots").all(), chart.locator(".median").all(), strict=True
+            ):
+                places = [float(each) for each in re.findall(r"M([\d.]+)", dots.get_attribute("d"))]
+                at = float(median.get_attribute("x1").rstrip("%"))
+                assert at == pytest.approx(statistics.median(places), abs=0.5)
+        assert text_faults(page) == []

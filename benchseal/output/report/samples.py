@@ -27,6 +27,7 @@ from benchseal.output.report.markup import (
     tick_labels,
     upright,
 )
+from benchseal.output.shown_result import LockstepMeasurement, is_cpu_time
 from benchseal.schemas.result import Measurement, Result
 from benchseal.text import SECONDS_PER, count, label, quantity
 
@@ -45,7 +46,8 @@ def samples_html(result: Result, replicates: Mapping[str, Observations], failed:
     for each in result.measurements[:_MOST_ROWS]:
         groups.setdefault((label(each.case), each.metric), []).append(each)
     parts, rows = [], 0
-    for (case, metric), levels in groups.items():
+    for (case, _), levels in groups.items():
+        metric = _what_is_drawn(levels[0])
         title = fill(
             '{} <span class="muted">{} is better</span>',
             f"{short(case)} · {metric}" if case else metric,
@@ -62,6 +64,15 @@ def samples_html(result: Result, replicates: Mapping[str, Observations], failed:
     return join(
         [*parts, more(len(result.measurements) - _MOST_ROWS, "series", "each replicate's samples.jsonl")]
     )
+
+
+def _what_is_drawn(level: Measurement) -> str:
+    """Name the values of a chart: its metric, or the CPU time that stands in for it in lockstep."""
+    if is_cpu_time(level):
+        return "CPU time in lockstep"
+    if isinstance(level, LockstepMeasurement) and level.cpu_time_in:
+        return f"{level.metric}, but CPU time in lockstep in replicate {level.cpu_time_in[0]}"
+    return level.metric
 
 
 def _value_scale(low: float, high: float, unit: str) -> Scale:
