@@ -25,6 +25,7 @@ from benchseal.core.trials import Trial, Value, lockstep_seconds
 from benchseal.process import Command, Outcome, Supervisor
 from benchseal.process.activity import Activity, sample_activity
 from benchseal.process.lockstep import current_core, take_turns
+from benchseal.process.supervisor import UNVARIED
 
 # walk WALKED STEPS HELD holds so many KiB, and chases pointers through a part of them.
 WALK = real_work.CHASE.replace("malloc(lines * 64)", "held(atol(argv[3]) << 10)").replace(
@@ -53,7 +54,7 @@ def _trial(slot, outcome: Outcome, seen: Activity) -> Trial:
 def _together(supervisors: Sequence[Supervisor], lines: Sequence[list[str]], turn: float) -> list[Outcome]:
     commands = [Command(each, cpus=[current_core(())]) for each in lines[:1]]
     commands += [Command(each, cpus=commands[0].cpus) for each in lines[1:]]
-    return take_turns(supervisors, commands, turn=turn, timeout=60, seed=None, waiting=print)
+    return take_turns(supervisors, commands, turn=turn, timeout=60, variation=UNVARIED, waiting=print)
 
 
 def pilot_allows(supervisors: Sequence[Supervisor], lines: dict[str, list[str]], key: str) -> bool:

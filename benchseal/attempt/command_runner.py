@@ -17,6 +17,7 @@ from benchseal.freeze.tracer import Tracer
 from benchseal.masking import Masker
 from benchseal.process import Command, Outcome, Supervisor
 from benchseal.process.activity import Activity, sample_activity
+from benchseal.process.supervisor import UNVARIED, Variation
 from benchseal.schemas.documents import CommandRecord
 from benchseal.text import file_name
 
@@ -50,20 +51,26 @@ class CommandRunner:
         finally:
             _close_all(other._tracing)
 
-    def execute(self, command: Command, timeout: float, purpose: Purpose, seed: int | None = None) -> Outcome:
+    def execute(
+        self, command: Command, timeout: float, purpose: Purpose, variation: Variation = UNVARIED
+    ) -> Outcome:
         """Run one command, traced if the tracer wants that. The caller records it."""
         if self.tracer and self.tracer.wants(command, purpose, purpose):
             if not self._tracing and (supervisor := self.tracer.new_supervisor(purpose, purpose)):
                 self._tracing.append(supervisor)
             if self._tracing:
-                return self._run_traced(command, timeout, purpose, seed)
-        return self._run(command, timeout, purpose, seed)
+                return self._run_traced(command, timeout, purpose, variation)
+        return self._run(command, timeout, purpose, variation)
 
-    def _run(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
+    def _run(self, command: Command, timeout: float, purpose: Purpose, variation: Variation) -> Outcome:
         with self._supervising() as (supervisor,):
-            return supervisor.run(command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed)
+            return supervisor.run(
+                command, timeout=timeout, waiting=self._waiting(purpose.name), variation=variation
+            )
 
-    def _run_traced(self, command: Command, timeout: float, purpose: Purpose, seed: int | None) -> Outcome:
+    def _run_traced(
+        self, command: Command, timeout: float, purpose: Purpose, variation: Variation
+    ) -> Outcome:
         """Run a command traced and, only if that may have made it fail, once more untraced."""
         assert self.tracer
         logs = {
@@ -71,7 +78,7 @@ class CommandRunner:
         }
         try:
             outcome = self._tracing[0].run(
-                command, timeout=timeout, waiting=self._waiting(purpose.name), seed=seed
+                command, timeout=timeout, waiting=self._waiting(purpose.name), variation=variation
             )
         except BaseException:
             self.stop_processes()
@@ -82,33 +89,35 @@ class CommandRunner:
             return outcome
         for log in filter(Path.is_file, logs):
             os.truncate(log, logs[log])
-        if (outcome := self._run(command, allowed, purpose, seed)).ok:
+        if (outcome := self._run(command, allowed, purpose, variation)).ok:
             self.tracer.passed_unobserved(purpose, purpose)
         return outcome
 
     def execute_series(
-        self, commands: Sequence[Command], seeds: Sequence[int | None], timeout: float
+        self, commands: Sequence[Command], variations: Sequence[Variation], timeout: float
     ) -> list[Outcome]:
         """Run commands back to back, as `Supervisor.run_series` does. Each has run by itself before."""
         with self._supervising() as (supervisor,):
-            return supervisor.run_series(commands, timeout, self._waiting("a trial"), seeds)
+            return supervisor.run_series(commands, timeout, self._waiting("a trial"), variations)
 
     def execute_together(
-        self, commands: Sequence[Command], timeout: float, turn: float, seed: int | None
+        self, commands: Sequence[Command], timeout: float, turn: float, variation: Variation
     ) -> list[Outcome]:
         """Run commands in lockstep. Each has run by itself before."""
         from benchseal.process.lockstep import take_turns
 
         with self._supervising(len(commands)) as supervisors:
             waiting = self._waiting("a block in lockstep")
-            return take_turns(supervisors, commands, turn=turn, timeout=timeout, seed=seed, waiting=waiting)
+            return take_turns(
+                supervisors, commands, turn=turn, timeout=timeout, variation=variation, waiting=waiting
+            )
 
     def execute_watched(
-        self, command: Command, timeout: float, purpose: Purpose, seed: int | None, usual_cpu: float
+        self, command: Command, timeout: float, purpose: Purpose, variation: Variation, usual_cpu: float
     ) -> tuple[Outcome, Activity]:
         """Run a command that took `usual_cpu` seconds before, and see what its threads do."""
         with self._supervising() as (supervisor,):
-            pid = supervisor.try_start(command, timeout, seed)
+            pid = supervisor.try_start(command, timeout, variation)
             activity = (
                 sample_activity(supervisor, pid, self._waiting(purpose.name), usual_cpu)
                 if pid

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from benchseal.cli import inline_campaign
+from benchseal.cli import hyperfine_metrics, inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import (
     Builds,
@@ -26,6 +26,8 @@ from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 
+MetricName = Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"]
+
 
 def compare(
     *commands: str,
@@ -44,7 +46,8 @@ def compare(
     at_least: float | None = None,
     no_worse_than: float | None = None,
     margin: float = 0.02,
-    metric: Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"] | None = None,
+    metric: Annotated[tuple[MetricName, ...], repeated("--metric")] = (),
+    metrics: str | None = None,
     precision: float | None = None,
     lockstep: Lockstep = None,
     layouts: int | None = None,
@@ -84,7 +87,9 @@ def compare(
         no_worse_than: Claim that none is slower than the first by more than this fraction.
         margin: Differences within this fraction do not matter.
         metric: What to compare. Default: wall, or the commands' own figures if they print a benchmark
-            format. Instructions repeat from run to run, but are not time.
+            format. Instructions repeat from run to run, but are not time. Repeatable: a claim covers each.
+        metrics: The same by hyperfine's names, as in time_wall_clock:ms,memory_peak_resident; or default,
+            time or all.
         precision: Go on until the interval is within this fraction either way, as in 0.01.
         lockstep: Run the commands at once on one core and compare their CPU times, which cancels most
             noise. Default: only with --rev. The pilot measures solo whatever is unfit for it.
@@ -103,12 +108,20 @@ def compare(
     console.manner.style = more.style
     exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=json)
     commands, names = more.with_reference(commands, names)
+    claim, view = inline_campaign.claim_of(at_least, no_worse_than), more.view
+    compared: tuple[str, ...] = metric
+    if metrics is not None:
+        if metric:
+            raise InputError("--metric and --metrics both say what to compare. Give one of them.")
+        compared, time_unit = hyperfine_metrics.choose(metrics, has_claim=bool(claim))
+        view = more.view_in(time_unit)
     document = from_commands.campaign_document(
         commands,
         names=names,
         cases=inline_campaign.command_cases(lists, scans, step),
         hooks={"prepare": prepare, "check": check, "cleanup": conclude, **more.hooks()},
-        claim=inline_campaign.claim_of(at_least, no_worse_than),
+        claim=claim,
+        metrics=compared,
         revs=revs,
         builds=builds,
         measure={
@@ -124,12 +137,8 @@ def compare(
         },
     )
     document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
-    if metric:
-        document["metrics"] = {metric: {"count": metric} if metric == "instructions" else {}}
     document["accept"] = list(accept)
     document |= more.top_level(no_shell=no_shell)
     document = inline_campaign.with_budget(document, budget, explain=explain)
-    result = inline_campaign.run_and_show(
-        document, exports, store=store, sign=sign, json=json, view=more.view
-    )
+    result = inline_campaign.run_and_show(document, exports, store=store, sign=sign, json=json, view=view)
     return exit_code_of(result, fail_on)

@@ -28,7 +28,8 @@ class HyperfineFlags:
             differ from the first one's cannot win.
         min_runs: At least this many runs of each command.
         max_runs: At most this many.
-        shell: The shell and its flags, as in 'bash --norc'; or default, or none.
+        shell: The shell and its flags, as in 'bash --norc'; or default, or none. -S alone is default.
+        env: Variables for a command and its hooks, as in 'A=1 B="x y"'. Once, or once for each command.
         input: A file for the commands' stdin, or null.
         output: Where stdout goes: null, pipe, inherit or a file. Once, or a file for each command.
         show_output: Print what each run wrote, once it has ended.
@@ -46,6 +47,7 @@ class HyperfineFlags:
     min_runs: Annotated[int | None, Parameter(name=("--min-runs", "-m"))] = None
     max_runs: Annotated[int | None, Parameter(name=("--max-runs", "-M"))] = None
     shell: Annotated[str | None, Parameter(name=("--shell", "-S"))] = None
+    env: _Repeatable = ()
     input: str = "null"
     output: _Repeatable = ()
     show_output: bool = False
@@ -60,13 +62,23 @@ class HyperfineFlags:
     @property
     def view(self) -> TableOptions:
         """How to show the result: its time unit and its order."""
-        return TableOptions(_UNITS.get(self.time_unit or ""), self.sort == "mean-time")
+        return self.view_in(None)
+
+    def view_in(self, unit: str | None) -> TableOptions:
+        """Return the view with times in this unit, unless `--time-unit` names another."""
+        return TableOptions(_UNITS.get(self.time_unit or "", unit), self.sort == "mean-time")
 
     def hooks(self) -> dict[str, tuple[str, ...]]:
         """Return the settings of a variant that these flags give. They may name parameters."""
         files = () if set(self.output) <= _STDOUT.keys() else self.output
         stdin = () if self.input == "null" else (self.input,)
-        return {"setup": self.setup, "teardown": self.cleanup, "stdin": stdin, "output": files}
+        return {
+            "setup": self.setup,
+            "teardown": self.cleanup,
+            "stdin": stdin,
+            "output": files,
+            "env": self.env,
+        }
 
     def measure(self, runs: int | None) -> dict[str, Any]:
         """Check the flags against `-r`, and return the keys of [measure] that they stand for."""

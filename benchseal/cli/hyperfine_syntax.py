@@ -20,7 +20,8 @@ UNSUPPORTED_FLAGS = {
 def translate_arguments(arguments: Sequence[str]) -> list[str]:
     """Rewrite hyperfine's arguments for the parser, and refuse the unsupported ones.
 
-    The parser has no optional values, so `--ignore-failure=CODES` becomes a flag of its own.
+    The parser has no optional values, so `--ignore-failure=CODES` becomes a flag of its own, and `-S`
+    gets a value if it has none.
     """
     words: list[str] = []
     for place, word in enumerate(arguments):
@@ -29,12 +30,11 @@ def translate_arguments(arguments: Sequence[str]) -> list[str]:
         flag, has_value, value = word.partition("=")
         if flag in UNSUPPORTED_FLAGS:
             raise InputError(f"{flag} {UNSUPPORTED_FLAGS[flag]}")
-        if "HYPERFINE_ITERATION" in word:
-            raise InputError(
-                "$HYPERFINE_ITERATION is not set, as runs are interleaved. Write {seed}, which differs "
-                "for every block."
-            )
-        if flag in ("--ignore-failure", "-i") and has_value:
+        if word == "-S" and words[-2:-1] not in (["-L"], ["--parameter-list"]):
+            from benchseal.cli.hyperfine_shell import takes_shell
+
+            words.append("--shell" if takes_shell(arguments[place + 1 :], arguments) else "--shell=default")
+        elif flag in ("--ignore-failure", "-i") and has_value:
             words += ["--ignore-failure"] if value == "all-non-zero" else [f"--ignore-exit-codes={value}"]
         else:
             words.append(word)

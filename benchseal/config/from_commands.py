@@ -59,6 +59,17 @@ def _per_command(flag: str, given: Sequence[str], commands: int) -> Sequence[str
     return given if len(given) == commands else [given[0] if given else None] * commands
 
 
+def _variables(text: str, known: set[str]) -> dict[str, str]:
+    """Parse one `--env`: assignments with spaces between them, quoted as in a shell."""
+    try:
+        pairs = [word.partition("=") for word in shell.split(text)]
+    except ValueError as error:
+        raise InputError(f"--env: {str(error).lower()}. Write it as 'A=1 B=\"x y\"'.") from None
+    if not all(name and equals for name, equals, _ in pairs):
+        raise InputError("--env takes NAME=VALUE pairs. Quote a value with spaces, as in 'A=1 B=\"x y\"'.")
+    return {name: escape_unknown(value, known) for name, _, value in pairs}
+
+
 def campaign_document(
     commands: Sequence[str],
     *,
@@ -69,13 +80,14 @@ def campaign_document(
     measure: dict[str, Any],
     revs: Sequence[str] = (),
     builds: Sequence[str] = (),
+    metrics: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Build the campaign's document from the flags of `compare`.
 
     Several commands are compared at each value of the parameters; a lone one, between its values.
 
     With several `revs`, a lone command is compared between those. Braces that name no parameter stay as they
-    are, as they do in hyperfine.
+    are, as they do in hyperfine. A claim covers each of the `metrics`.
     """
     known = {*cases, "out", "seed", *["here"] * bool(revs)}
     masker = Masker.for_commands([*commands, *builds, *(line for lines in hooks.values() for line in lines)])
@@ -101,31 +113,42 @@ def campaign_document(
         hook: _per_command(_FLAGS.get(hook, f"--{hook}"), given, len(commands))
         for hook, given in hooks.items()
     }
+    envs, env_of = hooks.get("env", ()), per_command.pop("env", [None] * len(commands))
+    env_differs = len(set(envs)) > 1 or any(
+        name in values for name in names_in([*envs]) for values in settings
+    )
     variants: dict[str, dict[str, object]] = {}
     for place, (command, values) in enumerate(zip(commands, settings, strict=True)):
-        given_name = names[place] if place < len(names) else command
+        env = env_of[place]
+        unnamed = f"{env} {command}" if env and env_differs else command
+        given_name = names[place] if place < len(names) else unnamed
         is_rev = len(revs) > 1 and place >= len(names)
         name = masker.text(revs[place] if is_rev else Scope(values).expand(escape_unknown(given_name, known)))
         templates = {"command": command, **{hook: given[place] for hook, given in per_command.items()}}
         variants[f"{name} #{place + 1}" if name in variants else name] = {
             "tune": {key: [value] for key, value in values.items()},
             **{key: escape_unknown(text, known) for key, text in templates.items() if text is not None},
+            **({"env": _variables(env, known)} if env else {}),
             **({} if (rev := rev_of[place]) is None else {"rev": escape_unknown(rev, set())}),
             **({} if (build := build_of[place]) is None else {"build": escape_unknown(build, in_builds)}),
         }
     digest = hashlib.sha256(
-        masker.text(shell.display([*commands, *revs])).encode("utf-8", "replace")
+        masker.text(shell.display([*commands, *revs, *map(masker.text, envs)])).encode("utf-8", "replace")
     ).hexdigest()
+    tables = {name: {"count": name} if name == "instructions" else {} for name in metrics}
+    claimed = [{"metric": name} for name in tables] if len(tables) > 1 else [{}]
     return {
         "name": f"compare-{digest[:8]}",
         **({"build": escape_unknown(builds[0], in_builds)} if shared_build else {}),
         "cases": cases,
+        **({"metrics": tables} if tables else {}),
         "variants": variants,
         "measure": {"soft_limit": SOFT_LIMIT, "stdout": "discard"}
         | {key: value for key, value in measure.items() if value is not None},
         "claims": [
-            {"variant": escape_unknown(name, set()), key: value}
+            {"variant": escape_unknown(name, set()), **metric, key: value}
             for name in list(variants)[1:]
+            for metric in claimed
             for key, value in claim.items()
         ],
     }

@@ -15,7 +15,7 @@ from benchseal.text import scalar
 # These differ between machines, or shells, by their nature.
 _LOCAL = frozenset([
     "CUDA_VISIBLE_DEVICES", "HOME", "HOSTNAME", "LD_LIBRARY_PATH", "OLDPWD", "PATH", "PWD", "SHELL", "SHLVL",
-    "TEMP", "TMP", "TMPDIR", "USER", "_",
+    "TEMP", "TMP", "TMPDIR", "USER", "_", "HYPERFINE_ITERATION",
 ])  # fmt: skip
 _OF_THE_SESSION = re.compile(
     r"(SSH|XDG|BASH|TERM|GITHUB|RUNNER|CI|SLURM|CONDA|PREFECT|BENCHSEAL)(_\w+)?"

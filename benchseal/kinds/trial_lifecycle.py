@@ -25,8 +25,10 @@ from benchseal.core.trials import Trial, TrialStatus
 from benchseal.freeze.declared_inputs import matching
 from benchseal.freeze.trace import Purpose
 from benchseal.kinds.executor import Config, new_trial
+from benchseal.kinds.iterations import Iterations
 from benchseal.messages import Message
 from benchseal.process import Outcome
+from benchseal.process.supervisor import Variation
 from benchseal.schemas import documents
 from benchseal.schemas.samples import SampleWriter
 from benchseal.text import duration, file_name
@@ -56,6 +58,7 @@ class TrialLifecycle:
         self.setups = Setups(project, runner, context.notes, apart=context.findings.setups_apart)
         self._services = Services(project, runner, context.scope, context.scratch, self.cached_files)
         self._samples = SampleWriter(context.folder / documents.SAMPLES)
+        self._iterations = Iterations(context)
         self.count = 0  # of the trials recorded
 
     def close(self) -> None:
@@ -81,6 +84,10 @@ class TrialLifecycle:
                 context.project, slot.variant, case, config, scope, self.logs
             )
         return self._commands[key]
+
+    def iteration_of(self, slot: Slot) -> str:
+        """Return the `$HYPERFINE_ITERATION` of a slot's command and hooks."""
+        return self._iterations.value(slot.case, slot.seed, timed=slot.kind == "trial")
 
     def turn(self, work: Work) -> contextlib.AbstractContextManager[Turn]:
         """Start a variant's service, if it has one, for these trials. Add them to the turn in this order."""
@@ -114,18 +121,18 @@ class TrialLifecycle:
             if failure := self.setups.ensure(commands):
                 self.fail(trial, "hook-failed", f"the {failure}")
             else:
-                self._run_hook("prepare", commands, scope, trial)
+                self._run_hook("prepare", slot, commands, scope, trial)
             yield PreparedTrial(slot, commands, scope, out, trial)
         finally:
-            self._run_hook("cleanup", commands, scope, trial)
+            self._run_hook("cleanup", slot, commands, scope, trial)
             if out:
                 shutil.rmtree(out, ignore_errors=True)
 
     def conclude(self, begun: PreparedTrial) -> None:
         """Run a successful trial's `check`, and keep the files that `keep` names."""
-        _, commands, scope, out, trial = begun
+        slot, commands, scope, out, trial = begun
         if trial.status == "ok":
-            self._run_hook("check", commands, scope, trial)
+            self._run_hook("check", slot, commands, scope, trial)
         if out:
             self._keep(out, commands, scope, trial)
 
@@ -150,15 +157,18 @@ class TrialLifecycle:
         if outcome.leftovers and outcome.ended == "exited":
             self._context.notes.warn(Message("leftover-processes.trial", role=role, variant=commands.variant))
 
-    def _run_hook(self, role: str, commands: VariantCommands, scope: Scope, trial: Trial) -> None:
+    def _run_hook(self, role: str, slot: Slot, commands: VariantCommands, scope: Scope, trial: Trial) -> None:
         """Run one of the variant's hooks, if it has it, and fail the trial if the hook fails."""
         if role not in commands.templates:
             return
         command, is_cleanup = commands.command(role, scope), role == "cleanup"
         allowed = self._context.clock.allowance(None, cleanup=is_cleanup)
         purpose = Purpose(role, f"{role} of {commands.name}", commands.variant)
+        varied = Variation(iteration=self.iteration_of(slot))
         outcome = (
-            self._context.runner.execute(command, allowed, purpose) if allowed > 0 else Outcome("timeout")
+            self._context.runner.execute(command, allowed, purpose, varied)
+            if allowed > 0
+            else Outcome("timeout")
         )
         self.examine(role, commands, outcome, not is_cleanup)
         if not outcome.ok:

@@ -5,6 +5,7 @@ import os
 # Where output goes that is not kept. Programs such as grep and tar notice /dev/null, and skip their work.
 SINK = "/dev/zero" if os.path.exists("/dev/zero") else os.devnull
 LEAST_GRACE, MOST_GRACE = 0.1, 1.0
+MOST_VARIED = 3
 _MOST_PADDING = 4096
 _HASH_SEED = b"PYTHONHASHSEED="
 
@@ -14,15 +15,14 @@ def leftover_grace(wall: float, ended: str) -> float:
     return min(max(wall, LEAST_GRACE), MOST_GRACE) if ended == "exited" else LEAST_GRACE
 
 
-def seeded_variables(seed: int | None, env: bytes) -> tuple[bytes | None, bytes | None]:
-    """Return the variables that a seed adds to `env`.
+def varied_variables(seed: int | None, iteration: str | None, env: bytes) -> list[bytes | None]:
+    """Return the variables that one run adds to `env`, filled up to `MOST_VARIED` with None.
 
-    The size of the first moves the stack, and the second moves Python's objects.
+    The padding's size moves the stack, and the hash seed moves Python's objects.
     """
-    if seed is None:
-        return None, None
-    is_set = env.startswith(_HASH_SEED) or b"\0" + _HASH_SEED in env
-    return b"BENCHSEAL_PADDING=" + b"x" * (seed % _MOST_PADDING), None if is_set else b"%s%d" % (
-        _HASH_SEED,
-        seed,
-    )
+    added: list[bytes | None] = [] if iteration is None else [b"HYPERFINE_ITERATION=" + iteration.encode()]
+    if seed is not None:
+        added.append(b"BENCHSEAL_PADDING=" + b"x" * (seed % _MOST_PADDING))
+        if not (env.startswith(_HASH_SEED) or b"\0" + _HASH_SEED in env):
+            added.append(b"%s%d" % (_HASH_SEED, seed))
+    return added + [None] * (MOST_VARIED - len(added))

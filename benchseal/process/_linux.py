@@ -121,7 +121,7 @@ class Helper:
         self.all_cpus = os.sched_getaffinity(0)
         self.floor = 0
         self.spawn: Any = libc.posix_spawn
-        self.environment: tuple[bytes, Any] = (b"", c_strings(b"", 2))
+        self.environment: tuple[bytes, Any] = (b"", c_strings(b"", _helper_rules.MOST_VARIED))
         # A process group of its own keeps a script's `kill 0` away from this helper.
         self.attributes = ctypes.create_string_buffer(1024)
         libc.posix_spawnattr_init(self.attributes)
@@ -147,21 +147,23 @@ class Helper:
             if request is None:
                 return
             if request[0] == "run":
-                self.reply(self.series([request[1]], [0], [request[1]["seed"]], 0)[0])
+                self.reply(self.series([request[1]], [0], [request[1]["variation"]], 0)[0])
             elif request[0] == "series":  # a "stop" that arrives here came after its command had ended
                 self.reply(self.series(*request[1:]))
 
     def series(
-        self, requests: list[Any], order: list[int], seeds: list[int | None], seconds: float
+        self, requests: list[Any], order: list[int], variations: list[Any], seconds: float
     ) -> list[dict[str, object]]:
         """Run requests back to back, until one does anything but succeed in silence, or time is up."""
         calls = [self.call_for(request) for request in requests]
         places = [(request["cwd"], request["stdout"], request["stderr"]) for request in requests]
         outcomes, place, until = [], None, time.monotonic() + seconds
         try:
-            for index, seed in zip(order, seeds, strict=True):
+            for index, (seed, iteration) in zip(order, variations, strict=True):
                 env: Any = calls[index][1][-1]
-                env[-3], env[-2] = _helper_rules.seeded_variables(seed, requests[index]["env"])
+                env[-4], env[-3], env[-2] = _helper_rules.varied_variables(
+                    seed, iteration, requests[index]["env"]
+                )
                 if places[index] != place:
                     self.enter(*(place := places[index]))
                 if requests[index]["stdin"] or self.has_stdin:
@@ -237,7 +239,7 @@ class Helper:
     def call_for(self, request: Any) -> tuple[ctypes.c_int, tuple[object, ...]]:
         """Return where the child's pid will be, and `posix_spawn`'s arguments, before the clock starts."""
         if request["env"] != self.environment[0]:
-            self.environment = (request["env"], c_strings(request["env"], 2))
+            self.environment = (request["env"], c_strings(request["env"], _helper_rules.MOST_VARIED))
         child, program, argv = ctypes.c_int(), os.fsencode(request["program"]), c_strings(request["argv"])
         return child, (ctypes.byref(child), program, None, self.attributes, argv, self.environment[1])
 

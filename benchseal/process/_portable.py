@@ -141,7 +141,8 @@ def reply(message: object) -> None:
 def spawn(request: dict[str, Any], files: list[Any], stdin: Any) -> tuple["subprocess.Popen[bytes]", int]:
     """Start a command, and return it with the time just before."""
     argv = [os.fsdecode(word) for word in request["argv"].split(b"\0")[:-1]]
-    entries = (*request["env"].split(b"\0"), *_helper_rules.seeded_variables(request["seed"], request["env"]))
+    seed, iteration = request["variation"]
+    entries = (*request["env"].split(b"\0"), *_helper_rules.varied_variables(seed, iteration, request["env"]))
     pairs = (os.fsdecode(pair).partition("=") for pair in entries if pair)
     env = {name: value for name, _, value in pairs if name} | {MARK: str(os.getpid())}
     line: str | list[str] = argv

@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Sequence
 
 from benchseal.process.activity import is_asleep
-from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Supervisor
+from benchseal.process.supervisor import WAITING_INTERVAL, Command, Outcome, Supervisor, Variation
 
 assert sys.platform == "linux"
 
@@ -38,7 +38,7 @@ def take_turns(
     *,
     turn: float,
     timeout: float,
-    seed: int | None,
+    variation: Variation,
     waiting: Callable[[], None],
 ) -> list[Outcome]:
     """Run the commands in turns of `turn` seconds, until all have ended.
@@ -48,7 +48,7 @@ def take_turns(
     """
     groups: dict[int, int] = {}
     for place, (supervisor, command) in enumerate(zip(supervisors, commands, strict=True)):
-        if pid := supervisor.try_start(command, timeout, seed):
+        if pid := supervisor.try_start(command, timeout, variation):
             groups[place] = pid
             _signal(pid, signal.SIGSTOP)
     queue, held, waited = list(groups), [0.0] * len(commands), [0.0] * len(commands)

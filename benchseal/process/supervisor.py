@@ -11,7 +11,7 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from benchseal.errors import OperationError
 from benchseal.process import _protocol
@@ -22,6 +22,17 @@ TIMER: Timer = "wait4" if sys.platform == "linux" else "psutil"
 OUTPUT_LIMIT = 4 << 30
 WAITING_INTERVAL = 5.0
 SERIES_SECONDS = 1.0
+ITERATION = "HYPERFINE_ITERATION"
+
+
+class Variation(NamedTuple):
+    """What differs in a command's environment from one run to the next."""
+
+    seed: int | None = None  # varies the environment's size, and PYTHONHASHSEED unless that is set
+    iteration: str | None = None  # the value of $HYPERFINE_ITERATION
+
+
+UNVARIED = Variation()
 
 
 def find_program(name: str, cwd: Path, env: Mapping[str, str]) -> Path | None:
@@ -59,7 +70,8 @@ class Command:
     def request(self) -> dict[str, object]:
         """The helper's view of this command, worked out once however often it runs."""
         cwd = (self.cwd or Path()).absolute()
-        env = os.environ if self.env is None else self.env
+        env = dict(os.environ if self.env is None else self.env)
+        env.pop(ITERATION, None)  # an inherited one would hide the run's own
         return {
             "program": str(find_program(self.argv[0], cwd, env) or cwd / self.argv[0]),
             "argv": os.fsencode("".join(f"{word}\0" for word in self.argv)),
@@ -155,13 +167,10 @@ class Supervisor:
         *,
         timeout: float | None = None,
         waiting: Callable[[], None] | None = None,
-        seed: int | None = None,
+        variation: Variation = UNVARIED,
     ) -> Outcome:
-        """Run to the end. `timeout` replaces the command's; `waiting` is called every few seconds.
-
-        A `seed` varies the environment's size, and PYTHONHASHSEED unless that is set.
-        """
-        self._submit(command, timeout, seed, announce=False)
+        """Run to the end. `timeout` replaces the command's; `waiting` is called every few seconds."""
+        self._submit(command, timeout, variation, announce=False)
         while (outcome := self.wait(WAITING_INTERVAL if waiting else None)) is None:
             if waiting:
                 waiting()
@@ -172,7 +181,7 @@ class Supervisor:
         commands: Sequence[Command],
         timeout: float,
         waiting: Callable[[], None],
-        seeds: Sequence[int | None] = (),
+        variations: Sequence[Variation] = (),
     ) -> list[Outcome]:
         """Run commands back to back, without waking this process in between. Linux only.
 
@@ -183,20 +192,21 @@ class Supervisor:
         requests = [{**each.request, "timeout": timeout, "announce": False} for each in distinct.values()]
         places = {identity: place for place, identity in enumerate(distinct)}
         order = [places[id(command)] for command in commands]
-        self._send(("series", requests, order, list(seeds) or [None] * len(order), SERIES_SECONDS))
+        varied = list(map(tuple, variations or [UNVARIED] * len(order)))
+        self._send(("series", requests, order, varied, SERIES_SECONDS))
         while not _readable(self._replies, WAITING_INTERVAL):
             waiting()
         return list(map(_outcome, commands, self._receive()))
 
     def start(self, command: Command) -> int:
         """Start in the background and return the pid. Follow with `wait` or `stop`."""
-        if (pid := self.try_start(command, None, None)) is None:
+        if (pid := self.try_start(command, None, UNVARIED)) is None:
             raise OperationError(f"{command.argv[0]} {self.outcome().describe()}")
         return pid
 
-    def try_start(self, command: Command, timeout: float | None, seed: int | None) -> int | None:
+    def try_start(self, command: Command, timeout: float | None, variation: Variation) -> int | None:
         """Start in the background and return the pid, or None if `outcome` says why it could not start."""
-        self._submit(command, timeout, seed, announce=True)
+        self._submit(command, timeout, variation, announce=True)
         if isinstance(answer := self._receive(), int):
             return answer
         self._outcome = Outcome(**answer)
@@ -227,10 +237,17 @@ class Supervisor:
         """Return a descriptor that turns readable when the command that was started has ended."""
         return self._replies
 
-    def _submit(self, command: Command, timeout: float | None, seed: int | None, *, announce: bool) -> None:
+    def _submit(
+        self, command: Command, timeout: float | None, variation: Variation, *, announce: bool
+    ) -> None:
         self._command, self._outcome = command, None
         limit = next(each for each in (timeout, command.timeout, float("inf")) if each is not None)
-        self._send(("run", {**command.request, "timeout": limit, "seed": seed, "announce": announce}))
+        self._send(
+            (
+                "run",
+                {**command.request, "timeout": limit, "variation": tuple(variation), "announce": announce},
+            )
+        )
 
     def _send(self, message: object) -> None:
         with contextlib.suppress(OSError):  # a dead helper is reported by the read that follows

@@ -25,7 +25,9 @@ from benchseal.core.study import config_of
 from benchseal.files import sha256_file
 from benchseal.freeze.trace import Purpose
 from benchseal.kinds.base import Standalone
+from benchseal.kinds.iterations import Iterations
 from benchseal.process import Command, Outcome
+from benchseal.process.supervisor import Variation
 from benchseal.profiling import py_spy
 from benchseal.profiling.profilers import Profile, SamplingPlan, profiler
 from benchseal.readers.folded_stacks import UnreadableProfileError, sanitize_stacks
@@ -64,6 +66,7 @@ class VariantProfiler:
         self._setups = Setups(
             context.project, context.runner, context.notes, apart=context.findings.setups_apart
         )
+        self._iterations = Iterations(context)
         self._recipe, self.digest = cache(self._new_recipe), cache(_digest)
 
     def close(self) -> None:
@@ -82,7 +85,7 @@ class VariantProfiler:
         campaign = self._context.campaign
         with self._prepared(variant, seed) as (alone, out):
             command = alone.command
-            outcome = self._run("command", variant, command)
+            outcome = self._run("command", variant, seed, command)
         given = [*command.argv, str(command.cwd), *(command.env or {}).values()]
         needs = [campaign.setting(variant, key) for key in (*HOOKS, "stdin", "output")]
         needs += [campaign.variants[variant].cache, campaign.measure.ignore_failure]
@@ -95,7 +98,7 @@ class VariantProfiler:
         """Run a variant under a profiler, and return the stacks of its timed part."""
         with self._folder() as raw, self._prepared(variant, seed) as (alone, _):
             for command in profiler(tool).commands(alone.command, pace, raw):
-                self._run("command", variant, command)
+                self._run("command", variant, seed, command)
             try:
                 profile = profiler(tool).read(raw, pace)
             except UnreadableProfileError as error:
@@ -130,7 +133,7 @@ class VariantProfiler:
             output = context.project.root / scope.expand(recipe.output) if recipe.output else None
             allowed = context.campaign.measure.allowed_exit_codes
             try:
-                self._hook("prepare", variant, scope)
+                self._hook("prepare", variant, seed, scope)
                 if output and output.is_file():
                     os.truncate(output, 0)
                 if recipe.cache:
@@ -138,13 +141,13 @@ class VariantProfiler:
                 command = dataclasses.replace(alone.command, stdout=output, allowed=allowed)
                 yield alone._replace(command=command), out
             finally:
-                self._hook("cleanup", variant, scope)
+                self._hook("cleanup", variant, seed, scope)
 
-    def _hook(self, role: str, variant: str, scope: Scope) -> None:
+    def _hook(self, role: str, variant: str, seed: int, scope: Scope) -> None:
         if template := self._context.campaign.setting(variant, role):
-            self._run(role, variant, self._context.project.command(role, template, variant, scope))
+            self._run(role, variant, seed, self._context.project.command(role, template, variant, scope))
 
-    def _run(self, role: str, variant: str, command: Command) -> Outcome:
+    def _run(self, role: str, variant: str, seed: int, command: Command) -> Outcome:
         context, name = self._context, trial_name(variant, self._case)
         left = self._deadline - time.monotonic()
         allowed = context.clock.allowance(None, cleanup=True) if role == "cleanup" else left
@@ -153,8 +156,9 @@ class VariantProfiler:
         outcome = Outcome("timeout")
         if allowed > 0:
             command = dataclasses.replace(command, stderr=self._errors)
+            varied = Variation(iteration=self._iterations.value(0, seed, timed=False))
             outcome = context.runner.execute(
-                command, allowed, Purpose(role, f"the profile of {name}", variant)
+                command, allowed, Purpose(role, f"the profile of {name}", variant), varied
             )
         if outcome.ended == "timeout":
             raise OutOfTimeError(f"The time ran out in the {role} of {name}.")

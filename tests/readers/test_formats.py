@@ -194,6 +194,54 @@ def test_a_lone_hyperfine_command_has_no_name_to_keep_variants_apart(read):
     assert values(read({"results": results[:1]})) == {"": results[0]["median"]}
 
 
+def hyperfine_2(times, code=0, unit="second", **keys):
+    runs = [
+        {
+            "time_wall_clock": {"value": time, "unit": unit},
+            "memory_peak_resident": {"value": 4096, "unit": "byte"},
+            "instructions": {"value": 700},
+            "exit_code": code,
+        }
+        for time in times
+    ]
+    wall = {"unit": unit, "mean": statistics.mean(times), "min": min(times), "max": max(times)}
+    return {"command": "c", "measurements": runs, "summary": {"time_wall_clock": wall}, **keys}
+
+
+@pytest.mark.parametrize(
+    ("primary", "select", "expected"),
+    [
+        ("time_wall_clock", None, (2, "s")),
+        ("time_wall_clock", "mean", (4, "s")),
+        ("time_wall_clock", "memory_usage_byte", (4096, "B")),
+        ("time_wall_clock", "instructions", (700, "")),
+        ("memory_peak_resident", None, (4096, "B")),
+        ("memory_peak_resident", "median", (2, "s")),
+    ],
+)
+def test_hyperfine_2_has_the_figures_of_1_and_its_own(read, primary, select, expected):
+    document = {"schema_version": 2, "primary_metric": primary, "results": [hyperfine_2([1, 2, 9])]}
+    (sample,) = read(document, select=select).samples
+    assert (sample.value, sample.unit, sample.better) == (*expected, "lower")
+
+
+def test_hyperfine_2_results_are_told_apart_by_name_parameters_and_variables(read):
+    def found(key, *given):
+        return values(read({"results": [hyperfine_2([n], **{key: each}) for n, each in enumerate(given, 1)]}))
+
+    assert found("name", "a", "b") == {"a": 1, "b": 2}
+    assert found("parameters", {"n": {"value": "1"}}, {"n": {"value": "9"}}) == {"c n=1": 1, "c n=9": 2}
+    assert found("environment", {"A": "x"}, {"A": "y"}) == {"c A=x": 1, "c A=y": 2}
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"code": 3}, "exited with 3"), ({"code": None}, "signal"), ({"unit": "hour"}, "seconds")],
+)
+def test_a_hyperfine_2_result_that_failed_or_has_another_unit_gives_no_figure(read, change, cause):
+    assert cause in problem(read({"results": [hyperfine_2([1], **change)]}))
+
+
 def test_nvbench_reads_gpu_time_and_lists_skips(read):
     reading = read(text("nvbench.json"))
     assert values(reading) == {"copy N=16": 0.002}

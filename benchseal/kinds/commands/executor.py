@@ -111,7 +111,7 @@ class CommandExecutor(Executor):
             allowed = context.clock.allowance(timeout)
             series = [commands.command("command", commands.scope) for _, commands in flat]
             outcomes = context.runner.execute_series(
-                series, [self._trials.seed_of(slot) for slot, _ in flat], allowed
+                series, [self._trials.variation_of(slot) for slot, _ in flat], allowed
             )
             self._series_work = len(outcomes) == len(flat)
             for (slot, commands), outcome in zip(flat, outcomes, strict=False):

@@ -53,7 +53,7 @@ def run_in_lockstep(
         commands = [_on_core(launch.command, place, core) for place, (_, launch) in enumerate(ready)]
         try:
             outcomes = context.runner.execute_together(
-                commands, allowed, first.turn or 0, trials.seed_of(first)
+                commands, allowed, first.turn or 0, trials.variation_of(first)
             )
             for (each, _), outcome in zip(ready, outcomes, strict=True):
                 lifecycle.examine("command", each.commands, outcome, allowed != shared)

@@ -34,6 +34,7 @@ from benchseal.kinds.trial_lifecycle import PreparedTrial, TrialLifecycle
 from benchseal.layouts.install import LayoutInstaller
 from benchseal.messages import Message
 from benchseal.process import Command, Outcome
+from benchseal.process.supervisor import Variation
 from benchseal.schemas import documents
 
 _SIGNALLED = 128
@@ -68,9 +69,9 @@ class CommandTrials:
         self.answers = AnswerRecorder(context, self._logs.pipe) if context.phase == "pilot" else None
         self._is_exact = any(scale.exact for scale in context.campaign.scales().values())
 
-    def seed_of(self, slot: Slot) -> int | None:
-        """Return the seed that varies the command's environment, or None if something must repeat exactly."""
-        return None if self._is_exact else slot.seed
+    def variation_of(self, slot: Slot) -> Variation:
+        """Return what varies the command's environment. It has no seed if something must repeat exactly."""
+        return Variation(None if self._is_exact else slot.seed, self._lifecycle.iteration_of(slot))
 
     def run(
         self, slot: Slot, commands: VariantCommands, timeout: float | None, port: Mapping[str, int]
@@ -95,7 +96,7 @@ class CommandTrials:
         self, begun: PreparedTrial, command: Command, timeout: float | None
     ) -> tuple[Outcome, float]:
         """Run a trial's command, and return its outcome and the seconds that it was allowed."""
-        context, commands, seed = self._context, begun.commands, self.seed_of(begun.slot)
+        context, commands, varied = self._context, begun.commands, self.variation_of(begun.slot)
         allowed, purpose = (
             context.clock.allowance(timeout),
             Purpose("command", commands.name, commands.variant),
@@ -103,12 +104,14 @@ class CommandTrials:
         if allowed <= 0:
             outcome = Outcome("timeout")
         elif begun.slot.kind == "solo" and context.phase == "pilot":
-            outcome, did = context.runner.execute_watched(command, allowed, purpose, seed, commands.least_cpu)
+            outcome, did = context.runner.execute_watched(
+                command, allowed, purpose, varied, commands.least_cpu
+            )
             begun.trial.working_set = did.working_set
             begun.trial.waited, begun.trial.parallel = round(did.waited, 6), round(did.parallel, 6)
             begun.trial.device, begun.trial.footprint = did.device, did.footprint
         else:
-            outcome = context.runner.execute(command, allowed, purpose, seed)
+            outcome = context.runner.execute(command, allowed, purpose, varied)
         self._lifecycle.examine("command", commands, outcome, allowed != timeout)
         return outcome, allowed
 

@@ -4,6 +4,7 @@ import pytest
 from campaigns import python, run, trials
 
 from benchseal.process import TIMER, Command, Supervisor
+from benchseal.process.supervisor import Variation
 
 SHOW = "import os; print(len(os.environ.get('BENCHSEAL_PADDING', '')), os.environ['PYTHONHASHSEED'], 'n=1')"
 
@@ -40,11 +41,29 @@ def test_neither_varies_for_an_exact_metric(tmp_path):
     assert printed(tmp_path, "metrics.n = { pattern = 'n=(\\d+)', exact = true }")[0] == [(0, 0)] * 4
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "expected"), [("HYPERFINE_' 'ITERATION", "000"), ("HYPERFINE_ITERATION", "024")]
+)
+def test_for_an_exact_metric_the_iteration_varies_only_if_a_command_names_it(tmp_path, name, expected):
+    command = python("-c", f"import os; print(os.environ['{name}'], 'n=1')")
+    (tmp_path / "campaign.toml").write_text(
+        "name = 'exact'\nmetrics.n = { pattern = 'n=(\\d+)', exact = true }\n"
+        "[measure]\nblocks = 3\nwarmup = 0\n"
+        f"[variants.old]\ncommand = {command}\n[variants.new]\ncommand = {command}\n"
+    )
+    job, _ = run(tmp_path / "campaign.toml")
+    assert (job.run.logs("measurement-a") / "new.stdout").read_text().split()[::2] == list(expected)
+
+
 @pytest.mark.skipif(TIMER != "wait4", reason="only Linux runs commands back to back")
 def test_commands_that_run_back_to_back_each_get_their_own(tmp_path):
-    command = Command(["sh", "-c", 'echo "${#BENCHSEAL_PADDING} $PYTHONHASHSEED" >> seen'], cwd=tmp_path)
+    command = Command(
+        ["sh", "-c", 'echo "${#BENCHSEAL_PADDING} $PYTHONHASHSEED $HYPERFINE_ITERATION" >> seen'],
+        cwd=tmp_path,
+    )
     with Supervisor() as supervisor:
-        for seeds in ([5, None], [4097, 9]):
+        for seeds in ([Variation(5, "0"), Variation()], [Variation(4097), Variation(None, "warmup-1")]):
             done = len(supervisor.run_series([command] * 2, 60, print, seeds))
             supervisor.run_series([command] * (2 - done), 60, print, seeds[done:])
-    assert (tmp_path / "seen").read_text().splitlines() == ["5 5", "0 ", "1 4097", "9 9"]
+    assert (tmp_path / "seen").read_text().splitlines() == ["5 5 0", "0  ", "1 4097 ", "0  warmup-1"]
