@@ -26,6 +26,10 @@ class Iterations:
         )
         self._places: defaultdict[tuple[int, bool], dict[int, int]] = defaultdict(dict)
 
+    def repeat_first(self, case: int, seed: int) -> None:
+        """Give the untimed runs with this seed the value of the case's first run."""
+        self._places[case, False][seed] = 0
+
     def value(self, case: int, seed: int, *, timed: bool) -> str:
         """Return a number for a replicate's timed run, and `warmup-N` for any other run.
 

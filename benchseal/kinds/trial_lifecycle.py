@@ -58,7 +58,7 @@ class TrialLifecycle:
         self.setups = Setups(project, runner, context.notes, apart=context.findings.setups_apart)
         self._services = Services(project, runner, context.scope, context.scratch, self.cached_files)
         self._samples = SampleWriter(context.folder / documents.SAMPLES)
-        self._iterations = Iterations(context)
+        self.iterations = Iterations(context)
         self.count = 0  # of the trials recorded
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class TrialLifecycle:
 
     def iteration_of(self, slot: Slot) -> str:
         """Return the `$HYPERFINE_ITERATION` of a slot's command and hooks."""
-        return self._iterations.value(slot.case, slot.seed, timed=slot.kind == "trial")
+        return self.iterations.value(slot.case, slot.seed, timed=slot.kind == "trial")
 
     def turn(self, work: Work) -> contextlib.AbstractContextManager[Turn]:
         """Start a variant's service, if it has one, for these trials. Add them to the turn in this order."""

@@ -137,3 +137,16 @@ def test_revisions_that_print_the_iteration_give_the_same_answer(tmp_path):
         git(tmp_path, "commit", "-qm", rev)
     result = cli_json("compare", "-r", 6, "--rev", "HEAD~", "--rev", "HEAD", "sh run.sh", cwd=tmp_path)
     assert [each["status"] for each in result["fairness"] if each["check"] == "answer"] == ["passed"]
+
+
+@pytest.mark.slow
+def test_a_wrong_answer_in_a_file_named_by_the_iteration_is_found(tmp_path):
+    git(tmp_path, "init", "-q")
+    for rev in ("one", "two"):
+        (tmp_path / "run.sh").write_text(f"echo done; echo {rev} > out-$HYPERFINE_ITERATION\n")
+        git(tmp_path, "add", "run.sh")
+        git(tmp_path, "commit", "-qm", rev)
+    flags = ("-r", 6, "--accept", "answer", "--rev", "HEAD~", "--rev", "HEAD")
+    result = cli_json("compare", *flags, "sh run.sh", cwd=tmp_path)
+    (found,) = (each for each in result["fairness"] if each["check"] == "answer")
+    assert found["status"] not in ("passed", "unchecked")

@@ -77,6 +77,8 @@ class CommandTrials:
         self, slot: Slot, commands: VariantCommands, timeout: float | None, port: Mapping[str, int]
     ) -> Trial:
         """Take one whole trial, from `prepare` to `cleanup`."""
+        if self.answers and self.answers.is_recording:  # so that it writes the files that were seen before
+            self._lifecycle.iterations.repeat_first(slot.case, slot.seed)
         with self._lifecycle.prepared(slot, commands, port) as begun:
             if begun.trial.status == "ok":
                 self._measure(begun, timeout)
