@@ -22,6 +22,7 @@ from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_findings
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.schemas import documents
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.lookup import open_store
 from benchseal.store.run import Run
 from benchseal.text import count, duration, label
@@ -151,7 +152,7 @@ def _show(found: Bisection, store: str | None, view: TableOptions) -> None:
     for culprit in found.culprits:
         run = Run(open_store(store), found.name, culprit.run_id)
         if culprit.speedup is not None and run.sealed:
-            print_findings(read_result(run), view)
+            print_findings(read_result(run), view, StoredRun(run.folder))
         console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
     for each in found.skipped[:_MAX_SKIPPED_LISTED]:
         console.say(f"Skipped {variant_name(each.commit)}: {messages.describe_skipped(each)}", "dim")

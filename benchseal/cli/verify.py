@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from benchseal.bundle.verify import verify as verify_run
+from benchseal.bundle.verify import verified
 from benchseal.cli.options import Json, StoreOption
 from benchseal.output.terminal import console
 from benchseal.output.terminal.results import print_findings
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import count
 
 _SIGNATURES = {
@@ -31,13 +32,13 @@ def verify(
         key: A public key or an allowed_signers file. The seal must be signed with it.
         freeze: The freeze's hash as it was published. The run must have that plan.
     """
-    found = verify_run(path, key=key, freeze=freeze, store=store)
-    if json:
-        console.print_json(found.document())
-        return int(not found.ok)
-    if found.ok and found.result:
-        print_findings(found.result)
-        console.say(f"Recomputed: {found.result.summary}\n")
+    with verified(path, key=key, freeze=freeze, store=store) as (found, folder):
+        if json:
+            console.print_json(found.document())
+            return int(not found.ok)
+        if folder and found.result:
+            print_findings(found.result, contents=StoredRun(folder))
+            console.say(f"Recomputed: {found.result.summary}\n")
     for name, outcome in found.checks.items():
         console.say(f"{name:<10} {outcome}", {"passed": "green", "failed": "red"}.get(outcome, "dim"))
     for problem in found.problems:
