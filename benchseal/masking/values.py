@@ -13,7 +13,7 @@ MIN_PRIVATE_LENGTH = 8
 _LARGEST_CREDENTIAL_FILE = 64 << 10
 # These describe the session, the machine or the CI job. Error messages are hard to read without them.
 _DESCRIPTIVE = re.compile(
-    r"USER(NAME)?|LOGNAME|LANG(UAGE)?|LC_\w+|(COLOR)?TERM|TZ|_|BENCHSEAL_\w+|CONDA_DEFAULT_ENV"
+    r"USER(NAME)?|HOMEPATH|LOGNAME|LANG(UAGE)?|LC_\w+|(COLOR)?TERM|TZ|_|BENCHSEAL_\w+|CONDA_DEFAULT_ENV"
     r"|GITHUB_(JOB|WORKFLOW|REPOSITORY(_OWNER)?|(HEAD_|BASE_)?REF|REF_NAME|SHA|ACTOR|EVENT_NAME)"
 )
 _KEY_OF_A_LINE = re.compile(r"""\s*(?:export |- )?["']?[\w.-]+["']?\s*(?:=(?!=*$)|:(?!//))""")
