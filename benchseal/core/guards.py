@@ -139,7 +139,7 @@ class Guards:
         return None
 
     def _undoes(self, corrected: float, line: float, side: int) -> bool:
-        """Whether the corrected figure misses the line, or keeps less than half of a difference."""
+        """Whether correcting for a bias undoes a conclusion: it misses its threshold, or loses half."""
         difference = side * self.centre
         return side * (corrected - line) < 0 or (
             difference > 2 * self.margin and side * corrected < difference / 2

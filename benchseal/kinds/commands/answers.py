@@ -48,7 +48,7 @@ class AnswerRecorder:
     """Reads the answer of each command's first run in the pilot, and of any run while `recording`."""
 
     def __init__(self, context: PhaseContext, pipe: Path | None) -> None:
-        """Take the pilot's context, and the pipe through which it discards output, if any."""
+        """Prepare to record the pilot's answers. `pipe` is where it discards output, if it uses one."""
         self._context, self._pipe, campaign = context, pipe, context.campaign
         checkouts = context.project.checkouts.values()
         self._names = CheckoutNames(
