@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Sequence
 
 from . import tensors
+from .devices import cuda
 from .faults import UnreadableError, UsageError, defined_at
 from .loading import load, load_variant
 from .snapshots import snapshot
@@ -78,6 +79,7 @@ class Calls:
         """
         if self._function is None:
             tensors.torch()
+            cuda()
             self._function = load_variant(self._variant["function"], self._make, batch[0])
         keywords = {**({} if self._make else request["case"]), **request["config"]}
         arity, function = len(batch[0]), self._function
@@ -104,7 +106,7 @@ class Calls:
 
     def _timed(self, call: Any, batch: list[Arguments], devices: list[int]) -> tuple[float, list[Any]]:
         """Make a batch's calls, and return their seconds and results."""
-        torch, now = tensors.torch(), self._watch.now
+        torch, now = cuda(), self._watch.now
         if torch and devices:
             each = [torch.timed(functools.partial(call, [one]), devices, now) for one in batch]
             return sum(seconds for seconds, _ in each), [results[0] for _, results in each]
@@ -116,7 +118,7 @@ class Calls:
         """Time one call for each seed, and reply with the seconds and the answers."""
         watch, checked, in_place = self._watch, self._variant["checked"], self._variant["in_place"]
         batch = self._arguments(request["seeds"], request["case"])
-        call, torch, case = self._caller(request, batch), tensors.torch(), repr(request["case"])
+        call, torch, case = self._caller(request, batch), cuda(), repr(request["case"])
         if case not in self._devices:
             self._devices[case] = sorted(torch.devices_of(batch[0])) if torch else []
         watched = int.from_bytes(self._random(4), "little") % len(batch)
@@ -166,7 +168,7 @@ class Calls:
         """
         arguments = self._arguments([work["seed"]], work["case"])
         call = self._caller(work, arguments)
-        if torch := tensors.torch():
+        if torch := cuda():
             torch.capture(on=True)
         for done in range(work["batches"]):
             batch = arguments * work["calls"]

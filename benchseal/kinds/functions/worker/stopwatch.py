@@ -7,7 +7,7 @@ import gc
 import time
 from collections.abc import Iterator
 
-from . import tensors
+from . import devices
 
 _LEAST_CHARGED = 2e-5  # seconds; less than this is the time between reading one clock and the next
 
@@ -31,7 +31,7 @@ class Stopwatch:
 
     def wait_for_device(self) -> float:
         """Wait until CUDA, if it is in use, has done what it was given, and return the seconds that took."""
-        torch = tensors.torch()
+        torch = devices.cuda()
         if not (torch and torch.uses_cuda()):
             return 0.0
         began = self.now()
