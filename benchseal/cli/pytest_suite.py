@@ -1,4 +1,4 @@
-"""`pytest`: an existing pytest-benchmark suite, on several revisions, alternating test by test."""
+"""`pytest`: a pytest-benchmark or pytest-codspeed suite, on several revisions, alternating test by test."""
 
 from typing import Annotated
 
@@ -22,7 +22,7 @@ def pytest(
     marks: Annotated[str | None, Parameter(name="-m")] = None,
     options: PythonOptions | None = None,
 ) -> int:
-    """Compare revisions on the tests that use pytest-benchmark's fixture. The first is the baseline.
+    """Compare revisions on a pytest-benchmark or pytest-codspeed suite. The first is the baseline.
 
     Args:
         arguments: Paths and test ids, which count from each checkout; {here}/… is your own folder.
@@ -50,7 +50,7 @@ def pytest(
     common = [test for test in first if all(test in each for _, each in others)]
     if not common:
         where = " in every revision" if others else ""
-        raise InputError(f"There is no test that calls the benchmark fixture{where}. Check the paths and -k.")
+        raise InputError(f"No test has the benchmark fixture or mark{where}. Check the paths and -k.")
     if options.claim and (lost := [test for test in first if test not in common]):
         raise InputError(
             f"{baseline} has {some(lost)}, and a later revision lacks or skips it, so the claim cannot cover "

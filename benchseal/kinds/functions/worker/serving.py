@@ -68,10 +68,8 @@ class _Script:
 
 def _serve_tests(channel: Any, variant: Message) -> None:
     """Run pytest, with the plugin that serves its benchmarks."""
-    if not (importlib.util.find_spec("pytest") and importlib.util.find_spec("pytest_benchmark")):
-        raise faults.UsageError(
-            f"{sys.executable} lacks pytest-benchmark; install it, or name another Python"
-        )
+    if not importlib.util.find_spec("pytest"):
+        raise faults.UsageError(f"{sys.executable} lacks pytest; install it, or name another Python")
     from .suite import serve
 
     serve(channel, variant["pytest"])

@@ -1,32 +1,36 @@
-"""A pytest-benchmark suite, whose `benchmark` fixture times what benchseal asks for, when it asks.
+"""A suite for pytest-benchmark or pytest-codspeed, whose fixture times what benchseal asks for, when it asks.
 
 A test is entered at the first batch that names it, and stays inside its call of `benchmark` until it is
-told to leave. Then its assertions run, on the result of the last timed call.
+told to leave. Then its assertions run, on the result of the last timed call. A test that is only marked as
+a benchmark is timed whole.
 """
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import faulthandler
 import functools
 import inspect
 import itertools
 import os
 import sys
+import tempfile
 import textwrap
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import pytest
-from _pytest.runner import call_and_report
+from _pytest.runner import runtestprotocol
 
 from .faults import UsageError, describe
 from .stack import at_random_depth
 from .stopwatch import Stopwatch, no_collection
 from .wire import Message
 
-_OPTIONS = ["--benchmark-only", "--benchmark-enable", "-p", "no:cacheprovider", "-q", "--no-header"]
+_NAMES = ("benchmark", "codspeed_benchmark")  # of both the fixtures and the marks
+_FIXTURE_MODULES = ("pytest_benchmark.fixture", "pytest_codspeed.plugin")
 _LAST_LINES = 12
 
 
@@ -97,14 +101,29 @@ def _source_checksum(item: Any) -> int:
     return zlib.crc32("".join(map(_definition, functions)).encode())
 
 
+def _is_timed_whole(item: Any) -> bool:
+    """Whether a test is marked as a benchmark, and has no fixture that says which part to time."""
+    return set(_NAMES).isdisjoint(getattr(item, "fixturenames", ())) and any(
+        map(item.get_closest_marker, _NAMES)
+    )
+
+
+def _is_benchmark(item: Any) -> bool:
+    """Whether a test looks like a benchmark. Another plugin's counts, so that it is named as left out."""
+    return _is_timed_whole(item) or any(
+        name.endswith("benchmark") for name in getattr(item, "fixturenames", ())
+    )
+
+
 class Suite:
     """The pytest plugin that runs a test whenever benchseal asks for one of its batches."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel, self._watch = channel, Stopwatch()
+    def __init__(self, channel: Channel, cache: str) -> None:
+        self._channel, self._cache, self._watch = channel, cache, Stopwatch()
         self._request: Message | None = None  # the one that is yet to be answered
         self._reply: Message | None = None  # once the test has called `benchmark`
         self._error: BaseException | None = None
+        self._reports: list[Any] = []  # of the test's setup, call and teardown
         self.problems: list[str] = []
         self.served = False
 
@@ -123,11 +142,12 @@ class Suite:
             return at_random_depth(lambda: loop(*call))
 
     def _fill_stats(self, fixture: Any, seconds: float, calls: int) -> None:
-        """Fill in `benchmark.stats`, which a test may read afterwards."""
+        """Fill in pytest-benchmark's `benchmark.stats`, which a test may read afterwards."""
         if self._reply is not None:
             raise UsageError("the benchmark fixture can be used only once in a test")
-        fixture._mode = "benchmark(...)"
-        fixture._make_stats(calls).update(seconds)
+        if hasattr(fixture, "_make_stats"):
+            fixture._mode = "benchmark(...)"
+            fixture._make_stats(calls).update(seconds)
 
     def _call(self, fixture: Any, function: Any, args: Any, kwargs: Any) -> Any:
         """Stand in for `benchmark(...)`: time batches until benchseal asks for something else."""
@@ -174,11 +194,30 @@ class Suite:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: Any) -> Iterator[None]:
-        """Turn xdist off."""
+        """Ask for the benchmarks, turn xdist off, and give pytest an empty cache.
+
+        With the project's own cache, `--lf` would choose the tests by what an earlier run left there.
+        """
+        if hasattr(config.option, "benchmark_only"):  # a conftest.py may skip the benchmarks without these
+            config.option.benchmark_only = config.option.benchmark_enable = True
+        config._inicache["cache_dir"] = self._cache
         if hasattr(config.option, "numprocesses"):  # xdist would run the tests elsewhere
             config.option.numprocesses, config.option.dist = 0, "no"
         os.environ.pop("PYTEST_XDIST_WORKER", None)  # an outer pytest's would disable pytest-benchmark
         yield
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self, session: Any) -> None:
+        """Keep pytest-benchmark from skipping marked tests, and pytest-codspeed from measuring."""
+        if benchmarks := getattr(session.config, "_benchmarksession", None):
+            benchmarks.only = False
+        if codspeed := session.config.pluginmanager.get_plugin("codspeed_plugin"):
+            codspeed.is_codspeed_enabled = False
+
+    @pytest.hookimpl(tryfirst=True, optionalhook=True)
+    def pytest_timeout_set_timer(self) -> bool:
+        """Turn pytest-timeout off, since a test lasts through all the revisions' batches."""
+        return True
 
     def pytest_collectreport(self, report: Any) -> None:
         """Keep the end of each collection error."""
@@ -190,27 +229,38 @@ class Suite:
         """Keep the test's first exception."""
         self._error = self._error or (call.excinfo and call.excinfo.value)
 
-    def _run(self, item: Any) -> Message:
-        """Run one test, and return the reply.
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> bool:
+        """Run a test once, inside the wrappers with which pytest and its plugins apply marks.
 
         Fixtures of a wider scope stay up until a test comes that lies outside it.
         """
+        faulthandler.cancel_dump_traceback_later()  # pytest's own timeout
+        self._reports = runtestprotocol(item, log=False, nextitem=item.parent)
+        return True
+
+    def _time_whole(self, item: Any, runtest: Callable[[], object]) -> None:
+        """Time a marked test. A plain function is called directly, since pytest's hooks would dilute it."""
+        if type(item) is pytest.Function and not inspect.iscoroutinefunction(item.obj):
+            self._call(None, item.obj, (), {name: item.funcargs[name] for name in item._fixtureinfo.argnames})
+        else:
+            self._call(None, runtest, (), {})
+
+    def _run(self, item: Any) -> Message:
+        """Run one test, and return the reply."""
         item.session._setupstate.teardown_exact(item)
-        if not item._request:
-            item._initrequest()
         self._reply = self._error = None
-        reports = [call_and_report(item, "setup", log=False)]
-        if reports[0].passed:
-            reports.append(call_and_report(item, "call", log=False))
-        reports.append(call_and_report(item, "teardown", log=False, nextitem=item.parent))
-        item._request, item.funcargs, item._report_sections = False, None, []
-        item.config._benchmarksession.benchmarks.clear()  # or --benchmark-autosave would store them
+        item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        reports, item._report_sections = self._reports, []
+        if benchmarks := getattr(item.config, "_benchmarksession", None):
+            benchmarks.benchmarks.clear()  # or --benchmark-autosave would store them
         why = describe(self._error) if self._error else ""
         if any(report.failed for report in reports):
-            wrong = self._reply is not None and isinstance(self._error, AssertionError)
+            was_timed = self._reply is not None or _is_timed_whole(item)
+            wrong = was_timed and isinstance(self._error, AssertionError)
             return {"fault": "asserted" if wrong else "raised", "error": why or "the test failed"}
         if self._reply is None or any(report.skipped for report in reports):
-            return {"fault": "skipped", "error": why or "it never calls benchmark"}
+            return {"fault": "skipped", "error": why or "it never calls the fixture benchmark"}
         return self._reply
 
     @pytest.hookimpl(tryfirst=True)
@@ -218,16 +268,16 @@ class Suite:
         """List the benchmarks to benchseal, and then run those that it asks for."""
         if self.problems:
             return True
-        from pytest_benchmark.fixture import BenchmarkFixture
-
-        fixture: Any = BenchmarkFixture
-        fixture.__call__ = lambda own, function_to_benchmark, *args, **kwargs: self._call(
-            own, function_to_benchmark, args, kwargs
-        )
-        fixture.pedantic = lambda own, *args, **kwargs: self._pedantic(own, *args, **kwargs)
-        items = {
-            each.nodeid: each for each in session.items if "benchmark" in getattr(each, "fixturenames", ())
-        }
+        for module in filter(None, map(sys.modules.get, _FIXTURE_MODULES)):
+            module.BenchmarkFixture.__call__ = lambda own, function, /, *args, **kwargs: self._call(
+                own, function, args, kwargs
+            )
+            module.BenchmarkFixture.pedantic = lambda own, *args, **kwargs: self._pedantic(
+                own, *args, **kwargs
+            )
+        items = {each.nodeid: each for each in session.items if _is_benchmark(each)}
+        for each in filter(_is_timed_whole, items.values()):
+            each.runtest = functools.partial(self._time_whole, each, each.runtest)
         self.served = True
         self._channel.send({"tests": {name: _source_checksum(each) for name, each in items.items()}})
         while request := self._channel.receive():
@@ -243,8 +293,9 @@ class Suite:
 
 def serve(channel: Channel, arguments: list[str]) -> None:
     """Run pytest with the plugin, and raise UsageError if it cannot collect the tests."""
-    suite = Suite(channel)
-    code = pytest.main([*_OPTIONS, *arguments], plugins=[suite])
+    with tempfile.TemporaryDirectory() as cache:
+        suite = Suite(channel, cache)
+        code = pytest.main(["-q", "--no-header", *arguments], plugins=[suite])
     if suite.problems:
         raise UsageError("pytest cannot collect the tests:\n" + suite.problems[0])
     if not suite.served:
