@@ -22,6 +22,7 @@ class PairedProfiles(NamedTuple):
     among: int  # the explanations that were planned, which share one error rate
     relinked: Collection[str]  # functions in a binary that the baseline does not have byte for byte
     passed_over: Sequence[str] = ()  # why a better tool was not used. Only the output reads this
+    libraries: Collection[str] = ()  # functions in the system's libraries. Likewise
 
 
 def explanation(paired: PairedProfiles) -> dict[str, Any]:
@@ -34,7 +35,7 @@ def explanation(paired: PairedProfiles) -> dict[str, Any]:
             "presence": each.presence,
             "offset_by": each.offset_by,
             "layout": (paired.tool, each.presence) == ("perf", "both")
-            and (each.name in paired.relinked or (_is_unnamed(each.name) and " → " in each.name))
+            and (each.name in paired.relinked or (is_unnamed(each.name) and " → " in each.name))
             and _within_layout(each.shift),
         }
         for each in found.functions
@@ -68,12 +69,12 @@ def _within_layout(shift: TimeShift) -> bool:
     return lowest < shift.baseline * _LAYOUT_RATIO and highest > shift.baseline / _LAYOUT_RATIO
 
 
-def _is_unnamed(frame: str) -> bool:
+def is_unnamed(frame: str) -> bool:
     """Whether a frame is code without a symbol, which goes by its file's name in brackets."""
     return frame.startswith("[") and frame.endswith("]") and not frame.endswith(" [kernel]")
 
 
 def _unnamed_share(profiles: Sequence[Stacks]) -> float:
     mean = mean_profile(profiles)
-    unnamed = sum(seconds for stack, seconds in mean.items() if _is_unnamed(stack[-1]))
+    unnamed = sum(seconds for stack, seconds in mean.items() if is_unnamed(stack[-1]))
     return unnamed / (sum(mean.values()) or 1)

@@ -1,10 +1,11 @@
 """Collecting `preset = "profile"`: blocks of one profile of each variant, until they explain enough."""
 
 import contextlib
+import dataclasses
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 from benchseal.attempt.context import PhaseContext
@@ -24,6 +25,7 @@ from benchseal.files import write_atomic, write_json
 from benchseal.messages import Message
 from benchseal.process.supervisor import find_program
 from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan, profiler
+from benchseal.profiling.unwinding import mean_depth, with_callers
 from benchseal.profiling.variant_runs import (
     NoProfileError,
     UnprofiledRun,
@@ -126,12 +128,17 @@ class _CaseProfiles:
                 except NoProfileError as error:
                     passed_over.append(self._context.project.masker.output(f"{tool}: {error}".rstrip(".")))
                     continue
+                if tool == "perf":
+                    self._add_callers(pace)
                 return ProfiledCase(
                     case=self._case,
                     tool=tool,
                     blocks=len(self.blocks),
                     variants=[self._describe(variant, pace) for variant in self._rehearsed],
                     passed_over=passed_over,
+                    libraries=self._stored_names(
+                        {name for block in self.blocks for each in block.values() for name in each.libraries}
+                    ),
                 )
         except OutOfTimeError:
             self.problems.append(_NO_TIME)
@@ -209,6 +216,19 @@ class _CaseProfiles:
             self.blocks.append(block)
         return pace
 
+    def _add_callers(self, pace: SamplingPlan) -> None:
+        """Profile each variant once more with DWARF, and give the blocks its callers if it finds more."""
+        seed, unwinding = next(self._seeds), dataclasses.replace(pace, unwind=True)
+        try:
+            unwound = {each: self._runs.profile(each, seed, "perf", unwinding) for each in self._rehearsed}
+        except (NoProfileError, OutOfTimeError):
+            return  # the times stand without callers, and the report says that it has none
+        if mean_depth(unwound.values()) > mean_depth(self.blocks[0].values()):
+            for block in self.blocks:
+                for variant, profile in block.items():
+                    profile.stacks = with_callers(profile.stacks, unwound[variant].stacks)
+                    profile.libraries |= unwound[variant].libraries
+
     def _enough(self, pace: SamplingPlan) -> bool:
         """Return whether to stop.
 
@@ -272,10 +292,14 @@ class _CaseProfiles:
             for name, file in own.items()
             if theirs.get(name, file) != file and digest(theirs[name]) != digest(file)
         ]
-        stored = sanitize_stacks(Counter((name,) for name in moved), self._context.project.masker.text)
         return ProfiledVariant(
             variant=variant,
             seconds_per_unit=self._unit(variant, pace),
             tick_seconds=self._tick(variant, pace),
-            relinked=sorted(stack[-1] for stack in stored),
+            relinked=self._stored_names(moved),
         )
+
+    def _stored_names(self, functions: Iterable[str]) -> list[str]:
+        """Return functions' names as the stored stacks have them."""
+        stored = sanitize_stacks(Counter((name,) for name in functions), self._context.project.masker.text)
+        return sorted(stack[-1] for stack in stored)

@@ -18,6 +18,7 @@ class SamplingPlan:
 
     tick: float  # seconds between samples; 0 where instructions are counted instead
     repeats: int = 1  # runs of the command in one profile
+    unwind: bool = False  # perf finds callers by DWARF, and not by frame pointers
 
 
 @dataclass
@@ -26,6 +27,7 @@ class Profile:
 
     stacks: Counter[Stack]  # in nanoseconds on a CPU, or in instructions
     binaries: dict[str, str] = field(default_factory=dict)  # the file of each function, where layout counts
+    libraries: set[str] = field(default_factory=set)  # the functions that lie in the system's libraries
     partial: bool = False  # most of the work was out of the profiler's sight
 
 

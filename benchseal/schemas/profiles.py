@@ -34,6 +34,7 @@ class ProfiledCase(Record):
     blocks: int = Field(ge=2)
     variants: list[ProfiledVariant] = Field(min_length=2)  # the baseline first
     passed_over: list[str] = []  # why a tool that comes before this one was not used
+    libraries: list[str] = []  # functions in the system's shared libraries
 
 
 class ProfileIndex(Record):
@@ -79,4 +80,5 @@ def read_paired_profiles(attempt: Path, item: str) -> Iterator[PairedProfiles]:
                 among=index.among,
                 relinked=own.relinked,
                 passed_over=record.passed_over,
+                libraries=record.libraries,
             )

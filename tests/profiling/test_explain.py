@@ -39,6 +39,13 @@ int main(int argc, char **argv) {
 }
 """
 )
+ALLOCATING = """
+#include <stdlib.h>
+#define ALLOCATES(name) __attribute__((noinline)) void name(long times) \\
+    { while (times--) { char *volatile block = malloc(2000 + times % 512); free(block); } }
+ALLOCATES(read_header) __attribute__((noipa)) ALLOCATES(make_nodes)
+int main(int argc, char **argv) { read_header(300000); make_nodes(argc > 1 ? 2000000 : 0); return 0; }
+"""
 BUILD = "cc -O1 -g -fno-omit-frame-pointer -DSTEPS={steps}L work.c -o work"
 MEASURE = "[measure]\nblocks = 3\nwarmup = 0"
 PYTHON = """
@@ -108,8 +115,20 @@ def test_perf_names_what_grew_and_what_appeared_between_revisions(revisions):
     assert "/" not in stored_profiles(job)
 
 
+@pytest.mark.slow
+def test_the_caller_of_malloc_is_named_without_frame_pointers(tmp_path):
+    need_perf()
+    (tmp_path / "work.c").write_text(ALLOCATING)
+    subprocess.run(
+        [tool("cc"), "-O1", "-fomit-frame-pointer", "work.c", "-o", "work"], cwd=tmp_path, check=True
+    )
+    job, _ = campaigns.run(campaign(tmp_path, "./work", "./work more", "blocks = 10"))
+    stacks = (job.run.data / "evidence/profile.out/case-0/1-new/000.folded").read_text()
+    assert "main;make_nodes;" in stacks
+
+
 def test_hooks_run_round_every_profile(revisions):
-    assert (revisions[0].project.root.parent / "cleaned").read_text().count("evidence") == 2 * (1 + 10)
+    assert (revisions[0].project.root.parent / "cleaned").read_text().count("evidence") == 2 * (1 + 10 + 1)
 
 
 def test_evidence_runs_in_each_listed_variants_checkout(revisions):
@@ -307,7 +326,7 @@ def test_a_profiled_command_gets_its_setup_and_its_input_and_may_fail_as_when_me
     file = campaign(tmp_path, command, command, "blocks = 3", top)
     file.write_text(file.read_text().replace("warmup = 0", "warmup = 0\nignore_failure = [7]"))
     assert [each.tool for each in campaigns.run(file)[1].explanations] == ["perf"]
-    assert ((tmp_path / "ran").read_text().count("evidence"), (tmp_path / "up").exists()) == (8, False)
+    assert ((tmp_path / "ran").read_text().count("evidence"), (tmp_path / "up").exists()) == (10, False)
 
 
 def test_required_profiles_without_the_time_fail_with_the_way_out(tmp_path):
