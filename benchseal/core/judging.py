@@ -36,6 +36,7 @@ from benchseal.core.observations import (
     observe_whole_blocks,
 )
 from benchseal.core.overall import overall_means
+from benchseal.core.peak_memory import too_small
 from benchseal.core.plan import FEWEST_BLOCKS, Plan
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.sample_findings import (
@@ -154,7 +155,14 @@ class _Judge:
             or (self.answers.shortfall(variant) if self.answers else None)
         )
 
+    def _too_small(self, key: SubjectKey, variant: str) -> Reason | None:
+        """Return a reason if any attempt has only an upper bound of the peak memory that is compared."""
+        found = (too_small(self._study, seen, self.tally.subjects[key], variant) for seen in self._everything)
+        return next(filter(None, found), None)
+
     def _estimate(self, seen: DetailedObservations, key: SubjectKey, variant: str) -> Estimate | None:
+        if self._too_small(key, variant):
+            return None
         blocks = len(seen.blocks(key, variant))
         miss_rate = allowed_miss_rate(self._study, self._stopping, len(self.tally.wanted), blocks)
         scale = self._study.scales.get(key[1], Scale())
@@ -177,7 +185,7 @@ class _Judge:
                 return Reason("added", who=variant)
         if reason and reason.code == "missing" and not reason.needed:
             return Reason("too-few-blocks", found=0, needed=self._fewest)
-        return reason
+        return reason or (None if self.failed(variant) else self._too_small(key, variant))
 
     def compare(self, key: SubjectKey, variant: str) -> JudgedComparison:
         """Judge one variant against the baseline on one subject."""

@@ -18,6 +18,7 @@ from benchseal.core.estimates import (
 from benchseal.core.guards import SLACK, Guards
 from benchseal.core.observations import DetailedObservations, Subject, SubjectKey
 from benchseal.core.overall import mean_across_cases
+from benchseal.core.peak_memory import too_small
 from benchseal.core.plan import StoppingRule
 from benchseal.core.sample_findings import without_accepted
 from benchseal.core.sets import values_by_set
@@ -76,6 +77,8 @@ class StoppingCheck:
         study = self._study
         for key, subject in seen.subjects.items():
             for variant in (each for each in study.variants if each != study.baseline):
+                if too_small(study, seen, subject, variant):
+                    continue
                 if found := estimate_comparison(
                     self._estimators, seen, key, variant, study.scales[subject.metric], self._miss
                 ):

@@ -132,6 +132,13 @@ class Comparison(Record):
     layouts: LayoutFigures | None = None
 
 
+class MemoryChange(Comparison):
+    """A clear difference in peak memory, where that was not among the metrics. No claim covers it."""
+
+    baseline_bytes: float  # the medians
+    variant_bytes: float
+
+
 class Overall(Record):
     """A variant's geometric mean across the cases in which it could be compared."""
 
@@ -266,6 +273,7 @@ class Explanation(TimeChange):
     unresolved_seconds: float  # the most by which any other function may have changed
     unnamed_share: float  # of a profile, in code without symbols
     passed_over: list[str]  # why a better tool was not used
+    callers: dict[str, str] = {}  # for a library's function, such as malloc, the program's own that calls it
 
 
 class EarlierRun(Record):
@@ -347,6 +355,7 @@ class Result(NamesRevisions):
     measurements: list[Measurement]
     comparisons: list[Comparison]
     overall: list[Overall] = []
+    memory: list[MemoryChange] = []
     fairness: list[FairnessRow] = []
     changed_files: dict[str, list[str]] = {}  # by variant, with the verdict `unchanged`
     agreement: list[Agreement] = []

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from collections.abc import Iterator, Mapping
 from shutil import which
 from typing import TYPE_CHECKING
@@ -39,12 +40,13 @@ class CommandKind(Kind):
                 yield f"variants.{name}.command: is required; add it"
 
     def study(self, campaign: Campaign, study: Study) -> Study:
-        """Add the exit codes with which a trial succeeds, and the claims' floor, except for servers."""
+        """Add the exit codes of a success, the claims' floor, and whether peak memory is exact."""
         ignored = campaign.measure.ignore_failure
         return dataclasses.replace(
             study,
             exit_codes="any" if ignored is True else [0, *(ignored or ())],
             claims_need_floor=not study.served,
+            exact_peak_memory=sys.platform == "linux",
         )
 
     def missing_tools(self, campaign: Campaign) -> Iterator[str]:
