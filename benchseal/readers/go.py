@@ -148,5 +148,6 @@ def _with_display_names(results: list[Benchmark]) -> Iterator[Benchmark]:
 
 
 def _split_procs_suffix(name: str) -> tuple[str, str]:
-    base, dash, digits = name.rpartition("-")
-    return (base, dash + digits) if dash and digits.isdigit() else (name, "")
+    """Split off what may be the number of CPUs. Go adds none for one, so `names.pair` has the last word."""
+    found = re.fullmatch(r"(.*)(-(?:[2-9]|[1-9][0-9]+))", name)
+    return (found[1], found[2]) if found else (name, "")

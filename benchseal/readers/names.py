@@ -53,16 +53,17 @@ def pair(outputs: Iterable[Mapping[Key, str]]) -> dict[Key, str]:
     Keys pair by bare name. A setting counts too only if some one output holds that bare name under two
     values of it, so a sweep over threads still pairs across two builds, and an added row unpairs nothing.
     """
-    parsed: dict[str, dict[str, str]] = {}
+    distinct = {tuple(output.items()) for output in outputs}
+    shown = {row for output in distinct for row in output}
+    settings = {group: _settings(group) for group in {group for (group, _), _ in shown}}
+    parsed = _restore_go_names(
+        {key: (key[1], settings[key[0]]) for key, _ in shown}, [dict(output) for output in distinct]
+    )
     counting: dict[str, set[str]] = defaultdict(set)
-    shown: set[tuple[Key, str]] = set()
-    for output in {tuple(output.items()) for output in outputs}:
-        for group in {group for (group, _), _ in output} - parsed.keys():
-            parsed[group] = _settings(group)
-        for bare, keys in _differing((bare, parsed[group]) for (group, bare), _ in output).items():
+    for output in distinct:
+        for bare, keys in _differing(parsed[key] for key, _ in output).items():
             counting[bare] |= keys
-        shown.update(output)
-    identity = {key: _with_settings(key[1], parsed[key[0]], counting[key[1]]) for key, _ in shown}
+    identity = {key: _with_settings(bare, own, counting[bare]) for key, (bare, own) in parsed.items()}
     # The fullest name that a file gave it, unless that would also name another benchmark.
     fullest = {
         identity[key]: name or identity[key]
@@ -72,6 +73,23 @@ def pair(outputs: Iterable[Mapping[Key, str]]) -> dict[Key, str]:
     return {
         key: fullest[spelled] if uses[fullest[spelled]] == 1 else spelled for key, spelled in identity.items()
     }
+
+
+def _restore_go_names(
+    parsed: Mapping[Key, tuple[str, Settings]], outputs: Iterable[Iterable[Key]]
+) -> dict[Key, tuple[str, Settings]]:
+    """Put back a number that was taken for Go's count of CPUs, if another key has it as part of its name.
+
+    Go appends `-4` at four CPUs and nothing at one, so only `size-1024-4` shows what `size-1024` means.
+    An output with both `a-4` and `a-4-4` did run at four.
+    """
+    printed = {key: f"{bare}-{settings.get('procs')}" for key, (bare, settings) in parsed.items()}
+    names = {bare for bare, _ in parsed.values()}
+    restored = {key for key in parsed if parsed[key][1].get("procs", "1") != "1" and printed[key] in names}
+    for keys in map(set, outputs):
+        own = {printed[key] for key in keys}
+        restored -= {key for key in keys & restored if f"{printed[key]}-{parsed[key][1]['procs']}" in own}
+    return {**parsed, **{key: (printed[key], {**parsed[key][1], "procs": "1"}) for key in restored}}
 
 
 def _settings(group: str) -> dict[str, str]:

@@ -20,7 +20,7 @@ from benchseal.sanitizers import detect, preset_names, steps
 OUTPUTS = {
     path.name: path.read_bytes()
     for path in sorted((FIXTURES / "tools").iterdir())
-    if path.suffix in (".json", ".csv", ".txt", ".log")
+    if path.suffix in (".json", ".csv", ".txt", ".log", ".xml")
 }
 TOKENS = [
     b"",

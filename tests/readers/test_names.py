@@ -69,3 +69,29 @@ def test_two_benchmarks_never_get_one_name():
 
 def test_a_sample_without_a_key_is_known_by_its_name():
     assert Sample(name="a", value=1, unit="", better=None).key == ("", "a")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["A/size-1024"],
+        ["A/size-1024", "A/size-2048", "B"],
+        ["A/n-1", "A/n-2", "A/n-4"],
+        ["A/n-4"],
+        ["A/n-01"],
+    ],
+)
+def test_a_go_name_that_ends_in_a_number_pairs_across_processor_counts(paired, names):
+    one = go("a", **{name: index for index, name in enumerate(names, 1)})
+    four = go("a", **{f"{name}-4": 10 * index for index, name in enumerate(names, 1)})
+    old, new = paired(one, four)
+    assert old == {f"Benchmark{name}": index for index, name in enumerate(names, 1)}
+    assert new == {name: 10 * value for name, value in old.items()}
+
+
+def test_a_go_name_that_only_looks_like_another_with_its_processor_count_stays_itself(paired):
+    old, new = paired(go("a", **{"A/n-4": 1, "A/n-4-4": 2}), go("a", **{"A/n-8": 10, "A/n-4-8": 20}))
+    assert (old, new) == (
+        {"BenchmarkA/n": 1, "BenchmarkA/n-4": 2},
+        {"BenchmarkA/n": 10, "BenchmarkA/n-4": 20},
+    )

@@ -23,6 +23,7 @@ from benchseal.sanitizers import detect
         ("llama-bench/plain.csv", 2, True, "tg128", 97.34, "tokens/s"),
         ("nvbench/skipped-states.json", 9, True, "In=I8 Out=I16", 0.000652877, "s"),
         ("jmh/throughput.json", 1, True, "wellHelloThere", 3.376e9, "ops/s"),
+        ("benchmarkdotnet/two.json", 2, True, "Fib10", 24.42, "ns"),
         ("aiperf/four-requests.json", 11, True, "time_to_first_token", 5107, "ms"),
     ],
 )
