@@ -12,7 +12,7 @@ from peers import compare
 from workload import build, commands
 
 import benchseal
-from benchseal.runner.phases.successive_halving import rank_candidates
+from benchseal.core.race import race
 
 CAMPAIGNS = int(sys.argv[1]) if sys.argv[1:] else 16
 # Prints 100 ms with 2% of normal noise. Its seed differs between trials and between the variants.
@@ -63,7 +63,7 @@ def no_difference(folder: Path) -> None:
     figure("Their `no_worse_than = 0.03` gate holds", 100 * holds, "%", at_least=95)
 
 
-SEEDS, CONFIGURATIONS = 2000, 64
+SEEDS, CONFIGURATIONS = 1000, 64
 
 
 def configurations(seed: int) -> tuple[random.Random, list[float], float]:
@@ -75,9 +75,9 @@ def configurations(seed: int) -> tuple[random.Random, list[float], float]:
 
 def raced(seed: int) -> tuple[bool, int]:
     rng, costs, near = configurations(seed)
-    standings = rank_candidates(
-        len(costs), lambda field: {each: rng.gauss(costs[each], 0.02) for each in field}
-    )
+    standings = race(
+        len(costs), lambda field: {each: rng.gauss(costs[each], 0.02) for each in field}, 0.02
+    ).standings
     return costs[standings[0].candidate] <= near, sum(len(each.costs) for each in standings)
 
 

@@ -121,7 +121,7 @@ class TriedConfig(Record):
     """One configuration that the pilot tried, and what became of it."""
 
     config: dict[str, Scalar]
-    fate: Literal["selected", "slower", "failed", "untried"]
+    fate: Literal["selected", "tied", "slower", "failed", "untried"]
     trials: int
     # The selected one's median of the tuned metric, times this one's ratio to it in the same passes.
     value: float | None

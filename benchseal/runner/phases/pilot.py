@@ -33,12 +33,12 @@ from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.runner.phases import forecast
-from benchseal.runner.phases.tuning import Tuner
+from benchseal.runner.phases.tuning import MOST_TRIES, Tuner, is_own_fault
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
 from benchseal.schemas.samples import read_trials
 from benchseal.store.reader import RunReader
-from benchseal.text import label
+from benchseal.text import label, some
 
 if TYPE_CHECKING:
     from benchseal.reproduce.original_plan import OriginalPlan
@@ -133,12 +133,20 @@ class _Pilot:
     def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[PilotBlocks, list[tuple[Slot, Trial]]]:
         """Run blocks on these cases for about `seconds`, and return them with the trials that failed."""
         context, rehearsal, room = self.context, PilotBlocks(cases), forecast.time_budget(self.context)
+        tries = 0
         while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
             (trials,) = self.trials.take([slots], self.config_of)
+            failures = [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]
+            if (
+                failures
+                and all(is_own_fault(trial) for _, trial in failures)
+                and (tries := tries + 1) < MOST_TRIES
+            ):
+                continue
             rehearsal.trials += trials
             rehearsal.seconds.append(time.monotonic() - began)
-            if failures := [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]:
+            if failures:
                 return rehearsal, failures
             context.observer.progress(self.trials.count, 0, context.clock.remaining())
             if not self.foretold:
@@ -157,14 +165,17 @@ class _Pilot:
         return chosen if self.campaign.cases else chosen[""]
 
     def announce(self) -> None:
-        """Tell the user what was selected, and warn of configurations that failed or were not tried."""
+        """Tell the user what was selected, and warn of configurations that tied, failed or were not tried."""
         failures = []
         for tuner in self.tuned:
             case = label(self.study.cases[tuner.cases[0]]) if len(tuner.cases) == 1 else ""
             name = tuner.variant + (f" at {case}" if case else "")
-            self.context.observer.note(
-                f"Selected for {name}: {label(self.config(tuner.variant, tuner.cases[0]))}"
-            )
+            selected = label(self.config(tuner.variant, tuner.cases[0]))
+            self.context.observer.note(f"Selected for {name}: {selected}")
+            if tuner.tied:
+                code = "tuning-tie" if tuner.settled else "tuning-undecided"
+                tied = some([label(tuner.configs[each]) for each in tuner.tied])
+                self.context.notes.warn(Message(code, name=name, selected=selected, tied=tied))
             if tuner.errors:
                 dropped = "; ".join(label(tuner.configs[each]) for each in list(tuner.errors)[:5])
                 failures.append(

@@ -11,16 +11,22 @@ from benchseal.attempt.variant_commands import describe_failure
 from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.core.plan import Slot
+from benchseal.core.race import race, typical_gap
 from benchseal.core.seeds import shuffled
 from benchseal.core.trials import Trial
 from benchseal.kinds.executor import Executor
 from benchseal.process.service import ServiceError
 from benchseal.records import Scalar
-from benchseal.runner.phases.successive_halving import mean_gap, rank_candidates
 from benchseal.schemas.documents import TriedConfig, Tuning
 from benchseal.text import SECONDS_PER
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
+MOST_TRIES = 5  # of trials that keep failing through benchseal's own fault
+
+
+def is_own_fault(trial: Trial) -> bool:
+    """Whether a trial failed through benchseal's fault, and so says nothing about the variant."""
+    return trial.status == "client-lagged"
 
 
 class Tuner:
@@ -47,6 +53,8 @@ class Tuner:
         self.errors: dict[int, str] = {}
         self._metric = next(iter(project.campaign.scales()))
         self._costs: dict[int, list[float]] = {}
+        self._close: set[int] = set()  # the leader, and those that tie with it
+        self.settled = True  # more passes would not have changed the choice by more than the margin
         self._unit, self._sign = "", 1
         self._passes = self.untried = 0
         self._quickest = self._deadline = math.inf
@@ -55,10 +63,19 @@ class Tuner:
         """Try the configurations for about `seconds`, and set `ranking`."""
         self._deadline = time.monotonic() + seconds
         exact = self._project.campaign.scales()[self._metric].exact  # then one pass ranks them
-        standings = rank_candidates(len(self.configs), self._run_pass, lambda: exact or self._out_of_time())
+        margin = self._project.campaign.measure.margin
+        standings, self.settled = race(
+            len(self.configs), self._run_pass, margin, out_of_time=self._out_of_time, exact=exact
+        )
         self._costs = {each.candidate: each.costs for each in standings}
+        self._close = {each.candidate for each in standings if each.fate in ("leading", "tied")}
         self.ranking = [each.candidate for each in standings if each.fate != "failed"]
         self.untried = sum(each.fate == "untried" for each in standings)
+
+    @property
+    def tied(self) -> list[int]:
+        """The configurations that tie with the selected one."""
+        return [each for each in self.ranking if each in self._close][1:]
 
     def drop_leader(self, error: str) -> None:
         """Drop the best configuration, which has failed with `error`."""
@@ -90,29 +107,52 @@ class Tuner:
         return costs
 
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
-        """Run one configuration's trials, and return their mean cost, or None if one fails."""
-        given, hopeless = self._project.campaign.measure.timeout or math.inf, _HOPELESS * self._quickest + 1
+        """Run one configuration's trials, and return their mean cost, or None if one fails.
+
+        They are run again if the failure was benchseal's fault, and once if benchseal cut a trial short.
+        """
+        for tries in range(1, MOST_TRIES + 1):
+            try:
+                done = self._take(candidate, slots)
+            except ServiceError as error:
+                self.errors[candidate] = self._project.masker.output(str(error))
+                return None
+            if not (failures := [trial for trial in done if trial.status != "ok"]):
+                timed = [trial for trial in done if trial.kind == "tune"]
+                self._quickest = min(self._quickest, max(trial.wall or 0 for trial in timed))
+                return statistics.fmean(map(self._cost, timed))
+            if not all(is_own_fault(each) or (tries == 1 and self._was_cut_short(each)) for each in failures):
+                break
+            slots = [slot._replace(seed=next(self._seeds)) for slot in slots]  # a server may cache a prompt
+        self.errors[candidate] = describe_failure(failures[0])
+        return None
+
+    def _was_cut_short(self, trial: Trial) -> bool:
+        """Whether a trial met tuning's own limit and not the user's, as one stall of the machine would."""
+        given = self._project.campaign.measure.timeout or math.inf
+        return trial.status == "timeout" and trial.kind == "tune" and self._hopeless < given
+
+    @property
+    def _hopeless(self) -> float:
+        """The seconds past which a trial is far slower than the quickest."""
+        return _HOPELESS * self._quickest + 1
+
+    def _take(self, candidate: int, slots: Sequence[Slot]) -> list[Trial]:
+        """Take one configuration's warm-ups, and then its timed trials unless a warm-up failed."""
+        given = self._project.campaign.measure.timeout or math.inf
         # Once another has worked, a warm-up gets half the time that tuning has left, and no more.
-        patient = max(hopeless, (self._deadline - time.monotonic()) / 2)
+        patient = max(self._hopeless, (self._deadline - time.monotonic()) / 2)
         warmups = [slot for slot in slots if slot.kind == "warmup"]
-        timed = (slots[len(warmups) :], hopeless if self._metric == "wall" else math.inf)
+        timed = (slots[len(warmups) :], self._hopeless if self._metric == "wall" else math.inf)
         parts = [(warmups, patient), timed]
         if warmups and self._own.service:  # one start of the service must serve both
             parts = [(slots, patient)]
         done: list[Trial] = []
-        try:
-            for part, limit in parts:
-                if part and all(trial.status == "ok" for trial in done):
-                    timeout = min(given, limit) if min(given, limit) < math.inf else None
-                    done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
-        except ServiceError as error:
-            self.errors[candidate] = self._project.masker.output(str(error))
-            return None
-        if failed := next((trial for trial in done if trial.status != "ok"), None):
-            self.errors[candidate] = describe_failure(failed)
-            return None
-        self._quickest = min(self._quickest, max(trial.wall or 0 for trial in done if trial.kind == "tune"))
-        return statistics.fmean(self._cost(trial) for trial in done if trial.kind == "tune")
+        for part, limit in parts:
+            if part and all(trial.status == "ok" for trial in done):
+                timeout = min(given, limit) if min(given, limit) < math.inf else None
+                done += next(self._trials.take([list(part)], lambda _: self.configs[candidate], timeout))
+        return done
 
     def _cost(self, trial: Trial) -> float:
         """Return the logarithm of a trial's value, signed so that lower is better."""
@@ -127,24 +167,21 @@ class Tuner:
         """Return how each configuration did, for the pilot's report."""
         contenders = []
         leader = self._costs.get(self.ranking[0], []) if self.ranking else []
-        for place, candidate in enumerate([*self.ranking, *self.errors]):
-            costs = self._costs.get(candidate, [])
-            cost = statistics.median(leader or costs) + mean_gap(costs, leader or costs) if costs else None
-            contenders.append(
-                TriedConfig(
-                    config=self.configs[candidate],
-                    fate="failed"
-                    if candidate in self.errors
-                    else "selected"
-                    if not place
-                    else "slower"
-                    if costs
-                    else "untried",
-                    trials=len(costs) * len(self.cases),
-                    value=None if cost is None else math.exp(self._sign * cost),
-                    error=self.errors.get(candidate),
-                )
-            )
+        fates = dict.fromkeys(self.tied, "tied") | dict.fromkeys(self.ranking[:1], "selected")
+        fates |= dict.fromkeys(self.errors, "failed")
+        for candidate in (*self.ranking, *self.errors):
+            value = None
+            if costs := self._costs.get(candidate, []):
+                cost = statistics.median(leader or costs) + typical_gap(costs, leader or costs)
+                value = math.exp(self._sign * cost)
+            row = {
+                "config": self.configs[candidate],
+                "fate": fates.get(candidate, "slower" if costs else "untried"),
+                "trials": len(costs) * len(self.cases),
+                "value": value,
+                "error": self.errors.get(candidate),
+            }
+            contenders.append(TriedConfig.model_validate(row))
         case = self._project.campaign.case_list()[self.cases[0]] if len(self.cases) == 1 else None
         return Tuning(
             variant=self.variant, case=case, metric=self._metric, unit=self._unit, contenders=contenders

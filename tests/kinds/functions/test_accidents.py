@@ -50,7 +50,8 @@ def test_the_order_of_a_set_of_strings_is_the_same_for_all(tmp_path, monkeypatch
 
 @pytest.mark.slow
 def test_a_rival_is_tuned_against_a_baseline_that_reuses_its_output(tmp_path):
-    code = MAKE + "OUT = [0]\ndef reusing(xs): OUT[0] = xs[0]; return OUT\ndef fresh(xs, k): return [xs[0]]\n"
+    code = MAKE + "OUT = [0]\ndef reusing(xs): OUT[0] = xs[0]; return OUT\n"
+    code += "def fresh(xs, k): sum(range(k**10)); return [xs[0]]\n"
     result = campaigns.run(write(tmp_path, {"reusing": "", "fresh": "tune = { k = [1, 2] }"}, code=code))[1]
     assert (result.status, "configurations-failed" in campaigns.codes(result)) == ("complete", False)
 

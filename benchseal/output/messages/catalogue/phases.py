@@ -22,6 +22,9 @@ MESSAGES = {
     "configurations-failed.others": " So were some in {choices:count other choice}.",
     "tuning-cut-short": "The pilot had no time for {untried:count configuration} of {variants}, so the best "
     "may have been missed. Raise budget.pilot, or list fewer values.",
+    "tuning-tie": "Tuning {name} ended in a tie: {selected} was chosen, and is within the margin of {tied}.",
+    "tuning-undecided": "Tuning {name} ended in a tie: {selected} was chosen, but noise hid any difference "
+    "from {tied}. A quieter machine or a larger budget.pilot may separate them.",
     "profiles-cut-short": "{name} has fewer profiles than it wanted: {problem}.",
     "proxy-respawned.phase": "The proxy restarted during {phase}, so its counters do not cover the phase. "
     "Look at its log.",
