@@ -33,6 +33,16 @@ class Value:
     origin: tuple[str, str, str] | None = None  # in the pilot: the reader's group, bare name and name for it
 
 
+@dataclasses.dataclass
+class CheckedAnswers:
+    """How many of a function's answers were found to be like the baseline's, and how closely."""
+
+    checked: Annotated[int, Field(ge=1)]
+    error: Amount | None = None  # the largest relative one. None where the user's own function compares
+    measure: Literal["cosine", "top-k", "function"] | None = None  # that `answers.compare` names
+    score: Annotated[float, Field(allow_inf_nan=False)] | None = None  # by that measure
+
+
 @dataclasses.dataclass(slots=True, kw_only=True)
 class Trial:
     """One run of one variant on one case: a line of samples.jsonl.
@@ -56,6 +66,7 @@ class Trial:
     wall: Seconds | None = None
     calls: Annotated[int, Field(ge=1)] | None = None  # of a function, which together took `wall`
     wrong_seed: int | None = None  # of the call, among those, that gave a wrong answer
+    answers: CheckedAnswers | None = None  # of those calls
     user: Seconds | None = None
     system: Seconds | None = None
     peak_rss_bytes: int | None = None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from benchseal.core.answer_totals import answer_totals
 from benchseal.core.fairness import Finding, fairness_rows, standing_findings, withhold_verdicts
 from benchseal.core.judgement import JudgedRow, Judgement, Reason
 from benchseal.core.load_totals import load_totals
@@ -42,6 +43,7 @@ class Verdicts(NamedTuple):
     explanations: list[dict[str, Any]]
     reproduces: dict[str, Any] | None
     fairness: list[dict[str, Any]]
+    answers: Sequence[dict[str, Any]] = ()
 
     def figures(self) -> dict[str, Any]:
         """Return the parts that result.json repeats, under its keys."""
@@ -95,7 +97,8 @@ def compute_verdicts(run: RunData) -> Verdicts:
         reproduces = compare_with_original(run.original, own)
     loads, explanations = load_totals(run.study, run.attempts), list(map(explanation, run.profiles))
     fairness = fairness_rows(findings, run.study.accepted)
-    return Verdicts(run.rules, obstacle, judgement, loads, explanations, reproduces, fairness)
+    answers = answer_totals(run.study, run.attempts)
+    return Verdicts(run.rules, obstacle, judgement, loads, explanations, reproduces, fairness, answers)
 
 
 def _obstacle(run: RunData) -> Reason | None:

@@ -180,6 +180,17 @@ class Agreement(Record):
     baseline_compared: int
 
 
+class AnswerRow(Record):
+    """How many of a function's answers were compared with the baseline's on one case, and how close."""
+
+    case: Case
+    variant: str
+    checked: int
+    error: float | None  # the largest relative one. None where the user's own function compares
+    measure: Literal["cosine", "top-k", "function"] | None
+    score: float | None  # the lowest by that measure, or top-k's mean
+
+
 class LoadRow(Record):
     """The measured requests of one variant on one case."""
 
@@ -359,6 +370,7 @@ class Result(NamesRevisions):
     fairness: list[FairnessRow] = []
     changed_files: dict[str, list[str]] = {}  # by variant, with the verdict `unchanged`
     agreement: list[Agreement] = []
+    answers: list[AnswerRow] = []
     loads: list[LoadRow] = []
     claims: list[ClaimResult]
     evidence: list[EvidenceRow]

@@ -1,6 +1,7 @@
 """Helpers that tests in every folder share."""
 
 import contextlib
+import importlib.util
 import io
 import json
 import os
@@ -75,6 +76,10 @@ def unavailable(what):
 
 def tool(name):
     return shutil.which(name) or unavailable(name)
+
+
+def optional_module(name):
+    return importlib.import_module(name) if importlib.util.find_spec(name) else unavailable(name)
 
 
 def sample(relative):

@@ -2,15 +2,17 @@
 
 import contextlib
 import dataclasses
-import itertools
 import random
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from benchseal.config.campaign import Campaign
+from benchseal.core.fairness import Finding
+from benchseal.core.trials import CheckedAnswers
 from benchseal.kinds.answer_keys import Answers
-from benchseal.kinds.functions import answers
-from benchseal.kinds.functions.answers import Comparer, Mismatch
+from benchseal.kinds.functions import answers, similarity
+from benchseal.kinds.functions.answers import Comparer, Deviation, Mismatch
 from benchseal.kinds.functions.batches import MOST_CALLS
 from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker.wire import Message
@@ -19,6 +21,7 @@ from benchseal.kinds.functions.worker_client import WorkerError
 _SEED_RANGE = (1 << 31) - MOST_CALLS  # so that every call's seed fits a signed 32-bit integer
 _MOST_WRONG = 16  # calls of a batch, among which the worst is sought
 _FOR_SIZES = 5  # of the baseline's answers, from which their usual size is taken
+_TOP_K = 5
 NO_ANSWER = (
     "returns None, so there is no answer to compare, and an idle variant would win. Return the result, "
     "or set in_place = true, or functions.check_answers = false"
@@ -90,7 +93,9 @@ def _comparable(got: Answer, wanted: Answer) -> tuple[object, object]:
     return got._asdict(), wanted._asdict()
 
 
-Ask = Callable[[str, str, int, Sequence[int]], Batch]  # what to do, the variant, the case and the seeds
+Ask = Callable[..., Batch]  # given what to do, the variant, the case, the seeds, and the request's other keys
+Pairs = dict[int, tuple[object, object]]  # a variant's answer and the baseline's, by seed
+Outcome = tuple[Mismatch | None, list[Deviation]]  # of comparing one pair
 
 
 class AnswerChecker:
@@ -98,21 +103,41 @@ class AnswerChecker:
 
     def __init__(self, campaign: Campaign, ask: Ask) -> None:
         """Set up checks with the campaign's tolerances. `ask` runs a batch or raises WorkerError."""
-        given = campaign.table(Answers) or Answers()
-        self._ask, self._baseline = ask, campaign.baseline_name
+        self._given = given = campaign.table(Answers) or Answers()
+        self._ask, self._baseline, self._cases = ask, campaign.baseline_name, campaign.case_list()
         self._maker = function_table(campaign).arguments
         self._plain = Comparer(given.rtol, given.atol)
+        if given.compare and not given.function:
+            self._plain = dataclasses.replace(
+                self._plain, measure=given.compare, at_least=given.at_least or 1, k=given.k or _TOP_K
+            )
         self._informed: dict[int, Comparer] = {}  # by case, once the usual sizes have been asked for
         self._causes: dict[tuple[str, int], str] = {}
+        self._top_k: dict[tuple[str, int, str], tuple[float, int]] = {}  # shares and rows, summed
 
-    def wrong_answer(self, batch: Batch, reference: Batch | None) -> WrongAnswer | None:
-        """Return the batch's worst wrong answer, if any.
+    def unusable(self, batch: Batch) -> str | None:
+        """Say why `answers.compare` cannot judge answers like the baseline's in this batch, if so."""
+        first, second = batch.answers(), batch.answers()
+        pairs = {seed: _comparable(first[seed], second[seed]) for seed in first}
+        worst, _ = self._judge(batch.case, pairs) if self._given.compare else (None, [])
+        return worst and f"answers.compare fails on the baseline's own answer: {worst[1].text}"
+
+    def shortfalls(self) -> Iterator[Finding]:
+        """Fail each variant whose share of the baseline's top k, over all its calls so far, is too low."""
+        for (variant, case, _), (shares, rows) in self._top_k.items():
+            if variant != self._baseline and shares / rows < self._plain.at_least:
+                details = {"share": shares / rows, "k": self._plain.k, "bar": self._plain.at_least}
+                yield Finding("answer", variant, "failed", "top-k-short", self._cases[case] or None, details)
+
+    def check(self, batch: Batch, reference: Batch | None, config: object) -> WrongAnswer | CheckedAnswers:
+        """Return the batch's worst wrong answer, or else how many were checked and how close they were.
 
         `reference` is the baseline's timed batch from the same first seed. Calls that it lacks are drawn by
         lot after the clock has stopped, so none is safe to get wrong.
         """
-        if reference and len(batch.seeds) == len(reference.seeds) and batch.is_the_same_as(reference):
-            return None
+        is_comparable = reference and len(batch.seeds) == len(reference.seeds) and not self._given.compare
+        if is_comparable and reference and batch.is_the_same_as(reference):
+            return CheckedAnswers(len(batch.seeds), 0.0)
         try:
             got = batch.answers()
         except (ValueError, TypeError, KeyError):
@@ -125,14 +150,19 @@ class AnswerChecker:
             for seeds in [drawn] if reference else ([seed] for seed in drawn):
                 wanted |= self._reference(batch.case, seeds)
         pairs = {seed: _comparable(got[seed], wanted[seed]) for seed in got.keys() & wanted.keys()}
-        worst = self._worst(batch.case, pairs)
-        if worst and self._plain.atol is None and batch.case not in self._informed:
+        worst, deviations = self._judge(batch.case, pairs)
+        if (
+            worst
+            and self._plain.atol is None
+            and not self._given.function
+            and batch.case not in self._informed
+        ):
             sample = self._reference(batch.case, fresh_seeds(_FOR_SIZES)).values()
             usual = answers.typical_sizes([_comparable(got[worst[0]], each)[1] for each in sample])
             self._informed[batch.case] = dataclasses.replace(self._plain, usual=usual)
-            worst = self._worst(batch.case, pairs)
+            worst, deviations = self._judge(batch.case, pairs)
         if not worst:
-            return None
+            return self._sum_up((batch.variant, batch.case, repr(config)), len(pairs), deviations)
         seed, mismatch = worst
         if (who := (batch.variant, batch.case)) not in self._causes:
             self._causes[who] = ""
@@ -144,11 +174,59 @@ class AnswerChecker:
         """Ask the baseline for its answers on these seeds."""
         return self._ask("batch", self._baseline, case, seeds).answers()
 
-    def _worst(self, case: int, pairs: dict[int, Any]) -> tuple[int, Mismatch] | None:
-        """Return the seed and mismatch that exceed the tolerance most, among the first few."""
+    def _judge(self, case: int, pairs: Pairs) -> tuple[tuple[int, Mismatch] | None, list[Deviation]]:
+        """Return the worst of the first few mismatches with its seed, and how far off the answers are."""
         comparer = self._informed.get(case, self._plain)
-        wrong = ((seed, found) for seed, pair in pairs.items() if (found := comparer.worst(*pair)))
-        return max(itertools.islice(wrong, _MOST_WRONG), key=lambda each: each[1].excess, default=None)
+        outcomes = (comparer.compare(*pair) for pair in pairs.values())
+        wrong, deviations = list[tuple[int, Mismatch]](), list[Deviation]()
+        for seed, (mismatch, found) in zip(
+            pairs, self._by_function(case, pairs) if self._given.function else outcomes, strict=True
+        ):
+            deviations += found
+            if mismatch:
+                wrong.append((seed, mismatch))
+            if len(wrong) == _MOST_WRONG:
+                break
+        return max(wrong, key=lambda each: each[1].excess, default=None), deviations
+
+    def _by_function(self, case: int, pairs: Pairs) -> Iterator[Outcome]:
+        """Have the user's function compare the pairs, in the baseline's process, away from the variant."""
+        name, bar, sent = self._given.function, self._given.at_least, answers.for_worker([*pairs.values()])
+        reply = self._ask("compare", self._baseline, case, (), pairs=sent, wants_score=bar is not None).reply
+        for said in reply["outcomes"]:
+            if isinstance(said, str):
+                yield Mismatch(f"{name} refuses it: {said}"), []
+            elif bar is None:
+                yield None if said else Mismatch(f"{name} refuses it"), []
+            elif said < bar:
+                yield Mismatch(f"{name} gives it {said:.6g}, below {bar:g}", bar - said), []
+            else:
+                yield None, [Deviation(0, said)]
+
+    def _sum_up(
+        self, who: tuple[str, int, str], checked: int, deviations: Sequence[Deviation]
+    ) -> WrongAnswer | CheckedAnswers:
+        """Sum up a batch in which no single call is wrong.
+
+        An honest model swaps near ties now and then, so its top k is judged over all its calls so far.
+        """
+        error = max((each.error for each in deviations), default=0.0)
+        scores = [each.score for each in deviations if each.score is not None]
+        if self._given.function:
+            return CheckedAnswers(checked, None, "function", min(scores, default=None))
+        if not scores:
+            return CheckedAnswers(checked, error)
+        if self._plain.measure == "cosine":
+            return CheckedAnswers(checked, error, "cosine", min(scores))
+        counts = [each.rows for each in deviations if each.score is not None]
+        share, (shares, rows) = statistics.fmean(scores, counts), self._top_k.get(who, (0, 0))
+        shares, rows = self._top_k[who] = shares + share * sum(counts), rows + sum(counts)
+        if similarity.is_surely_below(shares / rows, rows, self._plain.at_least):
+            return WrongAnswer(
+                f"wrong answers: over {rows:,} rows, {shares / rows:.1%} of its top {self._plain.k} are the "
+                f"baseline's, short of {self._plain.at_least:.1%}"
+            )
+        return CheckedAnswers(checked, error, "top-k", share)
 
     def _cause(self, batch: Batch, seed: int, wanted: Answer) -> str:
         """Explain a mismatch that may come from arguments, or a baseline, that do not repeat."""
@@ -162,6 +240,9 @@ class AnswerChecker:
                 "from the seed"
             )
         again = self._reference(batch.case, [seed])[seed]
-        if self._informed.get(batch.case, self._plain).worst(*_comparable(again, wanted)):
-            return ". The baseline does not repeat its own answer either; pass it a seed among its arguments"
+        if self._judge(batch.case, {seed: _comparable(again, wanted)})[0]:
+            return (
+                ". The baseline does not repeat its own answer either; pass it a seed among its arguments, "
+                "or put a model in eval() mode"
+            )
         return ""

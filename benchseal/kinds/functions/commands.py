@@ -11,6 +11,7 @@ from typing import Any
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.core.study import config_of, same_value
+from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.functions import PROGRAM
 from benchseal.kinds.functions.keys import code_of, function_table, works_in_place
 from benchseal.process import Command
@@ -30,11 +31,13 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
         return {"pytest": list(map(scope.expand, table.pytest))}
     if not own.function:
         return {}
+    answers = campaign.table(Answers)
     return {
         "function": scope.expand(own.function),
         "arguments": table.arguments and scope.expand(table.arguments),
         "in_place": works_in_place(campaign, variant),
         "checked": table.check_answers,
+        **({"compare": scope.expand(answers.function)} if answers and answers.function else {}),
     }
 
 

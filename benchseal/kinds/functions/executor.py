@@ -1,6 +1,7 @@
 """The executor of Python code: a process for each variant, and a batch of calls for each trial."""
 
 import itertools
+import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.fields import product
 from benchseal.core.plan import Block, Slot
-from benchseal.core.trials import Trial, TrialStatus, Value
+from benchseal.core.trials import CheckedAnswers, Trial, TrialStatus, Value
 from benchseal.errors import OperationError
 from benchseal.kinds.executor import Config, Executor, new_trial
 from benchseal.kinds.functions import batches
@@ -68,6 +69,9 @@ class FunctionExecutor(Executor):
         try:
             self._pool.close()
             self._caveats.report(self._pool.greetings)
+            if self._checker and self._context.phase != "pilot" and not sys.exception():
+                for finding in self._checker.shortfalls():
+                    self._context.notes.report(finding)
         finally:
             self._samples.close()
 
@@ -115,7 +119,13 @@ class FunctionExecutor(Executor):
         return trials
 
     def _ask(
-        self, do: str, variant: str, case: int, seeds: Sequence[int], config: Config | None = None
+        self,
+        do: str,
+        variant: str,
+        case: int,
+        seeds: Sequence[int],
+        config: Config | None = None,
+        **more: object,
     ) -> Batch:
         """Send a worker one request.
 
@@ -126,7 +136,14 @@ class FunctionExecutor(Executor):
         config = self._configs[variant, case] if config is None else config
         try:
             reply = self._pool.ask(
-                variant, self._cases[case], config, self._timeout, do=do, seeds=seeds, calls=len(seeds)
+                variant,
+                self._cases[case],
+                config,
+                self._timeout,
+                do=do,
+                seeds=seeds,
+                calls=len(seeds),
+                **more,
             )
         except WorkerError as error:
             self._failures[variant, case] = error
@@ -225,24 +242,27 @@ class FunctionExecutor(Executor):
             if in_set and (batch is reference or (self._baseline, slot.case) in self._failures):
                 continue
             try:
-                if wrong := self._checker.wrong_answer(batch, reference if in_set else None):
-                    trial.wrong_seed = wrong.seed
-                    self._fail(trial, "wrong-answer", wrong.message)
+                found = self._checker.check(batch, reference if in_set else None, trial.config)
+                if isinstance(found, CheckedAnswers):
+                    trial.answers = found
+                else:
+                    trial.wrong_seed = found.seed
+                    self._fail(trial, "wrong-answer", found.message)
             except WorkerError as error:
                 self._fail(trial, "crash", f"the baseline failed on the same arguments: {error}")
         return [trial for _, trial, _ in ran]
 
-    def _for_checker(self, do: str, variant: str, case: int, seeds: Sequence[int]) -> Batch:
+    def _for_checker(self, do: str, variant: str, case: int, seeds: Sequence[int], **more: object) -> Batch:
         """Run a batch for the answer checker.
 
         While tuning, the baseline's first configuration that works gives the answers.
         """
         if variant != self._baseline or self._pool.to_observe:
-            return self._ask(do, variant, case, seeds)
+            return self._ask(do, variant, case, seeds, None, **more)
         known, last = self._references.get(case), None
         for config in product(self._campaign.variants[variant].tune) if known is None else [known]:
             try:
-                batch = self._ask(do, variant, case, seeds, config)
+                batch = self._ask(do, variant, case, seeds, config, **more)
             except WorkerError:
                 last = self._failures.pop((variant, case))
                 continue

@@ -1,14 +1,14 @@
 """Trying a campaign's Python code before there is a run, so that a mistake in it costs no budget."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.kinds.executor import Config
-from benchseal.kinds.functions.answer_checks import NO_ANSWER, Batch, fresh_seeds
+from benchseal.kinds.functions.answer_checks import NO_ANSWER, AnswerChecker, Batch, fresh_seeds
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
@@ -77,9 +77,23 @@ def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
             return None
         if "changed" in reply:
             return f"{function} changes its arguments. If it is meant to, set in_place = true for it"
-        if Batch(variant, 0, seeds, reply).answers()[seeds[0]].value is not None:
-            return None
+        if (batch := Batch(variant, 0, seeds, reply)).answers()[seeds[0]].value is not None:
+            return _compare_problem(project, pool, batch)
     return f"{function} {NO_ANSWER}"
+
+
+def _compare_problem(project: Project, pool: WorkerPool, batch: Batch) -> str | None:
+    """Try `answers.compare` on the baseline's answer and a copy of it, and return its mistake, if any."""
+    campaign = project.campaign
+
+    def ask(do: str, variant: str, case: int, seeds: Sequence[int], **more: object) -> Batch:
+        reply = pool.ask(variant, campaign.case_list()[case], {}, campaign.measure.timeout, do=do, **more)
+        return Batch(variant, case, seeds, reply)
+
+    try:
+        return AnswerChecker(campaign, ask).unusable(batch)
+    except WorkerError as error:
+        return str(error)
 
 
 def find_tests(project: Project, open_context: OpenContext) -> dict[str, list[str]]:

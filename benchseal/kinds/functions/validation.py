@@ -100,6 +100,23 @@ def _table_problems(campaign: Campaign, form: str) -> Iterator[str]:
         yield "cases: with functions.pytest, the one key is `test`, a list of pytest's ids"
     if campaign.table(Answers) and not (form == "function" and table.check_answers):
         yield "answers: only functions' answers are compared, and only with check_answers; remove it"
+    yield from _compare_problems(campaign, campaign.table(Answers) or Answers())
+
+
+def _compare_problems(campaign: Campaign, answers: Answers) -> Iterator[str]:
+    """Check `answers.compare`, and the keys that go with it."""
+    if answers.function and not _REFERENCE.fullmatch(answers.function):
+        yield f'answers.compare: {answers.function!r} is not "cosine", "top-k" or a function as "module:name"'
+    elif answers.function:
+        yield from _reference_problems(campaign, "answers.compare", answers.function)
+        if (answers.rtol, answers.atol) != (None, None):
+            yield "answers: the function in compare judges the whole answer; remove rtol and atol"
+    elif answers.compare and not 0 < (answers.at_least or 0) <= 1:
+        yield f"answers.at_least: {answers.compare} needs one above 0 and at most 1, such as 0.99"
+    elif not answers.compare and answers.at_least is not None:
+        yield 'answers.at_least: it is the bar for answers.compare; add compare = "cosine", or remove it'
+    if answers.k and answers.compare != "top-k":
+        yield 'answers.k: it applies only to compare = "top-k"; remove it'
 
 
 def _command_key_problems(campaign: Campaign) -> Iterator[str]:

@@ -89,6 +89,8 @@ def _table_problems(campaign: Campaign, load: Load) -> Iterator[str]:
         yield "measure.same_output: a [load] compares its replies itself; use answers.agree_at_least"
     if (answers := campaign.table(Answers)) and (answers.rtol, answers.atol) != (None, None):
         yield "answers: replies are text, and have no rtol or atol; use agree_at_least"
+    if answers and (answers.compare, answers.at_least, answers.k) != (None, None, None):
+        yield "answers: compare, at_least and k are for functions; use agree_at_least"
     if campaign.measure.ignore_failure:
         yield "measure.ignore_failure: a request that fails always fails its trial; remove it"
     if (load.rate is None) == (load.concurrency is None):

@@ -101,7 +101,8 @@ class Calls:
         except UnreadableError as error:
             raise UnreadableError(
                 f"{self._variant['function']} {how} {error}. Give back numbers, text, containers, "
-                f"dataclasses, arrays or tensors{defined_at(self._function)}"
+                "dataclasses, arrays, tensors or frames, or set check_answers to false"
+                f"{defined_at(self._function)}"
             ) from None
 
     def _timed(self, call: Any, batch: list[Arguments], devices: list[int]) -> tuple[float, list[Any]]:
@@ -160,6 +161,12 @@ class Calls:
     def arguments(self, request: Message) -> Message:
         """Reply with a copy of the arguments for these seeds."""
         return {"answers": snapshot(self._arguments(request["seeds"], request["case"]), lenient=True)}
+
+    def compare(self, request: Message) -> Message:
+        """Reply with what the user's own function says of some pairs of answers."""
+        from .custom_compare import compare
+
+        return compare(self._variant["compare"], request)
 
     def alone(self, work: Message) -> None:
         """Make untimed calls for a profiler.

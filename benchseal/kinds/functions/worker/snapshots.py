@@ -14,7 +14,7 @@ import pickle
 import sys
 import types
 
-from . import tensors
+from . import frames, tensors
 from .faults import UnreadableError
 from .wire import PROTOCOL
 
@@ -50,7 +50,7 @@ def tagged(*parts: object) -> None:
     """
 
 
-def _of_numpy(numpy: Any, value: Any) -> tuple[object, ...]:
+def _of_numpy(numpy: Any, value: Any, place: str = "cpu") -> tuple[object, ...]:
     """Describe a numpy array or scalar as a tag and plain data."""
     if isinstance(value, numpy.generic):
         value = numpy.asarray(value)
@@ -60,10 +60,22 @@ def _of_numpy(numpy: Any, value: Any) -> tuple[object, ...]:
         raise UnreadableError(
             f"a {type(value).__name__}, a subclass of ndarray, which could do its work when it is read"
         )
+    name = "text" if value.dtype.kind in "SU" else value.dtype.name
+    if value.dtype.type.__module__ == "ml_dtypes":  # such as bfloat16, which a wider type holds exactly
+        value = value.astype("int8" if "int" in name else "complex64" if "complex" in name else "float32")
     if value.dtype.kind in "OVT":
         return "plain", value.tolist()
-    name = "text" if value.dtype.kind in "SU" else value.dtype.name
-    return "array", "cpu", name, value.dtype.str, value.shape, value.tobytes()
+    return "array", "numpy", place, name, value.dtype.str, value.shape, value.tobytes()
+
+
+def _of_jax(jax: Any, numpy: Any, value: Any) -> tuple[object, ...]:
+    """Describe a JAX array, or an array of random keys, as a tag and plain data."""
+    if value.is_deleted():  # it was donated to a call
+        return "text", "deleted array", ""
+    if jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key):
+        value = jax.random.key_data(value)
+    platform = next(iter(value.devices())).platform
+    return _of_numpy(numpy, numpy.asarray(value), "cuda" if platform == "gpu" else platform)
 
 
 def _fields(value: object, names: Any) -> dict[str, object]:
@@ -84,7 +96,11 @@ def _describe(value: Any) -> tuple[object, ...]:
     if numpy and issubclass(kind, (numpy.ndarray, numpy.generic)):
         return _of_numpy(numpy, value)
     if torch and issubclass(kind, torch.tensor):
-        return ("array", *torch.copy(value))
+        return ("array", "torch", *torch.copy(value))
+    if kind.__name__ in ("ArrayImpl", "PRNGKeyArray") and kind.__module__.startswith(("jax.", "jaxlib.")):
+        return _of_jax(sys.modules["jax"], numpy, value)
+    if described := frames.describe(value):
+        return described
     if kind is complex:
         return "complex", value.real, value.imag
     if kind is array.array:

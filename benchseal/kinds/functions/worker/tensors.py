@@ -36,8 +36,14 @@ class Torch:
             )
         with self._no_hooks():
             place, name = value.device.type, str(value.dtype).removeprefix("torch.")
-            if place not in ("cpu", "cuda") or value.layout != self._torch.strided or value.is_quantized:
-                raise UnreadableError(f"a {name} tensor on {place} that is not dense, or not on cpu or cuda")
+            if (
+                place not in ("cpu", "cuda", "mps")
+                or value.layout != self._torch.strided
+                or value.is_quantized
+            ):
+                raise UnreadableError(
+                    f"a {name} tensor on {place} that is not dense, or not on cpu, cuda or mps"
+                )
             for step in self._steps:
                 value = step(value)
             stored = "float32" if name.startswith(_WIDENED) else name
