@@ -17,6 +17,7 @@ from benchseal.kinds.functions.batches import MOST_CALLS
 from benchseal.kinds.functions.keys import function_table
 from benchseal.kinds.functions.worker.wire import Message
 from benchseal.kinds.functions.worker_client import WorkerError
+from benchseal.records import Scalar
 
 _SEED_RANGE = (1 << 31) - MOST_CALLS  # so that every call's seed fits a signed 32-bit integer
 _MOST_WRONG = 16  # calls of a batch, among which the worst is sought
@@ -126,7 +127,7 @@ class AnswerChecker:
         """Fail each variant whose share of the baseline's top k, over all its calls so far, is too low."""
         for (variant, case, _), (shares, rows) in self._top_k.items():
             if variant != self._baseline and shares / rows < self._plain.at_least:
-                details = {"share": shares / rows, "k": self._plain.k, "bar": self._plain.at_least}
+                details = dict[str, Scalar](share=shares / rows, k=self._plain.k, bar=self._plain.at_least)
                 yield Finding("answer", variant, "failed", "top-k-short", self._cases[case] or None, details)
 
     def check(self, batch: Batch, reference: Batch | None, config: object) -> WrongAnswer | CheckedAnswers:
