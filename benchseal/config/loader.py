@@ -28,10 +28,21 @@ def load(
     """Read and validate a campaign file. `look` also looks for its inputs and programs on this machine."""
     if file.is_dir():
         file = file / "campaign.toml"
+    document = read_campaign(file)
+    if explain:
+        from benchseal.config.explain import with_profile
+
+        document = with_profile(document)
+    folder = file.parent.resolve()
+    return from_document(document, folder, folder / file.name, overrides or {}, look=look)
+
+
+def read_campaign(file: Path) -> dict[str, Any]:
+    """Parse a campaign file without validating it. Raises InputError if it is no readable TOML."""
     try:
         data = file.read_bytes()
         text = decode_text(data).replace("\r\n", "\n").replace("\r", "\n")
-        document = tomllib.loads(text)
+        return tomllib.loads(text)
     except OSError as error:
         raise InputError(
             f"Cannot read {file}: {error.strerror}. `benchseal init` writes a starter."
@@ -40,12 +51,6 @@ def load(
         raise InputError(f"{file} is not UTF-8 text ({error}). Save it as UTF-8.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}.{_syntax_advice(text, str(error))}") from None
-    if explain:
-        from benchseal.config.explain import with_profile
-
-        document = with_profile(document)
-    folder = file.parent.resolve()
-    return from_document(document, folder, folder / file.name, overrides or {}, look=look)
 
 
 def _syntax_advice(text: str, message: str) -> str:

@@ -81,6 +81,7 @@ def study_of(campaign: Campaign, selection: Any) -> core.Study:
         precision=measure.precision,
         soft_limit=measure.soft_limit,
         claim_limit=measure.claim_limit,
+        error_share=measure.error_share,
         accepted=campaign.accept,
         set_blocks=measure.blocks_per_start,
         limits={phase: campaign.limit(phase) for phase in PHASES},

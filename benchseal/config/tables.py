@@ -112,6 +112,8 @@ class Measure(Table):
     )
     lockstep: bool | None = None  # None: only with revisions, and then the pilot decides
     layouts: Annotated[int, Field(ge=0, le=_MOST_LAYOUTS)] | None = None
+    layout_seed: Text | None = None
+    error_share: Annotated[float, Field(ge=1e-6, le=1)] = 1
     blocks_per_start: Annotated[int, Field(ge=1, le=MAX_BLOCKS)] = 1
 
     @property

@@ -17,16 +17,17 @@ _FIXED, _FIXED_FROM = 0.025, 6  # a count of this many blocks or more keeps the 
 def allowed_miss_rate(study: Study, stopping: StoppingRule | None, comparisons: int, blocks: int) -> float:
     """Return how often one replicate's interval may miss on one side.
 
-    The looks share their allowance evenly (Bonferroni), which assumes nothing of how they relate.
+    The looks share their allowance evenly (Bonferroni), which assumes nothing of how they relate. A run
+    with a tenth of the usual error rate is judged like one with ten times the comparisons.
     """
-    comparisons = max(1, comparisons, stopping.comparisons if stopping else 0)
+    sharing = max(1, comparisons, stopping.comparisons if stopping else 0) / study.error_share
     if stopping and study.blocks and stopping.set_blocks > 1:
-        return _at_fixed_count(stopping.looks[-1], comparisons)
+        return _at_fixed_count(stopping.looks[-1], sharing)
     if stopping and not study.blocks:
-        return min(_AT_ONE_LOOK, _OVER_ALL_LOOKS / len(stopping.looks)) / math.sqrt(comparisons)
-    return _at_fixed_count(study.blocks or blocks, comparisons)
+        return min(_AT_ONE_LOOK, _OVER_ALL_LOOKS / len(stopping.looks)) / math.sqrt(sharing)
+    return _at_fixed_count(study.blocks or blocks, sharing)
 
 
-def _at_fixed_count(units: int, comparisons: int) -> float:
+def _at_fixed_count(units: int, comparisons: float) -> float:
     """Return the miss rate for a fixed number of blocks or sets."""
     return _FIXED / comparisons if units >= _FIXED_FROM else _AT_ONE_LOOK / math.sqrt(comparisons)

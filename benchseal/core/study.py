@@ -112,6 +112,7 @@ class Study:
     precision: Fraction | None = None
     soft_limit: Positive | None = None
     claim_limit: Positive | None = None  # takes the soft limit's place for a case while a claim on it is open
+    error_share: Annotated[float, Field(gt=0, le=1)] = 1  # of the usual rate of false verdicts
     claims_need_floor: bool = False  # each trial is one run of a program, so that a few can miss a rare stall
     exact_peak_memory: bool = False  # each trial has its program's peak memory, or marks it as an upper bound
     resident: bool = False  # each variant is a process that serves every case, for one set of blocks

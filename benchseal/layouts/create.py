@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from benchseal.attempt.context import PhaseContext
 from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.errors import OperationError
-from benchseal.files import sha256_files
+from benchseal.files import sha256_file, sha256_files, strict_json
 from benchseal.folders import remove_tree
 from benchseal.freeze.trace import Trace
 from benchseal.layouts.elf import Elf
@@ -20,7 +20,7 @@ from benchseal.layouts.makers import LayoutMaker, LayoutSession, Rebuilder, Reli
 from benchseal.layouts.storage import StoredLayouts, layout_file, layouts_folder, make_folder
 from benchseal.layouts.targets import LayoutTargets
 from benchseal.messages import Message
-from benchseal.revisions import checkout_cache
+from benchseal.revisions import build_cache, checkout_cache
 from benchseal.revisions.build_site import BuildSite
 from benchseal.schemas.manifest import LaidOut
 from benchseal.text import count, duration, size, some
@@ -50,7 +50,8 @@ def _make(context: PhaseContext, targets: LayoutTargets) -> LaidOut | None:
     is_asked = context.campaign.measure.layouts is not None
     if not (is_asked or targets.seem_native() or any(site.takes_layout for site in targets.sites.values())):
         return None
-    seed = hashlib.sha256(f"{context.run.id}/{context.entry.attempt}".encode()).hexdigest()[:16]
+    source = context.campaign.measure.layout_seed or f"{context.run.id}/{context.entry.attempt}"
+    seed = hashlib.sha256(source.encode()).hexdigest()[:16]
     seconds = _SHARE * min(context.clock.remaining(), context.budget_left - context.clock.elapsed())
     session = _new_session(context, seed, seconds)
     enough_seconds = math.inf if is_asked else _UNASKED_SECONDS
@@ -141,9 +142,32 @@ def _files_without_relinker(
     return sorted(lacking)
 
 
-def _make_set(makers: Sequence[LayoutMaker], number: int) -> Iterator[object]:
+def _make_set(session: LayoutSession, makers: Sequence[LayoutMaker], number: int) -> Iterator[object]:
     """Make one set, with a step for each layout of every file."""
-    return zip(*(maker.make_set(number) for maker in makers), strict=True)
+    return zip(*(_reuse_or_make(session, maker, number) for maker in makers), strict=True)
+
+
+def _reuse_or_make(session: LayoutSession, maker: LayoutMaker, number: int) -> Iterator[None]:
+    """Make a maker's part of a set, unless an earlier run made it from the same seed and the same build."""
+    build = maker.site.checkout and build_cache.identity(maker.site.checkout)
+    files = [file for path in maker.paths for file in session.files(maker.site, path, number)]
+    if not (build and files):
+        yield from maker.make_set(number)
+        return
+    note = files[0].with_suffix(".json")
+
+    def describe() -> str:
+        return strict_json([build, session.loosened, [sha256_file(each) for each in files]])
+
+    try:
+        is_made = note.read_text("utf-8") == describe()
+    except (OSError, ValueError):
+        is_made = False
+    if is_made:
+        yield from [None] * LAYOUTS_PER_SET
+    else:
+        yield from maker.make_set(number)
+        note.write_text(describe(), "utf-8")
 
 
 def _room_for(session: LayoutSession, makers: Sequence[LayoutMaker]) -> int:
@@ -173,7 +197,7 @@ def _make_until_enough(
         make_folder(maker.site, session.seed)
     with contextlib.suppress(LayoutTimeoutError):
         while made + LAYOUTS_PER_SET <= most - most % (2 * LAYOUTS_PER_SET):
-            for done, _ in enumerate(_make_set(makers, made // LAYOUTS_PER_SET), made + 1):
+            for done, _ in enumerate(_make_set(session, makers, made // LAYOUTS_PER_SET), made + 1):
                 each = (time.monotonic() - began) / done
                 observer.progress(done, most, each * (most - done))
                 # The first few may be slow, so they must overshoot by more.
@@ -278,7 +302,7 @@ def _make_sets(
                     raise relinkers.why_not(lacking[0])
                 makers += relinkers.found.values()
             for number in sets:
-                list(_make_set(makers, number))
+                list(_make_set(session, makers, number))
     except LayoutTimeoutError:
         raise context.clock.out_of_time("while it made the layouts again") from None
     except NoLayoutsError as error:

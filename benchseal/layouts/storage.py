@@ -4,6 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
+from benchseal.config.portable_paths import REVISION
 from benchseal.config.project import Project
 from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.files import sha256_files
@@ -19,12 +20,16 @@ def layouts_folder(site: BuildSite, seed: str) -> Path:
 
 
 def layout_file(site: BuildSite, seed: str, name: str, layout: int) -> Path:
-    """Return the path of one layout of the file that the manifest calls `name`."""
+    """Return the path of one layout of the file that the manifest calls `name`.
+
+    The variant's name is no part of it, so that a later run finds a build's layouts under any name.
+    """
+    name = name.removeprefix(f"{REVISION}{site.variant}:")
     return layouts_folder(site, seed) / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:12]}-{layout}"
 
 
 def make_folder(site: BuildSite, seed: str) -> None:
-    """Make the folder for a run's layouts, and remove other runs'. One that goes on makes its own again."""
+    """Make the folder for a seed's layouts, and remove other seeds'. A resumed run makes its own again."""
     own = layouts_folder(site, seed)
     for folder in own.parent.glob("*"):
         if folder != own:

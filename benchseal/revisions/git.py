@@ -1,9 +1,11 @@
 """Asking git about the user's repository, without ever writing to its working tree, index or refs."""
 
+import contextlib
 import os
 import shlex
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -35,6 +37,7 @@ _SETTINGS = (
 )
 _SUBMODULE_MODE = "160000"
 _SHA256_DIGITS = 64
+_IN_USE: "ContextVar[Repository | None]" = ContextVar("repository", default=None)
 
 
 class GitError(InputError):
@@ -122,6 +125,8 @@ class Repository:
     @classmethod
     def around(cls, folder: Path) -> Self:
         """Return the repository that holds a folder. Raises GitError if there is none."""
+        if (given := _IN_USE.get()) and given.top == folder.resolve():
+            return cls(given.top, given.git_dir)
         try:
             top, git_dir = git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir").split("\n")
         except GitError as error:
@@ -211,3 +216,13 @@ class Repository:
         folders = [base / "modules" / name for base in (self.git_dir, self.common) for name in names]
         kept = [Repository(self.top / path, each) for each in folders if (each / "HEAD").is_file()]
         return [*filter(None, [self.checked_out(path)]), *kept]
+
+
+@contextlib.contextmanager
+def using_repository(repository: Repository) -> Iterator[None]:
+    """Have `Repository.around` give this repository for its top folder, which has no `.git` to lead to it."""
+    token = _IN_USE.set(repository)
+    try:
+        yield
+    finally:
+        _IN_USE.reset(token)

@@ -14,7 +14,7 @@ from benchseal.revisions import checkout_cache, large_files
 from benchseal.revisions.git import GitError, Repository, fields
 from benchseal.revisions.large_files import LargeFile
 
-_NOTE = "snapshot.json"
+NOTE = "snapshot.json"
 _PRIVATE_OBJECTS = "core.sharedRepository=0600"
 _NEVER_SOURCES = frozenset([".benchseal", "__pycache__"])
 
@@ -50,7 +50,7 @@ def find_kept(digest: str, repository: Repository) -> Snapshot | None:
             snapshot = Snapshot.model_validate(read_json(own))
             work_subfolder(*snapshot.objects.parts[-3:])
             return snapshot
-        return Snapshot.model_validate(read_json(checkout_cache.snapshot_folder(digest) / _NOTE))
+        return Snapshot.model_validate(read_json(checkout_cache.snapshot_folder(digest) / NOTE))
     except (OSError, ValueError):
         return None
 
@@ -67,10 +67,10 @@ def take(repository: Repository, leave_out: Sequence[Path] = ()) -> Snapshot:
             snapshot = _SnapshotBuilder(draft, [*leave_out, work_folder()]).of(repository)
             if snapshot.sha256:
                 with checkout_cache.held(kept := checkout_cache.snapshot_folder(snapshot.sha256)):
-                    (kept / _NOTE).unlink(missing_ok=True)
+                    (kept / NOTE).unlink(missing_ok=True)
                     remove_tree(snapshot.objects)
                     (draft / "objects").rename(snapshot.objects)
-                    write_json(kept / _NOTE, dict(snapshot))
+                    write_json(kept / NOTE, dict(snapshot))
         finally:
             remove_tree(draft)
     return snapshot

@@ -29,6 +29,7 @@ from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.schemas.result import Result
 from benchseal.schemas.result_facts import write_verdicts
+from benchseal.schemas.revision import Revision
 from benchseal.store.lookup import find_run, open_store
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
@@ -110,8 +111,12 @@ def begin(
     local: bool = True,
     original: "OriginalRecords | None" = None,
     try_first: bool = False,
+    pinned: Mapping[str, Revision] | None = None,
 ) -> Job:
-    """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made."""
+    """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made.
+
+    `pinned` has revisions that the caller has resolved already.
+    """
     opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
     earlier = find_run(follows, store) if follows else None
     builds.require_distinct_programs(project.campaign)
@@ -127,7 +132,7 @@ def begin(
             )
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
-        revisions = pin_variants(project, opened.root, original.revisions if original else {})
+        revisions = pin_variants(project, opened.root, original.revisions if original else pinned or {})
     if original is None:
         require_different_revisions(project.campaign, revisions)
     run = jobs.create(
