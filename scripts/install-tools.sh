@@ -22,3 +22,15 @@ provide servers "minio llama-server llama-bench docker-compose actionlint" \
     minio-server 'llama.cpp=*=cpu*' docker-compose actionlint
 provide profilers "ncu compute-sanitizer go" nsight-compute cuda-sanitizer-api go
 provide old-python python3.9 python=3.9
+
+# For the suites' drivers. Debian has Google Benchmark 1.7, and 1.8 changed its flags; vitest 5 needs a new Node.
+# These stay off PATH, and the tests that want them add them.
+if [ ! -e .tools/suites/bin/node ]; then
+    micromamba create --yes --quiet --override-channels --channel conda-forge --prefix "$PWD/.tools/suites" \
+        nodejs=24 benchmark=1.9
+fi
+for version in 4 5; do
+    [ -e ".tools/vitest-$version/node_modules/vitest" ] ||
+        PATH=$PWD/.tools/suites/bin:$PATH npm install --silent --no-audit --no-fund \
+            --prefix ".tools/vitest-$version" "vitest@$version"
+done

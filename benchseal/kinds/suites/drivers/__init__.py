@@ -8,6 +8,10 @@ from benchseal.kinds.suites.drivers.base import Driver
 # The key is what `--tool` and `suite.tool` take.
 DRIVERS = {
     "go": "benchseal.kinds.suites.drivers.go:GoDriver",
+    "google-benchmark": "benchseal.kinds.suites.drivers.google_benchmark:GoogleBenchmarkDriver",
+    "criterion": "benchseal.kinds.suites.drivers.criterion:CriterionDriver",
+    "vitest": "benchseal.kinds.suites.drivers.vitest:VitestDriver",
+    "pytest": "benchseal.kinds.suites.drivers.pytest_suite:PytestDriver",
 }
 
 

@@ -99,7 +99,9 @@ def _read_slice(output: Path) -> Slice:
     runs = [row for row in rows if row.get("run_type") != "aggregate"]
     runs = runs or [row for row in rows if row.get("aggregate_name") == "mean"]
     if not runs:
-        raise OperationError("it wrote no result. Its main() must call benchmark::Initialize, and keep the reporters")
+        raise OperationError(
+            "it wrote no result. Its main() must call benchmark::Initialize, and keep the reporters"
+        )
     if len({row.get("family_index") for row in runs}) > 1:
         raise OperationError("several benchmarks have this name. Rename one")
     seconds = fmean(row["real_time"] * SECONDS_PER[row["time_unit"]] for row in runs)

@@ -15,7 +15,9 @@ _SCRIPTS = Path(__file__).with_name("pytest_worker")
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "pytest.ini", "tox.ini")
 _TEST_FILE = re.compile(r".*(?:test|bench).*\.py")
 _TEST = re.compile(r"\bdef test\w*\([^)]*\b(?:codspeed_)?benchmark\b|\bmark\.(?:codspeed_)?benchmark\b")
-_COMPILES = re.compile(r"ext[_-]modules|cythonize|Cython|maturin|mesonpy|scikit.build|setuptools.rust|mypyc")
+_COMPILES = re.compile(
+    r"ext[_-]modules|cythonize|Cython|maturin|mesonpy|scikit.build|setuptools.rust|mypyc|backend-path"
+)
 
 
 class PytestDriver(Driver):

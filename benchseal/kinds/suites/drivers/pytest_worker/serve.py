@@ -73,7 +73,7 @@ class Session:
             self._inside = None
 
     def _slice(self, test: str, calls: int) -> Steps:
-        """Time a batch. A test first runs once to its end, and makes one untimed call whenever it is entered."""
+        """Time a batch. A test first runs once to its end, and makes one untimed call on each entry."""
         while self._inside != test:
             yield from self._leave()
             if fault := self._faults.get(test):
