@@ -21,6 +21,7 @@ _INCLUDE = re.compile(r'\s*#\s*include\s*[<"]benchmark/benchmark\.h[">]')
 # In a program that has the library in it, and in one that loads it.
 _MARKS = (b"benchmark_list_tests", b"RegisterBenchmarkInternal")
 _LIBRARY = re.compile(r".*\.(?:so(?:\.[0-9]+)*|dylib|dll|o|a)")
+_SPECIAL = re.compile(r"[.^$*+?(){|\\[]")  # POSIX refuses to escape anything else, even ] and }
 _MEMORY_ITERATIONS = 16  # the most in the run that a MemoryManager watches
 
 
@@ -62,7 +63,7 @@ class GoogleBenchmarkDriver(Driver):
         output.unlink(missing_ok=True)
         amount = f"{length.iterations}x" if address["length"] == "count" else f"{length.seconds:.9f}"
         flags = {
-            "filter": "^" + re.sub(r"[][.^$*+?(){}|\\]", r"\\\g<0>", address["name"]) + "$",
+            "filter": "^" + _SPECIAL.sub(r"\\\g<0>", address["name"]) + "$",
             "min_time": amount,
             "repetitions": 1,
             "out": output,
@@ -98,10 +99,8 @@ def _read_slice(output: Path) -> Slice:
             raise SkippedError(str(row.get("skip_message")))
     runs = [row for row in rows if row.get("run_type") != "aggregate"]
     runs = runs or [row for row in rows if row.get("aggregate_name") == "mean"]
-    if not runs:
-        raise OperationError(
-            "it wrote no result. Its main() must call benchmark::Initialize, and keep the reporters"
-        )
+    if not runs:  # it is disabled, or its name is only a line that the program printed beside the list
+        raise SkippedError("it gave no result")
     if len({row.get("family_index") for row in runs}) > 1:
         raise OperationError("several benchmarks have this name. Rename one")
     seconds = fmean(row["real_time"] * SECONDS_PER[row["time_unit"]] for row in runs)
