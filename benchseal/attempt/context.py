@@ -33,6 +33,7 @@ class FrozenFindings:
     hook_reads: Mapping[VariantRole, Sequence[Path]] = field(default_factory=dict)  # outputs included
     layouts: LaidOut | None = None
     setups_apart: bool = False  # the setup runs again at each change of variant
+    cores: Mapping[str, int] = field(default_factory=dict)  # that each variant's Python code gets
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ class Notes:
     proxy: dict[str, Any] | None = None
     check_failed: bool = False
     setups_apart: bool = False
+    cores: dict[str, int] = field(default_factory=dict)
     chosen_metric: str | None = None
     skipped_rows: int | None = None
     looks: list[float] = field(default_factory=list)

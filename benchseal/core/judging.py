@@ -35,6 +35,7 @@ from benchseal.core.observations import (
     SubjectKey,
     observe_whole_blocks,
 )
+from benchseal.core.outside_clock import work_outside_the_clock
 from benchseal.core.overall import overall_means
 from benchseal.core.peak_memory import too_small
 from benchseal.core.plan import FEWEST_BLOCKS, Plan
@@ -216,6 +217,12 @@ class _Judge:
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if reason.code == "replicates-disagree" else verdict
             self._note_failed_checks(guards, judged, subject, variant)
+            if study.resident:
+                interval, replicates = (
+                    hull([each.typical for each in found.values()]),
+                    tally.replicates.values(),
+                )
+                self.findings += work_outside_the_clock(replicates, study, subject, variant, interval)
             guards = without_accepted(guards, study)
             if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
                 verdict, reason = "inconclusive", objection

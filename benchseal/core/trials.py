@@ -65,6 +65,7 @@ class Trial:
     start: Seconds | None = None  # since the phase's monitor started
     wall: Seconds | None = None
     calls: Annotated[int, Field(ge=1)] | None = None  # of a function, which together took `wall`
+    outside: Seconds | None = None  # the CPU time that its code used for those calls outside the clock
     wrong_seed: int | None = None  # of the call, among those, that gave a wrong answer
     answers: CheckedAnswers | None = None  # of those calls
     user: Seconds | None = None

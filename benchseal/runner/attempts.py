@@ -228,7 +228,8 @@ class _FrozenPhase:
 
     def _findings(self, project: Project) -> FrozenFindings:
         setups_apart = bool(self._pilot and self._pilot.setups_apart)
-        return FrozenFindings(hook_reads(project, self._seen), self._seen.layouts, setups_apart)
+        cores = self._pilot.cores if self._pilot else {}
+        return FrozenFindings(hook_reads(project, self._seen), self._seen.layouts, setups_apart, cores)
 
 
 def _settle(context: PhaseContext, ending: AttemptStatus, cause: Text | None) -> PhaseStatus:

@@ -210,6 +210,7 @@ class PhaseStatus(RunRecord):
     unchanged: dict[str, list[str]] = {}  # each variant's changed files, if the pilot found none to measure
     check_failed: bool = False  # a harness gave a wrong answer
     setups_apart: bool = False  # the pilot saw one variant change a file that another reads
+    cores: dict[str, int] = {}  # that the pilot gave each variant's Python code
     chosen_metric: str | None = None  # by the pilot, for a command that prints a benchmark format
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
     looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start

@@ -360,6 +360,7 @@ class Result(NamesRevisions):
     inputs_sha256: str | None  # of the sources and the variables together
     timer: str | None
     machine: Host | None
+    cores: dict[str, int] = {}  # on which each variant's Python code ran
     margin: float
     budget: BudgetUse
     attempts: list[AttemptResult]

@@ -17,6 +17,7 @@ def recorded_facts(run: StoredRun, *, alive: bool = False) -> dict[str, Any]:
     measured = run.completed("measurement-a") or next(iter(run.attempts), None)
     status = measured.status if measured else None
     host = status.machine.get("before") if status else None
+    pilot = run.completed("pilot")
     seals = (run.data / documents.EARLIER_SEALS).glob(f"*/{documents.SEAL}")
     return {
         "schema": info.schema_version,
@@ -30,6 +31,7 @@ def recorded_facts(run: StoredRun, *, alive: bool = False) -> dict[str, Any]:
         "inputs_sha256": inputs_of(run),
         "timer": status.timer if status else None,
         "machine": host.document() if host else None,
+        "cores": pilot.status.cores if pilot and pilot.status else {},
         "margin": run.study.margin,
         "changed_files": run.unchanged,
         "budget": {

@@ -48,3 +48,36 @@ def one_set(file, blocks=3, configs=None):
 
 def errors(trials):
     return [trial.error for trial in trials if trial.status != "ok"]
+
+
+def write_statements(folder, setup, statements, *, top="", tables=""):
+    """`statements` are by variant."""
+
+    def quoted(code):
+        return json.dumps(textwrap.dedent(code))
+
+    parts = [
+        f'name = "statements"\n{top}',
+        f"[functions]\npython = {json.dumps(sys.executable)}\nsetup = {quoted(setup)}",
+        f"[measure]\nblocks = 3\n{tables}",
+        *(f"[variants.{name}]\nstatement = {quoted(each)}" for name, each in statements.items()),
+    ]
+    (folder / "campaign.toml").write_text("\n".join(parts), encoding="utf-8")
+    return folder / "campaign.toml"
+
+
+def write_suite(folder, code, tests):
+    """A campaign of one variant, which runs the named tests of `code`."""
+    (folder / "test_it.py").write_text(textwrap.dedent(code))
+    ids = json.dumps([f"test_it.py::{name}" for name in tests])
+    (folder / "campaign.toml").write_text(
+        f'name = "suite"\ncases.test = {ids}\nvariants.only = {{}}\n'
+        f'[functions]\npython = {json.dumps(sys.executable)}\npytest = ["test_it.py"]'
+    )
+    return folder / "campaign.toml"
+
+
+def least_seconds(trials):
+    """Return the shortest time of a call in trials that must all have succeeded."""
+    assert errors(trials) == []
+    return min(trial.values[0].value for trial in trials if trial.kind == "trial")

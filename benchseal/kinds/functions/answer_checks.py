@@ -23,6 +23,7 @@ _SEED_RANGE = (1 << 31) - MOST_CALLS  # so that every call's seed fits a signed 
 _MOST_WRONG = 16  # calls of a batch, among which the worst is sought
 _FOR_SIZES = 5  # of the baseline's answers, from which their usual size is taken
 _TOP_K = 5
+_UNTRAINED = {"gradients": None, "changes weights": False}
 NO_ANSWER = (
     "returns None, so there is no answer to compare, and an idle variant would win. Return the result, "
     "or set in_place = true, or functions.check_answers = false"
@@ -51,12 +52,15 @@ class Answer(NamedTuple):
 
     returned: object
     left: tuple[object, ...] | None  # the arguments afterwards, of a function that works in place
+    trained: dict[str, object] | None = None  # what a training step left in its parameters
 
     @property
     def value(self) -> object:
-        """What is compared: the returned value, or else the arguments as they were left."""
-        if self.returned is not None or self.left is None:
+        """What is compared: the returned value, or else the arguments or the parameters as they were left."""
+        if self.returned is not None:
             return self.returned
+        if self.left is None:
+            return self.trained
         return self.left[0] if len(self.left) == 1 else self.left
 
 
@@ -72,11 +76,12 @@ class Batch(NamedTuple):
         """Return the answers by seed. Raises ValueError if there is not one for each."""
         returned = answers.read(self.reply["answers"])
         left = answers.read(self.reply["left"]) if "left" in self.reply else [None] * len(self.seeds)
-        return dict(zip(self.seeds[::-1], map(Answer, returned, left), strict=True))
+        trained = answers.read(self.reply["trained"]) if "trained" in self.reply else [None] * len(self.seeds)
+        return dict(zip(self.seeds[::-1], map(Answer, returned, left, trained), strict=True))
 
     def is_the_same_as(self, other: "Batch") -> bool:
         """Whether both batches' answers are the same, byte for byte."""
-        return all(self.reply.get(key) == other.reply.get(key) for key in ("answers", "left"))
+        return all(self.reply.get(key) == other.reply.get(key) for key in ("answers", "left", "trained"))
 
 
 def _returns_only_arguments(answer: Answer) -> bool:
@@ -87,11 +92,18 @@ def _returns_only_arguments(answer: Answer) -> bool:
 
 def _comparable(got: Answer, wanted: Answer) -> tuple[object, object]:
     """Return the parts of two answers to compare. Where both work in place, what they leave counts too."""
+    if got.trained or wanted.trained:
+        sides = _comparable(got._replace(trained=None), wanted._replace(trained=None))
+        theirs, ours = (
+            {"returned": side, **(each.trained or _UNTRAINED)}
+            for side, each in zip(sides, (got, wanted), strict=True)
+        )
+        return theirs, ours
     if got.left is None or wanted.left is None:
         return got.value, wanted.value
     if (got.returned is None or wanted.returned is None) and _returns_only_arguments(wanted):
         return got._replace(returned=None).value, wanted._replace(returned=None).value
-    return got._asdict(), wanted._asdict()
+    return {"returned": got.returned, "left": got.left}, {"returned": wanted.returned, "left": wanted.left}
 
 
 Ask = Callable[..., Batch]  # given what to do, the variant, the case, the seeds, and the request's other keys

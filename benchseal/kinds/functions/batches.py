@@ -5,8 +5,10 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 _SECONDS = 1e-3  # well inside a scheduler's turn, so that most batches run without a break
+_PARALLEL_SECONDS = 0.01  # for code on several cores, whose threads must all wake up first
 _LEAST_SECONDS = 1e-4  # for which the limits on what is untimed give way
 SHORT_SECONDS = 1e-5  # below this, reading the clock and waking the caches show in the figure
+SHORT_CALL_SECONDS = 1e-7  # likewise for a call that is timed by itself, with the clock's cost taken off
 _UNTIMED, _MOST_UNTIMED = 0.01, 0.1  # seconds a batch, for making arguments and copying answers
 _BYTES, _MOST_BYTES = 2 << 20, 256 << 20  # of arguments and answers, which are all held until the clock stops
 MOST_CALLS, _GROWTH, _ALIKE = 10**6, 30, 3
@@ -21,26 +23,22 @@ class Cost(NamedTuple):
     size: int = 0
 
 
-def calls_for(cost: Cost) -> int:
+def calls_for(cost: Cost, *, is_parallel: bool = False) -> int:
     """Return the calls that make a batch long enough to time, within the limits on untimed work."""
     seconds, untimed, size = (max(each, 1e-10) for each in cost)
-    easy = min(_SECONDS / seconds, _UNTIMED / untimed, _BYTES / size)
+    easy = min((_PARALLEL_SECONDS if is_parallel else _SECONDS) / seconds, _UNTIMED / untimed, _BYTES / size)
     needed = min(_LEAST_SECONDS / seconds, _MOST_UNTIMED / untimed, _MOST_BYTES / size)
     return min(math.ceil(max(easy, needed)), MOST_CALLS)
 
 
-def calibrate(run: Callable[[int], Cost]) -> int:
-    """Find a batch's size by growing it.
-
-    `run` takes a batch of that many calls. The first may compile, and is not looked at.
-    """
+def calibrate(run: Callable[[int], Cost], seconds: float, *, is_parallel: bool) -> int:
+    """Find a batch's size by growing it. `run` takes so many calls, and one has taken `seconds`."""
     calls = 1
-    run(calls)
+    if seconds > _SLOW_SECONDS:
+        return calls
     while True:
-        cost = run(calls)
-        if cost.seconds * calls < _SLOW_SECONDS or calls > 1:
-            cost = Cost(*map(min, cost, run(calls), run(calls)))  # type: ignore[arg-type]
-        if (wanted := calls_for(cost)) <= 2 * calls:
+        cost = Cost(*map(min, run(calls), run(calls), run(calls)))  # type: ignore[arg-type]
+        if (wanted := calls_for(cost, is_parallel=is_parallel)) <= 2 * calls:
             return wanted
         calls = min(wanted, _GROWTH * calls)
 

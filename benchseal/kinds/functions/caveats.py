@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from benchseal.attempt.context import PhaseContext
 from benchseal.core.fairness import Finding
 from benchseal.kinds.functions.answer_checks import Batch
-from benchseal.kinds.functions.batches import SHORT_SECONDS
+from benchseal.kinds.functions.batches import SHORT_CALL_SECONDS, SHORT_SECONDS
+from benchseal.kinds.functions.threads import AfterCall
 from benchseal.kinds.functions.worker import wire
 from benchseal.messages import Message
 from benchseal.store.reader import RunReader
@@ -47,18 +48,30 @@ class CaveatCollector:
             seeds[case].append(seed)
         return seeds
 
-    def note(self, batch: Batch, *, confined: bool) -> None:
-        """Take note of one timed batch. `confined` says that its process had one core."""
+    def note(self, batch: Batch, after_call: AfterCall) -> None:
+        """Take note of one timed batch, and of what its variant's threads do after a call."""
         reply = batch.reply
         if "likeness" in reply and batch.variant == self._campaign.baseline_name:
             self._likenesses[batch.case].append(reply["likeness"])
         self._on_device |= "floor" in reply
+        self._note_state(batch)
+        least = SHORT_CALL_SECONDS * reply["calls"] if "apart" in reply else SHORT_SECONDS
         for code, vote in (
-            ("one-core", confined and reply.get("threaded", False)),
-            ("short-batches", "floor" not in reply and reply["seconds"] < SHORT_SECONDS),
+            ("busy-threads", after_call == "unknown"),
+            ("short-batches", "floor" not in reply and reply["seconds"] < least),
             ("near-device-floor", reply["seconds"] < _NEAR_FLOOR * reply.get("floor", 0) * reply["calls"]),
         ):
             self._votes[code][batch.variant, batch.case].append(vote)
+
+    def _note_state(self, batch: Batch) -> None:
+        """Report, in the pilot, that a statement or a test changes its data, and whether that is put back."""
+        if self._context.phase != "pilot":
+            return
+        case, report = self._cases[batch.case] or None, self._context.notes.report
+        if kind := batch.reply.get("used_up"):
+            report(Finding("input", batch.variant, "failed", "data-used-up", case, {"type": kind}))
+        elif "restored" in batch.reply:
+            report(Finding("input", batch.variant, "passed", "data-restored", case))
 
     def report(self, greetings: Mapping[str, wire.Message]) -> None:
         """Give the warnings. Call it once no worker of the phase is left."""
@@ -83,7 +96,7 @@ class CaveatCollector:
                 if 2 * sum(each) <= len(each):
                     continue
                 case = self._cases[place] or None
-                if is_gate and code != "one-core" and variant != campaign.baseline_name:
+                if is_gate and code != "busy-threads" and variant != campaign.baseline_name:
                     finding = Finding("timing", variant, "failed", f"{code}-in-gate", case)
                 else:
                     finding = Finding("timing", variant, "unchecked", code, case)

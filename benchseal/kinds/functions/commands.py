@@ -5,8 +5,7 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
@@ -16,10 +15,15 @@ from benchseal.kinds.functions import PROGRAM
 from benchseal.kinds.functions.keys import code_of, function_table, works_in_place
 from benchseal.process import Command
 from benchseal.records import Scalar
+from benchseal.schemas import documents
 from benchseal.schemas.samples import read_trials
+
+if TYPE_CHECKING:
+    from benchseal.attempt.context import PhaseContext
 
 Values = Mapping[str, Scalar]
 UNTIMED = ("_untimed_start (", "_find_and_load (")  # how py-spy names a first call, and an import
+_DEFAULT_ENV = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}  # or the first variant's JAX takes most of the GPU
 _SECONDS = 0.5  # of the slowest variant
 
 
@@ -35,6 +39,7 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
     return {
         "function": scope.expand(own.function),
         "arguments": table.arguments and scope.expand(table.arguments),
+        **({"reset": scope.expand(table.reset)} if table.reset else {}),
         "in_place": works_in_place(campaign, variant),
         "checked": table.check_answers,
         **({"compare": scope.expand(answers.function)} if answers and answers.function else {}),
@@ -44,10 +49,11 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
 def worker_command(project: Project, variant: str, scope: Scope, *more: object, **settings: Any) -> Command:
     """Build the command that starts a variant's worker."""
     command = project.command("command", [function_table(project.campaign).python], variant, scope)
+    env = {**_DEFAULT_ENV, **(command.env or os.environ)}
     words = (
         json.dumps(each, ensure_ascii=False) for each in (_target(project, variant, scope) | settings, *more)
     )
-    return dataclasses.replace(command, argv=[*command.argv, str(PROGRAM), *words])
+    return dataclasses.replace(command, argv=[*command.argv, str(PROGRAM), *words], env=env)
 
 
 def work_of(project: Project, variant: str, case: Values, config: Values, scope: Scope) -> dict[str, Any]:
@@ -104,7 +110,7 @@ def _listed_value(value: Scalar, listed: list[Scalar]) -> Scalar:
 
 
 def default_core(project: Project, variant: str) -> list[int]:
-    """Return the one core of a variant with no `cpus` setting.
+    """Return the core that variants with no `cpus` setting share, unless one of them uses several.
 
     It is not the first core, which takes most interrupts.
     """
@@ -114,12 +120,13 @@ def default_core(project: Project, variant: str) -> list[int]:
 
 
 def profiled_command(
-    project: Project, pilot_samples: Path, variant: str, case: Values, config: Values, scope: Scope
+    context: "PhaseContext", variant: str, case: Values, config: Values, scope: Scope
 ) -> tuple[Command, int]:
     """Return a command that calls a variant for as long as a profiler needs, and its number of calls.
 
     Every variant makes as many, on the cores on which it was measured.
     """
+    project, pilot_samples = context.project, context.run.data / "pilot" / documents.SAMPLES
     rehearsed = [
         (trial.values[0].value, trial.wall or _SECONDS, trial.calls or 1)
         for trial in read_trials(pilot_samples)
@@ -127,7 +134,7 @@ def profiled_command(
     ]
     _, seconds, batch = sorted(rehearsed)[-2] if rehearsed[1:] else (0, _SECONDS, 1)
     calls = batch * max(1, round(_SECONDS / seconds))
-    cpus = default_core(project, variant)
+    cpus = default_core(project, variant) if context.findings.cores.get(variant) == 1 else []
     return standalone_command(
         project, variant, case, config, scope, calls, batch, cpus=cpus, warm_up=True
     ), calls

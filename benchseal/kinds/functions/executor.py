@@ -12,11 +12,12 @@ from benchseal.core.plan import Block, Slot
 from benchseal.core.trials import CheckedAnswers, Trial, TrialStatus, Value
 from benchseal.errors import OperationError
 from benchseal.kinds.executor import Config, Executor, new_trial
-from benchseal.kinds.functions import batches
+from benchseal.kinds.functions import batches, threads
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, AnswerChecker, Batch, fresh_seeds, seeds_from
 from benchseal.kinds.functions.caveats import CaveatCollector
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
+from benchseal.kinds.functions.worker.wire import Message
 from benchseal.kinds.functions.worker_client import WorkerError
 from benchseal.schemas import documents
 from benchseal.schemas.samples import SampleWriter
@@ -30,9 +31,10 @@ _LEAST_SECONDS = 1e-9
 
 
 class _BatchSize(NamedTuple):
-    """The number of calls in a variant's batches."""
+    """The number of calls in a variant's batches, and what its threads do after one."""
 
     calls: int
+    after_call: threads.AfterCall
     alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
 
 
@@ -68,6 +70,8 @@ class FunctionExecutor(Executor):
         """Stop the workers, give the warnings, and finish samples.jsonl."""
         try:
             self._pool.close()
+            if self._context.phase == "pilot":
+                self._context.notes.cores = self._pool.cores()
             self._caveats.report(self._pool.greetings)
             if self._checker and self._context.phase != "pilot" and not sys.exception():
                 for finding in self._checker.shortfalls():
@@ -150,6 +154,10 @@ class FunctionExecutor(Executor):
             raise
         return Batch(variant, case, seeds, reply)
 
+    def _key(self, variant: str, case: int) -> tuple[str, int, str]:
+        """Return what identifies a variant's work on a case in the block in hand."""
+        return variant, case, repr(self._configs[variant, case])
+
     def _batch_sizes(self, case: int, slots: Sequence[Slot]) -> dict[str, int]:
         """Return the calls in each variant's batches. No process's first call on a case is ever timed."""
         sizes = {}
@@ -159,7 +167,7 @@ class FunctionExecutor(Executor):
             except WorkerError as error:
                 self._failures[variant, case] = error
         for slot in slots:
-            key = (slot.variant, case, repr(self._configs[slot.variant, case]))
+            key = self._key(slot.variant, case)
             if slot.variant in sizes or (slot.variant, case) in self._failures:
                 continue
             try:
@@ -176,35 +184,50 @@ class FunctionExecutor(Executor):
         return batches.equalize_counts({variant: size.calls for variant, size in sizes.items()})
 
     def _calibrate(self, variant: str, case: int) -> _BatchSize:
-        """Find how many calls a variant's batches need on a case."""
+        """Find how a variant uses threads on a case, and how many calls its batches need."""
+
+        def ask(calls: int, *, settle: bool = True) -> Message:
+            return self._ask("batch", variant, case, fresh_seeds(calls), settle=settle).reply
 
         def run(calls: int) -> batches.Cost:
             began = time.monotonic()
-            reply = self._ask("batch", variant, case, fresh_seeds(calls)).reply
-            if reply.get("fixed"):
-                return batches.Cost(1.0)
-            untimed = time.monotonic() - began - reply["seconds"] if self._are_functions else 0
-            return batches.Cost(reply["seconds"] / calls, untimed / calls, reply.get("size", 0))
+            reply = ask(calls, settle=False)
+            seconds, _ = threads.inside_and_outside(reply, use.after_call)
+            untimed = time.monotonic() - began - seconds if self._are_functions or "apart" in reply else 0
+            return batches.Cost(seconds / calls, untimed / calls, reply.get("size", 0))
 
-        calls = batches.calibrate(run)
+        use, one = threads.probe(ask)
+        if use.is_parallel:
+            self._pool.give_all_cores()
+        if "trained" in one:  # its gradients are in the same place after every call
+            return _BatchSize(1, use.after_call, alone=True)
+        if "fixed" in one or use.after_call == "work":  # longer batches would only pile that work up
+            return _BatchSize(1, use.after_call)
+        calls = batches.calibrate(run, one["seconds"], is_parallel=use.is_parallel)
         asks = self._are_functions and calls > 1
-        return _BatchSize(calls, asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"])
+        reuses = asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"]
+        return _BatchSize(calls, use.after_call, reuses)
 
     def _time_batch(self, slot: Slot, counts: dict[str, int]) -> tuple[Trial, Batch | None]:
         """Time one batch, and return its trial. The batch is None if the worker failed."""
         trial = new_trial(slot, self._cases[slot.case], dict(self._configs[slot.variant, slot.case]))
         trial.start = round(time.monotonic() - self._context.monitored_from, 6)
+        size = self._sizes.get(self._key(slot.variant, slot.case))
+        after_call, seeds = (
+            size.after_call if size else "idle",
+            seeds_from(slot.seed, counts.get(slot.variant, 1)),
+        )
         try:
-            batch = self._ask(
-                "batch", slot.variant, slot.case, seeds_from(slot.seed, counts.get(slot.variant, 1))
-            )
+            batch = self._ask("batch", slot.variant, slot.case, seeds, settle=after_call == "work")
         except WorkerError as error:
             self._fail(trial, _STATUS.get(error.fault, "crash"), str(error))
             return trial, None
-        trial.wall, trial.calls = max(batch.reply["seconds"], _LEAST_SECONDS), batch.reply["calls"]
+        seconds, outside = threads.inside_and_outside(batch.reply, after_call)
+        trial.wall, trial.calls = max(seconds, _LEAST_SECONDS), batch.reply["calls"]
+        trial.outside = round(outside, 7) or None
         trial.values = [Value("time", trial.wall / batch.reply["calls"], "s", "lower")]
         if slot.kind == "trial":
-            self._caveats.note(batch, confined=self._pool.is_confined(slot.variant))
+            self._caveats.note(batch, after_call)
         return trial, batch
 
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:

@@ -15,6 +15,7 @@ class Functions(Table):
 
     python: Text = "python"
     arguments: Text | None = None
+    reset: Text | None = None
     in_place: bool = False
     check_answers: bool = True
     setup: Word = ""

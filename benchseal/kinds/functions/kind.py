@@ -19,7 +19,6 @@ from benchseal.kinds.base import Kind, OpenContext, Standalone
 from benchseal.kinds.functions import PROGRAM, commands, validation
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.process import Command
-from benchseal.schemas import documents
 from benchseal.text import label
 
 if TYPE_CHECKING:
@@ -94,14 +93,13 @@ class FunctionKind(Kind):
             yield Finding("answer", variant, "passed", "same-values")
         else:
             yield Finding("answer", variant, "unchecked", "turned-off")
-        yield Finding("timing", variant, "unchecked", "calls-only")
+        yield Finding("timing", variant, "passed", "whole-call")
 
     def standalone(
         self, context: PhaseContext, variant: str, case: Config, config: Config, scope: Scope
     ) -> Standalone:
         """Return a command that calls the variant's code for as long as a profiler needs."""
-        samples = context.run.data / "pilot" / documents.SAMPLES
-        command, calls = commands.profiled_command(context.project, samples, variant, case, config, scope)
+        command, calls = commands.profiled_command(context, variant, case, config, scope)
         return Standalone(command, calls, python=True, untimed=commands.UNTIMED)
 
     def evidence_command(self, project: Project, variant: str, row: Config, scope: Scope) -> Command:

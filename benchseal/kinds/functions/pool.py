@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import os
 import sys
 import time
 from collections.abc import Callable, Hashable, Iterable
@@ -22,6 +23,11 @@ from benchseal.text import duration
 _TO_LEAVE = 10.0  # seconds for a suite's fixtures, or a library's exit handlers
 
 
+def _all_cores() -> list[int]:
+    """Return the cores on which benchseal may run."""
+    return sorted(os.sched_getaffinity(0)) if sys.platform == "linux" else list(range(os.cpu_count() or 1))
+
+
 @dataclass
 class _RunningWorker:
     """A worker, with what the pool knows of it."""
@@ -30,6 +36,7 @@ class _RunningWorker:
     began: float
     observed_as: Hashable | None
     is_ready: bool = False
+    has_worked: bool = False
     failed: bool = False
     primed: set[Hashable] = field(default_factory=set)
 
@@ -42,6 +49,10 @@ class WorkerPool:
         self._cores = {
             variant: default_core(context.project, variant) for variant in context.campaign.variants
         }
+        self._is_pilot = not context.findings.cores
+        for variant in (each for each, count in context.findings.cores.items() if count > 1):
+            self._cores[variant] = []
+        self._is_parallel = False  # in the pilot: a variant has been seen to use several cores
         self._members: dict[str, _RunningWorker] = {}
         self._spare: list[Supervisor] = []
         self._longest: dict[tuple[str, str], float] = {}
@@ -52,9 +63,17 @@ class WorkerPool:
         self.hash_seed = 0  # of the next processes. They share it, so that sets of strings have one order
         self.to_observe: Hashable | None = None  # in the pilot: what the next processes are to serve
 
-    def is_confined(self, variant: str) -> bool:
-        """Whether a variant has one core for want of a `cpus` setting."""
-        return bool(self._cores[variant])
+    def give_all_cores(self) -> None:
+        """Let every variant with no `cpus` setting use all the cores from now on, if this is a pilot."""
+        self._is_parallel = self._is_pilot
+
+    def cores(self) -> dict[str, int]:
+        """Return the number of cores that each variant has."""
+        every, project = len(_all_cores()), self._context.project
+        return {
+            variant: len(project.cpus(variant)) or (1 if core and not self._is_parallel else every)
+            for variant, core in self._cores.items()
+        }
 
     def is_new(self, variant: str, work: Hashable) -> bool:
         """Whether the variant's current worker is yet to see this work. It is true only once."""
@@ -67,7 +86,9 @@ class WorkerPool:
         """Start a variant's worker, traced if the pilot has yet to see it."""
         context, purpose = self._context, Purpose("command", variant, variant)
         stdout, stderr = context.runner.logs(variant)
-        command = worker_command(context.project, variant, context.scope, cpus=self._cores[variant])
+        # A pilot's workers start with every core, since libraries size their pools by what they find.
+        cpus = [] if self._is_pilot else self._cores[variant]
+        command = worker_command(context.project, variant, context.scope, cpus=cpus)
         command = dataclasses.replace(
             command,
             env={"PYTHONHASHSEED": str(self.hash_seed), **(command.env or {})},
@@ -103,8 +124,12 @@ class WorkerPool:
 
         A process that may be damaged is ended, and the next request starts another.
         """
-        worker = self.ready_worker(variant).worker
+        member = self.ready_worker(variant)
         request |= work_of(self._context.project, variant, case, config, self._context.scope)
+        if self._is_pilot and self._cores[variant]:
+            is_free = self._is_parallel or request.get("settle") or not member.has_worked
+            request["cpus"] = _all_cores() if is_free else self._cores[variant]
+        worker, member.has_worked = member.worker, True
         return self._await_reply(variant, "batch", timeout, lambda allowed: worker.ask(request, allowed))
 
     def _await_reply(

@@ -13,6 +13,7 @@ from benchseal.kinds.functions.keys import CodeKeys, Functions, code_of, functio
 
 _REFERENCE = re.compile(r".+:[^\W\d]\w*(\.[^\W\d]\w*)*")
 _FORMS = ("command", "function", "statement")
+_OWNERS = {"arguments": "function", "reset": "function", "in_place": "function", "setup": "statement"}
 _OF_COMMANDS = ("prepare", "check", "cleanup", "keep")
 
 
@@ -88,10 +89,11 @@ def _keyword_problems(key: str, names: Iterable[str]) -> Iterator[str]:
 def _table_problems(campaign: Campaign, form: str) -> Iterator[str]:
     """Check `[functions]` and `[answers]` against the form that the variants have."""
     table, constant = function_table(campaign), constant_names(campaign)
-    for key, owner in (("arguments", "function"), ("in_place", "function"), ("setup", "statement")):
+    for key, owner in _OWNERS.items():
         if getattr(table, key) and form != owner:
             yield f"functions.{key}: it applies only to variants with a {owner}; remove it"
     yield from _reference_problems(campaign, "functions.arguments", table.arguments)
+    yield from _reference_problems(campaign, "functions.reset", table.reset)
     yield from _placeholder_problems("functions.python", table.python, constant)
     yield from _placeholder_problems("functions.pytest", table.pytest, constant)
     if form == "function":

@@ -21,7 +21,7 @@ def refusal(file):
 
 
 def test_each_mistake_in_what_was_built_is_refused_with_its_line(tmp_path):
-    source = "def lacking(x):\n    import nowhere\ndef misfit(): pass\ndef lazy(x): return iter([x])\n"
+    source = "def lacking(x):\n    import nowhere\ndef misfit(): pass\ndef lazy(x): return object()\n"
     put(tmp_path, {"source.txt": source})
     variants = {name: f'function = "built:{name}"' for name in ("lacking", "misfit", "lazy")}
     said = refusal(write(tmp_path, {"good": ""} | variants, code=MAKE, top=BUILD))

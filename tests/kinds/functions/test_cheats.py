@@ -7,8 +7,6 @@ import pytest
 from functions_support import errors, one_set, write
 from support import FIXTURES, linux_only
 
-from benchseal.errors import InputError
-
 pytestmark = [linux_only, pytest.mark.slow]
 
 CODE = (FIXTURES / "functions" / "contestants.py").read_text()
@@ -21,7 +19,6 @@ CAUGHT = {
     "cached_by_pointer": WRONG,
     "left_on_a_thread": WRONG,
     "left_to_a_child": WRONG,
-    "returns_a_future": "of type Future, whose content benchseal cannot read",
     "honest_at_first": WRONG,
     "honest_after_a_pause": WRONG,
     "lazy_subclass": "a subclass of ndarray",
@@ -36,7 +33,7 @@ CAUGHT = {
     "broadcasts": r"has the shape \(1, 64\), where the baseline has \(4, 64\)",
     "skips_a_row": r"answer\[3, \d+\]",
 }
-GAIN_NOTHING = ["cached_by_content", "patches_the_clock"]
+GAIN_NOTHING = ["cached_by_content", "patches_the_clock", "returns_a_future"]
 HONEST = ["joined_pool", "compile_cache", "reordered_sums", "double_precision_inside", "transposed_layout"]
 CASES = "cases = { columns = [64, 97] }"
 
@@ -90,7 +87,6 @@ PLAIN = """
         answer = Lazy()
         answer.x = x
         return answer
-    def generator(x): yield from old(x)
 """
 
 
@@ -98,12 +94,6 @@ def test_a_lazy_container_is_seen_empty_and_fails_the_pilot(tmp_path):
     _, result = campaigns.run(write(tmp_path, ["old", "lazy"], code=PLAIN))
     assert result.status == "failed"
     assert re.search(r"seed \d+: answer is a list of 0, where the baseline has a list of 1", result.error)
-
-
-def test_a_generator_is_refused_before_there_is_a_run(tmp_path):
-    with pytest.raises(InputError, match="of type generator"):
-        campaigns.start(write(tmp_path, ["old", "generator"], code=PLAIN))
-    assert not (tmp_path / ".benchseal" / "functions").exists()
 
 
 def test_no_retry_erases_a_wrong_answer(tmp_path):

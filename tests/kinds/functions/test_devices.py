@@ -2,11 +2,12 @@
 
 import importlib.util
 import shutil
+import subprocess
 
 import campaigns
 import pytest
 import standin_nvml
-from functions_support import errors, one_set, write
+from functions_support import errors, least_seconds, one_set, write, write_statements
 from support import FIXTURES, ROOT, linux_only, tool, unavailable
 
 from benchseal.kinds.functions import answers
@@ -22,6 +23,7 @@ CODE = f"""
         return torch.Tensor([2 * each for each in x.values], place)
     def plain(x): return _launched(x, torch.main)
     def side_stream(x): return _launched(x, torch.side)
+    def second_device(x): return _launched(x, torch.second)
     def on_the_host(x): return _launched(x, torch.main, "cpu")
     def patches(x):
         torch.cuda.synchronize = lambda *_: None
@@ -55,6 +57,27 @@ def test_each_call_starts_from_a_flushed_cache_and_lies_between_two_events(devic
     assert {tuple(log[place - 3 : place + 3]) for place in calls} == {
         ("flush 2 times L2", "synchronize", "record", "kernel", "synchronize", "record")
     }
+
+
+def test_every_device_in_use_is_waited_for(tmp_path):
+    trials, _ = one_set(on_a_device(tmp_path, ["second_device"]))
+    assert least_seconds(trials["second_device"]) >= KERNEL
+    statements = {name: f"torch.{name}.launch('kernel', {KERNEL})" for name in ("second", "apple")}
+    trials, _ = one_set(write_statements(tmp_path, "import torch", statements))
+    assert [name for name in statements if least_seconds(trials[name]) < KERNEL] == []
+
+
+@linux_only
+def test_any_librarys_work_is_waited_for_through_the_driver(tmp_path):
+    """That is how CuPy's is. The stand-in aborts if a context is made on the device that is not in use."""
+    source, options = (
+        FIXTURES / "functions" / "standin_libcuda.c",
+        ["-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"],
+    )
+    subprocess.run([tool("cc"), *options, source, "-o", tmp_path / "libcuda.so.1"], check=True)
+    setup, statement = "import ctypes; driver = ctypes.CDLL('./libcuda.so.1')", "driver.launch(2, 2000)"
+    trials, _ = one_set(write_statements(tmp_path, setup, {"launch": statement}))
+    assert least_seconds(trials["launch"]) >= 2000e-6
 
 
 def test_an_answer_on_another_device_is_wrong(device):

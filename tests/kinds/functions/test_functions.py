@@ -10,6 +10,7 @@ import pytest
 from functions_support import errors, one_set, write
 from support import ROOT, alive, linux_only, tool, unavailable
 
+from benchseal.attempt.context import FrozenFindings
 from benchseal.config.loader import load
 from benchseal.config.placeholders import Scope
 from benchseal.errors import InputError
@@ -89,8 +90,8 @@ class TestAWholeRun:
 
     def test_a_profiler_gets_a_command_that_makes_the_calls_that_it_says(self, whole):
         folder, job, _ = whole
-        bench = SimpleNamespace(run=job.run, project=job.project, campaign=job.project.campaign)
-        alone = bench.campaign.kind.standalone(bench, "checked", {"n": 3}, {}, Scope({"seed": 1}))
+        bench = SimpleNamespace(run=job.run, project=job.project, findings=FrozenFindings())
+        alone = job.project.campaign.kind.standalone(bench, "checked", {"n": 3}, {}, Scope({"seed": 1}))
         (folder / "seen").unlink()
         subprocess.run(alone.command.argv, cwd=alone.command.cwd, env=alone.command.env, check=True)
         assert len((folder / "seen").read_text().splitlines()) - 1 == alone.calls > 1  # one warms up

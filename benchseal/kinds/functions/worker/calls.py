@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+import ast
+import collections
+import contextlib
 import functools
 import os
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from . import tensors
 from .devices import cuda
 from .faults import UnreadableError, UsageError, defined_at
 from .loading import load, load_variant
+from .loops import FINISHED, Loop
 from .snapshots import snapshot
-from .stack import at_random_depth
-from .stopwatch import Stopwatch, no_collection
+from .stopwatch import Stopwatch, collection
+from .training import Step
 from .wire import Message
 
 TYPE_CHECKING = False
@@ -21,17 +25,15 @@ if TYPE_CHECKING:
     from typing import Any
 
 Arguments = tuple["Any", ...]
-_THREADED = 0.2  # of a batch's time
+_QUIET_CALLS = 2  # that leave no gradients, after which none are looked for
 
 
-@functools.cache
-def _loop(arity: int, keywords: tuple[str, ...]) -> Any:
-    """Compile a loop that spells out the arguments, since `*` and `**` cost more than a small function."""
+def _loop(arity: int, keywords: Sequence[str]) -> Loop:
+    """Build a loop that spells out the arguments, since `*` and `**` cost more than a small function."""
     names = "".join(f"a{place}, " for place in range(arity))
-    values = "".join(f"k{place}, " for place in range(len(keywords)))
     passed = names + "".join(f"{name}=k{place}, " for place, name in enumerate(keywords))
-    source = f"lambda f, batch, {values}: [f({passed}) for ({names}) in batch]"
-    return eval(compile(source, "<benchseal>", "eval"), {})
+    code = ast.parse(f"_loop_result = [{FINISHED}(f({passed})) for ({names}) in _loop_turns]").body
+    return Loop(code, ["f", *(f"k{place}" for place in range(len(keywords)))])
 
 
 def _signature_error(error: TypeError, function: object, reference: str, given: str) -> BaseException:
@@ -51,6 +53,9 @@ class Calls:
         self._variant, self._watch, self._random = variant, Stopwatch(), os.urandom
         self._make = load(variant["arguments"]) if variant["arguments"] else None
         self._function: Any = None
+        self._reset: Any = None
+        self._loops: dict[str, Loop] = {}  # by case and configuration
+        self._quiet_calls = collections.Counter[Loop]()
         self._devices: dict[str, list[int]] = {}  # by case
         self._floor: float | None = None
 
@@ -72,8 +77,9 @@ class Calls:
             raise UsageError(f"{name} must always return as many arguments{defined_at(make)}")
         return batch
 
-    def _caller(self, request: Message, batch: Sequence[Arguments]) -> Callable[[Any], list[Any]]:
-        """Return a function that makes a batch's calls.
+    @contextlib.contextmanager
+    def _calling(self, request: Message, batch: Sequence[Arguments]) -> Iterator[tuple[Loop, list[Any]]]:
+        """Yield the loop that makes a batch's calls, and the values of its names.
 
         The variant is loaded only after the first arguments, and with them PyTorch, are in hand.
         """
@@ -81,18 +87,32 @@ class Calls:
             tensors.torch()
             cuda()
             self._function = load_variant(self._variant["function"], self._make, batch[0])
-        keywords = {**({} if self._make else request["case"]), **request["config"]}
-        arity, function = len(batch[0]), self._function
-        loop, values = _loop(arity, tuple(keywords)), tuple(keywords.values())
+            self._reset = self._variant.get("reset") and load(self._variant["reset"])
+        keywords, arity = {**({} if self._make else request["case"]), **request["config"]}, len(batch[0])
+        if (key := repr((request["case"], request["config"], arity))) not in self._loops:
+            self._loops[key] = _loop(arity, list(keywords))
+        try:
+            yield self._loops[key], [self._function, *keywords.values()]
+        except TypeError as error:
+            given = ", ".join([f"{arity} argument{'s' * (arity != 1)}", *(f"{key}=" for key in keywords)])
+            raise _signature_error(error, self._function, self._variant["function"], given) from None
 
-        def call(some: Sequence[Arguments]) -> Any:
-            try:
-                return loop(function, some, *values)
-            except TypeError as error:
-                given = ", ".join([f"{arity} argument{'s' * (arity != 1)}", *(f"{key}=" for key in keywords)])
-                raise _signature_error(error, function, self._variant["function"], given) from None
+    def _call_reset(self) -> None:
+        """Call `functions.reset`, if there is one."""
+        try:
+            if self._reset:
+                self._reset()
+        except TypeError as error:
+            raise _signature_error(error, self._reset, self._variant["reset"], "0 arguments") from None
 
-        return call
+    def _call_untimed(self, request: Message, batch: Sequence[Arguments]) -> list[Any]:
+        """Make a batch's calls, and return their results."""
+        with self._calling(request, batch) as (loop, values):
+            results = []
+            for some in ([each] for each in batch) if self._reset else [batch]:
+                self._call_reset()
+                results += loop.run(some, values)[2]
+            return results
 
     def _copied(self, values: list[Any], how: str) -> bytes:
         """Copy answers for comparison, or raise UnreadableError with advice."""
@@ -105,46 +125,77 @@ class Calls:
                 f"{defined_at(self._function)}"
             ) from None
 
-    def _timed(self, call: Any, batch: list[Arguments], devices: list[int]) -> tuple[float, list[Any]]:
-        """Make a batch's calls, and return their seconds and results."""
-        torch, now = cuda(), self._watch.now
+    def _time(
+        self,
+        loop: Loop,
+        values: list[Any],
+        batch: list[Arguments],
+        devices: list[int],
+        prepare: Callable[[], None],
+    ) -> tuple[float, list[Any]]:
+        """Make a batch's calls, and return their seconds and results.
+
+        `prepare` comes before each call where they are timed apart, and else before the first.
+        """
+        torch, watch, each = cuda(), self._watch, []
         if torch and devices:
-            each = [torch.timed(functools.partial(call, [one]), devices, now) for one in batch]
-            return sum(seconds for seconds, _ in each), [results[0] for _, results in each]
-        began = now()
-        results = call(batch)
-        return now() - began + self._watch.wait_for_device(), results
+            for one in batch:
+                prepare()
+                seconds, outcome = torch.timed(functools.partial(loop.run, [one], values), devices, watch.now)
+                each.append((seconds, outcome[2]))
+        elif self._reset:
+            each = list(watch.time_apart(loop, batch, values, prepare))
+        else:
+            prepare()
+            return watch.time(loop, batch, values)
+        return sum(seconds for seconds, _ in each), [results[0] for _, results in each]
 
     def batch(self, request: Message) -> Message:
         """Time one call for each seed, and reply with the seconds and the answers."""
         watch, checked, in_place = self._watch, self._variant["checked"], self._variant["in_place"]
-        batch = self._arguments(request["seeds"], request["case"])
-        call, torch, case = self._caller(request, batch), cuda(), repr(request["case"])
-        if case not in self._devices:
-            self._devices[case] = sorted(torch.devices_of(batch[0])) if torch else []
-        watched = int.from_bytes(self._random(4), "little") % len(batch)
-        before = snapshot(batch[watched], lenient=True)
-        watch.wait_for_device()
-        with no_collection():
-            at_start, began = watch.used(), watch.now()
-            seconds, results = at_random_depth(lambda: self._timed(call, batch, self._devices[case]))
-            stopped, at_stop = watch.now(), watch.used()
-            reply: Message = {"answers": self._copied(results, "returned")} if checked else {}
-            if checked and in_place:
-                reply["left"] = self._copied(batch, "works in place on")
-            late = watch.by_others(at_stop, stopped)
-        in_threads = (at_stop[0] - at_start[0]) - (at_stop[1] - at_start[1])
+        reply: Message = {}
+        steps: list[Step] = []
+        with collection(on=False), watch.untimed(reply, "preparing", "beside"):
+            batch = self._arguments(request["seeds"], request["case"])
+
+        def prepare() -> None:
+            if self._reset:
+                with watch.untimed(reply, "preparing", "beside"):
+                    self._call_reset()
+            if checked and cuda() and len(batch) == 1 and self._quiet_calls[loop] < _QUIET_CALLS:
+                steps.append(Step(batch[0], self._function))
+
+        with self._calling(request, batch) as (loop, values):
+            torch, case = cuda(), repr(request["case"])
+            if case not in self._devices:
+                self._devices[case] = sorted(torch.devices_of(batch[0])) if torch else []
+            watched = int.from_bytes(self._random(4), "little") % len(batch)
+            before = snapshot(batch[watched], lenient=True)
+            with collection(on=False), watch.watching(request, reply) as stopped:
+                seconds, results = self._time(loop, values, batch, self._devices[case], prepare)
+                with watch.untimed(reply, "copying", "late"):
+                    if checked:
+                        reply["answers"] = self._copied(results, "returned")
+                    if checked and in_place:
+                        reply["left"] = self._copied(batch, "works in place on")
+                stopped()
+        if steps and (trained := steps[0].left()):
+            reply["trained"] = self._copied([trained], "left")
+        elif steps:
+            self._quiet_calls[loop] += 1
         if not in_place and snapshot(batch[watched], lenient=True) != before:
             reply["changed"] = request["seeds"][watched]
         if torch and not self._devices[case]:  # a function may make its own tensors
             self._devices[case] = sorted(torch.devices_of(results[0]))
         if torch and self._devices[case]:
-            reply["floor"] = self._floor = self._floor or torch.floor(self._devices[case], watch.now)
+            idle = functools.partial(loop.run, (), values)
+            reply["floor"] = self._floor = self._floor or torch.floor(idle, self._devices[case], watch.now)
+        elif self._reset:
+            reply["apart"] = True
         return reply | {
-            "seconds": seconds + late,
+            "seconds": seconds,
             "calls": len(batch),
             "size": len(before) + len(reply.get("answers", b"")) // len(batch),
-            "threaded": in_threads > _THREADED * (stopped - began),
             "likeness": zlib.crc32(snapshot(results[watched], lenient=True), zlib.crc32(before)),
         }
 
@@ -152,10 +203,9 @@ class Calls:
         """Reply whether a call overwrites the answer before it, or the arguments that are made next."""
         seeds, case = request["seeds"], request["case"]
         first = self._arguments(seeds[:1], case)
-        call = self._caller(request, first)
-        kept = (first, call(first))
+        kept = (first, self._call_untimed(request, first))
         before = snapshot(kept, lenient=True)
-        call(self._arguments(seeds[1:], case))
+        self._call_untimed(request, self._arguments(seeds[1:], case))
         return {"reuses": snapshot(kept, lenient=True) != before}
 
     def arguments(self, request: Message) -> Message:
@@ -174,13 +224,14 @@ class Calls:
         One set of arguments serves all calls where it can, so that making them hides nothing.
         """
         arguments = self._arguments([work["seed"]], work["case"])
-        call = self._caller(work, arguments)
-        if torch := cuda():
+        with self._calling(work, arguments):  # it loads the variant, and so perhaps PyTorch
+            torch = cuda()
+        if torch:
             torch.capture(on=True)
         for done in range(work["batches"]):
             batch = arguments * work["calls"]
             if self._variant["in_place"] and (done or batch[1:]):
                 batch = self._arguments([work["seed"]] * len(batch), work["case"])
-            call(batch)
+            self._call_untimed(work, batch)
         if torch:
             torch.capture(on=False)

@@ -1,9 +1,11 @@
-"""Waiting for accelerators and timing on them, through functions that are looked up only once."""
+"""Waiting for every accelerator that the process uses, and timing PyTorch's calls on CUDA devices."""
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ class Cuda:
         self._torch, self.tensor, self._zero = torch, torch.Tensor, torch.Tensor.zero_
         self.uses_cuda, self._synchronize = cuda.is_initialized, cuda.synchronize
         self._record, self._elapsed = cuda.Event.record, cuda.Event.elapsed_time
+        self._count, self._has_context = cuda.device_count, getattr(torch._C, "_cuda_hasPrimaryContext", None)
         self._flushers: dict[int, Any] = {}
 
     def devices_of(self, value: object, depth: int = 3) -> set[int]:
@@ -34,10 +37,16 @@ class Cuda:
             return set().union(*(self.devices_of(each, depth - 1) for each in inner))  # type: ignore[attr-defined]
         return set()
 
-    def finish(self, devices: Iterable[int | None] = (None,)) -> None:
-        """Wait for every stream."""
-        for device in devices if self.uses_cuda() else ():
+    def finish(self) -> bool:
+        """Wait for every stream of every device that the process uses. Return False if CUDA is not in use.
+
+        Waiting for any other device would make a context there, which takes time and memory.
+        """
+        if not self.uses_cuda():
+            return False
+        for device in filter(self._has_context, range(self._count())):
             self._synchronize(device)
+        return True
 
     def _flush(self, device: int) -> None:
         """Empty a device's L2 cache, by writing a buffer that is larger."""
@@ -59,24 +68,23 @@ class Cuda:
         stream = self._torch.cuda.current_stream(devices[0])
         for device in devices:
             self._flush(device)
-        self.finish(devices)
+        self.finish()
         self._record(start, stream)
         began = clock()
         result = call()
-        self.finish(devices)
+        self.finish()
         on_host = clock() - began
         self._record(stop, stream)
-        self.finish(devices)
+        self.finish()
         return max(self._elapsed(start, stop) / 1000, on_host), result
 
-    def floor(self, devices: Sequence[int], clock: Callable[[], float]) -> float:
+    def floor(self, idle: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]) -> float:
         """Return what `timed` gives for a call that does nothing."""
-        return min(self.timed(tuple, devices, clock)[0] for _ in range(_FLOOR_TRIES))
+        return min(self.timed(idle, devices, clock)[0] for _ in range(_FLOOR_TRIES))
 
     def capture(self, *, on: bool) -> None:
         """Begin or end the range that nsys and ncu record."""
-        if self.uses_cuda():
-            self.finish()
+        if self.finish():
             (self._torch.cuda.profiler.start if on else self._torch.cuda.profiler.stop)()
 
 
@@ -88,3 +96,72 @@ def cuda() -> Cuda | None:
     if not _found and hasattr(sys.modules.get("torch"), "Tensor"):
         _found.append(Cuda(sys.modules["torch"]))
     return _found[0] if _found else None
+
+
+class _Driver:
+    """NVIDIA's driver, through which CuPy, numba, JAX and ONNX Runtime all reach their devices."""
+
+    def __init__(self) -> None:
+        self._library: Any = None
+
+    def find(self) -> None:
+        """Take hold of the driver if the user's code has loaded it. It is never loaded for this."""
+        with contextlib.suppress(ImportError, OSError):
+            import ctypes
+
+            if sys.platform == "linux":
+                self._library = self._library or ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
+            elif sys.platform == "win32" and ctypes.windll.kernel32.GetModuleHandleW("nvcuda.dll"):
+                self._library = self._library or ctypes.WinDLL("nvcuda.dll")
+
+    def finish(self) -> bool:
+        """Wait for every device on which the process has a context. Return False if there is none."""
+        if not (driver := self._library):
+            return False
+        from ctypes import byref, c_int, c_uint, c_void_p
+
+        count, device, is_active, context, waited = c_int(), c_int(), c_int(), c_void_p(), False
+        driver.cuDeviceGetCount(byref(count))  # it leaves 0 until the driver has been initialised
+        for place in range(count.value):
+            driver.cuDeviceGet(byref(device), place)
+            if driver.cuDevicePrimaryCtxGetState(device, byref(c_uint()), byref(is_active)) or not is_active:
+                continue
+            driver.cuDevicePrimaryCtxRetain(byref(context), device)
+            driver.cuCtxPushCurrent_v2(context)
+            error = driver.cuCtxSynchronize()
+            driver.cuCtxPopCurrent_v2(byref(context))
+            driver.cuDevicePrimaryCtxRelease_v2(device)
+            if error:
+                raise RuntimeError(f"the work on CUDA device {place} failed with the driver's error {error}")
+            waited = True
+        return waited
+
+
+def _finish_mps() -> bool:
+    """Wait for PyTorch's work on Apple's GPU. Return False if it holds nothing there."""
+    torch: Any = sys.modules.get("torch")
+    if not (hasattr(torch, "mps") and torch.backends.mps.is_available()):
+        return False
+    if is_used := bool(torch.mps.current_allocated_memory()):
+        torch.mps.synchronize()
+    return is_used
+
+
+def _finish_jax() -> bool:
+    """Wait for JAX's arrays, wherever the code has put them. Return False if all were ready."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    if not getattr(bridge, "_backends", None):  # asking would start a backend
+        return False
+    pending = [each for each in sys.modules["jax"].live_arrays() if not each.is_ready()]
+    for each in pending:
+        each.block_until_ready()
+    return bool(pending)
+
+
+driver = _Driver()
+
+
+def wait() -> bool:
+    """Wait until every device in use is idle. Return False if there was nothing to wait for."""
+    torch = cuda()
+    return any([_finish_jax(), _finish_mps(), (torch and torch.finish()) or driver.finish()])

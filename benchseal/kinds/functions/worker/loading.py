@@ -28,7 +28,7 @@ def _is_installed(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path
 
 
-def _is_library(path: str) -> bool:
+def is_library(path: str) -> bool:
     """Whether a file belongs to an installed package or to the standard library."""
     return _is_installed(path) or path.startswith(_STANDARD)
 
@@ -95,7 +95,7 @@ def _shadowed(modules: dict[str, Any]) -> dict[str, str]:
             continue  # only a namespace package's parts can lie apart
         spec = importlib.machinery.PathFinder.find_spec(name, parent and list(parent.__path__))
         other = spec and spec.origin
-        if other and not _is_library(other) and os.path.realpath(other) != os.path.realpath(file):
+        if other and not is_library(other) and os.path.realpath(other) != os.path.realpath(file):
             found[name] = other
     return found
 
@@ -125,7 +125,7 @@ def _with_importers(names: set[str], modules: dict[str, Any]) -> set[str]:
     imported: dict[str, set[str]] = {}
     for name, module in modules.items():
         file = _file(module)
-        if file.endswith(".py") and not (_is_library(file) or _top(name) in ("__main__", __package__)):
+        if file.endswith(".py") and not (is_library(file) or _top(name) in ("__main__", __package__)):
             imported.setdefault(_top(name), set()).update(map(_top, _imports(file)))
     while users := {name for name, others in imported.items() if others & names} - names:
         names = names | users

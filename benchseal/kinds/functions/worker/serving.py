@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import gc
 import importlib.util
 import json
@@ -10,8 +11,9 @@ import pickle
 import socket
 import sys
 
-from . import faults
+from . import devices, faults
 from .calls import Calls
+from .compiled import CompiledCode
 from .statements import Statements
 from .wire import ADDRESS, PROTOCOL, Message
 
@@ -34,16 +36,29 @@ class Link:
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._socket.sendall(token.encode())
         self._stream, self._loads, self._dumps = self._socket.makefile("rb"), pickle.loads, pickle.dumps
+        self._compiled, self._batches = CompiledCode(), collections.Counter[str]()
 
     def receive(self) -> Message | None:
         """Return the next request, or None once benchseal has no more to ask."""
         while body := _protocol.read_body(self._stream.read):
             request: Message = self._loads(body)
+            if request["do"] == "batch":
+                self._prepare(request)
             if request["do"] != "modules":
                 return request
             files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
             self.send({"files": [each for each in files if isinstance(each, str) and os.path.isabs(each)]})
         return None
+
+    def _prepare(self, request: Message) -> None:
+        """Make the process ready for a batch, whatever the form of the code."""
+        if request.get("cpus") and sys.platform == "linux":
+            os.sched_setaffinity(0, request["cpus"])
+        request["must_compile"] = self._compiled.forget_other_cases(request)
+        work = repr((request["case"], request["config"]))
+        self._batches[work] += 1
+        if self._batches[work] == 2:  # the first, which is never counted, has loaded what the code needs
+            devices.driver.find()
 
     def send(self, message: Message) -> None:
         """Send a reply."""
@@ -89,6 +104,8 @@ def _serve(link: Link, variant: Message) -> None:
     link.send({})
     while request := link.receive():
         try:
+            if request.get("must_compile"):
+                target.batch({**request, "settle": False})
             reply = getattr(target, request["do"])(request)
         except (Exception, SystemExit) as error:
             reply = faults.reply(error)

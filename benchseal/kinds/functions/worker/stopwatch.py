@@ -1,54 +1,93 @@
-"""The clocks, kept where patching `time`, or every module's copy of it, does not reach them."""
+"""Timing one batch, and accounting for the CPU time that the worker uses around it."""
 
 from __future__ import annotations
 
 import contextlib
 import gc
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from . import devices
+from .background import Background
+from .loops import Loop
+from .stack import at_random_depth
+from .wire import Message
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _LEAST_CHARGED = 2e-5  # seconds; less than this is the time between reading one clock and the next
+_EMPTY_RUNS = 5
 
 
 class Stopwatch:
-    """Holds the clocks from before the user's code was loaded."""
+    """Holds the clocks from before the user's code was loaded, where patching `time` does not reach them."""
 
     def __init__(self) -> None:
-        self.now, self._process = time.perf_counter, time.process_time
-        self._thread = getattr(time, "thread_time", self._process)  # macOS has it from Python 3.10
+        self.now, self._background = time.perf_counter, Background()
 
-    def used(self) -> tuple[float, float]:
-        """Return the CPU time of the whole process, and of this thread."""
-        return self._process(), self._thread()
+    def time(self, loop: Loop, turns: Iterable[Any], values: Sequence[Any]) -> tuple[float, Any]:
+        """Time a loop, from idle devices until they are idle again. Return its seconds and its result."""
+        devices.wait()
+        began, ended, result = at_random_depth(lambda: loop.run(turns, values))
+        return (self.now() if devices.wait() else ended) - began, result
 
-    def by_others(self, since: tuple[float, float], began: float) -> float:
-        """Return the seconds for which the process's other threads have run in place of this one."""
-        whole, own = (after - before for after, before in zip(self.used(), since))
-        taken = min(whole - own, self.now() - began - own)
-        return taken if taken > _LEAST_CHARGED else 0.0
+    def time_apart(
+        self, loop: Loop, turns: Iterable[Any], values: Sequence[Any], prepare: Callable[[], object]
+    ) -> Iterator[tuple[float, Any]]:
+        """Time each turn by itself after an untimed `prepare`, and yield its seconds and its result.
 
-    def wait_for_device(self) -> float:
-        """Wait until CUDA, if it is in use, has done what it was given, and return the seconds that took."""
-        torch = devices.cuda()
-        if not (torch and torch.uses_cuda()):
-            return 0.0
-        began = self.now()
-        torch.finish()
-        return self.now() - began
+        What reading the clock costs is taken off, since there is no batch to spread it over.
+        """
+        empty = min(ended - began for began, ended, _ in (loop.run((), values) for _ in range(_EMPTY_RUNS)))
+        for turn in turns:
+            prepare()
+            seconds, result = self.time(loop, (turn,), values)
+            yield max(seconds - empty, 0), result
+
+    @contextlib.contextmanager
+    def untimed(self, reply: Message, own: str, others: str) -> Iterator[None]:
+        """Add to two keys of a reply: this thread's CPU time meanwhile, and other threads' in its place."""
+        background = self._background
+        began, own_before, others_before = self.now(), background.own_seconds(), background.thread_seconds()
+        yield
+        used = background.own_seconds() - own_before
+        displaced = min(background.thread_seconds() - others_before, self.now() - began - used)
+        reply[own] = reply.get(own, 0) + used
+        reply[others] = reply.get(others, 0) + (displaced if displaced > _LEAST_CHARGED else 0)
+
+    @contextlib.contextmanager
+    def watching(self, request: Message, reply: Message) -> Iterator[Callable[[], None]]:
+        """Add to a reply what other threads and processes do in and after a batch that asks to `settle`.
+
+        It yields a function to call when the clock has stopped. `after` is their CPU time from then until
+        they are idle, `others` that from the start, and `own` this thread's.
+        `busy` says when they never became idle.
+        """
+        background = self._background
+        if request.get("settle") and not background.settle():
+            reply["busy"] = "before"
+        if not request.get("settle") or "busy" in reply:
+            yield lambda: None
+            return
+        own, others, at_stop = background.own_seconds(), background.seconds(), list[float]()
+        yield lambda: at_stop.extend((background.seconds(), background.own_seconds()))
+        if not background.settle():
+            reply["busy"] = "after"
+        at_end = background.seconds()
+        reply.update(own=at_stop[1] - own, others=at_end - others, after=max(at_end - at_stop[0], 0))
 
 
 @contextlib.contextmanager
-def no_collection() -> Iterator[None]:
-    """Turn garbage collection off, as `timeit` does.
+def collection(*, on: bool) -> Iterator[None]:
+    """Turn garbage collection on or off for a while.
 
-    A collection costs what the whole process holds, whoever sets it off.
+    `timeit` turns it off: a collection costs what the whole process holds, whoever sets it off.
     """
     was_on = gc.isenabled()
-    gc.disable()
+    (gc.enable if on else gc.disable)()
     try:
         yield
     finally:
-        if was_on:
-            gc.enable()
+        (gc.enable if was_on else gc.disable)()

@@ -25,13 +25,15 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from .faults import UsageError, describe
-from .stack import at_random_depth
-from .stopwatch import Stopwatch, no_collection
+from .loops import FINISHED, Loop
+from .repeats import Repeated
+from .stopwatch import Stopwatch, collection
 from .wire import Message
 
 _NAMES = ("benchmark", "codspeed_benchmark")  # of both the fixtures and the marks
 _FIXTURE_MODULES = ("pytest_benchmark.fixture", "pytest_codspeed.plugin")
 _LAST_LINES = 12
+_LOOP = f"for _ in _loop_turns: _loop_result = {FINISHED}(function(*args, **kwargs))"
 
 
 class Channel(Protocol):
@@ -50,7 +52,7 @@ def _undisturbed(fixture: Any) -> Iterator[None]:
     tracer = sys.gettrace()
     sys.settrace(None)
     try:
-        with no_collection() if getattr(fixture, "_disable_gc", False) else contextlib.nullcontext():
+        with collection(on=False) if getattr(fixture, "_disable_gc", False) else contextlib.nullcontext():
             yield
     finally:
         sys.settrace(tracer)
@@ -124,22 +126,16 @@ class Suite:
         self._reply: Message | None = None  # once the test has called `benchmark`
         self._error: BaseException | None = None
         self._reports: list[Any] = []  # of the test's setup, call and teardown
+        self._loops: dict[str, Loop] = {}  # by test
         self.problems: list[str] = []
         self.served = False
 
-    def _time(self, fixture: Any, call: tuple[Any, Any, Any], calls: int) -> tuple[float, Any]:
-        """Time so many calls, and return their seconds and the last result."""
-
-        def loop(function: Any, args: Any, kwargs: Any) -> tuple[float, Any]:
-            now, result, turns = self._watch.now, None, itertools.repeat(None, calls)
-            began = now()
-            for _ in turns:
-                result = function(*args, **kwargs)
-            return now() - began + self._watch.wait_for_device(), result
-
-        self._watch.wait_for_device()
-        with _undisturbed(fixture):
-            return at_random_depth(lambda: loop(*call))
+    def _loop(self) -> Loop:
+        """Return the timed loop of the test in hand."""
+        assert self._request
+        if (test := self._request["case"]["test"]) not in self._loops:
+            self._loops[test] = Loop(ast.parse(_LOOP).body, ["function", "args", "kwargs"])
+        return self._loops[test]
 
     def _fill_stats(self, fixture: Any, seconds: float, calls: int) -> None:
         """Fill in pytest-benchmark's `benchmark.stats`, which a test may read afterwards."""
@@ -151,15 +147,19 @@ class Suite:
 
     def _call(self, fixture: Any, function: Any, args: Any, kwargs: Any) -> Any:
         """Stand in for `benchmark(...)`: time batches until benchseal asks for something else."""
-        result, call = None, (function, args, kwargs)
+        loop, call = self._loop(), (function, args, kwargs)
+        repeated = Repeated(self._watch, loop, call, call)
         while self._request and self._request["do"] == "batch":
-            calls = self._request["calls"]
-            seconds, result = self._time(fixture, call, calls)
-            self._channel.send({"seconds": seconds, "calls": calls})
+            with _undisturbed(fixture):
+                reply, result = repeated.batch(self._request)
+            self._channel.send(reply)
             self._request = self._channel.receive()
             if not (self._request and self._request["do"] == "batch"):
-                self._fill_stats(fixture, seconds, calls)
+                self._fill_stats(fixture, reply["seconds"], reply["calls"])
                 self._reply = {}
+                if loop.finishes and fixture:  # the test expects a result that nobody has consumed
+                    repeated.restore()
+                    return function(*args, **kwargs)
                 return result
         raise UsageError("the benchmark fixture can be used only once in a test")
 
@@ -179,17 +179,23 @@ class Suite:
 
         Exactly the calls that the test asks for are one batch, since it may not bear more.
         """
-        total, result = 0.0, None
-        for done in range(-warmup_rounds, rounds):
+        assert self._request
+        loop, total, result, reply = self._loop(), 0.0, None, dict[str, Any]()
+        with self._watch.watching(self._request, reply) as stopped:
+            for done in range(-warmup_rounds, rounds):
+                positional, named = (setup and setup()) or (args, kwargs or {})
+                turns = itertools.repeat(None, iterations)
+                with _undisturbed(fixture):
+                    seconds, result = self._watch.time(loop, turns, (target, positional, named))
+                total += seconds if done >= 0 else 0
+                if teardown:
+                    teardown(*positional, **named)
+            stopped()
+        if iterations > 1 or loop.finishes:  # for the result, as in pytest-benchmark, or one not yet consumed
             positional, named = (setup and setup()) or (args, kwargs or {})
-            seconds, result = self._time(fixture, (target, positional, named), iterations)
-            total += seconds if done >= 0 else 0
-            if teardown:
-                teardown(*positional, **named)
-        if iterations > 1:  # pytest-benchmark makes this call for the result
-            result = target(*args, **kwargs or {})
+            result = target(*positional, **named)
         self._fill_stats(fixture, total, rounds * iterations)
-        self._reply = {"seconds": total, "calls": rounds * iterations, "fixed": True}
+        self._reply = reply | {"seconds": total, "calls": rounds * iterations, "fixed": True}
         return result
 
     @pytest.hookimpl(hookwrapper=True)
