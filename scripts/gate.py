@@ -18,10 +18,8 @@ import httpx
 
 from benchseal.errors import InputError
 from benchseal.masking import Masker
-from benchseal.output.messages.headline import unbounded_gates
 from benchseal.revisions.ancestry import merge_base
 from benchseal.revisions.git import Repository, git
-from benchseal.schemas.result import Result
 
 BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
 _LONGEST_ERROR = 4000
@@ -93,7 +91,7 @@ def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
         *(f"--rev={inputs['base'] or default_base()}", "--rev=HEAD", "-n", "base", "-n", "head"),
         *([f"--build={script(inputs['build'])}"] if inputs["build"].strip() else []),
         *(f"--no-worse-than={inputs['no_worse_than']}", f"--fail-on={inputs['fail_on']}"),
-        *(f"--store={store}", "--json", *more),
+        *(f"--store={store}", "--json", "--verbose", *more),
     ]
     done = subprocess.run(
         [*BENCHSEAL, "compare", *flags, "--", script(inputs["command"])],
@@ -107,22 +105,14 @@ def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
     return done.returncode, result
 
 
-def export(run: str, target: Path) -> None:
-    if subprocess.run([*BENCHSEAL, "export", run, "-o", target]).returncode:
+def export(run: str, target: Path, *flags: str) -> None:
+    if subprocess.run([*BENCHSEAL, "export", run, "-o", target, *flags]).returncode:
         raise GateError(f"The run could not be exported as {target.name}. See the job's log.")
 
 
 def fenced(text: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}text\n{text}\n{fence}"
-
-
-def explain_unbounded(result: dict[str, Any], markdown: Path) -> None:
-    """Add to the summary why an undecided gate fails, if it does."""
-    document = {key: value for key, value in result.items() if key != "path"}
-    if lines := unbounded_gates(Result.model_validate(document)):
-        with markdown.open("a", encoding="utf-8") as stream:
-            print("", fenced("\n".join(lines)), sep="\n", file=stream)
 
 
 def measure() -> int:
@@ -134,9 +124,7 @@ def measure() -> int:
     try:
         trust_workspace(folder / "gitconfig")
         code, result = compare(inputs, folder / "store")
-        export(result["path"], markdown)
-        if inputs["fail_on"] == "unbounded":
-            explain_unbounded(result, markdown)
+        export(result["path"], markdown, f"--fail-on={inputs['fail_on']}")
         export(result["path"], archive)
         status = result["claims"][0]["status"] if result["status"] == "complete" else "error"
         append("GITHUB_OUTPUT", f"archive={archive}")

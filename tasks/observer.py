@@ -55,6 +55,10 @@ class FlowObserver(Observer):
         get_run_logger().info("%s", plain(message))
         self._also.note(message)
 
+    def frozen(self, sha256: str) -> None:
+        get_run_logger().info(f"Frozen: sha256 {sha256}")
+        self._also.frozen(sha256)
+
     def queued(self, message: str) -> None:
         get_run_logger().info("%s", plain(message))
         self._also.queued(message)

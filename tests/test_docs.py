@@ -60,7 +60,7 @@ def test_the_manuals_first_campaign_runs(tmp_path):
 @pytest.mark.parametrize("code", blocks("docs/python.md", "python"), ids=["drive", "phases"])
 def test_the_python_examples_run(tmp_path, code):
     campaigns.write(tmp_path)
-    assert b"new is 2.00" in subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)
+    assert b"new is 2" in subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """How a running campaign tells its caller what is happening."""
 
 from benchseal.messages import Message
+from benchseal.records import Caveat
 from benchseal.schemas.ledger import Entry
 
 
@@ -18,7 +19,15 @@ class Observer:
             self.note(str(message))
 
     def note(self, message: str) -> None:
-        """Report something worth a line, such as the freeze's hash."""
+        """Report something worth a line, such as the commit that a variant is."""
+
+    def frozen(self, sha256: str) -> None:
+        """Report the freeze's hash, before anything is measured. By default this is a note."""
+        self.note(f"Frozen: sha256 {sha256}")
+
+    def machine_problem(self, finding: Caveat) -> None:
+        """Report what is amiss with the machine before a run starts. By default this is a warning."""
+        self.warn(finding.message)
 
     def queued(self, message: str) -> None:
         """Report that the run waits for another to leave the machine. By default this is a note."""

@@ -50,7 +50,7 @@ def kind_of(path: Path) -> str:
 
 
 def export_text(
-    run: Run, kind: str, *, fail_on: FailOn = "undecided", view: TableOptions = DEFAULT_OPTIONS
+    run: Run, kind: str, *, fail_on: FailOn | None = None, view: TableOptions = DEFAULT_OPTIONS
 ) -> str:
     """Return a run as text, in any format but an archive.
 
@@ -60,11 +60,11 @@ def export_text(
         raise InputError(f"There is no text format {kind!r}; {suggest(kind, KINDS.keys() - {'archive'})}")
     result, reader = read_result(run), RunReader(run.folder)
     if kind == "markdown":
-        text = markdown(result, reader, view)
+        text = markdown(result, reader, view, fail_on)
     elif kind == "junit":
         from benchseal.output.exports.junit import junit
 
-        text = junit(result, fail_on)
+        text = junit(result, fail_on or "undecided")
     else:
         text = (samples_csv if kind == "csv" else hyperfine_json)(reader)
     return masker_for(reader).rendered(text)
@@ -75,12 +75,12 @@ def export_run(
     kind: str,
     path: Path,
     *,
-    fail_on: FailOn = "undecided",
+    fail_on: FailOn | None = None,
     view: TableOptions = DEFAULT_OPTIONS,
     with_output: bool = False,
     not_secret: Collection[str] = (),
 ) -> None:
-    """Write `run` to `path` as one of KINDS. `fail_on` says which claims fail in JUnit."""
+    """Write `run` to `path` as one of KINDS. `fail_on` says whether an undecided claim fails."""
     _check_target(path)
     if kind != "archive":
         _write(path, export_text(run, kind, fail_on=fail_on, view=view))

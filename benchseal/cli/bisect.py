@@ -137,7 +137,7 @@ def bisect(
         store=store,
         fresh=fresh,
         sign=sign,
-        observer=TerminalProgress(),
+        observer=TerminalProgress(keep_notes=True),
         invocation=inline_campaign.command_line(),
     )
     if json:
@@ -152,7 +152,7 @@ def _show(found: Bisection, store: str | None, view: TableOptions) -> None:
     for culprit in found.culprits:
         run = Run(open_store(store), found.name, culprit.run_id)
         if culprit.speedup is not None and run.sealed:
-            print_findings(read_result(run), view, StoredRun(run.folder))
+            print_findings(read_result(run), view, StoredRun(run.folder), full=False)
         console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
     for each in found.skipped[:_MAX_SKIPPED_LISTED]:
         console.say(f"Skipped {variant_name(each.commit)}: {messages.describe_skipped(each)}", "dim")

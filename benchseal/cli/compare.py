@@ -19,8 +19,8 @@ from benchseal.cli.inline_campaign import (
     Target,
     repeated,
 )
-from benchseal.cli.options import Accept, Explain, Json, StoreOption
-from benchseal.cli.run import FailOnOption, Sign, exit_code_of
+from benchseal.cli.options import Accept, Explain, Json, StoreOption, Verbose
+from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
@@ -64,6 +64,7 @@ def compare(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
     more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
 ) -> int:
     """Compare commands in random-order blocks, twice, and seal the result. The first is the baseline.
@@ -105,7 +106,7 @@ def compare(
     """
     if not commands:
         raise InputError("Give the commands to compare, as in: benchseal compare 'gzip -k -f a' 'zstd -f a'")
-    console.manner.style = more.style
+    console.manner.style, console.manner.verbose = more.style, verbose
     exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=json)
     commands, names = more.with_reference(commands, names)
     claim, view = inline_campaign.claim_of(at_least, no_worse_than), more.view
@@ -140,5 +141,7 @@ def compare(
     document["accept"] = list(accept)
     document |= more.top_level(no_shell=no_shell)
     document = inline_campaign.with_budget(document, budget, explain=explain)
-    result = inline_campaign.run_and_show(document, exports, store=store, sign=sign, json=json, view=view)
-    return exit_code_of(result, fail_on)
+    result = inline_campaign.run_and_show(
+        document, exports, store=store, sign=sign, json=json, view=view, fail_on=fail_on
+    )
+    return result.exit_code(fail_on)

@@ -97,7 +97,7 @@ def export(
     with_sources: bool = False,
     with_output: bool = False,
     not_secret: Annotated[list[str] | None, Parameter(negative=())] = None,
-    fail_on: FailOn = "undecided",
+    fail_on: FailOn | None = None,
     store: StoreOption = None,
     json: Json = False,
 ) -> int:
@@ -109,7 +109,8 @@ def export(
         with_sources: Add your own frozen files and revisions, so that `reproduce` can run it anywhere.
         with_output: Add what the commands printed. It is masked, but read it before you publish it.
         not_secret: A file, variable or flag that only looks as if it held a secret. Give it once for each.
-        fail_on: For JUnit: with 'refuted', an undecided claim is skipped and not failed.
+        fail_on: As for run: whether JUnit and Markdown call an undecided claim a failure. JUnit's default is
+            undecided.
     """
     if path == Path("-"):
         if kind in (None, "archive"):

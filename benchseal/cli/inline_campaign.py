@@ -1,5 +1,6 @@
 """What commands without a campaign file share: their flags, and running the campaign that those describe."""
 
+import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,12 +18,12 @@ from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_result
+from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.records import Scalar
 from benchseal.runner import driver
-from benchseal.schemas.result import Result
+from benchseal.schemas.result import FailOn, Result
 
 _STDOUT = Path("-")
-_DEFAULT_BUDGET_SECONDS = 86_400.0  # so long that no command is too slow for it
 _GATE_SECONDS = 180.0  # of a replicate
 
 
@@ -69,7 +70,7 @@ def command_cases(lists: Lists, scans: Scans, step: str) -> dict[str, list[Scala
     for name, values in cases.items():
         if any(isinstance(value, str) and len(value.split()) != 1 for value in values):
             console.note(
-                f"warning: each value of {{{name}}} is one argument, even when empty or with spaces. "
+                f"Warning: each value of {{{name}}} is one argument, even when empty or with spaces. "
                 "To have it split into words, as hyperfine would, write the command as: sh -c 'COMMAND'",
                 "yellow",
             )
@@ -104,7 +105,7 @@ def with_budget(document: Mapping[str, Any], budget: float | None, *, explain: b
     Given a budget or a precision, the soft limit is dropped, so that a close question is not cut short.
     Otherwise a gate gets longer than other questions, for as long as it is open.
     """
-    total, measure = _DEFAULT_BUDGET_SECONDS if budget is None else budget, dict(document["measure"])
+    total, measure = UNLIMITED_SECONDS if budget is None else budget, dict(document["measure"])
     if budget is not None or "precision" in measure:
         del measure["soft_limit"]
     elif "blocks" not in measure and any("no_worse_than" in each for each in document.get("claims", ())):
@@ -135,18 +136,20 @@ def run_and_show(
     sign: Path | None,
     json: bool,
     view: TableOptions = DEFAULT_OPTIONS,
+    fail_on: FailOn | None = None,
 ) -> Result:
     """Run a campaign document without Prefect, print its result and write its exports."""
+    progress = TerminalProgress(show_freeze=bool(sign or os.environ.get("BENCHSEAL_SIGNING_KEY")))
     job = driver.start(
-        project_of(document), store=store, sign=sign, observer=TerminalProgress(), invocation=command_line()
+        project_of(document), store=store, sign=sign, observer=progress, invocation=command_line()
     )
     result = drive_directly(job)
-    print_result(result, job.run, json=json, view=view)
+    print_result(result, job.run, json=json, view=view, fail_on=fail_on)
     for kind, target in exports.items():
         from benchseal.bundle.export import export_run, export_text
 
         if target == _STDOUT:
-            print(export_text(job.run, kind, view=view), end="")
+            print(export_text(job.run, kind, view=view, fail_on=fail_on), end="")
         else:
-            export_run(job.run, kind, target, view=view)
+            export_run(job.run, kind, target, view=view, fail_on=fail_on)
     return result

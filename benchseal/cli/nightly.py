@@ -61,7 +61,7 @@ def nightly(
 
 
 def _run_directly(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
-    return run_night(campaigns, observer=TerminalProgress(), accept=accept, **options)
+    return run_night(campaigns, observer=TerminalProgress(keep_notes=True), accept=accept, **options)
 
 
 def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
@@ -69,7 +69,7 @@ def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) 
     from benchseal.flows.nightly_evidence import Caller, caller, nightly_evidence
 
     nights: list[Night] = []
-    caller.set(Caller(TerminalProgress(), nights.append, accept))
+    caller.set(Caller(TerminalProgress(keep_notes=True), nights.append, accept))
     with prefect_api():
         try:
             state = nightly_evidence(campaigns, **options, return_state=True)

@@ -7,6 +7,9 @@ from cyclopts import Parameter
 from benchseal.core.fairness import Check
 
 Json = Annotated[bool, Parameter(name="--json", help="Print one JSON document on stdout.")]
+Verbose = Annotated[
+    bool, Parameter(name=("--verbose", "-v"), help="Also print each phase, every row and every warning.")
+]
 StoreOption = Annotated[
     str | None,
     Parameter(name="--store", help="A folder or s3://bucket/prefix. Default: BENCHSEAL_STORE or .benchseal."),

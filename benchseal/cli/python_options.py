@@ -13,11 +13,12 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Builds, Inputs, Revs, Runs, Target
-from benchseal.cli.options import Accept, Explain, Json, StoreOption
-from benchseal.cli.run import FailOnOption, Sign, exit_code_of
+from benchseal.cli.options import Accept, Explain, Json, StoreOption, Verbose
+from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
 from benchseal.masking import Masker
+from benchseal.output.terminal import console
 from benchseal.records import Scalar
 
 
@@ -74,6 +75,10 @@ class PythonOptions:
     sign: Sign = None
     store: StoreOption = None
     json: Json = False
+    verbose: Verbose = False
+
+    def __post_init__(self) -> None:
+        console.manner.verbose = self.verbose
 
     @property
     def claim(self) -> dict[str, float]:
@@ -135,6 +140,6 @@ class PythonOptions:
         """Run a campaign document, print its result and return the exit code."""
         document = inline_campaign.with_budget(document, self.budget, explain=self.explain)
         result = inline_campaign.run_and_show(
-            document, self._exports(), store=self.store, sign=self.sign, json=self.json
+            document, self._exports(), store=self.store, sign=self.sign, json=self.json, fail_on=self.fail_on
         )
-        return exit_code_of(result, self.fail_on)
+        return result.exit_code(self.fail_on)

@@ -9,7 +9,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import Accept, BundleArgument, Json, StoreOption
+from benchseal.cli.options import Accept, BundleArgument, Json, StoreOption, Verbose
 from benchseal.cli.run import Direct, Sign, drive_directly, require_prefect
 from benchseal.config import shell
 from benchseal.config.loader import parse_overrides
@@ -44,6 +44,7 @@ def reproduce(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
 ) -> int:
     """Verify a sealed run, lay it out in a fresh folder, and measure its frozen plan again with new seeds.
 
@@ -58,6 +59,7 @@ def reproduce(
         key: A public key or an allowed_signers file. The bundle must be signed with it.
         freeze: The freeze's hash as it was published. The bundle must have that plan.
     """
+    console.manner.verbose = verbose
     require_prefect(direct)
     if budget is not None and not 0 < budget < math.inf:
         raise InputError(f"--budget is {budget:g}. Give a number of seconds above zero.")
@@ -83,7 +85,7 @@ def reproduce(
             prepared,
             store=store,
             sign=sign,
-            observer=TerminalProgress(),
+            observer=TerminalProgress(show_freeze=True),
             invocation=invocation,
             accept=accept,
         )

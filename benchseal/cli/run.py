@@ -6,11 +6,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import Accept, Explain, Json, RunArgument, StoreOption
+from benchseal.cli.options import Accept, Explain, Json, RunArgument, StoreOption, Verbose
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
 from benchseal.errors import InputError
-from benchseal.output.messages.headline import unbounded_gates
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_result
@@ -59,6 +58,7 @@ def run(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
 ) -> int:
     """Run a campaign: pilot, freeze, measurement-a, measurement-b, evidence, and the seal.
 
@@ -67,11 +67,14 @@ def run(
         follows: Start on a copy of this run's ledger, so that its cost counts.
         dry_run: Print every command and the worst-case cost, and run nothing.
     """
+    console.manner.verbose = verbose
     project = load(file, parse_overrides(settings), explain=explain).accepting(accept)
     if dry_run:
         return _print_plan(project, json)
     require_prefect(direct)
-    job = driver.start(project, store=store, follows=follows, sign=sign, observer=TerminalProgress())
+    job = driver.start(
+        project, store=store, follows=follows, sign=sign, observer=TerminalProgress(show_freeze=True)
+    )
     return _drive_and_show(job, None, direct, json, fail_on)
 
 
@@ -87,8 +90,10 @@ def resume(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
 ) -> int:
     """Run the phases that a run never attempted, and seal it again."""
+    console.manner.verbose = verbose
     require_prefect(direct)
     job = driver.reopen(
         run,
@@ -96,7 +101,7 @@ def resume(
         campaign=campaign,
         overrides=parse_overrides(settings),
         sign=sign,
-        observer=TerminalProgress(),
+        observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
     return _drive_and_show(job, None, direct, json, fail_on)
@@ -116,6 +121,7 @@ def retry(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
 ) -> int:
     """Record a review, try a failed phase again and go on. The failed attempt stays in the record.
 
@@ -123,6 +129,7 @@ def retry(
         reason: What went wrong, and what was done about it.
         add_budget: Seconds to add to the total, recorded with the review.
     """
+    console.manner.verbose = verbose
     require_prefect(direct)
     job = driver.reopen(
         run,
@@ -130,7 +137,7 @@ def retry(
         campaign=campaign,
         overrides=parse_overrides(settings),
         sign=sign,
-        observer=TerminalProgress(),
+        observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
     return _drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
@@ -156,14 +163,12 @@ def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, f
         from benchseal.deployments.launch import drive_in_flow
 
         result = drive_in_flow(job, review, fail_on)
-    print_result(result, job.run, json=json)
-    return exit_code_of(result, fail_on)
+    print_result(result, job.run, json=json, fail_on=fail_on)
+    return result.exit_code(fail_on)
 
 
 def exit_code_of(result: Result, fail_on: FailOn) -> int:
-    """Return the result's exit code, and say so if `--fail-on unbounded` is what fails a claim."""
-    for line in unbounded_gates(result) if fail_on == "unbounded" else ():
-        console.note(line, "red")
+    """Return the result's exit code."""
     return result.exit_code(fail_on)
 
 

@@ -1,9 +1,9 @@
-"""Adding to a reproduction's result its outcome, the words for that, and how the two machines differ."""
+"""Adding to a reproduction's result its outcome, and how the two machines differ."""
 
 from collections.abc import Mapping
 
 from benchseal.core.reproduction_inputs import differences
-from benchseal.output.messages.reproduction import input_warnings, rules_warnings, sentence
+from benchseal.output.messages.reproduction import input_warnings, rules_warnings
 from benchseal.output.run_diff import machine_facts
 from benchseal.records import read_document
 from benchseal.schemas import documents
@@ -12,7 +12,7 @@ from benchseal.schemas.stored_run import StoredRun
 
 
 def with_reproduction_outcome(run: StoredRun, result: Result) -> Result:
-    """Return a reproduction's result with `reproduces`, and with its summary and warnings extended."""
+    """Return a reproduction's result with `reproduces`, and with more warnings."""
     origin, outcome, original = run.info.reproduces, run.verdicts.reproduces, run.reproduced
     assert origin
     assert outcome
@@ -26,14 +26,12 @@ def with_reproduction_outcome(run: StoredRun, result: Result) -> Result:
             "moved": {old: new for old, new in origin.moves.items() if old != new},
         }
     )
-    judged = result.model_copy(update={"reproduces": found})
-    summary = f"{sentence(judged)}; {result.summary}" if result.status == "complete" else result.summary
     warnings = [
         *result.warnings,
         *rules_warnings(run),
         *input_warnings(found, origin.left_out, original.files),
     ]
-    return judged.model_copy(update={"summary": summary, "warnings": warnings})
+    return result.model_copy(update={"reproduces": found, "warnings": warnings})
 
 
 def _machine(contents: StoredRun, result: Result, restored: Mapping[str, str]) -> dict[str, str]:

@@ -2,18 +2,19 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from benchseal import __version__
-from benchseal.core.fairness import UNFAIR, Finding
+from benchseal.core.fairness import Finding
 from benchseal.core.judgement import Reason
 from benchseal.machine.devices import device_caveats
 from benchseal.messages import Message, Text, source_of
 from benchseal.output.messages import fairness, reasons
 from benchseal.output.messages.advice import Advice
+from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.headline import headline
 from benchseal.output.messages.lockstep_and_layouts import lockstep_warnings, with_solo_reasons
 from benchseal.output.messages.reasons import failure_words
@@ -68,36 +69,36 @@ def build_result(
     status = facts["status"]
     advice = Advice.of(campaign, info)
     measurements = [Measurement.model_validate(row) for row in judgement.measurements]
+    scales = {each.metric: Scale(each.unit, each.better) for each in measurements}
     comparisons = with_solo_reasons(
-        contents, [_comparison_with_reason(keys, reason, advice) for keys, reason in judgement.comparisons]
+        contents,
+        [_comparison_with_reason(keys, reason, scales, advice) for keys, reason in judgement.comparisons],
     )
     overall = [Overall(**keys) for keys, _ in judgement.overall]
     judged = [
         ClaimResult(
             **keys,
             reason=reasons.of_claim(
-                reason, keys["threshold"], keys.get("statistic") == "mean", comparisons, overall, advice
+                reason,
+                keys.get("statistic"),
+                scales.get(keys["metric"], Scale()),
+                comparisons,
+                overall,
+                advice,
             ),
         )
         for keys, reason in judgement.claims
     ]
-    summary, error = headline(measurements, comparisons, overall, judged), None
-    if status != "complete":
+    error = None
+    if status not in ("complete", "running"):
         phase = ledger.pending(contents.ledger, info.run_id)[0]
         last = ledger.latest(contents.ledger, info.run_id).get(phase)
-        error = (contents.error_of(last) if last else refusal) if status != "running" else None
-        what = {"incomplete": "has not run", "running": "is under way", "failed": "failed"}.get(
-            status, f"was {status}"
-        )
-        summary = f"{phase} {what}, so the run has no final result"
-    elif verdicts.obstacle:
-        blocked = ", which blocks every claim" if judged else ""
-        summary += f"; but {verdicts.obstacle.what} found errors{blocked}"
+        error = contents.error_of(last) if last else refusal
     checks = [_worded_check(row, advice) for row in verdicts.fairness]
-    any_verdict = status == "complete" and any(each.reason_code != UNFAIR for each in comparisons)
-    summary = fairness.with_checks(summary, checks, any_verdict=any_verdict)
     warnings = [
-        *reasons.of_warnings(list(without_false_shortfalls(contents, comparisons)), comparisons, advice),
+        *reasons.of_warnings(
+            list(without_false_shortfalls(contents, comparisons)), comparisons, scales, advice
+        ),
         *lockstep_warnings(contents, comparisons),
         *campaign.kind.result_warnings(contents),
         *revision_warnings(contents, comparisons),
@@ -106,7 +107,7 @@ def build_result(
     ]
     result = Result(
         **facts,
-        summary=summary,
+        summary="",
         error=str(error) if error else None,
         error_source=source_of(error),
         benchseal_version=__version__,
@@ -134,8 +135,8 @@ def build_result(
     if info.reproduces:
         from benchseal.output.reproduction_result import with_reproduction_outcome
 
-        return with_reproduction_outcome(contents, result)
-    return result
+        result = with_reproduction_outcome(contents, result)
+    return result.model_copy(update={"summary": str(headline(result))})
 
 
 def rebuild_result(contents: RunReader, recorded: Result) -> Result:
@@ -148,10 +149,13 @@ def rebuild_result(contents: RunReader, recorded: Result) -> Result:
     )
 
 
-def _comparison_with_reason(keys: dict[str, Any], reason: Reason, advice: Advice) -> Comparison:
+def _comparison_with_reason(
+    keys: dict[str, Any], reason: Reason, scales: Mapping[str, Scale], advice: Advice
+) -> Comparison:
     """Return a comparison with the sentence for its reason."""
     row = Comparison(**keys, reason="")
-    return row.model_copy(update={"reason": reasons.of_comparison(reason, row, advice)})
+    scale = scales.get(row.metric, Scale(row.unit))
+    return row.model_copy(update={"reason": reasons.of_comparison(reason, row, scale, advice)})
 
 
 def _worded_check(row: dict[str, Any], advice: Advice) -> FairnessRow:

@@ -6,11 +6,13 @@ from typing import Any
 from benchseal.core.relocation import leaves
 from benchseal.files import strict_json
 from benchseal.output.messages import wording
+from benchseal.output.shown_result import is_cpu_time
+from benchseal.output.view import ResultView, view_of
 from benchseal.records import Record, read_document
 from benchseal.schemas import documents
 from benchseal.schemas.machine import Host
 from benchseal.schemas.manifest import Manifest
-from benchseal.schemas.result import Result
+from benchseal.schemas.result import Case, Comparison, Result
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.reader import RunReader
 from benchseal.text import label
@@ -75,6 +77,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
     manifest = Manifest.read(contents.data) if (contents.data / documents.SOURCES).is_file() else None
     seen = manifest.observed if manifest else None
     variables, host = contents.data / documents.VARIABLES, result.machine
+    view = view_of(result, contents)
     settings = contents.campaign.whole() | {"selected": contents.selection}
     return {
         "runs": {
@@ -83,14 +86,10 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
             "status": result.status,
             "method": str(contents.stored_study.rules),
             **({"reproduces": result.reproduces.run_id} if result.reproduces else {}),
-            "summary": result.summary,
+            "summary": str(view.answer),
         },
-        "verdicts": dict(_verdicts(result)),
-        "medians": {
-            f"{each.variant} ({each.metric}){wording.where(each)}": wording.format_median(each)
-            + (f" ({label(each.config)})" if each.config else "")
-            for each in result.measurements
-        },
+        "verdicts": dict(_verdicts(view)),
+        "medians": dict(_medians(view)),
         "inputs": manifest and {**manifest.files, **(seen.watched | seen.build_sources if seen else {})},
         "settings": dict(_flatten(settings))
         | dict(_flatten(read_document(variables) if variables.is_file() else {}, "variables")),
@@ -106,19 +105,26 @@ def machine_facts(contents: StoredRun, host: Host) -> Facts:
     return dict(_flatten(host.model_dump(exclude={"load"}) | _devices(contents)))
 
 
-def _verdicts(result: Result) -> Iterator[tuple[str, str]]:
+def _medians(view: ResultView) -> Iterator[tuple[str, str]]:
+    """Yield the name and the figure of each median. In lockstep it is the CPU time that the verdict is on."""
+    for each in view.result.measurements:
+        figure = wording.format_median(each) + " CPU" * is_cpu_time(each)
+        config = f" ({label(each.config)})" if each.config else ""
+        yield f"{each.variant} ({each.metric}){_where(each.case)}", figure + config
+
+
+def _where(case: Case) -> str:
+    return f" at {label(case)}" if case else ""
+
+
+def _verdicts(view: ResultView) -> Iterator[tuple[str, str]]:
     """Yield the name and the words of each overall verdict, comparison and claim."""
-    for mean in result.overall:
-        yield (
-            f"{mean.variant} ({mean.metric}) overall",
-            f"{wording.speedup(mean)} {wording.shown_verdict(mean, result)[0]}",
-        )
-    for row in result.comparisons:
-        yield (
-            wording.subject(row, True),
-            f"{wording.speedup(row)} {wording.shown_verdict(row, result)[0]}".strip(),
-        )
-    for claim in result.claims:
+    for row in view.rows:
+        if found := row.behind:
+            scope = _where(found.case) if isinstance(found, Comparison) else " overall"
+            words = filter(None, [row.change, row.verdict, "" if row.counts else "does not count"])
+            yield f"{found.variant} ({found.metric}){scope}", ", ".join(words)
+    for claim in view.result.claims:
         yield f"claim: {claim.statement}", f"{claim.status}, blocked" if claim.blocked else claim.status
 
 

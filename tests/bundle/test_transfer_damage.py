@@ -177,7 +177,9 @@ def test_show_report_and_export_take_an_archive(run):
 def test_show_warns_of_an_altered_archive_and_trusts_no_older_copy(run):
     call("show", saved(zipped(own(run))))
     result = json.loads((run.data / "result.json").read_bytes()) | {"summary": "better news"}
-    done = call("show", saved(zipped(own(run) | {f"{run.id}/data/result.json": json.dumps(result)})))
+    done = call(
+        "show", saved(zipped(own(run) | {f"{run.id}/data/result.json": json.dumps(result)})), "--json"
+    )
     assert ("better news" in done.stdout, "data/result.json was changed" in done.stderr) == (True, True)
 
 

@@ -18,9 +18,8 @@ QUICK = f"{os.path.basename(sys.executable)} -S -c pass"
 
 def test_run_prints_a_table_and_a_sentence_and_show_list_and_verify_agree(tmp_path):
     campaigns.write(tmp_path, name="[red]a\x1b[2J", tables=campaigns.CLAIM)
-    done = cli("run", "campaign.toml", "--direct", cwd=tmp_path)
-    assert done.stdout.splitlines()[-1].startswith("new is 2.00×")
-    assert "Claim holds" in done.stdout
+    done = cli("run", "campaign.toml", "--direct", "-v", cwd=tmp_path)
+    assert done.stdout.splitlines()[-1].startswith("PASS: new is 2")
     assert ("[red]a" in done.stderr, "\x1b" in done.stderr + done.stdout, "\r" in done.stderr) == (
         True,
         False,

@@ -20,7 +20,7 @@ def test_it_names_what_differed_between_an_archive_and_a_run_and_judges_nothing(
     campaigns.run(file)
     found = call_json("diff", "before.tar.gz", "latest", cwd=tmp_path)
     verdicts = lines(found, "verdicts")
-    assert [each.split()[-1] for each in verdicts["new (latency)"]] == ["faster", "slower"]
+    assert [each.split()[1].rstrip(",") for each in verdicts["new (latency)"]] == ["faster", "slower"]
     assert verdicts["claim: new is at least 1.5× faster (latency)"] == ("holds", "refuted")
     assert set(lines(found, "inputs")) == {"campaign.toml", "emit.py"}
     assert lines(found, "settings")["measure.warmup"] == ("0", "1")

@@ -35,7 +35,7 @@ def test_unbounded_fails_an_open_gate_that_could_hide_a_large_loss(tmp_path, spr
 
 def test_the_terminal_says_why_an_open_gate_fails(tmp_path):
     done = cli("run", noisy_gate(tmp_path, 0.25, 0.03), "--direct", "--fail-on", "unbounded", expect=1)
-    assert "cannot rule out that new is over 10% worse" in " ".join(done.stderr.split())
+    assert done.stdout.splitlines()[-1].startswith("FAIL (undecided): ")
 
 
 def test_only_a_gate_without_a_budget_gets_three_minutes():

@@ -93,7 +93,7 @@ def test_old_and_new_runs_share_a_history(tmp_path):
 
 
 def test_an_old_run_shows_and_exports(tmp_path):
-    assert "4 faster, 1 equivalent, 1 slower" in cli("show", RUNS / "cases").stdout
+    assert cli("show", RUNS / "cases").stdout.splitlines()[-1].startswith("FAIL: new is 2.01× slower")
     cli("export", RUNS / "cases", "--format", "csv", "-o", tmp_path / "s.csv")
     assert len((tmp_path / "s.csv").read_text().splitlines()) == 1 + 2 * 3 * 3 * 9
 
@@ -115,14 +115,14 @@ def test_an_old_run_shows_and_exports(tmp_path):
 def test_each_kind_of_schema_2_shows_reports_and_exports(tmp_path, capsys, name, is_of_its_kind):
     assert is_of_its_kind(RunReader(SECOND / name))
     result = benchseal.verify(SECOND / name).result
-    speedup = wording.centre(result.comparisons[0])
+    change = wording.change(result.comparisons[0], "lower")
     with open_run(SECOND / name, None) as opened:
         print_result(result, opened.run, json=False)
         write_report(opened.run, tmp_path / "report")
         for kind, suffixes in KINDS.items():
             export_run(opened.run, kind, tmp_path / f"out{suffixes[0]}")
     texts = [(tmp_path / each).read_text(encoding="utf-8") for each in ("report", "out.md")]
-    assert all(speedup in text for text in (capsys.readouterr().out, *texts))
+    assert all(change.split(" (")[0] in text for text in (capsys.readouterr().out, *texts))
     assert benchseal.verify(tmp_path / f"out{KINDS['archive'][0]}").problems == []
 
 
@@ -149,4 +149,7 @@ def test_a_released_bisections_journal_is_read_whole():
     first, last = journal.taken[0], journal.taken[-1]
     confirmed = benchseal.verify(SECOND / "bisected").result
     assert (first.order.role, last.order.role, last.run_id) == ("ends", "confirmation", confirmed.run_id)
-    assert list(last.comparisons.values()) == confirmed.comparisons
+    figures = [
+        each.model_dump(exclude={"reason"}) for each in (*last.comparisons.values(), *confirmed.comparisons)
+    ]
+    assert figures[:1] == figures[1:]

@@ -39,9 +39,14 @@ def test_a_failure_in_the_pilot_stops_the_run_until_it_is_accepted(tmp_path, pla
     job, result = campaigns.run(campaigns.write(tmp_path, tables=campaigns.CLAIM))
     assert [each.phase for each in result.attempts] == ["pilot"]
     assert (result.exit_code(), result.exit_code("refuted"), result.claims[0].blocked) == (1, 1, True)
-    assert result.summary == "no verdict, because the timing check failed for new"
+    assert result.summary.startswith("FAIL: the timing check")
     print_result(result, job.run, json=False)
-    assert "Check failed: timing: planted" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert ("timing: planted" in printed, "claim" in printed.lower(), "budget" in printed) == (
+        True,
+        False,
+        False,
+    )
     assert "**Check failed**: timing" in export_text(job.run, "markdown")
     assert '<failure type="unfair"' in export_text(job.run, "junit")
     assert "timing: planted" in (job.run.data / "report.html").read_text("utf-8")
@@ -50,7 +55,7 @@ def test_a_failure_in_the_pilot_stops_the_run_until_it_is_accepted(tmp_path, pla
     result = campaigns.drive(job, "it is intended")
     assert (result.exit_code(), result.comparisons[0].verdict) == (0, "faster")
     assert [each.status for each in result.fairness if each.reason_code == "planted"] == ["accepted"]
-    assert result.summary.endswith("the timing check failed, and that was accepted")
+    assert result.summary.endswith("accepted")
     assert campaigns.stored(job, "frozen-manifest.json")["study"]["accepted"] == ["timing"]
     assert benchseal.reopen(job.run.folder).project.campaign.accept == ["timing"]
 

@@ -106,7 +106,7 @@ def test_failed_attempts_and_earlier_runs_are_not_hidden(lab):
     earlier, _ = lab.harness({"old": 1, "new": 1})
     (lab.folder / "crash").touch()
     run, _ = lab.harness({"old": 1, "new": 2})
-    assert "measurement-b failed, so the run has no final result" in source(run)
+    assert "No result: " in source(run)
     assert "Never started: evidence" in source(run)
     (lab.folder / "crash").unlink()
     lab.retry(run, "Reseated <the> card")
@@ -203,7 +203,7 @@ def test_a_run_killed_in_any_phase_has_a_report(commands, tmp_path, ended):
     (data / "gpu-ledger.json").write_text(json.dumps(kept))
     contents = RunReader(data.parent)
     page = render_report(contents, build_result(contents))
-    assert "so the run has no final result" in page
+    assert "No result: " in page
     assert "verdict good" not in page
 
 

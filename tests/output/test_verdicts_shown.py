@@ -12,6 +12,7 @@ from benchseal.bundle.export import export_text, markdown
 from benchseal.core.plan import StoppingRule
 from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
 from benchseal.output.result_builder import build_result
+from benchseal.output.result_table import table_rows
 from benchseal.schemas.result import Level
 from benchseal.store.lookup import find_run
 from benchseal.store.reader import RunReader
@@ -49,7 +50,7 @@ def test_overall_is_on_top_and_a_suite_goes_from_its_worst_change(lab):
     assert re.findall(r'class="name">(overall|size=\d)', page) == order
     assert [text for text, _ in image_texts(result) if text in order] == order
     assert "overall: faster" in words(page)
-    assert "overall: new (value), 2.00" in export_text(run, "junit")
+    assert "overall: new (value), " in export_text(run, "junit")
 
 
 @pytest.mark.slow
@@ -63,7 +64,7 @@ def test_a_run_that_fails_after_both_replicates_shows_no_win(lab):
         assert page.locator("#speedups .badge", has_text="not final").count() == 20
     assert 'class="whole good"' not in forest_svg(result)
     for text in (report(run).read_text("utf-8"), forest_svg(result), markdown(result)):
-        assert not re.search("faster|▲|★", text)
+        assert not re.search(r"▲|★|best \||\*\*[\d.]+× faster", text)
 
 
 @pytest.mark.slow
@@ -76,7 +77,7 @@ def test_a_gate_that_passes_shows_no_bold_red_loss(lab):
         badge = page.locator("#speedups .badge", has_text="slower").first
         assert badge.evaluate("each => getComputedStyle(each).fontWeight") == "400"
     assert {style for text, style in image_texts(result) if text == "slower"} == {"plain"}
-    assert "| slower |" in markdown(result)
+    assert "**" not in "".join(line for line in markdown(result).splitlines() if line.startswith("|"))
 
 
 @pytest.mark.slow
@@ -95,7 +96,7 @@ def test_a_wrong_answer_is_no_speedup_and_its_error_is_shown(contest):
     assert sum(style == "muted barred" for _, style in image_texts(result)) == 4
     text = markdown(result, RunReader(run.folder))
     assert re.search(r"- \*\*Failed\*\*: cheat, 24 × wrong-answer on 4 cases.*row 7 is 41", text)
-    assert re.search(r"\| cheat \|[^|]+\| ~~[\d.]+×~~ \| \*\*inconclusive: failed", text)
+    assert re.search(r"\| cheat \|.*\| ~~[\d.]+× faster~~ \| failed", text)
 
 
 @pytest.mark.slow
@@ -107,7 +108,7 @@ def test_a_line_on_stderr_is_quoted_beside_its_verdict(contest):
             page.locator("#speedups .row", has_text=quote).locator(".name").all_inner_texts() == ["loud"] * 4
         )
     assert [text for text, _ in image_texts(result)].count(quote) == 4
-    assert '| **faster**. Only loud wrote to stderr: "cannot pin \\<threads\\>" |' in markdown(result)
+    assert 'Only loud wrote to stderr: "cannot pin \\<threads\\>"' in markdown(result)
     assert "cannot pin <threads>" in export_text(run, "csv")
 
 
@@ -118,8 +119,9 @@ def test_each_cases_best_variant_is_marked(contest):
         names = page.locator("#speedups .name:has(.best)").all_inner_texts()
         assert names == ["tiled-and-vectorised ★ best"] * 4
         assert page.locator(".overview .cell", has_text="★").count() == 4
-    marked = [line for line in markdown(result).splitlines() if "★" in line]
-    assert [line.split(" | ")[1] for line in marked] == ["tiled-and-vectorised"] * 4
+    assert [row.variant for row in table_rows(result) if row.verdict == "best"] == [
+        "tiled-and-vectorised"
+    ] * 4
 
 
 @pytest.mark.parametrize(
@@ -143,7 +145,7 @@ def test_no_variant_is_best_while_a_rival_could_be(contest, keys, names):
 def test_the_baseline_is_best_only_when_all_the_others_lose(lab):
     run, result = lab.harness({"old": 1, "new": 0.5, "newer": 0.7})
     assert "Best: old, the baseline" in report(run).read_text("utf-8")
-    assert "| baseline, ★ best |" in markdown(result)
+    assert "| baseline | best |" in markdown(result)
     assert ranking.best(changed(result, "new", verdict="equivalent", reason_code="within-margin")) == {}
 
 
@@ -176,7 +178,7 @@ def test_more_memory_is_worse_and_never_slower(trade):
     assert "slower" in result.earlier_runs[0].verdicts
     page = report(run).read_text("utf-8")
     for text in (page, forest_svg(result), markdown(result), export_text(run, "junit")):
-        assert "worse" in text
+        assert "worse" in text or "higher" in text
         assert "slower" not in text
 
 
@@ -195,7 +197,7 @@ def test_a_claim_on_the_mean_is_drawn_against_the_means(trade, tmp_path):
         assert page.locator("#speedups .means").count() == 2
         assert page.locator("#scaling figure").first.locator(".claim").count() == 0
     assert image_texts(result).count(("0.90× (0.80–1.05)", "")) == 2
-    assert markdown(result).count("; means 0.90× (0.80–1.05)") == 2
+    assert markdown(result).partition("<details>")[0].count("; on average 11% slower (-5% to 25%)") == 2
 
 
 @pytest.mark.parametrize("edge", [1e-3, 0.01, 1, 100, 120, 1024, 7200, 2**20])
@@ -211,15 +213,14 @@ def test_a_median_never_prints_outside_its_interval(edge):
         assert least / (1 + 1e-9) <= centre <= most * (1 + 1e-9), shown
 
 
-def test_a_long_comment_names_every_variant_that_lost_and_the_metric(lab):
+def test_a_long_comment_names_every_variant_that_lost(lab):
     speedups = {"old": 1, "fine": 2, "awful": 0.2, "poor": 0.9}
     _, result = lab.harness(speedups, sizes=[*range(1, 31)])
     for each in (result, result.model_copy(update={"overall": []})):
         visible = markdown(each).partition("<details>")[0]
-        assert "Median value" in visible
         for name in ("awful", "poor"):
-            assert re.search(rf"\| size=\d+ \| {name} \|.*\*\*slower\*\*", visible)
-        assert re.search(r"\d+ more are in the table below", visible)
+            assert re.search(rf"\| size=\d+ \| {name} \|.* slower.*\*\*", visible)
+        assert visible.count("\n| size=") <= 20
 
 
 def test_the_stopping_rule_and_the_stops_are_told(trade, contest):

@@ -142,11 +142,8 @@ def test_evidence_runs_in_each_listed_variants_checkout(revisions):
 def test_the_terminal_and_the_markdown_show_the_top_functions(revisions, capsys):
     print_findings(result := revisions[1])
     for shown in (capsys.readouterr().out, markdown(result)):
-        assert (
-            shown.index("Where the time changed: new against old")
-            < shown.index("grows")
-            < shown.index("appeared")
-        )
+        table = shown.partition("Where the time changed: new against old")[2]
+        assert table.index("grows") < table.index("appeared")
 
 
 @pytest.mark.parametrize("change", ["edited", "removed"])

@@ -12,7 +12,6 @@ from support import cli, cli_json, posix_only
 
 import benchseal
 from benchseal.bundle import edit_detection
-from benchseal.output.exports.markdown import markdown
 from benchseal.output.messages import wording
 from benchseal.output.result_table import table_rows
 from benchseal.store.reader import RunReader
@@ -85,14 +84,14 @@ def test_an_undecided_gate_leads_with_what_it_could_have_missed(tmp_path):
     (tmp_path / "do-measurement-b").write_text("value *= 1.1 if value == 21 else 1")
     _, result = run(write(tmp_path, new=f"command = {emit(21)}", tables=gate(0.1)))
     assert (result.comparisons[0].verdict, result.exit_code("refuted")) == ("slower", 0)
-    assert re.match(r"this run could have missed a slowdown of up to 15\.\d% in new", result.summary)
-    assert "**slower**" not in markdown(result)
+    assert re.match(r"UNDECIDED: .* up to 15(\.\d)?% slower", result.summary)
+    assert [row.tone for row in table_rows(result)] == ["plain", "warn"]
 
 
 @pytest.mark.slow
 def test_a_gate_that_holds_does_not_close_on_slower(tmp_path):
     _, result = run(write(tmp_path, new=f"command = {emit(21)}", tables=gate(0.1)))
-    assert re.match(r"the gate of 10% holds: new has a slowdown of at most 5\.\d%", result.summary)
+    assert re.match(r"PASS: .* at most 5(\.\d)?% slower", result.summary)
 
 
 @pytest.mark.slow
@@ -100,8 +99,8 @@ def test_advice_names_what_the_user_has_and_a_wide_interval_is_not_close(tmp_pat
     noisy(tmp_path, 0.5)
     file = write(tmp_path, new=f"command = {emit(19.6)}", measure="blocks = 12")
     (row,) = run(file)[1].comparisons
-    assert row.reason_code != "too-wide" or ("measure.blocks" in row.reason and "close to" not in row.reason)
-    done = cli("compare", "-r", "6", *[" ".join(json.loads(python("-c", "pass")))] * 2, cwd=tmp_path)
+    assert row.reason_code != "too-wide" or "close to" not in row.reason
+    done = cli("compare", "-v", "-r", "6", *[" ".join(json.loads(python("-c", "pass")))] * 2, cwd=tmp_path)
     assert ("use -r 60" in done.stdout, "measure." in done.stdout + done.stderr) == (True, False)
 
 
@@ -118,7 +117,7 @@ def test_a_suite_has_its_mean_on_top_its_worst_case_next_and_one_warning_of_a_ki
     )
     (warning,) = (each for each in result.warnings if each.code == "replicates-disagree")
     assert "The same goes for" in warning.message
-    assert "at worst, new is 4.0" in result.summary
+    assert "At worst, new is 4" in result.summary
 
 
 @given(st.lists(st.floats(1e-9, 1e9), min_size=3, max_size=3).map(sorted), st.floats(1e-6, 1))

@@ -3,8 +3,9 @@
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from benchseal.output.messages import fairness, wording
-from benchseal.schemas.result import FailOn, Result
+from benchseal.output.messages import fairness, warning_groups
+from benchseal.output.result_table import table_rows
+from benchseal.schemas.result import FailOn, Overall, Result
 from benchseal.text import plain
 
 
@@ -21,7 +22,9 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
     if result.status != "complete":
         error = SubElement(run, "error", type=result.status, message=plain(result.summary))
         error.text = plain(result.error or result.summary)
-    checks = [plain(f"{each.title}: {each.text}") for each in fairness.lines(result)]
+    checks = [plain(each) for each in fairness.lines(result)]
+    if unchecked := warning_groups.not_checked_line(result):
+        checks.append(plain(f"Not checked: {unchecked}"))
     if result.failed_checks:
         fair = SubElement(suite, "testcase", classname=name, name="the comparison is fair", time="0")
         SubElement(fair, "failure", type="unfair", message=checks[0]).text = "\n".join(checks)
@@ -41,9 +44,9 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
         else:
             SubElement(case, "system-out").text = message
     overall = (
-        f"overall: {each.variant} ({each.metric}), {wording.shown_speedup(each, each)}, "
-        f"{wording.shown_verdict(each, result)[0]}"
-        for each in result.overall
+        f"overall: {row.variant} ({row.behind.metric}), " + ", ".join(filter(None, [row.change, row.verdict]))
+        for row in table_rows(result)
+        if isinstance(row.behind, Overall)
     )
     notes = [result.summary, *overall, *checks, *(f"warning: {caveat.message}" for caveat in result.warnings)]
     SubElement(suite, "system-out").text = plain("\n".join(notes))

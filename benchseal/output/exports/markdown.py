@@ -1,22 +1,22 @@
-"""A result as Markdown for a pull request."""
+"""A result as Markdown for a pull request: the answer and the rows that changed, with the rest folded."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from benchseal.output.messages import fairness, wording
-from benchseal.output.messages.lockstep_and_layouts import mode_notes
+from benchseal.output.messages import explanations
+from benchseal.output.messages.wording import Line, full_stop
 from benchseal.output.pages.markdown import escaped, one_line
-from benchseal.output.report import failures, forest, ranking, settings
-from benchseal.output.report.markup import short
+from benchseal.output.report import settings
 from benchseal.output.result_table import (
+    CHANGE,
     DEFAULT_OPTIONS,
+    Table,
     TableOptions,
-    TableRow,
-    inconclusive_reasons,
-    table_rows,
+    by_variant,
+    short_table,
 )
-from benchseal.output.shown_result import is_cpu_time, shown_result
-from benchseal.schemas.result import Comparison, Result
+from benchseal.output.view import ResultView, view_of
+from benchseal.schemas.result import FailOn, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
 
@@ -25,8 +25,8 @@ _TABLE_CHARACTERS = 18_000
 _LIST_CHARACTERS = 4_000
 _SETTINGS_CHARACTERS = 8_000
 _LONGEST_TEXT = 600
-_OPEN_SETTINGS = 8  # rows
-_FOLDED_FROM = 21  # rows
+_ALL_IN_SIGHT, _MOST_IN_SIGHT = 5, 20  # rows; of more than the first, only those that changed are shown
+_MOST_WARNINGS = 3
 _MOST_EXPLANATIONS, _MOST_FUNCTIONS = 3, 5
 _REFERENCE = re.compile(r"[@#](?=\w)")
 
@@ -51,109 +51,89 @@ def _folded(title: str, lines: Sequence[str]) -> list[str]:
     return [f"<details><summary>{title}</summary>", "", *lines, "", "</details>"]
 
 
-def markdown(result: Result, contents: RunReader | None = None, view: TableOptions = DEFAULT_OPTIONS) -> str:
-    """Return the verdict, the claims, the caveats and the table, short enough for one GitHub comment."""
-    result = shown_result(result, contents)
-    claims = [
-        f"- Claim **{ranking.claim_verdict(each)[0]}**: {_text(each.statement)}; {_text(each.reason)}"
-        for each in result.claims
+def markdown(
+    result: Result,
+    contents: RunReader | None = None,
+    view: TableOptions = DEFAULT_OPTIONS,
+    fail_on: FailOn | None = None,
+) -> str:
+    """Return a result short enough for one GitHub comment. `fail_on` is what decides an undecided gate."""
+    shown = view_of(result, contents, view, fail_on)
+    summed_up = {"Noise": shown.noise, "Not checked": shown.not_checked}
+    lines = [
+        *shown.problems,
+        *shown.warnings[:_MOST_WARNINGS],
+        *(Line(title, full_stop(text), "plain") for title, text in summed_up.items() if text),
     ]
-    failed = [
-        f"- **Failed**: {_text(each.first.variant)}, {each.extent}, {_text(each.place)}"
-        + (f": {_text(each.first.error)}" if each.first.error else "")
-        for each in (failures.failures(contents) if contents else ())
-    ]
-    checks = [f"- **{each.title}**: {_text(each.text)}" for each in fairness.lines(result)]
-    warnings = [f"- **Warning**: {_text(each.message)}" for each in result.warnings]
-    reasons = [f"- {_text(reason)}" for reason in (*mode_notes(result), *inconclusive_reasons(result))]
-    parts = [
-        [f"### benchseal: {_text(result.name)}"],
-        [f"**Result: {_text(result.summary)}.**"],
-        [f"Error: {_text(result.error)}"] if result.error else [],
-        _cut_to_fit(checks, _LIST_CHARACTERS),
-        _cut_to_fit(claims, _LIST_CHARACTERS),
-        _table(result, view),
-        _explanations(result) if result.explanations else [],
-        _cut_to_fit(failed, _LIST_CHARACTERS, "samples.jsonl"),
-        *(
-            _cut_to_fit(lines, _LIST_CHARACTERS)
-            for lines in (warnings, reasons, list(_notes_on_the_record(result)))
-        ),
-        _settings(contents) if contents else [],
-        [_footer(result)],
-    ]
+    return _paragraphs(
+        [f"### benchseal: {_text(shown.title)}"],
+        [f"**{_text(full_stop(shown.answer))}**"],
+        [f"Error: {_text(result.error)}"] if result.error and not result.failed_checks else [],
+        _rows_in_sight(shown),
+        [_text(shown.changed_function)] if shown.changed_function else [],
+        _items(lines),
+        _folded("Details", [_details(shown, contents).rstrip()]),
+    )
+
+
+def _paragraphs(*parts: Sequence[str]) -> str:
+    """Join groups of lines, with an empty line between them."""
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _cells(result: Result, row: TableRow, is_best: bool) -> tuple[str, ...]:
-    """Return the cells of one row of the table, as Markdown."""
-    behind = row.behind
-    speedup, verdict = row.speedup, f"**{row.verdict}**" if row.tone in ("good", "bad") else row.verdict
-    if behind and speedup and ranking.disqualified(behind):
-        speedup = f"~~{wording.centre(behind)}~~"
-    if behind and (means := forest.means_of(result, behind)):
-        speedup += f"; means {wording.speedup(means.estimate)}"
-    quoted = "".join(f". {_text(line)}" for line in (forest.complaints(behind) if behind else ()))
-    names = map(_text, (row.case, row.metric, row.variant, row.median))
-    if is_best:
-        verdict += ", ★ best"
-    return (*names, speedup, verdict + quoted)
+def _items(lines: Sequence[Line]) -> list[str]:
+    """Return lines as a list, with their titles in bold."""
+    items = [f"- {f'**{each.title}**: ' if each.title else ''}{_text(each.text)}" for each in lines]
+    return _cut_to_fit(items, _LIST_CHARACTERS)
 
 
-def _losses(table: Sequence[TableRow]) -> list[int]:
-    """Pick the rows that must stay in sight. Each variant's worst comes before anybody's second."""
-    kinds: dict[tuple[str, str, str], list[tuple[float, int]]] = {}
-    for place, each in enumerate(row.behind for row in table):
-        if isinstance(each, Comparison) and (
-            each.verdict == "slower" or ranking.disqualified(each) or each.stderr
-        ):
-            kinds.setdefault((each.variant, each.metric, each.verdict), []).append(
-                (ranking.loss(each), place)
-            )
-    ranked = sorted((turn, *found) for kind in kinds.values() for turn, found in enumerate(sorted(kind)))
-    return [place for *_, place in ranked]
+def _rows_in_sight(view: ResultView) -> list[str]:
+    """Return the table of a few rows, or of many rows those that changed."""
+    changed = sum(row.stands_out for row in view.rows)
+    most = min(max(changed + 1, _ALL_IN_SIGHT), _MOST_IN_SIGHT)
+    table, left_out = short_table(view.rows, view.result, most)
+    lines = _cut_to_fit(_table(table), 2 * _LIST_CHARACTERS, "the details")
+    return [*lines, "", f"The details have {count(left_out, 'more row')}."] if lines and left_out else lines
 
 
-def _table(result: Result, view: TableOptions) -> list[str]:
-    """Return the table of results. A long one is folded, with its overall rows and losses in sight."""
-    if not (table := table_rows(result, view)):
-        return []
-    metrics = {each.metric for each in result.measurements} | {each.metric for each in result.comparisons}
-    best, baseline = ranking.best(result), result.comparisons[0].baseline if result.comparisons else ""
-    rows = []
-    for row in table:
-        leader = best.get((row.case, row.metric or min(metrics)))
-        is_best = leader is not None and leader.is_only(row.behind.variant if row.behind else baseline)
-        rows.append(_cells(result, row, is_best))
-    one_metric = len(metrics) == 1 and not any(map(is_cpu_time, result.measurements))
-    median = f"Median {_text(min(metrics))}" if one_metric else "Median"
-    headers = ("Case", "Metric", "Variant", median, "Speedup (95%)", "Verdict")
-    rules = (":--", ":--", ":--", "--:", "--:", ":--")
-    used = [place for place in range(len(headers)) if place == 3 or any(row[place] for row in rows)]
-    lines = ["| " + " | ".join(row[place] for place in used) + " |" for row in (headers, rules, *rows)]
-    if len(rows) < _FOLDED_FROM:
-        return _cut_to_fit(lines, _TABLE_CHARACTERS)
-    leading = [*range(min(len(result.overall), _FOLDED_FROM // 4)), *_losses(table)]
-    top = [*lines[:2], *(lines[place + 2] for place in leading)] if leading else []
-    room = min(_LIST_CHARACTERS, sum(len(line) + 1 for line in top[: _FOLDED_FROM + 1]))
-    top = _cut_to_fit(top, room, "the table below")
-    about = f"All {count(len(rows), 'row')}, of {_text(', '.join(sorted(metrics)))}:"
-    whole = _folded("The table", _cut_to_fit(lines, _TABLE_CHARACTERS))
-    if top:
-        top.append("")
-    return [*top, about, "", *whole]
+def _details(view: ResultView, contents: RunReader | None) -> str:
+    """Return what is folded: every row, claim, note and setting."""
+    claims = [each for each in view.claims if len(view.claims) > 1 and each not in view.problems]
+    is_all_in_sight = (
+        len(view.rows) <= _ALL_IN_SIGHT and len({(row.case, row.metric) for row in view.rows}) == 1
+    )
+    return _paragraphs(
+        [] if is_all_in_sight else _cut_to_fit(_table(by_variant(view.rows)), _TABLE_CHARACTERS),
+        _explanations(view.result),
+        _items(claims),
+        _items([*view.warnings[_MOST_WARNINGS:], *view.details]),
+        _settings(contents) if contents else [],
+        [_footer(view.result)],
+    )
+
+
+def _table(table: Table) -> list[str]:
+    """Return a table's lines. A win or a loss is in bold, and a change that does not count is struck out."""
+    lines = [[_text(each) for each in table.headers], ["--:" if each else ":--" for each in table.right]]
+    for row, cells in zip(table.rows, table.cells, strict=True):
+        mark = "~~" if not row.counts else "**" if row.tone in ("good", "bad") else ""
+        lines.append(
+            [
+                f"{mark}{_text(cell)}{mark}" if header == CHANGE and cell else _text(cell)
+                for header, cell in zip(table.headers, cells, strict=True)
+            ]
+        )
+    return ["| " + " | ".join(cells) + " |" for cells in lines] if table.rows else []
 
 
 def _explanations(result: Result) -> list[str]:
     """Return the functions whose time changed most, for the largest explanations."""
-    from benchseal.output.messages import explanations
-
     lines, shown = [], explanations.largest_explanations(result, _MOST_EXPLANATIONS)
     for each in shown:
         title, overview = explanations.title(each), explanations.overview(each)
         lines += [f"**Where the time changed: {_text(title)}.** {_text(overview)}", ""]
         rows = [
-            f"| {_text(short(row.name, 100))} | {duration(row.baseline_seconds)} "
+            f"| {_text(explanations.function_name(each, row))} | {duration(row.baseline_seconds)} "
             f"| {explanations.signed(row.change_seconds)} ({explanations.interval(row)}) "
             f"| {_text(explanations.remark(row))} |"
             for row in explanations.largest_changes(each, _MOST_FUNCTIONS)
@@ -190,34 +170,13 @@ def _settings(contents: RunReader) -> list[str]:
     if found.omitted:
         lines += ["", f"{found.omitted:,} more variants and settings are in campaign.json."]
     title = "What was compared" + (", with the differences in bold" if found.differing else "")
-    return [f"{title}:", "", *lines] if len(rows) <= _OPEN_SETTINGS else _folded(title, lines)
-
-
-def _notes_on_the_record(result: Result) -> Iterator[str]:
-    """Word what a reader of the table alone would miss."""
-    if result.evidence:
-        good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
-        others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)
-        yield f"- Evidence: {good} of {len(result.evidence)} in order{_text(others)}"
-    if result.earlier_runs_total:
-        same = sum(bool(each.same_inputs) for each in result.earlier_runs)
-        yield (
-            f"- This campaign has {count(result.earlier_runs_total, 'earlier run')}; "
-            f"{same} of the newest {len(result.earlier_runs)} had the same inputs."
-        )
-    for each in result.comparisons:
-        for failed in each.failed_attempts:
-            yield (
-                f"- Attempt {failed.attempt} at {_text(failed.phase)} did not complete. "
-                f"It showed {wording.shown_speedup(each, failed, '~~')} in {_text(each.metric)} "
-                f"for {_text(each.variant + wording.where(each))} over {count(failed.blocks, 'block')}."
-            )
+    return [f"{title}:", "", *lines]
 
 
 def _footer(result: Result) -> str:
     """Return the last line, which identifies the run."""
     facts = [
-        f"Run {result.run_id}",
+        f"Run {result.run_id} of {result.name}",
         result.freeze_sha256 and f"freeze {result.freeze_sha256[:16]}",
         f"margin {result.margin * 100:g}%",
         f"{duration(result.budget.spent_seconds)} spent",

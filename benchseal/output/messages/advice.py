@@ -8,6 +8,8 @@ from benchseal.core.planning import CEILING
 from benchseal.messages import Message
 from benchseal.schemas.documents import RunInfo
 
+_MOST_TIMES_AS_LONG, _FEW_BLOCKS = 30, 30
+
 
 @dataclass(frozen=True)
 class Advice:
@@ -29,6 +31,12 @@ class Advice:
         """Say how to get that many blocks in each replicate, by lifting whatever stopped this run short."""
         return self.words(self._more_blocks(blocks))
 
+    def to_settle(self, needed: int, taken: int) -> str:
+        """Say how to settle a question that needs this many blocks, unless nobody would wait that long."""
+        if needed > min(CEILING, _MOST_TIMES_AS_LONG * max(taken, _FEW_BLOCKS)):
+            return self.words(Message("more-blocks.quieter"))
+        return self.more_blocks(needed)
+
     def _more_blocks(self, blocks: int) -> Message:
         measure = self.campaign.measure
         if self.repeats:
@@ -38,11 +46,9 @@ class Advice:
         if measure.blocks and measure.blocks >= blocks:
             return Message("more-blocks.budget")
         if measure.blocks:
-            return Message("more-blocks.raise-count", runs=2 * blocks)
+            return Message("more-blocks.raise-count")
         if measure.max_blocks and blocks > measure.max_blocks:
             return Message("more-blocks.maximum")
-        if blocks > CEILING:
-            return Message("more-blocks.set-count", runs=2 * blocks, blocks=blocks)
         if measure.soft_limit:
             return Message("more-blocks.soft-limit")
         return Message("more-blocks.budget")

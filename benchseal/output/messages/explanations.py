@@ -45,6 +45,15 @@ def _names(names: list[str]) -> str:
     )
 
 
+def function_name(each: Explanation, row: FunctionChange) -> str:
+    """Name a function, and for a library's function also the program's own that calls it."""
+    name, caller = (
+        text if len(text) <= 2 * _LONGEST_NAME else f"{text[: 2 * _LONGEST_NAME]}…"
+        for text in (row.name, each.callers.get(row.name, ""))
+    )
+    return f"{name} (called from {caller})" if caller else name
+
+
 def remark(row: FunctionChange) -> str:
     """Say whether a function appeared or vanished, is offset by others, or may have changed by layout."""
     words: list[str] = [] if row.presence == "both" else [row.presence]
@@ -104,6 +113,20 @@ def _unaccounted(each: Explanation, result: Result) -> float | None:
             least = level / min(row.low, row.high, key=lambda bound: abs(bound - 1)) - level
             if each.high < least / 2 if least > 0 else each.low > least / 2:
                 return level / row.speedup - level
+    return None
+
+
+def main_change(result: Result) -> str | None:
+    """Name the function whose time changed most, if the profiles show one."""
+    for each in largest_explanations(result, 1):
+        for row in largest_changes(each, 1):
+            name = function_name(each, row)
+            scope = f" ({title(each)})" if len(result.explanations) > 1 else ""
+            said = f"; {remark(row)}" if remark(row) else ""
+            return (
+                f"The largest change is in {name}, from {duration(row.baseline_seconds)} to "
+                f"{duration(row.variant_seconds)}{scope}{said}."
+            )
     return None
 
 

@@ -7,10 +7,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchseal.core.fairness import CHECKS, Finding
+from benchseal.core.fairness import CHECKS, Check, Finding
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
-from benchseal.output.messages.wording import Tone
+from benchseal.output.messages.wording import Line, Tone, listed, quoted
 from benchseal.schemas.result import FairnessRow, Result
 from benchseal.text import label, some
 
@@ -141,12 +141,22 @@ _TIMING: dict[str, str] = {
 
 _TEMPLATES = {"code": _CODE, "input": _INPUT, "answer": _ANSWER, "timing": _TIMING}
 _MOST_LINES = 10
+_QUESTIONS = {
+    "code": ("Did each variant run its own code?", "that each ran its own code"),
+    "input": ("Did they get the same work?", "that the inputs match"),
+    "answer": ("Did they give the same answer?", "that the answers match"),
+    "timing": ("Was all the work timed?", "that all work was timed"),
+}
+_TONES: dict[str, Tone] = {"failed": "bad", "accepted": "warn", "unchecked": "plain", "passed": "good"}
+_WRONG = ("wrong-answer", "harness-wrong")
 
 
-class Line(NamedTuple):
-    """One line about the checks, as every format shows it."""
+class CheckSummary(NamedTuple):
+    """The worst that one check found about any variant."""
 
-    title: str
+    name: Check
+    question: str
+    status: str  # passed, failed, accepted or unchecked
     text: str
     tone: Tone
 
@@ -163,7 +173,7 @@ def sentence(finding: Finding, advice: Advice, *, accepted: bool = False) -> str
 
 
 def lines(result: Result) -> list[Line]:
-    """Return a line for each check that failed or was accepted, and one for all that are unchecked."""
+    """Return a line for each check that failed or was accepted, and for what the commits accept."""
     found = [
         *_lines_of(result, "failed", "bad"),
         *_lines_of(result, "accepted", "warn"),
@@ -171,12 +181,29 @@ def lines(result: Result) -> list[Line]:
     ]
     for variant, names in result.changed_files.items():
         found.append(Line("Changed files", f"{variant}: {some(names) or 'none'}", "plain"))
-    unchecked: dict[str, dict[str, None]] = {}
-    for row in result.fairness:
-        if row.status == "unchecked":
-            unchecked.setdefault(row.reason.rstrip("."), {})[row.check] = None
-    parts = [f"{' and '.join(checks)} ({reason})" for reason, checks in unchecked.items()]
-    return found + [Line("Not checked", "; ".join(parts[:_MOST_LINES]), "plain")] * bool(parts)
+    return found
+
+
+def summaries(rows: Sequence[FairnessRow]) -> list[CheckSummary]:
+    """Sum up each of the four checks."""
+
+    def summary(check: Check) -> CheckSummary:
+        own = [row for row in rows if row.check == check]
+        status = next((each for each in _TONES if any(row.status == each for row in own)), "unchecked")
+        reasons = list(dict.fromkeys(row.reason for row in own if row.status == status))
+        text = " ".join(f"{each.rstrip('.')}." for each in reasons[:3]) or "The run has no record of it."
+        return CheckSummary(check, _QUESTIONS[check][0], status, text, _TONES[status])
+
+    return [summary(check) for check in CHECKS]
+
+
+def unchecked(rows: Sequence[FairnessRow]) -> list[str]:
+    """Say in a few words what the checks left open, and why. Those that do not apply are left out."""
+    checks: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if row.status == "unchecked" and row.reason_code != "no-revisions":
+            checks.setdefault(row.reason.rstrip("."), {})[_QUESTIONS[row.check][1]] = None
+    return [f"{listed(list(names))} ({reason})" for reason, names in checks.items()][:_MOST_LINES]
 
 
 def _lines_of(result: Result, status: str, tone: Tone) -> Iterator[Line]:
@@ -205,18 +232,21 @@ def _trailer_lines(result: Result) -> Iterator[Line]:
             yield Line("Trailer", f"{commit} accepts a slowdown of {words or 'everything'}", "warn")
 
 
-def _checks_of(rows: Sequence[FairnessRow], status: str) -> str:
+def checks_of(rows: Sequence[FairnessRow], status: str) -> str:
     """Name the checks with this status, as `the code check` or `the code and input checks`, or none."""
     names = list(dict.fromkeys(row.check for row in rows if row.status == status))
     return f"the {' and '.join(names)} check{'s' * (len(names) > 1)}" if names else ""
 
 
-def with_checks(summary: str, rows: Sequence[FairnessRow], *, any_verdict: bool) -> str:
-    """Return a run's closing sentence, with the checks that failed and those that were accepted."""
-    if failed := _checks_of(rows, "failed"):
-        variants = some(list(dict.fromkeys(row.variant for row in rows if row.status == "failed")))
-        fact = f"{failed} failed for {variants}"
-        summary = f"{summary}; but {fact}" if any_verdict else f"no verdict, because {fact}"
-    if accepted := _checks_of(rows, "accepted"):
-        summary += f"; {accepted} failed, and that was accepted"
-    return summary
+def failures(rows: Sequence[FairnessRow]) -> Iterator[str]:
+    """Name the variants that failed a check, with a clause for each way of failing."""
+    ways: dict[str, dict[str, None]] = {}
+    for row in rows:
+        if row.status == "failed":
+            if row.check == "answer":
+                way = "{} gave a wrong answer" if row.reason_code in _WRONG else "{} gave a different answer"
+            else:
+                way = f"the {row.check} check failed for {{}}"
+            ways.setdefault(way, {})[quoted(row.variant)] = None
+    for way, variants in ways.items():
+        yield way.format(some(list(variants)))

@@ -1,53 +1,152 @@
-"""The one sentence that closes a complete run. It never picks out the best case alone."""
+"""The answer that closes a run. It never picks out the best case alone, and never leaves out a failure."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from benchseal.output.messages import wording
-from benchseal.schemas.result import ClaimResult, Comparison, Measurement, Overall, Result, better_word
+from benchseal.output.messages import claims, fairness, wording
+from benchseal.output.messages.changes import Scale
+from benchseal.output.messages.wording import Line, Tone, quoted
+from benchseal.schemas.result import ClaimResult, Comparison, FailOn, Overall, Result
+from benchseal.text import count, size
+
+_MOST_LISTED = 3  # comparisons; more are counted
+_NAMED_BY_A_FAULT = ("variant-failed", "baseline-failed", "unfair")
+_WHEN = {
+    "pilot": "before measuring",
+    "freeze": "before measuring",
+    "evidence": "while gathering evidence",
+}
 
 
-def headline(
-    measurements: Sequence[Measurement],
-    comparisons: Sequence[Comparison],
-    overall: Sequence[Overall],
-    claims: Sequence[ClaimResult],
-) -> str:
-    """Sum up a complete run in one sentence."""
-    if not comparisons:
-        return _uncompared(measurements)
-    if comparisons[0].verdict == "unchanged":
-        variants = ", ".join(dict.fromkeys(each.variant for each in comparisons))
-        return f"{variants} is unchanged: {comparisons[0].reason}, so nothing was measured"
-    compared = _compared(comparisons)
-    sentence = _gate(measurements, compared, claims) or (
-        _one(compared[0]) if len(compared) == 1 else _several(compared, overall)
+def headline(result: Result, fail_on: FailOn | None = None) -> Line:
+    """Answer a run. Without `fail_on`, a claim that noise leaves open is neither a PASS nor a FAIL."""
+    title, tone = _outcome(result, fail_on)
+    faults = list(_faults(result))
+    has_verdicts = result.status == "complete" and any(
+        each.reason_code != "unfair" for each in result.comparisons
     )
-    if any(each.slowdown_accepted for each in claims):
-        sentence += "; a commit accepts the slowdown"
-    complaints = {who: line for each in comparisons for who, line in each.stderr.items()}
-    return sentence + "".join(
-        f'; only {who} wrote to stderr: "{line}"' for who, line in list(complaints.items())[:2]
+    if result.failed_checks and not has_verdicts:
+        return Line(title, f"{wording.listed(faults)}, so there is no verdict", tone)
+    if result.status != "complete":
+        return Line(title, "; ".join([_unfinished(result), *faults]), tone)
+    body = _of_claims(result, fail_on, has_fault=bool(faults)) or _of_comparisons(
+        result, has_fault=bool(faults)
     )
+    text = "; ".join(filter(None, [*faults, body])) + "".join(f". {each}" for each in _remarks(result))
+    if result.reproduces:
+        from benchseal.output.messages.reproduction import sentence
+
+        text = f"{sentence(result)}. Here, {text}"
+    return Line(title, text, tone)
 
 
-def unbounded_gates(result: Result) -> list[str]:
-    """Return a sentence for each claim that fails only because it cannot rule out a large loss."""
-    otherwise = result.failing_claims("refuted")
-    return [
-        f"The gate fails: it cannot rule out that {claim.variant} is over {claim.bound * 100:g}% worse in "
-        f"{claim.metric}. Give it more time, or a quieter machine."
-        for claim in result.failing_claims("unbounded")
-        if claim not in otherwise
-    ]
+def deciding_claim(result: Result) -> ClaimResult | None:
+    """Return the claim that the headline is about: the one that is furthest from holding."""
+
+    def urgency(claim: ClaimResult) -> tuple[bool, bool, bool, bool, float]:
+        margin = (claim.worst or 0) / claim.threshold if claim.threshold else 0
+        return (
+            claim.status != "refuted",
+            not claim.blocked,
+            claim.status == "holds",
+            not claim.slowdown_accepted,
+            margin,
+        )
+
+    return min(result.claims, key=urgency, default=None)
 
 
-def headline_comparison(result: Result) -> Comparison | None:
-    """Return the comparison whose verdict and reason a complete run's headline gives, if there is one."""
+def explained_comparison(result: Result) -> Comparison | None:
+    """Return the inconclusive comparison whose reason the headline gives, if there is one."""
     compared = _compared(result.comparisons)
-    if len(compared) == 1 and not _gate(result.measurements, compared, result.claims):
-        return compared[0]
-    return None
+    still_open = [each for each in compared if each.verdict == "inconclusive"]
+    is_listed = not result.claims and len(compared) <= _MOST_LISTED
+    return still_open[0] if still_open and is_listed else None
+
+
+def _outcome(result: Result, fail_on: FailOn | None) -> tuple[str, Tone]:
+    """Return the word that opens the answer, if any, and its tone."""
+    if result.failed_checks:
+        return "FAIL", "bad"
+    if result.status != "complete":
+        return "No result", "bad"
+    if result.reproduces:
+        tones: dict[str, Tone] = {"confirmed": "good", "contradicted": "bad"}
+        return "", tones.get(result.reproduces.outcome, "warn")
+    if result.exit_code("refuted"):
+        return "FAIL", "bad"
+    if not result.claims:
+        return "", "plain"
+    if all(each.status == "holds" for each in result.claims):
+        return "PASS", "good"
+    if fail_on is None:
+        return "UNDECIDED", "warn"
+    return ("FAIL (undecided)", "bad") if result.exit_code(fail_on) else ("PASS (undecided)", "warn")
+
+
+def _unfinished(result: Result) -> str:
+    """Say where a run stopped that did not complete."""
+    last = next((each for each in reversed(result.attempts) if each.run_id == result.run_id), None)
+    if last is None:
+        return "the run has not begun"
+    if last.status == "complete":
+        return f"the run {'is under way' if result.status == 'running' else 'stopped'} after its {last.phase}"
+    what = {"running": "is under way", "failed": "failed"}.get(result.status, f"was {result.status}")
+    when = "" if result.status == "running" else f" {_WHEN.get(last.phase, 'while measuring')}"
+    return f"the run {what}{when} ({last.phase})"
+
+
+def _faults(result: Result) -> Iterator[str]:
+    """Name each failed check, wrong answer and crash."""
+    yield from fairness.failures(result.fairness)
+    wrong = {each.variant for each in result.failed_checks if each.reason_code == "wrong-answer"}
+    crashed = {each.variant: "" for each in result.measurements if each.unsound == "variant-failed"}
+    for caveat in result.warnings:
+        if caveat.code == "trials-failed" and (found := (caveat.source or {}).get("parameters", {})):
+            crashed[found.get("variant", "")] = found.get("failures", "")
+    for variant, failures in crashed.items():
+        if variant and not (variant in wrong and "," not in failures):
+            yield f"{quoted(variant)} failed in some runs" + (f" ({failures})" if failures else "")
+
+
+def _remarks(result: Result) -> Iterator[str]:
+    """Yield what must be read with any verdict."""
+    if result.memory:
+        yield _memory(result)
+    if found := [each.name for each in result.evidence if each.status == "findings"]:
+        yield f"Errors were found by {wording.listed(found)}"
+    if accepted := fairness.checks_of(result.fairness, "accepted"):
+        yield f"{accepted.capitalize()} failed, and that was accepted"
+    complaints = {who: line for each in result.comparisons for who, line in each.stderr.items()}
+    for who, line in list(complaints.items())[:2]:
+        yield f'Only {quoted(who)} wrote to stderr: "{line}"'
+
+
+def _memory(result: Result) -> str:
+    """Word the differences in peak memory that were found beside the time, by the worst of them."""
+    row = min(result.memory, key=lambda each: each.speedup or 1)
+    is_plain = all(each.variant == row.variant for each in result.comparisons)
+    whose = "" if is_plain else f" of {quoted(row.variant)}"
+    text = f"Peak memory{whose} is {Scale(row.unit, 'lower').bound(row.speedup or 1)}{wording.where(row)}"
+    others = f", and differs in {len(result.memory) - 1:,} more" if len(result.memory) > 1 else ""
+    return f"{text} ({size(row.variant_bytes)} against {size(row.baseline_bytes)}){others}"
+
+
+def _of_claims(result: Result, fail_on: FailOn | None, *, has_fault: bool) -> str | None:
+    """Answer the claims, unless there are none or a fault that is already named is their answer."""
+    claim = deciding_claim(result)
+    if claim is None or (has_fault and claim.blocked and claim.status != "refuted"):
+        return None
+    if result.comparisons and result.comparisons[0].verdict == "unchanged":
+        return None
+    text = claims.claim_sentence(result, claim)
+    if claim.status == "undecided" and not claim.blocked and fail_on == "unbounded":
+        verb = "is not" if claim in result.failing_claims(fail_on) else "is"
+        text += f". A loss of over {claim.bound * 100:g}% {verb} ruled out"
+    if (total := len(result.claims)) > 1:
+        holding = sum(each.status == "holds" for each in result.claims)
+        text += f". All {total} claims hold" if holding == total else f". {holding} of {total} claims hold"
+    return text
 
 
 def _compared(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
@@ -55,94 +154,70 @@ def _compared(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
     return [each for each in comparisons if each.reason_code != "added"] or comparisons
 
 
-def _uncompared(measurements: Sequence[Measurement]) -> str:
+def _of_comparisons(result: Result, *, has_fault: bool) -> str:
+    """Sum up the comparisons: each of a few, or else the worst and a tally."""
+    if not result.comparisons:
+        return _uncompared(result)
+    if result.comparisons[0].verdict == "unchanged":
+        variants = ", ".join(dict.fromkeys(quoted(each.variant) for each in result.comparisons))
+        return f"{variants} is unchanged: {result.comparisons[0].reason}, so nothing was measured"
+    rows = [
+        each
+        for each in _compared(result.comparisons)
+        if not (has_fault and each.reason_code in _NAMED_BY_A_FAULT)
+    ]
+    if len(rows) > _MOST_LISTED:
+        return _tally(result, rows)
+    explained = explained_comparison(result)
+    rows.sort(key=lambda each: (each is explained, each.verdict != "slower"))
+    return "; ".join(_one(result, each) + (f": {each.reason}" if each is explained else "") for each in rows)
+
+
+def _uncompared(result: Result) -> str:
     """Sum up a run that has no comparison."""
-    if len(measurements) == 1:
-        (only,) = measurements
-        return (
-            f"{only.variant}: median {only.metric} {wording.format_median(only)}; nothing to compare it with"
-        )
-    if measurements:
-        return f"{len(measurements)} series measured; nothing to compare them with"
-    return "every phase completed; there are no samples to judge"
+    if len(result.measurements) == 1:
+        (only,) = result.measurements
+        figure = f"{wording.metric_name(only.metric)} of {wording.format_median(only)}"
+        return f"{quoted(only.variant)} has a median {figure}; there is nothing to compare it with"
+    if result.measurements:
+        return f"{len(result.measurements)} series were measured; there is nothing to compare them with"
+    return "the run completed, and has no samples to judge"
 
 
-def _gate(
-    measurements: Sequence[Measurement], comparisons: Sequence[Comparison], claims: Sequence[ClaimResult]
-) -> str | None:
-    """Word the loss that a gate cannot rule out, if nothing refutes or blocks the gate."""
-    if any(each.blocked or each.status == "refuted" for each in claims):
-        return None
-    gates = [(each.worst, each) for each in claims if each.no_worse_than is not None and each.worst]
-    if not gates:
-        return None
-    worst, gate = min(gates, key=lambda pair: pair[0] / pair[1].threshold)
-    lower = all(each.better == "lower" for each in measurements if each.metric == gate.metric)
-    loss, allowed = 1 / worst - 1 if lower else 1 - worst, f"{(gate.no_worse_than or 0) * 100:g}%"
-    kind = "a slowdown" if better_word(gate.unit) == "faster" else f"a loss in {gate.metric}"
-    if gate.status == "undecided" and worst < gate.threshold:
-        return (
-            f"this run could have missed {kind} of up to {loss:,.1%} in {gate.variant}, "
-            f"so the gate of {allowed} is undecided"
-        )
-    if all(each.status == "holds" and not each.slowdown_accepted for each in claims) and any(
-        each.verdict == "slower" for each in comparisons
-    ):
-        return f"the gate of {allowed} holds: {gate.variant} has {kind} of at most {max(loss, 0):.1%}"
-    return None
-
-
-def _direction(row: Comparison | Overall) -> str:
-    """Return a verdict's word, with the metric if that is no speed."""
-    return wording.verdict_word(row) + ("" if better_word(row.unit) == "faster" else f" in {row.metric}")
-
-
-def _agreement(comparisons: Sequence[Comparison]) -> str:
-    """Say whether the replicates agree on the size of each difference."""
-    for each in comparisons:
-        a, b = each.replicates["a"], each.replicates["b"]
-        if max(a.low or 0, b.low or 0) > min(a.high or 0, b.high or 0):
-            return "; the replicates agree on that, but not on its size"
-    return "; both replicates agree"
-
-
-def _finding(row: Comparison | Overall) -> str:
-    """Word a row that has a verdict. A loss is given as a factor above 1 too."""
-    centre, low, high = (each or 1 for each in (row.speedup, row.low, row.high))
-    if row.verdict == "equivalent":
-        return f"{row.variant} is equivalent to {row.baseline} ({wording.interval(row)})"
-    figure, span = wording.factor(
-        *((1 / centre, 1 / high, 1 / low) if row.verdict == "slower" else (centre, low, high))
-    )
-    return f"{row.variant} is {figure} {_direction(row)} ({span})"
-
-
-def _one(row: Comparison) -> str:
-    """Sum up a run with one comparison."""
+def _one(result: Result, row: Comparison | Overall) -> str:
+    """Word the verdict of one comparison, or of a mean across cases."""
+    names = quoted(row.variant), quoted(row.baseline)
+    scope = wording.in_metric(result, row) + (wording.where(row) if isinstance(row, Comparison) else "")
     if row.verdict == "inconclusive":
-        return f"{row.variant} against {row.baseline} is inconclusive: {row.reason}"
-    return _finding(row) + _agreement([row])
-
-
-def _several(comparisons: Sequence[Comparison], overall: Sequence[Overall]) -> str:
-    """Sum up a run with several comparisons: their range if they agree, or else a tally and the worst."""
-    first = comparisons[0]
-    alike = len({(each.variant, each.metric, each.verdict) for each in comparisons}) == 1
-    if alike and first.verdict in ("faster", "slower"):
-        factors = sorted(
-            (each.speedup or 1) ** (1 if first.verdict == "faster" else -1) for each in comparisons
-        )
-        return (
-            f"{first.variant} is {wording.ratio(factors[0])}× to {wording.ratio(factors[-1])}× "
-            f"{_direction(first)} across {len(comparisons)} cases{_agreement(comparisons)}"
-        )
-    tally = Counter(map(wording.verdict_word, comparisons)).most_common()
-    sentence = f"of {len(comparisons)} comparisons with {first.baseline}: " + ", ".join(
-        f"{number} {verdict}" for verdict, number in tally
+        return "{} against {} is inconclusive".format(*names) + scope
+    if row.verdict == "equivalent":
+        return "{} is the same as {}".format(*names) + f"{scope}, to within {result.margin * 100:g}%"
+    return wording.finding(
+        result, row, *wording.scale_of(result, row).parts(row.speedup or 1, row.low, row.high)
     )
-    if losses := [each for each in comparisons if each.verdict == "slower"]:
+
+
+def _tally(result: Result, rows: Sequence[Comparison]) -> str:
+    """Sum up many comparisons: their range if they agree, or else the worst, a count and their mean."""
+    first = rows[0]
+    if len({(each.variant, each.metric, each.verdict) for each in rows}) == 1 and first.verdict in (
+        "faster",
+        "slower",
+    ):
+        speedups = sorted(each.speedup or 1 for each in rows)
+        scale = wording.scale_of(result, first)
+        is_one_figure = scale.amount(speedups[0]) == scale.amount(speedups[-1])
+        span = scale.bound(speedups[0]) if is_one_figure else scale.between(speedups[0], speedups[-1])
+        return (
+            f"{quoted(first.variant)} is {span} than {quoted(first.baseline)}"
+            f"{wording.in_metric(result, first)} in all {len(rows):,} cases"
+        )
+    tally = Counter(map(wording.verdict_word, rows)).most_common()
+    counted = ", ".join(f"{amount:,} {verdict}" for verdict, amount in tally)
+    sentences = [f"{count(len(rows), 'comparison')} with {quoted(first.baseline)}: {counted}"]
+    if losses := [each for each in rows if each.verdict == "slower"]:
         worst = min(losses, key=lambda each: each.speedup or 1)
-        sentence += f"; {'at worst, ' if len(losses) > 1 else ''}{_finding(worst)}{wording.where(worst)}"
-    if len(overall) == 1 and overall[0].verdict != "inconclusive":
-        sentence += f"; overall, {_finding(overall[0])}"
-    return sentence
+        sentences.append(f"At worst, {_one(result, worst)}")
+    if len(result.overall) == 1 and result.overall[0].verdict != "inconclusive":
+        sentences.append(f"Overall, {_one(result, result.overall[0])}")
+    return ". ".join(sentences)

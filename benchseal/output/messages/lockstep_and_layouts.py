@@ -1,5 +1,6 @@
 """How the comparisons were measured, in words: in lockstep or solo, and over which layouts."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from benchseal.core.lockstep_eligibility import looks_eligible
@@ -7,11 +8,13 @@ from benchseal.core.observations import DetailedObservations
 from benchseal.core.study import case_id
 from benchseal.messages import Message
 from benchseal.output.messages import wording
+from benchseal.output.messages.changes import Scale
 from benchseal.schemas.result import Comparison, LayoutFigures, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, number
 
 _MOST_LINES = 6
+_GROSS_BIAS = 0.25  # a bound beyond this tells a reader nothing
 _GONE_SOLO = "lockstep gave another ratio than the commands alone"
 
 
@@ -56,9 +59,9 @@ def lockstep_warnings(contents: RunReader, comparisons: Sequence[Comparison]) ->
             return
 
 
-def as_built(figures: LayoutFigures) -> str:
-    """Format the speedup of the programs as their build left them."""
-    return "{} ({})".format(*wording.factor(figures.as_built, figures.as_built_low, figures.as_built_high))
+def as_built(row: Comparison, figures: LayoutFigures) -> str:
+    """Word the change between the programs as their build left them."""
+    return Scale(row.unit).change(figures.as_built, figures.as_built_low, figures.as_built_high)
 
 
 def mode_notes(result: Result) -> list[str]:
@@ -73,7 +76,8 @@ def mode_notes(result: Result) -> list[str]:
             f" ({len(together):,} of {count(len(rows), 'comparison')})" if len(together) < len(rows) else ""
         )
         notes.append(
-            f"Measured in lockstep{some}: speedups compare CPU times on one core.{_solo_blocks(together)}"
+            f"Measured in lockstep{some}: the commands took turns on one core, and their CPU times are "
+            f"compared.{_solo_blocks(together)}"
         )
     reasons: dict[str, Comparison] = {}
     is_warned = any(each.code == "measured-solo" for each in result.warnings)  # of the pilot's reasons
@@ -89,7 +93,7 @@ def mode_notes(result: Result) -> list[str]:
         f"{wording.subject(each, several)} was measured over {count(figures.count, 'layout')}, whose "
         "speedups "
         f"spread by {number(100 * figures.spread, 2)}%"
-        + (f"; as built it is {as_built(figures)}." if figures.as_built else ".")
+        + (f"; as built it is {as_built(each, figures)}." if figures.as_built else ".")
         for each in sorted(rows, key=lambda each: each.speedup or 1)
         if (figures := each.layouts)
     ]
@@ -101,16 +105,9 @@ def mode_notes(result: Result) -> list[str]:
 
 
 def _solo_blocks(rows: Sequence[Comparison]) -> str:
-    """Say how many solo blocks checked the lockstep figures, and what bias they could have missed."""
+    """Say how many solo blocks checked the lockstep figures, and how closely."""
     if not (checks := [each.solo_check for each in rows if each.solo_check]):
         return ""
-    unseen = [each.could_miss for each in checks]
-    bias = (
-        "any bias"
-        if None in unseen
-        else f"a bias of up to {number(100 * max(each or 0 for each in unseen), 2)}%"
-    )
-    return (
-        f" They were checked against {count(min(each.blocks for each in checks), 'solo block')}, which could "
-        f"have missed {bias}."
-    )
+    unseen = max(math.inf if each.could_miss is None else each.could_miss for each in checks)
+    closely = f"to within {number(100 * unseen, 2)}%" if unseen <= _GROSS_BIAS else "roughly"
+    return f" {count(min(each.blocks for each in checks), 'run')} of each alone checked that {closely}."

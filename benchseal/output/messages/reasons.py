@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from benchseal.core.judgement import Reason
 from benchseal.messages import Message, join
-from benchseal.output.messages import wording
+from benchseal.output.messages import claims, wording
 from benchseal.output.messages.advice import Advice
+from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.lockstep_and_layouts import as_built
 from benchseal.schemas.result import Comparison, Overall
 from benchseal.text import count, number
@@ -21,31 +22,31 @@ def failure_words(failures: Counter[str] | None) -> str:
     return ", ".join(f"{amount} × {status}" for status, amount in sorted((failures or {}).items()))
 
 
-def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
+def of_comparison(reason: Reason, row: Comparison, scale: Scale, advice: Advice) -> str:
     """Word the reason for a comparison's verdict. `row` has everything but that sentence."""
-    margin = f"the {advice.campaign.measure.margin * 100:g}% margin"
+    margin = f"{advice.campaign.measure.margin * 100:g}%"
     match reason.code:
         case "within-margin":
-            return f"the whole interval is within {margin}"
+            return f"any difference is within {margin}"
         case "beyond-margin":
-            return f"the whole interval is beyond {margin}"
+            return f"the difference is over {margin}"
         case "too-wide":
-            return f"the interval crosses {margin}; {_narrower(reason, row, advice)}"
+            return f"it is {scale.between(row.low or 1, row.high or 1)}; {_narrower(reason, row, advice)}"
         case "too-coarse":
             return (
                 "the metric's steps are too coarse; print more digits, do more work in a trial, or "
                 "declare it exact"
             )
         case "replicates-disagree":
-            return "the replicates disagree; find what changed between them, and run again"
+            return "the two halves of the run disagree; find what changed between them, and run again"
         case "too-few-blocks":
             return (
-                f"a replicate has {count(reason.found or 0, 'paired block')}, and an interval needs "
-                f"{reason.needed}; "
+                f"half of the run has only {count(reason.found or 0, 'pair')} of values, and an interval "
+                f"needs {reason.needed}; "
                 f"{advice.more_blocks(reason.needed or 0)}"
             )
         case "unfinished":
-            return f"{reason.what} did not complete, and a verdict needs both replicates"
+            return f"{reason.what} did not complete, and a verdict needs both halves of the run"
         case "variant-failed" if reason.who:
             failures = failure_words(reason.failures)
             return f"{reason.who} failed ({failures}), so it cannot win; fix it and run again"
@@ -71,24 +72,18 @@ def of_comparison(reason: Reason, row: Comparison, advice: Advice) -> str:
             )
         case "added":
             return f"only {reason.who} has this benchmark, so there is nothing to compare it with"
-    return _of_guard(reason, row, advice)
+    return _of_guard(reason, row, scale, advice)
 
 
 def _narrower(reason: Reason, row: Comparison, advice: Advice) -> str:
     """Say what would narrow an interval that crosses the margin."""
     half, margin = math.log((row.high or 1) / (row.low or 1)) / 2, advice.campaign.measure.margin
     if more := _more_layouts(row, advice):
-        return f"the speedup differs from one layout to another, so {more}"
-    if reason.needed:
-        return (
-            f"about {reason.needed:,} blocks a replicate would settle it: {advice.more_blocks(reason.needed)}"
-        )
-    if half <= _NARROW * margin / 2:
-        return "the difference lies close to the margin itself, so only far less noise would settle it"
-    halving = 4 * (reason.found or 1)
-    return (
-        f"it is still wide, and {halving:,} blocks a replicate would halve it: {advice.more_blocks(halving)}"
-    )
+        return f"it depends on where the linker puts the code, so {more}"
+    if not reason.needed and half <= _NARROW * margin / 2:
+        return f"that is too close to call, since a change counts from {margin * 100:g}%"
+    taken = reason.found or 1
+    return f"to settle it, {advice.to_settle(reason.needed or 4 * taken, taken)}"
 
 
 def _more_layouts(row: Comparison, advice: Advice) -> str | None:
@@ -116,22 +111,21 @@ def _outputs_differ(reason: Reason, advice: Advice) -> str:
     )
 
 
-def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
+def _of_guard(reason: Reason, row: Comparison, scale: Scale, advice: Advice) -> str:
     """Word the reason why a guard withheld a comparison's verdict."""
-    who, other = (row.baseline, row.variant) if reason.who == "baseline" else (row.variant, row.baseline)
+    who, other = map(wording.quoted, (row.variant, row.baseline)[:: -1 if reason.who == "baseline" else 1])
     match reason.code, reason.what:
         case "carry-over", _:
             return (
-                "a trial's figure depends on which variant ran before it, and on their own they would "
-                "show about "
-                f"{wording.ratio(reason.figure or 1)}×; reset what they share with "
+                "a trial's figure depends on which variant ran before it, and on its own it would "
+                "be about "
+                f"{scale.bound(reason.figure or 1)}; reset what they share with "
                 f"{advice.words(Message('prepare'))}"
             )
         case "lockstep-disagrees", _:
             return (
-                f"one after the other the commands show about {wording.ratio(reason.figure or 1)}×, which is "
-                "not what they "
-                "show in lockstep; measure them with "
+                f"run by itself it is about {scale.bound(reason.figure or 1)}, which is not what it showed "
+                "when the commands shared a core; measure them with "
                 f"{advice.words(Message('lockstep.off'))}"
             )
         case "mixed-modes", _:
@@ -141,9 +135,10 @@ def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
                 "out; look at the distributions, and measure each mode as a case of its own"
             )
         case "mean-disagrees", _:
-            means = "{} ({})".format(*wording.factor(row.mean_ratio, row.mean_low, row.mean_high))
+            means = scale.change(row.mean_ratio, row.mean_low, row.mean_high)
             meant = advice.words(Message("statistic.median"))
-            return f"{who} has stalls that undo its median: the ratio of means is {means}{meant}"
+            subject = "it" if reason.who != "baseline" else other
+            return f"{who} has stalls that undo its median: on average, {subject} is {means}{meant}"
         case "unequal-work", "background":
             return (
                 f"{who} leaves work running after it exits, whose time could undo the result; "
@@ -166,46 +161,24 @@ def _of_guard(reason: Reason, row: Comparison, advice: Advice) -> str:
 
 def of_claim(
     reason: Reason,
-    bar: float,
-    by_mean: bool,
+    statistic: str | None,
+    scale: Scale,
     comparisons: Sequence[Comparison],
     overall: Sequence[Overall],
     advice: Advice,
 ) -> str:
-    """Word the reason for a claim's status. `bar` is the speedup that it had to clear."""
-    kind = "the interval of the means" if by_mean else "the interval"
+    """Word the reason for a claim's status, so that it can follow the claim's limit in a sentence."""
     if reason.code == "overall-falls-short":
         mean = overall[reason.about or 0]
-        return f"the mean of all {mean.cases} cases, {wording.speedup(mean)}, lies wholly short of {bar:.4g}"
+        change = scale.change(mean.speedup, mean.low, mean.high)
+        return f"over all {mean.cases} cases, {wording.quoted(mean.variant)} is {change}"
     if reason.about is not None:
-        row = comparisons[reason.about]
-        span = (
-            wording.factor(row.mean_ratio, row.mean_low, row.mean_high)[1]
-            if by_mean
-            else wording.interval(row)
-        )
-        if reason.code == "falls-short":
-            return f"{kind}{wording.where(row)}, {span}, lies wholly short of {bar:.4g}"
-        if reason.code == "slowdown-accepted":
-            return (
-                f"commit {reason.what[:12]} accepts the slowdown{wording.where(row)}, {wording.speedup(row)}"
-            )
-        if reason.code == "too-few-trials":
-            return (
-                f"{reason.found} trials of each variant{wording.where(row)} could miss a rare stall, and a "
-                f"claim needs {reason.needed}, or {reason.other:g} s of measuring; "
-                + advice.words(Message("more-blocks.budget"))
-            )
-        if reason.code == "includes":
-            more = 4 * min(each.blocks for each in row.replicates.values())
-            return (
-                f"{kind}{wording.where(row)}, {span}, includes {bar:.4g}; to narrow it, "
-                f"{_more_layouts(row, advice) or advice.more_blocks(more)}"
-            )
-        return of_comparison(reason, row, advice) + (f" ({wording.where(row).strip()})" if row.case else "")
+        return _of_claim_on(reason, comparisons[reason.about], statistic, scale, advice)
     match reason.code:
         case "clears":
-            return f"{kind} clears {bar:.4g}" + (" in every case" if (reason.found or 0) > 1 else "")
+            return "the whole interval meets the claim" + (
+                " in every case" if (reason.found or 0) > 1 else ""
+            )
         case "not-measured":
             return f"nothing was measured for {reason.what}"
         case "not-compared":
@@ -230,8 +203,33 @@ def of_claim(
     raise LookupError(reason.code)
 
 
+def _of_claim_on(reason: Reason, row: Comparison, statistic: str | None, scale: Scale, advice: Advice) -> str:
+    """Word a reason for a claim's status that lies in one comparison."""
+    subject, by_mean = wording.subject(row, False), " on average" * (statistic == "mean")
+    change = scale.change(*claims.figures(row, statistic))
+    match reason.code:
+        case "falls-short":
+            return f"{subject} is {change}{by_mean}"
+        case "slowdown-accepted":
+            return f"commit {reason.what[:12]} accepts that {subject} is {change}{by_mean}"
+        case "too-few-trials":
+            return (
+                f"{reason.found} runs of each{wording.where(row)} could miss a rare stall; a claim needs "
+                f"{reason.needed}, or {reason.other:g} s of measuring, so "
+                + advice.words(Message("more-blocks.budget"))
+            )
+        case "includes":
+            least, taken = claims.lowest(row, statistic), min(each.blocks for each in row.replicates.values())
+            reach = f"{'only' if least > 1 else 'up to'} {scale.bound(least)}" if least else "anything"
+            step = _more_layouts(row, advice) or advice.to_settle(4 * taken, taken)
+            return f"{subject} may be {reach}{by_mean}; to settle it, {step}"
+    return of_comparison(reason, row, scale, advice) + (
+        f" ({wording.where(row).strip()})" if row.case else ""
+    )
+
+
 def of_warnings(
-    warnings: Sequence[Reason], comparisons: Sequence[Comparison], advice: Advice
+    warnings: Sequence[Reason], comparisons: Sequence[Comparison], scales: Mapping[str, Scale], advice: Advice
 ) -> Iterator[Message]:
     """Yield a message for each warning. One kind of warning about many comparisons becomes one message."""
     kinds: dict[str, list[tuple[Reason, Comparison]]] = {}
@@ -242,7 +240,7 @@ def of_warnings(
             kinds.setdefault(reason.code, []).append((reason, comparisons[reason.about]))
     several = len({each.metric for each in comparisons}) > 1
     for (reason, row), *rest in kinds.values():
-        message = _of_row(reason, row, wording.subject(row, several))
+        message = _of_row(reason, row, scales.get(row.metric, Scale(row.unit)), wording.subject(row, several))
         yield (
             join(message, " ", wording.same_for_others([each for _, each in rest], several))
             if rest
@@ -268,18 +266,19 @@ def _of_run(reason: Reason, advice: Advice) -> Message:
     raise LookupError(reason.code)
 
 
-def _of_row(reason: Reason, row: Comparison, subject: str) -> Message:
+def _of_row(reason: Reason, row: Comparison, scale: Scale, subject: str) -> Message:
     """Return the message for a warning about the comparison that `subject` names."""
     match reason.code:
         case "replicates-disagree":
             return Message(
                 "replicates-disagree",
-                a=row.replicates["a"].speedup,
-                b=row.replicates["b"].speedup,
+                a=scale.bound(row.replicates["a"].speedup),
+                b=scale.bound(row.replicates["b"].speedup),
                 subject=subject,
             )
         case "means-disagree":
-            return Message("means-disagree", mean_ratio=row.mean_ratio, speedup=row.speedup, subject=subject)
+            mean, typical = (scale.bound(each or 1) for each in (row.mean_ratio, row.speedup))
+            return Message("means-disagree", mean=mean, typical=typical, subject=subject)
         case "tied-values":
             return Message("tied-values", widening=math.expm1(reason.figure or 0), subject=subject)
         case "carry-over-removed":
@@ -289,8 +288,8 @@ def _of_row(reason: Reason, row: Comparison, subject: str) -> Message:
         case "matter-of-layout" if row.layouts:
             return Message(
                 "matter-of-layout",
-                as_built=as_built(row.layouts),
-                speedup=wording.speedup(row),
+                as_built=as_built(row, row.layouts),
+                speedup=scale.change(row.speedup, row.low, row.high),
                 subject=subject,
             )
         case "cut-short" | "imprecise":

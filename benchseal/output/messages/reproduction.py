@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.messages import Message
 from benchseal.output.messages import wording
+from benchseal.output.messages.changes import Scale
 from benchseal.records import Caveat
 from benchseal.schemas.result import Recurrence, Reproduces, Result, Side, better_word
 from benchseal.schemas.stored_run import StoredRun
@@ -13,7 +14,7 @@ from benchseal.text import count, label, some
 
 _NOT_OF_SPEED = {"faster": "better", "slower": "worse"}
 _REASONS = {
-    "recurred": "{all} here",
+    "recurred": "{all}",
     "differs": "{first}",
     "open": "{first}",
     "nothing-decided": "it decided nothing that could recur",
@@ -28,12 +29,16 @@ def rows(result: Result) -> list[tuple[str, str, str, str]]:
     found = result.reproduces
     assert found
 
-    def said(side: Side | None, unit: str) -> str:
+    def said(side: Side | None, row: Recurrence) -> str:
         if side is None:
             return "not measured"
-        figure, span = wording.factor(side.speedup, side.low, side.high)
-        word = side.status if better_word(unit) == "faster" else _NOT_OF_SPEED.get(side.status, side.status)
-        return f"{figure} ({span}) {word}" if figure else word
+        change = Scale(row.unit, wording.better_of(result, row.metric)).change(
+            side.speedup, side.low, side.high
+        )
+        word = (
+            side.status if better_word(row.unit) == "faster" else _NOT_OF_SPEED.get(side.status, side.status)
+        )
+        return change if change and word in ("faster", "slower") else ", ".join(filter(None, [change, word]))
 
     def asked(row: Recurrence) -> str:
         where = " overall" if row.case is None else f" at {label(row.case)}" if row.case else ""
@@ -48,8 +53,8 @@ def rows(result: Result) -> list[tuple[str, str, str, str]]:
     return [
         (
             name,
-            said(row.original, row.unit),
-            said(row.reproduced, row.unit),
+            said(row.original, row),
+            said(row.reproduced, row),
             row.outcome if row.outcome and place < deciding else "",
         )
         for place, (name, row) in enumerate(named)
@@ -90,7 +95,7 @@ def sentence(result: Result) -> str:
         inputs=some([each.name for each in found.inputs]),
     )
     verb = "left undecided" if found.outcome == "undecided" else found.outcome
-    return f"run {found.run_id} is {verb}: {reason}"
+    return f"Run {found.run_id} is {verb}: {reason}"
 
 
 def input_warnings(found: Reproduces, left_out: Sequence[str], files: InputComparison) -> Iterator[Caveat]:

@@ -2,6 +2,7 @@
 
 from benchseal.output.messages import fairness
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
+from benchseal.output.messages.warning_groups import not_checked_line
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
 from benchseal.output.report.failures import failures, failures_html
@@ -59,7 +60,8 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         margin=f"{result.margin * 100:g}%",
         headline=verdicts.headline_tone(result),
         cards=verdicts.cards(result, trials),
-        checks=[(badge(each.title.lower(), each.tone), each.text) for each in fairness.lines(result)],
+        checks=[(badge(each.title.lower(), each.tone), each.text) for each in fairness.lines(result)]
+        + [(badge("not checked", "plain"), text) for text in [not_checked_line(result)] if text],
         claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
         sections=list(contents.campaign.kind.report_sections(contents, result)),
         **parts,

@@ -1,11 +1,13 @@
 """Terminal output. Results go to stdout, everything else to stderr, and users' text stays text."""
 
+import contextlib
 import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -25,6 +27,9 @@ class ConsoleSettings:
 
     style: Style = "auto"
     stdout_is_taken: bool = False  # by a document, so that results go to stderr too
+    verbose: bool = False
+    drawn: int = 0  # the length of the line of progress that is on screen
+    lines_on_stderr: int = 0  # so far; a short result leaves room for them
 
     def is_live(self) -> bool:
         """Whether progress is one line that is redrawn."""
@@ -34,8 +39,17 @@ class ConsoleSettings:
 manner = ConsoleSettings()  # of this process
 
 
+def redraw(text: str) -> None:
+    """Replace the line of progress on stderr. Whatever is printed next clears it."""
+    if text or manner.drawn:
+        with contextlib.suppress(OSError):
+            print(f"\r{' ' * manner.drawn}\r{text}", end="", file=sys.stderr, flush=True)
+        manner.drawn = cell_len(text)
+
+
 def console(*, stderr: bool = False, urgent: bool = False) -> Console:
     """Return a console on stdout or stderr. Only an `urgent` one prints under `--style none`."""
+    redraw("")
     stream = sys.stderr if stderr or manner.stdout_is_taken else sys.stdout
     return Console(
         file=stream,
@@ -60,7 +74,14 @@ def say(text: object = "", style: str = "") -> None:
 
 def note(text: object, style: str = "") -> None:
     """Print one line of progress, or a warning."""
+    manner.lines_on_stderr += 1
     console(stderr=True).print(styled(text, style), soft_wrap=True)
+
+
+def detail(text: object, style: str = "") -> None:
+    """Print one line on stderr, but only with `-v`."""
+    if manner.verbose:
+        note(text, style)
 
 
 def error(message: object) -> None:
@@ -68,9 +89,11 @@ def error(message: object) -> None:
     console(stderr=True, urgent=True).print(styled(f"error: {message}", "red"), soft_wrap=True)
 
 
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = ()) -> None:
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[object]], right: Sequence[str] = (), *, rule: bool = True
+) -> None:
     """Print a table on stdout. `right` names the right-aligned columns; a cell may come from `styled`."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = Table(box=box.SIMPLE_HEAD if rule else None, pad_edge=False, show_edge=False)
     for header in headers:
         table.add_column(styled(header), justify="right" if header in right else "left", overflow="fold")
     for row in rows:
@@ -80,4 +103,5 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], right:
 
 def print_json(document: object) -> None:
     """Print a document as JSON on stdout."""
+    redraw("")
     print(strict_json(document), flush=True)

@@ -1,7 +1,6 @@
 """`--explain`: explanations in the terminal."""
 
 from benchseal.output.messages import explanations
-from benchseal.output.report.markup import short
 from benchseal.output.terminal import console
 from benchseal.schemas.result import Result
 from benchseal.text import count, duration
@@ -17,7 +16,7 @@ def print_explanations(result: Result) -> None:
         console.say(explanations.overview(each), "dim")
         rows = [
             (
-                short(row.name, 80),
+                explanations.function_name(each, row),
                 duration(row.baseline_seconds),
                 duration(row.variant_seconds),
                 console.styled(
@@ -31,7 +30,9 @@ def print_explanations(result: Result) -> None:
         ]
         if rows:
             columns = len(_HEADERS) - (not any(row[-1] for row in rows))
-            console.print_table(_HEADERS[:columns], [row[:columns] for row in rows], right=_HEADERS[1:4])
+            console.print_table(
+                _HEADERS[:columns], [row[:columns] for row in rows], right=_HEADERS[1:4], rule=False
+            )
         if left := len(each.functions) - len(rows):
             console.say(f"The report has {count(left, 'more function')}.")
         for note in explanations.notes(each, result):

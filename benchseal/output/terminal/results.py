@@ -1,22 +1,31 @@
-"""A result in the terminal: a table, the claims, the caveats, and one closing sentence."""
+"""A result in the terminal: a table, a few lines on what to watch out for, and the answer last."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from benchseal.output.messages import fairness, wording
-from benchseal.output.messages.lockstep_and_layouts import mode_notes
-from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions, inconclusive_reasons, table_rows
-from benchseal.output.shown_result import shown_result
+from benchseal.output.messages.wording import Line, full_stop
+from benchseal.output.result_table import (
+    CHANGE,
+    DEFAULT_OPTIONS,
+    Table,
+    TableOptions,
+    by_variant,
+    short_table,
+)
 from benchseal.output.terminal import console
+from benchseal.output.view import ResultView, view_of
 from benchseal.schemas import documents
-from benchseal.schemas.result import Result
+from benchseal.schemas.result import FailOn, Result
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.run import Run
 from benchseal.text import and_more, count, duration
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
-_MOST_ROWS = 40
-_CLAIM_STYLES = {"holds": "green", "refuted": "red", "undecided": "yellow"}
 _OUTCOME_STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "": ""}
+_SHORT_LINES = 10  # for two commands or a gate that passes, with what stderr had
+_MOST_ROWS, _MOST_PROBLEMS, _MOST_WARNINGS, _MOST_DIFFERENCES = 20, 6, 2, 40
+_LONGEST_LINE = 500
+_FOR_THE_REST = "`benchseal show` has"
 
 
 def print_result(
@@ -27,40 +36,145 @@ def print_result(
     ledger: bool = False,
     in_store: bool = True,
     view: TableOptions = DEFAULT_OPTIONS,
+    fail_on: FailOn | None = None,
 ) -> None:
-    """Print a result. `in_store` is false for a copy, such as an archive, which cannot be retried."""
+    """Print a result: in short, or in full with `-v` or with its `ledger`.
+
+    `in_store` is false for a copy, such as an archive, which cannot be retried. `fail_on` is what decides
+    the command's exit code.
+    """
     stopped_by_check = bool(result.failed_checks) and result.attempts[-1].phase == "pilot"
     if result.error and (json or not stopped_by_check):  # else the check's own line says it
         console.error(result.error)
     if json:
         console.print_json({**result.document(), "path": run.location})
         return
-    console.say()
+    shown = view_of(result, StoredRun(run.folder), view, fail_on)
     if ledger:
-        print_ledger(result)
-    print_findings(result, view, StoredRun(run.folder))
-    spent = (
-        f"{duration(result.budget.spent_seconds)} spent of a budget of "
-        f"{duration(result.budget.total_seconds)}"
-    )
-    earlier = f"; {count(result.earlier_runs_total, 'earlier run')}" if result.earlier_runs_total else ""
-    console.say(f"Run {run.id}: {spent}{earlier}", "dim")
+        _print_ledger(shown)
+    if ledger or console.manner.verbose:
+        _print_in_full(shown)
+        budget = f" of a budget of {duration(shown.budget_seconds)}" if shown.budget_seconds else ""
+        console.say(f"Run {run.id} took {duration(result.budget.spent_seconds)}{budget}.", "dim")
+    else:
+        _print_in_short(shown)
     if run.sealed:
-        console.say(f"Report: {run.data / documents.REPORT}", "dim")
+        console.say(f"Report: {_from_here(run.data / documents.REPORT)}", "dim")
     if in_store and result.status in ("failed", "cancelled", "interrupted") and not result.failed_checks:
         console.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
-    console.say(result.summary, "bold")
+    console.say(full_stop(shown.answer), f"bold {_STYLES[shown.answer.tone]}")
 
 
-def print_ledger(result: Result) -> None:
+def print_findings(
+    result: Result,
+    view: TableOptions = DEFAULT_OPTIONS,
+    contents: StoredRun | None = None,
+    *,
+    full: bool = True,
+) -> None:
+    """Print what a result has before its answer: the table, and the lines on what to watch out for."""
+    shown = view_of(result, contents, view)
+    (_print_in_full if full or console.manner.verbose else _print_in_short)(shown)
+
+
+def _from_here(path: Path) -> Path:
+    """Return a path from the current folder, if it lies inside that."""
+    try:
+        return path.relative_to(Path.cwd())
+    except (ValueError, OSError):
+        return path
+
+
+def _print_in_full(view: ResultView) -> None:
+    """Print every row, claim, note and warning."""
+    if view.rows:
+        _print_rows(by_variant(view.rows))
+        console.say()
+    _print_extras(view.result)
+    claims = [each for each in view.claims if len(view.claims) > 1 and each not in view.problems]
+    _print_lines([*view.details, *view.warnings, *claims, *view.problems, *_not_checked(view)])
+
+
+def _print_in_short(view: ResultView) -> None:
+    """Print the rows and the lines that matter most, leaving two lines for the report and the answer."""
+    problems = _abridged(view.problems, _MOST_PROBLEMS)
+    noise = [Line("Noise", full_stop(view.noise), "plain")] if view.noise else []
+    lines = [*problems, *noise, *_not_checked(view)]
+    room = _SHORT_LINES - console.manner.lines_on_stderr - len(lines) - 3  # a header, the report, the answer
+    warnings = _abridged(view.warnings, max(1, min(_MOST_WARNINGS, room - 2)))
+    most = _MOST_ROWS
+    if view.answer.title.startswith("PASS"):
+        most = room - len(warnings)
+        most = max(1, most - (sum(row.behind is not None for row in view.rows) > most))
+    table, left_out = short_table(view.rows, view.result, most)
+    _print_rows(table)
+    if left_out:
+        noun = "comparison" if view.result.comparisons else "row"
+        console.say(f"{_FOR_THE_REST} {count(left_out, f'more {noun}' if table.rows else noun)}.", "dim")
+    _print_extras(view.result)
+    _print_lines([*warnings, *lines])
+
+
+def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
+    """Keep the first lines, each of a readable length, and count the others at the end of the last."""
+    kept = [
+        each if len(each.text) <= _LONGEST_LINE else each._replace(text=f"{each.text[:_LONGEST_LINE]}…")
+        for each in lines[:most]
+    ]
+    if len(lines) > most:
+        kept[-1] = kept[-1]._replace(text=f"{kept[-1].text} ({_FOR_THE_REST} {len(lines) - most} more.)")
+    return kept
+
+
+def _not_checked(view: ResultView) -> Iterator[Line]:
+    if view.not_checked:
+        yield Line("Not checked", full_stop(view.not_checked), "plain")
+
+
+def _print_lines(lines: Sequence[Line]) -> None:
+    for line in lines:
+        console.say(line, _STYLES[line.tone])
+
+
+def _print_rows(table: Table) -> None:
+    """Print a table of results, with each row's change and verdict in its colour."""
+    rows = []
+    for row, cells in zip(table.rows, table.cells, strict=True):
+        styled = []
+        for header, cell, is_figure in zip(table.headers, cells, table.right, strict=True):
+            is_verdict = header in (CHANGE, "verdict") and not is_figure
+            struck = (
+                " (does not count)" if is_verdict and header == CHANGE and cell and not row.counts else ""
+            )
+            styled.append(console.styled(cell + struck, _STYLES[row.tone] if is_verdict else ""))
+        rows.append(styled)
+    if rows:
+        right = [header for header, is_figure in zip(table.headers, table.right, strict=True) if is_figure]
+        console.print_table(table.headers, rows, right=right, rule=False)
+
+
+def _print_extras(result: Result) -> None:
+    """Print what only some runs have: the functions that changed, or the original of a reproduction."""
+    if result.explanations:
+        from benchseal.output.terminal.explanations import print_explanations
+
+        console.say()
+        print_explanations(result)
+    if result.reproduces:
+        _print_beside_original(result)
+
+
+def _print_ledger(view: ResultView) -> None:
     """Print a table of the attempts, with what each was charged."""
+    result = view.result
+    headers = ("phase", "attempt", "status", "charged", "limit", "review")
     rows = [
         (
             each.phase + ("" if each.run_id == result.run_id else f" (of {each.run_id})"),
             each.attempt,
             console.styled(each.status, "" if each.status == "complete" else "red"),
             duration(each.charged_seconds),
-            duration(each.limit_seconds),
+            duration(each.limit_seconds) if view.budget_seconds else "",
             "; ".join(
                 review.reason + (f" (+{review.added_seconds:g} s)" if review.added_seconds else "")
                 for review in each.reviews
@@ -68,53 +182,10 @@ def print_ledger(result: Result) -> None:
         )
         for each in result.attempts
     ]
-    _table(("phase", "attempt", "status", "charged", "limit", "review"), rows)
-
-
-def print_findings(
-    result: Result, view: TableOptions = DEFAULT_OPTIONS, contents: StoredRun | None = None
-) -> None:
-    """Print the table of results, then the notes, evidence, checks, claims and warnings."""
-    result = shown_result(result, contents)
-    rows = [(*row[:6], console.styled(row.verdict, _STYLES[row.tone])) for row in table_rows(result, view)]
-    _table(("case", "metric", "variant", "median", "peak memory", "speedup (95%)", "verdict"), rows)
-    several = len({each.metric for each in result.comparisons}) > 1
-    for reason in (*mode_notes(result), *inconclusive_reasons(result)):
-        console.say(reason)
-    for each in result.comparisons:
-        for failed in each.failed_attempts:
-            console.say(
-                f"{wording.subject(each, several)}: attempt {failed.attempt} at {failed.phase} did not "
-                f"complete, and showed {wording.shown_speedup(each, failed)} "
-                f"over {count(failed.blocks, 'block')}"
-            )
-    if result.explanations:
-        from benchseal.output.terminal.explanations import print_explanations
-
-        print_explanations(result)
-    if result.evidence:
-        good = sum(row.status in ("passed", "clean", "recorded") for row in result.evidence)
-        others = "".join(f"; {row.name} {row.detail}" for row in result.evidence if row.detail)
-        console.say(f"Evidence: {good} of {len(result.evidence)} in order{others}")
-    for line in fairness.lines(result):
-        console.say(f"{line.title}: {line.text}", _STYLES[line.tone])
-    for claim in result.claims:
-        console.say(f"Claim {claim.status}: {claim.statement}; {claim.reason}", _CLAIM_STYLES[claim.status])
-    if result.reproduces:
-        _print_beside_original(result)
-    for caveat in result.warnings:
-        console.say(f"warning: {caveat.message}", "yellow")
-
-
-def _table(headers: tuple[str, ...], rows: Sequence[tuple[object, ...]]) -> None:
-    """Print the table of results, without the columns that are empty."""
     if rows:
         used = [place for place in range(len(headers)) if any(str(row[place]) for row in rows)]
-        console.print_table(
-            [headers[place] for place in used],
-            [[row[place] for place in used] for row in rows],
-            right=("median", "peak memory", "charged", "limit"),
-        )
+        cells = [[row[place] for place in used] for row in rows]
+        console.print_table([headers[place] for place in used], cells, right=("charged", "limit"), rule=False)
         console.say()
 
 
@@ -126,11 +197,11 @@ def _print_beside_original(result: Result) -> None:
     assert found
     rows = sorted(reproduction.rows(result), key=lambda row: row[3] not in ("contradicted", "undecided"))
     findings = [(*row[:3], console.styled(row[3], _OUTCOME_STYLES[row[3]])) for row in rows]
-    console.say(f"\nBeside run {found.run_id}, whose seal is sha256 {found.seal_sha256}:\n")
+    console.say(f"\nBeside run {found.run_id}, whose seal is sha256 {found.seal_sha256}:")
     for headers, lines in (
         (("question", "original", "this run", "outcome"), findings),
         (("differs", "name", "original", "this run"), reproduction.differences(found)),
     ):
         if lines:
-            console.print_table(headers, lines[:_MOST_ROWS])
-            console.say("".join(and_more(len(lines), _MOST_ROWS, ", which --json lists\n")))
+            console.print_table(headers, lines[:_MOST_DIFFERENCES], rule=False)
+            console.say("".join(and_more(len(lines), _MOST_DIFFERENCES, ", which --json lists\n")))

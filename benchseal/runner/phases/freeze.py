@@ -41,7 +41,7 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     )
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
     write_json(run.data / documents.FROZEN, frozen.document() | stored.document())
-    context.observer.note(f"Frozen: sha256 {sha256_file(run.data / documents.FROZEN)}")
+    context.observer.frozen(sha256_file(run.data / documents.FROZEN))
 
 
 def keep_sources(context: PhaseContext, inputs: Mapping[str, str]) -> None:

@@ -29,7 +29,7 @@ def test_a_small_change_is_refuted_in_three_blocks_and_never_called_slower(loop)
     (row,) = result["comparisons"]
     assert (round(1 / row["speedup"], 3), row["replicates"]["a"]["blocks"]) == (1.01, 3)
     assert (row["unit"], result["claims"][0]["status"]) == (instruction_count.find_counter().unit, "refuted")
-    assert "worse in instructions" in result["summary"]
+    assert "in instructions" in result["summary"]
     assert "slower" not in cli("show", cwd=loop).stdout
     assert benchseal.verify(result["path"]).ok
 

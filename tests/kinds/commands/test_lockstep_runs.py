@@ -142,7 +142,7 @@ def test_the_terminal_the_markdown_and_the_report_say_what_the_solo_blocks_could
     _, job, result = three
     (note,) = mode_notes(result)
     for text in (note, markdown(result), (job.run.data / "report.html").read_text("utf-8")):
-        assert "They were checked against 6 solo blocks, which could have missed" in text
+        assert "6 runs of each alone" in text
 
 
 @pytest.mark.parametrize(("field", "value"), [("turn", None), ("turn", 0.5), ("user", 9.0)])

@@ -6,10 +6,10 @@ MESSAGES = {
     "could have been missed. If rare stalls matter, {advice}.",
     "trials-failed": "{variant} failed in the measurements ({failures}). It cannot win, and its figures "
     "leave those trials out. samples.jsonl has each error.",
-    "replicates-disagree": "{subject}: the replicates' intervals do not overlap ({a:.3f}× and {b:.3f}×). "
+    "replicates-disagree": "{subject}: the two halves of the run disagree ({a}, and then {b}). "
     "Conditions changed between them, and another run may differ as much. Look at the samples in run order.",
-    "means-disagree": "{subject}: the ratio of means is {mean_ratio:.2f}×, against {speedup:.2f}× for a "
-    "typical block. Rare stalls hide from medians. If total time matters to you, look at the distributions.",
+    "means-disagree": "{subject} is {typical} in a typical run, but {mean} on average, because of rare "
+    "stalls. If total time matters to you, see the samples in the report.",
     "tied-values": "{subject}: the values are mostly tied, so the interval is widened by {widening:.1%} for "
     "their rounding. Print more digits, or set exact = true if they are exact counts.",
     "carry-over-removed": "{subject}: a trial's figure depended on which variant ran before it, so the "
