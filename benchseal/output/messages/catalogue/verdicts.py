@@ -10,6 +10,8 @@ MESSAGES = {
     "Conditions changed between them, and another run may differ as much. Look at the samples in run order.",
     "means-disagree": "{subject} is {typical} in a typical run, but {mean} on average, because of rare "
     "stalls. If total time matters to you, see the samples in the report.",
+    "replicates-disagree.void": "{subject}: the two halves of the run disagree.",
+    "means-disagree.void": "{subject} has rare stalls.",
     "tied-values": "{subject}: the values are mostly tied, so the interval is widened by {widening:.1%} for "
     "their rounding. Print more digits, or set exact = true if they are exact counts.",
     "carry-over-removed": "{subject}: a trial's figure depended on which variant ran before it, so the "
