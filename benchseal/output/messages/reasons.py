@@ -269,8 +269,10 @@ def _of_run(reason: Reason, advice: Advice) -> Message:
 def _of_row(reason: Reason, row: Comparison, scale: Scale, subject: str) -> Message:
     """Return the message for a warning about the comparison that `subject` names."""
     match reason.code:
-        case "replicates-disagree" | "means-disagree" if wording.disqualified(row):
-            return Message(f"{reason.code}.void", subject=subject)
+        case "replicates-disagree" if wording.disqualified(row):
+            return Message("replicates-disagree.void", subject=subject)
+        case "means-disagree" if wording.disqualified(row):
+            return Message("means-disagree.void", subject=subject)
         case "replicates-disagree":
             return Message(
                 "replicates-disagree",
