@@ -18,6 +18,7 @@ from benchseal.errors import InputError, OperationError
 from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, submitted_review
 from benchseal.messages import join
+from benchseal.output.messages.headline import headline
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
@@ -210,8 +211,7 @@ def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     if code == 1:
         unmet = result.failing_claims(fail_on)
         name = "Refuted" if any(claim.status == "refuted" for claim in unmet) else "Undecided"
-        reasons = (f"The claim that {claim.statement} is {claim.status}: {claim.reason}" for claim in unmet)
-        return failed_verdict(name, " ".join(reasons))
+        return failed_verdict(name, str(headline(result, fail_on)))
     return Failed(message=for_form(join(result.summary, "\n", result.error_text)).strip())
 
 

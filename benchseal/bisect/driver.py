@@ -126,7 +126,7 @@ def _outcome(found: Findings, row: Comparison | None, sign: int, both: str) -> t
     """Return the bisection's reason code and summary."""
     word = messages.direction_word(sign, row.unit if row else "")
     if found.culprits:
-        sentences = [messages.describe_culprit(each, word) for each in found.culprits]
+        sentences = [messages.describe_culprit(each, row.unit if row else "") for each in found.culprits]
         if found.range:
             sentences.append(messages.describe_range(found.range, "More lies"))
         return "confirmed", " ".join(sentences)
@@ -135,10 +135,8 @@ def _outcome(found: Findings, row: Comparison | None, sign: int, both: str) -> t
     if row is None:
         return "budget", f"The budget ran out before {both} were compared. Run it again with a larger one."
     if row.verdict == "equivalent":
-        return "equivalent", f"{both} are equivalent, at {wording.speedup(row)}. No commit is named."
-    return "inconclusive", (
-        f"{both} could not be told apart, at {wording.speedup(row)}: {row.reason}. No commit is named."
-    )
+        return "equivalent", f"{both} are equivalent, at {wording.change(row)}. No commit is named."
+    return "inconclusive", (f"{both} could not be told apart: {row.reason}. No commit is named.")
 
 
 def _caveats(
@@ -165,5 +163,9 @@ def _caveats(
         if high < row.low or low > row.high:
             named = math.prod(each.speedup or 1 for each in found.culprits)
             yield Caveat.of(
-                Message("partly-explained", speedup=wording.speedup(row), explained=wording.ratio(named))
+                Message(
+                    "partly-explained",
+                    speedup=wording.change(row),
+                    explained=wording.change_of(named, unit=row.unit),
+                )
             )

@@ -8,7 +8,8 @@ from benchseal.bisect.records import CommitRange, Culprit, MeasuredChange, Obsta
 from benchseal.bisect.strategy import Strategy
 from benchseal.bisect.template import variant_name as short
 from benchseal.output.messages import wording
-from benchseal.schemas.result import better_word
+from benchseal.output.messages.changes import Scale
+from benchseal.schemas.result import Comparison, better_word
 from benchseal.text import count, duration
 
 _SUSPECTS_SHARE = (
@@ -32,17 +33,19 @@ def describe_run(outcome: RunOutcome) -> str:
     """Return the progress line for one run: how each commit compared with the baseline."""
     request = outcome.order
     text = [
-        f"{short(commit)} "
-        + (
-            wording.centre(row)
-            if request.role == "probe"
-            else f"{wording.speedup(row)} {wording.verdict_word(row)}"
-        )
+        f"{short(commit)} {_describe_row(row, is_probe=request.role == 'probe')}"
         for commit, row in outcome.comparisons.items()
     ]
     text += [f"{short(each)} timed out" for each in outcome.timed_out if each not in outcome.comparisons]
     text += [f"{short(each.commit)} is skipped ({each.reason_code})" for each in outcome.faults]
     return f"{request.role:<14} against {short(request.commits[0])}: {', '.join(text) or 'no figures'}"
+
+
+def _describe_row(row: Comparison, *, is_probe: bool) -> str:
+    """Word one commit's change. A probe is too short for an interval or a verdict."""
+    if is_probe:
+        return Scale(row.unit).change(row.speedup)
+    return wording.change(row) + ("" if row.verdict in ("faster", "slower") else f", {row.verdict}")
 
 
 def describe_skipped(fault: SkippedCommit) -> str:
@@ -68,16 +71,16 @@ def describe_merge(commit: str, branch: Sequence[str]) -> str:
     return f"{short(commit)} is a merge. Looking at the {count(len(branch) - 1, 'commit')} of its branch."
 
 
-def describe_change(change: MeasuredChange) -> str:
-    """Format a speedup with its interval, or its bound where one commit timed out."""
+def describe_change(change: MeasuredChange, unit: str, than: str = "") -> str:
+    """Word a change with its interval, or its bound where one commit timed out.
+
+    `than` follows its direction, as in "10% slower than its parent (7% to 13%)".
+    """
+    scale = Scale(unit or "s")
     if change.speedup is None:
-        bound = (
-            f"below {wording.ratio(change.high)}×"
-            if change.high
-            else f"above {wording.ratio(change.low or 1)}×"
-        )
-        return f"{bound}, since {short(change.timed_out or '')} timed out"
-    return "{} ({})".format(*wording.factor(change.speedup, change.low, change.high))
+        bound = scale.bound(change.high or change.low or 1)
+        return f"at least {bound}{than}, since {short(change.timed_out or '')} timed out"
+    return than.join(scale.parts(change.speedup, change.low, change.high))
 
 
 def direction_word(sign: int, unit: str) -> str:
@@ -87,13 +90,13 @@ def direction_word(sign: int, unit: str) -> str:
     return "slower" if sign > 0 else "faster"
 
 
-def describe_culprit(culprit: Culprit, word: str) -> str:
-    """Return the sentence that names a culprit. `word` comes from `direction_word`."""
+def describe_culprit(culprit: Culprit, unit: str) -> str:
+    """Return the sentence that names a culprit."""
     merged = f", merged by {short(culprit.merged_by)}," if culprit.merged_by else ""
-    change = describe_change(culprit)
+    change = describe_change(culprit, unit, " than its parent")
     accepted = dict.fromkeys(each.check for each in culprit.fairness if each.status == "accepted")
     also = f" It also fails the {' and the '.join(accepted)} check." if accepted else ""
-    return f"{short(culprit.commit)} ({culprit.title}){merged} is {word} than its parent: {change}.{also}"
+    return f"{short(culprit.commit)} ({culprit.title}){merged} is {change}.{also}"
 
 
 def describe_range(span: CommitRange, lead: str) -> str:

@@ -159,10 +159,13 @@ def _show(found: Bisection, store: str | None, view: TableOptions) -> None:
     if more := found.skipped[_MAX_SKIPPED_LISTED:]:
         console.say(f"Skipped {len(more)} more, which --json lists.", "dim")
     for caveat in found.warnings:
-        console.say(f"warning: {caveat.message}", "yellow")
+        console.say(f"Warning: {caveat.message}", "yellow")
     if found.ends:
         where = f" at {label(found.case)}" if found.case else ""
-        console.say(f"From end to end, {found.metric}{where}: {messages.describe_change(found.ends)}", "dim")
+        console.say(
+            f"From end to end, {found.metric}{where}: {messages.describe_change(found.ends, found.unit)}",
+            "dim",
+        )
     console.say(
         f"{count(len(found.runs), 'run')} of {found.name} in {duration(found.budget.spent_seconds)}", "dim"
     )

@@ -124,7 +124,7 @@ def begin(
     if fatal := [finding.message for finding in findings if finding.fatal]:
         raise InputError("This machine cannot run the campaign:", fatal)
     for finding in findings:
-        observer.warn(finding.message)
+        observer.machine_problem(finding)
     if try_first:
         with contextlib.suppress(BuildError):  # the pilot records that
             project.campaign.kind.preflight(

@@ -53,7 +53,7 @@ def test_two_gains_are_found_among_commits_that_do_not_build_or_crash(repo):
         commits[2]: "build",
         commits[6]: "crash",
     }
-    assert "faster than its parent: 1.33×" in found.summary
+    assert "% faster than its parent" in found.summary
 
 
 def test_a_commit_that_lacks_the_program_is_skipped(repo):
@@ -253,8 +253,6 @@ def test_real_builds_are_timed_and_the_commit_that_multiplied_the_work_is_named(
         "--explain",
         "./work",
     )
-    assert done.stdout.splitlines()[-1].startswith(
-        f"{commits[2][:12]} (Change) is slower than its parent: 0."
-    )
+    assert re.match(rf"{commits[2][:12]} \(Change\) is [\d.]+[%×] slower", done.stdout.splitlines()[-1])
     assert "confirmation " in done.stderr
     assert re.search(r"Where the time changed.*\n(.*\n){2,4} ?main ", done.stdout), done.stdout

@@ -23,7 +23,7 @@ def test_the_flow_names_the_commit_and_draws_the_search(api, tmp_path, monkeypat
     given = {"campaign": str(tmp_path / "repo" / "campaign.toml"), "store": str(tmp_path / "store")}
     state = bisect(commits[0], "main", **given, return_state=True)
     assert state.is_completed(), state.message
-    assert state.message.startswith(f"{commits[2][:12]} (Change) is slower than its parent: 0.80×")
+    assert state.message.startswith(f"{commits[2][:12]} (Change) is 25")
     shown = artifacts(api, str(state.state_details.flow_run_id))[state.result()["name"]]
     assert f">{commits[2][:12]}</text>" in picture(shown["data"])
     assert f"[Confirmation of {commits[2][:12]}](/reports/" in shown["data"]

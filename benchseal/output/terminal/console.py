@@ -98,7 +98,11 @@ def print_table(
         table.add_column(styled(header), justify="right" if header in right else "left", overflow="fold")
     for row in rows:
         table.add_row(*(cell if isinstance(cell, Text) else styled(cell) for cell in row))
-    console().print(table)
+    target = console()
+    for pieces in target.render_lines(table, pad=False):
+        line = Text.assemble(*((piece.text, piece.style or "") for piece in pieces))
+        line.rstrip()  # rich pads the last column, which a pasted table would keep
+        target.print(line, soft_wrap=True)
 
 
 def print_json(document: object) -> None:

@@ -18,7 +18,7 @@ MESSAGES = {
         "form": "set good to {fork} and bad to {good}.",
     },
     "cut-short.bisection": "There may be other steps. {obstacle}",
-    "partly-explained": "The ends differ by {speedup}, and what is named comes to {explained}×. The rest "
+    "partly-explained": "The last is {speedup}, and what is named makes it {explained}. The rest "
     "came by degrees, or in steps that are small or go the other way.",
     "bisection-goes-on": "Going on after {runs:count run} and {seconds:duration}. {@fresh}",
     "figures-cannot-win": "Run {run_id} has figures that cannot win ({cause}). They are left out of the "
