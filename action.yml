@@ -2,21 +2,23 @@ name: benchseal gate
 description: Fail a pull request that is shown to be slower than its base, and keep the sealed evidence.
 inputs:
   command:
-    description: What to time, in a checkout of each revision. {here} is the workspace's own folder.
-    required: true
+    description: >-
+      What to time, in a checkout of each revision. {here} is the workspace's own folder. Without one, the
+      repository's benchmark suite is found, built and compared.
+    default: ""
   build:
     description: Run first in each checkout, untimed.
     default: ""
   no-worse-than:
-    description: The slowdown to allow, as a fraction.
-    default: "0.03"
+    description: The slowdown to allow, as a fraction. By default 0.03, or for a suite what benchseal.toml says.
+    default: ""
   fail-on:
     description: >-
       With "unbounded", a slowdown that is shown fails, and so does noise that could hide one of 10%, or of three times
       the limit if that is more. With "refuted" noise never fails, and with "undecided" it always does.
     default: unbounded
   arguments:
-    description: More flags for `benchseal compare`, split as a shell would split them.
+    description: More flags for `benchseal compare`, or for `benchseal suite` if there is no command, split as a shell would split them.
     default: ""
   base:
     description: The revision to compare with. By default, what the event's changes start from.
@@ -35,7 +37,7 @@ inputs:
     default: ${{ github.token }}
 outputs:
   status:
-    description: The claim's status (holds, undecided or refuted), or "error" when the run did not complete.
+    description: The worst claim's status (holds, undecided or refuted), or "error" when the run did not complete.
     value: ${{ steps.gate.outputs.status }}
   archive:
     description: The path of the sealed run, for `benchseal verify`.

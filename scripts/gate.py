@@ -24,6 +24,11 @@ from benchseal.revisions.git import Repository, git
 BENCHSEAL = [sys.executable, "-I", "-m", "benchseal"]
 _LONGEST_ERROR = 4000
 _PAGE = 100
+_LIMIT = "0.03"
+_NOTHING_CHANGED = (
+    "nothing-changed"  # a suite's status when both revisions are one commit, and there is no run
+)
+_WORST_FIRST = ("refuted", "undecided", "holds")
 
 
 class GateError(Exception):
@@ -83,24 +88,29 @@ def script(text: str) -> str:
 
 
 def compare(inputs: dict[str, str], store: Path) -> tuple[int, dict[str, Any]]:
+    """Compare the base with HEAD, on the command or else on the suite. Return the exit code and result."""
     try:
         more = shlex.split(inputs["arguments"])
     except ValueError as error:
         raise GateError(f"The input `arguments` cannot be split: {error}.") from None
+    command, limit = script(inputs["command"]), inputs["no_worse_than"].strip()
+    limit = limit or (_LIMIT if command else "")  # a suite may have its own, in benchseal.toml
     flags = [
-        *(f"--rev={inputs['base'] or default_base()}", "--rev=HEAD", "-n", "base", "-n", "head"),
+        *(f"--rev={inputs['base'] or default_base()}", "--rev=HEAD"),
         *([f"--build={script(inputs['build'])}"] if inputs["build"].strip() else []),
-        *(f"--no-worse-than={inputs['no_worse_than']}", f"--fail-on={inputs['fail_on']}"),
-        *(f"--store={store}", "--json", "--verbose", *more),
+        *([f"--no-worse-than={limit}"] if limit else []),
+        *(f"--fail-on={inputs['fail_on']}", f"--store={store}", "--json", "--verbose", *more),
     ]
+    words = ["compare", "-n", "base", "-n", "head", *flags, "--", command] if command else ["suite", *flags]
     done = subprocess.run(
-        [*BENCHSEAL, "compare", *flags, "--", script(inputs["command"])],
+        [*BENCHSEAL, *words],
         capture_output=True,
         encoding="utf-8",
         errors="replace",
     )
     print(Masker.for_commands(inputs.values()).text(done.stderr), flush=True)
-    if "path" not in (result := json.loads(done.stdout) if done.stdout.startswith("{") else {}):
+    result = json.loads(done.stdout) if done.stdout.startswith("{") else {}
+    if "path" not in result and result.get("status") != _NOTHING_CHANGED:
         raise GateError(done.stderr.strip())
     return done.returncode, result
 
@@ -115,6 +125,13 @@ def fenced(text: str) -> str:
     return f"{fence}text\n{text}\n{fence}"
 
 
+def status_of(result: dict[str, Any]) -> str:
+    """Return the worst status among the claims, or "error" for a run that did not complete."""
+    if result["status"] not in ("complete", _NOTHING_CHANGED):
+        return "error"
+    return min((each["status"] for each in result.get("claims", ())), key=_WORST_FIRST.index, default="holds")
+
+
 def measure() -> int:
     names = ("command", "build", "no_worse_than", "fail_on", "arguments", "base")
     inputs = {name: os.environ.pop(f"GATE_{name.upper()}") for name in names}
@@ -124,10 +141,13 @@ def measure() -> int:
     try:
         trust_workspace(folder / "gitconfig")
         code, result = compare(inputs, folder / "store")
-        export(result["path"], markdown, f"--fail-on={inputs['fail_on']}")
-        export(result["path"], archive)
-        status = result["claims"][0]["status"] if result["status"] == "complete" else "error"
-        append("GITHUB_OUTPUT", f"archive={archive}")
+        if result["status"] == _NOTHING_CHANGED:
+            markdown.write_text(f"### benchseal\n\n{fenced(result['summary'])}\n", "utf-8")
+        else:
+            export(result["path"], markdown, f"--fail-on={inputs['fail_on']}")
+            export(result["path"], archive)
+            append("GITHUB_OUTPUT", f"archive={archive}")
+        status = status_of(result)
     except (GateError, InputError) as error:
         code, status = 2, "error"
         shown = fenced(Masker.for_commands(inputs.values()).output(str(error))[-_LONGEST_ERROR:])
