@@ -34,7 +34,7 @@ def follow_links(page):
 def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
     run, result = won
     with open_page(sealed(run)) as page:
-        order = page.eval_on_selector_all("main > *:not(#caveats)", "all => all.map(each => each.id)")
+        order = page.eval_on_selector_all("main > *:not(#notes)", "all => all.map(each => each.id)")
         assert order == [
             "verdict",
             "speedups",
@@ -47,9 +47,8 @@ def test_the_page_leads_with_the_verdict_and_draws_it_truly(won):
             "machine",
             "reproduce",
         ]
-        assert page.locator(".verdict.bad .summary").inner_text() == result.summary
-        badges = page.locator(".verdict .badge").all_inner_texts()
-        assert badges == ["holds", "refuted", "undecided", "not checked"]
+        assert page.locator(".verdict.bad .summary").inner_text().startswith(result.summary)
+        assert page.locator(".verdict b").all_inner_texts() == ["FAIL:", "UNDECIDED:", "PASS:"]
         for name, beyond in (("tiled", True), ("naive", False)):
             row = page.locator("#speedups .row:not(.overall)", has_text=name).first
             centre, claim = (row.locator(mark).bounding_box()["x"] for mark in (".whole circle", ".claim"))

@@ -10,6 +10,7 @@ from support import FIXTURES
 
 from benchseal.bundle.export import export_text, markdown
 from benchseal.core.plan import StoppingRule
+from benchseal.output.messages import wording
 from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
 from benchseal.output.result_builder import build_result
 from benchseal.output.result_table import table_rows
@@ -49,7 +50,7 @@ def test_overall_is_on_top_and_a_suite_goes_from_its_worst_change(lab):
     order = ["overall", "size=3", "size=1", "size=2"]
     assert re.findall(r'class="name">(overall|size=\d)', page) == order
     assert [text for text, _ in image_texts(result) if text in order] == order
-    assert "overall: faster" in words(page)
+    assert re.search(r"overall \(3 cases\) 2(\.0+)?× faster", words(page))
     assert "overall: new (value), " in export_text(run, "junit")
 
 
@@ -88,11 +89,11 @@ def test_a_wrong_answer_is_no_speedup_and_its_error_is_shown(contest):
         assert "row 7 is 41" in page.inner_text("#failures")
         row = page.locator("#speedups .row", has_text="cheat").first
         assert (row.locator("circle, b").count(), row.locator("s").count()) == (0, 1)
-        assert row.locator(".badge.bad.barred").inner_text() == "inconclusive: failed"
+        assert row.locator(".badge.bad.barred").inner_text() == "failed"
         assert page.locator(".overview .cell.barred").all_inner_texts() == ["failed ✕"] * 4
         assert "cheat" not in page.inner_text("#scaling")
         ticks = page.locator("#speedups .axis text").all_text_contents()
-        assert max(float(each.rstrip("×")) for each in ticks) <= 2
+        assert max((float(each.rstrip("×")) for each in ticks if "×" in each), default=1) <= 2
     assert sum(style == "muted barred" for _, style in image_texts(result)) == 4
     text = markdown(result, RunReader(run.folder))
     assert re.search(r"- \*\*Failed\*\*: cheat, 24 × wrong-answer on 4 cases.*row 7 is 41", text)
@@ -188,15 +189,15 @@ def test_a_claim_on_the_mean_is_drawn_against_the_means(trade, tmp_path):
     result = changed(result, "new", mean_ratio=0.9, mean_low=0.8, mean_high=1.05)
     (tmp_path / "page.html").write_text(render_report(RunReader(run.folder), result), "utf-8")
     with open_page(tmp_path / "page.html") as page:
-        time = page.locator("#speedups .forest").first
+        time = page.locator("#speedups .forest:has(.means)")
         assert (time.locator(".claim").count(), time.locator(".means .claim").count()) == (2, 2)
         means = time.locator(".means").first
-        assert means.locator(".figure").inner_text() == "0.90× (0.80–1.05)"
+        assert means.locator(".figure").inner_text() == "11% slower (-5% to 25%)"
         whisker, claim = (means.locator(mark).bounding_box() for mark in (".whole line", ".claim"))
         assert whisker["x"] + whisker["width"] < claim["x"]
         assert page.locator("#speedups .means").count() == 2
         assert page.locator("#scaling figure").first.locator(".claim").count() == 0
-    assert image_texts(result).count(("0.90× (0.80–1.05)", "")) == 2
+    assert image_texts(result).count(("11% slower (-5% to 25%)", "")) == 2
     assert markdown(result).partition("<details>")[0].count("; on average 11% slower (-5% to 25%)") == 2
 
 
@@ -263,7 +264,7 @@ def test_schema_1_runs_render_and_export(folder):
     assert ("sets the number of blocks" in page) == (contents.campaign.kind.name != "harness")
     assert not re.search("stopped|overall|ratio of means", page + text)
     assert page.count("both replicates:") == sum(
-        len(each.replicates) == 2 and not ranking.disqualified(each) for each in result.comparisons
+        len(each.replicates) == 2 and not wording.disqualified(each) for each in result.comparisons
     )
     if contents.campaign.has_services:
         assert "python3 -S server.py {port}" in page

@@ -4,6 +4,7 @@ import contextvars
 import itertools
 import json
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -76,7 +77,7 @@ def test_a_campaign_is_a_chain_of_persisted_tasks_with_artifacts(api, tmp_path):
     assert str(run.data / "report.html") in shown["verdict"]
     assert "<b>" not in shown["verdict"].partition("```")[0].replace("\\<", "")
     assert shown["ledger"].count("| complete |") == 5
-    assert "2.00×" in picture(shown["forest"])
+    assert re.search(r"2(\.0+)?× (faster|lower)", picture(shown["forest"]))
 
     before = run.ledger()
     assert press_retry(api, identity).is_completed()

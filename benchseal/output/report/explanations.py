@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from benchseal.core.profile_changes import mean_profile
+from benchseal.core.profile_changes import Stacks, mean_profile
 from benchseal.output.messages import explanations
 from benchseal.output.report.flame import flame_graph
 from benchseal.output.report.markup import aside, fill, fold, join, more, note, short, table
@@ -12,6 +12,12 @@ from benchseal.text import duration
 
 _MOST_EXPLANATIONS, _MOST_GRAPHS, _MOST_OPEN, _MOST_FUNCTIONS = 40, 8, 3, 20
 _HEADERS = ("Function", "Change (95%)", "Own time")
+_FLAT = 0.5  # of the time, in stacks of one frame
+_LEGEND = Markup(
+    '<p class="note legend"><span class="key bad">more own time</span> '
+    '<span class="key good">less own time</span> A solid strip is as wide as the change, and grey may be '
+    "noise. A function lies under its caller, as wide as the longer of its two times.</p>"
+)
 
 
 def explanations_html(contents: RunReader, result: Result) -> Markup:
@@ -29,18 +35,36 @@ def explanations_html(contents: RunReader, result: Result) -> Markup:
         if each in drawn:
             changes = {row.name: row.change_seconds for row in each.functions}
             sides = mean_profile(paired.baseline), mean_profile(paired.variant)
-            body.append(
-                fill('<div class="flame">{}</div>', flame_graph(*sides, changes, f"Flame graph of {title}"))
-            )
+            graph = flame_graph(*sides, changes, f"Flame graph of {title}")
+            body += [fill('<div class="flame">{}</div>{}', graph, _LEGEND), note(_missing_callers(*sides))]
         parts.append(fold(title, join(body), shown=each in opened))
     return join([*parts, more(len(result.explanations) - len(shown), "explanations", "result.json")])
+
+
+def _missing_callers(*sides: Stacks) -> str:
+    """Say why a flame graph is flat, if it is."""
+    samples = [each for side in sides for each in side.items()]
+    share = sum(seconds for stack, seconds in samples if len(stack) == 1) / (
+        sum(each for _, each in samples) or 1
+    )
+    if share < _FLAT:
+        return ""
+    return (
+        f"This graph is flat because the profiler found no caller for {share:.0%} of the time. Each "
+        "function's own time is still right. For callers in native code, build with -fno-omit-frame-pointer."
+    )
 
 
 def _table(each: Explanation) -> Markup:
     """Tabulate the functions whose own time changed most."""
     rows = [
         (
-            fill("<code>{}</code>{}", short(row.name), aside(explanations.remark(row))),
+            fill(
+                "<code>{}</code>{}{}",
+                short(row.name),
+                aside(row.name in each.callers and f"called from {short(each.callers[row.name])}"),
+                aside(explanations.remark(row)),
+            ),
             fill(
                 '<b class="{}">{}</b>{}',
                 "muted" if row.offset_by else "bad" if row.change_seconds > 0 else "good",

@@ -1,10 +1,9 @@
 """The forest plot as an image of its own, as narrow as the column in which the Prefect UI shows it."""
 
-from benchseal.output.messages import wording
 from benchseal.output.report import forest
 from benchseal.output.report.markup import pixels, short, text, tick_labels
-from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
-from benchseal.output.shown_result import shown_result
+from benchseal.output.report.ranking import MOST_ROWS
+from benchseal.output.view import view_of
 from benchseal.schemas.result import Result
 from benchseal.text import plain
 
@@ -13,7 +12,7 @@ _NAME, _PLOT_AT, _PLOT, _WORDS_AT = 150, 170, 236, 418
 _SIZE, _LINE = 13, 17
 _BOLDER = 1.15
 _LEGEND = (
-    "Above 1× is better. Thick: the 95% interval. Thin: replicate a above, b below. "
+    "Right is better. Thick: the 95% interval. Thin: replicate a above, b below. "
     "Band: the margin. Dashed: a claim."
 )
 _STYLE = f"""
@@ -67,36 +66,38 @@ class _Sheet:
         self.y += height
 
 
-def _row(sheet: _Sheet, result: Result, panel: forest.Panel, name: str, row: Row) -> None:
+def _row(sheet: _Sheet, result: Result, panel: forest.Panel, entry: forest.PanelRow) -> None:
     """Add one comparison, with its name and verdict."""
-    word, tone = wording.shown_verdict(row, result)
-    down = sheet.words(word, tone + " title" * (tone in ("good", "bad")), _WORDS_AT, 2)
-    if disqualified(row):
-        down = sheet.words(wording.centre(row), "muted barred", _WORDS_AT, down)
+    name, row, tone = entry.name, entry.row, entry.shown.tone
+    down = sheet.words(forest.verdict_word(entry), tone + " title" * (tone in ("good", "bad")), _WORDS_AT, 2)
+    if entry.shown.counts:
+        down = sheet.words(forest.change(panel.words, row), "", _WORDS_AT, down)
     else:
-        down = sheet.words(wording.speedup(row), "", _WORDS_AT, down)
+        down = sheet.words(panel.words.change(row.speedup), "muted barred", _WORDS_AT, down)
     name = short(name, 60) + " ★ best" * panel.is_best(row)
     down = max(down, sheet.words(name, down=2 if pixels(name, _SIZE) > _NAME else 10, width=_NAME))
-    sheet.strip(forest.marks(result, panel.scale, row), max(down + 4, 40))
+    sheet.strip(forest.marks(result, panel, row, tone), max(down + 4, 40))
     if means := forest.means_of(result, row):
-        sheet.words("ratio of means", "muted", _EDGE + 12, 3)
-        down = sheet.words(wording.speedup(means.estimate), "", _WORDS_AT, 3)
-        sheet.strip(forest.mean_marks(result, panel.scale, means), down + 5)
+        sheet.words("on average", "muted", _EDGE + 12, 3)
+        down = sheet.words(forest.change(panel.words, means.estimate), "", _WORDS_AT, 3)
+        sheet.strip(forest.mean_marks(result, panel, means), down + 5)
     for line in forest.complaints(row):
         sheet.paragraph(line, "warn")
 
 
 def forest_svg(result: Result) -> str:
     """Draw the forest plot on white, under the summary. Without comparisons it holds the summary alone."""
-    result, sheet = shown_result(result, None), _Sheet()
+    view, sheet = view_of(result), _Sheet()
     sheet.paragraph(short(result.summary, 400), "title")
-    for panel in forest.panels(result):
+    for panel in forest.panels(view):
         sheet.paragraph(panel.title, "title", 12)
         if panel.ranking:
             sheet.paragraph(panel.ranking, "muted")
+        ends = '<text y="15">{}</text><text x="100%" y="15" text-anchor="end">{}</text>'
+        sheet.strip(ends.format(*panel.directions), 17)
         sheet.strip(tick_labels(panel.scale, "15", _PLOT, _PLOT), 20)
-        for name, row in panel.rows:
-            _row(sheet, result, panel, name, row)
+        for entry in panel.rows:
+            _row(sheet, view.result, panel, entry)
     if result.comparisons:
         omitted = len(result.comparisons) - MOST_ROWS
         sheet.paragraph(_LEGEND + (f" {omitted:,} more rows." if omitted > 0 else ""), "muted", 10)

@@ -1,5 +1,6 @@
 """Small pieces of HTML. Whatever is not `Markup` already is escaped."""
 
+import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -79,8 +80,17 @@ def fold(title: object, body: Markup, *, shown: bool) -> Markup:
     return fill("<details{}><summary>{}</summary>{}</details>", " open" if shown else "", title, body)
 
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Collection[str] = ()) -> Markup:
-    """Draw a table without its empty columns, or nothing if it has no rows."""
+def table(
+    headers: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    right: Collection[str] = (),
+    *,
+    may_stack: bool = True,
+) -> Markup:
+    """Draw a table without its empty columns, or nothing if it has no rows.
+
+    On a phone, one with many columns is `stacked`: each row is a block whose cells repeat their headers.
+    """
     rows = list(rows)
     used = [place for place in range(len(headers)) if any(row[place] not in ("", None) for row in rows)]
     kinds = {place: ' class="num"' if headers[place] in right else "" for place in used}
@@ -89,8 +99,15 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], right: Colle
         "<tr>" + "".join(f"<td{kinds[place]}>{text(row[place])}</td>" for place in used) + "</tr>\n"
         for row in rows
     )
-    whole = f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
-    return Markup(whole if rows else "")
+    labels = ";".join(f"--h{n}:'{_css_text(headers[place])}'" for n, place in enumerate(used[1:], 2))
+    stacked = f' class="stacked" style="{labels}"' if may_stack and len(used) > 2 else ""
+    whole = f"<table{stacked}><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table>"
+    return Markup(f'<div class="scroll">{whole}</div>' if rows else "")
+
+
+def _css_text(words: str) -> str:
+    """Escape text for a string in CSS, within an attribute."""
+    return re.sub(r"[^\w ]", lambda found: f"\\{ord(found[0]):x} ", plain(words))
 
 
 def upright(at: float, style: str) -> str:

@@ -1,22 +1,22 @@
 """The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
 
-from benchseal.output.messages import fairness
-from benchseal.output.messages.lockstep_and_layouts import mode_notes
-from benchseal.output.messages.warning_groups import not_checked_line
+from benchseal.output.messages.wording import full_stop
 from benchseal.output.pages import render
-from benchseal.output.report import attempts, evidence, machine, pilot, verdicts
+from benchseal.output.report import attempts, evidence, first_screen, machine, pilot, verdicts
 from benchseal.output.report.failures import failures, failures_html
 from benchseal.output.report.forest import forest_html
 from benchseal.output.report.links import Links
-from benchseal.output.report.markup import badge, join, note
-from benchseal.output.report.ranking import claim_verdict
+from benchseal.output.report.markup import short
 from benchseal.output.report.samples import samples_html
 from benchseal.output.report.scaling import scaling_html
-from benchseal.output.report.settings import settings_html
+from benchseal.output.report.settings import settings, settings_html
 from benchseal.output.report.timeline import timeline_html
-from benchseal.output.shown_result import shown_result
+from benchseal.output.view import view_of
 from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
+from benchseal.text import count, duration
+
+_MOST_NOTES = 12
 
 
 def render_report(contents: RunReader, result: Result, *, links: str = "") -> str:
@@ -24,45 +24,55 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
 
     `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
     """
-    result = shown_result(result, contents)
-    link, replicates = Links(contents.data, links), contents.observations
+    view, link, replicates = view_of(result, contents), Links(contents.data, links), contents.observations
+    shown, compared = view.result, settings(contents)
     parts = {
+        "problems": first_screen.problems_html(view),
+        "checks": first_screen.checks_html(view),
+        "figures": first_screen.figures_html(view),
+        "caveats": first_screen.caveats_html(view),
+        "notes": first_screen.lines_html(view.details, _MOST_NOTES),
         "failures": failures_html(contents, link),
-        "settings": settings_html(contents),
-        "overview": verdicts.overview(result),
-        "forest": forest_html(result),
-        "modes": join(map(note, mode_notes(result))),
-        "reasons": verdicts.reasons(result),
-        "unfinished": verdicts.unfinished(result),
-        "levels": verdicts.levels(result),
-        "explanations": evidence.explanations_html(contents, result),
-        "samples": samples_html(result, replicates, failures(contents)),
-        "scaling": scaling_html(result),
+        "settings": settings_html(compared, len(contents.campaign.variants)),
+        "overview": verdicts.overview(view),
+        "forest": forest_html(view),
+        "reasons": verdicts.reasons(shown),
+        "unfinished": verdicts.unfinished(shown),
+        "levels": verdicts.levels(shown),
+        "explanations": evidence.explanations_html(contents, shown),
+        "samples": samples_html(shown, replicates, failures(contents)),
+        "scaling": scaling_html(view),
         "pilot": pilot.pilot_html(contents),
-        "budget": attempts.budget(result, link),
-        "earlier": attempts.earlier_runs(result),
-        "evidence": evidence.evidence_html(result, link),
+        "budget": attempts.budget(shown, link),
+        "earlier": attempts.earlier_runs(shown),
+        "evidence": evidence.evidence_html(shown, link),
         "machine": machine.machine_html(contents, link),
         "timeline": timeline_html(contents, replicates),
-        "reproduce": attempts.reproduction(contents, result, link),
+        "reproduce": attempts.reproduction(contents, shown, link),
     }
     if result.reproduces:
         from benchseal.output.report.reproduction import original_html
 
-        parts["original"] = original_html(result)
+        parts["original"] = original_html(contents, result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
+    about = [
+        f"{count(trials, 'measured trial')}, {duration(result.budget.spent_seconds)} in all",
+        attempts.moment(result.created_at),
+        f"run {result.run_id} of {result.name}",
+        result.status,
+    ]
     return render(
         "benchseal.output.report",
         "report.html",
-        result=result,
+        view=view,
+        result=shown,
+        title=first_screen.title(view),
+        command=short(compared.shared.get("command", "")),
+        answer=full_stop(view.answer.text),
+        tone=first_screen.answer_tone(view),
+        about=" · ".join(about),
         description=contents.campaign.description,
-        started=attempts.moment(result.created_at),
         margin=f"{result.margin * 100:g}%",
-        headline=verdicts.headline_tone(result),
-        cards=verdicts.cards(result, trials),
-        checks=[(badge(each.title.lower(), each.tone), each.text) for each in fairness.lines(result)]
-        + [(badge("not checked", "plain"), text) for text in [not_checked_line(result)] if text],
-        claims=[(badge(*claim_verdict(claim)), claim) for claim in result.claims],
-        sections=list(contents.campaign.kind.report_sections(contents, result)),
+        sections=list(contents.campaign.kind.report_sections(contents, shown)),
         **parts,
     )

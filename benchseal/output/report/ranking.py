@@ -1,20 +1,19 @@
 """Ordering comparisons, and finding which count as speedups at all and which variant is best on each case."""
 
-import bisect
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchseal.core.study import covers
 from benchseal.output.messages import wording
+from benchseal.output.result_table import urgency
+from benchseal.output.view import ResultView
 from benchseal.schemas.result import ClaimResult, Comparison, Overall, Result
 from benchseal.text import label
 
 MOST_ROWS = 600
 Row = Comparison | Overall
 Subject = tuple[str, str]  # a case's label, and a metric
-# Under any other reason, an interval cannot be taken at its word.
-_SOUND = ("beyond-margin", "within-margin", "too-wide", "too-coarse")
 _OUT_OF_THE_RUNNING = ("variant-failed", "outputs-differ")
 
 
@@ -33,32 +32,12 @@ def subject(row: Comparison) -> Subject:
     return label(row.case), row.metric
 
 
-def disqualified(row: Row) -> bool:
-    """Whether the two sides did not do the same job, so that their ratio is no speedup."""
-    return row.verdict == "inconclusive" and row.reason_code in wording.DISQUALIFYING
-
-
-def loss(row: Comparison) -> float:
-    """Return a sort key that is least for the worst change.
-
-    A case that failed or went missing is worse than any.
-    """
-    if row.reason_code == "added":
-        return math.inf
-    return 0 if disqualified(row) else row.speedup or 0
-
-
-def ordered(result: Result) -> list[Comparison]:
-    """Return the comparisons to draw.
-
-    A suite's cases go from the worst change, so no loss is left off the page.
-    """
-    if not result.overall and len(result.comparisons) <= MOST_ROWS:
-        return result.comparisons
-    losses: dict[Subject, list[float]] = {}
-    for each in result.comparisons:
-        bisect.insort(losses.setdefault(subject(each), []), loss(each))
-    return sorted(result.comparisons, key=lambda each: losses[subject(each)])[:MOST_ROWS]
+def ordered(view: ResultView) -> list[Comparison]:
+    """Return the comparisons to draw, in the view's order. Of too many, no regression is left out."""
+    rows = [each for each in view.rows if isinstance(each.behind, Comparison)]
+    if len(rows) > MOST_ROWS:
+        rows = sorted(rows, key=urgency)[:MOST_ROWS]
+    return [each.behind for each in rows if isinstance(each.behind, Comparison)]
 
 
 def claims_on(result: Result, row: Row) -> list[ClaimResult]:
@@ -81,13 +60,6 @@ def claims_on(result: Result, row: Row) -> list[ClaimResult]:
 def thresholds(result: Result, row: Row) -> list[float]:
     """Return the speedups that claims require of a row's typical trial."""
     return [claim.threshold for claim in claims_on(result, row) if claim.statistic != "mean"]
-
-
-def claim_verdict(claim: ClaimResult) -> tuple[str, wording.Tone]:
-    """Return a claim's word and tone."""
-    if claim.status == "undecided":
-        return ("undecided: blocked", "bad") if claim.blocked else (claim.status, "warn")
-    return claim.status, "good" if claim.status == "holds" else "bad"
 
 
 def best(result: Result) -> dict[Subject, Best]:
@@ -119,7 +91,7 @@ def _leaders(rows: Sequence[Comparison], margin: float) -> Iterator[str]:
 
     The intervals hold all together, so two that lie a margin apart put their variants in order.
     """
-    if any(each.reason_code not in _SOUND for each in rows):
+    if any(each.reason_code not in wording.SOUND for each in rows):
         return
     if all(each.verdict == "slower" for each in rows):
         yield rows[0].baseline

@@ -7,9 +7,10 @@ from markupsafe import Markup
 from benchseal.output.messages import wording
 from benchseal.output.pages import Scale, linear_scale, log_scale
 from benchseal.output.pages.charts import COLOURS
-from benchseal.output.report.forest import speedup_scale
+from benchseal.output.report.forest import change, metric_title, speedup_scale
 from benchseal.output.report.markup import fill, grid, join, more, plot, short, stretched, text, tick_labels
-from benchseal.output.report.ranking import disqualified, ordered, thresholds
+from benchseal.output.report.ranking import ordered, thresholds
+from benchseal.output.view import ResultView
 from benchseal.schemas.result import Comparison, Result
 from benchseal.text import label
 
@@ -39,9 +40,10 @@ def _size_scale(sizes: Sequence[float]) -> Scale:
     return Scale(scale.low, scale.high, scale.log, tuple((value, f"{value:,.10g}") for value in sizes))
 
 
-def scaling_html(result: Result) -> Markup:
+def scaling_html(view: ResultView) -> Markup:
     """Draw speedup against size, for each metric and variant whose cases have a size."""
-    shown = [each for each in ordered(result) if each.speedup and not disqualified(each)]
+    result = view.result
+    shown = [each for each in ordered(view) if each.speedup and not wording.disqualified(each)]
     charts, names = [], dict.fromkeys(each.variant for each in result.comparisons)
     for metric in dict.fromkeys(each.metric for each in result.comparisons):
         found = [each for each in shown if each.metric == metric]
@@ -51,7 +53,9 @@ def scaling_html(result: Result) -> Markup:
         values = [
             v for each in found for v in (each.low, each.speedup, each.high, *thresholds(result, each)) if v
         ]
-        x, y = _size_scale(sizes), speedup_scale(values)
+        words = wording.scale_of(result, found[0])
+        x, y = _size_scale(sizes), speedup_scale(values, words)
+        axes = f"{metric_title(found)}, by {key}; up is {words.direction(2)}"
         variants: dict[str, dict[str, list[Comparison]]] = {}
         for each in sorted(found, key=lambda each: float(each.case[key])):
             rest = label({name: value for name, value in each.case.items() if name != key})
@@ -60,7 +64,7 @@ def scaling_html(result: Result) -> Markup:
             lines = variants[variant]
             for start in range(0, len(lines), COLOURS):
                 some = dict(list(lines.items())[start : start + COLOURS])
-                charts.append(_chart(result, f"{metric}, by {key}", variant, key, some, x, y))
+                charts.append(_chart(result, axes, variant, key, some, x, y))
     if not charts:
         return Markup()
     omitted = more(len(charts) - _MOST_CHARTS, "charts' figures", "result.json")
@@ -98,7 +102,8 @@ def _chart(
         for across, down, each in points:
             tone = style if len(lines) > 1 else wording.shown_verdict(each, result)[1]
             marks.append(f'<g class="{tone}">')
-            marks.append(f"<title>{text(short(label(each.case)))}: {wording.speedup(each)}</title>")
+            words = change(wording.scale_of(result, each), each)
+            marks.append(f"<title>{text(short(label(each.case)))}: {words}</title>")
             if each.low and each.high:
                 ends = f'y1="{y.down(each.low)}%" y2="{y.down(each.high)}%"'
                 marks.append(f'<line x1="{across}%" x2="{across}%" {ends}/>')
@@ -111,5 +116,5 @@ def _chart(
         short(variant, 60),
         axes,
         join(keys),
-        plot("".join(marks), 130, f"Speedup of {short(variant)} in {axes}"),
+        plot("".join(marks), 130, f"Change of {short(variant)} in {axes}"),
     )

@@ -119,9 +119,8 @@ def _html(pieces: Pieces) -> Markup:
     return fill("<code>{}</code>", join(words, " ")) if pieces else Markup('<i class="muted">not set</i>')
 
 
-def settings_html(contents: RunReader) -> Markup:
+def settings_html(found: Settings, variants: int) -> Markup:
     """Show the settings that differ, and then those that are shared."""
-    found = settings(contents)
     parts = [note("Marked words differ between a variant and the baseline." if found.differing else "")]
     for key, values in found.differing.items():
         listed = facts({short(name): _html(pieces) for name, pieces in values.items()})
@@ -130,6 +129,5 @@ def settings_html(contents: RunReader) -> Markup:
         listed = facts(
             {key: fill("<code>{}</code>", short(each, 1000)) for key, each in found.shared.items()}
         )
-        several = len(contents.campaign.variants) > 1
-        parts.append(fold("The same for every variant", listed, shown=True) if several else listed)
+        parts.append(fold("The same for every variant", listed, shown=True) if variants > 1 else listed)
     return join([*parts, more(found.omitted, "variants and settings", documents.CAMPAIGN)])

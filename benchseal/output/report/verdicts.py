@@ -1,75 +1,32 @@
 """The verdicts and the figures behind them, as tables."""
 
-from collections import Counter
-
 from markupsafe import Markup
 
 from benchseal.output.messages import wording
+from benchseal.output.messages.wording import disqualified
 from benchseal.output.report import ranking
-from benchseal.output.report.forest import struck_out
-from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table, tone
-from benchseal.output.report.ranking import MOST_ROWS, Row, disqualified
+from benchseal.output.report.forest import change, metric_title, struck_out
+from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table
+from benchseal.output.report.ranking import MOST_ROWS, Row
 from benchseal.output.shown_result import is_cpu_time
+from benchseal.output.view import ResultView
 from benchseal.schemas.result import Comparison, Level, Measurement, Result
-from benchseal.text import count, duration, label, quantity, size
+from benchseal.text import count, label, quantity, size
 
 _OVERVIEW_FROM = 13  # comparisons
 _OVERVIEW_COLUMNS = 9
 _SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "?", "unchanged": "="}
 
 
-def headline_tone(result: Result) -> str:
-    """Return the headline's colour.
-
-    It is green only when all that was claimed, or without claims all that was compared, is shown.
-    """
-    if result.failed_checks:
-        return "bad"
-    if result.status != "complete":
-        return tone(result.status)
-    if result.reproduces and result.reproduces.outcome != "confirmed":
-        return "bad" if result.reproduces.outcome == "contradicted" else "warn"
-    tones = {ranking.claim_verdict(claim)[1] for claim in result.claims} or {
-        wording.shown_verdict(each, result)[1] for each in result.comparisons
-    }
-    if any(row.status == "findings" for row in result.evidence) or (
-        "bad" in tones and (result.claims or any(map(disqualified, result.comparisons)))
-    ):
-        return "bad"
-    return "warn" if "warn" in tones else tones.pop() if len(tones) == 1 else "plain"
-
-
-def cards(result: Result, trials: int) -> list[tuple[str, str, str]]:
-    """Return the cards under the headline, each as a figure, its words and its tone."""
-
-    def counted(amount: int, noun: str, rest: str = "", style: str = "") -> tuple[str, str, str]:
-        figure, _, words = count(amount, noun).partition(" ")
-        return figure, words + rest, style
-
-    found: list[tuple[str, str, str]] = []
-    if len(result.overall) == 1 and not disqualified(overall := result.overall[0]):
-        word, style = wording.shown_verdict(overall, result)
-        words = join([f"overall: {word}", aside(wording.interval(overall))])
-        found.append((wording.centre(overall), words, style))
-    tally = Counter(wording.shown_verdict(each, result) for each in result.comparisons)
-    found += [(f"{number:,} of {tally.total():,}", *shown) for shown, number in tally.most_common()]
-    if trials:
-        found.append(counted(trials, "measured trial"))
-    found.append((duration(result.budget.spent_seconds), "spent in all", ""))
-    if lost := sum(each.status not in ("complete", "running") for each in result.attempts):
-        found.append(counted(lost, "attempt", " did not complete", "bad"))
-    return [*found, counted(result.earlier_runs_total, "earlier run")]
-
-
-def overview(result: Result) -> Markup:
+def overview(view: ResultView) -> Markup:
     """Tabulate variants against cases, when the forest plot has too many rows to take in."""
-    drawn, best, tables = {id(each) for each in ranking.ordered(result)}, ranking.best(result), []
+    result = view.result
+    drawn, best, tables = {id(each) for each in ranking.ordered(view)}, ranking.best(result), []
     shown = [each for each in result.comparisons if id(each) in drawn]
     signs: dict[str, None] = {}
     for metric in dict.fromkeys(each.metric for each in shown):
-        cells: dict[tuple[str, str], Row] = {
-            (each.variant, label(each.case)): each for each in shown if each.metric == metric
-        }
+        own = [each for each in shown if each.metric == metric]
+        cells: dict[tuple[str, str], Row] = {(each.variant, label(each.case)): each for each in own}
         variants, cases = (list(dict.fromkeys(names)) for names in zip(*cells, strict=True))
         if len(cells) < _OVERVIEW_FROM or min(len(variants), len(cases)) < 2:
             continue
@@ -95,7 +52,8 @@ def overview(result: Result) -> Markup:
                 for variant in variants
                 if any((variant, case) in cells for case in some)
             ]
-            tables.append(table([metric, *(short(case, 60) for case in some)], rows))
+            headers = [metric_title(own), *(short(case, 60) for case in some)]
+            tables.append(table(headers, rows, may_stack=False))
     legend = join(sorted(signs), " · ")
     return (
         fill('<div class="overview">{}<p class="note">{}</p></div>', join(tables), legend)
@@ -117,13 +75,13 @@ def _cell(result: Result, row: Row | None, case: str, is_best: bool) -> Markup:
     if row is None:
         return Markup()
     word, style = wording.shown_verdict(row, result)
-    barred = disqualified(row)
+    barred, figure = disqualified(row), change(wording.scale_of(result, row), row)
     return fill(
         '<small class="case muted">{}</small><span class="cell {}" title="{}">{} {}{}</span>',
         short(case, 60),
         style + " barred" * barred,
-        word if barred else f"{word}, {wording.interval(row)}",
-        wording.DISQUALIFYING[row.reason_code] if barred else wording.centre(row),
+        word if barred else f"{word}: {figure}",
+        wording.DISQUALIFYING[row.reason_code] if barred else figure.partition(" (")[0],
         _sign(result, row)[0],
         " ★" * is_best,
     )
@@ -131,7 +89,7 @@ def _cell(result: Result, row: Row | None, case: str, is_best: bool) -> Markup:
 
 def _who(each: Comparison) -> Markup:
     """Name a comparison by its variant, metric and case."""
-    return join([short(each.variant), aside(short(each.metric + wording.where(each)))])
+    return join([short(each.variant), aside(short(metric_title([each]) + wording.where(each)))])
 
 
 def reasons(result: Result) -> Markup:
@@ -154,14 +112,14 @@ def unfinished(result: Result) -> Markup:
             _who(each),
             f"{lost.phase}, attempt {lost.attempt}",
             f"{lost.blocks:,}",
-            struck_out(lost) if disqualified(each) else wording.speedup(lost),
+            (struck_out if disqualified(each) else change)(wording.scale_of(result, each), lost),
         )
         for each in result.comparisons
         for lost in each.failed_attempts
     ]
     if not rows:
         return Markup()
-    body = table(("Comparison", "Attempt", "Blocks", "Speedup"), rows[:MOST_ROWS], ("Blocks", "Speedup"))
+    body = table(("Comparison", "Attempt", "Blocks", "Change"), rows[:MOST_ROWS], ("Blocks", "Change"))
     body += more(len(rows) - MOST_ROWS, "estimates", "result.json")
     return fold("What unfinished attempts showed (in no verdict)", body, shown=len(rows) <= 16)
 
@@ -174,10 +132,14 @@ def _level(each: Level | Measurement | None, unit: str) -> Markup:
     return join([quantity(each.median, unit), aside(span)])
 
 
-def _means(row: Comparison) -> Markup:
-    """Write a ratio of means with its interval."""
-    figure, span = wording.factor(row.mean_ratio, row.mean_low, row.mean_high)
-    return join([figure, aside(row.mean_low and span)])
+def _changes(result: Result, row: Comparison | None) -> Markup:
+    """Write a comparison's change in each replicate, and that of its means."""
+    if row is None or disqualified(row):
+        return Markup()
+    words = wording.scale_of(result, row)
+    found = {name: change(words, each) for name, each in row.replicates.items()}
+    found["on average"] = words.change(row.mean_ratio, row.mean_low, row.mean_high)
+    return join(aside(f"{name}: {figure}", "") for name, figure in found.items() if figure)
 
 
 def _doubt(each: Measurement) -> Markup:
@@ -191,9 +153,6 @@ def levels(result: Result) -> Markup:
     rows, several = [], len({each.metric for each in result.measurements}) > 1
     for each in result.measurements[:MOST_ROWS]:
         comparison = compared.get((label(each.case), each.metric, each.variant))
-        if comparison and disqualified(comparison):
-            comparison = None
-        estimates = comparison.replicates if comparison else {}
         bound = "≤ " if each.peak_rss_is_upper_bound else ""
         rows.append(
             (
@@ -202,15 +161,14 @@ def levels(result: Result) -> Markup:
                 join([_level(each, each.unit), aside("CPU time" if is_cpu_time(each) else "")]),
                 *(_level(each.replicates.get(name), each.unit) for name in "ab"),
                 " + ".join(f"{level.trials:,}" for level in each.replicates.values()),
-                join(aside(f"{name}: {wording.speedup(found)}", "") for name, found in estimates.items()),
-                _means(comparison) if comparison else "",
+                _changes(result, comparison),
                 bound + size(each.peak_rss_bytes) if each.peak_rss_bytes else "",
             )
         )
     if not rows:
         return Markup()
-    figures = ("Median", "In a", "In b", "Trials", "Speedup", "Ratio of means", "Peak memory")
+    figures = ("Median", "In a", "In b", "Trials", "Change", "Peak memory")
     body = table(("Variant", "Metric", *figures), rows, figures)
     body += more(len(result.measurements) - MOST_ROWS, "medians", "result.json")
     title = "Medians with their intervals, replicate by replicate"
-    return fold(title, body, shown=len(rows) <= 12 or not result.comparisons)
+    return fold(title, body, shown=not result.comparisons)
