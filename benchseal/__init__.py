@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from benchseal.attempt.observer import Observer
     from benchseal.bundle.verify import Verification, verify
+    from benchseal.callables.comparison import compare
     from benchseal.errors import BenchsealError, InputError, OperationError
     from benchseal.runner.attempts import PhaseFailedError, run_phase
     from benchseal.runner.driver import drive, finish, reopen, review, start
@@ -29,6 +30,7 @@ __all__ = [
     "RefusedError",
     "Result",
     "Verification",
+    "compare",
     "drive",
     "finish",
     "reopen",
@@ -41,6 +43,7 @@ __all__ = [
 _HOMES = {
     "schemas.result": ("Result",),
     "bundle.verify": ("Verification", "verify"),
+    "callables.comparison": ("compare",),
     "errors": ("BenchsealError", "InputError", "OperationError"),
     "runner.driver": ("drive", "finish", "reopen", "review", "start"),
     "runner.job": ("Job",),

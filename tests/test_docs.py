@@ -57,7 +57,14 @@ def test_the_manuals_first_campaign_runs(tmp_path):
     assert "reverse-flag" in cli("run", "--direct", cwd=tmp_path).stdout.splitlines()[-1]
 
 
-@pytest.mark.parametrize("code", blocks("docs/python.md", "python"), ids=["drive", "phases"])
+@pytest.mark.slow
+def test_the_example_of_comparing_functions_runs(tmp_path):
+    code = blocks("docs/python.md", "python")[0]
+    printed = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)
+    assert b"faster" in printed.splitlines()[-1]
+
+
+@pytest.mark.parametrize("code", blocks("docs/python.md", "python")[1:], ids=["drive", "phases"])
 def test_the_python_examples_run(tmp_path, code):
     campaigns.write(tmp_path)
     assert b"new is 2" in subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)

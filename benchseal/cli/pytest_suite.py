@@ -45,7 +45,7 @@ def pytest(
     document["cases"] = {"test": [""]}
     project = project_of(with_budget(document, options.budget, explain=False))
     store = open_store(options.store).root
-    found = find_tests(project, lambda: preflight_context(project, store, TerminalProgress()))
+    found = find_tests(project, lambda: preflight_context(project, store, TerminalProgress(keep_notes=True)))
     (baseline, first), *others = found.items()
     common = [test for test in first if all(test in each for _, each in others)]
     if not common:

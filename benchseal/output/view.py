@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from benchseal.output.messages import claims, explanations, fairness, warning_groups, wording
+from benchseal.output.messages.answers import answers_line
 from benchseal.output.messages.fairness import CheckSummary
 from benchseal.output.messages.headline import deciding_claim, explained_comparison, headline
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
@@ -31,6 +32,7 @@ class ResultView:
     claims: list[Line]
     problems: list[Line]  # always shown: failed checks, crashes, accepted failures, other claims that fail
     warnings: list[Line]  # those that could change how the answer is read
+    answers: str | None  # how many of the functions' answers were checked, and their error
     noise: str | None
     not_checked: str | None
     details: list[Line]  # the method, and in full the warnings that `noise` and `not_checked` sum up
@@ -70,6 +72,7 @@ def view_of(
         claims=[claims.claim_line(result, each) for each in answered],
         problems=[*fairness.lines(result), *crashes, *(claims.claim_line(result, each) for each in unmet)],
         warnings=matter,
+        answers=answers_line(result),
         noise=warning_groups.noise_line(result),
         not_checked=warning_groups.not_checked_line(result) if result.measurements else None,
         details=[

@@ -11,6 +11,7 @@ from filelock import FileLock
 from benchseal.errors import OperationError
 from benchseal.files import replace, write_atomic
 from benchseal.folders import make_private
+from benchseal.store import shared_inputs
 from benchseal.store.run import RUN_ID, Run
 
 
@@ -118,4 +119,5 @@ class Store:
         if run.folder.exists():
             run.state.mkdir(parents=True, exist_ok=True)
             replace(run.folder, run.state / "deleted")
+        shared_inputs.release(run)
         shutil.rmtree(run.state, ignore_errors=True)

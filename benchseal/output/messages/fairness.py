@@ -95,6 +95,8 @@ _ANSWER: dict[str, str] = {
     "\nHave each write into {{out}}.",
     "agreement-short": "{variant} gave the replies of {baseline} to {share:.1%} of the requests, short of "
     "the {bar:.1%} in answers.agree_at_least." + _IF_INTENDED,
+    "top-k-short": "{share:.2%} of the top {k} of {variant} are those of {baseline}, short of the "
+    "{bar:.2%} in answers.at_least." + _IF_INTENDED,
     "replies-constant": "{variant} ends nearly all of {requests} replies in the same way, whatever it is "
     "asked, and {baseline} does not.\nSet load.store_text = true to read them.",
     "replies-differ": "{variant} began only {share:.0%} of {requests} replies as {baseline} did, which "

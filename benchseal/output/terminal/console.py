@@ -56,6 +56,7 @@ def console(*, stderr: bool = False, urgent: bool = False) -> Console:
         width=None if stream.isatty() else _PIPED_WIDTH,
         force_terminal=None if manner.style == "auto" else manner.style in ("full", "color"),
         quiet=manner.style == "none" and not urgent,
+        force_jupyter=False,  # in a notebook, rich would ignore the stream
         markup=False,
         highlight=False,
         emoji=False,

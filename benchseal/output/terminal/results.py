@@ -92,14 +92,14 @@ def _print_in_full(view: ResultView) -> None:
         console.say()
     _print_extras(view.result)
     claims = [each for each in view.claims if len(view.claims) > 1 and each not in view.problems]
-    _print_lines([*view.details, *view.warnings, *claims, *view.problems, *_not_checked(view)])
+    _print_lines([*view.details, *view.warnings, *claims, *view.problems, *_what_was_checked(view)])
 
 
 def _print_in_short(view: ResultView) -> None:
     """Print the rows and the lines that matter most, leaving two lines for the report and the answer."""
     problems = _abridged(view.problems, _MOST_PROBLEMS)
     noise = [Line("Noise", full_stop(view.noise), "plain")] if view.noise else []
-    lines = [*problems, *noise, *_not_checked(view)]
+    lines = [*problems, *noise, *_what_was_checked(view)]
     room = _SHORT_LINES - console.manner.lines_on_stderr - len(lines) - 3  # a header, the report, the answer
     warnings = _abridged(view.warnings, max(1, min(_MOST_WARNINGS, room - 2)))
     most = _MOST_ROWS
@@ -126,7 +126,10 @@ def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
     return kept
 
 
-def _not_checked(view: ResultView) -> Iterator[Line]:
+def _what_was_checked(view: ResultView) -> Iterator[Line]:
+    """Yield the lines on the functions' answers, and on what was not checked."""
+    if view.answers:
+        yield Line("Answers", full_stop(view.answers), "plain")
     if view.not_checked:
         yield Line("Not checked", full_stop(view.not_checked), "plain")
 
