@@ -24,6 +24,7 @@ from benchseal.records import Caveat
 from benchseal.schemas import ledger
 from benchseal.schemas.result import (
     Agreement,
+    AnswerRow,
     ClaimResult,
     Comparison,
     EarlierRun,
@@ -117,6 +118,7 @@ def build_result(
         overall=overall,
         fairness=checks,
         agreement=[Agreement(**row) for row in judgement.agreement],
+        answers=[AnswerRow(**row) for row in verdicts.answers],
         loads=[LoadRow(**row) for row in verdicts.loads],
         claims=judged,
         explanations=[

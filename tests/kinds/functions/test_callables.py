@@ -72,6 +72,7 @@ def test_closures_give_a_sealed_result_whose_pickles_are_frozen_and_pruned(tmp_p
     result = benchseal.compare(sleeper(0.01), sleeper(0.001), arguments=lambda seed: (seed,))
     assert isinstance(result, benchseal.Result)
     assert [(each.variant, each.verdict) for each in result.comparisons] == [("lambda #2", "faster")]
+    assert result.answers[0].checked
     assert benchseal.verify(result.path).ok
     assert result.document() == json.loads((result.path / "data" / "result.json").read_text())
     frozen = (result.path / "data" / "source-manifest.json").read_text()
@@ -116,6 +117,7 @@ def test_an_unguarded_script_prints_a_result_that_others_can_reproduce(tmp_path)
     done = subprocess.run([sys.executable, "bench/script.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "faster" in done.stdout
+    assert "1e-12" in done.stdout
     cli_json("export", "latest", "--with-sources", "-o", "post.tar.gz")
     (tmp_path / "bench" / "beside.py").unlink()
     again = cli_json("reproduce", "post.tar.gz", "--yes", "--direct")
