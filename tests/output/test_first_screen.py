@@ -7,7 +7,10 @@ from browser import PHONE, open_page, overflows, text_faults
 from support import FIXTURES
 
 from benchseal.output.messages.changes import Scale
+from benchseal.output.messages.wording import quoted
 from benchseal.output.report import render_report
+from benchseal.output.report.first_screen import with_names_as_code
+from benchseal.output.report.flame import flame_graph
 from benchseal.output.report.forest import speedup_scale
 from benchseal.output.result_builder import build_result
 from benchseal.output.view import view_of
@@ -53,6 +56,21 @@ def test_a_generated_name_is_no_part_of_the_title():
         for name in ("compare-e8150755", "parser")
     ]
     assert titles == ["new against old", "parser: new against old"]
+
+
+def test_a_command_in_the_title_is_set_as_code():
+    contents = RunReader(SCHEMA_2 / "lockstep")
+    view = view_of(build_result(contents), contents)
+    view.result.measurements[1] = view.result.measurements[1].model_copy(update={"variant": "a <b> `c`"})
+    html = with_names_as_code(f"{quoted('a <b> `c`')} against old", view)
+    assert html == "<code>a &lt;b&gt; `c`</code> against old"
+
+
+def test_main_is_one_frame_however_far_unwinding_reached():
+    graph = flame_graph(
+        {("__libc_start_main", "main", "f"): 1}, {("_start", "__libc_start_main", "main", "f"): 2}, {}, ""
+    )
+    assert re.findall(r"<title>(\w+):", graph) == ["all", "main", "f"]
 
 
 def test_the_plot_of_a_run_in_lockstep_is_headed_cpu_time():

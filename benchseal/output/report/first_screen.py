@@ -25,6 +25,16 @@ def title(view: ResultView) -> str:
     return short(f"{name}: {view.title}" if is_telling else view.title, _LONGEST_TITLE)
 
 
+def with_names_as_code(words: str, view: ResultView) -> Markup:
+    """Set the variants' names that a sentence quotes, such as commands, as code."""
+    names = {each.variant for each in view.result.measurements}
+    quoted = sorted({wording.quoted(each) for each in names} - names, key=len, reverse=True)
+    parts = re.split(f"({'|'.join(map(re.escape, quoted))})", words) if quoted else [words]
+    return join(
+        fill("<code>{}</code>", part[1:-1]) if place % 2 else part for place, part in enumerate(parts)
+    )
+
+
 def answer_tone(view: ResultView) -> str:
     """Return the answer's colour. Without claims, it is green or red only if all comparisons are."""
     result = view.result

@@ -17,6 +17,7 @@ _ROW, _STRIP, _FONT, _PADDING = 23, 4, 11.5, 3  # pixels
 _WIDTHS = {"narrow": 320, "middle": 680, "wide": 930}  # the least that the graph has, by the page's width
 _NARROWEST, _NARROWEST_CHANGE = 0.01, 0.002  # of the graph
 _OUTER_FRAMES, _INNER_FRAMES = 6, 11
+_STARTUP_FRAMES = 3
 _MOST_FRAMES = 500
 
 
@@ -33,7 +34,12 @@ class _Frame:
 
 
 def _shortened(stack: Stack) -> Stack:
-    """Collapse recursion into one frame, and drop the middle of a deep stack."""
+    """Collapse recursion into one frame, and drop the middle of a deep stack.
+
+    The C library's frames above `main` go too. Unwinding does not always reach them, and `main` would split.
+    """
+    if "main" in stack[: _STARTUP_FRAMES + 1]:
+        stack = stack[stack.index("main") :]
     frames = tuple(name for name, _ in groupby(stack))
     if len(frames) <= _OUTER_FRAMES + _INNER_FRAMES + 1:
         return frames

@@ -55,6 +55,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
 
         parts["original"] = original_html(contents, result)
     trials = sum(len(each) for series in replicates.values() for each in series.trials.values())
+    title = first_screen.title(view)
     about = [
         f"{count(trials, 'measured trial')}, {duration(result.budget.spent_seconds)} in all",
         attempts.moment(result.created_at),
@@ -66,9 +67,10 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "report.html",
         view=view,
         result=shown,
-        title=first_screen.title(view),
+        title=title,
+        heading=first_screen.with_names_as_code(title, view),
         command=short(compared.shared.get("command", "")),
-        answer=full_stop(view.answer.text),
+        answer=first_screen.with_names_as_code(full_stop(view.answer.text), view),
         tone=first_screen.answer_tone(view),
         about=" · ".join(about),
         description=contents.campaign.description,
