@@ -106,7 +106,13 @@ class Simulated:
         return self.judgement.comparisons[0].keys
 
 
-def simulate(study: Study, machine: Machine, *, room: TimeBudget = DEFAULT_ROOM) -> Simulated:
+def simulate(
+    study: Study,
+    machine: Machine,
+    *,
+    room: TimeBudget = DEFAULT_ROOM,
+    stops_after: Callable[[list[ReplicateAttempt]], bool] = lambda _: False,
+) -> Simulated:
     rules, key = RULES[CURRENT_RULES], str(machine.rng.random())
     fresh, rehearsals = (
         seed_stream(key, "pilot"),
@@ -131,6 +137,8 @@ def simulate(study: Study, machine: Machine, *, room: TimeBudget = DEFAULT_ROOM)
                 scheduler.record(ran)
             looks[-1].append(room.in_limit if cut else machine.now - began)
         attempts.append(ReplicateAttempt(phase, 1, scheduler.ends_in_time or not cut, trials))
+        if stops_after(attempts):
+            break
     count = sum(len(each.trials) for each in (*rehearsals, *attempts))
     failed = not all(each.complete for each in attempts)
     return Simulated(plan, attempts, looks, rules.judge(study, plan, attempts, None), count, failed)

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchseal.bundle import edit_detection, seal, signature
+from benchseal.bundle.loop_checks import loop_problems
 from benchseal.bundle.result_checks import result_problems
 from benchseal.errors import BenchsealError, OperationError
 from benchseal.files import sha256_file
 from benchseal.records import DamagedError, NewerFormatError
-from benchseal.schemas import documents
+from benchseal.schemas import documents, loop
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import count
@@ -95,6 +96,8 @@ def check_run(
         from benchseal.bundle.original import original_problems
 
         found.check("original", lambda: original_problems(run))
+    if loop.DIGEST_LABEL in run.info.labels or (run.data / loop.LOOP).exists():
+        found.check("loop", lambda: loop_problems(run))
     if (folder / seal.SOURCES).is_dir():
         found.check("sources", lambda: _source_problems(run))
     return found, run

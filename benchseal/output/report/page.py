@@ -12,6 +12,7 @@ from benchseal.output.report.scaling import scaling_html
 from benchseal.output.report.settings import settings, settings_html
 from benchseal.output.report.timeline import timeline_html
 from benchseal.output.view import view_of
+from benchseal.schemas.loop import read_loop
 from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration
@@ -50,6 +51,10 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "timeline": timeline_html(contents, replicates),
         "reproduce": attempts.reproduction(contents, shown, link),
     }
+    if loop := read_loop(contents.data):
+        from benchseal.output.report.loop import loop_html
+
+        parts["tries"] = loop_html(loop)
     if result.reproduces:
         from benchseal.output.report.reproduction import original_html
 

@@ -1,0 +1,85 @@
+"""A loop's journal, and what its commands return."""
+
+from typing import Any, Literal
+
+from benchseal.records import Record
+from benchseal.schemas.loop import LoopRecord, Try, Version
+from benchseal.schemas.result import Verdict
+
+
+class Benchmark(Record):
+    """The campaign from which each of a loop's runs is made."""
+
+    shared: dict[str, Any]  # its keys, without those that are set for each run
+    variant: dict[str, Any]
+    metric: str | None = None  # as the user named it
+    seconds: float  # for which a confirmation may measure
+
+
+class Finish(Record):
+    """The sealed comparison of the last kept version with the first."""
+
+    summary: str
+    kept: int
+    tries: int
+    verdict: Verdict
+    speedup: float | None
+    low: float | None
+    high: float | None
+    is_fair: bool  # no check and no trial failed
+    notes: list[str]  # what the result takes on trust
+    run_id: str
+    path: str
+    report: str
+
+    def exit_code(self) -> int:
+        """Return 0, or 1 if a check or a trial failed in the run."""
+        return int(not self.is_fair)
+
+
+class Journal(LoopRecord):
+    """All that is stored of a loop, apart from its snapshots and its runs."""
+
+    root: str  # the campaign's folder, from the one where the loop was started
+    has_own_repository: bool  # git does not track that folder
+    benchmark: Benchmark
+    fixed: dict[str, str]  # the hash of each file or definition that must not change
+    shown_fixed: list[str]  # those in the project, apart from the held-out cases' own
+    screen_blocks: list[int]
+    layout_spreads: list[float] = []  # that confirmations found
+    undecided: list[int] = []  # the tries whose edits can still be added to the kept version
+    saved: list[Version] = []  # files that `restore` replaced, and that no try has
+    under_way: Try | None = None  # as it is recorded if its process dies
+    finish: Finish | None = None
+
+    def sealed(self) -> LoopRecord:
+        """Return the part that the finishing run seals."""
+        return LoopRecord(**{key: getattr(self, key) for key in LoopRecord.model_fields})
+
+
+class Status(Record):
+    """Where a loop stands."""
+
+    name: str
+    state: Literal["open", "finished"]
+    metric: str
+    unit: str
+    better: Literal["lower", "higher"]
+    kept: int
+    files: str | None  # the version that the user's files are, as `restore` names it, or None for a new edit
+    undecided: list[int]
+    under_way: int | None
+    fixed: list[str]  # those of the project's files that must not change
+    tries: list[Try]
+    finish: Finish | None
+
+
+class Restored(Record):
+    """What `restore` did to the user's files."""
+
+    version: str
+    added: list[int]  # the undecided tries whose edits were put on top of it
+    left_out: list[int]  # those that conflict with the others
+    changed: list[str]
+    skipped: list[str]  # large untracked files that differ, and stay as they are
+    previous: str  # restoring this version gives the replaced files back
