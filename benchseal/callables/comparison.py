@@ -65,6 +65,13 @@ def _maker(arguments: Function | tuple[Any, ...]) -> Function:
     return arguments
 
 
+def _as_list(values: Any) -> Any:
+    """Return a tuple, a range or an array as a list. Anything else is left for validation to refuse."""
+    if hasattr(values, "tolist"):
+        return values.tolist()
+    return list(values) if isinstance(values, tuple | range) else values
+
+
 def _without_none(table: Mapping[str, object]) -> dict[str, object]:
     """Leave out the keys that were not given."""
     return {key: value for key, value in table.items() if value is not None}
@@ -127,6 +134,8 @@ def compare(
     variants, table = _variants(functions, names), dict(answers or {})
     if (claim := claim_of(at_least, no_worse_than)) and len(variants) < 2:
         raise InputError("A claim compares a function with the first one. Give at least two.")
+    if cases and isinstance(arguments, tuple):
+        raise InputError("Fixed arguments are the same in every case. Give a function that makes them.")
     shared = {"arguments": _maker(arguments)} if arguments is not None else {}
     shared |= {"reset": reset} if reset else {}
     shared |= {"compare": table["compare"]} if callable(table.get("compare")) else {}
@@ -138,7 +147,7 @@ def compare(
     function = references.pop("function")
     document = {
         "name": f"callables-{hashlib.sha256(json.dumps([*variants]).encode()).hexdigest()[:8]}",
-        "cases": {key: list(values) for key, values in (cases or {}).items()},
+        "cases": {key: _as_list(values) for key, values in (cases or {}).items()},
         "inputs": [f"{path}/*.pickle", *(escape_unknown(str(each), set()) for each in inputs)],
         "accept": list(accept),
         "functions": references
@@ -163,8 +172,10 @@ def compare(
             project = project_of(with_budget(document, budget, explain=False))
             invocation = f"benchseal.compare({', '.join(variants)})"
             job = driver.start(project, store=store, sign=sign, observer=progress, invocation=invocation)
-        except BaseException:
+        except BaseException as error:
             shared_inputs.remove_if_unused(folder)
+            if isinstance(error, InputError):  # the user knows them by their keywords
+                raise InputError(str(error).replace(f"{path}/{pickling.LOADER}:", "")) from None
             raise
         shared_inputs.keep(folder, job.run)
         result = driver.drive(job)

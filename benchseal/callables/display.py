@@ -32,7 +32,7 @@ def _html(result: Result, run: Run) -> str:
     view = view_of(result, StoredRun(run.folder))
     table, left_out = short_table(view.rows, view.result, _MOST_ROWS)
     summed_up = {"Answers": view.answers, "Noise": view.noise, "Not checked": view.not_checked}
-    lines = [Line("Error", result.error, "bad")] if result.error and not result.failed_checks else []
+    lines = [Line("Error", view.error, "bad")] if view.error else []
     lines += [*view.problems, *view.warnings]
     lines += [Line(title, full_stop(text), "plain") for title, text in summed_up.items() if text]
     return render(

@@ -10,6 +10,7 @@ import site
 import sys
 import tempfile
 import textwrap
+import types
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Return how to rebuild a function or a class that a worker cannot import."""
         if isinstance(value, _CACHED) and (value.__module__ == "__main__" or "<" in value.__qualname__):
             return functools.lru_cache(**value.cache_parameters()), (value.__wrapped__,)
+        if isinstance(value, types.CodeType) and os.path.isfile(value.co_filename):  # for tracebacks
+            build, parts = self.dispatch_table[types.CodeType](value)
+            file = portable(Path(value.co_filename))
+            return build, tuple(file if each == "<dynamic-code>" else each for each in parts)
         return compiled.reduce(value) or super().reducer_override(value)
 
 

@@ -38,6 +38,13 @@ class ResultView:
     details: list[Line]  # the method, and in full the warnings that `noise` and `not_checked` sum up
 
     @property
+    def error(self) -> str | None:
+        """The run's error, unless a failed check says it all. A wrong answer's error adds the seed."""
+        result = self.result
+        is_said = any(each.reason_code != "wrong-answer" for each in result.failed_checks)
+        return None if is_said and result.attempts[-1].phase == "pilot" else result.error
+
+    @property
     def budget_seconds(self) -> float | None:
         """The run's budget, or None if it was given none."""
         total = self.result.budget.total_seconds

@@ -43,13 +43,14 @@ def print_result(
     `in_store` is false for a copy, such as an archive, which cannot be retried. `fail_on` is what decides
     the command's exit code.
     """
-    stopped_by_check = bool(result.failed_checks) and result.attempts[-1].phase == "pilot"
-    if result.error and (json or not stopped_by_check):  # else the check's own line says it
-        console.error(result.error)
     if json:
+        if result.error:
+            console.error(result.error)
         console.print_json({**result.document(), "path": run.location})
         return
     shown = view_of(result, StoredRun(run.folder), view, fail_on)
+    if shown.error:
+        console.error(shown.error)
     if ledger:
         _print_ledger(shown)
     if ledger or console.manner.verbose:

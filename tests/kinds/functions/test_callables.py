@@ -85,8 +85,8 @@ def test_closures_give_a_sealed_result_whose_pickles_are_frozen_and_pruned(tmp_p
 def test_a_wrong_answer_is_in_the_result():
     result = benchseal.compare(sleeper(0), functools.partial(sleeper(0, 1)), arguments=(1,))
     assert result.exit_code()
-    assert "wrong answer" in str(result)
-    assert "wrong answer" in result._repr_html_()
+    assert "answer is 2" in str(result)
+    assert "answer is 2" in result._repr_html_()
 
 
 @pytest.mark.parametrize(
@@ -99,6 +99,9 @@ def test_a_wrong_answer_is_in_the_result():
         ([abs], {"at_least": 2}, "at least two"),
         ([abs, abs], {"answers": {"rtoll": 1}}, "rtol"),
         ([functools.partial(id, threading.Lock())], {}, "lock.*functools.cache"),
+        ([abs], {"cases": {"n": 5}}, "cases.n"),
+        ([abs], {"cases": {"n": [5]}, "arguments": (1,)}, "every case"),
+        ([lambda: 1 / 0], {}, r'(?s)test_callables.py", line.*1 / 0'),
         ([lambda: object()], {}, "type object"),
         ([lambda: 1], {"arguments": (1,)}, "1 argument"),
     ],
