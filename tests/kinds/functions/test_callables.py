@@ -72,7 +72,9 @@ def test_closures_give_a_sealed_result_whose_pickles_are_frozen_and_pruned(tmp_p
     result = benchseal.compare(sleeper(0.01), sleeper(0.001), arguments=lambda seed: (seed,))
     assert isinstance(result, benchseal.Result)
     assert [(each.variant, each.verdict) for each in result.comparisons] == [("lambda #2", "faster")]
-    assert result.answers[0].checked
+    assert f"{result.answers[0].checked:,} checked" in (result.path / "data" / "report.html").read_text(
+        "utf-8"
+    )
     assert benchseal.verify(result.path).ok
     assert result.document() == json.loads((result.path / "data" / "result.json").read_text())
     frozen = (result.path / "data" / "source-manifest.json").read_text()
