@@ -25,7 +25,7 @@ from benchseal.output.report.markup import (
     upright,
 )
 from benchseal.output.report.ranking import MOST_ROWS, Best, Row, thresholds
-from benchseal.output.result_table import TableRow
+from benchseal.output.result_table import TableRow, urgency
 from benchseal.output.view import ResultView
 from benchseal.schemas.result import Comparison, Estimate, Overall, Result
 from benchseal.text import count, label
@@ -133,6 +133,14 @@ def _extent(result: Result, row: Row) -> list[float]:
     return bars + [value for each in estimates for value in (each.low, each.speedup, each.high) if value]
 
 
+def ordered(view: ResultView) -> list[Comparison]:
+    """Return the comparisons to draw, in the view's order. Of too many, no regression is left out."""
+    rows = [each for each in view.rows if isinstance(each.behind, Comparison)]
+    if len(rows) > MOST_ROWS:
+        rows = sorted(rows, key=urgency)[:MOST_ROWS]
+    return [each.behind for each in rows if isinstance(each.behind, Comparison)]
+
+
 def metric_title(rows: Sequence[Comparison]) -> str:
     """Name what the rows compare: their metric, or the CPU time that stands in for it in lockstep."""
     name, modes = wording.metric_name(rows[0].metric), {each.mode for each in rows}
@@ -146,7 +154,7 @@ def panels(view: ResultView) -> Iterator[Panel]:
 
     The metric with the worst regression comes first.
     """
-    result, drawn = view.result, ranking.ordered(view)
+    result, drawn = view.result, ordered(view)
     best, shown = ranking.best(result), {id(each.behind): each for each in view.rows}
 
     def by_variant(rows: Sequence[Row]) -> list[PanelRow]:

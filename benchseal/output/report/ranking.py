@@ -1,4 +1,4 @@
-"""Ordering comparisons, and finding which count as speedups at all and which variant is best on each case."""
+"""Finding the claims that cover a comparison, and which variant is best on each case."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from benchseal.core.study import covers
 from benchseal.output.messages import wording
-from benchseal.output.result_table import urgency
-from benchseal.output.view import ResultView
 from benchseal.schemas.result import ClaimResult, Comparison, Overall, Result
 from benchseal.text import label
 
@@ -30,14 +28,6 @@ class Best(NamedTuple):
 def subject(row: Comparison) -> Subject:
     """Return a comparison's case label and metric."""
     return label(row.case), row.metric
-
-
-def ordered(view: ResultView) -> list[Comparison]:
-    """Return the comparisons to draw, in the view's order. Of too many, no regression is left out."""
-    rows = [each for each in view.rows if isinstance(each.behind, Comparison)]
-    if len(rows) > MOST_ROWS:
-        rows = sorted(rows, key=urgency)[:MOST_ROWS]
-    return [each.behind for each in rows if isinstance(each.behind, Comparison)]
 
 
 def claims_on(result: Result, row: Row) -> list[ClaimResult]:
