@@ -10,6 +10,7 @@ from benchseal.messages import Message
 from benchseal.records import Caveat
 from benchseal.schemas.documents import EvidenceResult
 from benchseal.schemas.machine import DeviceState, Host
+from benchseal.schemas.suite_survey import SuiteSurvey
 
 
 @dataclass
@@ -30,6 +31,7 @@ class Notes:
     setups_apart: bool = False
     cores: dict[str, int] = field(default_factory=dict)
     chosen_metric: str | None = None
+    survey: SuiteSurvey | None = None
     skipped_rows: int | None = None
     looks: list[float] = field(default_factory=list)
 

@@ -2,11 +2,12 @@
 
 import dataclasses
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from benchseal.bundle import seal
 from benchseal.core.sample_checks import harness_problem, sample_problem
+from benchseal.core.study import BENCHMARK, Claim
 from benchseal.files import sha256_file
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import SEAL
@@ -39,15 +40,31 @@ def freeze_problems(contents: StoredRun) -> Iterator[str]:
         yield "the frozen claims are not the campaign's"
     campaign, study = contents.campaign_document, contents.study
     stated = [[each[key] for key in _CLAIM_FIGURES] for each in campaign["claims"]]
+    own = study.claims[: len(stated)] if contents.survey else study.claims
     if study.margin != campaign["measure"]["margin"] or stated != [
-        [getattr(each, key) for key in _CLAIM_FIGURES] for each in study.claims
+        [getattr(each, key) for key in _CLAIM_FIGURES] for each in own
     ]:
         yield "the frozen study does not have the campaign's margin and claims"
     if study.unchanged != contents.unchanged or list(study.accepted) != campaign.get("accept", []):
         yield "the frozen study does not have what the campaign accepts and the pilot found unchanged"
+    if not _follows_survey(contents, study.claims[len(stated) :]):
+        yield "the frozen study does not have the benchmarks that the pilot found, and the suite's limits"
     pilot = contents.pilot or documents.PilotReport()
     if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
+
+
+def _follows_survey(contents: StoredRun, gates: Sequence[Claim]) -> bool:
+    """Whether a suite's study has the survey's benchmarks, and `gates` the limits that its table states."""
+    survey, study = contents.survey, contents.study
+    if not (survey and study.suite):
+        return not (survey or study.suite)
+    table = contents.campaign_document["suite"]
+    return (
+        list(study.suite.unmeasured) == survey.unmeasured
+        and list(study.cases) == [{BENCHMARK: each.name} for each in survey.measured]
+        and {each.no_worse_than for each in gates} <= {table["no_worse_than"], *table["limits"].values()}
+    )
 
 
 def _as_in_a_study(claim: Mapping[str, Any]) -> dict[str, Any]:

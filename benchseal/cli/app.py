@@ -18,6 +18,7 @@ COMMANDS = {
     "Measure": {
         "run": ("run:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
         "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
+        "suite": ("suite:suite", "Find the benchmark suite, and compare two revisions on it."),
         "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),

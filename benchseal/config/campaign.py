@@ -32,6 +32,7 @@ _DEFAULT_LAYOUTS = 48
 # The kinds' keys are hidden from the type checker, so that only a kind's own code can name them.
 if TYPE_CHECKING:
     from benchseal.kinds.base import Kind
+    from benchseal.schemas.suite_survey import SuiteSurvey
 
     class _KindTables(Table): ...
 
@@ -186,6 +187,10 @@ class Campaign(_KindTables, _CommonKeys):
     def judged_by(self, metric: str | None) -> "Campaign":
         """Return the campaign with the metric that its pilot chose, if it chose one."""
         return self.model_copy(update={"metrics": {metric: Metric()}}) if metric else self
+
+    def surveyed(self, survey: "SuiteSurvey | None") -> "Campaign":
+        """Return the campaign with the cases that its pilot found, if its kind has the pilot find them."""
+        return self.kind.with_survey(self, survey) if survey else self
 
     def case_list(self) -> list[dict[str, Scalar]]:
         """Return every case, each as a dict of its keys' values."""

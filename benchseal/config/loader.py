@@ -84,6 +84,7 @@ def from_document(
     campaign, key_problems = _parse_keys(document)
     problems: list[Text] = [*key_problems]
     if campaign is not None:
+        campaign = campaign.kind.completed(campaign, root)
         for name in overrides.keys() - campaign.vars.keys():
             problems.append(Message("override-unknown", name=name, suggestion=suggest(name, campaign.vars)))
         for name in (name for name, value in overrides.items() if re.search("[\0\ud800-\udfff]", value)):

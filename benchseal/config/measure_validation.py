@@ -9,7 +9,7 @@ from benchseal.config.placeholder_scope import unknown_placeholders
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.config.tables import TIMED_METRICS, Scale
 from benchseal.core.plan import FEWEST_BLOCKS
-from benchseal.core.study import same_value
+from benchseal.core.study import ALL_BUT, BENCHMARK, same_value
 from benchseal.errors import suggest
 from benchseal.readers import format_names
 from benchseal.text import scalar
@@ -35,7 +35,7 @@ def measure_problems(campaign: Campaign) -> Iterator[str]:
     if measure.max_blocks and measure.max_blocks < max(FEWEST_BLOCKS, measure.min_blocks or 0):
         yield f"measure.max_blocks: use at least min_blocks, and at least {FEWEST_BLOCKS} for an interval"
     yield from _stream_problems(campaign)
-    if measure.layouts and not campaign.kind.orders_own_trials:
+    if measure.layouts and not (campaign.kind.orders_own_trials or campaign.kind.finds_own_cases):
         if not any(campaign.setting(name, "build") for name in campaign.variants):
             yield "measure.layouts: benchseal links again what `build` links, and there is no build; add one"
         if campaign.has_services:
@@ -152,7 +152,7 @@ def claim_problems(campaign: Campaign) -> Iterator[str]:
         axes = campaign.kind.case_keys(campaign)
         for axis, values in claim.case_filter().items():
             yield from unknown_placeholders(f"{key}.cases.{axis}", values, known)
-            if axis not in axes:
+            if axis not in axes and not (axis == ALL_BUT and BENCHMARK in axes):
                 yield f"{key}.cases.{axis}: cases have no such key; {suggest(axis, axes)}"
             for value in values if axis in campaign.cases else []:
                 if not any(same_value(value, each) for each in campaign.cases[axis]) and not any(

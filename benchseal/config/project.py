@@ -27,6 +27,7 @@ from benchseal.process import Command
 from benchseal.records import Scalar
 from benchseal.revisions.checkout import Checkout
 from benchseal.schemas.revision import Revision
+from benchseal.schemas.suite_survey import SuiteSurvey
 
 HOOKS = ("prepare", "check", "cleanup")
 SETUP_HOOKS = ("setup", "teardown")  # these go round many trials
@@ -72,9 +73,14 @@ class Project:
 
     def judged_by(self, metric: str | None) -> Self:
         """Return the project with the metric that its pilot chose, and with the same masker."""
-        if not metric:
-            return self
-        project = replace(self, campaign=self.campaign.judged_by(metric))
+        return self._with_campaign(self.campaign.judged_by(metric)) if metric else self
+
+    def surveyed(self, survey: SuiteSurvey | None) -> Self:
+        """Return the project with the cases that its pilot found, and with the same masker."""
+        return self._with_campaign(self.campaign.surveyed(survey)) if survey else self
+
+    def _with_campaign(self, campaign: Campaign) -> Self:
+        project = replace(self, campaign=campaign)
         vars(project)["masker"] = self.masker
         return project
 
@@ -203,6 +209,10 @@ class Project:
 
         return dict(mask(self.campaign.whole()))
 
+    @cached_property
+    def _kind_builds(self) -> list[CommandUse]:
+        return list(self.campaign.kind.builds(self))
+
     def uses(self) -> Iterator[CommandUse]:
         """Yield every command of the campaign. A shared hook appears once for each variant that it serves."""
         campaign = self.campaign
@@ -225,6 +235,7 @@ class Project:
                     yield CommandUse(
                         f"{key}.{hook}" if getattr(variant, hook) else hook, hook, template, name
                     )
+        yield from self._kind_builds
         yield from campaign.kind.commands(campaign)
         for index, evidence in enumerate(campaign.evidence):
             for own in evidence.hosts:

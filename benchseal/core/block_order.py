@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from benchseal.core.plan import LAYOUTS_PER_SET, Block, Slot
 from benchseal.core.seeds import shuffled
-from benchseal.core.study import Study
+from benchseal.core.study import Recheck, Study
 
 TURNS = (0.002, 0.006)  # seconds. What shared caches add differs between them, which is how it shows
 _FIRST_SOLOS, _SOLO_EVERY = 3, 16
+_REPEATS = 3  # of each layout in a suite's set, so that one disturbed slice does not move the set's figure
+RECHECK_BLOCKS = _REPEATS * LAYOUTS_PER_SET + 1  # in such a set, or in one of processes
 
 
 def alternating_order(variants: Sequence[str], key: str, number: int) -> list[str]:
@@ -36,6 +38,12 @@ def block_in_order(
     return slots if study.served else sorted(slots, key=lambda slot: slot.kind == "trial")
 
 
+def suite_layouts(study: Study, is_second: bool) -> range:
+    """Return the layouts that one replicate of a suite may use."""
+    half = study.suite.layouts // 2 if study.suite else 0
+    return range(half, 2 * half) if is_second else range(half)
+
+
 @dataclass
 class BlockArranger:
     """Arranges one replicate's steps. A step is a set, or a block where there are no sets."""
@@ -45,6 +53,7 @@ class BlockArranger:
     seeds: Iterator[int]
     size: int = 1  # blocks in a step
     layouts: range = range(0)  # this replicate's
+    is_second: bool = False  # of the replicates
 
     def step(self, cases: Sequence[int], number: int, rounds: int, *, warmed: bool, lockstep: bool) -> Block:
         """Return a step's trials. `rounds` of warm-up come first, or with `warmed` one before each trial."""
@@ -67,6 +76,26 @@ class BlockArranger:
             slots += [
                 Slot("solo", cases[0], each, slots[-1].block, seed, set=slots[-1].set) for each in order
             ]
+        return slots
+
+    def recheck(self, case: int, how: Recheck, number: int, nth: int, *, warmed: bool) -> Block:
+        """Return the `nth` set, as step `number`, in which a suite's benchmark is measured again.
+
+        A set of layouts ends with a block as built. A set of processes begins with a warm-up.
+        """
+        layouts: list[int | None] = [None] * (RECHECK_BLOCKS - 1)
+        if how == "layouts":
+            every = suite_layouts(self.study, self.is_second)
+            own = every[nth * LAYOUTS_PER_SET % len(every) :][:LAYOUTS_PER_SET]
+            layouts = [*shuffled(own, f"{self.key}/layouts/{number}") * _REPEATS, None]
+        slots: Block = []
+        for place, layout in enumerate(layouts):
+            rounds = int(how == "processes" and not place)
+            for slot in self._block([case], number * RECHECK_BLOCKS + place, rounds, warmed):
+                is_as_built = how == "layouts" and layout is None and slot.kind == "trial"
+                slots.append(
+                    slot._replace(kind="as-built" if is_as_built else slot.kind, layout=layout, set=number)
+                )
         return slots
 
     def has_solo(self, number: int) -> bool:

@@ -4,11 +4,12 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from benchseal.core.counts import CountRatio
 from benchseal.core.estimates import Estimate, LogInterval, hull
 from benchseal.core.guards import SLACK, Guards
 from benchseal.core.judgement import ClaimStatus, JudgedRow, Reason
 from benchseal.core.observations import Subject
-from benchseal.core.study import Claim, Study, as_text, claim_threshold, covers, same_value
+from benchseal.core.study import ALL_BUT, Claim, Study, as_text, claim_threshold, covers, is_among
 
 
 def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
@@ -60,8 +61,11 @@ class ClaimScope:
     def gap(self) -> Reason | None:
         """Return a reason if a case that the claim names was not compared. A claim never holds by default."""
         for key, values in self.claim.cases.items():
+            if key == ALL_BUT:
+                continue
+            measured = [subject.case[key] for subject in self.covered]
             for value in values:
-                if not any(same_value(subject.case[key], value) for subject in self.covered):
+                if not is_among(value, measured):
                     return Reason("not-measured", what=f"{key}={as_text(value)}")
         if not self.found or len(self.found) < len(self.covered):
             return Reason(
@@ -94,6 +98,7 @@ class JudgedComparison(NamedTuple):
     found: dict[str, Estimate]  # by replicate
     guards: Guards | None  # None when the interval cannot be taken at its word
     below_floor: Reason | None = None  # set when it was measured too little for a claim to hold
+    counted: CountRatio | None = None  # takes the place of the estimates and the guards
 
     def interval(self, statistic: str | None) -> LogInterval:
         """Return the interval that spans both replicates', for this statistic."""
@@ -138,7 +143,9 @@ def judge_claim(
         for place in places
         if (commit := accepting_commit(study, claim, compared[place].subject))
     }
-    findings = [_unless_accepted(_on_case(claim, line, place, compared[place]), accepted) for place in places]
+    findings = [
+        _unless_accepted(_on_case(study, claim, line, place, compared[place]), accepted) for place in places
+    ]
     excused = next((each.reason for each in findings if each.reason.code == "slowdown-accepted"), None)
     obstacle = obstacle or scope.gap() or next((each.reason for each in findings if each.blocks), None)
     refuting = [each.reason for each in findings if each.status == "refuted"] + [
@@ -155,11 +162,15 @@ def judge_claim(
         row = scope.row("refuted", refuting[0], blocked=obstacle is not None)
     elif reason := obstacle or next(iter(undecided), None):
         row = scope.row("undecided", reason, blocked=obstacle is not None)
+    elif all(each.reason.code == "unchanged" for each in findings):
+        row = scope.row("holds", Reason("unchanged"), blocked=False)
     else:
         row = scope.row("holds", excused or Reason("clears", found=len(findings)), blocked=False)
     lows = [
         _worst(compared[place], claim) for place in places if compared[place].guards and place not in accepted
     ]
+    if any(each.reason.code == "count-varies" for each in findings):
+        lows = []  # such a count bounds nothing
     keys = row.keys | {"statistic": claim.statistic, "worst": min(filter(None, lows), default=None)}
     return JudgedRow(keys | ({"slowdown_accepted": True} if excused else {}), row.reason)
 
@@ -179,8 +190,28 @@ def _worst(compared: JudgedComparison, claim: Claim) -> float | None:
     return (means if not claim.statistic and means.centre < interval.low else interval).ratios()[1]
 
 
-def _on_case(claim: Claim, line: float, place: int, compared: JudgedComparison) -> _Finding:
+def _on_count(count: CountRatio, line: float, place: int, *, may_vary: bool) -> _Finding:
+    """Judge a claim on a count. A suite's allocations that vary between slices fail only if they rose."""
+    threshold = math.exp(line - SLACK)
+    if count.high < threshold:
+        return _Finding("refuted", Reason("falls-short", place))
+    if count.low >= threshold or may_vary:
+        return _Finding("holds", Reason("clears", place))
+    return _Finding("undecided", Reason("count-varies", place, figure=count.baseline, other=count.variant))
+
+
+def _on_case(study: Study, claim: Claim, line: float, place: int, compared: JudgedComparison) -> _Finding:
     """Judge a claim on one comparison, and let the guards object."""
+    code, is_gate = compared.row.reason.code, claim.no_worse_than is not None
+    if code == "unchanged":
+        return (
+            _Finding("holds", Reason(code)) if line <= 0 else _Finding("undecided", Reason(code), blocks=True)
+        )
+    if code == "removed" and is_gate and "input" in study.accepted:
+        return _Finding("holds", Reason("clears", place))
+    if compared.counted:
+        may_vary = is_gate and claim.metric in study.allocation_metrics
+        return _on_count(compared.counted, line, place, may_vary=may_vary)
     if (guards := compared.guards) is None:
         return _Finding("undecided", compared.row.reason._replace(about=place), blocks=True)
     interval, means_short = (

@@ -16,6 +16,7 @@ from benchseal.core.comparisons import (
     failure_warnings,
     interval_verdict,
 )
+from benchseal.core.counts import count_ratio, is_count, spanning_ratio
 from benchseal.core.error_rates import allowed_miss_rate
 from benchseal.core.estimates import (
     Estimate,
@@ -48,6 +49,7 @@ from benchseal.core.sample_findings import (
 )
 from benchseal.core.sets import values_by_set
 from benchseal.core.study import Scale, Study, case_id
+from benchseal.core.suites import unmeasured_comparisons
 from benchseal.core.tally import Tally, completed_replicates
 from benchseal.core.trials import ReplicateAttempt
 
@@ -76,8 +78,10 @@ def judge(
     compared = [judging.compare(key, variant) for key, variant in judging.tally.wanted]
     if floor and floor.binds(study, plan.stopping if plan else None):
         compared = list(_held_to_floor(floor, study, attempts, compared))
-    means = list(overall_means(study, compared))
-    subjects = list(judging.tally.subjects.values())
+    means = list(overall_means(study, [each for each in compared if not each.counted]))
+    unmeasured = list(unmeasured_comparisons(study))
+    subjects = [*judging.tally.subjects.values(), *(each.subject for each in unmeasured)]
+    compared += unmeasured
     return Judgement(
         measurements=list(judging.measurements(compared, obstacle)),
         comparisons=[each.row for each in compared],
@@ -127,6 +131,11 @@ class _TallyOfAllCases(Tally[DetailedObservations]):
                 subject = Subject(case, case_id(case), metric, "", scale.better or "lower")
                 self.subjects.setdefault((subject.trial_case, metric), subject)
         super()._add_subjects_without_values()
+        if self.study.suite:  # whose tool may count allocations for only some benchmarks
+            counted = {key for seen in self.replicates.values() for key in seen.values}
+            for key in self.subjects.keys() - counted:
+                if key[1] in self.study.allocation_metrics:
+                    del self.subjects[key]
 
 
 class _Judge:
@@ -141,6 +150,9 @@ class _Judge:
         self.answers = ReplyAgreement(study, attempts) if any(each.replies for each in attempts) else None
         self._fewest = FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
+        self._counts = {key for key in self.tally.subjects if is_count(study, key, self._everything)}
+        # The comparisons that share the error rate. The stopping rule has not counted a suite's allocations.
+        self._sharing = sum(key[1] not in study.allocation_metrics for key, _ in self.tally.wanted)
         self.findings: list[Finding] = list(answer_failures(study, self._everything, self.answers))
 
     def failed(self, variant: str) -> Reason | None:
@@ -162,10 +174,10 @@ class _Judge:
         return next(filter(None, found), None)
 
     def _estimate(self, seen: DetailedObservations, key: SubjectKey, variant: str) -> Estimate | None:
-        if self._too_small(key, variant):
+        if key in self._counts or self._too_small(key, variant):
             return None
         blocks = len(seen.blocks(key, variant))
-        miss_rate = allowed_miss_rate(self._study, self._stopping, len(self.tally.wanted), blocks)
+        miss_rate = allowed_miss_rate(self._study, self._stopping, self._sharing, blocks)
         scale = self._study.scales.get(key[1], Scale())
         return estimate_comparison(self._estimators, seen, key, variant, scale, miss_rate)
 
@@ -208,12 +220,14 @@ class _Judge:
         reason = self._obstacle(key, variant) or (
             failed if failed and failed.code != "variant-failed" else None
         )
+        if reason is None and key in self._counts:
+            return self._compare_counts(key, variant, keys, failed)
         if reason is None:
             verdict, reason = interval_verdict(
                 speedups, keys["low"], keys["high"], study.margin, failed, self._fewest
             )
         if reason.code in INTERVAL_REASONS:
-            guards = Guards.of(list(found.values()), study.margin, len(tally.wanted))
+            guards = Guards.of(list(found.values()), study.margin, self._sharing)
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if reason.code == "replicates-disagree" else verdict
             self._note_failed_checks(guards, judged, subject, variant)
@@ -233,6 +247,29 @@ class _Judge:
             list(found.values()), guards, study.margin
         )
         return JudgedComparison(JudgedRow(keys, reason), subject, found, guards)
+
+    def _compare_counts(
+        self, key: SubjectKey, variant: str, keys: dict[str, Any], failed: Reason | None
+    ) -> JudgedComparison:
+        """Judge a count that both replicates have. A variant that `failed` may still be worse."""
+        subject, baseline = self.tally.subjects[key], self._study.baseline
+        sides = {name: seen.pairs(key, baseline, variant) for name, seen in self.tally.replicates.items()}
+        keys |= {"verdict": "inconclusive", "stderr": {}, "mode": "solo"} | mode_keys([], None, 0)
+        if (fewest := min(len(ours) for ours, _ in sides.values())) < FEWEST_BLOCKS:
+            reason = failed or Reason("too-few-blocks", found=fewest, needed=FEWEST_BLOCKS)
+            return JudgedComparison(JudgedRow(keys | {"reason_code": reason.code}, reason), subject, {}, None)
+        ratios = {name: count_ratio(*pair, subject.better) for name, pair in sides.items()}
+        same_within = self._study.margin if key[1] in self._study.allocation_metrics else None
+        whole = spanning_ratio(list(ratios.values()), subject.better, same_within)
+        verdict, reason = whole.verdict(self._study.margin)
+        if failed and verdict != "slower":
+            verdict, reason = "inconclusive", failed
+        keys |= whole.stored() | {"verdict": verdict, "reason_code": reason.code}
+        stored = {name: each.stored() | {"blocks": len(sides[name][0])} for name, each in ratios.items()}
+        keys["replicates"] = (
+            stored if keys["speedup"] and all(each["speedup"] for each in stored.values()) else {}
+        )
+        return JudgedComparison(JudgedRow(keys, reason), subject, {}, None, counted=whole)
 
     def _note_failed_checks(self, guards: Guards, verdict: Verdict, subject: Subject, variant: str) -> None:
         """Add a finding if unequal work or waits stand against a comparison's verdict, or a claim on it."""
@@ -292,7 +329,11 @@ class _Judge:
             )
             yield (
                 row
-                | measurement_overrides(self.tally.replicates, key, row["variant"])
+                | (
+                    {}
+                    if key in self._counts
+                    else measurement_overrides(self.tally.replicates, key, row["variant"])
+                )
                 | {"unsound": next(filter(None, faults), None)}
             )
 
@@ -325,7 +366,7 @@ class _Judge:
                 fewest = min(fewest, sum(blocks))
         if len(study.variants) == 1:
             yield from self._single_variant_warnings()
-        if fewest < _FEW_TRIALS:
+        if fewest < _FEW_TRIALS and not study.suite:  # whose every trial is many iterations
             yield Reason("few-blocks", found=int(fewest), figure=1 - 0.05 ** (1 / fewest))
 
     def _single_variant_warnings(self) -> Iterator[Reason]:
@@ -335,6 +376,7 @@ class _Judge:
             values_by_set(seen, key, study.baseline)
             for seen in tally.replicates.values()
             for key in tally.subjects
+            if key not in self._counts
         ]
         if not series or tally.failures:
             return

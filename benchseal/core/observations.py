@@ -221,6 +221,14 @@ class DetailedObservations(Observations):
             if not trial.turn and self.in_lockstep(identity):
                 self.gone_solo.add(identity)
                 self.forget(identity, None)
+            if (
+                trial.set is not None
+                and not self.places.get(identity)
+                and (identity, trial.variant) in self.trials
+            ):
+                self.forget(
+                    identity, None
+                )  # a suite's benchmark begins again in sets, to recheck a difference
             if trial.turn or trial.set is not None:
                 self.places.setdefault(identity, {})[trial.block] = BlockSetting(
                     trial.set, trial.layout, trial.turn

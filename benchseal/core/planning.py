@@ -18,6 +18,7 @@ _SOFT_BLOCKS, _SOFT_SETS = 20, 6  # that an open case gets whatever the soft lim
 _GROWTH = 1.7  # from one look to the next
 _MANY = 5  # comparisons, at whose level a fourth block would settle nothing
 _SUITE_BLOCKS = 8  # that many comparisons start with, if a third of the time holds them
+_FIRST_SLICES, _MOST_SLICES = 6, 1200  # a benchmark's first look in a suite, and its last
 _LOWEST_CEILING, CEILING, _PRECISE_CEILING = 40, 5000, 200_000
 _QUICKER = 1.5  # than in the pilot, which the ceiling allows for
 _CHEAP_BLOCKS, _CHEAP_SECONDS = 8, 0.2  # of a rehearsal, over all its cases
@@ -93,7 +94,7 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
     size = _set_size(study, pilots)
     costs = [round(max(_set_seconds(study, each, size), 1e-4), 6) for each in pilots]
     study = replace(study, blocks=fixed_set_count(study, size))
-    comparisons = (len(study.variants) - 1) * sum(map(_count_subjects, pilots))
+    comparisons = (len(study.variants) - 1) * sum(_count_subjects(study, each) for each in pilots)
     every, warmups = sum(costs), 0 if study.together else study.warmup / size
     needed = every * (warmups + (study.blocks or max(FEWEST_BLOCKS, (study.min_blocks or 0) / size)))
     seconds = round(min(budget.in_limit, max(0.95 * budget.in_total, 1.5 * needed)), 3)
@@ -108,6 +109,11 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
         if floor and comparisons >= _MANY and 3 * _SUITE_BLOCKS * every < usable:
             fewest = max(fewest, _SUITE_BLOCKS)
         allowed = max(FEWEST_BLOCKS, study.max_blocks // size) if study.max_blocks else math.inf
+        if study.suite:
+            fewest = _FIRST_SLICES
+            allowed = (
+                allowed if study.max_blocks or study.precision else max(_MOST_SLICES, study.min_blocks or 0)
+            )
         fewest = int(min(max(fewest, math.ceil((study.min_blocks or 0) / size)), allowed))
         # Every look costs some of the level, so none is planned that a case would hardly reach.
         fitting = _QUICKER * min(seconds, _longest_soft_limit(study)) / min(costs) / math.sqrt(len(costs))
@@ -152,8 +158,10 @@ def _longest_soft_limit(study: Study) -> float:
     return max(study.soft_limit, study.claim_limit or 0) if study.soft_limit else math.inf
 
 
-def soft_blocks(stopping: StoppingRule) -> int:
+def soft_blocks(study: Study, stopping: StoppingRule) -> int:
     """Return the blocks, or sets, that an open case gets whatever the soft limit."""
+    if study.suite:
+        return stopping.looks[0]
     return max(_SOFT_SETS, math.ceil(_SOFT_BLOCKS / stopping.set_blocks))
 
 
@@ -162,7 +170,9 @@ def most_seconds(study: Study, stopping: StoppingRule) -> float:
     every = sum(stopping.block_seconds)
     longest = min(stopping.seconds, every * (study.warmup + stopping.looks[-1]))
     if study.soft_limit and not study.blocks:
-        return min(longest, max(_longest_soft_limit(study), every * (study.warmup + soft_blocks(stopping))))
+        return min(
+            longest, max(_longest_soft_limit(study), every * (study.warmup + soft_blocks(study, stopping)))
+        )
     return longest
 
 
@@ -174,11 +184,12 @@ def _look_counts(first: int, last: int, comparisons: int) -> list[int]:
     return [*(each for each in looks if each < last), last]
 
 
-def _count_subjects(pilot: PilotBlocks) -> int:
+def _count_subjects(study: Study, pilot: PilotBlocks) -> int:
     """Count the pairs of a case and a metric, and the benchmarks where an output holds several."""
     most: Counter[object] = Counter()
     for trial in pilot.trials:
-        most |= Counter((case_id(trial.case), value.metric) for value in trial.values)
+        metrics = (each.metric for each in trial.values if each.metric not in study.allocation_metrics)
+        most |= Counter((case_id(trial.case), metric) for metric in metrics)
     return most.total()
 
 

@@ -96,8 +96,9 @@ def _values_add_up(study: Study, trial: Trial) -> bool:
     if trial.calls:
         given = [(value.metric, value.value) for value in trial.values]
         return given == [(name, (trial.wall or 0) / trial.calls) for name in study.scales]
+    required = study.scales.keys() - set(study.allocation_metrics)
     return (
-        {value.metric for value in trial.values} == study.scales.keys()
+        required <= {value.metric for value in trial.values} <= study.scales.keys()
         and _is_allowed_exit(study, trial.returncode)
         and all(
             study.scales[value.metric].printed or value.value == _supervisors_figure(trial, value.metric)

@@ -3,6 +3,9 @@
 Blocks come in strides, and the clock is read between them. Samples are looked at only when a case
 reaches one of the frozen looks. A case that the clock stops between two has not been looked at since the
 last, so its interval spends the next one's allowance. Where there are sets, all this counts in sets.
+
+A suite's benchmark is measured as built, in one process where its tool keeps one. If it then differs, it
+begins again in sets of layouts or of fresh processes, and only those count.
 """
 
 import bisect
@@ -11,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from benchseal.core.block_order import BlockArranger
+from benchseal.core.block_order import RECHECK_BLOCKS, BlockArranger
 from benchseal.core.claim_floor import ClaimFloor, has_floored_claim, measuring_seconds
 from benchseal.core.estimates import Estimators
 from benchseal.core.observations import DetailedObservations
@@ -26,7 +29,7 @@ from benchseal.core.planning import (
 )
 from benchseal.core.seeds import seed_stream
 from benchseal.core.stopping import CaseState, StoppingCheck, has_failed
-from benchseal.core.study import Study
+from benchseal.core.study import Recheck, Study
 from benchseal.core.trials import Trial
 
 _STRIDE_SHARE = 0.25  # of the time left, so that a stride fits on a machine four times slower
@@ -71,6 +74,7 @@ class _Track:
     weight: float = 0  # of what ran in those seconds
     ticket: int = 0  # of its newest place in the queue
     claim_unsettled: bool = False  # at its last look
+    recheck: Recheck | None = None  # set once it has begun again for that
 
 
 class SequentialScheduler:
@@ -97,9 +101,9 @@ class SequentialScheduler:
         is_second, half = phase == "measurement-b", stopping.layouts // 2
         layouts, step = (range(half, 2 * half), -1) if is_second else (range(half), 1)
         self._arranger = BlockArranger(
-            study, f"{seed}/{phase}", seed_stream(seed, phase), stopping.set_blocks, layouts
+            study, f"{seed}/{phase}", seed_stream(seed, phase), stopping.set_blocks, layouts, is_second
         )
-        self._soft_blocks = soft_blocks(stopping)
+        self._soft_blocks = soft_blocks(study, stopping)
         modes = stopping.lockstep or [False] * len(study.groups)
         groups = list(zip(study.groups, stopping.block_seconds, modes, strict=True))[::step]
         self._tracks = [
@@ -138,6 +142,12 @@ class SequentialScheduler:
         )
         extra = rounds + (sum(map(arranger.has_solo, numbers)) if track.lockstep else 0)
         self._current, self._stride = track, extra / arranger.size + count * (1 + track.warmed)
+        if how := track.recheck:
+            before = track.ran - track.counted
+            return (
+                arranger.recheck(track.cases[0], how, number, number - before, warmed=track.warmed)
+                for number in numbers
+            )
         return (
             arranger.step(
                 track.cases,
@@ -168,7 +178,7 @@ class SequentialScheduler:
 
     def _warmup_rounds(self, track: _Track) -> int:
         """Return the rounds of warm-up: the campaign's at first, and one when other cases ran in between."""
-        if track.warmed or (track is self._current and track.ran):
+        if track.warmed or track.recheck or (track is self._current and track.ran):
             return 0
         return min(self._study.warmup, 1) if track.ran else self._study.warmup
 
@@ -189,6 +199,8 @@ class SequentialScheduler:
         if (
             soft
             and not self._is_below_floor(track)
+            # An interval between two looks may be wider than the last, which a suite's gate was content with.
+            and not (self._study.suite and track.counted not in self._stopping.looks)
             and not self._study.blocks
             and track.counted >= max(self._soft_blocks, self._stopping.looks[0])
         ):
@@ -241,6 +253,8 @@ class SequentialScheduler:
         if state.needs_solo and affordable and track.lockstep:
             track.lockstep, track.counted = False, 0
             return True
+        if state.differs and self._begin_recheck(track):
+            return True
         if study.blocks:  # when they will not all fit, the cases share the shortfall
             left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
             if left <= self._seconds_left(track):
@@ -251,6 +265,18 @@ class SequentialScheduler:
             self._enqueue(track, *_priority(state))
         self._advance_together(track)
         return False
+
+    def _begin_recheck(self, track: _Track) -> bool:
+        """Have a suite's benchmark begin again in sets, if it has a recheck and the phase has time for it."""
+        suite, seconds = self._study.suite, RECHECK_BLOCKS * self._pace(track)
+        if not suite or track.recheck or self._study.blocks or not suite.rechecks[track.cases[0]]:
+            return False
+        if 2 * self._stopping.looks[0] * seconds > self._stopping.seconds - self._asked:
+            return False
+        track.recheck, track.counted = suite.rechecks[track.cases[0]], 0
+        track.pilot_seconds *= RECHECK_BLOCKS
+        track.seconds, track.weight = seconds, 1
+        return True
 
     def _advance_together(self, track: _Track) -> None:
         """Call every case to the next look while their mean is open: it rests on the blocks all have."""
@@ -281,7 +307,7 @@ class SequentialScheduler:
         """Return the track with the fewest blocks, if cheap trials have left the replicate too brief."""
         study, track = self._study, min(self._tracks, key=lambda each: each.counted)
         brief = self._asked - self._began < FLOOR_SECONDS / 2
-        wanted = brief and not (study.blocks or all_exact(study) or track.seen.failures)
+        wanted = brief and not (study.suite or study.blocks or all_exact(study) or track.seen.failures)
         return track if wanted and track.counted < FLOOR_BLOCKS and self._stride_blocks(track) else None
 
 
@@ -300,4 +326,8 @@ def open_scheduler(
         raise LookupError("the freeze holds no stopping rule")
     if plan.stopping.set_blocks < 1 or plan.stopping.layouts % (2 * LAYOUTS_PER_SET):
         raise LookupError("the freeze holds no whole sets")
+    if (suite := study.suite) and (
+        len(suite.rechecks) != len(study.cases) or not suite.layouts or suite.layouts % (2 * LAYOUTS_PER_SET)
+    ):
+        raise LookupError("the freeze holds no whole plan of the suite")
     return SequentialScheduler(estimators, floor, study, plan.seed, plan.stopping, phase)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchseal.core.claims import accepting_commit, claims_on, log_threshold, statistic_of
+from benchseal.core.counts import is_count
 from benchseal.core.error_rates import allowed_miss_rate
 from benchseal.core.estimates import (
     Estimate,
@@ -23,10 +24,11 @@ from benchseal.core.plan import StoppingRule
 from benchseal.core.sample_findings import without_accepted
 from benchseal.core.sets import values_by_set
 from benchseal.core.student import trimmed_mean
-from benchseal.core.study import CaseId, Study, covers
+from benchseal.core.study import CaseId, Claim, Study, covers, loss_bound
 
 _NARROW = 0.2  # a half-width is narrow within this, but between a third and a half of the effect
 _FINEST = 0.002
+_BEYOND_LAYOUT = math.log(2)  # where code lies has changed a loop's time by half, and never by this much
 _HULL = 1.5  # nine hulls in ten are less than this many times as wide as their replicates' intervals
 _DOUBT = 1.2  # standard errors by which a case is taken to be worse than it looks, to decide its turn
 _PATIENCE = 300  # blocks for which a guard keeps a case open, in case it was chance
@@ -41,6 +43,9 @@ class CaseState(NamedTuple):
     carries_over: bool = False
     needs_solo: bool = False  # lockstep gives another figure than running alone would
     claim_unsettled: bool = False  # by its interval or by a guard
+    differs: bool = (
+        False  # the interval gives a verdict or refutes a claim, by less than layout could explain
+    )
 
 
 class StoppingCheck:
@@ -71,11 +76,14 @@ class StoppingCheck:
             carries_over=any(each.carries_over for each in found),
             needs_solo=any(each.needs_solo for each in found),
             claim_unsettled=any(each.claim_unsettled for each in found),
+            differs=any(each.differs for each in found),
         )
 
     def _estimates(self, seen: DetailedObservations) -> Iterator[tuple[SubjectKey, str, Estimate]]:
         study = self._study
         for key, subject in seen.subjects.items():
+            if is_count(study, key, [seen]):
+                continue
             for variant in (each for each in study.variants if each != study.baseline):
                 if too_small(study, seen, subject, variant):
                     continue
@@ -86,6 +94,8 @@ class StoppingCheck:
 
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""
+        if is_count(self._study, key, [seen]):
+            return CaseState()
         values = values_by_set(seen, key, self._study.baseline)
         if not values or has_failed(self._study, seen, self._study.baseline):
             return CaseState()
@@ -141,12 +151,17 @@ class StoppingCheck:
             or doubted
             or not (answered or _is_as_narrow_as_useful(interval, found, self._finest))
         )
+        unsettled = bool(reaches or (claims and codes and doubted))
+        if study.suite and not study.precision and not codes & {"carry-over"}:
+            unsettled = unsettled and any(_may_fail(claim, subject, found) for claim in claims)
+        differs = verdict in ("faster", "slower") or any(interval.high < line for line in lines)
         return CaseState(
             is_open,
             bool(reaches),
             max(reaches, default=interval.half),
             "carry-over" in codes or guards.carries_over,
-            claim_unsettled=bool(reaches or (claims and codes and doubted)),
+            claim_unsettled=unsettled,
+            differs=differs and interval.low < _BEYOND_LAYOUT and interval.high > -_BEYOND_LAYOUT,
         )
 
     def _finest_at(self, line: float) -> float:
@@ -170,6 +185,16 @@ class StoppingCheck:
             if interval and interval.centre < line <= interval.high and interval.half > self._finest_at(line):
                 return True
         return False
+
+
+def _may_fail(claim: Claim, subject: Subject, found: Estimate) -> bool:
+    """Whether an undecided claim is worth a suite's extra time: it looks refuted, or bounds no loss yet."""
+    if claim.no_worse_than is None:
+        return True
+    interval = found.interval(claim.statistic)
+    return interval.centre < log_threshold(claim, subject) or interval.low < -math.log1p(
+        loss_bound(claim.no_worse_than)
+    )
 
 
 def _is_as_narrow_as_useful(interval: LogInterval, found: Estimate, finest: float) -> bool:

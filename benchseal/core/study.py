@@ -15,6 +15,11 @@ Count = Annotated[int, Field(ge=0, le=1_000_000)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 
+# How a suite checks a difference again: across code layouts, or across fresh processes.
+Recheck = Literal["layouts", "processes"]
+BENCHMARK = "benchmark"  # the key of a suite's cases
+ALL_BUT = "benchmark not"  # in a claim's filter on cases: every benchmark but these
+
 _FEWEST_UNTIMED_REQUESTS = 8
 
 
@@ -91,6 +96,25 @@ class HarnessFiles:
     means: bool = True  # a block of several rows keeps their mean beside their median
 
 
+@dataclass(frozen=True)
+class Unmeasured:
+    """A benchmark of a suite that has no trials, and what the variant has done with it."""
+
+    benchmark: str
+    why: Literal["unchanged", "added", "removed", "broken"]
+    error: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuitePlan:
+    """What the rules know of a suite beside its cases, which are the benchmarks that are measured."""
+
+    counts: Sequence[str] = ()  # the metrics that count allocations, which a benchmark may lack
+    unmeasured: Sequence[Unmeasured] = ()
+    rechecks: Sequence[Recheck | None] = ()  # for each case
+    layouts: Count = 0  # the most that are made of a program, for both replicates
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """A campaign, resolved into plain data. The freeze stores it under these names.
@@ -123,6 +147,7 @@ class Study:
     unchanged: Mapping[str, Sequence[str]] = field(default_factory=dict)
     accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
     accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
+    suite: SuitePlan | None = None
 
     # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.
     exit_codes: Sequence[int] | Literal["any"] | None = None  # of a success. None: a trial is no process
@@ -140,6 +165,11 @@ class Study:
     def together(self) -> bool:
         """Whether one start of a service or a process must serve all cases."""
         return bool(self.served) or self.resident
+
+    @property
+    def allocation_metrics(self) -> Sequence[str]:
+        """The counts that a suite's tool gives beside the time."""
+        return self.suite.counts if self.suite else ()
 
     @property
     def groups(self) -> list[list[int]]:
@@ -178,8 +208,19 @@ def same_value(one: Scalar, other: Scalar) -> bool:
 def covers(cases: Mapping[str, Sequence[Scalar]], case: Mapping[str, Scalar]) -> bool:
     """Whether a claim's filter on cases includes this case."""
     return all(
-        key in case and any(same_value(case[key], each) for each in values) for key, values in cases.items()
+        case.get(BENCHMARK) not in values if key == ALL_BUT else key in case and is_among(case[key], values)
+        for key, values in cases.items()
     )
+
+
+def is_among(value: Scalar, values: Sequence[Scalar]) -> bool:
+    """Whether one of the values names the same case as `value`. A suite has thousands, all of them text."""
+    return (isinstance(value, str) and value in values) or any(same_value(value, each) for each in values)
+
+
+def loss_bound(no_worse_than: float) -> float:
+    """Return the loss that `--fail-on unbounded` needs a gate to rule out: thrice its limit, or a tenth."""
+    return max(3 * no_worse_than, 0.10)
 
 
 def claim_threshold(claim: Claim, better: Better) -> float:

@@ -24,7 +24,8 @@ class Value:
     """One metric's value in one trial."""
 
     metric: str
-    value: Annotated[float, Field(ge=1e-100, le=1e100)]  # so that no ratio or sum overflows
+    # The bounds keep every ratio and sum from overflowing. Only a count is zero.
+    value: Annotated[float, Field(ge=1e-100, le=1e100)] | Annotated[float, Field(ge=0, le=0)]
     unit: str
     better: Literal["lower", "higher"]
     benchmark: str | None = None  # set when one output holds several

@@ -77,7 +77,7 @@ class Verdicts(NamedTuple):
 def compute_verdicts(run: RunData) -> Verdicts:
     """Judge a run by the rules that it names."""
     obstacle = _obstacle(run)
-    if run.study.unchanged:
+    if run.study.unchanged and run.study.cases:  # a suite that measures nothing has none
         judgement = judge_unchanged(run.study, obstacle)
     else:
         judgement = RULES[run.rules].judge(run.study, run.plan, run.attempts, obstacle)

@@ -49,6 +49,7 @@ class Tracer:
         self._looked_at: set[str] = set()  # for credentials
         self._hook_reads: dict[VariantRole, list[Path]] = {}
         self._unobserved: dict[str, list[Purpose]] = {}  # by reason
+        self._whole: dict[Hashable, FileTrace] = {}  # of the runs that succeeded, and were seen whole
 
     def trace(self) -> Trace:
         """Return a copy of all that has been seen so far."""
@@ -82,6 +83,10 @@ class Tracer:
         seen = self._files.get((variant, "command"), FileTrace())
         written = (seen.written | seen.updatable) - seen.ran
         return [path for path in written if not (path.startswith(self._own) or _MACHINERY.search(path))]
+
+    def files_of(self, identity: Hashable) -> FileTrace | None:
+        """Return the files that one command used, if it succeeded and was seen whole."""
+        return self._whole.get(identity)
 
     def add(self, variant: str | None, role: str, read: Iterable[str] = ()) -> None:
         """Count a variant's command as having run, and add files that it is otherwise known to have read."""
@@ -139,6 +144,8 @@ class Tracer:
             self._give_up(purpose, identity, f"{messengers[0]} hands the work to another process")
         elif reason := seen.gap or seen.hindrance:
             self._give_up(purpose, identity, reason)
+        else:
+            self._whole[identity] = seen
         return bool(seen.hindrance) and purpose.role in ("prepare", "cleanup")  # it may have skipped a step
 
     def _learn_credentials(self, paths: set[str]) -> None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from benchseal.messages import Message
     from benchseal.process import Command
     from benchseal.schemas.result import Result
+    from benchseal.schemas.suite_survey import SuiteSurvey
     from benchseal.store.reader import RunReader
 
 OpenContext = Callable[[], AbstractContextManager["PhaseContext"]]  # of a pilot that is thrown away
@@ -59,6 +60,7 @@ class Kind(ABC):
     supports_lockstep: ClassVar[bool] = False
     supports_layouts: ClassVar[bool] = False
     orders_own_trials: ClassVar[bool] = False  # the user's program names the variants and runs them all
+    finds_own_cases: ClassVar[bool] = False  # in its `survey`, once it has built the checkouts itself
     evidence_needs_command: ClassVar[bool] = True  # otherwise `evidence_command` gives one
     own_folders: ClassVar[Sequence[Path]] = ()  # of benchseal's code that trials run, which is not frozen
 
@@ -66,6 +68,10 @@ class Kind(ABC):
         self.name, self.keys = name, keys
 
     # The campaign
+
+    def completed(self, campaign: Campaign, root: Path) -> Campaign:
+        """Return the campaign with what it leaves to be found in its folder filled in. Raises InputError."""
+        return campaign
 
     @abstractmethod
     def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
@@ -94,6 +100,10 @@ class Kind(ABC):
 
     def commands(self, campaign: Campaign) -> Iterable[CommandUse]:
         """List the commands that this kind's keys give. Their programs are looked for and frozen."""
+        return ()
+
+    def builds(self, project: Project) -> Iterable[CommandUse]:
+        """List the commands with which this kind builds each checkout, after the campaign's own."""
         return ()
 
     def study(self, campaign: Campaign, study: Study) -> Study:
@@ -136,6 +146,14 @@ class Kind(ABC):
         """Try the campaign before a run exists, and raise InputError for a mistake in it."""
 
     # The phases
+
+    def survey(self, context: PhaseContext) -> SuiteSurvey | None:
+        """Find the cases in the built checkouts, as the pilot's first step. Its result is sealed."""
+        return None
+
+    def with_survey(self, campaign: Campaign, survey: SuiteSurvey) -> Campaign:
+        """Return the campaign with the cases and the claims that follow from the survey."""
+        return campaign
 
     @abstractmethod
     def open_executor(self, context: PhaseContext) -> Executor:

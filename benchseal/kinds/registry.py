@@ -17,6 +17,7 @@ KINDS = [
     ("harness", "benchseal.kinds.harness.keys:KEYS", "benchseal.kinds.harness.kind:HarnessKind"),
     ("load", "benchseal.kinds.load.keys:KEYS", "benchseal.kinds.load.kind:LoadKind"),
     ("functions", "benchseal.kinds.functions.keys:KEYS", "benchseal.kinds.functions.kind:FunctionKind"),
+    ("suite", "benchseal.kinds.suites.keys:KEYS", "benchseal.kinds.suites.kind:SuiteKind"),
     ("commands", "benchseal.kinds.commands.keys:KEYS", "benchseal.kinds.commands.kind:CommandKind"),
 ]
 

@@ -121,7 +121,8 @@ def table_rows(result: Result, options: TableOptions = DEFAULT_OPTIONS) -> list[
     measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
     compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
     several = wording.has_several_metrics(result)
-    absent = "not measured" if result.changed_files else "no value"
+    is_skipped = result.changed_files or any(each.verdict == "unchanged" for each in result.comparisons)
+    absent = "not measured" if is_skipped else "no value"
     lockstep = {key[:2] for key, each in compared.items() if each.mode == "lockstep"}
     medians = {
         key: _format_median(level, options.time_unit, lockstep=key[:2] in lockstep)
@@ -182,8 +183,14 @@ def _cost(level: Measurement | None) -> float:
 def urgency(row: TableRow) -> tuple[int, float]:
     """Return a sort key: failures and missing cases, regressions whatever the metric, and then the rest."""
     found = row.behind
-    if found is None or found.reason_code == "added":
+    if found is None or found.reason_code in ("added", "unchanged"):
         return 3, 0
+    if (
+        row.counts
+        and not found.speedup
+        and (found.verdict == "faster" or found.reason_code == "count-varies")
+    ):
+        return 2, 1
     if not (row.counts and found.speedup):
         return 0, 0
     group = 1 if row.tone == "bad" else 2 if found.verdict == "slower" or row.verdict == "undecided" else 3

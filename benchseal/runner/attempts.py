@@ -214,6 +214,7 @@ class _FrozenPhase:
                 _build(monitored, everything=False)
                 self._checker.require_unchanged(stored, "when it was built on this machine")
             project = context.project.judged_by(self._pilot.chosen_metric if self._pilot else None)
+            project = project.surveyed(stored.survey)
             ready = dataclasses.replace(monitored, project=project, findings=self._findings(project))
             if context.phase == "freeze":
                 freeze.freeze(ready, stored)

@@ -13,6 +13,7 @@ from benchseal.schemas.evidence import EvidenceReading
 from benchseal.schemas.ledger import AttemptStatus
 from benchseal.schemas.machine import DeviceState, Host
 from benchseal.schemas.revision import Revision
+from benchseal.schemas.suite_survey import SuiteSurvey
 
 SCHEMA = 3  # of new runs. A run keeps the one that it was made with
 INFO = "run.json"
@@ -212,6 +213,7 @@ class PhaseStatus(RunRecord):
     setups_apart: bool = False  # the pilot saw one variant change a file that another reads
     cores: dict[str, int] = {}  # that the pilot gave each variant's Python code
     chosen_metric: str | None = None  # by the pilot, for a command that prints a benchmark format
+    survey: SuiteSurvey | None = None  # the pilot's, of a suite
     skipped_rows: int | None = None  # rows of other kinds in a harness's sample files
     looks: list[float] = []  # when a replicate asked what to run next, in seconds from its start
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from benchseal.core.fairness import Check
-from benchseal.core.study import covers
+from benchseal.core.study import covers, loss_bound
 from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar
 from benchseal.schemas.documents import EvidenceResult, NamesRevisions
@@ -17,8 +17,6 @@ Verdict = Literal["faster", "slower", "equivalent", "inconclusive", "unchanged"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
 FailOn = Literal["undecided", "unbounded", "refuted"]
 Outcome = Literal["confirmed", "contradicted", "undecided"]
-# With `unbounded`, a gate must rule out a loss of this many times its limit, or of this fraction if more.
-_BOUND_FACTOR, _LEAST_BOUND = 3, 0.10
 _BIASED = ("carry-over", "lockstep-disagrees")  # an interval with these reasons bounds nothing
 
 
@@ -224,7 +222,7 @@ class ClaimResult(Record):
     @property
     def bound(self) -> float:
         """The loss, as a fraction, that `--fail-on unbounded` needs it to rule out."""
-        return max(_BOUND_FACTOR * (self.no_worse_than or 0), _LEAST_BOUND)
+        return loss_bound(self.no_worse_than or 0)
 
     @property
     def statement(self) -> str:

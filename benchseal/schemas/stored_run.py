@@ -26,6 +26,7 @@ from benchseal.schemas.manifest import Manifest
 from benchseal.schemas.requests import REQUESTS, read_batches
 from benchseal.schemas.result import Result
 from benchseal.schemas.samples import read_trials
+from benchseal.schemas.suite_survey import SuiteSurvey
 
 if TYPE_CHECKING:
     from benchseal.core.relocation import Moves
@@ -200,6 +201,12 @@ class StoredRun:
         items = zip(self.study.evidence, attempt.status.evidence, strict=False)
         names = [name for name, row in items if row.files and name in self.study.profiles]
         return [paired for name in names for paired in read_paired_profiles(attempt.folder, name)]
+
+    @property
+    def survey(self) -> SuiteSurvey | None:
+        """What the pilot found out about a suite's benchmarks."""
+        attempt = self.completed("pilot")
+        return attempt.status.survey if attempt and attempt.status else None
 
     @property
     def unchanged(self) -> dict[str, list[str]]:

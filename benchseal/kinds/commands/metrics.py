@@ -13,6 +13,7 @@ from benchseal.kinds.commands.instruction_count import UncountedError, find_coun
 from benchseal.messages import Message
 from benchseal.process import TIMER, Outcome
 from benchseal.readers import Reading, read_samples
+from benchseal.readers.formats import KEY_PATH
 from benchseal.readers.pattern import read_pattern
 from benchseal.text import SECONDS_PER
 
@@ -39,6 +40,7 @@ class MetricReader:
 
         `sources` is the metric's file or its counter's folder, or else the trial's stdout and stderr.
         """
+        is_known_format = False
         if metric.count:
             values = [Value(name, _instruction_count(sources[0], outcome), find_counter().unit, "lower")]
         elif metric.is_timed(name):
@@ -55,13 +57,19 @@ class MetricReader:
                 raise NoValueError(
                     "; ".join(reading.problems).replace(str(sources[0]), metric.file or "stdout")
                 )
+            is_known_format = not metric.pattern and reading.format != KEY_PATH
             if self._in_pilot:
                 self._warn_about(reading, commands)
             values = list(_reported_values(name, metric, reading))
             self._naming.name(commands.case, values)
         for value in values:
-            if not usable(value.value):
-                raise NoValueError(f"it is {value.value:g}, and a ratio needs a finite value above zero")
+            # A known format's reader lets only a count be zero. Of any other figure, the user has to say so.
+            is_count = value.unit not in SECONDS_PER and (metric.exact or is_known_format)
+            if not (usable(value.value) or (is_count and value.value == 0)):
+                advice = f"; if it is a count, set metrics.{name}.exact" if value.value == 0 else ""
+                raise NoValueError(
+                    f"it is {value.value:g}, and a ratio needs a finite value above zero{advice}"
+                )
         return values
 
     def _warn_about(self, reading: Reading, commands: VariantCommands) -> None:

@@ -1,5 +1,6 @@
 """A claim in words: how each comparison stands against its limit, and the sentence that answers it."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
@@ -32,7 +33,7 @@ def lowest(row: Comparison, statistic: str | None) -> float:
 def covers_row(claim: ClaimResult, row: Comparison) -> bool:
     """Whether a claim is about a comparison."""
     same_series = (row.variant, row.metric) == (claim.variant, claim.metric)
-    return same_series and row.reason_code != "added" and covers(claim.cases, row.case)
+    return same_series and row.reason_code not in ("added", "unchanged") and covers(claim.cases, row.case)
 
 
 def standing(result: Result, claim: ClaimResult, row: Comparison) -> Standing:
@@ -43,6 +44,8 @@ def standing(result: Result, claim: ClaimResult, row: Comparison) -> Standing:
         return "accepted"
     if claim.status == "holds":
         return "within"
+    if row.speedup is None and row.verdict != "inconclusive":  # a count of zero has no ratio
+        return "over" if row.verdict == "slower" else "within"
     is_sound = row.reason_code in wording.SOUND
     if claim.status == "refuted" and high and high < claim.threshold and not wording.disqualified(row):
         return "over"
@@ -74,7 +77,8 @@ def claim_sentence(result: Result, claim: ClaimResult) -> str:
     rows = [each for each in result.comparisons if covers_row(claim, each)]
     if claim.blocked and claim.status != "refuted":
         return f"the claim cannot hold, because {claim.reason}"
-    if not any(each.speedup for each in rows) or (claim.no_worse_than is None and claim.at_least is None):
+    has_figures = any(each.speedup or each.verdict == "slower" for each in rows)
+    if not has_figures or (claim.no_worse_than is None and claim.at_least is None):
         return f"the claim is that {claim.statement}, and {claim.reason}"
     rows.sort(key=lambda each: figures(each, claim.statistic)[0] or 0)
     stands = [standing(result, claim, each) for each in rows]
@@ -108,8 +112,11 @@ def _limit(result: Result, claim: ClaimResult) -> str:
 
 def _finding(result: Result, claim: ClaimResult, row: Comparison) -> str:
     """Word a comparison by the statistic that the claim is on."""
+    if row.speedup is None:
+        return f"{row.reason}{wording.where(row)}"
     change = wording.scale_of(result, row).parts(*_measured(figures(row, claim.statistic)))
-    statistic = {"mean": " on average", "median": " in a typical run"}.get(claim.statistic or "", "")
+    typical = "" if wording.benchmark_name(row) else " in a typical run"
+    statistic = {"mean": " on average", "median": typical}.get(claim.statistic or "", "")
     return wording.finding(result, row, *change) + statistic
 
 
@@ -119,7 +126,7 @@ def _measured(found: Figures) -> tuple[float, float | None, float | None]:
 
 def _holding(result: Result, claim: ClaimResult, rows: Sequence[Comparison]) -> str:
     """Word a claim that holds, by the case that comes closest to its limit."""
-    row = min(rows, key=lambda each: lowest(each, claim.statistic))
+    row = min(rows, key=lambda each: lowest(each, claim.statistic) or math.inf)
     least, limit = lowest(row, claim.statistic), _limit(result, claim)
     if claim.no_worse_than is None:
         closest = _finding(result, claim, row)

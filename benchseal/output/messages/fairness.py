@@ -58,6 +58,8 @@ _INPUT = _OF_ANY_CHECK | {
     "benchmark-differs": "The benchmark {test}, or a fixture or constant that it uses, differs between the "
     "revisions.\nTo run your own copy on both, give its path as {{here}}/…. If it is the same work, "
     "{accept}.",
+    "source-differs": "The code of {benchmark} differs between the revisions, so they may not do the same "
+    "work.\nIf it is the same work, {accept}.",
     "script-differs": "The benchmark's own {file} differs between the revisions, so they may not do the same "
     "work.\nTo use your copy on both, name it as {{here}}/{from_here}. If it is the same work, {accept}.",
     "same-arguments": "different seeds gave the same arguments, so a variant that remembers its answers "

@@ -1,5 +1,6 @@
 """The answer that closes a run. It never picks out the best case alone, and never leaves out a failure."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +8,7 @@ from benchseal.output.messages import claims, fairness, wording
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.wording import Line, Tone, quoted
 from benchseal.schemas.result import ClaimResult, Comparison, FailOn, Overall, Result
-from benchseal.text import count, size
+from benchseal.text import count, size, some
 
 _MOST_LISTED = 3  # comparisons; more are counted
 _NAMED_BY_A_FAULT = ("variant-failed", "baseline-failed", "unfair")
@@ -44,7 +45,8 @@ def deciding_claim(result: Result) -> ClaimResult | None:
     """Return the claim that the headline is about: the one that is furthest from holding."""
 
     def urgency(claim: ClaimResult) -> tuple[bool, bool, bool, bool, float]:
-        margin = (claim.worst or 0) / claim.threshold if claim.threshold else 0
+        worst = claim.worst or (math.inf if claim.status == "holds" else 0)  # an exact count has none
+        margin = worst / claim.threshold if claim.threshold else 0
         return (
             claim.status != "refuted",
             not claim.blocked,
@@ -111,6 +113,12 @@ def _faults(result: Result) -> Iterator[str]:
 
 def _remarks(result: Result) -> Iterator[str]:
     """Yield what must be read with any verdict."""
+    if (same := _benchmarks(result, "unchanged")) and not _is_unchanged(result):
+        yield f"{count(len(same), 'unchanged benchmark')} needed no measuring"
+    if added := _benchmarks(result, "added"):
+        yield f"Added: {some(added)}"
+    if removed := _benchmarks(result, "removed"):
+        yield f"Removed: {some(removed)}"
     if result.memory:
         yield _memory(result)
     if found := [each.name for each in result.evidence if each.status == "findings"]:
@@ -137,7 +145,7 @@ def _of_claims(result: Result, fail_on: FailOn | None, *, has_fault: bool) -> st
     claim = deciding_claim(result)
     if claim is None or (has_fault and claim.blocked and claim.status != "refuted"):
         return None
-    if result.comparisons and result.comparisons[0].verdict == "unchanged":
+    if _is_unchanged(result):
         return None
     text = claims.claim_sentence(result, claim)
     if claim.status == "undecided" and not claim.blocked and fail_on == "unbounded":
@@ -149,6 +157,17 @@ def _of_claims(result: Result, fail_on: FailOn | None, *, has_fault: bool) -> st
     return text
 
 
+def _is_unchanged(result: Result) -> bool:
+    """Whether nothing needed measuring."""
+    return {each.verdict for each in _compared(result.comparisons)} == {"unchanged"}
+
+
+def _benchmarks(result: Result, reason_code: str) -> list[str]:
+    """Name the benchmarks whose comparisons have this reason."""
+    rows = (each for each in result.comparisons if each.reason_code == reason_code)
+    return list(dict.fromkeys(quoted(name) for each in rows if (name := wording.benchmark_name(each))))
+
+
 def _compared(comparisons: Sequence[Comparison]) -> Sequence[Comparison]:
     """Leave out the benchmarks that only one variant has, unless there are no others."""
     return [each for each in comparisons if each.reason_code != "added"] or comparisons
@@ -158,9 +177,9 @@ def _of_comparisons(result: Result, *, has_fault: bool) -> str:
     """Sum up the comparisons: each of a few, or else the worst and a tally."""
     if not result.comparisons:
         return _uncompared(result)
-    if result.comparisons[0].verdict == "unchanged":
+    if _is_unchanged(result):
         variants = ", ".join(dict.fromkeys(quoted(each.variant) for each in result.comparisons))
-        return f"{variants} is unchanged: {result.comparisons[0].reason}, so nothing was measured"
+        return f"{variants} is unchanged: {_compared(result.comparisons)[0].reason}, so nothing was measured"
     rows = [
         each
         for each in _compared(result.comparisons)
@@ -192,6 +211,8 @@ def _one(result: Result, row: Comparison | Overall) -> str:
         return "{} against {} is inconclusive".format(*names) + scope
     if row.verdict == "equivalent":
         return "{} is the same as {}".format(*names) + f"{scope}, to within {result.margin * 100:g}%"
+    if isinstance(row, Comparison) and row.speedup is None:  # a count of zero has no ratio
+        return f"{row.reason} in {names[0]}{wording.where(row)}"
     return wording.finding(
         result, row, *wording.scale_of(result, row).parts(row.speedup or 1, row.low, row.high)
     )
@@ -200,10 +221,8 @@ def _one(result: Result, row: Comparison | Overall) -> str:
 def _tally(result: Result, rows: Sequence[Comparison]) -> str:
     """Sum up many comparisons: their range if they agree, or else the worst, a count and their mean."""
     first = rows[0]
-    if len({(each.variant, each.metric, each.verdict) for each in rows}) == 1 and first.verdict in (
-        "faster",
-        "slower",
-    ):
+    are_alike = len({(each.variant, each.metric, each.verdict) for each in rows}) == 1
+    if are_alike and first.verdict in ("faster", "slower") and all(each.speedup for each in rows):
         speedups = sorted(each.speedup or 1 for each in rows)
         scale = wording.scale_of(result, first)
         is_one_figure = scale.amount(speedups[0]) == scale.amount(speedups[-1])
@@ -216,7 +235,7 @@ def _tally(result: Result, rows: Sequence[Comparison]) -> str:
     counted = ", ".join(f"{amount:,} {verdict}" for verdict, amount in tally)
     sentences = [f"{count(len(rows), 'comparison')} with {quoted(first.baseline)}: {counted}"]
     if losses := [each for each in rows if each.verdict == "slower"]:
-        worst = min(losses, key=lambda each: each.speedup or 1)
+        worst = min(losses, key=lambda each: each.speedup or 0)
         sentences.append(f"At worst, {_one(result, worst)}")
     if len(result.overall) == 1 and result.overall[0].verdict != "inconclusive":
         sentences.append(f"Overall, {_one(result, result.overall[0])}")

@@ -72,6 +72,16 @@ def of_comparison(reason: Reason, row: Comparison, scale: Scale, advice: Advice)
             )
         case "added":
             return f"only {reason.who} has this benchmark, so there is nothing to compare it with"
+        case "removed":
+            accept = advice.words(Message("accept", check="input"))
+            return f"{reason.who} lacks or skips this benchmark; if that is meant, {accept}"
+        case "broken":
+            return f"this benchmark fails in {reason.who}: {' '.join(reason.what.split())}"
+        case "from-zero" | "to-zero" | "count-varies":
+            before, after = (number(each or 0) for each in (reason.figure, reason.other))
+            if reason.code == "count-varies":
+                return f"the count varies from run to run, and was {before} against {after} at the least"
+            return f"{row.metric} {'rose' if reason.code == 'from-zero' else 'fell'} from {before} to {after}"
     return _of_guard(reason, row, scale, advice)
 
 
@@ -206,7 +216,7 @@ def of_claim(
 def _of_claim_on(reason: Reason, row: Comparison, statistic: str | None, scale: Scale, advice: Advice) -> str:
     """Word a reason for a claim's status that lies in one comparison."""
     subject, by_mean = wording.subject(row, False), " on average" * (statistic == "mean")
-    change = scale.change(*claims.figures(row, statistic))
+    change = scale.change(*claims.figures(row, statistic)) or f"worse: {row.reason}"
     match reason.code:
         case "falls-short":
             return f"{subject} is {change}{by_mean}"

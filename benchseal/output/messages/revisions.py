@@ -42,6 +42,8 @@ def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iter
     def may_be_layout(each: Comparison) -> bool:
         if not (each.variant in native and differs(each.variant) and each.low and each.high) or each.layouts:
             return False
+        if contents.study.suite and each.verdict not in ("faster", "slower"):
+            return False  # a suite varies the layout only to check a difference
         is_time = each.metric != "peak_rss" and not (each.metric in scales and scales[each.metric].exact)
         return is_time and each.low < _LAYOUT_RATIO and each.high > 1 / _LAYOUT_RATIO
 

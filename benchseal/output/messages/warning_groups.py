@@ -24,6 +24,7 @@ NOT_CHECKED = {
     "few-blocks": "rare stalls (too few runs)",
     "code-layout": "the effect of code layout",
     "no-layouts": "the effect of code layout",
+    "suite-without-layouts": "the effect of code layout",
     "not-observed": "which files were used",
     "not-monitored": "other load on the machine",
     "gpu-unchecked": "the GPU's state",

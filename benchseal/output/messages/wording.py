@@ -25,6 +25,8 @@ DISQUALIFYING = {
     "exit-codes-differ": "exit codes differ",
     "unequal-work": "unequal work",
     "unfair": "unfair",
+    "removed": "removed",
+    "broken": "broken",
 }
 # Under any other reason, an interval cannot be taken at its word.
 SOUND = ("beyond-margin", "within-margin", "too-wide", "too-coarse")

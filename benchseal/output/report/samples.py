@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from markupsafe import Markup
 
+from benchseal.core.counts import has_zero
 from benchseal.core.observations import Observations
 from benchseal.core.study import case_id
 from benchseal.output.messages.reasons import failure_words
@@ -44,7 +45,9 @@ def samples_html(result: Result, replicates: Mapping[str, Observations], failed:
     """Draw every case's samples, with the later cases folded."""
     groups: dict[tuple[str, str], list[Measurement]] = {}
     for each in result.measurements[:_MOST_ROWS]:
-        groups.setdefault((label(each.case), each.metric), []).append(each)
+        key = (case_id(each.case), each.metric)
+        if not has_zero(key, replicates.values()):  # a logarithmic axis has no zero
+            groups.setdefault((label(each.case), each.metric), []).append(each)
     parts, rows = [], 0
     for (case, _), levels in groups.items():
         metric = _what_is_drawn(levels[0])

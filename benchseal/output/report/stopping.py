@@ -34,7 +34,7 @@ def rule_words(contents: RunReader, rule: StoppingRule) -> str:
     narrow = f"within ±{measure.precision * 100:g}%" if measure.precision else "narrow enough"
     soft = ""
     if measure.soft_limit:
-        enough = max(soft_blocks(rule), rule.looks[0]) * size
+        enough = max(soft_blocks(contents.study, rule), rule.looks[0]) * size
         soft = f"After {duration(measure.soft_limit)}, no case goes beyond {enough:,} blocks. "
         if measure.claim_limit and measure.claim_limit > measure.soft_limit:
             soft += f"A case with an open claim has {duration(measure.claim_limit)} instead. "

@@ -103,7 +103,8 @@ def _markers(trials: list[Trial], series: Observations | None, style: str) -> li
         firsts = {subject.trial_case: key for key, subject in reversed(series.subjects.items())}
         for (case, variant), found in series.trials.items():
             if case in firsts and (values := series.of(firsts[case], variant)):
-                median = statistics.median(values.values())
+                if not (median := statistics.median(values.values())):
+                    continue  # a count of zero
                 points += [
                     (trial.start, 100 * (values[trial.block] / median - 1), trial)
                     for trial in found

@@ -20,6 +20,7 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     pilot = contents.pilot or documents.PilotReport()
     chosen = contents.completed("pilot")
     campaign = contents.campaign.judged_by(chosen.status.chosen_metric if chosen and chosen.status else None)
+    campaign = campaign.surveyed(contents.survey)
     frozen = documents.Frozen(
         schema=context.schema,
         run_id=run.id,

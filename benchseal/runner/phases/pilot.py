@@ -242,7 +242,12 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
         context.notes.report(finding)
     try:
         with context.traced_by(tracer) as traced:
-            findings = _choose_metric_and_find_out(traced, tracer)
+            survey = context.notes.survey = context.campaign.kind.survey(traced)
+            if survey and not survey.measured:
+                findings = PilotFindings(tracer.trace(), "{}\n", None, Sharing(), None)
+            else:
+                surveyed = dataclasses.replace(traced, project=traced.project.surveyed(survey))
+                findings = _choose_metric_and_find_out(surveyed, tracer)
     except OperationError as error:
         recorder.record_failure(tracer.trace())
         _report_wrong_answers(context, error)
@@ -259,14 +264,16 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
     """Freeze what the pilot's commands used, and check that the comparison is fair."""
     context.notes.setups_apart = findings.sharing.setups_apart
     recorder.record_findings(findings.trace, findings.layouts, context.notes.warn)
-    study, notes = study_of(context.campaign, None), context.notes
-    checked = check_revisions(context.project, findings.trace, study, json.loads(findings.selection))
+    project, notes = context.project.surveyed(context.notes.survey), context.notes
+    study = study_of(project.campaign, None)
+    checked = check_revisions(project, findings.trace, study, json.loads(findings.selection))
     reported = {(each.check, each.variant) for each in notes.fairness}
     for each in checked.findings:
         if each.status == "failed" or (each.check, each.variant) not in reported:  # a kind may know more
             notes.report(each)
     has_failure = any(each.status == "failed" for each in notes.fairness)
-    if checked.unchanged and not has_failure and not _repeats_a_measurement(context):
+    is_whole = not (notes.survey and notes.survey.unmeasured)  # else each benchmark has its own answer
+    if checked.unchanged and is_whole and not has_failure and not _repeats_a_measurement(context):
         masked = context.project.masker.text
         notes.unchanged = {variant: list(map(masked, names)) for variant, names in checked.unchanged.items()}
     stop_if_unfair(study, context.notes.fairness, Advice.of(context.campaign, context.info))

@@ -21,6 +21,7 @@ from benchseal.schemas.documents import TriedConfig, Tuning
 from benchseal.text import SECONDS_PER
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
+_FOR_ZERO = 1e-9  # stands in for a count of zero, which has no logarithm
 MOST_TRIES = 5  # of trials that keep failing through benchseal's own fault
 
 
@@ -160,7 +161,7 @@ class Tuner:
         self._unit = "s" if values[0].unit in SECONDS_PER else values[0].unit
         self._sign = 1 if values[0].better == "lower" else -1
         return self._sign * statistics.fmean(
-            math.log(each.value * SECONDS_PER.get(each.unit, 1)) for each in values
+            math.log(each.value * SECONDS_PER.get(each.unit, 1) or _FOR_ZERO) for each in values
         )
 
     def report(self) -> Tuning:

@@ -19,6 +19,14 @@ class SkippedError(OperationError):
     """The benchmark skipped itself. Any other OperationError from a driver means that it is broken."""
 
 
+class LaunchError(OperationError):
+    """A process failed. `stdout` is what it had printed by then."""
+
+    def __init__(self, message: str, stdout: str) -> None:
+        super().__init__(message)
+        self.stdout = stdout
+
+
 @dataclass(frozen=True)
 class Launch:
     """A process to start. It runs in the suite's folder unless `cwd` is given."""
@@ -26,6 +34,7 @@ class Launch:
     argv: Sequence[str]
     cwd: Path | None = None
     env: Mapping[str, str] = field(default_factory=dict)  # added to the variant's
+    with_stderr: bool = False  # `Site.run` returns that too
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,7 @@ class Benchmark:
     program: Path | None = None
     # Whatever else the driver needs in order to run it. It is stored, so paths count from `Site.folder`.
     address: Mapping[str, str] = field(default_factory=dict)
+    source: str | None = None  # a hash of its own code. Revisions that differ in it fail the `input` check
 
 
 class Length(NamedTuple):
@@ -76,7 +86,7 @@ class Site(Protocol):
         """The variables that its processes get."""
 
     def run(self, launch: Launch) -> str:
-        """Run a process to its end and return its stdout. Raises OperationError if it fails."""
+        """Run a process to its end and return its stdout. Raises LaunchError if it fails."""
 
     def ask(self, launch: Launch, request: Mapping[str, Any]) -> dict[str, Any]:
         """Send a request to a process that stays alive, and return its reply.
@@ -95,6 +105,7 @@ class Driver(ABC):
     title: ClassVar[str]  # for people, as in "go test -bench"
     programs: ClassVar[Sequence[str]] = ()  # that must be on PATH
     own_folders: ClassVar[Sequence[Path]] = ()  # of benchseal's code that its processes run
+    listing_runs_benchmarks: ClassVar[bool] = False  # so that its trace shows all that they read
     shortest_slice: ClassVar[float] = 0.002  # seconds below which the tool's figure loses its meaning
 
     @abstractmethod

@@ -1,0 +1,61 @@
+"""The campaign keys of a suite: `[suite]`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import Field, PrivateAttr
+
+from benchseal.config.fields import Table, Template, Text
+from benchseal.kinds.registry import KindKeys
+
+if TYPE_CHECKING:
+    from benchseal.config.campaign import Campaign
+    from benchseal.schemas.suite_survey import SuiteSurvey
+
+MOST_BENCHMARKS = 5000
+TIME = "time"
+COUNTS = {"bytes": "B", "allocs": "allocs"}  # with their units
+Limit = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Suite(Table):
+    """The `[suite]` table: which benchmarks to compare, and how much worse each may get."""
+
+    tool: Text | None = None
+    paths: list[Text] = []
+    rev: list[Text] = []
+    k: Text | None = None
+    skip: Text | None = None
+    command: Template | None = None
+    no_worse_than: Limit = 0.03
+    limits: dict[Text, Limit] = {}
+    _survey: "SuiteSurvey | None" = PrivateAttr(None)
+
+    @property
+    def survey(self) -> "SuiteSurvey | None":
+        """What the pilot found out about the benchmarks, or None before that."""
+        return self._survey
+
+    def with_survey(self, survey: "SuiteSurvey") -> "Suite":
+        """Return a copy that has the pilot's survey."""
+        copy = self.model_copy()
+        copy._survey = survey
+        return copy
+
+
+def suite_table(campaign: "Campaign") -> Suite:
+    """Return the `[suite]` table of a campaign that has one."""
+    suite = campaign.table(Suite)
+    assert suite is not None
+    return suite
+
+
+def other_variant(campaign: "Campaign") -> str:
+    """Return the variant that is compared with the baseline."""
+    return next(name for name in campaign.variants if name != campaign.baseline_name)
+
+
+KEYS = KindKeys(
+    tables={"suite": Suite},
+    selects=lambda campaign: campaign.table(Suite) is not None,
+    messages="benchseal.kinds.suites.catalogue:MESSAGES",
+)

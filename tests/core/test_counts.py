@@ -1,0 +1,95 @@
+"""Counts, zero included, and the rules for suites."""
+
+import random
+import sys
+
+import pytest
+import simulation
+from support import call, cli_json
+
+from benchseal.core.counts import count_ratio, spanning_ratio
+from benchseal.core.rules import CURRENT_RULES, RULES
+from benchseal.core.sample_checks import first_departure
+from benchseal.core.study import Claim, SuitePlan
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "better", "verdict", "code"),
+    [
+        ([0] * 6, [0] * 6, "lower", "equivalent", "within-margin"),
+        ([0] * 6, [1] * 6, "lower", "slower", "from-zero"),
+        ([0] * 6, [1] * 6, "higher", "faster", "from-zero"),
+        ([3] * 6, [0] * 6, "lower", "faster", "to-zero"),
+        ([10] * 6, [11] * 6, "lower", "slower", "beyond-margin"),
+        ([0, 5, 0, 0, 6, 0], [5, 5, 0, 6, 5, 5], "lower", "equivalent", "within-margin"),
+        ([0, 5, 5, 0, 6, 5], [5] * 6, "lower", "inconclusive", "count-varies"),
+        ([0] * 11 + [54], [8, 62] * 6, "lower", "slower", "from-zero"),
+    ],
+)
+def test_a_count_is_its_least(ours, theirs, better, verdict, code):
+    found, reason = spanning_ratio([count_ratio(ours, theirs, better)] * 2, better, 0.02).verdict(0.02)
+    assert (found, reason.code) == (verdict, code)
+
+
+def test_a_command_may_report_no_allocations(tmp_path):
+    def printing(*allocs):
+        lines = "\\n".join(
+            f"Benchmark{name} 9 5.5 ns/op {each} allocs/op" for name, each in zip("ABCD", allocs, strict=True)
+        )
+        return f"command = ['{sys.executable}', '-S', '-c', 'print(\"{lines}\")']"
+
+    (tmp_path / "campaign.toml").write_text(f"""name = "zero"
+[measure]
+blocks = 3
+[metrics.allocs]
+select = "allocs/op"
+exact = true
+[variants.old]
+{printing(0, 0, 2, 4)}
+[variants.new]
+{printing(0, 1, 0, 4)}
+[[claims]]
+variant = "new"
+no_worse_than = 0
+[[claims]]
+variant = "new"
+no_worse_than = 0
+cases = {{ "benchmark not" = "BenchmarkB" }}
+""")
+    result = cli_json("run", "--direct", "campaign.toml", cwd=tmp_path, expect=1)
+    assert [each["verdict"] for each in result["comparisons"]] == [
+        "equivalent",
+        "slower",
+        "faster",
+        "equivalent",
+    ]
+    assert [each["status"] for each in result["claims"]] == ["refuted", "holds"]
+    for command in ("verify", "show"):
+        call(command, result["path"])
+    call("diff", result["path"], result["path"])
+    call("history", "zero", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("recheck", ["layouts", "processes"])
+def test_a_suite_rechecks_only_what_differs_and_luck_does_not_pass_for_a_slowdown(recheck):
+    """Benchmark 0 is slower. Benchmark 1 is so only as built, or in its first process."""
+
+    def seconds(variant, case):
+        is_slower = variant == "new" and (case == 0 or (case == 1 and machine.slot.set is None))
+        return 0.01 * (1.2 if is_slower else 1)
+
+    machine = simulation.Machine(random.Random(0), seconds, simulation.spiky(0.02))
+    gate = [Claim("new", "wall", {}, no_worse_than=0.03, statistic="median")]
+    suite = SuitePlan(rechecks=[recheck] * 10, layouts=256)
+    study = simulation.study(10, gate, suite=suite, soft_limit=5, claim_limit=180)
+
+    run = simulation.simulate(study, machine)
+
+    assert [row.keys["verdict"] == "slower" for row in run.judgement.comparisons] == [True] + [False] * 9
+    for attempt, looks in zip(run.attempts, run.looks, strict=True):
+        assert {each.case["n"] for each in attempt.trials if each.set is not None} == {0, 1}
+        scheduler = RULES[CURRENT_RULES].scheduler(study, run.plan, attempt.phase)
+        assert first_departure(study, scheduler, attempt.trials, looks, study.deadline) is None
+    first, second = ({each.layout for each in attempt.trials} - {None} for attempt in run.attempts)
+    assert first.isdisjoint(second)
+    assert bool(first) == (recheck == "layouts")
