@@ -55,6 +55,7 @@ class Verdicts(NamedTuple):
             "claims": [row.keys for row in judgement.claims],
             "fairness": self.fairness,
             "agreement": list(judgement.agreement),
+            "answers": list(self.answers),
             "loads": self.loads,
             "explanations": self.explanations,
             "reproduces": self.reproduces,

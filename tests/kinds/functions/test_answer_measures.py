@@ -1,10 +1,13 @@
 """`answers.compare`, and the error and the number of checked answers that a result gives."""
 
+import json
+
 import campaigns
 import numpy as np
 import pytest
 from functions_support import errors, one_set, write
 
+import benchseal
 from benchseal.errors import InputError
 from benchseal.kinds.functions import answers, similarity
 from benchseal.kinds.functions.worker.snapshots import snapshot
@@ -45,6 +48,16 @@ def test_a_quantised_answer_passes_and_a_wrong_one_does_not(tmp_path, table, mea
     assert {each.answers.measure for each in trials["rounded"]} == {measure}
     lowest = low and min(each.answers.score for each in trials["rounded"])
     assert low is None or low <= lowest <= high
+
+
+def test_the_result_has_the_error_and_verify_recomputes_it(tmp_path):
+    job, result = campaigns.run(write(tmp_path, ["exact", "nearly"], code=CODE))
+    (row,) = result.answers
+    trials = [each for phase in "ab" for each in campaigns.trials(job, f"measurement-{phase}")]
+    assert row.checked == sum(each.answers.checked for each in trials if each.answers) >= 6
+    assert (row.variant, row.error) == ("nearly", pytest.approx(1e-10, rel=1e-3))
+    assert benchseal.verify(job.run.folder).ok
+    assert json.loads((job.run.data / "verdicts.json").read_text())["answers"] == [row.document()]
 
 
 @pytest.mark.slow
