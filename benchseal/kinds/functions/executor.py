@@ -38,6 +38,19 @@ class _BatchSize(NamedTuple):
     alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
 
 
+def _set_seconds(trial: Trial, seconds: float, calls: int) -> None:
+    """Record a batch's time in its trial."""
+    trial.wall, trial.calls = max(seconds, _LEAST_SECONDS), calls
+    trial.values = [Value("time", trial.wall / calls, "s", "lower")]
+
+
+def _take_off_preemption(timed: Sequence[tuple[Trial, Message]]) -> None:
+    """Shorten one block's trials by the time for which other programs had their core, where that is known."""
+    shortened = threads.without_preemption([reply for _, reply in timed])
+    for (trial, reply), seconds in zip(timed, shortened or (), strict=False):
+        _set_seconds(trial, (trial.wall or 0) - reply["seconds"] + seconds, reply["calls"])
+
+
 class FunctionExecutor(Executor):
     """Asks each variant's worker for timed batches, and checks their answers."""
 
@@ -113,7 +126,9 @@ class FunctionExecutor(Executor):
                 if slots[0].set is not None and self._suspects.get(case):
                     seed = self._suspects[case].pop()
                     together = [slot._replace(seed=seed) for slot in together]
-                trials += self._check_answers([(slot, *self._time_batch(slot, counts)) for slot in together])
+                ran = [(slot, *self._time_batch(slot, counts)) for slot in together]
+                _take_off_preemption([(trial, batch.reply) for _, trial, batch in ran if batch])
+                trials += self._check_answers(ran)
             for variant in counts if self._is_suite else ():
                 self._finish_test(variant, case, trials)
         finally:
@@ -213,19 +228,16 @@ class FunctionExecutor(Executor):
         trial = new_trial(slot, self._cases[slot.case], dict(self._configs[slot.variant, slot.case]))
         trial.start = round(time.monotonic() - self._context.monitored_from, 6)
         size = self._sizes.get(self._key(slot.variant, slot.case))
-        after_call, seeds = (
-            size.after_call if size else "idle",
-            seeds_from(slot.seed, counts.get(slot.variant, 1)),
-        )
+        after_call = size.after_call if size else "idle"
+        seeds = seeds_from(slot.seed, counts.get(slot.variant, 1))
         try:
             batch = self._ask("batch", slot.variant, slot.case, seeds, settle=after_call == "work")
         except WorkerError as error:
             self._fail(trial, _STATUS.get(error.fault, "crash"), str(error))
             return trial, None
         seconds, outside = threads.inside_and_outside(batch.reply, after_call)
-        trial.wall, trial.calls = max(seconds, _LEAST_SECONDS), batch.reply["calls"]
+        _set_seconds(trial, seconds, batch.reply["calls"])
         trial.outside = round(outside, 7) or None
-        trial.values = [Value("time", trial.wall / batch.reply["calls"], "s", "lower")]
         if slot.kind == "trial":
             self._caveats.note(batch, after_call)
         return trial, batch

@@ -1,6 +1,6 @@
 """Finding out what a variant's threads and child processes do: work beside it, spin, or finish its work."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 from benchseal.kinds.functions.worker.wire import Message
@@ -11,6 +11,7 @@ _LEFT_SHARE = 0.02  # of a call's time
 _CALLS, _FEWER_CALLS, _SLOW_SECONDS = 8, 4, 0.05
 _GROWTH = 2.5  # from what one call leaves to what several do, which no spinning shows
 _TRIES = 3
+_PREEMPTED_SHARE = 0.05  # of a batch's calls
 
 AfterCall = Literal["idle", "spin", "work", "unknown"]  # what other threads do once a call has returned
 
@@ -57,3 +58,18 @@ def inside_and_outside(reply: Message, after_call: AfterCall) -> tuple[float, fl
     if after_call in ("spin", "unknown"):
         return seconds, outside
     return seconds + reply.get("late", 0), outside + reply.get("beside", 0)
+
+
+def without_preemption(replies: Sequence[Message]) -> list[float] | None:
+    """Return the seconds of one block's batches without the time that other programs had the core, if known.
+
+    Each batch must have kept to one thread that never slept. It must also have been preempted in few of its
+    calls, since a server that works for a call may take the core from it. All are corrected or none, so that
+    load cannot favour one.
+    """
+    if all("on_core" in each and each["preemptions"] <= _PREEMPTED_SHARE * each["calls"] for each in replies):
+        return [
+            min(each["seconds"], each["on_core"]) if each["preemptions"] else each["seconds"]
+            for each in replies
+        ]
+    return None

@@ -9,7 +9,7 @@ from functions_support import one_set, write, write_statements
 from support import linux_only, unavailable
 
 import benchseal
-from benchseal.kinds.functions.threads import ThreadUse, probe
+from benchseal.kinds.functions.threads import ThreadUse, probe, without_preemption
 
 BURN = """
 import concurrent.futures, os, threading, time
@@ -142,3 +142,19 @@ def test_a_real_thread_pool_gets_the_cores_and_its_spinning_passes(tmp_path, lib
     trials, _ = one_set(write_statements(tmp_path, "from os import sched_getaffinity as cores", statements))
     assert (tmp_path / "cores").read_text() == str(os.sched_getaffinity(0))
     assert [(trial.status, trial.outside) for trial in trials["pooled"]] == [("ok", None)] * 4
+
+
+def test_preemption_is_taken_off_only_where_it_is_other_programs_time_in_every_batch():
+    preempted = {"seconds": 5.0, "calls": 1000, "on_core": 1.0, "preemptions": 1}
+    undisturbed = {"seconds": 2.0, "calls": 1, "on_core": 2.1, "preemptions": 0}
+    slept, served = {"seconds": 3.0, "calls": 1000}, preempted | {"preemptions": 900}
+    assert without_preemption([preempted, undisturbed]) == [1.0, 2.0]
+    assert [without_preemption([preempted, each]) for each in (slept, served)] == [None, None]
+
+
+@linux_only
+def test_a_short_sleep_stays_in_the_time_of_a_long_batch(tmp_path):
+    statements = {"naps": "if next(turns) % 200 == 0: time.sleep(0.002)"}
+    trials, _ = one_set(write_statements(tmp_path, "turns = itertools.count()", statements), 20)
+    calls, seconds = (sum(getattr(each, key) for each in trials["naps"]) for key in ("calls", "wall"))
+    assert seconds >= (calls // 200 - 1) * 0.002 > 0

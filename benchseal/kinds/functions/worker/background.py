@@ -11,6 +11,8 @@ PATIENCE = 1.5  # seconds. OpenMP's threads spin for at most 0.2 by default
 _PAUSE = 0.002  # seconds between two looks
 _IDLE_SHARE = 0.05  # of a pause, that idle threads may use
 _IS_LINUX = sys.platform == "linux"
+if sys.platform == "linux":
+    from resource import RUSAGE_THREAD, getrusage
 
 
 def _children() -> list[int]:
@@ -40,6 +42,13 @@ class Background:
         self._now, self._sleep, self._process = time.perf_counter, time.sleep, time.process_time
         self.own_seconds = getattr(time, "thread_time", self._process)  # macOS has it from Python 3.10
         self._children: list[int] = []
+
+    def switches(self) -> tuple[int, int] | None:
+        """Return how often this thread has slept, and how often it has been preempted. Only Linux tells."""
+        if sys.platform == "linux":
+            usage = getrusage(RUSAGE_THREAD)
+            return usage.ru_nvcsw, usage.ru_nivcsw
+        return None
 
     def thread_seconds(self) -> float:
         """Return the CPU time of the other threads."""

@@ -132,6 +132,7 @@ class Calls:
         batch: list[Arguments],
         devices: list[int],
         prepare: Callable[[], None],
+        reply: Message,
     ) -> tuple[float, list[Any]]:
         """Make a batch's calls, and return their seconds and results.
 
@@ -147,7 +148,7 @@ class Calls:
             each = list(watch.time_apart(loop, batch, values, prepare))
         else:
             prepare()
-            return watch.time(loop, batch, values)
+            return watch.time(loop, batch, values, reply)
         return sum(seconds for seconds, _ in each), [results[0] for _, results in each]
 
     def batch(self, request: Message) -> Message:
@@ -172,7 +173,7 @@ class Calls:
             watched = int.from_bytes(self._random(4), "little") % len(batch)
             before = snapshot(batch[watched], lenient=True)
             with collection(on=False), watch.watching(request, reply) as stopped:
-                seconds, results = self._time(loop, values, batch, self._devices[case], prepare)
+                seconds, results = self._time(loop, values, batch, self._devices[case], prepare, reply)
                 with watch.untimed(reply, "copying", "late"):
                     if checked:
                         reply["answers"] = self._copied(results, "returned")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 import copy
-import inspect
 import time
 from collections.abc import Iterable
 
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 FINISHED = "_loop_finished"  # in a loop's code, a call of this name marks a value to finish
+_IS_COROUTINE = 0x80  # a code object's flag. `inspect` names it, but would double a worker's imports
 _NOW = time.perf_counter
 _TEMPLATE = """
 async def _loop(_loop_turns, _loop_now, _loop_type, _loop_list, {names}):
@@ -40,7 +40,7 @@ def parse_at(source: str, place: ast.AST) -> Any:
 def awaits(code: list[ast.stmt], file: str) -> bool:
     """Whether code awaits something outside its own functions. Raises SyntaxError if it is not whole."""
     compiled = compile(ast.Module(code, []), file, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    return bool(compiled.co_flags & inspect.CO_COROUTINE)
+    return bool(compiled.co_flags & _IS_COROUTINE)
 
 
 def define(function: ast.stmt, file: str, scope: dict[str, Any]) -> Any:

@@ -56,7 +56,7 @@ class Repeated:
                     seconds, result = seconds + taken, last
                 reply["restored"] = reply["apart"] = True
             elif turns.__length_hint__():
-                taken, result = watch.time(self._loop, turns, self._values)
+                taken, result = watch.time(self._loop, turns, self._values, None if seconds else reply)
                 seconds += taken
             stopped()
         if self._obstacle:

@@ -27,11 +27,29 @@ class Stopwatch:
     def __init__(self) -> None:
         self.now, self._background = time.perf_counter, Background()
 
-    def time(self, loop: Loop, turns: Iterable[Any], values: Sequence[Any]) -> tuple[float, Any]:
-        """Time a loop, from idle devices until they are idle again. Return its seconds and its result."""
+    def time(
+        self, loop: Loop, turns: Iterable[Any], values: Sequence[Any], reply: Message | None = None
+    ) -> tuple[float, Any]:
+        """Time a loop, from idle devices until they are idle again. Return its seconds and its result.
+
+        If this thread did all the work and never slept, `reply` gets its CPU time as `on_core`, and as
+        `preemptions` how often it was taken off its core.
+        """
+        background = self._background
+
+        def run() -> tuple[tuple[float, float, Any], float]:
+            began = background.own_seconds()
+            return loop.run(turns, values), background.own_seconds() - began
+
         devices.wait()
-        began, ended, result = at_random_depth(lambda: loop.run(turns, values))
-        return (self.now() if devices.wait() else ended) - began, result
+        before, others = background.switches(), background.thread_seconds()
+        (began, ended, result), on_core = at_random_depth(run)
+        if devices.wait():
+            return self.now() - began, result
+        after, is_alone = background.switches(), background.thread_seconds() - others < _LEAST_CHARGED
+        if reply is not None and before and after and before[0] == after[0] and is_alone:
+            reply.update(on_core=on_core, preemptions=after[1] - before[1])
+        return ended - began, result
 
     def time_apart(
         self, loop: Loop, turns: Iterable[Any], values: Sequence[Any], prepare: Callable[[], object]
