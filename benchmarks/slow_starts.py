@@ -14,7 +14,11 @@ from python_work import runs_asked
 from simulation import Machine, Noise, drifting, normal, runs, study
 
 START, CALL, LUCK = 5.0, 0.06, 0.02
-MACHINES = {"a quiet machine": normal(0.03), "drifting load": drifting(0.1), "a very busy machine": normal(0.35)}
+MACHINES = {
+    "a quiet machine": normal(0.03),
+    "drifting load": drifting(0.1),
+    "a very busy machine": normal(0.35),
+}
 
 
 def with_starts(noise: Noise) -> Noise:
@@ -40,7 +44,12 @@ COUNTS: list[float] = []
 def simulated(count: int, ratio: float, noise: Noise) -> list[str]:
     """Return the verdicts, and leave each run's starts in COUNTS."""
     COUNTS[:], verdicts = [0], []
-    for each in runs(count, study(resident=True), lambda name, _: CALL * (ratio if name == "old" else 1), with_starts(noise)):
+    for each in runs(
+        count,
+        study(resident=True),
+        lambda name, _: CALL * (ratio if name == "old" else 1),
+        with_starts(noise),
+    ):
         verdicts.append(each.first["verdict"])
         COUNTS.append(0)
     COUNTS.pop()
@@ -52,12 +61,20 @@ def main(count: int) -> None:
         verdicts = simulated(count, 2, noise)
         figure(
             f"A 2× difference found with at most 8 starts of each process, {name} (simulated)",
-            100 * sum(each == "faster" and starts <= 8 for each, starts in zip(verdicts, COUNTS, strict=True)) / count,
+            100
+            * sum(each == "faster" and starts <= 8 for each, starts in zip(verdicts, COUNTS, strict=True))
+            / count,
             "%",
             detail=f"{count:,} runs; a mean of {statistics.fmean(COUNTS):.2f} starts, and at most {max(COUNTS):.0f}",
         )
     wrong = sum(each in ("faster", "slower") for each in simulated(count, 1, MACHINES["a very busy machine"]))
-    figure("Identical models called faster or slower there", 100 * wrong / count, "%", at_most=1, detail=f"{wrong} of {count:,}")
+    figure(
+        "Identical models called faster or slower there",
+        100 * wrong / count,
+        "%",
+        at_most=1,
+        detail=f"{wrong} of {count:,}",
+    )
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ class PythonOptions:
         revs: A git revision, or WORKTREE, to run in a private checkout. Repeat it to compare revisions.
         builds: Run first, untimed, in each checkout. Once, or once for each revision.
         python: The interpreter, which need not have benchseal. Default: python on PATH.
-        cpus: The CPUs to run on, as in 0-3. Default: one, the same for all.
+        cpus: The CPUs to run on, as in 0-3. Default: one for all, or every one if any variant uses several.
         runs: Timed batches of each, half in each replicate. Default: until the answer is known.
         at_least: Claim that each later one has this speedup over the first.
         no_worse_than: Claim that none is slower than the first by more than this fraction.

@@ -31,7 +31,8 @@ def timeit(
 
     Args:
         statements: The statements, each in quotes. One may have several lines.
-        setup: Run once in each process, untimed. Repeat it for more lines.
+        setup: Run once in each process, untimed. Data that a statement changes is put back before each call.
+            Repeat it for more lines.
         names: A name for the statement in the same position.
         lists: NAME A,B,C: compare for each value of {NAME}, in the setup or the statements.
     """

@@ -32,6 +32,7 @@ class ResultView:
     claims: list[Line]
     problems: list[Line]  # always shown: failed checks, crashes, accepted failures, other claims that fail
     warnings: list[Line]  # those that could change how the answer is read
+    cores: str | None  # on how many Python code ran, unless it had one
     answers: str | None  # how many of the functions' answers were checked, and their error
     noise: str | None
     not_checked: str | None
@@ -79,6 +80,7 @@ def view_of(
         claims=[claims.claim_line(result, each) for each in answered],
         problems=[*fairness.lines(result), *crashes, *(claims.claim_line(result, each) for each in unmet)],
         warnings=matter,
+        cores=_cores(result),
         answers=answers_line(result),
         noise=warning_groups.noise_line(result),
         not_checked=warning_groups.not_checked_line(result) if result.measurements else None,
@@ -105,6 +107,16 @@ def _title(result: Result) -> str:
         return result.name
     baseline = f" against {named(result.comparisons[0].baseline)}" if result.comparisons else ""
     return some([named(each) for each in variants]) + baseline
+
+
+def _cores(result: Result) -> str | None:
+    """Say how many cores the variants had, or return None if none had more than one."""
+    counts = set(result.cores.values())
+    if counts <= {1}:
+        return None
+    if len(counts) == 1:
+        return f"{counts.pop()} for each variant"
+    return some([f"{number} for {wording.quoted(variant)}" for variant, number in result.cores.items()])
 
 
 def _crashes(result: Result, contents: StoredRun | None) -> tuple[list[Line], list[Line]]:

@@ -128,7 +128,9 @@ def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
 
 
 def _what_was_checked(view: ResultView) -> Iterator[Line]:
-    """Yield the lines on the functions' answers, and on what was not checked."""
+    """Yield the lines on the functions' cores and answers, and on what was not checked."""
+    if view.cores:
+        yield Line("Cores", full_stop(view.cores), "plain")
     if view.answers:
         yield Line("Answers", full_stop(view.answers), "plain")
     if view.not_checked:

@@ -101,6 +101,23 @@ def test_data_is_put_back_in_place_again_and_again(made, change, read):
         assert repr(eval(read, names)) == before
 
 
+def test_looking_for_data_does_not_run_a_proxy():
+    class Proxy:
+        def __getattribute__(self, name):
+            raise RuntimeError(name)
+
+    assert State([Proxy()]).changes() == []
+
+
+def test_a_long_list_of_pairs_can_be_put_back():
+    pairs = [(-place, "a") for place in range(250_000)]
+    state = State([pairs])
+    pairs.sort()
+    assert state.obstacle() is None
+    state.restore()
+    assert pairs[0] == (0, "a")
+
+
 @pytest.mark.parametrize(("setup", "is_on"), [("gc.enable()", True), ("import gc", False)])
 def test_the_setup_says_whether_garbage_is_collected(tmp_path, setup, is_on):
     trials, _ = one_set(write_statements(tmp_path, setup, {"asks": f"assert gc.isenabled() is {is_on}"}))

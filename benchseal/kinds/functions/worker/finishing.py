@@ -173,10 +173,10 @@ class Finisher:
 
     async def _finish_members(self, value: Any, depth: int) -> Any:
         """Finish the members of a container or a dataclass, and return a copy if any had to be replaced."""
-        if isinstance(value, dict):
+        if issubclass(type(value), dict):
             members = list(dict.values(value))
-        elif isinstance(value, (list, tuple)):
-            members = list((list if isinstance(value, list) else tuple).__iter__(value))  # type: ignore[arg-type]
+        elif issubclass(type(value), (list, tuple)):
+            members = list((list if issubclass(type(value), list) else tuple).__iter__(value))  # type: ignore[arg-type]
         elif hasattr(type(value), "__dataclass_fields__"):
             members = list(getattr(value, "__dict__", {}).values())
         else:
@@ -188,6 +188,6 @@ class Finisher:
                 return value
         if all(new is old for new, old in zip(finished, members)):
             return value
-        if isinstance(value, (list, tuple)):
+        if issubclass(type(value), (list, tuple)):
             return finished
-        return dict(zip(value if isinstance(value, dict) else vars(value), finished))
+        return dict(zip(value if issubclass(type(value), dict) else vars(value), finished))

@@ -27,6 +27,20 @@ _SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 _MISSING = object()
 
 
+def _is_constant(value: Any) -> bool:
+    """Whether a value is a number or a text, or a tuple of those, and so cannot change."""
+    return type(value) in _SCALARS or (type(value) is tuple and _SCALARS.issuperset(map(type, value)))
+
+
+def attributes(value: object) -> dict[str, Any]:
+    """Return an object's own dict, without running any `__getattr__`, at which a proxy would do its work."""
+    try:
+        found = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
 def _is_same(old: object, new: object) -> bool:
     """Whether a member is the same object as before, or an equal number or text."""
     return old is new or (type(old) is type(new) and type(old) in _SCALARS and old == new)
@@ -54,7 +68,7 @@ class _Saved:
 
 def _save_container(value: Any, members: list[Any]) -> _Saved:
     """Save a list, a deque or a set."""
-    base: Any = next(each for each in (list, collections.deque, set) if isinstance(value, each))
+    base: Any = next(each for each in (list, collections.deque, set) if issubclass(type(value), each))
 
     def restore() -> None:
         base.clear(value)
@@ -67,7 +81,7 @@ def _save_container(value: Any, members: list[Any]) -> _Saved:
 
 def _save_dict(value: dict[Any, Any], *, is_private: bool) -> _Saved:
     """Save a dict. A private one belongs to an object, and may be its attributes."""
-    base: Any = collections.OrderedDict if isinstance(value, collections.OrderedDict) else dict
+    base: Any = collections.OrderedDict if issubclass(type(value), collections.OrderedDict) else dict
     items = dict(base.items(value))
 
     def has_changed() -> bool:
@@ -104,7 +118,7 @@ def _save_slots(value: object, slots: dict[str, Any]) -> _Saved:
 
 def _is_a(value: object, module: str, *names: str) -> bool:
     """Whether a value is of one of a library's classes, if that library has been imported."""
-    return any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
+    return any(issubclass(type(value), getattr(sys.modules.get(module), name, ())) for name in names)
 
 
 def _bytes_of(value: Any, *, is_private: bool) -> int | None:
@@ -112,7 +126,7 @@ def _bytes_of(value: Any, *, is_private: bool) -> int | None:
 
     An object's own tensors are a model's weights, whose values do not change its work.
     """
-    if isinstance(value, (bytearray, array.array)):
+    if issubclass(type(value), (bytearray, array.array)):
         return memoryview(value).nbytes
     if _is_a(value, "numpy", "ndarray"):
         return value.nbytes if value.flags.writeable else None
@@ -127,7 +141,7 @@ def _save_array(value: Any) -> _Saved:
     if _is_a(value, "torch", "Tensor"):
         tensor, version = value.clone(), value._version
         return _Saved(value, lambda: value._version != version, lambda: value.copy_(tensor))
-    if isinstance(value, (bytearray, array.array)):
+    if issubclass(type(value), (bytearray, array.array)):
         plain: Any = value[:]
         return _Saved(
             value, lambda: bytes(value) != bytes(plain), lambda: value.__setitem__(slice(None), plain)
@@ -168,11 +182,11 @@ def _is_users(kind: type) -> bool:
 
 def _parts(value: Any) -> Iterator[Any]:
     """Yield what a function or a wrapping iterator works on."""
-    if isinstance(value, functools.partial):
+    if issubclass(type(value), functools.partial):
         yield from (value.func, value.args, value.keywords)
-    elif isinstance(value, (types.MethodType, types.BuiltinMethodType)):
+    elif issubclass(type(value), (types.MethodType, types.BuiltinMethodType)):
         yield value.__self__
-    elif isinstance(value, (map, filter, zip, enumerate)):
+    elif issubclass(type(value), (map, filter, zip, enumerate)):
         yield value.__reduce__()[1]
 
 
@@ -188,37 +202,37 @@ class State:
                 seen.add(id(value))
                 for members, are_private in self._save(value, is_private=is_private):
                     if not _SCALARS.issuperset(map(type, members)):
-                        waiting += [(each, are_private) for each in members if type(each) not in _SCALARS]
+                        waiting += [(each, are_private) for each in members if not _is_constant(each)]
         self._is_whole = len(seen) < _MOST_OBJECTS
 
     def _save(self, value: Any, *, is_private: bool) -> Iterator[tuple[list[Any], bool]]:
         """Save one object. Yield the objects that it holds, and whether they are private to an object."""
         saved = self._saved
-        if isinstance(value, dict):
+        if issubclass(type(value), dict):
             saved.append(_save_dict(value, is_private=is_private))
             yield list(dict.values(value)), is_private
-        elif isinstance(value, (list, collections.deque, set)):
+        elif issubclass(type(value), (list, collections.deque, set)):
             saved.append(_save_container(value, members := list(value)))
             yield members, is_private
-        elif isinstance(value, tuple):
+        elif issubclass(type(value), tuple):
             yield list(value), is_private
         elif (size := _bytes_of(value, is_private=is_private)) is not None:
             if size <= self._bytes_left:
                 self._bytes_left -= size
                 saved.append(_save_array(value))
-        elif isinstance(value, (io.BytesIO, io.StringIO)):
+        elif issubclass(type(value), (io.BytesIO, io.StringIO)):
             saved += [] if value.closed else [_save_stream(value)]
-        elif isinstance(value, types.FunctionType):
+        elif issubclass(type(value), types.FunctionType):
             if not is_library(value.__code__.co_filename):
                 cells = (cell for cell in value.__closure__ or () if cell != types.CellType())
                 yield [cell.cell_contents for cell in cells], True
         elif hasattr(type(value), "__next__") and not _is_users(type(value)) and not _is_used_up(value):
             saved.append(_Saved(value, lambda: _is_used_up(value), None))
         yield list(_parts(value)), is_private
-        if _is_users(type(value)) and not isinstance(value, type):
+        if _is_users(type(value)) and not issubclass(type(value), type):
             if slots := _slots(value):
                 saved.append(_save_slots(value, slots))
-            yield [getattr(value, "__dict__", None), *slots.values()], True
+            yield [attributes(value), *slots.values()], True
 
     def changes(self) -> list[_Saved]:
         """Return the saved objects that have changed."""

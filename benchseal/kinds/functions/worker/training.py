@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 
 from .loading import is_library
+from .state import attributes
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,22 +28,22 @@ def _global_names(code: types.CodeType) -> Iterator[str]:
 
 def _parts(value: Any) -> list[Any]:
     """Return what a container holds, or what a function or an object of the user's refers to."""
-    if isinstance(value, (list, tuple, dict)):
-        return list(value.values() if isinstance(value, dict) else value)[:_MOST_OBJECTS]
-    if isinstance(value, functools.partial):
+    if issubclass(type(value), (list, tuple, dict)):
+        return list(value.values() if issubclass(type(value), dict) else value)[:_MOST_OBJECTS]
+    if issubclass(type(value), functools.partial):
         return [value.func, value.args, value.keywords]
-    if isinstance(value, types.MethodType):
+    if issubclass(type(value), types.MethodType):
         return [value.__self__, value.__func__]
-    if isinstance(value, types.FunctionType):
+    if issubclass(type(value), types.FunctionType):
         parts = [cell.cell_contents for cell in value.__closure__ or () if cell != types.CellType()]
         if not is_library(value.__code__.co_filename):
             parts += [value.__defaults__, *map(value.__globals__.get, _global_names(value.__code__))]
         return parts
-    module = value if isinstance(value, types.ModuleType) else sys.modules.get(type(value).__module__)
-    file = getattr(module, "__file__", None)
-    if isinstance(value, types.SimpleNamespace) or (file and not is_library(file)):
-        return [getattr(value, "__dict__", None)]
-    return [getattr(value, "__wrapped__", None)] if callable(value) else []
+    module = value if issubclass(type(value), types.ModuleType) else sys.modules.get(type(value).__module__)
+    file = attributes(module).get("__file__")
+    if issubclass(type(value), types.SimpleNamespace) or (file and not is_library(file)):
+        return [attributes(value)]
+    return [attributes(value).get("__wrapped__")]
 
 
 def _parameters(torch: Any, roots: object) -> list[Any]:
@@ -53,11 +54,11 @@ def _parameters(torch: Any, roots: object) -> list[Any]:
         if id(each) in seen or len(seen) > _MOST_OBJECTS:
             continue
         seen.add(id(each))
-        if isinstance(each, torch.nn.Module):
+        if issubclass(type(each), torch.nn.Module):
             of_models += each.parameters()
-        elif isinstance(each, torch.optim.Optimizer):
+        elif issubclass(type(each), torch.optim.Optimizer):
             waiting.append(each.param_groups)
-        elif isinstance(each, torch.Tensor):
+        elif issubclass(type(each), torch.Tensor):
             others.append(each)
         else:
             waiting += _parts(each)
