@@ -1,7 +1,7 @@
 """The time that benchseal reports for JAX, numba, ONNX Runtime and an async function, and a model's starts.
 
-Each peer is the library's own advice: `timeit` after a first call, with `block_until_ready` for JAX, and a loop of
-awaits inside one event loop for the async function, as pyperf's `bench_async_func` has it.
+Each peer is the library's own advice: `timeit` after a first call, with `block_until_ready` for JAX, and a
+loop of awaits inside one event loop for the async function, as pyperf's `bench_async_func` has it.
 
 Usage: library_times.py [RUNS [jax|numba|onnxruntime|async|model ...]]
 """

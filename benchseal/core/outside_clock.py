@@ -59,7 +59,7 @@ def work_outside_the_clock(
         share, seconds = min(found, default=(0, 0))
         whole = LogInterval(*(each + sign * math.log1p(share) for each in interval))
         if share > study.margin and _differ(interval, whole, study.margin, lines):
-            details = dict[str, Scalar](who=who, rival=rival, seconds=seconds)
+            details = dict[str, Scalar](who=who, rival=rival, milliseconds=1000 * seconds)
             yield Finding("timing", variant, "failed", "outside-the-clock", subject.case or None, details)
 
 

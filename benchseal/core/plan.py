@@ -41,6 +41,7 @@ class StoppingRule:
     set_blocks: int = 1
     layouts: int = 0
     lockstep: list[bool] = field(default_factory=list)  # for each group, or empty when all are solo
+    slow_starts: bool = False  # a set takes so long to start that none is added only to narrow an interval
 
 
 class Plan(NamedTuple):

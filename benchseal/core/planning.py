@@ -25,6 +25,7 @@ _CHEAP_BLOCKS, _CHEAP_SECONDS = 8, 0.2  # of a rehearsal, over all its cases
 _SHORT_SECONDS = 0.5  # a first block that is shorter may be mostly start-up
 _PILOT_SET_BLOCKS = 3  # blocks in the pilot's sets of resident processes
 _LEAST_SECONDS = 0.1  # for which a resident process is measured, however quickly it starts
+_SLOW_START = 1.0  # seconds for a set's processes, from which they are started as seldom as possible
 _LARGEST_SET = 200
 _NOISIER = 3  # than processes differ from each other, a busy machine's blocks are taken to be
 
@@ -133,7 +134,14 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
     ]
     modes = [each.lockstep for each in pilots]
     stopping = StoppingRule(
-        seconds, comparisons, looks, costs, size, study.layouts, modes if any(modes) else []
+        seconds,
+        comparisons,
+        looks,
+        costs,
+        size,
+        study.layouts,
+        modes if any(modes) else [],
+        _has_slow_starts(study, pilots),
     )
     least_seconds = every * (warmups + fewest)
     longest = max(least_seconds, most_seconds(study, stopping))
@@ -193,11 +201,17 @@ def _count_subjects(study: Study, pilot: PilotBlocks) -> int:
     return most.total()
 
 
+def _has_slow_starts(study: Study, pilots: Sequence[PilotBlocks]) -> bool:
+    """Whether the variants are processes that are slow to start, as those that load a model are."""
+    return study.resident and _process_costs(pilots[0])[0] >= _SLOW_START
+
+
 def _set_size(study: Study, pilots: Sequence[PilotBlocks]) -> int:
     """Return the number of blocks in a set.
 
     A resident process is measured for about as long as it takes to start, or less where blocks are cheap.
-    For a given cost, the variance is least when a set has √(start / block) × `_NOISIER` blocks.
+    For a given cost, the variance is least when a set has √(start / block) × `_NOISIER` blocks. Slow
+    starts get twice as many, so that three sets can settle a clear difference on a busy machine too.
     """
     if study.layouts:
         return LAYOUTS_PER_SET
@@ -205,7 +219,8 @@ def _set_size(study: Study, pilots: Sequence[PilotBlocks]) -> int:
         return study.set_blocks
     start, block = _process_costs(pilots[0])
     ratio = max(start, _LEAST_SECONDS) / block
-    wanted = max(1, round(min(ratio, _NOISIER * math.sqrt(ratio), _LARGEST_SET)))
+    factor = _NOISIER * (2 if _has_slow_starts(study, pilots) else 1)
+    wanted = max(1, round(min(ratio, factor * math.sqrt(ratio), _LARGEST_SET)))
     if not study.blocks:
         return wanted
     most = max(1, min(wanted, study.blocks // FEWEST_BLOCKS))

@@ -136,6 +136,7 @@ class StoppingCheck:
             codes.discard("mean-disagrees")  # it is no chance, and the claims know where they stand
         effect = abs(interval.centre)
         narrow = interval.half - found.fixed <= max(effect / 3, min(_NARROW, effect / 2))
+        narrow |= self._stopping.slow_starts
         answered = not study.precision and (verdict == "equivalent" or (verdict != "inconclusive" and narrow))
         alternates = not (
             study.together

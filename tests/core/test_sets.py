@@ -5,6 +5,7 @@ import random
 from collections import Counter
 
 import pytest
+import slow_starts
 from simulation import gate, normal, runs, speedup, study
 
 from benchseal.core.planning import TimeBudget
@@ -152,3 +153,8 @@ def test_a_case_that_only_more_layouts_could_settle_is_closed_after_two_rounds_o
 def test_noise_is_no_spread_of_layouts():
     found = runs(9, study(layouts=48, blocks=48), speedup(1), normal(0.1))
     assert sorted(run.first["layouts"]["spread"] for run in found)[4] < 0.05
+
+
+def test_a_slow_model_is_not_started_again_only_to_narrow_a_clear_difference():
+    noise = slow_starts.MACHINES["drifting load"]
+    assert {slow_starts.one_run(seed, 2, noise) for seed in range(20)} == {("faster", 8)}

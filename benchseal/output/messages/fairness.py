@@ -64,6 +64,9 @@ _INPUT = _OF_ANY_CHECK | {
     "work.\nTo use your copy on both, name it as {{here}}/{from_here}. If it is the same work, {accept}.",
     "same-arguments": "different seeds gave the same arguments, so a variant that remembers its answers "
     "would win: draw them from the seed",
+    "data-restored": "{variant} changes its data, which was put back before each call.",
+    "data-used-up": "{variant} uses up or changes a {type} that cannot be put back, so its later calls do "
+    "other work.\nMake it inside the timed code. If it is the same work, {accept}.",
     "load-without-seed": "the load generator gets no seed, so it may repeat its prompts and measure the "
     "server's prefix cache: pass it --seed {{seed}}",
     "less-work": "{who} served fewer requests or tokens.\nGive both the same requests, with a fixed output "
@@ -130,7 +133,11 @@ _TIMING: dict[str, str] = {
     "service-work": "a service may go on working after the command has ended",
     "cut-off": "the limit of {phase} cut off a command after {seconds:.3g} s, where earlier ones took "
     "at most {usual:.3g} s, and that stall is in no estimate",
-    "one-core": "{variant} works on other threads, and every variant had one core: for more, set cpus",
+    "whole-call": "The clock covers each call and what it returns, and CPU time outside it is looked for.",
+    "outside-the-clock": "{who} uses {milliseconds:.3g} ms more CPU time a call than {rival} outside the "
+    "clock, which would change the result.\nHave the call do its own work, and wait for any that it starts.",
+    "busy-threads": "{variant} leaves threads busy, and in pedantic's fixed calls their work cannot be "
+    "told from spinning",
     "short-batches": "{variant} was called so few times in a batch that the clock's own cost is in "
     "its figure",
     "short-batches-in-gate": "{variant} was called so few times in a batch that the clock's own cost could "
@@ -139,7 +146,6 @@ _TIMING: dict[str, str] = {
     "speedup nearer to 1: time such kernels in a harness",
     "near-device-floor-in-gate": "{variant} takes less than ten times what an empty launch takes, which "
     "could hide a slowdown.\nGive it more work, or time it in a harness.",
-    "calls-only": "work outside the timed calls is not looked for",
     "no-evidence": "these trials give nothing to go by",
 }
 

@@ -176,7 +176,7 @@ class Finisher:
         if issubclass(type(value), dict):
             members = list(dict.values(value))
         elif issubclass(type(value), (list, tuple)):
-            members = list((list if issubclass(type(value), list) else tuple).__iter__(value))  # type: ignore[arg-type]
+            members = list((list if issubclass(type(value), list) else tuple).__iter__(value))
         elif hasattr(type(value), "__dataclass_fields__"):
             members = list(getattr(value, "__dict__", {}).values())
         else:
