@@ -19,7 +19,7 @@ class Chosen(NamedTuple):
     time_unit: str | None
 
 
-def _why_left_out(name: str, first: str, *, has_claim: bool) -> str | None:
+def _why_left_out(name: str, first: str) -> str | None:
     """Say why a metric cannot be compared in a run whose main metric is `first`, or return None."""
     if name not in _MEASURED:
         return "benchseal does not read that counter"
@@ -29,8 +29,6 @@ def _why_left_out(name: str, first: str, *, has_claim: bool) -> str | None:
         return "instructions are counted in a run of their own"
     if name in ("time_user", "time_system"):
         return "such a time is often zero, which has no ratio; --metric compares it all the same"
-    if name == "memory_peak_resident" and not has_claim:  # a very small program's would stop the run
-        return "the table shows it, and --metric wall --metric peak_rss compares it too"
     return None
 
 
@@ -47,7 +45,7 @@ def choose(text: str, *, has_claim: bool) -> Chosen:
         units[name] = unit
     first, left_out = next(iter(units)), dict[str, list[str]]()
     for name in list(units):
-        if why := _why_left_out(name, first, has_claim=has_claim):
+        if why := _why_left_out(name, first):
             if name == first or has_claim:
                 raise InputError(f"--metrics cannot compare {name} here: {why}. Leave it out.")
             left_out.setdefault(why, []).append(name)

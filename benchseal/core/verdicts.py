@@ -8,6 +8,7 @@ from benchseal.core.answer_totals import answer_totals
 from benchseal.core.fairness import Finding, fairness_rows, standing_findings, withhold_verdicts
 from benchseal.core.judgement import JudgedRow, Judgement, Reason
 from benchseal.core.load_totals import load_totals
+from benchseal.core.peak_memory import memory_changes
 from benchseal.core.plan import Plan
 from benchseal.core.profile_explanations import PairedProfiles, explanation
 from benchseal.core.rules import RULES
@@ -44,6 +45,7 @@ class Verdicts(NamedTuple):
     reproduces: dict[str, Any] | None
     fairness: list[dict[str, Any]]
     answers: Sequence[dict[str, Any]] = ()
+    memory: Sequence[dict[str, Any]] = ()
 
     def figures(self) -> dict[str, Any]:
         """Return the parts that result.json repeats, under its keys."""
@@ -52,6 +54,7 @@ class Verdicts(NamedTuple):
             "measurements": judgement.measurements,
             "comparisons": [_with_means(row.keys) for row in judgement.comparisons],
             "overall": [row.keys for row in judgement.overall],
+            "memory": list(self.memory),
             "claims": [row.keys for row in judgement.claims],
             "fairness": self.fairness,
             "agreement": list(judgement.agreement),
@@ -99,7 +102,10 @@ def compute_verdicts(run: RunData) -> Verdicts:
     loads, explanations = load_totals(run.study, run.attempts), list(map(explanation, run.profiles))
     fairness = fairness_rows(findings, run.study.accepted)
     answers = answer_totals(run.study, run.attempts)
-    return Verdicts(run.rules, obstacle, judgement, loads, explanations, reproduces, fairness, answers)
+    memory = memory_changes(run.study, run.plan.stopping if run.plan else None, judgement)
+    return Verdicts(
+        run.rules, obstacle, judgement, loads, explanations, reproduces, fairness, answers, memory
+    )
 
 
 def _obstacle(run: RunData) -> Reason | None:

@@ -10,6 +10,8 @@ from typing import Any
 from benchseal import __version__
 from benchseal.core.fairness import Finding
 from benchseal.core.judgement import Reason
+from benchseal.core.profile_callers import library_callers
+from benchseal.core.profile_explanations import PairedProfiles
 from benchseal.machine.devices import device_caveats
 from benchseal.messages import Message, Text, source_of
 from benchseal.output.messages import fairness, reasons
@@ -32,6 +34,7 @@ from benchseal.schemas.result import (
     FairnessRow,
     LoadRow,
     Measurement,
+    MemoryChange,
     Overall,
     Result,
 )
@@ -116,13 +119,16 @@ def build_result(
         measurements=measurements,
         comparisons=comparisons,
         overall=overall,
+        memory=[
+            MemoryChange(**row, reason="the whole interval is beyond the margin") for row in verdicts.memory
+        ],
         fairness=checks,
         agreement=[Agreement(**row) for row in judgement.agreement],
         answers=[AnswerRow(**row) for row in verdicts.answers],
         loads=[LoadRow(**row) for row in verdicts.loads],
         claims=judged,
         explanations=[
-            Explanation(**row, passed_over=list(paired.passed_over))
+            _explanation(row, paired)
             for row, paired in zip(verdicts.explanations, contents.profiles, strict=True)
         ],
         warnings=_without_repeats(
@@ -158,6 +164,12 @@ def _comparison_with_reason(
     row = Comparison(**keys, reason="")
     scale = scales.get(row.metric, Scale(row.unit))
     return row.model_copy(update={"reason": reasons.of_comparison(reason, row, scale, advice)})
+
+
+def _explanation(row: dict[str, Any], paired: PairedProfiles) -> Explanation:
+    """Return an explanation with the callers of its library functions, and the tools that were not used."""
+    changes = {each["name"]: each["change_seconds"] for each in row["functions"]}
+    return Explanation(**row, passed_over=list(paired.passed_over), callers=library_callers(paired, changes))
 
 
 def _worded_check(row: dict[str, Any], advice: Advice) -> FairnessRow:

@@ -74,9 +74,9 @@ def test_variables_that_differ_name_their_commands_and_keep_secrets():
 @pytest.mark.parametrize(
     ("text", "metrics", "unit"),
     [
-        ("default", ("wall",), None),
+        ("default", ("wall", "peak_rss"), None),
         ("time", ("wall", "cpu"), None),
-        ("all", ("wall", "cpu"), None),
+        ("all", ("wall", "cpu", "peak_rss"), None),
         ("memory_peak_resident:MiB,time_cpu:ms", ("peak_rss", "cpu"), "ms"),
         ("time_user", ("user",), None),
         ("instructions,time_wall_clock", ("instructions",), None),

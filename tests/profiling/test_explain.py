@@ -122,7 +122,12 @@ def test_the_caller_of_malloc_is_named_without_frame_pointers(tmp_path):
     subprocess.run(
         [tool("cc"), "-O1", "-fomit-frame-pointer", "work.c", "-o", "work"], cwd=tmp_path, check=True
     )
-    job, _ = campaigns.run(campaign(tmp_path, "./work", "./work more", "blocks = 10"))
+    job, result = campaigns.run(campaign(tmp_path, "./work", "./work more", "blocks = 10"))
+    (found,) = result.explanations
+    assert found.callers[found.functions[0].name] == "make_nodes"
+    page = (job.run.data / "report.html").read_text("utf-8")
+    assert "make_nodes" in page.partition("</header>")[0]
+    assert "-fno-omit-frame-pointer" not in page
     stacks = (job.run.data / "evidence/profile.out/case-0/1-new/000.folded").read_text()
     assert "main;make_nodes;" in stacks
 

@@ -94,10 +94,6 @@ def _supervisor_value(name: str, outcome: Outcome) -> float:
         return outcome.wall
     if name == "peak_rss" and TIMER != "wait4":
         raise NoValueError("only Linux gives a command's exact peak memory; measure it there")
-    if name == "peak_rss" and outcome.peak_rss_is_upper_bound:
-        raise NoValueError(
-            "the command is smaller than benchseal's supervisor, so only an upper bound is known"
-        )
     value = {
         "user": outcome.user,
         "system": outcome.system,

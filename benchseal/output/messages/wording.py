@@ -181,8 +181,9 @@ def speedup(estimate: Estimated) -> str:
 
 
 def format_median(measurement: Measurement) -> str:
-    """Format a variant's own median, with its unit."""
-    return quantity(measurement.median, measurement.unit)
+    """Format a variant's own median, with its unit. A very small program's peak memory is only a bound."""
+    is_bound = measurement.metric == "peak_rss" and measurement.peak_rss_is_upper_bound
+    return "≤ " * is_bound + quantity(measurement.median, measurement.unit)
 
 
 def where(row: Comparison | Measurement) -> str:
