@@ -35,7 +35,7 @@ def _upper_bound(seen: Observations, case: CaseId, sides: tuple[str, str]) -> Re
     for who in sides:
         for trial in seen.trials.get((case, who), ()):
             if trial.status == "ok" and trial.peak_rss_is_upper_bound:
-                return Reason("too-small", who=who, figure=trial.peak_rss_bytes)
+                return Reason("too-small", who=who)
     return None
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import sys
 import time
 from collections import Counter
@@ -25,7 +26,7 @@ from benchseal.files import write_atomic, write_json
 from benchseal.messages import Message
 from benchseal.process.supervisor import find_program
 from benchseal.profiling.profilers import NANOSECOND, Profile, SamplingPlan, profiler
-from benchseal.profiling.unwinding import mean_depth, with_callers
+from benchseal.profiling.unwinding import mean_depth, unwound_profile, with_callers
 from benchseal.profiling.variant_runs import (
     NoProfileError,
     UnprofiledRun,
@@ -217,12 +218,15 @@ class _CaseProfiles:
         return pace
 
     def _add_callers(self, pace: SamplingPlan) -> None:
-        """Profile each variant once more with DWARF, and give the blocks its callers if it finds more."""
-        seed, unwinding = next(self._seeds), dataclasses.replace(pace, unwind=True)
-        try:
-            unwound = {each: self._runs.profile(each, seed, "perf", unwinding) for each in self._rehearsed}
-        except (NoProfileError, OutOfTimeError):
-            return  # the times stand without callers, and the report says that it has none
+        """Profile each variant with DWARF, and give the blocks its callers if it finds more."""
+        alone = dataclasses.replace(pace, repeats=1, unwind=True)  # a loop would need a shell
+
+        def take(variant: str) -> Profile:
+            return self._runs.profile(variant, next(self._seeds), "perf", alone)
+
+        unwound = {
+            each: unwound_profile(functools.partial(take, each), pace.tick) for each in self._rehearsed
+        }
         if mean_depth(unwound.values()) > mean_depth(self.blocks[0].values()):
             for block in self.blocks:
                 for variant, profile in block.items():

@@ -6,7 +6,21 @@ import pytest
 
 from benchseal.core.profile_callers import library_callers
 from benchseal.core.profile_explanations import PairedProfiles
-from benchseal.profiling.unwinding import with_callers
+from benchseal.profiling.profilers import Profile
+from benchseal.profiling.unwinding import unwound_profile, with_callers
+
+
+def test_a_profile_that_did_not_unwind_is_taken_again():
+    stacks = [
+        {("malloc",): 10**9, ("main", "parse"): 10**9},
+        {("parse", "malloc"): 10**9},
+        {("unused", "f"): 1},
+    ]
+    profiles = iter(Profile(Counter(each)) for each in stacks)
+    assert set(unwound_profile(lambda: next(profiles), 1e-3).stacks) == {
+        ("main", "parse"),
+        ("parse", "malloc"),
+    }
 
 
 def test_splitting_among_callers_keeps_each_functions_time():

@@ -133,7 +133,8 @@ def test_the_caller_of_malloc_is_named_without_frame_pointers(tmp_path):
 
 
 def test_hooks_run_round_every_profile(revisions):
-    assert (revisions[0].project.root.parent / "cleaned").read_text().count("evidence") == 2 * (1 + 10 + 1)
+    cleaned = (revisions[0].project.root.parent / "cleaned").read_text().count("evidence")
+    assert 2 * (1 + 10 + 1) <= cleaned <= 2 * (1 + 10 + 5)  # a rehearsal, the blocks, and those for callers
 
 
 def test_evidence_runs_in_each_listed_variants_checkout(revisions):
@@ -328,7 +329,10 @@ def test_a_profiled_command_gets_its_setup_and_its_input_and_may_fail_as_when_me
     file = campaign(tmp_path, command, command, "blocks = 3", top)
     file.write_text(file.read_text().replace("warmup = 0", "warmup = 0\nignore_failure = [7]"))
     assert [each.tool for each in campaigns.run(file)[1].explanations] == ["perf"]
-    assert ((tmp_path / "ran").read_text().count("evidence"), (tmp_path / "up").exists()) == (10, False)
+    assert ((tmp_path / "ran").read_text().count("evidence"), (tmp_path / "up").exists()) == (
+        2 * (1 + 3 + 5),
+        False,
+    )
 
 
 def test_required_profiles_without_the_time_fail_with_the_way_out(tmp_path):

@@ -11,7 +11,7 @@ from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.lockstep_and_layouts import as_built
 from benchseal.schemas.result import Comparison, Overall
-from benchseal.text import count, number, size
+from benchseal.text import count, number
 
 _UNCHANGED = "both revisions run and read identical bytes"
 _NARROW = 1.5  # an interval within this many margins of its centre is about as narrow as any gets
@@ -40,8 +40,7 @@ def of_comparison(reason: Reason, row: Comparison, scale: Scale, advice: Advice)
         case "replicates-disagree":
             return "the two halves of the run disagree; find what changed between them, and run again"
         case "too-small":
-            most = size(reason.figure or 0)
-            return f"{wording.quoted(reason.who)} uses at most {most}, which is too little to measure"
+            return f"{wording.quoted(reason.who)} uses too little memory to measure, about 10 MB or less"
         case "too-few-blocks":
             return (
                 f"half of the run has only {count(reason.found or 0, 'pair')} of values, and an interval "
