@@ -22,6 +22,7 @@ COMMANDS = {
         "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
+        "loop": ("loop:app", "Try edits one after another, keep the real gains, and seal the total."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "resume": ("run:resume", "Run the phases that a run never attempted."),
         "retry": ("run:retry", "Record a review, try a failed phase again and go on."),

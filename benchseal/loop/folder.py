@@ -15,7 +15,7 @@ from benchseal.errors import InputError
 from benchseal.files import strict_json, write_atomic
 from benchseal.folders import make_private
 from benchseal.loop.records import Journal
-from benchseal.records import read_record
+from benchseal.records import DamagedError, read_record
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 
@@ -64,7 +64,12 @@ class LoopFolder:
 
     def read(self) -> Journal:
         """Read the journal. It is replaced atomically, so this needs no lock."""
-        return read_record(Journal, self.path / _JOURNAL)
+        try:
+            return read_record(Journal, self.path / _JOURNAL)
+        except DamagedError as error:
+            raise DamagedError(
+                f"In {self.path}, {error}. Restore that file, or run `benchseal loop start --fresh`."
+            ) from None
 
     def write(self, journal: Journal, **changes: object) -> Journal:
         """Store the journal with these fields changed, and return it. The caller has the turn."""
@@ -72,9 +77,10 @@ class LoopFolder:
         write_atomic(self.path / _JOURNAL, strict_json(journal.document(), indent=None))
         return journal
 
-    def archive(self, journal: Journal) -> None:
-        """Keep a copy of a journal that a new loop is about to replace."""
-        write_atomic(self.path / f"{journal.name}.json", strict_json(journal.document()))
+    def archive(self, successor: str) -> None:
+        """Keep a copy of any journal that the loop of this name is about to replace."""
+        if self.has_journal:
+            write_atomic(self.path / f"before-{successor}.json", (self.path / _JOURNAL).read_bytes())
 
     def files_lock(self) -> FileLock:
         """Return the lock that keeps a snapshot from seeing half of a restore."""

@@ -137,8 +137,10 @@ def _trial_fault(job: Job, result: Result) -> Fault | None:
         if failed:
             return Fault(str(failed[-1].status), describe_failure(failed[-1]), variant)
         if variant in blamed and not result.failed_checks:
-            code = "build" if isinstance(job.failure, BuildError) else "cannot-run"
-            return Fault(code, job.project.masker.output(str(job.failure)), variant)
+            masked = job.project.masker.output
+            if isinstance(job.failure, BuildError):  # whose own advice is to start a new run
+                return Fault("build", masked(f"It does not build: {job.failure.__cause__}"), variant)
+            return Fault("cannot-run", masked(str(job.failure)), variant)
     return None
 
 

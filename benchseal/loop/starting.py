@@ -1,5 +1,6 @@
 """Starting a loop: check that the files as they are can be measured, and fix the benchmark."""
 
+import contextlib
 import os
 import secrets
 from collections.abc import Mapping, Sequence
@@ -20,7 +21,7 @@ from benchseal.loop.referee import Loop
 from benchseal.loop.runs import Measured
 from benchseal.loop.snapshots import Snapshots, is_tracked
 from benchseal.output.messages.loop import tally
-from benchseal.records import now
+from benchseal.records import DamagedError, now
 from benchseal.schemas.loop import Version
 from benchseal.store.reader import RunReader
 
@@ -84,15 +85,16 @@ def start(
     place, observer = LoopFolder(store_for(home, store), home), observer or Observer()
     place.create()
     with place.turn(observer):
-        earlier = place.read() if place.has_journal else None
+        earlier = None
+        with contextlib.suppress(DamagedError) if fresh else contextlib.nullcontext():
+            earlier = place.read() if place.has_journal else None
         if earlier and not (earlier.finish or fresh):
             raise InputError(
                 f"A loop is open in this folder ({tally(earlier)}). End it with "
                 "`benchseal loop finish`, or pass --fresh to leave it unfinished."
             )
         journal = _FirstVersion(place, root, benchmark, observer).journal(holdout, own_files)
-        if earlier:
-            place.archive(earlier)
+        place.archive(journal.name)
         is_same_repository = earlier and earlier.has_own_repository == journal.has_own_repository
         place.write(journal, saved=earlier.saved if earlier and is_same_repository else [])
     return Loop(place, observer)

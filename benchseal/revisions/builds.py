@@ -140,5 +140,5 @@ def _check_out(
             f"{cause}Try the build in {checkout.base}, which holds no file that git ignores. A retry builds "
             "the same files again, so start a new run after changing them.",
             variants=[variant],
-        ) from None
+        ) from error
     record_build(checkout, repository, trace, env | named, tracked_files(parts, taken), empty)
