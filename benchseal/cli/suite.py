@@ -21,6 +21,8 @@ from benchseal.revisions.pinning import pin_variants
 from benchseal.store.lookup import open_store
 
 SETTINGS_FILE = "benchseal.toml"
+# Seconds of a replicate in a small suite: if the gate need only rule out a large loss, and if it must hold.
+_TO_BOUND, _TO_DECIDE = 2.0, 180.0
 
 
 def suite(
@@ -80,7 +82,9 @@ def suite(
         "command": command and escape_unknown(command, {"here", "seed", "out"}),
     }
     measure = {"margin": margin, "precision": precision, "layouts": layouts, "timeout": timeout}
-    document = suite_document(_given(flags), _given(measure | {"claim_limit": budget}), budget)
+    if budget is None and precision is None:
+        measure["soft_limit"] = _TO_DECIDE if fail_on == "undecided" else _TO_BOUND
+    document = suite_document(_given(flags), _given(measure), budget)
     document |= _given({"build": build and escape_unknown(build, {"here"}), "accept": list(accept) or None})
     project = inline_campaign.project_of(document)
     if same := _same_files(project, store):

@@ -153,8 +153,11 @@ class StoppingCheck:
             or not (answered or _is_as_narrow_as_useful(interval, found, self._finest))
         )
         unsettled = bool(reaches or (claims and codes and doubted))
-        if study.suite and not study.precision and not codes & {"carry-over"}:
-            unsettled = unsettled and any(_may_fail(claim, subject, found) for claim in claims)
+        if study.suite and not study.precision and "carry-over" not in codes:
+            may_fail = unsettled and any(_may_fail(claim, subject, found) for claim in claims)
+            unsettled = may_fail or (
+                is_open and verdict == "slower"
+            )  # whose figure is the one that people read
         differs = verdict in ("faster", "slower") or any(interval.high < line for line in lines)
         return CaseState(
             is_open,

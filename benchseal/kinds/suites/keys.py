@@ -1,8 +1,8 @@
 """The campaign keys of a suite: `[suite]`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, PrivateAttr, field_validator
 
 from benchseal.config.fields import Table, Template, Text
 from benchseal.kinds.registry import KindKeys
@@ -29,6 +29,20 @@ class Suite(Table):
     no_worse_than: Limit = 0.03
     limits: dict[Text, Limit] = {}
     _survey: "SuiteSurvey | None" = PrivateAttr(None)
+
+    @field_validator("limits", mode="before")
+    @classmethod
+    def _join_dotted_names(cls, limits: Any) -> Any:
+        """Accept `parser.BenchmarkDecode = 0.1` without quotes, which TOML reads as a table in a table."""
+        if not isinstance(limits, dict):
+            return limits
+        joined = {}
+        for name, value in limits.items():
+            inner = cls._join_dotted_names(value)
+            joined |= (
+                {f"{name}.{key}": inner[key] for key in inner} if isinstance(inner, dict) else {name: value}
+            )
+        return joined
 
     @property
     def survey(self) -> "SuiteSurvey | None":

@@ -31,9 +31,9 @@ if TYPE_CHECKING:
     from benchseal.schemas.suite_survey import SuiteSurvey
 
 _LAYOUTS = 256  # each is linked only when a benchmark needs it
-# A replicate spends this long on each benchmark, or more on those that could still fail the gate.
-_SECONDS_EACH, _LEAST_SECONDS = 0.5, 2.0
-_GATE_SECONDS, _GATE_BLOCKS = 180.0, 60  # it gives up on those after the longer of the two
+_SECONDS_EACH = 0.5  # a soft limit leaves a replicate at least this long for each benchmark
+# Past it, those that could still fail the gate go on for this long, or for so many blocks of a slow suite.
+_GATE_SECONDS, _GATE_BLOCKS = 180.0, 60
 
 
 class SuiteKind(Kind):
@@ -140,12 +140,11 @@ class SuiteKind(Kind):
         benchmarks = {TIME: names + [each.benchmark for each in survey.unmeasured if each.why != "added"]}
         benchmarks |= {count: [each.name for each in measured if count in each.counts] for count in COUNTS}
         limits = {}
-        if not measure.precision:
+        if measure.soft_limit:
+            soft_limit = max(measure.soft_limit, _SECONDS_EACH * len(names))
             block_seconds = 2 * sum(each.seconds for each in measured)
-            limits["soft_limit"] = measure.soft_limit or max(_LEAST_SECONDS, _SECONDS_EACH * len(names))
-            limits["claim_limit"] = measure.claim_limit or max(
-                _GATE_SECONDS, _GATE_BLOCKS * block_seconds, 4 * limits["soft_limit"]
-            )
+            claim_limit = max(_GATE_SECONDS, _GATE_BLOCKS * block_seconds, 4 * _SECONDS_EACH * len(names))
+            limits = {"soft_limit": soft_limit, "claim_limit": measure.claim_limit or claim_limit}
         return campaign.model_copy(
             update={
                 "suite": suite.with_survey(survey),
@@ -197,10 +196,9 @@ def _as_commands(campaign: Campaign, suite: Suite) -> Campaign:
             claims += (
                 gate(variant, metric, limit, BENCHMARK, [name]) for name, limit in suite.limits.items()
             )
-    limits = {
-        "soft_limit": measure.soft_limit or SOFT_LIMIT,
-        "claim_limit": measure.claim_limit or _GATE_SECONDS,
-    }
+    if measure.soft_limit:
+        soft_limit, claim_limit = max(measure.soft_limit, SOFT_LIMIT), measure.claim_limit or _GATE_SECONDS
+        measure = measure.model_copy(update={"soft_limit": soft_limit, "claim_limit": claim_limit})
     variants = {
         name: each.model_copy(update={"command": suite.command}) for name, each in campaign.variants.items()
     }
@@ -210,6 +208,6 @@ def _as_commands(campaign: Campaign, suite: Suite) -> Campaign:
             "variants": variants,
             "metrics": metrics,
             "claims": claims,
-            "measure": measure if measure.precision else measure.model_copy(update=limits),
+            "measure": measure,
         }
     )

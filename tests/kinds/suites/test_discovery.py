@@ -1,6 +1,7 @@
 """What `benchseal suite` finds and decides before it builds anything, and `--command`."""
 
 import sys
+import tomllib
 
 import pytest
 from repositories import commit, git, put
@@ -66,6 +67,11 @@ def test_the_baseline_is_where_the_files_left_the_default_branch(tmp_path):
 def test_wrong_settings_are_refused(tmp_path, settings, flags, word):
     commit(tmp_path, module(".") | {"benchseal.toml": settings})
     assert word in call("suite", *flags, cwd=tmp_path, expect=2).stderr
+
+
+def test_a_name_with_dots_needs_no_quotes():
+    limits = tomllib.loads('a.b.BenchmarkC = 0.1\n"d.BenchmarkE" = 0.2')
+    assert Suite(limits=limits).limits == {"a.b.BenchmarkC": 0.1, "d.BenchmarkE": 0.2}
 
 
 def test_each_benchmark_has_the_limit_that_names_it_most_exactly():

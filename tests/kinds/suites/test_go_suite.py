@@ -7,6 +7,9 @@ import pytest
 from repositories import commit, git, put
 from support import call, call_json, cli, cli_json, tool
 
+from benchseal.bundle.edit_detection import freeze_problems
+from benchseal.schemas.stored_run import StoredRun
+
 MODULE = {"go.mod": "module example.com/m\n\ngo 1.21\n"}
 
 
@@ -61,6 +64,9 @@ def test_a_slower_benchmark_fails_the_gate_and_an_untouched_package_costs_nothin
     assert {each["status"] for each in result["fairness"] if each["check"] in ("code", "input")} == {"passed"}
     assert all(same not in path.read_text() for path in Path(result["path"]).rglob("samples.jsonl"))
     call("verify", result["path"])
+    edited = StoredRun(Path(result["path"]))
+    edited.survey.unmeasured.clear()
+    assert len(list(freeze_problems(edited))) == 1
     assert "from 0 to" in call("show", result["path"]).stdout
     for kind in ("markdown", "junit", "csv"):
         call("export", result["path"], "--format", kind, "-o", tmp_path / f"out.{kind}")
