@@ -36,7 +36,7 @@ class Suite(Table):
         """Accept `parser.BenchmarkDecode = 0.1` without quotes, which TOML reads as a table in a table."""
         if not isinstance(limits, dict):
             return limits
-        joined = {}
+        joined: dict[str, Any] = {}
         for name, value in limits.items():
             inner = cls._join_dotted_names(value)
             joined |= (
