@@ -263,6 +263,8 @@ def by_comparison(rows: Sequence[TableRow], result: Result) -> Table:
 
 def short_table(rows: Sequence[TableRow], result: Result, most: int) -> tuple[Table, int]:
     """Lay out at most `most` rows, and count the comparisons or measurements that are left out."""
+    if not result.measurements:  # the answer says why
+        return by_variant([]), 0
     is_one_question = len({(row.case, row.metric) for row in rows}) == 1
     if not result.comparisons or (is_one_question and len(rows) <= max(most, 3)):
         shown = rows if is_one_question and len(rows) <= 3 else rows[:most]

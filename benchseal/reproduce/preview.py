@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from benchseal.config.placeholders import Scope
 from benchseal.core.relocation import leaves, strings
 from benchseal.masking import MASK
+from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.reproduce.prepare import PreparedReproduction
 from benchseal.text import duration, scalar
 
@@ -73,6 +74,7 @@ def preview_sections(prepared: PreparedReproduction) -> list[Section]:
     texts = [value for _, value in settings] + strings(prepared.selection)
     read = {name for text in texts for name in _VARIABLE.findall(text)}
     read |= {value for key, value in settings if _NAMES_A_VARIABLE.search(key) or value in os.environ}
+    budget = campaign["budget"]["total"]
     sections = {
         "Its commands and settings": [f"{key} = {value}" for key, value in settings],
         "The frozen selection, which fills their placeholders": [
@@ -94,7 +96,9 @@ def preview_sections(prepared: PreparedReproduction) -> list[Section]:
         "Also": [
             *prepared.notes,
             f"Its files are in {prepared.root}",
-            f"It may take up to {duration(campaign['budget']['total'])}",
+            "It was given no time limit"
+            if budget == UNLIMITED_SECONDS
+            else f"It may take up to {duration(budget)}",
         ],
     }
     return [Section(title, list(map(escape_untrusted, lines))) for title, lines in sections.items() if lines]

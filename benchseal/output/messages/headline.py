@@ -11,7 +11,6 @@ from benchseal.schemas.result import ClaimResult, Comparison, FailOn, Overall, R
 from benchseal.text import count, size, some
 
 _MOST_LISTED = 3  # comparisons; more are counted
-_NAMED_BY_A_FAULT = ("variant-failed", "baseline-failed", "unfair")
 _WHEN = {
     "pilot": "before measuring",
     "freeze": "before measuring",
@@ -23,9 +22,7 @@ def headline(result: Result, fail_on: FailOn | None = None) -> Line:
     """Answer a run. Without `fail_on`, a claim that noise leaves open is neither a PASS nor a FAIL."""
     title, tone = _outcome(result, fail_on)
     faults = list(_faults(result))
-    has_verdicts = result.status == "complete" and any(
-        each.reason_code != "unfair" for each in result.comparisons
-    )
+    has_verdicts = result.status == "complete" and not all(map(wording.disqualified, result.comparisons))
     if result.failed_checks and not has_verdicts:
         return Line(title, f"{wording.listed(faults)}, so there is no verdict", tone)
     if result.status != "complete":
@@ -180,11 +177,7 @@ def _of_comparisons(result: Result, *, has_fault: bool) -> str:
     if _is_unchanged(result):
         variants = ", ".join(dict.fromkeys(quoted(each.variant) for each in result.comparisons))
         return f"{variants} is unchanged: {_compared(result.comparisons)[0].reason}, so nothing was measured"
-    rows = [
-        each
-        for each in _compared(result.comparisons)
-        if not (has_fault and each.reason_code in _NAMED_BY_A_FAULT)
-    ]
+    rows = [each for each in _compared(result.comparisons) if not (has_fault and wording.disqualified(each))]
     if len(rows) > _MOST_LISTED:
         return _tally(result, rows)
     explained = explained_comparison(result)

@@ -54,7 +54,9 @@ def noise_line(result: Result) -> str | None:
     ]
     if loads:
         most = max(loads, key=lambda each: float(str(each["busy"]).replace(",", "")))
-        phrases["outside-load"] = f"other work took up to {most['busy']} of {most['cores']} cores"
+        phrases["outside-load"] = (
+            f"other work took {most['busy']} of {most['cores']} cores, which widens the interval"
+        )
     return "; ".join(phrases.values()) or None
 
 
