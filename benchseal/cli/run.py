@@ -167,11 +167,6 @@ def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, f
     return result.exit_code(fail_on)
 
 
-def exit_code_of(result: Result, fail_on: FailOn) -> int:
-    """Return the result's exit code."""
-    return result.exit_code(fail_on)
-
-
 def _print_plan(project: Project, json: bool) -> int:
     plan = plan_of(project)
     if json:

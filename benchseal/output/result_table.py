@@ -146,7 +146,7 @@ def table_rows(result: Result, options: TableOptions = DEFAULT_OPTIONS) -> list[
                 or (level and wording.benchmark_name(level))
                 or label(dict(key[0])),
                 metric=key[1] if several else "",
-                variant=" ".join(key[2].split())
+                variant=wording.on_one_line(key[2])
                 + (f" ({label(level.config)})" if level and level.config else ""),
                 median=medians.get(key, absent),
                 baseline_median=medians.get((*key[:2], comparison.baseline), absent) if comparison else "",

@@ -142,7 +142,9 @@ def _holding(result: Result, claim: ClaimResult, rows: Sequence[Comparison]) -> 
     if len(rows) == 1:
         return f"{closest}; {limit}"
     everything = count(len(rows), "benchmark" if wording.benchmark_name(row) else "case")
-    return f"all {everything} are within the limit of {claim.no_worse_than * 100:g}%. At worst, {closest}"
+    return (
+        f"all {everything} are within the limit of {claim.no_worse_than * 100:g}%. Closest to it, {closest}"
+    )
 
 
 def _others(claim: ClaimResult, stands: Sequence[str]) -> str:

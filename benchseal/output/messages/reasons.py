@@ -185,7 +185,12 @@ def of_claim(
         change = scale.change(mean.speedup, mean.low, mean.high)
         return f"over all {mean.cases} cases, {wording.quoted(mean.variant)} is {change}"
     if reason.about is not None:
-        return _of_claim_on(reason, comparisons[reason.about], statistic, scale, advice)
+        row = comparisons[reason.about]
+        name = (
+            wording.benchmark_name(row) if all(each.variant == row.variant for each in comparisons) else None
+        )
+        subject = wording.quoted(name) if name else wording.subject(row, False)
+        return _of_claim_on(reason, row, subject, statistic, scale, advice)
     match reason.code:
         case "clears":
             return "the whole interval meets the claim" + (
@@ -215,9 +220,11 @@ def of_claim(
     raise LookupError(reason.code)
 
 
-def _of_claim_on(reason: Reason, row: Comparison, statistic: str | None, scale: Scale, advice: Advice) -> str:
-    """Word a reason for a claim's status that lies in one comparison."""
-    subject, by_mean = wording.subject(row, False), " on average" * (statistic == "mean")
+def _of_claim_on(
+    reason: Reason, row: Comparison, subject: str, statistic: str | None, scale: Scale, advice: Advice
+) -> str:
+    """Word a reason for a claim's status that lies in the comparison that `subject` names."""
+    by_mean = " on average" * (statistic == "mean")
     change = scale.change(*claims.figures(row, statistic)) or f"worse: {row.reason}"
     match reason.code:
         case "falls-short":

@@ -1,5 +1,6 @@
 """Figures and verdicts in words, the same in the terminal, the report and every export."""
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -38,6 +39,7 @@ _METRIC_NAMES = {
     "peak_rss": "peak memory",
 }
 _MOST_NAMED = 8
+_PLAIN_NAME = re.compile(r"[\w./~^:=@+,-]+")
 
 
 class Line(NamedTuple):
@@ -61,10 +63,14 @@ def listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
+def on_one_line(name: str) -> str:
+    """Join the lines of a name, which may be a whole script."""
+    return " ".join(line.strip() for line in name.splitlines())
+
+
 def quoted(name: str) -> str:
-    """Put a name in quotes if it has spaces, as a command does, so that it stands out in a sentence."""
-    words = name.split()
-    return name if words == [name] else f"`{' '.join(words)}`"
+    """Put a name in quotes if it is a command or code, so that it stands out in a sentence."""
+    return name if _PLAIN_NAME.fullmatch(name) else f"`{on_one_line(name)}`"
 
 
 def metric_name(metric: str) -> str:

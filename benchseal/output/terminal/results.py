@@ -61,7 +61,9 @@ def print_result(
         _print_in_short(shown)
     if run.sealed:
         console.say(f"Report: {_from_here(run.data / documents.REPORT)}", "dim")
-    if in_store and result.status in ("failed", "cancelled", "interrupted") and not result.failed_checks:
+    has_stopped = result.status in ("failed", "cancelled", "interrupted") and not result.failed_checks
+    # With no budget to account for and nothing measured, people just run their command again.
+    if in_store and has_stopped and (shown.budget_seconds or result.attempts[-1].phase != "pilot"):
         console.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
     console.say(full_stop(shown.answer), f"bold {_STYLES[shown.answer.tone]}")
 
