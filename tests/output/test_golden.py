@@ -16,6 +16,7 @@ from pathlib import Path
 
 import campaigns
 import pytest
+import repositories
 from markdown_it import MarkdownIt
 from support import BENCHSEAL, FIXTURES, cli, posix_only
 
@@ -85,7 +86,18 @@ def commands(folder, new, tables="", old="echo time=20 heap=1000"):
     return folder / "campaign.toml"
 
 
+def docs_only(folder):
+    """Write a gate on a commit that changes no code."""
+    if sys.platform != "linux":
+        pytest.skip("only Linux traces a command")
+    repositories.commit(repo := folder / "repo", {"cost.py": "print('ms=20')"})
+    repositories.commit(repo, {"README.md": "new"})
+    gate = "[[claims]]\nvariant = 'new'\nno_worse_than = 0.03"
+    return repositories.campaign(repo, "python -m cost", revs=("HEAD~", "HEAD"), tables=gate)
+
+
 SCRIPTED = {
+    "unchanged": docs_only,
     "gate-passes": lambda folder: suite(folder, {7: (0.8, 0.003), 9: (1.015, 0.003)}),
     "gate-fails": lambda folder: suite(folder, {32: (1.1, 0.02)}),
     "gate-undecided": lambda folder: suite(folder, {32: (1.02, 0.04)}),
@@ -100,12 +112,12 @@ SCRIPTED = {
 @pytest.fixture(scope="module", params=[*STORED, *SCRIPTED])
 def kind(request, tmp_path_factory):
     """A run's name, the run and its result. What a fresh run says of this machine is left out."""
-    return made(request.param, tmp_path_factory)
+    return made(request.param, tmp_path_factory.getbasetemp())
 
 
 @functools.cache
-def made(name, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("golden")
+def made(name, base):
+    (folder := base / f"golden-{name}").mkdir()
     if name in STORED:
         run = find_run(shutil.copytree(FIXTURES / "runs" / "schema-2" / name, folder / name))
         return name, run, build_result(RunReader(run.folder))
@@ -140,7 +152,7 @@ def test_a_run_reads_as_its_golden_file(kind, terminal):
     text = f"{terminal(result, run)}\n--- Markdown, above the fold ---\n\n{comment.rstrip()}\n"
     text = re.sub(r"(?m)^Report: .*report\.html$", "Report: …/report.html", text)
     if name in SCRIPTED:
-        text = text.replace(run.id, "RUN")
+        text = re.sub(r"\([0-9a-f]{8}\)", "(COMMIT)", text.replace(run.id, "RUN"))
     if os.environ.get("BENCHSEAL_UPDATE_GOLDEN"):
         (GOLDEN / f"{name}.txt").write_text(text, "utf-8")
     assert text == (GOLDEN / f"{name}.txt").read_text("utf-8")
@@ -159,7 +171,7 @@ def test_the_terminal_the_markdown_and_the_page_agree(kind, terminal):
     full = html.escape(terminal(result, run, ledger=True))
     expected = [view.answer.title, view.answer.text, view.not_checked or ""]
     expected += [row.change.partition(";")[0] for row in view.rows if row.behind]
-    expected += [row.median for row in view.rows if row.counts and row.median != "no value"]
+    expected += [row.median for row in view.rows if row.counts and result.measurements]
     for name, text in {
         "terminal": full,
         "Markdown": comment,
