@@ -52,6 +52,9 @@ def freeze_problems(contents: StoredRun) -> Iterator[str]:
     pilot = contents.pilot or documents.PilotReport()
     if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
+    entrants, finalists = (pilot.race.entrants, pilot.race.finalists) if pilot.race else ([], study.variants)
+    if list(study.entrants) != entrants or set(study.variants) != set(finalists):
+        yield "the frozen finalists are not the ones that the pilot's race left"
 
 
 def _follows_survey(contents: StoredRun, gates: Sequence[Claim]) -> bool:

@@ -21,6 +21,7 @@ _LASTING_WARNINGS = {
     "earlier-runs", "gpu-neighbour", "gpu-throttled", "means-disagree", "outside-load", "replicates-disagree",
     "retried", "trials-failed", "variant-missing",
 }  # fmt: skip
+_KEYS_OF_WORDED_ROWS = {"run_id", "variant", "measured_in"}
 _EMPTY: tuple[object, ...] = (None, False, "", [], {})
 
 
@@ -50,7 +51,7 @@ def _without_additions(stored: Any, fresh: Any) -> Any:
     """Leave out the keys that the output adds to the rows of a list, or to `reproduces`: its sentences."""
     if isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
         return list(map(_without_additions, stored, fresh))
-    if isinstance(stored, dict) and isinstance(fresh, dict) and not {"run_id", "variant"}.isdisjoint(fresh):
+    if isinstance(stored, dict) and isinstance(fresh, dict) and not _KEYS_OF_WORDED_ROWS.isdisjoint(fresh):
         return {key: stored[key] for key in fresh if key in stored}
     return stored
 

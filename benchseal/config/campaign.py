@@ -1,6 +1,6 @@
 """A campaign file's content: the common keys, with those of every kind of trial."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, create_model
@@ -16,6 +16,7 @@ from benchseal.config.tables import (
     Measure,
     Metric,
     Proxy,
+    Rank,
     Scale,
     Service,
     Settings,
@@ -92,6 +93,7 @@ class _CommonKeys(Settings):
     accept: list[Check] = []
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
+    rank: Rank | None = None
 
 
 class Campaign(_KindTables, _CommonKeys):
@@ -191,6 +193,11 @@ class Campaign(_KindTables, _CommonKeys):
     def surveyed(self, survey: "SuiteSurvey | None") -> "Campaign":
         """Return the campaign with the cases that its pilot found, if its kind has the pilot find them."""
         return self.kind.with_survey(self, survey) if survey else self
+
+    def narrowed_to(self, names: Iterable[str]) -> "Campaign":
+        """Return the campaign with only its baseline and these variants."""
+        kept = {name: self.variants[name] for name in (self.baseline_name, *names)}
+        return self.model_copy(update={"variants": kept})
 
     def case_list(self) -> list[dict[str, Scalar]]:
         """Return every case, each as a dict of its keys' values."""

@@ -79,6 +79,10 @@ class Project:
         """Return the project with the cases that its pilot found, and with the same masker."""
         return self._with_campaign(self.campaign.surveyed(survey)) if survey else self
 
+    def narrowed_to(self, names: Iterable[str]) -> Self:
+        """Return the project with only its baseline and these variants, and with the same masker."""
+        return self._with_campaign(self.campaign.narrowed_to(names))
+
     def _with_campaign(self, campaign: Campaign) -> Self:
         project = replace(self, campaign=campaign)
         vars(project)["masker"] = self.masker

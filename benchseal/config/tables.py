@@ -9,6 +9,7 @@ from benchseal.config.fields import Seconds, Table, Template, Text, Value, Value
 from benchseal.records import Scalar
 
 MAX_BLOCKS = 1_000_000
+MOST_CANDIDATES, _MOST_FINALISTS = 2000, 32
 FEWEST_PROFILES = 3
 EXPLAIN = "explain"  # the name of the evidence that `--explain` adds
 TIMED_METRICS = {"wall": "s", "user": "s", "system": "s", "cpu": "s", "peak_rss": "B"}
@@ -120,6 +121,14 @@ class Measure(Table):
     def allowed_exit_codes(self) -> Container[int]:
         """The exit codes beside 0 that count as a success. A signal, which is a negative code, never does."""
         return _AnyExitCode() if self.ignore_failure is True else self.ignore_failure or ()
+
+
+class Rank(Table):
+    """The `[rank]` table, with which the pilot races the variants, and only its leaders are measured."""
+
+    finalists: Annotated[int, Field(ge=1, le=_MOST_FINALISTS)] = 8
+    grace: Seconds = 10  # that a candidate's trial may take, on top of many times the baseline's
+    compiling: list[Text] = []  # the candidates that may compile at their first call, and so get minutes
 
 
 class Scale(Table):

@@ -14,6 +14,7 @@ from benchseal.config.placeholder_scope import (
 )
 from benchseal.config.placeholders import NAME, RESERVED, names_in
 from benchseal.config.project import Project
+from benchseal.config.rank_validation import rank_problems
 from benchseal.config.settings_validation import command_problems, setting_problems
 from benchseal.core.study import case_key
 from benchseal.errors import InputError, suggest
@@ -48,6 +49,7 @@ def problems(project: Project) -> Iterator[Text]:
         if kind is not campaign.kind:
             yield from kind.misplaced_keys(campaign)
     yield from measure_problems(campaign)
+    yield from rank_problems(campaign)
     yield from _monitoring_problems(campaign)
     yield from _budget_problems(campaign)
     yield from _name_problems(campaign)

@@ -42,6 +42,7 @@ class Judgement(NamedTuple):
     observations: Mapping[str, Any] | None = None  # what `observe` gives, if the rules had it anyway
     agreement: Sequence[dict[str, Any]] = ()
     findings: Sequence[Any] = ()  # of `core.fairness`: the failed checks that the samples themselves show
+    leads: Sequence[tuple[str, str]] = ()  # of a ranking: the pairs of finalists whose first is the faster
 
 
 def verdict_of_bounds(low: float, high: float, margin: float) -> Verdict:

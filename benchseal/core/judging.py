@@ -40,6 +40,7 @@ from benchseal.core.outside_clock import work_outside_the_clock
 from benchseal.core.overall import overall_means
 from benchseal.core.peak_memory import too_small
 from benchseal.core.plan import FEWEST_BLOCKS, Plan
+from benchseal.core.ranking import leads
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.sample_findings import (
     answer_failures,
@@ -98,6 +99,9 @@ def judge(
         observations=judging.tally.replicates,
         agreement=judging.answers.rows() if judging.answers else (),
         findings=judging.findings,
+        leads=list(
+            leads(estimators, study, plan.stopping if plan else None, judging.tally.replicates.values())
+        ),
     )
 
 

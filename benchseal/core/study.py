@@ -65,6 +65,18 @@ class AcceptedSlowdown:
         return covers(wanted, case) if wanted else not self.names
 
 
+@dataclass(frozen=True)
+class Entrant:
+    """A variant of a ranking as the pilot's race left it, with its speedup over the baseline in that race."""
+
+    name: str
+    # "finalist", "slower", "close" (a tie that got no place), "untried", or the status of a bad candidate.
+    fate: str
+    speedup: Positive | None = None
+    low: Positive | None = None
+    high: Positive | None = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class LoadPlan:
     """How many requests one trial sends to a server, when, and what they must keep to."""
@@ -147,6 +159,7 @@ class Study:
     unchanged: Mapping[str, Sequence[str]] = field(default_factory=dict)
     accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
     accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
+    entrants: Sequence[Entrant] = ()  # of a ranking, in the pilot's order. `variants` are then its finalists
     suite: SuitePlan | None = None
 
     # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.

@@ -11,6 +11,7 @@ from benchseal.core.load_totals import load_totals
 from benchseal.core.peak_memory import memory_changes
 from benchseal.core.plan import Plan
 from benchseal.core.profile_explanations import PairedProfiles, explanation
+from benchseal.core.ranking import ranking_rows
 from benchseal.core.rules import RULES
 from benchseal.core.study import Study
 from benchseal.core.trials import ReplicateAttempt
@@ -46,6 +47,7 @@ class Verdicts(NamedTuple):
     fairness: list[dict[str, Any]]
     answers: Sequence[dict[str, Any]] = ()
     memory: Sequence[dict[str, Any]] = ()
+    ranking: Sequence[dict[str, Any]] = ()
 
     def figures(self) -> dict[str, Any]:
         """Return the parts that result.json repeats, under its keys."""
@@ -62,6 +64,7 @@ class Verdicts(NamedTuple):
             "loads": self.loads,
             "explanations": self.explanations,
             "reproduces": self.reproduces,
+            "ranking": list(self.ranking),
         }
 
     def document(self) -> dict[str, Any]:
@@ -103,8 +106,18 @@ def compute_verdicts(run: RunData) -> Verdicts:
     fairness = fairness_rows(findings, run.study.accepted)
     answers = answer_totals(run.study, run.attempts)
     memory = memory_changes(run.study, run.plan.stopping if run.plan else None, judgement)
+    ranking = ranking_rows(run.study, judgement, findings) if run.complete else []
     return Verdicts(
-        run.rules, obstacle, judgement, loads, explanations, reproduces, fairness, answers, memory
+        run.rules,
+        obstacle,
+        judgement,
+        loads,
+        explanations,
+        reproduces,
+        fairness,
+        answers,
+        memory,
+        ranking=ranking,
     )
 
 

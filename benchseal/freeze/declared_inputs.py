@@ -247,7 +247,9 @@ def _add_programs(
         if found.path is None:
             first = use.key == "build" and not use.variant
             may_come = patient and not first and (by_path or env.get("PATH") != os.environ.get("PATH"))
-            if found.is_certain and not (may_come or optional or project.own_shell):
+            campaign = project.campaign  # a ranking's candidate that cannot start gets a row that says so
+            is_candidate = campaign.rank and use.role == "command" and use.variant != campaign.baseline_name
+            if found.is_certain and not (may_come or optional or is_candidate or project.own_shell):
                 why = _why_not_checked_out(project, use, found.word) or _why_missing(found.word, found.cwd)
                 sources.add_problem(f"{use.key}: {why}", use.variant)
         elif use.role != "build":

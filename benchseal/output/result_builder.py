@@ -14,7 +14,7 @@ from benchseal.core.profile_callers import library_callers
 from benchseal.core.profile_explanations import PairedProfiles
 from benchseal.machine.devices import device_caveats
 from benchseal.messages import Message, Text, source_of
-from benchseal.output.messages import fairness, reasons
+from benchseal.output.messages import fairness, ranking, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.headline import headline
@@ -119,6 +119,7 @@ def build_result(
         measurements=measurements,
         comparisons=comparisons,
         overall=overall,
+        ranking=list(ranking.with_reasons(contents, comparisons, checks)),
         memory=[
             MemoryChange(**row, reason="the whole interval is beyond the margin") for row in verdicts.memory
         ],

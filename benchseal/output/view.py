@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from benchseal.output.messages import claims, explanations, fairness, warning_groups, wording
+from benchseal.output.messages import claims, explanations, fairness, ranking, warning_groups, wording
 from benchseal.output.messages.answers import answers_line
 from benchseal.output.messages.fairness import CheckSummary
 from benchseal.output.messages.headline import deciding_claim, explained_comparison, headline
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
+from benchseal.output.messages.ranking import RankedRow
 from benchseal.output.messages.wording import Line
 from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions, TableRow, table_rows
 from benchseal.output.shown_result import shown_result
@@ -27,6 +28,7 @@ class ResultView:
     title: str  # what was compared with what
     answer: Line
     rows: list[TableRow]  # regressions first
+    ranking: list[RankedRow]  # of `rank`, where it takes the place of `rows`
     changed_function: str | None  # from the profiles, if there are any
     checks: list[CheckSummary]  # code, input, answer and timing
     claims: list[Line]
@@ -75,6 +77,7 @@ def view_of(
         title=_title(result),
         answer=headline(result, fail_on),
         rows=table_rows(result, options),
+        ranking=ranking.ranked_rows(result),
         changed_function=explanations.main_change(result),
         checks=fairness.summaries(result.fairness),
         claims=[claims.claim_line(result, each) for each in answered],
@@ -102,6 +105,8 @@ def _title(result: Result) -> str:
         )
         return wording.quoted(variant) + (f" ({commit})" if is_needed else "")
 
+    if result.ranking:
+        return ranking.title(result)
     variants = list(dict.fromkeys(each.variant for each in result.comparisons or result.measurements))
     if not variants:
         return result.name

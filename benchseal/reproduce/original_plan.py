@@ -40,6 +40,14 @@ class OriginalPlan:
         """The original's first metric."""
         return next(iter(self._original.study.scales))
 
+    @property
+    def race(self) -> documents.Race | None:
+        """What the original's pilot found out about its candidates, if it was a ranking."""
+        if not (entrants := self._original.study.entrants):
+            return None
+        errors = {row.name: row.reason for row in self._original.result.ranking if row.speedup is None}
+        return documents.Race(entrants=list(entrants), errors=errors)
+
     def selection_text(self) -> str:
         """Return the original's selection, byte for byte unless a path in it has moved."""
         if self._selection == self._original.selection:

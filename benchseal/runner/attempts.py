@@ -215,6 +215,8 @@ class _FrozenPhase:
                 self._checker.require_unchanged(stored, "when it was built on this machine")
             project = context.project.judged_by(self._pilot.chosen_metric if self._pilot else None)
             project = project.surveyed(stored.survey)
+            if stored.pilot and stored.pilot.race:
+                project = project.narrowed_to(stored.pilot.race.finalists)
             ready = dataclasses.replace(monitored, project=project, findings=self._findings(project))
             if context.phase == "freeze":
                 freeze.freeze(ready, stored)

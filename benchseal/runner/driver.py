@@ -24,7 +24,7 @@ from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job as jobs
 from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
 from benchseal.runner.job import Job
-from benchseal.runner.preflight import examine_project, preflight_context
+from benchseal.runner.preflight import examine_project, try_project
 from benchseal.schemas import documents, ledger
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.schemas.result import Result
@@ -127,9 +127,7 @@ def begin(
         observer.machine_problem(finding)
     if try_first:
         with contextlib.suppress(BuildError):  # the pilot records that
-            project.campaign.kind.preflight(
-                project, lambda: preflight_context(project, opened.root, observer)
-            )
+            try_project(project, opened.root, observer)
     revisions = {}
     with contextlib.nullcontext() if local else contextlib.suppress(InputError):  # then the pilot pins them
         revisions = pin_variants(project, opened.root, original.revisions if original else pinned or {})

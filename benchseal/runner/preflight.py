@@ -13,7 +13,9 @@ from benchseal.attempt.observer import Observer
 from benchseal.config.loader import load
 from benchseal.config.project import Project
 from benchseal.config.selection import evidence_items
+from benchseal.core.seeds import seed_stream
 from benchseal.errors import BuildError, InputError, OperationError
+from benchseal.fairness.timing import SelfTimedError
 from benchseal.freeze import declared_inputs
 from benchseal.layouts import install
 from benchseal.machine.doctor import Finding, examine
@@ -23,6 +25,7 @@ from benchseal.records import now
 from benchseal.revisions import builds
 from benchseal.revisions.pinning import pin_variants
 from benchseal.runner import job
+from benchseal.runner.phases.candidate_race import take_baseline
 from benchseal.schemas.ledger import Entry
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
@@ -54,6 +57,23 @@ def examine_project(project: Project, store: Store) -> list[Finding]:
         counters=any(step.needs_counters for step in steps),
         folders=[store.root, Path(tempfile.gettempdir())],
     )
+
+
+def try_project(project: Project, store: Path, observer: Observer) -> None:
+    """Try a campaign's code, and raise InputError for a mistake. Of a ranking, try only the baseline."""
+    if not project.campaign.rank:
+        project.campaign.kind.preflight(project, lambda: preflight_context(project, store, observer))
+        return
+    baseline = project.narrowed_to([])
+    with (
+        preflight_context(baseline, store, observer) as context,
+        contextlib.closing(baseline.campaign.kind.open_executor(context)) as executor,
+        contextlib.suppress(SelfTimedError),
+    ):
+        try:
+            take_baseline(context, executor, seed_stream(context.run.id, "pilot"))
+        except OperationError as error:
+            raise InputError(error.text) from None
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from benchseal.core.fairness import Check, Finding
 from benchseal.core.plan import StoppingRule
-from benchseal.core.study import Study
+from benchseal.core.study import Entrant, Study
 from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar, Versioned
 from benchseal.schemas.evidence import EvidenceReading
@@ -151,6 +151,19 @@ class Sizing(Record):
     unfit_for_lockstep: str | None = None  # why, as far as the pilot looked
 
 
+class Race(Record):
+    """What the pilot of a ranking found out about the candidates."""
+
+    entrants: list[Entrant]
+    errors: dict[str, str]  # of the bad ones
+    timeout: float | None = None  # the seconds that a finalist's trial may take
+
+    @property
+    def finalists(self) -> list[str]:
+        """The variants that the replicates measure, the baseline among them."""
+        return [each.name for each in self.entrants if each.fate == "finalist"]
+
+
 class PilotReport(RunRecord):
     """pilot/pilot.json: what the pilot tried and planned."""
 
@@ -158,6 +171,7 @@ class PilotReport(RunRecord):
     tuning: list[Tuning] = []
     sizing: list[Sizing] = []
     stopping: StoppingRule | None = None
+    race: Race | None = None
 
 
 class CommandRecord(Record):

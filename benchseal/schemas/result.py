@@ -341,6 +341,19 @@ class Reproduces(Record):
     moved: dict[str, str]
 
 
+class RankingRow(Record):
+    """One candidate of a ranking, with its speedup over the baseline unless it is a bad one."""
+
+    name: str
+    status: Literal["best", "tied", "behind", "wrong", "crashed", "timeout", "unfair"]
+    speedup: float | None
+    low: float | None
+    high: float | None
+    measured_in: Literal["replicates", "pilot"] | None
+    reason_code: str
+    reason: str
+
+
 class Result(NamesRevisions):
     """What a run found."""
 
@@ -365,6 +378,7 @@ class Result(NamesRevisions):
     measurements: list[Measurement]
     comparisons: list[Comparison]
     overall: list[Overall] = []
+    ranking: list[RankingRow] = []  # best first
     memory: list[MemoryChange] = []
     fairness: list[FairnessRow] = []
     changed_files: dict[str, list[str]] = {}  # by variant, with the verdict `unchanged`
@@ -426,8 +440,10 @@ class Result(NamesRevisions):
         """Return 1 when a claim or a variant fails, 3 when the run did not complete, and otherwise 0.
 
         A reproduction gives 0 when it confirms its original, whatever that found. A failed fairness check
-        always gives 1.
+        gives 1, except in a ranking, where a bad candidate only gets its row.
         """
+        if self.ranking and not self.reproduces:
+            return 0
         if self.failed_checks:
             return 1
         if self.status != "complete":

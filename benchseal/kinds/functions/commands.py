@@ -42,6 +42,7 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
         **({"reset": scope.expand(table.reset)} if table.reset else {}),
         "in_place": works_in_place(campaign, variant),
         "checked": table.check_answers,
+        **({"kernelbench": True} if table.kernelbench else {}),
         **({"compare": scope.expand(answers.function)} if answers and answers.function else {}),
     }
 

@@ -103,7 +103,8 @@ class FunctionExecutor(Executor):
             if is_set:
                 self._pool.stop_workers()
                 self._pool.hash_seed = block[0].seed
-            self._pool.to_observe = repr(sorted(self._configs.items())) if is_set else None
+            work = {(case, repr(config)) for (_, case), config in self._configs.items()}
+            self._pool.to_observe = repr(sorted(work)) if is_set else None
             self._pool.launch(dict.fromkeys(slot.variant for slot in block))
             trials = [
                 trial
@@ -283,6 +284,8 @@ class FunctionExecutor(Executor):
                 else:
                     trial.wrong_seed = found.seed
                     self._fail(trial, "wrong-answer", found.message)
+                    if self._campaign.rank and slot.variant != self._baseline:  # it is out, so spare the rest
+                        self._failures[slot.variant, slot.case] = WorkerError("asserted", found.message)
             except WorkerError as error:
                 self._fail(trial, "crash", f"the baseline failed on the same arguments: {error}")
         return [trial for _, trial, _ in ran]

@@ -18,6 +18,7 @@ class Functions(Table):
     reset: Text | None = None
     in_place: bool = False
     check_answers: bool = True
+    kernelbench: bool = False  # `arguments` is a problem's get_inputs, and each function a model's class
     setup: Word = ""
     pytest: list[Word] | None = None
 

@@ -94,6 +94,8 @@ def _table_problems(campaign: Campaign, form: str) -> Iterator[str]:
             yield f"functions.{key}: it applies only to variants with a {owner}; remove it"
     yield from _reference_problems(campaign, "functions.arguments", table.arguments)
     yield from _reference_problems(campaign, "functions.reset", table.reset)
+    if table.kernelbench and (campaign.cases or not table.arguments):
+        yield 'functions.kernelbench: it takes no cases, and needs arguments = "problem.py:get_inputs"'
     yield from _placeholder_problems("functions.python", table.python, constant)
     yield from _placeholder_problems("functions.pytest", table.pytest, constant)
     if form == "function":

@@ -25,10 +25,14 @@ def junit(result: Result, fail_on: FailOn = "undecided") -> str:
     checks = [plain(each) for each in fairness.lines(result)]
     if unchecked := warning_groups.not_checked_line(result):
         checks.append(plain(f"Not checked: {unchecked}"))
-    if result.failed_checks:
+    if result.failed_checks and not result.ranking:
         fair = SubElement(suite, "testcase", classname=name, name="the comparison is fair", time="0")
         SubElement(fair, "failure", type="unfair", message=checks[0]).text = "\n".join(checks)
-    if result.status == "complete" and result.variant_failed and not result.failing_claims(fail_on):
+    if (
+        result.status == "complete"
+        and result.variant_failed
+        and not (result.ranking or result.failing_claims(fail_on))
+    ):
         SubElement(run, "failure", type="variant-failed", message=plain(result.summary))
     seen: Counter[str] = Counter()
     failing = result.failing_claims(fail_on)

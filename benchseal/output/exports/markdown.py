@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from benchseal.output.messages import explanations
+from benchseal.output.messages import explanations, ranking
 from benchseal.output.messages.wording import Line, full_stop
 from benchseal.output.pages.markdown import escaped, one_line
 from benchseal.output.report import settings
@@ -69,7 +69,7 @@ def markdown(
         [f"### benchseal: {_text(shown.title)}"],
         [f"**{_text(full_stop(shown.answer))}**"],
         [f"Error: {_text(result.error)}"] if result.error and not result.failed_checks else [],
-        _rows_in_sight(shown),
+        _ranking(shown) if shown.ranking else _rows_in_sight(shown),
         [_text(shown.changed_function)] if shown.changed_function else [],
         _items(lines),
         _folded("Details", [_details(shown, contents).rstrip()]),
@@ -85,6 +85,13 @@ def _items(lines: Sequence[Line]) -> list[str]:
     """Return lines as a list, with their titles in bold."""
     items = [f"- {f'**{each.title}**: ' if each.title else ''}{_text(each.text)}" for each in lines]
     return _cut_to_fit(items, _LIST_CHARACTERS)
+
+
+def _ranking(view: ResultView) -> list[str]:
+    """Return the table of a ranking."""
+    rows = [ranking.HEADERS, *(row.cells for row in view.ranking)]
+    lines = ["| " + " | ".join(map(_text, cells)) + " |" for cells in rows]
+    return _cut_to_fit([lines[0], "|" + " :-- |" * len(ranking.HEADERS), *lines[1:]], _TABLE_CHARACTERS)
 
 
 def _rows_in_sight(view: ResultView) -> list[str]:

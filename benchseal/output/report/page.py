@@ -3,6 +3,7 @@
 from benchseal.output.messages.wording import full_stop
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, first_screen, machine, pilot, verdicts
+from benchseal.output.report.candidates import candidates_html
 from benchseal.output.report.failures import failures, failures_html
 from benchseal.output.report.forest import forest_html
 from benchseal.output.report.links import Links
@@ -33,6 +34,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "figures": first_screen.figures_html(view),
         "caveats": first_screen.caveats_html(view),
         "notes": first_screen.lines_html(view.details, _MOST_NOTES),
+        "candidates": candidates_html(view),
         "failures": failures_html(contents, link),
         "settings": settings_html(compared, len(contents.campaign.variants)),
         "overview": verdicts.overview(view),

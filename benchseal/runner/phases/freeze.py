@@ -21,6 +21,7 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     chosen = contents.completed("pilot")
     campaign = contents.campaign.judged_by(chosen.status.chosen_metric if chosen and chosen.status else None)
     campaign = campaign.surveyed(contents.survey)
+    campaign = campaign.narrowed_to(pilot.race.finalists) if pilot.race else campaign
     frozen = documents.Frozen(
         schema=context.schema,
         run_id=run.id,
@@ -40,6 +41,8 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     study = dataclasses.replace(
         study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions), unchanged=contents.unchanged
     )
+    if pilot.race:
+        study = dataclasses.replace(study, entrants=pilot.race.entrants, tuned=True)
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)
     write_json(run.data / documents.FROZEN, frozen.document() | stored.document())
     context.observer.frozen(sha256_file(run.data / documents.FROZEN))

@@ -54,14 +54,14 @@ def _take_blocks(
     def config(slot: Slot) -> Config:
         return configs[slot.case][slot.variant]
 
-    taken = 0
+    taken, race = 0, contents.pilot and contents.pilot.race
     _show_progress(context, scheduler, trials)
     try:
         while True:
             looks.append(round(clock.elapsed(), 6))
             if (blocks := scheduler.next(looks[-1])) is None:
                 return
-            for block in trials.take(blocks, config):
+            for block in trials.take(blocks, config, race.timeout if race else None):
                 scheduler.record(block)
                 taken += 1
                 yield block

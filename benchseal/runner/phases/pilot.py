@@ -33,6 +33,7 @@ from benchseal.kinds.executor import Config, Executor, Rehearsed, Sharing
 from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.runner.phases import forecast
+from benchseal.runner.phases.candidate_race import CandidateRace
 from benchseal.runner.phases.tuning import MOST_TRIES, Tuner, is_own_fault
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
@@ -61,8 +62,10 @@ class PilotFindings:
 class _Pilot:
     """The steps of a pilot that benchseal runs trial by trial. `original` is set in a reproduction."""
 
-    def __init__(self, context: PhaseContext, trials: Executor, original: "OriginalPlan | None") -> None:
-        self.original = original
+    def __init__(
+        self, context: PhaseContext, trials: Executor, original: "OriginalPlan | None", timeout: float | None
+    ) -> None:
+        self.original, self.timeout = original, timeout
         self.context, self.trials, self.campaign = context, trials, context.campaign
         self.study = study_of(self.campaign, None)
         self.key = f"{context.run.id}/{context.entry.attempt}"
@@ -136,7 +139,7 @@ class _Pilot:
         tries = 0
         while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
-            (trials,) = self.trials.take([slots], self.config_of)
+            (trials,) = self.trials.take([slots], self.config_of, self.timeout)
             failures = [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]
             if (
                 failures
@@ -173,9 +176,13 @@ class _Pilot:
             selected = label(self.config(tuner.variant, tuner.cases[0]))
             self.context.observer.note(f"Selected for {name}: {selected}")
             if tuner.tied:
-                code = "tuning-tie" if tuner.settled else "tuning-undecided"
                 tied = some([label(tuner.configs[each]) for each in tuner.tied])
-                self.context.notes.warn(Message(code, name=name, selected=selected, tied=tied))
+                if tuner.settled:
+                    self.context.notes.warn(Message("tuning-tie", name=name, selected=selected, tied=tied))
+                else:
+                    self.context.notes.warn(
+                        Message("tuning-undecided", name=name, selected=selected, tied=tied)
+                    )
             if tuner.errors:
                 dropped = "; ".join(label(tuner.configs[each]) for each in list(tuner.errors)[:5])
                 failures.append(
@@ -252,7 +259,8 @@ def run_pilot(context: PhaseContext, recorder: FreezeRecorder) -> PilotFindings:
         recorder.record_failure(tracer.trace())
         _report_wrong_answers(context, error)
         raise
-    _report_usual_findings(context)
+    race = findings.report and findings.report.race
+    _report_usual_findings(_with_finalists(context, race.finalists) if race else context)
     if findings.report:
         write_json(context.run.data / documents.PILOT, findings.report.document())
     write_atomic(context.run.data / documents.SELECTION, findings.selection)
@@ -264,6 +272,8 @@ def freeze_findings(context: PhaseContext, recorder: FreezeRecorder, findings: P
     """Freeze what the pilot's commands used, and check that the comparison is fair."""
     context.notes.setups_apart = findings.sharing.setups_apart
     recorder.record_findings(findings.trace, findings.layouts, context.notes.warn)
+    if findings.report and findings.report.race:
+        context = _with_finalists(context, findings.report.race.finalists)
     project, notes = context.project.surveyed(context.notes.survey), context.notes
     study = study_of(project.campaign, None)
     checked = check_revisions(project, findings.trace, study, json.loads(findings.selection))
@@ -313,27 +323,58 @@ def _choose_metric_and_find_out(context: PhaseContext, tracer: Tracer) -> PilotF
         from benchseal.reproduce.original_plan import OriginalPlan
 
         original = OriginalPlan(RunReader(context.run.folder))
+    steps = _race_and_find_out if context.campaign.rank else _find_out
     try:
-        return _find_out(context, tracer, original)
+        return steps(context, tracer, original)
     except SelfTimedError as found:
         metric = original.metric if original else found.metric
         if metric == found.metric:
             context.observer.show(Message("self-timed", variant=found.variant))
     context.notes.chosen_metric = metric
-    return _find_out(
-        dataclasses.replace(context, project=context.project.judged_by(metric)), tracer, original
-    )
+    return steps(dataclasses.replace(context, project=context.project.judged_by(metric)), tracer, original)
 
 
-def _find_out(context: PhaseContext, tracer: Tracer, original: "OriginalPlan | None") -> PilotFindings:
-    """Have the executor's program tune itself, or else run the pilot's steps."""
+def _with_finalists(context: PhaseContext, finalists: Sequence[str]) -> PhaseContext:
+    return dataclasses.replace(context, project=context.project.narrowed_to(finalists))
+
+
+def _race_and_find_out(
+    context: PhaseContext, tracer: Tracer, original: "OriginalPlan | None"
+) -> PilotFindings:
+    """Race a ranking's candidates, and run the pilot's steps on the finalists.
+
+    One that fails now gives way to the next. A reproduction keeps to its original's finalists.
+    """
+    if original and (record := original.race):
+        findings = _find_out(_with_finalists(context, record.finalists), tracer, original)
+    else:
+        race = CandidateRace(context)
+        race.run()
+        while True:
+            try:
+                findings = _find_out(_with_finalists(context, race.finalists), tracer, None, race.timeout)
+            except OperationError as error:
+                if not race.drop_failed(error):
+                    raise
+            else:
+                if not race.drop_unfair():
+                    break
+        record = race.record()
+    assert findings.report
+    return dataclasses.replace(findings, report=findings.report.model_copy(update={"race": record}))
+
+
+def _find_out(
+    context: PhaseContext, tracer: Tracer, original: "OriginalPlan | None", timeout: float | None = None
+) -> PilotFindings:
+    """Have the executor's program tune itself, or else run the pilot's steps. `timeout` bounds a trial."""
     pilot = None
     try:
         with contextlib.closing(context.campaign.kind.open_executor(context)) as executor:
             selection = original.selection_text() if original else executor.own_selection()
             findings = PilotFindings(Trace(), selection or "", None, Sharing(), None)
             if not selection or (original and context.campaign.variants):
-                pilot = _Pilot(context, executor, original)
+                pilot = _Pilot(context, executor, original, timeout)
                 findings = pilot.run(tracer)
     except BaseException:
         if pilot:  # what was tried is written down however it ends

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from . import tensors
 from .devices import cuda
 from .faults import UnreadableError, UsageError, defined_at
+from .kernelbench import Problem
 from .loading import load, load_variant
 from .loops import FINISHED, Loop
 from .snapshots import snapshot
@@ -52,6 +53,9 @@ class Calls:
     def __init__(self, variant: Message) -> None:
         self._variant, self._watch, self._random = variant, Stopwatch(), os.urandom
         self._make = load(variant["arguments"]) if variant["arguments"] else None
+        self._problem = Problem(variant["arguments"]) if variant.get("kernelbench") else None
+        if self._problem:
+            self._make = self._problem.make
         self._function: Any = None
         self._reset: Any = None
         self._loops: dict[str, Loop] = {}  # by case and configuration
@@ -86,7 +90,11 @@ class Calls:
         if self._function is None:
             tensors.torch()
             cuda()
-            self._function = load_variant(self._variant["function"], self._make, batch[0])
+            self._function = (
+                self._problem.model(self._variant["function"])
+                if self._problem
+                else load_variant(self._variant["function"], self._make, batch[0])
+            )
             self._reset = self._variant.get("reset") and load(self._variant["reset"])
         keywords, arity = {**({} if self._make else request["case"]), **request["config"]}, len(batch[0])
         if (key := repr((request["case"], request["config"], arity))) not in self._loops:
