@@ -21,6 +21,7 @@ COMMANDS = {
         "suite": ("suite:suite", "Find the benchmark suite, and compare two revisions on it."),
         "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
+        "rank": ("rank:rank", "Find the best of many functions, kernels or commands."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
         "loop": ("loop:app", "Try edits one after another, keep the real gains, and seal the total."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),

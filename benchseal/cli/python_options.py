@@ -93,7 +93,7 @@ class PythonOptions:
         """Escape every placeholder in `text` except `known`, and {here} if there are revisions."""
         return escape_unknown(text, {*known, "here"} if self.revs else set(known))
 
-    def _interpreter(self) -> str:
+    def interpreter(self) -> str:
         """Return the Python to run. One named by its path is in the user's folder, whatever the revision."""
         if self.python is None:
             return "python" if shutil.which("python") or not shutil.which("python3") else "python3"
@@ -130,7 +130,7 @@ class PythonOptions:
         identity = Masker.for_commands().text(json_format.dumps([made["name"], table]))
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
-            "functions": table | {"python": self._interpreter()},
+            "functions": table | {"python": self.interpreter()},
             "accept": list(self.accept),
             "inputs": list(map(self.escape_placeholders, self.inputs)),
             **({"cpus": self.cpus} if self.cpus else {}),

@@ -75,7 +75,7 @@ def run(
     job = driver.start(
         project, store=store, follows=follows, sign=sign, observer=TerminalProgress(show_freeze=True)
     )
-    return _drive_and_show(job, None, direct, json, fail_on)
+    return drive_and_show(job, None, direct, json, fail_on)
 
 
 def resume(
@@ -104,7 +104,7 @@ def resume(
         observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
-    return _drive_and_show(job, None, direct, json, fail_on)
+    return drive_and_show(job, None, direct, json, fail_on)
 
 
 def retry(
@@ -140,7 +140,7 @@ def retry(
         observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
-    return _drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
+    return drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
 
 
 def require_prefect(direct: bool) -> None:
@@ -155,7 +155,8 @@ def drive_directly(job: Job, review: Review | None = None) -> Result:
         return driver.drive(job, review=review)
 
 
-def _drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, fail_on: FailOn) -> int:
+def drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, fail_on: FailOn) -> int:
+    """Run a job's phases, as a flow unless `direct`, print its result and return the exit code."""
     job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
     if direct:
         result = drive_directly(job, review)

@@ -21,6 +21,7 @@ from benchseal.core.observations import DetailedObservations, Subject, SubjectKe
 from benchseal.core.overall import mean_across_cases
 from benchseal.core.peak_memory import too_small
 from benchseal.core.plan import StoppingRule
+from benchseal.core.ranking import pair_estimates
 from benchseal.core.sample_findings import without_accepted
 from benchseal.core.sets import values_by_set
 from benchseal.core.student import trimmed_mean
@@ -31,6 +32,7 @@ _FINEST = 0.002
 _BEYOND_LAYOUT = math.log(2)  # where code lies has changed a loop's time by half, and never by this much
 _HULL = 1.5  # nine hulls in ten are less than this many times as wide as their replicates' intervals
 _DOUBT = 1.2  # standard errors by which a case is taken to be worse than it looks, to decide its turn
+_WORTH_PROVING = 2  # margins, by which the leader of a ranking must look ahead
 _PATIENCE = 300  # blocks for which a guard keeps a case open, in case it was chance
 
 
@@ -67,10 +69,11 @@ class StoppingCheck:
             if len(self._study.variants) == 1
             else []
         )
-        found += [
+        beaten, ranking = self._ranking_state(seen) if self._study.entrants else (set(), CaseState())
+        found += [ranking] + [
             self._comparison_state(seen.subjects[key], variant, each, seen.warmed)
             for key, variant, each in self._estimates(seen)
-            if not has_failed(self._study, seen, variant)
+            if variant not in beaten and not has_failed(self._study, seen, variant)
         ]
         return max(found, default=CaseState())._replace(
             carries_over=any(each.carries_over for each in found),
@@ -91,6 +94,41 @@ class StoppingCheck:
                     self._estimators, seen, key, variant, study.scales[subject.metric], self._miss
                 ):
                     yield key, variant, found
+
+    def _ranking_state(self, seen: DetailedObservations) -> tuple[set[str], CaseState]:
+        """Return the beaten finalists, and whether two others are neither in order nor known to tie.
+
+        While the pilot's leader still looks ahead of those, it gets the time of an open claim to prove it.
+        """
+        study = self._study
+        out = {name for name in study.variants if has_failed(study, seen, name)}
+        estimates = pair_estimates(self._estimators, study, self._stopping, seen)
+        pairs = {pair: found for pair, found in estimates.items() if out.isdisjoint(pair)}
+        verdicts = {pair: verdict_of(found.typical, study.margin) for pair, found in pairs.items()}
+        losers = {"faster": 1, "slower": 0}  # their places in a pair
+        beaten = {pair[losers[verdict]] for pair, verdict in verdicts.items() if verdict in losers}
+        still_open = {
+            pair: found.typical
+            for pair, found in pairs.items()
+            if verdicts[pair] == "inconclusive"
+            and beaten.isdisjoint(pair)
+            and not _is_as_narrow_as_useful(found.typical, found, self._finest)
+        }
+        leader = next((first for first, _ in pairs), None)
+        if not still_open:
+            # If a guard keeps the case open, a narrow lead must not be left to wherever the soft limit falls.
+            leads = [found.typical.centre for pair, found in pairs.items() if pair[0] == leader]
+            return beaten, CaseState(claim_unsettled=self._edge < min(leads, default=0) < _NARROW)
+        widest = max(each.half for each in still_open.values())
+        gains = [self._hoped_gain(*pair, each) for pair, each in still_open.items() if pair[0] == leader]
+        is_ahead = bool(gains) and float(np.median(gains)) > _WORTH_PROVING * self._edge
+        return beaten, CaseState(is_open=True, urgency=widest, claim_unsettled=is_ahead)
+
+    def _hoped_gain(self, leader: str, rival: str, interval: LogInterval) -> float:
+        """Return a leader's gain in this replicate, or that in the pilot if it is larger and may hold."""
+        speedups = {each.name: each.speedup or 1 for each in self._study.entrants}
+        in_pilot = math.log(speedups[leader] / speedups[rival])
+        return in_pilot if interval.centre < in_pilot < interval.high else interval.centre
 
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from benchseal.output.messages import claims, fairness, wording
+from benchseal.output.messages import claims, fairness, ranking, wording
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.wording import Line, Tone, quoted
 from benchseal.schemas.result import ClaimResult, Comparison, FailOn, Overall, Result
@@ -20,6 +20,8 @@ _WHEN = {
 
 def headline(result: Result, fail_on: FailOn | None = None) -> Line:
     """Answer a run. Without `fail_on`, a claim that noise leaves open is neither a PASS nor a FAIL."""
+    if result.ranking and not result.reproduces:
+        return ranking.answer(result)
     title, tone = _outcome(result, fail_on)
     faults = list(_faults(result))
     has_verdicts = result.status == "complete" and not all(map(wording.disqualified, result.comparisons))

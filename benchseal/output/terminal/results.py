@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from benchseal.output.messages import ranking
 from benchseal.output.messages.wording import Line, full_stop
 from benchseal.output.result_table import (
     CHANGE,
@@ -90,6 +91,9 @@ def _from_here(path: Path) -> Path:
 
 def _print_in_full(view: ResultView) -> None:
     """Print every row, claim, note and warning."""
+    if view.ranking:
+        _print_ranking(view.ranking)
+        console.say()
     if view.rows:
         _print_rows(by_variant(view.rows))
         console.say()
@@ -105,6 +109,13 @@ def _print_in_short(view: ResultView) -> None:
     lines = [*problems, *noise, *_what_was_checked(view)]
     room = _SHORT_LINES - console.manner.lines_on_stderr - len(lines) - 3  # a header, the report, the answer
     warnings = _abridged(view.warnings, max(1, min(_MOST_WARNINGS, room - 2)))
+    if view.ranking:
+        _print_ranking(shown := ranking.abridged(view.ranking, _MOST_ROWS))
+        if left_out := len(view.ranking) - len(shown):
+            console.say(f"{_FOR_THE_REST} {count(left_out, 'more candidate')}.", "dim")
+        _print_extras(view.result)
+        _print_lines([*warnings, *lines])
+        return
     most = _MOST_ROWS
     if view.answer.title.startswith("PASS"):
         most = room - len(warnings)
@@ -159,6 +170,12 @@ def _print_rows(table: Table) -> None:
     if rows:
         right = [header for header, is_figure in zip(table.headers, table.right, strict=True) if is_figure]
         console.print_table(table.headers, rows, right=right, rule=False)
+
+
+def _print_ranking(rows: Sequence[ranking.RankedRow]) -> None:
+    cells = [(row.name, console.styled(row.status, _STYLES[row.tone]), row.change, row.note) for row in rows]
+    used = len(ranking.HEADERS) - (not any(row.note for row in rows))
+    console.print_table(ranking.HEADERS[:used], [each[:used] for each in cells], rule=False)
 
 
 def _print_extras(result: Result) -> None:

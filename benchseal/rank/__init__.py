@@ -1,0 +1,1 @@
+"""`benchseal rank`: turning many candidates into the campaign of one ordinary run."""
