@@ -58,6 +58,11 @@ def command_document(
 def file_document(file: Path, overrides: Mapping[str, str], variant: str | None) -> dict[str, Any]:
     """Return a campaign file with only the variant to optimise, and the evidence that checks it."""
     document = read_campaign(file)
+    if tables := [key for key in ("harness", "suite") if key in document]:
+        raise InputError(
+            f"A loop cannot optimise a [{tables[0]}]. Give a campaign of commands or functions, or the "
+            "command that runs the benchmarks: benchseal reads the figures that it prints."
+        )
     if isinstance(variants := document.get("variants"), dict):
         for each in filter(lambda each: isinstance(each, dict), variants.values()):
             each["rev"] = WORKTREE
@@ -73,11 +78,6 @@ def file_document(file: Path, overrides: Mapping[str, str], variant: str | None)
 
 def _choose_variant(campaign: Campaign, name: str | None) -> str:
     """Return the variant to optimise: the named one, or the only one that is not the baseline."""
-    if not campaign.variants:
-        raise InputError(
-            "A [harness] runs its own trials, so two versions of it cannot be measured side by side. "
-            "Give a command, or a campaign with [variants]."
-        )
     if name is not None and name not in campaign.variants:
         raise InputError(f"The campaign has no variant {name!r}; {suggest(name, campaign.variants)}")
     others = [each for each in campaign.variants if each != campaign.baseline_name] or [

@@ -235,7 +235,7 @@ def test_tries_queue_with_the_files_that_they_began_with(project):
 
 
 def test_mistakes_exit_2_and_start_nothing(project, monkeypatch):
-    write(project)
+    write(project, files={"suite.toml": "name = 'suite'\n[suite]\n"})
     for command in ("try", "status", "finish", "restore"):
         assert "loop start" in call("loop", command, expect=2).stderr
     for word, arguments in {
@@ -244,6 +244,7 @@ def test_mistakes_exit_2_and_start_nothing(project, monkeypatch):
         "no parameter": ["sh program.sh", "--holdout", "n", "2"],
         "both visible": ["--campaign", "campaign.toml", "--holdout", "n", "1"],
         "no metric": ["--campaign", "campaign.toml", "--metric", "cots"],
+        "cannot optimise": ["--campaign", "suite.toml"],
         "no variant": ["--campaign", "campaign.toml", "--variant", "other"],
         "secret": ["sh program.sh --password=hunter2hunter2"],
         "budget": ["sh program.sh", "--budget", "0"],
