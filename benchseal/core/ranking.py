@@ -1,6 +1,7 @@
 """Ranking candidates: the finalists by the two replicates, and the rest as the pilot's race left them."""
 
 import itertools
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -86,9 +87,12 @@ def ranking_rows(study: Study, judgement: Judgement, findings: Sequence[Finding]
     sound = [each.name for each in study.entrants if each.fate == "finalist" and each.name not in faults]
     beaten = _beaten(study.baseline, sound, compared, judgement.leads)
     leaders = [name for name in sound if name not in beaten] or sound
-    # If the pilot's leaders all failed, a candidate that it dropped may be ahead of those that are left.
-    running = (each for each in study.entrants if each.name not in faults)
-    is_certain = next(running).fate == "finalist"
+    # The pilot dropped candidates for being behind its leader. If that has failed, one of them may be best.
+    to_beat = (compared.get(leaders[0], {}).get("speedup") or 1) * (1 + study.margin)
+    dropped = (each for each in study.entrants if each.fate in ("slower", "close"))
+    is_certain = study.entrants[0].name not in faults or all(
+        (each.high or math.inf) < to_beat for each in dropped
+    )
 
     def outcome(entrant: Entrant) -> tuple[str, str]:
         if entrant.fate != "finalist":
@@ -98,7 +102,7 @@ def ranking_rows(study: Study, judgement: Judgement, findings: Sequence[Finding]
         if entrant.name not in leaders:
             return "behind", "slower"
         if not is_certain:
-            return "tied", "finalists-failed"
+            return "tied", "leader-failed"
         return ("tied", "too-close") if leaders[1:] else ("best", "fastest")
 
     rows = []

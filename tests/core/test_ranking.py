@@ -60,6 +60,10 @@ def test_the_baseline_is_not_best_just_because_every_finalist_failed():
     assert found == [("old", "tied"), ("c", "behind"), ("a", "crashed")]
 
 
+def test_the_runner_up_is_best_if_no_dropped_candidate_could_be():
+    assert ranking(BOTH, dropped=["c"], crashed=["a"])[0] == ("b", "best")
+
+
 def test_there_is_no_ranking_without_a_sound_baseline():
     assert ranking(BOTH, crashed=["old"]) == []
 

@@ -17,7 +17,7 @@ _REASONS = {
     "fastest": "no other is as good",
     "too-close": "it is too close to the other leaders to rank",
     "slower": "another was better in both replicates",
-    "finalists-failed": "the pilot's leaders failed later, so another may be better. Rank again without them",
+    "leader-failed": "the pilot's leader failed later, and one it beat may be best. Rank again without it",
     "pilot-slower": "the pilot showed it to be behind the leader",
     "pilot-close": "the pilot could not tell it from the leaders, but had no place left. Raise --finalists",
     "pilot-untried": "the budget left no time to try it. Raise --budget",
@@ -119,7 +119,7 @@ def _leaders(result: Result) -> str:
     """Word who leads, and by how much."""
     baseline = _baseline(result)
     first, *others = leaders = [row for row in result.ranking if row.status in ("best", "tied")]
-    if first.reason_code == "finalists-failed":
+    if first.reason_code == "leader-failed":
         return f"No best is known: {_REASONS[first.reason_code]}"
     if not any(row.speedup for row in result.ranking if row.name != baseline):
         return "No candidate works"
