@@ -11,7 +11,9 @@ from benchseal.errors import OperationError
 from benchseal.files import work_folder
 
 _GROUP_AND_OTHERS = stat.S_IRWXG | stat.S_IRWXO
-_WORK_SUBFOLDER = re.compile(r"bundles|checkouts|interrupted|reproductions|sources|withheld|s3-[0-9a-f]{12}")
+_WORK_SUBFOLDER = re.compile(
+    r"bundles|checkouts|environments|interrupted|reproductions|sent|sources|withheld|s3-[0-9a-f]{12}"
+)
 
 
 def make_private(folder: Path, *, share_with_group: bool = False) -> None:

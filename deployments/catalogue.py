@@ -67,6 +67,14 @@ def definitions(
     return [*found.values(), *phases]
 
 
+def remote_definition(pool: str, *, is_process_pool: bool) -> Definition:
+    """Define `remote-campaign/<pool>`, which `--on` starts. Only a process pool gets job variables."""
+    definition = _definition(pool, "remote.remote_campaign", pool)
+    if not is_process_pool:
+        del definition["work_pool"]["job_variables"]
+    return definition
+
+
 def _definition(name: str, flow: str, pool: str | None) -> Definition:
     """Define one deployment of `flow`, which is MODULE.FUNCTION in `benchseal.flows`."""
     definition: Definition = {"name": name, "entrypoint": f"benchseal.flows.{flow}", "parameters": {}}

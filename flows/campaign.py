@@ -19,6 +19,7 @@ from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, submitted_review
 from benchseal.messages import join
 from benchseal.output.messages.headline import headline
+from benchseal.output.messages.source import source_line
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import BusyError, RefusedError, Review
@@ -31,6 +32,7 @@ from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import assign
 from benchseal.tasks.results import store_results_in
 from benchseal.tasks.states import EXPECTED_ERRORS, INTERRUPTS, completed, failed_verdict, state_for_error
+from benchseal.tasks.whereabouts import workers_own_files
 from benchseal.text import plain, scalar
 
 
@@ -101,7 +103,13 @@ def campaign(
                 project = load(Path(file or "campaign.toml"), overrides, look=not pools, explain=explain)
                 assigned = assign(pools or {}, project)
                 job = driver.start(
-                    project, store=store, follows=follows, sign=sign, observer=observer, local=not pools
+                    project,
+                    store=store,
+                    follows=follows,
+                    sign=sign,
+                    observer=observer,
+                    local=not pools,
+                    source=workers_own_files(),
                 )
             if linked_run:
                 work = _FlowJob(job, submitted_review(job), retried=can_be_rescheduled())
@@ -117,6 +125,18 @@ def campaign(
         if work:
             work.outcome = work.outcome or error
         return state_for_error(error, work.job.project.masker if work else None)
+
+
+def drive_job(
+    job: Job, observer: FlowObserver, review: Review | None, fail_on: FailOn, *, retried: bool
+) -> State[Any]:
+    """Run a job's phases as tasks of the current flow run, and return its final state.
+
+    `retried` says that somebody chose Retry or Resume in the UI, and can be asked for a reason.
+    """
+    retried = retried and can_be_rescheduled()
+    work = _FlowJob(job, submitted_review(job) if retried else review, retried=retried)
+    return _final_state(_drive_with_reviews(work, observer, {}, ask=False), job, fail_on)
 
 
 def overrides_of(given: Mapping[str, object] | list[str] | None) -> dict[str, str]:
@@ -199,6 +219,14 @@ class _TaskChain:
 
 
 def _final_state(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
+    """Return the state that a result stands for. Its message also says whose files were measured."""
+    state = _state_of(result, job, fail_on)
+    if source := source_line(result):
+        state.message = f"{(state.message or '').rstrip('.')}. Measured: {plain(source)}."
+    return state
+
+
+def _state_of(result: Result, job: Job, fail_on: FailOn) -> State[Any]:
     code = result.exit_code(fail_on)
     if code == 0:
         return completed(result.summary, {**result.document(), "path": job.run.location})

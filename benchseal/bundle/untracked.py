@@ -21,7 +21,7 @@ UNREAD = "git does not track it, and nothing was seen to read it"
 _OTHERS_READ = stat.S_IRGRP | stat.S_IROTH
 
 
-def _was_made_private(path: str | Path) -> bool:
+def was_made_private(path: str | Path) -> bool:
     """Whether only its owner may read a file, though the umask would have let others."""
     os.umask(umask := os.umask(0o077))
     return bool(_OTHERS_READ & ~umask) and os.path.isfile(path) and not os.stat(path).st_mode & _OTHERS_READ
@@ -47,7 +47,7 @@ class UntrackedFiles:
 
     def refusal(self, stored_path: str, path: str) -> str | None:
         """Say why a frozen file of the project stays out, or return None."""
-        is_private = _was_made_private(path) and stored_path not in self._project.campaign.not_secret
+        is_private = was_made_private(path) and stored_path not in self._project.campaign.not_secret
         return PRIVATE if is_private and stored_path not in self._tracked else None
 
     def refusals_in_revision(self, rev: str, top: Path, untracked: Collection[str]) -> dict[str, str]:
@@ -73,5 +73,5 @@ class UntrackedFiles:
             path: PRIVATE if is_private else UNREAD
             for path in untracked
             if path not in project.campaign.not_secret
-            if (is_private := _was_made_private(top / path)) or not is_needed(path)
+            if (is_private := was_made_private(top / path)) or not is_needed(path)
         }

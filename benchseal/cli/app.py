@@ -25,6 +25,7 @@ COMMANDS = {
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
         "loop": ("loop:app", "Try edits one after another, keep the real gains, and seal the total."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
+        "pack": ("pack:pack", "Put a campaign and its files in one archive, to run elsewhere."),
         "resume": ("run:resume", "Run the phases that a run never attempted."),
         "retry": ("run:retry", "Record a review, try a failed phase again and go on."),
         "init": ("init:init", "Write a starter campaign."),

@@ -11,8 +11,8 @@ from benchseal.bisect.template import CampaignTemplate, variant_name
 from benchseal.cli import inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
-from benchseal.cli.options import Accept, Json, StoreOption
-from benchseal.cli.run import Settings, Sign
+from benchseal.cli.options import Accept, Json, Settings, StoreOption
+from benchseal.cli.run import Sign
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
 from benchseal.output.result_table import TableOptions

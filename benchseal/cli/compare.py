@@ -19,7 +19,7 @@ from benchseal.cli.inline_campaign import (
     Target,
     repeated,
 )
-from benchseal.cli.options import Accept, Explain, Json, StoreOption, Verbose
+from benchseal.cli.options import Accept, Explain, Json, On, StoreOption, Verbose
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
@@ -61,6 +61,7 @@ def compare(
     export_json: Target = None,
     export_csv: Target = None,
     export_markdown: Target = None,
+    on: On = (),
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -142,6 +143,6 @@ def compare(
     document |= more.top_level(no_shell=no_shell)
     document = inline_campaign.with_budget(document, budget, explain=explain)
     result = inline_campaign.run_and_show(
-        document, exports, store=store, sign=sign, json=json, view=view, fail_on=fail_on
+        document, exports, store=store, sign=sign, json=json, view=view, fail_on=fail_on, on=on
     )
     return result.exit_code(fail_on)

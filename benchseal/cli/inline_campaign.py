@@ -123,9 +123,9 @@ def with_budget(document: Mapping[str, Any], budget: float | None, *, explain: b
     return with_limits
 
 
-def project_of(document: Mapping[str, Any]) -> Project:
-    """Validate a campaign document as a project in the current folder."""
-    return from_document(document, Path.cwd(), None, {})
+def project_of(document: Mapping[str, Any], *, look: bool = True) -> Project:
+    """Validate a campaign document as a project in the current folder. `look` also looks for its programs."""
+    return from_document(document, Path.cwd(), None, {}, look=look)
 
 
 def run_and_show(
@@ -137,19 +137,26 @@ def run_and_show(
     json: bool,
     view: TableOptions = DEFAULT_OPTIONS,
     fail_on: FailOn | None = None,
+    on: tuple[str, ...] = (),
 ) -> Result:
-    """Run a campaign document without Prefect, print its result and write its exports."""
-    progress = TerminalProgress(show_freeze=bool(sign or os.environ.get("BENCHSEAL_SIGNING_KEY")))
-    job = driver.start(
-        project_of(document), store=store, sign=sign, observer=progress, invocation=command_line()
-    )
-    result = drive_directly(job)
-    print_result(result, job.run, json=json, view=view, fail_on=fail_on)
+    """Run a campaign document, print its result and write its exports. Only with `on` is Prefect used."""
+    project = project_of(document, look=not on)
+    if on:
+        from benchseal.cli.remote import run_on
+
+        result, run = run_on(
+            on, project, store=store, sign=sign, fail_on=fail_on or "undecided", invocation=command_line()
+        )
+    else:
+        progress = TerminalProgress(show_freeze=bool(sign or os.environ.get("BENCHSEAL_SIGNING_KEY")))
+        job = driver.start(project, store=store, sign=sign, observer=progress, invocation=command_line())
+        result, run = drive_directly(job), job.run
+    print_result(result, run, json=json, view=view, fail_on=fail_on)
     for kind, target in exports.items():
         from benchseal.bundle.export import export_run, export_text
 
         if target == _STDOUT:
-            print(export_text(job.run, kind, view=view, fail_on=fail_on), end="")
+            print(export_text(run, kind, view=view, fail_on=fail_on), end="")
         else:
-            export_run(job.run, kind, target, view=view, fail_on=fail_on)
+            export_run(run, kind, target, view=view, fail_on=fail_on)
     return result

@@ -10,8 +10,8 @@ from cyclopts import App, Parameter
 from benchseal import loop
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, Scans, Step, repeated
-from benchseal.cli.options import Accept, Json, StoreOption, Verbose
-from benchseal.cli.run import Settings, Sign
+from benchseal.cli.options import Accept, Json, Settings, StoreOption, Verbose
+from benchseal.cli.run import Sign
 from benchseal.config.from_commands import parse_value_list
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import OperationError

@@ -32,3 +32,20 @@ Accept = Annotated[
         json_list=False,
     ),
 ]
+Settings = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--set",
+        help="NAME=VALUE: override one of the campaign's [vars]. Repeatable.",
+        show_default=False,
+    ),
+]
+On = Annotated[
+    tuple[str, ...],
+    Parameter(
+        name="--on",
+        help="A Prefect work pool to measure on. Your files are sent to it through the store.",
+        show_default=False,
+        json_list=False,
+    ),
+]

@@ -8,9 +8,9 @@ from cyclopts import Parameter
 from benchseal.cli import inline_campaign
 from benchseal.cli.compare import MetricName
 from benchseal.cli.inline_campaign import Inputs
-from benchseal.cli.options import Accept, Json, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, On, StoreOption, Verbose
 from benchseal.cli.python_options import PythonOptions
-from benchseal.cli.run import Direct, Sign, drive_and_show, require_prefect
+from benchseal.cli.run import Direct, Sign, drive_and_show, refuse_flags, require_prefect
 from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
@@ -72,6 +72,7 @@ def rank(
     inputs: Inputs = (),
     accept: Accept = (),
     direct: Direct = False,
+    on: On = (),
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -111,6 +112,11 @@ def rank(
     document["budget"] |= {phase: share * document["budget"]["total"] for phase, share in _SHARES.items()}
     if soft_limit := document["measure"].get("soft_limit"):
         document["measure"]["claim_limit"] = _TO_PROVE_A_LEAD * soft_limit
+    if on:
+        refuse_flags({"--direct": direct}, "--on")
+        return inline_campaign.run_and_show(
+            document, {}, store=store, sign=sign, json=json, on=on
+        ).exit_code()
     project = inline_campaign.project_of(document)
     require_prefect(direct)
     job = driver.start(

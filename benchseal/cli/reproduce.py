@@ -2,13 +2,13 @@
 
 import contextlib
 import math
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
+from benchseal.cli.consent import ask_for_consent, show_preview
 from benchseal.cli.options import Accept, BundleArgument, Json, StoreOption, Verbose
 from benchseal.cli.run import Direct, Sign, drive_directly, require_prefect
 from benchseal.config import shell
@@ -79,7 +79,7 @@ def reproduce(
     ):
         _show(prepared)
         if not yes:
-            _ask_for_consent()
+            ask_for_consent()
         invocation = shell.display(["benchseal", "reproduce", Path(bundle).name])
         job = start_reproduction(
             prepared,
@@ -115,19 +115,4 @@ def _show(prepared: PreparedReproduction) -> None:
     found = prepared.verification
     console.note(f"Run {escape_untrusted(found.run_id)} is verified, and {_SIGNED[found.signature]}.")
     console.note(f"It found: {escape_untrusted(found.result and found.result.summary)}")
-    for title, lines in preview_sections(prepared):
-        console.note(f"\n{title}:", "bold")
-        console.note("\n".join(f"  {line}" for line in lines))
-    console.note(
-        "\nThese commands, and the scripts and builds that they start, run as you: with your files, your "
-        "variables and your network. There is no sandbox.",
-        "yellow",
-    )
-
-
-def _ask_for_consent() -> None:
-    if not (sys.stdin and sys.stdin.isatty()):
-        raise InputError("Nothing was run. There is no terminal to ask at: read the above, then add --yes.")
-    console.note("Run them? Type yes:", "bold")
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise InputError("Nothing was run.")
+    show_preview(preview_sections(prepared))

@@ -1,12 +1,13 @@
 """`run`, `resume` and `retry`: starting a campaign, continuing a run, and attempting a phase again."""
 
+from collections.abc import Mapping
 from importlib import util
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import Accept, Explain, Json, RunArgument, StoreOption, Verbose
+from benchseal.cli.options import Accept, Explain, Json, On, RunArgument, Settings, StoreOption, Verbose
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
 from benchseal.errors import InputError
@@ -14,21 +15,18 @@ from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_result
 from benchseal.process.signals import signals_as_interrupts
+from benchseal.remote.archive import is_archive
+from benchseal.remote.parts import Part, find_part
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import Review
 from benchseal.schemas.result import FailOn, Result
+from benchseal.store.folder import Store
+from benchseal.store.lookup import open_store
+from benchseal.store.run import RUN_ID, Run
 
 Direct = Annotated[bool, Parameter(help="Run the same phases without Prefect.")]
-Settings = Annotated[
-    tuple[str, ...],
-    Parameter(
-        name="--set",
-        help="NAME=VALUE: override one of the campaign's [vars]. Repeatable.",
-        show_default=False,
-    ),
-]
 Sign = Annotated[
     Path | None, Parameter(help="An SSH key to sign the seal with. Default: BENCHSEAL_SIGNING_KEY.")
 ]
@@ -38,6 +36,9 @@ FailOnOption = Annotated[
         help="When an open claim exits 1: always, never ('refuted'), or, for a gate, when it cannot rule out "
         "a slowdown of 10% or of three times its limit ('unbounded')."
     ),
+]
+FailOnAgain = Annotated[
+    FailOn | None, Parameter(help="As for run. Default: undecided, or what a run with --on was started with.")
 ]
 CampaignOption = Annotated[
     Path | None, Parameter(help="The campaign file, if it has moved or this is another machine.")
@@ -49,9 +50,11 @@ def run(
     /,
     *,
     direct: Direct = False,
+    on: On = (),
     settings: Settings = (),
     follows: str | None = None,
     dry_run: bool = False,
+    yes: Annotated[bool, Parameter(name=("--yes", "-y"))] = False,
     explain: Explain = False,
     accept: Accept = (),
     fail_on: FailOnOption = "undecided",
@@ -63,14 +66,33 @@ def run(
     """Run a campaign: pilot, freeze, measurement-a, measurement-b, evidence, and the seal.
 
     Args:
-        file: The campaign file, or its folder.
+        file: The campaign file, its folder, or an archive that `pack` made.
         follows: Start on a copy of this run's ledger, so that its cost counts.
         dry_run: Print every command and the worst-case cost, and run nothing.
+        yes: Run an archive's commands without asking. They are still shown.
     """
     console.manner.verbose = verbose
-    project = load(file, parse_overrides(settings), explain=explain).accepting(accept)
+    if is_archive(file):
+        given = {
+            "--on": on,
+            "--set": settings,
+            "--follows": follows,
+            "--explain": explain,
+            "--accept": accept,
+        }
+        refuse_flags(given, "an archive, which is run here as it was packed")
+        from benchseal.cli.pack import start_packed
+
+        packed = start_packed(file, yes=yes, dry_run=dry_run, store=store, sign=sign)
+        return drive_and_show(packed, None, True, json, fail_on) if packed else 0
+    project = load(file, parse_overrides(settings), look=not on, explain=explain).accepting(accept)
     if dry_run:
-        return _print_plan(project, json)
+        return _print_plan(project, json, sending=bool(on))
+    if on:
+        refuse_flags({"--direct": direct, "--follows": follows}, "--on")
+        from benchseal.cli.remote import run_on
+
+        return _show(*run_on(on, project, store=store, sign=sign, fail_on=fail_on), json, fail_on)
     require_prefect(direct)
     job = driver.start(
         project, store=store, follows=follows, sign=sign, observer=TerminalProgress(show_freeze=True)
@@ -86,14 +108,20 @@ def resume(
     campaign: CampaignOption = None,
     settings: Settings = (),
     accept: Accept = (),
-    fail_on: FailOnOption = "undecided",
+    fail_on: FailOnAgain = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Run the phases that a run never attempted, and seal it again."""
+    """Run the phases that a run never attempted, and seal it again. Or pick up a run that `--on` started."""
     console.manner.verbose = verbose
+    if sent := _sent_run(
+        run, store, {"--campaign": campaign, "--set": settings, "--accept": accept}, direct, sign
+    ):
+        from benchseal.cli.remote import pick_up
+
+        return _show(*pick_up(*sent), json, fail_on or sent[0].fail_on)
     require_prefect(direct)
     job = driver.reopen(
         run,
@@ -104,7 +132,7 @@ def resume(
         observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
-    return drive_and_show(job, None, direct, json, fail_on)
+    return drive_and_show(job, None, direct, json, fail_on or "undecided")
 
 
 def retry(
@@ -117,7 +145,7 @@ def retry(
     campaign: CampaignOption = None,
     settings: Settings = (),
     accept: Accept = (),
-    fail_on: FailOnOption = "undecided",
+    fail_on: FailOnAgain = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -130,6 +158,12 @@ def retry(
         add_budget: Seconds to add to the total, recorded with the review.
     """
     console.manner.verbose = verbose
+    if sent := _sent_run(
+        run, store, {"--campaign": campaign, "--set": settings, "--accept": accept}, direct, sign
+    ):
+        from benchseal.cli.remote import pick_up
+
+        return _show(*pick_up(*sent, reason, add_budget), json, fail_on or sent[0].fail_on)
     require_prefect(direct)
     job = driver.reopen(
         run,
@@ -140,7 +174,25 @@ def retry(
         observer=TerminalProgress(show_freeze=True),
         accept=accept,
     )
-    return drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on)
+    return drive_and_show(job, driver.review(job, reason, add_budget), direct, json, fail_on or "undecided")
+
+
+def refuse_flags(flags: Mapping[str, object], situation: str) -> None:
+    """Raise InputError if any of these flags was given."""
+    if given := [name for name, value in flags.items() if value]:
+        raise InputError(f"{given[0]} cannot be used with {situation}. Leave it out.")
+
+
+def _sent_run(
+    reference: str, store: str | None, changes: Mapping[str, object], direct: bool, sign: Path | None
+) -> tuple[Part, Store] | None:
+    """Return the part and the store of a run that `--on` started, or None for any other run."""
+    if RUN_ID.fullmatch(run_id := reference.rstrip("/").rpartition("/")[2]) and reference.count("/") > 1:
+        reference, store = run_id, reference.rstrip("/").rsplit("/", 2)[0]
+    if (part := find_part(opened := open_store(store), reference)) is None:
+        return None
+    refuse_flags({**changes, "--direct": direct, "--sign": sign}, f"a run that was sent to {part.pool}")
+    return part, opened
 
 
 def require_prefect(direct: bool) -> None:
@@ -164,12 +216,21 @@ def drive_and_show(job: Job, review: Review | None, direct: bool, json: bool, fa
         from benchseal.deployments.launch import drive_in_flow
 
         result = drive_in_flow(job, review, fail_on)
-    print_result(result, job.run, json=json, fail_on=fail_on)
+    return _show(result, job.run, json, fail_on)
+
+
+def _show(result: Result, run: Run, json: bool, fail_on: FailOn) -> int:
+    print_result(result, run, json=json, fail_on=fail_on)
     return result.exit_code(fail_on)
 
 
-def _print_plan(project: Project, json: bool) -> int:
+def _print_plan(project: Project, json: bool, *, sending: bool) -> int:
     plan = plan_of(project)
+    if sending:
+        from benchseal.cli.pack import show_files
+        from benchseal.remote.packing import make_package
+
+        show_files(make_package(project, open_store().root).package, "It would send", in_full=True)
     if json:
         console.print_json(plan.document())
         return 0

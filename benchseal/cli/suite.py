@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Revs, Target
-from benchseal.cli.options import Accept, Json, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, On, StoreOption, Verbose
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config.loader import read_campaign
 from benchseal.config.placeholders import escape_unknown
@@ -43,6 +43,7 @@ def suite(
     fail_on: FailOnOption = "unbounded",
     export_csv: Target = None,
     export_markdown: Target = None,
+    on: On = (),
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -86,7 +87,7 @@ def suite(
         measure["soft_limit"] = _TO_DECIDE if fail_on == "undecided" else _TO_BOUND
     document = suite_document(_given(flags), _given(measure), budget)
     document |= _given({"build": build and escape_unknown(build, {"here"}), "accept": list(accept) or None})
-    project = inline_campaign.project_of(document)
+    project = inline_campaign.project_of(document, look=not on)
     if same := _same_files(project, store):
         if json:
             console.print_json({"status": "nothing-changed", "summary": same})
@@ -94,7 +95,7 @@ def suite(
             console.say(same)
         return 0
     result = inline_campaign.run_and_show(
-        document, exports, store=store, sign=sign, json=json, fail_on=fail_on
+        document, exports, store=store, sign=sign, json=json, fail_on=fail_on, on=on
     )
     return result.exit_code(fail_on)
 

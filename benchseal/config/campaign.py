@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, create_model
 
+from benchseal.config.environment import Environment
 from benchseal.config.fields import Table, Template, Text, Value, Values, either, product
 from benchseal.config.tables import (
     EXPLAIN,
@@ -93,6 +94,7 @@ class _CommonKeys(Settings):
     accept: list[Check] = []
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
+    environment: Environment | None = None
     rank: Rank | None = None
 
 

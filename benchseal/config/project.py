@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self
 
 from benchseal.config import shell
 from benchseal.config.campaign import Campaign
+from benchseal.config.environment import EnvironmentPlan
 from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import PortablePaths
 from benchseal.config.tables import Settings
@@ -92,6 +93,11 @@ class Project:
     def scope(self) -> Scope:
         """The placeholders that have one value throughout: `[vars]`, and {here}."""
         return Scope({**self.campaign.vars, **({"here": self.root} if self.campaign.offers_here else {})})
+
+    @cached_property
+    def environment_plan(self) -> EnvironmentPlan | None:
+        """What the campaign's `[environment]` comes to here, if it has one."""
+        return EnvironmentPlan(self.campaign.environment, self.root) if self.campaign.environment else None
 
     def revs(self) -> dict[str, str]:
         """Return the revision of each variant that names one."""
@@ -274,7 +280,7 @@ class Project:
         `${NAME}` in a value is what was set before it. A value whose placeholder means nothing for this
         command, such as `{seed}` for `build`, is left out.
         """
-        env = dict(os.environ)
+        env = self.environment_plan.activated(os.environ) if self.environment_plan else dict(os.environ)
         for table in (*(settings.env for settings in self.settings_of(variant)), extra or {}):
             for name, value in table.items():
                 if scope.resolves(value) or scope.selection is not None:

@@ -62,6 +62,11 @@ def find_declared(project: Project, *, built: bool, store: Path | None = None) -
     """
     campaign, sources = project.campaign, DeclaredInputs()
     patient = not built and any(use.role == "build" for use in project.uses())
+    if plan := project.environment_plan:
+        patient = patient or not plan.marker.exists()
+        sources.problems += plan.problems
+        for path in plan.files:
+            sources.add(_name_as_given(project, path), path)
     if project.file:
         sources.add(project.file.name, project.file)
     _add_inputs(project, sources, store, patient)

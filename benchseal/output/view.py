@@ -9,6 +9,7 @@ from benchseal.output.messages.fairness import CheckSummary
 from benchseal.output.messages.headline import deciding_claim, explained_comparison, headline
 from benchseal.output.messages.lockstep_and_layouts import mode_notes
 from benchseal.output.messages.ranking import RankedRow
+from benchseal.output.messages.source import source_line
 from benchseal.output.messages.wording import Line
 from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions, TableRow, table_rows
 from benchseal.output.shown_result import shown_result
@@ -34,6 +35,7 @@ class ResultView:
     claims: list[Line]
     problems: list[Line]  # always shown: failed checks, crashes, accepted failures, other claims that fail
     warnings: list[Line]  # those that could change how the answer is read
+    source: str | None  # whose files were measured and where, unless it was started beside them
     cores: str | None  # on how many Python code ran, unless it had one
     answers: str | None  # how many of the functions' answers were checked, and their error
     noise: str | None
@@ -83,6 +85,7 @@ def view_of(
         claims=[claims.claim_line(result, each) for each in answered],
         problems=[*fairness.lines(result), *crashes, *(claims.claim_line(result, each) for each in unmet)],
         warnings=matter,
+        source=source_line(result),
         cores=_cores(result),
         answers=answers_line(result),
         noise=warning_groups.noise_line(result),

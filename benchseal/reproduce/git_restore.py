@@ -28,7 +28,7 @@ from benchseal.schemas.revision import Revision
 from benchseal.store.reader import RunReader
 
 _MAX_CHECKOUT_BYTES = 4 << 30  # one file may be named any number of times
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = b"version https://git-lfs"
 
 
 class RestoredRepository:
@@ -45,16 +45,9 @@ class RestoredRepository:
     def restore(self) -> None:
         """Restore every revision, adding a problem to the workspace for each that cannot be."""
         revisions = self._original.reader.info.revisions
-        for each in revisions.values():
-            named = (each.commit, each.uncommitted_sha256 or each.commit)
-            if not all(map(OBJECT_ID.fullmatch, named)) or not git_objects.is_safe(each.folder or "top"):
-                raise InputError(f"The bundle's revision {each.rev!r} is not one that git could have named.")
         for revision in {each.rev: each for each in revisions.values()}.values():
             variants = [name for name, each in revisions.items() if each.rev == revision.rev]
-            depth = len(revision.folder.split("/")) if revision.folder else 0
-            self._top = (self._layout.root, *self._layout.root.parents)[depth]
-            if not self._top.is_relative_to(self._layout.top):
-                raise InputError(f"The bundle's revision {revision.rev!r} runs too deep in its repository.")
+            self._top = top_of(revision, self._layout.root, self._layout.top)
             try:
                 if rebuilt := self._sources.revision(revision):
                     self._restore_from_bundle(revision, rebuilt, variants)
@@ -65,28 +58,6 @@ class RestoredRepository:
             except GitError as error:
                 self._layout.problems.append(str(error))
 
-    def _init_repository(self, prefix: str, commit: str, clone: Repository | None) -> Repository:
-        """Create a repository that borrows the clone's objects and tags.
-
-        A commit that no clone has is marked as shallow, since its history is missing.
-        """
-        (top := self._top / prefix).mkdir(parents=True, exist_ok=True)
-        init_repository(top, commit)
-        repository, shallow_commits = Repository(top, top / ".git"), [commit]
-        if clone:
-            _append_new_lines(
-                repository.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")]
-            )
-            tags = clone.ask("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
-            repository.ask("update-ref", "--stdin", feed=tags and tags + "\n")
-            shallow = clone.common / "shallow"
-            shallow_commits = shallow.read_text("ascii").split() if shallow.exists() else []
-            if not clone.find(commit):
-                shallow_commits.append(commit)
-        if shallow_commits:
-            _append_new_lines(repository.git_dir / "shallow", shallow_commits)
-        return repository
-
     def _restore_from_clone(self, revision: Revision, clone: Repository) -> None:
         parts, uncommitted = Checkout.of(revision, None).parts(clone, [])
         for part in parts:
@@ -94,7 +65,7 @@ class RestoredRepository:
                 (self._top / part.prefix).mkdir(parents=True, exist_ok=True)
                 self.left_out.append(f"{revision.rev}:{part.prefix.rstrip('/')}")
                 continue
-            repository = self._init_repository(part.prefix, part.commit, part.repository)
+            repository = init_restored(self._top / part.prefix, part.commit, part.repository)
             if uncommitted:
                 shutil.copytree(
                     uncommitted.objects,
@@ -103,15 +74,7 @@ class RestoredRepository:
                     copy_function=_copy_if_absent,
                 )
         if uncommitted:
-            self._save_snapshot(uncommitted)
-
-    def _save_snapshot(self, uncommitted: Snapshot) -> None:
-        write_json(
-            snapshot.restored_snapshot_path(
-                Repository(self._top, self._top / ".git"), uncommitted.sha256 or ""
-            ),
-            dict(uncommitted),
-        )
+            save_snapshot(self._top, uncommitted)
 
     def _restore_from_bundle(self, revision: Revision, rebuilt: BundledRevision, variants: list[str]) -> None:
         missing_paths: set[str] = set()
@@ -123,23 +86,17 @@ class RestoredRepository:
         if sum(path.stat().st_size for path in members if path) > _MAX_CHECKOUT_BYTES:
             raise GitError(f"a checkout of {revision.rev} would take more than 4 GiB")
         for part in rebuilt.parts:
-            repository = self._init_repository(part.prefix, part.commit, self._clone_at(part.prefix))
-            kinds = {name: "blob" for _, name in part.blobs()} | part.structure
-            for name, kind in kinds.items():
-                if (data := self._sources.object(name)) is not None:
-                    _write_object(repository, kind, data, name)
-            asked = "".join(f"{name}\n" for name, kind in kinds.items() if kind == "blob")
-            answers = repository.ask("cat-file", "--batch-check", feed=asked).splitlines()
-            absent = {line.split()[0] for line in answers if line.endswith(" missing")}
-            if paths := [path for path, name in part.blobs() if name in absent]:
+            repository = init_restored(self._top / part.prefix, part.commit, self._clone_at(part.prefix))
+            if paths := write_objects(repository, part, self._sources.object):
                 missing_paths.update(paths)
-                _hide_missing_files(repository, part, paths)
+                hide_files(repository, part, paths)
         for path in rebuilt.empty:
             (self._top / path).mkdir(parents=True, exist_ok=True)
         self._check_used_files(revision, rebuilt, variants, missing_paths)
         if revision.uncommitted_sha256:
             present = {path for part in rebuilt.parts for path, _ in part.blobs()} - missing_paths
-            self._save_snapshot(
+            save_snapshot(
+                self._top,
                 Snapshot(
                     sha256=revision.uncommitted_sha256,
                     files=revision.uncommitted_files,
@@ -148,7 +105,7 @@ class RestoredRepository:
                     untracked={
                         path: max(0, at) for path, at in rebuilt.changes.untracked.items() if path in present
                     },
-                )
+                ),
             )
 
     def _clone_at(self, prefix: str) -> Repository | None:
@@ -179,7 +136,7 @@ class RestoredRepository:
                 )
             elif path in missing_paths:
                 self.left_out.append(f"{rev}:{path}")
-            elif data and data.startswith(_LFS_POINTER):
+            elif data and data.startswith(LFS_POINTER):
                 workspace.problems.append(
                     f"{path} of {rev} is missing: it is kept in Git LFS, which is not fetched"
                 )
@@ -187,6 +144,58 @@ class RestoredRepository:
                 workspace.inputs += [
                     name for name in used if data is None or hashlib.sha256(data).hexdigest() == frozen[name]
                 ]
+
+
+def top_of(revision: Revision, root: Path, highest: Path) -> Path:
+    """Return where in `highest` a revision's repository belongs, if its commands run in `root`."""
+    named = (revision.commit, revision.uncommitted_sha256 or revision.commit)
+    if not all(map(OBJECT_ID.fullmatch, named)) or not git_objects.is_safe(revision.folder or "top"):
+        raise InputError(f"The bundle's revision {revision.rev!r} is not one that git could have named.")
+    depth = len(revision.folder.split("/")) if revision.folder else 0
+    if depth > len(root.relative_to(highest).parts):
+        raise InputError(f"The bundle's revision {revision.rev!r} runs too deep in its repository.")
+    return (root, *root.parents)[depth]
+
+
+def init_restored(top: Path, commit: str, clone: Repository | None) -> Repository:
+    """Create a repository that borrows the clone's objects and tags.
+
+    A commit that no clone has is marked as shallow, since its history is missing.
+    """
+    top.mkdir(parents=True, exist_ok=True)
+    init_repository(top, commit)
+    repository, shallow_commits = Repository(top, top / ".git"), [commit]
+    if clone:
+        _append_new_lines(
+            repository.git_dir / "objects" / "info" / "alternates", [str(clone.common / "objects")]
+        )
+        tags = clone.ask("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
+        repository.ask("update-ref", "--stdin", feed=tags and tags + "\n")
+        shallow = clone.common / "shallow"
+        shallow_commits = shallow.read_text("ascii").split() if shallow.exists() else []
+        if not clone.find(commit):
+            shallow_commits.append(commit)
+    if shallow_commits:
+        _append_new_lines(repository.git_dir / "shallow", shallow_commits)
+    return repository
+
+
+def save_snapshot(top: Path, uncommitted: Snapshot) -> None:
+    """Record a revision's uncommitted changes in the restored repository at `top`."""
+    path = snapshot.restored_snapshot_path(Repository(top, top / ".git"), uncommitted.sha256 or "")
+    write_json(path, dict(uncommitted))
+
+
+def write_objects(repository: Repository, part: RepositoryTree, read: git_objects.Read) -> list[str]:
+    """Write the objects of a revision that `read` has, and return the paths of the files still missing."""
+    kinds = {name: "blob" for _, name in part.blobs()} | part.structure
+    for name, kind in kinds.items():
+        if (data := read(name)) is not None:
+            _write_object(repository, kind, data, name)
+    asked = "".join(f"{name}\n" for name, kind in kinds.items() if kind == "blob")
+    answers = repository.ask("cat-file", "--batch-check", feed=asked).splitlines()
+    absent = {line.split()[0] for line in answers if line.endswith(" missing")}
+    return [path for path, name in part.blobs() if name in absent]
 
 
 def _append_new_lines(path: Path, lines: Iterable[str]) -> None:
@@ -207,12 +216,17 @@ def _write_object(repository: Repository, kind: str, data: bytes, like: str) -> 
         (folder / name[2:]).write_bytes(zlib.compress(b"%s %d\0%s" % (kind.encode(), len(data), data), 1))
 
 
-def _hide_missing_files(repository: Repository, part: RepositoryTree, paths: list[str]) -> None:
-    """Make git read a tree without these files wherever the revision's own tree is asked for."""
+def tree_without(repository: Repository, part: RepositoryTree, paths: list[str]) -> str:
+    """Write a revision's tree without these files, and return its id."""
     env = {"GIT_INDEX_FILE": str(repository.git_dir / "benchseal-index")}
     repository.ask("read-tree", part.tree, env=env)
     gone = "".join(f"{path.removeprefix(part.prefix)}\0" for path in paths)
     repository.ask("update-index", "--force-remove", "-z", "--stdin", env=env, feed=gone)
-    if (tree := repository.ask("write-tree", env=env)) != part.tree:
+    return repository.ask("write-tree", "--missing-ok", env=env)
+
+
+def hide_files(repository: Repository, part: RepositoryTree, paths: list[str]) -> None:
+    """Make git read a tree without these files wherever the revision's own tree is asked for."""
+    if (tree := tree_without(repository, part, paths)) != part.tree:
         repository.ask("update-ref", f"refs/replace/{part.tree}", tree)
     repository.ask("config", "core.useReplaceRefs", "true")

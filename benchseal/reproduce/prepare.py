@@ -115,7 +115,7 @@ def _prepare(
     environment.check_search_paths(original, workspace)
     variables = environment.variables(original, workspace)
     moves = {old: new for old, new in workspace.moves.items() if old in original.text}
-    if unsafe_paths := [new for old, new in moves.items() if _would_need_quotes(old, new)]:
+    if unsafe_paths := [new for old, new in moves.items() if would_need_quotes(old, new)]:
         workspace.problems.append(str(Message("folder-name-unsafe", folder=unsafe_paths[0])))
     stored, written = reader.campaign.whole(), masked_values.read_unmasked(reader, workspace.root, moves)
     campaign = masked_values.unmask(relocated(stored, moves, variables), stored, written)
@@ -153,7 +153,7 @@ def _prepare(
     )
 
 
-def _would_need_quotes(old: str, new: str) -> bool:
+def would_need_quotes(old: str, new: str) -> bool:
     """Whether the new path has a character that needs quoting, and that the old path did not have.
 
     The command already copes with the old path's characters.

@@ -8,7 +8,7 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from benchseal.config.placeholders import Scope
@@ -16,6 +16,7 @@ from benchseal.core.relocation import leaves, strings
 from benchseal.masking import MASK
 from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.reproduce.prepare import PreparedReproduction
+from benchseal.schemas.revision import Revision
 from benchseal.text import duration, scalar
 
 # Matched against the keys that the model names, never against a name that the author chose.
@@ -67,11 +68,24 @@ def _settings(campaign: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def preview_sections(prepared: PreparedReproduction) -> list[Section]:
-    """Return the preview's sections, leaving out the empty ones."""
-    campaign, original = prepared.campaign, prepared.original
+    """Return the sections of a reproduction's preview."""
+    original, notes = prepared.original, [*prepared.notes, f"Its files are in {prepared.root}"]
+    return sections_of(
+        prepared.campaign, original.revisions, notes, prepared.selection, original.origin.moves
+    )
+
+
+def sections_of(
+    campaign: Mapping[str, Any],
+    revisions: Mapping[str, Revision],
+    notes: Sequence[str],
+    selected: Any = None,
+    moves: Mapping[str, str] | None = None,
+) -> list[Section]:
+    """Return the preview of a campaign with its defaults written out, leaving out the empty sections."""
     settings = list(_settings(campaign))
-    selection = [(key, scalar(value)) for key, value in leaves(prepared.selection)]
-    texts = [value for _, value in settings] + strings(prepared.selection)
+    selection = [(key, scalar(value)) for key, value in leaves(selected)]
+    texts = [value for _, value in settings] + strings(selected)
     read = {name for text in texts for name in _VARIABLE.findall(text)}
     read |= {value for key, value in settings if _NAMES_A_VARIABLE.search(key) or value in os.environ}
     budget = campaign["budget"]["total"]
@@ -81,7 +95,7 @@ def preview_sections(prepared: PreparedReproduction) -> list[Section]:
             f"{key} = {value}" for key, value in selection
         ],
         "Revisions that it checks out and builds": [
-            f"{name}: {each.describe()}" for name, each in original.revisions.items()
+            f"{name}: {each.describe()}" for name, each in revisions.items()
         ],
         "Variables that it sets, and that decide which code is loaded": [
             f"{key} = {value}" for key, value in settings if _AFFECTS_CODE_LOADING.search(key)
@@ -91,11 +105,10 @@ def preview_sections(prepared: PreparedReproduction) -> list[Section]:
         ],
         "Addresses that it names": sorted({each for text in texts for each in _ADDRESS.findall(text)}),
         "Paths of its author's that were changed": [
-            f"{old} is now {new}" for old, new in original.origin.moves.items() if old != new
+            f"{old} is now {new}" for old, new in (moves or {}).items() if old != new
         ],
         "Also": [
-            *prepared.notes,
-            f"Its files are in {prepared.root}",
+            *notes,
             "It was given no time limit"
             if budget == UNLIMITED_SECONDS
             else f"It may take up to {duration(budget)}",

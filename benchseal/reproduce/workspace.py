@@ -8,7 +8,7 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchseal.bundle.project_files import SCRIPT, ProjectFile, ProjectFiles, is_absolute_or_home
@@ -31,7 +31,7 @@ from benchseal.store.reader import RunReader
 _HASH_CACHE_NAME = ".benchseal-hashes.json"
 _MAX_LEVELS = 16
 _MAX_COPIED_BYTES = 1 << 30  # beyond it, files are linked
-_LONG_AGO = 10**9  # a modification time so old that any build treats the file as stale
+LONG_AGO = 10**9  # a modification time so old that any build treats the file as stale
 _UPWARDS = re.compile(r"(?:\.\./)+")
 _MACHINE_CODE = (ELF_MAGIC, b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"MZ\x90\x00", b"\x00asm")
 _COMPILED_CODE = re.compile(r"\.(so(\.[\d.]+)?|dylib|dll|exe|jar|class|wasm|node|ptx|cubin)$")
@@ -141,15 +141,11 @@ class Workspace:
                 self._restore_file(each)
         for spelled, files in outside.items():
             self._restore_outside_files(spelled, files)
-        for head in (
+        refuse_git_folders(
             self._target(each.stored_path)
             for each in self._files
             if each.stored_path.upper().endswith("HEAD")
-        ):
-            if any((head.parent / name).exists() for name in ("objects", "commondir")):
-                raise InputError(  # a shell's prompt alone may run git there, which obeys its settings
-                    f"The bundle's files make {head.parent.name} a git folder, which may run commands."
-                )
+        )
         if self.local_repo:
             self._copy_remaining_files(self.local_repo)
         (self._fresh / _HASH_CACHE_NAME).unlink(missing_ok=True)
@@ -208,9 +204,9 @@ class Workspace:
             self._copy(found, target)
         elif not self._handle_missing(each, target):
             return
-        if _is_machine_code(target):
+        if is_machine_code(target):
             if not target.is_symlink():
-                os.utime(target, (_LONG_AGO, _LONG_AGO))
+                os.utime(target, (LONG_AGO, LONG_AGO))
         elif each.role in ("input", "watched"):
             self.inputs.append(each.name)
             if not self._matches(target, each):
@@ -227,7 +223,7 @@ class Workspace:
         """
         other = self._file_at_same_path(each)
         name, why = posixpath.basename(each.stored_path), self._sources.index.left_out.get(each.name)
-        if other and _is_machine_code(other):
+        if other and is_machine_code(other):
             self._copy(other, target)
             self.notes.append(f"{each.name} is another build than the original's: {other}")
             return True
@@ -289,11 +285,21 @@ class Workspace:
             ):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 self._copy(path, target)
-                if _is_machine_code(target) and not target.is_symlink():
-                    os.utime(target, (_LONG_AGO, _LONG_AGO))
+                if is_machine_code(target) and not target.is_symlink():
+                    os.utime(target, (LONG_AGO, LONG_AGO))
 
 
-def _is_machine_code(path: Path) -> bool:
+def refuse_git_folders(files: Iterable[Path]) -> None:
+    """Raise InputError if these files make a git folder. A shell's prompt alone may run git there."""
+    for head in (path for path in files if path.name.upper().endswith("HEAD")):
+        if any((head.parent / name).exists() for name in ("objects", "commondir")):
+            raise InputError(
+                f"The bundle's files make {head.parent.name} a git folder, which may run commands."
+            )
+
+
+def is_machine_code(path: Path) -> bool:
+    """Whether a file is a compiled program or library."""
     if not path.is_file():
         return False
     with path.open("rb") as stream:

@@ -46,7 +46,7 @@ def pin_variants(project: Project, store: Path, before: Mapping[str, Revision]) 
 def with_checkouts(project: Project, info: RunInfo, store: Path, *, pin_new: bool) -> Project:
     """Return the project at the revisions that the run began with. With `pin_new`, pin any that it lacks."""
     revisions = pin_variants(project, store, info.revisions) if pin_new else info.revisions
-    return project.at(revisions, info.run_id if info.reproduces else None) if revisions else project
+    return project.at(revisions, info.run_id if info.came_with_files else None) if revisions else project
 
 
 def require_known(project: Project) -> None:

@@ -27,7 +27,7 @@ from benchseal.records import now, read_record
 from benchseal.revisions import builds
 from benchseal.revisions.git import GitError
 from benchseal.revisions.pinning import with_checkouts
-from benchseal.runner import monitoring, store_moves
+from benchseal.runner import environment, monitoring, store_moves
 from benchseal.runner.job import Job, require_dead, store_campaign
 from benchseal.runner.phases import evidence, freeze, measurement, pilot
 from benchseal.schemas import documents, ledger
@@ -68,6 +68,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
         raise InputError(f"There is no phase {phase!r}; {suggest(phase, PHASES)}")
     with job.hold(machine=True), contextlib.ExitStack() as checkouts:
         recover(job.run, job.project)
+        environment.install(job.project, job.observer)
         began, run, stored = time.monotonic(), job.run, RunReader(job.run.folder)
         if follower := run.follower():
             raise RefusedError(
@@ -91,7 +92,7 @@ def run_phase(job: Job, phase: str, review: Review | None = None) -> PhaseStatus
             checkouts.enter_context(builds.hold_checkouts(run, project))
             checkouts.enter_context(install.hold_layouts(run, project))
             builds.require_revisions(run, project)
-            if phase == "pilot" and not stored.info.reproduces:  # which has its original's, and no history
+            if phase == "pilot" and not stored.info.came_with_files:  # whose trailers came too
                 project = trailers.with_trailers(project)
             job.project = project = trailers.accepting_checks(project)
         body = (

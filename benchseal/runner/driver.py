@@ -21,6 +21,7 @@ from benchseal.output.summaries import build_result_in_store, summarise, write_s
 from benchseal.records import now, read_record
 from benchseal.revisions import builds
 from benchseal.revisions.pinning import pin_variants
+from benchseal.runner import environment
 from benchseal.runner import job as jobs
 from benchseal.runner.attempts import PhaseFailedError, recover, run_phase
 from benchseal.runner.job import Job
@@ -41,7 +42,8 @@ if TYPE_CHECKING:
 PhaseRunner = Callable[[Job, str, Review | None], object]
 
 
-def _signing_key(given: str | Path | None) -> Path | None:
+def signing_key(given: str | Path | None) -> Path | None:
+    """Return the key to sign a seal with: the given one, or else the one in BENCHSEAL_SIGNING_KEY."""
     key = given or os.environ.get("BENCHSEAL_SIGNING_KEY")
     return signature.usable_key(Path(key).expanduser()) if key else None
 
@@ -58,6 +60,7 @@ def start(
     local: bool = True,
     invocation: str | None = None,
     accept: Sequence[Check] = (),
+    source: documents.Source | None = None,
 ) -> Job:
     """Check a campaign and make a run of it. Nothing is attempted or charged yet.
 
@@ -74,6 +77,7 @@ def start(
         local=local,
         invocation=invocation,
         try_first=local,
+        source=source,
     )
 
 
@@ -112,14 +116,18 @@ def begin(
     original: "OriginalRecords | None" = None,
     try_first: bool = False,
     pinned: Mapping[str, Revision] | None = None,
+    source: documents.Source | None = None,
+    run_id: str | None = None,
 ) -> Job:
     """Do the work of `start` for a loaded project. `try_first` tries its code before a run is made.
 
-    `pinned` has revisions that the caller has resolved already.
+    `pinned` has revisions that the caller has resolved already, and `run_id` an id that it has chosen.
     """
-    opened, observer, key = open_store(store), observer or Observer(), _signing_key(sign)
+    opened, observer, key = open_store(store), observer or Observer(), signing_key(sign)
     earlier = find_run(follows, store) if follows else None
     builds.require_distinct_programs(project.campaign)
+    if local and (seconds := environment.prepare(project, observer)) and source:
+        source = source.model_copy(update={"install_seconds": seconds})
     findings = examine_project(project, opened) if local else []
     if fatal := [finding.message for finding in findings if finding.fatal]:
         raise InputError("This machine cannot run the campaign:", fatal)
@@ -141,6 +149,8 @@ def begin(
         labels=labels,
         revisions=revisions,
         original=original,
+        source=source,
+        run_id=run_id,
     )
     return Job(run, project, observer, key)
 
@@ -162,7 +172,7 @@ def reopen(
         raise InputError(
             f"What run {found.id} accepts was frozen with its plan. Start a new run with --accept."
         )
-    return Job(found, project.accepting(accept), observer or Observer(), _signing_key(sign))
+    return Job(found, project.accepting(accept), observer or Observer(), signing_key(sign))
 
 
 def review(job: Job, reason: str, add_budget: float = 0) -> Review:

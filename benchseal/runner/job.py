@@ -95,7 +95,7 @@ class Job:
 def _command_to_go_on(job: Job, info: documents.RunInfo) -> str:
     """Return the command that follows a run of a campaign file, or that repeats any other run."""
     file, run = job.project.file, job.run
-    if file is None or info.reproduces:
+    if file is None or info.came_with_files:
         return info.invocation
     store = run.location[: -len(run.key) - 1]
     is_default = Path(store) == Path(".benchseal").resolve() and not os.environ.get("BENCHSEAL_STORE")
@@ -103,7 +103,7 @@ def _command_to_go_on(job: Job, info: documents.RunInfo) -> str:
     return shell.display(["benchseal", "run", _relative(file, Path.cwd()), *flags])
 
 
-def _invocation(project: Project) -> str:
+def invocation_of(project: Project) -> str:
     """Return the `benchseal run` line that would start this campaign."""
     return shell.display(
         ["benchseal", "run", project.file.name if project.file else "", *_run_flags(project)]
@@ -128,7 +128,7 @@ def store_campaign(job: Job, info: documents.RunInfo) -> None:
     revisions = {name: each.revision for name, each in project.checkouts.items()}
     accept = list(project.accepted_outside)
     if (overrides, revisions, accept) != (info.overrides, info.revisions, info.accept):
-        invocation = info.invocation if overrides == info.overrides else _invocation(project)
+        invocation = info.invocation if overrides == info.overrides else invocation_of(project)
         changed = info.model_copy(
             update={
                 "overrides": overrides,
@@ -157,10 +157,12 @@ def create(
     labels: Mapping[str, str] | None = None,
     revisions: Mapping[str, Revision] | None = None,
     original: "OriginalRecords | None" = None,
+    source: documents.Source | None = None,
+    run_id: str | None = None,
 ) -> Run:
     """Make a run that has attempted nothing yet."""
     campaign = project.campaign
-    run = Run(store, file_name(campaign.name), new_run_id())
+    run = Run(store, file_name(campaign.name), run_id or new_run_id())
     info = documents.RunInfo(
         run_id=run.id,
         name=campaign.name,
@@ -170,12 +172,13 @@ def create(
         campaign_file=project.file.name if project.file else None,
         overrides=project.masker.variables(project.overrides),
         follows=follows.id if follows else None,
-        invocation=project.masker.text(invocation or _invocation(project)),
+        invocation=project.masker.text(invocation or invocation_of(project)),
         explain=campaign.explains,
         accept=list(project.accepted_outside),
         labels=dict(labels or {}),
         revisions=dict(revisions or {}),
         reproduces=original.origin if original else None,
+        source=source,
     )
     with follows.lock() if follows else contextlib.nullcontext():
         entries = _inherit(follows, run, project) if follows else []
@@ -243,7 +246,7 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         raise InputError(Message("secret-not-stored", name=hidden[0]))
     home = read_json(run.state / _HOME) if (run.state / _HOME).exists() else {}
     roots = [Path(home["root"]), run.store.root / home["from_store"]] if home else []
-    if info.campaign_file is None:
+    if info.campaign_file is None or info.came_with_files:  # then the file may name the sender's paths
         run.store.pull(run)
         stored = RunReader(run.folder).campaign
         if MASK in stored.model_dump_json():
@@ -251,7 +254,9 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         root = next((each for each in roots if each.is_dir()), Path.cwd())
         document = stored.model_dump(exclude_unset=True)
         document["accept"] = [each for each in stored.accept if each not in info.accept]
-        return from_document(document, root, None, {}, look=False).accepting(info.accept)
+        file = root / info.campaign_file if info.campaign_file else None
+        project = from_document(document, root, file, {}, look=False).accepting(info.accept)
+        return dataclasses.replace(project, overrides=info.overrides) if file else project
     candidates = [file] if file else [root / info.campaign_file for root in (*roots, Path())]
     if (found := next((path for path in candidates if path.exists()), None)) is None:
         raise InputError(Message("campaign-file-missing", run_id=run.id, file=candidates[0]))

@@ -36,7 +36,7 @@ SEAL = "tagmanifest-sha256.txt"
 OUTPUT = "output"  # beside data/, with the same folders for attempts
 FIRST_SCHEMA_WITH_OUTPUT = 3
 FIRST_SCHEMA_WITH_STUDY = 3  # and with verdicts.json
-_IF_ANY = ("revisions", "reproduces", "explain", "accept")
+_IF_ANY = ("source", "revisions", "reproduces", "explain", "accept")
 
 
 class RunRecord(Versioned):
@@ -66,6 +66,20 @@ class Origin(Record):
     left_out: list[str] = []  # what its revisions have, and their checkouts here do not
 
 
+class Source(Record):
+    """Whose files a run measured, and where, if it was not simply started beside them."""
+
+    files: Literal["sent", "packed", "worker"]  # by `--on`, by `pack`, or the copy that a worker had
+    package_sha256: str | None = None  # of the campaign and the files that were sent or packed
+    file_count: int | None = None
+    commit: str | None = None  # that their sender had checked out
+    left_out: list[str] = []
+    pool: str | None = None
+    worker: str | None = None
+    waited_seconds: float = 0  # for a worker. Neither this nor the next is charged
+    install_seconds: float = 0  # of the campaign's environment
+
+
 class RunInfo(NamesRevisions):
     """run.json, written when the run is made. Files without a schema of their own inherit this one's."""
 
@@ -82,6 +96,12 @@ class RunInfo(NamesRevisions):
     accept: list[Check] = []  # the checks that were accepted outside the campaign's file
     labels: dict[str, str] = {}  # from whatever started the run, such as a flow or a night
     reproduces: Origin | None = None
+    source: Source | None = None
+
+    @property
+    def came_with_files(self) -> bool:
+        """Whether it runs in a folder that was laid out for it alone, whose revisions have no history."""
+        return bool(self.reproduces or (self.source and self.source.package_sha256))
 
 
 class StoredCampaign(RunRecord):

@@ -6,7 +6,7 @@ from benchseal.core.fairness import Check
 from benchseal.core.study import covers, loss_bound
 from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Scalar
-from benchseal.schemas.documents import EvidenceResult, NamesRevisions
+from benchseal.schemas.documents import EvidenceResult, NamesRevisions, Source
 from benchseal.schemas.ledger import Review, RunStatus
 from benchseal.schemas.legacy import schema1
 from benchseal.schemas.machine import Host
@@ -371,6 +371,7 @@ class Result(NamesRevisions):
     inputs_sha256: str | None  # of the sources and the variables together
     timer: str | None
     machine: Host | None
+    source: Source | None = None
     cores: dict[str, int] = {}  # on which each variant's Python code ran
     margin: float
     budget: BudgetUse

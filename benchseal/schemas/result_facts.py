@@ -31,6 +31,7 @@ def recorded_facts(run: StoredRun, *, alive: bool = False) -> dict[str, Any]:
         "inputs_sha256": inputs_of(run),
         "timer": status.timer if status else None,
         "machine": host.document() if host else None,
+        "source": info.source.document() if info.source else None,
         "cores": pilot.status.cores if pilot and pilot.status else {},
         "margin": run.study.margin,
         "changed_files": run.unchanged,

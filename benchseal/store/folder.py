@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from benchseal.errors import OperationError
-from benchseal.files import replace, write_atomic
+from benchseal.files import replace, temporary_beside, write_atomic
 from benchseal.folders import make_private
 from benchseal.store import shared_inputs
 from benchseal.store.run import RUN_ID, Run
@@ -59,6 +59,25 @@ class Store:
         self.make_root()
         (self.root / key).parent.mkdir(parents=True, exist_ok=True)
         write_atomic(self.root / key, data)
+
+    def upload(self, key: str, source: Path) -> None:
+        """Store a file of any size under a key. It appears whole or not at all."""
+        self.make_root()
+        (self.root / key).parent.mkdir(parents=True, exist_ok=True)
+        temporary = temporary_beside(self.root / key)
+        try:
+            shutil.copyfile(source, temporary)
+            replace(temporary, self.root / key)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+    def download(self, key: str, target: Path) -> None:
+        """Write a key's content to a file."""
+        shutil.copyfile(self.root / key, target)
+
+    def remove(self, key: str) -> None:
+        """Delete a key, if there is one."""
+        (self.root / key).unlink(missing_ok=True)
 
     def update(self, key: str, change: Callable[[bytes | None], bytes]) -> bytes:
         """Replace a key's content by a function of it, with no other update in between.

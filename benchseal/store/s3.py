@@ -151,6 +151,19 @@ class S3Store(Store):
             self._dialect()
             self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=data)
 
+    def upload(self, key: str, source: Path) -> None:
+        with self._as_store_error():
+            self._dialect()
+            self.client.upload_file(str(source), self.bucket, self.prefix + key)
+
+    def download(self, key: str, target: Path) -> None:
+        with self._as_store_error():
+            self.client.download_file(self.bucket, self.prefix + key, str(target))
+
+    def remove(self, key: str) -> None:
+        with self._as_store_error():
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
     def update(self, key: str, change: Callable[[bytes | None], bytes]) -> bytes:
         dialect = self._require_conditional_writes()
         put, target = self.client.put_object, self.prefix + key

@@ -59,7 +59,12 @@ def markdown(
 ) -> str:
     """Return a result short enough for one GitHub comment. `fail_on` is what decides an undecided gate."""
     shown = view_of(result, contents, view, fail_on)
-    summed_up = {"Answers": shown.answers, "Noise": shown.noise, "Not checked": shown.not_checked}
+    summed_up = {
+        "Measured": shown.source,
+        "Answers": shown.answers,
+        "Noise": shown.noise,
+        "Not checked": shown.not_checked,
+    }
     lines = [
         *shown.problems,
         *shown.warnings[:_MOST_WARNINGS],

@@ -141,7 +141,9 @@ def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
 
 
 def _what_was_checked(view: ResultView) -> Iterator[Line]:
-    """Yield the lines on the functions' cores and answers, and on what was not checked."""
+    """Yield the lines on whose files ran, the functions' cores and answers, and what was not checked."""
+    if view.source:
+        yield Line("Measured", full_stop(view.source), "plain")
     if view.cores:
         yield Line("Cores", full_stop(view.cores), "plain")
     if view.answers:

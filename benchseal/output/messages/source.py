@@ -1,0 +1,21 @@
+"""The sentence that says whose files a run measured, and where."""
+
+from benchseal.schemas.result import Result
+from benchseal.text import count, duration, some
+
+
+def source_line(result: Result) -> str | None:
+    """Say whose files were measured and where, or return None for a run that was started beside its files."""
+    if (source := result.source) is None:
+        return None
+    if source.files == "worker":
+        files = f"the {'worker' if source.pool else 'server'}'s own copy of the files"
+    else:
+        owner = "sender" if source.files == "sent" else "archive"
+        files = f"the {owner}'s {count(source.file_count or 0, 'file')}"
+    files += f" (without {some(source.left_out)})" if source.left_out else ""
+    hardware = result.machine.hardware if result.machine else None
+    place = f"the pool {source.pool}" + (f" ({hardware})" if hardware else "") if source.pool else hardware
+    delays = {"waiting": source.waited_seconds, "installing": source.install_seconds}
+    free = " and ".join(f"{duration(seconds)} of {name}" for name, seconds in delays.items() if seconds)
+    return files + (f", on {place}" if place else "") + (f". Not charged: {free}" if free else "")

@@ -1,0 +1,74 @@
+"""Sending a package to a store, and receiving it from there. Each content is stored once, by its hash."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from benchseal.errors import OperationError
+from benchseal.files import strict_json
+from benchseal.records import parse
+from benchseal.remote.content_cache import ContentCache
+from benchseal.remote.package import LocalPackage, Package
+from benchseal.store.folder import Store
+
+_FILES, _PACKAGES = ".sent/files", ".sent/packages"
+_THREADS = 8
+
+
+class Sent(NamedTuple):
+    """A package in a store, and how much of it was new there."""
+
+    key: str
+    new_files: int
+    new_bytes: int
+
+
+def send(local: LocalPackage, store: Store) -> Sent:
+    """Upload the content that the store lacks, and the package's record."""
+    package = local.package
+    record = strict_json(package.document(), indent=None).encode()
+    key = f"{_PACKAGES}/{hashlib.sha256(record).hexdigest()}.json"
+    new = sorted(package.sizes.keys() - set(store.names(_FILES)))
+    store.write(key, record)  # first, so that a store which refuses does so at once
+
+    def upload(sha256: str) -> None:
+        if isinstance(content := local.contents[sha256], Path):
+            store.upload(f"{_FILES}/{sha256}", content)
+        else:
+            store.write(f"{_FILES}/{sha256}", content)
+
+    _for_each(upload, new)
+    return Sent(key, len(new), sum(package.sizes[each] for each in new))
+
+
+def read_package(store: Store, key: str) -> Package:
+    """Read the record of a package that was sent."""
+    if (record := store.read(key)) is None:
+        raise OperationError(f"{store.locate(key)} has been deleted. Start the run afresh.")
+    return parse(Package, json.loads(record), "The package")
+
+
+def receive(package: Package, store: Store, cache: ContentCache) -> None:
+    """Download the content that this machine lacks, and check each against its hash."""
+
+    def download(sha256: str) -> None:
+        key = f"{_FILES}/{sha256}"
+        if not cache.add(sha256, functools.partial(store.download, key)):
+            store.remove(key)  # or every later sender would take it for the right content
+            name = next((name for name, each in package.files.items() if each.sha256 == sha256), sha256)
+            raise OperationError(f"{name} changed while it was being sent. Start the run again.")
+
+    _for_each(download, [sha256 for sha256, size in package.sizes.items() if not cache.has(sha256, size)])
+
+
+def _for_each(work: Callable[[str], None], hashes: list[str]) -> None:
+    """Do the work in threads. An error or Ctrl-C drops what has not begun."""
+    pool = ThreadPoolExecutor(_THREADS)
+    try:
+        list(pool.map(work, hashes))
+    finally:
+        pool.shutdown(cancel_futures=True)

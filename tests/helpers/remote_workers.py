@@ -1,0 +1,136 @@
+"""Real process workers that share only the Prefect server and MinIO with the tests, for a whole session.
+
+    from remote_workers import lab  # noqa: F401
+
+`lab.env` is a sender's environment, with the store. `lab.worker(NAME, POOL)` starts a worker unless it is
+running. Where the tests run as root, each is another user with its own host name and machine id, and sees
+nothing of the tests' temporary folders. Elsewhere it has only its own folders.
+"""
+
+import atexit
+import contextlib
+import functools
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+
+import prefect_server
+import pytest
+import s3_servers
+from prefect_server import PREFECT, background, kill_all, poll
+from support import ROOT
+
+STORE = f"s3://{s3_servers.BUCKET}/team"
+_FIRST_USER = 61000
+_INHERITED = ("PATH", "LANG", "DO_NOT_TRACK", "SSL_CERT_FILE")
+
+
+@functools.cache
+def can_isolate():
+    return os.geteuid() == 0 and subprocess.run(["unshare", "-mu", "true"], check=False).returncode == 0
+
+
+def as_other_machine(home, user):
+    """The start of a command that runs as `user`, with `home` as the only thing in a /tmp of its own."""
+    steps = [f"exec 3<{shlex.quote(str(home))}"]
+    needed = list(dict.fromkeys(Path(each).resolve() for each in (sys.base_prefix, sys.prefix, ROOT)))
+    steps += [f"exec {4 + place}<{shlex.quote(str(folder))}" for place, folder in enumerate(needed)]
+    # Python or the checkout may lie in a folder that other users cannot enter. An empty one covers that.
+    closed = {each for folder in needed for each in folder.parents if not each.stat().st_mode & 0o001}
+    covered = sorted({*closed, Path(tempfile.gettempdir()).resolve()})
+    steps += [
+        f"mount -t tmpfs tmpfs {shlex.quote(str(each))}"
+        for each in covered
+        if set(covered).isdisjoint(each.parents)
+    ]
+    for number, folder in enumerate([home, *needed], 3):
+        quoted = shlex.quote(str(folder))
+        if not set(covered).isdisjoint(folder.parents):
+            steps.append(f"mkdir -p {quoted}; mount --no-canonicalize --bind /proc/self/fd/{number} {quoted}")
+        steps.append(f"exec {number}<&-")
+    if Path("/etc/machine-id").exists():
+        steps.append(f"mount --bind {shlex.quote(str(home / 'machine-id'))} /etc/machine-id")
+    steps += [f"hostname {shlex.quote(home.name)}", f"cd {shlex.quote(str(home))}"]
+    steps.append(f'exec setpriv --reuid {user} --regid {user} --clear-groups "$@"')
+    return ["unshare", "-mu", "sh", "-ec", "\n".join(steps), "sh"]
+
+
+class Lab:
+    """The shared server, a bucket, and the workers that have been asked for."""
+
+    def __init__(self, stack):
+        self._stack, self._workers, self._users = stack, {}, {}
+        self.folder = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix="benchseal-lab-"))
+        ).resolve()
+        self.server, self.store = prefect_server.shared(), STORE
+        self.s3 = stack.enter_context(s3_servers.minio(self.folder))
+        self.env = {**self.server.env, **self.s3, "BENCHSEAL_STORE": STORE}
+
+    def client(self):
+        """A context that gives a Prefect client, and points this process's flows at the server."""
+        return prefect_server.client_of(self.server.api_url, self.server.home)
+
+    def pool(self, name):
+        """Make a process work pool, unless it exists."""
+        from benchseal.deployments.registry import _ensure_pool
+
+        with self.client() as client:
+            _ensure_pool(client, name)
+        return name
+
+    def worker(self, name="one", pool=None, *, env=None):
+        """Return a running worker, with `.name`, `.pool`, `.home` and `.process`."""
+        if (known := self._workers.get(name)) and known.process.poll() is None:
+            return known
+        pool, home = self.pool(pool or name), self.folder / name
+        user = self._users.setdefault(name, _FIRST_USER + len(self._users))
+        if not home.exists():
+            home.mkdir(mode=0o700)
+            (home / "machine-id").write_text(uuid.uuid4().hex + "\n")
+            if can_isolate():
+                os.chown(home, user, user)
+        variables = {key: value for key, value in os.environ.items() if key in _INHERITED}
+        variables |= {**self.server.env, **self.s3, "HOME": home, "PREFECT_HOME": home / ".prefect"}
+        variables |= {"BENCHSEAL_LOCK_DIR": home / "locks", "BENCHSEAL_WORK_DIR": home / "work"}
+        variables |= {"PREFECT_WORKER_QUERY_SECONDS": "1", **(env or {})}
+        argv = [*(as_other_machine(home, user) if can_isolate() else ()), shutil.which("env"), "-i"]
+        argv += [f"{key}={value}" for key, value in variables.items()]
+        argv += [*PREFECT, "worker", "start", "--pool", pool, "--name", name]
+        log = self.folder / f"{name}.out"
+        log.unlink(missing_ok=True)
+        process = self._stack.enter_context(background(argv, log, env={}, cwd=home))
+
+        def has_started():
+            assert process.poll() is None, log.with_suffix(".err").read_text() + log.read_text()
+            return "started!" in log.read_text()
+
+        poll(has_started)
+        self._workers[name] = SimpleNamespace(name=name, pool=pool, home=home, process=process)
+        return self._workers[name]
+
+    def kill(self, worker):
+        """Do to a worker and its runs what a power cut does. Asking for it again restarts it."""
+        kill_all(worker.process)
+
+
+@functools.cache
+def shared():
+    prefect_server.shared()  # first, so that it stops last
+    stack = contextlib.ExitStack()
+    atexit.register(stack.close)
+    return Lab(stack)
+
+
+@pytest.fixture
+def lab(monkeypatch):
+    """The shared lab. This process can open its store too."""
+    for name, value in shared().s3.items():
+        monkeypatch.setenv(name, value)
+    return shared()

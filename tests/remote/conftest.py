@@ -1,0 +1,1 @@
+from remote_workers import lab  # noqa: F401
