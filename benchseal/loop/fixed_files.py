@@ -8,7 +8,7 @@ import ast
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchseal.config import shell
@@ -47,8 +47,8 @@ def find_fixed(run: Run, project: Project, top: Path) -> set[str]:
         for name in (code & by_hooks).difference(build.read or ())
         if _is_test(os.path.relpath(name, folder))
     }
-    in_checkout |= set(_scripts(project, variant, (*HOOKS, *SETUP_HOOKS)))
-    in_checkout -= set(_scripts(project, variant, ("command",)))
+    in_checkout |= set(_scripts(project, (checkout.top, top), (*HOOKS, *SETUP_HOOKS, "evidence")))
+    in_checkout -= set(_scripts(project, (checkout.top,), ("command",)))
     fixed |= {str(top / name) for name in in_checkout & build.tracked.keys()}
     return {*filter(os.path.isfile, fixed | set(build.read_from_user)), *_definitions(project)}
 
@@ -58,14 +58,14 @@ def _is_test(name: str) -> bool:
     return is_benchmark(name) or bool(_CHECK.search(name))
 
 
-def _scripts(project: Project, variant: str, roles: Iterable[str]) -> Iterator[str]:
-    """Yield the first of the checkout's files that each step of these commands names: what it runs."""
-    top, cwd = project.checkouts[variant].top, project.cwd(variant, project.scope)
+def _scripts(project: Project, tops: Sequence[Path], roles: Collection[str]) -> Iterator[str]:
+    """Yield what each step of these commands runs: the first file that it names, if that is under a top."""
     for use in (each for each in project.uses() if each.role in roles):
+        cwd = project.cwd(use.variant, project.scope)
         for step in shell.simple_commands(use.template):
             paths = (os.path.normpath(cwd / project.scope.expand(word)) for word in step)
-            if (path := next(filter(os.path.isfile, paths), None)) and inside(path, str(top)):
-                yield Path(path).relative_to(top).as_posix()
+            if path := next(filter(os.path.isfile, paths), None):
+                yield from (Path(path).relative_to(top).as_posix() for top in tops if inside(path, str(top)))
 
 
 def _definitions(project: Project) -> Iterator[str]:

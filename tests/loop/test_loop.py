@@ -77,10 +77,12 @@ def test_a_loop_keeps_gains_and_seals_every_try(project):
 
 
 def test_an_edit_to_the_benchmark_its_inputs_or_its_checks_is_invalid(project):
-    files = {"judge.sh": "cat expected.txt\n", "expected.txt": "1\n"}
-    referee = start(project, top="check = 'sh judge.sh'", files=files)
+    files = {"judge.sh": "cat expected.txt\n", "expected.txt": "1\n", "lint.sh": "! grep bad program.sh\n"}
+    evidence = "evidence = [{ name = 'lint', variants = ['program'], command = 'sh lint.sh' }]"
+    referee = start(project, top=f"check = 'sh judge.sh'\n{evidence}", files=files)
+    assert attempt(referee, project, program(100, then="# bad")) == ("invalid", "evidence")
     put(project, {"program.sh": program(100)})
-    for name in ("input.txt", "campaign.toml", "judge.sh", "expected.txt"):
+    for name in ("input.txt", "campaign.toml", "judge.sh", "expected.txt", "lint.sh"):
         before = (project / name).read_text()
         assert attempt(referee, project, before + "\n", name) == ("invalid", "benchmark-changed")
         with pytest.raises(benchseal.InputError, match=name):
