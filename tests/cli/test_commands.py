@@ -178,7 +178,8 @@ def test_a_terminal_gets_one_redrawn_line(tmp_path):
                 drawn += more
     os.close(screen)
     assert process.returncode == 0
-    assert "\rmeasurement-a  ░" in drawn.decode()
+    assert "░" in drawn.decode()
+    assert not any("░" in line.rpartition("\r")[2] for line in drawn.decode().split("\r\n"))
 
 
 @pytest.mark.slow

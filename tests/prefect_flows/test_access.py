@@ -279,7 +279,7 @@ def test_run_finds_the_owners_serve_with_or_without_its_address(serve, tmp_path,
     if host:
         env["PREFECT_API_URL"] = f"http://{host}:{serve.port}/api"
     (campaigns.write(tmp_path).parent / "do-pilot").write_text(SAVE_ENVIRONMENT)
-    done = cli("run", "--json", cwd=tmp_path, env=env)
+    done = cli("run", "--json", "-v", cwd=tmp_path, env=env)
     assert "Starting a Prefect server" not in done.stderr
     assert secret_of(serve) not in (tmp_path / "environment").read_text()
     with client_of(serve.credentials.api_url, serve.home, serve.credentials.password) as client:

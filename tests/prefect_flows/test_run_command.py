@@ -55,7 +55,7 @@ def test_runs_that_start_at_once_own_their_servers_and_keep_one_history(tmp_path
     for name, result in results.items():
         assert benchseal.verify(result["path"]).problems == []
         said = (tmp_path / name / "out.err").read_text("utf-8")
-        assert "pilot          complete" in said
+        assert result["freeze_sha256"] in said
         assert "Traceback" not in said
         assert " | " not in said  # Prefect's own log
     flows = {name.split()[0]: state for name, state in history(tmp_path / "home", "flow_run")}
