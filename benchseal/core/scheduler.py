@@ -194,13 +194,13 @@ class SequentialScheduler:
 
     def _seconds_left(self, track: _Track) -> float:
         end, soft = self._stopping.seconds, self._study.soft_limit
-        if soft and track.claim_unsettled:
+        # A suite goes on to the next look, since an interval between two may be wider than the last.
+        is_between = self._study.suite and track.counted not in self._stopping.looks
+        if soft and (track.claim_unsettled or is_between):
             soft = max(soft, self._study.claim_limit or 0)
         if (
             soft
             and not self._is_below_floor(track)
-            # An interval between two looks may be wider than the last, which a suite's gate was content with.
-            and not (self._study.suite and track.counted not in self._stopping.looks)
             and not self._study.blocks
             and track.counted >= max(self._soft_blocks, self._stopping.looks[0])
         ):

@@ -193,9 +193,8 @@ class StoppingCheck:
         unsettled = bool(reaches or (claims and codes and doubted))
         if study.suite and not study.precision and "carry-over" not in codes:
             may_fail = unsettled and any(_may_fail(claim, subject, found) for claim in claims)
-            unsettled = may_fail or (
-                is_open and verdict == "slower"
-            )  # whose figure is the one that people read
+            # A slowdown is the figure that people read, so it is also worth narrowing.
+            unsettled = may_fail or (is_open and not answered and verdict == "slower")
         differs = verdict in ("faster", "slower") or any(interval.high < line for line in lines)
         return CaseState(
             is_open,

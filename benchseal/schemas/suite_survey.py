@@ -19,6 +19,7 @@ class SlicedBenchmark(Record):
     name: str
     iterations: int
     seconds: float  # that so many took
+    allocated: int | None = None  # the bytes of an iteration, in the revision that has more
     counts: list[str] = []  # the metrics beside time that its tool gives
     recheck: Recheck | None = None
     copies: dict[str, BenchmarkCopy]  # by variant

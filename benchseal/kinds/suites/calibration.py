@@ -28,6 +28,7 @@ class Calibration:
         self._take, self._variants, self._shortest = take, variants, shortest
         self._slices: dict[int, dict[str, list[Slice]]] = {}  # by their iterations, and then by variant
         self._pace = 0.0  # the seconds of an iteration, as last seen
+        self.allocated: int | None = None  # likewise, the bytes that it allocates
 
     def iterations(self) -> int:
         """Return the iterations of a slice. Raises what `take` raises."""
@@ -69,7 +70,11 @@ class Calibration:
 
     def length(self, count: int) -> Length:
         """Return the length of a slice of so many iterations, in the slower variant."""
-        self._pace = max(each.seconds for each in self.best(count).values())
+        best = self.best(count).values()
+        self._pace = max(each.seconds for each in best)
+        self.allocated = (
+            None if any(each.bytes is None for each in best) else max(self._least(count, "bytes").values())
+        )
         return Length(count, count * self._pace)
 
     def best(self, count: int) -> dict[str, Slice]:

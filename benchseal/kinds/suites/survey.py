@@ -177,8 +177,8 @@ class _Surveyor:
         calibration = Calibration(
             lambda variant, length: self._take(variant, name, length), list(sites), driver.shortest_slice
         )
-        iterations, seconds = calibration.length(calibration.iterations())
-        best, pace = calibration.best(iterations), seconds / iterations
+        iterations = calibration.iterations()
+        best, pace = calibration.best(iterations), calibration.length(iterations).seconds / iterations
         for variant, site in sites.items():
             with _blaming(variant):
                 needed = driver.fewest_iterations(site, copies[variant], best[variant])
@@ -194,6 +194,7 @@ class _Surveyor:
             name=name,
             iterations=iterations,
             seconds=iterations * pace,
+            allocated=calibration.allocated,
             counts=[key for key in COUNTS if all(getattr(each, key) is not None for each in best.values())],
             recheck="processes" if has_workers else "layouts" if relinked else None,
             copies={
