@@ -6,13 +6,10 @@ import shutil
 
 import pytest
 from campaigns import CLAIM, codes, emit, python, run, stored, trials, write
-from hypothesis import given
-from hypothesis import strategies as st
 from support import cli, cli_json, posix_only
 
 import benchseal
 from benchseal.bundle import edit_detection
-from benchseal.output.messages import wording
 from benchseal.output.result_table import table_rows
 from benchseal.store.reader import RunReader
 
@@ -118,14 +115,6 @@ def test_a_suite_has_its_mean_on_top_its_worst_case_next_and_one_warning_of_a_ki
     (warning,) = (each for each in result.warnings if each.code == "replicates-disagree")
     assert "The same goes for" in warning.message
     assert "At worst, new is 4" in result.summary
-
-
-@given(st.lists(st.floats(1e-9, 1e9), min_size=3, max_size=3).map(sorted), st.floats(1e-6, 1))
-def test_an_estimate_never_prints_outside_its_interval(values, closeness):
-    low, centre, high = (values[1] * (each / values[1]) ** closeness for each in values)
-    figure, span = wording.factor(centre, low, high)
-    shown = [float(each.replace(",", "")) for each in (span.split("–")[0], figure[:-1], span.split("–")[1])]
-    assert shown == sorted(shown)
 
 
 @pytest.mark.slow

@@ -14,7 +14,7 @@ from benchseal.schemas.result import (
     Result,
     better_word,
 )
-from benchseal.text import label, number, quantity
+from benchseal.text import label, quantity
 
 Tone = Literal["good", "bad", "warn", "plain"]
 Estimated = Comparison | Estimate | Overall
@@ -140,50 +140,6 @@ def finding(result: Result, row: Comparison | Overall, change: str, interval: st
 def disqualified(row: Comparison | Overall) -> bool:
     """Whether the two sides did not do the same job, so that their ratio is no speedup."""
     return row.verdict == "inconclusive" and row.reason_code in DISQUALIFYING
-
-
-def ratio(value: float) -> str:
-    """Format a ratio, with three decimals close to 1, where the margin is decided."""
-    if 0.95 < value < 1.05:
-        return f"{value:.3f}"
-    return f"{value:.2f}" if 0.1 <= value < 10 else number(value)
-
-
-def _with_common_decimals(centre: float, low: float, high: float) -> tuple[str, str]:
-    """Format an interval with the decimals that part its bounds, and its estimate so that it lies inside."""
-    if low < 1e-3 or high >= 1e6:
-        return number(centre), f"{number(low)}–{number(high)}"
-    decimals = max(len(ratio(bound).partition(".")[2]) for bound in (low, high))
-    if f"{low:.{decimals}f}" == f"{high:.{decimals}f}" and low != high:
-        decimals += 1
-    lowest, finer, highest = (f"{each:.{decimals}f}" for each in (low, centre, high))
-    inside = float(lowest) <= float(ratio(centre).replace(",", "")) <= float(highest)
-    return ratio(centre) if inside else finer, f"{lowest}–{highest}"
-
-
-def factor(centre: float | None, low: float | None, high: float | None) -> tuple[str, str]:
-    """Format a speedup and its interval, as `1.25×` and `1.21–1.30`."""
-    if centre is None:
-        return "", "no interval"
-    figure, span = (
-        _with_common_decimals(centre, low, high) if low and high else (ratio(centre), "no interval")
-    )
-    return f"{figure}×", span
-
-
-def centre(estimate: Estimated) -> str:
-    """Format a speedup without its interval."""
-    return factor(estimate.speedup, estimate.low, estimate.high)[0]
-
-
-def interval(estimate: Estimated) -> str:
-    """Format a speedup's interval."""
-    return factor(estimate.speedup, estimate.low, estimate.high)[1]
-
-
-def speedup(estimate: Estimated) -> str:
-    """Format a speedup with its interval, as `1.25× (1.21–1.30)`."""
-    return "" if estimate.speedup is None else f"{centre(estimate)} ({interval(estimate)})"
 
 
 def format_median(measurement: Measurement) -> str:
