@@ -168,6 +168,7 @@ def test_bad_input_is_exit_2_and_makes_no_run(tmp_path, arguments, word):
 
 
 PROBLEM = """
+import time
 import torch
 import torch.nn as nn
 
@@ -177,9 +178,10 @@ class Model(nn.Module):
         self.linear = nn.Linear(width, width)
 
     def forward(self, x):
-        return torch.stack([torch.relu(self.linear(row)) for row in x])
+        time.sleep(0.2)
+        return torch.relu(self.linear(x))
 
-rows, width = 256, 16
+rows, width = 4, 16
 def get_inputs(): return [torch.randn(rows, width)]
 def get_init_inputs(): return [width]
 """
@@ -199,7 +201,7 @@ class ModelNew(torch.nn.Module):
 @pytest.mark.slow
 def test_kernelbench_files_run_as_they_are(tmp_path):
     optional_module("torch")
-    bodies = {"batched": "torch.relu(self.linear(x))", "zeros": "torch.zeros_like(x)"}
+    bodies = {"quick": "torch.relu(self.linear(x))", "zeros": "torch.zeros_like(x)"}
     write(tmp_path, {name: MODEL_NEW.format(body) for name, body in bodies.items()}, PROBLEM)
     _, rows = rank(tmp_path, "base.py", "candidates/*.py", "--python", sys.executable)
-    assert statuses(rows) == {"batched": "best", "base": "behind", "zeros": "wrong"}
+    assert statuses(rows) == {"quick": "best", "base": "behind", "zeros": "wrong"}
