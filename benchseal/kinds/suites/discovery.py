@@ -23,6 +23,17 @@ class FoundSuite(NamedTuple):
     paths: Sequence[str] = ()  # from `folder`
 
 
+def all_suites(repository: Repository, tool: str | None = None) -> list[FoundSuite]:
+    """Return the suites among the files that git does not ignore: those of one tool, or of any."""
+    listed = fields(repository.ask("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+    files = [path for name in listed if (path := repository.top / name).is_file()]
+    return [
+        FoundSuite(name, folder)
+        for name in ([tool] if tool else DRIVERS)
+        for folder in sorted(set(load_driver(name).detect(files)))
+    ]
+
+
 def find_suite(here: Path, paths: Sequence[str], tool: str | None) -> FoundSuite:
     """Return the one suite that `paths` name, or else that is in or around `here`.
 
@@ -32,13 +43,7 @@ def find_suite(here: Path, paths: Sequence[str], tool: str | None) -> FoundSuite
         raise InputError(f"There is no tool called {tool!r}; {suggest(tool, DRIVERS)}")
     repository = Repository.around(here)
     places = [_existing(here, path, repository) for path in paths]
-    listed = fields(repository.ask("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
-    files = [path for name in listed if (path := repository.top / name).is_file()]
-    everywhere = [
-        FoundSuite(name, folder)
-        for name in ([tool] if tool else DRIVERS)
-        for folder in sorted(set(load_driver(name).detect(files)))
-    ]
+    everywhere = all_suites(repository, tool)
     if places:
         near = [_around(everywhere, place) or _below(everywhere, place) for place in places]
         found = [each for each in everywhere if any(each in suites for suites in near)] if all(near) else []

@@ -99,11 +99,13 @@ class SuiteKind(Kind):
                 yield f"measure.{key}: it is for variants that are commands; remove it"
 
     def builds(self, project: Project) -> Iterator[CommandUse]:
-        """List the driver's build of each checkout. The campaign's own `build` runs before it."""
+        """List the driver's build of each checkout. The campaign's own `build` runs before it, or instead."""
         suite = suite_table(project.campaign)
         if suite.tool in DRIVERS:
             folder = project.root / project.scope.expand(project.campaign.cwd or "")
-            if words := load_driver(suite.tool).build(folder.resolve(), suite.paths):
+            driver = load_driver(suite.tool)
+            is_replaced = driver.build_is_optional and project.campaign.build
+            if not is_replaced and (words := driver.build(folder.resolve(), suite.paths)):
                 template = [escape_unknown(word, {"here"}) for word in words]
                 for name in project.revs():
                     yield CommandUse("suite", "build", list(template), name)

@@ -106,6 +106,7 @@ class Driver(ABC):
     programs: ClassVar[Sequence[str]] = ()  # that must be on PATH
     own_folders: ClassVar[Sequence[Path]] = ()  # of benchseal's code that its processes run
     listing_runs_benchmarks: ClassVar[bool] = False  # so that its trace shows all that they read
+    build_is_optional: ClassVar[bool] = False  # a campaign's own `build` then takes its place
     shortest_slice: ClassVar[float] = 0.002  # seconds below which the tool's figure loses its meaning
 
     @abstractmethod

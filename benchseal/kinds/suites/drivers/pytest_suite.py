@@ -25,6 +25,7 @@ class PytestDriver(Driver):
 
     title = "pytest-benchmark or pytest-codspeed"
     own_folders = (_SCRIPTS, PROGRAM.parent)
+    build_is_optional = True
 
     def detect(self, files: Sequence[Path]) -> Iterable[Path]:
         projects = {file.parent for file in files if file.name in _PROJECT_FILES}
@@ -42,7 +43,8 @@ class PytestDriver(Driver):
         return None
 
     def benchmarks(self, site: Site) -> Iterator[Benchmark]:
-        yield from map(Benchmark, _ask(site)["tests"])
+        for name, checksum in _ask(site)["tests"].items():
+            yield Benchmark(name, source=str(checksum))
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         reply = _ask(site, test=benchmark.name, iterations=length.iterations)

@@ -33,6 +33,7 @@ class VitestDriver(Driver):
     title = "vitest bench"
     programs = ("node",)
     own_folders = (_WORKER,)
+    build_is_optional = True
     shortest_slice = 0.01  # a process that has been suspended starts with cold caches
 
     def detect(self, files: Sequence[Path]) -> Iterable[Path]:

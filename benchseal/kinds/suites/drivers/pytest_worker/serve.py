@@ -19,7 +19,8 @@ Message = dict[str, Any]
 Steps = Generator[Message, Message, Message]  # yields the plugin's requests, and is sent its replies
 
 _PACKAGE = "_benchseal_worker"
-_SHORT_SURVEY, _LONG_SURVEY = 0.05, 0.5  # seconds; the first is enough if the collector never runs
+_SHORT_SURVEY, _LONG_SURVEY = 0.05, 0.5  # CPU seconds; the first is enough if the collector never runs
+_PATIENCE = 10  # a test that waits gets so many times as long on the clock
 
 
 class Session:
@@ -97,8 +98,10 @@ class Session:
             total["seconds"] += time.perf_counter() * (1 if phase == "stop" else -1)
 
         gc.callbacks.append(note)
-        began, done, limit = time.perf_counter(), 0, _SHORT_SURVEY
-        while self._inside and time.perf_counter() - began < limit:
+        began, cpu, done, limit = time.perf_counter(), time.process_time(), 0, _SHORT_SURVEY
+        while (
+            self._inside and max(time.process_time() - cpu, (time.perf_counter() - began) / _PATIENCE) < limit
+        ):
             done += (yield from self._batch(test, calls)).get("calls", 0)
             limit = _LONG_SURVEY if any(each["count"] for each in generations) else limit
         gc.callbacks.remove(note)

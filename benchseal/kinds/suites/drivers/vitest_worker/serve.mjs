@@ -10,8 +10,11 @@ import { getHeapSpaceStatistics } from 'node:v8'
 
 export const job = JSON.parse(process.env.BENCHSEAL_VITEST_JOB)
 
+// These are CPU time, so that a busy machine gets as far as a quiet one.
+const WARM_UP_MS = 100 // vitest's default
 const SHORT_SURVEY_MS = 100 // enough when little outlives the young generation
 const LONG_SURVEY_MS = 500 // how long vitest itself measures
+const PATIENCE = 10 // a benchmark that waits gets so many times as long on the clock
 const OLD_BYTES = 1 << 20
 
 /** Return the project and file of a task, and its titles from the outermost `describe` inwards. */
@@ -25,6 +28,22 @@ export function describe(task) {
 /** Add benchmarks to the listing. */
 export function list(rows) {
   appendFileSync(job.list, rows.map((row) => `${JSON.stringify(row)}\n`).join(''))
+}
+
+/** Return a function that says whether the process has yet to work for so many milliseconds from now. */
+function startTimer() {
+  const [cpu, began] = [process.cpuUsage(), performance.now()]
+  return (limit) => {
+    const { user, system } = process.cpuUsage(cpu)
+    return (user + system) / 1e3 < limit && performance.now() - began < PATIENCE * limit
+  }
+}
+
+/** Warm a benchmark up as it asks, and for long enough that the JIT has compiled it. */
+async function warmUp(benchmark) {
+  const isWithin = startTimer()
+  await benchmark.warmUp()
+  for (let iterations = 1; isWithin(WARM_UP_MS); iterations *= 2) await benchmark.run(iterations)
 }
 
 function oldBytes() {
@@ -43,10 +62,11 @@ async function surveyCollections(benchmark, iterations) {
   })
   observer.observe({ entryTypes: ['gc'] })
   const began = performance.now()
+  const isWithin = startTimer()
   const before = oldBytes()
   let done = 0
   let limit = SHORT_SURVEY_MS
-  while (performance.now() - began < limit) {
+  while (isWithin(limit)) {
     done += (await benchmark.run(iterations)).iterations
     if (Math.abs(oldBytes() - before) > OLD_BYTES) limit = LONG_SURVEY_MS
   }
@@ -68,7 +88,7 @@ export async function serve(benchmarks) {
     const benchmark = benchmarks[index]
     let reply
     try {
-      if (!warm.has(index)) await benchmark.warmUp()
+      if (!warm.has(index)) await warmUp(benchmark)
       warm.add(index)
       reply = await (survey ? surveyCollections(benchmark, iterations) : benchmark.run(iterations))
     } catch (error) {
