@@ -144,8 +144,8 @@ def test_criterion(repo):
     assert times["sums/same:spin"]["verdict"] == "unchanged"
 
 
-# `hot` runs the same code in both, but the second's objects have too many shapes for the JIT to specialise it.
-# `churn` allocates as much in both, but the second keeps it for longer, and pays only when a collection comes.
+# `hot` runs the same code in both, but the second's objects have too many shapes for the JIT to specialise.
+# `churn` allocates as much in both, but the second keeps it for longer, and pays only at a collection.
 LIBRARY_JS = """
 const points = Array.from({ length: 1000 }, (_, i) => ({ [`tag${WORSE ? i % 10 : 0}`]: 0, x: 1, y: 2, z: 3 }))
 export function hot() {
