@@ -24,17 +24,19 @@ class Message:
         self.key = key
         self.parameters: dict[str, Any] = {name: _as_json(value) for name, value in parameters.items()}
         self.in_file = False  # whether the run has a campaign file, so that advice names keys and not flags
+        self.in_python = False  # whether `benchseal.compare` began the run, so that advice names its keywords
 
     @classmethod
     def from_document(cls, document: Mapping[str, Any]) -> Self:
         """Read a message from the JSON data that `document` gave."""
         message = cls(document["key"], **document["parameters"])
-        message.in_file = bool(document.get("in_file"))
+        message.in_file, message.in_python = bool(document.get("in_file")), bool(document.get("in_python"))
         return message
 
     def document(self) -> dict[str, Any]:
         """Return the message as JSON data."""
-        return {"key": self.key, "parameters": self.parameters} | ({"in_file": True} if self.in_file else {})
+        places = {"in_file": self.in_file, "in_python": self.in_python}
+        return {"key": self.key, "parameters": self.parameters} | {key: True for key in places if places[key]}
 
     @property
     def code(self) -> str:
@@ -44,9 +46,9 @@ class Message:
             return next((Message.from_document(part).code for part in messages), _JOINED)
         return self.key.partition(".")[0]
 
-    def for_run(self, *, in_file: bool) -> Self:
-        """Return a copy that advises a campaign file's keys if `in_file`, and otherwise flags or fields."""
-        return self.from_document(self.document() | {"in_file": in_file})
+    def for_run(self, *, in_file: bool, in_python: bool = False) -> Self:
+        """Return a copy that advises a campaign file's keys, Python's keywords, or else flags or fields."""
+        return self.from_document(self.document() | {"in_file": in_file, "in_python": in_python})
 
     def masked(self, mask: Callable[[str], str]) -> Self:
         """Return a copy with `mask` applied to all the text in its parameters."""

@@ -85,7 +85,7 @@ class PhaseContext:
             budget_left=budget_left,
             monitored_from=began,
             observer=observer,
-            notes=Notes(project.masker, observer, info.campaign_file is not None),
+            notes=Notes(project.masker, observer, info.campaign_file is not None, info.began_in_python),
             runner=CommandRunner(clock, logs, folder, project.masker, observer),
         )
 

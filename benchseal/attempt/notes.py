@@ -20,6 +20,7 @@ class Notes:
     _masker: Masker
     _observer: Observer
     _has_campaign_file: bool = False
+    _in_python: bool = False
     warnings: list[Caveat] = field(default_factory=list)
     evidence: list[EvidenceResult] = field(default_factory=list)
     fairness: list[Finding] = field(default_factory=list)
@@ -37,7 +38,9 @@ class Notes:
 
     def warn(self, message: Message) -> None:
         """Record a warning. The first of each code is also shown at once; the result has them all."""
-        message = message.masked(self._masker.output).for_run(in_file=self._has_campaign_file)
+        message = message.masked(self._masker.output).for_run(
+            in_file=self._has_campaign_file, in_python=self._in_python
+        )
         caveat = Caveat.of(message)
         if all(each.message != caveat.message for each in self.warnings):
             first = all(each.code != caveat.code for each in self.warnings)

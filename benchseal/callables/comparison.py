@@ -20,6 +20,7 @@ from benchseal.cli.inline_campaign import claim_of, project_of, with_budget
 from benchseal.config.placeholders import escape_unknown
 from benchseal.core.fairness import Check
 from benchseal.errors import InputError
+from benchseal.messages import join
 from benchseal.records import Scalar
 from benchseal.runner import driver
 from benchseal.store import shared_inputs
@@ -175,7 +176,8 @@ def compare(
         except BaseException as error:
             shared_inputs.remove_if_unused(folder)
             if isinstance(error, InputError):  # the user knows them by their keywords
-                raise InputError(str(error).replace(f"{path}/{pickling.LOADER}:", "")) from None
+                words = str(join(error.text).for_run(in_file=False, in_python=True))
+                raise InputError(words.replace(f"{path}/{pickling.LOADER}:", "")) from None
             raise
         shared_inputs.keep(folder, job.run)
         result = driver.drive(job)

@@ -134,7 +134,7 @@ def build_result(
         ],
         warnings=_without_repeats(
             [
-                *(Caveat.of(each.for_run(in_file=advice.has_file)) for each in warnings),
+                *(Caveat.of(advice.adapted(each)) for each in warnings),
                 *_phase_and_machine_warnings(contents),
             ]
         ),

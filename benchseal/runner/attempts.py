@@ -247,7 +247,9 @@ def _settle(context: PhaseContext, ending: AttemptStatus, cause: Text | None) ->
     if cause:
         cause = masked(cause, lambda text: plain(masker.output(text)))
         if isinstance(cause, Message):
-            cause = cause.for_run(in_file=context.info.campaign_file is not None)
+            cause = cause.for_run(
+                in_file=context.info.campaign_file is not None, in_python=context.info.began_in_python
+            )
         error = str(cause)
         with contextlib.suppress(OSError):
             outputs.clear_scratch(context.entry.attempt_id, context.folder, context.logs, masker)

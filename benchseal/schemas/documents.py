@@ -99,6 +99,11 @@ class RunInfo(NamesRevisions):
     source: Source | None = None
 
     @property
+    def began_in_python(self) -> bool:
+        """Whether it is a run of `benchseal.compare`."""
+        return self.invocation.startswith("benchseal.compare(")
+
+    @property
     def came_with_files(self) -> bool:
         """Whether it runs in a folder that was laid out for it alone, whose revisions have no history."""
         return bool(self.reproduces or (self.source and self.source.package_sha256))

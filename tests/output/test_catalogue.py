@@ -74,7 +74,7 @@ def test_no_key_is_in_two_topics():
 
 def test_every_entry_is_worded_on_every_surface():
     for key, entry in ENTRIES.items():
-        assert isinstance(entry, str) or set(entry) <= {"file", *get_args(Surface)}, key
+        assert isinstance(entry, str) or set(entry) <= {"file", "python", *get_args(Surface)}, key
         message = Message(key, **dict.fromkeys(parameters(key), 7))
         for surface in get_args(Surface):
             for in_file in (False, True):
@@ -88,6 +88,7 @@ def test_a_setting_is_named_as_a_flag_a_key_or_a_field():
         "leaves 2.00 s for each. A later phase may be cut short or refused. Raise --budget."
     )
     assert message.words("form").endswith("Raise budget.")
+    assert str(message.for_run(in_file=False, in_python=True)).endswith("Raise the budget argument.")
     for surface in ("terminal", "form"):
         worded = message.for_run(in_file=True).words(surface)
         assert worded.endswith("Raise budget.measurement (or budget.total).")

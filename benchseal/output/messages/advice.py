@@ -18,14 +18,19 @@ class Advice:
     campaign: Campaign
     has_file: bool  # a run of `compare` has no campaign file to edit
     repeats: bool = False  # it is a reproduction, so its plan is not the user's to change
+    in_python: bool = False  # it is a run of `benchseal.compare`
 
     @classmethod
     def of(cls, campaign: Campaign, info: RunInfo) -> Self:
-        return cls(campaign, info.campaign_file is not None, bool(info.reproduces))
+        return cls(campaign, info.campaign_file is not None, bool(info.reproduces), info.began_in_python)
+
+    def adapted(self, message: Message) -> Message:
+        """Return a message that names a campaign's keys, Python's keywords or flags, as the run was given."""
+        return message.for_run(in_file=self.has_file, in_python=self.in_python)
 
     def words(self, message: Message) -> str:
-        """Word a message with keys if the run has a campaign file, and otherwise with flags."""
-        return str(message.for_run(in_file=self.has_file))
+        """Word a message for the way in which the run was started."""
+        return str(self.adapted(message))
 
     def more_blocks(self, blocks: int) -> str:
         """Say how to get that many blocks in each replicate, by lifting whatever stopped this run short."""

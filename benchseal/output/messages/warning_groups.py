@@ -54,9 +54,9 @@ def noise_line(result: Result) -> str | None:
     ]
     if loads:
         most = max(loads, key=lambda each: float(str(each["busy"]).replace(",", "")))
-        phrases["outside-load"] = (
-            f"other work took {most['busy']} of {most['cores']} cores, which widens the interval"
-        )
+        has_threads = any(count > 1 for count in result.cores.values())
+        effect = "can slow threaded code many times over" if has_threads else "widens the interval"
+        phrases["outside-load"] = f"other work took {most['busy']} of {most['cores']} cores, which {effect}"
     return "; ".join(phrases.values()) or None
 
 

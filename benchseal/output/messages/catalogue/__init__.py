@@ -6,8 +6,8 @@ An entry is a template, or a table of templates by surface. In a template:
   or `count` and a noun: `{runs:count run}` gives "3 runs".
 - `{@key}` is another entry, filled from the same parameters. That is how a message names a setting.
 
-A table has `terminal`, and wherever the words differ `file` (the run has a campaign file), `form` (Prefect),
-`retry-menu` and `review-form`.
+A table has `terminal`, and wherever the words differ `file` (the run has a campaign file), `python` (it is
+of `benchseal.compare`), `form` (Prefect), `retry-menu` and `review-form`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -72,6 +72,8 @@ def _word(message: Mapping[str, Any], surfaces: Sequence[str]) -> str:
     """Fill in the entry's template for the first of `surfaces` that it has one for."""
     if message.get("in_file"):
         surfaces = ["file", *surfaces]
+    if message.get("in_python"):
+        surfaces = ["python", *surfaces]
     entry, parameters = find_entry(message["key"]), message["parameters"]
     template = entry if isinstance(entry, str) else next(entry[each] for each in surfaces if each in entry)
     pieces = []

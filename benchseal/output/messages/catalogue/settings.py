@@ -15,9 +15,23 @@ MESSAGES = {
     },
     "follows": {"terminal": "--follows {run_id}", "form": "follows set to {run_id}"},
     # A run's settings
-    "accept": {"terminal": "pass --accept {check}", "file": 'set accept = ["{check}"]'},
-    "budget": {"terminal": "--budget", "file": "budget.measurement (or budget.total)", "form": "budget"},
-    "budget.pilot": {"terminal": "--budget", "file": "budget.pilot (and budget.total)", "form": "budget"},
+    "accept": {
+        "terminal": "pass --accept {check}",
+        "file": 'set accept = ["{check}"]',
+        "python": 'pass accept=["{check}"]',
+    },
+    "budget": {
+        "terminal": "--budget",
+        "file": "budget.measurement (or budget.total)",
+        "python": "the budget argument",
+        "form": "budget",
+    },
+    "budget.pilot": {
+        "terminal": "--budget",
+        "file": "budget.pilot (and budget.total)",
+        "python": "the budget argument",
+        "form": "budget",
+    },
     "build": {"terminal": "--build", "file": "`build`", "form": "build"},
     "build.add": {"terminal": "give --build", "file": "set `build`"},
     "layouts.off": {"terminal": "pass --layouts 0", "file": "set measure.layouts = 0"},
@@ -29,7 +43,7 @@ MESSAGES = {
     "lockstep.off": {"terminal": "--no-lockstep", "file": "measure.lockstep = false"},
     "lockstep.on": {"terminal": "--lockstep", "file": "measure.lockstep = true"},
     "metric.wall": {"terminal": "pass --metric wall", "file": "add [metrics.wall]"},
-    "precision": {"terminal": "--precision", "file": "measure.precision"},
+    "precision": {"terminal": "--precision", "file": "measure.precision", "python": "the precision argument"},
     "prepare": {"terminal": "--prepare", "file": "a prepare hook"},
     "shell.off": {"terminal": "-N", "file": "shell = false"},
     "statistic.median": {
