@@ -21,8 +21,10 @@ RTOL = {"float64": 1e-9, "float32": 5e-5, "float16": 5e-3, "bfloat16": 4e-2}
 _RTOL_OF_OTHERS = {"complex128": 1e-9, "complex64": 5e-5, "float128": 1e-9, "complex256": 1e-9}
 _RTOL_OF_BYTES = 0.25  # the 8-bit floats
 # A 16-bit float has so little room that rounding alone takes a few elements of a large array beyond the
-# default tolerance. Plain attention against PyTorch's own has up to 0.2% there, by up to 3.6 times.
+# default tolerance. Plain attention against PyTorch's own has up to 0.9% there, by up to 4 times.
 _STRAY_SHARE, _STRAY_FACTOR = 0.01, 5
+# It has up to half of one row there. A mistake at a tile's edge takes nearly all of a row or a column.
+_LINE_SHARE, _SHORTEST_LINE = 0.75, 32
 _SAMPLED = 4096  # elements from which a typical size is taken
 _CHUNK = 1 << 16  # elements compared at once, so that the copies stay in the cache
 _SHOWN = 60
@@ -393,7 +395,7 @@ class Comparer:
             atol = max(rtol * size, float(least)) if rtol else 0
         theirs, ours = got.reshape(-1), wanted.reshape(-1)
         wide = np.promote_types(np.result_type(theirs, ours), np.float32)
-        wrong, worst, place, largest = 0, 0.0, 0, 0.0
+        beyond, worst, place, largest = np.zeros(ours.size, bool), 0.0, 0, 0.0
         for start in range(0, ours.size, _CHUNK):
             a, b = (each[start : start + _CHUNK].astype(wide, copy=False) for each in (theirs, ours))
             largest = max(largest, _relative_error(a, b, size))
@@ -404,14 +406,14 @@ class Comparer:
                     continue
                 fine |= (a == b) | (np.isnan(a) & np.isnan(b))
                 excess = np.where(fine, 0, np.nan_to_num(error / allowed, nan=np.inf, posinf=np.inf))
-            wrong += int((~fine).sum())
+            beyond[start : start + _CHUNK] = ~fine
             if excess.max() > worst:
                 worst, place = float(excess.max()), start + int(excess.argmax())
         yield Deviation(largest)
         may_stray = dtype in ("float16", "bfloat16") and self.rtol is None and self.atol is None
-        if may_stray and wrong <= _STRAY_SHARE * ours.size and worst <= _STRAY_FACTOR:
+        if may_stray and 0 < worst <= _STRAY_FACTOR and _are_scattered(beyond.reshape(wanted.shape)):
             return
-        if wrong:
+        if wrong := np.count_nonzero(beyond):
             index = np.unravel_index(place, wanted.shape)
             text = _differs(path + _index(index), str(theirs[place]), str(ours[place])).text
             share = f"; {wrong:,} of {ours.size:,} elements differ" if ours.size > 1 else ""
@@ -420,6 +422,14 @@ class Comparer:
                 f"{text}{share} (rtol {rtol:g}, atol {atol:.2g})",
                 min(worst, 1e300) if measurable else math.inf,
             )
+
+
+def _are_scattered(marked: NDArray[np.bool_]) -> bool:
+    """Whether the marked elements of an array are few, and fill none of its rows or columns."""
+    axes = (axis for axis in range(marked.ndim)[-2:] if marked.shape[axis] >= _SHORTEST_LINE)
+    return bool(
+        marked.mean() <= _STRAY_SHARE and all(marked.mean(axis).max() <= _LINE_SHARE for axis in axes)
+    )
 
 
 def _relative_error(got: NDArray[Any], wanted: NDArray[Any], typical: float) -> float:

@@ -28,6 +28,7 @@ _STATUS: dict[str, TrialStatus] = {
     "unreadable": "wrong-answer",
 }
 _LEAST_SECONDS = 1e-9
+_BRIEF_SECONDS = 1e-4  # of a call, beyond which it no longer matters whether it is timed by itself
 
 
 class _BatchSize(NamedTuple):
@@ -36,6 +37,7 @@ class _BatchSize(NamedTuple):
     calls: int
     after_call: threads.AfterCall
     alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
+    apart: bool = False  # its calls are brief, and each is timed by itself since its data is put back
 
 
 def _set_seconds(trial: Trial, seconds: float, calls: int) -> None:
@@ -120,6 +122,7 @@ class FunctionExecutor(Executor):
     def _take_case(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
         """Take and record consecutive trials on one case."""
         counts, trials = self._batch_sizes(case, slots), list[Trial]()
+        apart = self._is_timed_apart(case)
         try:
             for _, group in itertools.groupby(slots, key=lambda slot: (slot.kind, slot.seed)):
                 self._context.observer.pulse()
@@ -127,7 +130,7 @@ class FunctionExecutor(Executor):
                 if slots[0].set is not None and self._suspects.get(case):
                     seed = self._suspects[case].pop()
                     together = [slot._replace(seed=seed) for slot in together]
-                ran = [(slot, *self._time_batch(slot, counts)) for slot in together]
+                ran = [(slot, *self._time_batch(slot, counts, apart=apart)) for slot in together]
                 _take_off_preemption([(trial, batch.reply) for _, trial, batch in ran if batch])
                 trials += self._check_answers(ran)
             for variant in counts if self._is_suite else ():
@@ -197,7 +200,15 @@ class FunctionExecutor(Executor):
                 self._failures[slot.variant, case] = error
         if any(size.alone for size in sizes.values()):
             return dict.fromkeys(sizes, 1)
-        return batches.equalize_counts({variant: size.calls for variant, size in sizes.items()})
+        most = max((size.calls for size in sizes.values() if size.apart), default=batches.MOST_CALLS)
+        return batches.equalize_counts({variant: min(size.calls, most) for variant, size in sizes.items()})
+
+    def _is_timed_apart(self, case: int) -> bool:
+        """Whether every variant's calls on a case are timed one by one, because one variant's must be.
+
+        A call by itself takes longer than one of a tight loop, which would count against that variant alone.
+        """
+        return any(size.apart for (_, own, _), size in self._sizes.items() if own == case)
 
     def _calibrate(self, variant: str, case: int) -> _BatchSize:
         """Find how a variant uses threads on a case, and how many calls its batches need."""
@@ -222,9 +233,11 @@ class FunctionExecutor(Executor):
         calls = batches.calibrate(run, one["seconds"], is_parallel=use.is_parallel)
         asks = self._are_functions and calls > 1
         reuses = asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"]
-        return _BatchSize(calls, use.after_call, reuses)
+        return _BatchSize(
+            calls, use.after_call, reuses, apart="restored" in one and one["seconds"] < _BRIEF_SECONDS
+        )
 
-    def _time_batch(self, slot: Slot, counts: dict[str, int]) -> tuple[Trial, Batch | None]:
+    def _time_batch(self, slot: Slot, counts: dict[str, int], *, apart: bool) -> tuple[Trial, Batch | None]:
         """Time one batch, and return its trial. The batch is None if the worker failed."""
         trial = new_trial(slot, self._cases[slot.case], dict(self._configs[slot.variant, slot.case]))
         trial.start = round(time.monotonic() - self._context.monitored_from, 6)
@@ -232,7 +245,9 @@ class FunctionExecutor(Executor):
         after_call = size.after_call if size else "idle"
         seeds = seeds_from(slot.seed, counts.get(slot.variant, 1))
         try:
-            batch = self._ask("batch", slot.variant, slot.case, seeds, settle=after_call == "work")
+            batch = self._ask(
+                "batch", slot.variant, slot.case, seeds, settle=after_call == "work", apart=apart
+            )
         except WorkerError as error:
             self._fail(trial, _STATUS.get(error.fault, "crash"), str(error))
             return trial, None

@@ -75,6 +75,10 @@ class WorkerPool:
             for variant, core in self._cores.items()
         }
 
+    def is_running(self, variant: str) -> bool:
+        """Whether a variant has a worker. One that fails is stopped."""
+        return variant in self._members
+
     def is_new(self, variant: str, work: Hashable) -> bool:
         """Whether the variant's current worker is yet to see this work. It is true only once."""
         primed = self.ready_worker(variant).primed

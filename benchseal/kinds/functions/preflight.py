@@ -6,15 +6,16 @@ from collections.abc import Callable, Sequence
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.fields import product
 from benchseal.config.project import Project
-from benchseal.errors import InputError
+from benchseal.errors import BudgetError, InputError
 from benchseal.kinds.executor import Config
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, AnswerChecker, Batch, fresh_seeds
 from benchseal.kinds.functions.keys import code_of, function_table
 from benchseal.kinds.functions.pool import WorkerPool
 from benchseal.kinds.functions.worker_client import WorkerError
-from benchseal.text import plain
+from benchseal.text import label, plain
 
 _TRIES = 3  # of a baseline that returns None
+_MISTAKES = ("usage", "unreadable")
 
 
 OpenContext = Callable[[], contextlib.AbstractContextManager[PhaseContext]]
@@ -28,13 +29,13 @@ def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:
 
 
 def try_functions(project: Project, open_context: OpenContext) -> None:
-    """Call each variant once, on the first case. A build that fails is left for the pilot to record."""
+    """Call each variant once on each case. A build that fails is left for the pilot to record."""
     campaign, problems = project.campaign, dict[str, list[str]]()
     if function_table(campaign).pytest is not None:
         return
     with open_context() as context, contextlib.closing(WorkerPool(context)) as pool:
         for variant in campaign.variants:
-            if problem := _problem(project, pool, variant):
+            if problem := _problem(project, pool, variant) or _later_problem(project, pool, variant):
                 problems.setdefault(problem, []).append(variant)
             pool.stop_workers()
     if problems:
@@ -52,7 +53,7 @@ def _raises(project: Project, pool: WorkerPool, variant: str, config: Config) ->
 
 
 def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
-    """Return a variant's mistake, if any.
+    """Return a variant's mistake on the first case, if any.
 
     A crash, a hang or a failure of only some configurations is the pilot's to record.
     """
@@ -69,7 +70,7 @@ def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
                 variant, case, configs[0], campaign.measure.timeout, do="batch", seeds=seeds, calls=1
             )
         except WorkerError as error:
-            is_mistake = error.fault in ("usage", "unreadable") or (
+            is_mistake = error.fault in _MISTAKES or (
                 error.fault == "raised" and all(_raises(project, pool, variant, each) for each in configs[1:])
             )
             return str(error) if is_mistake else None
@@ -80,6 +81,23 @@ def _problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
         if (batch := Batch(variant, 0, seeds, reply)).answers()[seeds[0]].value is not None:
             return _compare_problem(project, pool, batch)
     return f"{function} {NO_ANSWER}"
+
+
+def _later_problem(project: Project, pool: WorkerPool, variant: str) -> str | None:
+    """Return a mistake that only a later case shows, such as a result that cannot be compared.
+
+    Any other failure ends the search, and is the pilot's to record.
+    """
+    campaign = project.campaign
+    config, timeout = product(campaign.variants[variant].tune)[0], campaign.measure.timeout
+    for case in campaign.case_list()[1:] if pool.is_running(variant) else ():
+        try:
+            pool.ask(variant, case, config, timeout, do="batch", seeds=fresh_seeds(1), calls=1, untimed=True)
+        except WorkerError as error:
+            return f"at {label(case)}, {error}" if error.fault in _MISTAKES else None
+        except BudgetError:
+            break
+    return None
 
 
 def _compare_problem(project: Project, pool: WorkerPool, batch: Batch) -> str | None:

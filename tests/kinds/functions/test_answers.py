@@ -188,8 +188,8 @@ def test_a_value_is_like_itself_and_any_two_can_be_compared(first, second):
     ],
 )
 def test_a_batch_is_as_long_as_its_arguments_allow(cost, calls):
-    costs = iter([batches.Cost(60.0)])  # the first call compiles
-    assert batches.calibrate(lambda _: next(costs, cost)) == calls
+    costs = iter([batches.Cost(60.0, cost.untimed, cost.size)])  # one batch is disturbed
+    assert batches.calibrate(lambda _: next(costs, cost), cost.seconds, is_parallel=False) == calls
 
 
 def test_variants_of_like_speed_get_the_same_batch():

@@ -15,6 +15,8 @@ from support import cli_json, optional_module
 import benchseal
 from benchseal.callables import pickling
 from benchseal.history.retention import prune
+from benchseal.output.messages.advice import Advice
+from benchseal.store.reader import RunReader
 
 SCRIPT = """
     import functools, random, time
@@ -71,6 +73,8 @@ def sleeper(seconds, added=0):
 def test_closures_give_a_sealed_result_whose_pickles_are_frozen_and_pruned(tmp_path):
     result = benchseal.compare(sleeper(0.01), sleeper(0.001), arguments=lambda seed: (seed,))
     assert isinstance(result, benchseal.Result)
+    run = RunReader(result.path)
+    assert "--" not in Advice.of(run.campaign, run.info).more_blocks(100)
     assert [(each.variant, each.verdict) for each in result.comparisons] == [("lambda #2", "faster")]
     assert f"{result.answers[0].checked:,} checked" in (result.path / "data" / "report.html").read_text(
         "utf-8"
@@ -168,3 +172,8 @@ def test_compiled_code_is_compiled_again_with_its_settings(tmp_path):
         for rows in (2, 3, 4):
             loaded(torch.ones(rows, 2))
         assert counters["stats"]["unique_graphs"] == 3
+
+
+def test_an_answer_that_cannot_be_compared_on_a_later_case_is_bad_input():
+    with pytest.raises(benchseal.InputError, match=r"n=2.*type object"):
+        benchseal.compare(lambda n: n, lambda n: n if n == 1 else object(), cases={"n": [1, 2]})

@@ -2,6 +2,8 @@
 
 import datetime
 import math
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -141,3 +143,24 @@ def test_pytorchs_attention_passes_and_mistakes_in_it_do_not(dtype):
         for wrong in (*mistakes, skips_a_row, skips_an_element):
             assert "elements differ" in worst(wrong, wanted)
     assert strayed, "no element was beyond the plain tolerance, so this tests nothing"
+
+
+def test_cupys_arrays_are_compared_as_arrays_on_cuda(monkeypatch):
+    class OnDevice:  # CuPy needs a GPU
+        def __init__(self, values):
+            self.get = values.copy
+
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=OnDevice))
+    assert worst(OnDevice(NOISE * (1 + 1e-6)), OnDevice(NOISE)) is None
+    assert "elements differ" in worst(OnDevice(NOISE * 1.01), OnDevice(NOISE))
+    assert "cuda" in worst(NOISE, OnDevice(NOISE))
+
+
+@pytest.mark.parametrize("line", [np.s_[-1, :], np.s_[:, -1]])
+def test_the_few_elements_that_may_stray_in_float16_may_not_be_a_whole_row_or_column(line):
+    wanted = np.random.default_rng(0).standard_normal((256, 256)).astype(np.float16)
+    scattered, together = wanted.copy(), wanted.copy()
+    scattered[np.diag_indices(256)] *= 1.022
+    together[line] *= 1.022
+    assert worst(scattered, wanted) is None
+    assert "elements differ" in worst(together, wanted)

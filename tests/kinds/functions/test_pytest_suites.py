@@ -47,9 +47,23 @@ def other_benchmark(): return work
 def test_of_another_plugin(other_benchmark): other_benchmark()
 
 def test_no_benchmark(): raise AssertionError
+
+def timer(request): return request.getfixturevalue("benchmark")
+
+@pytest.fixture
+def runner(request): return timer(request)
+
+def test_asks_by_name(request): request.getfixturevalue("benchmark")(work)
+
+@pytest.mark.benchmark
+def test_fixture_asks_by_name(runner): runner(work)
+
+def test_asks_for_another(request): assert not request.getfixturevalue("tmp_path")
 """
 TIMED = {
     "test_warns",
+    "test_asks_by_name",
+    "test_fixture_asks_by_name",
     "test_with_timeout",
     "test_codspeed_fixture",
     "test_codspeed_pedantic",

@@ -220,3 +220,24 @@ def test_torch_compile_gives_each_case_a_graph_for_its_own_shape(tmp_path):
     """
     file = write(tmp_path, ["length", "compiled"], code=code, top=f"cases.n = {list(range(2, 12))}")
     assert errors(one_set(file, 1)[0]["compiled"]) == []
+
+
+def test_if_one_statements_calls_are_timed_one_by_one_so_are_its_rivals(tmp_path):
+    # A loop goes on in one frame, whereas each call that is timed by itself has a new one.
+    setup = "xs = [3, 1, 2]"
+    rival = "sorted(xs); sys.same = sys._getframe() is getattr(sys, 'frame', 0); sys.frame = sys._getframe()"
+    rival += "; os.truncate('looped', int(sys.same))"
+    for first, looped in (("min(xs)", 1), ("xs.sort()", 0)):
+        (tmp_path / "looped").touch()
+        file = write_statements(tmp_path, f"import os; {setup}", {"first": first, "rival": rival})
+        trials, _ = one_set(file)
+        assert errors(trials["rival"]) == []
+        assert (tmp_path / "looped").stat().st_size == looped
+
+
+def test_a_list_that_is_put_back_keeps_its_spare_room():
+    state = State([xs := list(range(1000))])
+    xs.append(0)
+    grown = xs.__sizeof__()
+    state.restore()
+    assert (xs, xs.__sizeof__()) == (list(range(1000)), grown)

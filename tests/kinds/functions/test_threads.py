@@ -2,6 +2,8 @@
 
 import importlib.util
 import os
+import subprocess
+import sys
 
 import campaigns
 import pytest
@@ -158,3 +160,20 @@ def test_a_short_sleep_stays_in_the_time_of_a_long_batch(tmp_path):
     trials, _ = one_set(write_statements(tmp_path, "turns = itertools.count()", statements), 20)
     calls, seconds = (sum(getattr(each, key) for each in trials["naps"]) for key in ("calls", "wall"))
     assert seconds >= (calls // 200 - 1) * 0.002 > 0
+
+
+@linux_only
+def test_preemption_stays_in_the_time_of_a_worker_that_has_a_child():
+    code = """
+import ast, subprocess
+from benchseal.kinds.functions.worker import loops, stopwatch
+def is_corrected():
+    loop, reply = loops.Loop(ast.parse("pass").body, []), {}
+    for _ in range(20):
+        stopwatch.Stopwatch().time(loop, (), (), reply)
+    return "on_core" in reply
+assert is_corrected()
+with subprocess.Popen(["cat"], stdin=subprocess.PIPE):
+    assert not is_corrected()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -25,6 +25,15 @@ def _children() -> list[int]:
     return found
 
 
+def has_children() -> bool:
+    """Whether the worker has a child process, on Linux. One that has ended is left for its owner to reap."""
+    if sys.platform == "linux":
+        with contextlib.suppress(ChildProcessError):
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+            return True
+    return False
+
+
 def _runnable_threads(pid: int) -> int:
     """Count a process's threads that run or wait for a core, on Linux."""
     count = 0

@@ -51,14 +51,16 @@ class Repeated:
         with watch.watching(request, reply) as stopped:
             seconds, result = self._first_call() if self._is_new else (0.0, None)
             turns, self._is_new = itertools.repeat(self._turn, calls - self._is_new), False
-            if self._state:
+            if self._state or request.get("apart"):
                 for taken, last in watch.time_apart(self._loop, turns, self._values, self.restore):
                     seconds, result = seconds + taken, last
-                reply["restored"] = reply["apart"] = True
+                reply["apart"] = True
             elif turns.__length_hint__():
                 taken, result = watch.time(self._loop, turns, self._values, None if seconds else reply)
                 seconds += taken
             stopped()
+        if self._state:
+            reply["restored"] = True
         if self._obstacle:
             reply["used_up"] = self._obstacle
         return reply | {"seconds": seconds, "calls": calls}, result

@@ -104,8 +104,9 @@ def _serve(link: Link, variant: Message) -> None:
     link.send({})
     while request := link.receive():
         try:
-            if request.get("must_compile"):
-                target.batch({**request, "settle": False})
+            if request.get("must_compile") and not request.get("untimed"):
+                earlier = [(seed + (1 << 30)) % (1 << 31) for seed in request["seeds"]]  # so no cache can hit
+                target.batch({**request, "seeds": earlier, "settle": False})
             reply = getattr(target, request["do"])(request)
         except (Exception, SystemExit) as error:
             reply = faults.reply(error)

@@ -99,6 +99,8 @@ def _describe(value: Any) -> tuple[object, ...]:
         return ("array", "torch", *torch.copy(value))
     if kind.__name__ in ("ArrayImpl", "PRNGKeyArray") and kind.__module__.startswith(("jax.", "jaxlib.")):
         return _of_jax(sys.modules["jax"], numpy, value)
+    if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return _of_numpy(numpy, value.get(), "cuda")
     if described := frames.describe(value):
         return described
     if kind is complex:

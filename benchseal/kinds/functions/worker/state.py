@@ -71,8 +71,11 @@ def _save_container(value: Any, members: list[Any]) -> _Saved:
     base: Any = next(each for each in (list, collections.deque, set) if issubclass(type(value), each))
 
     def restore() -> None:
-        base.clear(value)
-        (base.update if base is set else base.extend)(value, members)
+        if base is list:  # it keeps its spare room, or every `append` would pay for growing it
+            list.__setitem__(value, slice(None), members)
+        else:
+            base.clear(value)
+            (base.update if base is set else base.extend)(value, members)
 
     if base is set:
         return _Saved(value, lambda: set(members) != value, restore)

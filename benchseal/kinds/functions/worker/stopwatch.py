@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from . import devices
-from .background import Background
+from .background import Background, has_children
 from .loops import Loop
 from .stack import at_random_depth
 from .wire import Message
@@ -33,7 +33,7 @@ class Stopwatch:
         """Time a loop, from idle devices until they are idle again. Return its seconds and its result.
 
         If this thread did all the work and never slept, `reply` gets its CPU time as `on_core`, and as
-        `preemptions` how often it was taken off its core.
+        `preemptions` how often it was taken off its core. Not so with a child, which may be what took it.
         """
         background = self._background
 
@@ -47,7 +47,14 @@ class Stopwatch:
         if devices.wait():
             return self.now() - began, result
         after, is_alone = background.switches(), background.thread_seconds() - others < _LEAST_CHARGED
-        if reply is not None and before and after and before[0] == after[0] and is_alone:
+        if (
+            reply is not None
+            and before
+            and after
+            and before[0] == after[0]
+            and is_alone
+            and not has_children()
+        ):
             reply.update(on_core=on_core, preemptions=after[1] - before[1])
         return ended - began, result
 

@@ -17,6 +17,7 @@ import os
 import sys
 import tempfile
 import textwrap
+import types
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
@@ -25,6 +26,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from .faults import UsageError, describe
+from .loading import is_library
 from .loops import FINISHED, Loop
 from .repeats import Repeated
 from .stopwatch import Stopwatch, collection
@@ -103,18 +105,45 @@ def _source_checksum(item: Any) -> int:
     return zlib.crc32("".join(map(_definition, functions)).encode())
 
 
+@functools.cache
+def _words(function: Any) -> set[str]:
+    """Return the names and the texts in a function, and in the project's own functions that it refers to."""
+    words, functions = set[str](), [function]
+    for found in functions:  # it grows
+        each = inspect.unwrap(getattr(found, "__func__", found))
+        if not inspect.isfunction(each) or is_library(each.__code__.co_filename):
+            continue
+        codes = [each.__code__]
+        for code in codes:  # it grows too
+            codes += filter(inspect.iscode, code.co_consts)
+            values = [*code.co_consts, *map(each.__globals__.get, code.co_names)]
+            words.update(code.co_names, (value for value in values if type(value) is str))
+            functions += [one for one in values if type(one) is types.FunctionType and one not in functions]
+    return words
+
+
+def _fixtures(item: Any) -> set[str]:
+    """Return the names of a test's fixtures, with a benchmark fixture that it gets by `getfixturevalue`."""
+    names = set(getattr(item, "fixturenames", ()))
+    if "request" not in names:
+        return names
+    definitions = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).values()
+    words = set[str]().union(
+        _words(getattr(item, "function", None)), *(_words(each[-1].func) for each in definitions)
+    )
+    parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+    words.update(each for each in parameters if type(each) is str)
+    return names | words.intersection(_NAMES) if "getfixturevalue" in words else names
+
+
 def _is_timed_whole(item: Any) -> bool:
     """Whether a test is marked as a benchmark, and has no fixture that says which part to time."""
-    return set(_NAMES).isdisjoint(getattr(item, "fixturenames", ())) and any(
-        map(item.get_closest_marker, _NAMES)
-    )
+    return any(map(item.get_closest_marker, _NAMES)) and _fixtures(item).isdisjoint(_NAMES)
 
 
 def _is_benchmark(item: Any) -> bool:
     """Whether a test looks like a benchmark. Another plugin's counts, so that it is named as left out."""
-    return _is_timed_whole(item) or any(
-        name.endswith("benchmark") for name in getattr(item, "fixturenames", ())
-    )
+    return _is_timed_whole(item) or any(name.endswith("benchmark") for name in _fixtures(item))
 
 
 class Suite:
