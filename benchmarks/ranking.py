@@ -110,8 +110,15 @@ def real(folder: Path, runs: int) -> None:
         tops = [rank(folder, "--commands", loop(550_000, "base"), *ahead)["ranking"][0] for _ in range(runs)]
         equals = [rank(folder, "--commands", *equal)["comparisons"] for _ in range(runs)]
     detail = f"{runs} real runs under the drifting load"
+    wrong = sum(each["status"] == "best" and each["name"] != ahead[0] for each in tops)
     named = statistics.fmean(each["name"] == ahead[0] for each in tops)
-    figure("`rank` puts the best of 20 first", 100 * named, "%", at_least=99, detail=detail)
+    figure(
+        "`rank` puts the best of 20 first",
+        100 * named,
+        "%",
+        at_least=99,
+        detail=f"{detail}; {wrong} named another `best`",
+    )
     wins = statistics.fmean(any(row["verdict"] == "faster" for row in each) for each in equals)
     figure("`rank` calls one of 100 equals faster", 100 * wins, "%", at_most=2, detail=detail)
 

@@ -35,7 +35,8 @@ def expand(patterns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
         files = [Path(each) for each in sorted(matches) if each.endswith(".py") and Path(each).is_file()]
         if not (files := [each for each in files if each.name != "__init__.py" or str(each) == place]):
             raise InputError(
-                f"{place} matches no Python file in {Path.cwd()}. Check the path, as in 'candidates/*.py'."
+                f"{place} matches no Python file in {Path.cwd()}. Check the path, as in 'candidates/*.py', "
+                "or add --commands if it is a command."
             )
         yield from ((_portable(each), name) for each in files)
 

@@ -19,7 +19,7 @@ _REASONS = {
     "slower": "another was better in both replicates",
     "leader-failed": "the pilot's leader failed later, and one it beat may be best. Rank again without it",
     "pilot-slower": "the pilot showed it to be behind the leader",
-    "pilot-close": "the pilot could not tell it from the leaders, but had no place left. Raise --finalists",
+    "pilot-close": "the pilot could not tell it from the leaders, but had no place left",
     "pilot-untried": "the budget left no time to try it. Raise --budget",
 }
 _PLAIN_CODES = ("fastest", "too-close", "slower", "pilot-slower", "pilot-close")  # these need no note
@@ -82,9 +82,7 @@ def ranked_rows(result: Result) -> list[RankedRow]:
         is_plain = row.reason_code in _PLAIN_CODES and row.name not in doubted
         note = "" if is_plain else " ".join(row.reason.split())
         if row.measured_in == "pilot":
-            note = (
-                "close to the leaders, in the pilot" if row.reason_code == "pilot-close" else "in the pilot"
-            )
+            note = "in the pilot, near its leader" if row.reason_code == "pilot-close" else "in the pilot"
         change = _THE_BASELINE if row.name == _baseline(result) else _change(result, row)
         rows.append(RankedRow(row.name, row.status, change, note, _TONES.get(row.status, "bad")))
     return rows
@@ -106,9 +104,12 @@ def title(result: Result) -> str:
 
 def answer(result: Result) -> Line:
     """Name the best candidate or the tie, and count the bad ones."""
-    statuses = Counter[str](row.status for row in result.ranking)
-    sentences = [_leaders(result)]
-    if close := sum(row.reason_code == "pilot-close" for row in result.ranking):
+    statuses = Counter[str](row.status for row in result.ranking if row.reason_code != "pilot-untried")
+    codes, sentences = Counter(row.reason_code for row in result.ranking), [_leaders(result)]
+    if untried := codes["pilot-untried"]:
+        sentences.append(f"The budget left no time to try {untried:,} more, which may be better")
+    is_baseline_best = (result.ranking[0].name, result.ranking[0].status) == (_baseline(result), "best")
+    if (close := codes["pilot-close"]) and not is_baseline_best:
         sentences.append(f"{close:,} more were as close in the pilot, and were not measured again")
     if bad := [f"{statuses[status]:,} {word}" for status, word in _BAD.items() if statuses[status]]:
         sentences.append(f"Of {count(len(result.ranking) - 1, 'candidate')}: {listed(bad)}")

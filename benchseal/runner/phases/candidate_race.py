@@ -22,6 +22,7 @@ from benchseal.errors import OperationError
 from benchseal.kinds.executor import Executor
 from benchseal.output.messages import fairness
 from benchseal.output.messages.advice import Advice
+from benchseal.runner.phases.forecast import time_budget
 from benchseal.schemas import documents
 from benchseal.schemas.samples import read_trials
 from benchseal.text import SECONDS_PER
@@ -36,6 +37,7 @@ _TIMES_BLOCK, _TIMES_TRIAL = (
     50,
 )  # the baseline's first block and typical trial, in a candidate's time limit
 _ONCE_PROVEN = 5  # times that limit, for a candidate that has worked, so that a stall does not end it
+_TURNS_TO_FIT = 6  # blocks, or sets, of the finalists that a replicate must have time for
 _MISS_RATE = 0.025  # of a pilot's figure, on one side
 
 
@@ -89,6 +91,8 @@ class CandidateRace:
         self._failures: dict[str, tuple[str, str]] = {}  # each bad candidate's status and error
         self._gains: dict[str, list[float]] = {name: [] for name in self._names}  # log speedups, by block
         self._result = RaceResult([], settled=True)
+        self._turn_seconds: list[float] = []  # of one variant, on average, in each heat
+        self._most_finalists = campaign.rank.finalists
         self._passes = self._heats = 0
         self._limit = self._deadline = self._soft_deadline = math.inf
 
@@ -111,6 +115,9 @@ class CandidateRace:
                 exact=study.scales[self._metric].exact,
                 places=min(PLACES, self._settings.finalists),
             )
+        if self._turn_seconds:
+            fitting = min(time_budget(context)) / (_TURNS_TO_FIT * statistics.median(self._turn_seconds))
+            self._most_finalists = max(1, min(self._most_finalists, int(fitting) - 1))
         self.drop_unfair()
 
     def _out_of_time(self) -> bool:
@@ -150,7 +157,9 @@ class CandidateRace:
             if not self._passes and time.monotonic() > self._deadline:
                 break
             self._heats += 1
+            began = time.monotonic()
             trials = _take(context, executor, heat, self._seeds, self._heats, self._timeout(heat))
+            self._turn_seconds.append((time.monotonic() - began) / (len(heat) + 1))
             reference = [each for each in trials if each.variant == self._baseline]
             if failed := next((each for each in reference if each.status != "ok"), None):
                 raise OperationError(
@@ -225,7 +234,7 @@ class CandidateRace:
     @property
     def finalists(self) -> list[str]:
         """The candidates to measure afresh: the first few, and as many as fit of those that tie."""
-        return choose_finalists(self._running(), self._settings.finalists)
+        return choose_finalists(self._running(), self._most_finalists)
 
     @property
     def timeout(self) -> float:
