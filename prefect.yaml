@@ -9,6 +9,13 @@ deployments:
     job_variables:
       working_dir: .
 - name: default
+  entrypoint: benchseal.flows.job.job
+  parameters: {}
+  work_pool:
+    name: benchseal
+    job_variables:
+      working_dir: .
+- name: default
   entrypoint: benchseal.flows.bisect.bisect
   parameters: {}
   work_pool:

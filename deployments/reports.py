@@ -17,6 +17,7 @@ from starlette.responses import FileResponse, PlainTextResponse, Response, Strea
 from starlette.types import ASGIApp
 
 from benchseal.errors import BenchsealError, InputError
+from benchseal.schemas.combined import GROUP
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.store.run import RUN_ID
@@ -92,7 +93,7 @@ def _from_store(location: str, key: str, with_body: bool) -> Response | None:
     group, *rest = parts = key.split("/")
     if (
         not location
-        or group.startswith(".")
+        or (group.startswith(".") and group != GROUP)
         or any(part in ("", ".", "..") or "\\" in part for part in parts)
     ):
         return None

@@ -66,6 +66,11 @@ class RemotePart:
         self._status, self._silent_polls = PartStatus(), 0
         self._pool_checked, self._said_waiting = time.monotonic(), False
 
+    @property
+    def has_crashed(self) -> bool:
+        """Whether its flow run ended because its process or its machine went away."""
+        return bool(self._state and self._state.is_crashed())
+
     def follow(self) -> None:
         """Show the part's progress until it ends. Ctrl-C cancels it."""
         try:

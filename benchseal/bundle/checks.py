@@ -71,10 +71,8 @@ def check_run(
     `freeze` is the hash that was published.
     """
     found = Findings(missing_output=seal.missing_output(folder))
-    found.check("files", lambda: itertools.chain(damage, _file_problems(folder, found.missing_output)))
-    if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
-        return found, None  # reading on could leave the folder
-    _check_signature(found, folder, signers)
+    if not check_files(found, folder, damage, signers):
+        return found, None
     try:
         run = StoredRun(folder)
     except DamagedError as error:
@@ -101,6 +99,15 @@ def check_run(
     if (folder / seal.SOURCES).is_dir():
         found.check("sources", lambda: _source_problems(run))
     return found, run
+
+
+def check_files(found: Findings, folder: Path, damage: Sequence[str], signers: str | None) -> bool:
+    """Check a sealed folder's files and signature. Return False if reading on could leave the folder."""
+    found.check("files", lambda: itertools.chain(damage, _file_problems(folder, found.missing_output)))
+    if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
+        return False
+    _check_signature(found, folder, signers)
+    return True
 
 
 def _check_signature(found: Findings, folder: Path, signers: str | None) -> None:

@@ -1,6 +1,8 @@
 """Checking that a run's files agree, which catches an edit even under regenerated manifests."""
 
 import dataclasses
+import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -49,12 +51,31 @@ def freeze_problems(contents: StoredRun) -> Iterator[str]:
         yield "the frozen study does not have what the campaign accepts and the pilot found unchanged"
     if not _follows_survey(contents, study.claims[len(stated) :]):
         yield "the frozen study does not have the benchmarks that the pilot found, and the suite's limits"
+    if not _is_stated_shard(contents):
+        yield "the frozen study does not have its shard's cases and share of the error rate"
     pilot = contents.pilot or documents.PilotReport()
     if (frozen.blocks, frozen.stopping) != ([case.blocks for case in pilot.sizing], pilot.stopping):
         yield "the frozen blocks are not the ones that the pilot planned"
     entrants, finalists = (pilot.race.entrants, pilot.race.finalists) if pilot.race else ([], study.variants)
     if list(study.entrants) != entrants or set(study.variants) != set(finalists):
         yield "the frozen finalists are not the ones that the pilot's race left"
+
+
+def _is_stated_shard(contents: StoredRun) -> bool:
+    """Whether the study is of the shard that the campaign names, with its cases and its share of errors."""
+    campaign, study = contents.campaign_document, contents.study
+    if (shard := study.shard) is None:
+        return campaign.get("shard") is None
+    if survey := contents.survey:
+        has_cases = list(shard.cases) == [{BENCHMARK: name} for name in survey.of_all_shards]
+    else:
+        axes = campaign["cases"]
+        every = (
+            [dict(zip(axes, each, strict=True)) for each in itertools.product(*axes.values())] if axes else []
+        )
+        has_cases = list(shard.cases) == every and (not every or list(study.cases) == shard.share_of(every))
+    is_shared = math.isclose(study.error_share * shard.count, campaign["measure"]["error_share"])
+    return str(shard) == campaign.get("shard") and has_cases and is_shared
 
 
 def _follows_survey(contents: StoredRun, gates: Sequence[Claim]) -> bool:

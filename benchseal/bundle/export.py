@@ -18,6 +18,7 @@ from benchseal.output.result_builder import rebuild_result
 from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions
 from benchseal.output.summaries import read_result
 from benchseal.schemas import documents
+from benchseal.schemas.combined import is_combined
 from benchseal.schemas.result import FailOn
 from benchseal.scratch import temporary_folder
 from benchseal.store.reader import RunReader
@@ -81,11 +82,11 @@ def export_run(
     not_secret: Collection[str] = (),
 ) -> None:
     """Write `run` to `path` as one of KINDS. `fail_on` says whether an undecided claim fails."""
-    _check_target(path)
+    check_target(path)
     if kind != "archive":
-        _write(path, export_text(run, kind, fail_on=fail_on, view=view))
+        write_text(path, export_text(run, kind, fail_on=fail_on, view=view))
     else:
-        target = _archive_target(run, path)
+        target = archive_target(run, path)
         archive.pack(run.folder.name, _sealed_files(run, with_output, not_secret), target)
 
 
@@ -95,8 +96,8 @@ def export_with_sources(
     """Write an archive from which the run can be reproduced, and say what went into it."""
     from benchseal.bundle.export_sources import write_sources
 
-    _check_target(path)
-    target = _archive_target(run, path)
+    check_target(path)
+    target = archive_target(run, path)
     files = _sealed_files(run, with_output, not_secret)
     with temporary_folder() as scratch:
         gathered = write_sources(run, Path(scratch), not_secret)
@@ -115,7 +116,8 @@ def _sealed_files(run: Run, with_output: bool, not_secret: Collection[str]) -> d
     return taken
 
 
-def _archive_target(run: Run, path: Path) -> Path:
+def archive_target(run: Run, path: Path) -> Path:
+    """Return the file to write a run's archive to. Raises OperationError if the run is not sealed."""
     if path.exists() and not path.is_file():
         raise InputError(f"An archive cannot be written to {path}. Name an ordinary file.")
     if not run.in_use():
@@ -127,23 +129,26 @@ def _archive_target(run: Run, path: Path) -> Path:
 
 def write_report(run: Run, path: Path) -> None:
     """Render the report from the raw files, with links from `path` back to the run's files."""
-    _check_target(path)
+    check_target(path)
     result, reader = read_result(run), RunReader(run.folder)
     if run.sealed:
         result = rebuild_result(reader, result)
     page = render_report(reader, result, links=folder_url(run.data, path.resolve().parent))
-    _write(path, masker_for(reader).rendered(page))
+    write_text(path, masker_for(reader).rendered(page))
 
 
-def _check_target(path: Path) -> None:
+def check_target(path: Path) -> None:
+    """Raise InputError unless a file can be written here, outside any run."""
     if path.is_dir() or not path.parent.is_dir():
         raise InputError(f"Cannot write {path}. Name a file in a folder that exists.")
     for folder in path.resolve().parents:
-        if (folder / "data" / documents.INFO).is_file() and (folder / "data" / documents.LEDGER).is_file():
+        is_run = all((folder / "data" / name).is_file() for name in (documents.INFO, documents.LEDGER))
+        if is_run or is_combined(folder):
             raise InputError(Message("output-inside-run", path=path, run_id=folder.name))
 
 
-def _write(path: Path, text: str) -> None:
+def write_text(path: Path, text: str) -> None:
+    """Write an export to a file, a link or a device."""
     if path.is_symlink() or (path.exists() and not path.is_file()):  # /dev/stdout must not be replaced
         with contextlib.suppress(BrokenPipeError):
             path.write_bytes(text.encode("utf-8", "replace"))

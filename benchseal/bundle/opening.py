@@ -16,6 +16,8 @@ from benchseal.bundle.unpacking import INFO, MARKS, TransferReport
 from benchseal.errors import InputError
 from benchseal.folders import copy_file, work_subfolder
 from benchseal.records import DamagedError, read_record
+from benchseal.schemas import combined as combined_schema
+from benchseal.schemas.combined import GROUP, RUNS, CombinedInfo, is_combined
 from benchseal.schemas.documents import RunInfo
 from benchseal.scratch import temporary_folder
 from benchseal.store.folder import Store
@@ -35,16 +37,33 @@ class OpenedRun(NamedTuple):
     problems: list[str]  # changes that `run` no longer shows: added files, and converted line endings
     notes: list[str]  # what came with the run and was passed over
 
+    @property
+    def is_combined(self) -> bool:
+        """Whether it is a combined run, even one in a remote store that has not been fetched."""
+        return self.run.group == GROUP or is_combined(self.run.folder)
+
 
 @contextlib.contextmanager
 def open_run(
-    reference: str | Path, store: str | Path | None = None, *, keep: bool = False
+    reference: str | Path, store: str | Path | None = None, *, keep: bool = False, combined: bool = False
 ) -> Iterator[OpenedRun]:
     """Open a run from anything that `find_run` takes, an archive or folder that holds it, or `ARCHIVE/RUN`.
 
     Nothing is verified, nothing is written to the original, and a later release's run is refused. Where
     a private copy is needed it is deleted on leaving, unless `keep` asks for paths that stay good.
+    A combined run is refused, unless `combined` allows one.
     """
+    with _open(reference, store, keep, combined) as opened:
+        if not combined and opened.is_combined:
+            raise InputError(
+                f"{reference} is a combined run. Name one of the runs in it, by its id or by its folder "
+                f"under data/{RUNS}."
+            )
+        yield opened
+
+
+@contextlib.contextmanager
+def _open(reference: str | Path, store: str | Path | None, keep: bool, combined: bool) -> Iterator[OpenedRun]:
     with temporary_folder() as scratch:
         copy = Path(scratch, "run")
         archive, wanted = _archive_in(str(reference))
@@ -52,7 +71,8 @@ def open_run(
             report = unpacking.unpack(archive, wanted, copy)
             endings = transfer_damage.converted_line_endings(copy)
         else:
-            run, report = _in_folder(str(reference)) or find_run(reference, store), TransferReport()
+            run = _in_folder(str(reference)) or find_run(reference, store, combined=combined)
+            report = TransferReport()
             local = not run.location.startswith("s3://")
             junk, endings = (
                 (_junk_files(run.folder), transfer_damage.converted_line_endings(run.folder))
@@ -133,8 +153,12 @@ def _in_own_store(copy: Path, root: Path) -> Iterator[Run]:
     """Move a copy into a store of its own, under its own name and id. An older copy is never trusted."""
     group, run_id = "run", "unknown"
     with contextlib.suppress(DamagedError):
-        info = read_record(RunInfo, copy / INFO)
-        group, run_id = file_name(info.name), info.run_id if RUN_ID.fullmatch(info.run_id) else run_id
+        if is_combined(copy):
+            group, own_id = GROUP, read_record(CombinedInfo, copy / "data" / combined_schema.INFO).run_id
+        else:
+            info = read_record(RunInfo, copy / INFO)
+            group, own_id = file_name(info.name), info.run_id
+        run_id = own_id if RUN_ID.fullmatch(own_id) else run_id
     run = Run(Store(root), group, run_id)
     run.folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(root / ".lock"):

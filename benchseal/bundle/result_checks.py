@@ -30,7 +30,7 @@ def result_problems(run: StoredRun) -> Iterator[str]:
     result = run.result_document
     expected = recorded_facts(run) | run.verdicts.figures()
     repeated = {key: _without_additions(result.get(key), fresh) for key, fresh in expected.items()}
-    yield from (_worded(documents.RESULT, each) for each in mismatches("", repeated, expected))
+    yield from (worded_mismatch(documents.RESULT, each) for each in mismatches("", repeated, expected))
     given = {each.code for each in run.result.warnings}
     for code in sorted((set(_due_warnings(run)) & _LASTING_WARNINGS) - given):
         yield f"{documents.RESULT}: the warning {code} is absent, but the run's files give it"
@@ -39,10 +39,11 @@ def result_problems(run: StoredRun) -> Iterator[str]:
             if each[0] == "result_sha256":
                 yield f"{documents.RESULT} is not the one that was written with {documents.VERDICTS}"
             else:
-                yield _worded(documents.VERDICTS, each)
+                yield worded_mismatch(documents.VERDICTS, each)
 
 
-def _worded(name: str, mismatch: Mismatch) -> str:
+def worded_mismatch(name: str, mismatch: Mismatch) -> str:
+    """Say how the stored file `name` differs from what was computed."""
     path, stored, fresh = mismatch
     return f"{name}: {path or 'the top level'} is {stored!r:.80}, but the run's files give {fresh!r:.80}"
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from benchseal import __version__
@@ -58,7 +58,16 @@ def _seal_output(folder: Path) -> str | None:
 
 
 def seal(folder: Path, result: Result, key: Path | None = None) -> str:
-    """Seal a run, and return the seal's hash. The tag manifest is written last: it marks the run sealed."""
+    """Seal a run, and return the seal's hash."""
+    related = [(EARLIER, digest) for digest in result.earlier_seals]
+    related += [(ORIGINAL, result.reproduces.seal_sha256)] if result.reproduces else []
+    return seal_folder(folder, result.run_id, result.freeze_sha256, related, key)
+
+
+def seal_folder(
+    folder: Path, run_id: str, freeze_sha256: str | None, related: Sequence[tuple[str, str]], key: Path | None
+) -> str:
+    """Seal a folder, naming the `related` seals. The tag manifest is written last: it marks it sealed."""
     payload = {}
     for name, path in entries(folder).items():
         if is_temporary(path):
@@ -70,12 +79,11 @@ def seal(folder: Path, result: Result, key: Path | None = None) -> str:
     info = [
         ("Bagging-Date", now()[:10]),
         ("Bag-Software-Agent", f"benchseal {__version__}"),
-        ("External-Identifier", result.run_id),
+        ("External-Identifier", run_id),
         ("Payload-Oxum", f"{sum(path.stat().st_size for path in payload.values())}.{len(payload)}"),
-        *([("Benchseal-Freeze-Sha256", result.freeze_sha256)] if result.freeze_sha256 else []),
+        *([("Benchseal-Freeze-Sha256", freeze_sha256)] if freeze_sha256 else []),
         *([(raw_output.LABEL, output)] if output else []),
-        *((EARLIER, digest) for digest in result.earlier_seals),
-        *([(ORIGINAL, result.reproduces.seal_sha256)] if result.reproduces else []),
+        *related,
     ]
     contents = (DECLARATION, "".join(f"{label}: {value}\n" for label, value in info), _manifest(digests))
     for name, content in zip(TAGS, contents, strict=True):

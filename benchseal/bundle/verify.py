@@ -11,7 +11,9 @@ from benchseal.bundle.checks import UNFIT_DATA, check_run
 from benchseal.bundle.opening import OpenedRun, open_run
 from benchseal.bundle.result_checks import mismatches
 from benchseal.output.result_builder import rebuild_result
-from benchseal.records import DamagedError, Record
+from benchseal.records import DamagedError, Record, read_record
+from benchseal.schemas import documents
+from benchseal.schemas.combined import CombinedResult, is_combined
 from benchseal.schemas.result import Result
 from benchseal.scratch import temporary_folder
 from benchseal.store.reader import RunReader
@@ -29,7 +31,7 @@ class Verification(Record):
     seal_sha256: str | None = None
     freeze_sha256: str | None = None
     signature: Literal["valid", "invalid", "not checked", "absent"] = "absent"
-    result: Result | None = None  # recomputed from the raw samples
+    result: Result | CombinedResult | None = None  # recomputed from the raw samples
     notes: list[str] = []  # what came with the run, is no part of it, and was not checked
     missing_output: list[str] = []  # raw output that was sealed and left out, which no check needs
 
@@ -46,22 +48,30 @@ def verify(
     `key` is a public key or an allowed_signers file that the seal must be signed with. `freeze` is a
     hash that was published before the measurements.
     """
-    with verified(path, key=key, freeze=freeze, store=store) as (found, _):
+    with verified(path, key=key, freeze=freeze, store=store, combined=True) as (found, _):
         return found
 
 
 @contextlib.contextmanager
 def verified(
-    path: str | Path, *, key: str | Path | None, freeze: str | None, store: str | Path | None
+    path: str | Path,
+    *,
+    key: str | Path | None,
+    freeze: str | None,
+    store: str | Path | None,
+    combined: bool = False,
 ) -> Iterator[tuple[Verification, Path | None]]:
-    """Verify a run, and yield the outcome with the very folder that was checked, if that is whole."""
+    """Verify a run, and yield the outcome with the very folder that was checked, if that is whole.
+
+    A combined run is refused, unless `combined` allows one.
+    """
     signers = signature.allowed_signers(Path(key).expanduser()) if key else None
     with contextlib.ExitStack() as stack:
         try:
-            opened = stack.enter_context(open_run(path, store))
+            opened = stack.enter_context(open_run(path, store, combined=combined))
             scratch = stack.enter_context(temporary_folder())
             folder = opened.run.store.copy_of(opened.run, Path(scratch))
-            found = _verify(folder, opened, signers, freeze)
+            found = (_verify_combined if is_combined(folder) else _verify)(folder, opened, signers, freeze)
         except DamagedError as error:
             found = Verification(ok=False, problems=[str(error)], checks={"files": "failed"})
         yield found, folder if found.ok else None
@@ -81,4 +91,24 @@ def _verify(folder: Path, opened: OpenedRun, signers: str | None, freeze: str | 
             each[0] not in _OF_THE_RELEASE for each in mismatches("", run.result_document, result.document())
         ):
             found.checks["wording"] = "not checked"
+    return Verification(ok=not found.problems, result=result, notes=notes, **dataclasses.asdict(found))
+
+
+def _verify_combined(
+    folder: Path, opened: OpenedRun, signers: str | None, freeze: str | None
+) -> Verification:
+    """Do for a combined run what `_verify` does for one run."""
+    from benchseal.bundle.combined_checks import check_combined
+    from benchseal.output.combined.view import CombinedView
+
+    found, combined = check_combined(folder, opened.problems, signers, freeze)
+    notes, result = list(opened.notes), None
+    if combined is not None:
+        try:
+            result = CombinedView(combined).result
+            if read_record(CombinedResult, combined.data / documents.RESULT).summary != result.summary:
+                found.checks["wording"] = "not checked"
+        except UNFIT_DATA as error:
+            if not found.problems:
+                notes.append(f"this release cannot show the run's result: {error}")
     return Verification(ok=not found.problems, result=result, notes=notes, **dataclasses.asdict(found))

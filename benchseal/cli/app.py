@@ -37,6 +37,7 @@ COMMANDS = {
         "diff": ("diff:diff", "Show two runs side by side, and what differed."),
         "report": ("export:report", "Find a run's HTML report, or write it again."),
         "export": ("export:export", "Write a run as an archive, CSV, Markdown, JUnit or hyperfine JSON."),
+        "combine": ("combine:combine", "Seal one result of runs on several machines, or of shards."),
         "verify": ("verify:verify", "Check a sealed run and recompute its verdicts."),
         "upload": ("runs:upload", "Finish sending a run to its S3 store."),
         "history": ("history:history", "Show a campaign's trend and its change points."),

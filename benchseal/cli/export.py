@@ -70,15 +70,20 @@ def report(
     """
     if path == Path("-"):
         raise InputError("A report links to the run's files from where it lies. Give --output a file's name.")
-    with open_unverified(run, store, keep=True) as (found, archive, *_):
-        _refuse_to_overwrite(archive, path)
-        if path is None:
+    with open_unverified(run, store, keep=True, combined=True) as opened:
+        found = opened.run
+        _refuse_to_overwrite(opened.archive, path)
+        if opened.is_combined:
+            from benchseal.cli.combine import write_combined_report
+
+            write_combined_report(found, path)
+        elif path is None:
             read_result(found)  # fetches a remote run, and refuses a newer format
             if not (found.sealed and (found.data / documents.REPORT).is_file()):
                 found.state.mkdir(parents=True, exist_ok=True)
                 path = found.state / documents.REPORT
                 console.note(f"Run {found.id} has no sealed report. This one shows what its files hold now.")
-        if path:
+        if path and not opened.is_combined:
             write_report(found, path)
     shown = (path or found.data / documents.REPORT).absolute()
     if json:
@@ -120,12 +125,22 @@ def export(
     if (with_sources or with_output) and chosen != "archive":
         extra = "sources" if with_sources else "the commands' output"
         raise InputError(f"Only an archive can hold {extra}. End --output in .tar.gz or .zip.")
-    with open_unverified(run, store) as (found, archive, *_):
+    with open_unverified(run, store, combined=True) as opened:
+        found = opened.run
         if path is None and chosen == "archive":
-            path = Path(f"{found.group}-{found.id}.tar.gz")
-        _refuse_to_overwrite(archive, path)
+            path = Path(f"{found.group.lstrip('.')}-{found.id}.tar.gz")
+        _refuse_to_overwrite(opened.archive, path)
         text, sources = None, {}
-        if path and with_sources:
+        if opened.is_combined:
+            from benchseal.cli import combine
+
+            combine.require_format("sources or output" if with_sources or with_output else chosen)
+            view = combine.open_combined(found, fail_on)
+            if path:
+                combine.write_combined(view, found, chosen, path, not_secret or ())
+            else:
+                text = combine.markdown_of(view)
+        elif path and with_sources:
             gathered = export_with_sources(found, path, with_output=with_output, not_secret=not_secret or ())
             sources = {"sources": gathered.document()}
             _list_sources(gathered)

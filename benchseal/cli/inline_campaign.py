@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
@@ -12,6 +12,7 @@ from benchseal.cli.run import drive_directly
 from benchseal.config import from_commands, shell
 from benchseal.config.loader import from_document
 from benchseal.config.project import Project
+from benchseal.config.shards import as_shard
 from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
 from benchseal.output.result_table import DEFAULT_OPTIONS, TableOptions
@@ -22,6 +23,9 @@ from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.records import Scalar
 from benchseal.runner import driver
 from benchseal.schemas.result import FailOn, Result
+
+if TYPE_CHECKING:
+    from benchseal.output.combined.view import CombinedView
 
 _STDOUT = Path("-")
 _GATE_SECONDS = 180.0  # of a replicate
@@ -138,14 +142,30 @@ def run_and_show(
     view: TableOptions = DEFAULT_OPTIONS,
     fail_on: FailOn | None = None,
     on: tuple[str, ...] = (),
-) -> Result:
+    shards: int | None = None,
+    shard: str | None = None,
+) -> "Result | CombinedView":
     """Run a campaign document, print its result and write its exports. Only with `on` is Prefect used."""
-    project = project_of(document, look=not on)
+    project = as_shard(project_of(document, look=not on), shard)
+    if len(on) > 1 or shards is not None:
+        from benchseal.cli.job import run_job
+
+        return run_job(
+            on,
+            shards,
+            project,
+            store=store,
+            sign=sign,
+            fail_on=fail_on or "undecided",
+            json=json,
+            exports=exports,
+            invocation=command_line(),
+        )
     if on:
         from benchseal.cli.remote import run_on
 
         result, run = run_on(
-            on, project, store=store, sign=sign, fail_on=fail_on or "undecided", invocation=command_line()
+            on[0], project, store=store, sign=sign, fail_on=fail_on or "undecided", invocation=command_line()
         )
     else:
         progress = TerminalProgress(show_freeze=bool(sign or os.environ.get("BENCHSEAL_SIGNING_KEY")))

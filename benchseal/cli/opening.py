@@ -9,9 +9,11 @@ from benchseal.output.terminal import console
 
 
 @contextlib.contextmanager
-def open_unverified(reference: str, store: str | None, *, keep: bool = False) -> Iterator[OpenedRun]:
+def open_unverified(
+    reference: str, store: str | None, *, keep: bool = False, combined: bool = False
+) -> Iterator[OpenedRun]:
     """Open a run as `open_run` does, and warn if its files are not those that were sealed."""
-    with open_run(reference, store, keep=keep) as opened:
+    with open_run(reference, store, keep=keep, combined=combined) as opened:
         folder, is_checked = opened.run.folder, opened.archive and opened.run.sealed
         altered = fixity_problems(folder, missing_output(folder)) if is_checked else ()
         if problems := [*altered, *opened.problems]:

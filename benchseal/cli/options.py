@@ -44,8 +44,17 @@ On = Annotated[
     tuple[str, ...],
     Parameter(
         name="--on",
-        help="A Prefect work pool to measure on. Your files are sent to it through the store.",
+        help="A Prefect work pool to measure on. Your files are sent to it through the store. "
+        "Given several times, each pool measures everything, and one table is sealed.",
         show_default=False,
         json_list=False,
     ),
+]
+ShardOption = Annotated[
+    str | None,
+    Parameter(name="--shard", help="I/N: measure only this share of the cases, for `benchseal combine`."),
+]
+Shards = Annotated[
+    int | None,
+    Parameter(name="--shards", help="With --on: spread the cases over this many of a pool's workers."),
 ]

@@ -95,11 +95,11 @@ def _every_file(package: Package) -> Iterator[str]:
 
 
 def start_packed(
-    archive: Path, *, yes: bool, dry_run: bool, store: str | None, sign: Path | None
+    archive: Path, *, shard: str | None, yes: bool, dry_run: bool, store: str | None, sign: Path | None
 ) -> Job | None:
     """Lay an archive out, show what it would run, ask, and make its run. With `dry_run`, only show it."""
     cache, job = ContentCache(), None
-    package = read_archive(archive, cache)
+    package = read_archive(archive, cache).as_shard(shard)
     folder = PackageFolder(package, new_run_id())
     try:
         folder.lay_out(cache)

@@ -23,7 +23,7 @@ from benchseal.text import count, size
 
 
 def run_on(
-    pools: tuple[str, ...],
+    pool: str,
     project: Project,
     *,
     store: str | None,
@@ -32,19 +32,15 @@ def run_on(
     invocation: str | None = None,
 ) -> tuple[Result, Run]:
     """Send a project to a work pool, show its progress, and return its result and its run."""
-    if len(pools) > 1:
-        raise InputError("--on is given several times. Name one work pool.")
     if sign:
         raise InputError(
             "The worker seals the run, and keys are never sent. Set BENCHSEAL_SIGNING_KEY there."
         )
     with pools_server():
-        prepare_pool(pools[0])
+        prepare_pool(pool)
         opened = shared_store(store)
         key = send_project(project, opened, invocation)
-        part = Part(
-            run_id=new_run_id(), name=project.campaign.name, package=key, pool=pools[0], fail_on=fail_on
-        )
+        part = Part(run_id=new_run_id(), name=project.campaign.name, package=key, pool=pool, fail_on=fail_on)
         return _follow(start_part(part, opened), opened)
 
 
@@ -83,10 +79,15 @@ def _has_result(part: Part, store: Store) -> bool:
     return all(phase in ledger.latest(entries, run.id) for phase in ledger.pending(entries, run.id)[:1])
 
 
-def _follow(part: Part, store: Store) -> tuple[Result, Run]:
+def note_how_to_resume(done: str, run_id: str, store: Store) -> None:
+    """Say what was sent, and which command picks it up."""
     is_default = store.location == os.environ.get("BENCHSEAL_STORE", "").rstrip("/")
-    again = ["benchseal", "resume", part.run_id, *([] if is_default else ["--store", store.location])]
-    console.note(f"Sent to {part.pool}. If this terminal is lost: {shell.display(again)}", "dim")
+    again = ["benchseal", "resume", run_id, *([] if is_default else ["--store", store.location])]
+    console.note(f"{done}. If this terminal is lost: {shell.display(again)}", "dim")
+
+
+def _follow(part: Part, store: Store) -> tuple[Result, Run]:
+    note_how_to_resume(f"Sent to {part.pool}", part.run_id, store)
     remote = RemotePart(part, store, TerminalProgress(show_freeze=True))
     remote.follow()
     return remote.fetch(), remote.run

@@ -7,15 +7,28 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from benchseal.cli.options import Accept, Explain, Json, On, RunArgument, Settings, StoreOption, Verbose
+from benchseal.cli.options import (
+    Accept,
+    Explain,
+    Json,
+    On,
+    RunArgument,
+    Settings,
+    ShardOption,
+    Shards,
+    StoreOption,
+    Verbose,
+)
 from benchseal.config.loader import load, parse_overrides
 from benchseal.config.project import Project
+from benchseal.config.shards import as_shard
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_result
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.remote.archive import is_archive
+from benchseal.remote.job import find_job
 from benchseal.remote.parts import Part, find_part
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
@@ -51,6 +64,8 @@ def run(
     *,
     direct: Direct = False,
     on: On = (),
+    shards: Shards = None,
+    shard: ShardOption = None,
     settings: Settings = (),
     follows: str | None = None,
     dry_run: bool = False,
@@ -75,6 +90,7 @@ def run(
     if is_archive(file):
         given = {
             "--on": on,
+            "--shards": shards,
             "--set": settings,
             "--follows": follows,
             "--explain": explain,
@@ -83,16 +99,22 @@ def run(
         refuse_flags(given, "an archive, which is run here as it was packed")
         from benchseal.cli.pack import start_packed
 
-        packed = start_packed(file, yes=yes, dry_run=dry_run, store=store, sign=sign)
+        packed = start_packed(file, shard=shard, yes=yes, dry_run=dry_run, store=store, sign=sign)
         return drive_and_show(packed, None, True, json, fail_on) if packed else 0
     project = load(file, parse_overrides(settings), look=not on, explain=explain).accepting(accept)
+    project = as_shard(project, shard)
     if dry_run:
         return _print_plan(project, json, sending=bool(on))
     if on:
         refuse_flags({"--direct": direct, "--follows": follows}, "--on")
+    if len(on) > 1 or shards is not None:
+        from benchseal.cli.job import run_job
+
+        return run_job(on, shards, project, store=store, sign=sign, fail_on=fail_on, json=json).exit_code()
+    if on:
         from benchseal.cli.remote import run_on
 
-        return _show(*run_on(on, project, store=store, sign=sign, fail_on=fail_on), json, fail_on)
+        return _show(*run_on(on[0], project, store=store, sign=sign, fail_on=fail_on), json, fail_on)
     require_prefect(direct)
     job = driver.start(
         project, store=store, follows=follows, sign=sign, observer=TerminalProgress(show_freeze=True)
@@ -116,9 +138,13 @@ def resume(
 ) -> int:
     """Run the phases that a run never attempted, and seal it again. Or pick up a run that `--on` started."""
     console.manner.verbose = verbose
-    if sent := _sent_run(
-        run, store, {"--campaign": campaign, "--set": settings, "--accept": accept}, direct, sign
-    ):
+    changes = {"--campaign": campaign, "--set": settings, "--accept": accept}
+    if found := find_job(opened := open_store(store), run):
+        refuse_flags({**changes, "--direct": direct}, "a job that was sent to work pools")
+        from benchseal.cli.job import pick_up_job
+
+        return pick_up_job(found, opened, sign=sign, fail_on=fail_on or found.fail_on, json=json).exit_code()
+    if sent := _sent_run(run, store, changes, direct, sign):
         from benchseal.cli.remote import pick_up
 
         return _show(*pick_up(*sent), json, fail_on or sent[0].fail_on)

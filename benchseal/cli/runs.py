@@ -3,7 +3,7 @@
 from benchseal.cli.opening import open_unverified
 from benchseal.cli.options import BundleArgument, Json, RunArgument, StoreOption
 from benchseal.errors import InputError, suggest
-from benchseal.output.summaries import read_result, read_summaries
+from benchseal.output.summaries import combined_summaries, read_result, read_summaries
 from benchseal.output.terminal import console
 from benchseal.output.terminal.results import print_result
 from benchseal.store.lookup import find_run, open_store, refuse_newer
@@ -19,7 +19,8 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
         name: Only this campaign's runs.
     """
     opened = open_store(store)
-    if name and file_name(name) not in opened.groups():
+    combined = list(combined_summaries(opened, name))
+    if name and file_name(name) not in opened.groups() and not combined:
         raise InputError(f"{opened.location} has no campaign {name!r}; {suggest(name, opened.groups())}")
     runs = {run.id: run for run in opened.runs(name and file_name(name))}
     refuse_newer(list(runs.values()))
@@ -28,6 +29,9 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
         for group in {run.group for run in runs.values()}
         for summary in read_summaries(opened, group, [run.id for run in runs.values() if run.group == group])
     ]
+    for summary, run in combined:
+        summaries.append(summary)
+        runs[run.id] = run
     summaries.sort(key=lambda summary: summary.run_id)
     if json:
         console.print_json(
@@ -46,7 +50,12 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
 
 def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
     """Show one run's phases, ledger and verdicts."""
-    with open_unverified(run, store, keep=True) as opened:
+    with open_unverified(run, store, keep=True, combined=True) as opened:
+        if opened.is_combined:
+            from benchseal.cli.combine import open_combined, print_combined
+
+            print_combined(open_combined(opened.run), opened.run, json=json, full=True)
+            return 0
         print_result(read_result(opened.run), opened.run, json=json, ledger=True, in_store=not opened.archive)
     return 0
 

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Revs, Target
-from benchseal.cli.options import Accept, Json, On, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, On, ShardOption, Shards, StoreOption, Verbose
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config.loader import read_campaign
 from benchseal.config.placeholders import escape_unknown
@@ -44,6 +44,8 @@ def suite(
     export_csv: Target = None,
     export_markdown: Target = None,
     on: On = (),
+    shards: Shards = None,
+    shard: ShardOption = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -95,7 +97,15 @@ def suite(
             console.say(same)
         return 0
     result = inline_campaign.run_and_show(
-        document, exports, store=store, sign=sign, json=json, fail_on=fail_on, on=on
+        document,
+        exports,
+        store=store,
+        sign=sign,
+        json=json,
+        fail_on=fail_on,
+        on=on,
+        shards=shards,
+        shard=shard,
     )
     return result.exit_code(fail_on)
 

@@ -6,6 +6,7 @@ from benchseal.bundle.verify import verified
 from benchseal.cli.options import Json, StoreOption
 from benchseal.output.terminal import console
 from benchseal.output.terminal.results import print_findings
+from benchseal.schemas.combined import CombinedResult, CombinedRun
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import count
 
@@ -32,12 +33,17 @@ def verify(
         key: A public key or an allowed_signers file. The seal must be signed with it.
         freeze: The freeze's hash as it was published. The run must have that plan.
     """
-    with verified(path, key=key, freeze=freeze, store=store) as (found, folder):
+    with verified(path, key=key, freeze=freeze, store=store, combined=True) as (found, folder):
         if json:
             console.print_json(found.document())
             return int(not found.ok)
         if folder and found.result:
-            print_findings(found.result, contents=StoredRun(folder))
+            if isinstance(found.result, CombinedResult):
+                from benchseal.output.combined import text, view
+
+                text.print_findings(view.CombinedView(CombinedRun(folder)), full=True)
+            else:
+                print_findings(found.result, contents=StoredRun(folder))
             console.say(f"Recomputed: {found.result.summary}\n")
     for name, outcome in found.checks.items():
         console.say(f"{name:<10} {outcome}", {"passed": "green", "failed": "red"}.get(outcome, "dim"))

@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 from pydantic import Field, create_model
 
 from benchseal.config.environment import Environment
-from benchseal.config.fields import Table, Template, Text, Value, Values, either, product
+from benchseal.config.fields import (
+    ShardText,
+    Table,
+    Template,
+    Text,
+    Value,
+    Values,
+    either,
+    parse_shard,
+    product,
+)
 from benchseal.config.tables import (
     EXPLAIN,
     SERVICE_METRICS,
@@ -87,6 +97,7 @@ class _CommonKeys(Settings):
     budget: Budget = Field(default_factory=Budget)
     vars: dict[str, Value] = {}
     cases: dict[str, Values] = {}
+    shard: ShardText | None = None
     variants: dict[Text, Variant] = {}
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
@@ -202,8 +213,11 @@ class Campaign(_KindTables, _CommonKeys):
         return self.model_copy(update={"variants": kept})
 
     def case_list(self) -> list[dict[str, Scalar]]:
-        """Return every case, each as a dict of its keys' values."""
-        return product(self.cases)
+        """Return the cases to measure, each as a dict of its keys' values: all, or a shard's share."""
+        cases = product(self.cases)
+        return (
+            parse_shard(self.shard).share_of(cases) if self.shard and not self.kind.finds_own_cases else cases
+        )
 
     def metric_table(self) -> dict[str, Metric]:
         """Return the metrics that are read from a variant's command: none, unless the trials are commands."""

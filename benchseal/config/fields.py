@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic_core import core_schema
 
+from benchseal.core.study import MOST_SHARDS, Shard
 from benchseal.records import Scalar
 
 MAX_COMBINATIONS = 10_000  # of cases, of one variant's configurations, or of one evidence matrix
@@ -22,6 +24,15 @@ def either(expected: str) -> GetPydanticSchema:
     )
 
 
+def parse_shard(text: str) -> Shard:
+    """Read a shard that is written as I/N. Raises ValueError for anything else."""
+    found = re.fullmatch(r"([0-9]{1,3})/([0-9]{1,3})", text)
+    if not (found and 1 <= int(found[1]) <= int(found[2]) <= MOST_SHARDS):
+        raise ValueError(f"should be I/N, such as 1/3, with I from 1 to N and N at most {MOST_SHARDS}")
+    return Shard(int(found[1]), int(found[2]))
+
+
+ShardText = Annotated[str, AfterValidator(lambda text: str(parse_shard(text)))]
 Text = Annotated[str, Field(min_length=1, pattern=r"^[^\x00]*$")]
 Word = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Value = Annotated[bool | int | float | Word, either("a string, a finite number or a boolean")]

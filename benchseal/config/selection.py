@@ -4,12 +4,13 @@ For a campaign of variants, `selected-configs.json` is `{case: {variant: {parame
 is its values joined by commas. Without cases, that outer level is left out.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from benchseal.config.campaign import Campaign
-from benchseal.config.fields import combinations
+from benchseal.config.fields import combinations, parse_shard, product
 from benchseal.config.placeholders import Scope, names_in
 from benchseal.config.tables import Claim, Evidence, Metric
 from benchseal.core import study as core
@@ -46,7 +47,7 @@ def resolve_claims(campaign: Campaign, selection: Any) -> list[Claim]:
 
 def study_of(campaign: Campaign, selection: Any) -> core.Study:
     """Resolve a campaign into a study. `selection` is None before the freeze."""
-    measure = campaign.measure
+    measure, shard = campaign.measure, parse_shard(campaign.shard) if campaign.shard else None
     items = [] if selection is None else evidence_items(campaign, selection)
     study = core.Study(
         baseline=campaign.baseline_name,
@@ -81,7 +82,8 @@ def study_of(campaign: Campaign, selection: Any) -> core.Study:
         precision=measure.precision,
         soft_limit=measure.soft_limit,
         claim_limit=measure.claim_limit,
-        error_share=measure.error_share,
+        error_share=measure.error_share / (shard.count if shard else 1),
+        shard=shard and dataclasses.replace(shard, cases=product(campaign.cases) if campaign.cases else []),
         accepted=campaign.accept,
         set_blocks=measure.blocks_per_start,
         limits={phase: campaign.limit(phase) for phase in PHASES},

@@ -16,6 +16,7 @@ from benchseal.config.placeholders import NAME, RESERVED, names_in
 from benchseal.config.project import Project
 from benchseal.config.rank_validation import rank_problems
 from benchseal.config.settings_validation import command_problems, setting_problems
+from benchseal.config.shards import shard_problems
 from benchseal.core.study import case_key
 from benchseal.errors import InputError, suggest
 from benchseal.masking import secrets_in
@@ -43,6 +44,9 @@ def size_problems(campaign: Campaign) -> Iterator[str]:
 def problems(project: Project) -> Iterator[Text]:
     """List all that is wrong with a campaign, each as `key: problem; next step`."""
     campaign = project.campaign
+    if unsplittable := list(shard_problems(campaign)):  # the other checks need a case
+        yield from unsplittable
+        return
     yield from _variant_problems(campaign)
     yield from campaign.kind.validate(project)
     for kind in campaign.kinds_with_keys():
@@ -113,7 +117,7 @@ def _name_problems(campaign: Campaign) -> Iterator[str]:
     yield from _repeated_values("cases", campaign.cases)
     if "benchmark" in campaign.cases:
         yield "cases.benchmark: this key names the benchmarks inside one output; choose another"
-    if len({case_key(case) for case in campaign.case_list()}) < combinations(campaign.cases):
+    if len({case_key(case) for case in product(campaign.cases)}) < combinations(campaign.cases):
         yield "cases: two cases read the same when their values are joined by commas; change a value"
     for name, variant in campaign.variants.items():
         yield from _declaration_problems(f"variants.{name}.tune", variant.tune, shared)

@@ -9,7 +9,17 @@ from benchseal.core.estimates import Estimate, LogInterval, hull
 from benchseal.core.guards import SLACK, Guards
 from benchseal.core.judgement import ClaimStatus, JudgedRow, Reason
 from benchseal.core.observations import Subject
-from benchseal.core.study import ALL_BUT, Claim, Study, as_text, claim_threshold, covers, is_among
+from benchseal.core.study import (
+    ALL_BUT,
+    Case,
+    Claim,
+    Shard,
+    Study,
+    as_text,
+    claim_threshold,
+    covers,
+    is_among,
+)
 
 
 def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
@@ -42,11 +52,30 @@ def log_threshold(claim: Claim, subject: Subject) -> float:
     return math.log(claim_threshold(claim, subject.better))
 
 
+def _covered_cases(claim: Claim, cases: Sequence[Case]) -> list[Case]:
+    """Return the planned cases that a claim may cover. Only their trials name the benchmarks in an output."""
+    return [
+        case
+        for case in cases
+        if covers({key: values for key, values in claim.cases.items() if key in case or key == ALL_BUT}, case)
+    ]
+
+
 class ClaimScope:
     """One claim, with the subjects that it covers and its variant's comparisons on them, by their place."""
 
-    def __init__(self, claim: Claim, subjects: Sequence[Subject], comparisons: Sequence[JudgedRow]) -> None:
+    def __init__(
+        self,
+        claim: Claim,
+        subjects: Sequence[Subject],
+        comparisons: Sequence[JudgedRow],
+        shard: Shard | None = None,
+    ) -> None:
         self.claim = claim
+        self.elsewhere = _covered_cases(claim, shard.others) if shard else []  # other shards measure these
+        self.is_elsewhere = bool(
+            shard and self.elsewhere and not _covered_cases(claim, shard.share_of(shard.cases))
+        )
         self.covered = [
             each for each in subjects if each.metric == claim.metric and covers(claim.cases, each.case)
         ]
@@ -60,10 +89,13 @@ class ClaimScope:
 
     def gap(self) -> Reason | None:
         """Return a reason if a case that the claim names was not compared. A claim never holds by default."""
+        if self.is_elsewhere:
+            return None
         for key, values in self.claim.cases.items():
             if key == ALL_BUT:
                 continue
             measured = [subject.case[key] for subject in self.covered]
+            measured += [case[key] for case in self.elsewhere if key in case]
             for value in values:
                 if not is_among(value, measured):
                     return Reason("not-measured", what=f"{key}={as_text(value)}")
@@ -130,7 +162,7 @@ def judge_claim(
     obstacle: Reason | None,
 ) -> JudgedRow:
     """Judge one claim. `obstacle` says what, beyond these comparisons, keeps it from holding."""
-    scope = ClaimScope(claim, subjects, [each.row for each in compared])
+    scope = ClaimScope(claim, subjects, [each.row for each in compared], study.shard)
     line = math.log(scope.threshold)
     # A benchmark that the variant adds has nothing to be worse than, unless the claim asks for it by name.
     places = [
@@ -162,6 +194,8 @@ def judge_claim(
         row = scope.row("refuted", refuting[0], blocked=obstacle is not None)
     elif reason := obstacle or next(iter(undecided), None):
         row = scope.row("undecided", reason, blocked=obstacle is not None)
+    elif scope.is_elsewhere:
+        row = scope.row("holds", Reason("other-shards"), blocked=False)
     elif all(each.reason.code == "unchanged" for each in findings):
         row = scope.row("holds", Reason("unchanged"), blocked=False)
     else:

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
+T = TypeVar("T")
 Scalar = bool | int | float | str
 Case = dict[str, Scalar]
 CaseId = tuple[tuple[str, str], ...]
 Better = Literal["lower", "higher"]
 # The bounds that a stored study must keep to.
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
+MOST_SHARDS = 256
+ShardCount = Annotated[int, Field(ge=1, le=MOST_SHARDS)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 
@@ -127,6 +130,27 @@ class SuitePlan:
     layouts: Count = 0  # the most that are made of a program, for both replicates
 
 
+@dataclass(frozen=True)
+class Shard:
+    """One of `count` runs that share a campaign's cases, and its allowance of errors."""
+
+    number: ShardCount
+    count: ShardCount
+    cases: Sequence[Case] = ()  # of all the shards. A suite's are known only after its pilot
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.count}"
+
+    def share_of(self, items: Sequence[T]) -> list[T]:
+        """Return this shard's items. They are dealt out in turn, since neighbours tend to cost alike."""
+        return list(items[self.number - 1 :: self.count])
+
+    @property
+    def others(self) -> list[Case]:
+        """The cases that the other shards measure."""
+        return [each for place, each in enumerate(self.cases) if place % self.count != self.number - 1]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Study:
     """A campaign, resolved into plain data. The freeze stores it under these names.
@@ -161,6 +185,7 @@ class Study:
     accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
     entrants: Sequence[Entrant] = ()  # of a ranking, in the pilot's order. `variants` are then its finalists
     suite: SuitePlan | None = None
+    shard: Shard | None = None
 
     # The rest says what `verify` holds the run's records to. A kind of trial sets what applies to it.
     exit_codes: Sequence[int] | Literal["any"] | None = None  # of a success. None: a trial is no process

@@ -29,7 +29,7 @@ def judge_unchanged(study: Study, obstacle: Reason | None) -> Judgement:
     ]
     claims = []
     for claim in study.claims:
-        scope = ClaimScope(claim, subjects, comparisons)
+        scope = ClaimScope(claim, subjects, comparisons, study.shard)
         if reason := obstacle or scope.gap():
             row = scope.row("undecided", reason, blocked=True)
         else:

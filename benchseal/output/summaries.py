@@ -1,8 +1,9 @@
 """Summaries: one small file a run, which `list`, `history` and later runs read, and `prune` keeps."""
 
+import contextlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from benchseal.config.placeholders import Scope
 from benchseal.files import strict_json
@@ -10,6 +11,7 @@ from benchseal.messages import Text
 from benchseal.output.result_builder import build_result
 from benchseal.records import DamagedError, parse, read_record
 from benchseal.schemas import documents
+from benchseal.schemas.combined import GROUP, REPLACES_LABEL, CombinedResult, plan_in
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.input_digest import INPUT_FILES, a_file_differs, frozen_files, inputs_digest, inputs_of
 from benchseal.schemas.ledger import Ledger, RunStatus, run_status, spent
@@ -18,6 +20,7 @@ from benchseal.schemas.revision import Revision
 from benchseal.store.folder import Store
 from benchseal.store.reader import RunReader
 from benchseal.store.run import RUN_ID, Run
+from benchseal.text import file_name
 
 _EARLIER_RUNS_LISTED = 100
 
@@ -101,6 +104,19 @@ def read_summaries(store: Store, group: str, ids: Sequence[str] | None = None) -
     return summaries
 
 
+def combined_summaries(store: Store, name: str | None) -> Iterator[tuple[Summary, Run]]:
+    """Yield a store's combined runs, or those of one campaign, with their summaries. They cost nothing."""
+    runs = store.runs(GROUP)
+    for run, data in zip(
+        runs, store.read_many([f"{run.key}/data/{documents.RESULT}" for run in runs]), strict=True
+    ):
+        with contextlib.suppress(ValueError, DamagedError):  # as while it is being uploaded
+            result = parse(CombinedResult, json.loads(data or b""), f"Run {run.id}")
+            if name is None or file_name(name) == file_name(result.name):
+                known = result.model_dump(include={"name", "created_at", "status", "summary"})
+                yield Summary(run_id=run.id, spent_seconds=0, **known), run
+
+
 def is_alive(run: Run, entries: Ledger) -> bool:
     """Whether a process here, or an attempt on another machine, may be working on the run."""
     running = bool(entries) and entries[-1].status == "running"
@@ -144,7 +160,11 @@ def build_result_in_store(
     run: Run, contents: RunReader, *, refusal: Text | None = None, alive: bool = False
 ) -> Result:
     """Word the result, with the store's other runs of the campaign. One resumed late lists newer ones too."""
-    ids = [each for each in summary_ids(run.store, run.group) if each != run.id]
+    plan = plan_in(contents.info.labels)
+    # The other runs of a job are no earlier tries, but a lost one that this replaces is.
+    lost = contents.info.labels.get(REPLACES_LABEL, "").split()
+    of_job = {each.run_id for each in plan.runs}.difference(lost) if plan else ()
+    ids = [each for each in summary_ids(run.store, run.group) if each != run.id and each not in of_job]
     digest, piloted = inputs_of(contents), contents.completed("pilot") is not None
     own = frozen_files(contents)
 

@@ -51,12 +51,17 @@ class Package(Versioned):
 
     @property
     def sha256(self) -> str:
-        """A hash of what is measured. It is the same wherever and whenever the same files are packed."""
+        """A hash of what is measured. It is the same for each shard, and whoever packs the same files."""
         content = self.model_dump(
             mode="json", include={"campaign", "folder", "files", "links", "git_objects"}
         )
+        content["campaign"].pop("shard", None)
         revisions = {name: each.describe() for name, each in self.revisions.items()}
         return hashlib.sha256(json.dumps([content, revisions], sort_keys=True).encode()).hexdigest()
+
+    def as_shard(self, shard: str | None) -> "Package":
+        """Return the package as the shard I/N of its campaign, or as it is for None."""
+        return self.model_copy(update={"campaign": self.campaign | {"shard": shard}}) if shard else self
 
     @property
     def size_bytes(self) -> int:

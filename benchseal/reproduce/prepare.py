@@ -22,6 +22,7 @@ from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.original_plan import OriginalRecords
 from benchseal.reproduce.workspace import Workspace
 from benchseal.schemas.documents import Origin
+from benchseal.schemas.result import Result
 from benchseal.store.reader import RunReader
 from benchseal.store.run import Run
 from benchseal.text import abridged
@@ -162,7 +163,8 @@ def would_need_quotes(old: str, new: str) -> bool:
 
 
 def _missing_files_message(found: Verification, repo: Path | None) -> str:
-    commit = found.result.machine.git_commit if found.result and found.result.machine else None
+    host = found.result.machine if isinstance(found.result, Result) else None
+    commit = host.git_commit if host else None
     at = f" It ran at commit {commit}." if commit else ""
     advice = (
         f"{repo} must hold the files as they were then."

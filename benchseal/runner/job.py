@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from benchseal.config.defaults import with_stored_defaults
 from benchseal.config.loader import from_document, load
 from benchseal.config.project import Project
 from benchseal.config.selection import study_of
+from benchseal.config.shards import as_shard
 from benchseal.core.rules import CURRENT_RULES
 from benchseal.errors import InputError
 from benchseal.files import read_json, strict_json, write_atomic, write_json
@@ -114,6 +116,7 @@ def _run_flags(project: Project) -> list[str]:
     settings = project.masker.variables(project.overrides).items()
     flags = [word for name, value in settings for word in ("--set", f"{name}={value}")]
     flags += [word for check in project.accepted_outside for word in ("--accept", check)]
+    flags += ["--shard", project.campaign.shard] if project.campaign.shard else []
     return flags + ["--explain"] * project.campaign.explains
 
 
@@ -265,4 +268,5 @@ def project_of(run: Run, file: Path | None = None, overrides: Mapping[str, str] 
         raise InputError(
             Message("other-campaign", file=found, found=project.campaign.name, expected=info.name)
         )
-    return project.accepting(info.accept)
+    stored_campaign = json.loads(run.store.read(f"{run.key}/data/{documents.CAMPAIGN}") or "{}")
+    return as_shard(project.accepting(info.accept), stored_campaign.get("campaign", {}).get("shard"))

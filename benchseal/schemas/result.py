@@ -367,6 +367,7 @@ class Result(NamesRevisions):
     benchseal_version: str
     wording_id: str  # the same for two results exactly when the same code worded them
     follows: str | None
+    shard: str | None = None  # as I/N, if the run measured only a share of the cases
     freeze_sha256: str | None
     inputs_sha256: str | None  # of the sources and the variables together
     timer: str | None

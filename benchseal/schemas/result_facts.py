@@ -26,6 +26,7 @@ def recorded_facts(run: StoredRun, *, alive: bool = False) -> dict[str, Any]:
         "status": ledger.run_status(run.ledger, info.run_id, alive=alive),
         "created_at": info.created_at,
         "follows": info.follows,
+        "shard": run.study.shard and str(run.study.shard),
         "revisions": {name: each.document() for name, each in info.revisions.items()},
         "freeze_sha256": sha256_file(run.data / documents.FROZEN) if run.frozen else None,
         "inputs_sha256": inputs_of(run),

@@ -30,3 +30,4 @@ class SuiteSurvey(Record):
 
     measured: list[SlicedBenchmark] = []
     unmeasured: list[Unmeasured] = []
+    of_all_shards: list[str] = []  # of a shard: the selected names, of which the lists above have its share

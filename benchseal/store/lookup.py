@@ -10,6 +10,7 @@ from benchseal.errors import InputError, suggest
 from benchseal.messages import Message
 from benchseal.records import DamagedError, parse
 from benchseal.schemas import documents
+from benchseal.schemas.combined import GROUP
 from benchseal.store.folder import Store
 from benchseal.store.run import RUN_ID, Run
 
@@ -50,14 +51,17 @@ def refuse_newer(runs: Sequence[Run]) -> None:
         check_schema(info, f"Run {run.id}")
 
 
-def find_run(reference: str | Path, store: str | Path | None = None) -> Run:
-    """Find a run by its folder, its s3:// URL, `latest`, its id, or an unambiguous prefix of its id."""
-    run = _find(str(reference), store)
+def find_run(reference: str | Path, store: str | Path | None = None, *, combined: bool = False) -> Run:
+    """Find a run by its folder, its s3:// URL, `latest`, its id, or an unambiguous prefix of its id.
+
+    With `combined`, the store's combined runs are looked at too.
+    """
+    run = _find(str(reference), store, combined)
     refuse_newer([run])
     return run
 
 
-def _find(text: str, store: str | Path | None) -> Run:
+def _find(text: str, store: str | Path | None, combined: bool) -> Run:
     if text.startswith("s3://"):
         base, _, run_id = text.rstrip("/").rpartition("/")
         base, _, group = base.rpartition("/")
@@ -75,7 +79,7 @@ def _find(text: str, store: str | Path | None) -> Run:
             f"{text} is a file, and this needs a run in a store. If it is an archive, unpack it first."
         )
     opened = open_store(store)
-    runs = opened.runs()
+    runs = sorted(opened.runs() + (opened.runs(GROUP) if combined else []), key=lambda run: run.id)
     if not runs:
         raise InputError(Message("empty-store", given=text, store=opened.location))
     matches = runs[-1:] if text == "latest" else [run for run in runs if text and run.id.startswith(text)]

@@ -85,7 +85,7 @@ class Lab:
             _ensure_pool(client, name)
         return name
 
-    def worker(self, name="one", pool=None, *, env=None):
+    def worker(self, name="one", pool=None, *, env=None, limit=None):
         """Return a running worker, with `.name`, `.pool`, `.home` and `.process`."""
         if (known := self._workers.get(name)) and known.process.poll() is None:
             return known
@@ -103,6 +103,7 @@ class Lab:
         argv = [*(as_other_machine(home, user) if can_isolate() else ()), shutil.which("env"), "-i"]
         argv += [f"{key}={value}" for key, value in variables.items()]
         argv += [*PREFECT, "worker", "start", "--pool", pool, "--name", name]
+        argv += ["--limit", str(limit)] if limit else []
         log = self.folder / f"{name}.out"
         log.unlink(missing_ok=True)
         process = self._stack.enter_context(background(argv, log, env={}, cwd=home))

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.config.fields import parse_shard
 from benchseal.core.fairness import Finding
 from benchseal.core.study import BENCHMARK, Unmeasured
 from benchseal.errors import OperationError, suggest
@@ -77,6 +78,9 @@ class _Surveyor:
         """Return the selected benchmarks, each as one to measure or with the reason not to."""
         context, names, survey = self._context, self._selected(), SuiteSurvey(measured=[], unmeasured=[])
         context.observer.note(f"Found {count(len(names), 'benchmark')} for {self._driver.title}")
+        if shard := context.campaign.shard:
+            survey.of_all_shards.extend(sorted(names))
+            names = parse_shard(shard).share_of(survey.of_all_shards)
         began = context.clock.elapsed()
         for done, name in enumerate(names, 1):
             found = self._examine(name)
@@ -86,7 +90,7 @@ class _Surveyor:
                 survey.unmeasured.append(found)
             left = (context.clock.elapsed() - began) / done * (len(names) - done)
             context.observer.progress(done, len(names), left)
-        if not (survey.measured or survey.unmeasured):
+        if not (survey.measured or survey.unmeasured or shard):  # `combine` looks at all the shards
             raise OperationError("Every benchmark skipped itself. Run the suite by hand to see why.")
         if self._repeated is not None and self._repeated != [each.name for each in survey.measured]:
             differing = set(self._repeated) ^ {each.name for each in survey.measured}

@@ -31,14 +31,14 @@ _MOST_EXPLANATIONS, _MOST_FUNCTIONS = 3, 5
 _REFERENCE = re.compile(r"[@#](?=\w)")
 
 
-def _text(value: object) -> str:
+def safe_text(value: object) -> str:
     """Escape and shorten a text. A word joiner keeps GitHub from notifying anybody of @name and #12."""
     line = one_line(value)
     line = line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + "…"
     return _REFERENCE.sub(r"\g<0>&#8288;", escaped(line))
 
 
-def _cut_to_fit(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
+def cut_to_fit(lines: Sequence[str], characters: int, where: str = "result.json") -> list[str]:
     """Keep the lines that fit in `characters`, and say `where` the others are."""
     for place, line in enumerate(lines):
         if (characters := characters - len(line) - 1) < 0:
@@ -70,33 +70,33 @@ def markdown(
         *shown.warnings[:_MOST_WARNINGS],
         *(Line(title, full_stop(text), "plain") for title, text in summed_up.items() if text),
     ]
-    return _paragraphs(
-        [f"### benchseal: {_text(shown.title)}"],
-        [f"**{_text(full_stop(shown.answer))}**"],
-        [f"Error: {_text(result.error)}"] if result.error and not result.failed_checks else [],
+    return paragraphs(
+        [f"### benchseal: {safe_text(shown.title)}"],
+        [f"**{safe_text(full_stop(shown.answer))}**"],
+        [f"Error: {safe_text(result.error)}"] if result.error and not result.failed_checks else [],
         _ranking(shown) if shown.ranking else _rows_in_sight(shown),
-        [_text(shown.changed_function)] if shown.changed_function else [],
-        _items(lines),
+        [safe_text(shown.changed_function)] if shown.changed_function else [],
+        list_items(lines),
         _folded("Details", [_details(shown, contents).rstrip()]),
     )
 
 
-def _paragraphs(*parts: Sequence[str]) -> str:
+def paragraphs(*parts: Sequence[str]) -> str:
     """Join groups of lines, with an empty line between them."""
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
-def _items(lines: Sequence[Line]) -> list[str]:
+def list_items(lines: Sequence[Line]) -> list[str]:
     """Return lines as a list, with their titles in bold."""
-    items = [f"- {f'**{each.title}**: ' if each.title else ''}{_text(each.text)}" for each in lines]
-    return _cut_to_fit(items, _LIST_CHARACTERS)
+    items = [f"- {f'**{each.title}**: ' if each.title else ''}{safe_text(each.text)}" for each in lines]
+    return cut_to_fit(items, _LIST_CHARACTERS)
 
 
 def _ranking(view: ResultView) -> list[str]:
     """Return the table of a ranking."""
     rows = [ranking.HEADERS, *(row.cells for row in view.ranking)]
-    lines = ["| " + " | ".join(map(_text, cells)) + " |" for cells in rows]
-    return _cut_to_fit([lines[0], "|" + " :-- |" * len(ranking.HEADERS), *lines[1:]], _TABLE_CHARACTERS)
+    lines = ["| " + " | ".join(map(safe_text, cells)) + " |" for cells in rows]
+    return cut_to_fit([lines[0], "|" + " :-- |" * len(ranking.HEADERS), *lines[1:]], _TABLE_CHARACTERS)
 
 
 def _rows_in_sight(view: ResultView) -> list[str]:
@@ -104,7 +104,7 @@ def _rows_in_sight(view: ResultView) -> list[str]:
     changed = sum(row.stands_out for row in view.rows)
     most = min(max(changed + 1, _ALL_IN_SIGHT), _MOST_IN_SIGHT)
     table, left_out = short_table(view.rows, view.result, most)
-    lines = _cut_to_fit(_table(table), 2 * _LIST_CHARACTERS, "the details")
+    lines = cut_to_fit(_table(table), 2 * _LIST_CHARACTERS, "the details")
     return [*lines, "", f"The details have {count(left_out, 'more row')}."] if lines and left_out else lines
 
 
@@ -114,11 +114,11 @@ def _details(view: ResultView, contents: RunReader | None) -> str:
     is_all_in_sight = (
         len(view.rows) <= _ALL_IN_SIGHT and len({(row.case, row.metric) for row in view.rows}) == 1
     )
-    return _paragraphs(
-        [] if is_all_in_sight else _cut_to_fit(_table(by_variant(view.rows)), _TABLE_CHARACTERS),
+    return paragraphs(
+        [] if is_all_in_sight else cut_to_fit(_table(by_variant(view.rows)), _TABLE_CHARACTERS),
         _explanations(view.result),
-        _items(claims),
-        _items([*view.warnings[_MOST_WARNINGS:], *view.details]),
+        list_items(claims),
+        list_items([*view.warnings[_MOST_WARNINGS:], *view.details]),
         _settings(contents) if contents else [],
         [_footer(view.result)],
     )
@@ -126,12 +126,12 @@ def _details(view: ResultView, contents: RunReader | None) -> str:
 
 def _table(table: Table) -> list[str]:
     """Return a table's lines. A win or a loss is in bold, and a change that does not count is struck out."""
-    lines = [[_text(each) for each in table.headers], ["--:" if each else ":--" for each in table.right]]
+    lines = [[safe_text(each) for each in table.headers], ["--:" if each else ":--" for each in table.right]]
     for row, cells in zip(table.rows, table.cells, strict=True):
         mark = "~~" if not row.counts else "**" if row.tone in ("good", "bad") else ""
         lines.append(
             [
-                f"{mark}{_text(cell)}{mark}" if header == CHANGE and cell else _text(cell)
+                f"{mark}{safe_text(cell)}{mark}" if header == CHANGE and cell else safe_text(cell)
                 for header, cell in zip(table.headers, cells, strict=True)
             ]
         )
@@ -143,21 +143,21 @@ def _explanations(result: Result) -> list[str]:
     lines, shown = [], explanations.largest_explanations(result, _MOST_EXPLANATIONS)
     for each in shown:
         title, overview = explanations.title(each), explanations.overview(each)
-        lines += [f"**Where the time changed: {_text(title)}.** {_text(overview)}", ""]
+        lines += [f"**Where the time changed: {safe_text(title)}.** {safe_text(overview)}", ""]
         rows = [
-            f"| {_text(explanations.function_name(each, row))} | {duration(row.baseline_seconds)} "
+            f"| {safe_text(explanations.function_name(each, row))} | {duration(row.baseline_seconds)} "
             f"| {explanations.signed(row.change_seconds)} ({explanations.interval(row)}) "
-            f"| {_text(explanations.remark(row))} |"
+            f"| {safe_text(explanations.remark(row))} |"
             for row in explanations.largest_changes(each, _MOST_FUNCTIONS)
         ]
         if rows:
             lines += ["| Function | Before | Change (95%) | |", "| :-- | --: | --: | :-- |", *rows, ""]
         left = len(each.functions) - len(rows)
         notes = [f"The report has {count(left, 'more function')}."] * bool(left)
-        lines += [" ".join(map(_text, [*notes, *explanations.notes(each, result)])), ""]
+        lines += [" ".join(map(safe_text, [*notes, *explanations.notes(each, result)])), ""]
     if left := len(result.explanations) - len(shown):
         lines += [f"The report has {count(left, 'more explanation')}.", ""]
-    return _cut_to_fit(lines[:-1], _LIST_CHARACTERS)
+    return cut_to_fit(lines[:-1], _LIST_CHARACTERS)
 
 
 def _settings(contents: RunReader) -> list[str]:
@@ -166,19 +166,19 @@ def _settings(contents: RunReader) -> list[str]:
     rows = [
         (
             key,
-            _text(name),
-            " ".join(f"**{_text(words)}**" if differs else _text(words) for words, differs in pieces)
+            safe_text(name),
+            " ".join(f"**{safe_text(words)}**" if differs else safe_text(words) for words, differs in pieces)
             or "*not set*",
         )
         for key, values in found.differing.items()
         for name, pieces in values.items()
     ]
-    rows += [(key, "*all*", _text(value)) for key, value in found.shared.items()]
+    rows += [(key, "*all*", safe_text(value)) for key, value in found.shared.items()]
     if not rows:
         return []
     lines = ["| Setting | Variant | Value |", "| :-- | :-- | :-- |"]
-    lines += [f"| {_text(key)} | {name} | {value} |" for key, name, value in rows]
-    lines = _cut_to_fit(lines, _SETTINGS_CHARACTERS, "campaign.json")
+    lines += [f"| {safe_text(key)} | {name} | {value} |" for key, name, value in rows]
+    lines = cut_to_fit(lines, _SETTINGS_CHARACTERS, "campaign.json")
     if found.omitted:
         lines += ["", f"{found.omitted:,} more variants and settings are in campaign.json."]
     title = "What was compared" + (", with the differences in bold" if found.differing else "")
@@ -194,4 +194,4 @@ def _footer(result: Result) -> str:
         f"{duration(result.budget.spent_seconds)} spent",
         result.machine and result.machine.hardware,
     ]
-    return _text(" · ".join(fact for fact in facts if fact))
+    return safe_text(" · ".join(fact for fact in facts if fact))

@@ -118,6 +118,8 @@ def _remarks(result: Result) -> Iterator[str]:
         yield f"Added: {some(added)}"
     if removed := _benchmarks(result, "removed"):
         yield f"Removed: {some(removed)}"
+    if result.shard:
+        yield f"This is only shard {result.shard}; `benchseal combine` gives the verdict of all"
     if result.memory:
         yield _memory(result)
     if found := [each.name for each in result.evidence if each.status == "findings"]:

@@ -196,6 +196,8 @@ def of_claim(
             return "the whole interval meets the claim" + (
                 " in every case" if (reason.found or 0) > 1 else ""
             )
+        case "other-shards":
+            return "other shards measure its cases"
         case "not-measured":
             return f"nothing was measured for {reason.what}"
         case "not-compared":

@@ -21,6 +21,7 @@ from benchseal.output.report.markup import (
     upright,
 )
 from benchseal.schemas import documents, ledger
+from benchseal.schemas.combined import PLAN_LABEL
 from benchseal.schemas.result import AttemptResult, EarlierRun, Result, better_word
 from benchseal.store.reader import RunReader
 from benchseal.text import count, duration, label
@@ -138,7 +139,7 @@ def reproduction(contents: RunReader, result: Result, link: Links) -> Markup:
         "Inputs": result.inputs_sha256 and fill("<code>{}</code>", result.inputs_sha256),
         "Follows run": result.follows,
         "Earlier seals": join((fill("<code>{}</code>", each) for each in result.earlier_seals), " "),
-        "Started by": label(contents.info.labels),
+        "Started by": label({key: each for key, each in contents.info.labels.items() if key != PLAN_LABEL}),
         "The record": link.files("", _PLAN_FILES),
         "Raw samples": link.files("", (f"{phase}/{documents.SAMPLES}" for phase in ledger.PHASES)),
     }

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from benchseal.attempt.context import PhaseContext
 from benchseal.config.selection import resolve_claims, study_of
 from benchseal.core.rules import CURRENT_RULES
+from benchseal.core.study import BENCHMARK, Case
 from benchseal.errors import OperationError
 from benchseal.fairness.trailers import accepted_slowdowns
 from benchseal.files import sha256_file, write_json
@@ -41,6 +42,9 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
     study = dataclasses.replace(
         study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions), unchanged=contents.unchanged
     )
+    if study.shard and contents.survey:
+        cases: list[Case] = [{BENCHMARK: name} for name in contents.survey.of_all_shards]
+        study = dataclasses.replace(study, shard=dataclasses.replace(study.shard, cases=cases))
     if pilot.race:
         study = dataclasses.replace(study, entrants=pilot.race.entrants, tuned=True)
     stored = documents.StoredStudy(schema=context.schema, rules=CURRENT_RULES, study=study)

@@ -1,0 +1,136 @@
+"""Several `--on`, and `--shards`, against a real server, MinIO, and workers that have none of the files."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from uuid import UUID
+
+import campaigns
+import pytest
+from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+from support import cli_json, linux_only, wait_until
+
+import benchseal
+from benchseal.remote.job import find_job
+from benchseal.remote.parts import read_part
+from benchseal.store.lookup import open_store
+
+pytestmark = [pytest.mark.slow, linux_only, pytest.mark.timeout(900)]
+
+# A trial waits for as long as its worker's home has the file `hold`, and says so with the file `held`.
+HOLD = """
+from pathlib import Path
+while (Path.home() / "hold").exists():
+    (Path.home() / "held").touch()
+    time.sleep(0.2)
+"""
+
+
+def write(folder):
+    tables = "[cases]\nms = [5, 8, 10]\n" + campaigns.CLAIM
+    campaigns.write(folder, new=f"command = {campaigns.emit('{ms}')}", tables=tables)
+    (folder / "do-measurement-a").write_text(HOLD)
+
+
+@pytest.fixture
+def sender(lab, tmp_path):
+    """Starts `benchseal run` in the background, and returns it with its job's id."""
+    started = []
+
+    def start(*flags):
+        argv = [sys.executable, "-m", "benchseal", "run", "--json", *flags]
+        with (log := tmp_path.with_suffix(".err")).open("w") as errors:
+            process = subprocess.Popen(
+                argv, cwd=tmp_path, env=os.environ | lab.env, stdout=subprocess.PIPE, stderr=errors, text=True
+            )
+        started.append(process)
+        wait_until(lambda: "Frozen" in log.read_text() or process.poll() is not None, 300)
+        return process, re.search(r"benchseal resume (\S+)", log.read_text())[1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def hold():
+    """Makes a worker's trials wait until the test lets go, or ends."""
+    homes = []
+
+    def start(worker):
+        homes.append(worker.home)
+        (worker.home / "held").unlink(missing_ok=True)
+        (worker.home / "hold").touch()
+        return (worker.home / "held").exists
+
+    yield start
+    for home in homes:
+        (home / "hold").unlink(missing_ok=True)
+
+
+def test_each_pool_measures_everything_and_the_job_has_one_page(lab, tmp_path):
+    workers = [lab.worker("one"), lab.worker("two")]
+    write(tmp_path)
+    result = cli_json("run", "--on", "one", "--on", "two", cwd=tmp_path, env=lab.env)
+
+    assert [each["pool"] for each in result["runs"]] == [each.pool for each in workers]
+    assert [row["case"]["ms"] for row in result["machines"]] == [5, 8, 10] * 2
+    assert benchseal.verify(result["path"], freeze=result["freeze_sha256"]).problems == []
+    alone = cli_json("combine", result["runs"][0]["run_id"], cwd=tmp_path, env=lab.env, expect=3)
+    assert [each["pool"] for each in alone["missing"]] == ["two"]
+
+    parts = [read_part(open_store(lab.store), each["run_id"]) for each in result["runs"]]
+    with lab.client() as client:
+        children = [client.read_flow_run(UUID(each.flow_run_id)) for each in parts]
+        (parent,) = {client.read_task_run(each.parent_task_run_id).flow_run_id for each in children}
+        assert client.read_flow_run(parent).state.is_completed()
+        only_parent = FlowRunFilter(id={"any_": [parent]})
+        (table,) = client.read_artifacts(
+            flow_run_filter=only_parent, artifact_filter=ArtifactFilter(type={"any_": ["markdown"]})
+        )
+    assert all(each.run_id in table.data for each in parts)
+
+
+def test_a_lost_shard_is_run_again_and_the_result_says_so(lab, tmp_path, sender, hold):
+    doomed, *_ = [lab.worker(name, pool="shards", limit=1) for name in ("s1", "s2", "s3")]
+    write(tmp_path)
+    is_held = hold(doomed)
+    others = [hold(lab.worker(name)) for name in ("s2", "s3")]
+    process, _ = sender("--on", "shards", "--shards", "3")
+    wait_until(lambda: is_held() and all(each() for each in others), 400)
+    lab.kill(doomed)
+    for name in ("s2", "s3"):
+        (lab.worker(name).home / "hold").unlink()
+
+    result = json.loads(process.communicate()[0])
+    assert process.returncode == 0
+    assert [row["case"]["ms"] for row in result["machines"]] == [5, 8, 10]
+    assert sorted(len(each["replaces"]) for each in result["runs"]) == [0, 0, 1]
+    assert benchseal.verify(result["path"]).problems == []
+
+
+def test_a_job_outlives_its_sender_and_a_cancelled_one_has_no_verdict(lab, tmp_path, sender, hold):
+    workers = [lab.worker("one"), lab.worker("two")]
+    write(tmp_path)
+    is_held = hold(workers[1])
+    process, job_id = sender("--on", "one", "--on", "two")
+    wait_until(is_held, 400)
+    process.kill()
+    (workers[1].home / "hold").unlink()
+
+    result = cli_json("resume", job_id, cwd=tmp_path, env=lab.env)
+    planned = find_job(open_store(lab.store), job_id).plan.runs
+    assert [each["run_id"] for each in result["runs"]] == [each.run_id for each in planned]
+
+    is_held = hold(workers[1])
+    process, job_id = sender("--on", "one", "--on", "two")
+    wait_until(is_held, 400)
+    process.send_signal(signal.SIGINT)
+    result = json.loads(process.communicate()[0])
+    assert process.returncode == 3
+    assert result["runs"][-1]["status"] == "cancelled"
+    assert result["claims"][0]["blocked"]
