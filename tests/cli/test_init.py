@@ -1,11 +1,14 @@
 """Each starter is a campaign that runs."""
 
+import json
+
 import pytest
 from campaigns import run
-from repositories import commit, git
+from repositories import commit, git, put
 from support import cli
 
 from benchseal.cli.init import init
+from benchseal.cli.init_workflow import UNKNOWN_ACTION, installed_action
 from benchseal.config.loader import load
 
 
@@ -32,3 +35,17 @@ def test_nothing_is_written_where_a_companion_exists(tmp_path):
     (tmp_path / "harness.py").write_text("mine")
     assert "harness.py exists already" in cli("init", "--kind", "harness", cwd=tmp_path, expect=2).stderr
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("harness.py", "mine")]
+
+
+@pytest.mark.parametrize(
+    ("origin", "action"),
+    [
+        ({"url": "https://me:secret@github.com/o/r.git", "vcs_info": {"commit_id": "1f2e"}}, "o/r@1f2e"),
+        ({"url": "https://example.org/o/r", "vcs_info": {"commit_id": "1f2e"}}, UNKNOWN_ACTION),
+        ({}, UNKNOWN_ACTION),
+    ],
+)
+def test_a_workflow_names_the_action_that_benchseal_was_installed_from(tmp_path, monkeypatch, origin, action):
+    put(tmp_path, {"benchseal-0.dist-info/direct_url.json": json.dumps(origin)})
+    monkeypatch.syspath_prepend(tmp_path)
+    assert installed_action() == action

@@ -272,3 +272,46 @@ def test_no_planted_secret_is_uploaded_or_posted(repo, api, monkeypatch, ending)
     texts = [(runner / "summary").read_text("utf-8"), api.comments[-1]["body"]]
     assert all(("admin:***" if ending == "is refused" else "compare") in each for each in texts)
     assert planted.leaks(*texts, *(data for each in archives for data in each.values())) == set()
+
+
+def test_init_writes_a_job_for_each_suite_that_passes_actionlint(tmp_path):
+    suites = {
+        "go.mod": "module m\n",
+        "a_test.go": "package m\nfunc BenchmarkA(b *testing.B) {}\n",
+        "c++/CMakeLists.txt": "",
+        "c++/b.cc": "#include <benchmark/benchmark.h>\n",
+        "rust/Cargo.toml": 'criterion = "0.5"\n',
+        "rust too/Cargo.toml": 'criterion = "0.5"\n',
+        "it's: #web/package.json": '{"scripts": {"bench": "vitest bench"}}',
+        "test_a.py": "def test_a(benchmark): ...\n",
+    }
+    commit(tmp_path, {"action.yml": (ROOT / "action.yml").read_text("utf-8")})
+    assert "no benchmark suite" in cli("init", "--github", cwd=tmp_path, expect=2).stderr
+    put(tmp_path, suites)
+    file = tmp_path / "rust" / cli_json("init", "--github", cwd=tmp_path / "rust")["path"]
+    assert file.resolve() == tmp_path / ".github" / "workflows" / "benchseal.yml"
+    gates = [job["steps"][-1] for job in yaml.safe_load(file.read_text("utf-8"))["jobs"].values()]
+    folders = sorted(each["with"].get("working-directory", ".") for each in gates)
+    assert folders == [".", ".", "c++", "it's: #web", "rust", "rust too"]
+    assert len({each["with"]["name"] for each in gates}) == 6
+    assert "exists already" in cli("init", "--github", cwd=tmp_path, expect=2).stderr
+    file.write_text(file.read_text("utf-8").replace(gates[0]["uses"], "./"), "utf-8")
+    subprocess.run([tool("actionlint")], cwd=tmp_path, check=True)
+
+
+def test_without_a_command_the_action_gates_the_suite_with_the_repositorys_settings(repo, api):
+    tests = "import primes\ndef test_{0}(benchmark): benchmark(primes.{0})\n"
+    code = "def slower(): sum(range({0}))\ndef same(): sum(range(1000))\n"
+    files = {"test_slower.py": tests.format("slower"), "test_same.py": tests.format("same")}
+    commit(repo, files | {"primes.py": code.format(1000), "benchseal.toml": "[suite]\nskip = 'same'\n"})
+    suite = {"command": "", "build": "", "arguments": ""}
+    nothing = act(repo, api, {}, base="HEAD", **suite)
+    assert (nothing["exit"], nothing["status"], "archive" in nothing) == (0, "holds", False)
+    put(repo, {"primes.py": code.format(5000)})
+    git(repo, "switch", "-c", "slower")
+    commit(repo, {})
+    done = act(repo, api, {}, base="main", **suite)
+    assert (done["exit"], done["status"]) == (1, "refuted")
+    html = MarkdownIt().render(done["summary"])
+    assert ("test_slower" in html, "test_same" in html) == (True, False)
+    cli("verify", done["archive"])
