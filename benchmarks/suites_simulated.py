@@ -1,7 +1,7 @@
 """The rules for suites, simulated: 50 benchmarks whose code has all moved, under the drifting load.
 
 A slice takes 10 ms, with 3% of noise and now and then a spike. Where its code lies changes every benchmark by
-about 1%, and every fifth by 10% more at one of two offsets. Disturbed slices are not run again here.
+about 1%, and every fifth by 10% more at one of two offsets. Other slices are not run again here.
 """
 
 import functools
@@ -19,7 +19,7 @@ RUNS = int(os.environ.get("SIMULATIONS", "40"))
 BENCHMARKS, LIMIT = 50, 0.03
 
 
-def run(seed: int, slower: int | None, *, layouts: bool = True) -> tuple[Simulated, float]:
+def run(seed: int, slower: int | None) -> tuple[Simulated, float]:
     """Return a run of the gate, and its seconds."""
 
     @functools.cache
@@ -32,8 +32,15 @@ def run(seed: int, slower: int | None, *, layouts: bool = True) -> tuple[Simulat
         return 0.01 * planted * placed(variant, case, machine.slot.layout)
 
     load, spikes = drifting(0.03), spiky(0)
-    machine = Machine(random.Random(seed), seconds, lambda each: load(each) * spikes(each))
-    plan = SuitePlan(rechecks=["layouts" if layouts else None] * BENCHMARKS, layouts=256)
+
+    def noise(machine: Machine) -> float:
+        """A layout's slice is run three times, and the least counts."""
+        factors = [load(machine) * spikes(machine) for _ in range(1 if machine.slot.layout is None else 3)]
+        machine.now += 0.01 * (sum(factors) - min(factors))
+        return min(factors)
+
+    machine = Machine(random.Random(seed), seconds, noise)
+    plan = SuitePlan(rechecks=["layouts"] * BENCHMARKS, layouts=256)
     gate = [Claim("new", "wall", {}, no_worse_than=LIMIT, statistic="median")]
     return simulate(study(BENCHMARKS, gate, suite=plan, soft_limit=25, claim_limit=180), machine), machine.now
 

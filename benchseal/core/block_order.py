@@ -9,8 +9,7 @@ from benchseal.core.study import Recheck, Study
 
 TURNS = (0.002, 0.006)  # seconds. What shared caches add differs between them, which is how it shows
 _FIRST_SOLOS, _SOLO_EVERY = 3, 16
-_REPEATS = 3  # of each layout in a suite's set, so that one disturbed slice does not move the set's figure
-RECHECK_BLOCKS = _REPEATS * LAYOUTS_PER_SET + 1  # in such a set, or in one of processes
+RECHECK_BLOCKS = 13  # the plain blocks that one of a suite's sets costs, of layouts or of processes
 
 
 def alternating_order(variants: Sequence[str], key: str, number: int) -> list[str]:
@@ -87,7 +86,7 @@ class BlockArranger:
         if how == "layouts":
             every = suite_layouts(self.study, self.is_second)
             own = every[nth * LAYOUTS_PER_SET % len(every) :][:LAYOUTS_PER_SET]
-            layouts = [*shuffled(own, f"{self.key}/layouts/{number}") * _REPEATS, None]
+            layouts = [*shuffled(own, f"{self.key}/layouts/{number}"), None]
         slots: Block = []
         for place, layout in enumerate(layouts):
             rounds = int(how == "processes" and not place)

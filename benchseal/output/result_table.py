@@ -271,10 +271,20 @@ def short_table(rows: Sequence[TableRow], result: Result, most: int) -> tuple[Ta
         if all(row.memory.startswith("≤") for row in rows):  # all are too small to measure
             shown = [row._replace(memory="") for row in shown]
         return by_variant(shown), len(rows) - len(shown)
-    compared = [row for row in rows if row.behind]
+    compared = [row for row in rows if row.behind and not _is_unremarkable(row.behind)]
     shown = compared if len(compared) <= most else most_telling(compared, most)
     left_out = len(result.comparisons) - sum(isinstance(row.behind, Comparison) for row in shown)
     return by_comparison(shown, result), left_out
+
+
+def _is_unremarkable(row: Comparison | Overall) -> bool:
+    """Whether a row is a suite's benchmark that needed no measuring, or its allocations that are the same."""
+    is_same_count = row.metric in ("bytes", "allocs") and row.verdict == "equivalent"
+    return (
+        isinstance(row, Comparison)
+        and "benchmark" in row.case
+        and (is_same_count or row.verdict == "unchanged")
+    )
 
 
 def _without_empty_columns(

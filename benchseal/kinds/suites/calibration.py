@@ -75,7 +75,7 @@ class Calibration:
         self.allocated = (
             None if any(each.bytes is None for each in best) else max(self._least(count, "bytes").values())
         )
-        return Length(count, count * self._pace)
+        return Length(count, count * self._pace, self.allocated)
 
     def best(self, count: int) -> dict[str, Slice]:
         """Return each variant's quickest slice of a length, taking one if there is none yet."""
@@ -87,7 +87,7 @@ class Calibration:
         }
 
     def _add(self, variant: str, count: int) -> None:
-        found = self._take(variant, Length(count, count * self._pace))
+        found = self._take(variant, Length(count, count * self._pace, self.allocated))
         self._slices.setdefault(count, {}).setdefault(variant, []).append(found)
 
     def _agree(self, count: int, longer: int) -> bool:

@@ -32,6 +32,9 @@ from benchseal.schemas.suite_survey import SlicedBenchmark
 _JITTER = 0.25
 _DISTURBED = 1.2  # the product of a pair's times, over the least that it has been
 _MOST_TRIES, _PATIENCE = 6, 1.0  # a pair is run at most so often, and not again after so many seconds
+# A set's figure is the mean of its layouts', which one disturbed slice would move. So each gets this many
+# tries at least, and so many times the usual patience.
+_TRIES_OF_A_LAYOUT = 3
 
 
 class SuiteExecutor(Executor):
@@ -87,14 +90,16 @@ class SuiteExecutor(Executor):
         self._layouts.install({name: each.relinked for name, each in planned.copies.items()}, first.layout)
         trials = [new_trial(slot, {BENCHMARK: planned.name}, {}) for slot in slots]
         began, is_whole = time.monotonic(), first.kind != "warmup" and len(slots) == len(self._sites)
-        for _ in range(_MOST_TRIES):
+        least = 1 if first.layout is None else _TRIES_OF_A_LAYOUT
+        for tries in range(1, least * _MOST_TRIES + 1):
             for slot, trial in zip(slots, trials, strict=True):
                 self._add_slice(slot, planned, trial)
             if not is_whole or any(trial.status != "ok" for trial in trials):
                 break
             product = math.prod(trial.values[0].value for trial in trials)
             quiet = self._quiet[first.case] = min(self._quiet[first.case], product)
-            if product <= _DISTURBED * quiet or time.monotonic() - began > _PATIENCE or not _is_crowded():
+            is_late = time.monotonic() - began > least * _PATIENCE
+            if tries >= least and (product <= _DISTURBED * quiet or is_late or not _is_crowded()):
                 break
         for trial in trials:
             self._samples.add(trial)
@@ -123,7 +128,7 @@ class SuiteExecutor(Executor):
         benchmark = Benchmark(
             planned.name, site.folder / copy.program if copy.program else None, copy.address
         )
-        length = Length(int(planned.iterations * stretch), planned.seconds * stretch)
+        length = Length(int(planned.iterations * stretch), planned.seconds * stretch, planned.allocated)
         return self._driver.measure(site, benchmark, length)
 
 

@@ -55,6 +55,7 @@ class Length(NamedTuple):
 
     iterations: int
     seconds: float  # what that many iterations are expected to take
+    allocated: int | None = None  # the bytes that each is expected to allocate, in the revision that has more
 
 
 class Slice(NamedTuple):

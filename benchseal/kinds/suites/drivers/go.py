@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.errors import OperationError
@@ -29,6 +29,11 @@ _HEAP = re.compile(r"\d+->\d+->(\d+) MB, (\d+) MB goal")
 _COLLECTION, _PER_MEGABYTE = 0.0005, 0.002
 _TOLERATED = 0.03  # the share of a figure that one collection more or less may make
 _MOST_COLLECTIONS = 8
+_TRACE = "gctrace=1"
+# Go collects before it starts the timer, and spins until another thread has swept. On a busy machine that
+# uses up its turn on the core, and so disturbs the slice. This setting avoids it, but changes what a
+# collection costs, so it is only for slices that allocate too little to have one.
+_COLLECT_AT_ONCE, _LITTLE_GARBAGE = "gcstoptheworld=2", 1 << 20
 
 
 class GoDriver(Driver):
@@ -61,7 +66,11 @@ class GoDriver(Driver):
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         """Run a benchmark for a fixed number of iterations."""
-        name, output = benchmark.address["name"], _run_one(site, benchmark, length.iterations, {})
+        never_collects = (
+            length.allocated is not None and length.allocated * length.iterations < _LITTLE_GARBAGE
+        )
+        name = benchmark.address["name"]
+        output = _run_one(site, benchmark, length.iterations, _COLLECT_AT_ONCE if never_collects else None)
         for found in _RESULT.finditer(output):
             if name in _without_cpus(found[1]):
                 words = found[3].split()
@@ -83,8 +92,7 @@ class GoDriver(Driver):
         """
         if not seen.bytes:
             return 1
-        settings = ",".join(filter(None, [site.env.get("GODEBUG"), "gctrace=1"]))
-        heaps = _HEAP.findall(_run_one(site, benchmark, seen.iterations, {"GODEBUG": settings}))
+        heaps = _HEAP.findall(_run_one(site, benchmark, seen.iterations, _TRACE))
         live, goal = (max((int(heap[place]) for heap in heaps), default=0) for place in (0, 1))
         between = max(goal - live, live, 1) * 2**20 / seen.bytes  # iterations from one collection to the next
         share = (_COLLECTION + _PER_MEGABYTE * live) / (between * seen.seconds)
@@ -117,12 +125,13 @@ def _launch(site: Site, program: Path, package: str, pattern: str, iterations: i
     return Launch([str(program), *flags, "-test.v"], site.folder / package)
 
 
-def _run_one(site: Site, benchmark: Benchmark, iterations: int, env: Mapping[str, str]) -> str:
-    """Run one benchmark and return its stdout, together with its stderr if `env` sets anything."""
+def _run_one(site: Site, benchmark: Benchmark, iterations: int, debug: str | None) -> str:
+    """Run one benchmark, with a setting added to GODEBUG, and return its output."""
     assert benchmark.program
     pattern = "/".join(f"^{re.escape(part)}$" for part in benchmark.address["name"].split("/"))
     launch = _launch(site, benchmark.program, benchmark.address["package"], pattern, iterations)
-    return site.run(Launch(launch.argv, launch.cwd, env, with_stderr=bool(env)))
+    env = {"GODEBUG": ",".join(filter(None, [site.env.get("GODEBUG"), debug]))} if debug else {}
+    return site.run(Launch(launch.argv, launch.cwd, env, with_stderr=debug == _TRACE))
 
 
 def _list(site: Site, program: Path, package: str) -> list[str]:
