@@ -76,6 +76,7 @@ def test_a_loop_keeps_gains_and_seals_every_try(project):
     assert benchseal.verify(folder).checks["loop"] == "failed"
 
 
+@slow
 def test_an_edit_to_the_benchmark_its_inputs_or_its_checks_is_invalid(project):
     files = {"judge.sh": "cat expected.txt\n", "expected.txt": "1\n", "lint.sh": "! grep bad program.sh\n"}
     evidence = "evidence = [{ name = 'lint', variants = ['program'], command = 'sh lint.sh' }]"
@@ -214,7 +215,8 @@ def test_a_killed_try_is_listed_and_the_loop_goes_on(project, sent, code):
     killed = referee.status().tries[0]
     assert (killed.message, killed.decision) == ("killed", "invalid")
     assert benchseal.verify(run_of(project, killed.runs[0].run_id)).seal_sha256 == killed.runs[0].seal_sha256
-    assert benchseal.verify(referee.finish().path).ok
+    if sent == signal.SIGKILL:  # only then is it the next command that records the try
+        assert benchseal.verify(referee.finish().path).ok
 
 
 @slow

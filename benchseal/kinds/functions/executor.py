@@ -1,6 +1,7 @@
 """The executor of Python code: a process for each variant, and a batch of calls for each trial."""
 
 import itertools
+import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -28,7 +29,7 @@ _STATUS: dict[str, TrialStatus] = {
     "unreadable": "wrong-answer",
 }
 _LEAST_SECONDS = 1e-9
-_BRIEF_SECONDS = 1e-4  # of a call, beyond which it no longer matters whether it is timed by itself
+_BRIEF_SECONDS, _FAR_SLOWER = 1e-4, 10  # a call beyond both is slower however it is timed
 
 
 class _BatchSize(NamedTuple):
@@ -37,7 +38,8 @@ class _BatchSize(NamedTuple):
     calls: int
     after_call: threads.AfterCall
     alone: bool = False  # a call overwrites what the one before left, so each must be a batch of its own
-    apart: bool = False  # its calls are brief, and each is timed by itself since its data is put back
+    restored: bool = False  # its data is put back before each call, so each is timed by itself
+    seconds: float = math.inf  # of its quickest call
 
 
 def _set_seconds(trial: Trial, seconds: float, calls: int) -> None:
@@ -122,7 +124,7 @@ class FunctionExecutor(Executor):
     def _take_case(self, case: int, slots: Sequence[Slot]) -> list[Trial]:
         """Take and record consecutive trials on one case."""
         counts, trials = self._batch_sizes(case, slots), list[Trial]()
-        apart = self._is_timed_apart(case)
+        apart = bool(self._calls_apart(case))
         try:
             for _, group in itertools.groupby(slots, key=lambda slot: (slot.kind, slot.seed)):
                 self._context.observer.pulse()
@@ -200,15 +202,18 @@ class FunctionExecutor(Executor):
                 self._failures[slot.variant, case] = error
         if any(size.alone for size in sizes.values()):
             return dict.fromkeys(sizes, 1)
-        most = max((size.calls for size in sizes.values() if size.apart), default=batches.MOST_CALLS)
+        most = self._calls_apart(case) or batches.MOST_CALLS
         return batches.equalize_counts({variant: min(size.calls, most) for variant, size in sizes.items()})
 
-    def _is_timed_apart(self, case: int) -> bool:
-        """Whether every variant's calls on a case are timed one by one, because one variant's must be.
+    def _calls_apart(self, case: int) -> int:
+        """Return the most calls in a batch if all variants' calls on a case are timed one by one, or else 0.
 
-        A call by itself takes longer than one of a tight loop, which would count against that variant alone.
+        All are if one's must be. A call by itself takes longer than one in a tight loop, and that would count
+        against that variant alone.
         """
-        return any(size.apart for (_, own, _), size in self._sizes.items() if own == case)
+        sizes = [size for (_, own, _), size in self._sizes.items() if own == case]
+        longest = max(_BRIEF_SECONDS, _FAR_SLOWER * min((size.seconds for size in sizes), default=0))
+        return max((size.calls for size in sizes if size.restored and size.seconds < longest), default=0)
 
     def _calibrate(self, variant: str, case: int) -> _BatchSize:
         """Find how a variant uses threads on a case, and how many calls its batches need."""
@@ -220,10 +225,12 @@ class FunctionExecutor(Executor):
             began = time.monotonic()
             reply = ask(calls, settle=False)
             seconds, _ = threads.inside_and_outside(reply, use.after_call)
+            each_call.append(seconds / calls)
             untimed = time.monotonic() - began - seconds if self._are_functions or "apart" in reply else 0
             return batches.Cost(seconds / calls, untimed / calls, reply.get("size", 0))
 
         use, one = threads.probe(ask)
+        each_call = [one["seconds"]]
         if use.is_parallel:
             self._pool.give_all_cores()
         if "trained" in one:  # its gradients are in the same place after every call
@@ -233,9 +240,7 @@ class FunctionExecutor(Executor):
         calls = batches.calibrate(run, one["seconds"], is_parallel=use.is_parallel)
         asks = self._are_functions and calls > 1
         reuses = asks and self._ask("reuses", variant, case, fresh_seeds(2)).reply["reuses"]
-        return _BatchSize(
-            calls, use.after_call, reuses, apart="restored" in one and one["seconds"] < _BRIEF_SECONDS
-        )
+        return _BatchSize(calls, use.after_call, reuses, "restored" in one, min(each_call))
 
     def _time_batch(self, slot: Slot, counts: dict[str, int], *, apart: bool) -> tuple[Trial, Batch | None]:
         """Time one batch, and return its trial. The batch is None if the worker failed."""

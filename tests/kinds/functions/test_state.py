@@ -241,3 +241,19 @@ def test_a_list_that_is_put_back_keeps_its_spare_room():
     grown = xs.__sizeof__()
     state.restore()
     assert (xs, xs.__sizeof__()) == (list(range(1000)), grown)
+
+
+def test_data_that_never_changes_is_read_once_a_batch_and_not_before_each_call(tmp_path):
+    setup = """
+        class Watched(bytearray):
+            def __bytes__(self):
+                sys.looks = getattr(sys, "looks", 0) + 1
+                return b""
+        import os
+        data, counter = Watched(), [0]
+    """
+    statement = "len(data); counter[0] += 1; os.truncate('looks', getattr(sys, 'looks', 0))"
+    (tmp_path / "looks").touch()
+    trials = one_set(write_statements(tmp_path, setup, {"counts": statement}), 30)[0]["counts"]
+    assert errors(trials) == []
+    assert 0 < (tmp_path / "looks").stat().st_size < sum(trial.calls for trial in trials)

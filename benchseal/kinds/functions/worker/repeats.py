@@ -52,7 +52,9 @@ class Repeated:
             seconds, result = self._first_call() if self._is_new else (0.0, None)
             turns, self._is_new = itertools.repeat(self._turn, calls - self._is_new), False
             if self._state or request.get("apart"):
-                for taken, last in watch.time_apart(self._loop, turns, self._values, self.restore):
+                self.restore()
+                prepare = self._state.restore_volatile if self._state else lambda: None
+                for taken, last in watch.time_apart(self._loop, turns, self._values, prepare):
                     seconds, result = seconds + taken, last
                 reply["apart"] = True
             elif turns.__length_hint__():

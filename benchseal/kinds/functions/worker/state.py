@@ -63,7 +63,6 @@ class _Saved:
     ) -> None:
         self.kind, self.has_changed, self.restore = type(value).__name__, has_changed, restore
         self.is_warming = is_warming  # whether the change may be a cache that fills, or a counter
-        self.is_volatile = False  # it has changed once, so it is restored without a look
 
 
 def _save_container(value: Any, members: list[Any]) -> _Saved:
@@ -91,7 +90,8 @@ def _save_dict(value: dict[Any, Any], *, is_private: bool) -> _Saved:
         return not _are_same([*items, *items.values()], [*base.keys(value), *base.values(value)])
 
     def restore() -> None:
-        base.clear(value)
+        if not _are_same(list(items), list(base.keys(value))):  # an emptied `__dict__` is slower ever after
+            base.clear(value)
         base.update(value, items)
 
     def is_warming() -> bool:
@@ -198,6 +198,7 @@ class State:
 
     def __init__(self, values: Iterable[object]) -> None:
         self._saved: list[_Saved] = []
+        self._volatile: dict[_Saved, Callable[[], object]] = {}  # has changed once, so needs no further look
         self._bytes_left = _MOST_BYTES
         waiting, seen = [(each, False) for each in values], set[int]()
         for value, is_private in waiting:  # it grows
@@ -248,6 +249,11 @@ class State:
     def restore(self) -> None:
         """Put everything back, since a later call may change what the first did not."""
         for each in self._saved:
-            if each.restore and (each.is_volatile or each.has_changed()):
-                each.is_volatile = True
-                each.restore()
+            if each.restore and each not in self._volatile and each.has_changed():
+                self._volatile[each] = each.restore
+        self.restore_volatile()
+
+    def restore_volatile(self) -> None:
+        """Put back only what has been seen to change. Reading all the rest would empty the CPU's caches."""
+        for restore in self._volatile.values():
+            restore()

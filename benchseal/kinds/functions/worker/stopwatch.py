@@ -36,25 +36,21 @@ class Stopwatch:
         `preemptions` how often it was taken off its core. Not so with a child, which may be what took it.
         """
         background = self._background
+        devices.wait()
+        if reply is None:  # the system calls below would leave the caches cold for a brief call
+            began, ended, result = at_random_depth(lambda: loop.run(turns, values))
+            return (self.now() if devices.wait() else ended) - began, result
 
         def run() -> tuple[tuple[float, float, Any], float]:
             began = background.own_seconds()
             return loop.run(turns, values), background.own_seconds() - began
 
-        devices.wait()
         before, others = background.switches(), background.thread_seconds()
         (began, ended, result), on_core = at_random_depth(run)
         if devices.wait():
             return self.now() - began, result
         after, is_alone = background.switches(), background.thread_seconds() - others < _LEAST_CHARGED
-        if (
-            reply is not None
-            and before
-            and after
-            and before[0] == after[0]
-            and is_alone
-            and not has_children()
-        ):
+        if before and after and before[0] == after[0] and is_alone and not has_children():
             reply.update(on_core=on_core, preemptions=after[1] - before[1])
         return ended - began, result
 
