@@ -1,7 +1,5 @@
 """`loop`: refereeing edits one after another."""
 
-import contextlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,7 +12,6 @@ from benchseal.cli.options import Accept, Json, Settings, StoreOption, Verbose
 from benchseal.cli.run import Sign
 from benchseal.config.from_commands import parse_value_list
 from benchseal.config.loader import parse_overrides
-from benchseal.errors import OperationError
 from benchseal.output.messages.wording import change_of
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
@@ -28,23 +25,13 @@ _LATEST = 10  # tries that `status` lists, beside the kept ones
 _SHORT_KEYS = {"number", "message", "decision", "reason_code", "speedup"}
 
 
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """Have Ctrl-C and termination signals end a command with exit code 3, as they end a run."""
-    try:
-        with signals_as_interrupts():
-            yield
-    except KeyboardInterrupt:
-        raise OperationError("Interrupted. Nothing is lost, and the command can be run again.") from None
-
-
 def _progress(json: bool, verbose: bool) -> TerminalProgress:
     console.manner.stdout_is_taken, console.manner.verbose = json, verbose
     return TerminalProgress()
 
 
 @app.command(sort_key=0)
-@_interruptible()
+@signals_as_interrupts()
 def start(
     command: str | None = None,
     /,
@@ -132,7 +119,7 @@ def start(
 
 
 @app.command(name="try", sort_key=1)
-@_interruptible()
+@signals_as_interrupts()
 def try_edit(
     *,
     message: Annotated[str, Parameter(name=("--message", "-m"), allow_leading_hyphen=True)] = "",
@@ -201,7 +188,7 @@ def status(*, store: StoreOption = None, json: Json = False, verbose: Verbose = 
 
 
 @app.command(sort_key=3)
-@_interruptible()
+@signals_as_interrupts()
 def restore(
     version: str = "kept", /, *, undecided: bool = False, store: StoreOption = None, json: Json = False
 ) -> int:
@@ -230,7 +217,7 @@ def restore(
 
 
 @app.command(sort_key=4)
-@_interruptible()
+@signals_as_interrupts()
 def finish(
     *, sign: Sign = None, store: StoreOption = None, json: Json = False, verbose: Verbose = False
 ) -> int:

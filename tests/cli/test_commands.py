@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 
@@ -193,3 +194,8 @@ def test_a_lone_command_is_compared_between_its_values(tmp_path):
         ("with -a", "with b;c")
     ]
     assert set((tmp_path / "said").read_text().split()) == {"-a", "b;c"}
+
+
+def test_ctrl_c_in_any_command_is_said_and_exits_3(monkeypatch):
+    monkeypatch.setattr("benchseal.cli.doctor.doctor", lambda: signal.raise_signal(signal.SIGINT))
+    assert "Interrupted" in call("doctor", expect=3).stderr
