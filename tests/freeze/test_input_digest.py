@@ -1,4 +1,4 @@
-"""The hash of a run's inputs is the same in every release, so that earlier tries and nights are still found."""
+"""The hash of a run's inputs is the same in every release, so that earlier tries are still found."""
 
 import json
 
