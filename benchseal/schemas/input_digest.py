@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from benchseal.records import DamagedError
 from benchseal.schemas import documents
@@ -22,6 +23,21 @@ _NOT_INPUTS = (
     "name",
     "not_secret",
 )
+# Keys that are newer than the hash, by table. They count only when set, so that a campaign keeps its hash.
+_LATER_KEYS = {
+    "": ("environment", "rank", "shard", "suite"),
+    "answers": ("at_least", "compare", "k"),
+    "functions": ("kernelbench", "reset"),
+    "load": ("attainment",),
+}
+
+
+def _without_unset_later_keys(settings: dict[str, Any], table: str = "") -> dict[str, Any]:
+    return {
+        key: _without_unset_later_keys(value, key) if not table and key in _LATER_KEYS and value else value
+        for key, value in settings.items()
+        if value or key not in _LATER_KEYS[table]
+    }
 
 
 def inputs_digest(files: Sequence[bytes | None]) -> str | None:
@@ -34,6 +50,7 @@ def inputs_digest(files: Sequence[bytes | None]) -> str | None:
     try:
         manifest = Manifest.of(json.loads(sources), json.loads(observed))
         seen, settings = manifest.observed or Observed(), json.loads(campaign or b"")["campaign"]
+        settings = _without_unset_later_keys(settings)
         parts = {
             "files": {name: each for name, each in manifest.files.items() if name != seen.campaign_file},
             "watched": seen.watched,

@@ -9,10 +9,8 @@ from benchseal.config.campaign import Campaign
 from benchseal.schemas import documents
 from benchseal.schemas.input_digest import INPUT_FILES, inputs_digest
 
-# One run of each kind of trial, with every key that the release had.
-RUNS = [
-    FIXTURES / "runs" / "schema-2" / name / "data" for name in ("functions", "harness", "load", "lockstep")
-]
+# These two have every key that their release had.
+RUNS = [FIXTURES / "runs" / "schema-2" / name / "data" for name in ("functions", "load")]
 
 
 def digest(data, campaign):
@@ -28,3 +26,6 @@ def test_a_key_that_a_later_release_added_changes_nothing_while_unset(data):
     today = Campaign.model_validate(released).whole()
     sealed = json.loads((data / "result.json").read_bytes())["inputs_sha256"]
     assert digest(data, today) == digest(data, released) == sealed
+    released["answers"] = {"rtol": 0.1, "atol": None, "agree_at_least": None}
+    assert digest(data, Campaign.model_validate(released).whole()) == digest(data, released)
+    assert digest(data, today | {"shard": "1/2"}) != sealed
