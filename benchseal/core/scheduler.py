@@ -197,7 +197,8 @@ class SequentialScheduler:
         # A suite goes on to the next look, since an interval between two may be wider than the last.
         is_between = self._study.suite and track.counted not in self._stopping.looks
         if soft and (track.claim_unsettled or is_between):
-            soft = max(soft, self._study.claim_limit or 0)
+            # A recheck spends about half of its time on linking, or on starting processes.
+            soft = max(soft, (self._study.claim_limit or 0) * (2 if track.recheck else 1))
         if (
             soft
             and not self._is_below_floor(track)
