@@ -29,7 +29,7 @@ from benchseal.tasks import delivery
 from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.campaign import attempt, verdict
 from benchseal.tasks.observer import FlowObserver
-from benchseal.tasks.pools import assign
+from benchseal.tasks.pools import assign, check_workers
 from benchseal.tasks.results import store_results_in
 from benchseal.tasks.states import EXPECTED_ERRORS, INTERRUPTS, completed, failed_verdict, state_for_error
 from benchseal.tasks.whereabouts import workers_own_files
@@ -119,6 +119,7 @@ def campaign(
         else:
             assigned = {}
         work.job.observer = observer
+        check_workers(work.job, assigned)
         result = _drive_with_reviews(work, observer, assigned, review)
         return _final_state(result, work.job, fail_on)
     except EXPECTED_ERRORS as error:

@@ -21,6 +21,7 @@ provide() {
 provide servers "minio llama-server llama-bench docker-compose actionlint" \
     minio-server 'llama.cpp=*=cpu*' docker-compose actionlint
 provide profilers "ncu compute-sanitizer go" nsight-compute cuda-sanitizer-api go
+provide ssh sshd openssh  # the system's package would start a server
 provide old-python python3.9 python=3.9
 
 # For the suites' drivers. Debian has Google Benchmark 1.7, and 1.8 changed its flags; vitest 5 needs a new Node.

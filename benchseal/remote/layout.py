@@ -12,6 +12,7 @@ from pathlib import Path
 from benchseal.attempt.observer import Observer
 from benchseal.config.loader import from_document
 from benchseal.config.project import Project
+from benchseal.core.placeholders import escape
 from benchseal.core.relocation import Moves, strings
 from benchseal.errors import InputError
 from benchseal.folders import make_private, remove_tree, work_subfolder
@@ -59,8 +60,14 @@ class PackageFolder:
 
     def lay_out(self, cache: ContentCache) -> None:
         """Write the package's files and revisions afresh, from a cache that has all their content."""
-        package = self._package
         self.remove()
+        try:
+            self._write(cache)
+        except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+            raise InputError(f"The package's files do not fit into one folder: {error}.") from None
+
+    def _write(self, cache: ContentCache) -> None:
+        package = self._package
         make_private(self.root)
         for name, file in package.files.items():
             source, target = cache.path(file.sha256), self._path(name)
@@ -119,6 +126,9 @@ class PackageFolder:
         if any(TOP in each for each in strings(package.campaign)) and would_need_quotes(TOP, top):
             raise InputError(Message("folder-name-unsafe", folder=top))
         document = Moves({TOP: top}, package.campaign.get("variants", ())).document(package.campaign)
+        if roots := [str(self._path(each) if each else self.top) for each in package.import_roots]:
+            search_path = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
+            document["env"] = {"PYTHONPATH": escape(search_path), **document.get("env", {})}
         file = self.root / Path(package.campaign_file).name if package.campaign_file else None
         project = from_document(document, self.root, file, {}, look=look)
         return dataclasses.replace(project, overrides=package.overrides).accepting(package.accept)

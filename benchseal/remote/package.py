@@ -43,6 +43,7 @@ class Package(Versioned):
     commit: str | None = None  # that the sender had checked out
     files: dict[str, PackedFile] = {}
     links: dict[str, str] = {}  # symbolic links, with their targets
+    import_roots: list[str] = []  # the folders from which the sender's Python imports the project
     revisions: dict[str, Revision] = {}  # by variant
     snapshots: dict[str, Snapshot] = {}  # by revision, for those with uncommitted changes
     git_objects: dict[str, Sha256] = {}  # the revisions' commits, trees and files, by their ids in git
@@ -53,7 +54,7 @@ class Package(Versioned):
     def sha256(self) -> str:
         """A hash of what is measured. It is the same for each shard, and whoever packs the same files."""
         content = self.model_dump(
-            mode="json", include={"campaign", "folder", "files", "links", "git_objects"}
+            mode="json", include={"campaign", "folder", "files", "links", "import_roots", "git_objects"}
         )
         content["campaign"].pop("shard", None)
         revisions = {name: each.describe() for name, each in self.revisions.items()}

@@ -18,7 +18,7 @@ from benchseal.fairness.trailers import with_trailers
 from benchseal.folders import work_subfolder
 from benchseal.freeze.hashes import Hashes
 from benchseal.remote.package import TOP, LocalPackage, Package, PackedFile
-from benchseal.remote.selection import LARGEST_SCANNED, Selection, secret_in, select_files
+from benchseal.remote.selection import LARGEST_SCANNED, Selection, import_roots, secret_in, select_files
 from benchseal.reproduce.git_restore import LFS_POINTER
 from benchseal.revisions.git import Repository, head_state
 from benchseal.revisions.object_listing import GitObject, list_objects, read_objects
@@ -73,6 +73,7 @@ def make_package(project: Project, store: Path, invocation: str | None = None) -
             name(link): Path(os.path.relpath(target, link.parent)).as_posix()
             for link, target in selection.links.items()
         },
+        import_roots=[name(each) for each in import_roots(project, selection)],
         revisions=revisions.by_variant,
         snapshots=revisions.snapshots,
         git_objects=revisions.objects,

@@ -1,11 +1,17 @@
 """Choosing the files of a project that go to another machine."""
 
+import json
 import os
 import re
+import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib import metadata
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from benchseal.bundle.untracked import PRIVATE, was_made_private
 from benchseal.config.campaign import Campaign
@@ -23,6 +29,8 @@ from benchseal.reproduce.workspace import is_machine_code
 from benchseal.revisions.git import GitError, Repository, fields, git
 
 LARGEST_SCANNED = 1 << 20  # a larger file is data, and is judged by its name alone
+_LEADS_OUTSIDE = "it is a link to a folder outside the project, which only `inputs` would send"
+_SITES = ("lib/p*/*-packages", "Lib/site-packages")
 _NEVER_SENT = frozenset([".git", ".benchseal", "__pycache__"])
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()@]+""")
 _NAMES_NO_FILE = {"name", "description", "inputs", "not_secret", "claims"}
@@ -61,8 +69,11 @@ def select_files(project: Project, store: Path) -> Selection:
         if target and target.is_relative_to(top) and (target in listed or target.is_dir()):
             selection.links[path] = target
     earlier_packages = {path for path in untracked if path.name.endswith(SUFFIXES) and is_package(path)}
-    for given in (listed - earlier_packages | needed | named) - selection.links.keys():
+    needed |= named
+    for given in (listed - earlier_packages | needed) - selection.links.keys():
         path = _past_links(given, selection.links)
+        if path.is_symlink() and path.is_dir() and not any(each.is_relative_to(path) for each in needed):
+            selection.left_out[path] = _LEADS_OUTSIDE
         if not path.is_file():
             continue
         name = Path(os.path.relpath(path, project.root)).as_posix()
@@ -70,7 +81,7 @@ def select_files(project: Project, store: Path) -> Selection:
             selection.left_out[path] = why
         else:
             selection.files.add(path)
-    if refused := sorted((needed | named) & selection.left_out.keys()):
+    if refused := sorted(needed & selection.left_out.keys()):
         raise InputError(
             "The campaign names files that look like credentials, and those are never sent. Keep a secret in "
             "the other machine's environment. If a file is harmless, add its name to not_secret.",
@@ -78,6 +89,31 @@ def select_files(project: Project, store: Path) -> Selection:
         )
     selection.ignored = selection.files - listed if tracked else set()
     return selection
+
+
+def import_roots(project: Project, selection: Selection) -> list[Path]:
+    """Return the project's folders that Python imports from here, by PYTHONPATH or an editable install.
+
+    Without them, the other machine would fail to import that code, or import an installed copy of it.
+    """
+    if project.campaign.has_revisions:  # each checkout sees to its own imports
+        return []
+    found = [Path(each).resolve() for each in os.environ.get("PYTHONPATH", "").split(os.pathsep) if each]
+    python = shutil.which("python") or shutil.which("python3")
+    prefixes = {Path(sys.prefix), *([Path(python).parent.parent] if python else [])}
+    prefixes |= {folder for folder in selection.top.glob("*") if is_environment(str(folder))}
+    sites = [str(site) for prefix in sorted(prefixes) for pattern in _SITES for site in prefix.glob(pattern)]
+    for distribution in metadata.distributions(path=sites):
+        origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+        if origin.get("dir_info", {}).get("editable"):
+            folder = Path(url2pathname(urlsplit(origin["url"]).path)).resolve()
+            found.append(folder / "src" if any((folder / "src").glob("**/*.py")) else folder)
+    return [
+        folder
+        for folder in dict.fromkeys(found)
+        if folder.is_relative_to(selection.top)
+        and any(path.is_relative_to(folder) for path in selection.files)
+    ]
 
 
 def secret_in(project: Project, name: str, data: bytes, *, committed: bool) -> str | None:

@@ -36,10 +36,20 @@ def can_isolate():
     return os.geteuid() == 0 and subprocess.run(["unshare", "-mu", "true"], check=False).returncode == 0
 
 
-def as_other_machine(home, user):
-    """The start of a command that runs as `user`, with `home` as the only thing in a /tmp of its own."""
+def as_other_machine(home, user, *shown):
+    """The start of a command that runs as `user`, with `home` as the only thing in a /tmp of its own.
+
+    It can read Python, the checkout and the folders `shown`, wherever those are.
+    """
+    home.mkdir(mode=0o700, exist_ok=True)
+    if not (home / "machine-id").exists():
+        (home / "machine-id").write_text(uuid.uuid4().hex + "\n")
+        (home / "passwd").write_text(f"{home.name}:x:{user}:{user}::{home}:/bin/sh\n")
+    if not can_isolate():
+        return []
+    os.chown(home, user, user)
     steps = [f"exec 3<{shlex.quote(str(home))}"]
-    needed = list(dict.fromkeys(Path(each).resolve() for each in (sys.base_prefix, sys.prefix, ROOT)))
+    needed = list(dict.fromkeys(Path(each).resolve() for each in (sys.base_prefix, sys.prefix, ROOT, *shown)))
     steps += [f"exec {4 + place}<{shlex.quote(str(folder))}" for place, folder in enumerate(needed)]
     # Python or the checkout may lie in a folder that other users cannot enter. An empty one covers that.
     closed = {each for folder in needed for each in folder.parents if not each.stat().st_mode & 0o001}
@@ -54,8 +64,11 @@ def as_other_machine(home, user):
         if not set(covered).isdisjoint(folder.parents):
             steps.append(f"mkdir -p {quoted}; mount --no-canonicalize --bind /proc/self/fd/{number} {quoted}")
         steps.append(f"exec {number}<&-")
-    if Path("/etc/machine-id").exists():
-        steps.append(f"mount --bind {shlex.quote(str(home / 'machine-id'))} /etc/machine-id")
+    steps += [
+        f"mount --bind {shlex.quote(str(home / name))} /etc/{name}"
+        for name in ("machine-id", "passwd")
+        if Path("/etc", name).exists()
+    ]
     steps += [f"hostname {shlex.quote(home.name)}", f"cd {shlex.quote(str(home))}"]
     steps.append(f'exec setpriv --reuid {user} --regid {user} --clear-groups "$@"')
     return ["unshare", "-mu", "sh", "-ec", "\n".join(steps), "sh"]
@@ -91,16 +104,11 @@ class Lab:
             return known
         pool, home = self.pool(pool or name), self.folder / name
         user = self._users.setdefault(name, _FIRST_USER + len(self._users))
-        if not home.exists():
-            home.mkdir(mode=0o700)
-            (home / "machine-id").write_text(uuid.uuid4().hex + "\n")
-            if can_isolate():
-                os.chown(home, user, user)
         variables = {key: value for key, value in os.environ.items() if key in _INHERITED}
         variables |= {**self.server.env, **self.s3, "HOME": home, "PREFECT_HOME": home / ".prefect"}
         variables |= {"BENCHSEAL_LOCK_DIR": home / "locks", "BENCHSEAL_WORK_DIR": home / "work"}
         variables |= {"PREFECT_WORKER_QUERY_SECONDS": "1", **(env or {})}
-        argv = [*(as_other_machine(home, user) if can_isolate() else ()), shutil.which("env"), "-i"]
+        argv = [*as_other_machine(home, user), shutil.which("env"), "-i"]
         argv += [f"{key}={value}" for key, value in variables.items()]
         argv += [*PREFECT, "worker", "start", "--pool", pool, "--name", name]
         argv += ["--limit", str(limit)] if limit else []

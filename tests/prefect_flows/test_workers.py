@@ -62,6 +62,11 @@ def test_workers_check_their_own_files_and_one_is_killed_and_one_cancelled(
         worker("gpu-a")
         doomed = worker("gpu-b")
 
+        (b / "emit.py").unlink()
+        lacking = go()
+        assert (lacking.name, ledger()) == ("Invalid", [])
+        assert "gpu-b" in lacking.message
+
         (b / "emit.py").write_text(campaigns.EMIT + "# a local change\n")
         refused = go()
         assert refused.is_failed()
