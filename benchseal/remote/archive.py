@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import shutil
 import tarfile
 import zlib
@@ -23,7 +24,8 @@ _DAMAGE = (tarfile.TarError, EOFError, zlib.error, ValueError, DamagedError)
 
 def is_archive(path: Path) -> bool:
     """Whether a file that was given as a campaign is an archive, by its name or its first bytes."""
-    return path.is_file() and (path.name.endswith(SUFFIXES) or tarfile.is_tarfile(path))
+    is_readable = path.is_file() and os.access(path, os.R_OK)
+    return is_readable and (path.name.endswith(SUFFIXES) or tarfile.is_tarfile(path))
 
 
 def is_package(path: Path) -> bool:
