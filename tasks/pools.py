@@ -23,7 +23,6 @@ from benchseal.runner.attempts import PhaseFailedError
 from benchseal.runner.job import Job
 from benchseal.schemas.ledger import PHASES, Entry, RefusedError, Review
 from benchseal.tasks import delivery
-from benchseal.tasks.remote import has_worker
 from benchseal.tasks.states import INTERRUPTS
 
 PHASE_FLOW = "campaign-phase"  # deployed once for each pool, under the pool's name
@@ -67,32 +66,29 @@ def _phase_pools() -> list[str]:
 def check_workers(job: Job, pools: Mapping[str, str]) -> None:
     """Before a run's first phase, have a worker of each pool look for the campaign's files.
 
-    Raises InputError for what one lacks. A pool that has no worker yet is left to its first phase.
+    Raises InputError for what one lacks. A pool that does not answer in time is left to its first phase.
     """
     if not pools or job.run.ledger():
         return
     parameters = {"run": job.run.location, "phase": CHECK, "file": runtime.flow_run.parameters.get("file")}
+    name, deadline = f"check of {job.run.id}", time.monotonic() + _CHECK_SECONDS
+    waiting = {
+        pool: run_deployment(f"{PHASE_FLOW}/{pool}", parameters=parameters, flow_run_name=name, timeout=0)
+        for pool in sorted(set(pools.values()))
+    }
     with get_client(sync_client=True) as client:
-        ready = [
-            each for each in sorted(set(pools.values())) if has_worker(client, client.read_work_pool(each))
-        ]
-        name = f"check of {job.run.id}"
-        started = [
-            run_deployment(f"{PHASE_FLOW}/{each}", parameters=parameters, flow_run_name=name, timeout=0)
-            for each in ready
-        ]
-        for pool, sent in zip(ready, started, strict=True):
-            deadline = time.monotonic() + _CHECK_SECONDS
-            while not (state := client.read_flow_run(cast(FlowRun, sent).id).state) or not state.is_final():
-                if time.monotonic() > deadline:  # the worker is busy or lost, and its phase will check again
-                    break
-                job.observer.pulse()
-                time.sleep(_POLL_SECONDS / 4)
-            if state and state.is_failed():
-                raise InputError(
-                    f"Nothing was charged, since a worker of {pool} cannot run its phases. Put the files "
-                    f"there, or send them with `benchseal run --on`. {state.message}"
-                )
+        while waiting and time.monotonic() < deadline:
+            job.observer.pulse()
+            time.sleep(_POLL_SECONDS / 4)
+            for pool, sent in list(waiting.items()):
+                state = client.read_flow_run(cast(FlowRun, sent).id).state
+                if state and state.is_failed():
+                    raise InputError(
+                        f"Nothing was charged, since a worker of {pool} cannot run its phases. Put the files "
+                        f"there, or send them with `benchseal run --on`. {state.message}"
+                    )
+                if state and state.is_final():
+                    del waiting[pool]
 
 
 def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:

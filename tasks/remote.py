@@ -60,6 +60,7 @@ class RemotePart:
     def __init__(self, part: Part, store: Store, observer: Observer) -> None:
         self.part, self.run = part, part.run_in(store)
         self.is_lost = False  # its process stopped reporting, and Prefect never saw it end
+        self.was_cancelled = False  # from here
         self._store, self._observer, self._api = store, observer, delivery.BestEffortClient()
         self._id = UUID(part.flow_run_id)
         self._state: State[object] | None = None
@@ -92,8 +93,8 @@ class RemotePart:
         self._state = state = seen.state if seen else self._state
         try:
             self._pass_on(read_status(self._store, str(self._id)))
-        except (OperationError, OSError):
-            return False
+        except (OperationError, OSError):  # such as a laptop that has lost its network
+            return bool(state and state.is_final())
         if state and (state.is_final() or state.is_paused()):
             return True
         if self._status.finished and seen is None:
@@ -105,7 +106,10 @@ class RemotePart:
         elif self._silent_polls * POLL_SECONDS > LOST_SECONDS:
             self.is_lost = not self._status.finished
             if self.is_lost:
-                self._set_state(Crashed(message=f"The worker has not reported for {LOST_SECONDS:g} s."))
+                cause = f"It has died, or cannot reach the store {self._store.location}."
+                self._set_state(
+                    Crashed(message=f"The worker has not reported for {LOST_SECONDS:g} s. {cause}")
+                )
             return True
         return False
 
@@ -120,7 +124,7 @@ class RemotePart:
     def _show_wait(self, state: State[object]) -> None:
         """Say that the flow run is queued, and give it up if its pool has lost every worker."""
         pool, now = self.part.pool, time.monotonic()
-        if state.is_scheduled() and now - self._pool_checked > _POOL_CHECK_SECONDS:
+        if now - self._pool_checked > _POOL_CHECK_SECONDS:
             self._pool_checked = now
             if self._api.attempt(lambda client: has_worker(client, client.read_work_pool(pool))) is False:
                 self._set_state(Cancelled(message=f"The last worker of the pool {pool} has gone."))
@@ -135,6 +139,7 @@ class RemotePart:
 
     def cancel(self) -> None:
         """Ask the worker to stop the run and seal it. One that no worker has taken ends at once."""
+        self.was_cancelled = True
         with get_client(sync_client=True) as client:
             if (state := client.read_flow_run(self._id).state) and not state.is_final():
                 client.set_flow_run_state(self._id, Cancelled() if state.is_scheduled() else Cancelling())

@@ -19,7 +19,7 @@ from benchseal.cli.inline_campaign import (
     Target,
     repeated,
 )
-from benchseal.cli.options import Accept, Explain, Json, On, StoreOption, Verbose
+from benchseal.cli.options import Accept, Explain, Json, On, Requirements, StoreOption, Verbose
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config import from_commands
 from benchseal.config.placeholders import escape_unknown
@@ -62,6 +62,7 @@ def compare(
     export_csv: Target = None,
     export_markdown: Target = None,
     on: On = (),
+    requirements: Requirements = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -140,7 +141,7 @@ def compare(
     )
     document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
     document["accept"] = list(accept)
-    document |= more.top_level(no_shell=no_shell)
+    document |= more.top_level(no_shell=no_shell) | inline_campaign.environment_of(requirements)
     document = inline_campaign.with_budget(document, budget, explain=explain)
     result = inline_campaign.run_and_show(
         document, exports, store=store, sign=sign, json=json, view=view, fail_on=fail_on, on=on

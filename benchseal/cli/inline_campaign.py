@@ -127,6 +127,11 @@ def with_budget(document: Mapping[str, Any], budget: float | None, *, explain: b
     return with_limits
 
 
+def environment_of(requirements: str | None) -> dict[str, Any]:
+    """Turn `--requirements` into a campaign's keys."""
+    return {} if requirements is None else {"environment": {"requirements": requirements}}
+
+
 def project_of(document: Mapping[str, Any], *, look: bool = True) -> Project:
     """Validate a campaign document as a project in the current folder. `look` also looks for its programs."""
     return from_document(document, Path.cwd(), None, {}, look=look)

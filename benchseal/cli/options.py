@@ -40,6 +40,10 @@ Settings = Annotated[
         show_default=False,
     ),
 ]
+Requirements = Annotated[
+    str | None,
+    Parameter(help="A requirements file. The machine that measures installs it with uv, and keeps that."),
+]
 On = Annotated[
     tuple[str, ...],
     Parameter(

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from benchseal.cli import inline_campaign
 from benchseal.cli.compare import MetricName
 from benchseal.cli.inline_campaign import Inputs
-from benchseal.cli.options import Accept, Json, On, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, On, Requirements, StoreOption, Verbose
 from benchseal.cli.python_options import PythonOptions
 from benchseal.cli.run import Direct, Sign, drive_and_show, refuse_flags, require_prefect
 from benchseal.config.placeholders import escape_unknown
@@ -73,6 +73,7 @@ def rank(
     accept: Accept = (),
     direct: Direct = False,
     on: On = (),
+    requirements: Requirements = None,
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
@@ -103,6 +104,7 @@ def rank(
         entries, commands, for_functions, for_commands, {"margin": margin, "timeout": timeout}
     )
     document["rank"]["finalists"] = finalists
+    document |= inline_campaign.environment_of(requirements)
     document |= {
         "inputs": [escape_unknown(each, set()) for each in inputs],
         "accept": list(accept),

@@ -64,7 +64,8 @@ def pick_up(part: Part, store: Store, reason: str | None = None, add_budget: flo
             was_under_way = not earlier.has_ended()
             if was_under_way:
                 earlier.follow()
-            if not reason and ((was_under_way and not earlier.is_lost) or _has_result(part, store)):
+            has_just_ended = earlier.was_cancelled or (was_under_way and not earlier.is_lost)
+            if has_just_ended or (not reason and _has_result(part, store)):
                 return earlier.fetch(), earlier.run
         prepare_pool(part.pool)
         return _follow(start_part(part, store, reason=reason, add_budget=add_budget), store)

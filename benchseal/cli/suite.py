@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.inline_campaign import Revs, Target
-from benchseal.cli.options import Accept, Json, On, ShardOption, Shards, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, On, Requirements, ShardOption, Shards, StoreOption, Verbose
 from benchseal.cli.run import FailOnOption, Sign
 from benchseal.config.loader import read_campaign
 from benchseal.config.placeholders import escape_unknown
@@ -44,6 +44,7 @@ def suite(
     export_csv: Target = None,
     export_markdown: Target = None,
     on: On = (),
+    requirements: Requirements = None,
     shards: Shards = None,
     shard: ShardOption = None,
     sign: Sign = None,
@@ -89,6 +90,7 @@ def suite(
         measure["soft_limit"] = _TO_DECIDE if fail_on == "undecided" else _TO_BOUND
     document = suite_document(_given(flags), _given(measure), budget)
     document |= _given({"build": build and escape_unknown(build, {"here"}), "accept": list(accept) or None})
+    document |= inline_campaign.environment_of(requirements)
     project = inline_campaign.project_of(document, look=not on)
     if same := _same_files(project, store):
         if json:

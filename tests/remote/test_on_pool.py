@@ -40,6 +40,13 @@ def test_the_senders_files_are_measured_and_weights_go_once(lab, tmp_path):
     assert benchseal.verify(first["path"]).problems == []
     assert not (worker.home / "work" / "reproductions" / first["run_id"]).exists()
 
+    assert (
+        call_json(
+            "export", first["path"], "--with-sources", "-o", tmp_path.with_suffix(".tar.gz"), cwd=tmp_path
+        )["sources"]["left_out"]
+        == []
+    )
+
     store = open_store(lab.store)
 
     def uploads():

@@ -246,6 +246,11 @@ def test_the_environment_is_built_once_and_again_when_what_it_names_changes(tmp_
         found.append((medians(result)[1], result["source"]["install_seconds"] > 0))
     assert found == [(10, True), (10, False), (5, True)]
     assert medians(cli_json("run", "--direct", cwd=project))[1] == 5
+    call("export", "latest", "--with-sources", "-o", tmp_path / "run.tar.gz", cwd=project)
+    reader = {"BENCHSEAL_WORK_DIR": str(tmp_path / "reader")}
+    assert medians(cli_json("reproduce", "run.tar.gz", "--yes", "--direct", cwd=tmp_path, env=reader))[1] == 5
+    flags = ["--requirements", "more.txt", "-r", "12"]
+    assert cli_json("compare", "cost", *flags, cwd=project)["status"] == "complete"
 
 
 @pytest.mark.parametrize(
