@@ -69,6 +69,8 @@ def select_files(project: Project, store: Path) -> Selection:
         if target and target.is_relative_to(top) and (target in listed or target.is_dir()):
             selection.links[path] = target
     earlier_packages = {path for path in untracked if path.name.endswith(SUFFIXES) and is_package(path)}
+    if project.campaign.has_revisions:  # WORKTREE has every untracked file, and must do without these
+        selection.left_out |= dict.fromkeys(earlier_packages - needed - named, "`pack` made it")
     needed |= named
     for given in (listed - earlier_packages | needed) - selection.links.keys():
         path = _past_links(given, selection.links)

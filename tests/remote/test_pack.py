@@ -83,10 +83,10 @@ def test_revisions_travel_with_submodules_uncommitted_changes_and_trailers(tmp_p
     }
     with tarfile.open(project / "job.tar.gz") as archive:
         assert not any(TOKEN.encode() in archive.extractfile(each).read() for each in archive)
-    (project / "job.tar.gz").unlink()
 
     result = run_elsewhere(project, tmp_path, gone=[project, library])
     assert medians(result) == [20, 10]
+    assert "WORKTREE:job.tar.gz" in result["source"]["left_out"]
     assert [each["accepts"] for each in result["revisions"]["new"]["trailers"]] == ["answer"]
     assert {each["check"]: each["status"] for each in result["fairness"]}["code"] == "passed"
 
