@@ -13,11 +13,12 @@ from benchseal.core.combination import PlannedRun
 from benchseal.errors import BenchsealError
 from benchseal.output.combined.text import combined_markdown
 from benchseal.output.combined.view import CombinedView
+from benchseal.records import read_record
 from benchseal.remote.job import RemoteJob
 from benchseal.schemas import documents
 from benchseal.schemas.ledger import Entry
 from benchseal.schemas.result import Result
-from benchseal.store.folder import Store
+from benchseal.store.folder import Store, StoreError
 from benchseal.store.run import Run
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_markdown
@@ -98,10 +99,15 @@ class JobFollower:
         """Fetch a run whose flow run has ended, or run it again. `was_over` says that it ended unwatched."""
         remote, result = self._under_way.pop(planned), None
         try:
-            result = remote.fetch()
-            self.results[planned] = remote.run
+            remote.fetch()
+        except StoreError:  # the run may well have a result, so this must not count as its loss
+            raise
         except BenchsealError as error:
             self.errors[planned] = error
+        if remote.run.sealed:  # even if its newest flow run was refused
+            result = read_record(Result, remote.run.data / documents.RESULT)
+            self.results[planned] = remote.run
+            self.errors.pop(planned, None)
         self._observers[planned].phase = result.status if result else "no result"
         is_due = _was_cut_short(result) and (was_over or remote.has_crashed)
         if is_due and planned in self._may_rerun and not self.is_cancelled:

@@ -28,7 +28,6 @@ from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.output.terminal.results import print_result
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.remote.archive import is_archive
-from benchseal.remote.job import find_job
 from benchseal.remote.parts import Part, find_part
 from benchseal.runner import driver
 from benchseal.runner.dry_run import dry_run as plan_of
@@ -137,6 +136,8 @@ def resume(
     verbose: Verbose = False,
 ) -> int:
     """Run the phases that a run never attempted, and seal it again. Or pick up a run that `--on` started."""
+    from benchseal.remote.job import find_job
+
     console.manner.verbose = verbose
     changes = {"--campaign": campaign, "--set": settings, "--accept": accept}
     if found := find_job(opened := open_store(store), run):

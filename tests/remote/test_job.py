@@ -11,9 +11,12 @@ from uuid import UUID
 import campaigns
 import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
+from prefect.deployments import run_deployment
+from repositories import commit, put
 from support import cli_json, linux_only, wait_until
 
 import benchseal
+from benchseal.deployments import catalogue
 from benchseal.remote.job import find_job
 from benchseal.remote.parts import read_part
 from benchseal.store.lookup import open_store
@@ -52,8 +55,8 @@ def sender(lab, tmp_path):
 
     yield start
     for process in started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()
 
 
 @pytest.fixture
@@ -134,3 +137,46 @@ def test_a_job_outlives_its_sender_and_a_cancelled_one_has_no_verdict(lab, tmp_p
     assert process.returncode == 3
     assert result["runs"][-1]["status"] == "cancelled"
     assert result["claims"][0]["blocked"]
+
+
+def test_the_deployment_sends_its_workers_copy_and_a_pool_that_cannot_start_is_missing(lab):
+    host, measuring = lab.worker("host"), lab.worker("one")
+    lab.worker("bare", env={"PATH": "/nowhere"})  # it lacks the campaign's program
+    campaigns.write(host.home / "project", tables=campaigns.CLAIM)
+    parameters = {"file": "project/campaign.toml", "on": [measuring.pool, "bare"], "store": lab.store}
+    with lab.client():
+        (definition,) = (
+            each
+            for each in catalogue.definitions(catalogue.NightlySchedule(), pool=host.pool)
+            if each["entrypoint"].endswith(".job")
+        )
+        catalogue.build_deployment(definition | {"name": "of-a-test"}).apply()
+        state = run_deployment("campaign-job/of-a-test", parameters=parameters, poll_interval=1).state
+
+    assert state.is_failed(), state.message
+    result = cli_json("show", "latest", env=lab.env)
+    assert state.message == result["summary"]
+    assert [each["pool"] for each in result["missing"]] == ["bare"]
+    assert [(each["status"], each["blocked"]) for each in result["claims"]] == [("undecided", True)]
+
+
+def test_a_suite_is_spread_over_shards(lab, tmp_path):
+    def files(steps):
+        tests = (f"def test_{name}(benchmark):\n    benchmark(work.{name})\n" for name in ("one", "two"))
+        return {
+            "work.py": f"def one():\n    sum(range(2000))\n\n\ndef two():\n    sum(range({steps}))\n",
+            "test_work.py": "import work\n\n\n" + "\n\n".join(tests),
+        }
+
+    commit(tmp_path, files(2000))
+    put(tmp_path, files(40000))
+    flags = ("--on", lab.worker("one").pool, "--shards", "2", "--no-worse-than", "0.5")
+    result = cli_json(
+        "suite", *flags, "--export-markdown", "../suite.md", cwd=tmp_path, env=lab.env, expect=1
+    )
+
+    assert [each["shard"] for each in result["runs"]] == ["1/2", "2/2"]
+    first, second = result["machines"]
+    assert (first["run_id"] != second["run_id"], second["verdict"]) == (True, "slower")
+    assert [each["status"] for each in result["claims"]] == ["refuted"]
+    assert second["run_id"] in (tmp_path.parent / "suite.md").read_text()

@@ -7,7 +7,7 @@ from benchseal.output.terminal import console
 from benchseal.text import count
 
 _STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
-_MOST_ROWS, _MOST_PROBLEMS, _MOST_WARNINGS = 20, 6, 3
+_MOST_ROWS, _MOST_PROBLEMS, _MOST_WARNINGS = 20, 6, 4
 _MARKDOWN_ROWS, _MARKDOWN_CHARACTERS = 60, 30_000
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from benchseal.core.combination import PlannedRun
 from benchseal.output.messages import wording
 from benchseal.output.messages.headline import deciding_claim, headline
+from benchseal.output.messages.source import measured_files
 from benchseal.output.messages.wording import Line
 from benchseal.output.result_builder import rebuild_result
 from benchseal.output.result_table import TableRow
@@ -216,9 +217,10 @@ class CombinedView:
         yield from self._of_runs([each.view.problems for each in self.runs])
 
     def warnings(self) -> Iterator[Line]:
-        """Yield the runs' warnings, and what they did not check."""
+        """Yield the runs' warnings, whose files they measured, and what they did not check."""
         yield from self._of_runs([each.view.warnings for each in self.runs])
         for title, texts in (
+            ("Measured", [measured_files(each.view.result) for each in self.runs]),
             ("Not checked", [each.view.not_checked for each in self.runs]),
             ("Noise", [each.view.noise for each in self.runs]),
         ):

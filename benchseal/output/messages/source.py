@@ -4,8 +4,8 @@ from benchseal.schemas.result import Result
 from benchseal.text import count, duration, some
 
 
-def source_line(result: Result) -> str | None:
-    """Say whose files were measured and where, or return None for a run that was started beside its files."""
+def measured_files(result: Result) -> str | None:
+    """Say whose files were measured, or return None for a run that was started beside its files."""
     if (source := result.source) is None:
         return None
     if source.files == "worker":
@@ -13,7 +13,13 @@ def source_line(result: Result) -> str | None:
     else:
         owner = "sender" if source.files == "sent" else "archive"
         files = f"the {owner}'s {count(source.file_count or 0, 'file')}"
-    files += f" (without {some(source.left_out)})" if source.left_out else ""
+    return files + (f" (without {some(source.left_out)})" if source.left_out else "")
+
+
+def source_line(result: Result) -> str | None:
+    """Say whose files were measured and where, or return None for a run that was started beside its files."""
+    if (source := result.source) is None or (files := measured_files(result)) is None:
+        return None
     hardware = result.machine.hardware if result.machine else None
     place = f"the pool {source.pool}" + (f" ({hardware})" if hardware else "") if source.pool else hardware
     delays = {"waiting": source.waited_seconds, "installing": source.install_seconds}
