@@ -52,11 +52,15 @@ def _package_of(run: StoredRun) -> str | None:
 
 
 def _campaign_of(run: StoredRun) -> dict[str, str]:
-    """Return the campaign's values as JSON, by dotted key, with its own folder's path replaced."""
+    """Return the campaign's values as JSON, by dotted key, with its own folder's path replaced.
+
+    A reproduction has its original's, which it differs from only in where things lie, and what it accepts.
+    """
+    accepted, run = run.campaign_document.get("accept"), run.original if run.info.reproduces else run
     campaign = {key: value for key, value in run.campaign_document.items() if key not in _MAY_DIFFER}
     observed = Manifest.read(run.data).observed if run.completed("pilot") else None
     moves = Moves({observed.folder: "."} if observed and observed.folder else {}, ())
-    campaign["baseline"] = run.study.baseline
+    campaign |= {"baseline": run.study.baseline, "accept": accepted}
     return {key: json.dumps(value, ensure_ascii=False) for key, value in leaves(moves.document(campaign))}
 
 

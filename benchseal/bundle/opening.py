@@ -18,7 +18,7 @@ from benchseal.folders import copy_file, work_subfolder
 from benchseal.records import DamagedError, read_record
 from benchseal.schemas import combined as combined_schema
 from benchseal.schemas.combined import GROUP, RUNS, CombinedInfo, is_combined
-from benchseal.schemas.documents import RunInfo
+from benchseal.schemas.documents import SEAL, RunInfo
 from benchseal.scratch import temporary_folder
 from benchseal.store.folder import Store
 from benchseal.store.lookup import check_schema, find_run
@@ -108,7 +108,8 @@ def _in_folder(text: str) -> Run | None:
     if not any((folder / name).exists() for name in MARKS):
         if _IN_STORE.fullmatch(text):
             return None
-        found = (path for depth in _DEPTHS for path in folder.glob(f"{depth}/{INFO}"))
+        patterns = (*(f"{depth}/{INFO}" for depth in _DEPTHS), f"*/{SEAL}")  # a combined run has no INFO
+        found = (path for pattern in patterns for path in folder.glob(pattern))
         if not (runs := unpacking.run_folders(path.relative_to(folder).as_posix() for path in found)):
             raise InputError(
                 f"{text} is not a run's folder, which holds bagit.txt and data/, and has none in it."

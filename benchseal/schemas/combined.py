@@ -166,7 +166,7 @@ class CombinedRun:
     def __init__(self, folder: Path) -> None:
         self.folder, self.data = folder, folder / "data"
         self.info = read_record(CombinedInfo, self.data / INFO)
-        held = sorted(path.name for path in (self.data / RUNS).glob("*"))
+        held = sorted(path.name for path in (self.data / RUNS).glob("*") if path.is_dir())
         if sorted(self.info.runs) != held:
             raise DamagedError(f"{INFO} does not list the runs that data/{RUNS} holds")
         self.folders = [self.data / RUNS / name for name in self.info.runs]

@@ -22,6 +22,7 @@ from benchseal.errors import InputError
 from benchseal.files import is_temporary, read_json, replace, temporary_beside, work_folder
 from benchseal.folders import work_subfolder
 from benchseal.schemas import documents, ledger
+from benchseal.schemas.combined import GROUP
 from benchseal.schemas.documents import SEAL
 from benchseal.store.folder import Store, StoreError
 from benchseal.store.run import Run
@@ -230,7 +231,8 @@ class S3Store(Store):
         with self._as_store_error():
             remote, synced = self._objects(run), self._synced(run)
             current = self._get(f"{run.key}/{_LEDGER}")[0]
-            run.set_aside_old_attempts(ledger.decode(current))
+            if run.group != GROUP:  # a combined run has no ledger
+                run.set_aside_old_attempts(ledger.decode(current))
             local = self._local_signatures(run)
             sealed_elsewhere = SEAL in remote and remote[SEAL] != synced.get(SEAL, [None])[0]
             for name in local.keys() - remote.keys():

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import bundles
 import campaigns
 import pytest
 from support import call, call_json, tool
@@ -52,7 +53,9 @@ def test_a_claim_holds_when_it_holds_on_every_machine_and_nothing_is_averaged(ma
     assert all("CPUs" in row["hardware"] and row["verdict"] == "faster" for row in result["machines"])
     assert [claim["status"] for claim in result["claims"]] == ["holds"]
     assert (tmp_path / "all.md").read_text().count("faster") >= 2
-    for reference in ("latest", result["run_id"], result["path"], "all.zip"):
+    shutil.unpack_archive(tmp_path / "all.zip", tmp_path / "unzipped")
+    (tmp_path / "unzipped" / result["run_id"] / "data/runs/.DS_Store").touch()
+    for reference in ("latest", result["run_id"], result["path"], "all.zip", "unzipped"):
         found = call_json("verify", reference, cwd=tmp_path)
         assert found["result"]["machines"] == result["machines"]
         assert set(found["checks"].values()) == {"passed", "not checked"}
@@ -146,3 +149,14 @@ def test_bad_arguments_write_nothing(machines, tmp_path, flags):
         expect=2,
     )
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_reproduction_is_combined_with_its_original(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # which the reproduction's campaign then states
+    bundle = bundles.published(tmp_path, lambda folder: campaigns.write(folder, tables=campaigns.CLAIM))
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    reader = bundles.become(monkeypatch, tmp_path / "reader")
+    job, _ = bundles.reproduce(bundle)
+
+    result = call_json("combine", bundle, job.run.folder, cwd=reader)
+    assert [[run["status"] for run in each["runs"]] for each in result["claims"]] == [["holds", "holds"]]

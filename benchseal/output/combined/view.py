@@ -237,7 +237,10 @@ class CombinedView:
 
 def _marks(rows: list[RunRow]) -> list[str]:
     """Name each run's pool and shard, or the end of its id where nothing else tells it apart."""
-    marks = [", ".join(filter(None, [row.pool, row.shard and f"shard {row.shard}"])) for row in rows]
+    marks = [
+        ", ".join(filter(None, [row.pool and f"pool {row.pool}", row.shard and f"shard {row.shard}"]))
+        for row in rows
+    ]
     names = [mark or row.hardware for mark, row in zip(marks, rows, strict=True)]
     return [
         mark if names.count(name) == 1 else f"{mark}, run …{row.run_id[-8:]}".removeprefix(", ")
