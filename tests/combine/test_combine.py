@@ -15,7 +15,9 @@ from benchseal.bundle import seal
 from benchseal.config.loader import load
 from benchseal.core.combination import PlannedRun
 from benchseal.runner import driver
-from benchseal.schemas.combined import PLAN_LABEL, JobPlan
+from benchseal.schemas.combined import PLAN_LABEL, JobPlan, hardware_of
+from benchseal.schemas.machine import Device, DeviceState
+from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.run import new_run_id
 
 # `new` is as fast as the machine's variable says, so the sources are the same everywhere.
@@ -160,3 +162,15 @@ def test_a_reproduction_is_combined_with_its_original(tmp_path, monkeypatch):
 
     result = call_json("combine", bundle, job.run.folder, cwd=reader)
     assert [[run["status"] for run in each["runs"]] for each in result["claims"]] == [["holds", "holds"]]
+
+
+def test_a_run_is_named_by_the_gpus_that_each_replicate_could_use(tmp_path, monkeypatch):
+    run = StoredRun(measure(tmp_path, monkeypatch).folder)
+    host = run.completed("measurement-a").status.machine["before"].hardware
+    assert hardware_of(run) == host
+
+    for phase, names in {"measurement-a": ["H100", "H100"], "measurement-b": ["A10"]}.items():
+        used = [Device(index=index, name=name) for index, name in enumerate(names)]
+        hidden = Device(index=7, name="T4", selected=False)
+        run.completed(phase).status.devices["before"] = DeviceState(devices=[*used, hidden])
+    assert hardware_of(run) == f"2 × H100, {host} and A10, {host}"
