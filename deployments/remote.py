@@ -52,6 +52,7 @@ def prepare_pool(name: str) -> None:
         if not has_worker(client, pool):
             raise InputError(
                 f"The work pool {name} has no worker. On the machine that should measure, run: "
+                "PREFECT_WORKER_QUERY_SECONDS=1 "
                 + shell.display(["prefect", "worker", "start", "--pool", name, "--limit", "1"])
             )
         with contextlib.suppress(ObjectNotFound):

@@ -120,6 +120,7 @@ def deploy(
     console.say("Start a worker for each pool, in the folder that holds the campaigns:")
     if credentials and (profile := launch.find_profile(credentials)):
         console.say(f"  {_export_line('PREFECT_PROFILES_PATH', str(profile))}", "bold")
+    console.say(f"  {_export_line('PREFECT_WORKER_QUERY_SECONDS', '1')}", "bold")  # or a run waits up to 10 s
     for each in pools:
         console.say(
             "  " + shell.display([_script_path("prefect"), "worker", "start", "--pool", each]), "bold"
