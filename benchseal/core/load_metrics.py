@@ -10,13 +10,15 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from benchseal.core.judgement import Reason
-from benchseal.core.study import LoadPlan, Scalar
+from benchseal.core.study import Bound, LoadPlan, Scalar
 
 FEWEST_FOR_P99 = 100
 _FLUSH = 1e-4  # seconds a token: anything quicker was generated earlier, and held back
-_HARMLESS_LAG = 0.05  # of the time that it is part of
+HARMLESS_LAG = 0.05  # of the time that it is part of
 _MOST_LATE, _MOST_LATE_IN_A_TAIL = 0.1, 0.01  # of the requests
 _MOST_SILENT = 0.1  # a model that is made to go on may produce only tokens that have no text
+
+_OVERLOAD = ("timed-out", "refused")  # the faults that are a result, and do not fail a trial
 
 Status = Literal["request-failed", "timeout", "client-lagged", "no-metric"]
 
@@ -28,7 +30,10 @@ Count = Annotated[int, Field(ge=0, lt=1 << 40)]
 
 @dataclasses.dataclass(slots=True, kw_only=True)
 class Request:
-    """One request, timed from the trial's start. One that failed has a `fault`, and no tokens."""
+    """One request, timed from the trial's start. One that failed has a `fault`, and no tokens.
+
+    One that an overloaded server did not serve has the time at which it was given up as `first` and `last`.
+    """
 
     due: Seconds
     sent: Seconds
@@ -42,7 +47,9 @@ class Request:
     cached_tokens: Count | None = None  # None when the server does not say
     prompt_sha256: str = ""
     reply_sha256: str | None = None
-    fault: Literal["failed", "stalled", "abandoned"] | None = None
+    stopped: bool | None = None  # the server ended the reply before the length that was asked for
+    wanted_tokens: Count | None = None  # of one that was not served
+    fault: Literal["failed", "stalled", "abandoned", "timed-out", "refused"] | None = None
     error: str | None = None
     prompt: str | None = None  # these two with `store_text`
     reply: str | None = None
@@ -50,13 +57,15 @@ class Request:
 
 @dataclasses.dataclass(slots=True, kw_only=True)
 class Batch:
-    """One trial's requests. A `repeat` is an earlier trial of the baseline, sent again for its answers."""
+    """Requests that were sent together. A `repeat` is an earlier trial of the baseline, sent again for its answers."""
 
     kind: BatchKind
     case: dict[str, Scalar]
     variant: str
     block: int
     seed: int
+    part: Count | None = None  # its place, from 1, among a trial's further batches. Each has new prompts
+    rate: float | None = None  # of a probe for capacity
     model: str | None = None  # as the server names it
     requests: list[Request]
 
@@ -125,6 +134,11 @@ def percentile(ordered: Sequence[float], percent: int) -> float:
     return ordered[max(0, math.ceil(percent * len(ordered) / 100) - 1)]
 
 
+def served(requests: Sequence[Request]) -> list[Request]:
+    """Return the requests that got their whole reply."""
+    return [each for each in requests if not each.fault]
+
+
 def span(requests: Sequence[Request]) -> float:
     """Return the seconds from when the first request was due to the last token."""
     return max(max(each.last for each in requests) - min(each.due for each in requests), 1e-6)
@@ -136,30 +150,36 @@ def throughput(requests: Sequence[Request]) -> float:
 
 
 def work(requests: Sequence[Request]) -> dict[str, float]:
-    """Count the tokens, by which a guard sees that one variant did less."""
-    done: dict[str, float] = {"generated_tokens": sum(each.output_tokens for each in requests)}
+    """Count the tokens, by which a guard sees that one variant did less.
+
+    A request that was not served has paid for that in the figures, and counts as it was asked.
+    """
+    done: dict[str, float] = {
+        "generated_tokens": sum(each.wanted_tokens or each.output_tokens for each in requests)
+    }
     if all(each.input_tokens for each in requests):
         done["input_tokens"] = sum(each.input_tokens or 0 for each in requests)
     return done
 
 
-def _require_replies(requests: Sequence[Request]) -> None:
-    """Raise unless every request ended, and nearly all had text."""
+def require_replies(requests: Sequence[Request]) -> None:
+    """Raise unless every request ended or met an overload, some were served, and nearly all those had text."""
+    replies = served(requests)
     for place, each in enumerate(requests, 1):
-        if each.fault in ("failed", "stalled"):
-            status: Status = "timeout" if each.fault == "stalled" else "request-failed"
+        if each.fault in ("failed", "stalled") or (each.fault in _OVERLOAD and not replies):
+            status: Status = "timeout" if each.fault in ("stalled", "timed-out") else "request-failed"
             raise UnusableError(status, Reason("request-failed", found=place, what=each.error or ""))
-    if not requests or any(each.fault for each in requests):
+    if not requests or any(each.fault == "abandoned" for each in requests):
         raise UnusableError("request-failed", Reason("requests-unfinished"))
-    if (silent := sum(not each.chunks for each in requests)) > _MOST_SILENT * len(requests):
+    if (silent := sum(not each.chunks for each in replies)) > _MOST_SILENT * len(replies):
         raise UnusableError(
-            "request-failed", Reason("replies-without-text", found=silent, needed=len(requests))
+            "request-failed", Reason("replies-without-text", found=silent, needed=len(replies))
         )
 
 
 def figures(requests: Sequence[Request], plan: LoadPlan, metrics: Sequence[str]) -> list[Figure]:
     """Compute a trial's metrics. Raise UnusableError for a trial that must not count."""
-    _require_replies(requests)
+    require_replies(requests)
     if metrics:
         _require_pace(requests, plan, metrics)
     return [_figure(metric, requests, plan) for metric in metrics]
@@ -171,11 +191,12 @@ def _require_pace(requests: Sequence[Request], plan: LoadPlan, metrics: Collecti
 
     def is_late(each: Request) -> bool:
         shortest = min(ttft(each), each.last - each.first) if streaming else ttft(each)
-        return each.lag > max(plan.max_lag, _HARMLESS_LAG * shortest)
+        return each.lag > max(plan.max_lag, HARMLESS_LAG * shortest)
 
-    lags = [each.lag for each in requests if is_late(each)]
+    lags = [each.lag for each in served(requests) if is_late(each)]
     share = _MOST_LATE_IN_A_TAIL if any(name.endswith("_p99") for name in metrics) else _MOST_LATE
-    if len(lags) > share * len(requests) or sum(lags) > _HARMLESS_LAG * sum(map(latency, requests)):
+    allowed = max(share * len(requests), len(requests) > 2)  # one among three or more is not the median
+    if len(lags) > allowed or sum(lags) > HARMLESS_LAG * sum(map(latency, requests)):
         raise UnusableError(
             "client-lagged", Reason("client-lagged", found=len(lags), needed=len(requests), figure=max(lags))
         )
@@ -185,16 +206,18 @@ def _figure(metric: str, requests: Sequence[Request], plan: LoadPlan) -> Figure:
     if metric == "throughput":
         return Figure(metric, throughput(requests), "tokens/s", "higher")
     if metric == "goodput":
-        if not (good := sum(_is_good(each, plan) for each in requests)):
+        good = sum(is_good(each, plan) for each in requests)
+        if not (good or plan.allows_zero_goodput):
             raise UnusableError("no-metric", Reason("no-goodput"))
         return Figure(metric, good / span(requests), "requests/s", "higher")
     name = metric.removesuffix("_p99")
     found = times(name, requests)
-    if len(found) < (len(requests) / 2 if name == metric else FEWEST_FOR_P99):
+    replies = len(served(requests))
+    if len(found) < (replies / 2 if name == metric else FEWEST_FOR_P99 - (len(requests) - replies)) or not found:
         raise UnusableError(
             "no-metric",
             Reason(
-                "replies-not-streamed", what=metric, found=len(requests) - len(found), needed=len(requests)
+                "replies-not-streamed", what=metric, found=replies - len(found), needed=replies
             ),
         )
     if found[0] <= 0:
@@ -204,7 +227,21 @@ def _figure(metric: str, requests: Sequence[Request], plan: LoadPlan) -> Figure:
     return Figure(metric, statistics.median(found), "s", "lower", statistics.fmean(found))
 
 
-def _is_good(request: Request, plan: LoadPlan) -> bool:
-    """Whether a request kept to the limits. For a reply that came at once, tpot is of its whole time."""
-    whole = latency(request) / max(1, request.output_tokens)
-    return all((TIMES[name](request) or whole) <= limit for name, limit in plan.limits.items())
+def time_bound(figure: Figure, requests: Sequence[Request]) -> Bound | None:
+    """Return "at-least" for a time that a request which timed out would have raised, had it been served."""
+    if (time_of := TIMES.get(figure.metric.removesuffix("_p99"))) is None:
+        return None
+    given_up = (time_of(each) for each in requests if each.fault)
+    return "at-least" if any(each and each <= figure.value for each in given_up) else None
+
+
+def limited_time(name: str, request: Request) -> float:
+    """Return the time that a limit applies to. For a reply that came at once, tpot is of its whole time."""
+    if request.fault:
+        return math.inf
+    return TIMES[name](request) or latency(request) / max(1, request.output_tokens)
+
+
+def is_good(request: Request, plan: LoadPlan) -> bool:
+    """Whether a request was served, and kept to the limits."""
+    return all(limited_time(name, request) <= limit for name, limit in plan.limits.items())

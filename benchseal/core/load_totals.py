@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from benchseal.core.load_metrics import Batch
+from benchseal.core.load_metrics import Batch, served
 from benchseal.core.study import CaseId, Study, case_id
 from benchseal.core.trials import ReplicateAttempt
 
@@ -20,8 +20,10 @@ def measured_batches(
     }
     for attempt in sent:
         good = {(each.variant, each.seed) for each in attempt.trials if each.status == "ok"}
-        for batch in attempt.batches:
-            if batch.kind == "trial" and batch.requests and (batch.variant, batch.seed) in good:
+        # A batch that was sent again counts only the last time.
+        last = {(each.variant, each.seed, each.rate): each for each in attempt.batches if each.kind == "trial"}
+        for batch in last.values():
+            if served(batch.requests) and (batch.variant, batch.seed) in good:
                 found.get((case_id(batch.case), batch.variant), []).append(batch)
     return {key: batches for key, batches in found.items() if batches}
 
@@ -32,7 +34,8 @@ def load_totals(study: Study, attempts: Sequence[ReplicateAttempt]) -> list[dict
 
 
 def _totals(batches: Sequence[Batch]) -> dict[str, Any]:
-    requests = [each for batch in batches for each in batch.requests]
+    sent = [each for batch in batches for each in batch.requests]
+    requests = served(sent)
     inputs = sum(each.input_tokens or 0 for each in requests)
     cached = [each.cached_tokens for each in requests if each.cached_tokens is not None]
     return {
@@ -44,4 +47,4 @@ def _totals(batches: Sequence[Batch]) -> dict[str, Any]:
         "output_tokens": statistics.fmean(each.output_tokens for each in requests),
         "cached_share": sum(cached) / inputs if cached and inputs else None,
         "longest_lag": max(each.lag for each in requests),
-    }
+    } | ({"unserved": len(sent) - len(requests)} if len(requests) < len(sent) else {})

@@ -9,11 +9,12 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from benchseal.core.harness_rows import block_counts
-from benchseal.core.load_metrics import Batch, UnusableError, due_times, figures, work
+from benchseal.core.load_metrics import Batch, Request, UnusableError, due_times
+from benchseal.core.load_trials import take_trial
 from benchseal.core.plan import Plan, Scheduler, Slot
 from benchseal.core.rules import Rules
 from benchseal.core.study import LoadPlan, Study, case_id, config_of
-from benchseal.core.trials import ReplicateAttempt, Trial, lockstep_seconds
+from benchseal.core.trials import ReplicateAttempt, Trial, Value, lockstep_seconds
 
 _ROUNDING = 2e-6  # a request's times are stored to the microsecond
 
@@ -126,33 +127,65 @@ def _supervisors_figure(trial: Trial, metric: str) -> float | None:
 
 def _requests_problem(study: Study, attempt: ReplicateAttempt) -> str | None:
     """Check that a load's values are what its requests give, and that those are what the seeds asked for."""
-    batches = {(each.variant, each.seed): each for each in attempt.batches if each.kind != "repeat"}
-    prompts: dict[int, list[str]] = {}
+    batches: dict[tuple[str, int | None], list[Batch]] = {}
+    prompts: dict[tuple[int, int | None], list[str]] = {}
     for batch in attempt.batches:
         own = [each.prompt_sha256 for each in batch.requests]
-        if any(one != other for one, other in zip(own, prompts.setdefault(batch.seed, own), strict=False)):
+        first = prompts.setdefault((batch.seed, batch.part), own)
+        if any(one != other for one, other in zip(own, first, strict=False)):
             return f"in requests.jsonl, the variants did not get the same prompts in block {batch.block}"
+        if batch.kind != "repeat":
+            batches.setdefault((batch.variant, batch.seed), []).append(batch)
     loads = dict(zip(map(case_id, study.cases), study.loads, strict=True))
     for line, trial in enumerate(attempt.trials, 1):
-        found = batches.pop((trial.variant, trial.seed or 0), None)
+        found = batches.pop((trial.variant, trial.seed), [])
         if trial.status != "ok":
             continue
-        if found is None or (found.kind, found.case, found.block) != (trial.kind, trial.case, trial.block):
+        if not found or any(
+            (each.kind, each.case, each.block) != (trial.kind, trial.case, trial.block) for each in found
+        ):
             return f"line {line} has no requests in requests.jsonl"
-        load, is_timed = loads[case_id(trial.case)], trial.kind != "warmup"
-        if is_timed and [each.metric for each in trial.values] != list(study.scales):
+        metrics = None if trial.kind == "warmup" else study.load_metrics
+        if metrics is not None and [each.metric for each in trial.values] != list(study.scales):
             return f"line {line} counts as a success, but does not have the campaign's metrics"
-        if not _was_sent_as_planned(found, load):
-            return f"line {line} has requests in requests.jsonl that are not the planned ones"
-        if not _requests_add_up(trial, found, load, study.load_metrics if is_timed else []):
-            return f"line {line} has values that its requests in requests.jsonl do not give"
+        if problem := _replay_problem(trial, found, loads[case_id(trial.case)], metrics):
+            return f"line {line} has {problem}"
     return None
+
+
+def _replay_problem(
+    trial: Trial, batches: Sequence[Batch], plan: LoadPlan, metrics: Sequence[str] | None
+) -> str | None:
+    """Take a trial again on its recorded batches, and say what it has that it should not."""
+    waiting = list(enumerate(batches))
+    unplanned = "requests in requests.jsonl that are not the planned ones"
+    unequal = "values that its requests in requests.jsonl do not give"
+
+    def recorded(load: LoadPlan) -> Sequence[Request]:
+        if not waiting:
+            raise LookupError(unequal)
+        part, batch = waiting.pop(0)
+        if (batch.part or 0) != part or not _was_sent_as_planned(batch, load):
+            raise LookupError(unplanned)
+        return batch.requests
+
+    try:
+        expected = take_trial(plan, trial.variant, metrics, recorded)
+    except UnusableError:
+        return unequal
+    except LookupError as error:
+        return str(error)
+    stored = [each for each in trial.values if each.metric in (metrics or ())]
+    if waiting:
+        return unplanned
+    return None if len(stored) == len(expected) and all(map(_is_same_value, stored, expected)) else unequal
 
 
 def _was_sent_as_planned(batch: Batch, load: LoadPlan) -> bool:
     requests = batch.requests
     return (
         len(requests) == load.count(batch.kind)
+        and batch.rate == (load.attainment and load.rate)
         and all(each.due - _ROUNDING <= each.sent <= each.first <= each.last for each in requests)
         and all(
             abs(each.due - due) <= _ROUNDING
@@ -161,17 +194,12 @@ def _was_sent_as_planned(batch: Batch, load: LoadPlan) -> bool:
     )
 
 
-def _requests_add_up(trial: Trial, batch: Batch, load: LoadPlan, metrics: Sequence[str]) -> bool:
-    try:
-        expected = figures(batch.requests, load, metrics)
-    except UnusableError:
-        return False
-    stored, done = [each for each in trial.values if each.metric in metrics], work(batch.requests)
-    return len(stored) == len(expected) and all(
-        (value.metric, value.unit, value.better, value.work) == (each.metric, each.unit, each.better, done)
-        and math.isclose(value.value, each.value, rel_tol=1e-9)
-        and math.isclose(value.mean or 0, each.mean or 0, rel_tol=1e-9)
-        for value, each in zip(stored, expected, strict=True)
+def _is_same_value(stored: Value, expected: Value) -> bool:
+    facts = attrgetter("metric", "unit", "better", "work", "bound")
+    return (
+        facts(stored) == facts(expected)
+        and math.isclose(stored.value, expected.value, rel_tol=1e-9)
+        and math.isclose(stored.mean or 0, expected.mean or 0, rel_tol=1e-9)
     )
 
 

@@ -11,6 +11,7 @@ Scalar = bool | int | float | str
 Case = dict[str, Scalar]
 CaseId = tuple[tuple[str, str], ...]
 Better = Literal["lower", "higher"]
+Bound = Literal["at-least", "at-most"]  # what the true value is, of a figure that only bounds it
 # The bounds that a stored study must keep to.
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
 MOST_SHARDS = 256
@@ -46,6 +47,13 @@ class Claim:
     at_least: Positive | None = None
     no_worse_than: Fraction | None = None
     statistic: Literal["median", "mean"] | None = None
+    at_most: float | None = None  # these two limit the variant's own figure, in the metric's unit
+    no_less_than: float | None = None
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether it is about the variant's own figure, and not about a comparison with the baseline."""
+        return self.at_most is not None or self.no_less_than is not None
 
 
 @dataclass(frozen=True)
@@ -89,6 +97,10 @@ class LoadPlan:
     requests: Count
     limits: Mapping[str, float] = field(default_factory=dict)
     max_lag: float = 0.01
+    attainment: Fraction | None = None  # set in a search for capacity: the share that must keep to the limits
+    starts: Mapping[str, Positive] = field(default_factory=dict)  # the rate at which each variant's begins
+    allows_zero_goodput: bool = False  # these two are off in runs of schema 2
+    allows_early_stop: bool = False  # replies that a server ends itself are compared per token
 
     def count(self, kind: str) -> int:
         """Return the number of requests in a batch. One that is not timed is only the start of a trial."""

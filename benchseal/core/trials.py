@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, cast
 from pydantic import Field
 
 from benchseal.core.load_metrics import Batch
-from benchseal.core.study import Case, Scalar
+from benchseal.core.study import Bound, Case, Scalar
 
 # Only a "trial" enters the interval. Runs in lockstep have some that are "solo", and with layouts "as-built".
 TrialKind = Literal["trial", "warmup", "tune", "solo", "as-built"]
@@ -32,6 +32,7 @@ class Value:
     mean: Annotated[float, Field(ge=1e-100, le=1e100)] | None = None  # of a harness's rows, where it differs
     work: dict[str, Amount] | None = None  # the requests and tokens that the figure stands for
     origin: tuple[str, str, str] | None = None  # in the pilot: the reader's group, bare name and name for it
+    bound: Bound | None = None  # set when the true value could not be reached, as after a timeout
 
 
 @dataclasses.dataclass

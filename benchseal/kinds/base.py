@@ -110,6 +110,10 @@ class Kind(ABC):
         """Return the study that the common keys give, with this kind's changes."""
         return study
 
+    def frozen_study(self, study: Study, run: RunReader) -> Study:
+        """Return the study to freeze, with what this kind takes from the records of the pilot."""
+        return study
+
     # Secrets
 
     def texts_with_secrets(self, campaign: Campaign) -> Iterable[Template]:

@@ -1,6 +1,8 @@
 """Starting a server, waiting until it is ready, and stopping it."""
 
 import contextlib
+import errno
+import random
 import re
 import socket
 import time
@@ -17,6 +19,8 @@ from benchseal.text import duration
 if TYPE_CHECKING:
     import psutil
 
+# Below the ports that systems give to outgoing connections. SGLang also takes its own port plus 10,000.
+_PORTS = range(12_000, 22_000)
 _POLL = 0.05
 _FINEST_POLL, _POLL_SHARE = 0.001, 0.005  # when the wait is a measurement: seconds, and of the time so far
 
@@ -33,9 +37,15 @@ class ServiceError(OperationError):
 
 def free_port() -> int:
     """Return a port on loopback that nothing listens on now."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    while True:
+        with socket.socket() as probe:
+            try:
+                probe.bind(("127.0.0.1", random.SystemRandom().choice(_PORTS)))
+            except OSError as error:
+                if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                    raise
+            else:
+                return int(probe.getsockname()[1])
 
 
 def is_answering(url: str) -> bool:
@@ -69,9 +79,10 @@ def await_ready(
 ) -> float:
     """Wait until the supervisor's command answers at `url`, and return the seconds.
 
-    `timed` asks more often.
+    `timed` asks more often, and leaves out what the answer takes once the server is ready, since SGLang's
+    /health always sleeps for a second.
     """
-    began = time.monotonic()
+    began = asked = time.monotonic()
     deadline = began + timeout
     while not is_answering(url):
         pause = max(_FINEST_POLL, _POLL_SHARE * (time.monotonic() - began)) if timed else _POLL
@@ -81,7 +92,11 @@ def await_ready(
             raise ServiceError(f"was not ready at {url} after {duration(timeout)}", log)
         if waiting:
             waiting()
-    return time.monotonic() - began
+        asked = time.monotonic()
+    ready = time.monotonic()
+    if timed and ready - asked > _POLL and is_answering(url):
+        ready = max(asked + _FINEST_POLL, ready - (time.monotonic() - ready))
+    return ready - began
 
 
 class Service:

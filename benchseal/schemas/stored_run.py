@@ -74,6 +74,7 @@ class StoredAttempt:
                 each.kind == "repeat",
             )
             for each in batches
+            if not each.part
             if each.kind != "warmup"
         ]
         entry, check_failed = self.entry, bool(self.status and self.status.check_failed)

@@ -339,10 +339,10 @@ def test_another_estimator_in_a_released_row_changes_a_recorded_result(
         ("reply_agreement.ReplyAgreement.shortfall", returning(None), "judgements/2-replies-below-the-bar"),
         ("reply_agreement.Agreement.is_worse_than_itself", False, "judgements/2-replies-differ"),
         # Loads and reproductions
-        ("load_metrics._require_replies", returning(None), "loads/silent"),
+        ("load_metrics.require_replies", returning(None), "loads/silent"),
         ("load_metrics._require_pace", returning(None), "loads/lagged"),
         ("load_metrics._FLUSH", 0, "loads/buffered"),
-        ("load_metrics._is_good", returning(True), "loads/medians"),
+        ("load_metrics.is_good", returning(True), "loads/medians"),
         ("load_metrics.percentile", lambda ordered, _: ordered[-1], "loads/tails"),
         ("reproduction_inputs._are_comparable", returning(True), "reproductions/input-hashed-by-sample"),
         ("reproduction_inputs._is_code", returning(False), "reproductions/code-unused"),

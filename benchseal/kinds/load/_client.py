@@ -30,6 +30,8 @@ else:
 _TICK = 0.002  # the longest wait, so that one which overruns shows for how long nothing could be read
 _TIMER_STEP = 0.001  # a selector rounds its timeout up to this
 _NAP = 0.00005
+# On Windows a selector waits in steps of 15.6 ms, while `sleep` has a fine timer.
+_LONGEST_SELECT, _LONGEST_SLEEP = (0.0, 0.0005) if sys.platform == "win32" else (_TICK, _TICK)
 _STALL_CHECK = 0.05
 _READ_SIZE = 1 << 16  # more than a TLS record, so that none is left half read
 clock = time.perf_counter
@@ -50,6 +52,7 @@ class Stream:
         self.step = self._connected
         self.socket: Any = None
         self.fault: tuple[str, str] | None = None
+        self.given_up = 0.0  # when, if an overloaded server did not serve it
         self._sending = self.sent - due
         self._at_first = self._at_last = 0.0  # how late the first text, and the last, may have been read
 
@@ -114,8 +117,12 @@ class Stream:
             else:
                 reply.close()
         except _reply.StreamError as error:
-            self._trial.fail(self, "failed", str(error))
+            if reply.was_refused and self._trial.seeks_overload:
+                self._trial.give_up(self, "refused", str(error))
+            else:
+                self._trial.fail(self, "failed", str(error))
         if reply.last == now:
+            self._trial.last_text = now
             self._at_last = late = now - self._trial.blind_since
             if reply.first == now:
                 self._at_first = late
@@ -130,15 +137,19 @@ class Stream:
         found: dict[str, object] = {"chunks": len(reply.pieces), "reply": text}
         if reply.done and reply.last:
             times |= {"first": reply.first or reply.last, "last": reply.last}
-            found |= {**reply.counts(), "model": reply.model}
+            found |= {**reply.counts(), "model": reply.model, "stopped": reply.stopped or None}
         else:
+            times |= {"first": self.given_up, "last": self.given_up} if self.given_up else {}
             found["fault"], found["error"] = self.fault or ("abandoned", "was abandoned when another failed")
         lag = self._sending + max(self._at_first, self._at_last)
         return found | {"lag": round(lag, 6)} | {name: round(at - began, 6) for name, at in times.items()}
 
 
 class Trial:
-    """Sends one trial's requests. It ends at the first that fails, since nothing after that could count."""
+    """Sends one trial's requests. It ends at the first that fails, since nothing after that could count.
+
+    A request that an overloaded server does not serve is given up, and the others go on.
+    """
 
     def __init__(self, order: dict[str, Any]) -> None:
         self._order, self._messages = order, deque(each.encode() for each in order["messages"])
@@ -146,6 +157,7 @@ class Trial:
         self._open: set[Stream] = set()
         self._due: deque[float] = deque()
         self._failed = False
+        self.seeks_overload, self.last_text = order["seeks_overload"], -math.inf
         self.selector, self.tls_name = selectors.DefaultSelector(), order["host"] if order["tls"] else None
         self._began = self._looked = clock()
         self.blind_since = self._began  # what is read now may have been waiting since then
@@ -153,6 +165,11 @@ class Trial:
     def fail(self, stream: Stream, fault: str, error: str) -> None:
         """Mark a request as failed, which ends the trial."""
         stream.fault, self._failed = (fault, error), True
+
+    def give_up(self, stream: Stream, fault: str, error: str) -> None:
+        """Close a request that an overloaded server has not served."""
+        stream.fault, stream.given_up = (fault, error), clock()
+        self.finish(stream, stream.given_up)
 
     def finish(self, stream: Stream, now: float) -> None:
         """Close a request that is done.
@@ -205,9 +222,10 @@ class Trial:
         """Wait for the sockets, though not past the next request's time, and serve those that are ready."""
         wait = max(0.0, min(until_due - _TIMER_STEP, _TICK))
         before, most = clock(), wait + _TIMER_STEP * (wait > 0)
-        ready = self.selector.select(wait) if self._open else []
-        if not ready and until_due > 0 and not (wait and self._open):
-            time.sleep(wait or _NAP)
+        blocking = min(wait, _LONGEST_SELECT) if self._open else 0
+        ready = self.selector.select(blocking) if self._open else []
+        if not ready and until_due > 0 and not blocking:
+            time.sleep(min(wait, _LONGEST_SLEEP) or _NAP)
         waited = min(clock() - before, most)
         self.blind_since, self._looked = self._looked + waited, before + waited
         for key, _ in ready:
@@ -215,12 +233,20 @@ class Trial:
                 key.data.step(clock() - self.blind_since)
 
     def _find_stalls(self) -> None:
-        """Fail each request that has had no text for too long."""
+        """End each request that has had no text for too long.
+
+        One that is still waiting for its first, while the server is busy with others, has only timed out.
+        """
         stall = self._order["stall"]
-        for stream in self._open:
+        is_busy = self._looked - self.last_text < stall / 2
+        for stream in list(self._open):
             if not stream.fault and self._looked - (stream.reply.last or stream.sent) > stall:
                 got = len(stream.reply.pieces)
-                self.fail(stream, "stalled", f"got no text for {stall:g} s (load.stall), after {got} chunks")
+                error = f"got no text for {stall:g} s (load.stall), after {got} chunks"
+                if is_busy and (self.seeks_overload or not got):
+                    self.give_up(stream, "timed-out", error)
+                else:
+                    self.fail(stream, "stalled", error)
 
 
 def _address(host: str, port: int, timeout: float) -> tuple[str, int]:

@@ -10,7 +10,9 @@ from typing import Any
 
 _LONGEST_LINE = 1 << 22
 _LONGEST_ERROR = 1 << 16
-_NOT_FINISHED = ("abort", "error", "content_filter")  # SGLang ends an aborted stream like any other
+# SGLang, TensorRT-LLM and others end a stream that they gave up like any other, but for its reason.
+_NOT_FINISHED = ("abort", "cancelled", "timeout", "not_finished", "error", "content_filter")
+_OVERLOADED = (429, 503)
 _ONE_EVENT = re.compile(rb"([0-9a-fA-F]{1,4})\r\n(?=data: \{)")
 _decode = json.JSONDecoder().raw_decode
 
@@ -58,6 +60,7 @@ class Reply:
         self.first: float | None = None  # when text first came
         self.last: float | None = None  # when text last came, or word that there is no more
         self.done = False
+        self.stopped = False  # by the model, and not at the length that was asked for
         self.pieces: list[str] = []
         self.model: str | None = None
         self._status = 0
@@ -112,6 +115,11 @@ class Reply:
             self._end()
         if not self.done:
             raise StreamError(f"was cut off after {len(self.pieces)} chunks of text")
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the status says that the server has too much to do."""
+        return self._status in _OVERLOADED
 
     def counts(self) -> dict[str, int | None]:
         """Return a finished reply's token counts.
@@ -202,6 +210,7 @@ class Reply:
                     if reason in _NOT_FINISHED:
                         raise StreamError(f"was ended by the server, with the reason {reason!r}")
                     self._finished, self.last = True, now  # the last tokens may have had no text
+                    self.stopped = reason != "length"
         except (ValueError, TypeError, AttributeError, RecursionError):
             raise StreamError("got an event that is not a chunk of OpenAI's protocol") from None
         if isinstance(usage, dict):

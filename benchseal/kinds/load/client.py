@@ -29,6 +29,7 @@ class Server(NamedTuple):
     url: str
     model: str | None = None
     key: str | None = None
+    refuses: frozenset[str] = frozenset()  # the optional fields of a request that it has rejected
 
 
 class SentBatch(NamedTuple):
@@ -74,6 +75,7 @@ class LoadClient:
             "schedule": None if schedule is None else list(schedule),
             "concurrency": workload.concurrency,
             "stall": workload.stall,
+            "seeks_overload": workload.attainment is not None,
         }
         try:
             found = self._exchange(order, timeout, waiting)
@@ -132,10 +134,10 @@ class LoadClient:
 
 def _http_request(server: Server, workload: Workload, question: RequestPrompt) -> str:
     """Write one HTTP request."""
-    parts, content = urlsplit(server.url), request_body(workload, question, server.model)
-    base = parts.path.rstrip("/").removesuffix("/v1")
+    parts, content = urlsplit(server.url), request_body(workload, question, server.model, server.refuses)
+    base = parts.path.rstrip("/") or "/v1"
     head = [
-        f"POST {base}/v1/{workload.route} HTTP/1.1",
+        f"POST {base}/{workload.route} HTTP/1.1",
         f"Host: {parts.netloc}",
         "User-Agent: benchseal",
         "Accept: text/event-stream",
@@ -159,6 +161,8 @@ def _request(found: dict[str, Any], question: RequestPrompt, key: str | None) ->
     request.prompt_sha256 = digest(prompt)
     request.reply_sha256 = None if request.fault else digest(request.reply or "")
     request.prompt, request.reply = _storable(prompt, key), _storable(request.reply or "", key)
+    request.stopped = (request.stopped and request.output_tokens < question.output_tokens) or None
+    request.wanted_tokens = question.output_tokens if request.fault else None
     if request.error:
         error = " ".join(_storable(request.error, key).split())[:_LONGEST_ERROR]
         starts = range(len(error) - _QUOTATION + 1)

@@ -1,18 +1,22 @@
-"""The executor of a load: a trial is one batch of requests to a variant's server."""
+"""The executor of a load: it sends each trial's batches of requests to a variant's server."""
 
 import contextlib
+import dataclasses
 import itertools
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.attempt.services import Turn
 from benchseal.attempt.variant_commands import VariantCommands
-from benchseal.core.load_metrics import Batch, BatchKind, UnusableError, due_times, figures, work
+from benchseal.core.load_metrics import Batch, BatchKind, Request, UnusableError, due_times
+from benchseal.core.load_trials import take_trial, untimed_load
 from benchseal.core.plan import Block, Slot
-from benchseal.core.trials import Trial, TrialStatus, Value
+from benchseal.core.study import LoadPlan
+from benchseal.core.trials import Trial, TrialStatus
+from benchseal.errors import OperationError
 from benchseal.fairness.answer_replies import ReplyCheck
 from benchseal.fairness.served_models import ModelCheck
 from benchseal.freeze.trace import Trace
@@ -24,7 +28,7 @@ from benchseal.kinds.load.messages import describe_unusable
 from benchseal.kinds.load.prompts import read_prompts
 from benchseal.kinds.load.settings import load_metrics, server_setting, url_of, workload_of
 from benchseal.kinds.load.validation import api_key
-from benchseal.kinds.load.workload import make_prompts
+from benchseal.kinds.load.workload import Workload, make_prompts, refused_fields
 from benchseal.kinds.trial_lifecycle import TrialLifecycle, Work
 from benchseal.messages import Message
 from benchseal.process import Outcome
@@ -33,6 +37,7 @@ from benchseal.store.reader import RunReader
 from benchseal.text import duration
 
 _ROOM_TO_REPEAT = 4  # times the longest trial
+_PATIENCE_TO_DRAIN = 10  # times load.stall
 
 
 def _earlier_batches(context: PhaseContext) -> list[Batch]:
@@ -49,6 +54,10 @@ class LoadExecutor(Executor):
         campaign, project = context.campaign, context.project
         self._load, self._metrics = load_table(campaign), load_metrics(campaign)
         self._workloads = [workload_of(campaign, case) for case in campaign.case_list()]
+        if self._load.seeks_capacity and context.phase != "pilot":
+            frozen = RunReader(context.run.folder).study.loads
+            self._workloads = list(map(Workload.with_plan, self._workloads, frozen))
+        self._refused: dict[str, set[str]] = defaultdict(set)  # by variant: the fields that it rejects
         self._prompts = {
             name: read_prompts(project.root / name, chat=self._load.api == "openai-chat")
             for name in {each.prompts for each in self._workloads if each.prompts}
@@ -99,9 +108,10 @@ class LoadExecutor(Executor):
             for variant, group in itertools.groupby(planned, key=lambda pair: pair[0].variant):
                 own = list(group)
                 with self._lifecycle.turn(own) as turn:
-                    done += [
-                        turn.add(self._take_trial(slot, commands, turn, timeout)) for slot, commands in own
-                    ]
+                    for slot, commands in own:
+                        done.append(trial := turn.add(self._take_trial(slot, commands, turn, timeout)))
+                        if trial.status == "client-lagged":  # which must not count against the variant
+                            raise OperationError(f"While it measured {commands.name}, {trial.error}")
                     if variant == self._campaign.baseline_name:
                         self._repeat(own, turn, timeout)
             yield done
@@ -123,54 +133,93 @@ class LoadExecutor(Executor):
         """Send a prepared trial's requests, and fill in its values."""
         allowed, began = self._context.clock.allowance(timeout), time.monotonic()
         trial.start = round(began - self._context.monitored_from, 6)
+        kind: BatchKind = "warmup" if slot.kind == "warmup" else "trial"
+        seconds: list[float] = []  # of each batch
+
+        def send(load: LoadPlan) -> Sequence[Request]:
+            sent = self._send(kind, slot, len(seconds), load, commands, turn, began + allowed)
+            seconds.append(sent.seconds)
+            return sent.requests
+
+        metrics = None if kind == "warmup" else self._metrics
         try:
-            sent = self._send("warmup" if slot.kind == "warmup" else "trial", slot, commands, turn, allowed)
+            trial.values = take_trial(self._workloads[slot.case], slot.variant, metrics, send)
         except TimeoutError:
             trial.wall = time.monotonic() - began
-            self._lifecycle.examine(
-                "trial", commands, Outcome("timeout", wall=trial.wall), allowed != timeout
-            )
+            is_at_limit = allowed != timeout and trial.wall >= allowed
+            self._lifecycle.examine("trial", commands, Outcome("timeout", wall=trial.wall), is_at_limit)
             self._fail(trial, "timeout", f"its requests had not ended after {duration(trial.wall)}")
             return
-        trial.wall = sent.seconds
-        self._lifecycle.examine("trial", commands, Outcome("exited", wall=sent.seconds), False)
-        try:
-            found = figures(
-                sent.requests, self._workloads[slot.case], self._metrics * (slot.kind != "warmup")
-            )
         except UnusableError as error:
             self._fail(trial, error.status, describe_unusable(error.reason))
-        else:
-            done = work(sent.requests)
-            trial.values = [
-                Value(each.metric, each.value, each.unit, each.better, mean=each.mean, work=done)
-                for each in found
-            ]
+        trial.wall = sum(seconds)
+        self._lifecycle.examine("trial", commands, Outcome("exited", wall=trial.wall), False)
 
     def _fail(self, trial: Trial, status: TrialStatus, message: str) -> None:
         """Mark a trial as failed, with a whole sentence."""
         self._lifecycle.fail(trial, status, f"{message.rstrip('.')}.")
 
     def _send(
-        self, kind: BatchKind, slot: Slot, commands: VariantCommands, turn: Turn, allowed: float
+        self,
+        kind: BatchKind,
+        slot: Slot,
+        part: int,
+        load: LoadPlan,
+        commands: VariantCommands,
+        turn: Turn,
+        end: float,
     ) -> SentBatch:
-        """Send a slot's requests and record them. Raises TimeoutError after `allowed` seconds."""
-        context, workload, began = self._context, self._workloads[slot.case], time.monotonic()
-        if allowed <= 0:
-            raise TimeoutError
+        """Send one batch of a slot's trial, record it, and wait until the server's queue is empty.
+
+        Raises TimeoutError at the time `end`, or if the queue does not empty.
+        """
+        context, workload = self._context, self._workloads[slot.case].with_plan(load)
+        salt, began = f"{context.run.id}/{context.entry.attempt}", time.monotonic()
+        listed = self._prompts.get(workload.prompts or "", ())
 
         def waiting() -> None:
             context.observer.waiting(commands.name, time.monotonic() - began)
             context.observer.pulse()
 
-        listed = self._prompts.get(workload.prompts or "", ())
-        asked = make_prompts(workload, slot.seed, f"{context.run.id}/{context.entry.attempt}", listed)
-        server = self._server(slot.variant, turn.port)
-        count, due = workload.count(kind), due_times(workload, slot.seed)
-        sent = self._client.send(server, workload, asked[:count], due and due[:count], allowed, waiting)
-        if slot.kind != "tune":
+        def exchange(workload: Workload, name: object) -> SentBatch:
+            """Send a workload with the prompts of this name, and again without fields that are rejected."""
+            asked = make_prompts(workload, slot.seed, salt, listed, name)[: workload.count(kind)]
+            due = due_times(workload, slot.seed)
+            while (allowed := end - time.monotonic()) > 0:
+                server = self._server(slot.variant, turn.port)
+                sent = self._client.send(server, workload, asked, due and due[: len(asked)], allowed, waiting)
+                if not self._note_refused_fields(slot.variant, sent):
+                    return sent
+            raise TimeoutError
+
+        sent = exchange(workload, part)
+        self._record(kind, slot, part, workload, commands, sent)
+        if {each.fault for each in sent.requests} & {"timed-out", "failed", "stalled"} == {"timed-out"}:
+            # The server may still hold the requests that were given up. One more ends only after them.
+            patience = _PATIENCE_TO_DRAIN * workload.stall
+            last = dataclasses.replace(workload, rate=None, concurrency=1, requests=1, stall=patience)
+            if exchange(last, f"after-{part}").requests[0].fault == "stalled":
+                raise TimeoutError
+        return sent
+
+    def _note_refused_fields(self, variant: str, sent: SentBatch) -> bool:
+        """Take note of the optional fields that a server rejected in a batch, and return whether any is new."""
+        named = {name for each in sent.requests for name in refused_fields(each.error or "")}
+        new = named - self._refused[variant] - self._load.body.keys()
+        self._refused[variant] |= new
+        if "temperature" in new:
+            self._context.notes.warn(Message("temperature-refused", variant=variant))
+        return bool(new)
+
+    def _record(
+        self, kind: BatchKind, slot: Slot, part: int, load: LoadPlan, commands: VariantCommands, sent: SentBatch
+    ) -> None:
+        """Store a batch, and show it to the checks of the answers and of the model."""
+        context = self._context
+        if slot.kind != "tune" and not part:
             replies = [None if each.fault else each.reply or "" for each in sent.requests]
-            self._replies.add(slot.variant, (slot.case, slot.seed), server.model, replies)
+            model = server_setting(self._campaign, slot.variant, "model")
+            self._replies.add(slot.variant, (slot.case, slot.seed), model and context.scope.expand(model), replies)
         mask = context.project.masker.document
         for each in sent.requests:
             texts = mask([each.prompt, each.reply]) if self._load.store_text else (None, None)
@@ -184,19 +233,20 @@ class LoadExecutor(Executor):
             variant=slot.variant,
             block=slot.block,
             seed=slot.seed,
+            part=part or None,
+            rate=load.attainment and load.rate,
             model=mask(sent.model),
             requests=sent.requests,
         )
         append_batch(context.folder / REQUESTS, batch)
         if context.phase != "pilot" and (finding := self._models.check(batch)):
             context.notes.report(finding)
-        return sent
 
     def _server(self, variant: str, port: dict[str, int]) -> Server:
         """Return a variant's address, model and key."""
         scope, model = self._context.scope.plus(port), server_setting(self._campaign, variant, "model")
         url = url_of(self._campaign.variants[variant], scope)
-        return Server(url, model and scope.expand(model), self._keys[variant])
+        return Server(url, model and scope.expand(model), self._keys[variant], frozenset(self._refused[variant]))
 
     def _repeat(self, own: Work, turn: Turn, timeout: float | None) -> None:
         """Have the baseline answer the requests of the turn before again, after its 2nd, 3rd, 5th, 9th… turn.
@@ -214,7 +264,8 @@ class LoadExecutor(Executor):
                     min(_ROOM_TO_REPEAT * usual + 1, timeout or context.clock.limit)
                 )
                 with contextlib.suppress(TimeoutError):
-                    self._send("repeat", self._previous[case], commands, turn, allowed)
+                    load, end = untimed_load(self._workloads[case]), time.monotonic() + allowed
+                    self._send("repeat", self._previous[case], 0, load, commands, turn, end)
                 turn.check(0)
             self._turns[case], self._previous[case] = turns + 1, slot
 

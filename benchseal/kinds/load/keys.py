@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
+from pydantic import Field
+
 from benchseal.config.fields import Seconds, Table, Text, either
 from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.registry import KindKeys
@@ -29,9 +31,15 @@ class Load(Table):
     ignore_eos: bool = True
     body: dict[Text, Any] = {}
     limits: dict[Text, Figure] = {}
+    attainment: Annotated[float, Field(ge=0.5, lt=1)] | None = None
     stall: Seconds = 60
     max_lag: Seconds = 0.01
     store_text: bool = False
+
+    @property
+    def seeks_capacity(self) -> bool:
+        """Whether the rate is to be found."""
+        return self.rate == "max"
 
 
 class ServerKeys(Table):

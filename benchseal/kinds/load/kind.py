@@ -11,6 +11,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.config.shell import Template
 from benchseal.config.tables import Metric, Scale
+from benchseal.core.capacity import CAPACITY
 from benchseal.core.fairness import Finding
 from benchseal.kinds.base import Kind, Section
 from benchseal.kinds.load import validation
@@ -20,6 +21,7 @@ from benchseal.kinds.load.settings import (
     destinations,
     load_metrics,
     server_setting,
+    with_capacity_defaults,
     workload_of,
 )
 from benchseal.masking import Masker
@@ -37,10 +39,15 @@ if TYPE_CHECKING:
 class LoadKind(Kind):
     """Sends the same requests to each variant's OpenAI-compatible server, and times the replies."""
 
+    def completed(self, campaign: Campaign, root: Path) -> Campaign:
+        """Fill in the defaults of a search for capacity."""
+        return with_capacity_defaults(campaign) if load_table(campaign).seeks_capacity else campaign
+
     def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
-        """Return the campaign's metrics, or the usual three, with `goodput` if the load has limits."""
-        usual = ["ttft", "tpot", "throughput", *(["goodput"] if load_table(campaign).limits else [])]
-        return campaign.metrics or dict.fromkeys(usual, Metric())
+        """Return the campaign's metrics, or else `capacity`, or the usual three with any `goodput`."""
+        load = load_table(campaign)
+        usual = ["ttft", "tpot", "throughput", *(["goodput"] if load.limits else [])]
+        return campaign.metrics or dict.fromkeys([CAPACITY] if load.seeks_capacity else usual, Metric())
 
     def validate(self, project: Project) -> Iterable[str]:
         """Check `[load]`, its metrics, and each variant's server."""
@@ -60,6 +67,12 @@ class LoadKind(Kind):
             loads=[workload_of(campaign, case).plan() for case in study.cases],
             load_metrics=load_metrics(campaign),
         )
+
+    def frozen_study(self, study: Study, run: RunReader) -> Study:
+        """Add the rates at which the pilot found each variant's capacity, and the length of a probe."""
+        from benchseal.kinds.load.frozen_rates import with_frozen_rates
+
+        return with_frozen_rates(study, run) if CAPACITY in study.load_metrics else study
 
     def texts_with_secrets(self, campaign: Campaign) -> Iterable[Template]:
         """List the servers' addresses."""

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from benchseal.core.judgement import Reason
+from benchseal.core.load_totals import measured_batches
 from benchseal.core.study import case_id
+from benchseal.kinds.load.keys import load_table
 from benchseal.kinds.load.settings import workload_of
 from benchseal.messages import Message
 from benchseal.output.messages.load import percent
@@ -18,11 +20,9 @@ _UNUSABLE = {
     "requests-unfinished": "the requests did not all end",
     "replies-without-text": "{found} of {needed} replies had no text; ask for more output_tokens, or other "
     "prompts",
-    "client-lagged": "benchseal's client lagged on {found} of {needed} requests, by up to {figure}, so the "
-    "times would not be the server's alone. Leave the client a core (`cpus` pins the server), lighten the "
+    "client-lagged": "benchseal's client lagged in every try, at last on {found} of {needed} requests and by "
+    "up to {figure}, so the times would not be the server's alone. Leave the client a core (`cpus` pins the server), lighten the "
     "load, or raise load.max_lag",
-    "no-goodput": "no request kept to load.limits, and a ratio needs a goodput above zero; raise the limits, "
-    "or lighten the load",
     "replies-not-streamed": "there is no {what}: {found} of {needed} replies came at once. Turn off any "
     "buffering before the server, ask for more output_tokens, or judge latency",
     "reply-not-after-due": "there is no {what}: a reply came no later than it was due",
@@ -35,10 +35,27 @@ def describe_unusable(reason: Reason) -> str:
 
 
 def load_warnings(contents: RunReader) -> Iterator[Message]:
-    """Warn of servers that are not frozen, thin tails, and unequal cache hits."""
+    """Warn of servers that are not frozen, end replies early or are overloaded, of thin tails and of caches."""
     campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
         yield Message("server-not-frozen", variants=", ".join(running))
+    batches = measured_batches(contents.study, contents.replicate_attempts)
+    stopping = [
+        variant
+        for (_, variant), own in batches.items()
+        if any(each.stopped for batch in own for each in batch.requests)
+    ]
+    if stopping and len(campaign.variants) > 1:
+        yield Message("compared-per-token", variants=", ".join(dict.fromkeys(stopping)))
+    for row in rows:
+        if row.unserved and not load_table(campaign).seeks_capacity:
+            yield Message(
+                "requests-unserved",
+                variant=row.variant,
+                where=_at(label(row.case)),
+                unserved=row.unserved,
+                requests=row.requests + row.unserved,
+            )
     tails = [name for name in campaign.scales() if name.endswith("_p99")]
     fewest = min(workload_of(campaign, case).requests for case in campaign.case_list()) if tails else 0
     if tails and fewest < _STEADY_P99:

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchseal.errors import InputError
+from benchseal.errors import InputError, suggest
 from benchseal.files import decode_text
 
 # One for each value of a byte. They are common enough to be one token each in the usual vocabularies.
@@ -28,6 +28,7 @@ second bed order author blood page language nature color store sound movement ra
 article river garden stone
 """
 WORDS = tuple(_WORDS.split())
+_KEYS = ("prompt", "messages", "output_tokens")
 _SHAPE = 'write {"prompt": "…"} or {"messages": [{"role": "user", "content": "…"}]} on each line'
 
 
@@ -73,6 +74,9 @@ def _prompt(line: str, chat: bool) -> Prompt:
     given = {"prompt": given} if isinstance(given, str) else given
     if not isinstance(given, dict) or ("prompt" in given) == ("messages" in given):
         raise ValueError(f"it needs either prompt or messages; {_SHAPE}")
+    for key in given.keys() - set(_KEYS):
+        advice = "load.rate sets when requests are sent" if "time" in key else suggest(key, _KEYS)
+        raise ValueError(f"benchseal would ignore the key {key!r}, so remove it; {advice}")
     length = given.get("output_tokens")
     length = int(length) if isinstance(length, float) and length.is_integer() else length  # as pandas writes
     if length is not None and (type(length) is not int or length < 1):

@@ -7,7 +7,9 @@ from urllib.parse import urlsplit
 
 from benchseal.config.campaign import Campaign, Variant
 from benchseal.config.placeholders import Scope, names_in
+from benchseal.core.capacity import CAPACITY
 from benchseal.core.load_metrics import METRICS
+from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.errors import InputError
 from benchseal.kinds.answer_keys import Answers
 from benchseal.kinds.load.keys import ServerKeys, load_table
@@ -15,6 +17,8 @@ from benchseal.kinds.load.workload import FEWEST_INPUT_TOKENS, Workload
 from benchseal.records import Scalar
 
 INPUT_TOKENS = 256
+_ATTAINMENT, _CAPACITY_BLOCKS = 0.9, 5
+_PROBE_REQUESTS, _PROBE_MISSES = 200, 10  # the least in a probe, and of those the least that may miss
 _MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
 
 
@@ -56,7 +60,7 @@ def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
     shared = load.shared_prefix
     workload = Workload(
         api=load.api,
-        rate=number("rate", load.rate),
+        rate=None if load.seeks_capacity else number("rate", load.rate),
         concurrency=number("concurrency", load.concurrency, 1, _MOST_REQUESTS),
         requests=number("requests", load.requests, 1, _MOST_REQUESTS),
         input_tokens=number("input_tokens", input_tokens, FEWEST_INPUT_TOKENS, _MOST_TOKENS),
@@ -70,15 +74,32 @@ def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
         limits={name: number(f"limits.{name}", each) for name, each in load.limits.items()},
         stall=load.stall,
         max_lag=load.max_lag,
+        attainment=load.attainment if load.seeks_capacity else None,
+        allows_zero_goodput=True,
+        allows_early_stop=True,
     )
     if problems:
         raise InputError("The load is not valid:", problems)
     return workload
 
 
+def with_capacity_defaults(campaign: Campaign) -> Campaign:
+    """Fill in what a search for capacity leaves out: its attainment, its probes' length and its blocks."""
+    load, measure = load_table(campaign), campaign.measure
+    attainment = load.attainment or _ATTAINMENT
+    requests = max(_PROBE_REQUESTS, round(_PROBE_MISSES / (1 - attainment)))
+    filled: dict[str, object] = {"attainment": attainment}
+    filled |= {} if "requests" in load.model_fields_set else {"requests": requests}
+    if not (measure.blocks or measure.min_blocks or measure.max_blocks or measure.precision):
+        size = measure.blocks_per_start
+        blocks = size * max(FEWEST_BLOCKS, math.ceil(_CAPACITY_BLOCKS / size))
+        measure = measure.model_copy(update={"blocks": blocks})
+    return campaign.model_copy(update={"load": load.model_copy(update=filled), "measure": measure})
+
+
 def load_metrics(campaign: Campaign) -> list[str]:
     """Return the campaign's metrics that come from the requests."""
-    return [name for name in campaign.scales() if name in METRICS]
+    return [name for name in campaign.scales() if name in (*METRICS, CAPACITY)]
 
 
 def url_of(variant: Variant, scope: Scope) -> str:

@@ -12,6 +12,7 @@ from benchseal.config.placeholder_scope import unknown_placeholders
 from benchseal.config.placeholders import names_in
 from benchseal.config.project import HOOKS, Project
 from benchseal.config.tables import SERVICE_METRICS
+from benchseal.core.capacity import CAPACITY
 from benchseal.core.load_metrics import FEWEST_FOR_P99, METRICS, TIMES
 from benchseal.errors import InputError, suggest
 from benchseal.kinds.answer_keys import Answers
@@ -69,7 +70,7 @@ def _leaves(node: object) -> list[object]:
 
 def _metric_problems(campaign: Campaign) -> Iterator[str]:
     """Report the metrics that a load does not have, or that it measures itself."""
-    known = [*METRICS, *SERVICE_METRICS]
+    known = [*METRICS, CAPACITY, *SERVICE_METRICS]
     for name, metric in campaign.metrics.items():
         if name not in known:
             yield f"metrics.{name}: a [load] has no such metric; {suggest(name, known)}"
@@ -101,9 +102,10 @@ def _table_problems(campaign: Campaign, load: Load) -> Iterator[str]:
         yield "load.shared_prefix: true sends a prompts file as it is; without one, give a number of tokens"
     for name in load.limits.keys() - TIMES.keys():
         yield f"load.limits.{name}: unknown; {suggest(name, TIMES)}"
+    yield from _capacity_problems(campaign, load)
     if "goodput" in campaign.metrics and not load.limits:
         yield "metrics.goodput: it counts the requests that keep to load.limits; add limits = { ttft = 0.5 }"
-    if load.limits and "goodput" not in campaign.scales():
+    if load.limits and not load.seeks_capacity and "goodput" not in campaign.scales():
         yield "load.limits: only goodput uses them; add [metrics.goodput], or remove them"
     for key in load.body.keys() & _OWN_FIELDS.keys():
         yield f"load.body.{key}: {_OWN_FIELDS[key]}; remove it"
@@ -111,6 +113,22 @@ def _table_problems(campaign: Campaign, load: Load) -> Iterator[str]:
         json.dumps(load.body, allow_nan=False)
     except (TypeError, ValueError):
         yield "load.body: JSON has no dates, times, nan or inf; write them as strings"
+
+
+def _capacity_problems(campaign: Campaign, load: Load) -> Iterator[str]:
+    """Report what a search for capacity lacks or cannot give, and its keys in a load that is none."""
+    if not load.seeks_capacity:
+        if CAPACITY in campaign.metrics:
+            yield 'metrics.capacity: it is the highest rate that keeps to load.limits; set load.rate = "max"'
+        if load.attainment:
+            yield 'load.attainment: only capacity uses it; set load.rate = "max", or remove it'
+        return
+    if not load.limits:
+        yield 'load.limits: rate = "max" needs limits to keep to, such as { ttft = 0.5, tpot = 0.05 }'
+    if CAPACITY not in campaign.scales():
+        yield 'metrics: rate = "max" measures capacity; add [metrics.capacity]'
+    for name in campaign.metrics.keys() & set(METRICS):
+        yield f'metrics.{name}: rate = "max" has no one rate to take it at; remove it, or give a rate'
 
 
 def _variant_problems(project: Project, name: str) -> Iterator[str]:
@@ -157,7 +175,7 @@ def _url_fault(url: str) -> str | None:
             "a URL is stored, so it takes no user, password or query; name the key's variable in api_key_env"
         )
     if parts.path.rstrip("/").endswith("/completions"):
-        return "give the server's root, without /v1/…; load.api chooses the route"
+        return "give the server's root or the API's base, such as …/v1; load.api chooses the route"
     return None
 
 
@@ -171,6 +189,8 @@ def _workload_problems(campaign: Campaign, workload: Workload) -> Iterator[str]:
         )
     if workload.rate and workload.requests < 2:
         yield "load.requests: one request has no rate; send more, or use concurrency = 1"
+    if workload.attainment and workload.requests < (least := max(10, round(1 / (1 - workload.attainment)))):
+        yield f"load.requests: an attainment of {workload.attainment:g} cannot show in fewer than {least}"
     for name in metrics:
         if name.endswith("_p99") and workload.requests < FEWEST_FOR_P99:
             yield (

@@ -2,14 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, NamedTuple
 
 from benchseal.core.study import LoadPlan
 from benchseal.kinds.load.prompts import WORDS, Prompt
 
 FEWEST_INPUT_TOKENS = 8  # of a byte each, so that no two prompts are ever the same
+# The fields that some servers reject, OpenAI's own among them, each with the word by which the error is known.
+_OPTIONAL_FIELDS = {
+    "max_tokens": "'max_completion_tokens' instead",
+    "ignore_eos": "ignore_eos",
+    "continuous_usage_stats": "continuous_usage_stats",
+    "temperature": "temperature",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +36,13 @@ class Workload(LoadPlan):
         """Return the part that the freeze holds, which has no prompt and no body."""
         return LoadPlan(**{each.name: getattr(self, each.name) for each in fields(LoadPlan)})
 
+    def with_plan(self, plan: LoadPlan) -> "Workload":
+        """Return these prompts and bodies at another plan's rate and number of requests."""
+        return replace(self, **{each.name: getattr(plan, each.name) for each in fields(LoadPlan)})
+
     @property
     def route(self) -> str:
-        """The API's path under /v1."""
+        """The API's path under its base."""
         return "chat/completions" if self.api == "openai-chat" else "completions"
 
 
@@ -58,17 +69,18 @@ def _words(key: str, count: int) -> list[str]:
 
 
 def make_prompts(
-    workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = ()
+    workload: Workload, seed: int, salt: str, listed: Sequence[Prompt] = (), part: object = 0
 ) -> list[RequestPrompt]:
     """Make a trial's prompts.
 
     `salt` names the attempt, so that a server which outlives one has not seen the next one's prompts.
+    Each `part` of a trial has other words, and the same lengths and lines of a file.
     """
     shared = [] if workload.shared_prefix is True else _words(f"{salt}/shared", workload.shared_prefix)
     order = sorted(range(len(listed)), key=lambda line: _seeded_bytes(f"{seed}/line/{line}", 8))
     found = []
     for place in range(workload.requests):
-        key = f"{salt}/{seed}/{place}"
+        key = f"{salt}/{seed}/{part}/{place}"
         if listed:
             given = listed[order[place % len(order)]]
             tag = (
@@ -93,20 +105,33 @@ def _tagged(content: str | list[dict[str, Any]], tag: str) -> str | list[dict[st
     return [first | {"content": tag + text if isinstance(text, str) else opening + text}, *rest]
 
 
-def request_body(workload: Workload, question: RequestPrompt, model: str | None) -> str:
-    """Write a request's JSON body.
+def request_body(
+    workload: Workload, question: RequestPrompt, model: str | None, refused: Collection[str] = ()
+) -> str:
+    """Write a request's JSON body, without the optional fields that the server has `refused`.
 
     Decoding is greedy. vLLM and SGLang count tokens in every chunk if asked, and llama.cpp ignores it.
     """
+
+    def optional(name: str, value: object) -> dict[str, object]:
+        return {} if name in refused else {name: value}
+
     return json.dumps(
         {
             **({"model": model} if model else {}),
-            "temperature": 0,
-            **({"ignore_eos": True} if workload.ignore_eos else {}),
-            "stream_options": {"include_usage": True, "continuous_usage_stats": True},
+            **optional("temperature", 0),
+            **(optional("ignore_eos", True) if workload.ignore_eos else {}),
+            "stream_options": {"include_usage": True, **optional("continuous_usage_stats", True)},
             **workload.body,
             "stream": True,
-            "max_tokens": question.output_tokens,
+            "max_completion_tokens" if "max_tokens" in refused else "max_tokens": question.output_tokens,
             "messages" if workload.api == "openai-chat" else "prompt": question.prompt,
         }
     )
+
+
+def refused_fields(error: str) -> set[str]:
+    """Return the optional fields that a request's error rejects."""
+    if not error.startswith(("got HTTP status 400", "got HTTP status 422")):
+        return set()
+    return {name for name, word in _OPTIONAL_FIELDS.items() if word in error}

@@ -38,7 +38,7 @@ def freeze(context: PhaseContext, contents: RunReader) -> None:
         stopping=pilot.stopping,
         claims=[each.model_dump(mode="json") for each in resolve_claims(campaign, contents.selection)],
     )
-    study = study_of(campaign, contents.selection)
+    study = campaign.kind.frozen_study(study_of(campaign, contents.selection), contents)
     study = dataclasses.replace(
         study, accepted_slowdowns=accepted_slowdowns(contents.info.revisions), unchanged=contents.unchanged
     )

@@ -34,7 +34,7 @@ from benchseal.messages import Message
 from benchseal.output.messages.advice import Advice
 from benchseal.runner.phases import forecast
 from benchseal.runner.phases.candidate_race import CandidateRace
-from benchseal.runner.phases.tuning import MOST_TRIES, Tuner, is_own_fault
+from benchseal.runner.phases.tuning import Tuner
 from benchseal.schemas import documents
 from benchseal.schemas.manifest import LaidOut
 from benchseal.schemas.samples import read_trials
@@ -136,17 +136,10 @@ class _Pilot:
     def _rehearse(self, cases: Sequence[int], seconds: float) -> tuple[PilotBlocks, list[tuple[Slot, Trial]]]:
         """Run blocks on these cases for about `seconds`, and return them with the trials that failed."""
         context, rehearsal, room = self.context, PilotBlocks(cases), forecast.time_budget(self.context)
-        tries = 0
         while slots := next_pilot_block(self.study, rehearsal, self.key, self.seeds, seconds, room):
             began = time.monotonic()
             (trials,) = self.trials.take([slots], self.config_of, self.timeout)
             failures = [pair for pair in zip(slots, trials, strict=True) if pair[1].status != "ok"]
-            if (
-                failures
-                and all(is_own_fault(trial) for _, trial in failures)
-                and (tries := tries + 1) < MOST_TRIES
-            ):
-                continue
             rehearsal.trials += trials
             rehearsal.seconds.append(time.monotonic() - began)
             if failures:

@@ -22,12 +22,6 @@ from benchseal.text import SECONDS_PER
 
 _HOPELESS = 10  # a trial this many times longer than the quickest is cut short, when wall time is tuned on
 _FOR_ZERO = 1e-9  # stands in for a count of zero, which has no logarithm
-MOST_TRIES = 5  # of trials that keep failing through benchseal's own fault
-
-
-def is_own_fault(trial: Trial) -> bool:
-    """Whether a trial failed through benchseal's fault, and so says nothing about the variant."""
-    return trial.status == "client-lagged"
 
 
 class Tuner:
@@ -110,9 +104,9 @@ class Tuner:
     def _try(self, candidate: int, slots: Sequence[Slot]) -> float | None:
         """Run one configuration's trials, and return their mean cost, or None if one fails.
 
-        They are run again if the failure was benchseal's fault, and once if benchseal cut a trial short.
+        They are run once more if benchseal cut a trial short.
         """
-        for tries in range(1, MOST_TRIES + 1):
+        for _ in range(2):
             try:
                 done = self._take(candidate, slots)
             except ServiceError as error:
@@ -122,7 +116,7 @@ class Tuner:
                 timed = [trial for trial in done if trial.kind == "tune"]
                 self._quickest = min(self._quickest, max(trial.wall or 0 for trial in timed))
                 return statistics.fmean(map(self._cost, timed))
-            if not all(is_own_fault(each) or (tries == 1 and self._was_cut_short(each)) for each in failures):
+            if not all(map(self._was_cut_short, failures)):
                 break
             slots = [slot._replace(seed=next(self._seeds)) for slot in slots]  # a server may cache a prompt
         self.errors[candidate] = describe_failure(failures[0])
