@@ -15,7 +15,7 @@ from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import SEAL
 from benchseal.schemas.stored_run import StoredAttempt, StoredRun
 
-_CLAIM_FIGURES = ("at_least", "no_worse_than", "statistic")
+_CLAIM_FIGURES = ("at_least", "no_worse_than", "statistic", "at_most", "no_less_than")
 
 
 def freeze_problems(contents: StoredRun) -> Iterator[str]:
@@ -41,7 +41,7 @@ def freeze_problems(contents: StoredRun) -> Iterator[str]:
     if list(map(_as_in_a_study, frozen.claims)) != list(map(dataclasses.asdict, contents.study.claims)):
         yield "the frozen claims are not the campaign's"
     campaign, study = contents.campaign_document, contents.study
-    stated = [[each[key] for key in _CLAIM_FIGURES] for each in campaign["claims"]]
+    stated = [[each.get(key) for key in _CLAIM_FIGURES] for each in campaign["claims"]]
     own = study.claims[: len(stated)] if contents.survey else study.claims
     if study.margin != campaign["measure"]["margin"] or stated != [
         [getattr(each, key) for key in _CLAIM_FIGURES] for each in own
@@ -92,7 +92,7 @@ def _follows_survey(contents: StoredRun, gates: Sequence[Claim]) -> bool:
 
 
 def _as_in_a_study(claim: Mapping[str, Any]) -> dict[str, Any]:
-    """Return a frozen claim with the fields of a study's. Schema 1 has no `statistic`."""
+    """Return a frozen claim with the fields of a study's. Earlier schemas lack some."""
     subject = {"variant": claim["variant"], "metric": claim["metric"] or "", "cases": claim["cases"]}
     return subject | {key: claim.get(key) for key in _CLAIM_FIGURES}
 

@@ -128,15 +128,21 @@ def claim_problems(campaign: Campaign) -> Iterator[str]:
     known = {*campaign.vars, "selected"}
     for index, claim in enumerate(campaign.claims):
         key = f"claims[{index}]"
-        if (claim.at_least is None) == (claim.no_worse_than is None):
-            yield f"{key}: give either at_least (such as 1.25) or no_worse_than (such as 0.03)"
+        is_absolute = (claim.at_most, claim.no_less_than) != (None, None)
+        if (claim.at_least, claim.no_worse_than, claim.at_most, claim.no_less_than).count(None) != 3:
+            yield (
+                f"{key}: give either at_least (such as 1.25) or no_worse_than (such as 0.03), or else one "
+                "limit in the metric's own unit, at_most or no_less_than"
+            )
+        if is_absolute and claim.statistic == "mean":
+            yield f"{key}.statistic: at_most and no_less_than limit the median; remove it"
         if campaign.scales() and claim.metric and claim.metric not in campaign.scales():
             yield (
                 f"{key}.metric: no metric is called {claim.metric!r}; "
                 f"{suggest(claim.metric, campaign.scales())}"
             )
         yield from unknown_placeholders(f"{key}.variant", claim.variant, known)
-        if claim.variant == campaign.baseline_name:
+        if claim.variant == campaign.baseline_name and not is_absolute:
             yield (
                 f"{key}.variant: {claim.variant!r} is the baseline; name the variant that is compared with it"
             )

@@ -71,6 +71,8 @@ def study_of(campaign: Campaign, selection: Any) -> core.Study:
                 each.at_least,
                 each.no_worse_than,
                 each.statistic,
+                each.at_most,
+                each.no_less_than,
             )
             for each in resolve_claims(campaign, selection)
         ],

@@ -171,6 +171,8 @@ class Claim(Table):
     at_least: Annotated[float, Field(gt=0)] | None = None
     no_worse_than: Annotated[float, Field(ge=0, lt=1)] | None = None
     statistic: Literal["median", "mean"] | None = None
+    at_most: Annotated[float, Field(allow_inf_nan=False)] | None = None
+    no_less_than: Annotated[float, Field(allow_inf_nan=False)] | None = None
 
     def case_filter(self) -> dict[str, list[Scalar]]:
         """Return the values that each case key must have, always as lists."""

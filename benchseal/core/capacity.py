@@ -18,7 +18,6 @@ from benchseal.core.load_metrics import (
     Figure,
     Request,
     UnusableError,
-    is_good,
     latency,
     limited_time,
     require_replies,
@@ -27,12 +26,13 @@ from benchseal.core.load_metrics import (
 from benchseal.core.study import Bound, LoadPlan
 
 CAPACITY = "capacity"
+TOLERANCE = 0.01  # by which reading between two rates may miss a ratio in every block alike
 Send = Callable[[LoadPlan], Sequence[Request]]  # sends one batch, and returns once the server is idle again
 
 _RUNGS_AN_OCTAVE = 6  # so that neighbouring rates are 12% apart
 _TOP_RUNG = 12 * _RUNGS_AN_OCTAVE
 _IDLE_LOAD = 0.02  # requests under way on average, below which they hardly ever meet
-_TURNOVERS = 10  # a probe has this many times the requests that are under way at once
+_TURNOVERS = 10  # a probe has this many times the requests that are being served at once
 _ROUGH_TURNOVERS = 4
 _ALONE_REQUESTS, _ROUGH_REQUESTS, _MOST_REQUESTS = 16, 32, 20_000
 _FALLING_BEHIND = 0.95  # of the rate: a server that completes less has a growing queue
@@ -45,9 +45,18 @@ class Probe:
     def __init__(self, load: LoadPlan, requests: Sequence[Request]) -> None:
         require_replies(requests)
         self.load, self.requests = load, requests
-        self.misses = sum(not is_good(each, load) for each in requests)
+        self._times = {name: [limited_time(name, each) for each in requests] for name in load.limits}
+        self.missing = {  # for each limit, the places of the requests that missed it
+            name: {place for place, time in enumerate(self._times[name]) if time > limit}
+            for name, limit in load.limits.items()
+        }
+        self.misses = len(set().union(*self.missing.values()))
         self.allowed = math.floor((1 - (load.attainment or 1)) * len(requests) + 1e-9)
-        self.latency = statistics.fmean(map(latency, served(requests)))
+
+    @cached_property
+    def latency(self) -> float:
+        """The mean time that a served request took."""
+        return statistics.fmean(map(latency, served(self.requests)))
 
     @cached_property
     def sustained(self) -> float:
@@ -72,7 +81,7 @@ class Probe:
             spans = (limit * (tokens if name == "tpot" else 1) for name, limit in self.load.limits.items())
             return each.lag > max(self.load.max_lag, HARMLESS_LAG * min(length, *spans))
 
-        return [each.lag for each in self.requests if matters(each)]
+        return [each.lag for each in self.requests if each.lag and matters(each)]
 
     @property
     def spoiled(self) -> bool:
@@ -81,7 +90,7 @@ class Probe:
 
     def time_at(self, name: str, misses: int) -> float:
         """Return the limit on one of the times that exactly this many requests would have missed."""
-        return sorted(limited_time(name, each) for each in self.requests)[-1 - misses]
+        return sorted(self._times[name])[-1 - misses]
 
 
 def _crossing(good: Probe, bad: Probe) -> float:
@@ -89,7 +98,7 @@ def _crossing(good: Probe, bad: Probe) -> float:
     shares = []
     for name, limit in good.load.limits.items():
         # The requests that miss only another limit leave fewer that may miss this one.
-        others = good.misses - sum(limited_time(name, each) > limit for each in good.requests)
+        others = good.misses - len(good.missing[name])
         low, high = (each.time_at(name, good.allowed - others) for each in (good, bad))
         if limit < high < math.inf:
             shares.append(math.log(limit / low) / math.log(high / low))
@@ -120,7 +129,7 @@ class CapacitySearch:
 
     def __init__(self, plan: LoadPlan, send: Send) -> None:
         self._plan, self._send = plan, send
-        self._latency = 0.0  # of a request in the last probe that passed
+        self._streaming = 0.0  # the mean time from first to last token, in the last short probe that passed
 
     def run(self, start: float | None) -> tuple[Figure, Bound | None]:
         """Return the capacity, and on which side it is only a bound, if any.
@@ -141,7 +150,8 @@ class CapacitySearch:
 
     def _length(self, rate: float, least: int, turnovers: int) -> int:
         """Return the requests of a probe that lasts long enough for a growing queue to show."""
-        return max(least, min(math.ceil(turnovers * rate * self._latency), _MOST_REQUESTS))
+        under_way = rate * max(self._alone.latency, self._streaming)
+        return max(least, min(math.ceil(turnovers * under_way), _MOST_REQUESTS))
 
     def _walk(
         self, rung: int, strides: Iterator[int], width: int, requests: int | None
@@ -152,6 +162,8 @@ class CapacitySearch:
             rate = _rate_of(rung)
             length = requests or self._length(rate, _ROUGH_REQUESTS, _ROUGH_TURNOVERS)
             probes[rung] = probe = self._probe(replace(self._plan, rate=rate, requests=length))
+            if probe.passed and not requests:
+                self._streaming = statistics.fmean(each.last - each.first for each in probe.requests)
             good = max((place for place, each in probes.items() if each.passed), default=None)
             bad = min((place for place, each in probes.items() if not each.passed), default=None)
             if good is None:
@@ -173,8 +185,6 @@ class CapacitySearch:
         for _ in range(_MOST_TRIES):
             if not (probe := Probe(load, self._send(load))).spoiled:
                 break
-        if probe.passed or load.rate is None:
-            self._latency = probe.latency
         return probe
 
     @cached_property

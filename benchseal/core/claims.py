@@ -23,11 +23,13 @@ from benchseal.core.study import (
 
 
 def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
-    """Return the claims that cover a variant on a subject."""
+    """Return the claims that cover a variant's comparison with the baseline on a subject."""
     return [
         claim
         for claim in study.claims
-        if (claim.variant, claim.metric) == (variant, subject.metric) and covers(claim.cases, subject.case)
+        if (claim.variant, claim.metric) == (variant, subject.metric)
+        and covers(claim.cases, subject.case)
+        and not claim.is_absolute
     ]
 
 
@@ -87,10 +89,8 @@ class ClaimScope:
         }
         self.threshold = claim_threshold(claim, self.covered[0].better if self.covered else "lower")
 
-    def gap(self) -> Reason | None:
-        """Return a reason if a case that the claim names was not compared. A claim never holds by default."""
-        if self.is_elsewhere:
-            return None
+    def unmeasured(self) -> Reason | None:
+        """Return a reason if a case that the claim names was not measured."""
         for key, values in self.claim.cases.items():
             if key == ALL_BUT:
                 continue
@@ -99,6 +99,14 @@ class ClaimScope:
             for value in values:
                 if not is_among(value, measured):
                     return Reason("not-measured", what=f"{key}={as_text(value)}")
+        return None
+
+    def gap(self) -> Reason | None:
+        """Return a reason if a case that the claim names was not compared. A claim never holds by default."""
+        if self.is_elsewhere:
+            return None
+        if reason := self.unmeasured():
+            return reason
         if not self.found or len(self.found) < len(self.covered):
             return Reason(
                 "not-compared", who=self.claim.variant, found=len(self.found), needed=len(self.covered)

@@ -13,7 +13,7 @@ from benchseal.core.plan import FEWEST_BLOCKS
 from benchseal.core.rank_statistics import Floats, Interval, hodges_lehmann, median_interval, minimum_blocks
 from benchseal.core.sets import LayoutEffects, layout_effects, pairs_by_set
 from benchseal.core.student import MeanEstimate, plain_mean
-from benchseal.core.study import Scale
+from benchseal.core.study import Bound, Scale
 from benchseal.core.ties import infer_resolution, mostly_tied
 
 _FEW = 8  # among fewer blocks, a single tie shows that the steps are coarse
@@ -152,6 +152,7 @@ class Estimate(NamedTuple):
     turns: TurnBias | None  # in lockstep
     solo: Floats  # the log-ratios of the solo blocks
     as_built: Floats
+    bounds: frozenset[Bound] = frozenset()  # the ways in which it is only a bound
 
     @property
     def fixed(self) -> float:
@@ -199,12 +200,13 @@ def estimate_comparison(
     return Estimate(
         pairs,
         whole,
-        typical(whole.logs, miss_rate).widened(rounding).extended(allowance),
-        estimators.means(whole, miss_rate).widened(rounding).extended(allowance),
+        typical(whole.logs, miss_rate).widened(rounding + scale.tolerance).extended(allowance),
+        estimators.means(whole, miss_rate).widened(rounding + scale.tolerance).extended(allowance),
         rounding,
         miss_rate,
         layout_effects(pairs.logs, places, whole.logs, as_built),
         turns,
         _extra_log_ratios(seen, "solo", key, variant),
         as_built,
+        seen.speedup_bounds(key, variant),
     )

@@ -14,10 +14,12 @@ import numpy as np
 
 from benchseal.core.estimates import Estimate, LogInterval, hull, mean_ratio_interval, verdict_of
 from benchseal.core.judgement import Reason, Verdict
+from benchseal.core.load_trials import REPLY_TOKENS, STREAMED_TOKENS
 from benchseal.core.lockstep_bias import SoloCheck, solo_check
 from benchseal.core.observations import BASELINE, NEITHER, VARIANT, Pairs, pooled
 from benchseal.core.rank_statistics import Floats
 from benchseal.core.student import trimmed_mean, weighted_sum
+from benchseal.core.study import Bound
 
 SLACK = 1e-12  # an exact metric right on a line must not fall to rounding
 _LEAST_GAP = 0.01  # a smaller disagreement decides nothing that the interval does not
@@ -26,6 +28,7 @@ _TESTED_FROM = 5  # blocks in which a side followed itself; the test has little 
 _UNTESTED_BLOCKS = 10  # among very many variants, not all can follow themselves in time
 _MEAN_MISS = 0.005
 _STALL_FACTOR = 3  # a stall is this many times the largest excess that the other variant had
+_ROUGHLY_ALIKE = 0.25  # the lengths of replies, for a metric that is taken per token
 _STALE_GAP = 0.2  # of the blocks; file times tick coarsely, so a few rewrites go unseen
 
 
@@ -40,6 +43,7 @@ class Guards:
     rounding: float = 0.0
     balanced: Floats | None = None  # the log-ratios of sets of layouts, whose blocks are meant to differ
     solo: SoloCheck | None = None
+    bounds: frozenset[Bound] = frozenset()  # the ways in which the speedup is only a bound
 
     @classmethod
     def of(cls, found: Sequence[Estimate], margin: float, comparisons: int) -> Self:
@@ -59,6 +63,7 @@ class Guards:
             )
             if together
             else None,
+            frozenset(bound for each in found for bound in each.bounds),
         )
 
     @property
@@ -87,7 +92,11 @@ class Guards:
                 else None
             )
             return (
-                self.unequal_work(-edge, 1) or self.unequal_work(edge, -1) or self.solo_disagrees or carried
+                self.unequal_work(-edge, 1)
+                or self.unequal_work(edge, -1)
+                or self.solo_disagrees
+                or carried
+                or (Reason("only-a-bound") if self.bounds else None)
             )
         return self.against_win(-edge, 1, statistic) or self.against_win(edge, -1, statistic)
 
@@ -110,6 +119,8 @@ class Guards:
         """Object if the figure itself is wrong, which stands against a loss as much as against a win."""
         if reason := self.unequal_work(line, side) or self.solo_disagrees:
             return reason
+        if ("at-most" if side > 0 else "at-least") in self.bounds:
+            return Reason("only-a-bound")
         if (alone := self._without_carry_over) is not None and self._undoes(alone, line, side):
             return Reason("carry-over", figure=math.exp(alone))
         return None
@@ -120,8 +131,7 @@ class Guards:
         for kind, totals in self.pairs.work.items():
             more, less = totals[::side]
             blocks = len(self.pairs.ours)
-            # Not a token fewer may win. Nor may more: at a fixed rate, they are more throughput.
-            if kind == "generated_tokens" and (less < more or more * (1 + self.margin) < less):
+            if self._tokens_differ(kind, less, more):
                 short = "variant" if totals[1] < totals[0] else "baseline"
                 return Reason(
                     "unequal-work",
@@ -130,6 +140,8 @@ class Guards:
                     figure=min(totals) / blocks,
                     other=max(totals) / blocks,
                 )
+            if kind == STREAMED_TOKENS:
+                continue
             if more - less > _STALE_GAP * blocks if kind == "fresh" else less * (1 + self.margin) < more:
                 return Reason("unequal-work", who=who, what=kind, figure=less / blocks, other=more / blocks)
         if side * float(np.median(self.pairs.lingering)) > max(self.margin, _LEAST_GAP):
@@ -137,6 +149,16 @@ class Guards:
             if self._undoes(timed_whole, line, side):
                 return Reason("unequal-work", who=who, what="background")
         return None
+
+    def _tokens_differ(self, kind: str, favoured: float, other: float) -> bool:
+        """Whether two counts of output tokens are too unlike for a conclusion.
+
+        Not a token fewer may win where the length is fixed. Nor may more, which are more throughput.
+        """
+        if kind == "generated_tokens":
+            return favoured < other or other * (1 + self.margin) < favoured
+        allowed = {REPLY_TOKENS: self.margin, STREAMED_TOKENS: _ROUGHLY_ALIKE}.get(kind, math.inf)
+        return min(favoured, other) * (1 + allowed) < max(favoured, other)
 
     def _undoes(self, corrected: float, line: float, side: int) -> bool:
         """Whether correcting for a bias undoes a conclusion: it misses its threshold, or loses half."""

@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from benchseal.core.absolute_claims import judge_absolute_claim
 from benchseal.core.claim_floor import ClaimFloor, can_stall, measuring_seconds
 from benchseal.core.claims import JudgedComparison, claims_on, judge_claim, log_threshold, statistic_of
 from benchseal.core.comparisons import (
@@ -49,7 +50,7 @@ from benchseal.core.sample_findings import (
     without_accepted,
 )
 from benchseal.core.sets import values_by_set
-from benchseal.core.study import Scale, Study, case_id
+from benchseal.core.study import Bound, Claim, Scale, Study, case_id
 from benchseal.core.suites import unmeasured_comparisons
 from benchseal.core.tally import Tally, completed_replicates
 from benchseal.core.trials import ReplicateAttempt
@@ -83,13 +84,18 @@ def judge(
     unmeasured = list(unmeasured_comparisons(study))
     subjects = [*judging.tally.subjects.values(), *(each.subject for each in unmeasured)]
     compared += unmeasured
+    measurements = list(judging.measurements(compared, obstacle))
+
+    def judged(claim: Claim) -> JudgedRow:
+        against = obstacle or judging.failed(claim.variant)
+        if claim.is_absolute:
+            return judge_absolute_claim(claim, subjects, measurements, against)
+        return judge_claim(study, claim, subjects, compared, means, against)
+
     return Judgement(
-        measurements=list(judging.measurements(compared, obstacle)),
+        measurements=measurements,
         comparisons=[each.row for each in compared],
-        claims=[
-            judge_claim(study, claim, subjects, compared, means, obstacle or judging.failed(claim.variant))
-            for claim in study.claims
-        ],
+        claims=list(map(judged, study.claims)),
         warnings=[
             *failure_warnings(judging.tally),
             *judging.warnings(compared),
@@ -123,6 +129,11 @@ def _held_to_floor(
                 "too-few-trials", found=trials, needed=floor.trials, figure=seconds, other=floor.seconds
             )
             yield each._replace(below_floor=reason)
+
+
+def _bound_key(bounds: Set[Bound]) -> dict[str, str]:
+    """Return the key `bound` of a figure that is only one. One that is open on both sides is `unknown`."""
+    return {"bound": min(bounds) if len(bounds) == 1 else "unknown"} if bounds else {}
 
 
 class _TallyOfAllCases(Tally[DetailedObservations]):
@@ -244,6 +255,7 @@ class _Judge:
             guards = without_accepted(guards, study)
             if objection := guards.against_verdict(judged, statistic_of(claims_on(study, subject, variant))):
                 verdict, reason = "inconclusive", objection
+            keys |= _bound_key(guards.bounds)
             keys["mean_low"], keys["mean_high"] = hull([each.means for each in found.values()]).ratios()[1:]
         keys |= {"verdict": verdict, "reason_code": reason.code, "stderr": self._stderr(key, variant)}
         together = any(seen.in_lockstep(subject.trial_case) for seen in tally.replicates.values())
@@ -331,15 +343,13 @@ class _Judge:
                 obstacle and obstacle.code == "evidence" and "evidence-findings",
                 (id(self.tally.subjects[key]), row["variant"]) in idle and "unequal-work",
             )
-            yield (
-                row
-                | (
-                    {}
-                    if key in self._counts
-                    else measurement_overrides(self.tally.replicates, key, row["variant"])
-                )
-                | {"unsound": next(filter(None, faults), None)}
-            )
+            if key not in self._counts:
+                row |= measurement_overrides(self.tally.replicates, key, row["variant"])
+            # A variant's own figure has no other side whose error would cancel part of its own.
+            if (widening := 1 + 2 * self._study.scales.get(key[1], Scale()).tolerance) > 1 and row["low"]:
+                row |= {"low": row["low"] / widening, "high": row["high"] * widening}
+            bounds = (seen.bounds(key, row["variant"]) for seen in self.tally.replicates.values())
+            yield row | {"unsound": next(filter(None, faults), None)} | _bound_key(set().union(*bounds))
 
     def warnings(self, compared: Sequence[JudgedComparison]) -> Iterator[Reason]:
         """Yield the warnings about the comparisons, and about the run as a whole."""

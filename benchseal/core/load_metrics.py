@@ -57,7 +57,7 @@ class Request:
 
 @dataclasses.dataclass(slots=True, kw_only=True)
 class Batch:
-    """Requests that were sent together. A `repeat` is an earlier trial of the baseline, sent again for its answers."""
+    """Requests sent together. A `repeat` is an earlier trial of the baseline, sent again for its answers."""
 
     kind: BatchKind
     case: dict[str, Scalar]
@@ -95,11 +95,15 @@ def due_times(plan: LoadPlan, seed: int) -> list[float] | None:
     """
     if plan.rate is None:
         return None
+    seconds = (plan.requests - 1) / plan.rate
+    if plan.attainment:
+        from benchseal.core.arrivals import typical_arrivals  # only here, since it imports numpy
+
+        return [share * seconds for share in typical_arrivals(seed, plan.requests, plan.attainment)]
     draws = (
         hashlib.shake_256(f"{seed}/due/{place}".encode()).digest(6) for place in range(plan.requests - 2)
     )
     inner = sorted(int.from_bytes(each, "big") / (1 << 48) for each in draws)
-    seconds = (plan.requests - 1) / plan.rate
     return [round(share * seconds, 6) for share in [0.0, *inner, 1.0][: plan.requests]]
 
 
@@ -163,7 +167,7 @@ def work(requests: Sequence[Request]) -> dict[str, float]:
 
 
 def require_replies(requests: Sequence[Request]) -> None:
-    """Raise unless every request ended or met an overload, some were served, and nearly all those had text."""
+    """Raise unless no request failed, some were served, and nearly all of those had text."""
     replies = served(requests)
     for place, each in enumerate(requests, 1):
         if each.fault in ("failed", "stalled") or (each.fault in _OVERLOAD and not replies):
@@ -213,12 +217,13 @@ def _figure(metric: str, requests: Sequence[Request], plan: LoadPlan) -> Figure:
     name = metric.removesuffix("_p99")
     found = times(name, requests)
     replies = len(served(requests))
-    if len(found) < (replies / 2 if name == metric else FEWEST_FOR_P99 - (len(requests) - replies)) or not found:
+    if (
+        len(found) < (replies / 2 if name == metric else FEWEST_FOR_P99 - (len(requests) - replies))
+        or not found
+    ):
         raise UnusableError(
             "no-metric",
-            Reason(
-                "replies-not-streamed", what=metric, found=replies - len(found), needed=replies
-            ),
+            Reason("replies-not-streamed", what=metric, found=replies - len(found), needed=replies),
         )
     if found[0] <= 0:
         raise UnusableError("no-metric", Reason("reply-not-after-due", what=metric))

@@ -21,7 +21,9 @@ def measured_batches(
     for attempt in sent:
         good = {(each.variant, each.seed) for each in attempt.trials if each.status == "ok"}
         # A batch that was sent again counts only the last time.
-        last = {(each.variant, each.seed, each.rate): each for each in attempt.batches if each.kind == "trial"}
+        last = {
+            (each.variant, each.seed, each.rate): each for each in attempt.batches if each.kind == "trial"
+        }
         for batch in last.values():
             if served(batch.requests) and (batch.variant, batch.seed) in good:
                 found.get((case_id(batch.case), batch.variant), []).append(batch)

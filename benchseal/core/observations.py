@@ -11,7 +11,7 @@ import numpy as np
 
 from benchseal.core.plan import LAYOUTS_PER_SET
 from benchseal.core.rank_statistics import Floats
-from benchseal.core.study import Better, Case, CaseId, Scale, Study, case_id
+from benchseal.core.study import Better, Bound, Case, CaseId, Scale, Study, case_id
 from benchseal.core.trials import Trial, Value
 
 SubjectKey = tuple[CaseId, str]  # a subject's case and metric
@@ -174,6 +174,7 @@ class DetailedObservations(Observations):
         default_factory=dict
     )  # mean over median
     _work: dict[tuple[SubjectKey, str], dict[int | str, dict[str, float]]] = field(default_factory=dict)
+    _bounds: dict[tuple[SubjectKey, str], set[Bound]] = field(default_factory=dict)
     _outputs: dict[tuple[CaseId, int | None], dict[str, str]] = field(default_factory=dict)
     _previous: str | None = None
 
@@ -268,7 +269,22 @@ class DetailedObservations(Observations):
             self._skews.setdefault((key, trial.variant), {})[trial.block] = value.mean / value.value
         if value.work:
             self._work.setdefault((key, trial.variant), {})[trial.block] = value.work
+        if value.bound:
+            self._bounds.setdefault((key, trial.variant), set()).add(value.bound)
         return key
+
+    def bounds(self, key: SubjectKey, variant: str) -> set[Bound]:
+        """Return the ways in which any of a variant's values of a subject are only bounds."""
+        return self._bounds.get((key, variant), set())
+
+    def speedup_bounds(self, key: SubjectKey, variant: str) -> frozenset[Bound]:
+        """Return the ways in which a speedup is only a bound, because some of its values are."""
+        understated = "at-least" if self.subjects[key].better == "higher" else "at-most"
+        return frozenset(
+            "at-least" if (bound == understated) == (who == variant) else "at-most"
+            for who in (variant, self.baseline)
+            for bound in self.bounds(key, who)
+        )
 
     def forget(self, identity: CaseId, block: int | str | None) -> None:
         """Take one block of a case out of the values, or all of them. Its failures still count."""

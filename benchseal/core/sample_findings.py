@@ -9,6 +9,7 @@ import numpy as np
 from benchseal.core.fairness import Check, Finding
 from benchseal.core.guards import Guards
 from benchseal.core.judgement import Reason
+from benchseal.core.load_trials import REPLY_TOKENS
 from benchseal.core.observations import DetailedObservations, Subject
 from benchseal.core.reply_agreement import ReplyAgreement
 from benchseal.core.study import Case, Study
@@ -42,6 +43,8 @@ def answer_failures(
 def failure_behind(objection: Reason | None, variant: str, baseline: str, case: Case) -> Finding | None:
     """Return the failed check that a guard's objection to a comparison stands for, if any."""
     if not (objection and objection.code == "unequal-work"):
+        return None
+    if objection.what == REPLY_TOKENS:  # the metrics that are taken per token still stand
         return None
     check, code = _UNEQUAL_WORK.get(objection.what, ("input", "less-work"))
     who = baseline if objection.who == "baseline" else variant

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benchseal.core.absolute_claims import absolute_status
 from benchseal.core.claims import accepting_commit, claims_on, log_threshold, statistic_of
 from benchseal.core.counts import is_count
 from benchseal.core.error_rates import allowed_miss_rate
@@ -14,6 +15,7 @@ from benchseal.core.estimates import (
     Estimators,
     LogInterval,
     estimate_comparison,
+    median_level,
     verdict_of,
 )
 from benchseal.core.guards import SLACK, Guards
@@ -70,6 +72,7 @@ class StoppingCheck:
             else []
         )
         beaten, ranking = self._ranking_state(seen) if self._study.entrants else (set(), CaseState())
+        found += self._absolute_claim_states(seen)
         found += [ranking] + [
             self._comparison_state(seen.subjects[key], variant, each, seen.warmed)
             for key, variant, each in self._estimates(seen)
@@ -130,6 +133,17 @@ class StoppingCheck:
         in_pilot = math.log(speedups[leader] / speedups[rival])
         return in_pilot if interval.centre < in_pilot < interval.high else interval.centre
 
+    def _absolute_claim_states(self, seen: DetailedObservations) -> Iterator[CaseState]:
+        """Keep a case open while the interval of a variant's median includes a claim's limit."""
+        for claim in (each for each in self._study.claims if each.is_absolute):
+            for key, subject in seen.subjects.items():
+                is_covered = subject.metric == claim.metric and covers(claim.cases, subject.case)
+                if is_covered and not has_failed(self._study, seen, claim.variant):
+                    _, low, high = median_level(values_by_set(seen, key, claim.variant) or [0])
+                    is_narrow = low is not None and high is not None and high <= low * math.exp(self._finest)
+                    is_open = absolute_status(claim, low, high) == "undecided" and not is_narrow
+                    yield CaseState(is_open, is_open, claim_unsettled=is_open)
+
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""
         if is_count(self._study, key, [seen]):
@@ -164,7 +178,7 @@ class StoppingCheck:
             elif own.high >= line - SLACK and not _is_as_narrow_as_useful(own, found, self._finest_at(line)):
                 reaches.append(line - own.centre + _DOUBT * _standard_error(found))
         codes = {reason.code for reason in objections if reason}
-        if "unequal-work" in codes:
+        if codes & {"unequal-work", "only-a-bound"}:
             return CaseState()
         if guards.solo_disagrees or (found.turns and found.turns.matters(study.margin)):
             return CaseState(
@@ -215,7 +229,7 @@ class StoppingCheck:
         for seen in everything if self._study.claims else ():
             for key, variant, found in self._estimates(seen):
                 members.setdefault((variant, key[1]), []).append((seen.subjects[key], found))
-        for claim in self._study.claims:
+        for claim in (each for each in self._study.claims if not each.is_absolute):
             own = members.get((claim.variant, claim.metric), [])
             whole = len(own) > 1 and all(
                 covers(claim.cases, subject.case) and not accepting_commit(self._study, claim, subject)

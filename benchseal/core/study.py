@@ -35,6 +35,7 @@ class Scale:
     exact: bool = False
     resolution: Positive | None = None
     printed: bool = False  # the program reports it, and so decides what it covers
+    tolerance: Fraction = 0.0  # an error of the method that more blocks cannot average out
 
 
 @dataclass(frozen=True)

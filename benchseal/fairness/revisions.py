@@ -93,6 +93,7 @@ def _is_plain_gate(campaign: Campaign, study: Study, selection: Any, variant: st
     claims = [each for each in study.claims if each.variant == variant]
     return (
         bool(claims)
+        and not any(each.is_absolute for each in study.claims)
         and all(
             each.no_worse_than is not None and each.cases.keys() <= campaign.cases.keys() for each in claims
         )

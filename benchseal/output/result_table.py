@@ -85,6 +85,9 @@ def _change(result: Result, row: Comparison | Overall) -> str:
     scale = wording.scale_of(result, row)
     if wording.disqualified(row):
         return scale.change(row.speedup)
+    if isinstance(row, Comparison) and row.bound:
+        end = {"faster": row.low, "slower": row.high}.get(row.verdict)
+        return f"at least {scale.bound(end)}" if end else "not known"
     text = scale.change(row.speedup, row.low, row.high)
     if isinstance(row, Comparison) and row.mean_ratio:
         by_mean = any(each.statistic == "mean" and claims.covers_row(each, row) for each in result.claims)

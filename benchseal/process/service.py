@@ -1,7 +1,6 @@
 """Starting a server, waiting until it is ready, and stopping it."""
 
 import contextlib
-import errno
 import random
 import re
 import socket
@@ -37,15 +36,11 @@ class ServiceError(OperationError):
 
 def free_port() -> int:
     """Return a port on loopback that nothing listens on now."""
-    while True:
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", random.SystemRandom().choice(_PORTS)))
-            except OSError as error:
-                if error.errno not in (errno.EADDRINUSE, errno.EACCES):
-                    raise
-            else:
-                return int(probe.getsockname()[1])
+    for port in random.SystemRandom().sample(_PORTS, 100):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise OperationError(f"No port from {_PORTS[0]} to {_PORTS[-1]} is free on 127.0.0.1. Check the network.")
 
 
 def is_answering(url: str) -> bool:

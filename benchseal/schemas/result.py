@@ -10,14 +10,15 @@ from benchseal.schemas.documents import EvidenceResult, NamesRevisions, Source
 from benchseal.schemas.ledger import Review, RunStatus
 from benchseal.schemas.legacy import schema1
 from benchseal.schemas.machine import Host
-from benchseal.text import SECONDS_PER
+from benchseal.text import SECONDS_PER, quantity
 
 Case = dict[str, Scalar]
 Verdict = Literal["faster", "slower", "equivalent", "inconclusive", "unchanged"]
 ClaimStatus = Literal["holds", "refuted", "undecided"]
 FailOn = Literal["undecided", "unbounded", "refuted"]
 Outcome = Literal["confirmed", "contradicted", "undecided"]
-_BIASED = ("carry-over", "lockstep-disagrees")  # an interval with these reasons bounds nothing
+Bound = Literal["at-least", "at-most", "unknown"]  # what the true figure is, beside one that is only a bound
+_BIASED = ("carry-over", "lockstep-disagrees", "only-a-bound")  # an interval with these bounds nothing
 
 
 class BudgetUse(Record):
@@ -65,6 +66,7 @@ class Measurement(Record):
     peak_rss_is_upper_bound: bool
     replicates: dict[str, Level]
     unsound: str | None = None  # a reason code, when this may not be the cost of doing the job right
+    bound: Bound | None = None
 
 
 class Estimate(Record):
@@ -128,6 +130,7 @@ class Comparison(Record):
     mode_reason: str | None = None  # why it is solo, where lockstep was wanted
     solo_check: SoloCheck | None = None
     layouts: LayoutFigures | None = None
+    bound: Bound | None = None  # of the speedup
 
 
 class MemoryChange(Comparison):
@@ -200,6 +203,7 @@ class LoadRow(Record):
     output_tokens: float
     cached_share: float | None  # of the input tokens. None when the server reports none
     longest_lag: float  # of the client
+    unserved: int = 0  # further requests, which timed out or were refused under overload
 
 
 class ClaimResult(Record):
@@ -218,6 +222,15 @@ class ClaimResult(Record):
     statistic: Literal["median", "mean"] | None = None
     worst: float | None = None  # the lowest speedup that any of its intervals allows
     slowdown_accepted: bool = False  # a case passed only because a commit's trailer accepts it
+    at_most: float | None = (
+        None  # these two limit the variant's own median, and `threshold` then means nothing
+    )
+    no_less_than: float | None = None
+
+    @property
+    def is_absolute(self) -> bool:
+        """Whether it is about the variant's own figure, and not about a comparison with the baseline."""
+        return self.at_most is not None or self.no_less_than is not None
 
     @property
     def bound(self) -> float:
@@ -234,6 +247,10 @@ class ClaimResult(Record):
         if self.slowdown_accepted:
             bar += ", but for an accepted slowdown"
         where = "".join(f", {key} in {values}" for key, values in self.cases.items())
+        if self.is_absolute:
+            limit = quantity(self.at_most or self.no_less_than or 0, self.unit)
+            side = "at least" if self.at_most is None else "at most"
+            return f"{self.metric} of {self.variant} is {side} {limit}{where}"
         return (
             f"{self.variant} is {bar} ({f'{self.statistic} ' if self.statistic else ''}{self.metric}{where})"
         )

@@ -8,11 +8,13 @@ MESSAGES = {
     "the next. Put its version and flags in `description`.",
     "temperature-refused": "{variant} rejects a temperature of 0, so it samples at its own default, and its "
     "replies vary.",
-    "compared-per-token": "{variants} ended some replies early, as a server without ignore_eos does. ttft and "
-    "tpot are compared per token. The other metrics depend on a reply's length, and get a verdict only if "
-    "the lengths are alike.",
+    "compared-per-token": "{variants} ended some replies early, as a server without ignore_eos does. "
+    "ttft and tpot are compared per token. Other metrics depend on a reply's length, and get a verdict only "
+    "if the lengths are alike.",
     "requests-unserved": "{variant} was overloaded{where}: {unserved:,} of {requests:,} requests timed out "
     "(load.stall). They miss every limit, and count with the time that they had waited.",
+    "prompt-keys-ignored": "These keys in {file} are not sent: {keys}. Fields for every request go in "
+    "load.body.",
     "thin-tail": "A trial has {requests} requests, so only {beyond} of them lie beyond {metrics}. Each "
     "variant's own figure is rough, and tends to be low. Raise load.requests to {enough:,} before quoting "
     "it.",

@@ -34,7 +34,7 @@ from benchseal.messages import Message
 from benchseal.process import Outcome
 from benchseal.schemas.requests import REQUESTS, append_batch
 from benchseal.store.reader import RunReader
-from benchseal.text import duration
+from benchseal.text import duration, some
 
 _ROOM_TO_REPEAT = 4  # times the longest trial
 _PATIENCE_TO_DRAIN = 10  # times load.stall
@@ -73,6 +73,9 @@ class LoadExecutor(Executor):
         self._client = LoadClient({cpu for name in served for cpu in project.cpus(name)})
         if context.phase == "pilot":
             self._warn_of_shared_server()
+            for name, prompts in self._prompts.items():
+                if keys := sorted({key for each in prompts for key in each.ignored}):
+                    context.notes.warn(Message("prompt-keys-ignored", file=name, keys=some(keys)))
 
     def check_answers(self, rehearsed: Rehearsed) -> None:
         """Ask the baseline some requests again if a variant disagrees with it, to see whether it repeats."""
@@ -203,7 +206,7 @@ class LoadExecutor(Executor):
         return sent
 
     def _note_refused_fields(self, variant: str, sent: SentBatch) -> bool:
-        """Take note of the optional fields that a server rejected in a batch, and return whether any is new."""
+        """Note the optional fields that a server rejected in a batch, and return whether any is new."""
         named = {name for each in sent.requests for name in refused_fields(each.error or "")}
         new = named - self._refused[variant] - self._load.body.keys()
         self._refused[variant] |= new
@@ -212,14 +215,22 @@ class LoadExecutor(Executor):
         return bool(new)
 
     def _record(
-        self, kind: BatchKind, slot: Slot, part: int, load: LoadPlan, commands: VariantCommands, sent: SentBatch
+        self,
+        kind: BatchKind,
+        slot: Slot,
+        part: int,
+        load: LoadPlan,
+        commands: VariantCommands,
+        sent: SentBatch,
     ) -> None:
         """Store a batch, and show it to the checks of the answers and of the model."""
         context = self._context
         if slot.kind != "tune" and not part:
             replies = [None if each.fault else each.reply or "" for each in sent.requests]
             model = server_setting(self._campaign, slot.variant, "model")
-            self._replies.add(slot.variant, (slot.case, slot.seed), model and context.scope.expand(model), replies)
+            self._replies.add(
+                slot.variant, (slot.case, slot.seed), model and context.scope.expand(model), replies
+            )
         mask = context.project.masker.document
         for each in sent.requests:
             texts = mask([each.prompt, each.reply]) if self._load.store_text else (None, None)
@@ -246,7 +257,9 @@ class LoadExecutor(Executor):
         """Return a variant's address, model and key."""
         scope, model = self._context.scope.plus(port), server_setting(self._campaign, variant, "model")
         url = url_of(self._campaign.variants[variant], scope)
-        return Server(url, model and scope.expand(model), self._keys[variant], frozenset(self._refused[variant]))
+        return Server(
+            url, model and scope.expand(model), self._keys[variant], frozenset(self._refused[variant])
+        )
 
     def _repeat(self, own: Work, turn: Turn, timeout: float | None) -> None:
         """Have the baseline answer the requests of the turn before again, after its 2nd, 3rd, 5th, 9th… turn.

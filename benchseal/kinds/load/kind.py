@@ -11,7 +11,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
 from benchseal.config.shell import Template
 from benchseal.config.tables import Metric, Scale
-from benchseal.core.capacity import CAPACITY
+from benchseal.core.capacity import CAPACITY, TOLERANCE
 from benchseal.core.fairness import Finding
 from benchseal.kinds.base import Kind, Section
 from benchseal.kinds.load import validation
@@ -63,6 +63,10 @@ class LoadKind(Kind):
         """Add each case's requests, the metrics that come from them, and the bar for agreement."""
         return dataclasses.replace(
             study,
+            scales={
+                name: dataclasses.replace(scale, tolerance=TOLERANCE) if name == CAPACITY else scale
+                for name, scale in study.scales.items()
+            },
             agree_at_least=agreement_bar(campaign),
             loads=[workload_of(campaign, case).plan() for case in study.cases],
             load_metrics=load_metrics(campaign),

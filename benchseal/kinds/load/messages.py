@@ -21,8 +21,8 @@ _UNUSABLE = {
     "replies-without-text": "{found} of {needed} replies had no text; ask for more output_tokens, or other "
     "prompts",
     "client-lagged": "benchseal's client lagged in every try, at last on {found} of {needed} requests and by "
-    "up to {figure}, so the times would not be the server's alone. Leave the client a core (`cpus` pins the server), lighten the "
-    "load, or raise load.max_lag",
+    "up to {figure}, so the times would not be the server's alone. Leave the client a core (`cpus` pins "
+    "the server), lighten the load, or raise load.max_lag",
     "replies-not-streamed": "there is no {what}: {found} of {needed} replies came at once. Turn off any "
     "buffering before the server, ask for more output_tokens, or judge latency",
     "reply-not-after-due": "there is no {what}: a reply came no later than it was due",
@@ -35,7 +35,7 @@ def describe_unusable(reason: Reason) -> str:
 
 
 def load_warnings(contents: RunReader) -> Iterator[Message]:
-    """Warn of servers that are not frozen, end replies early or are overloaded, of thin tails and of caches."""
+    """Warn of unfrozen servers, short replies, overload, thin tails and unequal cache hits."""
     campaign, rows = contents.campaign, [LoadRow(**row) for row in contents.verdicts.loads]
     if running := [name for name, variant in campaign.variants.items() if not variant.service]:
         yield Message("server-not-frozen", variants=", ".join(running))

@@ -2,10 +2,11 @@
 
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchseal.errors import InputError, suggest
+from benchseal.errors import InputError
 from benchseal.files import decode_text
 
 # One for each value of a byte. They are common enough to be one token each in the usual vocabularies.
@@ -28,7 +29,7 @@ second bed order author blood page language nature color store sound movement ra
 article river garden stone
 """
 WORDS = tuple(_WORDS.split())
-_KEYS = ("prompt", "messages", "output_tokens")
+_SHAPES_THE_LOAD = re.compile("time|delay|arriv|token|length", re.IGNORECASE)  # as the keys of a trace do
 _SHAPE = 'write {"prompt": "…"} or {"messages": [{"role": "user", "content": "…"}]} on each line'
 
 
@@ -37,6 +38,7 @@ class Prompt(NamedTuple):
 
     content: str | list[dict[str, Any]]
     output_tokens: int | None = None
+    ignored: frozenset[str] = frozenset()  # its other keys
 
 
 def read_prompts(path: Path, *, chat: bool) -> list[Prompt]:
@@ -74,9 +76,12 @@ def _prompt(line: str, chat: bool) -> Prompt:
     given = {"prompt": given} if isinstance(given, str) else given
     if not isinstance(given, dict) or ("prompt" in given) == ("messages" in given):
         raise ValueError(f"it needs either prompt or messages; {_SHAPE}")
-    for key in given.keys() - set(_KEYS):
-        advice = "load.rate sets when requests are sent" if "time" in key else suggest(key, _KEYS)
-        raise ValueError(f"benchseal would ignore the key {key!r}, so remove it; {advice}")
+    ignored = frozenset(given.keys() - {"prompt", "messages", "output_tokens"})
+    for key in filter(_SHAPES_THE_LOAD.search, sorted(ignored)):
+        raise ValueError(
+            f"benchseal cannot honour {key!r}, so remove it; load.rate sets when requests are sent, and "
+            "output_tokens the length of a reply"
+        )
     length = given.get("output_tokens")
     length = int(length) if isinstance(length, float) and length.is_integer() else length  # as pandas writes
     if length is not None and (type(length) is not int or length < 1):
@@ -84,7 +89,7 @@ def _prompt(line: str, chat: bool) -> Prompt:
     if "prompt" in given:
         if not (isinstance(given["prompt"], str) and given["prompt"].strip()):
             raise ValueError("prompt should be a string, and not empty")
-        return Prompt(given["prompt"], length)
+        return Prompt(given["prompt"], length, ignored)
     messages = given["messages"]
     if not chat:
         raise ValueError('messages need api = "openai-chat"')
@@ -95,4 +100,4 @@ def _prompt(line: str, chat: bool) -> Prompt:
         and isinstance(messages[0].get("content"), str | list)
     ):
         raise ValueError(f"messages should be a list of objects with role and content; {_SHAPE}")
-    return Prompt(messages, length)
+    return Prompt(messages, length, ignored)

@@ -11,7 +11,7 @@ from benchseal.config.placeholders import Scope, names_in
 from benchseal.core import load_metrics
 from benchseal.core.load_metrics import Batch
 from benchseal.core.load_totals import measured_batches
-from benchseal.core.study import CaseId, case_id
+from benchseal.core.study import CaseId, LoadPlan, case_id
 from benchseal.files import strict_json
 from benchseal.kinds.load.keys import Load, ServerKeys, load_table
 from benchseal.kinds.load.settings import INPUT_TOKENS, agreement_bar, server_setting
@@ -60,6 +60,8 @@ class Series(NamedTuple):
 
 def load_html(contents: RunReader, result: Result) -> Markup:
     """Draw the report's section "Under load"."""
+    if load_table(contents.campaign).seeks_capacity:
+        return _capacity_html(contents, result)
     found = []
     judged: dict[tuple[CaseId, str], dict[str, float]] = {}
     for row in result.measurements:
@@ -70,10 +72,7 @@ def load_html(contents: RunReader, result: Result) -> Markup:
         medians = {name: statistics.median(each) for name, each in times.items() if each}
         medians["throughput"] = statistics.median(load_metrics.throughput(each.requests) for each in batches)
         found.append(Series(variant, batches, times, medians | judged.get((case, variant), {})))
-    unsound = {each.variant for each in result.measurements if each.unsound}
-    keys = {
-        name: short(name, 60) + " (cannot win)" * (name in unsound) for name in contents.campaign.variants
-    }
+    keys = _legend(contents, result)
     return join(
         [
             titled(
@@ -88,14 +87,59 @@ def load_html(contents: RunReader, result: Result) -> Markup:
                 "The share of all measured requests that took no longer. Requests of one trial wait for each "
                 "other, so the verdicts rest on trials, and not on these counts.",
             ),
-            titled(
-                "Requests",
-                _requests_table(result),
-                "Tokens are the mean of a request, as the server counts them.",
-            ),
-            titled("Answers", _answers_table(result), "Two replies agree when their whole text is the same."),
+            *_tables(result),
         ]
     )
+
+
+def _legend(contents: RunReader, result: Result) -> dict[str, str]:
+    """Return each variant's name in the charts."""
+    unsound = {each.variant for each in result.measurements if each.unsound}
+    return {
+        name: short(name, 60) + " (cannot win)" * (name in unsound) for name in contents.campaign.variants
+    }
+
+
+def _tables(result: Result) -> Iterator[Markup]:
+    """Tabulate the requests and the answers."""
+    about = "Tokens are the mean of a request, as the server counts them."
+    yield titled("Requests", _requests_table(result), about)
+    yield titled("Answers", _answers_table(result), "Two replies agree when their whole text is the same.")
+
+
+def _capacity_html(contents: RunReader, result: Result) -> Markup:
+    """Draw, for each case, the share of requests that kept to the limits at each rate."""
+    study, keys = contents.study, _legend(contents, result)
+    batches = measured_batches(study, contents.replicate_attempts)
+    charts: list[Markup] = []
+    for case, plan in zip(study.cases, study.loads, strict=True):
+        lines = {name: _attainment_points(batches.get((case_id(case), name), []), plan) for name in keys}
+        if points := [point for line in lines.values() for point in line]:
+            wanted = 100 * (plan.attainment or 1)
+            x = linear_scale(0, max(each.x for each in points), ticks=4)
+            y = Scale(0, 100, labels=((0, "0%"), (wanted, f"{wanted:g}%")))
+            about = ", ".join(filter(None, [label(case), "by requests/s"]))
+            charts += _charts("Within the limits", about, lines, keys, x, y)
+    caption = (
+        "A point is the share of the requests at one rate that kept to the limits. The outer rates were "
+        "tried only in blocks that pointed there. The interval is taken across the blocks' own capacities."
+    )
+    return join([titled("Attainment against rate", _multiples(charts), caption), *_tables(result)])
+
+
+def _attainment_points(batches: Sequence[Batch], plan: LoadPlan) -> list[Point]:
+    """Return the percentage of requests that kept to the limits, at each rate that was probed."""
+    outcomes: dict[float, list[bool]] = {}
+    for batch in batches:
+        if batch.rate:
+            outcomes.setdefault(batch.rate, []).extend(
+                load_metrics.is_good(each, plan) for each in batch.requests
+            )
+    shares = {rate: statistics.fmean(kept) for rate, kept in sorted(outcomes.items())}
+    return [
+        Point(rate, 100 * share, f"{percent(share)} of {len(outcomes[rate]):,} at {number(rate)} requests/s")
+        for rate, share in shares.items()
+    ]
 
 
 def _multiples(charts: Sequence[Markup]) -> Markup:
@@ -201,7 +245,7 @@ def _requests_table(result: Result) -> Markup:
             short(each.variant),
             short(label(each.case)),
             short(", ".join(each.models)),
-            f"{each.requests:,}",
+            f"{each.requests:,}" + (f", and {each.unserved:,} not served" if each.unserved else ""),
             each.input_tokens and number(each.input_tokens),
             number(each.output_tokens),
             "not reported" if each.cached_share is None else percent(each.cached_share),

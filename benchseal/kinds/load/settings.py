@@ -17,8 +17,8 @@ from benchseal.kinds.load.workload import FEWEST_INPUT_TOKENS, Workload
 from benchseal.records import Scalar
 
 INPUT_TOKENS = 256
-_ATTAINMENT, _CAPACITY_BLOCKS = 0.9, 5
-_PROBE_REQUESTS, _PROBE_MISSES = 200, 10  # the least in a probe, and of those the least that may miss
+ATTAINMENT, CAPACITY_BLOCKS, _CAPACITY_SECONDS = 0.9, 5, 14_400.0
+PROBE_REQUESTS, _PROBE_MISSES = 240, 12  # the least in a probe, and of those the least that may miss
 _MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
 
 
@@ -84,17 +84,22 @@ def workload_of(campaign: Campaign, case: Mapping[str, Scalar]) -> Workload:
 
 
 def with_capacity_defaults(campaign: Campaign) -> Campaign:
-    """Fill in what a search for capacity leaves out: its attainment, its probes' length and its blocks."""
+    """Fill in a search for capacity's attainment, requests, blocks and budget, where they are left out."""
     load, measure = load_table(campaign), campaign.measure
-    attainment = load.attainment or _ATTAINMENT
-    requests = max(_PROBE_REQUESTS, round(_PROBE_MISSES / (1 - attainment)))
+    attainment = load.attainment or ATTAINMENT
+    requests = max(PROBE_REQUESTS, round(_PROBE_MISSES / (1 - attainment)))
     filled: dict[str, object] = {"attainment": attainment}
     filled |= {} if "requests" in load.model_fields_set else {"requests": requests}
     if not (measure.blocks or measure.min_blocks or measure.max_blocks or measure.precision):
         size = measure.blocks_per_start
-        blocks = size * max(FEWEST_BLOCKS, math.ceil(_CAPACITY_BLOCKS / size))
+        blocks = size * max(FEWEST_BLOCKS, math.ceil(CAPACITY_BLOCKS / size))
         measure = measure.model_copy(update={"blocks": blocks})
-    return campaign.model_copy(update={"load": load.model_copy(update=filled), "measure": measure})
+    budget = campaign.budget
+    if "total" not in budget.model_fields_set:
+        budget = budget.model_copy(update={"total": _CAPACITY_SECONDS})
+    return campaign.model_copy(
+        update={"load": load.model_copy(update=filled), "measure": measure, "budget": budget}
+    )
 
 
 def load_metrics(campaign: Campaign) -> list[str]:

@@ -10,7 +10,7 @@ from benchseal.core.study import LoadPlan
 from benchseal.kinds.load.prompts import WORDS, Prompt
 
 FEWEST_INPUT_TOKENS = 8  # of a byte each, so that no two prompts are ever the same
-# The fields that some servers reject, OpenAI's own among them, each with the word by which the error is known.
+# The fields that some servers reject, as OpenAI's do, each with the words by which the error is known.
 _OPTIONAL_FIELDS = {
     "max_tokens": "'max_completion_tokens' instead",
     "ignore_eos": "ignore_eos",

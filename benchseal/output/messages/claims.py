@@ -7,7 +7,7 @@ from typing import Literal
 
 from benchseal.core.guards import SLACK
 from benchseal.core.study import AcceptedSlowdown, covers
-from benchseal.output.messages import wording
+from benchseal.output.messages import load, wording
 from benchseal.output.messages.wording import Line
 from benchseal.schemas.result import ClaimResult, Comparison, Result
 from benchseal.text import count
@@ -32,7 +32,7 @@ def lowest(row: Comparison, statistic: str | None) -> float:
 
 def covers_row(claim: ClaimResult, row: Comparison) -> bool:
     """Whether a claim is about a comparison."""
-    same_series = (row.variant, row.metric) == (claim.variant, claim.metric)
+    same_series = (row.variant, row.metric) == (claim.variant, claim.metric) and not claim.is_absolute
     return same_series and row.reason_code not in ("added", "unchanged") and covers(claim.cases, row.case)
 
 
@@ -114,6 +114,8 @@ def _finding(result: Result, claim: ClaimResult, row: Comparison) -> str:
     """Word a comparison by the statistic that the claim is on."""
     if row.speedup is None:
         return f"{row.reason}{wording.where(row)}"
+    if not claim.statistic and (sentence := load.capacity_sentence(result, row)):
+        return sentence
     change = wording.scale_of(result, row).parts(*_measured(figures(row, claim.statistic)))
     typical = "" if wording.benchmark_name(row) else " in a typical run"
     statistic = {"mean": " on average", "median": typical}.get(claim.statistic or "", "")

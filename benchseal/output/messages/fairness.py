@@ -70,7 +70,7 @@ _INPUT = _OF_ANY_CHECK | {
     "load-without-seed": "the load generator gets no seed, so it may repeat its prompts and measure the "
     "server's prefix cache: pass it --seed {{seed}}",
     "less-work": "{who} served fewer requests or tokens.\nGive both the same requests, with a fixed output "
-    "length.",
+    "length. If a server has no ignore_eos, ask for fewer tokens or use concurrency = 1.",
     "input-rewritten": "{file} was rewritten during {phase} and ended with the same content, so some trials "
     "may have read something else.\nRun again without touching it.",
     "surroundings-changed": "since the pilot, {changes}; to freeze a file list it in `inputs`, and a "

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from benchseal.output.messages import claims, fairness, ranking, wording
+from benchseal.output.messages import claims, fairness, load, ranking, wording
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.wording import Line, Tone, quoted
 from benchseal.schemas.result import ClaimResult, Comparison, FailOn, Overall, Result
@@ -193,6 +193,8 @@ def _uncompared(result: Result) -> str:
     """Sum up a run that has no comparison."""
     if len(result.measurements) == 1:
         (only,) = result.measurements
+        if sentence := load.own_capacity(only):
+            return sentence
         figure = f"{wording.metric_name(only.metric)} of {wording.format_median(only)}"
         return f"{quoted(only.variant)} has a median {figure}; there is nothing to compare it with"
     if result.measurements:
@@ -204,6 +206,8 @@ def _one(result: Result, row: Comparison | Overall) -> str:
     """Word the verdict of one comparison, or of a mean across cases."""
     names = quoted(row.variant), quoted(row.baseline)
     scope = wording.in_metric(result, row) + (wording.where(row) if isinstance(row, Comparison) else "")
+    if isinstance(row, Comparison) and (sentence := load.capacity_sentence(result, row)):
+        return sentence
     if row.verdict == "inconclusive":
         return "{} against {} is inconclusive".format(*names) + scope
     if row.verdict == "equivalent":

@@ -11,7 +11,7 @@ from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.changes import Scale
 from benchseal.output.messages.lockstep_and_layouts import as_built
 from benchseal.schemas.result import Comparison, Overall
-from benchseal.text import count, number
+from benchseal.text import count, number, quantity
 
 _UNCHANGED = "both revisions run and read identical bytes"
 _NARROW = 1.5  # an interval within this many margins of its centre is about as narrow as any gets
@@ -151,6 +151,14 @@ def _of_guard(reason: Reason, row: Comparison, scale: Scale, advice: Advice) -> 
             meant = advice.words(Message("statistic.median"))
             subject = "it" if reason.who != "baseline" else other
             return f"{who} has stalls that undo its median: on average, {subject} is {means}{meant}"
+        case "only-a-bound", _:
+            return "the figures are only bounds, so the difference is not known"
+        case "unequal-work", "reply_tokens" | "streamed_tokens":
+            return (
+                f"{who} gave shorter replies: {number(reason.figure or 0)} tokens a trial, against "
+                f"{number(reason.other or 0)} for {other}; lower load.output_tokens until every reply "
+                "reaches it, or judge ttft and tpot at concurrency = 1"
+            )
         case "unequal-work", "background":
             return (
                 f"{who} leaves work running after it exits, whose time could undo the result; "
@@ -198,6 +206,12 @@ def of_claim(
             )
         case "other-shards":
             return "other shards measure its cases"
+        case "limit-met" | "limit-broken" | "limit-open":
+            return _of_limit(reason, scale.unit, advice)
+        case "unsound":
+            return (
+                f"the variant's figure does not count ({wording.DISQUALIFYING.get(reason.what, reason.what)})"
+            )
         case "not-measured":
             return f"nothing was measured for {reason.what}"
         case "not-compared":
@@ -220,6 +234,23 @@ def of_claim(
         case "incomplete":
             return "the run did not complete"
     raise LookupError(reason.code)
+
+
+def _of_limit(reason: Reason, unit: str, advice: Advice) -> str:
+    """Word the interval of a variant's own median, by which an absolute claim was judged."""
+    low, high = (None if each is None else quantity(each, unit) for each in (reason.figure, reason.other))
+    where = f" at {reason.what}" if reason.what else ""
+    if low and high:
+        more = (
+            advice.more_blocks(2 * (advice.campaign.measure.blocks or 20))
+            if reason.code == "limit-open"
+            else ""
+        )
+        span = low if low == high else f"between {low} and {high}"
+        return f"it is {span}{where}" + (f"; to settle it, {more}" if more else "")
+    if low or high:
+        return f"it is {'at least' if low else 'at most'} {low or high}{where}"
+    return f"there is no interval for it{where}"
 
 
 def _of_claim_on(

@@ -38,6 +38,7 @@ _METRIC_NAMES = {
     "system": "system time",
     "peak_rss": "peak memory",
 }
+_BOUND_SIGNS = {"at-least": "≥ ", "at-most": "≤ ", "unknown": "? "}
 _MOST_NAMED = 8
 _PLAIN_NAME = re.compile(r"[\w./~^:=@+,-]+")
 
@@ -143,9 +144,11 @@ def disqualified(row: Comparison | Overall) -> bool:
 
 
 def format_median(measurement: Measurement) -> str:
-    """Format a variant's own median, with its unit. A very small program's peak memory is only a bound."""
-    is_bound = measurement.metric == "peak_rss" and measurement.peak_rss_is_upper_bound
-    return "≤ " * is_bound + quantity(measurement.median, measurement.unit)
+    """Format a variant's own median, with its unit. One that is only a bound has a sign before it."""
+    is_small = measurement.metric == "peak_rss" and measurement.peak_rss_is_upper_bound
+    return _BOUND_SIGNS.get("at-most" if is_small else measurement.bound or "", "") + quantity(
+        measurement.median, measurement.unit
+    )
 
 
 def where(row: Comparison | Measurement) -> str:

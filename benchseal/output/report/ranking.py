@@ -39,6 +39,7 @@ def claims_on(result: Result, row: Row) -> list[ClaimResult]:
         claim
         for claim in result.claims
         if (claim.variant, claim.metric) == (row.variant, row.metric)
+        and not claim.is_absolute
         and (
             covers(claim.cases, row.case)
             if isinstance(row, Comparison)
