@@ -24,6 +24,10 @@ SCRIPT = {
     "chunk": 1,  # tokens in each
     "reasoning": 0,  # tokens that come first, as reasoning
     "short": 0,  # tokens fewer than were asked for
+    "finish": "length",  # the reason that ends a reply
+    "strict": False,  # it rejects the fields that OpenAI's reasoning models do
+    "sheds": False,  # it answers 429 when no slot is free
+    "health": 0.0,  # seconds that a GET takes
     "voice": "",  # servers with the same one give the same replies
     "babble": None,  # the token from which on every reply is exclamation marks
     "drift": None,  # the token from which on replies differ from other servers'
@@ -39,6 +43,12 @@ SCRIPT = {
     "map": None,  # a file that stays mapped
     "log": None,  # a file that gets each request's body
 }
+REJECTED = {
+    "ignore_eos": "Unknown parameter: 'ignore_eos'.",
+    "continuous_usage_stats": "Unknown parameter: 'stream_options.continuous_usage_stats'.",
+    "max_tokens": "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.",
+    "temperature": "Unsupported value: 'temperature' does not support 0 with this model.",
+}
 
 
 class Handler(socketserver.StreamRequestHandler):
@@ -49,6 +59,7 @@ class Handler(socketserver.StreamRequestHandler):
             head = list(iter(lambda: self.rfile.readline().decode().strip(), ""))
             fields = {name.lower(): value for name, _, value in (line.partition(": ") for line in head[1:])}
             if not head or head[0].startswith("GET"):
+                time.sleep(self.server.script["health"])
                 return self.whole(200, {})
             text = self.rfile.read(int(fields["content-length"]))
             arrived, body, server = self.client_address[-1], json.loads(text), self.server
@@ -65,7 +76,12 @@ class Handler(socketserver.StreamRequestHandler):
             if fault in ("status", "echo"):
                 message = "overloaded" if fault == "status" else f"cannot take {text.decode()}"
                 return self.whole(503, {"error": {"message": message}})
+            for name, message in REJECTED.items():
+                if script["strict"] and f'"{name}"' in text.decode():
+                    return self.whole(400, {"error": {"message": message}})
             if not server.slots.acquire(blocking=False):
+                if script["sheds"]:
+                    return self.whole(429, {"error": {"message": "too many requests"}})
                 server.slots.acquire()
                 arrived = time.monotonic()
             try:
@@ -117,7 +133,7 @@ class Handler(socketserver.StreamRequestHandler):
                 return
             if fault == "error":
                 self.send(json.dumps({"error": {"message": "out of memory"}}))
-        choice({}, "abort" if fault == "abort" else "length")
+        choice({}, "abort" if fault == "abort" else script["finish"])
         usage = {"prompt_tokens": len(str(prompt).split()), "completion_tokens": tokens}
         if script["cached"] is not None:
             usage["prompt_tokens_details"] = {"cached_tokens": script["cached"]}

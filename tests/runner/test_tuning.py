@@ -7,9 +7,9 @@ import pytest
 from campaigns import codes, emit, run, stored, trials, write
 from support import linux_only, posix_only
 
+from benchseal.core import load_trials
 from benchseal.core.judgement import Reason
 from benchseal.core.load_metrics import UnusableError
-from benchseal.kinds.load import executor
 
 SPIKY = """awk -v s="$1" -v k="$2" 'BEGIN { srand(s % 1000003 * 7 + k); rand()
 print "ms=" k * (rand() < 0.25 ? 2 : 1) * (1 + rand() / 50) }'"""
@@ -37,15 +37,15 @@ def test_a_tie_is_called_a_tie(tmp_path):
 @linux_only
 @pytest.mark.slow
 def test_a_late_load_client_costs_no_configuration_its_place(tmp_path, monkeypatch):
-    calls, figures = itertools.count(), executor.figures
+    calls, figures = itertools.count(), load_trials.figures
 
     def late_one_time_in_three(requests, plan, metrics):
         if metrics and next(calls) % 3 == 0:
             raise UnusableError("client-lagged", Reason("client-lagged", found=1, needed=4, figure=0.1))
         return figures(requests, plan, metrics)
 
-    monkeypatch.setattr(executor, "figures", late_one_time_in_three)
+    monkeypatch.setattr(load_trials, "figures", late_one_time_in_three)
     new = load_campaigns.service(ttft="{k}") + "\ntune.k = [0.1, 0.001]"
     job, _ = run(load_campaigns.write(tmp_path, load_campaigns.service(), new))
-    assert "client-lagged" in {each.status for each in trials(job, "pilot")}
+    assert {each.status for each in trials(job, "pilot")} == {"ok"}
     assert fates(job) == {0.001: "selected", 0.1: "slower"}

@@ -46,7 +46,12 @@ def fault(requests, **changes):
 
 @pytest.mark.parametrize(
     ("api", "base", "path"),
-    [("openai-chat", "", "/v1/chat/completions"), ("openai-completions", "/llm/v1/", "/llm/v1/completions")],
+    [
+        ("openai-chat", "", "/v1/chat/completions"),
+        ("openai-completions", "/llm/v1/", "/llm/v1/completions"),
+        ("openai-chat", "/v3", "/v3/chat/completions"),
+        ("openai-chat", "/v1beta/openai/", "/v1beta/openai/chat/completions"),
+    ],
 )
 def test_both_apis_are_asked_and_read(client, api, base, path):
     with running(ttft=0.03, cached=5, key="sesame") as server:

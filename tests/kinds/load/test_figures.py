@@ -72,7 +72,7 @@ def test_a_prefix_is_shared_only_on_request():
 def test_a_prompts_file_is_read_as_people_save_it(tmp_path, encoding):
     lines = ['"é\u2028\ufffd"', "", '{"prompt": "b", "output_tokens": 3.0, "id": 1}']
     (tmp_path / "p.jsonl").write_bytes("\r\n".join(lines).encode(encoding))
-    assert read_prompts(tmp_path / "p.jsonl", chat=False) == [Prompt("é\u2028\ufffd"), Prompt("b", 3)]
+    assert read_prompts(tmp_path / "p.jsonl", chat=False) == [Prompt("é\u2028\ufffd"), Prompt("b", 3, {"id"})]
 
 
 @pytest.mark.parametrize(
@@ -82,6 +82,8 @@ def test_a_prompts_file_is_read_as_people_save_it(tmp_path, encoding):
         "[1]",
         '{"text": "a"}',
         '{"prompt": ""}',
+        '{"prompt": "a", "timestamp": 1500}',
+        '{"prompt": "a", "output_length": 20}',
         '{"prompt": "caf\xe9"}',
         '{"prompt": "a", "output_tokens": 0}',
         json.dumps({"messages": [{"role": "user"}]}),
@@ -122,6 +124,12 @@ def test_stalled_requests_show_in_the_mean():
 def test_replies_without_text_fail_unless_they_are_rare():
     assert values([request()] * 19 + [request(chunks=0)], "ttft")
     assert refusal([request()] * 3 + [request(chunks=0)], "ttft") == "request-failed"
+
+
+def test_one_late_request_among_a_few_fails_nothing():
+    on_time, late = request(ttft=0.2, tpot=0.12), request(ttft=0.2, tpot=0.12, lag=0.028)
+    assert values([late, *[on_time] * 3], "ttft") == [0.2]
+    assert refusal([late, late, on_time, on_time], "ttft") == refusal([late], "ttft") == "client-lagged"
 
 
 def test_lag_fails_a_trial_when_it_could_move_a_figure():

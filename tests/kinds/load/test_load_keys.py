@@ -13,6 +13,7 @@ from benchseal.runner.dry_run import dry_run
 
 URL = 'url = "http://127.0.0.1:8000"'
 ONE = "concurrency = 1\n"
+MAX = 'rate = "max"\nlimits = { ttft = 1 }\n'
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,13 @@ ONE = "concurrency = 1\n"
         ({"load": ONE + "body = { at = 2020-01-01 }"}, "JSON has no dates"),
         ({"load": ONE + "limits = { tft = 1 }"}, "did you mean 'ttft'"),
         ({"load": ONE + 'api_key_env = "NO_SUCH_VARIABLE"'}, "load.api_key_env: the variable"),
+        ({"load": 'rate = "max"', "tables": ""}, "needs limits to keep to"),
+        ({"load": MAX}, "has no one rate"),
+        ({"load": MAX + "requests = 20\nattainment = 0.99", "tables": ""}, "cannot show in fewer than 100"),
+        ({"load": MAX + "attainment = 90", "tables": ""}, "load.attainment"),
+        ({"load": ONE + "attainment = 0.9"}, "only capacity uses it"),
+        ({"tables": "[metrics.capacity]"}, 'set load.rate = "max"'),
+        ({"tables": "[[claims]]\nvariant = 'new'\nat_most = 1\nat_least = 2"}, "give either"),
         ({"tables": "[metrics.ttft_p99]"}, "it would only be the slowest"),
         ({"tables": "[metrics.goodput]"}, "add limits"),
         ({"tables": "[metrics.wall]"}, "a [load] has no such metric"),
@@ -91,7 +99,9 @@ def test_a_dry_run_says_where_a_key_would_go(tmp_path):
 
 def test_the_manuals_campaigns_are_valid(tmp_path):
     manual = (ROOT / "docs" / "servers.md").read_text(encoding="utf-8")
-    first, remote, answers, cold = re.findall(r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
-    for text, kind in ((first + remote + answers, "load"), (cold, "commands")):
+    first, remote, capacity, claim, answers, cold = re.findall(
+        r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE
+    )
+    for text, kind in ((first + remote + claim + answers, "load"), (capacity, "load"), (cold, "commands")):
         (tmp_path / "campaign.toml").write_text(text, encoding="utf-8")
         assert load(tmp_path, look=False).campaign.kind.name == kind

@@ -108,6 +108,8 @@ def test_a_body_that_ends_with_its_connection_is_read_too():
         (event({}, "length") + b"data: [DONE]\n\n", "include_usage"),
         (ending(0), "without a single token"),
         (event({}, "abort") + ending(1), "'abort'"),
+        (event({}, "cancelled") + ending(1), "'cancelled'"),
+        (event({}, "timeout") + ending(1), "'timeout'"),
         (b'data: {"error": {"message": "boom"}}\n\n' + ending(1), "boom"),
         (b'data: {"object": "error", "message": "boom"}\n\n' + ending(1), "boom"),
         (b'error: {"message": "boom"}\n\n' + ending(1), "boom"),

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 from collections import Counter
 
 import campaigns
@@ -93,6 +94,19 @@ def test_a_server_that_dies_under_load_fails_the_phase(tmp_path):
     _, result = campaigns.run(write(tmp_path, service(fault="exit"), service(fault="exit")))
     assert result.status == "failed"
     assert "while it was in use" in result.error or "cut off" in result.error
+
+
+def test_a_port_leaves_room_for_the_one_that_sglang_derives():
+    assert max(free_port() for _ in range(100)) + 10_000 <= 65_535
+
+
+@pytest.mark.slow
+def test_a_health_check_that_always_sleeps_is_no_part_of_the_start_up():
+    port = free_port()
+    command = Command([sys.executable, scripted_llm.__file__, str(port), "health=1"])
+    began = time.monotonic()
+    with Service(command, f"http://127.0.0.1:{port}/health", 60, grace=0, timed=True) as service:
+        assert 0 < service.ready_seconds <= time.monotonic() - began - 2
 
 
 def test_the_memory_of_every_process_counts():
