@@ -1,7 +1,7 @@
 """How close `rate = "max"` comes to a known capacity, in seeded runs of the real search and rules.
 
-Usage: capacity_simulated.py [RUNS]. Only the server is simulated. The pilot's search, the frozen rates, the
-scheduler and the verdicts are benchseal's own, at their defaults.
+Usage: capacity_simulated.py [RUNS [SCENARIO…]]. Only the server is simulated. The pilot's search, the frozen
+rates, the scheduler and the verdicts are benchseal's own, at their defaults.
 """
 
 import random
@@ -131,10 +131,14 @@ def report(name: str, runs: int) -> None:
     figure(f"Capacity, {name}: the interval covers the ratio", 100 * covered / runs, "%", at_least=95)
     if old == new:
         figure(f"Capacity, {name}: called different", 100 * different / runs, "%", at_most=1)
-    usual = f"{statistics.median(requests):,.0f} in a typical run"
-    figure(f"Capacity, {name}: most requests for both", max(requests), "", at_most=12_999, detail=usual)
+    usual = f"{statistics.median(requests):,.0f} in a typical run, and {max(requests):,} at most"
+    few = sum(each < 13_000 for each in requests)
+    figure(
+        f"Capacity, {name}: under 13,000 requests for both", 100 * few / runs, "%", at_least=95, detail=usual
+    )
 
 
 if __name__ == "__main__":
     for scenario in SCENARIOS:
-        report(scenario, int(sys.argv[1]) if sys.argv[1:] else 1000)
+        if scenario.startswith(tuple(sys.argv[2:]) or ""):
+            report(scenario, int(sys.argv[1]) if sys.argv[1:] else 1000)

@@ -18,7 +18,7 @@ from benchseal.records import Scalar
 
 INPUT_TOKENS = 256
 ATTAINMENT, CAPACITY_BLOCKS, _CAPACITY_SECONDS = 0.9, 5, 14_400.0
-PROBE_REQUESTS, _PROBE_MISSES = 240, 12  # the least in a probe, and of those the least that may miss
+PROBE_REQUESTS, _PROBE_MISSES = 200, 10  # the least in a probe, and of those the least that may miss
 _MOST_REQUESTS, _MOST_TOKENS = 100_000, 10_000_000
 
 

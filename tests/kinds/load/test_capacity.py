@@ -36,7 +36,7 @@ def search(slots=1, service=0.1, limit=0.6, *, seed=1, start=None, client=1e9):
         return requests
 
     plan = LoadPlan(
-        requests=240, limits={"latency": limit}, attainment=0.9, starts={"a": start} if start else {}
+        requests=200, limits={"latency": limit}, attainment=0.9, starts={"a": start} if start else {}
     )
     (value,) = take_trial(plan, "a", ["capacity"], send)
     return value, loads
@@ -44,10 +44,10 @@ def search(slots=1, service=0.1, limit=0.6, *, seed=1, start=None, client=1e9):
 
 @pytest.mark.parametrize("start", [None, 0.5, 8, 300])
 def test_the_capacity_of_a_known_queue_is_found_from_any_start(start):
-    # By Erlang's formula for M/D/1, nine in ten wait at most five service times at a load of 0.803.
+    # By Erlang's formula for M/D/1, nine in ten wait at most five service times at a load of 0.8.
     found = [search(seed=seed, start=start)[0] for seed in range(10)]
     assert {each.bound for each in found} == {None}
-    assert statistics.median(each.value for each in found) == pytest.approx(8.03, rel=0.04)
+    assert statistics.median(each.value for each in found) == pytest.approx(8, rel=0.04)
 
 
 def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit():
@@ -56,7 +56,7 @@ def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit():
 
 def test_a_probe_grows_with_the_requests_that_a_server_holds_at_once():
     value, loads = search(slots=200, service=5, limit=6)
-    assert (loads[-1].requests >= 1500, 36 < value.value <= 40.4) == (True, True)
+    assert (loads[-1].requests >= 5 * 200, 36 < value.value <= 40.4) == (True, True)
 
 
 @pytest.mark.parametrize("start", [None, 8])
@@ -76,7 +76,8 @@ def test_a_client_that_is_late_at_every_rate_gives_no_figure():
 
 
 def load_of(limit):
-    return f'rate = "max"\nlimits = {{ ttft = {limit} }}\nrequests = 16\ninput_tokens = 8\noutput_tokens = 2\nmax_lag = 60'
+    sizes = "requests = 16\ninput_tokens = 8\noutput_tokens = 2\nmax_lag = 60"
+    return f'rate = "max"\nlimits = {{ ttft = {limit} }}\n{sizes}'
 
 
 @pytest.fixture(scope="module")

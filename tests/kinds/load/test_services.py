@@ -8,6 +8,7 @@ from collections import Counter
 
 import campaigns
 import pytest
+import scripted_llm
 from load_campaigns import LOAD, service, write
 from scripted_llm import running
 from support import linux_only, wait_until
