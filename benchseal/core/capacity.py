@@ -35,7 +35,8 @@ _IDLE_LOAD = 0.02  # requests under way on average, below which they hardly ever
 _TURNOVERS = 10  # a probe has this many times the requests that are being served at once
 _ROUGH_TURNOVERS = 4
 _ALONE_REQUESTS, _ROUGH_REQUESTS, _MOST_REQUESTS = 16, 32, 20_000
-_FALLING_BEHIND = 0.95  # of the rate: a server that completes less has a growing queue
+_FALLING_BEHIND = 0.05  # of the rate: a server that completes so much less has a growing queue
+_BURST = 4  # requests by which one may fall behind anyway, if a short probe ends on a burst
 _MOST_TRIES = 3  # of a probe that the client spoils
 
 
@@ -69,7 +70,8 @@ class Probe:
     @property
     def passed(self) -> bool:
         """Whether enough requests kept to the limits, and the server kept up."""
-        return self.misses <= self.allowed and self.sustained >= _FALLING_BEHIND * (self.load.rate or 0)
+        slack = max(_FALLING_BEHIND, _BURST / len(self.requests))
+        return self.misses <= self.allowed and self.sustained >= (1 - slack) * (self.load.rate or 0)
 
     @cached_property
     def late(self) -> list[float]:

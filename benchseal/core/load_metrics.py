@@ -198,8 +198,9 @@ def _require_pace(requests: Sequence[Request], plan: LoadPlan, metrics: Collecti
         return each.lag > max(plan.max_lag, HARMLESS_LAG * shortest)
 
     lags = [each.lag for each in served(requests) if is_late(each)]
-    share = _MOST_LATE_IN_A_TAIL if any(name.endswith("_p99") for name in metrics) else _MOST_LATE
-    allowed = max(share * len(requests), len(requests) > 2)  # one among three or more is not the median
+    allowed = max(_MOST_LATE * len(requests), len(requests) > 2)  # one among three or more is not the median
+    if any(name.endswith("_p99") for name in metrics):
+        allowed = _MOST_LATE_IN_A_TAIL * len(requests)
     if len(lags) > allowed or sum(lags) > HARMLESS_LAG * sum(map(latency, requests)):
         raise UnusableError(
             "client-lagged", Reason("client-lagged", found=len(lags), needed=len(requests), figure=max(lags))

@@ -171,7 +171,16 @@ def resolved(given):
     adapter = ADAPTERS[given["schema"]]
     study = adapter.study_of(adapter.with_defaults(given["campaign"]), given["selection"])
     found = StoredStudy(rules=adapter.rules, study=study).document()["study"]
-    return {key: found[key] for key in (*study, "layouts")}  # a later release may add fields
+    return released_fields(found, study) | {"layouts": found["layouts"]}
+
+
+def released_fields(found, given):
+    """Leave out the fields that a later release has added, at any depth."""
+    if isinstance(found, dict) and isinstance(given, dict):
+        return {key: released_fields(found[key], each) for key, each in given.items()}
+    if isinstance(found, list) and isinstance(given, list):
+        return [released_fields(*pair) for pair in zip(found, given, strict=True)]
+    return found
 
 
 def evaluate(kind, given, folder):

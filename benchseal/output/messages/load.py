@@ -54,7 +54,8 @@ def capacity_sentence(result: Result, row: Comparison) -> str | None:
     if row.verdict == "equivalent":
         margin = f"to within {result.margin * 100:g}%"
         return f"{variant} sustains the same rate as {baseline}{wording.where(row)}, {margin}: {rates}"
-    return f"{variant} sustains {wording.speedup(row)} the rate of {baseline}{wording.where(row)}: {rates}"
+    centre, low, high = (f"{each:.2f}" for each in (row.speedup, row.low, row.high))
+    return f"{variant} sustains {centre}× ({low}–{high}) the rate of {baseline}{wording.where(row)}: {rates}"
 
 
 def load_lines(result: Result) -> Iterator[str]:

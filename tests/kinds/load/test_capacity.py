@@ -82,9 +82,9 @@ def load_of(limit):
 
 @pytest.fixture(scope="module")
 def queues(tmp_path_factory):
-    with running(slots=1, ttft=0.08) as old, running(slots=4, ttft=0.08) as new:
+    with running(slots=1, ttft=0.04) as old, running(slots=4, ttft=0.04) as new:
         folder = tmp_path_factory.mktemp("queues")
-        return campaigns.run(write(folder, url(old), url(new), load=load_of(0.6), measure=BLOCKS, tables=""))
+        return campaigns.run(write(folder, url(old), url(new), load=load_of(0.3), measure=BLOCKS, tables=""))
 
 
 @pytest.mark.slow
@@ -93,7 +93,7 @@ def test_two_servers_are_compared_at_frozen_rates(queues):
     (row,), (old, new) = result.comparisons, result.measurements
     assert (row.metric, row.unit, row.replicates["a"].blocks) == ("capacity", "requests/s", 3)
     assert old.median < new.median
-    assert old.median < 1.2 / 0.08
+    assert old.median < 1.2 / 0.04
     run = RunReader(job.run.folder)
     firsts = {
         (each.variant, each.rate)
