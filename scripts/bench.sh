@@ -4,12 +4,12 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 # These simulate, sleep or count verdicts, so they run side by side. Each of the rest has the machine to itself.
-together=(stopping suites_simulated memory_verdicts nightly_alerts bisection_simulated loop_simulated time_to_verdict_asleep layouts slow_starts)
+together=(stopping capacity_simulated suites_simulated memory_verdicts nightly_alerts bisection_simulated loop_simulated time_to_verdict_asleep layouts slow_starts)
 [ $# -gt 0 ] || set -- "${together[@]}" functions_under_load pytest_suite suites function_times library_times drifting_load \
     time_to_verdict power ranking stopping_under_load overhead page_cache lockstep explain bisection optimisation_loop \
     prefect_cost remote_cost shards verify_speed report_scale sanitizer_log monitor_cost spark_audit history_scale \
     harness_rows many_inputs guard_cost fairness_cost lockstep_footprints install_time kept_sources \
-    load_accuracy load_chunks load_beside_aiperf load_false_verdicts
+    load_accuracy load_chunks load_beside_aiperf load_false_verdicts capacity
 
 for peer in hyperfine vmtouch cc; do
     command -v $peer >/dev/null || { echo "The benchmarks need $peer; install it first." >&2; exit 2; }

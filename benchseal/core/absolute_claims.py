@@ -7,7 +7,7 @@ from typing import Any
 from benchseal.core.claims import ClaimScope
 from benchseal.core.judgement import ClaimStatus, JudgedRow, Reason
 from benchseal.core.observations import Subject
-from benchseal.core.study import Claim, case_id
+from benchseal.core.study import Claim, Study, case_id
 
 _REASONS: dict[ClaimStatus, str] = {
     "refuted": "limit-broken",
@@ -27,13 +27,14 @@ def absolute_status(claim: Claim, low: float | None, high: float | None) -> Clai
 
 
 def judge_absolute_claim(
+    study: Study,
     claim: Claim,
     subjects: Sequence[Subject],
     measurements: Sequence[Mapping[str, Any]],
     obstacle: Reason | None,
 ) -> JudgedRow:
     """Judge a claim on every case that it covers. Its reason has the interval of the case that decides."""
-    scope = ClaimScope(claim, subjects, [])
+    scope = ClaimScope(claim, subjects, [], study.shard)
     own = {
         case_id(row["case"]): row
         for row in measurements
@@ -45,11 +46,15 @@ def judge_absolute_claim(
         gap = Reason("not-measured", what=f"{claim.variant} in some of the cases")
     unsound = next((Reason("unsound", what=row["unsound"]) for row in rows if row["unsound"]), None)
     status: ClaimStatus = "undecided"
-    if not (reason := obstacle or gap or unsound):
+    if scope.is_elsewhere and not obstacle:
+        status, reason = "holds", Reason("other-shards")
+    elif blocker := obstacle or gap or unsound:
+        reason = blocker
+    else:
         rows.sort(key=lambda row: row["median"], reverse=claim.at_most is not None)  # the closest call first
         found = [_on_case(claim, row) for row in rows]
         status, reason = min(found, key=lambda each: list(_REASONS).index(each[0]))
-    keys = scope.row(status, reason, blocked=reason.code not in _REASONS.values()).keys
+    keys = scope.row(status, reason, blocked=status == "undecided" and reason.code != "limit-open").keys
     limits = {"at_most": claim.at_most, "no_less_than": claim.no_less_than}
     return JudgedRow(keys | limits | {"statistic": claim.statistic, "worst": None}, reason)
 

@@ -14,7 +14,7 @@ _OF_A_COMPARISON = (
     *("variant", "baseline", "case", "metric", "unit"),
     *("speedup", "low", "high", "verdict", "reason_code"),
 )
-_OF_A_CLAIM = ("variant", "metric", "at_least", "no_worse_than")
+_OF_A_CLAIM = ("variant", "metric", "at_least", "no_worse_than", "at_most", "no_less_than")
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _claims(members: Sequence[Member], *, is_whole: bool) -> Iterator[dict[str, 
         cases: dict[str, list[Any]] = {}
         for key, values in (pair for each in claims for pair in each["cases"].items()):
             cases[key] = list(dict.fromkeys([*cases.get(key, ()), *values]))
-        yield {key: claims[0][key] for key in _OF_A_CLAIM} | {
+        yield {key: claims[0].get(key) for key in _OF_A_CLAIM} | {
             "cases": cases,
             "status": "refuted" if "refuted" in statuses else "holds" if holds else "undecided",
             "blocked": is_blocked,

@@ -89,7 +89,7 @@ def judge(
     def judged(claim: Claim) -> JudgedRow:
         against = obstacle or judging.failed(claim.variant)
         if claim.is_absolute:
-            return judge_absolute_claim(claim, subjects, measurements, against)
+            return judge_absolute_claim(study, claim, subjects, measurements, against)
         return judge_claim(study, claim, subjects, compared, means, against)
 
     return Judgement(

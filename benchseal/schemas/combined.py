@@ -94,6 +94,8 @@ class CombinedClaim(Record):
     cases: dict[str, list[Scalar]]
     at_least: float | None
     no_worse_than: float | None
+    at_most: float | None
+    no_less_than: float | None
     status: ClaimStatus
     blocked: bool
     runs: list[ClaimInRun]

@@ -171,7 +171,9 @@ def resolved(given):
     adapter = ADAPTERS[given["schema"]]
     study = adapter.study_of(adapter.with_defaults(given["campaign"]), given["selection"])
     found = StoredStudy(rules=adapter.rules, study=study).document()["study"]
-    return released_fields(found, study) | {"layouts": found["layouts"]}
+    return released_fields(found, study) | {
+        key: found[key] for key in ("layouts", *study.keys() & {"harness"})
+    }
 
 
 def released_fields(found, given):

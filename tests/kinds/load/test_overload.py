@@ -81,7 +81,7 @@ def test_a_trial_that_the_client_spoiled_is_sent_again_with_new_prompts(tmp_path
     spoiled, seen = set(), []
 
     def every_second(requests):
-        if (key := requests[0].last) not in seen:
+        if (key := tuple(each.last for each in requests)) not in seen:
             seen.append(key)
             spoiled.update([key] * (len(seen) % 2))
         return key not in spoiled
