@@ -48,7 +48,7 @@ def timed_run(folder: Path, env: dict[str, str], *flags: str) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=1, help="real runs of each")
-    parser.add_argument("--cases", type=int, default=9)
+    parser.add_argument("--cases", type=int, default=18)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
         folder = Path(scratch, "project")

@@ -128,8 +128,8 @@ def _combine(
         raise OperationError(
             "None of the job's runs has a result:" + "".join(f"\n  - {each}" for each in said)
         )
-    locations = [run.location for run in follower.results.values()]
-    combined, run = combine_runs(locations, store, key=key, errors=follower.error_texts())
+    folders = [str(run.folder) for run in follower.results.values()]  # each has been fetched
+    combined, run = combine_runs(folders, store, key=key, errors=follower.error_texts())
     return CombinedView(combined, fail_on), run
 
 

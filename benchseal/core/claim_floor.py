@@ -24,6 +24,10 @@ class ClaimFloor(NamedTuple):
             return False
         return 2 * stopping.looks[-1] * stopping.set_blocks >= self.trials
 
+    def for_study(self, study: Study) -> "ClaimFloor":
+        """Return the floor of one run. Shards share its seconds, as a whole run's cases do."""
+        return self._replace(seconds=self.seconds / study.shard.count) if study.shard else self
+
     def is_met(self, trials: int, seconds: float) -> bool:
         """Whether this much measuring, in the whole run, is enough."""
         return trials >= self.trials or seconds >= self.seconds

@@ -157,7 +157,7 @@ def _first_look_for_claims(study: Study, every: float, size: int, seconds: float
         return 0
     if study.max_blocks and 2 * study.max_blocks < CLAIM_FLOOR.trials:
         return 0
-    sets = math.ceil(CLAIM_FLOOR.expected_blocks(every / size) / size)
+    sets = math.ceil(CLAIM_FLOOR.for_study(study).expected_blocks(every / size) / size)
     return sets if _QUICKER * sets * every < seconds else 0
 
 

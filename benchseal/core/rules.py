@@ -4,7 +4,6 @@ A released row never changes. Other statistics take a new row, and `CURRENT_RULE
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import NamedTuple
 
 from benchseal.core.claim_floor import CLAIM_FLOOR, ClaimFloor
@@ -34,7 +33,16 @@ class Rules(NamedTuple):
 
 def sequential_rules(estimators: Estimators, floor: ClaimFloor | None = None) -> Rules:
     """Return rules that stop a replicate once its questions are settled, and put every win to the guards."""
-    return Rules(partial(open_scheduler, estimators, floor), observe, partial(judge, estimators, floor))
+
+    def scheduler(study: Study, plan: Plan, phase: str) -> Scheduler:
+        return open_scheduler(estimators, floor and floor.for_study(study), study, plan, phase)
+
+    def judge_run(
+        study: Study, plan: Plan | None, attempts: Sequence[ReplicateAttempt], obstacle: Reason | None
+    ) -> Judgement:
+        return judge(estimators, floor and floor.for_study(study), study, plan, attempts, obstacle)
+
+    return Rules(scheduler, observe, judge_run)
 
 
 _RANK_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)

@@ -7,7 +7,7 @@ from benchseal.core.claim_floor import CLAIM_FLOOR
 from benchseal.core.planning import TimeBudget
 from benchseal.core.rules import RULES
 from benchseal.core.sample_checks import first_departure
-from benchseal.core.study import Claim, Scale
+from benchseal.core.study import Claim, Scale, Shard
 
 CLAIM = Claim("new", "wall", {}, at_least=1.3)
 
@@ -47,6 +47,15 @@ def test_a_true_claim_holds_with_30_trials_or_a_minute_whatever_the_pace(seconds
         assert trials(run) >= 30 or sum(looks[-1] for looks in run.looks) >= 60
         scheduler = RULES[3].scheduler(design(), run.plan, "measurement-a")
         assert first_departure(design(), scheduler, run.attempts[0].trials, run.looks[0], 900) is None
+
+
+def test_a_shard_measures_a_case_for_no_longer_than_the_whole_run_would():
+    def blocks(cases, **settings):
+        (run,) = runs(1, design(cases, **settings), speedup(2, 0.6), normal(0.01), room=TimeBudget(900, 900))
+        assert status(run) == "holds"
+        return trials(run)
+
+    assert blocks(3, shard=Shard(1, 3), error_share=1 / 3) <= blocks(9) < blocks(3)
 
 
 @pytest.mark.parametrize("pace", [0.1, 1.9, 2.1, 50])
