@@ -141,7 +141,7 @@ class CapacitySearch:
         requests = self._plan.requests
         if start is None:
             if self._is_hopeless():
-                return _capacity(self._alone.sustained, "at-most")
+                return _capacity(self._idle_rate, "at-most")
             strides = itertools.repeat(_RUNGS_AN_OCTAVE)
             rough, bound = self._walk(_rung_of(self._alone.sustained), strides, _RUNGS_AN_OCTAVE, None)
             if bound == "at-most":
@@ -169,9 +169,9 @@ class CapacitySearch:
             good = max((place for place, each in probes.items() if each.passed), default=None)
             bad = min((place for place, each in probes.items() if not each.passed), default=None)
             if good is None:
-                if len(probes) >= 3 and (self._is_hopeless() or rate * self._alone.latency <= _IDLE_LOAD):
+                if len(probes) >= 3 and (self._is_hopeless() or rate <= self._idle_rate):
                     _require_pace(probe)
-                    return _capacity(rate, "at-most")
+                    return _capacity(min(rate, self._idle_rate), "at-most")
                 rung -= next(strides)
             elif bad is None and rung < _TOP_RUNG:
                 rung = min(rung + next(strides), _TOP_RUNG)
@@ -193,6 +193,11 @@ class CapacitySearch:
     def _alone(self) -> Probe:
         """The probe that sends one request at a time, which is the lightest load that there is."""
         return self._probe(replace(self._plan, concurrency=1, requests=_ALONE_REQUESTS))
+
+    @property
+    def _idle_rate(self) -> float:
+        """The rate at which requests are all but served alone, so that no lower one would fare better."""
+        return _IDLE_LOAD / self._alone.latency
 
     def _is_hopeless(self) -> bool:
         """Whether even requests that are served alone miss the limits more often than chance explains."""

@@ -214,6 +214,9 @@ def _one(result: Result, row: Comparison | Overall) -> str:
         return "{} is the same as {}".format(*names) + f"{scope}, to within {result.margin * 100:g}%"
     if isinstance(row, Comparison) and row.speedup is None:  # a count of zero has no ratio
         return f"{row.reason} in {names[0]}{wording.where(row)}"
+    if isinstance(row, Comparison) and row.bound:
+        end = row.low if row.verdict == "faster" else row.high
+        return wording.finding(result, row, f"at least {wording.scale_of(result, row).bound(end or 1)}")
     return wording.finding(
         result, row, *wording.scale_of(result, row).parts(row.speedup or 1, row.low, row.high)
     )

@@ -63,6 +63,7 @@ def test_a_probe_grows_with_the_requests_that_a_server_holds_at_once():
 def test_limits_that_no_rate_meets_give_a_bound(start):
     value, loads = search(limit=0.05, start=start)
     assert (value.bound, len(loads) <= 4) == ("at-most", True)
+    assert value.value < search(service=0.5, limit=0.6)[0].value  # so that tuning prefers one that meets them
 
 
 def test_a_client_that_cannot_break_the_limits_gives_a_bound():
