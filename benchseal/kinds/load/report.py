@@ -122,7 +122,8 @@ def _capacity_html(contents: RunReader, result: Result) -> Markup:
             charts += _charts("Within the limits", about, lines, keys, x, y)
     caption = (
         "A point is the share of the requests at one rate that kept to the limits. The outer rates were "
-        "tried only in blocks that pointed there. The interval is taken across the blocks' own capacities."
+        "tried only in blocks that pointed there. A rate at which the queue keeps growing is beyond the "
+        "capacity, even if the probe ended before its requests missed the limits."
     )
     return join([titled("Attainment against rate", _multiples(charts), caption), *_tables(result)])
 
