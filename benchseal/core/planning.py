@@ -105,7 +105,8 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
     else:
         floor = 0 if all_exact(study) else min(FLOOR_SECONDS, seconds / 2)
         fewest = max(FEWEST_BLOCKS, min(math.ceil(floor / every), FLOOR_BLOCKS))
-        usable = min(seconds, study.soft_limit or math.inf)
+        # A shard has fewer cases in the same time, which is no reason to give each more blocks.
+        usable = min(seconds, study.soft_limit or math.inf) / (study.shard.count if study.shard else 1)
         fewest = max(fewest, _first_look_for_claims(study, every, size, seconds))
         if floor and comparisons >= _MANY and 3 * _SUITE_BLOCKS * every < usable:
             fewest = max(fewest, _SUITE_BLOCKS)

@@ -49,13 +49,15 @@ def test_a_true_claim_holds_with_30_trials_or_a_minute_whatever_the_pace(seconds
         assert first_departure(design(), scheduler, run.attempts[0].trials, run.looks[0], 900) is None
 
 
-def test_a_shard_measures_a_case_for_no_longer_than_the_whole_run_would():
+@pytest.mark.parametrize("each", [2, 3, 4, 6, 10])
+def test_a_shard_measures_a_case_for_no_longer_than_the_whole_run_would(each):
     def blocks(cases, **settings):
-        (run,) = runs(1, design(cases, **settings), speedup(2, 0.6), normal(0.01), room=TimeBudget(900, 900))
+        planned = design(cases, soft_limit=None, **settings)
+        (run,) = runs(1, planned, speedup(2, 0.6), normal(0.01), room=TimeBudget(165, 165))
         assert status(run) == "holds"
         return trials(run)
 
-    assert blocks(3, shard=Shard(1, 3), error_share=1 / 3) <= blocks(9) < blocks(3)
+    assert blocks(each, shard=Shard(1, 3), error_share=1 / 3) <= blocks(3 * each) < blocks(each)
 
 
 @pytest.mark.parametrize("pace", [0.1, 1.9, 2.1, 50])
