@@ -33,7 +33,7 @@ def test_functions_are_measured_and_a_mistake_in_them_is_invalid(api, tmp_path):
     functions_support.write(tmp_path, ["one", "two"], code=CODE)
     state = campaign(str(file), store=str(store), return_state=True)
     assert benchseal.verify(state.result()["path"]).ok
-    assert "Median time" in shown(api, state)["functions-verdict"]["data"]
+    assert "| variant | median |" in shown(api, state)["functions-verdict"]["data"]
 
 
 def test_a_load_is_measured_and_drawn(api, tmp_path):
