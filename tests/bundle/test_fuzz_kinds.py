@@ -47,6 +47,14 @@ def places(name):
     return {each: keys for each, keys in found.items() if keys}
 
 
+@cache
+def unedited_figures(run):
+    """The sealed figures, which `verify` confirms, with today's sentences and keys."""
+    found = benchseal.verify(run)
+    assert found.ok
+    return [found.result.document()[part] for part in FIGURES]
+
+
 def edit(file, path, value):
     node = lines = documents(file)
     for key in path[:-1]:
@@ -84,8 +92,8 @@ def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(t
     assert found.checks["files"] == "passed"
     if not found.ok:
         return
-    (sealed,), recomputed = documents(original / "data" / "result.json"), found.result.document()
-    assert [recomputed[part] for part in FIGURES] == [sealed[part] for part in FIGURES]
+    recomputed = found.result.document()
+    assert [recomputed[part] for part in FIGURES] == unedited_figures(original)
     with contextlib.suppress(benchseal.BenchsealError), open_run(run, None) as opened:
         write_report(opened.run, scratch / "report.html")
         for kind in KINDS.keys() - {"archive"}:

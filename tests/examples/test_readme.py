@@ -42,8 +42,8 @@ def project(folder, source):
 
 
 def test_every_command_is_in_a_job_that_is_run_here():
-    assert [len(lines(question)) for question in JOBS] == [2, 1, 2, 1, 1, 1]
-    assert README.count("\n$ ") == 8
+    assert [len(lines(question)) for question in JOBS] == [2, 1, 2, 1, 1, 3, 1, 1]
+    assert README.count("\n$ ") == 12
 
 
 def test_two_commands(tmp_path):
@@ -79,6 +79,27 @@ def test_a_regressions_commit(tmp_path):
     (bisect,) = lines("Which commit slowed it?")
     named = {each["commit"]: each["path"] for each in cli_json(*bisect, cwd=tmp_path)["culprits"]}
     assert benchseal.verify(named[culprit]).problems == []
+
+
+def test_the_best_of_many(tmp_path):
+    def function(work, answer="n"):
+        return f"def f(n):\n    sum(range({work}))\n    return {answer}\n"
+
+    candidates = {"candidates/quick.py": function(100), "candidates/wrong.py": function(1, "n + 1")}
+    put(tmp_path, {"base.py": function(10_000) + "def make(seed):\n    return (seed,)\n", **candidates})
+    (rank,) = lines("Which of these is best?")
+    ranking = sealed(rank, tmp_path)["ranking"]
+    assert ("quick" in ranking[0]["name"], ranking[0]["status"]) == (True, "best")
+    assert [each["status"] for each in ranking if "wrong" in each["name"]] == ["wrong"]
+
+
+def test_a_loop(tmp_path):
+    project(tmp_path, SLOW | {"Makefile": MAKEFILE.replace(" primes\n", " parse\n"), "big.json": "{}"})
+    start, attempt, finish = lines("Is this edit worth keeping?")
+    cli_json(*start, cwd=tmp_path)
+    put(tmp_path, QUICK)
+    assert cli_json(*attempt, cwd=tmp_path)["decision"] == "keep"
+    assert benchseal.verify(cli_json(*finish, cwd=tmp_path)["path"]).problems == []
 
 
 def test_two_statements(tmp_path):
