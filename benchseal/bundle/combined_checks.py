@@ -9,7 +9,8 @@ from benchseal.bundle.checks import Findings, check_files, check_run
 from benchseal.bundle.project_files import ProjectFiles
 from benchseal.bundle.result_checks import mismatches, worded_mismatch
 from benchseal.core.combination import misfits
-from benchseal.core.relocation import Moves, leaves
+from benchseal.core.json_values import leaves
+from benchseal.core.relocation import Moves
 from benchseal.records import DamagedError, read_document
 from benchseal.schemas import documents
 from benchseal.schemas.combined import CombinedRun, member_of

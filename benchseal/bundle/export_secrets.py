@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 from benchseal.config.project import Project
-from benchseal.core.relocation import strings
+from benchseal.core.json_values import strings
 from benchseal.errors import OperationError
 from benchseal.masking import Masker, scan, secrets_in
 from benchseal.masking.values import secrets_of_environment

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.bundle import seal
-from benchseal.core.relocation import MASK, leaves, relocated
+from benchseal.core.json_values import leaves
+from benchseal.core.relocation import MASK, relocated
 from benchseal.files import sha256_file
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL

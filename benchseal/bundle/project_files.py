@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from functools import cache, cached_property
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from benchseal.core.json_values import strings
 from benchseal.core.placeholders import expand
-from benchseal.core.relocation import spellings, spells, strings
+from benchseal.core.relocation import spellings, spells
 from benchseal.core.reproduction_inputs import EXECUTABLE, LIBRARY, REVISION
 from benchseal.records import DamagedError, read_document
 from benchseal.schemas import documents

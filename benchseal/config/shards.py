@@ -7,7 +7,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.fields import combinations, parse_shard
 from benchseal.config.placeholders import names_in
 from benchseal.config.project import Project
-from benchseal.core.relocation import strings
+from benchseal.core.json_values import strings
 from benchseal.core.study import MOST_SHARDS
 from benchseal.errors import InputError
 from benchseal.text import count

@@ -4,7 +4,7 @@
 """
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from benchseal.core.placeholders import escape
@@ -15,24 +15,6 @@ MASK = "***"  # stands for a secret in a stored run
 _BEFORE = r"(?:(?<![\w./~}-])|(?<=\s-[A-Za-z])|(?<=^-[A-Za-z])|(?<=file://))"
 _AFTER = r"(?![\w.+@%{*?\[-])"
 _NAMES_A_VARIANT = ("variant", "baseline")
-
-
-def leaves(node: object, key: str = "") -> Iterator[tuple[str, object]]:
-    """Yield every value of JSON data, under its dotted key. A list of single values is one value."""
-    if isinstance(node, Mapping):
-        for name, each in node.items():
-            yield from leaves(each, f"{key}.{name}" if key else name)
-    elif isinstance(node, list) and any(isinstance(each, Mapping | list) for each in node):
-        for place, each in enumerate(node):
-            yield from leaves(each, f"{key}[{place}]")
-    elif node is not None and node != []:
-        yield key, node
-
-
-def strings(node: object) -> list[str]:
-    """Return every string in JSON data, but for the keys."""
-    values = (value if isinstance(value, list) else [value] for _, value in leaves(node))
-    return [each for listed in values for each in listed if isinstance(each, str)]
 
 
 def spells(text: str, path: str) -> bool:

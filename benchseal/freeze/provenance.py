@@ -13,7 +13,7 @@ from typing import Any
 from benchseal.config import shell
 from benchseal.config.portable_paths import EXECUTABLE, LIBRARY, PortablePaths, inside
 from benchseal.config.project import CommandUse, Project
-from benchseal.core.relocation import strings
+from benchseal.core.json_values import strings
 from benchseal.files import sha256_file
 from benchseal.freeze.policy import is_code, treatment_of
 from benchseal.schemas.manifest import LARGEST_BYTES

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from benchseal.core.relocation import leaves
+from benchseal.core.json_values import leaves
 from benchseal.files import strict_json
 from benchseal.output.messages import wording
 from benchseal.output.shown_result import is_cpu_time

@@ -12,8 +12,9 @@ from pathlib import Path
 from benchseal.attempt.observer import Observer
 from benchseal.config.loader import from_document
 from benchseal.config.project import Project
+from benchseal.core.json_values import strings
 from benchseal.core.placeholders import escape
-from benchseal.core.relocation import Moves, strings
+from benchseal.core.relocation import Moves
 from benchseal.errors import InputError
 from benchseal.folders import make_private, remove_tree, work_subfolder
 from benchseal.messages import Message

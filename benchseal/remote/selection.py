@@ -18,7 +18,7 @@ from benchseal.config.campaign import Campaign
 from benchseal.config.fields import product
 from benchseal.config.placeholders import names_in
 from benchseal.config.project import Project
-from benchseal.core.relocation import strings
+from benchseal.core.json_values import strings
 from benchseal.errors import InputError
 from benchseal.files import work_folder
 from benchseal.freeze.declared_inputs import find_declared

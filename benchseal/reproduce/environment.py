@@ -10,7 +10,8 @@ from pathlib import Path
 from benchseal.bundle.project_files import ProjectFiles
 from benchseal.config.placeholders import Scope
 from benchseal.config.portable_paths import EXECUTABLE
-from benchseal.core.relocation import Moves, spells, strings
+from benchseal.core.json_values import strings
+from benchseal.core.relocation import Moves, spells
 from benchseal.freeze import python_modules
 from benchseal.masking import MASK
 from benchseal.reproduce.workspace import Workspace

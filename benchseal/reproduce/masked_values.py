@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from benchseal.config.loader import load
-from benchseal.core.relocation import Moves, leaves, strings
+from benchseal.core.json_values import leaves, strings
+from benchseal.core.relocation import Moves
 from benchseal.errors import InputError, suggest
 from benchseal.masking import MASK
 from benchseal.store.reader import RunReader

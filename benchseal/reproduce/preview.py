@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from benchseal.config.placeholders import Scope
-from benchseal.core.relocation import leaves, strings
+from benchseal.core.json_values import leaves, strings
 from benchseal.masking import MASK
 from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.reproduce.prepare import PreparedReproduction

@@ -16,7 +16,8 @@ from benchseal.bundle.sources import BundledSources
 from benchseal.config import shell
 from benchseal.config.campaign import Campaign
 from benchseal.config.project import Project
-from benchseal.core.relocation import spellings, strings
+from benchseal.core.json_values import strings
+from benchseal.core.relocation import spellings
 from benchseal.errors import InputError
 from benchseal.folders import copy_file
 from benchseal.freeze.declared_inputs import find_declared
