@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from hypothesis.internal.conjecture import providers
 from support import ROOT
 
+from benchseal.output.terminal import console
+
 # A shell's background job ignores Ctrl-C, and so would the processes to which tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -25,6 +27,12 @@ for name in (
     "PREFECT_API_KEY",
 ):
     os.environ.pop(name, None)
+
+
+@pytest.fixture(autouse=True)
+def _fresh_console(monkeypatch):
+    """Keep the flags of a command that one test ran in this process from reaching the next test."""
+    monkeypatch.setattr(console, "manner", console.ConsoleSettings())
 
 
 @pytest.fixture(autouse=True, scope="session")

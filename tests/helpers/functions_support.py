@@ -13,7 +13,7 @@ from benchseal.core.block_order import BlockArranger
 from benchseal.runner.preflight import preflight_context
 
 
-def write(folder, variants, *, code="", top="", functions='arguments = "code_:make"', tables=""):
+def write(folder, variants, *, code="", top="", functions='arguments = "code_:make"', tables="", blocks=3):
     """`variants` are names in the module `code_`, or names with their tables."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "code_.py").write_text(textwrap.dedent(code))
@@ -23,7 +23,7 @@ def write(folder, variants, *, code="", top="", functions='arguments = "code_:ma
         'name = "functions"',
         top,
         f"[functions]\n{python}\n{functions}",
-        "[measure]\nblocks = 3",
+        f"[measure]\nblocks = {blocks}",
         tables,
     ]
     for name, table in given.items():
@@ -50,7 +50,7 @@ def errors(trials):
     return [trial.error for trial in trials if trial.status != "ok"]
 
 
-def write_statements(folder, setup, statements, *, top="", tables=""):
+def write_statements(folder, setup, statements, *, top="", tables="", blocks=3):
     """`statements` are by variant."""
 
     def quoted(code):
@@ -59,7 +59,7 @@ def write_statements(folder, setup, statements, *, top="", tables=""):
     parts = [
         f'name = "statements"\n{top}',
         f"[functions]\npython = {json.dumps(sys.executable)}\nsetup = {quoted(setup)}",
-        f"[measure]\nblocks = 3\n{tables}",
+        f"[measure]\nblocks = {blocks}\n{tables}",
         *(f"[variants.{name}]\nstatement = {quoted(each)}" for name, each in statements.items()),
     ]
     (folder / "campaign.toml").write_text("\n".join(parts), encoding="utf-8")

@@ -9,7 +9,7 @@ from support import BENCHSEAL, cli, cli_json
 
 from benchseal.bundle.project_files import ProjectFiles
 from benchseal.config.campaign import Campaign
-from benchseal.core.relocation import leaves
+from benchseal.core.json_values import leaves
 from benchseal.errors import InputError
 from benchseal.reproduce.git_restore import RestoredRepository
 from benchseal.reproduce.prepare import NotVerifiedError, prepare

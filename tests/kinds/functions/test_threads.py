@@ -61,7 +61,7 @@ def early(x):
     return x
 """
     claim = "[[claims]]\nvariant = 'early'\nat_least = 2"
-    job, result = campaigns.run(write(tmp_path, ["honest", "early"], code=code, tables=claim))
+    job, result = campaigns.run(write(tmp_path, ["honest", "early"], code=code, tables=claim, blocks=12))
     assert ("early", "failed", "outside-the-clock") in timing(result)
     assert (result.comparisons[0].verdict, result.claims[0].blocked) == ("inconclusive", True)
     assert benchseal.verify(job.run.folder).problems == []
@@ -85,7 +85,9 @@ threading.Thread(target=serve, daemon=True).start()
 @pytest.mark.parametrize("order", [["waits", "leaves"], ["leaves", "waits"]])
 def test_work_that_a_statement_leaves_to_a_thread_fails_on_either_side(tmp_path, order):
     statements = {"waits": "work()", "leaves": "jobs.put(1)"}
-    _, result = campaigns.run(write_statements(tmp_path, LEAVING, {name: statements[name] for name in order}))
+    # The check fails only where there is a verdict to change, and in three blocks one stall leaves none.
+    file = write_statements(tmp_path, LEAVING, {name: statements[name] for name in order}, blocks=12)
+    _, result = campaigns.run(file)
     assert [(each.reason_code, each.details["who"]) for each in result.failed_checks] == [
         ("outside-the-clock", "leaves")
     ]
