@@ -269,10 +269,10 @@ def test_so_does_one_in_an_earlier_schema(tmp_path, stored):
 def test_the_verdicts_have_the_results_figures_and_none_of_its_sentences(original):
     verdicts, result = ((original / "data" / name).read_text() for name in ("verdicts.json", "result.json"))
     found, shown = json.loads(verdicts), json.loads(result)
-    # The rules give `bound` and `slowdown_accepted` only where they apply.
+    # The rules give some keys only where they apply.
     measurements = [{"bound": None} | each for each in found["measurements"]]
     assert (found["rules"], measurements) == (3, shown["measurements"])
-    claim = {"slowdown_accepted": False} | found["claims"][0]
+    claim = {"slowdown_accepted": False, "at_most": None, "no_less_than": None} | found["claims"][0]
     assert claim == shown["claims"][0] | {"reason": {"code": "clears", "found": 1}}
     sentences = [shown["summary"], shown["comparisons"][0]["reason"], shown["claims"][0]["reason"]]
     assert not any(json.dumps(each)[1:-1] in verdicts for each in sentences)
