@@ -52,7 +52,7 @@ def plan_in(labels: dict[str, str]) -> JobPlan | None:
 
 
 class CombinedInfo(Versioned):
-    """combined.json: what the runs themselves do not say."""
+    """A combined run's own record, stored as combined.json beside the runs that it joins."""
 
     run_id: str
     created_at: str

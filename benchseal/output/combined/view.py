@@ -91,7 +91,7 @@ class CombinedView:
         return "shard" if all(shards) and len(set(shards)) == len(shards) and len(pools) == 1 else "run"
 
     def _answer(self, fail_on: FailOn | None) -> Line:
-        """Answer for all the runs: a failure first, then what is missing, and else the closest call."""
+        """Word the overall answer. It names a failure, or else a missing run, or else the closest result."""
         figures = self._figures
         lacking = [f"{_planned_name(each)} is missing" for each in figures.missing]
         lacking += [

@@ -79,7 +79,7 @@ class Cuda:
         return max(self._elapsed(start, stop) / 1000, on_host), result
 
     def floor(self, idle: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]) -> float:
-        """Return what `timed` gives for a call that does nothing."""
+        """Return the least seconds that device timing reports for an empty call."""
         return min(self.timed(idle, devices, clock)[0] for _ in range(_FLOOR_TRIES))
 
     def capture(self, *, on: bool) -> None:
