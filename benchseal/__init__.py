@@ -1,7 +1,7 @@
 """Benchmark campaigns that are tuned on a pilot, frozen, measured twice and sealed.
 
-The names in `__all__` are the Python interface to campaigns; docs/python.md describes them. They are
-imported on first use, so that the command line starts quickly.
+The names in `__all__` are the Python interface to campaigns; docs/reference/python.md describes them.
+They are imported on first use, so that the command line starts quickly.
 """
 
 from importlib import import_module

@@ -1,4 +1,4 @@
-# Lets the GPU worker read the performance counters, for ncu. docs/docker.md says when it is needed.
+# Lets the GPU worker read the performance counters, for ncu. docs/operations/docker.md says when it is needed.
 # Docker gives an added capability to root alone. So the container starts as root, and setpriv hands the
 # capability on to the usual user.
 services:

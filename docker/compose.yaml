@@ -1,4 +1,4 @@
-# The Prefect server on PostgreSQL, a worker and an S3 store. docs/docker.md says how to start them.
+# The Prefect server on PostgreSQL, a worker and an S3 store. docs/operations/docker.md says how to start them.
 name: benchseal
 
 x-benchseal: &benchseal

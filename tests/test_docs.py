@@ -24,7 +24,7 @@ from benchseal.machine.host import SPEED_VARIABLES
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
-    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("docs/**/*.md")),
     *sorted(ROOT.glob("examples/*/README.md")),
 ]
 
@@ -53,18 +53,18 @@ def test_links_and_commands_exist(page):
 
 
 def test_the_manuals_first_campaign_runs(tmp_path):
-    (tmp_path / "campaign.toml").write_text(blocks("docs/campaigns.md", "toml")[0])
+    (tmp_path / "campaign.toml").write_text(blocks("docs/guide/campaigns.md", "toml")[0])
     assert "reverse-flag" in cli("run", "--direct", cwd=tmp_path).stdout.splitlines()[-1]
 
 
 @pytest.mark.slow
 def test_the_example_of_comparing_functions_runs(tmp_path):
-    code = blocks("docs/python.md", "python")[0]
+    code = blocks("docs/reference/python.md", "python")[0]
     printed = subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)
     assert b"faster" in printed.splitlines()[-1]
 
 
-@pytest.mark.parametrize("code", blocks("docs/python.md", "python")[1:], ids=["drive", "phases"])
+@pytest.mark.parametrize("code", blocks("docs/reference/python.md", "python")[1:], ids=["drive", "phases"])
 def test_the_python_examples_run(tmp_path, code):
     campaigns.write(tmp_path)
     assert b"new is 2" in subprocess.check_output([sys.executable, "-X", "utf8", "-c", code], cwd=tmp_path)
@@ -77,14 +77,16 @@ def test_the_examples_are_valid_campaigns(file):
     assert load(file, look=False).campaign.name
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/evidence.md", "docs/harness.md", "docs/revisions.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/reference/evidence.md", "docs/guide/harness.md", "docs/guide/revisions.md"]
+)
 def test_a_pages_first_campaign_is_valid(tmp_path, page):
     (tmp_path / "campaign.toml").write_text(blocks(page, "toml")[0])
     assert load(tmp_path, look=False).campaign.name
 
 
 def test_the_methods_worked_example_follows_from_its_samples():
-    page = text("docs/method.md")
+    page = text("docs/concepts/method.md")
     gzip, zstd, ratios = (
         np.array(re.search(rf"\| {row} \|(.*)\|", page)[1].split("|"), float)
         for row in ("gzip, ms", "zstd, ms", "Ratio")
@@ -109,9 +111,8 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_readme_leads_to_every_page():
-    assert [
-        page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in text("README.md")
-    ] == []
+    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [page for page in pages if f"({page})" not in text("README.md")] == []
 
 
 def test_every_key_variable_and_public_name_is_documented():
@@ -123,13 +124,13 @@ def test_every_key_variable_and_public_name_is_documented():
         )
         for key in table.model_fields
     }
-    page = text("docs/campaigns.md")
-    code = " ".join([*blocks("docs/campaigns.md", "toml"), *re.findall(r"(?<!`)`([^`\n]+)`", page)])
+    page = text("docs/guide/campaigns.md")
+    code = " ".join([*blocks("docs/guide/campaigns.md", "toml"), *re.findall(r"(?<!`)`([^`\n]+)`", page)])
     as_keys = re.findall(r"(?<![\w{-])(\w+) =", code) + re.findall(r"[`\[.](\w+)(?=[`\].])", page)
     assert keys - set(as_keys) == set()
-    assert {name for name in SPEED_VARIABLES if f"`{name}`" not in text("docs/verify.md")} == set()
+    assert {name for name in SPEED_VARIABLES if f"`{name}`" not in text("docs/concepts/seal.md")} == set()
     assert {
         name
         for name in benchseal.__all__
-        if f"`{name}" not in text("docs/python.md") or not getattr(benchseal, name)
+        if f"`{name}" not in text("docs/reference/python.md") or not getattr(benchseal, name)
     } == set()

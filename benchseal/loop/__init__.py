@@ -1,6 +1,6 @@
 """Referee an optimisation loop: keep the edits that are confirmed gains, and seal the total.
 
-The names in `__all__` are public; docs/loop.md describes them.
+The names in `__all__` are public; docs/guide/loop.md describes them.
 """
 
 from benchseal.loop.records import Finish, Restored, Status

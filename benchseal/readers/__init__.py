@@ -1,4 +1,4 @@
-"""Read a benchmark's own figures out of its output. docs/readers.md describes the formats."""
+"""Read a benchmark's own figures out of its output. docs/reference/readers.md describes the formats."""
 
 from benchseal.readers.formats import format_names
 from benchseal.readers.protocol import Benchmark, Figure, Format, Reading, Sample

@@ -1,4 +1,4 @@
-"""Running sanitizers and GPU profilers, and reading what they found. See docs/evidence.md."""
+"""Running sanitizers and GPU profilers, and reading what they found. See docs/reference/evidence.md."""
 
 from benchseal.sanitizers.detection import detect
 from benchseal.sanitizers.presets import PresetStep, preset_names, steps

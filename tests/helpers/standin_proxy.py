@@ -1,7 +1,7 @@
 """A stand-in for the dsv41 remote-dspark proxy: a separate process that serves a real memfd.
 
-It is written from the protocol in docs/proxy-stats.md and shares no code with benchseal. The test process
-plays the engine: it owns the memfd, so that it can look at every byte and respawn the proxy.
+It is written from the protocol in docs/operations/proxy-stats.md and shares no code with benchseal.
+The test process plays the engine: it owns the memfd, so that it can look at every byte and respawn the proxy.
 
     with running_proxy(tmp_path) as proxy:
         capture(proxy.pid)

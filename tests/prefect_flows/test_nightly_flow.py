@@ -46,7 +46,9 @@ def flow_runs(client, **wanted):
 
 @pytest.mark.slow
 def test_a_regression_reaches_the_documented_webhook(api, server, webhook, store, tmp_path):
-    [recipe] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "nightly.md").read_text("utf-8"), re.S)
+    [recipe] = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/operations/nights.md").read_text("utf-8"), re.S
+    )
     exec(recipe, {})
     name = 'say "hi"'
     file = campaigns.write(tmp_path, top='machine = "ci"', name=name)

@@ -64,7 +64,9 @@ def test_the_ssh_recipe_brings_back_a_sealed_run(tmp_path):
         (programs / name).chmod(0o755)
     campaigns.write(laptop, tables=campaigns.CLAIM)
     call("pack", "campaign.toml", "-o", "job.tar.gz", cwd=laptop)
-    recipe = re.search(r"```sh\n(scp job.*?)```", (ROOT / "docs/remote.md").read_text("utf-8"), re.DOTALL)[1]
+    recipe = re.search(
+        r"```sh\n(scp job.*?)```", (ROOT / "docs/operations/remote.md").read_text("utf-8"), re.DOTALL
+    )[1]
 
     argv = [*other_machine, sshd, "-D", "-e", "-f", gpu / "sshd.conf"]
     with background(argv, tmp_path / "sshd.out", env={}) as daemon:

@@ -191,7 +191,7 @@ def test_constant_arguments_leave_the_input_unchecked(tmp_path):
 
 
 def test_the_manuals_first_campaign_agrees(tmp_path):
-    page = (ROOT / "docs" / "functions.md").read_text("utf-8")
+    page = (ROOT / "docs/guide/functions.md").read_text("utf-8")
     for language, name in (("python", "sorting.py"), ("toml", "campaign.toml")):
         (tmp_path / name).write_text(page.split(f"```{language}\n")[1].split("```")[0])
     trials, warnings = one_set(tmp_path / "campaign.toml")

@@ -98,7 +98,7 @@ def test_a_dry_run_says_where_a_key_would_go(tmp_path):
 
 
 def test_the_manuals_campaigns_are_valid(tmp_path):
-    manual = (ROOT / "docs" / "servers.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/guide/servers.md").read_text(encoding="utf-8")
     first, remote, capacity, claim, answers, cold = re.findall(
         r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE
     )
