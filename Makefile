@@ -43,7 +43,7 @@ tools: .venv/.test
 
 bench: .venv/.test
 	$(INSTALL) ".[bench]"
-	bash scripts/bench.sh $(ONLY)
+	"$(BIN)/python" benchmarks/run.py $(ONLY)
 
 clean:
 	rm -rf .venv .tools build dist

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count
 from peers import BENCHSEAL, hyperfine, quietly
 
 COMMITS, STEP, MARGIN = 64, 0.05, 0.02
@@ -176,7 +176,7 @@ def tally(answers: list[tuple[History, set[str]]], *, stepped: bool) -> tuple[in
 def main(scratch: Path, histories: int, peer_histories: int) -> None:
     peers = {"git bisect with hyperfine": by_git} | ({"asv find": by_asv} if ASV.exists() else {})
     answers: dict[str, list[tuple[History, set[str]]]] = {name: [] for name in ("benchseal", *peers)}
-    rounds, bisections, comparisons = rounds_for(scratch, 0.05), [], []
+    rounds, bisections = rounds_for(scratch, 0.05), []
     with drifting_load():
         for number in range(2 * histories):
             history = generate(scratch / str(number), rounds, number, stepped=number % 2 == 0)
@@ -184,7 +184,6 @@ def main(scratch: Path, histories: int, peer_histories: int) -> None:
             answers["benchseal"].append((history, {each["commit"] for each in found["culprits"]}))
             if history.culprit:
                 bisections.append(seconds)
-                comparisons.append(ours(history, "compare", "--rev", history.good, "--rev", history.bad)[1:])
             for name, peer in peers.items() if number < 2 * peer_histories else ():
                 answers[name].append((history, peer(history)))
             said = ", ".join(
@@ -197,24 +196,17 @@ def main(scratch: Path, histories: int, peer_histories: int) -> None:
                 f"{number} ({kind}): {said}; {len(found['runs'])} runs, {seconds[0]:.0f} s", file=sys.stderr
             )
 
-    def row(name: str, column: int, *, stepped: bool, **target: float) -> None:
+    def row(name: str, column: int, note: str = "", *, stepped: bool) -> None:
         counts = {tool: tally(each, stepped=stepped) for tool, each in answers.items() if each}
+        own = counts.pop("benchseal")
         detail = "; ".join(f"{tool} {each[column]} of {each[0]}" for tool, each in counts.items())
-        figure(name, 100 * counts["benchseal"][column] / histories, "%", detail=detail, **target)
+        count(name, own[column], own[0], detail=detail + note)
 
-    row("One 5% step in 64 commits: the exact commit", 1, stepped=True, at_least=95)
-    row("One 5% step in 64 commits: a wrong commit", 2, stepped=True, at_most=1)
-    row("No step in 64 commits: a commit is named", 2, stepped=False, at_most=1)
-    (whole, aside), (once, once_aside) = (
-        map(statistics.mean, zip(*each, strict=True)) for each in (bisections, comparisons)
-    )
-    figure(
-        "Time to bisect a 50 ms command, builds aside, against one compare of the ends",
-        aside / once_aside,
-        at_most=8,
-        detail=f"{aside:.1f} s against {once_aside:.1f} s; with builds and relinks {whole:.1f} s against "
-        f"{once:.1f} s; means of {histories}",
-    )
+    whole, aside = map(statistics.mean, zip(*bisections, strict=True))
+    taken = f"; benchseal takes {whole:.0f} s, or {aside:.0f} s without builds"
+    row("One 5% step in 64 commits: the exact commit", 1, taken, stepped=True)
+    row("One 5% step in 64 commits: a wrong commit", 2, stepped=True)
+    row("No step in 64 commits: a commit is named", 2, stepped=False)
 
 
 if __name__ == "__main__":

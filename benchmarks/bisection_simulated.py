@@ -2,7 +2,8 @@
 
     python bisection_simulated.py [HISTORIES [WORDS IN A ROW'S NAME]]
 
-A comparison is modelled on method 2: two replicates that stop at its looks, and the hull of their intervals.
+The search is the real one. Each comparison is a model of a run: two replicates that stop once they know, and
+the hull of their intervals. "Not relinked" is code whose layout cannot be varied, so each build has luck.
 """
 
 import math
@@ -173,4 +174,4 @@ def main(histories: int, only: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 300, "".join(sys.argv[2:]))
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000, "".join(sys.argv[2:]))

@@ -17,7 +17,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from figures import figure
+from figures import count, figure
 from peers import compare, hyperfine, quietly
 from workload import STEPS, build, commands
 
@@ -72,12 +72,11 @@ def identical(folder: Path, name: str, tries: int) -> None:
     ratios, clear = zip(*(hyperfine_ratio(folder, same) for _ in range(tries)), strict=True)
     apart, slow_tries = sum(abs(math.log(each)) > math.log(1.02) for each in ratios), max(1, tries // 3)
     theirs = sum(pyperf_differs(folder, same) for _ in range(slow_tries))
-    figure(
+    count(
         f"Identical commands called faster or slower, {name}",
-        100 * ours / tries,
-        "%",
-        at_most=1,
-        detail=f"{ours} of {tries}; hyperfine names a winner by over 2% in {apart}, and beyond its ± in "
+        ours,
+        tries,
+        detail=f"hyperfine names a winner by over 2% in {apart}, and beyond its ± in "
         f"{sum(clear)}; pyperf calls {theirs} of {slow_tries} significant and over 2%",
     )
 

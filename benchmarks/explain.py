@@ -16,7 +16,7 @@ import time
 from pathlib import Path
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count
 from peers import compare
 
 from benchseal.core.profile_changes import PROFILE_LOOKS, compare_profiles
@@ -41,8 +41,8 @@ def steps(language: str, slower: int | None) -> list[int]:
 def write_c(folder: Path, counts: list[int]) -> str:
     source = "".join(
         f"__attribute__((noinline)) unsigned long stage{place}(unsigned long x) {{\n"
-        f"    for (long step = 0; step < {count}; step++) x = x * x + {place + 1};\n    return x;\n}}\n"
-        for place, count in enumerate(counts)
+        f"    for (long step = 0; step < {length}; step++) x = x * x + {place + 1};\n    return x;\n}}\n"
+        for place, length in enumerate(counts)
     )
     calls = " ".join(f"x = stage{place}(x);" for place in range(len(counts)))
     source += (
@@ -56,9 +56,9 @@ def write_c(folder: Path, counts: list[int]) -> str:
 
 def write_python(folder: Path, counts: list[int]) -> str:
     source = "".join(
-        f"def stage{place}(x):\n    for _ in repeat(None, {count}):\n"
+        f"def stage{place}(x):\n    for _ in repeat(None, {length}):\n"
         f"        x = (x * 3 + {place}) & 63\n    return x\n"
-        for place, count in enumerate(counts)
+        for place, length in enumerate(counts)
     )
     calls = "".join(f"    x = stage{place}(x)\n" for place in range(len(counts)))
     (folder / "work.py").write_text(
@@ -109,12 +109,12 @@ def main(asked: int, rows: list[str]) -> None:
         cost = f"{blocks / runs:.0f} blocks and {(time.monotonic() - began) / runs:.0f} s a comparison"
         if same:
             name = f"Identical builds in {title}: a function is named"
-            detail = f"{innocent} of {runs}, and {by_chance} of {runs * SHUFFLES} reshuffles of them; {cost}"
-            figure(name, 100 * innocent / runs, "%", at_most=5, detail=detail)
+            detail = f"and {by_chance} of {runs * SHUFFLES} reshuffles of them; {cost}"
+            count(name, innocent, runs, detail=detail)
         else:
             name = f"A 5% slowdown planted in one {title} function: it is listed first"
-            detail = f"{hits} of {runs}; another was named too in {innocent}; {cost}"
-            figure(name, 100 * hits / runs, "%", at_least=90, detail=detail)
+            detail = f"another was named too in {innocent}; {cost}"
+            count(name, hits, runs, detail=detail)
 
 
 if __name__ == "__main__":

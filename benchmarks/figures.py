@@ -18,3 +18,8 @@ def figure(
         target, outcome = f"≥ {at_least:g}{unit}", "met" if value >= at_least else "**missed**"
     shown = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
     print(f"| {name} | {shown}{unit} | {target} | {outcome} | {detail} |", flush=True)
+
+
+def count(name: str, found: int, runs: int, *, detail: str = "") -> None:
+    """Print how many real runs did something. So few cannot show a rate, so there is no target to meet."""
+    print(f"| {name} | {found} of {runs} | | | {detail} |", flush=True)

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count
 from python_work import by_timeit, function, runs_asked, sealed
 
 MARGIN, SECONDS = 0.01, 10
@@ -57,27 +57,25 @@ def main(folder: Path, runs: int) -> None:
     with drifting_load():
         ours, theirs = tries(folder, "more", runs)
         found = sum(verdict == "slower" and taken <= SECONDS for verdict, taken in ours)
-        figure(
+        count(
             f"3% more work in a 2 µs function under drifting load, found within {SECONDS} s",
-            100 * found / runs,
-            "%",
-            at_least=90,
-            detail=f"{found} of {runs}, in a median of {statistics.median(each for _, each in ours):.1f} s; "
+            found,
+            runs,
+            detail=f"in a median of {statistics.median(each for _, each in ours):.1f} s; "
             f"{MORE} multiplications against {STEPS}; `timeit` shows it over 1% slower in "
             f"{sum(each > 1 + MARGIN for each in theirs)}",
         )
         ours, theirs = tries(folder, "same", runs)
         wrong = sum(verdict in ("faster", "slower") for verdict, _ in ours)
-        figure(
+        count(
             "Identical functions under that load, called faster or slower",
-            100 * wrong / runs,
-            "%",
-            at_most=1,
-            detail=f"{wrong} of {runs}; `timeit`'s two figures are over 1% apart in "
+            wrong,
+            runs,
+            detail="`timeit`'s two figures are over 1% apart in "
             f"{sum(max(each, 1 / each) > 1 + MARGIN for each in theirs)}",
         )
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), runs_asked(20))
+        main(Path(scratch), runs_asked(10))

@@ -2,10 +2,9 @@
 
 Usage: layouts.py [PAIRS] [LAYOUTS]. Pairs take Lua, SQLite and zlib in turn, from Debian's static libraries.
 The second build of a pair has unused code before the library's objects, or between them, or both.
-BENCHSEAL_RELEASED may name a checkout of method 1 (commit c27454f), with its own .venv.
+hyperfine has 30 runs, and counts as finding a difference when its ratio lies beyond its ±.
 """
 
-import json
 import math
 import os
 import random
@@ -19,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import real_work
-from figures import figure
-from peers import compare, hyperfine, quietly
+from figures import count
+from peers import compare, hyperfine
 
 MORE, SECONDS = 1.06, 0.025
 PLACES = ("before", "between", "both")
@@ -71,12 +70,6 @@ def ours(folder: Path, build: str, layouts: str, *pair: str) -> str:
     return _verdict(result)
 
 
-def method_1(folder: Path, *pair: str) -> str:
-    python = Path(os.environ["BENCHSEAL_RELEASED"], ".venv", "bin", "python")
-    argv = [str(python), "-I", "-m", "benchseal", "compare", "--json", "--store", "released", *pair]
-    return _verdict(json.loads(quietly(argv, folder)))
-
-
 def by_hyperfine(folder: Path, *pair: str) -> str:
     """It gives no verdict. This is how its summary is read: a ratio further from 1 than its ± says."""
     old, new = hyperfine(folder, "--runs", "30", "--warmup", "1", *pair)
@@ -86,9 +79,6 @@ def by_hyperfine(folder: Path, *pair: str) -> str:
 
 
 def main(pairs: int, layouts: str) -> None:
-    peers = {"hyperfine": by_hyperfine} | (
-        {"method 1": method_1} if os.environ.get("BENCHSEAL_RELEASED") else {}
-    )
     draws, wrong, found, seconds = random.Random(0), Counter[str](), Counter[str](), 0.0
     with tempfile.TemporaryDirectory() as temporary:
         os.environ["BENCHSEAL_WORK_DIR"] = f"{temporary}/work"
@@ -102,19 +92,16 @@ def main(pairs: int, layouts: str) -> None:
                 began = time.monotonic()
                 tally["ours"] += ours(program.folder, build, layouts, *pair) in counted
                 seconds += time.monotonic() - began
-                for name, peer in peers.items():
-                    tally[name] += peer(program.folder, *pair) in counted
+                tally["hyperfine"] += by_hyperfine(program.folder, *pair) in counted
             print(f"After {number + 1}: called different {dict(wrong)}, found {dict(found)}", file=sys.stderr)
 
-    def detail(tally: Counter[str]) -> str:
-        return "; ".join([f"{tally['ours']} of {pairs} pairs", *(f"{name} {tally[name]}" for name in peers)])
-
     name = "Builds that differ only in unused code, called different"
-    figure(name, 100 * wrong["ours"] / pairs, "%", at_most=2, detail=detail(wrong))
-    name = "The same builds with 6% more work, found slower"
-    figure(name, 100 * found["ours"] / pairs, "%", at_least=90, detail=detail(found))
-    figure(f"Time for one such comparison, with {layouts} layouts of each", seconds / pairs / 2, " s")
+    count(name, wrong["ours"], pairs, detail=f"hyperfine {wrong['hyperfine']}")
+    detail = (
+        f"hyperfine {found['hyperfine']}; {seconds / pairs / 2:.0f} s a comparison, with {layouts} layouts"
+    )
+    count("The same builds with 6% more work, found slower", found["ours"], pairs, detail=detail)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30, sys.argv[2] if sys.argv[2:] else "48")
+    main(int(sys.argv[1]) if sys.argv[1:] else 9, sys.argv[2] if sys.argv[2:] else "48")

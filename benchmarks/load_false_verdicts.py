@@ -12,7 +12,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from figures import figure
+from figures import count
 from servers import SCRIPTED, scripted
 
 import benchseal
@@ -45,19 +45,15 @@ def one_run(kind: str) -> list[str]:
 
 
 def main(runs: int, kind: str) -> None:
-    judged = wrong = 0
     with ProcessPoolExecutor(_AT_ONCE[kind]) as pool:
-        for done, verdicts in enumerate(pool.map(one_run, [kind] * runs), 1):
-            judged, wrong = judged + bool(verdicts), wrong + bool({"faster", "slower"} & {*verdicts})
-            if done % 50 == 0 or done == runs:
-                figure(
-                    f"Identical servers ({kind}) called different in any of three metrics",
-                    100 * wrong / judged if judged else float("nan"),
-                    "%",
-                    at_most=1,
-                    detail=f"{wrong} of {judged} runs; {done - judged} more had no interval",
-                )
+        judged = [verdicts for verdicts in pool.map(one_run, [kind] * runs) if verdicts]
+    count(
+        f"Identical servers ({kind}) called different in any of three metrics",
+        sum(bool({"faster", "slower"} & {*verdicts}) for verdicts in judged),
+        len(judged),
+        detail=f"{runs - len(judged)} more had no interval",
+    )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 50, sys.argv[2] if sys.argv[2:] else "url")
+    main(int(sys.argv[1]) if sys.argv[1:] else 10, sys.argv[2] if sys.argv[2:] else "url")

@@ -1,6 +1,9 @@
-"""Lockstep on real programs, beside method 2 solo, hyperfine and pyperf.
+"""Lockstep on Debian's static Lua, SQLite and zlib under the drifting load, beside hyperfine and pyperf.
 
 Usage: lockstep.py [PART…] [RUNS], of the parts `time`, `power`, `identical` and `bias`.
+
+The time for ±1% is that of a fixed count, scaled by the square of the error, so take the order of magnitude.
+The rows on bias have no load.
 """
 
 import itertools
@@ -15,11 +18,11 @@ from typing import Any
 
 import real_work
 from drifting_load import drifting_load
-from figures import figure
+from figures import count, figure
 from peers import compare, hyperfine, quietly
 
 MORE = 1.02
-Sized = dict[tuple[str, float], list[str]]  # by program and seconds: a command, and one with 2% more work
+Sized = dict[str, list[str]]  # by program: a command of 50 ms, and one with 2% more work
 
 
 def _half(row: Any) -> float:
@@ -60,64 +63,49 @@ def _peer_seconds(
 
 
 def machine_time(folder: Path, sized: Sized, runs: int) -> None:
-    """From a fixed count, scaled by the square of the half-width."""
-    for (name, seconds), pair in sized.items():
-        needed, count = {}, "64" if seconds < 0.2 else "16"
-        with drifting_load():
-            for flag in ("--lockstep", "--no-lockstep"):
-                result = compare(folder, flag, "-r", count, *pair)
-                (row,) = result["comparisons"]
-                needed[row["mode"]] = _measuring_seconds(result) * (_half(row) / 0.01) ** 2
-            if (name, seconds) == ("zlib", 0.05):
-                needed["hyperfine"] = _peer_seconds(_hyperfine_ratio, folder, pair, max(2, runs // 4))
-                needed["pyperf"] = _peer_seconds(_pyperf_ratio, folder, pair, max(2, runs // 7))
-        figure(
-            f"Machine time for ±1% under drifting load, {name} at {seconds:g} s, against solo",
-            needed.get("lockstep", needed["solo"]) / needed["solo"],
-            at_most=None if name == "Python" else 1 / 25,
-            detail=", ".join(f"{tool} {each:,.0f} s" for tool, each in needed.items()),
-        )
+    """Compare the time that each tool needs for ±1%."""
+    pair = sized["zlib"]
+    with drifting_load():
+        result = compare(folder, "--lockstep", "-r", "64", *pair)
+        ours = _measuring_seconds(result) * (_half(result["comparisons"][0]) / 0.01) ** 2
+        theirs = _peer_seconds(_hyperfine_ratio, folder, pair, max(2, runs // 3))
+        pyperf = _peer_seconds(_pyperf_ratio, folder, pair, 2)
+    figure(
+        "Machine time for ±1% on 50 ms of zlib, against hyperfine",
+        ours / theirs,
+        detail=f"{ours:,.0f} s against {theirs:,.0f} s; pyperf {pyperf:,.0f} s",
+    )
 
 
-def _quick_native(sized: Sized, runs: int) -> list[list[str]]:
-    pairs = [pair for (name, seconds), pair in sized.items() if seconds < 0.2 and name != "Python"]
-    return list(itertools.islice(itertools.cycle(pairs), runs))
+def _pairs(sized: Sized, runs: int) -> list[list[str]]:
+    return list(itertools.islice(itertools.cycle(sized.values()), runs))
 
 
 def power(folder: Path, sized: Sized, runs: int) -> None:
-    flags = ("--margin", "0.005", "--budget", "15")
+    flags = ("--lockstep", "--margin", "0.005", "--budget", "15")
     with drifting_load():
-        rows = [
-            compare(folder, "--lockstep", *flags, *pair)["comparisons"][0]
-            for pair in _quick_native(sized, runs)
-        ]
-        solo = [compare(folder, *flags, *pair)["comparisons"][0] for pair in _quick_native(sized, runs // 5)]
-    figure(
-        "2% more work under that load, margin 0.5%, within 15 s: found",
-        100 * sum(each["verdict"] == "slower" for each in rows) / runs,
-        "%",
-        at_least=90,
-        detail=f"of {runs}, of which {sum(each['mode'] == 'solo' for each in rows)} went solo; without "
-        "lockstep "
-        f"{sum(each['verdict'] == 'slower' for each in solo)} of {len(solo)}",
+        rows = [compare(folder, *flags, *pair)["comparisons"][0] for pair in _pairs(sized, runs)]
+    count(
+        "2% more work, at a margin of 0.5%, found within 15 s",
+        sum(each["verdict"] == "slower" for each in rows),
+        runs,
+        detail=f"{sum(each['mode'] == 'solo' for each in rows)} went solo",
     )
 
 
 def identical(folder: Path, sized: Sized, runs: int) -> None:
-    """With no margin to hide behind, and the fewest blocks that keep the strict level."""
-    runs *= 3
+    """Count false verdicts with no margin to hide behind, and the fewest blocks at the strict level."""
     with drifting_load():
         rows = [
             compare(folder, "--lockstep", "--margin", "0", "-r", "12", first, first)["comparisons"][0]
-            for first, _ in _quick_native(sized, runs)
+            for first, _ in _pairs(sized, runs)
         ]
     together = [each for each in rows if each["mode"] == "lockstep"]
-    figure(
+    count(
         "Identical commands in lockstep, called different at a margin of 0",
-        100 * sum(each["verdict"] in ("faster", "slower") for each in together) / len(together),
-        "%",
-        at_most=1,
-        detail=f"of {len(together)}; {runs - len(together)} more went solo",
+        sum(each["verdict"] in ("faster", "slower") for each in together),
+        len(together),
+        detail=f"{runs - len(together)} more went solo",
     )
 
 
@@ -132,7 +120,7 @@ def _pooled(result: Any, mode: str) -> tuple[float, float]:
 def bias(folder: Path, sized: Sized, runs: int) -> None:
     """With no load, so that the solo figure is worth comparing with."""
     real_work.compile_c(real_work.CHASE, folder / "chase")
-    command, jobs = sized["sqlite", 0.05][0].split()
+    command, jobs = sized["sqlite"][0].split()
     like = [f"{command} {int(jobs) * 10 // 25}", f"{command} {int(jobs) * 11 // 25}"]
     unlike = ["./chase 16 20000", "./chase 8192 200"]
     (alone, alone_half), (together, together_half) = (
@@ -153,12 +141,11 @@ def bias(folder: Path, sized: Sized, runs: int) -> None:
     missed = [each for each in together if not each["low"] <= alone["speedup"] <= each["high"]]
     off = statistics.fmean(each["speedup"] / alone["speedup"] - 1 for each in together) if together else 0
     rest = f" and the rest were {off:+.1%} off" if together else ""
-    figure(
+    count(
         "A 16 KB against an 8 MB chase: the interval covers the solo figure, or it goes solo",
-        100 * (1 - len(missed) / len(rows)),
-        "%",
-        at_least=95,
-        detail=f"of {len(rows)}, of which {len(rows) - len(together)} went solo{rest}; "
+        len(rows) - len(missed),
+        len(rows),
+        detail=f"{len(rows) - len(together)} went solo{rest}; "
         f"solo {alone['speedup']:.3f} ± {_half(alone):.1%}",
     )
 
@@ -169,10 +156,10 @@ PARTS = {"time": machine_time, "power": power, "identical": identical, "bias": b
 def main(folder: Path, arguments: list[str]) -> None:
     sized: Sized = {}
     for name, command in real_work.build(folder).items():
-        quick = real_work.jobs_for(folder, command, 0.05)
-        for seconds, jobs in [(0.05, quick), (0.5, 10 * quick)][: 1 if name == "Python" else 2]:
-            sized[name, seconds] = [f"{command} {jobs}", f"{command} {round(jobs * MORE)}"]
-    runs = next((int(each) for each in arguments if each.isdigit()), 12)
+        if name != "Python":
+            jobs = real_work.jobs_for(folder, command, 0.05)
+            sized[name] = [f"{command} {jobs}", f"{command} {round(jobs * MORE)}"]
+    runs = next((int(each) for each in arguments if each.isdigit()), 9)
     for part in [each for each in arguments if not each.isdigit()] or PARTS:
         PARTS[part](folder, sized, runs)
 

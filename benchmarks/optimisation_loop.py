@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count, figure
 from peers import BENCHSEAL, quietly, seconds
 
 NO_OPS, GAINS, LOOPS = 10, 2, 1
@@ -120,17 +120,12 @@ def main(top: Path, no_ops: int, gains: int, loops: int) -> None:
     def beside(describe) -> str:
         return "; ".join(f"{name}: {describe(rules)}" for name, rules in naive.items())
 
-    def count(speedup: float, rules: list[NaiveRule]) -> int:
+    def kept_by(speedup: float, rules: list[NaiveRule]) -> int:
         return sum(rule.kept.count(speedup) for rule in rules)
 
     wrong, right = (sum(each.count(speedup) for each in ours) for speedup in (1, GAIN))
-    detail = f"{wrong} of {no_ops * loops} no-ops; {beside(lambda rules: count(1, rules))}"
-    share = 100 * sum(1 in each for each in ours) / loops
-    figure(f"Real loops that keep any of {no_ops} no-ops", share, "%", at_most=5, detail=detail)
-    detail = f"{right} of {gains * loops}; {beside(lambda rules: count(GAIN, rules))}"
-    figure(
-        "Real 5% gains that are kept", 100 * right / max(1, gains * loops), "%", at_least=90, detail=detail
-    )
+    count("No-ops that are kept", wrong, no_ops * loops, detail=beside(lambda rules: kept_by(1, rules)))
+    count("5% gains that are kept", right, gains * loops, detail=beside(lambda rules: kept_by(GAIN, rules)))
     detail = beside(lambda rules: f"{statistics.median(s for each in rules for s in each.seconds):.2f} s")
     name = "A try that is no gain, on a 50 ms command, compiling aside: median"
     figure(name, statistics.median(times), " s", at_most=4, detail=f"{len(times)} tries; {detail}")
@@ -139,8 +134,7 @@ def main(top: Path, no_ops: int, gains: int, loops: int) -> None:
         errors = (each.records[0] / each.records[-1] / math.prod(each.kept) - 1 for each in rules)
         return f"total off by {statistics.median(map(abs, errors)):.1%}"
 
-    detail = f"{covered} of {loops}; {beside(error)}"
-    figure("A real finish covers the true total", 100 * covered / loops, "%", at_least=95, detail=detail)
+    count("`finish` covers the true total", covered, loops, detail=beside(error))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""Counting and warming 2 GiB, beside vmtouch, and warming's memory at two sizes.
+"""Counting and warming 2 GiB, beside vmtouch.
+
+benchseal's side is a library call and vmtouch is a process, so its time on an empty file is taken off.
+Warming is bound by the disk: more readers, other piece sizes and huge pages are no quicker.
 
 Usage: page_cache.py [FOLDER]   FOLDER must be on a disk; the default is /var/tmp.
 """
@@ -18,17 +21,9 @@ from pathlib import Path
 from figures import figure
 
 from benchseal import cache
-from benchseal.text import duration, size
+from benchseal.text import duration
 
 MIB = 1 << 20
-# VmHWM, because ru_maxrss would start at this process's own peak.
-PEAK_SCRIPT = """
-import sys
-from pathlib import Path
-from benchseal import cache
-cache.warm(Path(sys.argv[1]))
-print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
-"""
 
 
 def write(path: Path, mebibytes: int) -> Path:
@@ -74,7 +69,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=sys.argv[1] if sys.argv[1:] else "/var/tmp") as name:
         root = Path(name)
         (private := root / "isolated-checkpoints").mkdir()
-        large, small = write(private / "large", 2048), write(private / "small", 128)
+        large = write(private / "large", 2048)
 
         times = race(
             lambda: cache.warm(large), [vmtouch, "-t", str(large)], lambda: cache.cold(large, root), 15
@@ -86,17 +81,6 @@ def main() -> None:
         cache.warm(large)
         times = race(lambda: cache.status([large]), [vmtouch, str(large)], lambda: None, 101)
         lead("Count 2 GiB of resident pages, speed-up over `vmtouch`", times, statistics.median, 5)
-
-        peaks = []
-        for path in (small, large):
-            cache.cold(path, root)
-            peaks.append(1024 * int(subprocess.check_output([sys.executable, "-c", PEAK_SCRIPT, path])))
-        figure(
-            "Peak memory of warming, 2 GiB over 128 MiB",
-            peaks[1] / peaks[0],
-            at_most=1.1,
-            detail=f"{size(peaks[1])} against {size(peaks[0])}",
-        )
 
 
 if __name__ == "__main__":

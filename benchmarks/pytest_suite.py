@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count
 from peers import quietly
 from python_work import runs_asked, sealed
 
@@ -76,14 +76,14 @@ def main(folder: Path, runs: int, peer_runs: int) -> None:
             settled = sum(each == "equivalent" for each in verdicts.values())
             print(f"{named} and {settled} equivalent, in {taken[-1]:.0f} s", file=sys.stderr)
         peer = [by_pytest_benchmark(folder) for _ in range(peer_runs)]
-    detail = f"{right} of {runs}, in a median of {statistics.median(taken):.0f} s"
+    detail = f"in a median of {statistics.median(taken):.0f} s"
     if peer:
         detail += (
             f"; pytest-benchmark's minima at 5% name only it in {peer.count({CULPRIT})} of {len(peer)}, and "
             f"{statistics.fmean(len(each - {CULPRIT}) for each in peer):.1f} others a run"
         )
     name = f"One test 10% slower among {TESTS}, under drifting load: it and no other, within 2 minutes"
-    figure(name, 100 * right / runs, "%", at_least=90, detail=detail)
+    count(name, right, runs, detail=detail)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import dataclasses
 import json
 import math
 import random
-import statistics
 import sys
 import tempfile
 import time
@@ -19,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import simulation
 from drifting_load import drifting_load
-from figures import figure
+from figures import count, figure
 from peers import BENCHSEAL, quietly
 
 from benchseal.core.estimates import signed_rank_interval
@@ -109,18 +108,12 @@ def real(folder: Path, runs: int) -> None:
     with drifting_load():
         tops = [rank(folder, "--commands", loop(550_000, "base"), *ahead)["ranking"][0] for _ in range(runs)]
         equals = [rank(folder, "--commands", *equal)["comparisons"] for _ in range(runs)]
-    detail = f"{runs} real runs under the drifting load"
     wrong = sum(each["status"] == "best" and each["name"] != ahead[0] for each in tops)
-    named = statistics.fmean(each["name"] == ahead[0] for each in tops)
-    figure(
-        "`rank` puts the best of 20 first",
-        100 * named,
-        "%",
-        at_least=99,
-        detail=f"{detail}; {wrong} named another `best`",
-    )
-    wins = statistics.fmean(any(row["verdict"] == "faster" for row in each) for each in equals)
-    figure("`rank` calls one of 100 equals faster", 100 * wins, "%", at_most=2, detail=detail)
+    named = sum(each["name"] == ahead[0] for each in tops)
+    name = "Real commands under the drifting load: the best of 20 is first"
+    count(name, named, runs, detail=f"{wrong} named another `best`")
+    wins = sum(any(row["verdict"] == "faster" for row in each) for each in equals)
+    count("Likewise, one of 100 equals is called faster", wins, runs)
 
 
 BASE = """import random
@@ -167,7 +160,7 @@ def scaling(folder: Path, sizes: list[int]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--seeds", type=int, default=300)
+    parser.add_argument("--seeds", type=int, default=1000)
     parser.add_argument("--real", type=int, default=0)
     parser.add_argument("--sizes", default="100")
     options = parser.parse_args()

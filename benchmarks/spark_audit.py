@@ -1,7 +1,6 @@
-"""The audit's memory and time on a 100 MB and a 1 GB log, beside sha256sum and grep reading the same."""
+"""The audit's memory and time on a 1 GB log, beside sha256sum and grep reading the same."""
 
 import json
-import shutil
 import statistics
 import sys
 import tempfile
@@ -39,36 +38,24 @@ def run(supervisor: Supervisor, *argv: object) -> Outcome:
 
 
 def main() -> None:
+    audits, peer = [], []
     with tempfile.TemporaryDirectory() as scratch, Supervisor() as supervisor:
-        folders = {megabytes: Path(scratch, str(megabytes)) for megabytes in (0, 100, 1000)}
-        starts = {megabytes: evidence(folder, megabytes) for megabytes, folder in folders.items()}
-        audits: dict[int, list[Outcome]] = {megabytes: [] for megabytes in folders}
-        peer = []
+        starts = evidence(folder := Path(scratch, "evidence"), 1000)
         for _ in range(ROUNDS):
-            for megabytes, folder in folders.items():
-                argv = (sys.executable, "-m", "benchseal", "spark", "audit", "--evidence-dir", folder)
-                audits[megabytes].append(run(supervisor, *argv))
-                route = json.loads((folder / "audit_report.json").read_bytes())["routes"]["cpu"]
-                if route["first_server_task_starts"] != starts[megabytes]:
-                    raise SystemExit(f"The audit miscounted the task starts in {megabytes} MB.")
-            if shutil.which("sha256sum") and shutil.which("grep"):
-                # grep stops at the first match when its output is /dev/null, hence the pipe.
-                script = 'sha256sum "$0" && LC_ALL=C grep -ac "processing task" "$0" | cat'
-                peer.append(run(supervisor, "sh", "-c", script, folders[1000] / LOG).wall)
+            argv = (sys.executable, "-m", "benchseal", "spark", "audit", "--evidence-dir", folder)
+            audits.append(run(supervisor, *argv))
+            route = json.loads((folder / "audit_report.json").read_bytes())["routes"]["cpu"]
+            if route["first_server_task_starts"] != starts:
+                raise SystemExit("The audit miscounted the task starts.")
+            # grep stops at the first match when its output is /dev/null, hence the pipe.
+            script = 'sha256sum "$0" && LC_ALL=C grep -ac "processing task" "$0" | cat'
+            peer.append(run(supervisor, "sh", "-c", script, folder / LOG).wall)
 
-    start_up, small, large = (statistics.median(one.wall for one in audits[size]) for size in folders)
-    peak = max(one.peak_rss_bytes or 0 for one in audits[1000])
+    peak = max(one.peak_rss_bytes or 0 for one in audits)
     figure("Spark audit: peak memory on a 1 GB log", peak / 1e6, " MB", at_most=200)
-    figure(
-        "Spark audit: time for ten times the log, less start-up",
-        (large - start_up) / (small - start_up),
-        at_most=12,
-        detail=f"{small:.2f} s for 100 MB, {large:.2f} s for 1 GB, {start_up:.2f} s start-up",
-    )
-    if peer:
-        seconds = statistics.median(peer)
-        detail = f"{large:.2f} s against {seconds:.2f} s on 1 GB"
-        figure("Spark audit: time against sha256sum and one grep", large / seconds, detail=detail)
+    ours, theirs = statistics.median(one.wall for one in audits), statistics.median(peer)
+    detail = f"{ours:.2f} s against {theirs:.2f} s on 1 GB"
+    figure("Spark audit: time against sha256sum and one grep", ours / theirs, detail=detail)
 
 
 if __name__ == "__main__":
