@@ -2,9 +2,8 @@
 
     python bisection.py [HISTORIES [PEER_HISTORIES]]
 
-That many histories have one 5% step, and as many have none. Every other commit moves the hot code. asv has a
-virtualenv of its own:
-    python3 -m venv .tools/asv && .tools/asv/bin/pip install asv==0.6.6
+That many histories have one 5% step, and as many have none. Every other commit moves the hot code.
+run.py installs asv.
 """
 
 import json

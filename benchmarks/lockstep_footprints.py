@@ -4,6 +4,7 @@ Usage: lockstep_footprints.py [BLOCKS [PAIR]], where PAIR is the start of a row'
 
 Each pair of pointer chases first meets the real pilot ten times. Blocks of both kinds then give its bias, and
 the real rules are simulated with that bias and that noise on programs that alone take the same time.
+The simulation takes the measured bias as exact, though 30 blocks leave it very uncertain for the last pair.
 """
 
 import math

@@ -3,6 +3,9 @@
 The command takes 50 ms. Screens are alike wherever they come in a loop, so loops draw theirs from a pool of
 simulated ones. Every confirmation is simulated at its own share of the error budget.
 
+"One run" keeps an edit if one run beats the kept version's, and "best time" if the best of ten gains 5%.
+Neither gives an interval, so the last row has how often their total is within 2% of the truth.
+
 Usage: loop_simulated.py [LOOPS [MACHINE...]]. The published figures have 1,000 loops.
 """
 

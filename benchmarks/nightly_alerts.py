@@ -2,8 +2,8 @@
 
     python nightly_alerts.py [SERIES [WORDS IN A ROW'S NAME]]
 
-Otava has its own virtualenv, since it pins many packages:
-    python3 -m venv .tools/otava && .tools/otava/bin/pip install apache-otava==0.8.0
+Nights have 2% of noise, and a step falls between nights 20 and 85. The comparison of a range's ends that
+`nightly --bisect` makes is simulated too. run.py installs Otava.
 """
 
 import json

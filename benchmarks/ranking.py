@@ -1,7 +1,8 @@
 """How often tuning and `rank` name the best, how often `rank` sees a win among equals, and how it scales.
 
 Usage: ranking.py [--seeds N] [--real N] [--sizes 100,1000]. The rates come from N seeded simulations of the
-rules. `--real` repeats each of them N times with real commands, under the drifting load.
+rules, on 50 ms trials with 3% of noise, of which one in four also takes twice as long. `--real` repeats each
+of them N times with real commands, under the drifting load.
 """
 
 import argparse

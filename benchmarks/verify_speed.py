@@ -1,4 +1,7 @@
-"""`verify` of a 2 GiB run against `sha256sum -c`, both from the page cache."""
+"""`verify` of a 2 GiB run against `sha256sum -c`, both from the page cache.
+
+`verify` hashes files in parallel, so its lead depends on the cores and on how `sha256sum` was built.
+"""
 
 import json
 import sys
