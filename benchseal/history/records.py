@@ -54,6 +54,11 @@ class Point(Record):
     low: float | None
     high: float | None
     rerun: bool
+    title: str | None = None  # the commit's subject, and below its tags, where a backfill covers it
+    tags: list[str] = []
+    # Of a backfilled point: the campaign that its run is stored under. `created_at` is then its commit's.
+    backfill: str | None = None
+    ratio: float | None = None  # of a backfilled point, to the commit that it was measured beside
 
 
 class Step(Record):
@@ -72,6 +77,8 @@ class Step(Record):
     cause: str  # where to look
     confirmed_by: str | None = None  # the rerun
     culprits: list[str] = []  # the commits that a bisection confirmed
+    backfill: str | None = None  # as in `Point`. All its run ids are then that of the run that confirmed it
+    places: tuple[int, int] | None = None  # in a `Trend`: the indices of the points before and after it
 
     @property
     def movement(self) -> str:
@@ -104,6 +111,9 @@ class Trend(Record):
     subject: SeriesSubject
     points: list[Point]
     steps: list[Step]
+    has_gap: bool = (
+        False  # no night measured a backfilled commit, so the two parts' levels cannot be compared
+    )
 
 
 class MissedNights(Record):

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from benchseal.backfill.records import read_backfills
 from benchseal.errors import InputError, suggest
 from benchseal.history.alerts import covers, read_alerts, withdrawn_alerts
+from benchseal.history.backfilled import with_backfills
 from benchseal.history.change_points import LEAST_NIGHTS, find_steps
 from benchseal.history.exclusions import read_runs
 from benchseal.history.records import (
@@ -67,7 +69,7 @@ def read_history(name: str, store: str | Path | None = None) -> History:
     return History(
         name=runs[-1].name if runs else name,
         runs=len(runs),
-        series=trends,
+        series=with_backfills(trends, read_backfills(opened, group)),
         missed_nights=list(missed_nights(runs, datetime.now(UTC))),
         alerts=alerts,
         warnings=list(_caveats(listed, trends, invalid)),

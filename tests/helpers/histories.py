@@ -2,6 +2,14 @@
 
 from datetime import UTC, datetime, timedelta
 
+from benchseal.backfill.records import (
+    Backfill,
+    BackfilledSeries,
+    BackfilledStep,
+    Commit,
+    Ratio,
+    write_backfill,
+)
 from benchseal.output.summaries import Summary, write_summary
 from benchseal.schemas.result import Comparison, Measurement
 from benchseal.store.run import Run
@@ -55,3 +63,39 @@ def nights(store, values, *, hour=0, **fields):
 def steady(level, count):
     """Figures that wobble by a few tenths of a percent."""
     return [level * (1 + (night * 7 % 5 - 2) / 1000) for night in range(count)]
+
+
+def backfilled(store, ratios, *, steps=(), reference_value=20.0, name="tiny"):
+    """A backfill of `new` with these ratios, from commit 0 on. None is a commit that was not measured."""
+    began, run_id = datetime.now(UTC) - timedelta(days=1000), "20260101-000000-00000000"
+    commits = [
+        Commit(
+            commit=commit(place),
+            date=(began + timedelta(days=place)).isoformat(),
+            title=f"Change {place}",
+            tags=[f"v{place // 10}"] if place % 10 == 0 else [],
+        )
+        for place in range(len(ratios))
+    ]
+
+    def ratio(place, value):
+        return {"commit": commit(place), "ratio": value, "low": value * 0.99, "high": value * 1.01}
+
+    series = BackfilledSeries(
+        **{"case": {}, "metric": "latency", "unit": "ms", "better": "lower"},
+        reference_value=reference_value,
+        points=[Ratio(**ratio(place, each), run_id=run_id) for place, each in enumerate(ratios) if each],
+        steps=[
+            BackfilledStep(
+                **ratio(place, ratios[place] / ratios[place - 1]),
+                run_id=run_id,
+                parent=commit(place - 1),
+                direction="regression" if ratios[place] > ratios[place - 1] else "improvement",
+                culprit=commit(place),
+                title=f"Change {place}",
+            )
+            for place in steps
+        ],
+    )
+    where = {"name": name, "runs_name": "backfill-00000000", "variant": "new", "machine": "Test CPU"}
+    write_backfill(store, Backfill(**where, reference=commits[-1].commit, commits=commits, series=[series]))

@@ -1,0 +1,1 @@
+"""Measure past commits side by side, to give a campaign a history."""
