@@ -1,4 +1,13 @@
-"""The drill: cancel a started request on a real llama-server, restart it, and write down what was seen."""
+"""The drill: cancel a started request on a real llama-server, restart it, and write down what was seen.
+
+The report's fields are observed like this:
+
+- `worker_exited`: the operating system no longer has the server, or any child of it that was seen.
+- `stale_output`: an answer arrived on the request's connection, which stays open while the server stops.
+- `late_output`: that answer arrived, or the first log grew, at any time until the fresh server had stopped.
+- The ledgers: the model's size plus `memory_overhead_bytes` is reserved before each start. It is returned
+  when the processes are seen to be gone, and is quarantined otherwise.
+"""
 
 import time
 from collections.abc import Callable, Sequence
