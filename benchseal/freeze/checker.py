@@ -139,7 +139,10 @@ class FreezeChecker:
         after = variables.frozen_values(project)
         for name in sorted(before.keys() | after.keys()):
             if not variables.is_same_value(before.get(name), after.get(name), project):
-                yield f"the variable {name} was {before.get(name)!r}, and is {after.get(name)!r}"
+                was, now = (
+                    "unset" if each.get(name) is None else repr(each[name]) for each in (before, after)
+                )
+                yield f"the variable {name} was {was}, and is {now}"
 
     def _compare_inputs(self, declared: declared_inputs.DeclaredInputs | None) -> Differences:
         """Find and hash the run's inputs, and return how they differ from the manifest."""

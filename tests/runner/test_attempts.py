@@ -152,6 +152,7 @@ def append(path, text="\n"):
         ),
         (lambda root, job: append(root / "campaign.toml", CLAIM), "campaign.toml has other claims"),
         (lambda root, job: os.environ.update(KNOB="2"), r"\$KNOB was '1', and is '2'"),
+        (lambda root, job: os.environ.pop("KNOB"), r"\$KNOB was '1', and is unset"),
     ],
 )
 def test_a_change_after_the_freeze_stops_the_next_phase_by_name(tmp_path, monkeypatch, change, message):
