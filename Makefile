@@ -9,7 +9,7 @@ INSTALL = "$(BIN)/python" -m pip install --quiet --constraint constraints.txt --
 # Reordering would leave the files with few, long tests for last.
 PYTEST = "$(BIN)/python" -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: install demo test test-all test-wine lint stress tools bench clean
+.PHONY: install demo test test-all test-wine lint docs stress tools bench clean
 
 install: .venv/.run
 
@@ -30,6 +30,9 @@ lint: .venv/.test
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+
+docs: .venv/.run
+	"$(BIN)/python" -m scripts.reference
 
 stress: .venv/.test
 	BENCHSEAL_KILL_POINTS=200 $(PYTEST) --dist load tests/cli/test_faults.py tests/cli/test_kills.py

@@ -41,11 +41,14 @@ class Versioned(Record):
 
 
 class Caveat(Record):
-    """A warning that travels with a result: a stable code, and its finding, consequence and next step."""
+    """A warning that travels with a result."""
 
     code: str
-    message: str  # as it was worded for the terminal when it was made
-    source: dict[str, Any] | None = None  # the `Message` with its parameters; earlier releases stored none
+    """A stable name, which is among the [warnings](reasons.md#warnings)."""
+    message: str
+    """The finding, its consequence and the next step. The words may change between releases."""
+    source: dict[str, Any] | None = None
+    """The parameters from which benchseal words it again. They may change, and older runs have none."""
 
     @classmethod
     def of(cls, message: Message, **fields: Any) -> Self:

@@ -13,7 +13,6 @@ from support import ROOT, cli
 import benchseal
 from benchseal.cli.app import build_app
 from benchseal.config.campaign import Campaign
-from benchseal.config.fields import Table
 from benchseal.config.loader import load
 from benchseal.config.selection import study_of
 from benchseal.core.error_rates import allowed_miss_rate
@@ -111,23 +110,15 @@ def test_the_files_that_the_architecture_names_exist():
 
 
 def test_the_readme_leads_to_every_page():
-    pages = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
-    assert [page for page in pages if f"({page})" not in text("README.md")] == []
+    reached, waiting = set(), [ROOT / "README.md"]
+    while waiting:
+        reached.add(page := waiting.pop())
+        targets = re.findall(r"\]\((?!https?:)([^)#]+\.md)", text(page))
+        waiting += {(page.parent / target).resolve() for target in targets} - reached
+    assert set(ROOT.glob("docs/**/*.md")) - reached == set()
 
 
-def test_every_key_variable_and_public_name_is_documented():
-    keys = {
-        key
-        for table in (
-            *Table.__subclasses__(),
-            *(each for table in Table.__subclasses__() for each in table.__subclasses__()),
-        )
-        for key in table.model_fields
-    }
-    page = text("docs/guide/campaigns.md")
-    code = " ".join([*blocks("docs/guide/campaigns.md", "toml"), *re.findall(r"(?<!`)`([^`\n]+)`", page)])
-    as_keys = re.findall(r"(?<![\w{-])(\w+) =", code) + re.findall(r"[`\[.](\w+)(?=[`\].])", page)
-    assert keys - set(as_keys) == set()
+def test_every_variable_and_public_name_is_documented():
     assert {name for name in SPEED_VARIABLES if f"`{name}`" not in text("docs/concepts/seal.md")} == set()
     assert {
         name

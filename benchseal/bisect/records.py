@@ -30,7 +30,9 @@ class SkippedCommit(Record):
     """A commit that could not be measured, and why."""
 
     commit: str
-    reason_code: str  # "build", "checkout", or how a trial failed, such as "crash"
+    """Its id."""
+    reason_code: str
+    """`build`, `checkout`, how a trial failed, such as `crash`, or the code of a comparison."""
     reason: str
 
 
@@ -73,27 +75,38 @@ class MeasuredChange(Record):
     high: float | None
     run_id: str
     path: str
-    timed_out: str | None = None  # the commit that did
+    timed_out: str | None = None
+    """The commit that timed out, if one did."""
 
 
 class Culprit(MeasuredChange):
     """A commit that made the change, with its comparison against its parent."""
 
     commit: str
+    """Its id."""
     title: str
-    parent: str  # what it was compared with
+    """The first line of its message."""
+    parent: str
+    """The commit that it was compared with."""
     merged_by: str | None = None
+    """The merge that brought it in, if it is on a branch."""
     explanations: list[Explanation] = []
+    """With `--explain`: the functions whose time changed."""
     fairness: list[FairnessRow] = []
+    """What the checks found in that comparison."""
 
 
 class CommitRange(Record):
-    """The commits that hold a change: it came after `good`, and no later than `bad`."""
+    """The commits that hold a change."""
 
     good: str
+    """The change came after this commit."""
     bad: str
+    """It came no later than this one."""
     commits: list[str]
-    places: tuple[int, int]  # of `good` and `bad`, counted like `CommitPoint.place`
+    """Those after `good`, up to `bad`."""
+    places: tuple[int, int]
+    """The places of `good` and `bad` on the line of commits."""
     reason_code: Obstacle
     reason: str
 
@@ -102,31 +115,47 @@ class CommitPoint(Record):
     """A commit that was measured, on the line from one end to the other."""
 
     commit: str
-    place: int  # its index on that line, where the first end is 0
-    cost: float  # as a multiple of the first end's
+    """Its id."""
+    place: int
+    """Its index on that line, where the older end is 0."""
+    cost: float
+    """Its figure, as a multiple of the older end's."""
 
 
 class Bisection(Versioned):
-    """The result of a bisection, as `--json` prints it."""
+    """The result of a bisection."""
 
-    name: str  # of the campaign that its runs are stored under
+    name: str
+    """The campaign name that its runs are stored under."""
     status: Literal["found", "range", "none"]
+    """A commit is named, only a range is known, or the ends were not shown to differ."""
     reason_code: str
     summary: str
     good: str
+    """The older end."""
     bad: str
-    commits: int  # on the line from one to the other
+    """The newer end."""
+    commits: int
+    """How many commits lie on the line from one to the other."""
     case: Case
     metric: str | None
     unit: str
     direction: Direction | None
+    """Which way the ends differ."""
     ends: MeasuredChange | None
+    """The newer end against the older."""
     culprits: list[Culprit]
+    """The commits that made the change."""
     range: CommitRange | None
+    """Where a change lies that no commit could be named for. With `found`, it holds a further step."""
     skipped: list[SkippedCommit]
+    """The commits that could not be measured."""
     points: list[CommitPoint]
+    """The commits that were measured."""
     runs: list[str]
+    """The ids of its runs."""
     budget: BudgetUse
+    """The bisection's budget."""
     warnings: list[Caveat]
 
     def exit_code(self) -> int:

@@ -25,15 +25,22 @@ class Verification(Record):
     """What `verify` found. `ok` says that the run is whole; only `result` says whether its claims hold."""
 
     ok: bool
+    """Whether nothing is wrong with the run's files."""
     problems: list[str]
+    """What is wrong."""
     checks: dict[str, Literal["passed", "failed", "not checked"]]
+    """The outcome of each of its checks."""
     run_id: str | None = None
     seal_sha256: str | None = None
     freeze_sha256: str | None = None
     signature: Literal["valid", "invalid", "not checked", "absent"] = "absent"
-    result: Result | CombinedResult | None = None  # recomputed from the raw samples
-    notes: list[str] = []  # what came with the run, is no part of it, and was not checked
-    missing_output: list[str] = []  # raw output that was sealed and left out, which no check needs
+    """`not checked` means that the run is signed, and no `--key` was given."""
+    result: Result | CombinedResult | None = None
+    """The result, recomputed from the raw samples."""
+    notes: list[str] = []
+    """What came with the run, is no part of it, and was not checked."""
+    missing_output: list[str] = []
+    """Raw output that was sealed and then left out of the archive. No check needs it."""
 
 
 def verify(

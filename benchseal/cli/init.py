@@ -13,11 +13,25 @@ from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.text import count, plain
 
+SCHEMA = "benchseal.schema.json"
 _COMPANIONS = {"functions": "candidates.py", "harness": "harness.py"}
 
 
 def _starter(name: str) -> str:
     return resources.files("benchseal.config").joinpath("starters", name).read_text("utf-8")
+
+
+def _schema() -> str:
+    return resources.files("benchseal.config").joinpath(SCHEMA).read_text("utf-8")
+
+
+def schema() -> int:
+    """Print the JSON Schema of campaign files, with which an editor completes and checks their keys.
+
+    Save it beside a campaign, whose first line is then `#:schema ./benchseal.schema.json`.
+    """
+    print(_schema(), end="")
+    return 0
 
 
 def init(
@@ -76,8 +90,11 @@ def _write_campaign(file: Path, kind: str) -> tuple[Path, str]:
     }
     if kind in _COMPANIONS:
         texts[file.with_name(_COMPANIONS[kind])] = _starter(f"{kind}.txt")
+    texts[file] = f"#:schema ./{SCHEMA}\n{texts[file]}"
+    if not os.path.lexists(schema_file := file.with_name(SCHEMA)) and schema_file != file:
+        texts[schema_file] = _schema()
     _write_new(texts)
-    return file, f"Wrote {' and '.join(map(str, texts))}. Next: benchseal run {shell.display([str(file)])}"
+    return file, f"Wrote {', '.join(map(str, texts))}. Next: benchseal run {shell.display([str(file)])}"
 
 
 def _write_new(texts: dict[Path, str]) -> None:

@@ -65,15 +65,21 @@ class _CommonVariantKeys(Settings):
     """The keys of a variant under any kind of trial."""
 
     command: Template | None = None
+    """What is timed: a string, or a list of words. A list never goes through a shell."""
     rev: Text | None = None
+    """A git revision, or `WORKTREE` for your files as they are. The variant is built and run in a private
+    checkout of it."""
     tune: dict[str, Values] = {}
+    """Values for the pilot to choose between, such as `{ batch = [100, 1000] }`. A command gets the choice as
+    `{batch}`, and a function as a keyword argument. A value that fails or gives a wrong answer is dropped."""
     tune_scope: Literal["case", "campaign"] | None = None
+    """Overrides the campaign's `tune_scope` for this variant."""
     cache: Cache | None = None
     service: Service | None = None
 
 
 class Variant(_KindVariantKeys, _CommonVariantKeys):
-    """One of the things that are compared: a `[variants.NAME]` table."""
+    """One of the things that are compared. A lone variant is measured and tracked, with no comparison."""
 
     def view(self, keys: type[T]) -> T:
         """Return this variant typed as `keys`, the class of the keys that a kind adds to variants."""
@@ -85,24 +91,43 @@ class _CommonKeys(Settings):
     """The top-level keys under any kind of trial."""
 
     name: Text
+    """The campaign's name. The store and the history group runs by it."""
     description: str = ""
+    """Text for the report."""
     inputs: list[Text] = []
+    """Files to freeze, beside those that the pilot sees the commands use. Each is a glob: `**` recurses, a
+    folder means its files, and `!glob` takes files out again."""
     baseline: Text | None = None
+    """The variant that the others are compared with. Default: the first."""
     machine: Text | None = None
+    """A label under which runs share one history, such as those of disposable CI runners. Default: the
+    hardware."""
     gpu: bool = False
+    """Record the GPUs' state, and warn of throttling and of other users."""
     distinct_devices: bool = False
+    """Refuse to take the second replicate on a GPU that the first used. Resume the run with another
+    `CUDA_VISIBLE_DEVICES`, or give that phase its own work pool."""
     shell: Annotated[bool | Text | None, either('true, false, or a shell such as "bash"')] = None
+    """`true` or `false` says whether the variants' commands get a shell. A shell such as `"bash --norc"` runs
+    every command that is a string. Default: all variants' strings get `/bin/sh` or `cmd.exe` if one needs
+    it."""
     not_secret: list[Text] = []
+    """Names of variables, flags or files that look like a secret's and must not be masked."""
     tune_scope: Literal["case", "campaign"] = "case"
+    """Whether the pilot chooses `tune` values for each case, or once for the whole campaign."""
     budget: Budget = Field(default_factory=Budget)
     vars: dict[str, Value] = {}
+    """Values of placeholders, which `--set NAME=VALUE` overrides. They are frozen with the run."""
     cases: dict[str, Values] = {}
+    """Lists of placeholders' values, such as `n = [10, 1000]`. Every combination is a case, up to 10,000."""
     shard: ShardText | None = None
+    """`"I/N"` measures only share I of N of the cases, for `benchseal combine`. `--shard` sets it."""
     variants: dict[Text, Variant] = {}
     measure: Measure = Field(default_factory=Measure)
     metrics: dict[Text, Metric] = {}
     claims: list[Claim] = []
     accept: list[Check] = []
+    """The fairness checks whose failure is intended. The verdict then stands, and names them."""
     evidence: list[Evidence] = []
     proxy: Proxy | None = None
     environment: Environment | None = None

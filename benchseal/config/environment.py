@@ -22,10 +22,16 @@ _LOCAL_PATH = re.compile(
 
 
 class Environment(Table):
-    """The `[environment]` table."""
+    """A Python environment, which the measuring machine builds with uv and puts first on `PATH`.
+
+    It is kept until this table or the files that it names change.
+    """
 
     requirements: Annotated[Text | list[Text], either("a file's name, or a list of requirements")] = []
+    """A list of packages, or a file such as `requirements.txt` or `pyproject.toml`. A wheel in your project
+    is allowed, and a folder such as `-e .` is not."""
     python: Text | None = None
+    """A version of Python, such as `"3.12"`. Default: the one that runs benchseal on that machine."""
 
 
 @dataclass

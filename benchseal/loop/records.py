@@ -21,16 +21,21 @@ class Finish(Record):
 
     summary: str
     kept: int
+    """The number of the last kept try, or 0."""
     tries: int
+    """How many tries there were."""
     verdict: Verdict
     speedup: float | None
     low: float | None
     high: float | None
-    is_fair: bool  # no check and no trial failed
-    notes: list[str]  # what the result takes on trust
+    is_fair: bool
+    """Whether no check and no trial failed. Otherwise the command exits 1."""
+    notes: list[str]
+    """What was accepted or could not be checked."""
     run_id: str
     path: str
     report: str
+    """The path of its HTML report."""
 
     def exit_code(self) -> int:
         """Return 0, or 1 if a check or a trial failed in the run."""
@@ -62,24 +67,38 @@ class Status(Record):
 
     name: str
     state: Literal["open", "finished"]
+    """Whether `loop finish` has run."""
     metric: str
     unit: str
     better: Literal["lower", "higher"]
     kept: int
-    files: str | None  # the version that the user's files are, as `restore` names it, or None for a new edit
+    """The number of the last kept try, or 0."""
+    files: str | None
+    """The version that your files are, as `restore` names it, or null for a new edit."""
     undecided: list[int]
+    """The numbers of the undecided tries."""
     under_way: int | None
-    fixed: list[str]  # those of the project's files that must not change
+    """The try that is running."""
+    fixed: list[str]
+    """The files that must not change."""
     tries: list[Try]
+    """Each try, with only its `number`, `message`, `decision`, `reason_code` and `speedup`."""
     finish: Finish | None
+    """The loop's result, once it has one."""
 
 
 class Restored(Record):
-    """What `restore` did to the user's files."""
+    """What `loop restore` did to your files."""
 
     version: str
-    added: list[int]  # the undecided tries whose edits were put on top of it
-    left_out: list[int]  # those that conflict with the others
+    """The version that was restored."""
+    added: list[int]
+    """The undecided tries whose edits were put on top of it."""
+    left_out: list[int]
+    """Those that conflict with the others."""
     changed: list[str]
-    skipped: list[str]  # large untracked files that differ, and stay as they are
-    previous: str  # restoring this version gives the replaced files back
+    """The files that were changed."""
+    skipped: list[str]
+    """Large untracked files that differ, and stay as they are."""
+    previous: str
+    """Restoring this version gives the replaced files back."""

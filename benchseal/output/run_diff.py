@@ -26,27 +26,35 @@ _UNKNOWN = {
 
 
 class DiffLine(Record):
-    """One fact of both runs. None stands for what a run does not have."""
+    """One fact of both runs."""
 
     name: str
+    """What it is."""
     first: str | None
+    """Its value in the first run, or null if that has none."""
     second: str | None
+    """Its value in the second."""
 
 
 class RunDiff(Record):
-    """A comparison of two runs, as `diff` shows it.
-
-    `runs`, `verdicts` and `medians` hold every line. The other lists hold only what differs.
-    """
+    """Two runs side by side."""
 
     runs: list[DiffLine]
+    """What identifies each run."""
     verdicts: list[DiffLine]
+    """Every verdict."""
     medians: list[DiffLine]
+    """Every median."""
     inputs: list[DiffLine]
+    """The inputs that differ."""
     settings: list[DiffLine]
+    """The settings that differ."""
     packages: list[DiffLine]
+    """The Python packages that differ."""
     machine: list[DiffLine]
-    notes: list[str]  # why a part could not be compared, or only partly
+    """The facts of the machines that differ."""
+    notes: list[str]
+    """Why a part could not be compared, or only partly."""
 
 
 def diff_runs(first: tuple[RunReader, Result], second: tuple[RunReader, Result]) -> RunDiff:

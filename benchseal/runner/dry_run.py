@@ -20,8 +20,11 @@ class PlannedCommand(Record):
     """One command line of a dry run, with the phases in which it would run."""
 
     phases: str
+    """The phases in which it would run."""
     name: str
-    command: str  # placeholders that get their values later are left in
+    """What it is for."""
+    command: str
+    """The line. Placeholders that get their values later are left in."""
 
 
 class DryRun(Record):
@@ -29,9 +32,13 @@ class DryRun(Record):
 
     name: str
     commands: list[PlannedCommand]
+    """Each distinct command."""
     limits: dict[str, float]
+    """Each phase's limit, in seconds."""
     total_seconds: float
-    worst_case_seconds: float  # with no retry
+    """The budget."""
+    worst_case_seconds: float
+    """The most that the run could take without a retry."""
 
 
 def dry_run(project: Project) -> DryRun:

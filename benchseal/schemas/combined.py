@@ -66,6 +66,7 @@ class MachineRow(Record):
 
     run_id: str
     hardware: str
+    """The GPUs and the host that it was measured on."""
     variant: str
     baseline: str
     case: Case
@@ -82,8 +83,10 @@ class ClaimInRun(Record):
     """How a claim stands in one run."""
 
     run_id: str
-    claim: int  # its place among that run's claims
+    claim: int
+    """Its index among that run's claims."""
     status: ClaimStatus
+    """Its status there."""
 
 
 class CombinedClaim(Record):
@@ -97,8 +100,11 @@ class CombinedClaim(Record):
     at_most: float | None
     no_less_than: float | None
     status: ClaimStatus
+    """It holds when it holds in every run, and no run is missing."""
     blocked: bool
+    """Whether something other than noise stands in its way, in any run."""
     runs: list[ClaimInRun]
+    """How it stands in each run."""
 
 
 class RunRow(Record):
@@ -107,10 +113,15 @@ class RunRow(Record):
     run_id: str
     seal_sha256: str
     status: RunStatus
+    """How that run ended."""
     hardware: str
+    """The GPUs and the host that it measured on."""
     pool: str | None
+    """The work pool that it ran on."""
     shard: str | None
-    replaces: list[str]  # lost runs, whose measurements do not count
+    """Its share of the cases, as `I/N`."""
+    replaces: list[str]
+    """Lost runs that it stands in for. Their measurements do not count."""
 
 
 class CombinedResult(Versioned):
@@ -119,14 +130,20 @@ class CombinedResult(Versioned):
     run_id: str
     name: str
     status: Literal["complete", "incomplete"]
+    """`incomplete` if a run is missing or did not complete."""
     summary: str = ""
     created_at: str
     benchseal_version: str
-    freeze_sha256: str | None  # of the plan, if all the runs are of one job
+    freeze_sha256: str | None
+    """The hash of the plan, if all the runs are of one job."""
     runs: list[RunRow]
+    """The runs that were combined."""
     missing: list[PlannedRun]
+    """The planned runs that are absent, each with its `run_id`, `pool` and `shard`, as far as known."""
     machines: list[MachineRow]
+    """Every comparison of every run."""
     claims: list[CombinedClaim]
+    """The claims, across all runs."""
 
 
 def is_combined(folder: Path) -> bool:

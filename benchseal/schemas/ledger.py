@@ -40,8 +40,11 @@ class Review(Record):
     """A person's reason for trying a phase again, and the seconds that they added to the budget."""
 
     reason: str
+    """The text of `--reason`."""
     added_seconds: float = 0
+    """The seconds of `--add-budget`."""
     at: str
+    """When it was given."""
 
 
 class Entry(Record):

@@ -16,35 +16,50 @@ class Version(Record):
     """The user's files at one moment."""
 
     revision: Revision
-    files_sha256: str  # the same for the same files, whatever was committed
+    """The commit, and the uncommitted changes on top of it."""
+    files_sha256: str
+    """A hash that is the same for the same files, whatever was committed."""
 
 
 class TryRun(Record):
     """A run that a try made. A run on held-out cases is never listed."""
 
     role: Literal["screen", "confirmation"]
+    """A quick screen, or the confirmation that decides."""
     run_id: str
-    seal_sha256: str | None = None  # None if a kill kept it from being sealed
+    seal_sha256: str | None = None
+    """The hash of its seal, or null if it was killed first. Only in the sealed `loop.json`."""
 
 
 class Try(Record):
     """One edit, and what became of it."""
 
     number: int
+    """Tries count from 1."""
     message: str
+    """The text of `-m`."""
     decision: Decision
+    """Only `keep` exits 0."""
     reason_code: str
     reason: str
-    against: int  # the last kept version at the time
+    against: int
+    """The kept try that it was compared with, or 0 for the first version."""
     speedup: float | None = None
+    """From its last run on the visible cases. Only a whole confirmation's has passed the guards."""
     low: float | None = None
     high: float | None = None
-    confirmation: int | None = None  # its place among the loop's confirmations, which sets its error rate
+    confirmation: int | None = None
+    """Its place among the loop's confirmations, which sets its error rate."""
     holdout: Literal["pass", "fail"] | None = None
-    notes: list[str] = []  # what a confirmed gain takes on trust
+    """How it did on the held-out cases, if it got that far."""
+    notes: list[str] = []
+    """For a confirmed gain, what was accepted or could not be checked."""
     runs: list[TryRun] = []
+    """Its runs, for `benchseal show`."""
     seconds: float = 0
+    """The time that it took."""
     version: Version
+    """Its files. Only in the sealed `loop.json`."""
 
     def exit_code(self) -> int:
         """Return 0 if the edit was kept, and 1 otherwise."""

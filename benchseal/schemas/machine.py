@@ -20,19 +20,30 @@ THROTTLE_REASONS = frozenset(
 
 
 class Host(Record):
-    """The machine at one moment. None means that this system does not say."""
+    """The machine at one moment. A figure is null where the system does not give it."""
 
     cpu: str
+    """The processor's model."""
     cpus: int | None
+    """The number of CPUs."""
     architecture: str
+    """Such as `x86_64`."""
     memory_bytes: int
+    """Its memory."""
     system: str
+    """The operating system."""
     kernel: str
+    """The kernel's release."""
     governor: str | None
-    load: float | None  # the one-minute average
+    """The CPU frequency governor."""
+    load: float | None
+    """The one-minute load average."""
     git_commit: str | None
-    git_dirty: bool | None  # tracked files differ from the commit
+    """The commit that the campaign's folder had checked out."""
+    git_dirty: bool | None
+    """Whether tracked files differed from it."""
     environment: dict[str, str]
+    """Those environment variables that are known to affect speed."""
 
     @property
     def hardware(self) -> str:

@@ -22,51 +22,70 @@ _BIASED = ("carry-over", "lockstep-disagrees", "only-a-bound")  # an interval wi
 
 
 class BudgetUse(Record):
-    total_seconds: float  # with what reviews added
+    """A time budget, and how much of it is used."""
+
+    total_seconds: float
+    """The budget, with what retries added to it."""
     spent_seconds: float
+    """What all attempts have been charged."""
 
 
 class AttemptResult(Record):
-    """A ledger entry, as people read it."""
+    """One attempt at a phase, from the ledger."""
 
     phase: str
-    run_id: str  # an earlier run's, when this one follows it
+    run_id: str
+    """The run that made it: an earlier one, if this run follows that."""
     attempt: int
     status: Literal["complete", "failed", "cancelled", "interrupted", "running"]
+    """How it ended. `interrupted` means that it was killed."""
     started_at: str
     limit_seconds: float
+    """The most that it was allowed."""
     charged_seconds: float
+    """Its real time, or its whole limit if it never ended."""
     error: str | None
     reviews: list[Review]
-    folder: str | None  # under data/
+    """The reasons that were given for trying the phase again."""
+    folder: str | None
+    """Where its files are, under `data/`."""
 
 
 class Level(Record):
     """One variant's median in one replicate."""
 
     median: float
+    """The median of its trials."""
     low: float | None
     high: float | None
     trials: int
+    """How many trials that is."""
 
 
 class Measurement(Record):
-    """One variant's own figure. `median` lies midway between the replicates', and the interval spans both."""
+    """One variant's own figure, on one case and metric."""
 
     case: Case
     variant: str
     metric: str
     config: dict[str, Scalar]
+    """The values that tuning chose."""
     median: float
+    """Midway between the two replicates' medians. The interval spans both of theirs."""
     low: float | None
     high: float | None
     unit: str
     better: Literal["lower", "higher"]
     peak_rss_bytes: int | None
+    """The command's peak memory."""
     peak_rss_is_upper_bound: bool
+    """Whether the true peak may be lower, because it is too small to measure."""
     replicates: dict[str, Level]
-    unsound: str | None = None  # a reason code, when this may not be the cost of doing the job right
+    """The figures of `a` and `b`."""
+    unsound: str | None = None
+    """A reason code, if the variant failed or did less work, so that this is not the cost of the job."""
     bound: Bound | None = None
+    """Set if the figure is only a bound, as a server's may be: where the true figure lies."""
 
 
 class Estimate(Record):
@@ -76,7 +95,9 @@ class Estimate(Record):
     low: float | None
     high: float | None
     blocks: int
+    """How many blocks it rests on."""
     mean_ratio: float
+    """The speedup by the means, which counts rare stalls."""
 
 
 class FailedEstimate(Estimate):
@@ -89,21 +110,30 @@ class FailedEstimate(Estimate):
 class LayoutFigures(Record):
     """How a speedup varies across code layouts, and what it is as built."""
 
-    count: int  # that were measured, in both replicates
-    spread: float  # the standard deviation of the speedup from one layout to another, less noise
-    as_built: float | None  # the speedup of the programs as their build left them
+    count: int
+    """How many layouts were measured, in both replicates together."""
+    spread: float
+    """The standard deviation of the speedup from one layout to another, less noise."""
+    as_built: float | None
+    """The speedup of the programs as their build left them."""
     as_built_low: float | None
+    """The lower end of its interval."""
     as_built_high: float | None
-    only_as_built: bool  # they differ as built, and not so across layouts
-    needs_more: bool  # only more layouts, and not more blocks, would narrow the interval
+    """The upper end."""
+    only_as_built: bool
+    """Whether the programs differ as built, and not across layouts."""
+    needs_more: bool
+    """Whether only more layouts, and not more blocks, would narrow the interval."""
 
 
 class SoloCheck(Record):
-    """What the solo blocks of a run in lockstep showed."""
+    """What the blocks that were run one command at a time showed, in a run in lockstep."""
 
     blocks: int
+    """How many there were."""
     speedup: float
-    could_miss: float | None  # a bias of lockstep up to this fraction could have passed
+    could_miss: float | None
+    """A bias of lockstep up to this fraction could have gone unseen."""
 
 
 class Comparison(Record):
@@ -117,27 +147,44 @@ class Comparison(Record):
     verdict: Verdict
     reason: str
     reason_code: str
-    speedup: float | None  # the geometric mean of the replicates'
+    speedup: float | None
+    """The geometric mean of the two replicates' speedups. Above 1 is better than the baseline."""
     low: float | None
     high: float | None
     mean_ratio: float | None
+    """The speedup by the means, which counts rare stalls."""
     replicates: dict[str, Estimate]
+    """The estimates of `a` and `b`."""
     failed_attempts: list[FailedEstimate] = []
+    """The estimates of attempts that did not complete."""
     mean_low: float | None = None
+    """The lower end of the interval of `mean_ratio`."""
     mean_high: float | None = None
-    stderr: dict[str, str] = {}  # a line that only this variant, or only the baseline, wrote there
+    """The upper end."""
+    stderr: dict[str, str] = {}
+    """By variant, a line that only one of the two wrote to stderr."""
     mode: Literal["solo", "lockstep"] = "solo"
-    mode_reason: str | None = None  # why it is solo, where lockstep was wanted
+    """Whether the commands ran one at a time, or at once on one core."""
+    mode_reason: str | None = None
+    """Why it is `solo`, if lockstep was wanted."""
     solo_check: SoloCheck | None = None
+    """The check on lockstep."""
     layouts: LayoutFigures | None = None
-    bound: Bound | None = None  # of the speedup
+    """Set if code layouts were varied."""
+    bound: Bound | None = None
+    """Set if the speedup is only a bound: where the true one lies."""
 
 
 class MemoryChange(Comparison):
-    """A clear difference in peak memory, where that was not among the metrics. No claim covers it."""
+    """A clear difference in peak memory, where that is not among the metrics.
 
-    baseline_bytes: float  # the medians
+    `slower` means more memory. No claim covers it.
+    """
+
+    baseline_bytes: float
+    """The baseline's median."""
     variant_bytes: float
+    """The variant's median."""
 
 
 class Overall(Record):
@@ -148,6 +195,7 @@ class Overall(Record):
     metric: str
     unit: str
     cases: int
+    """How many cases that is."""
     speedup: float
     low: float | None
     high: float | None
@@ -159,12 +207,17 @@ class FairnessRow(Record):
     """What one fairness check found out about one variant."""
 
     check: Check
+    """Which of the four checks."""
     variant: str
-    case: Case | None  # None for every case
+    case: Case | None
+    """The case's values, or null for every case."""
     status: Literal["passed", "failed", "accepted", "unchecked"]
+    """`accepted` means that it failed, and that was declared as intended. `unchecked` means that it cannot be
+    known, or need not hold."""
     reason_code: str
     reason: str
-    details: dict[str, Scalar] = {}  # what the reason names, such as a file
+    details: dict[str, Scalar] = {}
+    """What the reason names, such as a file."""
 
 
 class Agreement(Record):
@@ -174,11 +227,17 @@ class Agreement(Record):
     variant: str
     baseline: str
     share: float
+    """`same` over `compared`."""
     same: int
+    """The replies that equal the baseline's."""
     compared: int
+    """The replies that were compared."""
     baseline_share: float | None
+    """The same share for the baseline against itself."""
     baseline_same: int
+    """The replies that the baseline repeated."""
     baseline_compared: int
+    """The requests that it was sent twice."""
 
 
 class AnswerRow(Record):
@@ -187,9 +246,13 @@ class AnswerRow(Record):
     case: Case
     variant: str
     checked: int
-    error: float | None  # the largest relative one. None where the user's own function compares
+    """How many answers were compared."""
+    error: float | None
+    """The largest relative error, or null if your own function compares."""
     measure: Literal["cosine", "top-k", "function"] | None
-    score: float | None  # the lowest by that measure, or top-k's mean
+    """What `answers.compare` chose."""
+    score: float | None
+    """The lowest score by that measure, or the mean for `top-k`."""
 
 
 class LoadRow(Record):
@@ -197,13 +260,20 @@ class LoadRow(Record):
 
     case: Case
     variant: str
-    models: list[str]  # as the server names them
+    models: list[str]
+    """The models, as the server names them."""
     requests: int
-    input_tokens: float | None  # a request
+    """How many requests were measured."""
+    input_tokens: float | None
+    """Prompt tokens a request."""
     output_tokens: float
-    cached_share: float | None  # of the input tokens. None when the server reports none
-    longest_lag: float  # of the client
-    unserved: int = 0  # further requests, which timed out or were refused under overload
+    """Generated tokens a request."""
+    cached_share: float | None
+    """The share of prompt tokens that came from the server's cache, if it says."""
+    longest_lag: float
+    """The most seconds by which benchseal's client was late."""
+    unserved: int = 0
+    """Further requests, which timed out or were refused under overload."""
 
 
 class ClaimResult(Record):
@@ -215,16 +285,20 @@ class ClaimResult(Record):
     cases: dict[str, list[Scalar]]
     at_least: float | None
     no_worse_than: float | None
-    threshold: float  # the speedup that the interval must clear
+    threshold: float
+    """The speedup that the interval must clear. It means nothing with `at_most` or `no_less_than`."""
     status: ClaimStatus
+    """`undecided` means that the interval lies on both sides of the limit, or cannot be trusted."""
     reason: str
-    blocked: bool = False  # by something other than noise, such as a crash or a sanitizer's finding
+    blocked: bool = False
+    """Whether something other than noise stands in its way, such as a crash or a sanitizer's finding."""
     statistic: Literal["median", "mean"] | None = None
-    worst: float | None = None  # the lowest speedup that any of its intervals allows
-    slowdown_accepted: bool = False  # a case passed only because a commit's trailer accepts it
-    at_most: float | None = (
-        None  # these two limit the variant's own median, and `threshold` then means nothing
-    )
+    """As in the campaign's claim."""
+    worst: float | None = None
+    """The lowest speedup that any of its intervals allows."""
+    slowdown_accepted: bool = False
+    """Whether a case passed only because a commit's trailer accepts its slowdown."""
+    at_most: float | None = None
     no_less_than: float | None = None
 
     @property
@@ -265,15 +339,19 @@ class EvidenceRow(EvidenceResult):
     """One item of evidence, with the attempt that gathered it."""
 
     attempt: int
-    folder: str  # under data/; `files` count from here
+    folder: str
+    """That attempt's folder, under `data/`."""
 
 
 class TimeChange(Record):
     """Seconds on a CPU in one run, or one call. `low` and `high` bound `change_seconds`."""
 
     baseline_seconds: float
+    """The baseline's CPU seconds in one run or call."""
     variant_seconds: float
+    """The variant's."""
     change_seconds: float
+    """The difference, which `low` and `high` bound."""
     low: float
     high: float
 
@@ -282,9 +360,13 @@ class FunctionChange(TimeChange):
     """A function's own time, without its callees'."""
 
     name: str
+    """The function's name."""
     presence: Literal["both", "appeared", "vanished"]
-    offset_by: list[str]  # functions whose opposite changes cancel this one, as inlining or renaming would
-    layout: bool  # where the linker put it could explain this much
+    """Whether both variants have it."""
+    offset_by: list[str]
+    """Functions whose opposite changes cancel this one, as inlining or renaming would."""
+    layout: bool
+    """Whether the place where the linker put it could explain this much."""
 
 
 class Explanation(TimeChange):
@@ -294,12 +376,19 @@ class Explanation(TimeChange):
     variant: str
     baseline: str
     tool: str
+    """The profiler."""
     blocks: int
-    functions: list[FunctionChange]  # the largest change first, and none that noise explains
-    unresolved_seconds: float  # the most by which any other function may have changed
-    unnamed_share: float  # of a profile, in code without symbols
-    passed_over: list[str]  # why a better tool was not used
-    callers: dict[str, str] = {}  # for a library's function, such as malloc, the program's own that calls it
+    """How many profiles of each variant were taken."""
+    functions: list[FunctionChange]
+    """The largest change first, and none that noise explains."""
+    unresolved_seconds: float
+    """The most by which any other function may have changed."""
+    unnamed_share: float
+    """The share of a profile that is in code without symbols."""
+    passed_over: list[str]
+    """Why a better profiler was not used."""
+    callers: dict[str, str] = {}
+    """For a library's function, such as `malloc`, the program's own function that calls it."""
 
 
 class EarlierRun(Record):
@@ -307,16 +396,21 @@ class EarlierRun(Record):
 
     run_id: str
     status: RunStatus
-    same_inputs: bool | None  # None when either run's are not all known
+    """The run's status."""
+    same_inputs: bool | None
+    """Whether it had the same inputs, or null if either run's are not all known."""
     summary: str
     verdicts: dict[str, int]
+    """How many of its comparisons had each verdict."""
     claims: list[ClaimStatus]
+    """The status of each of its claims."""
 
 
 class Side(Record):
     """What one run found: a claim's status, or a verdict with its interval."""
 
     status: str
+    """The claim's status, or the verdict."""
     speedup: float | None = None
     low: float | None = None
     high: float | None = None
@@ -328,45 +422,65 @@ class Recurrence(Record):
     variant: str
     metric: str
     unit: str
-    case: Case | None  # None for a claim, and for a mean across cases
+    case: Case | None
+    """The case's values. Null for a claim, and for a mean across cases."""
     original: Side
+    """What the original found."""
     reproduced: Side | None
-    outcome: Outcome | None  # None when the original had left it open
+    """What this run found, or null if it did not measure that."""
+    outcome: Outcome | None
+    """Whether they agree, or null if the original had left it open."""
 
 
 class Difference(Record):
     """Something that is not the same in a reproduction as in its original."""
 
     name: str
+    """What differs."""
     original: str | None
+    """Its value in the original."""
     reproduced: str | None
+    """Its value in this run."""
 
 
 class Reproduces(Record):
     """A reproduction's outcome, and what differed from its original."""
 
     run_id: str
+    """The original's id."""
     seal_sha256: str
+    """The hash of the original's seal."""
     outcome: Outcome
+    """Whether what the original decided was found again."""
     reason_code: str
-    claims: list[Recurrence]  # these decide, if there are any
+    claims: list[Recurrence]
+    """Each claim in both runs. If there are any, they decide the outcome."""
     verdicts: list[Recurrence]
-    inputs: list[Difference]  # any of these leaves it undecided
-    programs: list[Difference]  # and other files that may differ
+    """Each verdict in both runs."""
+    inputs: list[Difference]
+    """Input files that differ. Any of these leaves the outcome undecided."""
+    programs: list[Difference]
+    """Programs that differ, and other files that are allowed to."""
     packages: list[Difference]
+    """Python packages that differ."""
     machine: list[Difference]
+    """Facts of the machine that differ."""
     moved: dict[str, str]
+    """Paths in the campaign, and what they became here."""
 
 
 class RankingRow(Record):
     """One candidate of a ranking, with its speedup over the baseline unless it is a bad one."""
 
     name: str
+    """The candidate."""
     status: Literal["best", "tied", "behind", "wrong", "crashed", "timeout", "unfair"]
+    """The last four mean that it is out of the ranking."""
     speedup: float | None
     low: float | None
     high: float | None
     measured_in: Literal["replicates", "pilot"] | None
+    """Where its figures come from. Those of the replicates played no part in choosing it."""
     reason_code: str
     reason: str
 
@@ -377,41 +491,70 @@ class Result(NamesRevisions):
     run_id: str
     name: str
     status: RunStatus
+    """How the run ended; see [runs](runs.md)."""
     summary: str
     error: str | None = None
     error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code
     created_at: str
     benchseal_version: str
-    wording_id: str  # the same for two results exactly when the same code worded them
+    wording_id: str
+    """The same in two results exactly when the same code wrote their sentences."""
     follows: str | None
-    shard: str | None = None  # as I/N, if the run measured only a share of the cases
+    """The run whose ledger this one continues."""
+    shard: str | None = None
+    """`I/N`, if the run measured only a share of the cases."""
     freeze_sha256: str | None
-    inputs_sha256: str | None  # of the sources and the variables together
+    inputs_sha256: str | None
+    """The hash of all inputs together, or null if they are not all known."""
     timer: str | None
+    """How the commands were timed, which depends on the [platform](platforms.md)."""
     machine: Host | None
+    """The machine, before the first replicate."""
     source: Source | None = None
-    cores: dict[str, int] = {}  # on which each variant's Python code ran
+    """Only for a run on another machine, or of a packed campaign."""
+    cores: dict[str, int] = {}
+    """For Python code, how many cores each variant had."""
     margin: float
+    """Differences within this fraction do not matter."""
     budget: BudgetUse
+    """The run's budget."""
     attempts: list[AttemptResult]
+    """Every attempt at a phase."""
     measurements: list[Measurement]
+    """Each variant's own figures."""
     comparisons: list[Comparison]
+    """Each variant against the baseline."""
     overall: list[Overall] = []
-    ranking: list[RankingRow] = []  # best first
+    """The means across cases, if there are several."""
+    ranking: list[RankingRow] = []
+    """For `rank`: the candidates, best first."""
     memory: list[MemoryChange] = []
+    """Clear differences in peak memory."""
     fairness: list[FairnessRow] = []
-    changed_files: dict[str, list[str]] = {}  # by variant, with the verdict `unchanged`
+    """What the four checks found."""
+    changed_files: dict[str, list[str]] = {}
+    """With the verdict `unchanged`: the files that differ, by variant."""
     agreement: list[Agreement] = []
+    """For servers: how alike the replies were."""
     answers: list[AnswerRow] = []
+    """For functions: how alike the answers were."""
     loads: list[LoadRow] = []
+    """For servers: the requests that were measured."""
     claims: list[ClaimResult]
+    """The claims, and whether they hold."""
     evidence: list[EvidenceRow]
+    """What the sanitizers, profilers and other evidence commands found."""
     explanations: list[Explanation] = []
+    """With `--explain`: the functions whose time changed."""
     warnings: list[Caveat]
-    earlier_runs: list[EarlierRun] = []  # the newest of them
+    earlier_runs: list[EarlierRun] = []
+    """The store's other runs of this campaign, the newest 100."""
     earlier_runs_total: int = 0
+    """How many there are in all."""
     earlier_seals: list[str] = []
+    """The hashes of the seals that the run had before a `resume` or a `retry`."""
     reproduces: Reproduces | None = None
+    """Only for a reproduction."""
 
     @property
     def error_text(self) -> Text | None:

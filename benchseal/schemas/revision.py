@@ -15,19 +15,28 @@ class Trailer(Record):
     """One thing that a commit accepts in a `Benchseal-Accept:` trailer."""
 
     commit: str
-    accepts: Check | Literal["slowdown"] | None  # None if its first word is none of these
-    words: tuple[str, ...] = ()  # the cases of a slowdown, or all that was not understood
+    """The commit that has it."""
+    accepts: Check | Literal["slowdown"] | None
+    """What it accepts, or null if its first word is none of these."""
+    words: tuple[str, ...] = ()
+    """The cases of a slowdown, or all that was not understood."""
 
 
 class Revision(Record):
     """A commit, with a hash of any uncommitted changes on top of it."""
 
-    rev: str  # as it was given
-    commit: str  # for WORKTREE, the one that was checked out
-    folder: str = ""  # where its commands run, from the repository's top
-    uncommitted_sha256: str | None = None  # of the paths, modes and contents that differ from the commit
+    rev: str
+    """The revision as it was given."""
+    commit: str
+    """Its commit. For `WORKTREE`, the one that was checked out."""
+    folder: str = ""
+    """Where its commands run, from the repository's top."""
+    uncommitted_sha256: str | None = None
+    """The hash of the paths, modes and contents that differ from the commit."""
     uncommitted_files: int = 0
-    trailers: tuple[Trailer, ...] = ()  # of the commits that it has and the baseline lacks
+    """How many files differ."""
+    trailers: tuple[Trailer, ...] = ()
+    """Those of the commits that it has and the baseline lacks. Left out if there are none."""
 
     @model_serializer(mode="wrap")
     def _without_empty_trailers(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:

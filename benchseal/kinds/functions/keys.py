@@ -11,24 +11,42 @@ if TYPE_CHECKING:
 
 
 class Functions(Table):
-    """The `[functions]` table: how the variants' Python code is run."""
+    """How the variants' Python code is run.
+
+    Hooks, `[metrics]`, services, lockstep and layouts do not apply to it.
+    """
 
     python: Text = "python"
+    """The interpreter, 3.9 or later. It need not have benchseal."""
     arguments: Text | None = None
+    """A function, named like a variant's. It gets a seed, and the case by keyword, and returns a tuple of
+    arguments for one call. Without it, the variants get the case by keyword."""
     reset: Text | None = None
+    """A function that is called untimed before each call, such as to restore weights or an optimiser."""
     in_place: bool = False
+    """The functions may change their arguments."""
     check_answers: bool = True
-    kernelbench: bool = False  # `arguments` is a problem's get_inputs, and each function a model's class
+    """`false` compares no answers, and the result calls them `unchecked`."""
+    kernelbench: bool = False
+    """`arguments` is a KernelBench problem's `get_inputs`, and each `function` is a model's class."""
     setup: Word = ""
+    """Python code that runs once in each process, before the variants' `statement`. It may use
+    placeholders."""
     pytest: list[Word] | None = None
+    """In place of functions: arguments for pytest, with the tests' ids in `cases.test`. `benchseal pytest`
+    writes this."""
 
 
 class CodeKeys(Table):
     """The keys that say which Python code a variant times."""
 
     function: Text | None = None
+    """In place of `command`: a Python function, as `"module:name"` or `"path/file.py:name"`. It is imported
+    from the campaign's folder or the revision's checkout."""
     statement: Text | None = None
+    """In place of `command`: a Python statement, as for `benchseal timeit`. It may use placeholders."""
     in_place: bool | None = None
+    """Overrides `functions.in_place` for this variant."""
 
 
 def function_table(campaign: "Campaign") -> Functions:

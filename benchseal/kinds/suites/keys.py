@@ -18,16 +18,31 @@ Limit = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Suite(Table):
-    """The `[suite]` table: which benchmarks to compare, and how much worse each may get."""
+    """An existing benchmark suite, compared on two revisions.
+
+    It replaces `[cases]` and `[metrics]`, and needs no `[variants]`. `benchseal suite` reads this table from
+    the nearest `benchseal.toml`.
+    """
 
     tool: Text | None = None
+    """`go`, `google-benchmark`, `criterion`, `vitest` or `pytest`. Needed only where a folder has several."""
     paths: list[Text] = []
+    """The suite's folder, or parts of it. Default: the current folder."""
     rev: list[Text] = []
+    """The baseline revision, and optionally the one to compare with it. Default: your files against where
+    they left the default branch."""
     k: Text | None = None
+    """A regular expression. Only benchmarks whose name it is found in are run."""
     skip: Text | None = None
+    """A regular expression. Benchmarks whose name it is found in are left out."""
     command: Template | None = None
+    """Runs the whole suite with any other tool whose output benchseal reads. `paths`, `k` and `skip` then do
+    not apply, and `limits` takes exact names."""
     no_worse_than: Limit = 0.03
+    """The fraction by which any benchmark may get worse."""
     limits: dict[Text, Limit] = {}
+    """Other limits for single benchmarks, by name. `*` matches anything. The exact name wins, and then the
+    longest pattern."""
     _survey: "SuiteSurvey | None" = PrivateAttr(None)
 
     @field_validator("limits", mode="before")
