@@ -6,6 +6,10 @@ a set. Random gaps between the sections of code move them against each other.
 A gap is made by raising a section's size in a private copy of its object, so that it takes in whatever
 follows it in the file. Nothing runs those bytes, no symbol or relocation changes, and the objects keep
 their order, which decides that of constructors.
+
+A function with a wider alignment takes only the offsets that it may. It can also hold its unaligned
+neighbours at an offset that is mere chance. If any variant has such a section, all variants' layouts align
+the build's compiled code to 16 bytes only. Assembly and the system's libraries keep their alignment.
 """
 
 import mmap
