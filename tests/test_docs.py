@@ -91,7 +91,7 @@ def test_the_methods_worked_example_follows_from_its_samples():
         for row in ("gzip, ms", "zstd, ms", "Ratio")
     )
     assert gzip / zstd == pytest.approx(ratios, abs=0.006)
-    stopping = StoppingRule(60, 1, [7, 12, 20, 34, 58, 76], [0.16])
+    stopping = StoppingRule(60, 1, [6, 10, 17, 29, 63], [0.19])
     study = study_of(Campaign(name="example"), {})
     speedup, low, high = signed_rank_interval(
         np.log(gzip / zstd), allowed_miss_rate(study, stopping, 1, len(gzip))
