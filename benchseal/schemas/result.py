@@ -491,7 +491,7 @@ class Result(NamesRevisions):
     run_id: str
     name: str
     status: RunStatus
-    """How the run ended; see [runs](runs.md)."""
+    """How the run ended; see [runs](runs.md#going-on-with-a-run)."""
     summary: str
     error: str | None = None
     error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code

@@ -18,15 +18,14 @@ Schema = dict[str, Any]
 
 _INTRODUCTION = """\
 A [campaign](../guide/campaigns.md) is a TOML file that says what to compare. It needs a `name`, and a
-variant, a `[suite]` or a `[harness]`. Paths and commands count from the file's folder. A file with
-mistakes exits 2 before anything runs, and lists them all. Commands may use
-[placeholders](cli.md), and sizes have [limits](cli.md).
+variant, a `[suite]` or a `[harness]`. Paths and commands count from the file's folder. A file with mistakes
+exits 2 before anything runs, and lists them all. Commands may use [placeholders](cli.md#placeholders), and
+sizes have [limits](cli.md#limits).
 
-For an editor to complete and check the keys, begin the file with the line `#:schema
-./benchseal.schema.json`. Taplo and its VS Code extension, Even Better TOML, read that. `benchseal init`
-writes both the line and the schema. After an upgrade, or for a file of your own, run `benchseal schema >
-benchseal.schema.json`. The schema knows keys, types and ranges. `benchseal run --dry-run` checks the
-rest."""
+An editor that uses Taplo, such as VS Code with Even Better TOML, completes and checks the keys if the file
+begins with `#:schema ./benchseal.schema.json`. `benchseal init` writes both that line and the schema. After
+an upgrade, or for a file of your own, run `benchseal schema > benchseal.schema.json`. The schema knows keys,
+types and ranges, and `benchseal run --dry-run` checks the rest."""
 _SHARED = "For all variants, or for one"
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 

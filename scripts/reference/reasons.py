@@ -71,7 +71,7 @@ def _check_section(check: str, templates: Mapping[str, str]) -> str:
     for code, template in templates.items():
         meaning, _, step = _words(template, advice).partition("\n")
         rows.append((f"`{code}`", meaning[0].upper() + meaning[1:].rstrip(".") + ".", step))
-    about = "In `fairness`, for [this check](../concepts/fairness.md)."
+    about = f"In `fairness`, for [this check](../concepts/fairness.md#{check})."
     return f"{about}\n\n{table(('Code', 'Says', 'What to do'), rows)}"
 
 
