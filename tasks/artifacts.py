@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import Literal
 from uuid import UUID
 
 from prefect import get_run_logger, runtime
@@ -53,11 +54,16 @@ def publish_table(
 
 
 def publish_link(key: str, words: str, address: str, api: delivery.BestEffortClient) -> None:
-    publish("link", key, link(words, address), escaped(words), api)
+    """Publish a link as Markdown. Prefect's own type `link` breaks the UI's graph of the run."""
+    publish_markdown(key, link(words, address), words, api)
 
 
 def publish(
-    kind: str, key: str | None, data: object, description: str, api: delivery.BestEffortClient
+    kind: Literal["markdown", "progress"],
+    key: str | None,
+    data: object,
+    description: str,
+    api: delivery.BestEffortClient,
 ) -> UUID | None:
     """Create an artifact and return its id, or None if that failed. `description` is Markdown."""
     task = TaskRunContext.get()
