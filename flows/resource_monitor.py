@@ -46,13 +46,15 @@ def resource_monitor(
             )
         if duration is not None and not 0 < duration < math.inf:
             raise InputError(f"The duration is {duration:g}. Give a number of seconds above 0.")
+        argv = _argv(command or [])
         if command:
-            result = monitor.monitor_command(_argv(command), backend, root, interval, devices)
+            result = monitor.monitor_command(argv, backend, root, interval, devices)
         else:
             result = monitor.sample(duration or _DEFAULT_SECONDS, pid, backend, root, interval, devices)
         where = f" The report is in {result['bundle']['path']}" if result["bundle"] else ""
         if result["returncode"]:
-            raise OperationError(f"The command exited with code {result['returncode']}.{where}")
+            output = monitor.last_output(result["output_folder"], argv)
+            raise OperationError(f"The command exited with code {result['returncode']}. {output}\n{where.strip()}")
         if result["error"]:
             raise OperationError(f"{result['error']}{where}")
     except EXPECTED_ERRORS as error:

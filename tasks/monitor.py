@@ -8,8 +8,10 @@ from typing import Any
 import psutil
 
 from benchseal.errors import InputError
+from benchseal.files import tail
+from benchseal.masking import Masker
 from benchseal.monitor import Bundle, ResourceMonitor, run_monitored
-from benchseal.monitor.command import end_tree
+from benchseal.monitor.command import OUTPUT_LOGS, end_tree
 from benchseal.tasks import delivery, links
 from benchseal.tasks.artifacts import publish_link, publish_markdown
 from benchseal.tasks.decorator import cancellable_task
@@ -44,6 +46,14 @@ def _publish(bundle: Bundle) -> None:
     publish_markdown("resource-summary", "\n\n".join(parts), heading, api)
 
 
+def last_output(folder: str, command: list[str]) -> str:
+    """Return the end of a command's stderr, or of its stdout if stderr is empty, with secrets masked."""
+    for log in (Path(folder, name) for name in reversed(OUTPUT_LOGS)):
+        if text := tail(log):
+            return f"The end of {log}:\n{Masker.for_commands([' '.join(command)]).output(text)}"
+    return "It printed nothing."
+
+
 def _stopped(bundle: Bundle | None) -> Stopped:
     return Stopped("Cancelled." + (f" The report is in {bundle.path}" if bundle else ""))
 
@@ -57,7 +67,7 @@ def monitor_command(
     It is watched from a thread, so that an interrupt can end it and still collect its bundle.
     """
     observer, pids, cancelled = FlowObserver(), list[int](), False
-    options: dict[str, Any] = {"root": root, "interval": interval, "devices": gpu_ids}
+    options: dict[str, Any] = {"root": root, "interval": interval, "devices": gpu_ids, "keep_output": True}
     with ThreadPoolExecutor(1) as threads:
         watching = threads.submit(run_monitored, command, backend, on_start=pids.append, **options)
         try:
@@ -105,6 +115,7 @@ def sample(
             _publish(monitor.bundle)
     return {
         "returncode": None,
+        "output_folder": None,
         "bundle": monitor.bundle and monitor.bundle.document(),
         "error": monitor.error,
     }

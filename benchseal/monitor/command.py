@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -20,6 +20,7 @@ from benchseal.monitor.records import Bundle, Launch
 from benchseal.monitor.resource_monitor import ResourceMonitor
 from benchseal.records import Record
 
+OUTPUT_LOGS = ("stdout.log", "stderr.log")
 _GRACE_SECONDS = 5
 
 
@@ -32,6 +33,7 @@ class MonitoredCommand(Record):
     returncode: int
     bundle: Bundle | None
     error: str | None
+    output_folder: str | None = None
 
 
 def _tree(pid: int) -> list[psutil.Process]:
@@ -93,12 +95,14 @@ def run_monitored(
     log_interval: float | None = None,
     on_start: Callable[[int], None] | None = None,
     stdout: int | None = None,
+    keep_output: bool = False,
 ) -> MonitoredCommand:
     """Run `command`, without a shell, inside a `ResourceMonitor` that watches its tree.
 
     The command is not started unless sampling has. An exception here, such as a cancellation, ends the
     command's tree and still builds the bundle. `on_start` gets the command's pid, and `stdout` is a file
-    descriptor for its output in place of ours.
+    descriptor for its output in place of ours. With `keep_output`, its output goes to `stdout.log` and
+    `stderr.log` in the run's folder, which the result names as `output_folder`.
     """
     if not command:
         raise InputError("There is no command to run. Put it after `--`: benchseal monitor run -- CMD.")
@@ -113,11 +117,14 @@ def run_monitored(
         on_row=on_row,
         log_interval=log_interval,
     )
-    with monitor:
+    with monitor, ExitStack() as logs:
         _record_launch(monitor, command, None)
+        folder, stderr = monitor.csv_path.parent, None
+        if keep_output:
+            stdout, stderr = (logs.enter_context((folder / name).open("wb")).fileno() for name in OUTPUT_LOGS)
         try:
             # Inherited descriptors stay open, as `CMD <(…)` and make's job server need.
-            child = subprocess.Popen(command, stdout=stdout, close_fds=False)
+            child = subprocess.Popen(command, stdout=stdout, stderr=stderr, close_fds=False)
         except OSError as error:
             raise InputError(f"{command[0]!r} cannot be run: {error.strerror}. Check its #! line.") from None
         try:
@@ -135,4 +142,9 @@ def run_monitored(
             raise
         finally:
             _record_launch(monitor, command, child.returncode)
-    return MonitoredCommand(returncode=_shell_exit_code(code), bundle=monitor.bundle, error=monitor.error)
+    return MonitoredCommand(
+        returncode=_shell_exit_code(code),
+        bundle=monitor.bundle,
+        error=monitor.error,
+        output_folder=str(folder) if keep_output else None,
+    )
