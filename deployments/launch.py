@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
+from prefect.exceptions import Abort
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
@@ -156,6 +157,8 @@ def explain_server_errors() -> Iterator[None]:
         yield
     except BenchsealError:
         raise
+    except Abort as reason:  # as when the flow run was deleted
+        raise OperationError(str(reason)) from None
     except Exception as error:
         if (refusal := delivery.refusal_in(error)) is not None:
             said = f"The Prefect server refused: {delivery.describe_refusal(refusal)} {_advice_for(refusal)}"

@@ -5,11 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec
 
-from prefect import Flow, flow
+from prefect import Flow, flow, runtime
 from prefect.client.schemas.objects import State
+from prefect.exceptions import Abort
 
 from benchseal.flows.environment import drop_workers_path
-from benchseal.tasks import privacy, process_label
+from benchseal.tasks import delivery, privacy, process_label
 from benchseal.tasks.decorator import FLOW_OPTIONS
 
 P = ParamSpec("P")
@@ -30,7 +31,10 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
             for key, value in given.arguments.items():
                 value, default = _trimmed(value), signature.parameters[key].default
                 given.arguments[key] = default if value == "" and default is not signature.empty else value
-            return work(*given.args, **given.kwargs)
+            try:
+                return work(*given.args, **given.kwargs)
+            finally:
+                _abort_if_deleted()
 
         made: Flow[P, State[Any]] = flow(name=name, **FLOW_OPTIONS)(filled_in)
         for field in made.parameters.properties.values():
@@ -38,6 +42,13 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
         return made
 
     return decorate
+
+
+def _abort_if_deleted() -> None:
+    """End a deleted flow run without a final state, which Prefect would fail to store, with a traceback."""
+    if delivery.is_deleted(delivery.BestEffortClient().read_state(runtime.flow_run.id)):
+        delivery.started_tasks.clear()  # or the exit would wait for the server to record them
+        raise Abort("The flow run was deleted.")
 
 
 def _trimmed(value: object) -> object:

@@ -54,7 +54,9 @@ def resource_monitor(
         where = f" The report is in {result['bundle']['path']}" if result["bundle"] else ""
         if result["returncode"]:
             output = monitor.last_output(result["output_folder"], argv)
-            raise OperationError(f"The command exited with code {result['returncode']}. {output}\n{where.strip()}")
+            raise OperationError(
+                f"The command exited with code {result['returncode']}. {output}\n{where.strip()}"
+            )
         if result["error"]:
             raise OperationError(f"{result['error']}{where}")
     except EXPECTED_ERRORS as error:

@@ -6,22 +6,25 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.filters import TaskRunFilter, TaskRunFilterId
+from prefect.client.schemas.objects import State
 from prefect.context import SettingsContext, get_settings_context
 from prefect.events.worker import EventsWorker
 from prefect.exceptions import ObjectNotFound
 from prefect.logging.handlers import APILogWorker
+from prefect.states import Cancelled
 
 from benchseal.text import plain
 
 T = TypeVar("T")
 
 UNREACHABLE = (httpx.HTTPError, ObjectNotFound)
+_DELETED = "Deleted"
 _DRAIN_SECONDS = 30
 _BUSY_PAUSES = (0, 0.05, 0.2, 0.5, 1)  # a server on SQLite answers 503 while its database is locked
 _BACKOFF_SECONDS = 15  # between tries at a server that did not answer
@@ -102,6 +105,20 @@ class BestEffortClient:
                     break
         self._retry_at = time.monotonic() + _BACKOFF_SECONDS
         return None
+
+    def read_state(self, flow_run_id: UUID) -> State[Any] | None:
+        """Return a flow run's state, or None if the server does not say. A deleted one is Cancelled."""
+        if flow_run := self.attempt(lambda client: client.read_flow_run(flow_run_id)):
+            return flow_run.state
+        # A proxy may answer 404 for a server that is down, which must not stop a measurement.
+        if self.refusal is not None and self.refusal.status_code == 404 and "Flow run" in self.refusal.text:
+            return Cancelled(name=_DELETED, message="Its flow run was deleted.")
+        return None
+
+
+def is_deleted(state: State[Any] | None) -> bool:
+    """Whether `read_state` found that the flow run no longer exists."""
+    return state is not None and state.name == _DELETED
 
 
 def flush(seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""Showing a flow run's progress in Prefect, and noticing when it is cancelled."""
+"""Showing a flow run's progress in Prefect, and noticing when it is cancelled or deleted."""
 
 import logging
 import math
@@ -106,17 +106,14 @@ class FlowObserver(Observer):
             self.look_for_cancel()
 
     def look_for_cancel(self) -> None:
-        """Raise KeyboardInterrupt if this flow run, or its parent, has been cancelled."""
-
-        def cancelled(client: SyncPrefectClient) -> bool:
-            states = (client.read_flow_run(each).state for each in self._flow_run_ids)
-            return any(state and (state.is_cancelling() or state.is_cancelled()) for state in states)
-
-        if self.api.attempt(cancelled):
-            self._cancel_at = min(self._cancel_at, time.monotonic() + self._cancel_delay)
-            if time.monotonic() >= self._cancel_at:
-                raise KeyboardInterrupt
-        self._next_cancel_check = time.monotonic() + (self._cancel_delay or 2 * _CONTACT_SECONDS)
+        """Raise KeyboardInterrupt if this flow run, or its parent, has been cancelled or deleted."""
+        for state in map(self.api.read_state, self._flow_run_ids):
+            if state and (state.is_cancelling() or state.is_cancelled()):
+                delay = 0 if delivery.is_deleted(state) else self._cancel_delay  # no runner signals for that
+                self._cancel_at = min(self._cancel_at, time.monotonic() + delay)
+                if time.monotonic() >= self._cancel_at:
+                    raise KeyboardInterrupt
+        self._next_cancel_check = time.monotonic() + 2 * _CONTACT_SECONDS
 
     def _update_progress_bar(self, text: str) -> None:
         percent, description = round(100 * self._fraction_done, 1), f"{self._title}: {text}"

@@ -76,19 +76,19 @@ def check_workers(job: Job, pools: Mapping[str, str]) -> None:
         pool: run_deployment(f"{PHASE_FLOW}/{pool}", parameters=parameters, flow_run_name=name, timeout=0)
         for pool in sorted(set(pools.values()))
     }
-    with get_client(sync_client=True) as client:
-        while waiting and time.monotonic() < deadline:
-            job.observer.pulse()
-            time.sleep(_POLL_SECONDS / 4)
-            for pool, sent in list(waiting.items()):
-                state = client.read_flow_run(cast(FlowRun, sent).id).state
-                if state and state.is_failed():
-                    raise InputError(
-                        f"Nothing was charged, since a worker of {pool} cannot run its phases. Put the files "
-                        f"there, or send them with `benchseal run --on`. {state.message}"
-                    )
-                if state and state.is_final():
-                    del waiting[pool]
+    api = delivery.BestEffortClient()
+    while waiting and time.monotonic() < deadline:
+        job.observer.pulse()
+        time.sleep(_POLL_SECONDS / 4)
+        for pool, sent in list(waiting.items()):
+            state = api.read_state(cast(FlowRun, sent).id)
+            if state and state.is_failed():
+                raise InputError(
+                    f"Nothing was charged, since a worker of {pool} cannot run its phases. Put the files "
+                    f"there, or send them with `benchseal run --on`. {state.message}"
+                )
+            if state and state.is_final():
+                del waiting[pool]
 
 
 def run_on(pool: str, job: Job, phase: str, review: Review | None) -> None:
@@ -137,8 +137,7 @@ class _RemotePhase:
 
     def has_ended(self) -> bool:
         """Poll the flow run and the ledger, and return whether there is nothing left to wait for."""
-        seen = self._api.attempt(lambda client: client.read_flow_run(self._flow_run))
-        self._state = seen.state if seen else None
+        self._state = self._api.read_state(self._flow_run)
         try:
             entries = self._run.ledger()
         except OperationError:  # the store is away, and the worker may not have noticed

@@ -9,6 +9,7 @@ from prefect import get_client
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun, State, WorkerStatus, WorkPool
 from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling, Crashed
 
 from benchseal.attempt.observer import Observer
@@ -87,10 +88,13 @@ class RemotePart:
 
     def has_ended(self) -> bool:
         """Look once, pass any news on to the observer, and return whether the flow run is over."""
-        seen = self._api.attempt(lambda client: client.read_flow_run(self._id))
-        if seen is None and self._api.refusal is not None and self._api.refusal.status_code == 404:
-            self._state = Crashed(message="Its flow run is not on this Prefect server.")
-        self._state = state = seen.state if seen else self._state
+        seen = self._api.read_state(self._id)
+        if delivery.is_deleted(seen):
+            if self._state is None:
+                seen = Crashed(message="Its flow run is not on this Prefect server.")
+            elif self._status.beats and not self._status.finished:
+                seen = Cancelling()  # the worker notices too, and seals the run
+        self._state = state = seen or self._state
         try:
             self._pass_on(read_status(self._store, str(self._id)))
         except (OperationError, OSError):  # such as a laptop that has lost its network
@@ -140,7 +144,7 @@ class RemotePart:
     def cancel(self) -> None:
         """Ask the worker to stop the run and seal it. One that no worker has taken ends at once."""
         self.was_cancelled = True
-        with get_client(sync_client=True) as client:
+        with get_client(sync_client=True) as client, contextlib.suppress(ObjectNotFound):  # it was deleted
             if (state := client.read_flow_run(self._id).state) and not state.is_final():
                 client.set_flow_run_state(self._id, Cancelled() if state.is_scheduled() else Cancelling())
 

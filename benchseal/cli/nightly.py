@@ -65,6 +65,8 @@ def _run_directly(campaigns: list[str], options: dict[str, Any], accept: Accept)
 
 
 def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
+    from prefect.exceptions import Abort
+
     from benchseal.deployments.launch import prefect_api
     from benchseal.flows.nightly_evidence import Caller, caller, nightly_evidence
 
@@ -73,7 +75,7 @@ def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) 
     with prefect_api():
         try:
             state = nightly_evidence(campaigns, **options, return_state=True)
-        except Exception as error:
+        except (Exception, Abort) as error:
             if not nights:
                 raise
             # Alerts are raised once, so they must be shown whatever became of the server.
