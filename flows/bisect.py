@@ -18,7 +18,7 @@ from benchseal.tasks.results import store_results_in
 from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, state_for_error
 
 
-@form_flow("bisect")
+@form_flow("bisect", alternatives=[("command", "build"), ("campaign", "variant", "set")])
 def bisect(
     good: str,
     bad: str,

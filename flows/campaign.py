@@ -15,6 +15,7 @@ from prefect.utilities.annotations import quote
 
 from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
+from benchseal.flows.defaults import deployment_defaults
 from benchseal.flows.forms import form_flow
 from benchseal.flows.review import ask_for_review, needs_review, submitted_review
 from benchseal.messages import join
@@ -50,7 +51,7 @@ _job_from_caller: ContextVar[_FlowJob | None] = ContextVar("benchseal_work", def
 
 
 # With "" as its default a parameter opens as a text box, even where `prefect deploy` has made the form.
-@form_flow("campaign")
+@form_flow("campaign", alternatives=[("resume",), ("file", "set", "follows")])
 def campaign(
     file: str | None = "",
     set: dict[str, Any] | list[str] | None = None,
@@ -97,7 +98,7 @@ def campaign(
             link_key = f".flow-runs/{runtime.flow_run.id}"
             linked_run = open_store(store).read(link_key)
             if run := (linked_run.decode() if linked_run else resume):
-                job = driver.reopen(run, store=store, campaign=file, overrides=overrides, sign=sign)
+                job = _reopen(run, file, overrides, store=store, sign=sign)
                 assigned = assign(pools or {}, job.project)
             else:
                 project = load(Path(file or "campaign.toml"), overrides, look=not pools, explain=explain)
@@ -126,6 +127,21 @@ def campaign(
         if work:
             work.outcome = work.outcome or error
         return state_for_error(error, work.job.project.masker if work else None)
+
+
+def _reopen(run: str, file: str | None, overrides: Mapping[str, str], **options: Any) -> Job:
+    """Open a run to go on with. The deployment's defaults are used only if it cannot be opened without.
+
+    They may be another campaign's. But they may also hold a secret of this one, or its path on this worker.
+    """
+    try:
+        return driver.reopen(run, campaign=file, overrides=overrides, **options)
+    except InputError:
+        defaults = deployment_defaults()
+        with contextlib.suppress(InputError):
+            file, overrides = file or defaults.get("file"), overrides or overrides_of(defaults.get("set"))
+            return driver.reopen(run, campaign=file, overrides=overrides, **options)
+        raise
 
 
 def drive_job(

@@ -9,6 +9,7 @@ from prefect import Flow, flow, runtime
 from prefect.client.schemas.objects import State
 from prefect.exceptions import Abort
 
+from benchseal.flows.defaults import Alternatives, drop_overruled_defaults
 from benchseal.flows.environment import drop_workers_path
 from benchseal.tasks import delivery, privacy, process_label
 from benchseal.tasks.decorator import FLOW_OPTIONS
@@ -16,8 +17,14 @@ from benchseal.tasks.decorator import FLOW_OPTIONS
 P = ParamSpec("P")
 
 
-def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
-    """What `@flow` is for every flow here. The function returns a state from tasks/states.py."""
+def form_flow(
+    name: str, *, alternatives: Alternatives = ()
+) -> Callable[[Callable[P, State[Any]]], Flow[P, State[Any]]]:
+    """Make a flow of a function that returns a state from tasks/states.py. Every flow here is made so.
+
+    `alternatives` are groups of parameters that contradict each other. A value that is typed for one group
+    overrules the deployment's defaults for the others.
+    """
 
     def decorate(work: Callable[P, State[Any]]) -> Flow[P, State[Any]]:
         signature = inspect.signature(work)
@@ -28,8 +35,12 @@ def form_flow(name: str) -> Callable[[Callable[P, State[Any]]], Flow[P, State[An
             drop_workers_path()
             privacy.protect_flow_run()
             given = signature.bind(*args, **kwargs)
+            overruled = drop_overruled_defaults(alternatives)
             for key, value in given.arguments.items():
-                value, default = _trimmed(value), signature.parameters[key].default
+                value, default = (
+                    "" if key in overruled else _trimmed(value),
+                    signature.parameters[key].default,
+                )
                 given.arguments[key] = default if value == "" and default is not signature.empty else value
             try:
                 return work(*given.args, **given.kwargs)

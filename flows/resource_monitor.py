@@ -15,7 +15,7 @@ from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, s
 _DEFAULT_SECONDS = 60.0
 
 
-@form_flow("resource-monitor")
+@form_flow("resource-monitor", alternatives=[("command",), ("duration", "pid")])
 def resource_monitor(
     command: str | list[str] | None = None,
     duration: float | None = None,
