@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 
 # Where a message is shown. The last two are Prefect's forms, where a stopped run goes on by Retry in the flow
 # run's menu, or by the form that asks for a review.
-Surface = Literal["terminal", "form", "retry-menu", "review-form"]
+Surface = Literal["terminal", "form", "retry-menu", "resume-menu", "review-form"]
 
 _JOINED = "joined"
 

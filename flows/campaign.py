@@ -1,6 +1,7 @@
 """The `campaign` flow: the library's phases as a chain of tasks. The ledger decides what may run."""
 
 import contextlib
+import functools
 from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -27,7 +28,7 @@ from benchseal.schemas.ledger import BusyError, RefusedError, Review
 from benchseal.schemas.result import FailOn, Result
 from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery
-from benchseal.tasks.advice import can_be_rescheduled, for_form
+from benchseal.tasks.advice import advising_resume, can_be_rescheduled, for_form
 from benchseal.tasks.campaign import attempt, verdict
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.pools import assign, check_workers
@@ -175,21 +176,23 @@ def _drive_with_reviews(
     store_results_in(job.run.store)
     while True:
         attempts = len(job.run.ledger()) if work.retried else None
-        try:
-            work.outcome = result = driver.drive(job, review=work.review, step=chain, local=not pools)
-        except RefusedError as refusal:
-            if isinstance(refusal, BusyError) or not (ask or _retry_needs_review(job, attempts)):
-                raise
-            cause = refusal.text
-        else:
-            chain.publish(job, result)
-            # An interrupt between two tasks leaves nothing in the ledger, and no error.
-            if chain.cancelled or (result.status == "incomplete" and not result.error):
-                raise KeyboardInterrupt
-            observer.look_for_cancel()  # Prefect lets a run that is Cancelling end in no other way
-            if result.status == "complete" or not (ask or _retry_needs_review(job, attempts)):
-                return result
-            cause = result.error_text or result.summary
+        will_pause = functools.partial(_failure_is_reviewed, job, ask, attempts)
+        with advising_resume(will_pause):
+            try:
+                work.outcome = result = driver.drive(job, review=work.review, step=chain, local=not pools)
+            except RefusedError as refusal:
+                if isinstance(refusal, BusyError) or not will_pause():
+                    raise
+                cause = refusal.text
+            else:
+                chain.publish(job, result)
+                # An interrupt between two tasks leaves nothing in the ledger, and no error.
+                if chain.cancelled or (result.status == "incomplete" and not result.error):
+                    raise KeyboardInterrupt
+                observer.look_for_cancel()  # Prefect lets a run that is Cancelling end in no other way
+                if result.status == "complete" or not will_pause():
+                    return result
+                cause = result.error_text or result.summary
         work.review = ask_for_review(job, cause)
         # As `retry` would, read the campaign file again: the remedy may be in it.
         project = job.project
@@ -202,9 +205,9 @@ def _drive_with_reviews(
         )
 
 
-def _retry_needs_review(job: Job, attempts: int | None) -> bool:
-    """Whether a Retry added nothing to the ledger's `attempts`, because a review must come first."""
-    return attempts is not None and attempts == len(job.run.ledger()) and needs_review(job)
+def _failure_is_reviewed(job: Job, ask: bool, attempts: int | None) -> bool:
+    """Whether a failure leads to a review: it was asked for, or a Retry could add nothing to `attempts`."""
+    return ask or (attempts is not None and attempts == len(job.run.ledger()) and needs_review(job))
 
 
 class _TaskChain:

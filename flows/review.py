@@ -6,11 +6,15 @@ wait.
 """
 
 import json
+import time
+from typing import Any
 
-from prefect import get_client, get_run_logger, pause_flow_run, runtime
-from prefect.exceptions import FlowPauseTimeout
-from prefect.flow_runs import suspend_flow_run
-from prefect.input import RunInput
+from prefect import get_client, get_run_logger, runtime
+from prefect.client.schemas.objects import State
+from prefect.exceptions import Pause
+from prefect.input import RunInput, keyset_from_paused_state
+from prefect.states import Paused, Suspended
+from prefect.utilities.engine import propose_state_sync
 from pydantic import Field
 
 from benchseal.errors import InputError, OperationError
@@ -21,11 +25,13 @@ from benchseal.runner.job import Job
 from benchseal.schemas import ledger
 from benchseal.schemas.ledger import BusyError, Entry, RefusedError, Review
 from benchseal.store.reader import RunReader
+from benchseal.tasks import delivery
 from benchseal.tasks.advice import can_be_rescheduled, for_form
 from benchseal.tasks.artifacts import artifact_key
 from benchseal.tasks.markdown import escaped
 
 _WAIT_SECONDS = 24 * 3600
+_POLL_SECONDS = 3
 
 
 class ReviewForm(RunInput):
@@ -82,30 +88,52 @@ def ask_for_review(job: Job, cause: Text) -> Review | None:
     last = ledger.latest(entries, job.run.id).get(phase)
     error = RunReader(job.run.folder).error_of(last) if last else None
     earlier = [error] if error and str(error) != str(cause) else []
-    explanations = [
-        for_form(masked(each, job.project.masker.text), "review-form") for each in (*earlier, cause)
-    ]
+    causes = [masked(each, job.project.masker.text) for each in (*earlier, cause)]
     paragraphs = [
         f"Run {job.run.id} of {escaped(job.project.campaign.name)} has stopped at **{phase}**.",
-        *map(escaped, explanations),
+        *(escaped(for_form(each, "review-form")) for each in causes),
         f"Resume tries {phase}" + (" again. The earlier attempt stays in the record." if last else "."),
     ]
     form = ReviewForm.with_initial_data(description="\n\n".join(paragraphs))
+    message = f"{phase} needs a review: choose Resume in this flow run's menu, and give a reason."
+    get_run_logger().warning("%s", message)
+    message += "\n" + for_form(causes[0], "resume-menu")
     # Prefect answers a key that it has seen with the earlier form's values.
-    key = _pause_key_prefix(job) + artifact_key(now())
-    get_run_logger().warning(
-        "%s needs a review. Choose Resume in this run's menu, and give the reason.", phase
+    _pause(form, _pause_key_prefix(job) + artifact_key(now()), message)
+    _wait_for_resume(causes[-1])
+    return submitted_review(job)
+
+
+def _pause(form: type[ReviewForm], key: str, message: str) -> None:
+    """Show the form and pause the flow run. A deployment's run is suspended, which ends its process here.
+
+    Prefect's own `pause_flow_run` and `suspend_flow_run` take no message.
+    """
+    is_suspended = can_be_rescheduled()
+    state: State[Any] = (
+        Suspended(pause_key=key, message=message)
+        if is_suspended
+        else Paused(timeout_seconds=_WAIT_SECONDS, pause_key=key, message=message)
     )
-    if can_be_rescheduled():
-        return _review_from_form(job, suspend_flow_run(wait_for_input=form, timeout=None, key=key))
-    try:
-        return _review_from_form(
-            job, pause_flow_run(wait_for_input=form, timeout=_WAIT_SECONDS, poll_interval=3, key=key)
-        )
-    except FlowPauseTimeout:
-        raise OperationError(
-            join("Nobody reviewed this within a day: ", masked(cause, job.project.masker.text))
-        ) from None
+    state.state_details.run_input_keyset = keyset = keyset_from_paused_state(state)
+    with get_client(sync_client=True) as client:
+        state = propose_state_sync(client, state, flow_run_id=runtime.flow_run.id)
+    form.save(keyset)  # only now, since pausing deletes what these keys hold
+    if is_suspended and state.is_paused():
+        raise Pause(state=state)
+
+
+def _wait_for_resume(cause: Text) -> None:
+    """Wait until the paused flow run is resumed. Raises if it is cancelled, deleted or forgotten."""
+    api, deadline = delivery.BestEffortClient(), time.monotonic() + _WAIT_SECONDS
+    while time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        if state := api.read_state(runtime.flow_run.id):
+            if state.is_running():
+                return
+            if state.is_cancelling() or state.is_cancelled():
+                raise KeyboardInterrupt
+    raise OperationError(join("Nobody reviewed this within a day: ", cause))
 
 
 def _review_from_form(job: Job, given: ReviewForm) -> Review | None:

@@ -7,7 +7,7 @@ An entry is a template, or a table of templates by surface. In a template:
 - `{@key}` is another entry, filled from the same parameters. That is how a message names a setting.
 
 A table has `terminal`, and wherever the words differ `file` (the run has a campaign file), `python` (it is
-of `benchseal.compare`), `form` (Prefect), `retry-menu` and `review-form`.
+of `benchseal.compare`), `form` (Prefect), `retry-menu`, `resume-menu` and `review-form`.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -6,6 +6,7 @@ MESSAGES = {
         "terminal": "benchseal resume {run_id}",
         "form": "run campaign/default with resume set to {run_id}",
         "retry-menu": "choose Retry in this flow run's menu",
+        "resume-menu": "choose Resume in this flow run's menu",
         "review-form": "fill in this form",
     },
     "retry": {"terminal": 'benchseal retry {run_id} --reason "…"', "form": "{@resume}, and give a reason"},
