@@ -11,6 +11,7 @@ from benchseal.bisect.records import Question
 from benchseal.bisect.template import CampaignTemplate
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
+from benchseal.flows.retries import is_first_try
 from benchseal.store.lookup import open_store
 from benchseal.tasks import bisect as tasks
 from benchseal.tasks.observer import FlowObserver
@@ -72,7 +73,7 @@ def bisect(
             question=Question(metric=metric),
             budget=budget,
             store=store,
-            fresh=fresh,
+            fresh=fresh and is_first_try(),  # Retry goes on with what was measured
             observer=FlowObserver(),
             drive=lambda job: tasks.run_as_task(job, Observer()),
         )

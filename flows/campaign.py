@@ -18,6 +18,7 @@ from benchseal.config.loader import load, parse_overrides
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.defaults import deployment_defaults
 from benchseal.flows.forms import form_flow
+from benchseal.flows.retries import progress_key
 from benchseal.flows.review import ask_for_review, needs_review, submitted_review
 from benchseal.messages import join
 from benchseal.output.messages.headline import headline
@@ -96,8 +97,7 @@ def campaign(
                 raise InputError("add_budget needs reason, reason needs resume, and resume excludes follows.")
             # Retry and Resume run this again under the same id. It must meet the same ledger, and its
             # `reason` is spent by then.
-            link_key = f".flow-runs/{runtime.flow_run.id}"
-            linked_run = open_store(store).read(link_key)
+            linked_run = open_store(store).read(progress_key())
             if run := (linked_run.decode() if linked_run else resume):
                 job = _reopen(run, file, overrides, store=store, sign=sign)
                 assigned = assign(pools or {}, job.project)
@@ -117,7 +117,7 @@ def campaign(
                 work = _FlowJob(job, submitted_review(job), retried=can_be_rescheduled())
             else:
                 work = _FlowJob(job, driver.review(job, reason, add_budget) if reason else None)
-            open_store(store).write(link_key, job.run.location.encode())
+            open_store(store).write(progress_key(), job.run.location.encode())
         else:
             assigned = {}
         work.job.observer = observer

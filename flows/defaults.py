@@ -6,6 +6,7 @@ from typing import Any
 from prefect import get_run_logger
 from prefect.context import FlowRunContext
 
+from benchseal.flows.retries import is_first_try
 from benchseal.tasks import delivery
 
 Alternatives = Sequence[Collection[str]]  # groups of parameters, of which a flow run needs only one
@@ -28,7 +29,7 @@ def drop_overruled_defaults(alternatives: Alternatives) -> set[str]:
     The UI then shows what was used, and Retry uses the same.
     """
     context = FlowRunContext.get()
-    if not (alternatives and context and (flow_run := context.flow_run) and flow_run.run_count <= 1):
+    if not (alternatives and context and (flow_run := context.flow_run) and is_first_try()):
         return set()
     if dropped := _overruled(flow_run.parameters, deployment_defaults(), alternatives):
         get_run_logger().info(

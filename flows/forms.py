@@ -11,6 +11,7 @@ from prefect.exceptions import Abort
 
 from benchseal.flows.defaults import Alternatives, drop_overruled_defaults
 from benchseal.flows.environment import drop_workers_path
+from benchseal.flows.retries import number_subflows_afresh
 from benchseal.tasks import delivery, privacy, process_label
 from benchseal.tasks.decorator import FLOW_OPTIONS
 
@@ -34,6 +35,7 @@ def form_flow(
             process_label.label_flow_run()
             drop_workers_path()
             privacy.protect_flow_run()
+            number_subflows_afresh()
             given = signature.bind(*args, **kwargs)
             overruled = drop_overruled_defaults(alternatives)
             for key, value in given.arguments.items():

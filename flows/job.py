@@ -17,6 +17,7 @@ from benchseal.config.loader import load
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
+from benchseal.flows.retries import progress_key
 from benchseal.output.combined.view import CombinedView
 from benchseal.remote.job import RemoteJob, create_job, find_job, planned_places
 from benchseal.remote.packing import make_package
@@ -72,13 +73,12 @@ def job(
     try:
         opened, key = open_store(store), signing_key(sign)
         # Prefect's Retry runs this again under the same id, and must meet the same job.
-        link_key = f".flow-runs/{runtime.flow_run.id}"
-        if reference := (opened.read(link_key) or b"").decode() or resume:
+        if reference := (opened.read(progress_key()) or b"").decode() or resume:
             if (found := find_job(opened, reference)) is None:
                 raise InputError(f"There is no job {reference} in {opened.location}.")
         else:
             found = _send(Path(file or "campaign.toml"), overrides_of(set), on or [], shards, opened, fail_on)
-        opened.write(link_key, found.plan.job_id.encode())
+        opened.write(progress_key(), found.plan.job_id.encode())
         name = plain(f"{found.name} {found.plan.job_id}")
         observer.api.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
         store_results_in(opened)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from prefect import get_run_logger
 from prefect.client.schemas.objects import State
 
 from benchseal.attempt.observer import Observer
@@ -12,6 +13,7 @@ from benchseal.errors import OperationError
 from benchseal.flows.backlog import skip_if_backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
+from benchseal.flows.night_progress import NightProgress
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
 from benchseal.history.records import CampaignNight, Night
 from benchseal.runner.job import Job
@@ -22,6 +24,7 @@ from benchseal.tasks.bisect import run_as_task
 from benchseal.tasks.observer import FlowObserver
 from benchseal.tasks.results import store_results_in
 from benchseal.tasks.states import EXPECTED_ERRORS, completed, failed_verdict, state_for_error
+from benchseal.text import plain
 
 
 class Caller(NamedTuple):
@@ -71,23 +74,34 @@ def nightly_evidence(
     def report(outcome: CampaignNight) -> None:
         nightly.report_campaign(outcome.title, outcome.document(), store)
 
+    def record(outcome: CampaignNight) -> None:
+        progress.add(outcome)
+        report(outcome)
+
     try:
-        store_results_in(open_store(store))
-        files = campaigns.splitlines() if isinstance(campaigns, str) else campaigns
-        night = run_night(
-            [each for each in files if each.strip()],
-            update=update,
-            update_timeout=update_timeout,
-            store=store,
-            fail_on=fail_on,
-            accept=listener.accept if listener else (),
-            bisect=bisect,
-            bisect_budget=bisect_budget,
-            observer=FlowObserver(terminal),
-            drive=drive,
-            drive_commits=lambda job: run_as_task(job, terminal),
-            on_campaign=report,
-        )
+        store_results_in(opened := open_store(store))
+        progress = NightProgress(opened, fail_on)
+        for kept in progress.healthy():
+            get_run_logger().info("%s is kept from the earlier try: run %s.", plain(kept.title), kept.run_id)
+            report(kept.model_copy(update={"alerts": []}))  # whose events have been sent
+        lines = campaigns.splitlines() if isinstance(campaigns, str) else campaigns
+        files = progress.still_to_run([each for each in lines if each.strip()])
+        if files or not progress.night.campaigns:
+            run_night(
+                files,
+                update=update,
+                update_timeout=update_timeout,
+                store=store,
+                fail_on=fail_on,
+                accept=listener.accept if listener else (),
+                bisect=bisect,
+                bisect_budget=bisect_budget,
+                observer=FlowObserver(terminal),
+                drive=drive,
+                drive_commits=lambda job: run_as_task(job, terminal),
+                on_campaign=record,
+            )
+        night = progress.night
         if listener:
             listener.on_night(night)
         nightly.report_night(night.document())
@@ -97,7 +111,7 @@ def nightly_evidence(
 
 
 def _final_state(night: Night) -> State[Any]:
-    if night.campaigns[-1].status == "cancelled":
+    if any(each.status == "cancelled" for each in night.campaigns):
         return state_for_error(KeyboardInterrupt())
     if night.exit_code() > 1:
         causes = [

@@ -2,11 +2,11 @@
 
 from typing import Any, Literal
 
-from prefect import runtime
 from prefect.client.schemas.objects import State
 
 from benchseal.errors import InputError
 from benchseal.flows.forms import form_flow
+from benchseal.flows.retries import is_first_try
 from benchseal.freeze.declared_inputs import find_declared
 from benchseal.runner import driver
 from benchseal.runner.attempts import run_phase
@@ -42,7 +42,7 @@ def campaign_phase(
             if problems := find_declared(job.project, built=False).problems:
                 raise InputError("This worker cannot run the campaign:", problems)
             return completed("This worker has the campaign's files.")
-        first = runtime.flow_run.run_count <= 1  # Prefect's Retry must not spend one review twice
+        first = is_first_try()  # Prefect's Retry must not spend one review twice
         status = run_phase(job, phase, driver.review(job, reason, add_budget) if reason and first else None)
     except EXPECTED_ERRORS as error:
         return state_for_error(error, job.project.masker if job else None)
