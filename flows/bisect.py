@@ -9,6 +9,7 @@ from benchseal.attempt.observer import Observer
 from benchseal.bisect import driver
 from benchseal.bisect.records import Question
 from benchseal.bisect.template import CampaignTemplate
+from benchseal.core.fairness import Check
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
 from benchseal.flows.retries import is_first_try
@@ -35,6 +36,7 @@ def bisect(
     store: str | None = None,
     fresh: bool = False,
     explain: bool = False,
+    accept: list[Check] | None = None,
 ) -> State[Any]:
     """Find the commit that made a command slower, or faster, and confirm it against its parent.
 
@@ -53,6 +55,7 @@ def bisect(
         store: A folder or s3://bucket/prefix. Default: BENCHSEAL_STORE or .benchseal.
         fresh: Begin again, where the same bisection would go on from one that was stopped.
         explain: Profile each culprit and its parent. Its report then says which functions changed.
+        accept: The fairness checks whose failure is intended. The verdict then stands, and names them.
     """
     try:
         store_results_in(open_store(store))
@@ -69,7 +72,7 @@ def bisect(
         found = driver.bisect(
             good,
             bad,
-            template.with_measure(margin=margin, timeout=timeout),
+            template.with_measure(margin=margin, timeout=timeout).accepting(accept or ()),
             question=Question(metric=metric),
             budget=budget,
             store=store,

@@ -15,6 +15,7 @@ from prefect.states import Failed
 from prefect.utilities.annotations import quote
 
 from benchseal.config.loader import load, parse_overrides
+from benchseal.core.fairness import Check
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.defaults import deployment_defaults
 from benchseal.flows.forms import form_flow
@@ -53,7 +54,7 @@ _job_from_caller: ContextVar[_FlowJob | None] = ContextVar("benchseal_work", def
 
 
 # With "" as its default a parameter opens as a text box, even where `prefect deploy` has made the form.
-@form_flow("campaign", alternatives=[("resume",), ("file", "set", "follows")])
+@form_flow("campaign", alternatives=[("resume",), ("file", "set", "follows", "accept")])
 def campaign(
     file: str | None = "",
     set: dict[str, Any] | list[str] | None = None,
@@ -67,6 +68,7 @@ def campaign(
     review: bool = False,
     pools: dict[str, str] | None = None,
     explain: bool = False,
+    accept: list[Check] | None = None,
 ) -> State[Any]:
     """Tune on a pilot, freeze the plan, measure twice, gather evidence and seal the run.
 
@@ -87,6 +89,7 @@ def campaign(
             left out runs here.
         explain: Profile the variants afterwards, and say which functions changed. A run that is resumed
             keeps what it began with.
+        accept: The fairness checks whose failure is intended. The verdict then stands, and names them.
     """
     work = _job_from_caller.get()
     observer = FlowObserver(also=work.job.observer if work else None)
@@ -99,7 +102,7 @@ def campaign(
             # `reason` is spent by then.
             linked_run = open_store(store).read(progress_key())
             if run := (linked_run.decode() if linked_run else resume):
-                job = _reopen(run, file, overrides, store=store, sign=sign)
+                job = _reopen(run, file, overrides, store=store, sign=sign, accept=accept or ())
                 assigned = assign(pools or {}, job.project)
             else:
                 project = load(Path(file or "campaign.toml"), overrides, look=not pools, explain=explain)
@@ -111,6 +114,7 @@ def campaign(
                     sign=sign,
                     observer=observer,
                     local=not pools,
+                    accept=accept or (),
                     source=workers_own_files(),
                 )
             if linked_run:
@@ -201,6 +205,7 @@ def _drive_with_reviews(
             campaign=project.file,
             overrides=project.overrides,
             sign=job.signing_key,
+            accept=project.accepted_outside,
             observer=observer,
         )
 
@@ -280,6 +285,7 @@ def run_in_flow(job: Job, review: Review | None = None, fail_on: FailOn = "undec
         "reason": review and review.reason,
         "add_budget": review.added_seconds if review else 0,
         "explain": project.campaign.explains,
+        "accept": list(project.accepted_outside) or None,
     }
     with contextlib.ExitStack() as stack:
         stack.callback(_job_from_caller.reset, _job_from_caller.set(work))

@@ -14,6 +14,8 @@ from prefect.utilities.annotations import quote
 from benchseal.attempt.observer import Observer
 from benchseal.bundle.combine import combine_runs
 from benchseal.config.loader import load
+from benchseal.config.project import Project
+from benchseal.core.fairness import Check
 from benchseal.errors import InputError, OperationError
 from benchseal.flows.campaign import overrides_of
 from benchseal.flows.forms import form_flow
@@ -55,6 +57,7 @@ def job(
     fail_on: FailOn = "undecided",
     sign: str | None = "",
     resume: str | None = "",
+    accept: list[Check] | None = None,
 ) -> State[Any]:
     """Send a campaign to several work pools, or in shards to a pool's workers, and seal one result.
 
@@ -67,6 +70,7 @@ def job(
         fail_on: The claim status from which the flow run fails.
         sign: The path of an SSH key to sign the combined run with.
         resume: Go on with this job instead of starting one. A run that was lost is run again.
+        accept: The fairness checks whose failure is intended. The verdict then stands, and names them.
     """
     caller = _caller.get() or _Caller(Observer())
     observer = FlowObserver(also=caller.observer)
@@ -77,7 +81,8 @@ def job(
             if (found := find_job(opened, reference)) is None:
                 raise InputError(f"There is no job {reference} in {opened.location}.")
         else:
-            found = _send(Path(file or "campaign.toml"), overrides_of(set), on or [], shards, opened, fail_on)
+            project = load(Path(file or "campaign.toml"), overrides_of(set), look=False)
+            found = _send(project.accepting(accept or ()), on or [], shards, opened, fail_on)
         opened.write(progress_key(), found.plan.job_id.encode())
         name = plain(f"{found.name} {found.plan.job_id}")
         observer.api.attempt(lambda client: client.set_flow_run_name(runtime.flow_run.id, name))
@@ -99,15 +104,12 @@ def job(
     return Failed(message=plain(view.answer)) if code else completed(str(view.answer), document)
 
 
-def _send(
-    file: Path, overrides: dict[str, str], pools: list[str], shards: int | None, store: Store, fail_on: FailOn
-) -> RemoteJob:
+def _send(project: Project, pools: list[str], shards: int | None, store: Store, fail_on: FailOn) -> RemoteJob:
     """Make a job of a campaign file that lies on this machine."""
     from benchseal.deployments.remote import prepare_pool
 
     if not pools:
         raise InputError('Name the work pools in `on`, as ["h100", "a10"].')
-    project = load(file, overrides, look=False)
     places = planned_places(project, pools, shards)
     for pool in pools:
         prepare_pool(pool)

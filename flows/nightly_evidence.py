@@ -35,7 +35,6 @@ class Caller(NamedTuple):
 
     observer: Observer
     on_night: Callable[[Night], None]
-    accept: tuple[Check, ...] = ()
 
 
 caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
@@ -50,6 +49,7 @@ def nightly_evidence(
     fail_on: FailOn = "undecided",
     bisect: bool = False,
     bisect_budget: float = BISECT_SECONDS,
+    accept: list[Check] | None = None,
 ) -> State[Any]:
     """Run each campaign afresh, confirm any lasting step with a rerun, and emit an event for it once.
 
@@ -61,6 +61,7 @@ def nightly_evidence(
         fail_on: The claim status from which the night fails.
         bisect: Turn each confirmed step's range into a commit, and name it in the alert.
         bisect_budget: Seconds that each campaign may spend on measuring its steps' commits.
+        accept: The fairness checks whose failure is intended. The verdict then stands, and names them.
     """
     if skipped := skip_if_backlogged():
         return skipped
@@ -93,7 +94,7 @@ def nightly_evidence(
                 update_timeout=update_timeout,
                 store=store,
                 fail_on=fail_on,
-                accept=listener.accept if listener else (),
+                accept=accept or (),
                 bisect=bisect,
                 bisect_budget=bisect_budget,
                 observer=FlowObserver(terminal),

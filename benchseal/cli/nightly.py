@@ -46,8 +46,9 @@ def nightly(
         "bisect_budget": bisect_budget,
         "store": store,
         "fail_on": fail_on,
+        "accept": list(accept),
     }
-    night = (_run_directly if direct else _run_in_flow)(campaigns, options, accept)
+    night = (_run_directly if direct else _run_in_flow)(campaigns, options)
     errors = [f"{each.title}: {each.error}" for each in night.campaigns if each.error]
     if night.exit_code() == InputError.exit_code:
         raise InputError("\n".join(errors))
@@ -60,18 +61,18 @@ def nightly(
     return night.exit_code()
 
 
-def _run_directly(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
-    return run_night(campaigns, observer=TerminalProgress(keep_notes=True), accept=accept, **options)
+def _run_directly(campaigns: list[str], options: dict[str, Any]) -> Night:
+    return run_night(campaigns, observer=TerminalProgress(keep_notes=True), **options)
 
 
-def _run_in_flow(campaigns: list[str], options: dict[str, Any], accept: Accept) -> Night:
+def _run_in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
     from prefect.exceptions import Abort
 
     from benchseal.deployments.launch import prefect_api
     from benchseal.flows.nightly_evidence import Caller, caller, nightly_evidence
 
     nights: list[Night] = []
-    caller.set(Caller(TerminalProgress(keep_notes=True), nights.append, accept))
+    caller.set(Caller(TerminalProgress(keep_notes=True), nights.append))
     with prefect_api():
         try:
             state = nightly_evidence(campaigns, **options, return_state=True)
