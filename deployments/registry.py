@@ -73,6 +73,10 @@ def register(client: SyncPrefectClient, wanted: Sequence[Definition]) -> Registe
         else:
             outcome.ids[name], theirs = stored.id, _stored_settings(stored)
             merged = _merge(ours, theirs, flags.get(name, {}))
+            if spared := _needed_by_schedules(stored, merged):
+                shown = json.dumps(spared, ensure_ascii=False)
+                outcome.kept.append(f"{name}: a schedule from the UI runs with {shown} until it is deleted.")
+                ours, merged = ours | spared, merged | spared
             paused = stored.paused and name not in stopped
             _update_deployment(client, stored, deployment, merged, paused)
             outcome.kept += [f"{name}: {each}" for each in _describe_kept_edits(ours, merged, stored, paused)]
@@ -141,6 +145,22 @@ def _merge(ours: Mapping[str, Any], theirs: Mapping[str, Any], before: Mapping[s
     return {key: value for key, value in merged.items() if value is not None}
 
 
+def _missing_for_schedules(stored: DeploymentResponse, merged: Mapping[str, Any]) -> set[str]:
+    """Name the required parameters that a schedule would lack, given the deployment's merged settings."""
+    required = set((stored.parameter_openapi_schema or {}).get("required", ())) - merged.keys()
+    staying = [each for each in stored.schedules if each.slug != SCHEDULE_SLUG or _SCHEDULE in merged]
+    return {key for each in staying for key in required - (each.parameters or {}).keys()}
+
+
+def _needed_by_schedules(stored: DeploymentResponse, merged: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the parameters of dropped flags, if a schedule that stays could not run without one of them.
+
+    It keeps them all, so that a night still updates, and still writes to the same store.
+    """
+    dropped = {key: value for key, value in stored.parameters.items() if key not in merged}
+    return dropped if dropped.keys() & _missing_for_schedules(stored, merged) else {}
+
+
 def _update_deployment(
     client: SyncPrefectClient,
     stored: DeploymentResponse,
@@ -189,5 +209,7 @@ def _describe_kept_edits(
         yield "the schedule was switched off in the UI."
     if added := [each for each in stored.schedules if each.slug != SCHEDULE_SLUG]:
         yield f"{'a schedule was' if len(added) == 1 else f'{len(added)} schedules were'} added in the UI."
+    for key in sorted(_missing_for_schedules(stored, merged)):
+        yield f"a schedule has no value for {key}, so its runs will crash. Give it one in the UI."
     if paused:
         yield "it was paused in the UI."

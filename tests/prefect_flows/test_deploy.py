@@ -77,8 +77,11 @@ def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
         assert night.parameters == {"campaigns": ["c.toml"], "store": "runs", "fail_on": "refuted"}
         assert crons == {"nightly": ("0 5 * * *", False), None: ("0 9 1 1 *", True)}
 
+        before = night.parameters
         night, crons, _ = deployed()
-        assert (night.parameters, list(crons)) == ({"fail_on": "refuted"}, [None])
+        assert (night.parameters, list(crons)) == (before, [None])
+        api.delete_deployment_schedule(night.id, night.schedules[0].id)
+        assert deployed()[0].parameters == {"fail_on": "refuted"}
         assert deployed(**flags)[1]["nightly"] == ("0 2 * * *", True)
 
         api.delete_deployment(night.id)
