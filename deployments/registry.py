@@ -20,6 +20,7 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.exceptions import ObjectNotFound
 
 from benchseal.deployments.catalogue import SCHEDULE_SLUG, Definition, build_deployment
+from benchseal.deployments.copies import adopt_copies
 
 T = TypeVar("T")
 
@@ -32,7 +33,8 @@ _SCHEDULE, _DESCRIPTION = "the schedule", "the description"
 class Registered:
     """The deployments that were registered, by name, and the edits from the UI that were kept."""
 
-    ids: dict[str, UUID] = field(default_factory=dict)
+    ids: dict[str, UUID] = field(default_factory=dict)  # with the copies that no work pool runs
+    originals: dict[str, DeploymentResponse] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)  # sentences: where the server differs from the flags
 
 
@@ -82,6 +84,11 @@ def register(client: SyncPrefectClient, wanted: Sequence[Definition]) -> Registe
             outcome.kept += [f"{name}: {each}" for each in _describe_kept_edits(ours, merged, stored, paused)]
         flags[name] = {key: _digest(value) for key, value in ours.items()}
     _write_variable(client, _FLAGS_VARIABLE, flags)
+    outcome.originals = {name: client.read_deployment(each) for name, each in outcome.ids.items()}
+    for name, copy in adopt_copies(client, outcome.originals, outcome.ids.values()).items():
+        outcome.ids[name] = copy
+        if name in stopped:
+            client.resume_deployment(copy)
     if stopped:
         _write_variable(client, _PAUSED_VARIABLE, [name for name in stopped if name not in outcome.ids])
     return outcome

@@ -20,6 +20,7 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, t
 from benchseal.deployments import orphans, registry
 from benchseal.deployments.access import NEW_CODE_ROUTE, SIGN_IN_ROUTE
 from benchseal.deployments.catalogue import Definition
+from benchseal.deployments.copies import adopt_copies
 from benchseal.deployments.credentials import profile_path, read_profile, write_profile
 from benchseal.deployments.launch import (
     configured_api,
@@ -37,6 +38,7 @@ from benchseal.tasks import delivery
 
 _DEFAULT_PORT = 4200
 _POLL_SECONDS = 3
+_COPIES_SECONDS = 8  # with a poll, under the 15 after which Prefect calls a run Late
 _STOP_SECONDS = 45  # for flow runs to settle their ledgers and seal
 _RETRIES = 8  # about eight minutes: a runner that gives up on the server takes its flow runs with it
 
@@ -101,7 +103,7 @@ def serve(
             kept=registered.kept,
             crashed=crashed,
         )
-        asyncio.run(_run_deployments(registered.ids, server, lambda: ready(status)))
+        asyncio.run(_run_deployments(registered, server, lambda: ready(status)))
 
 
 def new_sign_in_link(port: int | None) -> str:
@@ -149,30 +151,51 @@ class _ExistingDeployment(RunnerDeployment):
         return self.id
 
 
-async def _run_deployments(ids: Mapping[str, UUID], server: Server | None, ready: Callable[[], None]) -> None:
+async def _run_deployments(
+    registered: registry.Registered, server: Server | None, ready: Callable[[], None]
+) -> None:
     """Run the deployments until a signal asks for a stop, and then pause them and cancel their runs."""
     runner = Runner(name="benchseal", query_seconds=_POLL_SECONDS, pause_on_shutdown=False)
-    for name, each in ids.items():
-        await runner.aadd_deployment(_ExistingDeployment(name=name.partition("/")[2], id=each))
+    await _add_to_runner(runner, registered.ids)
     running = asyncio.create_task(runner.start())
     while not (runner.started or running.done()):
         await asyncio.sleep(0.02)
     with _stop_requests() as asked:
         if not running.done():
             ready()
-        placeholder = None
+        placeholder, serving_copies = None, asyncio.create_task(_serve_new_copies(runner, registered))
         while not (asked() or running.done()):
             await asyncio.sleep(0.25)
             if server and not placeholder and not server.is_alive():
                 placeholder = await _hold_port(server)
+        serving_copies.cancel()
     if running.done():
         raise OperationError(f"Prefect's runner stopped: {running.exception()!r}. Is its server still up?")
     api = delivery.BestEffortClient()
-    if api.attempt(functools.partial(_pause, ids)) or api.refusal is not None:
+    if api.attempt(functools.partial(_pause, registered.ids)) or api.refusal is not None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_STOP_SECONDS):
                 await runner.astop()
                 await running
+
+
+async def _add_to_runner(runner: Runner, ids: Mapping[str, UUID]) -> None:
+    for name, each in ids.items():
+        await runner.aadd_deployment(_ExistingDeployment(name=name.partition("/")[2], id=each))
+
+
+async def _serve_new_copies(runner: Runner, registered: registry.Registered) -> None:
+    """Keep adding the deployments that are duplicated in the UI to the runner, and to `registered`."""
+    api = delivery.BestEffortClient()
+
+    def adopt(client: SyncPrefectClient) -> dict[str, UUID]:
+        return adopt_copies(client, registered.originals, registered.ids.values())
+
+    while True:
+        await asyncio.sleep(_COPIES_SECONDS)
+        copies = await asyncio.to_thread(api.attempt, adopt) or {}
+        registered.ids |= copies
+        await _add_to_runner(runner, copies)
 
 
 async def _hold_port(server: Server) -> asyncio.Server:

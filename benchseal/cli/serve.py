@@ -109,7 +109,7 @@ def deploy(
         get_client(sync_client=True) as client,
     ):
         registered = registry.register(client, wanted)
-    names, pools = list(registered.ids), list(dict.fromkeys([pool, *phase_pool]))
+    names, pools = list(registered.originals), list(dict.fromkeys([pool, *phase_pool]))
     if json:
         console.print_json({"deployments": names, "pools": pools, "kept": registered.kept})
         return 0
