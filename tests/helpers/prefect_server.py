@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 from types import SimpleNamespace
@@ -100,6 +101,32 @@ def newest(client, place=0):
     return client.read_flow_runs(flow_run_filter=due, sort="EXPECTED_START_TIME_DESC", limit=place + 1)[place]
 
 
+def submit(client, flow, defaults=None, **typed):
+    """Make a flow run as a form does, of a new deployment with these defaults, and return its id."""
+    deployment = client.create_deployment(
+        client.create_flow(flow), uuid.uuid4().hex, entrypoint="never.loaded", parameters=defaults
+    )
+    return client.create_flow_run_from_deployment(deployment, parameters=typed).id
+
+
+def execute(client, flow, flow_run_id):
+    """Do a worker's part in this process, and return the state that the flow run is left in."""
+    from prefect.exceptions import Pause
+    from prefect.flow_engine import run_flow
+
+    with contextlib.suppress(Pause):
+        run_flow(flow, flow_run=client.read_flow_run(flow_run_id), return_type="state")
+    return client.read_flow_run(flow_run_id).state
+
+
+def press_retry(client, flow, flow_run_id):
+    """Do what the UI's button and a worker do between them."""
+    from prefect.states import Scheduled
+
+    client.set_flow_run_state(flow_run_id, Scheduled(name="AwaitingRetry"), force=True)
+    return execute(client, flow, flow_run_id)
+
+
 def task_runs(client, flow_run_id):
     """A flow run's task runs, in the order in which they started, once this process's have arrived."""
     from benchseal.tasks import delivery
@@ -110,9 +137,15 @@ def task_runs(client, flow_run_id):
 
 
 def artifacts(client, flow_run_id):
-    """A flow run's artifacts by key, or by description where there is no key."""
+    """A flow run's artifacts by key, or by description where there is no key.
+
+    No key may appear twice, and each must be of a type that the UI's graph can draw.
+    """
     query = {"artifacts": {"flow_run_id": {"any_": [str(flow_run_id)]}}, "sort": "CREATED_DESC"}
     found = client.request("POST", "/artifacts/filter", json=query).json()
+    keys = [each["key"] for each in found if each["key"]]
+    assert len(keys) == len(set(keys)), keys
+    assert {each["type"] for each in found} <= {"markdown", "progress", None}  # None is a state's data
     return {each["key"] or each["description"]: each for each in reversed(found)}
 
 

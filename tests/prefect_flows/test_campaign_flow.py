@@ -11,10 +11,11 @@ from pathlib import Path
 
 import campaigns
 import pytest
-from prefect_server import artifacts, logs, newest, picture, task_runs
+from prefect_server import artifacts, logs, newest, picture, press_retry, task_runs
 from support import alive, posix_only, wait_until
 
 import benchseal
+from benchseal.flows.campaign import campaign
 from benchseal.store.lookup import find_run, open_store
 
 pytestmark = pytest.mark.usefixtures("api", "_in_folder")
@@ -27,20 +28,7 @@ def _in_folder(tmp_path, monkeypatch):
 
 
 def flow(**parameters):
-    from benchseal.flows.campaign import campaign
-
     return campaign(**parameters, return_state=True)
-
-
-def press_retry(client, flow_run_id):
-    """What the UI's button and a worker do between them."""
-    from prefect.flow_engine import run_flow
-    from prefect.states import Scheduled
-
-    from benchseal.flows.campaign import campaign
-
-    client.set_flow_run_state(flow_run_id, Scheduled(name="AwaitingRetry"), force=True)
-    return run_flow(campaign, flow_run=client.read_flow_run(flow_run_id), return_type="state")
 
 
 def ledger():
@@ -80,7 +68,7 @@ def test_a_campaign_is_a_chain_of_persisted_tasks_with_artifacts(api, tmp_path):
     assert re.search(r"2(\.0+)?× (faster|lower)", picture(shown["forest"]))
 
     before = run.ledger()
-    assert press_retry(api, identity).is_completed()
+    assert press_retry(api, campaign, identity).is_completed()
     assert (len(open_store().runs()), run.ledger()) == (1, before)
 
 
@@ -107,7 +95,7 @@ def test_prefects_retry_never_repeats_a_failed_phase_and_a_reason_allows_one_att
     assert attempts[2:] == [("measurement-a", "failed")] * 2
     fault.unlink()
     for earlier in (failed, again):  # the second one's reason is spent
-        refused = press_retry(api, earlier.state_details.flow_run_id)
+        refused = press_retry(api, campaign, earlier.state_details.flow_run_id)
         assert (refused.name, "attempted once" in refused.message) == ("Refused", True)
         assert f"with resume set to {find_run('latest').id}, and give a reason" in refused.message
         assert "--" not in refused.message
@@ -134,6 +122,7 @@ def test_with_review_a_failed_phase_pauses_for_a_reason(api, tmp_path):
             described = api.read_flow_run_input(paused.id, keys["description"])
             assert ("told to fail" in described, "at **measurement-b**" in described) == (True, True)
             assert find_run("latest").sealed
+            assert "measurement-b" in paused.state.message
             fault.unlink(missing_ok=True)
             api.resume_flow_run(paused.id, {"reason": reason})
 

@@ -92,6 +92,40 @@ def test_what_was_changed_in_the_ui_is_kept_until_its_flag_changes(api, capsys):
 
 
 @pytest.mark.slow
+def test_a_night_that_was_moved_in_the_ui_outlives_its_flags_with_all_that_it_needs(api, capsys):
+    from prefect.client.schemas.actions import DeploymentUpdate
+    from prefect.client.schemas.schedules import CronSchedule
+
+    def deployed(**flags):
+        command.deploy("first", **flags, json=True)
+        return api.read_deployment_by_name(NAMES[-1]), " ".join(json.loads(capsys.readouterr().out)["kept"])
+
+    night, _ = deployed(nightly=("a.toml",), store="runs", update="git pull")
+    try:
+        api.update_deployment_schedule(
+            night.id, night.schedules[0].id, schedule=CronSchedule(cron="0 4 29 2 *")
+        )
+        for _ in range(2):
+            again, kept = deployed()
+            assert (again.parameters, len(again.schedules), "a.toml" in kept) == (night.parameters, 1, True)
+        api.update_deployment(night.id, DeploymentUpdate(parameters={"store": "runs"}))
+        assert "no value for campaigns" in deployed()[1]
+    finally:
+        api.delete_deployment(night.id)
+
+
+@pytest.mark.slow
+def test_deploy_gives_a_copy_from_the_ui_its_entry_point_and_leaves_other_deployments_alone(api):
+    command.deploy("first")
+    original = api.read_deployment_by_name(NAMES[0])
+    copy = api.create_deployment(original.flow_id, "copy", work_pool_name="first")
+    theirs = api.create_deployment(original.flow_id, "theirs", entrypoint="theirs.py:campaign")
+    command.deploy("first")
+    found = [api.read_deployment(each).entrypoint for each in (copy, theirs)]
+    assert found == [original.entrypoint, "theirs.py:campaign"]
+
+
+@pytest.mark.slow
 def test_the_forms_take_what_their_flows_took_before(api):
     from prefect.exceptions import PrefectHTTPStatusError
     from prefect.states import Cancelled

@@ -1,4 +1,4 @@
-"""Functions, loads, explanations and a night's bisection go through the same flows as commands."""
+"""Functions, loads, rankings, explanations and a night's bisection go through the same flows as commands."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -8,8 +8,8 @@ import load_campaigns
 import pytest
 from git_histories import line
 from histories import put, steady, summary
-from prefect_server import artifacts, picture, task_runs
-from support import linux_only, posix_only
+from prefect_server import artifacts, newest, picture, task_runs
+from support import cli_json, linux_only, posix_only
 
 import benchseal
 from benchseal.flows.campaign import campaign
@@ -34,6 +34,17 @@ def test_functions_are_measured_and_a_mistake_in_them_is_invalid(api, tmp_path):
     state = campaign(str(file), store=str(store), return_state=True)
     assert benchseal.verify(state.result()["path"]).ok
     assert "| variant | median |" in shown(api, state)["functions-verdict"]["data"]
+
+
+def test_a_ranking_is_run_from_the_command_line_and_shown(api, server, tmp_path):
+    commands = ["sleep 0.2", "sleep 0.01", "false"]
+    result = cli_json("rank", "--commands", *commands, cwd=tmp_path, env=server.env)
+    assert [each["status"] for each in result["ranking"]] == ["best", "behind", "crashed"]
+    assert benchseal.verify(result["path"]).ok
+    flow_run = newest(api)
+    assert (flow_run.state.is_completed(), flow_run.name.endswith(result["run_id"])) == (True, True)
+    [verdict] = [each for key, each in artifacts(api, flow_run.id).items() if "-verdict" in str(key)]
+    assert all(word in verdict["data"] for word in ("best", "crashed"))
 
 
 def test_a_load_is_measured_and_drawn(api, tmp_path):

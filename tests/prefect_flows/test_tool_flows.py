@@ -111,11 +111,17 @@ def test_the_monitor_samples_for_a_while_and_builds_its_report(run, server, tmp_
     assert run(resource_monitor, **options, fail_on_leak=True)[0].name == "LeakUnknown"
 
 
-def test_a_monitored_command_that_fails_still_has_its_summary(run, tmp_path):
-    command = [sys.executable, "-S", "-c", "raise SystemExit(7)"]
+@pytest.mark.parametrize("stream", ["stderr", "stdout"])
+def test_a_monitored_command_that_fails_shows_its_last_words_and_its_summary(run, tmp_path, stream):
+    secret = os.urandom(8).hex()
+    script = f"import sys; print('start' + ' x' * 5000, 'no', *sys.argv[1:], file=sys.{stream}); sys.exit(7)"
+    command = [sys.executable, "-S", "-c", script, "--token", secret]
     state, texts = run(resource_monitor, command=command, backend="host", root=str(tmp_path))
     assert state.is_failed()
     assert "exited with code 7" in state.message
+    assert ("no --token ***" in state.message, "start" in state.message) == (True, False)
+    [log] = tmp_path.glob(f"run_*/{stream}.log")
+    assert (str(log) in state.message, log.read_text().startswith("start")) == (True, True)
     assert "resource-summary" in texts
 
 

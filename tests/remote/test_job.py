@@ -93,7 +93,7 @@ def test_each_pool_measures_everything_and_the_job_has_one_page(lab, tmp_path):
         assert client.read_flow_run(parent).state.is_completed()
         only_parent = FlowRunFilter(id={"any_": [parent]})
         (table,) = client.read_artifacts(
-            flow_run_filter=only_parent, artifact_filter=ArtifactFilter(type={"any_": ["markdown"]})
+            flow_run_filter=only_parent, artifact_filter=ArtifactFilter(key={"any_": ["tiny-combined"]})
         )
     assert all(each.run_id in table.data for each in parts)
 
@@ -114,6 +114,24 @@ def test_a_lost_shard_is_run_again_and_the_result_says_so(lab, tmp_path, sender,
     assert [row["case"]["ms"] for row in result["machines"]] == [5, 8, 10]
     assert sorted(len(each["replaces"]) for each in result["runs"]) == [0, 0, 1]
     assert benchseal.verify(result["path"]).problems == []
+
+
+def test_a_shard_whose_flow_run_is_deleted_stops_and_is_not_run_again(lab, tmp_path, sender, hold):
+    worker = lab.worker("one")
+    write(tmp_path)
+    is_held = hold(worker)
+    process, job_id = sender("--on", worker.pool, "--shards", "2")
+    wait_until(is_held, 400)
+    store = open_store(lab.store)
+    planned = find_job(store, job_id).plan.runs
+    with lab.client() as client:
+        for each in planned:
+            client.delete_flow_run(UUID(read_part(store, each.run_id).flow_run_id))
+
+    result = json.loads(process.communicate()[0])
+    assert process.returncode == 3
+    assert {each["status"] for each in result["runs"]} <= {"cancelled", "incomplete"}
+    assert {each["run_id"] for each in result["runs"]} <= {each.run_id for each in planned}
 
 
 def test_a_job_outlives_its_sender_and_a_cancelled_one_has_no_verdict(lab, tmp_path, sender, hold):
