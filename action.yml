@@ -21,7 +21,9 @@ inputs:
     description: More flags for `benchseal compare`, or for `benchseal suite` if there is no command, split as a shell would split them.
     default: ""
   base:
-    description: The revision to compare with. By default, what the event's changes start from.
+    description: >-
+      The revision to compare with. By default the pull request's target, the merge queue's base, or the commit
+      before a push.
     default: ""
   working-directory:
     description: The folder of the repository in which the commands run.
@@ -70,8 +72,11 @@ runs:
     - id: install
       shell: bash
       run: |
-        "$RUNNER_TEMP/benchseal-env/bin/python" -I -m pip install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+        # uv comes from pip because setup-uv would change the job's PATH and variables, which the benchmark inherits.
+        cd "$GITHUB_ACTION_PATH"
+        bin="$RUNNER_TEMP/benchseal-env/bin"
+        "$bin/python" -I -m pip install --quiet --constraint constraints.txt uv
+        "$bin/uv" pip install --quiet --python "$bin/python" --constraint constraints.txt .
     - id: gate
       shell: bash
       working-directory: ${{ inputs.working-directory }}

@@ -241,6 +241,29 @@ def test_a_python_that_has_moved_from_its_library_runs_without_a_variable(tmp_pa
     assert str(link[0].resolve()) in printed
 
 
+@pytest.mark.timeout(600)
+def test_the_action_installs_the_pinned_packages_whatever_the_projects_settings(tmp_path):
+    action, workspace = tmp_path / "the action", tmp_path / "workspace"
+    for name in ("benchseal", "flows", "tasks", "deployments"):
+        shutil.copytree(ROOT / name, action / name, symlinks=True)
+    for name in ("pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, action)
+    put(workspace, {"uv.toml": "required-version = '==0.1.0'\n"})
+    env = os.environ | {
+        "PYTHON": os.path.realpath(sys.executable),
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_ACTION_PATH": str(action),
+        "UV_PYTHON": "3.8",
+    }
+    steps = {each.get("id"): each.get("run") for each in ACTION["runs"]["steps"]}
+    for name in ("environment", "install"):
+        subprocess.run(["bash", "-eo", "pipefail", "-c", steps[name]], cwd=workspace, env=env, check=True)
+    python = tmp_path / "benchseal-env/bin/python"
+    code = "import benchseal.cli.app, numpy; print(numpy.__version__)"
+    version = subprocess.check_output([python, "-Ic", code], text=True).strip()
+    assert f"numpy=={version}" in (ROOT / "constraints.txt").read_text("utf-8")
+
+
 def test_the_workflow_and_the_actions_steps_pass_actionlint(tmp_path):
     """actionlint reads an action only for its inputs, so its steps are also checked as a workflow's."""
     steps = ACTION["runs"]["steps"]
