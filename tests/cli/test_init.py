@@ -26,6 +26,15 @@ def test_a_starter_runs_as_it_is(tmp_path, kind):
     assert first.low is not None or (kind, first.verdict) == ("revisions", "unchanged")
 
 
+def test_the_harness_starter_reports_a_wrong_answer(tmp_path):
+    init(tmp_path, kind="harness")
+    program = tmp_path / "harness.py"
+    program.write_text(program.read_text("utf-8").replace("total += value", "total += 1"), "utf-8")
+    result = run(tmp_path / "campaign.toml")[1]
+    assert ("answer", "failed") in {(each.check, each.status) for each in result.fairness}
+    assert result.exit_code() == 1
+
+
 def test_the_starter_for_servers_is_valid(tmp_path):
     init(tmp_path, kind="load")
     assert load(tmp_path, look=False).campaign.kind.name == "load"
