@@ -41,12 +41,13 @@ def _list_sources(gathered: "ExportedSources") -> None:
     def amount(files: "list[ExportedFile]") -> str:
         return f"{count(len(files), 'file')} of yours ({size(sum(each.size_bytes for each in files))})"
 
-    console.note(f"The bundle takes {amount(gathered.files)}{':' if gathered.files else '.'}")
-    print_list([each.name for each in gathered.files])
+    if gathered.files or not gathered.revisions:
+        console.note(f"The bundle takes {amount(gathered.files)}{':' if gathered.files else '.'}")
+        print_list([each.name for each in gathered.files])
     for rev, files in gathered.revisions.items():
         uncommitted = [each.name for each in files if each.uncommitted]
         ending = ", of which these are uncommitted:" if uncommitted else ", all of them committed."
-        console.note(f"Of the revision {rev} it takes {amount(files)}{ending}")
+        console.note(f"The bundle takes {amount(files)} from {rev}{ending}")
         print_list(uncommitted)
     if not gathered.observed:
         console.note(

@@ -143,6 +143,7 @@ def test_another_user_reproduces_it_in_another_folder(kind, tmp_path, monkeypatc
     listed = capsys.readouterr().err
     assert "The bundle takes" in listed
     assert "stay out" not in listed
+    assert not ("takes 0 files" in listed and "WORKTREE" in listed)
     reader = bundles.become(monkeypatch, tmp_path / "reader")
     shutil.rmtree(tmp_path / "author")
 
