@@ -1,16 +1,13 @@
-"""Each of the README's jobs, with its commands as they are written there.
+"""The README's jobs and the guide's `rank` and `loop`, with their commands as they are written there.
 
-Only differences of several times are asserted. `primes` sleeps and the server is scripted, because
-test_gate.py and test_examples.py already pay for the real program and the real llama-server.
+Only differences of several times are asserted. `primes` sleeps, because test_gate.py runs the real program.
 """
 
 import random
 import re
 import shlex
-import sys
 
 import pytest
-import scripted_llm
 from repositories import commit, git, put
 from support import ROOT, cli_json, linux_only, tool
 
@@ -23,9 +20,17 @@ MAKEFILE = "primes: primes.sh\n\tinstall primes.sh primes\n"
 QUICK, SLOW = ({"primes.sh": f"#!/bin/sh\nexec sleep {seconds}\n"} for seconds in (0.02, 0.25))
 
 
-def lines(question):
-    found = re.findall(r"^\$ benchseal (.*)", JOBS[question], re.MULTILINE)
+def commands(text):
+    found = re.findall(r"^\$ benchseal (.*)", text, re.MULTILINE)
     return [shlex.split(line, comments=True) for line in found]
+
+
+def lines(question):
+    return commands(JOBS[question])
+
+
+def in_guide(page):
+    return commands((ROOT / "docs" / "guide" / page).read_text("utf-8"))
 
 
 def sealed(words, folder):
@@ -42,17 +47,16 @@ def project(folder, source):
 
 
 def test_every_command_is_in_a_job_that_is_run_here():
-    assert [len(lines(question)) for question in JOBS] == [2, 1, 2, 1, 1, 3, 1, 1]
-    assert README.count("\n$ ") == 12
+    assert [len(lines(question)) for question in JOBS] == [1, 1, 3, 1, 1]
+    assert README.count("\n$ ") == 7
 
 
 def test_two_commands(tmp_path):
     tool("zstd")
     # gzip is at its slowest on few letters in random order.
     put(tmp_path, {"big.txt": "".join(random.Random(0).choices("acgt", k=1_000_000))})
-    compare, verify = lines("Which command is faster?")
+    (compare,) = lines("Which command is faster?")
     assert sealed(compare, tmp_path)["comparisons"][0]["speedup"] > 1.5
-    assert cli_json(*verify, cwd=tmp_path)["problems"] == []
 
 
 def test_a_change_against_main_and_its_reproduction(tmp_path):
@@ -61,11 +65,12 @@ def test_a_change_against_main_and_its_reproduction(tmp_path):
     (compare,) = lines("Is my change faster than main?")
     original = sealed(compare, author)
     assert [claim["status"] for claim in original["claims"]] == ["holds"]
-    export, reproduce = lines("Can somebody else reproduce that?")
+    export, verify, reproduce = lines("Can somebody else check that?")
     archive = author / cli_json(*export, cwd=author)["path"]
     reader.mkdir()
     archive.rename(reader / archive.name)
     author.rename(tmp_path / "gone")
+    assert cli_json(*verify, cwd=reader)["problems"] == []
     found = sealed([*reproduce, "--yes"], reader)["reproduces"]
     assert (found["run_id"], found["outcome"]) == (original["run_id"], "confirmed")
 
@@ -87,17 +92,22 @@ def test_the_best_of_many(tmp_path):
 
     candidates = {"candidates/quick.py": function(100), "candidates/wrong.py": function(1, "n + 1")}
     put(tmp_path, {"base.py": function(10_000) + "def make(seed):\n    return (seed,)\n", **candidates})
-    (rank,) = lines("Which of these is best?")
+    (rank,) = in_guide("rank.md")
     ranking = sealed(rank, tmp_path)["ranking"]
     assert ("quick" in ranking[0]["name"], ranking[0]["status"]) == (True, "best")
     assert [each["status"] for each in ranking if "wrong" in each["name"]] == ["wrong"]
 
 
 def test_a_loop(tmp_path):
-    project(tmp_path, SLOW | {"Makefile": MAKEFILE.replace(" primes\n", " parse\n"), "big.json": "{}"})
-    start, attempt, finish = lines("Is this edit worth keeping?")
+    tool("cc")
+    source = '#include <stdio.h>\n#include <unistd.h>\nint main(void) { usleep(WAIT); puts("done"); }\n'
+    put(tmp_path, {"collatz.c": source.replace("WAIT", "250000")})
+    start, wrong, restore, attempt, finish = in_guide("loop.md")
     cli_json(*start, cwd=tmp_path)
-    put(tmp_path, QUICK)
+    put(tmp_path, {"collatz.c": source.replace("WAIT", "0").replace("done", "other")})
+    assert cli_json(*wrong, cwd=tmp_path, expect=1)["decision"] == "invalid"
+    cli_json(*restore, cwd=tmp_path)
+    put(tmp_path, {"collatz.c": source.replace("WAIT", "20000")})
     assert cli_json(*attempt, cwd=tmp_path)["decision"] == "keep"
     assert benchseal.verify(cli_json(*finish, cwd=tmp_path)["path"]).problems == []
 
@@ -105,24 +115,3 @@ def test_a_loop(tmp_path):
 def test_two_statements(tmp_path):
     (timeit,) = lines("Which Python code is faster?")
     assert sealed(timeit, tmp_path)["comparisons"][0]["speedup"] > 1
-
-
-def test_two_servers(tmp_path, monkeypatch):
-    question = "Which LLM server is faster?"
-    (campaign,) = re.findall(r"```toml\n(.*?)```", JOBS[question], re.DOTALL)
-    real = (ROOT / "examples" / "llama" / "servers.toml").read_text("utf-8")
-    assert set(re.findall(r" -+[a-z]+ ", campaign)) <= set(re.findall(r" -+[a-z]+ ", real))
-    server = shlex.join([sys.executable, "-S", scripted_llm.__file__])
-    script = f"""#!/bin/sh
-        while [ $# -gt 0 ]; do case $1 in --port) port=$2;; --parallel) slots=$2;; esac; shift; done
-        exec {server} $port tpot=0.05 ttft=$([ $slots = 1 ] && echo 0.2 || echo 0.01)
-    """
-    # No trial may fail because a busy machine held the client up.
-    patient = campaign.replace("load = {", "load = { max_lag = 60,")
-    put(tmp_path, {"bin/llama-server": script, "m.gguf": "", "servers.toml": patient})
-    (tmp_path / "bin" / "llama-server").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=":")
-    (run,) = lines(question)
-    speedups = {each["metric"]: each["speedup"] for each in sealed(run, tmp_path)["comparisons"]}
-    assert list(speedups) == ["ttft", "tpot", "throughput"]
-    assert speedups["ttft"] > 1.5
