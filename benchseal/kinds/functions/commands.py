@@ -3,10 +3,12 @@
 import dataclasses
 import json
 import os
+import shutil
 import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
 from benchseal.core.study import config_of, same_value
@@ -47,9 +49,17 @@ def _target(project: Project, variant: str, scope: Scope) -> dict[str, Any]:
     }
 
 
+def interpreter(campaign: Campaign) -> str:
+    """Return the Python that runs the variants. `python` means `python3` where only that is on PATH."""
+    python = function_table(campaign).python
+    return (
+        "python3" if python == "python" and not shutil.which(python) and shutil.which("python3") else python
+    )
+
+
 def worker_command(project: Project, variant: str, scope: Scope, *more: object, **settings: Any) -> Command:
     """Build the command that starts a variant's worker."""
-    command = project.command("command", [function_table(project.campaign).python], variant, scope)
+    command = project.command("command", [interpreter(project.campaign)], variant, scope)
     env = {**_DEFAULT_ENV, **(command.env or os.environ)}
     words = (
         json.dumps(each, ensure_ascii=False) for each in (_target(project, variant, scope) | settings, *more)

@@ -17,7 +17,7 @@ class Functions(Table):
     """
 
     python: Text = "python"
-    """The interpreter, 3.9 or later. It need not have benchseal."""
+    """The interpreter, 3.9 or later. It need not have benchseal. `python` falls back to `python3`."""
     arguments: Text | None = None
     """A function, named like a variant's. It gets a seed, and the case by keyword, and returns a tuple of
     arguments for one call. Without it, the variants get the case by keyword."""

@@ -47,7 +47,7 @@ class FunctionKind(Kind):
 
     def commands(self, campaign: Campaign) -> Iterator[CommandUse]:
         """List each variant's interpreter."""
-        python = function_table(campaign).python
+        python = commands.interpreter(campaign)
         for name, variant in campaign.variants.items():
             if not variant.command:
                 yield CommandUse("functions.python", "command", [python], name, is_prefix=True)

@@ -199,6 +199,16 @@ def test_the_manuals_first_campaign_agrees(tmp_path):
     assert "same-arguments" not in warnings
 
 
+@linux_only
+def test_python3_serves_where_there_is_no_python(tmp_path, monkeypatch):
+    file = write(tmp_path, ["f"], code="def f(): return 1")
+    file.write_text(file.read_text().replace(f"python = {json.dumps(sys.executable)}", ""))
+    file.write_text(file.read_text().replace('arguments = "code_:make"', ""))
+    (tmp_path / "python3").symlink_to(sys.executable)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert {trial.status for trial in one_set(file)[0]["f"]} == {"ok"}
+
+
 def test_every_mistake_in_the_code_is_listed_before_there_is_a_run(tmp_path):
     (tmp_path / "broken.py").write_text("import os\nimport numpi\n")
     variants = dict.fromkeys(["nothing", "two", "opaque", "raises", "absent"], "")
