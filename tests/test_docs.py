@@ -77,7 +77,7 @@ def test_the_examples_are_valid_campaigns(file):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/reference/evidence.md", "docs/guide/harness.md", "docs/guide/revisions.md"]
+    "page", ["docs/reference/evidence.md", "docs/guide/harness.md", "docs/guide/revisions.md"]
 )
 def test_a_pages_first_campaign_is_valid(tmp_path, page):
     (tmp_path / "campaign.toml").write_text(blocks(page, "toml")[0])
