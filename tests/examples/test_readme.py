@@ -101,13 +101,13 @@ def test_the_best_of_many(tmp_path):
 def test_a_loop(tmp_path):
     tool("cc")
     source = '#include <stdio.h>\n#include <unistd.h>\nint main(void) { usleep(WAIT); puts("done"); }\n'
-    put(tmp_path, {"collatz.c": source.replace("WAIT", "250000")})
+    put(tmp_path, {"collatz.c": source.replace("WAIT", "60000")})
     start, wrong, restore, attempt, finish = in_guide("loop.md")
     cli_json(*start, cwd=tmp_path)
     put(tmp_path, {"collatz.c": source.replace("WAIT", "0").replace("done", "other")})
     assert cli_json(*wrong, cwd=tmp_path, expect=1)["decision"] == "invalid"
     cli_json(*restore, cwd=tmp_path)
-    put(tmp_path, {"collatz.c": source.replace("WAIT", "20000")})
+    put(tmp_path, {"collatz.c": source.replace("WAIT", "2000")})
     assert cli_json(*attempt, cwd=tmp_path)["decision"] == "keep"
     assert benchseal.verify(cli_json(*finish, cwd=tmp_path)["path"]).problems == []
 
