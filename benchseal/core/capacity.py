@@ -60,18 +60,34 @@ class Probe:
         return statistics.fmean(map(latency, served(self.requests)))
 
     @cached_property
+    def _paces(self) -> tuple[float, float]:
+        """The requests a second that were due, and that ended, by straight lines through their times."""
+        places = range(len(self.requests))
+        dues, ends = [each.due for each in self.requests], [each.last for each in self.requests]
+        arriving, ending = (statistics.linear_regression(places, each).slope for each in (dues, ends))
+        return 1 / arriving, 1 / max(arriving, ending)
+
+    @property
+    def kept_up(self) -> bool:
+        """Whether requests ended about as fast as they came, so that no queue grew."""
+        if self.load.rate is None:
+            return True
+        arriving, ending = self._paces
+        return ending >= (1 - max(_FALLING_BEHIND, _BURST / len(self.requests))) * arriving
+
+    @property
     def sustained(self) -> float:
         """The rate at which requests ended. It falls short of the rate sent while a queue grows."""
         if self.load.rate is None:
             return 1 / self.latency
-        dues, ends = [each.due for each in self.requests], [each.last for each in self.requests]
-        return self.load.rate / max(1.0, statistics.linear_regression(dues, ends).slope)
+        arriving, ending = self._paces
+        # A saturated server ends requests at its own pace, however the pattern of arrivals drifted.
+        return self.load.rate * ending / arriving if self.kept_up else min(self.load.rate, ending)
 
     @property
     def passed(self) -> bool:
         """Whether enough requests kept to the limits, and the server kept up."""
-        slack = max(_FALLING_BEHIND, _BURST / len(self.requests))
-        return self.misses <= self.allowed and self.sustained >= (1 - slack) * (self.load.rate or 0)
+        return self.misses <= self.allowed and self.kept_up
 
     @cached_property
     def late(self) -> list[float]:

@@ -3,19 +3,23 @@
 import heapq
 import json
 import shutil
+import signal
 import statistics
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import campaigns
 import pytest
-from load_campaigns import url, write
+from load_campaigns import service, url, write
 from models import gguf_model
 from scripted_llm import running
-from support import tool
+from support import posix_only, tool, wait_until
 
 from benchseal.bundle.edit_detection import trial_problems
 from benchseal.core.load_metrics import Request, UnusableError, due_times
 from benchseal.core.load_trials import take_trial
 from benchseal.core.study import LoadPlan
+from benchseal.kinds.load.client import LoadClient
 from benchseal.store.reader import RunReader
 
 BLOCKS = "blocks = 3\nwarmup = 0"
@@ -50,8 +54,9 @@ def test_the_capacity_of_a_known_queue_is_found_from_any_start(start):
     assert statistics.median(each.value for each in found) == pytest.approx(8, rel=0.04)
 
 
-def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit():
-    assert search(limit=1000)[0].value == pytest.approx(10, rel=0.04)
+@pytest.mark.parametrize("seed", range(8))
+def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit(seed):
+    assert search(limit=1000, seed=seed)[0].value == pytest.approx(10, rel=0.02)
 
 
 def test_a_probe_grows_with_the_requests_that_a_server_holds_at_once():
@@ -138,6 +143,50 @@ def test_a_bound_lets_no_gate_pass(tmp_path):
     assert [each.bound for each in result.measurements] == ["at-most"] * 2
     assert (result.comparisons[0].reason_code, result.claims[0].status) == ("only-a-bound", "undecided")
     assert result.exit_code("unbounded") == 1
+
+
+@pytest.mark.slow
+@posix_only
+def test_a_client_that_falls_behind_gives_a_bound_in_a_whole_run(tmp_path, monkeypatch):
+    send = LoadClient.send
+
+    def held_up(self, server, workload, *rest):
+        """Stop the real client's process in each probe above 100 a second, until all requests are overdue."""
+        if (workload.rate or 0) <= 100:
+            return send(self, server, workload, *rest)
+        seen = len(listener.seen)
+
+        def pause():
+            wait_until(lambda: len(listener.seen) > seen)
+            self._process.send_signal(signal.SIGSTOP)
+            time.sleep(0.6)
+            self._process.send_signal(signal.SIGCONT)
+
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(pause)
+            return send(self, server, workload, *rest)
+
+    monkeypatch.setattr(LoadClient, "send", held_up)
+    load = load_of(0.5).replace("max_lag = 60", "max_lag = 0.3")
+    with running(ttft=0.1) as listener:
+        file = tmp_path / "campaign.toml"
+        file.write_text(
+            f"name = 'one'\n[load]\n{load}\n[measure]\n{BLOCKS}\n[variants.only]\n{url(listener)}"
+        )
+        _, result = campaigns.run(file)
+    (found,) = result.measurements
+    assert (result.status, found.bound, found.median <= 101) == ("complete", "at-least", True)
+    assert "at least" in result.summary
+
+
+@pytest.mark.slow
+def test_tuning_picks_the_flags_with_the_highest_capacity(tmp_path):
+    new = service(slots="{slots}", ttft=0.04) + "\ntune = { slots = [1, 6] }"
+    file = write(tmp_path, service(slots=1, ttft=0.04), new, load=load_of(0.3), measure=BLOCKS, tables="")
+    job, result = campaigns.run(file)
+    old, tuned = result.measurements
+    assert (tuned.config, old.median < tuned.median) == ({"slots": 6}, True)
+    assert RunReader(job.run.folder).study.loads[0].starts["new"] > 1.2 / 0.04
 
 
 @pytest.mark.slow
