@@ -2,11 +2,12 @@
 
 Noise only ever adds to a count, as when the runtime allocates during a trial. So a variant's count is the
 least that it showed, and it differs from another's only if that least is beyond the other's usual count.
+A goodput of zero is judged here too. Its noise goes both ways, so every one of its values must be beyond.
 """
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from benchseal.core.judgement import Reason, Verdict, verdict_of_bounds
@@ -39,14 +40,18 @@ class CountRatio(NamedTuple):
         return verdict, Reason(code, figure=self.baseline, other=self.variant)
 
 
-def is_count(study: Study, key: SubjectKey, everything: Iterable[Observations]) -> bool:
-    """Whether a subject is judged as a count: its metric is one, or one of its values is zero."""
-    return key[1] in study.allocation_metrics or has_zero(key, everything)
+def is_count(study: Study, key: SubjectKey, everything: Iterable[Observations], variant: str) -> bool:
+    """Whether a variant is compared as a count: the metric is one, or it or the baseline has a zero."""
+    return key[1] in study.allocation_metrics or has_zero(key, everything, (study.baseline, variant))
 
 
-def has_zero(key: SubjectKey, everything: Iterable[Observations]) -> bool:
-    """Whether any variant has a value of zero on a subject."""
-    return any(0 in values.values() for seen in everything for values in seen.values.get(key, {}).values())
+def has_zero(key: SubjectKey, everything: Iterable[Observations], variants: Collection[str] = ()) -> bool:
+    """Whether one of these variants has a value of zero on a subject, or any variant if none is named."""
+    return any(
+        0 in seen.of(key, name).values()
+        for seen in everything
+        for name in variants or seen.values.get(key, ())
+    )
 
 
 def _ratio(ours: float, theirs: float, better: Better) -> float:
@@ -58,9 +63,15 @@ def _usual(values: Sequence[float]) -> float:
     return statistics.median_high(values) if len(values) >= _ENOUGH else max(values)
 
 
-def count_ratio(ours: Sequence[float], theirs: Sequence[float], better: Better) -> CountRatio:
-    """Compare the baseline's counts with a variant's, in one replicate."""
-    bounds = _ratio(min(ours), _usual(theirs), better), _ratio(_usual(ours), min(theirs), better)
+def count_ratio(
+    ours: Sequence[float], theirs: Sequence[float], better: Better, *, span_all: bool = False
+) -> CountRatio:
+    """Compare the baseline's counts with a variant's, in one replicate.
+
+    With `span_all`, the bounds reach to the greatest values, and not only to the usual ones.
+    """
+    upper = max if span_all else _usual
+    bounds = _ratio(min(ours), upper(theirs), better), _ratio(upper(ours), min(theirs), better)
     return CountRatio(
         _ratio(min(ours), min(theirs), better), min(bounds), max(bounds), min(ours), min(theirs)
     )

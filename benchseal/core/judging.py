@@ -36,6 +36,7 @@ from benchseal.core.observations import (
     Subject,
     SubjectKey,
     observe_whole_blocks,
+    pooled,
 )
 from benchseal.core.outside_clock import work_outside_the_clock
 from benchseal.core.overall import overall_means
@@ -165,7 +166,12 @@ class _Judge:
         self.answers = ReplyAgreement(study, attempts) if any(each.replies for each in attempts) else None
         self._fewest = FEWEST_BLOCKS * (self._stopping.set_blocks if self._stopping else 1)
         self._everything = [*self.tally.replicates.values(), *(seen for _, seen in self.tally.unfinished)]
-        self._counts = {key for key in self.tally.subjects if is_count(study, key, self._everything)}
+        self._counts = {
+            (key, variant)
+            for key in self.tally.subjects
+            for variant in study.variants
+            if is_count(study, key, self._everything, variant)
+        }
         # The comparisons that share the error rate. The stopping rule has not counted a suite's allocations.
         self._sharing = sum(key[1] not in study.allocation_metrics for key, _ in self.tally.wanted)
         self.findings: list[Finding] = list(answer_failures(study, self._everything, self.answers))
@@ -189,7 +195,7 @@ class _Judge:
         return next(filter(None, found), None)
 
     def _estimate(self, seen: DetailedObservations, key: SubjectKey, variant: str) -> Estimate | None:
-        if key in self._counts or self._too_small(key, variant):
+        if (key, variant) in self._counts or self._too_small(key, variant):
             return None
         blocks = len(seen.blocks(key, variant))
         miss_rate = allowed_miss_rate(self._study, self._stopping, self._sharing, blocks)
@@ -235,7 +241,7 @@ class _Judge:
         reason = self._obstacle(key, variant) or (
             failed if failed and failed.code != "variant-failed" else None
         )
-        if reason is None and key in self._counts:
+        if reason is None and (key, variant) in self._counts:
             return self._compare_counts(key, variant, keys, failed)
         if reason is None:
             verdict, reason = interval_verdict(
@@ -274,10 +280,14 @@ class _Judge:
         if (fewest := min(len(ours) for ours, _ in sides.values())) < FEWEST_BLOCKS:
             reason = failed or Reason("too-few-blocks", found=fewest, needed=FEWEST_BLOCKS)
             return JudgedComparison(JudgedRow(keys | {"reason_code": reason.code}, reason), subject, {}, None)
-        ratios = {name: count_ratio(*pair, subject.better) for name, pair in sides.items()}
+        span_all = key[1] in self._study.load_metrics
+        ratios = {name: count_ratio(*pair, subject.better, span_all=span_all) for name, pair in sides.items()}
         same_within = self._study.margin if key[1] in self._study.allocation_metrics else None
         whole = spanning_ratio(list(ratios.values()), subject.better, same_within)
         verdict, reason = whole.verdict(self._study.margin)
+        if objection := self._unequal_work(key, variant, verdict):
+            row = JudgedRow(keys | {"reason_code": objection.code}, objection)
+            return JudgedComparison(row, subject, {}, None)
         if failed and verdict != "slower":
             verdict, reason = "inconclusive", failed
         keys |= whole.stored() | {"verdict": verdict, "reason_code": reason.code}
@@ -286,6 +296,21 @@ class _Judge:
             stored if keys["speedup"] and all(each["speedup"] for each in stored.values()) else {}
         )
         return JudgedComparison(JudgedRow(keys, reason), subject, {}, None, counted=whole)
+
+    def _unequal_work(self, key: SubjectKey, variant: str, verdict: Verdict) -> Reason | None:
+        """Object to a count's verdict if it favours a side that did less work, and add the failed check."""
+        study = self._study
+        pairs = [seen.paired_work(key, variant) for seen in self.tally.replicates.values()]
+        guards = Guards(pooled(pairs), 0, study.margin, self._sharing)
+        sides = {"faster": [1], "slower": [-1]}.get(verdict, [1, -1])
+
+        def objection_of(guards: Guards) -> Reason | None:
+            return next(filter(None, (guards.unequal_work(0, side) for side in sides)), None)
+
+        case = self.tally.subjects[key].case
+        if failure := failure_behind(objection_of(guards), variant, study.baseline, case):
+            self.findings.append(failure)
+        return objection_of(without_accepted(guards, study))
 
     def _note_failed_checks(self, guards: Guards, verdict: Verdict, subject: Subject, variant: str) -> None:
         """Add a finding if unequal work or waits stand against a comparison's verdict, or a claim on it."""
@@ -343,7 +368,7 @@ class _Judge:
                 obstacle and obstacle.code == "evidence" and "evidence-findings",
                 (id(self.tally.subjects[key]), row["variant"]) in idle and "unequal-work",
             )
-            if key not in self._counts:
+            if (key, row["variant"]) not in self._counts:
                 row |= measurement_overrides(self.tally.replicates, key, row["variant"])
             # A variant's own figure has no other side whose error would cancel part of its own.
             if (widening := 1 + 2 * self._study.scales.get(key[1], Scale()).tolerance) > 1 and row["low"]:
@@ -390,7 +415,7 @@ class _Judge:
             values_by_set(seen, key, study.baseline)
             for seen in tally.replicates.values()
             for key in tally.subjects
-            if key not in self._counts
+            if (key, study.baseline) not in self._counts
         ]
         if not series or tally.failures:
             return

@@ -234,11 +234,11 @@ def _figure(metric: str, requests: Sequence[Request], plan: LoadPlan) -> Figure:
 
 
 def time_bound(figure: Figure, requests: Sequence[Request]) -> Bound | None:
-    """Return "at-least" for a time that a request which timed out would have raised, had it been served."""
+    """Return "at-least" for a time that a request which was not served might have raised."""
     if (time_of := TIMES.get(figure.metric.removesuffix("_p99"))) is None:
         return None
-    given_up = (time_of(each) for each in requests if each.fault)
-    return "at-least" if any(each and each <= figure.value for each in given_up) else None
+    given_up = (time_of(each) or 0 for each in requests if each.fault)
+    return "at-least" if any(each <= figure.value for each in given_up) else None
 
 
 def limited_time(name: str, request: Request) -> float:

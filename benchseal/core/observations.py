@@ -315,7 +315,27 @@ class DetailedObservations(Observations):
                 and subject.unit != "B"
             ):
                 lingering += [sign * _untimed(left.get(block), scale) for block in blocks]
-        stale = [self._stale.get((subject.trial_case, who), set()) for who in sides]
+        columns = [ours, theirs] + [
+            side * [skews.get(block, 1) for block in blocks]
+            if (skews := self._skews.get((key, who)))
+            else side
+            for who, side in zip(sides, (ours, theirs), strict=True)
+        ]
+        costs = [1 / each for each in columns] if subject.better == "higher" else columns
+        return Pairs._make([*costs, repeats, lingering, self._work_done(key, variant, blocks)])
+
+    def paired_work(self, key: SubjectKey, variant: str) -> Pairs:
+        """Return one comparison's blocks with their work alone, for values that have no logarithm."""
+        blocks = self.blocks(key, variant)
+        alike, none = np.ones(len(blocks)), np.zeros(len(blocks))
+        return Pairs(alike, alike, alike, alike, none, none, self._work_done(key, variant, blocks))
+
+    def _work_done(
+        self, key: SubjectKey, variant: str, blocks: Sequence[int | str]
+    ) -> dict[str, tuple[float, float]]:
+        """Add up each kind of work that the baseline and the variant did in these blocks."""
+        sides = (self.baseline, variant)
+        stale = [self._stale.get((self.subjects[key].trial_case, who), set()) for who in sides]
         fresh = [len(blocks) - len(each.intersection(blocks) if each else ()) for each in stale]
         work: dict[str, tuple[float, float]] = {"fresh": (fresh[0], fresh[1])}
         done = [self._work.get((key, who), {}) for who in sides]
@@ -324,14 +344,7 @@ class DetailedObservations(Observations):
             for kind in (each for each in first if each in second):
                 so_far = work.get(kind, (0, 0))
                 work[kind] = (so_far[0] + first[kind], so_far[1] + second[kind])
-        columns = [ours, theirs] + [
-            side * [skews.get(block, 1) for block in blocks]
-            if (skews := self._skews.get((key, who)))
-            else side
-            for who, side in zip(sides, (ours, theirs), strict=True)
-        ]
-        costs = [1 / each for each in columns] if subject.better == "higher" else columns
-        return Pairs._make([*costs, repeats, lingering, work])
+        return work
 
 
 def _untimed(trial: Trial | None, scale: Scale) -> float:

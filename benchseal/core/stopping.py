@@ -88,10 +88,8 @@ class StoppingCheck:
     def _estimates(self, seen: DetailedObservations) -> Iterator[tuple[SubjectKey, str, Estimate]]:
         study = self._study
         for key, subject in seen.subjects.items():
-            if is_count(study, key, [seen]):
-                continue
             for variant in (each for each in study.variants if each != study.baseline):
-                if too_small(study, seen, subject, variant):
+                if is_count(study, key, [seen], variant) or too_small(study, seen, subject, variant):
                     continue
                 if found := estimate_comparison(
                     self._estimators, seen, key, variant, study.scales[subject.metric], self._miss
@@ -146,7 +144,7 @@ class StoppingCheck:
 
     def _single_variant_state(self, seen: DetailedObservations, key: SubjectKey) -> CaseState:
         """Keep a variant with nothing to compare open until its own interval is narrow."""
-        if is_count(self._study, key, [seen]):
+        if is_count(self._study, key, [seen], self._study.baseline):
             return CaseState()
         values = values_by_set(seen, key, self._study.baseline)
         if not values or has_failed(self._study, seen, self._study.baseline):

@@ -93,3 +93,8 @@ def test_a_suite_rechecks_only_what_differs_and_luck_does_not_pass_for_a_slowdow
     first, second = ({each.layout for each in attempt.trials} - {None} for attempt in run.attempts)
     assert first.isdisjoint(second)
     assert bool(first) == (recheck == "layouts")
+
+
+def test_a_goodput_that_is_seldom_above_zero_is_not_the_same_as_none():
+    found = count_ratio([0, 0, 0, 0, 3, 3], [0] * 6, "higher", span_all=True)
+    assert found.verdict(0.02)[0] == "inconclusive"

@@ -30,7 +30,7 @@ else:
 _TICK = 0.002  # the longest wait, so that one which overruns shows for how long nothing could be read
 _TIMER_STEP = 0.001  # a selector rounds its timeout up to this
 _NAP = 0.00005
-# On Windows a selector waits in steps of 15.6 ms, while `sleep` has a fine timer.
+# On Windows a selector waits in steps of 15.6 ms. `sleep` has a fine timer, from Python 3.11 and Windows 10.
 _LONGEST_SELECT, _LONGEST_SLEEP = (0.0, 0.0005) if sys.platform == "win32" else (_TICK, _TICK)
 _STALL_CHECK = 0.05
 _READ_SIZE = 1 << 16  # more than a TLS record, so that none is left half read
@@ -117,8 +117,8 @@ class Stream:
             else:
                 reply.close()
         except _reply.StreamError as error:
-            if reply.was_refused and self._trial.seeks_overload:
-                self._trial.give_up(self, "refused", str(error))
+            if reply.overload and not reply.pieces and self._trial.may_be_refused:
+                self._trial.give_up(self, reply.overload, str(error))
             else:
                 self._trial.fail(self, "failed", str(error))
         if reply.last == now:
@@ -157,7 +157,8 @@ class Trial:
         self._open: set[Stream] = set()
         self._due: deque[float] = deque()
         self._failed = False
-        self.seeks_overload, self.last_text = order["seeks_overload"], -math.inf
+        self.seeks_overload, self.may_be_refused = order["seeks_overload"], order["may_be_refused"]
+        self.last_text = -math.inf
         self.selector, self.tls_name = selectors.DefaultSelector(), order["host"] if order["tls"] else None
         self._began = self._looked = clock()
         self.blind_since = self._began  # what is read now may have been waiting since then

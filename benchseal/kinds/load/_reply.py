@@ -12,7 +12,7 @@ _LONGEST_LINE = 1 << 22
 _LONGEST_ERROR = 1 << 16
 # SGLang, TensorRT-LLM and others end a stream that they gave up like any other, but for its reason.
 _NOT_FINISHED = ("abort", "cancelled", "timeout", "not_finished", "error", "content_filter")
-_OVERLOADED = (429, 503)
+_OVERLOAD = {429: "refused", 503: "refused", 408: "timed-out", 504: "timed-out"}  # by HTTP status
 _ONE_EVENT = re.compile(rb"([0-9a-fA-F]{1,4})\r\n(?=data: \{)")
 _decode = json.JSONDecoder().raw_decode
 
@@ -38,7 +38,7 @@ def _text(choice: Any) -> str:
 
 
 def _count(table: Any, key: str) -> int | None:
-    """Return a count of tokens from a usage table, if it is a plausible one."""
+    """Return a whole number from a table, such as a count of tokens, if it is a plausible one."""
     value = table.get(key) if isinstance(table, dict) else None
     return value if type(value) is int and 0 <= value < 1 << 40 else None
 
@@ -63,6 +63,7 @@ class Reply:
         self.stopped = False  # by the model, and not at the length that was asked for
         self.pieces: list[str] = []
         self.model: str | None = None
+        self.overload: str | None = None  # the request's fault, if its error says that the server is too busy
         self._status = 0
         self._streamed = self._chunked = self._finished = False
         self._in_step = False  # the next byte begins an HTTP chunk, and a line
@@ -115,11 +116,6 @@ class Reply:
             self._end()
         if not self.done:
             raise StreamError(f"was cut off after {len(self.pieces)} chunks of text")
-
-    @property
-    def was_refused(self) -> bool:
-        """Whether the status says that the server has too much to do."""
-        return self._status in _OVERLOADED
 
     def counts(self) -> dict[str, int | None]:
         """Return a finished reply's token counts.
@@ -201,6 +197,7 @@ class Reply:
         try:
             event = _decode(data.decode("utf-8", "replace"))[0]
             if event.get("error") or event.get("object") == "error":
+                self.overload = _OVERLOAD.get(_count(event.get("error") or event, "code") or 0)
                 raise StreamError(f"got an error in its stream: {_error_message(data)}")
             usage = event.get("usage")
             for choice in event.get("choices") or ():
@@ -229,6 +226,7 @@ class Reply:
     def _end(self) -> None:
         """Mark the reply as done, or raise StreamError if it is not a whole, counted stream."""
         if self._status != 200:
+            self.overload = _OVERLOAD.get(self._status)
             raise StreamError(f"got HTTP status {self._status}: {_error_message(self._line)}")
         if not self._streamed:
             raise StreamError("got one JSON document, and not a stream")

@@ -12,7 +12,7 @@ MESSAGES = {
     "ttft and tpot are compared per token. Other metrics depend on a reply's length, and get a verdict only "
     "if the lengths are alike.",
     "requests-unserved": "{variant} was overloaded{where}: {unserved:,} of {requests:,} requests timed out "
-    "(load.stall). They miss every limit, and count with the time that they had waited.",
+    "or were refused. They miss every limit, and count with the time that they had waited.",
     "prompt-keys-ignored": "These keys in {file} are not sent: {keys}. Fields for every request go in "
     "load.body.",
     "thin-tail": "A trial has {requests} requests, so only {beyond} of them lie beyond {metrics}. Each "

@@ -76,6 +76,8 @@ class LoadClient:
             "concurrency": workload.concurrency,
             "stall": workload.stall,
             "seeks_overload": workload.attainment is not None,
+            # A refusal costs nothing without limits, and at a fixed concurrency it hastens the next request.
+            "may_be_refused": bool(workload.attainment or (workload.limits and workload.rate)),
         }
         try:
             found = self._exchange(order, timeout, waiting)

@@ -82,7 +82,7 @@ def of_comparison(reason: Reason, row: Comparison, scale: Scale, advice: Advice)
         case "from-zero" | "to-zero" | "count-varies":
             before, after = (number(each or 0) for each in (reason.figure, reason.other))
             if reason.code == "count-varies":
-                return f"the count varies from run to run, and was {before} against {after} at the least"
+                return f"the figure varies from run to run, and was {before} against {after} at the least"
             return f"{row.metric} {'rose' if reason.code == 'from-zero' else 'fell'} from {before} to {after}"
     return _of_guard(reason, row, scale, advice)
 

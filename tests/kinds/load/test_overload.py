@@ -98,3 +98,34 @@ def test_a_client_that_is_always_late_ends_the_run_and_blames_no_variant(tmp_pat
     late_unless(monkeypatch, lambda _: False)
     _, result, _ = run(tmp_path, {}, {})
     assert (result.exit_code(), result.variant_failed, "lagged" in result.error) == (3, False, True)
+
+
+@pytest.mark.slow
+def test_a_goodput_above_zero_is_not_won_with_fewer_tokens(tmp_path):
+    load = LOAD.replace("output_tokens = 4", "output_tokens = 20") + "\nlimits = { latency = 0.15 }"
+    tables = "[metrics.goodput]\n[[claims]]\nvariant = 'new'\nat_least = 2"
+    _, result, _ = run(tmp_path, {"tpot": 0.008}, {"tpot": 0.008, "short": 18}, load=load, tables=tables)
+    assert (result.measurements[0].median, result.comparisons[0].reason_code) == (0, "unequal-work")
+    assert (result.claims[0].blocked, result.exit_code()) == (True, 1)
+
+
+@pytest.mark.slow
+def test_one_overloaded_variant_takes_no_interval_from_the_others(tmp_path):
+    load = LOAD.replace("concurrency = 2", "concurrency = 4") + "\nlimits = { ttft = 0.5 }"
+    with running(ttft=0.51) as slow:
+        tables = f"[variants.slow]\n{url(slow)}\n[metrics.goodput]"
+        _, result, _ = run(tmp_path, {}, {}, load=load, tables=tables)
+    alike, overloaded = result.comparisons
+    assert (alike.mean_low is not None, overloaded.verdict) == (True, "slower")
+
+
+def test_a_server_that_sheds_load_ends_no_sweep_and_wins_no_time(tmp_path):
+    load = "rate = 1000\nrequests = 8\ninput_tokens = 8\noutput_tokens = 4\nmax_lag = 60\nlimits.ttft = 30"
+    tables = "[metrics.ttft]\n[metrics.tpot]\n[metrics.goodput]\n" + "".join(
+        f"[[claims]]\nvariant = 'new'\nmetric = '{name}'\nno_worse_than = 0.9\n" for name in ("ttft", "tpot")
+    )
+    shedding = {"slots": 1, "sheds": True, "tpot": 0.03}
+    _, result, _ = run(tmp_path, {"tpot": 0.03}, shedding, load=load, tables=tables)
+    assert (result.status, result.variant_failed, result.loads[1].unserved > 0) == ("complete", False, True)
+    assert [each.status for each in result.claims] == ["undecided"] * 2
+    assert [each.bound for each in result.measurements if each.variant == "new"] == [*["at-least"] * 2, None]

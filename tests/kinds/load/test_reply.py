@@ -135,3 +135,13 @@ def test_a_stream_that_does_not_end_well_fails(rest, complaint):
 def test_an_answer_that_is_no_stream_fails_at_once(answer, complaint):
     with pytest.raises(StreamError, match=complaint):
         Reply().feed(answer, 1.0)
+
+
+@pytest.mark.parametrize(("status", "overload"), [(429, "refused"), (504, "timed-out"), (500, None)])
+@pytest.mark.parametrize("in_stream", [False, True])
+def test_an_error_that_means_overload_is_told_from_others(status, overload, in_stream):
+    streamed = HEAD + chunked(event(error={"message": "no", "code": status}))
+    reply = Reply()
+    with pytest.raises(StreamError):
+        reply.feed(streamed if in_stream else b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % status, 0.0)
+    assert reply.overload == overload
