@@ -7,13 +7,13 @@ import argparse
 import contextlib
 import os
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 from figures import figure
+from prefect_cost import RUN, TINY, timed
 
 from benchseal.config.loader import load
 from benchseal.remote.packing import make_package
@@ -23,36 +23,21 @@ from benchseal.store.lookup import open_store
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "helpers"))
 import remote_workers
 
-RUN = [sys.executable, "-m", "benchseal", "run"]
-TINY = """
-name = "tiny"
-[measure]
-blocks = 6
-[variants.a]
-command = ["true"]
-[variants.b]
-command = ["true"]
-"""
 
-
-def timed(argv: list[str], folder: Path, env: dict[str, str]) -> float:
-    began = time.perf_counter()
-    subprocess.run(argv, cwd=folder, env={**os.environ, **env}, capture_output=True, check=True)
-    return time.perf_counter() - began
-
-
-def added_time(lab: remote_workers.Lab, folder: Path, rounds: int, query_seconds: int) -> None:
+def added_time(lab: remote_workers.Lab, folder: Path, rounds: int, *, plain: bool) -> None:
     """Time whole commands, with and without `--on`, after one run that deploys the flow."""
-    worker = lab.worker(f"every-{query_seconds}", env={"PREFECT_WORKER_QUERY_SECONDS": str(query_seconds)})
-    timed([*RUN, "--on", worker.pool], folder, lab.env)
+    worker, query_seconds = lab.worker("plain" if plain else "own", plain=plain), 10 if plain else 1
+    which = "`prefect worker start` at its defaults" if plain else "`benchseal worker`"
+    sender = os.environ | lab.env
+    timed([*RUN, "--on", worker.pool], folder, sender)
     there, here = [], []
     for place in range(rounds):
-        here.append(timed([*RUN, "--direct"], folder, {}))
+        here.append(timed([*RUN, "--direct"], folder, dict(os.environ)))
         time.sleep(query_seconds * place / rounds)  # so that the runs meet the worker's polling evenly
-        there.append(timed([*RUN, "--on", worker.pool], folder, lab.env))
+        there.append(timed([*RUN, "--on", worker.pool], folder, sender))
     lab.kill(worker)
     figure(
-        f"Time that `--on` adds to `--direct`, with a worker that looks for work every {query_seconds} s",
+        f"Time that `--on` adds to `--direct`, with {which}",
         statistics.median(there) - statistics.median(here),
         " s",
         at_most=10,
@@ -93,10 +78,9 @@ def main() -> None:
         os.environ["PREFECT_HOME"] = str(Path(scratch, "prefect"))
         lab = remote_workers.Lab(stack)
         os.environ |= lab.s3
-        for query_seconds in (1, 10) if options.runs else ():
-            added_time(lab, folder, options.runs, query_seconds)
+        for plain in (False, True) if options.runs else ():
+            added_time(lab, folder, options.runs, plain=plain)
         sending_again(lab, folder, options.megabytes)
-        sys.stdout = sys.stderr  # the workers' logs, which are printed as they stop
 
 
 if __name__ == "__main__":

@@ -59,7 +59,7 @@ def main() -> None:
         os.environ["PREFECT_HOME"] = str(Path(scratch, "prefect"))
         lab = remote_workers.Lab(stack)
         for number in range(SHARDS):
-            lab.worker(f"worker-{number}", pool="shards", limit=1)
+            lab.worker(f"worker-{number}", pool="shards")
         split, whole = [], []
         for _ in range(options.runs):
             split.append(timed_run(folder, lab.env, "--shards", str(SHARDS)))
@@ -71,7 +71,6 @@ def main() -> None:
             detail=f"{statistics.median(split):.0f} s against {statistics.median(whole):.0f} s, whole "
             f"commands with `--on`, {options.cases} cases at default settings, medians of {options.runs}",
         )
-        sys.stdout = sys.stderr  # the workers' logs, which are printed as they stop
 
 
 if __name__ == "__main__":

@@ -53,6 +53,7 @@ COMMANDS = {
     "Prefect": {
         "serve": ("serve:serve", "Start the Prefect server and UI, and run every deployment."),
         "deploy": ("serve:deploy", "Register every deployment on a work pool."),
+        "worker": ("worker:worker", "Measure what --on sends to a work pool."),
         "nightly": ("nightly:nightly", "Run one night of campaigns now and look for regressions."),
     },
 }

@@ -14,6 +14,7 @@ from benchseal.history.page import commit_label, render_history, report_links_fo
 from benchseal.history.records import History, Trend
 from benchseal.history.trend import read_history
 from benchseal.output.terminal import console
+from benchseal.store.lookup import open_store
 from benchseal.text import count
 
 STYLES = {"regression": "red", "improvement": "green"}
@@ -110,7 +111,11 @@ def prune(
         keep_days: Keep the runs made within this many days. With both rules, either one keeps a run.
         dry_run: Say what would be deleted, and delete nothing.
     """
+    from benchseal.remote.retention import prune_sent
+
     pruned = retention.prune(name, keep_last=keep_last, keep_days=keep_days, dry_run=dry_run, store=store)
+    sent = prune_sent(open_store(store), {each.run_id for each in pruned.deleted}, dry_run=dry_run)
+    pruned = pruned.model_copy(update={"sources": [*pruned.sources, *sent]})
     if json:
         console.print_json(pruned.document())
         return 0

@@ -64,8 +64,8 @@ def _warn_of_idle_workers(view: CombinedView) -> None:
     for pool, workers in used.items():
         if len(set(workers)) < len(workers) and len(set(workers)) < count_workers(pool):
             console.note(
-                f"Warning: some workers of {pool} took several shards, and others none. A worker takes all "
-                "that waits, unless it is started with --limit 1.",
+                f"Warning: some workers of {pool} took several shards, and others none. Start them with "
+                "`benchseal worker`, or give Prefect's own --limit 1.",
                 "yellow",
             )
 

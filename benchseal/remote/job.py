@@ -18,7 +18,7 @@ from benchseal.schemas.result import FailOn
 from benchseal.store.folder import Store
 from benchseal.store.run import RUN_ID, new_run_id
 
-_JOBS = ".sent/jobs"
+JOBS = ".sent/jobs"
 
 
 class RemoteJob(Versioned):
@@ -30,7 +30,7 @@ class RemoteJob(Versioned):
     reruns: dict[str, list[str]] = {}  # by the planned run's id, the oldest first
 
     def save(self, store: Store) -> None:
-        store.write(f"{_JOBS}/{self.plan.job_id}.json", strict_json(self.document()).encode())
+        store.write(f"{JOBS}/{self.plan.job_id}.json", strict_json(self.document()).encode())
 
     def attempts(self, planned: PlannedRun) -> list[str]:
         """Return the ids of a planned run and of those that replaced it. The last is the one that counts."""
@@ -96,9 +96,9 @@ def create_job(local: LocalPackage, places: Sequence[PlannedRun], store: Store, 
 
 def find_job(store: Store, reference: str) -> RemoteJob | None:
     """Return the job that an id names, or that of the `latest` run. Return None if there is no such job."""
-    ids = [name.removesuffix(".json") for name in store.names(_JOBS)]
+    ids = [name.removesuffix(".json") for name in store.names(JOBS)]
     matches = ids[-1:] if reference == "latest" else [each for each in ids if each == reference]
-    record = store.read(f"{_JOBS}/{matches[0]}.json") if matches and RUN_ID.fullmatch(matches[0]) else None
+    record = store.read(f"{JOBS}/{matches[0]}.json") if matches and RUN_ID.fullmatch(matches[0]) else None
     job = parse(RemoteJob, json.loads(record), f"Job {matches[0]}") if record else None
     if job and reference == "latest":
         own = {run_id for each in job.plan.runs for run_id in job.attempts(each)}

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import io
 import json
 import math
 import os
@@ -18,7 +19,7 @@ from benchseal.fairness.trailers import with_trailers
 from benchseal.folders import work_subfolder
 from benchseal.freeze.hashes import Hashes
 from benchseal.remote.package import TOP, LocalPackage, Package, PackedFile
-from benchseal.remote.selection import LARGEST_SCANNED, Selection, import_roots, secret_in, select_files
+from benchseal.remote.selection import Selection, import_roots, secret_in, select_files
 from benchseal.reproduce.git_restore import LFS_POINTER
 from benchseal.revisions.git import Repository, head_state
 from benchseal.revisions.object_listing import GitObject, list_objects, read_objects
@@ -170,8 +171,7 @@ class _PackedRevisions:
         if data.startswith(LFS_POINTER):
             return _IN_LFS
         name = Path(os.path.relpath(self._selection.top / blob.path, self._project.root)).as_posix()
-        scanned = data if len(data) <= LARGEST_SCANNED else b""
-        return secret_in(self._project, name, scanned, committed=blob.committed)
+        return secret_in(self._project, name, io.BytesIO(data), len(data), committed=blob.committed)
 
     def _require_whole_difference(self, listings: Mapping[str, list[GitObject]]) -> None:
         """Raise InputError if a tracked file that stays behind is part of what the revisions differ in."""

@@ -16,7 +16,7 @@ from benchseal.store.folder import Store
 from benchseal.store.run import RUN_ID, Run
 from benchseal.text import file_name
 
-_PARTS = ".sent/parts"
+PARTS, STATUSES = ".sent/parts", ".sent/status"
 REPORT_SECONDS = 3.0
 
 
@@ -39,18 +39,18 @@ class Part(Versioned):
         return bool(store.names(self.run_in(store).key))
 
     def save(self, store: Store) -> None:
-        store.write(f"{_PARTS}/{self.run_id}.json", strict_json(self.document()).encode())
+        store.write(f"{PARTS}/{self.run_id}.json", strict_json(self.document()).encode())
 
 
 def read_part(store: Store, run_id: str) -> Part | None:
     """Return the part that has this run id, or None if the store has none."""
-    record = store.read(f"{_PARTS}/{run_id}.json") if RUN_ID.fullmatch(run_id) else None
+    record = store.read(f"{PARTS}/{run_id}.json") if RUN_ID.fullmatch(run_id) else None
     return parse(Part, json.loads(record), f"Run {run_id}") if record else None
 
 
 def find_part(store: Store, reference: str) -> Part | None:
     """Return the part that `latest`, a run id or the start of one names, or None if it names no part."""
-    ids = [name.removesuffix(".json") for name in store.names(_PARTS) if name.endswith(".json")]
+    ids = [name.removesuffix(".json") for name in store.names(PARTS) if name.endswith(".json")]
     if ids and reference == "latest":
         return read_part(store, max([*ids, *(run.id for run in store.runs())]))
     matches = [each for each in ids if reference and each.startswith(reference)]
@@ -79,7 +79,7 @@ class PartStatus(Versioned):
 
 
 def _status_key(flow_run_id: str) -> str:
-    return f".sent/status/{flow_run_id}.json"
+    return f"{STATUSES}/{flow_run_id}.json"
 
 
 def read_status(store: Store, flow_run_id: str) -> PartStatus:

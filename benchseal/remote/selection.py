@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -23,12 +24,14 @@ from benchseal.errors import InputError
 from benchseal.files import work_folder
 from benchseal.freeze.declared_inputs import find_declared
 from benchseal.freeze.provenance import is_environment
-from benchseal.masking import names, scan
+from benchseal.masking import file_chunks, names, scan
 from benchseal.remote.archive import SUFFIXES, is_package
 from benchseal.reproduce.workspace import is_machine_code
 from benchseal.revisions.git import GitError, Repository, fields, git
 
-LARGEST_SCANNED = 1 << 20  # a larger file is data, and is judged by its name alone
+# Larger files are data, and are judged by their names alone. Text may be a notebook or a log.
+_LARGEST_SCANNED, _LARGEST_SCANNED_TEXT = 1 << 20, 32 << 20
+_HEAD = 8192
 _LEADS_OUTSIDE = "it is a link to a folder outside the project, which only `inputs` would send"
 _SITES = ("lib/p*/*-packages", "Lib/site-packages")
 _NEVER_SENT = frozenset([".git", ".benchseal", "__pycache__"])
@@ -118,8 +121,11 @@ def import_roots(project: Project, selection: Selection) -> list[Path]:
     ]
 
 
-def secret_in(project: Project, name: str, data: bytes, *, committed: bool) -> str | None:
+def secret_in(project: Project, name: str, content: BinaryIO, size: int, *, committed: bool) -> str | None:
     """Say why a file with this name and content looks like a credential, or return None."""
+    head = content.read(_HEAD)
+    most = _LARGEST_SCANNED_TEXT if file_chunks.is_text(head.decode("latin-1")) else _LARGEST_SCANNED
+    data = head + content.read() if size <= most else b""
     return scan.in_source(name, data, project.masker, project.campaign.not_secret, committed=committed)
 
 
@@ -132,8 +138,8 @@ def _why_it_stays(
         return scan.NAMED_LIKE_A_CREDENTIAL
     if not (is_tracked or is_needed or is_public) and was_made_private(path):
         return PRIVATE
-    data = path.read_bytes() if path.stat().st_size <= LARGEST_SCANNED else b""
-    return secret_in(project, name, data, committed=is_tracked)
+    with path.open("rb") as content:
+        return secret_in(project, name, content, path.stat().st_size, committed=is_tracked)
 
 
 def _past_links(path: Path, links: dict[Path, Path]) -> Path:

@@ -1,10 +1,10 @@
 """Sending a package to a store, and receiving it from there. Each content is stored once, by its hash."""
 
 import functools
-import hashlib
 import json
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +13,12 @@ from benchseal.files import strict_json
 from benchseal.records import parse
 from benchseal.remote.content_cache import ContentCache
 from benchseal.remote.package import LocalPackage, Package
-from benchseal.store.folder import Store
+from benchseal.store.folder import Store, StoreError
+from benchseal.store.run import new_run_id
 
-_FILES, _PACKAGES = ".sent/files", ".sent/packages"
+FILES, PACKAGES = ".sent/files", ".sent/packages"
 _THREADS = 8
+ANSWER_SECONDS = 25.0  # less than a sender waits for a worker's first report
 
 
 class Sent(NamedTuple):
@@ -27,19 +29,39 @@ class Sent(NamedTuple):
     new_bytes: int
 
 
+def require_answer(store: Store) -> None:
+    """Raise StoreError unless the store answers soon. S3's client would wait minutes for a silent one."""
+    answer: Future[object] = Future()
+
+    def ask() -> None:
+        try:
+            answer.set_result(store.read(f"{PACKAGES}/none"))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=ask, daemon=True).start()
+    try:
+        answer.result(ANSWER_SECONDS)
+    except TimeoutError:
+        raise StoreError(
+            f"{store.location}: It did not answer within {ANSWER_SECONDS:g} s. "
+            "Check AWS_ENDPOINT_URL, the network and any firewall."
+        ) from None
+
+
 def send(local: LocalPackage, store: Store) -> Sent:
     """Upload the content that the store lacks, and the package's record."""
     package = local.package
     record = strict_json(package.document(), indent=None).encode()
-    key = f"{_PACKAGES}/{hashlib.sha256(record).hexdigest()}.json"
-    new = sorted(package.sizes.keys() - set(store.names(_FILES)))
-    store.write(key, record)  # first, so that a store which refuses does so at once
+    key = f"{PACKAGES}/{new_run_id()}.json"
+    store.write(key, record)  # first, so that `prune` leaves the files that are there already
+    new = sorted(package.sizes.keys() - set(store.names(FILES)))
 
     def upload(sha256: str) -> None:
         if isinstance(content := local.contents[sha256], Path):
-            store.upload(f"{_FILES}/{sha256}", content)
+            store.upload(f"{FILES}/{sha256}", content)
         else:
-            store.write(f"{_FILES}/{sha256}", content)
+            store.write(f"{FILES}/{sha256}", content)
 
     _for_each(upload, new)
     return Sent(key, len(new), sum(package.sizes[each] for each in new))
@@ -56,7 +78,7 @@ def receive(package: Package, store: Store, cache: ContentCache) -> None:
     """Download the content that this machine lacks, and check each against its hash."""
 
     def download(sha256: str) -> None:
-        key = f"{_FILES}/{sha256}"
+        key = f"{FILES}/{sha256}"
         if not cache.add(sha256, functools.partial(store.download, key)):
             store.remove(key)  # or every later sender would take it for the right content
             name = next((name for name, each in package.files.items() if each.sha256 == sha256), sha256)

@@ -6,7 +6,7 @@ from benchseal.machine.lock import machine_lock
 from benchseal.remote.content_cache import ContentCache
 from benchseal.remote.layout import PackageFolder, source_of
 from benchseal.remote.parts import Part, read_part
-from benchseal.remote.transfer import read_package, receive
+from benchseal.remote.transfer import read_package, receive, require_answer
 from benchseal.runner import driver
 from benchseal.runner.job import Job
 from benchseal.store.folder import Store, StoreError
@@ -17,7 +17,7 @@ from benchseal.text import count, size
 def open_part(location: str, run_id: str) -> tuple[Store, Part]:
     """Open the sender's store, and find a part in it. Raises InputError if this machine cannot see it."""
     try:
-        store = open_store(location)
+        require_answer(store := open_store(location))
         if part := read_part(store, run_id):
             return store, part
         cause = "It does not have this run there."

@@ -126,7 +126,8 @@ def begin(
     opened, observer, key = open_store(store), observer or Observer(), signing_key(sign)
     earlier = find_run(follows, store) if follows else None
     builds.require_distinct_programs(project.campaign)
-    if local and (seconds := environment.prepare(project, observer)) and source:
+    source = source or jobs.own_source(is_reproduction=original is not None)
+    if local and (seconds := environment.prepare(project, observer)):
         source = source.model_copy(update={"install_seconds": seconds})
     findings = examine_project(project, opened) if local else []
     if fatal := [finding.message for finding in findings if finding.fatal]:

@@ -197,6 +197,15 @@ def create(
     return run
 
 
+def own_source(*, is_reproduction: bool) -> documents.Source:
+    """Return the source of a run that nobody sent. Under any deployment, the files are the worker's."""
+    if is_reproduction:
+        return documents.Source(files="bundle")
+    if "PREFECT__FLOW_RUN_ID" in os.environ:
+        return documents.Source(files="worker", worker=os.environ.get("PREFECT__WORKER_NAME"))
+    return documents.Source(files="local")
+
+
 def _relative(path: Path, start: Path) -> str:
     try:
         return os.path.relpath(path, start)

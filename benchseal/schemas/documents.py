@@ -67,9 +67,10 @@ class Origin(Record):
 
 
 class Source(Record):
-    """Whose files a run measured, and where, if it was not simply started beside them."""
+    """Whose files a run measured, and where."""
 
-    files: Literal["sent", "packed", "worker"]  # by `--on`, by `pack`, or the copy that a worker had
+    # Those that it was started beside, a reproduced bundle's, those of `--on` or `pack`, or a worker's copy.
+    files: Literal["local", "bundle", "sent", "packed", "worker"]
     package_sha256: str | None = None  # of the campaign and the files that were sent or packed
     file_count: int | None = None
     commit: str | None = None  # that their sender had checked out

@@ -11,14 +11,19 @@ import atexit
 import contextlib
 import functools
 import os
+import select
 import shlex
 import shutil
+import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
 from pathlib import Path
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import prefect_server
 import pytest
@@ -74,6 +79,37 @@ def as_other_machine(home, user, *shown):
     return ["unshare", "-mu", "sh", "-ec", "\n".join(steps), "sh"]
 
 
+class Link(socketserver.ThreadingTCPServer):
+    """A way to one of the tests' servers on loopback, which can be cut. `url` takes the place of its own."""
+
+    daemon_threads = True
+
+    def __init__(self, url):
+        super().__init__(("127.0.0.1", 0), None)
+        self._port, self._is_cut = urlsplit(url).port, False
+        self.url = url.replace(f":{self._port}", f":{self.server_address[1]}")
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def __exit__(self, *_):
+        self.cut()
+        self.shutdown()
+        self.server_close()
+
+    def cut(self):
+        self._is_cut = True
+
+    def mend(self):
+        self._is_cut = False
+
+    def finish_request(self, near, _):
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as far:
+            while not self._is_cut:
+                for source in select.select([near, far], [], [], 0.05)[0]:
+                    if not (data := source.recv(1 << 16)):
+                        return
+                    (far if source is near else near).sendall(data)
+
+
 class Lab:
     """The shared server, a bucket, and the workers that have been asked for."""
 
@@ -98,20 +134,27 @@ class Lab:
             _ensure_pool(client, name)
         return name
 
-    def worker(self, name="one", pool=None, *, env=None, limit=None):
-        """Return a running worker, with `.name`, `.pool`, `.home` and `.process`."""
+    def worker(self, name="one", pool=None, *, env=None, plain=False):
+        """Return a running worker, with `.name`, `.pool`, `.home` and `.process`.
+
+        A `plain` one is Prefect's own at its defaults, in place of `benchseal worker`.
+        """
         if (known := self._workers.get(name)) and known.process.poll() is None:
             return known
-        pool, home = self.pool(pool or name), self.folder / name
+        pool, home = pool or name, self.folder / name
         user = self._users.setdefault(name, _FIRST_USER + len(self._users))
         variables = {key: value for key, value in os.environ.items() if key in _INHERITED}
         variables |= {**self.server.env, **self.s3, "HOME": home, "PREFECT_HOME": home / ".prefect"}
         variables |= {"BENCHSEAL_LOCK_DIR": home / "locks", "BENCHSEAL_WORK_DIR": home / "work"}
-        variables |= {"PREFECT_WORKER_QUERY_SECONDS": "1", **(env or {})}
+        variables |= env or {}
         argv = [*as_other_machine(home, user), shutil.which("env"), "-i"]
         argv += [f"{key}={value}" for key, value in variables.items()]
-        argv += [*PREFECT, "worker", "start", "--pool", pool, "--name", name]
-        argv += ["--limit", str(limit)] if limit else []
+        start = (
+            [*PREFECT, "worker", "start", "--pool"]
+            if plain
+            else [sys.executable, "-m", "benchseal", "worker"]
+        )
+        argv += [*start, pool, "--name", name]
         log = self.folder / f"{name}.out"
         log.unlink(missing_ok=True)
         process = self._stack.enter_context(background(argv, log, env={}, cwd=home))

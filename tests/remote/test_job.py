@@ -13,7 +13,7 @@ import pytest
 from prefect.client.schemas.filters import ArtifactFilter, FlowRunFilter
 from prefect.deployments import run_deployment
 from repositories import commit, put
-from support import cli_json, linux_only, wait_until
+from support import cli, cli_json, linux_only, wait_until
 
 import benchseal
 from benchseal.deployments import catalogue
@@ -99,7 +99,7 @@ def test_each_pool_measures_everything_and_the_job_has_one_page(lab, tmp_path):
 
 
 def test_a_lost_shard_is_run_again_and_the_result_says_so(lab, tmp_path, sender, hold):
-    doomed, *_ = [lab.worker(name, pool="shards", limit=1) for name in ("s1", "s2", "s3")]
+    doomed, *_ = [lab.worker(name, pool="shards") for name in ("s1", "s2", "s3")]
     write(tmp_path)
     is_held = hold(doomed)
     others = [hold(lab.worker(name)) for name in ("s2", "s3")]
@@ -198,3 +198,30 @@ def test_a_suite_is_spread_over_shards(lab, tmp_path):
     assert (first["run_id"] != second["run_id"], second["verdict"]) == (True, "slower")
     assert [each["status"] for each in result["claims"]] == ["refuted"]
     assert second["run_id"] in (tmp_path.parent / "suite.md").read_text()
+
+
+def test_compare_and_rank_on_several_pools(lab, tmp_path):
+    pools = ("--on", lab.worker("one").pool, "--on", lab.worker("two").pool)
+    result = cli_json("compare", "sleep 0.2", "true", "-r", "12", *pools, cwd=tmp_path, env=lab.env)
+    assert [row["verdict"] for row in result["machines"]] == ["faster"] * 2
+
+    code = "import time\ndef make(seed): return (seed,)\ndef f(x): time.sleep({}); return x + {}\n"
+    files = {"base.py": (0.05, 1), "new/quick.py": (0.001, 1), "new/off.py": (0, 10**12)}
+    put(tmp_path, {name: code.format(*each) for name, each in files.items()})
+    candidates = ("base.py:f", "new/*.py:f", "--arguments", "base.py:make")
+    result = cli_json("rank", *candidates, *pools, cwd=tmp_path, env=lab.env)
+    winners = [row["variant"] for row in result["machines"] if row["verdict"] == "faster"]
+    assert winners == ["new/quick.py:f"] * 2
+    assert benchseal.verify(result["path"]).problems == []
+
+
+def test_a_worker_that_takes_every_shard_is_warned_of(lab, tmp_path):
+    greedy, idle = lab.worker("greedy", pool="uneven", plain=True), lab.worker("idle", pool="uneven")
+    write(tmp_path)
+    idle.process.send_signal(signal.SIGSTOP)  # so it is online, and takes nothing
+    try:
+        done = cli("run", "--on", "uneven", "--shards", "2", cwd=tmp_path, env=lab.env)
+    finally:
+        lab.kill(greedy)
+        lab.kill(idle)
+    assert "--limit 1" in done.stderr

@@ -5,12 +5,13 @@ import json
 import os
 import shutil
 import signal
+import socket
 import sys
 
 import campaigns
 import pytest
 from prefect_server import background, ended, kill_all, poll
-from remote_workers import can_isolate
+from remote_workers import Link, can_isolate
 from repositories import commit, put
 from support import alive, call_json, cli, cli_json, linux_only, tool
 
@@ -141,13 +142,19 @@ def test_what_cannot_work_is_named_before_there_is_a_run(lab, tmp_path):
     stranger = lab.worker("stranger", env={"AWS_SECRET_ACCESS_KEY": "another"})
     assert "cannot reach the store" in refusal("--on", stranger.pool)
     lab.kill(stranger)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cut_off = lab.worker(
+            "cut-off", env={"AWS_ENDPOINT_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        )
+        assert "did not answer" in refusal("--on", cut_off.pool)
+        lab.kill(cut_off)
     campaigns.write(tmp_path, new="command = 'not-installed-there'")
     assert "not-installed-there" in refusal("--on", worker.pool)
     assert len(open_store(lab.store).runs()) == runs
 
 
 @contextlib.contextmanager
-def held_in_replicate_b(lab, worker, folder):
+def held_in_replicate_b(lab, worker, folder, env=None):
     """Send a campaign whose second replicate waits. Yield the sender, and the pid that waits."""
     hold, pid = worker.home / "hold", worker.home / "pid"
     hold.touch()
@@ -157,7 +164,7 @@ def held_in_replicate_b(lab, worker, folder):
         folder, top=f"shell = true\nsetup = '{wait}'", tables=campaigns.CLAIM + "[budget]\ntotal = 3000"
     )
     argv = [sys.executable, "-m", "benchseal", "run", "--on", worker.pool, "--json"]
-    with background(argv, folder.with_suffix(".out"), env=lab.env, cwd=folder) as sender:
+    with background(argv, folder.with_suffix(".out"), env=lab.env | (env or {}), cwd=folder) as sender:
         poll(lambda: sender.poll() is not None or (pid.exists() and pid.read_text()))
         try:
             yield sender, int(pid.read_text().split()[0])
@@ -193,6 +200,33 @@ def test_a_run_outlives_its_sender_and_is_picked_up_from_anywhere(lab, tmp_path)
     result = json.loads((tmp_path / "again.out").read_text())
     assert (result["claims"][0]["status"], statuses(lab)) == ("holds", ["complete"] * 5)
     assert cli_json("resume", result["path"], cwd=tmp_path, env=lab.env) == result
+
+
+def test_a_sender_that_loses_its_server_and_its_store_catches_up(lab, tmp_path):
+    worker, errors = lab.worker(), tmp_path / "sender.err"
+    with Link(lab.env["PREFECT_API_URL"]) as server, Link(lab.env["AWS_ENDPOINT_URL"]) as store:
+        env = {"PREFECT_API_URL": server.url, "AWS_ENDPOINT_URL": store.url, "AWS_MAX_ATTEMPTS": "1"}
+        with held_in_replicate_b(lab, worker, tmp_path / "sender", env) as (sender, _):
+            server.cut()
+            store.cut()
+            poll(lambda: sender.poll() is not None or "Cannot reach" in errors.read_text())
+            (worker.home / "hold").unlink()
+            poll(lambda: statuses(lab) == ["complete"] * 5)
+            assert sender.poll() is None
+            store.mend()  # which is enough
+            assert sender.wait() == 0
+    assert json.loads((tmp_path / "sender.out").read_text())["claims"][0]["status"] == "holds"
+
+
+def test_ctrl_c_without_a_server_says_that_the_run_goes_on(lab, tmp_path):
+    with Link(lab.env["PREFECT_API_URL"]) as server:
+        env = {"PREFECT_API_URL": server.url}
+        with held_in_replicate_b(lab, lab.worker(), tmp_path / "sender", env) as (sender, trial):
+            server.cut()
+            sender.send_signal(signal.SIGINT)
+            assert (sender.wait(), alive(trial)) == (3, True)
+    assert "goes on" in (tmp_path / "sender.out").read_text() + (tmp_path / "sender.err").read_text()
+    assert cli_json("resume", "latest", cwd=tmp_path, env=lab.env)["status"] == "complete"
 
 
 def test_a_killed_worker_is_noticed_and_its_run_goes_on_after_a_restart(lab, tmp_path):

@@ -125,6 +125,22 @@ def test_credentials_stay_behind(tmp_path):
     assert "notes.txt" in call("pack", cwd=tmp_path, expect=2).stderr
 
 
+def test_a_large_notebook_is_searched_for_credentials_too(tmp_path):
+    campaigns.write(tmp_path)
+    put(tmp_path, {"work.ipynb": '{"output": "0.125"}\n' * 100_000 + f'{{"output": "{TOKEN}"}}'})
+    assert packed(tmp_path) == ({"campaign.toml", "emit.py"}, {"work.ipynb"})
+
+
+@pytest.mark.parametrize(("variables", "files"), [({}, "local"), ({"PREFECT__FLOW_RUN_ID": "1"}, "worker")])
+def test_a_run_that_nobody_sent_says_whose_files_it_measured(tmp_path, monkeypatch, variables, files):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    job, result = campaigns.run(campaigns.write(tmp_path))
+    assert result.source.files == files
+    assert "Measured" in call("show", job.run.folder).stdout
+    assert "Measured: " in (job.run.data / "report.html").read_text(encoding="utf-8")
+
+
 def test_of_a_home_folder_only_the_named_files_go(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     campaigns.write(tmp_path)

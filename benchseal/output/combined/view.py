@@ -220,7 +220,7 @@ class CombinedView:
         """Yield the runs' warnings, whose files they measured, and what they did not check."""
         yield from self._of_runs([each.view.warnings for each in self.runs])
         for title, texts in (
-            ("Measured", [measured_files(each.view.result) for each in self.runs]),
+            ("Measured", [measured_files(each.view.result.source) for each in self.runs]),
             ("Not checked", [each.view.not_checked for each in self.runs]),
             ("Noise", [each.view.noise for each in self.runs]),
         ):

@@ -6,6 +6,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from benchseal.output.messages.source import measured_files
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import aside, facts, fill, fold, join, more, note, short, table, titled
 from benchseal.schemas.documents import PhaseStatus
@@ -23,9 +24,11 @@ def machine_html(contents: RunReader, link: Links) -> Markup:
     current = [each for each in contents.attempts if each.path == each.entry.phase]
     statuses = [each.status for each in current if each.status]
     measuring = [each for each in current if each.entry.phase in REPLICATES.values()]
+    files = measured_files(contents.info.source, in_full=True)
     return join(
         [
             _hosts(statuses),
+            note(f"Measured: {files}." if files else ""),
             titled("GPUs", _devices(statuses, link)),
             titled("Page cache", _cache(measuring), "Counted before each trial, after the state was set."),
             titled("Proxy counters", _proxy(statuses), "The change over each replicate."),

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.output.messages import ranking
+from benchseal.output.messages.source import source_line
 from benchseal.output.messages.wording import Line, full_stop
 from benchseal.output.result_table import (
     CHANGE,
@@ -99,14 +100,15 @@ def _print_in_full(view: ResultView) -> None:
         console.say()
     _print_extras(view.result)
     claims = [each for each in view.claims if len(view.claims) > 1 and each not in view.problems]
-    _print_lines([*view.details, *view.warnings, *claims, *view.problems, *_what_was_checked(view)])
+    checked = _what_was_checked(view, source_line(view.result, in_full=True))
+    _print_lines([*view.details, *view.warnings, *claims, *view.problems, *checked])
 
 
 def _print_in_short(view: ResultView) -> None:
     """Print the rows and the lines that matter most, leaving two lines for the report and the answer."""
     problems = _abridged(view.problems, _MOST_PROBLEMS)
     noise = [Line("Noise", full_stop(view.noise), "plain")] if view.noise else []
-    lines = [*problems, *noise, *_what_was_checked(view)]
+    lines = [*problems, *noise, *_what_was_checked(view, view.source)]
     room = _SHORT_LINES - console.manner.lines_on_stderr - len(lines) - 3  # a header, the report, the answer
     warnings = _abridged(view.warnings, max(1, min(_MOST_WARNINGS, room - 2)))
     if view.ranking:
@@ -140,10 +142,10 @@ def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
     return kept
 
 
-def _what_was_checked(view: ResultView) -> Iterator[Line]:
+def _what_was_checked(view: ResultView, source: str | None) -> Iterator[Line]:
     """Yield the lines on whose files ran, the functions' cores and answers, and what was not checked."""
-    if view.source:
-        yield Line("Measured", full_stop(view.source), "plain")
+    if source:
+        yield Line("Measured", full_stop(source), "plain")
     if view.cores:
         yield Line("Cores", full_stop(view.cores), "plain")
     if view.answers:
