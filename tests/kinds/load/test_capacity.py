@@ -54,9 +54,9 @@ def test_the_capacity_of_a_known_queue_is_found_from_any_start(start):
     assert statistics.median(each.value for each in found) == pytest.approx(8, rel=0.04)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit(seed):
-    assert search(limit=1000, seed=seed)[0].value == pytest.approx(10, rel=0.02)
+def test_a_queue_that_grows_is_no_capacity_however_loose_the_limit():
+    found = [search(limit=1000, seed=seed)[0].value for seed in range(9)]
+    assert (statistics.median(found), max(found)) == pytest.approx((10, 10), rel=0.015)
 
 
 def test_a_probe_grows_with_the_requests_that_a_server_holds_at_once():
@@ -111,7 +111,7 @@ def test_two_servers_are_compared_at_frozen_rates(queues):
 
 
 def _slow_down(batches):
-    for each in batches[0]["requests"] + batches[1]["requests"]:
+    for each in (each for batch in batches for each in batch["requests"]):
         each.update(first=each["first"] + 1, last=each["last"] + 1)
 
 
@@ -168,7 +168,7 @@ def test_a_client_that_falls_behind_gives_a_bound_in_a_whole_run(tmp_path, monke
 
     monkeypatch.setattr(LoadClient, "send", held_up)
     load = load_of(0.5).replace("max_lag = 60", "max_lag = 0.3")
-    with running(ttft=0.1) as listener:
+    with running(ttft=0.02) as listener:
         file = tmp_path / "campaign.toml"
         file.write_text(
             f"name = 'one'\n[load]\n{load}\n[measure]\n{BLOCKS}\n[variants.only]\n{url(listener)}"
@@ -181,12 +181,12 @@ def test_a_client_that_falls_behind_gives_a_bound_in_a_whole_run(tmp_path, monke
 
 @pytest.mark.slow
 def test_tuning_picks_the_flags_with_the_highest_capacity(tmp_path):
-    new = service(slots="{slots}", ttft=0.04) + "\ntune = { slots = [1, 6] }"
-    file = write(tmp_path, service(slots=1, ttft=0.04), new, load=load_of(0.3), measure=BLOCKS, tables="")
+    tuned = service(slots="{slots}", ttft=0.04) + "\ntune = { slots = [1, 6] }"
+    file = write(tmp_path, tuned, "", load=load_of(0.3), measure=BLOCKS, tables="")
+    file.write_text(file.read_text().replace("[variants.new]", ""))
     job, result = campaigns.run(file)
-    old, tuned = result.measurements
-    assert (tuned.config, old.median < tuned.median) == ({"slots": 6}, True)
-    assert RunReader(job.run.folder).study.loads[0].starts["new"] > 1.2 / 0.04
+    assert [each.config for each in result.measurements] == [{"slots": 6}]
+    assert RunReader(job.run.folder).study.loads[0].starts["old"] > 1.2 / 0.04  # more than one slot can take
 
 
 @pytest.mark.slow

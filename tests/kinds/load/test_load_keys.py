@@ -99,9 +99,7 @@ def test_a_dry_run_says_where_a_key_would_go(tmp_path):
 
 def test_the_manuals_campaigns_are_valid(tmp_path):
     manual = (ROOT / "docs/guide/servers.md").read_text(encoding="utf-8")
-    first, remote, capacity, claim, answers, cold = re.findall(
-        r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE
-    )
-    for text, kind in ((first + remote + claim + answers, "load"), (capacity, "load"), (cold, "commands")):
+    capacity, fixed = re.findall(r"^```toml\n(.*?)^```", manual, re.DOTALL | re.MULTILINE)
+    for text in (capacity, fixed):
         (tmp_path / "campaign.toml").write_text(text, encoding="utf-8")
-        assert load(tmp_path, look=False).campaign.kind.name == kind
+        assert load(tmp_path, look=False).campaign.kind.name == "load"
