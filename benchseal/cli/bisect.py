@@ -11,7 +11,7 @@ from benchseal.bisect.template import CampaignTemplate, variant_name
 from benchseal.cli import inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
-from benchseal.cli.options import Accept, Json, Settings, StoreOption
+from benchseal.cli.options import Accept, Json, Settings, StoreOption, Verbose
 from benchseal.cli.run import Sign
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
@@ -66,9 +66,13 @@ def bisect(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
     more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
 ) -> int:
-    """Find the commit that made a command slower, or faster, and confirm it against its parent.
+    """Find the commit that made a command slower, or faster. Exits 0 only if it names one.
+
+    For example:
+        benchseal bisect v1.7 v1.8 ./bench --build make
 
     Args:
         good: The older revision.
@@ -81,14 +85,15 @@ def bisect(
         margin: Steps within this fraction do not matter. Default: 0.02.
         timeout: Seconds that one run of the command may take. A commit that takes longer is slow.
         budget: Seconds for everything, builds included. The same command with a larger one goes on.
-        fresh: Begin again, where the same command would go on from one that was stopped.
+        fresh: Begin again. Otherwise the same command goes on from where it was stopped.
         explain: Profile each culprit and its parent, and say which functions changed.
         prepare: Run before each run.
         check: Run after each run. A commit that fails it is skipped.
         conclude: Run last after each run, whatever happened.
         warmup: Untimed runs of each commit before each replicate. Default: 1.
-        runs: Runs of each commit, for the ends and a confirmation. Default: until the answer is known.
-        precision: For those, go on until the interval is within this fraction either way.
+        runs: Runs of each commit, when the two ends are compared and when a culprit is confirmed.
+            Default: until the answer is known.
+        precision: In those comparisons, go on until the interval is within this fraction either way.
         layouts: Link each commit this many more ways. Default: 48. 0 is off.
         lockstep: Run the commits at once on one core. Default: where the pilot finds them fit for it.
         same_output: Skip a commit that prints something else than the others.
@@ -104,6 +109,7 @@ def bisect(
     if more.reference or more.reference_name:
         raise InputError("A bisection's baseline is its older revision. Leave out --reference.")
     console.manner.style, console.manner.stdout_is_taken = more.style, json
+    console.manner.verbose = verbose
     hooks = {"prepare": prepare, "check": check, "cleanup": conclude}
     template = CampaignTemplate.from_arguments(
         command,
@@ -154,10 +160,11 @@ def _show(found: Bisection, store: str | None, view: TableOptions) -> None:
         if culprit.speedup is not None and run.sealed:
             print_findings(read_result(run), view, StoredRun(run.folder), full=False)
         console.say(f"Confirmation of {variant_name(culprit.commit)}: {run.data / documents.REPORT}\n", "dim")
-    for each in found.skipped[:_MAX_SKIPPED_LISTED]:
+    listed = len(found.skipped) if console.manner.verbose else _MAX_SKIPPED_LISTED
+    for each in found.skipped[:listed]:
         console.say(f"Skipped {variant_name(each.commit)}: {messages.describe_skipped(each)}", "dim")
-    if more := found.skipped[_MAX_SKIPPED_LISTED:]:
-        console.say(f"Skipped {len(more)} more, which --json lists.", "dim")
+    if more := found.skipped[listed:]:
+        console.say(f"Skipped {len(more)} more, which -v lists.", "dim")
     for caveat in found.warnings:
         console.say(f"Warning: {caveat.message}", "yellow")
     if found.ends:

@@ -34,7 +34,11 @@ def status(
     pattern: Pattern = DEFAULT_PATTERN,
     json: Json = False,
 ) -> int:
-    """Show how much of each file is cached, without changing it."""
+    """Show how much of each file is in the page cache, without changing that.
+
+    For example:
+        benchseal cache status models/llama
+    """
     _show(cache.status(paths, pattern=pattern), json)
     return 0
 
@@ -43,7 +47,11 @@ def status(
 def stage(
     snapshot: Snapshot, /, *, task_root: TaskRoot, pattern: Pattern = DEFAULT_PATTERN, json: Json = False
 ) -> int:
-    """Make a private copy that may be evicted, and print its path."""
+    """Make a private copy of some files that may be evicted from the page cache, and print its path.
+
+    For example:
+        benchseal cache stage models/llama --task-root work
+    """
     started = time.perf_counter()
     with _progress("Copying") as progress:
         copy = cache.stage(snapshot, task_root, pattern=pattern, progress=progress)
@@ -60,7 +68,11 @@ def stage(
 def cold(
     snapshot: Snapshot, /, *, task_root: TaskRoot, pattern: Pattern = DEFAULT_PATTERN, json: Json = False
 ) -> int:
-    """Drop a private copy from the page cache, and verify that it is gone."""
+    """Drop a private copy from the page cache, and verify that it is gone.
+
+    For example:
+        benchseal cache cold "$(benchseal cache stage models/llama --task-root work)" --task-root work
+    """
     return _set_cache_state(
         "Evicting", lambda progress: cache.cold(snapshot, task_root, pattern=pattern, progress=progress), json
     )
@@ -68,7 +80,11 @@ def cold(
 
 @app.command(sort_key=3)
 def warm(snapshot: Snapshot, /, *, pattern: Pattern = DEFAULT_PATTERN, json: Json = False) -> int:
-    """Read files into the page cache, and verify that they are there."""
+    """Read files into the page cache, and verify that they are there.
+
+    For example:
+        benchseal cache warm models/llama
+    """
     return _set_cache_state(
         "Reading", lambda progress: cache.warm(snapshot, pattern=pattern, progress=progress), json
     )

@@ -36,9 +36,12 @@ def combine(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Seal one table of a campaign's runs on several machines, or one verdict of its shards.
+    """Join a campaign's runs on several machines, or its shards, into one sealed result.
 
-    A claim holds when it holds in every run, and none is missing.
+    A claim holds when it holds in every run, and no run is missing.
+
+    For example:
+        benchseal combine h100.tar.gz a10.tar.gz -o both.tar.gz
 
     Args:
         runs: Archives, run folders, run ids, or a folder of archives.

@@ -8,21 +8,20 @@ from benchseal.cli import hyperfine_metrics, inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import (
     Builds,
-    Inputs,
     Lists,
     Lockstep,
     NoShell,
     Revs,
+    RunFlags,
     Runs,
     Scans,
     Step,
     Target,
     repeated,
 )
-from benchseal.cli.options import Accept, Explain, Json, On, Requirements, StoreOption, Verbose
-from benchseal.cli.run import FailOnOption, Sign
+from benchseal.cli.options import Explain
+from benchseal.cli.run import FailOnOption
 from benchseal.config import from_commands
-from benchseal.config.placeholders import escape_unknown
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 
@@ -53,28 +52,27 @@ def compare(
     layouts: int | None = None,
     same_output: bool = False,
     explain: Explain = False,
-    inputs: Inputs = (),
     timeout: float | None = None,
     budget: float | None = None,
-    accept: Accept = (),
     fail_on: FailOnOption = "undecided",
     export_json: Target = None,
     export_csv: Target = None,
     export_markdown: Target = None,
-    on: On = (),
-    requirements: Requirements = None,
-    sign: Sign = None,
-    store: StoreOption = None,
-    json: Json = False,
-    verbose: Verbose = False,
+    run: RunFlags = RunFlags(),  # noqa: B008 - it is frozen
     more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
 ) -> int:
-    """Compare commands in random-order blocks, twice, and seal the result. The first is the baseline.
+    """Find out which command is faster. The first is the baseline.
+
+    The commands take turns in random order, everything is measured twice, and the result is sealed.
+
+    For example:
+        benchseal compare 'gzip -c big.txt' 'zstd -c big.txt'
+        benchseal compare --rev main --rev WORKTREE --build make ./bench --no-worse-than 0.03
 
     Args:
         commands: The commands, each in quotes. Their stdout is not kept.
-        warmup: Untimed runs of each command before each replicate.
-        runs: Runs of each command, half in each replicate. Default: until the answer is known.
+        warmup: Untimed runs of each command before each of the two measurements.
+        runs: Runs of each command in all. Default: until the answer is known.
         prepare: Run before each run. Give it once, or once for each command.
         check: Run after each run; a failure is a wrong answer. Once, or once for each command.
         conclude: Run last after each run, whatever happened. Once, or once for each command.
@@ -95,11 +93,10 @@ def compare(
             time or all.
         precision: Go on until the interval is within this fraction either way, as in 0.01.
         lockstep: Run the commands at once on one core and compare their CPU times, which cancels most
-            noise. Default: only with --rev. The pilot measures solo whatever is unfit for it.
-        layouts: Link what --build links this many more ways, so that the interval covers where the code
-            happens to lie. Default: 48 with --rev. 0 is off.
+            noise. Default: only with --rev. Commands that are unfit for it still run one at a time.
+        layouts: Link the built programs in this many more ways, so that the result does not depend on where
+            the linker put the code. Default: 48 with --rev. 0 is off.
         same_output: Require every command to print the same as the first, for each seed.
-        inputs: A file, folder or glob that the commands depend on, to be frozen. Repeatable.
         timeout: Seconds that one run may take.
         budget: Seconds for everything. Given this, a close question may use all of it.
         export_json: Also write hyperfine's JSON here. - is stdout, as for the other exports.
@@ -108,8 +105,8 @@ def compare(
     """
     if not commands:
         raise InputError("Give the commands to compare, as in: benchseal compare 'gzip -k -f a' 'zstd -f a'")
-    console.manner.style, console.manner.verbose = more.style, verbose
-    exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=json)
+    console.manner.style, console.manner.verbose = more.style, run.verbose
+    exports = inline_campaign.exports_of(export_json, export_csv, export_markdown, json=run.json)
     commands, names = more.with_reference(commands, names)
     claim, view = inline_campaign.claim_of(at_least, no_worse_than), more.view
     compared: tuple[str, ...] = metric
@@ -139,11 +136,16 @@ def compare(
             **more.measure(runs),
         },
     )
-    document["inputs"] = [escape_unknown(each, {"here"} if revs else set()) for each in inputs]
-    document["accept"] = list(accept)
-    document |= more.top_level(no_shell=no_shell) | inline_campaign.environment_of(requirements)
+    document |= run.campaign_keys(has_revisions=bool(revs)) | more.top_level(no_shell=no_shell)
     document = inline_campaign.with_budget(document, budget, explain=explain)
     result = inline_campaign.run_and_show(
-        document, exports, store=store, sign=sign, json=json, view=view, fail_on=fail_on, on=on
+        document,
+        exports,
+        store=run.store,
+        sign=run.sign,
+        json=run.json,
+        view=view,
+        fail_on=fail_on,
+        on=run.on,
     )
     return result.exit_code(fail_on)

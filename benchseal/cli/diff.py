@@ -16,7 +16,12 @@ _HASH = re.compile(r"(?<=[0-9a-f]{12})[0-9a-f]{52}$")
 
 
 def diff(first: str, second: str = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
-    """Show two runs side by side, and what differed between them. It makes no verdict.
+    """Show two runs side by side, and how their inputs, settings, packages and machines differ.
+
+    Their samples were never paired, so it gives no verdict, and exits 0 whenever it can read both.
+
+    For example:
+        benchseal diff their-run.tar.gz latest
 
     Args:
         first: A run id, a run's folder or archive, or 'latest'.

@@ -28,6 +28,9 @@ def doctor(
 ) -> int:
     """Say what on this machine would spoil a measurement. Exits 1 only if a run could not complete.
 
+    For example:
+        benchseal doctor campaign.toml
+
     Args:
         file: A campaign, to check its tools, inputs and devices too.
         settings: NAME=VALUE for one of the campaign's vars.

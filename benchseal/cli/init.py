@@ -28,7 +28,10 @@ def _schema() -> str:
 def schema() -> int:
     """Print the JSON Schema of campaign files, with which an editor completes and checks their keys.
 
-    Save it beside a campaign, whose first line is then `#:schema ./benchseal.schema.json`.
+    Save it beside a campaign whose first line is `#:schema ./benchseal.schema.json`.
+
+    For example:
+        benchseal schema > benchseal.schema.json
     """
     print(_schema(), end="")
     return 0
@@ -42,7 +45,13 @@ def init(
     github: bool = False,
     json: Json = False,
 ) -> int:
-    """Write a starter campaign. It runs as it is, but that a load needs your server and model.
+    """Write a starter campaign, and the JSON Schema with which an editor completes its keys.
+
+    Each starter runs as it is, except that a load needs your server and model.
+
+    For example:
+        benchseal init
+        benchseal init --github
 
     Args:
         file: Where to write it. An existing file is never replaced. Default: campaign.toml.

@@ -3,14 +3,17 @@
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from benchseal.cli.run import drive_directly
+from benchseal.cli.options import Accept, Json, On, Requirements, StoreOption, Verbose
+from benchseal.cli.run import Sign, drive_directly
 from benchseal.config import from_commands, shell
 from benchseal.config.loader import from_document
+from benchseal.config.placeholders import escape_unknown
 from benchseal.config.project import Project
 from benchseal.config.shards import as_shard
 from benchseal.core.plan import FEWEST_BLOCKS
@@ -46,6 +49,30 @@ Step = Annotated[str, Parameter(name=("--parameter-step-size", "-D"))]
 NoShell = Annotated[bool, Parameter(name=("--no-shell", "-N"))]
 Lockstep = Annotated[bool | None, Parameter(negative="--no-lockstep")]
 Target = Annotated[Path | None, Parameter(allow_leading_hyphen=True)]
+
+
+@Parameter(name="*", group="The run")
+@dataclass(frozen=True, kw_only=True)
+class RunFlags:
+    """The flags of `compare` and `rank` that say what a run freezes, where it runs and what it prints.
+
+    Args:
+        inputs: A file, folder or glob that the measured code depends on, to be frozen. Repeatable.
+    """
+
+    inputs: Inputs = ()
+    accept: Accept = ()
+    on: On = ()
+    requirements: Requirements = None
+    sign: Sign = None
+    store: StoreOption = None
+    json: Json = False
+    verbose: Verbose = False
+
+    def campaign_keys(self, *, has_revisions: bool = False) -> dict[str, Any]:
+        """Return the top-level keys of a campaign that these flags stand for."""
+        inputs = [escape_unknown(each, {"here"} if has_revisions else set()) for each in self.inputs]
+        return {"inputs": inputs, "accept": list(self.accept)} | environment_of(self.requirements)
 
 
 def command_line() -> str:

@@ -32,9 +32,13 @@ def inspect(
     pattern: str | None = None,
     json: Json = False,
 ) -> int:
-    """Show what benchseal reads from a benchmark's, a sanitizer's, a profiler's or nvidia-smi's output.
+    """Show what benchseal reads from the output of a benchmark, a sanitizer, a profiler or nvidia-smi.
 
     Exits 1 for a failed benchmark, a finding, or a tool that did not do its job.
+
+    For example:
+        benchseal inspect results.json
+        benchseal inspect out.txt --pattern 'took ([0-9.]+)'
 
     Args:
         file: The output to read. Its format is detected from the content.

@@ -60,7 +60,10 @@ def start(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Fix the benchmark, its inputs and its checks, and take your files as the first version.
+    """Begin a loop: fix the benchmark and its inputs, and take your files as the first version.
+
+    For example:
+        benchseal loop start --build make './parse {here}/{file}' -L file a.json --holdout file b.json
 
     Args:
         command: What to time, in a private copy of each version. {here} is your own folder.
@@ -77,7 +80,7 @@ def start(
         metric: wall, cpu, user, system, peak_rss or instructions; or one of the campaign's.
         margin: An edit is kept only if it surely gains more than this fraction. Default: 0.02.
         budget: Seconds for which one confirmation may go on measuring. Default: 180.
-        timeout: Seconds that one run of the command may take. Default: 10, and ten times the first version's.
+        timeout: Seconds that one run may take. Default: 10, plus ten times the first version's.
         warmup: Untimed runs of each version before each replicate. Default: 1.
         layouts: Confirm a gain over this many code layouts. Default: 48. 0 is off.
         lockstep: Run two versions at once on one core. Default: where they are fit for it.
@@ -127,7 +130,10 @@ def try_edit(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Compare your files as they are now with the last kept version. Exits 0 if they are kept, and else 1.
+    """Compare your files as they are now with the last kept version. Exits 0 only if they are kept.
+
+    For example:
+        benchseal loop try -m 'reuse the buffer'
 
     Args:
         message: What the edit does, for the list of tries.
@@ -148,7 +154,11 @@ def try_edit(
 
 @app.command(sort_key=2)
 def status(*, store: StoreOption = None, json: Json = False, verbose: Verbose = False) -> int:
-    """List the tries, and say which version is kept."""
+    """List the tries, and say which version is kept.
+
+    For example:
+        benchseal loop status
+    """
     found = loop.reopen(store=store).status()
     if json:
         console.print_json(_status_document(found))
@@ -192,7 +202,10 @@ def status(*, store: StoreOption = None, json: Json = False, verbose: Verbose = 
 def restore(
     version: str = "kept", /, *, undecided: bool = False, store: StoreOption = None, json: Json = False
 ) -> int:
-    """Make your files those of a version. The ones that it replaces are saved first.
+    """Put back the files of an earlier version. Those that it replaces are saved first.
+
+    For example:
+        benchseal loop restore kept
 
     Args:
         version: kept, first, a try's number, or a name such as saved-1 that an earlier restore printed.
@@ -221,7 +234,11 @@ def restore(
 def finish(
     *, sign: Sign = None, store: StoreOption = None, json: Json = False, verbose: Verbose = False
 ) -> int:
-    """Measure the last kept version against the first afresh, and seal that with every try."""
+    """Measure the last kept version against the first afresh, and seal that with every try.
+
+    For example:
+        benchseal loop finish
+    """
     referee = loop.reopen(store=store, observer=_progress(json, verbose))
     found = referee.finish(sign=sign)
     if json:

@@ -54,7 +54,10 @@ def start(
     duration: float | None = None,
     json: Json = False,
 ) -> int:
-    """Sample in the foreground until SIGTERM or SIGINT.
+    """Record the use of the GPUs or the host, until SIGTERM or Ctrl-C.
+
+    For example:
+        benchseal monitor start --backend host --interval 1
 
     Args:
         pid: With the host backend, also watch this process and its descendants.
@@ -99,7 +102,10 @@ def finalize(
     fail_on_leak: bool = False,
     json: Json = False,
 ) -> int:
-    """Build a run's bundle: the CSV, summary.json and report.html.
+    """Write the summary.json and the report.html of a recording, beside its CSV.
+
+    For example:
+        benchseal monitor finalize --backend host
 
     Args:
         run_id: Default: the run started last.
@@ -125,7 +131,10 @@ def run(
     gpu_ids: GpuIds = None,
     json: Json = False,
 ) -> int:
-    """Monitor a command, build the bundle, and exit with the command's code.
+    """Record the use of the GPUs or the host while a command runs, and exit with the command's code.
+
+    For example:
+        benchseal monitor run --backend host -- python train.py
 
     Args:
         command: The command, after --. With --json its output goes to stderr.
@@ -175,7 +184,11 @@ def run(
 
 @app.command
 def shim() -> int:
-    """Print the path of resource_monitor.sh, for callers that run the monitor as a script."""
+    """Print the path of resource_monitor.sh, for callers that run the monitor as a script.
+
+    For example:
+        benchseal monitor shim
+    """
     from benchseal.monitor import shim_path
 
     print(shim_path())

@@ -40,6 +40,9 @@ def pack(
 ) -> int:
     """Put a campaign, its files and its revisions in one archive, which `benchseal run` takes elsewhere.
 
+    For example:
+        benchseal pack campaign.toml -o job.tar.gz
+
     Args:
         file: The campaign file, or its folder.
         output: The archive to write.

@@ -20,7 +20,10 @@ def proxy_stats(
     interval: float | None = None,
     json: Annotated[bool, Parameter(name="--json", help="Changes nothing: the output is JSON.")] = False,
 ) -> int:
-    """Flush and print a live inference proxy's counters.
+    """Make a live inference proxy write out its counters, and print them.
+
+    For example:
+        benchseal proxy-stats --pid 4242 --count 10
 
     Args:
         pid: The proxy's process id, not the engine's.

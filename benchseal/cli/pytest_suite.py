@@ -24,6 +24,9 @@ def pytest(
 ) -> int:
     """Compare revisions on a pytest-benchmark or pytest-codspeed suite. The first is the baseline.
 
+    For example:
+        benchseal pytest tests/bench --rev main --rev WORKTREE
+
     Args:
         arguments: Paths and test ids, which count from each checkout; {here}/… is your own folder.
             After --, any of pytest's flags.

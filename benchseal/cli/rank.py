@@ -7,11 +7,9 @@ from cyclopts import Parameter
 
 from benchseal.cli import inline_campaign
 from benchseal.cli.compare import MetricName
-from benchseal.cli.inline_campaign import Inputs
-from benchseal.cli.options import Accept, Json, On, Requirements, StoreOption, Verbose
+from benchseal.cli.inline_campaign import RunFlags
 from benchseal.cli.python_options import PythonOptions
-from benchseal.cli.run import Direct, Sign, drive_and_show, refuse_flags, require_prefect
-from benchseal.config.placeholders import escape_unknown
+from benchseal.cli.run import Direct, drive_and_show, refuse_flags, require_prefect
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
@@ -69,19 +67,18 @@ def rank(
     budget: float | None = None,
     cpus: str | None = None,
     gpu: bool = False,
-    inputs: Inputs = (),
-    accept: Accept = (),
     direct: Direct = False,
-    on: On = (),
-    requirements: Requirements = None,
-    sign: Sign = None,
-    store: StoreOption = None,
-    json: Json = False,
-    verbose: Verbose = False,
+    run: RunFlags = RunFlags(),  # noqa: B008 - it is frozen
     for_functions: FunctionFlags = FunctionFlags(),
     for_commands: CommandFlags = CommandFlags(),
 ) -> int:
-    """Race many candidates, measure the leaders afresh, and seal the ranking. The first is the baseline.
+    """Find the best of many functions, kernels or commands. The first is the baseline.
+
+    All are raced briefly, and the leaders are then measured afresh.
+
+    For example:
+        benchseal rank base.py:f 'candidates/*.py:f' --arguments base.py:make
+        benchseal rank --commands 'zstd -1 -c big.txt' 'lz4 -c big.txt' 'gzip -1 -c big.txt'
 
     Args:
         entries: base.py:f 'candidates/*.py:f' for functions, or problem.py 'candidates/*.py' for
@@ -93,9 +90,8 @@ def rank(
         budget: Seconds for everything. Given this, close candidates may use all of it.
         cpus: The CPUs to run on, as in 0-3. Default for functions: one, the same for all.
         gpu: Record the GPUs' state, and warn of throttling and of other users.
-        inputs: A file, folder or glob that the candidates depend on, to be frozen. Repeatable.
     """
-    console.manner.verbose = verbose
+    console.manner.verbose = run.verbose
     if not entries:
         raise InputError(
             "Give a baseline and candidates, as in: benchseal rank base.py:f 'candidates/*.py:f'"
@@ -104,31 +100,26 @@ def rank(
         entries, commands, for_functions, for_commands, {"margin": margin, "timeout": timeout}
     )
     document["rank"]["finalists"] = finalists
-    document |= inline_campaign.environment_of(requirements)
-    document |= {
-        "inputs": [escape_unknown(each, set()) for each in inputs],
-        "accept": list(accept),
-        "gpu": gpu,
-    }
+    document |= run.campaign_keys() | {"gpu": gpu}
     document = inline_campaign.with_budget(document | ({"cpus": cpus} if cpus else {}), budget, explain=False)
     document["budget"] |= {phase: share * document["budget"]["total"] for phase, share in _SHARES.items()}
     if soft_limit := document["measure"].get("soft_limit"):
         document["measure"]["claim_limit"] = _TO_PROVE_A_LEAD * soft_limit
-    if on:
+    if run.on:
         refuse_flags({"--direct": direct}, "--on")
         return inline_campaign.run_and_show(
-            document, {}, store=store, sign=sign, json=json, on=on
+            document, {}, store=run.store, sign=run.sign, json=run.json, on=run.on
         ).exit_code()
     project = inline_campaign.project_of(document)
     require_prefect(direct)
     job = driver.start(
         project,
-        store=store,
-        sign=sign,
+        store=run.store,
+        sign=run.sign,
         observer=TerminalProgress(),
         invocation=inline_campaign.command_line(),
     )
-    return drive_and_show(job, None, direct, json, "undecided")
+    return drive_and_show(job, None, direct, run.json, "undecided")
 
 
 def _campaign(

@@ -46,9 +46,12 @@ def reproduce(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Verify a sealed run, lay it out in a fresh folder, and measure its frozen plan again with new seeds.
+    """Measure someone's sealed run again. Exits 0 only if what it found is confirmed.
 
-    It exits 0 only if the original is confirmed.
+    The run is verified and laid out in a fresh folder. Its commands are shown before any of them runs.
+
+    For example:
+        benchseal reproduce their-run.tar.gz
 
     Args:
         repo: Your copy of the project, for what the bundle lacks. It is only read.

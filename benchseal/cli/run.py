@@ -38,15 +38,15 @@ from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.store.run import RUN_ID, Run
 
-Direct = Annotated[bool, Parameter(help="Run the same phases without Prefect.")]
+Direct = Annotated[bool, Parameter(help="Run without Prefect. The result is the same.")]
 Sign = Annotated[
     Path | None, Parameter(help="An SSH key to sign the seal with. Default: BENCHSEAL_SIGNING_KEY.")
 ]
 FailOnOption = Annotated[
     FailOn,
     Parameter(
-        help="When an open claim exits 1: always, never ('refuted'), or, for a gate, when it cannot rule out "
-        "a slowdown of 10% or of three times its limit ('unbounded')."
+        help="Whether a claim that noise leaves undecided exits 1. undecided: always. refuted: never. "
+        "unbounded: only if it could hide a slowdown of three times its limit, or of 10% if that is more."
     ),
 ]
 FailOnAgain = Annotated[
@@ -77,11 +77,16 @@ def run(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Run a campaign: pilot, freeze, measurement-a, measurement-b, evidence, and the seal.
+    """Run a campaign: a TOML file that says what to compare, and what would count as a win.
+
+    It tunes, freezes the plan, measures twice, gathers any evidence, and seals the result.
+
+    For example:
+        benchseal run campaign.toml --direct
 
     Args:
         file: The campaign file, its folder, or an archive that `pack` made.
-        follows: Start on a copy of this run's ledger, so that its cost counts.
+        follows: Take over from this earlier run, so that the time it spent counts against the budget.
         dry_run: Print every command and the worst-case cost, and run nothing.
         yes: Run an archive's commands without asking. They are still shown.
     """
@@ -135,7 +140,11 @@ def resume(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Run the phases that a run never attempted, and seal it again. Or pick up a run that `--on` started."""
+    """Go on with a run that stopped between phases, or follow one that --on started.
+
+    For example:
+        benchseal resume latest
+    """
     from benchseal.remote.job import find_job
 
     console.manner.verbose = verbose
@@ -178,7 +187,10 @@ def retry(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Record a review, try a failed phase again and go on. The failed attempt stays in the record.
+    """Try a run's failed phase again, and go on. The failed attempt and your reason stay in the record.
+
+    For example:
+        benchseal retry latest --reason 'the disk was full'
 
     Args:
         reason: What went wrong, and what was done about it.

@@ -15,6 +15,9 @@ _LISTED = {"run_id", "name", "created_at", "status", "summary", "spent_seconds",
 def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Json = False) -> int:
     """List the runs in the store, oldest first.
 
+    For example:
+        benchseal list
+
     Args:
         name: Only this campaign's runs.
     """
@@ -49,7 +52,11 @@ def list_runs(name: str | None = None, /, *, store: StoreOption = None, json: Js
 
 
 def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
-    """Show one run's phases, ledger and verdicts."""
+    """Show all of a run's result: its phases, figures, verdicts and warnings.
+
+    For example:
+        benchseal show latest
+    """
     with open_unverified(run, store, keep=True, combined=True) as opened:
         if opened.is_combined:
             from benchseal.cli.combine import open_combined, print_combined
@@ -61,7 +68,11 @@ def show(run: BundleArgument = "latest", /, *, store: StoreOption = None, json: 
 
 
 def upload(run: RunArgument = "latest", /, *, store: StoreOption = None, json: Json = False) -> int:
-    """Send what a failed upload left on this machine to the run's S3 store. Nothing is measured again."""
+    """Send what a failed upload left on this machine to the run's S3 store. Nothing is measured again.
+
+    For example:
+        benchseal upload s3://bucket/prefix/NAME/RUN_ID
+    """
     from benchseal.runner.driver import finish_upload
 
     found = find_run(run, store)

@@ -23,7 +23,10 @@ Model = Annotated[Path, Parameter(help="The GGUF file to serve.")]
 def audit(
     *, evidence_dir: Path, profile: ProfileOption = None, output: Path | None = None, json: Json = False
 ) -> int:
-    """Check every route's report and logs, and write audit_report.json.
+    """Check the reports and logs of a cancel-and-restart drill, and write audit_report.json.
+
+    For example:
+        benchseal spark audit --evidence-dir evidence
 
     Args:
         evidence_dir: The folder that holds the reports and logs.
@@ -44,7 +47,10 @@ def drill(
     overwrite: bool = False,
     json: Json = False,
 ) -> int:
-    """Cancel a request on a real server, restart it, write the evidence and audit it.
+    """Cancel a request on a real llama-server, restart it, write the evidence and audit it.
+
+    For example:
+        benchseal spark drill --evidence-dir evidence --model model.gguf --profile mine.toml
 
     Args:
         evidence_dir: The folder to write the reports and logs in.
@@ -75,7 +81,10 @@ def draft(
     profile: Path | None = None,
     json: Json = False,
 ) -> int:
-    """Serve a model once and draft a profile from what was seen, for you to review and pin.
+    """Serve a model once, and draft a profile from what was seen, for you to review.
+
+    For example:
+        benchseal spark draft --model model.gguf --output mine.toml
 
     Args:
         output: The profile to write. It must not exist.

@@ -52,9 +52,13 @@ def suite(
     json: Json = False,
     verbose: Verbose = False,
 ) -> int:
-    """Find the benchmark suite, build two revisions, and fail if any benchmark got worse.
+    """Run the project's benchmarks on two revisions, and fail if any got worse.
 
     A [suite] table in benchseal.toml sets the same things, and limits for single benchmarks.
+
+    For example:
+        benchseal suite
+        benchseal suite ./parser --rev v1.7 --rev v1.8 -k Decode
 
     Args:
         paths: The suite's folder, or the packages or files of it to run.

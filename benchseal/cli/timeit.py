@@ -27,7 +27,10 @@ def timeit(
     lists: Lists = (),
     options: PythonOptions | None = None,
 ) -> int:
-    """Compare Python statements in alternating batches, and seal the result. The first is the baseline.
+    """Find out which Python statement is faster. The first is the baseline.
+
+    For example:
+        benchseal timeit -s 'import math; xs = [0.5] * 100' 'sum(xs)' 'math.fsum(xs)'
 
     Args:
         statements: The statements, each in quotes. One may have several lines.

@@ -26,7 +26,10 @@ def verify(
     store: StoreOption = None,
     json: Json = False,
 ) -> int:
-    """Check a sealed run's files, freeze, ledger and trials, and recompute its verdicts.
+    """Check that a sealed run is unaltered, and recompute its verdicts from its samples.
+
+    For example:
+        benchseal verify run.tar.gz
 
     Args:
         path: A run id, 'latest', an s3:// URL, a folder or an archive. ARCHIVE/RUN picks one of several.

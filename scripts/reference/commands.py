@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 
 from cyclopts import App, Argument, Parameter
@@ -36,12 +37,10 @@ def _section(name: str, app: App) -> Iterator[str]:
     """Yield a command's heading, its description, and a table of its arguments and flags."""
     yield f"## {name}"
     text = (inspect.getdoc(app.default_command) or "").partition("\nArgs:")[0].strip()
-    described(text, name, "a docstring to its function")
-    for paragraph in text.split("\n\n"):
-        if paragraph.startswith("Example"):
-            yield f"```sh\n{inspect.cleandoc(paragraph).partition(chr(10))[2]}\n```"
-        else:
-            yield _escaped(paragraph)
+    prose, _, examples = text.partition("For example:\n")
+    described(prose, name, "a docstring to its function")
+    yield _escaped(prose.strip())
+    yield f"```sh\n{textwrap.dedent(examples)}\n```" if examples else ""
     arguments = app.assemble_argument_collection(
         default_parameter=Parameter(negative=()), parse_docstring=True
     )
@@ -65,7 +64,7 @@ def _row(command: str, argument: Argument) -> tuple[str, str]:
         type(default) in (str, int, float) and default != "" and argument.parameter.show_default is not False
     ):
         meaning += f" Default: `{default}`."
-    takes_value = argument.name.startswith("-") and not argument.is_flag()
+    takes_value = argument.name.startswith("-") and not (argument.is_flag() or argument.negatives)
     return ", ".join(f"`{each}`" for each in argument.names) + " …" * takes_value, meaning
 
 
