@@ -11,7 +11,7 @@ from benchseal.bisect.template import CampaignTemplate, variant_name
 from benchseal.cli import inline_campaign
 from benchseal.cli.hyperfine_flags import HyperfineFlags
 from benchseal.cli.inline_campaign import Inputs, Lists, Lockstep, NoShell, Runs, Scans, Step
-from benchseal.cli.options import Accept, Json, Settings, StoreOption, Verbose
+from benchseal.cli.options import Accept, Json, Settings, StoreOption
 from benchseal.cli.run import Sign
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
@@ -66,7 +66,7 @@ def bisect(
     sign: Sign = None,
     store: StoreOption = None,
     json: Json = False,
-    verbose: Verbose = False,
+    verbose: Annotated[bool, Parameter(name=("--verbose", "-v"))] = False,
     more: HyperfineFlags = HyperfineFlags(),  # noqa: B008 - it is frozen
 ) -> int:
     """Find the commit that made a command slower, or faster. Exits 0 only if it names one.
@@ -102,6 +102,7 @@ def bisect(
         lists: NAME A,B,C: compare the ends for each value of {NAME}, and bisect the one that changed most.
         no_shell: Never use a shell.
         inputs: A file, folder or glob that the command depends on, to be frozen. Repeatable.
+        verbose: Also print each confirmation in full, and every skipped commit.
     """
     blocks = inline_campaign.blocks_of(runs, precision)
     if ".." in good and not (command or campaign):

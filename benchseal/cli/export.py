@@ -66,6 +66,9 @@ def report(
 ) -> int:
     """Print the path of a run's HTML report.
 
+    For example:
+        benchseal report latest
+
     Args:
         path: Render the report afresh to this file, outside the run. Its links lead back to the run.
     """
@@ -107,7 +110,13 @@ def export(
     store: StoreOption = None,
     json: Json = False,
 ) -> int:
-    """Write a run as an archive that `verify` reads, or in a format for other tools.
+    """Write a run as an archive that others can verify, or in a format for other tools.
+
+    It exits 0 whatever the run found.
+
+    For example:
+        benchseal export latest --with-sources -o run.tar.gz
+        benchseal export latest --format markdown
 
     Args:
         kind: Default: what the output's suffix says, or else an archive.

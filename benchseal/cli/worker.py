@@ -8,6 +8,9 @@ import sys
 def worker(pool: str, /, *, name: str | None = None) -> int:
     """Measure what `--on POOL` sends, one run at a time, until Ctrl-C. It looks for work each second.
 
+    For example:
+        benchseal worker h100
+
     Args:
         pool: The work pool on the server at PREFECT_API_URL. One that does not exist is made.
         name: This worker's name in the UI and in results.

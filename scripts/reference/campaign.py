@@ -22,7 +22,7 @@ variant, a `[suite]` or a `[harness]`. Paths and commands count from the file's 
 exits 2 before anything runs, and lists them all. Commands may use [placeholders](cli.md#placeholders), and
 sizes have [limits](cli.md#limits).
 
-An editor that uses Taplo, such as VS Code with Even Better TOML, completes and checks the keys if the file
+An editor that uses Taplo or Tombi for TOML completes and checks the keys if the file
 begins with `#:schema ./benchseal.schema.json`. `benchseal init` writes both that line and the schema. After
 an upgrade, or for a file of your own, run `benchseal schema > benchseal.schema.json`. The schema knows keys,
 types and ranges, and `benchseal run --dry-run` checks the rest."""
@@ -67,15 +67,22 @@ def schema() -> Schema:
     tables = found.pop("$defs")
     # A model's validators accept these short forms, which its fields do not show.
     is_profile = {"properties": {"preset": {"const": "profile"}}, "required": ["preset"]}
-    tables["Evidence"] |= {"if": is_profile, "else": {"required": tables["Evidence"].pop("required")}}
+    tables["Evidence"] = _requiring_nothing_if(is_profile, tables["Evidence"])
     limits = tables["Suite"]["properties"]["limits"]
     dotted = {"type": "object", "additionalProperties": {"$ref": "#/definitions/Limit"}}
     tables["Limit"] = {"anyOf": [limits["additionalProperties"], dotted]}
     limits |= dotted
     # The benchseal.toml of a suite has no name.
-    found |= {"if": {"required": ["suite"]}, "else": {"required": found.pop("required")}}
+    found = _requiring_nothing_if({"required": ["suite"]}, found)
     about = {"title": "benchseal campaign", "description": "What to compare, and what would count as a win."}
     return {"$schema": "http://json-schema.org/draft-07/schema#", **found, **about, "definitions": tables}
+
+
+def _requiring_nothing_if(condition: Schema, value: Schema) -> Schema:
+    """Return a table's schema, whose required keys are optional where the table meets a condition."""
+    is_open = {"additionalProperties": True}  # Tombi takes a part without this to allow no other key
+    rest = {key: each for key, each in value.items() if key != "required"}
+    return rest | {"if": condition | is_open, "else": {"required": value["required"]} | is_open}
 
 
 def schema_text() -> str:

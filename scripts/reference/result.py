@@ -44,7 +44,20 @@ SMALL_DOCUMENTS = {
     "export": "`run_id`, `format`, and `path` or `text`. With `--with-sources`, also `sources`",
     "upload": "`run_id`, `path` and `sealed`",
     "pack": "`path`, `sha256`, `size_bytes`, `files`, `revisions` and `left_out`",
-    "inspect": "`problems`, and what was read, which depends on the kind of file",
+    "inspect": "`format`, `ok` and `problems`. A benchmark's file adds `figures`, `skipped`, `notes`, and "
+    "`samples`, each with `name`, `value`, `unit` and `better`. A sanitizer's or a GPU profiler's adds the "
+    "keys of [evidence.reading](#evidencereading)",
+    "suite": "If nothing has changed, only `summary`, and `status`, which is `nothing-changed`",
+    "serve": "`api_url`, `ui_url`, `sign_in_url`, `overview_url`, `profile`, `deployments`, "
+    "`needs_password`, `kept`, `crashed` and `example`. With `--link`, only `sign_in_url`",
+    "deploy": "`deployments`, `pools` and `kept`",
+    "cache": "See [the page cache](../operations/cache.md)",
+    "monitor start": "`run_id`, `backend` and `csv`",
+    "monitor finalize": "`path`, and `summary`, the [monitor's](../operations/monitor.md) summary.json",
+    "monitor run": "`returncode`, `error`, `output_folder`, and `bundle`, which is what `finalize` prints",
+    "proxy-stats": "See [the proxy's counters](../operations/proxy-stats.md)",
+    "spark": "`audit` and `drill` give each route's status, by its name. `draft` gives `path`, `profile` and "
+    "`warnings`",
 }
 # Keys that mean the same in most records. A field's own docstring comes first.
 COMMON_KEYS = {

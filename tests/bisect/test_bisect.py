@@ -56,6 +56,14 @@ def test_two_gains_are_found_among_commits_that_do_not_build_or_crash(repo):
     assert "% faster than its parent" in found.summary
 
 
+@pytest.mark.slow
+def test_verbose_prints_more_of_the_confirmation(repo):
+    arguments = ["bisect", line(repo, [20, 30])[0], "main", "--campaign", "campaign.toml"]
+    short, full = (cli(*arguments, *flags).stdout.splitlines() for flags in ([], ["-v"]))
+    assert len(full) > len(short)
+    assert full[-1] == short[-1]
+
+
 def test_a_commit_that_lacks_the_program_is_skipped(repo):
     commits = []
     for cost in (20, None, 25):
