@@ -28,6 +28,7 @@ from benchseal.deployments.credentials import IDENTITY_ROUTE, identity_proof
 from benchseal.tasks import links
 
 SIGN_IN_ROUTE = "/benchseal/sign-in"
+OVERVIEW_QUERY = "?overview"  # on a sign-in link, which then leads to the overview instead of the UI
 NEW_CODE_ROUTE = "/benchseal/sign-in-codes"
 CODE_MINUTES = 15  # the life of a sign-in code that may end up in a log
 _TICKET_SECONDS = 60
@@ -40,7 +41,8 @@ addEventListener("hashchange", () => location.reload());
 const answer = await fetch(location.pathname, {method: "POST", headers: {"X-Code": location.hash.slice(1)}});
 if (answer.ok) localStorage.setItem("prefect-password", await answer.text());
 const headers = {Authorization: "Basic " + localStorage.getItem("prefect-password")};
-if ((await fetch("/api/admin/version", {headers})).ok) location.replace("/");
+const target = location.search === "?overview" ? "/reports/overview/index.html" : "/";
+if ((await fetch("/api/admin/version", {headers})).ok) location.replace(target);
 else document.querySelector("main").hidden = false;
 """
 _TICKET_SCRIPT = """

@@ -29,6 +29,7 @@ def build_application(host: str, password: str) -> ASGIApp:
     reports = ReportPages(api, password)
     # First, since the UI answers every path that is left.
     app.router.routes.insert(0, Route(links.ROUTE + "/{flow_run:uuid}/{key:path}", reports.show))
+    app.router.routes.insert(0, Route(links.ROUTE + "/overview/{key:path}", reports.show_own_store))
     api.router.routes += [
         Route(links.PROBE, reports.probe),
         Route(links.PROBE + "/{flow_run:uuid}/{key:path}", reports.probe),

@@ -1,5 +1,6 @@
 """Serving /reports/FLOW_RUN/: that flow run's store, in its own layout, and any page that it uploaded.
 
+/reports/overview/ has the same for the server's own store, which BENCHSEAL_STORE names.
 Only GET and HEAD are routed here. `AccessControl` has checked the caller's password or ticket.
 """
 
@@ -17,6 +18,9 @@ from starlette.responses import FileResponse, PlainTextResponse, Response, Strea
 from starlette.types import ASGIApp
 
 from benchseal.errors import BenchsealError, InputError
+from benchseal.history.overview_page import HISTORY_PAGE, OVERVIEW_PAGE, render_overview_of
+from benchseal.history.page import render_history, report_links
+from benchseal.history.trend import read_history
 from benchseal.schemas.combined import GROUP
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
@@ -54,6 +58,12 @@ class ReportPages:
         response.headers.update(_HEADERS)
         return response
 
+    async def show_own_store(self, request: Request) -> Response:
+        """Send a page or file of the server's own store, sandboxed."""
+        response = await _stored_page(None, request.path_params["key"] or OVERVIEW_PAGE, with_body=True)
+        response.headers.update(_HEADERS)
+        return response
+
     async def probe(self, request: Request) -> Response:
         """Say whether a page exists, without sending it, for a flow that is about to link to it."""
         found = (
@@ -70,41 +80,49 @@ class ReportPages:
             return PlainTextResponse(
                 "The server's database is busy. Try again.", HTTPStatus.SERVICE_UNAVAILABLE
             )
-        response = None
-        try:
+        with contextlib.suppress(ValueError):
             if stored.is_success and isinstance(value := json.loads(stored.text), str):
                 if key == links.PAGE:
                     return Response(value, media_type=_HTML)
-                response = await run_in_threadpool(_from_store, value, key, with_body)
-        except (InputError, ValueError):
-            pass
-        except (BenchsealError, OSError) as error:
-            return PlainTextResponse(f"The store cannot be read: {error}", HTTPStatus.BAD_GATEWAY)
-        return response or PlainTextResponse(_MISSING, HTTPStatus.NOT_FOUND)
+                return await _stored_page(value, key, with_body=with_body)
+        return PlainTextResponse(_MISSING, HTTPStatus.NOT_FOUND)
+
+
+async def _stored_page(location: str | None, key: str, *, with_body: bool) -> Response:
+    """Answer from the store at `location`, or from the server's own if that is None."""
+    try:
+        response = await run_in_threadpool(_from_store, location, key, with_body)
+    except (InputError, ValueError):
+        response = None
+    except (BenchsealError, OSError) as error:
+        return PlainTextResponse(f"The store cannot be read: {error}", HTTPStatus.BAD_GATEWAY)
+    return response or PlainTextResponse(_MISSING, HTTPStatus.NOT_FOUND)
 
 
 @functools.lru_cache(maxsize=16)
-def _cached_store(location: str) -> Store:
+def _cached_store(location: str | None) -> Store:
     return open_store(location)
 
 
-def _from_store(location: str, key: str, with_body: bool) -> Response | None:
-    """Send a campaign's history, or a file of a run. None for a store's other files, such as its notes."""
+def _from_store(location: str | None, key: str, with_body: bool) -> Response | None:
+    """Send the overview, a campaign's history or a run's file. None for a store's other files."""
     group, *rest = parts = key.split("/")
     if (
-        not location
+        location == ""
         or (group.startswith(".") and group != GROUP)
         or any(part in ("", ".", "..") or "\\" in part for part in parts)
     ):
         return None
     store = _cached_store(location)
-    if rest == [links.HISTORY] and group in store.groups():
+    if key == OVERVIEW_PAGE:
+        return Response(render_overview_of(store) if with_body else "", media_type=_HTML)
+    if rest == [HISTORY_PAGE] and group in store.groups():
         return Response(_history_page(store, group) if with_body else "", media_type=_HTML)
     if len(rest) < 2 or not RUN_ID.fullmatch(rest[0]):
         return None
     suffix = PurePosixPath(key).suffix
     kind = _HTML if suffix == ".html" else "text/plain" if suffix in _TEXT else "application/octet-stream"
-    if location.startswith("s3://"):
+    if store.location.startswith("s3://"):
         return _from_bucket(store, key, kind, with_body)
     path = store.root.joinpath(*parts)
     with contextlib.suppress(OSError, RuntimeError):  # a name that is too long, or a loop of links
@@ -115,10 +133,8 @@ def _from_store(location: str, key: str, with_body: bool) -> Response | None:
 
 
 def _history_page(store: Store, group: str) -> str:
-    from benchseal.history.page import render_history, report_links
-    from benchseal.history.trend import read_history
-
-    return render_history(read_history(group, store.location), report_links(group, store.location, ""))
+    history = read_history(group, store.location)
+    return render_history(history, report_links(group, store.location, ""), f"../{OVERVIEW_PAGE}")
 
 
 def _from_bucket(store: Store, key: str, kind: str, with_body: bool) -> Response | None:

@@ -18,7 +18,7 @@ from prefect.runner import Runner
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, get_current_settings, temporary_settings
 
 from benchseal.deployments import orphans, registry
-from benchseal.deployments.access import NEW_CODE_ROUTE, SIGN_IN_ROUTE
+from benchseal.deployments.access import NEW_CODE_ROUTE, OVERVIEW_QUERY, SIGN_IN_ROUTE
 from benchseal.deployments.catalogue import Definition
 from benchseal.deployments.copies import adopt_copies
 from benchseal.deployments.credentials import profile_path, read_profile, write_profile
@@ -34,6 +34,7 @@ from benchseal.deployments.server import LOOPBACK, Server, embedded_server, is_l
 from benchseal.errors import InputError, OperationError
 from benchseal.process.signals import signals_as_interrupts
 from benchseal.records import Record
+from benchseal.store.lookup import open_store
 from benchseal.tasks import delivery
 
 _DEFAULT_PORT = 4200
@@ -49,6 +50,7 @@ class ServeStatus(Record):
     api_url: str
     ui_url: str | None
     sign_in_url: str | None  # None on a server that benchseal did not start
+    overview_url: str | None  # a sign-in link of its own, which leads to the overview; None likewise
     profile: str | None  # the file for PREFECT_PROFILES_PATH, likewise
     deployments: list[str]
     needs_password: bool  # whether clients must be given PREFECT_API_AUTH_STRING
@@ -57,9 +59,16 @@ class ServeStatus(Record):
 
 
 def serve(
-    wanted: Sequence[Definition], host: str | None, port: int | None, ready: Callable[[ServeStatus], None]
+    wanted: Sequence[Definition],
+    host: str | None,
+    port: int | None,
+    ready: Callable[[ServeStatus], None],
+    store: str | None = None,
 ) -> None:
-    """Register and run deployments until Ctrl-C or SIGTERM. Nothing that was started outlives the call."""
+    """Register and run deployments until Ctrl-C or SIGTERM. Nothing that was started outlives the call.
+
+    A server that is started here shows the overview of `store`.
+    """
     settings, url = get_current_settings(), configured_api()
     password = settings.server.api.auth_string.get_secret_value() if settings.server.api.auth_string else ""
     user, _, secret = password.partition(":")
@@ -81,7 +90,13 @@ def serve(
         else:
             port = port or _DEFAULT_PORT
             server = stack.enter_context(
-                embedded_server(settings.home, host=host or LOOPBACK, port=port, password=password)
+                embedded_server(
+                    settings.home,
+                    host=host or LOOPBACK,
+                    port=port,
+                    password=password,
+                    env={"BENCHSEAL_STORE": open_store(store).location},
+                )
             )
             credentials = server.credentials
             write_profile(profile_path(settings.home, port), credentials)
@@ -97,6 +112,9 @@ def serve(
             api_url=url,
             ui_url=credentials.url if credentials else settings.ui_url,
             sign_in_url=_sign_in_link(credentials.url, credentials.password) if credentials else None,
+            overview_url=_sign_in_link(server.url, server.credentials.password, OVERVIEW_QUERY)
+            if server
+            else None,
             profile=str(profile) if profile else None,
             deployments=list(registered.ids),
             needs_password=not profile and get_current_settings().api.auth_string is not None,
@@ -124,7 +142,7 @@ def new_sign_in_link(port: int | None) -> str:
     raise OperationError(f"No `benchseal serve` of yours is running{where}. Start it, and it prints a link.")
 
 
-def _sign_in_link(ui_url: str, password: str) -> str:
+def _sign_in_link(ui_url: str, password: str, query: str = "") -> str:
     """Ask a server for a link that signs one browser in. It expires, unless it is printed to a terminal."""
     try:
         answer = httpx.post(
@@ -139,7 +157,7 @@ def _sign_in_link(ui_url: str, password: str) -> str:
             f"The server gave no sign-in link ({type(error).__name__}). Only one that benchseal started has "
             "them. Check PREFECT_API_URL and PREFECT_API_AUTH_STRING."
         ) from None
-    return f"{ui_url}{SIGN_IN_ROUTE}#{answer.text}"
+    return f"{ui_url}{SIGN_IN_ROUTE}{query}#{answer.text}"
 
 
 class _ExistingDeployment(RunnerDeployment):

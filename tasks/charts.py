@@ -3,7 +3,7 @@
 import textwrap
 
 from benchseal.bisect.records import Bisection
-from benchseal.history.page import commit_label
+from benchseal.history.chart import commit_label
 from benchseal.history.records import Step, Trend
 from benchseal.output import pages
 from benchseal.text import count
@@ -16,7 +16,7 @@ _MAX_RUNS = 60
 def trend_chart(series: Trend, step: Step) -> str:
     """Draw a series' newest runs in order, marking the stretch in which `step` began."""
     ids = [point.run_id for point in series.points]
-    old, new = (sum(each < run for each in ids) for run in (step.last_old_run, step.first_new_run))
+    old, new = step.places or (ids.index(step.last_old_run), ids.index(step.first_new_run))
     first = max(0, min(len(ids) - _MAX_RUNS, old - 3))
     points = series.points[first:]
     values = [point.value for point in points]

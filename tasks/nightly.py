@@ -7,7 +7,16 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 
 from benchseal.errors import BenchsealError
-from benchseal.history.records import CampaignNight, History, Night, Step, sort_by_importance
+from benchseal.history.overview_page import OVERVIEW_PAGE
+from benchseal.history.records import (
+    CampaignNight,
+    History,
+    Night,
+    Step,
+    by_cause,
+    describe_cause,
+    sort_by_importance,
+)
 from benchseal.history.trend import read_history
 from benchseal.schemas import documents
 from benchseal.store.folder import Store
@@ -64,6 +73,10 @@ def _trend_table(history: History) -> str:
     notes = [*(warning.text for warning in history.warnings), *missed]
     return "\n\n".join(
         [
+            *(
+                f"**{cause[0].label.capitalize()}**: {escaped(describe_cause(cause))}"
+                for cause in by_cause([each for each in history.regressions if each.is_open])[:_MAX_STEPS]
+            ),
             table(("series", "machine", "runs", "latest", "last step"), rows),
             *(escaped(for_form(each)) for each in notes),
         ]
@@ -92,8 +105,13 @@ def report_campaign(name: str, document: dict[str, Any], store: str | None) -> d
 
 
 def headline(night: Night) -> str:
-    """Say what regressed, by how much and in which commits, and then give the night's summary."""
+    """Say what regressed tonight and what still stands, with the commits, and then sum the night up."""
     found = [_describe_worst_regression(each) for each in night.campaigns if each.regressions]
+    found += [
+        f"{each.title}, standing: {describe_cause(cause)}"
+        for each in night.campaigns
+        for cause in by_cause(each.standing)
+    ]
     return "\n".join([*found[:_MAX_STEPS], night.summary])
 
 
@@ -105,7 +123,14 @@ def _describe_worst_regression(outcome: CampaignNight) -> str:
 
 def _section(outcome: CampaignNight, store: Store, api: delivery.BestEffortClient) -> list[str]:
     """Return Markdown with one campaign's links and steps, and charts of the largest."""
-    name, steps, series = outcome.name or "", sort_by_importance(outcome.alerts)[:_MAX_STEPS], []
+    name, series = outcome.name or "", []
+    steps: list[tuple[str, str, Step]] = [
+        (each.direction, each.message, each) for each in sort_by_importance(outcome.alerts)[:_MAX_STEPS]
+    ]
+    steps += [
+        (cause[0].label, describe_cause(cause), cause[0].step)
+        for cause in by_cause([*outcome.standing, *outcome.accepted])[:_MAX_STEPS]
+    ]
     group = file_name(name)
     keys = {
         "Tonight's report": f"{group}/{outcome.run_id}/data/{documents.REPORT}",
@@ -115,8 +140,8 @@ def _section(outcome: CampaignNight, store: Store, api: delivery.BestEffortClien
     parts = [" · ".join(link(words, address) for words, address in addresses.items() if address)]
     with contextlib.suppress(BenchsealError, OSError):  # the campaign's own artifact says why
         series = read_history(name, store.location).series if steps else []
-    for place, change in enumerate(steps):
-        parts.append(f"**{change.direction.capitalize()}**: {escaped(change.message)}")
+    for place, (word, message, change) in enumerate(steps):
+        parts.append(f"**{word.capitalize()}**: {escaped(message)}")
         if place < _MAX_CHARTS:
             charts = (trend_chart(each, change) for each in series if each.subject == change.subject)
             parts += [inline_svg(chart, change.subject.title) for chart in charts]
@@ -131,11 +156,13 @@ def report_night(document: dict[str, Any]) -> dict[str, Any]:
     """Publish the night's artifact, and return its result, which a Failed flow run could not hold."""
     night, api = Night.model_validate(document), delivery.BestEffortClient(timeout=20)
     rows = [
-        (each.title, each.outcome, each.run_id or "none", for_form(each.error_text or each.summary))
+        (each.title, each.outcome, each.run_id or "none", for_form(each.error_text or each.finding))
         for each in night.campaigns
     ]
     parts = [f"**{escaped(night.summary)}**", table(("campaign", "outcome", "run", "result"), rows)]
-    for each in sorted(night.campaigns, key=lambda each: not each.regressions):
+    if overview := links.in_store(open_store(night.store), OVERVIEW_PAGE, api):
+        parts.append(link("The overview of all campaigns", overview))
+    for each in sorted(night.campaigns, key=lambda each: (not each.regressions, not each.standing)):
         if each.run_id:
             parts += _section(each, open_store(night.store), api)
     publish_markdown("nightly-evidence", "\n\n".join(filter(None, parts)), headline(night), api)

@@ -87,7 +87,7 @@ def export_run(
         write_text(path, export_text(run, kind, fail_on=fail_on, view=view))
     else:
         target = archive_target(run, path)
-        archive.pack(run.folder.name, _sealed_files(run, with_output, not_secret), target)
+        archive.pack(run.folder.name, exported_files(run, with_output, not_secret), target)
 
 
 def export_with_sources(
@@ -98,14 +98,14 @@ def export_with_sources(
 
     check_target(path)
     target = archive_target(run, path)
-    files = _sealed_files(run, with_output, not_secret)
+    files = exported_files(run, with_output, not_secret)
     with temporary_folder() as scratch:
         gathered = write_sources(run, Path(scratch), not_secret)
         archive.pack(run.folder.name, files | seal.entries(Path(scratch)), target)
     return gathered
 
 
-def _sealed_files(run: Run, with_output: bool, not_secret: Collection[str]) -> dict[str, Path]:
+def exported_files(run: Run, with_output: bool, not_secret: Collection[str]) -> dict[str, Path]:
     """Choose the run's files for an archive. Sources that came with the run stay behind."""
     files = {
         name: path for name, path in seal.entries(run.folder).items() if not name.startswith(seal.SOURCES)

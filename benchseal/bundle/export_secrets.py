@@ -1,7 +1,8 @@
 """Checking a run for secrets before export. Sealed bytes cannot be masked, so a secret stops the export."""
 
+import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from benchseal.config.project import Project
@@ -10,7 +11,7 @@ from benchseal.errors import OperationError
 from benchseal.masking import Masker, scan, secrets_in
 from benchseal.masking.values import secrets_of_environment
 from benchseal.messages import Message
-from benchseal.records import read_document
+from benchseal.records import DamagedError, read_document
 from benchseal.schemas import documents
 from benchseal.store.reader import RunReader
 from benchseal.text import abridged
@@ -23,14 +24,27 @@ _MAX_LISTED = 10
 def masker_for(reader: RunReader, not_secret: Collection[str] = ()) -> Masker:
     """Make a masker that knows this environment's secrets, and any that an earlier release stored."""
     public = {*reader.campaign.not_secret, *not_secret}
-    is_old = reader.info.schema_version < _FIRST_FULLY_MASKED_SCHEMA
-    return Masker(
-        {*secrets_of_environment(public), *(_stored_secrets(reader, public) if is_old else ())}, public
-    )
+    return Masker({*secrets_of_environment(public), *_stored_secrets(reader, public)}, public)
+
+
+def masker_for_all(
+    readers: Iterable[RunReader], not_secret: Collection[str], settings: Iterable[Mapping[str, str]] = ()
+) -> Masker:
+    """Make a masker for a page about many runs. `settings` are `--set` values, which outlast a pruned run."""
+    public, secrets = set(not_secret), set[str]()
+    for reader in readers:
+        with contextlib.suppress(DamagedError):  # such a run's own files are not exported
+            secrets.update(_stored_secrets(reader, {*reader.campaign.not_secret, *not_secret}))
+            public.update(reader.campaign.not_secret)
+    for each in settings:
+        secrets |= secrets_in(each, (), public)
+    return Masker(secrets | secrets_of_environment(public), public)
 
 
 def _stored_secrets(reader: RunReader, public: Collection[str]) -> Iterator[str]:
-    """Collect the secrets in a run's commands, variables and quoted output."""
+    """Collect the secrets in a run's commands, variables and quoted output. Only early schemas stored any."""
+    if reader.info.schema_version >= _FIRST_FULLY_MASKED_SCHEMA:
+        return
     campaign = reader.campaign.model_copy(update={"not_secret": list(public)})
     yield from Project(campaign, reader.data, None, {}).written_secrets()
     path = reader.data / documents.VARIABLES

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from benchseal.cli.history import STYLES
+from benchseal.cli.history import STYLES, show_regressions
 from benchseal.cli.options import Accept, Json, StoreOption
 from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
@@ -88,7 +88,7 @@ def _run_in_flow(campaigns: list[str], options: dict[str, Any]) -> Night:
 
 def _show(night: Night) -> None:
     console.say()
-    rows = [(each.title, each.outcome, each.run_id or "–", each.summary) for each in night.campaigns]
+    rows = [(each.title, each.outcome, each.run_id or "–", each.finding) for each in night.campaigns]
     console.print_table(("campaign", "outcome", "run", "result"), rows)
     console.say()
     for each in night.campaigns:
@@ -98,4 +98,7 @@ def _show(night: Night) -> None:
             console.say(f"{each.title}, {step.direction}: {step.message}", STYLES[step.direction])
         for step in each.unconfirmed:
             console.say(f"{each.title}, not confirmed: {step.message}", "dim")
+        show_regressions(each.title, [*each.accepted, *each.standing])
     console.say(night.summary, "bold")
+    if any(each.regressions or each.standing for each in night.campaigns):
+        console.note("If a slowdown is intended: benchseal accept NAME --reason TEXT", "dim")

@@ -19,7 +19,7 @@ def with_trailers(project: Project) -> Project:
         return project
     repository, checkouts = Repository.around(project.root), {}
     for name, checkout in project.checkouts.items():
-        found = tuple(_read(repository, baseline.revision.commit, checkout.revision.commit))
+        found = tuple(read_trailers(repository, baseline.revision.commit, checkout.revision.commit))
         checkouts[name] = replace(checkout, revision=checkout.revision.model_copy(update={"trailers": found}))
     return replace(project, checkouts=checkouts)
 
@@ -40,7 +40,7 @@ def accepted_slowdowns(revisions: Mapping[str, Revision]) -> list[AcceptedSlowdo
     ]
 
 
-def _read(repository: Repository, first: str, last: str) -> Iterator[Trailer]:
+def read_trailers(repository: Repository, first: str, last: str) -> Iterator[Trailer]:
     """Yield the trailers of the commits that `last` has and `first` lacks, oldest first."""
     options = ("--reverse", "--encoding=UTF-8", "-i", "--grep=Benchseal-Accept", f"--format={_FORMAT}")
     listing = repository.ask("-c", "trailer.separators=:", "rev-list", *options, f"{first}..{last}", "--")

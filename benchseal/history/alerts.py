@@ -80,9 +80,9 @@ def _decode(store: Store, group: str, data: bytes | None) -> AlertLog:
         ) from None
 
 
-def read_alerts(store: Store, group: str) -> list[Step]:
-    """Return the steps that have been reported for a campaign."""
-    return _decode(store, group, store.read(_key(group))).alerts
+def read_alerts(store: Store, group: str) -> AlertLog:
+    """Return the steps that have been reported for a campaign, and those that were cleared."""
+    return _decode(store, group, store.read(_key(group)))
 
 
 def withdrawn_alerts(alerts: Sequence[Step], runs: Sequence[Summary]) -> list[Step]:
@@ -136,7 +136,7 @@ def suspects(store: Store, group: str, run_id: str, *, hints: bool = False) -> l
     With `hints`, also weaker ones that have commits to measure.
     """
     ids = [each for each in summary_ids(store, group) if each <= run_id][-_RUNS_READ:]
-    known, found = _decode(store, group, store.read(_key(group))), []
+    known, found = read_alerts(store, group), []
 
     def is_new(suspect: SuspectedStep) -> bool:
         if suspect.is_hint and not suspect.step.commit_range:

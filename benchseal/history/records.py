@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, Literal
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
 from benchseal.bisect.records import Bisection, Direction
+from benchseal.history.change_points import LEAST_NIGHTS
 from benchseal.messages import Text, stored_text
 from benchseal.records import Caveat, Record, Versioned
 from benchseal.revisions.checkout_cache import Removal
 from benchseal.schemas.ledger import RunStatus
 from benchseal.schemas.result import Case, FailOn, FairnessRow
-from benchseal.text import count, label, number, quantity
+from benchseal.text import SECONDS_PER, count, label, number, quantity
 
 NIGHT_LABEL = "night"  # a run's label: when its night began
 CONFIRMS_LABEL = "confirms"  # a rerun's label: the run whose step it checks
@@ -115,6 +117,123 @@ class Trend(Record):
         False  # no night measured a backfilled commit, so the two parts' levels cannot be compared
     )
 
+    def ends(self, step: Step) -> tuple[int, int]:
+        """Return the indices of the points before and after one of its steps."""
+        assert step.places is not None
+        return step.places
+
+
+class Acceptance(Record):
+    """Why a regression is intended: a commit's trailer says so, or someone gave a reason."""
+
+    commit: str | None = None
+    reason: str | None = None
+    accepted_at: str
+
+    @property
+    def message(self) -> str:
+        if self.commit:
+            return f"Accepted by the trailer of commit {self.commit[:12]}."
+        return f"Accepted on {self.accepted_at[:10]}: “{self.reason}”."
+
+
+class AcceptedStep(Record):
+    """A step as it was estimated when it was accepted."""
+
+    step: Step
+    acceptance: Acceptance
+
+
+class Regression(Record):
+    """A step for the worse, and what has become of it.
+
+    It is `standing` from its confirmation until it is `mended` or `accepted`, and `unconfirmed` before that.
+    """
+
+    step: Step
+    status: Literal["unconfirmed", "standing", "mended", "accepted"]
+    now: float
+    """The median of the series' newest three figures."""
+    measured_at: str
+    """When the newest figure was measured, or for a backfilled one when its commit was made."""
+    runs_back: int
+    """How many of the newest figures are at the old level again."""
+    title: str | None = None
+    """The subject of the commit that made it, where a backfill found that."""
+    acceptance: Acceptance | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("unconfirmed", "standing")
+
+    @property
+    def label(self) -> str:
+        return "not confirmed" if self.status == "unconfirmed" else self.status
+
+    @property
+    def change(self) -> float | None:
+        """How far the series now is from the level before the step, as a fraction of that."""
+        return (self.now - self.step.before) / abs(self.step.before) if self.step.before else None
+
+    @property
+    def amount(self) -> str:
+        """The change in words, such as "30.0% slower"."""
+        subject, is_higher = self.step.subject, self.now > self.step.before
+        is_time = subject.unit in SECONDS_PER and subject.better == "lower"
+        word = ("faster", "slower")[is_higher] if is_time else ("lower", "higher")[is_higher]
+        return word if self.change is None else f"{abs(self.change):.1%} {word}"
+
+    @property
+    def movement(self) -> str:
+        age = datetime.now(UTC) - datetime.fromisoformat(self.measured_at)
+        when, show = "now" if age.days < 2 else f"on {self.measured_at[:10]}", self.step.subject.format
+        return f"{show(self.step.before)} then, {show(self.now)} {when}"
+
+    @property
+    def since(self) -> str:
+        """The commit that made it, or else its range of commits, or else its date."""
+        if culprits := self.step.culprits:
+            return ("commit " if len(culprits) == 1 else "commits ") + ", ".join(
+                each[:12] for each in culprits
+            )
+        return f"commits {self.step.commit_range}" if self.step.commit_range else self.step.created_at[:10]
+
+    @property
+    def remark(self) -> str:
+        """A sentence if it seems to be mending, or if other steps make up much of its change."""
+        if self.runs_back and self.status != "mended":
+            return f"Back at the old level for {count(self.runs_back, 'run')}; {LEAST_NIGHTS} will close it."
+        whole, own = self.change, self.step.change
+        return f"This step was {own:+.1%}." if whole and own and abs(whole - own) > abs(own) / 3 else ""
+
+    @property
+    def message(self) -> str:
+        finding = f"{self.step.subject.title} is {self.amount} since {self.since} ({self.movement})."
+        return " ".join(
+            filter(None, [finding, self.remark, self.acceptance.message if self.acceptance else ""])
+        )
+
+
+def by_cause(regressions: Sequence[Regression]) -> list[list[Regression]]:
+    """Group the regressions that began together and have one status. The most important come first."""
+    causes: dict[tuple[str, str], list[Regression]] = {}
+    for each in sorted(
+        regressions,
+        key=lambda each: (
+            each.status != "standing",
+            bool(each.step.subject.baseline),
+            -abs(each.change or 0),
+        ),
+    ):
+        began = each.since if each.step.commit_range else each.step.first_new_run
+        causes.setdefault((each.status, began), []).append(each)
+    return list(causes.values())
+
+
+def describe_cause(cause: Sequence[Regression]) -> str:
+    """Word the first regression of a group from `by_cause`, and count the others."""
+    return cause[0].message + (f" {len(cause) - 1} more series moved with it." if cause[1:] else "")
+
 
 class MissedNights(Record):
     """Nights in a row with no complete run. `since` and `until` are when the first and last were due."""
@@ -152,6 +271,9 @@ class ListedRun(Record):
     summary: str
     rerun: bool
     left_out: list[ExcludedFigure]
+    night: str | None = None
+    """When the night that made it began."""
+    claims_hold: bool = True
 
 
 class History(Versioned):
@@ -165,6 +287,14 @@ class History(Versioned):
     warnings: list[Caveat]
     withdrawn_alerts: list[Step] = []  # raised by an earlier release on disqualified figures
     all_runs: list[ListedRun] = []
+    regressions: list[Regression] = []
+    """One for each step for the worse in `series`."""
+
+    def series_of(self, step: Step) -> Trend:
+        return next(each for each in self.series if each.subject == step.subject)
+
+    def regression_of(self, step: Step) -> Regression | None:
+        return next((each for each in self.regressions if each.step == step), None)
 
 
 class CampaignNight(Record):
@@ -183,9 +313,51 @@ class CampaignNight(Record):
     variant_failed: bool = False  # in a measurement of the run or of its rerun
     alerts: list[Step] = []  # confirmed tonight, and never reported again
     unconfirmed: list[Step] = []
+    standing: list[Regression] = []
+    """Regressions that were confirmed before tonight, and are neither mended nor accepted."""
+    accepted: list[Regression] = []
+    """Regressions that a trailer accepted tonight. They are not among the alerts."""
     bisections: list[Bisection] = []
     left_out: list[ExcludedFigure] = []
     fairness: list[FairnessRow] = []  # the checks that failed, whether or not that was accepted
+
+    def with_regressions(self, regressions: Sequence[Regression], began: str) -> Self:
+        """Return the night that `began` at this time, with what its campaign's history says still stands."""
+
+        def is_raised(alert: Step, regression: Regression) -> bool:
+            step = regression.step
+            return alert.direction == step.direction and (alert.subject, alert.confirmed_by) == (
+                step.subject,
+                step.confirmed_by,
+            )
+
+        new = [each for each in regressions if any(is_raised(alert, each) for alert in self.alerts)]
+        accepted = [
+            each
+            for each in regressions
+            if each.status == "accepted"
+            and (each in new or (each.acceptance and each.acceptance.accepted_at >= began))
+        ]
+        return self.model_copy(
+            update={
+                "alerts": [
+                    alert for alert in self.alerts if not any(is_raised(alert, each) for each in accepted)
+                ],
+                "standing": [each for each in regressions if each.status == "standing" and each not in new],
+                "accepted": accepted,
+            }
+        )
+
+    @property
+    def finding(self) -> str:
+        """The night's worst regression in brief, or else its run's summary, which knows of no other night."""
+        if self.status == "complete" and self.regressions:
+            step = sort_by_importance(self.regressions)[0]
+            return f"{step.subject.title} went from {step.movement}"
+        if self.outcome in ("standing regression", "accepted slowdown"):
+            worst = by_cause(self.standing or self.accepted)[0][0]
+            return f"{worst.step.subject.title} is {worst.amount} than it was"
+        return self.summary
 
     @property
     def error_text(self) -> Text | None:
@@ -216,8 +388,12 @@ class CampaignNight(Record):
             return "a variant failed"
         if not self.claims_hold:
             return "claim not shown"
+        if self.standing:
+            return "standing regression"
         if self.left_out:
             return "figures left out"
+        if self.accepted:
+            return "accepted slowdown"
         return "improvement" if self.alerts else "no new step"
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchseal.backfill.records import read_backfills
 from benchseal.errors import InputError, suggest
+from benchseal.history.acceptance_log import read_accepted
 from benchseal.history.alerts import covers, read_alerts, withdrawn_alerts
 from benchseal.history.backfilled import with_backfills
 from benchseal.history.change_points import LEAST_NIGHTS, find_steps
@@ -23,6 +24,7 @@ from benchseal.history.records import (
     Trend,
     why_left_out,
 )
+from benchseal.history.regressions import find_regressions
 from benchseal.history.series import Series, build_series, excluded_figures, measured_commit
 from benchseal.messages import Message, join
 from benchseal.output.summaries import Summary
@@ -32,6 +34,7 @@ from benchseal.store.lookup import open_store, refuse_newer
 from benchseal.text import file_name
 
 _ENOUGH_RUNS = 20
+_DEFAULT_MARGIN = 0.02
 _DAY, _WEEK = timedelta(days=1), 7
 _FEWEST_SKIPS, _SKIPS_PER_NIGHT = 2, 3  # of one weekday, for it to be off the schedule
 _WEEKS_RECALLED = 4
@@ -52,9 +55,9 @@ def read_history(name: str, store: str | Path | None = None) -> History:
     opened = open_store(store)
     group = campaign_folder(opened, name)
     refuse_newer(opened.runs(group))
-    runs, raised = read_runs(opened, group), read_alerts(opened, group)
-    invalid = withdrawn_alerts(raised, runs)
-    alerts = [alert for alert in raised if alert not in invalid]
+    runs, log = read_runs(opened, group), read_alerts(opened, group)
+    invalid = withdrawn_alerts(log.alerts, runs)
+    alerts = [alert for alert in log.alerts if alert not in invalid]
     listed = [
         ListedRun(
             run_id=run.run_id,
@@ -62,35 +65,33 @@ def read_history(name: str, store: str | Path | None = None) -> History:
             summary=run.summary,
             rerun=CONFIRMS_LABEL in run.labels,
             left_out=excluded_figures(run),
+            night=run.labels.get(NIGHT_LABEL),
+            claims_hold=all(claim.status == "holds" for claim in run.claims),
         )
         for run in runs
     ]
     trends = [_trend(series, alerts) for series in build_series(runs)]
+    joined, accepted = with_backfills(trends, read_backfills(opened, group)), read_accepted(opened, group)
+    margin = next((run.margin for run in reversed(runs) if run.status == "complete"), _DEFAULT_MARGIN)
     return History(
         name=runs[-1].name if runs else name,
         runs=len(runs),
-        series=with_backfills(trends, read_backfills(opened, group)),
+        series=joined,
         missed_nights=list(missed_nights(runs, datetime.now(UTC))),
         alerts=alerts,
-        warnings=list(_caveats(listed, trends, invalid)),
+        warnings=list(_caveats(listed, joined, invalid)),
         withdrawn_alerts=invalid,
         all_runs=listed,
+        regressions=[
+            each for series in joined for each in find_regressions(series, margin, accepted, log.cleared)
+        ],
     )
 
 
 def _trend(series: Series, alerts: Sequence[Step]) -> Trend:
     nights = series.nights
     found = find_steps([each.value for each in nights], series.figures[-1].run.margin)
-    steps = []
-    for step in map(series.describe, found):
-        reruns = (
-            alert.confirmed_by
-            for alert in alerts
-            if alert.direction == step.direction
-            and alert.last_old_run < step.first_new_run
-            and covers(alert, step)
-        )
-        steps.append(step.model_copy(update={"confirmed_by": next(reruns, None)}))
+    steps = _with_alerts([series.describe(each) for each in found], series, alerts)
     points = [
         Point(
             run_id=each.run.run_id,
@@ -106,6 +107,30 @@ def _trend(series: Series, alerts: Sequence[Step]) -> Trend:
         for commit, dirty in [measured_commit(each.run, series.subject.variant)]
     ]
     return Trend(subject=series.subject, points=points, steps=steps)
+
+
+def _with_alerts(found: Sequence[Step], series: Series, alerts: Sequence[Step]) -> list[Step]:
+    """Return the steps with what their alerts confirmed, and the alerts in which no step is found any more.
+
+    The commits may have confirmed a step that is too weak for the series to show.
+    """
+    ids = {each.run.run_id for each in series.figures}
+    own = [each for each in alerts if each.subject == series.subject]
+    steps, matched = [], []
+    for step in found:
+        fitting = [
+            alert
+            for alert in own
+            if alert.direction == step.direction
+            and alert.last_old_run < step.first_new_run
+            and covers(alert, step)
+        ]
+        matched += fitting
+        keys = {"confirmed_by", "culprits"}
+        steps.append(step.model_copy(update=fitting[0].model_dump(include=keys)) if fitting else step)
+    return steps + [
+        each for each in own if each not in matched and {each.last_old_run, each.first_new_run} <= ids
+    ]
 
 
 def _caveats(runs: Sequence[ListedRun], trends: Sequence[Trend], invalid: Sequence[Step]) -> Iterator[Caveat]:
@@ -133,7 +158,9 @@ def _caveats(runs: Sequence[ListedRun], trends: Sequence[Trend], invalid: Sequen
         )
     if len(machines := {each.subject.machine for each in trends}) > 1:
         yield Caveat.of(Message("several-machines", machines=len(machines)))
-    longest = max((sum(not point.rerun for point in each.points) for each in trends), default=0)
+    longest = max(
+        (sum(not (point.rerun or point.backfill) for point in each.points) for each in trends), default=0
+    )
     if 0 < longest < _ENOUGH_RUNS and not any(each.steps for each in trends):
         yield Caveat.of(Message("short-history", runs=longest, least=LEAST_NIGHTS, enough=_ENOUGH_RUNS))
 

@@ -99,3 +99,36 @@ def backfilled(store, ratios, *, steps=(), reference_value=20.0, name="tiny"):
     )
     where = {"name": name, "runs_name": "backfill-00000000", "variant": "new", "machine": "Test CPU"}
     write_backfill(store, Backfill(**where, reference=commits[-1].commit, commits=commits, series=[series]))
+
+
+def watched(store, values, *, commits=None, name="tiny", until=0, change=lambda run: run):
+    """One night for each value, the last `until` days ago, with the reruns and alerts of `nightly`.
+
+    Where a suspected step cannot arise, nothing is looked for, which saves time.
+    """
+    from benchseal.history import alerts
+
+    first, group = datetime.now(UTC) - timedelta(days=len(values) - 1 + until, hours=2), file_name(name)
+    for night, value in enumerate(values):
+        moment = first + timedelta(days=night)
+        fields = {"name": name, "git_commit": commits[night] if commits else commit(night)}
+        run = put(store, change(summary(moment, value, **fields)))
+        has_moved = night >= 3 and abs(value / values[night - 3] - 1) > 0.05
+        if has_moved and (suspects := alerts.suspects(store, group, run.run_id)):
+            labels = {**run.labels, "confirms": run.run_id}
+            again = put(store, change(summary(moment + timedelta(hours=1), value, labels=labels, **fields)))
+            alerts.confirm(store, group, suspects, again.run_id)
+
+
+def over_cases(count, moving):
+    """A `change` that gives a run one series for each case `n`. Only those in `moving` follow its value."""
+
+    def change(run):
+        old, new = run.measurements
+        figures = [
+            (new if n in moving else old).model_copy(update={"variant": "new", "case": {"n": n}})
+            for n in range(count)
+        ]
+        return run.model_copy(update={"measurements": figures, "comparisons": []})
+
+    return change

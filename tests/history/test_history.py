@@ -101,7 +101,7 @@ def test_history_reads_nothing_but_summaries_and_each_runs_schema(store, monkeyp
     keys, read = [], Store.read
     monkeypatch.setattr(Store, "read", lambda self, key: keys.append(key) or read(self, key))
     history(store)
-    assert len(keys) == 2 * len(STEPPED) + 1
+    assert len(keys) == 2 * len(STEPPED) + 2
     assert all(key.startswith("tiny/.") or key.endswith("/run.json") for key in keys)
 
 

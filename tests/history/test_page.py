@@ -80,7 +80,7 @@ def test_a_step_leads_to_its_runs_and_no_run_is_too_old_to_reach(tmp_path):
             return page.locator(selector).evaluate_all("all => all.map(each => each.getAttribute('href'))")
 
         assert links(".runs a") == urls[::-1]
-        assert links(".callout.bad a") == urls[139:141] * 2
+        assert links(".step a") == urls[139:141] * 2
         assert links("a:has(rect.bad)") == [urls[140]] * 2
         assert len(links("a:has(circle)")) == page.locator("circle").count() > 0
 
