@@ -5,6 +5,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator
+from pathlib import Path, PurePosixPath
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
@@ -13,6 +14,7 @@ from benchseal.core.fairness import Finding
 from benchseal.core.study import BENCHMARK, Unmeasured
 from benchseal.errors import OperationError, suggest
 from benchseal.kinds.suites.calibration import LONGEST_SLICE, Calibration
+from benchseal.kinds.suites.definitions import Definition, is_edited
 from benchseal.kinds.suites.drivers import load_driver
 from benchseal.kinds.suites.drivers.base import Benchmark, Length, SkippedError, Slice
 from benchseal.kinds.suites.gates import matches
@@ -51,6 +53,7 @@ class _Surveyor:
         self._baseline, self._variant = sites
         self._pair = CheckoutPair(context.project, self._baseline, self._variant)
         self._listed = {name: self._list(site) for name, site in sites.items()}
+        self._definitions = [list(self._changed_definitions(site)) for site in sites.values()]
         self._without_layouts: dict[str, list[str]] = {}  # benchmarks, by the cause
         # A reproduction measures what its original did.
         original = RunReader(context.run.folder).original.study if context.info.reproduces else None
@@ -62,6 +65,13 @@ class _Surveyor:
         listed = {each.name: each for each in self._driver.benchmarks(site)}
         self._chosen(listed)  # too many are refused before the other revision is listed
         return listed
+
+    def _changed_definitions(self, site: CheckoutSite) -> Iterator[Definition]:
+        """Yield the benchmarks' code in those of a revision's files that the other revision has otherwise."""
+        top = Path(self._context.project.checkouts[site.variant].top).resolve()
+        for file in (top / name for name in self._pair.changed):
+            if file.is_relative_to(site.folder) and file.is_file():
+                yield from self._driver.definitions(site.folder, PurePosixPath(file.relative_to(site.folder)))
 
     def _chosen(self, every: Iterable[str]) -> list[str]:
         """Return the names that `k` and `skip` select. Raises OperationError for too many."""
@@ -187,7 +197,7 @@ class _Surveyor:
             with _blaming(variant):
                 needed = driver.fewest_iterations(site, copies[variant], best[variant])
             iterations = max(iterations, min(needed, math.ceil(LONGEST_SLICE / pace)))
-        if len({each.source for each in copies.values()}) > 1:
+        if len({each.source for each in copies.values()}) > 1 or is_edited(name, *self._definitions):
             case = {BENCHMARK: name}
             self._context.notes.report(
                 Finding("input", self._variant, "failed", "source-differs", {**case}, {**case})

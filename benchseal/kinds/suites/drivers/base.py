@@ -7,10 +7,11 @@ swaps layouts in, traces the processes, applies time limits and writes the trial
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from benchseal.errors import OperationError
+from benchseal.kinds.suites.definitions import Definition
 
 WORKER_ADDRESS = "BENCHSEAL_SUITE_WORKER"  # "PORT TOKEN"; see `Site.ask`
 
@@ -47,7 +48,7 @@ class Benchmark:
     program: Path | None = None
     # Whatever else the driver needs in order to run it. It is stored, so paths count from `Site.folder`.
     address: Mapping[str, str] = field(default_factory=dict)
-    source: str | None = None  # a hash of its own code. Revisions that differ in it fail the `input` check
+    source: str | None = None  # a hash of its own code, if the tool gives one. See also `Driver.definitions`
 
 
 class Length(NamedTuple):
@@ -133,6 +134,10 @@ class Driver(ABC):
     @abstractmethod
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         """Run one slice of one benchmark, and nothing else of the suite. A JIT must be warm before it."""
+
+    def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
+        """Return the benchmarks' code in a file. One whose code differs fails the `input` check."""
+        return ()
 
     def fewest_iterations(self, site: Site, benchmark: Benchmark, seen: Slice) -> int:
         """Return how many iterations a slice needs to pay its share of rare costs, such as collections.

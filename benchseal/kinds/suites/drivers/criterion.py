@@ -4,10 +4,11 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from benchseal.errors import OperationError
 from benchseal.files import read_json, read_lines
+from benchseal.kinds.suites.definitions import Definition, in_criterion
 from benchseal.kinds.suites.drivers import criterion_build
 from benchseal.kinds.suites.drivers.base import Benchmark, Driver, Launch, Length, Site, SkippedError, Slice
 from benchseal.kinds.suites.drivers.binaries import is_program_with
@@ -40,6 +41,11 @@ class CriterionDriver(Driver):
             printed = _run(site, address, {_ID: ""})
             for name in dict.fromkeys(map(json.loads, re.findall(r"^benchseal-id (.*)", printed, re.M))):
                 yield Benchmark(f"{label}:{name}", program, address | {"id": name})
+
+    def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
+        return (
+            in_criterion(path, (folder / path).read_text("utf-8", "replace")) if path.suffix == ".rs" else ()
+        )
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         request = {_ID: benchmark.address["id"], _ITERATIONS: str(length.iterations)}

@@ -1,13 +1,13 @@
 """The driver for `go test -bench`: one test program a package, and one process a slice."""
 
-import hashlib
 import math
 import re
 import sys
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 
 from benchseal.errors import OperationError
+from benchseal.kinds.suites.definitions import Definition, in_go
 from benchseal.kinds.suites.drivers.base import (
     Benchmark,
     Driver,
@@ -20,7 +20,6 @@ from benchseal.kinds.suites.drivers.base import (
 )
 
 _BUILT = ".suite-build"  # in the module's folder, where `go list` does not look
-_FUNCTION = re.compile(r"^func (Benchmark\w*)\((?:.*\}[ \t]*(?://.*)?$|.*\n(?:.*\n)*?\})", re.MULTILINE)
 _ANNOUNCED = re.compile(r"^Benchmark\S*$", re.MULTILINE)
 _SKIPPED = re.compile(r"--- SKIP: (\S+)")
 _RESULT = re.compile(r"(Benchmark\S*) *\t *(\d+)\t(.*)")
@@ -59,10 +58,16 @@ class GoDriver(Driver):
         """List the benchmarks by running each once, since only that shows its sub-benchmarks."""
         for program in sorted(filter(Path.is_file, (site.folder / _BUILT).rglob("*.test"))):
             package = program.parent.relative_to(site.folder / _BUILT).as_posix()
-            sources, prefix = _sources(site.folder / package), "" if package == "." else f"{package}."
+            prefix = "" if package == "." else f"{package}."
             for name in _list(site, program, package):
-                source = sources.get(name.partition("/")[0])
-                yield Benchmark(prefix + name, program, {"package": package, "name": name}, source)
+                yield Benchmark(prefix + name, program, {"package": package, "name": name})
+
+    def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
+        return (
+            in_go(path, (folder / path).read_text("utf-8", "replace"))
+            if path.name.endswith("_test.go")
+            else ()
+        )
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         """Run a benchmark for a fixed number of iterations."""
@@ -104,15 +109,6 @@ class GoDriver(Driver):
 def _is_ignored(path: Path, module: Path) -> bool:
     parts = path.relative_to(module).parts
     return any(part.startswith((".", "_")) or part in ("testdata", "vendor") for part in parts)
-
-
-def _sources(package: Path) -> dict[str, str]:
-    """Return a hash of each benchmark function's text, less its comments and its white space."""
-    return {
-        found[1]: hashlib.sha256(re.sub(r"(?m)(^|\s)//.*|\s", "", found[0]).encode()).hexdigest()
-        for path in sorted(package.glob("*_test.go"))
-        for found in _FUNCTION.finditer(path.read_text("utf-8", "replace"))
-    }
 
 
 def _without_cpus(name: str) -> tuple[str, str]:

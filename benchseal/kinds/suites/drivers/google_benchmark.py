@@ -5,11 +5,12 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from statistics import fmean
 
 from benchseal.errors import OperationError
 from benchseal.files import read_lines
+from benchseal.kinds.suites.definitions import Definition, in_google_benchmark
 from benchseal.kinds.suites.drivers.base import Benchmark, Driver, Launch, Length, Site, SkippedError, Slice
 from benchseal.kinds.suites.drivers.binaries import is_program_with
 from benchseal.readers import Source
@@ -57,6 +58,13 @@ class GoogleBenchmarkDriver(Driver):
             for name in dict.fromkeys(filter(None, printed.splitlines())):
                 address = {"program": place, "name": name, "length": "count" if takes_count else "time"}
                 yield Benchmark(f"{label}:{name}", program, address)
+
+    def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
+        return (
+            in_google_benchmark(path, (folder / path).read_text("utf-8", "replace"))
+            if path.suffix in _SOURCES
+            else ()
+        )
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         address, output = benchmark.address, site.scratch / "slice.json"

@@ -5,15 +5,17 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from benchseal.files import open_text, read_lines
+from benchseal.kinds.suites.definitions import Definition, in_vitest
 from benchseal.kinds.suites.drivers.base import Benchmark, Driver, Launch, Length, Site, Slice
 from benchseal.kinds.suites.drivers.garbage import iterations_spanning_collections
 
 _WORKER = Path(__file__).with_name("vitest_worker")
 _BENCHMARK_FILE = re.compile(r".*\.bench(?:mark)?\.[cm]?[jt]sx?")
+_SCRIPT = re.compile(r"\.[cm]?[jt]sx?")
 _USES_VITEST = re.compile(r"""["']vitest["']""")
 _RUNS_BENCH = re.compile(r"\bvitest(?: --?[\w-]+)* bench\b")  # in a script
 # A lock file, and the command that installs exactly what it lists.
@@ -73,6 +75,13 @@ class VitestDriver(Driver):
             uses[name] += 1
             address = {key: str(row.get(key, "")) for key in ("project", "file", "test", "call", "index")}
             yield Benchmark(name if uses[name] == 1 else f"{name} #{uses[name]}", address=address)
+
+    def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
+        return (
+            in_vitest(path, (folder / path).read_text("utf-8", "replace"))
+            if _SCRIPT.fullmatch(path.suffix)
+            else ()
+        )
 
     def measure(self, site: Site, benchmark: Benchmark, length: Length) -> Slice:
         reply = _ask(site, benchmark, iterations=length.iterations)
