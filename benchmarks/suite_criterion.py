@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from peers import quietly
@@ -71,17 +71,21 @@ def write(folder: Path, padding: Mapping[int, int], slower: str | None = None) -
         (folder / name).write_text(text)
 
 
-def _run(folder: Path, which: str) -> dict[str, dict[str, dict[str, float]]]:
+def _run(folder: Path, which: str, parts: Sequence[str] = PARTS) -> dict[str, dict[str, dict[str, float]]]:
     """Run `cargo bench`, and return each benchmark's `new` estimate of the mean, or that of the `change`."""
-    quietly(["cargo", "bench"], folder)
+    quietly(["cargo", "bench", *(f"--bench={each}" for each in parts)], folder)
     results = folder / "target" / "criterion"
-    files = {name: results / name.partition(":")[2] / which / "estimates.json" for name in NAMES}
+    files = {
+        f"parts/{part}:{part}/{kind}": results / part / kind / which / "estimates.json"
+        for part in parts
+        for kind in KINDS
+    }
     return {name: json.loads(file.read_text())["mean"] for name, file in files.items()}
 
 
-def own_figures(folder: Path, count: int) -> dict[str, float]:
+def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[str, float]:
     """Return each benchmark's mean seconds. One run is already a hundred samples, so `count` is unused."""
-    means = _run(folder, "new")
+    means = _run(folder, "new", parts)
     return {name: statistics.fmean(_bounds(mean)) * 1e-9 for name, mean in means.items()}
 
 

@@ -2,7 +2,7 @@
 
 import re
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from peers import quietly
@@ -100,9 +100,10 @@ def write(folder: Path, padding: Mapping[int, int], slower: str | None = None) -
         (folder / package / "code_test.go").write_text(tests)
 
 
-def own_figures(folder: Path, count: int) -> dict[str, float]:
+def own_figures(folder: Path, count: int, parts: Sequence[str] = PACKAGES) -> dict[str, float]:
     """Run the tool as its users do, and return each benchmark's median seconds. Its text stays in go.txt."""
-    output = quietly(["go", "test", "-run", "^$", "-bench", ".", "-count", str(count), "./..."], folder)
+    packages = [f"./{each}" for each in parts]
+    output = quietly(["go", "test", "-run", "^$", "-bench", ".", "-count", str(count), *packages], folder)
     (folder / "go.txt").write_bytes(output)
     times: dict[str, list[float]] = {}
     package = ""

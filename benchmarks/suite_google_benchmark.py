@@ -4,7 +4,7 @@ import json
 import os
 import statistics
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from peers import quietly
@@ -72,20 +72,20 @@ def write(folder: Path, padding: Mapping[int, int], slower: str | None = None) -
         (folder / f"{part}.cc").write_text(code)
 
 
-def _run(folder: Path, count: int, label: str) -> dict[str, Path]:
+def _run(folder: Path, count: int, label: str, parts: Sequence[str] = PARTS) -> dict[str, Path]:
     """Build and run the programs as their users do, and return each one's JSON file."""
     quietly(["cmake", "-B", "build", "-DCMAKE_BUILD_TYPE=Release"], folder)
-    quietly(["cmake", "--build", "build"], folder)
-    files = {part: folder / f"{part}-{label}.json" for part in PARTS}
+    quietly(["cmake", "--build", "build", "--target", *parts], folder)
+    files = {part: folder / f"{part}-{label}.json" for part in parts}
     for part, file in files.items():
         quietly([f"build/{part}", f"--benchmark_repetitions={count}", f"--benchmark_out={file}"], folder)
     return files
 
 
-def own_figures(folder: Path, count: int) -> dict[str, float]:
+def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[str, float]:
     """Return each benchmark's median seconds."""
     times: dict[str, list[float]] = {}
-    for part, file in _run(folder, count, "own").items():
+    for part, file in _run(folder, count, "own", parts).items():
         for row in json.loads(file.read_text())["benchmarks"]:
             if row["run_type"] == "iteration":
                 times.setdefault(f"{part}:{row['name']}", []).append(row["real_time"] * 1e-9)

@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from peers import quietly
@@ -58,12 +58,14 @@ def write(folder: Path, padding: Mapping[int, int], slower: str | None = None) -
         (folder / f"{part}.bench.js").write_text(BENCHMARKS.format(part))
 
 
-def own_figures(folder: Path, count: int) -> dict[str, float]:
+def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[str, float]:
     """Run the tool as its users do, and return the median of each benchmark's mean seconds."""
     quietly(["npm", "install", "--no-save", "--no-audit"], folder)
     times: dict[str, list[float]] = {}
     for _ in range(count):
-        quietly(["node", str(VITEST / "vitest.mjs"), "bench", "--run", "--outputJson=result.json"], folder)
+        quietly(
+            ["node", str(VITEST / "vitest.mjs"), "bench", "--run", "--outputJson=result.json", *parts], folder
+        )
         for file in json.loads((folder / "result.json").read_text())["files"]:
             for group in file["groups"]:
                 for row in group["benchmarks"]:

@@ -1,17 +1,28 @@
-"""`benchseal suite` at its defaults, on 50 benchmarks under the drifting load.
+"""`benchseal suite` at its defaults, on 50 benchmarks in ten parts, under the drifting load.
 
-Usage: suites.py [--runs N] [--peer] [--rows planted,moved,one,figures] [TOOL...]
+Usage: suites.py [--runs N] [--rows ROW,…] [--peer] [TOOL…]. The rows are:
+
+planted   The code of all parts moves, and one benchmark does a tenth more work.
+moved     The code of all parts moves.
+one       The code of one part moves.
+figures   With no load, the figures of two parts against those of the tool's own run.
+
+Times leave out building and linking layouts, which are given beside them. `--peer` runs the usual method on
+a planted change, which takes 10 to 30 minutes; `--rows=` runs nothing else. It needs benchstat on PATH for
+Go, and for Google Benchmark scipy and $COMPARE_PY, which is tools/compare.py in that library's source.
 
 A tool is a module suite_TOOL.py, like suite_go.py. It has NAMES (as in results), BASELINE (the usual
-method, in words), write(folder, padding, slower), own_figures(folder, count), and for --peer, peer_names.
+method, in words), write, own_figures and peer_names.
 """
 
 import argparse
 import importlib
 import json
+import os
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -19,10 +30,10 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from drifting_load import drifting_load
-from figures import figure
+from figures import count, figure
 from peers import BENCHSEAL, quietly
 
-PARTS = 10
+PARTS, _COMPARED_PARTS = 10, (1, 8)
 
 
 class Outcome(NamedTuple):
@@ -33,13 +44,16 @@ class Outcome(NamedTuple):
     result: Any
 
 
-def run_suite(folder: Path) -> Outcome:
+def run_suite(folder: Path, *flags: str) -> Outcome:
     began = time.monotonic()
-    done = subprocess.run([BENCHSEAL, "suite", "--json"], cwd=folder, capture_output=True, check=False)
+    done = subprocess.run(
+        [BENCHSEAL, "suite", "--json", *flags], cwd=folder, capture_output=True, check=False
+    )
     seconds = time.monotonic() - began
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr.decode(errors="replace"))
     result = json.loads(done.stdout)
+    print(result["summary"], file=sys.stderr)
     statuses = (
         json.loads(path.read_text()) for path in Path(result["path"]).glob("data/*/phase-status.json")
     )
@@ -68,74 +82,77 @@ def changes(
     return found
 
 
+def report_verdicts(name: str, tool: ModuleType, folder: Path, runs: int, rows: list[str]) -> list[Outcome]:
+    """Report the rows in which all parts change, and return their runs."""
+    whole: list[Outcome] = []
+    if "planted" in rows:
+        planted = changes(tool, folder, runs, PARTS, plant=True)
+        right = sum(each.failed and each.named == {slower} for slower, each in planted)
+        wrong = [f"{slower}: {sorted(each.named)}" for slower, each in planted if each.named != {slower}]
+        count(f"{name}: one benchmark 10% slower, and it alone named", right, runs, detail="; ".join(wrong))
+        whole += (each for _, each in planted)
+    if "moved" in rows:
+        harmless = [each for _, each in changes(tool, folder, runs, PARTS, plant=False)]
+        count(f"{name}: the gate fails code that only moved", sum(each.failed for each in harmless), runs)
+        whole += harmless
+    return whole
+
+
+def report_times(name: str, whole: list[Outcome], one: list[Outcome]) -> float:
+    """Report the time of the whole suite and that of one part, and return the first."""
+    seconds = statistics.median(each.seconds for each in whole)
+    detail = ", ".join(f"{each.seconds:.0f} s, and {each.building:.0f} s to build and link" for each in whole)
+    figure(f"{name}: time for 50 benchmarks", seconds, " s", at_most=90, detail=detail)
+    if one:
+        part = statistics.median(each.seconds for each in one)
+        figure(f"{name}: time for one part of ten", part / seconds, at_most=0.2, detail=f"{part:.1f} s")
+    return seconds
+
+
+def report_peer(name: str, tool: ModuleType, folder: Path, ours: float | None) -> None:
+    began, draws = time.monotonic(), random.Random(0)
+    named = tool.peer_names(folder, slower := draws.choice(tool.NAMES), moved(draws))
+    theirs = time.monotonic() - began
+    detail = f"it {'names' if slower in named else 'misses'} the slower one, "
+    detail += f"and calls {len(set(named) - {slower})} others over 3% slower"
+    if os.environ.get("NO_LOAD"):
+        detail += "; beside other work in place of the drifting load, since its flags set most of its time"
+    figure(f"{name}: time of `{tool.BASELINE}`", theirs, " s", detail=detail)
+    if ours:
+        figure(f"{name}: time against `{tool.BASELINE}`", ours / theirs, at_most=0.1)
+
+
+def report_figures(name: str, tool: ModuleType, folder: Path) -> None:
+    tool.write(folder, dict.fromkeys(_COMPARED_PARTS, 1))
+    levels = run_suite(folder, "-k", "|".join(f"part{each}" for each in _COMPARED_PARTS)).result
+    ours = {
+        each["case"]["benchmark"]: each["median"]
+        for each in levels["measurements"]
+        if (each["variant"], each["metric"]) == ("WORKTREE", "time")
+    }
+    theirs = tool.own_figures(folder, 3, [f"part{each}" for each in _COMPARED_PARTS])
+    gaps = {each: ours[each] / own - 1 for each, own in theirs.items()}
+    worst = max(gaps, key=lambda each: abs(gaps[each]))
+    detail = f"{worst}; the median of {len(gaps)} is {statistics.median(gaps.values()):+.1%}, "
+    detail += f"and {sum(abs(gap) > 0.1 for gap in gaps.values())} are over 10%"
+    title = f"{name}: largest gap to the tool's own figure"
+    figure(title, 100 * abs(gaps[worst]), "%", at_most=10, detail=detail)
+
+
 def measure(name: str, folder: Path, runs: int, rows: list[str], *, peer: bool) -> None:
     tool = importlib.import_module(f"suite_{name}")
     tool.write(folder, {})
     for words in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
         quietly(["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", *words], folder)
-    whole: list[Outcome] = []
     with drifting_load():
-        if "planted" in rows:
-            planted = changes(tool, folder, runs, PARTS, plant=True)
-            right = sum(each.failed and each.named == {slower} for slower, each in planted)
-            wrong = [(slower, sorted(each.named)) for slower, each in planted if each.named != {slower}]
-            detail = f"{right} of {runs}, with all code moved too; otherwise {wrong}"
-            figure(
-                f"{name}: one benchmark 10% slower, and it alone named",
-                100 * right / runs,
-                "%",
-                at_least=95,
-                detail=detail,
-            )
-            whole += (each for _, each in planted)
-        if "moved" in rows:
-            harmless = [each for _, each in changes(tool, folder, runs, PARTS, plant=False)]
-            failed = sum(each.failed for each in harmless)
-            detail = f"{failed} of {runs}"
-            figure(
-                f"{name}: the gate fails code that only moved",
-                100 * failed / runs,
-                "%",
-                at_most=2,
-                detail=detail,
-            )
-            whole += harmless
-        if whole:
-            seconds = statistics.median(each.seconds for each in whole)
-            detail = f"median of {len(whole)}, at most {max(each.seconds for each in whole):.0f} s; "
-            detail += f"builds and links take {statistics.median(each.building for each in whole):.0f} s"
-            figure(f"{name}: time for 50 benchmarks", seconds, " s", at_most=90, detail=detail)
-            if "one" in rows:
-                one = statistics.median(
-                    each.seconds for _, each in changes(tool, folder, runs, 1, plant=False)
-                )
-                figure(f"{name}: time for one part of ten", one / seconds, at_most=0.2, detail=f"{one:.1f} s")
-            if peer:
-                began, draws = time.monotonic(), random.Random(0)
-                named = tool.peer_names(folder, slower := draws.choice(tool.NAMES), moved(draws))
-                theirs = time.monotonic() - began
-                detail = (
-                    f"which takes {theirs:.0f} s, {'names' if slower in named else 'misses'} the slower one, "
-                )
-                detail += f"and calls {len(set(named) - {slower})} others over 3% slower"
-                figure(
-                    f"{name}: time against `{tool.BASELINE}`", seconds / theirs, at_most=0.1, detail=detail
-                )
+        seconds = None
+        if whole := report_verdicts(name, tool, folder, runs, rows):
+            one = changes(tool, folder, runs if "one" in rows else 0, 1, plant=False)
+            seconds = report_times(name, whole, [each for _, each in one])
+        if peer:
+            report_peer(name, tool, folder, seconds)
     if "figures" in rows:
-        tool.write(folder, dict.fromkeys(range(PARTS), 1))
-        levels = run_suite(folder).result["measurements"]
-        ours = {
-            each["case"]["benchmark"]: each["median"]
-            for each in levels
-            if (each["variant"], each["metric"]) == ("WORKTREE", "time")
-        }
-        gaps = {each: abs(ours[each] / own - 1) for each, own in tool.own_figures(folder, 3).items()}
-        worst = max(gaps, key=lambda each: gaps[each])
-        missed = sum(gap > 0.1 for gap in gaps.values())
-        detail = f"{worst}; median {statistics.median(gaps.values()):.1%}, {missed} over 10%"
-        figure(
-            f"{name}: largest gap to the tool's own figure", 100 * gaps[worst], "%", at_most=10, detail=detail
-        )
+        report_figures(name, tool, folder)
 
 
 if __name__ == "__main__":
