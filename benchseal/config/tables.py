@@ -12,6 +12,7 @@ MAX_BLOCKS = 1_000_000
 MOST_CANDIDATES, _MOST_FINALISTS = 2000, 32
 FEWEST_PROFILES = 3
 EXPLAIN = "explain"  # the name of the evidence that `--explain` adds
+ALLOCATION_METRICS = {"bytes": "B", "allocs": "allocs"}  # with their units
 TIMED_METRICS = {"wall": "s", "user": "s", "system": "s", "cpu": "s", "peak_rss": "B"}
 SERVICE_METRICS = {"service_ready": "s", "service_peak_rss": "B"}
 _DEFAULT_SECONDS = {
@@ -238,6 +239,9 @@ class Metric(Scale):
     count: Literal["instructions"] | None = None
     """Count the instructions of the command and its children, with perf or else valgrind. The campaign's
     other metrics must then be `exact`."""
+    allocations: bool = False
+    """Also judge the metrics `bytes` and `allocs`, for the benchmarks that have them in both variants'
+    output. Go, Google Benchmark and BenchmarkDotNet can give them."""
 
     @property
     def reads_output(self) -> bool:

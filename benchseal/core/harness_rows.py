@@ -22,7 +22,7 @@ class RowColumns(Protocol):
     series: list[tuple[Case, str]]  # each case and variant
     series_of: "array[int]"  # for each row, its place in `series`
     blocks: list[str]
-    values: "array[float]"  # 0 where a row has no usable value
+    values: "array[float]"  # below zero where a row has no number, or a negative one
 
 
 def trials_of_rows(files: HarnessFiles, rows: RowColumns) -> list[Trial]:
@@ -30,16 +30,20 @@ def trials_of_rows(files: HarnessFiles, rows: RowColumns) -> list[Trial]:
     series = [
         RowSeries(case, variant, files.value, files.unit, files.better) for case, variant in rows.series
     ]
-    places, blocks, medians, repeats = _medians(rows)
+
+    def is_valid(value: float) -> bool:
+        return usable(value) or (files.allows_zero and value == 0)
+
+    places, blocks, medians, repeats = _medians(rows, is_valid)
     trials = rows_of(map(series.__getitem__, places), blocks, medians)
     if not (usable(min(medians)) and usable(max(medians))):
         error = f"{files.value} is missing, zero or not finite"
-        for row in (row for row, median in enumerate(medians) if not usable(median)):
+        for row in (row for row, median in enumerate(medians) if not is_valid(median)):
             trials[row] = failed = series[places[row]].whole(blocks[row], 0)
             failed.status, failed.values, failed.error = "no-metric", [], error
     # A median hides the block's stalls, so the guards get its mean too.
     for row, values in repeats.items():
-        if files.means and usable(median := medians[row]):
+        if files.means and usable(median := medians[row]) and all(values):
             is_rate = files.better == "higher"
             mean = 1 / statistics.fmean(1 / each for each in values) if is_rate else statistics.fmean(values)
             if abs(mean / median - 1) > _SAME and usable(mean):
@@ -49,9 +53,9 @@ def trials_of_rows(files: HarnessFiles, rows: RowColumns) -> list[Trial]:
 
 
 def _medians(
-    rows: RowColumns,
+    rows: RowColumns, is_valid: Callable[[float], bool]
 ) -> tuple[Sequence[int], Sequence[str], Sequence[float], Mapping[int, Sequence[float]]]:
-    """Return each series and block as first written, with the median of its rows, or 0 if one is unusable.
+    """Return each series and block as first written, with the median of its rows, or -1 if one is invalid.
 
     Last come the rows of the blocks that have several, by their place.
     """
@@ -72,7 +76,7 @@ def _medians(
         return rows.series_of, rows.blocks, rows.values, {}
     medians = rows.values[:]
     for row, values in repeats.items():
-        medians[row] = statistics.median(values) if all(map(usable, values)) else 0
+        medians[row] = statistics.median(values) if all(map(is_valid, values)) else -1
     return (
         [rows.series_of[row] for row in firsts],
         [rows.blocks[row] for row in firsts],

@@ -122,6 +122,7 @@ class HarnessFiles:
     unit: str
     better: Better
     means: bool = True  # a block of several rows keeps their mean beside their median
+    allows_zero: bool = False  # the values are counts
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,6 @@ class Unmeasured:
 class SuitePlan:
     """What the rules know of a suite beside its cases, which are the benchmarks that are measured."""
 
-    counts: Sequence[str] = ()  # the metrics that count allocations, which a benchmark may lack
     unmeasured: Sequence[Unmeasured] = ()
     rechecks: Sequence[Recheck | None] = ()  # for each case
     layouts: Count = 0  # the most that are made of a program, for both replicates
@@ -197,6 +197,9 @@ class Study:
     accepted: Sequence[str] = ()  # the fairness checks whose failure the user intends
     accepted_slowdowns: Sequence[AcceptedSlowdown] = ()
     entrants: Sequence[Entrant] = ()  # of a ranking, in the pilot's order. `variants` are then its finalists
+    allocation_metrics: Sequence[
+        str
+    ] = ()  # counts that a tool gives beside the time. A benchmark may lack them
     suite: SuitePlan | None = None
     shard: Shard | None = None
 
@@ -216,11 +219,6 @@ class Study:
     def together(self) -> bool:
         """Whether one start of a service or a process must serve all cases."""
         return bool(self.served) or self.resident
-
-    @property
-    def allocation_metrics(self) -> Sequence[str]:
-        """The counts that a suite's tool gives beside the time."""
-        return self.suite.counts if self.suite else ()
 
     @property
     def groups(self) -> list[list[int]]:

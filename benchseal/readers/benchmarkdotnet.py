@@ -26,4 +26,4 @@ def read(source: Source) -> Iterator[Benchmark]:
             }
             if (allocated := mapping(row.get("Memory")).get("BytesAllocatedPerOperation")) is not None:
                 figures["allocated"] = Figure([allocated], "B", "lower", may_be_zero=True)
-            yield Benchmark(name, figures, settings=settings)
+            yield Benchmark(name, figures, settings=settings, allocations={"bytes": "allocated"})

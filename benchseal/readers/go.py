@@ -127,7 +127,8 @@ def _benchmark(name: str, text: str, directions: dict[str, Better]) -> Benchmark
         timed = key == "ns/op" or key.endswith("/s")
         number = value if finite(value) is None else float(value)
         figures[key] = Figure([number], _UNITS.get(key, key), directions.get(key, usual), not timed)
-    return Benchmark(name, figures, main=["ns/op"] if "ns/op" in figures else [])
+    main = ["ns/op"] if "ns/op" in figures else []
+    return Benchmark(name, figures, main, allocations={"bytes": "B/op", "allocs": "allocs/op"})
 
 
 def _with_display_names(results: list[Benchmark]) -> Iterator[Benchmark]:

@@ -83,4 +83,4 @@ def _benchmark(name: str, row: Row) -> Benchmark:
             figures[key] = Figure([value], _RATES[key], "higher")
         elif key not in figures and key not in _BOOKKEEPING and type(value) in (int, float):
             figures[key] = Figure([value], "", None, may_be_zero=True)
-    return Benchmark(name, figures)
+    return Benchmark(name, figures, allocations={"allocs": "allocs_per_iter"})

@@ -102,7 +102,7 @@ class _Reader:
             self.row_format.seen.update(fields)
         if row := self.row_format.row(fields):
             place = self.rows.place(row.case, row.variant)
-            self.rows.add(place, row.block, row.value or 0)
+            self.rows.add(place, row.block, _number(fields[self.row_format.value]))
         else:
             place = _NO_SAMPLE
             self.skipped += 1
@@ -166,7 +166,7 @@ class _Reader:
             elif place is None or place == _NO_SAMPLE or type(value) not in (float, int):
                 self._add(fields, known, key)
             else:
-                add(place, spell(block), value if 0 < value < 1e300 else max(finite(value) or 0, 0))
+                add(place, spell(block), value if 0 < value < 1e300 else _number(value))
 
     def _read_csv(self, table: CsvTable) -> None:
         row_format, add, width = self.row_format, self.rows.add, len(table.header)
@@ -188,6 +188,11 @@ class _Reader:
                 self.skipped += 1
             else:
                 add(place, cells[block_at], float(cells[value_at].replace(",", ".")))
+
+
+def _number(value: object) -> float:
+    """Return a row's value as `HarnessColumns` holds it."""
+    return -1.0 if (number := finite(value)) is None else number
 
 
 def _json_document(path: Path) -> Iterator[Fields]:

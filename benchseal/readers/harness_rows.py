@@ -32,7 +32,7 @@ class HarnessColumns:
         self.series: list[tuple[dict[str, Scalar], str]] = []  # each case and variant, as first seen
         self.series_of = array("I")  # for each row, its place in `series`
         self.blocks: list[str] = []
-        self.values = array("d")  # 0 stands for None
+        self.values = array("d")  # below zero where a row has no number, or a negative one
         self._places: dict[str, int] = {}
         self._blocks: dict[str, str] = {}
 
@@ -59,7 +59,7 @@ class HarnessColumns:
 
     def __iter__(self) -> Iterator[HarnessRow]:
         for place, block, value in zip(self.series_of, self.blocks, self.values, strict=True):
-            yield HarnessRow(*self.series[place], block, value or None)
+            yield HarnessRow(*self.series[place], block, value if value > 0 else None)
 
 
 class RowFormat:

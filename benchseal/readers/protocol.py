@@ -28,6 +28,7 @@ class Sample(Record):
     better: Better | None
     key: Key = ("", "")
     work: dict[str, float] = Field(default_factory=dict)  # completed requests, input_tokens, output_tokens
+    allocations: dict[str, float] = Field(default_factory=dict, exclude=True)  # as in Benchmark
 
     @model_validator(mode="before")
     @classmethod
@@ -75,6 +76,7 @@ class Benchmark:
     skipped: str | None = None
     settings: Mapping[str, object] = field(default_factory=dict)  # what it ran with; never a date or a seed
     work: Mapping[str, float] = field(default_factory=dict)  # as in Sample
+    allocations: Mapping[str, str] = field(default_factory=dict)  # which figures are `bytes` and `allocs`
     note: str | None = None  # what the file cannot show, and how to have it shown
     shown: str | None = None  # the name for people, where the tool has its own way to tell rows apart
 

@@ -160,7 +160,7 @@ class _Reader:
             if len(keys) > 1:
                 label, bare = plain(f"{label} {key}".strip()), f"{bare} {key}".strip()
             identity = key_of(bare, measured[0].settings)
-            self._add(label, identity, f"{key} of {shown}", parts, _work(measured))
+            self._add(label, identity, f"{key} of {shown}", parts, measured)
 
     def _missing_figure_advice(self, key: str, row: Benchmark) -> str:
         if key in self.figures:
@@ -173,7 +173,9 @@ class _Reader:
             self.problems.append(f"{name or 'the benchmark'} failed: {failure}")
         return failure is not None
 
-    def _add(self, name: str, key: Key, what: str, parts: Sequence[Figure], work: dict[str, float]) -> None:
+    def _add(
+        self, name: str, key: Key, what: str, parts: Sequence[Figure], rows: Sequence[Benchmark]
+    ) -> None:
         first = parts[0]
         if any(part.unit != first.unit for part in parts):
             self.problems.append(f"{what} is given in different units")
@@ -190,7 +192,15 @@ class _Reader:
             self.problems.append(f"{what} has no values")
             return
         self.samples.append(
-            Sample(name=name, value=middle, unit=plain(first.unit), better=first.better, key=key, work=work)
+            Sample(
+                name=name,
+                value=middle,
+                unit=plain(first.unit),
+                better=first.better,
+                key=key,
+                work=_work(rows),
+                allocations=_allocations(rows),
+            )
         )
 
     def _read_key_path(self, groups: Groups) -> None:
@@ -226,11 +236,11 @@ class _Reader:
         kinds: dict[Key, list[keypath.KeyPathMatch]] = {}
         for each in found:
             kinds.setdefault(key_of("", {} if groups else each.settings), []).append(each)
-        work = _work([row for rows in groups.values() for row in rows])
+        results = [row for rows in groups.values() for row in rows]
         names = tell_apart([("", alike[0].settings) for alike in kinds.values()])
         for name, (key, alike) in zip(names, kinds.items(), strict=True):
             parts = [Figure(each.values, "", None, self.format == formats.KEY_PATH) for each in alike]
-            self._add(plain(name), key, what, parts, work)
+            self._add(plain(name), key, what, parts, results)
 
 
 def _work(repetitions: Sequence[Benchmark]) -> dict[str, float]:
@@ -241,3 +251,13 @@ def _work(repetitions: Sequence[Benchmark]) -> dict[str, float]:
             if (count := finite(value)) is not None:
                 counts.setdefault(key, []).append(count)
     return {key: median_low(values) for key, values in counts.items()}
+
+
+def _allocations(repetitions: Sequence[Benchmark]) -> dict[str, float]:
+    """Return the least of each count of allocations that the repetitions give, since noise only adds."""
+    least: dict[str, float] = {}
+    for row in repetitions:
+        for name, key in row.allocations.items():
+            if key in row.figures and (count := finite(row.figures[key].values[0])) is not None:
+                least[name] = min(count, least.get(name, count))
+    return least

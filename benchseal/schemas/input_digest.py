@@ -29,15 +29,20 @@ _LATER_KEYS = {
     "answers": ("at_least", "compare", "k"),
     "functions": ("kernelbench", "reset"),
     "load": ("attainment",),
+    "metrics": (),
+    "metrics.*": ("allocations",),
 }
 
 
 def _without_unset_later_keys(settings: dict[str, Any], table: str = "") -> dict[str, Any]:
-    return {
-        key: _without_unset_later_keys(value, key) if not table and key in _LATER_KEYS and value else value
-        for key, value in settings.items()
-        if value or key not in _LATER_KEYS[table]
-    }
+    kept = {}
+    for key, value in settings.items():
+        inner = f"{table}.*" if table else key
+        if value and inner in _LATER_KEYS:
+            kept[key] = _without_unset_later_keys(value, inner)
+        elif value or key not in _LATER_KEYS[table]:
+            kept[key] = value
+    return kept
 
 
 def inputs_digest(files: Sequence[bytes | None]) -> str | None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from benchseal.config.campaign import Campaign
 from benchseal.config.placeholders import Scope
 from benchseal.config.project import Project
-from benchseal.config.tables import Metric, Scale
+from benchseal.config.tables import ALLOCATION_METRICS, Metric, Scale
 from benchseal.core.fairness import Finding
 from benchseal.core.study import Study
 from benchseal.kinds.base import Kind, Standalone
@@ -28,16 +28,21 @@ class CommandKind(Kind):
 
     def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
         """Return the campaign's metrics, or `wall`. A count of instructions is exact."""
-        return {
+        own = {
             name: metric.model_copy(update={"exact": True}) if metric.count else metric
             for name, metric in (campaign.metrics or {"wall": Metric()}).items()
         }
+        return own | {name: Metric(unit=ALLOCATION_METRICS[name]) for name in _allocations(campaign)}
 
     def validate(self, project: Project) -> Iterator[str]:
         """Require a command of every variant."""
         for name, variant in project.campaign.variants.items():
             if variant.command is None:
                 yield f"variants.{name}.command: is required; add it"
+        metrics = project.campaign.metrics
+        readers = [name for name, each in metrics.items() if each.allocations]
+        if readers[1:] or (readers and metrics.keys() & ALLOCATION_METRICS):
+            yield f"metrics.{readers[-1]}.allocations: another table already gives bytes or allocs; keep one"
 
     def study(self, campaign: Campaign, study: Study) -> Study:
         """Add the exit codes of a success, the claims' floor, and whether peak memory is exact."""
@@ -45,6 +50,7 @@ class CommandKind(Kind):
         return dataclasses.replace(
             study,
             exit_codes="any" if ignored is True else [0, *(ignored or ())],
+            allocation_metrics=_allocations(campaign),
             claims_need_floor=not study.served,
             exact_peak_memory=sys.platform == "linux",
         )
@@ -86,3 +92,8 @@ class CommandKind(Kind):
         return Standalone(
             context.project.command("command", template, variant, scope.plus({**case, **config}))
         )
+
+
+def _allocations(campaign: Campaign) -> list[str]:
+    """Return the metrics that count allocations, if the campaign asks for them."""
+    return list(ALLOCATION_METRICS) if any(each.allocations for each in campaign.metrics.values()) else []

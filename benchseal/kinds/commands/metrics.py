@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchseal.attempt.notes import Notes
 from benchseal.attempt.variant_commands import VariantCommands
-from benchseal.config.tables import TIMED_METRICS, Metric
+from benchseal.config.tables import ALLOCATION_METRICS, TIMED_METRICS, Metric
 from benchseal.core.fairness import Finding
 from benchseal.core.trials import Value, usable
 from benchseal.kinds.commands.benchmark_names import BenchmarkNamer
@@ -62,6 +62,12 @@ class MetricReader:
                 self._warn_about(reading, commands)
             values = list(_reported_values(name, metric, reading))
             self._naming.name(commands.case, values)
+            if metric.allocations:
+                values += [
+                    Value(count, amount, ALLOCATION_METRICS[count], "lower", value.benchmark)
+                    for value, sample in zip(values, reading.samples, strict=True)
+                    for count, amount in sample.allocations.items()
+                ]
         for value in values:
             # A known format's reader lets only a count be zero. Of any other figure, the user has to say so.
             is_count = value.unit not in SECONDS_PER and (metric.exact or is_known_format)

@@ -18,6 +18,7 @@ from benchseal.kinds.base import Kind
 from benchseal.kinds.harness.keys import harness_table
 from benchseal.masking import Masker
 from benchseal.schemas.ledger import REPLICATES
+from benchseal.text import SECONDS_PER
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
@@ -101,6 +102,7 @@ class HarnessKind(Kind):
             where=samples.where,
             unit=samples.unit or "",
             better=samples.better or "lower",
+            allows_zero=samples.exact and samples.unit not in SECONDS_PER,
         )
         return dataclasses.replace(study, harness=files)
 

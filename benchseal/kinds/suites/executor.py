@@ -12,6 +12,7 @@ from pathlib import Path
 
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
+from benchseal.config.tables import ALLOCATION_METRICS
 from benchseal.core.plan import Block, Slot
 from benchseal.core.study import BENCHMARK
 from benchseal.core.trials import Trial, Value, usable
@@ -19,7 +20,7 @@ from benchseal.errors import OperationError
 from benchseal.kinds.executor import Config, Executor, new_trial
 from benchseal.kinds.suites.drivers import load_driver
 from benchseal.kinds.suites.drivers.base import Benchmark, Length, Slice
-from benchseal.kinds.suites.keys import COUNTS, TIME, suite_table
+from benchseal.kinds.suites.keys import TIME, suite_table
 from benchseal.kinds.suites.layouts import LazyLayouts
 from benchseal.kinds.suites.site import CheckoutSite
 from benchseal.process.supervisor import Variation
@@ -148,4 +149,4 @@ def _values(found: Slice, planned: SlicedBenchmark) -> Iterator[Value]:
     for name in planned.counts:
         if (amount := getattr(found, name)) is None:
             raise OperationError(f"It gave no {name}, though it did in the pilot.")
-        yield Value(name, float(amount), COUNTS[name], "lower")
+        yield Value(name, float(amount), ALLOCATION_METRICS[name], "lower")

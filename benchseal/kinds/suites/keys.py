@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 MOST_BENCHMARKS = 5000
 TIME = "time"
-COUNTS = {"bytes": "B", "allocs": "allocs"}  # with their units
 Limit = Annotated[float, Field(ge=0, lt=1)]
 
 

@@ -14,7 +14,7 @@ from benchseal.config.campaign import Campaign, Variant
 from benchseal.config.from_commands import SOFT_LIMIT
 from benchseal.config.placeholders import escape_unknown
 from benchseal.config.project import HOOKS, CommandUse, Project
-from benchseal.config.tables import Metric, Scale
+from benchseal.config.tables import ALLOCATION_METRICS, Metric, Scale
 from benchseal.core.fairness import Finding
 from benchseal.core.plan import FEWEST_LAYOUTS, LAYOUTS_PER_SET
 from benchseal.core.study import ALL_BUT, BENCHMARK, Study, SuitePlan
@@ -22,7 +22,7 @@ from benchseal.errors import InputError, suggest
 from benchseal.kinds.base import Kind
 from benchseal.kinds.suites.drivers import DRIVERS, load_driver
 from benchseal.kinds.suites.gates import gate, gates
-from benchseal.kinds.suites.keys import COUNTS, TIME, Suite, other_variant, suite_table
+from benchseal.kinds.suites.keys import TIME, Suite, other_variant, suite_table
 
 if TYPE_CHECKING:
     from benchseal.attempt.context import PhaseContext
@@ -71,8 +71,10 @@ class SuiteKind(Kind):
     def metrics(self, campaign: Campaign) -> Mapping[str, Scale]:
         """Return time, and the counts that the tool gives. Before the pilot, those may be any."""
         survey = suite_table(campaign).survey
-        given = {name for each in survey.measured for name in each.counts} if survey else COUNTS
-        counts = {name: Scale(unit=unit, exact=True) for name, unit in COUNTS.items() if name in given}
+        given = {name for each in survey.measured for name in each.counts} if survey else ALLOCATION_METRICS
+        counts = {
+            name: Scale(unit=unit, exact=True) for name, unit in ALLOCATION_METRICS.items() if name in given
+        }
         return {TIME: Scale(unit="s"), **counts}
 
     def validate(self, project: Project) -> Iterator[str]:
@@ -140,7 +142,9 @@ class SuiteKind(Kind):
         suite, measure, measured = suite_table(campaign), campaign.measure, survey.measured
         names = [each.name for each in measured]
         benchmarks = {TIME: names + [each.benchmark for each in survey.unmeasured if each.why != "added"]}
-        benchmarks |= {count: [each.name for each in measured if count in each.counts] for count in COUNTS}
+        benchmarks |= {
+            count: [each.name for each in measured if count in each.counts] for count in ALLOCATION_METRICS
+        }
         limits = {}
         if measure.soft_limit:
             soft_limit = max(measure.soft_limit, _SECONDS_EACH * len(names))
@@ -158,7 +162,7 @@ class SuiteKind(Kind):
 
     def study(self, campaign: Campaign, study: Study) -> Study:
         """Mark the counts, and add what the survey found."""
-        plan = SuitePlan(counts=list(COUNTS))
+        plan = SuitePlan()
         if survey := suite_table(campaign).survey:
             wanted = campaign.measure.layouts or _LAYOUTS
             plan = dataclasses.replace(
@@ -167,7 +171,7 @@ class SuiteKind(Kind):
                 rechecks=[each.recheck for each in survey.measured],
                 layouts=max(FEWEST_LAYOUTS, wanted + -wanted % (2 * LAYOUTS_PER_SET)),
             )
-        return dataclasses.replace(study, suite=plan)
+        return dataclasses.replace(study, suite=plan, allocation_metrics=list(ALLOCATION_METRICS))
 
     def open_executor(self, context: PhaseContext) -> Executor:
         """Return the executor that runs the slices."""
@@ -190,10 +194,13 @@ def _as_commands(campaign: Campaign, suite: Suite) -> Campaign:
             )
     if patterns := [each for each in suite.limits if "*" in each]:
         raise InputError(f"With a command, a limit takes a benchmark's exact name, and not {patterns[0]!r}.")
-    metrics, measure = campaign.metrics or {TIME: Metric()}, campaign.measure
+    metrics, measure = campaign.metrics or {TIME: Metric(allocations=True)}, campaign.measure
     claims = list(campaign.claims)
     for variant in (name for name in campaign.variants if name != campaign.baseline_name):
-        for metric in metrics:
+        for metric in [
+            *metrics,
+            *(ALLOCATION_METRICS if any(each.allocations for each in metrics.values()) else ()),
+        ]:
             claims.append(gate(variant, metric, suite.no_worse_than, ALL_BUT, list(suite.limits)))
             claims += (
                 gate(variant, metric, limit, BENCHMARK, [name]) for name, limit in suite.limits.items()

@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from benchseal.attempt.context import PhaseContext
 from benchseal.attempt.deadline import OutOfTimeError
 from benchseal.config.fields import parse_shard
+from benchseal.config.tables import ALLOCATION_METRICS
 from benchseal.core.fairness import Finding
 from benchseal.core.study import BENCHMARK, Unmeasured
 from benchseal.errors import OperationError, suggest
@@ -19,7 +20,7 @@ from benchseal.kinds.suites.drivers import load_driver
 from benchseal.kinds.suites.drivers.base import Benchmark, Length, SkippedError, Slice
 from benchseal.kinds.suites.gates import matches
 from benchseal.kinds.suites.identity import CheckoutPair
-from benchseal.kinds.suites.keys import COUNTS, MOST_BENCHMARKS, other_variant, suite_table
+from benchseal.kinds.suites.keys import MOST_BENCHMARKS, other_variant, suite_table
 from benchseal.kinds.suites.layouts import LazyLayouts
 from benchseal.kinds.suites.site import CheckoutSite
 from benchseal.messages import Message
@@ -209,7 +210,11 @@ class _Surveyor:
             iterations=iterations,
             seconds=iterations * pace,
             allocated=calibration.allocated,
-            counts=[key for key in COUNTS if all(getattr(each, key) is not None for each in best.values())],
+            counts=[
+                key
+                for key in ALLOCATION_METRICS
+                if all(getattr(each, key) is not None for each in best.values())
+            ],
             recheck="processes" if has_workers else "layouts" if relinked else None,
             copies={
                 variant: BenchmarkCopy(

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from campaigns import codes, drive, python, run, stored, trials
+from support import call
 
 BENCH = """
 import json, os, sys
@@ -125,6 +126,17 @@ def test_a_failed_check_is_not_undone_by_a_retry(tmp_path):
         "inconclusive",
         1,
     )
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"), [("0", "to-zero"), ("None", "variant-failed"), ("-1", "variant-failed")]
+)
+def test_zero_is_a_fine_count_and_a_missing_one_is_not_zero(tmp_path, value, reason):
+    edit = f"for row in rows[1:]: row['us'] = {value} if row['variant'] == 'tiled' else 3"
+    job, result = run(campaign(tmp_path, edit, SAMPLES.replace('unit = "us"', 'unit = "B"\nexact = true')))
+    assert {each.variant: each.reason_code for each in result.comparisons}["tiled"] == reason
+    assert (result.claims[0].status == "holds") == (value == "0")
+    call("verify", job.run.folder)
 
 
 def test_a_zero_blocks_the_win(tmp_path):

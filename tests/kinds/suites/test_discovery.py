@@ -117,4 +117,23 @@ def test_a_command_is_run_whole_and_has_limits_too(tmp_path):
     assert [each["status"] for each in cli_json(*arguments, cwd=tmp_path)["claims"]] == ["holds"] * 2
 
 
+def test_a_command_has_its_allocations_judged_where_both_revisions_give_them(tmp_path):
+    def script(parse, sort):
+        text = f"BenchmarkParse 10 1000.5 ns/op {parse}\nBenchmarkSort 10 50000.5 ns/op {sort}"
+        return {"bench.py": "import lib\nprint(lib.TEXT)\n", "lib.py": f"TEXT = {text!r}\n"}
+
+    commit(tmp_path, script("0 B/op 0 allocs/op", ""))
+    put(tmp_path, script("8 B/op 1 allocs/op", "0 B/op 0 allocs/op"))
+    put(tmp_path, {"benchseal.toml": "[suite.limits]\nBenchmarkSort = 0.3\n"})
+
+    result = cli_json("suite", "--command", f"{sys.executable} -S bench.py", cwd=tmp_path, expect=1)
+
+    counts = [each for each in result["comparisons"] if each["metric"] != "time"]
+    assert [(each["case"]["benchmark"], each["reason_code"]) for each in counts] == [
+        ("BenchmarkParse", "from-zero")
+    ] * 2
+    assert [each["status"] for each in result["claims"]] == ["holds", "holds", "refuted", "refuted"]
+    call("verify", result["path"])
+
+
 TEXT = "BenchmarkParse 10 {}.5 ns/op\nBenchmarkSort 10 50000.5 ns/op"

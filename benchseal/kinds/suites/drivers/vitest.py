@@ -53,6 +53,8 @@ class VitestDriver(Driver):
         install = next((words for lock, words in _INSTALLERS.items() if (top / lock).exists()), _NPM)
         up = "/".join([".."] * len(folder.relative_to(top).parts))
         steps = [*([f"cd {up}"] if up else []), shlex.join(install)]
+        if install[0] == "yarn":  # from version 2 it would make no node_modules, which plain node needs
+            steps.insert(0, "export YARN_NODE_LINKER=node-modules")
         if _has_build_script(top):
             steps.append(f"{install[0]} run build")
         elif _has_build_script(folder):
