@@ -13,7 +13,7 @@ import statistics
 from figures import figure
 from simulation import Machine, Simulated, drifting, simulate, spiky, study
 
-from benchseal.core.study import Claim, SuitePlan, loss_bound
+from benchseal.core.study import Claim, Scale, SuitePlan, loss_bound
 
 RUNS = int(os.environ.get("SIMULATIONS", "40"))
 BENCHMARKS, LIMIT = 50, 0.03
@@ -42,7 +42,9 @@ def run(seed: int, slower: int | None) -> tuple[Simulated, float]:
     machine = Machine(random.Random(seed), seconds, noise)
     plan = SuitePlan(rechecks=["layouts"] * BENCHMARKS, layouts=256)
     gate = [Claim("new", "wall", {}, no_worse_than=LIMIT, statistic="median")]
-    return simulate(study(BENCHMARKS, gate, suite=plan, soft_limit=25, claim_limit=180), machine), machine.now
+    scales = {"wall": Scale(has_outliers=True)}
+    design = study(BENCHMARKS, gate, suite=plan, scales=scales, soft_limit=25, claim_limit=180)
+    return simulate(design, machine), machine.now
 
 
 def fails(found: Simulated) -> bool:

@@ -195,7 +195,8 @@ def estimate_comparison(
     whole = pairs_by_set(pairs, places)
     turns, as_built = turn_bias(pairs.logs, places), _extra_log_ratios(seen, "as-built", key, variant)
     by_process = whole is not pairs and places[0].layout is None
-    typical = estimators.processes if by_process else estimators.blocks
+    by_median = by_process or (scale.has_outliers and whole is pairs)
+    typical = estimators.processes if by_median else estimators.blocks
     allowance = turns.allowance if turns else 0
     return Estimate(
         pairs,

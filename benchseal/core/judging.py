@@ -51,7 +51,7 @@ from benchseal.core.sample_findings import (
     without_accepted,
 )
 from benchseal.core.sets import values_by_set
-from benchseal.core.study import Bound, Claim, Scale, Study, case_id
+from benchseal.core.study import Bound, Claim, Scale, Study, case_id, covers
 from benchseal.core.suites import unmeasured_comparisons
 from benchseal.core.tally import Tally, completed_replicates
 from benchseal.core.trials import ReplicateAttempt
@@ -87,6 +87,12 @@ def judge(
     compared += unmeasured
     measurements = list(judging.measurements(compared, obstacle))
 
+    def applies(claim: Claim) -> bool:
+        """Whether a claim has anything to judge. One on allocations has not, if the tool counts none."""
+        return claim.metric not in study.allocation_metrics or any(
+            each.metric == claim.metric and covers(claim.cases, each.case) for each in subjects
+        )
+
     def judged(claim: Claim) -> JudgedRow:
         against = obstacle or judging.failed(claim.variant)
         if claim.is_absolute:
@@ -96,7 +102,7 @@ def judge(
     return Judgement(
         measurements=measurements,
         comparisons=[each.row for each in compared],
-        claims=list(map(judged, study.claims)),
+        claims=list(map(judged, filter(applies, study.claims))),
         warnings=[
             *failure_warnings(judging.tally),
             *judging.warnings(compared),
@@ -147,11 +153,10 @@ class _TallyOfAllCases(Tally[DetailedObservations]):
                 subject = Subject(case, case_id(case), metric, "", scale.better or "lower")
                 self.subjects.setdefault((subject.trial_case, metric), subject)
         super()._add_subjects_without_values()
-        if self.study.suite:  # whose tool may count allocations for only some benchmarks
-            counted = {key for seen in self.replicates.values() for key in seen.values}
-            for key in self.subjects.keys() - counted:
-                if key[1] in self.study.allocation_metrics:
-                    del self.subjects[key]
+        # A tool may count allocations for only some benchmarks, or in only one revision.
+        for key in [key for key in self.subjects if key[1] in self.study.allocation_metrics]:
+            if all(len(seen.values.get(key, ())) < 2 for seen in self.replicates.values()):
+                del self.subjects[key]
 
 
 class _Judge:

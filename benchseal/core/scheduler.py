@@ -33,7 +33,8 @@ from benchseal.core.study import Recheck, Study
 from benchseal.core.trials import Trial
 
 _STRIDE_SHARE = 0.25  # of the time left, so that a stride fits on a machine four times slower
-_DUE, _CLAIMED, _OPEN = range(3)
+_DUE, _UNBOUNDED, _CLAIMED, _OPEN = range(4)
+_BLOCKS_TO_BOUND = 32 * RECHECK_BLOCKS  # that a suite's benchmark gets, however long they take
 
 
 class FixedScheduler:
@@ -74,6 +75,7 @@ class _Track:
     weight: float = 0  # of what ran in those seconds
     ticket: int = 0  # of its newest place in the queue
     claim_unsettled: bool = False  # at its last look
+    unbounded: bool = False  # likewise
     recheck: Recheck | None = None  # set once it has begun again for that
 
 
@@ -114,6 +116,7 @@ class SequentialScheduler:
         for track in self._tracks:
             self._enqueue(track, _DUE)
         self._current: _Track | None = None
+        self._cannot_bound = False  # a benchmark is still unbounded after all its blocks
         self._began = self._asked = 0.0
         self._stride = 0.0  # the weight of the blocks last given out
         self._done, self._done_seconds = 0, 0.0  # in blocks, and in the pilot's seconds
@@ -202,11 +205,21 @@ class SequentialScheduler:
         if (
             soft
             and not self._is_below_floor(track)
+            and not (track.unbounded and not self._cannot_bound and self._has_blocks_to_bound(track))
             and not self._study.blocks
             and track.counted >= max(self._soft_blocks, self._stopping.looks[0])
         ):
             end = min(end, self._began + soft)
         return end - self._asked
+
+    def _has_blocks_to_bound(self, track: _Track) -> bool:
+        """Whether a benchmark's next look is one that no soft limit may keep it from, while it is unbounded.
+
+        Otherwise slow links, or the time that other benchmarks took, would fail a harmless change. Once one
+        has used them all in vain, the gate fails anyway, and so the others get no more.
+        """
+        looks = self._stopping.looks[bisect.bisect_right(self._stopping.looks, track.counted) :]
+        return bool(looks) and looks[0] * (RECHECK_BLOCKS if track.recheck else 1) <= _BLOCKS_TO_BOUND
 
     def _is_below_floor(self, track: _Track) -> bool:
         """Whether a claim on the track needs more measuring before it may hold."""
@@ -246,7 +259,7 @@ class SequentialScheduler:
         if study.blocks and track.ran >= study.blocks:
             return False
         state = self._check.state(track.seen)
-        track.claim_unsettled = state.claim_unsettled
+        track.claim_unsettled, track.unbounded = state.claim_unsettled, state.unbounded
         affordable = self._seconds_left(track) > 2 * track.counted * self._pace(track)
         if state.carries_over and affordable and not (track.warmed or study.together):
             track.warmed, track.counted = True, 0
@@ -256,6 +269,7 @@ class SequentialScheduler:
             return True
         if state.differs and self._begin_recheck(track):
             return True
+        self._cannot_bound |= track.unbounded and not self._has_blocks_to_bound(track)
         if study.blocks:  # when they will not all fit, the cases share the shortfall
             left = (self._fixed_seconds - self._done_seconds) * self._slowdown()
             if left <= self._seconds_left(track):
@@ -313,8 +327,8 @@ class SequentialScheduler:
 
 
 def _priority(state: CaseState) -> tuple[int, float]:
-    """Return a case's place in the queue: claims first, and of those the case that could be worst."""
-    return _CLAIMED if state.claimed else _OPEN, -state.urgency
+    """Return a case's place in the queue: unbounded gates, then claims, and the worst of each first."""
+    return _UNBOUNDED if state.unbounded else _CLAIMED if state.claimed else _OPEN, -state.urgency
 
 
 def open_scheduler(

@@ -47,6 +47,7 @@ class CaseState(NamedTuple):
     carries_over: bool = False
     needs_solo: bool = False  # lockstep gives another figure than running alone would
     claim_unsettled: bool = False  # by its interval or by a guard
+    unbounded: bool = False  # a suite's gate has yet to rule out a large loss, and would fail for that
     differs: bool = (
         False  # the interval gives a verdict or refutes a claim, by less than layout could explain
     )
@@ -82,6 +83,7 @@ class StoppingCheck:
             carries_over=any(each.carries_over for each in found),
             needs_solo=any(each.needs_solo for each in found),
             claim_unsettled=any(each.claim_unsettled for each in found),
+            unbounded=any(each.unbounded for each in found),
             differs=any(each.differs for each in found),
         )
 
@@ -203,8 +205,9 @@ class StoppingCheck:
             or not (answered or _is_as_narrow_as_useful(interval, found, self._finest))
         )
         unsettled = bool(reaches or (claims and codes and doubted))
+        unbounded = bool(study.suite and reaches) and any(_is_unbounded(each, found) for each in claims)
         if study.suite and not study.precision and "carry-over" not in codes:
-            may_fail = unsettled and any(_may_fail(claim, subject, found) for claim in claims)
+            may_fail = unbounded or (unsettled and any(_looks_short(each, subject, found) for each in claims))
             # A slowdown is the figure that people read, so it is also worth narrowing.
             unsettled = may_fail or (is_open and not answered and verdict == "slower")
         differs = verdict in ("faster", "slower") or any(interval.high < line for line in lines)
@@ -214,6 +217,7 @@ class StoppingCheck:
             max(reaches, default=interval.half),
             "carry-over" in codes or guards.carries_over,
             claim_unsettled=unsettled,
+            unbounded=unbounded,
             differs=differs and interval.low < _BEYOND_LAYOUT and interval.high > -_BEYOND_LAYOUT,
         )
 
@@ -240,14 +244,19 @@ class StoppingCheck:
         return False
 
 
-def _may_fail(claim: Claim, subject: Subject, found: Estimate) -> bool:
-    """Whether an undecided claim is worth a suite's extra time: it looks refuted, or bounds no loss yet."""
-    if claim.no_worse_than is None:
-        return True
-    interval = found.interval(claim.statistic)
-    return interval.centre < log_threshold(claim, subject) or interval.low < -math.log1p(
-        loss_bound(claim.no_worse_than)
-    )
+def _is_unbounded(claim: Claim, found: Estimate) -> bool:
+    """Whether a gate's interval includes the loss that `--fail-on unbounded` needs it to rule out."""
+    limit = claim.no_worse_than
+    return limit is not None and found.interval(claim.statistic).low < -math.log1p(loss_bound(limit))
+
+
+def _looks_short(claim: Claim, subject: Subject, found: Estimate) -> bool:
+    """Whether an undecided claim is worth a suite's extra time.
+
+    A gate is if the loss looks over its limit, and may be twice that. One right on it would never settle.
+    """
+    interval, line = found.interval(claim.statistic), log_threshold(claim, subject)
+    return claim.no_worse_than is None or (interval.centre < line and interval.low < 2 * line)
 
 
 def _is_as_narrow_as_useful(interval: LogInterval, found: Estimate, finest: float) -> bool:

@@ -36,6 +36,7 @@ class Scale:
     resolution: Positive | None = None
     printed: bool = False  # the program reports it, and so decides what it covers
     tolerance: Fraction = 0.0  # an error of the method that more blocks cannot average out
+    has_outliers: bool = False  # a large share of its values may be far off, as with very short trials
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import simulation
 from support import call, cli_json
 
 from benchseal.core.counts import count_ratio, spanning_ratio
+from benchseal.core.planning import TimeBudget
 from benchseal.core.rules import CURRENT_RULES, RULES
 from benchseal.core.sample_checks import first_departure
 from benchseal.core.study import Claim, SuitePlan
@@ -98,3 +99,35 @@ def test_a_suite_rechecks_only_what_differs_and_luck_does_not_pass_for_a_slowdow
 def test_a_goodput_that_is_seldom_above_zero_is_not_the_same_as_none():
     found = count_ratio([0, 0, 0, 0, 3, 3], [0] * 6, "higher", span_all=True)
     assert found.verdict(0.02)[0] == "inconclusive"
+
+
+def suite_gate(machine, count, **limits):
+    """Simulate a suite's gate, and return the run and the largest loss that it leaves possible."""
+    gate = [Claim("new", "wall", {}, no_worse_than=0.03, statistic="median")]
+    suite = SuitePlan(rechecks=["layouts"] * count, layouts=256)
+    room = TimeBudget(1e6, 1e6)
+    run = simulation.simulate(simulation.study(count, gate, suite=suite, **limits), machine, room=room)
+    return run, 1 / run.judgement.claims[0].keys["worst"] - 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slow_links_do_not_leave_a_harmless_change_unbounded(seed):
+    """It is faster as built, and so rechecked, where each layout costs seconds and is far from the others."""
+
+    def seconds(variant, _):
+        if (layout := machine.slot.layout) is None:
+            return 0.008 if variant == "new" else 0.01
+        machine.now += 5
+        return 0.01 * random.Random(f"{seed}/{variant}/{layout}").choice([1, 1.25])
+
+    machine = simulation.Machine(random.Random(seed), seconds, simulation.normal(0.02))
+    assert suite_gate(machine, 1, soft_limit=2, claim_limit=30)[1] < 0.1
+
+
+def test_a_benchmark_right_on_its_limit_does_not_use_up_a_suites_time():
+    machine = simulation.Machine(
+        random.Random(0), simulation.speedup(1 / 1.03, 0.05), simulation.normal(0.05)
+    )
+    run, loss = suite_gate(machine, 6, soft_limit=2, claim_limit=1000)
+    assert loss < 0.1
+    assert max(looks[-1] for looks in run.looks) < 60

@@ -171,7 +171,10 @@ class SuiteKind(Kind):
                 rechecks=[each.recheck for each in survey.measured],
                 layouts=max(FEWEST_LAYOUTS, wanted + -wanted % (2 * LAYOUTS_PER_SET)),
             )
-        return dataclasses.replace(study, suite=plan, allocation_metrics=list(ALLOCATION_METRICS))
+        scales = {**study.scales, TIME: dataclasses.replace(study.scales[TIME], has_outliers=True)}
+        return dataclasses.replace(
+            study, scales=scales, suite=plan, allocation_metrics=list(ALLOCATION_METRICS)
+        )
 
     def open_executor(self, context: PhaseContext) -> Executor:
         """Return the executor that runs the slices."""
