@@ -174,7 +174,7 @@ class _Judge:
         self._counts = {
             (key, variant)
             for key in self.tally.subjects
-            for variant in study.variants
+            for variant in self.tally.variants(key)
             if is_count(study, key, self._everything, variant)
         }
         # The comparisons that share the error rate. The stopping rule has not counted a suite's allocations.
