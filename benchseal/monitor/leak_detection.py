@@ -16,6 +16,8 @@ _WARM_UP_SHARE = 0.2
 _LEAST_RISE_MB = 2
 _LEAST_RISE_SHARE = 0.002
 _LEAST_STEP_SHARE = 0.1  # of the whole rise, in each of its three steps; an even rise has a third
+# With this much of a steady rise in its middle step, it went on for over half of the run.
+_LATE_STEP_SHARE = 0.25
 # In a brief run, allocators and caches alone add tens of MiB, slowly. A leak must be larger, or quicker.
 _BRIEF_SECONDS = 300
 _BRIEF_RISE_MB = (8, 32)
@@ -73,7 +75,8 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
 
     A leak raises the floor that memory returns to, and goes on raising it. So the run after warm-up is cut
     into quarters, and each one's lower quartile must top the one before. A single step, a plateau, a spike
-    and a collector's sawtooth all fail that test, though each may have a slope.
+    and a collector's sawtooth all fail that test, though each may have a slope. A plateau clears a rise
+    only if it lasts about as long, since a leak stops too when the program is idle.
     """
     total = len(megabytes)
     skip = int(total * _WARM_UP_SHARE)
@@ -87,7 +90,8 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
     path = " → ".join(number(floor, 4) for floor in floors)
     # About four standard errors of the difference between two quartiles, from sample-to-sample jitter.
     noise = 8 * _jitter(megabytes) / (len(megabytes) / 4) ** 0.5
-    rising = np.diff(floors) >= _LEAST_STEP_SHARE * rise
+    steps = np.diff(floors)
+    rising = steps >= _LEAST_STEP_SHARE * rise
     between = 0.75 * (seconds[-1] - seconds[0])  # from the first quarter to the last
     is_slight = between < _BRIEF_SECONDS and rise < np.clip(between * _BRIEF_MB_PER_SECOND, *_BRIEF_RISE_MB)
     leak: bool | None
@@ -103,8 +107,16 @@ def _trend(column: str, seconds: Floats, megabytes: Floats) -> Growth:
         )
     elif rising[-1] and floors[-1] - max(floors[:-1]) >= _LEAST_RISE_MB:  # not just back to an earlier level
         leak, reason = None, f"Memory rose at the end, but not throughout: {path} MiB. Run for longer."
+    elif rising[0] and steps[1] >= _LATE_STEP_SHARE * rise and steps[2] > -_LATE_STEP_SHARE * rise:
+        leak = None
+        reason = (
+            f"Memory rose for most of the run, and was level for too short a time to tell: {path} MiB. "
+            "Run for longer, and keep the program at work."
+        )
     else:
         leak, reason = False, f"After warm-up, memory rose and then levelled off: {path} MiB."
+        half = len(seconds) // 2
+        rate = _slope(seconds[half:], megabytes[half:])  # of the plateau, not of the rise that has ended
     return Growth(column=column, mb_per_hour=rate, leak=leak, reason=reason)
 
 

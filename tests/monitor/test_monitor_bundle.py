@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from browser import open_page, overflows
+from support import cli
 
 from benchseal.errors import InputError, OperationError
 from benchseal.monitor import Summary, finalize, read_timeline, run_monitored
@@ -98,6 +99,29 @@ def test_the_rate_is_that_of_the_leak_and_too_few_readings_before_clean_up_are_n
 def test_a_slight_rise_in_a_brief_run_may_be_a_cache(megabytes, seconds, leak):
     growth = memory_growth("m", np.linspace(0, seconds, 40), np.linspace(50, 50 + megabytes, 40))
     assert (growth.leak, "cache" in growth.reason) == (leak, True)
+
+
+@pytest.mark.parametrize("is_ended", [False, True], ids=["running", "ended"])
+@pytest.mark.parametrize(
+    ("leaking", "quiet", "leak"),
+    [(10, 1, True), (10, 5, None), (10, 8, None), (10, 15, False), (10, 50, False)],
+)
+def test_a_plateau_clears_a_rise_only_if_it_lasts_about_as_long(leaking, quiet, leak, is_ended):
+    seconds = np.arange(0, leaking + quiet, 0.25)
+    for seed in range(5):
+        memory = (
+            20 + 10 * np.minimum(seconds, leaking) + np.random.default_rng(seed).normal(0, 0.1, len(seconds))
+        )
+        memory[-1] *= not is_ended
+        growth = memory_growth("m", seconds, memory)
+        assert growth.leak is leak, (seed, growth.reason)
+        assert (abs(growth.mb_per_hour) < 360) == (leak is False)  # a hundredth of the leak's rate
+
+
+def test_fail_on_leak_fails_after_a_short_plateau(tmp_path):
+    write_run(tmp_path, [[100 + 2 * min(sample, 40) for sample in range(60)]], step=0.25)
+    done = cli("monitor", "finalize", "--root", tmp_path, "--fail-on-leak", "--json", expect=1)
+    assert json.loads(done.stdout)["summary"]["leak"] is None
 
 
 def test_noise_is_rarely_a_leak():
