@@ -144,6 +144,8 @@ class Ui:
     def __init__(self, browser, url):
         self.url, self.page = url, browser.new_page(viewport={"width": 1280, "height": 900})
         self.page.set_default_timeout(90_000)
+        self.errors = []
+        self.page.on("pageerror", lambda error: self.errors.append(error.message))
         self.page.add_init_script(FEW_FRAMES)
         self.page.route(lambda address: not address.startswith(url), lambda route: route.abort())
 
@@ -153,7 +155,7 @@ class Ui:
             where.get_by_role("button", name=name).click()
         assert response.value.ok, response.value.text()
         answer = response.value.json()
-        assert answer.get("status", "ACCEPT") == "ACCEPT", answer
+        assert answer.get("status") not in ("REJECT", "ABORT", "WAIT"), answer
         return answer
 
     def form(self, deployment):
@@ -241,6 +243,49 @@ def test_runs_are_started_cancelled_retried_and_read_in_the_ui(api, server, tmp_
         process.terminate()
         assert process.wait() == 0
     assert benchseal.verify(run.folder).problems == []
+
+
+def test_a_duplicated_deployment_runs_and_is_drawn_and_a_deleted_run_stops(api, server, tmp_path):
+    same = "blocks = 6\nwarmup = 0\nsame_output = true"  # which the variants' figures are not
+    campaigns.write(tmp_path, measure=same)
+    (campaigns.write(tmp_path / "long", name="long").parent / "hang-pilot").touch()
+    with serve(tmp_path, server.env, "--json") as process, chromium() as browser:
+        announcement(process, tmp_path, "}\n")
+        ui = Ui(browser, server.url)
+        sign_in(ui.page, server)
+        original = api.read_deployment_by_name("campaign/default")
+        ui.page.goto(f"{server.url}/v2/deployments/deployment/{original.id}/duplicate")
+        ui.page.get_by_label("Name", exact=True).fill("mine")
+        copy = api.read_deployment(ui.press(ui.page, "Save", "api/deployments/")["id"])
+        form = ui.form(copy)
+        form.get_by_role("button", name="Select accept").click()
+        ui.page.get_by_role("option", name="answer").click()
+        ui.page.keyboard.press("Escape")
+        flow_run = ui.press(ui.page, "Submit", "create_flow_run")["id"]
+        ui.page.goto("about:blank")
+        assert ended(api, flow_run).is_completed()
+        assert find_run("latest", tmp_path / ".benchseal").info().accept == ["answer"]
+
+        ui.errors.clear()
+        with ui.page.expect_response("**/graph-v2"):
+            ui.page.goto(f"{server.url}/v2/runs/flow-run/{flow_run}")
+        ui.page.locator("canvas").wait_for()
+        for _ in range(3):
+            ui.page.evaluate(A_SECOND)
+        assert ui.errors == []
+        ui.page.close()
+
+        doomed = api.create_flow_run_from_deployment(copy.id, parameters={"file": "long"}).id
+        poll((tmp_path / "long" / "pid").exists)
+        api.delete_flow_run(doomed)
+        poll(lambda: len(family(process)) == 1, 100)
+        [run] = open_store(tmp_path / ".benchseal").runs("long")
+        assert (run.sealed, [entry.status for entry in run.ledger()]) == (True, ["cancelled"])
+        process.terminate()
+        assert process.wait() == 0
+    assert api.read_deployment(copy.id).paused
+    api.delete_deployment(copy.id)
+    assert "Traceback" not in (tmp_path / "serve.err").read_text("utf-8")
 
 
 def test_a_kill_loses_no_review_no_edit_and_no_run_and_reports_need_the_password(tmp_path):
