@@ -126,4 +126,4 @@ def _final_state(night: Night) -> State[Any]:
     if night.exit_code():
         regressed = any(each.regressions for each in night.campaigns)
         return failed_verdict("Regression" if regressed else "NotShown", nightly.headline(night))
-    return completed(night.summary, night.document())
+    return completed(nightly.headline(night), night.document())
