@@ -28,7 +28,7 @@ class Period(Record):
 
 
 class Growth(Record):
-    """The trend of one memory column after warm-up, or after it levelled off. None: the samples cannot tell."""
+    """The trend of one memory column after warm-up, or on its plateau. None: the samples cannot tell."""
 
     column: str
     mb_per_hour: float | None

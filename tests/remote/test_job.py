@@ -19,7 +19,7 @@ import benchseal
 from benchseal.deployments import catalogue
 from benchseal.remote.job import find_job
 from benchseal.remote.parts import read_part
-from benchseal.store.lookup import open_store
+from benchseal.store.lookup import find_run, open_store
 
 pytestmark = [pytest.mark.slow, linux_only, pytest.mark.timeout(900)]
 
@@ -162,6 +162,7 @@ def test_the_deployment_sends_its_workers_copy_and_a_pool_that_cannot_start_is_m
     lab.worker("bare", env={"PATH": "/nowhere"})  # it lacks the campaign's program
     campaigns.write(host.home / "project", tables=campaigns.CLAIM)
     parameters = {"file": "project/campaign.toml", "on": [measuring.pool, "bare"], "store": lab.store}
+    parameters["accept"] = ["timing"]
     with lab.client():
         (definition,) = (
             each
@@ -174,6 +175,7 @@ def test_the_deployment_sends_its_workers_copy_and_a_pool_that_cannot_start_is_m
     assert state.is_failed(), state.message
     result = cli_json("show", "latest", env=lab.env)
     assert state.message == result["summary"]
+    assert find_run(result["runs"][0]["run_id"], lab.store).info().accept == ["timing"]
     assert [each["pool"] for each in result["missing"]] == ["bare"]
     assert [(each["status"], each["blocked"]) for each in result["claims"]] == [("undecided", True)]
 
