@@ -26,11 +26,12 @@ from benchseal.errors import InputError
 from benchseal.output.terminal import console
 
 MetricName = Literal["wall", "cpu", "user", "system", "peak_rss", "instructions"]
+_WARMUP_SECONDS = 1  # for one run of every command
 
 
 def compare(
     *commands: str,
-    warmup: Annotated[int, Parameter(name=("--warmup", "-w"))] = 1,
+    warmup: Annotated[int | None, Parameter(name=("--warmup", "-w"))] = None,
     runs: Runs = None,
     prepare: Annotated[tuple[str, ...], repeated("--prepare", "-p")] = (),
     check: Annotated[tuple[str, ...], repeated("--check")] = (),
@@ -71,7 +72,8 @@ def compare(
 
     Args:
         commands: The commands, each in quotes. Their stdout is not kept.
-        warmup: Untimed runs of each command before each of the two measurements.
+        warmup: Untimed runs of each command before each of the two measurements. Default: 1, but the pilot
+            is warm-up enough for commands that take over a second together and have no --setup.
         runs: Runs of each command in all. Default: until the answer is known.
         prepare: Run before each run. Give it once, or once for each command.
         check: Run after each run; a failure is a wrong answer. Once, or once for each command.
@@ -126,6 +128,7 @@ def compare(
         builds=builds,
         measure={
             "warmup": warmup,
+            "warmup_limit": _WARMUP_SECONDS if warmup is None and not more.setup else None,
             "blocks": inline_campaign.blocks_of(runs, precision),
             "margin": margin,
             "timeout": timeout,

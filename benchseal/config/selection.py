@@ -78,6 +78,7 @@ def study_of(campaign: Campaign, selection: Any) -> core.Study:
         ],
         margin=measure.margin,
         warmup=measure.warmup,
+        warmup_limit=measure.warmup_limit,
         blocks=measure.blocks,
         min_blocks=measure.min_blocks,
         max_blocks=measure.max_blocks,

@@ -150,6 +150,9 @@ class Measure(Table):
     """In place of `blocks`: go on until the interval is within this fraction either way."""
     warmup: Annotated[int, Field(ge=0, le=MAX_BLOCKS)] = 1
     """Untimed trials of each variant before each case."""
+    warmup_limit: Seconds | None = None
+    """Leave out the replicates' warm-ups if one trial of every variant takes longer than this, since the
+    pilot has just run them. It applies only with one case and no layouts."""
     timeout: Seconds | None = None
     """Seconds that one trial's command, or one batch of calls, may take."""
     soft_limit: Seconds | None = None

@@ -64,6 +64,16 @@ def all_exact(study: Study) -> bool:
     return all(scale.exact for scale in study.scales.values())
 
 
+def first_warmups(study: Study, block_seconds: float) -> int:
+    """Return the rounds of warm-up with which a replicate begins a case.
+
+    Past `warmup_limit` there are none. The pilot has just run the same commands, and one slow first trial can
+    only widen an interval. Other cases, or layouts, would have run in between.
+    """
+    is_slow = study.warmup_limit is not None and block_seconds > study.warmup_limit
+    return 0 if is_slow and len(study.cases) == 1 and not study.layouts else study.warmup
+
+
 def next_pilot_block(
     study: Study, pilot: PilotBlocks, key: str, seeds: Iterator[int], seconds: float, budget: TimeBudget
 ) -> Block | None:
@@ -96,7 +106,8 @@ def propose_plan(study: Study, pilots: Sequence[PilotBlocks], budget: TimeBudget
     costs = [round(max(_set_seconds(study, each, size), 1e-4), 6) for each in pilots]
     study = replace(study, blocks=fixed_set_count(study, size))
     comparisons = (len(study.variants) - 1) * sum(_count_subjects(study, each) for each in pilots)
-    every, warmups = sum(costs), 0 if study.together else study.warmup / size
+    every = sum(costs)
+    warmups = 0 if study.together else first_warmups(study, every) / size
     needed = every * (warmups + (study.blocks or max(FEWEST_BLOCKS, (study.min_blocks or 0) / size)))
     seconds = round(min(budget.in_limit, max(0.95 * budget.in_total, 1.5 * needed)), 3)
     if study.blocks:
@@ -177,11 +188,10 @@ def soft_blocks(study: Study, stopping: StoppingRule) -> int:
 def most_seconds(study: Study, stopping: StoppingRule) -> float:
     """Return the time of a replicate that never settles, at the pilot's pace."""
     every = sum(stopping.block_seconds)
-    longest = min(stopping.seconds, every * (study.warmup + stopping.looks[-1]))
+    warmups = first_warmups(study, every)
+    longest = min(stopping.seconds, every * (warmups + stopping.looks[-1]))
     if study.soft_limit and not study.blocks:
-        return min(
-            longest, max(_longest_soft_limit(study), every * (study.warmup + soft_blocks(study, stopping)))
-        )
+        return min(longest, max(_longest_soft_limit(study), every * (warmups + soft_blocks(study, stopping))))
     return longest
 
 

@@ -23,6 +23,7 @@ from benchseal.core.planning import (
     FLOOR_BLOCKS,
     FLOOR_SECONDS,
     all_exact,
+    first_warmups,
     fixed_set_count,
     most_seconds,
     soft_blocks,
@@ -183,7 +184,7 @@ class SequentialScheduler:
         """Return the rounds of warm-up: the campaign's at first, and one when other cases ran in between."""
         if track.warmed or track.recheck or (track is self._current and track.ran):
             return 0
-        return min(self._study.warmup, 1) if track.ran else self._study.warmup
+        return min(self._study.warmup, 1) if track.ran else first_warmups(self._study, track.pilot_seconds)
 
     def _slowdown(self) -> float:
         """Return how many times slower this replicate has been than the pilot."""

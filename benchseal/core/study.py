@@ -180,6 +180,7 @@ class Study:
     claims: Sequence[Claim] = ()
     margin: Fraction
     warmup: Count
+    warmup_limit: Positive | None = None  # seconds of a block, beyond which the pilot is warm-up enough
     blocks: Count | None = None
     min_blocks: Count | None = None
     max_blocks: Count | None = None

@@ -199,3 +199,13 @@ def test_a_claim_tighter_than_the_margin_is_pursued(margin, limit, factor, statu
 def test_a_lone_variant_is_told_when_time_ran_out(measure, code):
     (run,) = runs(1, study(variants=["old"], **measure), speedup(1, 4), normal(0.05), slowdown=3)
     assert [each.code for each in run.judgement.warnings] == [code]
+
+
+def test_a_cold_first_trial_gives_no_verdict_where_warmups_are_left_out():
+    def cold_start(machine):
+        is_cold = machine.variant == "new" and machine.slot.block == 0
+        return normal(0.02)(machine) * (3 if is_cold else 1)
+
+    found = list(runs(100, study(warmup_limit=1, soft_limit=8), speedup(1, 1), cold_start))
+    assert {trial.kind for run in found for each in run.attempts for trial in each.trials} == {"trial"}
+    assert {run.first["verdict"] for run in found} <= {"equivalent", "inconclusive"}
