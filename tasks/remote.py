@@ -67,6 +67,7 @@ class RemotePart:
         self._state: State[object] | None = None
         self._status, self._silent_polls = PartStatus(), 0
         self._pool_checked, self._said_waiting = time.monotonic(), False
+        self._is_cut_off = False
 
     @property
     def has_crashed(self) -> bool:
@@ -98,14 +99,18 @@ class RemotePart:
         try:
             self._pass_on(read_status(self._store, str(self._id)))
         except (OperationError, OSError):  # such as a laptop that has lost its network
+            self._show_outage(f"the store {self._store.location}")
             return bool(state and state.is_final())
+        self._show_outage("the Prefect server" if self._api.down else None)
         if state and (state.is_final() or state.is_paused()):
             return True
         if self._status.finished and seen is None:
             return True
         if state and (state.is_scheduled() or state.is_pending()):
             self._silent_polls = 0
-            self._show_wait(state)
+            self._show_wait()
+        elif state is None and not self._status.beats:  # for all that is known, it is still queued
+            self._silent_polls = 0
         # Polls are counted, since the clock may have run on while this machine slept.
         elif self._silent_polls * POLL_SECONDS > LOST_SECONDS:
             self.is_lost = not self._status.finished
@@ -125,7 +130,13 @@ class RemotePart:
         if status.progress and status.progress != before.progress:
             self._observer.progress(*status.progress)
 
-    def _show_wait(self, state: State[object]) -> None:
+    def _show_outage(self, away: str | None) -> None:
+        """Say once what cannot be reached, so that a run which shows no progress does not look stuck."""
+        if away and not self._is_cut_off:
+            self._observer.queued(f"Cannot reach {away}. The run goes on, and this command keeps trying.")
+        self._is_cut_off = bool(away)
+
+    def _show_wait(self) -> None:
         """Say that the flow run is queued, and give it up if its pool has lost every worker."""
         pool, now = self.part.pool, time.monotonic()
         if now - self._pool_checked > _POOL_CHECK_SECONDS:
@@ -144,9 +155,18 @@ class RemotePart:
     def cancel(self) -> None:
         """Ask the worker to stop the run and seal it. One that no worker has taken ends at once."""
         self.was_cancelled = True
-        with get_client(sync_client=True) as client, contextlib.suppress(ObjectNotFound):  # it was deleted
-            if (state := client.read_flow_run(self._id).state) and not state.is_final():
-                client.set_flow_run_state(self._id, Cancelled() if state.is_scheduled() else Cancelling())
+        try:
+            with (
+                get_client(sync_client=True) as client,
+                contextlib.suppress(ObjectNotFound),
+            ):  # it was deleted
+                if (state := client.read_flow_run(self._id).state) and not state.is_final():
+                    client.set_flow_run_state(self._id, Cancelled() if state.is_scheduled() else Cancelling())
+        except delivery.UNREACHABLE:
+            raise OperationError(
+                f"The Prefect server did not take the cancellation, so the run on {self.part.pool} goes on. "
+                "Cancel it in the UI, or `benchseal resume` it later and press Ctrl-C again."
+            ) from None
 
     def fetch(self) -> Result:
         """Bring the ended part's run to this machine, and return its result. Raises why there is none."""
@@ -155,13 +175,17 @@ class RemotePart:
         if not self.part.has_run(self._store):
             if state and state.is_cancelled() and not state.message:
                 said = "It was cancelled."
+            if self.is_lost:  # it may only have been cut off, and yet begin
+                raise OperationError(f"Nothing has run on {pool} so far. {said}{self._advice('resume {}')}")
             error = InputError if state and state.name == "Invalid" else OperationError
             raise error(f"Nothing was run on {pool}, or charged. {said}")
         self._store.pull(run)
         if run.sealed and not (state and state.name in ("Invalid", "Refused")):
             return read_record(Result, run.data / documents.RESULT)
         verb = 'retry {} --reason "…"' if run.ledger() and not run.sealed else "resume {}"
-        advice = (
-            "" if run.sealed else f" To go on: benchseal {verb.format(run.id)} --store {self._store.location}"
-        )
+        advice = "" if run.sealed else self._advice(verb)
         raise OperationError(f"Run {run.id} stopped on {pool}. {said}{advice}")
+
+    def _advice(self, verb: str) -> str:
+        """Word the command that goes on with the run. `verb` has {} where the run's id belongs."""
+        return f" To go on: benchseal {verb.format(self.run.id)} --store {self._store.location}"

@@ -69,8 +69,8 @@ class Origin(Record):
 class Source(Record):
     """Whose files a run measured, and where."""
 
-    # Those that it was started beside, a reproduced bundle's, those of `--on` or `pack`, or a worker's copy.
     files: Literal["local", "bundle", "sent", "packed", "worker"]
+    """Those that it was started beside, a reproduced run's, those of `--on` or `pack`, or a worker's own."""
     package_sha256: str | None = None  # of the campaign and the files that were sent or packed
     file_count: int | None = None
     commit: str | None = None  # that their sender had checked out

@@ -511,7 +511,7 @@ class Result(NamesRevisions):
     machine: Host | None
     """The machine, before the first replicate."""
     source: Source | None = None
-    """Only for a run on another machine, or of a packed campaign."""
+    """Whose files were measured, and where. Runs of schemas 1 and 2 have none."""
     cores: dict[str, int] = {}
     """For Python code, how many cores each variant had."""
     margin: float

@@ -228,4 +228,5 @@ def background(argv, log, *, env, cwd=None, **options):
         yield process
     finally:
         kill_all(process)
-        print(f"--- {log.name}\n" + log.with_suffix(".err").read_text("utf-8", "replace")[-5000:])
+        if "PYTEST_CURRENT_TEST" in os.environ or sys.exception():  # pytest shows it only on a failure
+            print(f"--- {log.name}\n" + log.with_suffix(".err").read_text("utf-8", "replace")[-5000:])
