@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from benchseal.cli.options import Json, StoreOption
+from benchseal.cli.worker import require_pool_names
 from benchseal.config import shell
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
@@ -88,8 +89,7 @@ def deploy(
         phase_pool: A pool that a campaign's `pools` may send single phases to. Repeatable.
         yaml: Print the same deployments as a prefect.yaml, and register nothing.
     """
-    if wrong := [name for name in (pool, *phase_pool) if not name.strip() or set(name) & set("/%&<>")]:
-        raise InputError(f"{wrong[0]!r} cannot name a work pool. Give a name without / % & < or >.")
+    require_pool_names(pool, *phase_pool)
     nights = _nightly_schedule(nightly, cron, timezone, update, store)
     from benchseal.deployments import catalogue, launch, registry
 

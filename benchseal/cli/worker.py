@@ -4,6 +4,14 @@ import os
 import subprocess
 import sys
 
+from benchseal.errors import InputError
+
+
+def require_pool_names(*names: str) -> None:
+    """Raise InputError for a name that Prefect does not allow a work pool."""
+    if wrong := [name for name in names if not name.strip() or set(name) & set("/%&<>")]:
+        raise InputError(f"{wrong[0]!r} cannot name a work pool. Give a name without / % & < or >.")
+
 
 def worker(pool: str, /, *, name: str | None = None) -> int:
     """Measure what `--on POOL` sends, one run at a time, until Ctrl-C. It looks for work each second.
@@ -15,6 +23,7 @@ def worker(pool: str, /, *, name: str | None = None) -> int:
         pool: The work pool on the server at PREFECT_API_URL. One that does not exist is made.
         name: This worker's name in the UI and in results.
     """
+    require_pool_names(pool)
     from benchseal.deployments.remote import worker_variables
 
     variables = {"PREFECT_WORKER_QUERY_SECONDS": "1", **os.environ, **worker_variables()}

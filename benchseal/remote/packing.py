@@ -31,6 +31,7 @@ from benchseal.text import size
 
 _LIMIT_VARIABLE, _DEFAULT_LIMIT_GIB = "BENCHSEAL_SEND_LIMIT_GIB", 10
 _MOST_NAMED = 5
+_OUTSIDE = "it lies outside the project, so the other machine uses its own unless `inputs` names it"
 _IN_LFS = "it is kept in Git LFS"
 
 
@@ -79,7 +80,9 @@ def make_package(project: Project, store: Path, invocation: str | None = None) -
         snapshots=revisions.snapshots,
         git_objects=revisions.objects,
         sizes={key: sizes[each] if isinstance(each, Path) else len(each) for key, each in contents.items()},
-        left_out={name(path): why for path, why in sorted(selection.left_out.items())} | revisions.left_out,
+        left_out={name(path): why for path, why in sorted(selection.left_out.items())}
+        | {str(path): _OUTSIDE for path in sorted(selection.outside - selection.files)}
+        | revisions.left_out,
     )
     return LocalPackage(package, contents)
 

@@ -33,6 +33,7 @@ from benchseal.revisions.git import GitError, Repository, fields, git
 _LARGEST_SCANNED, _LARGEST_SCANNED_TEXT = 1 << 20, 32 << 20
 _HEAD = 8192
 _LEADS_OUTSIDE = "it is a link to a folder outside the project, which only `inputs` would send"
+_SYSTEM = re.compile(r"/(s?bin|lib\w*|etc|usr|dev|proc|sys|snap|nix|System|Library|opt/homebrew)/")
 _SITES = ("lib/p*/*-packages", "Lib/site-packages")
 _NEVER_SENT = frozenset([".git", ".benchseal", "__pycache__"])
 _WORD = re.compile(r"""[^\s"'=:;,<>|&()@]+""")
@@ -48,6 +49,7 @@ class Selection:
     links: dict[Path, Path] = field(default_factory=dict)  # each with the file or folder that it leads to
     ignored: set[Path] = field(default_factory=set)  # those of `files` that are sent only for being named
     left_out: dict[Path, str] = field(default_factory=dict)
+    outside: set[Path] = field(default_factory=set)  # named, but left to the other machine's own copy
     moved: set[Path] = field(default_factory=set)  # the paths that must change wherever the campaign has them
 
 
@@ -229,7 +231,8 @@ def _inputs(project: Project, store: Path, selection: Selection) -> set[Path]:
 def _named_files(project: Project, selection: Selection) -> Iterator[Path]:
     """Yield the files that the campaign's commands and settings name, apart from those that are installed.
 
-    An absolute path outside the project means the other machine's own file, such as /usr/bin/gzip.
+    An absolute path outside the project means the other machine's own file, such as /usr/bin/gzip. Unless it
+    is the system's, it is noted as `outside`, since the two machines' copies may differ.
     """
     campaign = project.campaign
     axes = {key: list(values) for key, values in campaign.cases.items()}
@@ -242,10 +245,14 @@ def _named_files(project: Project, selection: Selection) -> Iterator[Path]:
         for row in product({key: axes[key] for key in set(names_in(word)) & axes.keys()}):
             if not (scope := project.scope.plus(row)).resolves(word):
                 continue
-            text = scope.expand(word)
+            text = os.path.expanduser(scope.expand(word))
             for path in {Path(os.path.abspath(folder / text)) for folder in folders}:
                 is_own = not os.path.isabs(text) or (
                     selection.top in selection.moved and path.is_relative_to(selection.top)
                 )
-                if is_own and os.path.isfile(path) and not any(map(is_environment, map(str, path.parents))):
+                if not os.path.isfile(path) or any(map(is_environment, map(str, path.parents))):
+                    continue
+                if is_own:
                     yield path
+                elif not _SYSTEM.match(path.as_posix()):
+                    selection.outside.add(path)

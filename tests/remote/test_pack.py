@@ -125,6 +125,12 @@ def test_credentials_stay_behind(tmp_path):
     assert "notes.txt" in call("pack", cwd=tmp_path, expect=2).stderr
 
 
+def test_a_named_file_outside_the_project_is_reported_as_not_sent(tmp_path):
+    put(tmp_path, {"other/kernel.sh": "echo ms=1"})
+    campaigns.write(tmp_path / "project", new=f"command = '/bin/sh {tmp_path}/other/kernel.sh'")
+    assert packed(tmp_path / "project")[1] == {f"{tmp_path}/other/kernel.sh"}
+
+
 def test_a_large_notebook_is_searched_for_credentials_too(tmp_path):
     campaigns.write(tmp_path)
     put(tmp_path, {"work.ipynb": '{"output": "0.125"}\n' * 100_000 + f'{{"output": "{TOKEN}"}}'})

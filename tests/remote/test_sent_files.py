@@ -5,7 +5,7 @@ import socket
 
 import campaigns
 import pytest
-from support import call_json, linux_only
+from support import call_json, cli, linux_only
 
 from benchseal.attempt.observer import Observer
 from benchseal.config.loader import load
@@ -72,3 +72,8 @@ def test_a_store_that_never_answers_is_named(monkeypatch):
             monkeypatch.setenv(f"AWS_{name}", value)
         with pytest.raises(InputError, match="did not answer"):
             open_part("s3://runs/team", new_run_id())
+
+
+@pytest.mark.parametrize(("pool", "word"), [("a/b", "name"), ("gpu", "PREFECT_API_URL")])
+def test_a_worker_that_cannot_work_does_not_start(tmp_path, pool, word):
+    assert word in cli("worker", pool, env={"PREFECT_HOME": str(tmp_path)}, expect=2).stderr
