@@ -25,10 +25,11 @@ _MOST_LISTED = 10
 
 
 class AcceptResult(Versioned):
-    """The result of `benchseal accept`: the regressions that it changed, as they now are."""
+    """What `accept` changed."""
 
     name: str
     regressions: list[Regression]
+    """The regressions that it changed, as they now are."""
 
 
 def accept(

@@ -30,13 +30,16 @@ class LastNight(Record):
     outcome: str
     """As `nightly` words it, such as `no new step` or `standing regression`."""
     finding: str
+    """What it found, in words."""
 
 
 class StoppedSeries(Record):
     """A series that nights once measured, and no longer do, while its campaign goes on."""
 
     subject: SeriesSubject
+    """What it followed."""
     measured_at: str
+    """When it was last measured."""
 
 
 class CampaignOverview(Record):
@@ -46,14 +49,19 @@ class CampaignOverview(Record):
     folder: str
     """Its folder in the store."""
     runs: int = 0
+    """How many runs its history rests on."""
     series: int = 0
+    """How many series it has."""
     regressions: list[Regression] = []
-    """Without the mended ones."""
+    """Its regressions, apart from the mended ones."""
     last_run: ListedRun | None = None
+    """Its newest run."""
     last_night: LastNight | None = None
+    """Its newest night."""
     stopped: MissedNights | None = None
     """The nights that were due since its last complete one."""
     stopped_series: list[StoppedSeries] = []
+    """Its series that are no longer measured."""
     error: str | None = None
     """Why its history cannot be read."""
 
@@ -72,10 +80,12 @@ class CampaignOverview(Record):
 
 
 class Overview(Versioned):
-    """The result of `benchseal history` with no name."""
+    """The state of every campaign in a store."""
 
     created_at: str
+    """When the overview was made."""
     campaigns: list[CampaignOverview]
+    """Each campaign."""
 
 
 def listed_groups(store: Store) -> list[str]:

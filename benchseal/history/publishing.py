@@ -44,14 +44,16 @@ class Withheld(Record):
 
 
 class Publication(Versioned):
-    """The result of `benchseal publish`."""
+    """What `publish` wrote."""
 
     path: str
     """The site's first page."""
     campaigns: list[str]
+    """The names of the campaigns in it."""
     reports: int
     """How many runs' reports it holds."""
     withheld: list[Withheld]
+    """What was left out."""
 
 
 def publish(

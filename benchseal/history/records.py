@@ -22,11 +22,14 @@ _MOST_REASONS = 5
 class SeriesSubject(Record):
     """What a series follows. Runs share a series only if they agree on all of this."""
 
-    machine: str  # the campaign's `machine` label, or else the hardware
-    settings: dict[str, str]  # from `--set`
+    machine: str
+    """The campaign's `machine` label, or else the hardware."""
+    settings: dict[str, str]
+    """The values of `--set`."""
     case: Case
     variant: str
-    baseline: str | None  # set for a speedup, None for the raw metric
+    baseline: str | None
+    """Set for a series of speedups, and null for one of the metric itself."""
     metric: str
     unit: str
     better: Literal["lower", "higher"]
@@ -50,37 +53,59 @@ class Point(Record):
 
     run_id: str
     created_at: str
+    """When its run began or, for a backfilled point, when its commit was made."""
     commit: str | None
+    """The commit that was measured."""
     dirty: bool
+    """Whether tracked files differed from that commit."""
     value: float
+    """The figure."""
     low: float | None
     high: float | None
     rerun: bool
-    title: str | None = None  # the commit's subject, and below its tags, where a backfill covers it
+    """Whether its run was made to confirm a step."""
+    title: str | None = None
+    """The commit's subject, if a backfill covers it."""
     tags: list[str] = []
-    # Of a backfilled point: the campaign that its run is stored under. `created_at` is then its commit's.
+    """The commit's tags, likewise."""
     backfill: str | None = None
-    ratio: float | None = None  # of a backfilled point, to the commit that it was measured beside
+    """For a backfilled point: the campaign name that its run is stored under."""
+    ratio: float | None = None
+    """For a backfilled point: its ratio to the commit that it was measured beside."""
 
 
 class Step(Record):
-    """A lasting change of level. It came after `last_old_run` and no later than `first_new_run`."""
+    """A lasting change of level."""
 
     subject: SeriesSubject
+    """Its series."""
     direction: Direction
+    """Whether it is for the worse."""
     before: float
+    """The old level."""
     after: float
-    change: float | None  # a fraction of `before`; None when that is zero
-    run_id: str  # the likeliest first run at the new level
+    """The new level."""
+    change: float | None
+    """The difference as a fraction of `before`, or null if that is zero."""
+    run_id: str
+    """The likeliest first run at the new level."""
     created_at: str
     last_old_run: str
+    """The change came after this run."""
     first_new_run: str
-    commit_range: str | None  # for `git log`; None without commits, or when both ends have the same
-    cause: str  # where to look
-    confirmed_by: str | None = None  # the rerun
-    culprits: list[str] = []  # the commits that a bisection confirmed
-    backfill: str | None = None  # as in `Point`. All its run ids are then that of the run that confirmed it
-    places: tuple[int, int] | None = None  # in a `Trend`: the indices of the points before and after it
+    """It came no later than this one."""
+    commit_range: str | None
+    """That range, for `git log`. Null without commits, or if both ends have the same."""
+    cause: str
+    """Where to look, as a sentence."""
+    confirmed_by: str | None = None
+    """The run that confirmed it."""
+    culprits: list[str] = []
+    """The commits that a bisection confirmed."""
+    backfill: str | None = None
+    """For a backfilled step: the campaign name of its runs. Its run ids are then all the confirming run's."""
+    places: tuple[int, int] | None = None
+    """The indices of the points before and after it, in its series."""
 
     @property
     def movement(self) -> str:
@@ -111,11 +136,13 @@ class Trend(Record):
     """One series as `history` reports it, with the steps found in it."""
 
     subject: SeriesSubject
+    """What it follows."""
     points: list[Point]
+    """Its figures, oldest first."""
     steps: list[Step]
-    has_gap: bool = (
-        False  # no night measured a backfilled commit, so the two parts' levels cannot be compared
-    )
+    """Its lasting changes of level."""
+    has_gap: bool = False
+    """Whether its backfilled and its nightly points share no commit, so their levels cannot be compared."""
 
     def ends(self, step: Step) -> tuple[int, int]:
         """Return the indices of the points before and after one of its steps."""
@@ -127,8 +154,11 @@ class Acceptance(Record):
     """Why a regression is intended: a commit's trailer says so, or someone gave a reason."""
 
     commit: str | None = None
+    """The commit whose trailer accepts it."""
     reason: str | None = None
+    """The reason given to `benchseal accept`."""
     accepted_at: str
+    """When it was accepted."""
 
     @property
     def message(self) -> str:
@@ -151,7 +181,9 @@ class Regression(Record):
     """
 
     step: Step
+    """The change."""
     status: Literal["unconfirmed", "standing", "mended", "accepted"]
+    """It is `standing` from its confirmation until it is mended or accepted."""
     now: float
     """The median of the series' newest three figures."""
     measured_at: str
@@ -161,6 +193,7 @@ class Regression(Record):
     title: str | None = None
     """The subject of the commit that made it, where a backfill found that."""
     acceptance: Acceptance | None = None
+    """Why it is intended, if it was accepted."""
 
     @property
     def is_open(self) -> bool:
@@ -236,13 +269,17 @@ def describe_cause(cause: Sequence[Regression]) -> str:
 
 
 class MissedNights(Record):
-    """Nights in a row with no complete run. `since` and `until` are when the first and last were due."""
+    """Nights in a row with no complete run."""
 
     since: str
+    """When the first was due."""
     until: str
+    """When the last was due."""
     nights: int
+    """How many there are."""
     reason: str
     run_id: str | None = None
+    """The run that did not complete, if there was one."""
 
     @property
     def dates(self) -> str:
@@ -250,10 +287,12 @@ class MissedNights(Record):
 
 
 class ExcludedFigure(Record):
-    """A disqualified figure, which is left out of its series."""
+    """A figure that does not count, and is left out of its series."""
 
     subject: SeriesSubject
+    """Its series."""
     reason_code: str
+    """The [code](reasons.md#comparisons) of a comparison, or `evidence-findings`."""
     reason: str
 
 
@@ -268,25 +307,35 @@ class ListedRun(Record):
 
     run_id: str
     status: RunStatus
+    """How it ended."""
     summary: str
     rerun: bool
+    """Whether it was made to confirm a step."""
     left_out: list[ExcludedFigure]
+    """Its figures that are in no series."""
     night: str | None = None
     """When the night that made it began."""
     claims_hold: bool = True
+    """Whether its claims hold."""
 
 
 class History(Versioned):
-    """The result of `benchseal history`."""
+    """One campaign's history."""
 
     name: str
     runs: int
+    """How many runs it rests on."""
     series: list[Trend]
+    """A series for each machine, case, variant and metric."""
     missed_nights: list[MissedNights]
-    alerts: list[Step]  # as they were raised; later nights may since have moved a step's estimate
+    """The nights without a complete run."""
+    alerts: list[Step]
+    """The steps as they were first reported. Later nights may have moved their estimates."""
     warnings: list[Caveat]
-    withdrawn_alerts: list[Step] = []  # raised by an earlier release on disqualified figures
+    withdrawn_alerts: list[Step] = []
+    """Alerts that rested on figures which do not count."""
     all_runs: list[ListedRun] = []
+    """Every run of the campaign."""
     regressions: list[Regression] = []
     """One for each step for the worse in `series`."""
 
@@ -298,28 +347,38 @@ class History(Versioned):
 
 
 class CampaignNight(Record):
-    """One campaign's night. `status` is `invalid` when its file was refused and nothing was started."""
+    """One campaign's night."""
 
     campaign: str
+    """Its file."""
     name: str | None = None
     status: RunStatus | Literal["invalid"]
+    """How its run ended. `invalid` means that its file was refused, and nothing was started."""
     summary: str
     error: str | None = None
     error_source: dict[str, Any] | None = None  # its `Message`, if the error has a code
     run_id: str | None = None
     path: str | None = None
     rerun_id: str | None = None
+    """The run that was made to confirm a step."""
     claims_hold: bool | None = None
-    variant_failed: bool = False  # in a measurement of the run or of its rerun
-    alerts: list[Step] = []  # confirmed tonight, and never reported again
+    """Whether its claims hold."""
+    variant_failed: bool = False
+    """Whether a variant failed in a measurement of the run or of its rerun."""
+    alerts: list[Step] = []
+    """The steps that were confirmed tonight. Each is an alert only once."""
     unconfirmed: list[Step] = []
+    """Possible steps that the rerun did not confirm."""
     standing: list[Regression] = []
     """Regressions that were confirmed before tonight, and are neither mended nor accepted."""
     accepted: list[Regression] = []
     """Regressions that a trailer accepted tonight. They are not among the alerts."""
     bisections: list[Bisection] = []
+    """The searches for those steps' commits."""
     left_out: list[ExcludedFigure] = []
-    fairness: list[FairnessRow] = []  # the checks that failed, whether or not that was accepted
+    """Its figures that are in no series."""
+    fairness: list[FairnessRow] = []
+    """The checks that failed, whether or not that was accepted."""
 
     def with_regressions(self, regressions: Sequence[Regression], began: str) -> Self:
         """Return the night that `began` at this time, with what its campaign's history says still stands."""
@@ -398,12 +457,15 @@ class CampaignNight(Record):
 
 
 class Night(Versioned):
-    """The result of `benchseal nightly`."""
+    """One night of several campaigns."""
 
     started_at: str
     store: str
+    """The store that it used."""
     fail_on: FailOn
+    """The value of `--fail-on`."""
     campaigns: list[CampaignNight]
+    """Each campaign's outcome."""
 
     @property
     def summary(self) -> str:
@@ -432,14 +494,17 @@ class PruneDecision(Record):
 
 
 class PruneResult(Versioned):
-    """The result of `benchseal prune`.
-
-    `spared` lists the runs that the rule would have deleted, and why each stays.
-    """
+    """What `prune` deleted."""
 
     dry_run: bool
+    """Whether it only said what it would delete."""
     deleted: list[PruneDecision]
+    """The runs that were deleted."""
     spared: list[PruneDecision]
+    """The runs that the rule would have deleted, and why each stays."""
     kept: int
-    checkouts: list[Removal] = []  # builds of revisions
-    sources: list[Removal] = []  # copies of frozen files, and the folders that reproductions ran in
+    """How many runs remain."""
+    checkouts: list[Removal] = []
+    """The builds of revisions that were removed."""
+    sources: list[Removal] = []
+    """The copies of files, and the folders of reproductions, that were removed."""

@@ -24,10 +24,12 @@ _PATIENCE_SECONDS = 120
 
 
 class Removal(Record):
-    """An entry that `trim` removes, and why."""
+    """Something in the work folder that is removed to make room, and why."""
 
     path: str
+    """Where it was."""
     size_bytes: int
+    """Its size."""
     reason: str
 
 

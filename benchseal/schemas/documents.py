@@ -48,7 +48,8 @@ class RunRecord(Versioned):
 class NamesRevisions(RunRecord):
     """A base for the files that list each variant's git revision. With none, the key is left out."""
 
-    revisions: dict[str, Revision] = {}  # by variant
+    revisions: dict[str, Revision] = {}
+    """Each variant's git revision. Left out if there are none."""
 
     def document(self) -> dict[str, Any]:
         return {key: value for key, value in super().document().items() if value or key not in _IF_ANY}
@@ -70,15 +71,24 @@ class Source(Record):
     """Whose files a run measured, and where."""
 
     files: Literal["local", "bundle", "sent", "packed", "worker"]
-    """Those that it was started beside, a reproduced run's, those of `--on` or `pack`, or a worker's own."""
-    package_sha256: str | None = None  # of the campaign and the files that were sent or packed
+    """`local`: those that it was started beside. `bundle`: a reproduced run's. `sent` by `--on`, `packed` by
+    `pack`, or a `worker`'s own copy."""
+    package_sha256: str | None = None
+    """The hash of the campaign and the files that were sent or packed."""
     file_count: int | None = None
-    commit: str | None = None  # that their sender had checked out
+    """How many files that is."""
+    commit: str | None = None
+    """The commit that their sender had checked out."""
     left_out: list[str] = []
+    """The files that were not sent."""
     pool: str | None = None
+    """The work pool that it ran on."""
     worker: str | None = None
-    waited_seconds: float = 0  # for a worker. Neither this nor the next is charged
-    install_seconds: float = 0  # of the campaign's environment
+    """The worker's name."""
+    waited_seconds: float = 0
+    """The wait for a worker, which is not charged."""
+    install_seconds: float = 0
+    """The time to build the campaign's environment, which is not charged."""
 
 
 class RunInfo(NamesRevisions):
@@ -219,12 +229,19 @@ class EvidenceResult(Record):
     """The outcome of one item of evidence."""
 
     name: str
+    """Its name, with the matrix's values filled in."""
     required: bool
+    """Whether its failure fails the phase."""
     status: Literal["passed", "clean", "recorded", "findings", "failed", "unavailable"]
+    """One of the [statuses of evidence](evidence.md#statuses)."""
     detail: str = ""
+    """What it found, in words."""
     seconds: float = 0
+    """The time that it took."""
     reading: EvidenceReading | None = None
-    files: list[str] = []  # relative to the attempt's folder
+    """What was read from the tool's output."""
+    files: list[str] = []
+    """The files that it left, as paths from the attempt's folder."""
 
 
 class PhaseStatus(RunRecord):

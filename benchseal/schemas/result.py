@@ -511,7 +511,7 @@ class Result(NamesRevisions):
     machine: Host | None
     """The machine, before the first replicate."""
     source: Source | None = None
-    """Whose files were measured, and where. Runs of schemas 1 and 2 have none."""
+    """Whose files were measured, and where."""
     cores: dict[str, int] = {}
     """For Python code, how many cores each variant had."""
     margin: float

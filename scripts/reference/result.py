@@ -33,6 +33,12 @@ DOCUMENTS = {
     "loop status": ("loop.records:Status", "`loop start` prints it too."),
     "loop restore": ("loop.records:Restored", ""),
     "loop finish": ("loop.records:Finish", ""),
+    "history NAME": ("history.records:History", ""),
+    "history": ("history.overview:Overview", ""),
+    "nightly": ("history.records:Night", ""),
+    "accept": ("history.acceptance:AcceptResult", ""),
+    "publish": ("history.publishing:Publication", ""),
+    "prune": ("history.records:PruneResult", ""),
 }
 # The commands that print a few keys, and have no record for them.
 SMALL_DOCUMENTS = {
@@ -90,22 +96,6 @@ COMMON_KEYS = {
     "error": "Why it failed, if it did.",
     "error_source": "The parameters from which benchseal words the error again. They may change.",
     "warnings": "What could change how you read the result.",
-    # Of schemas/documents.py
-    "revisions": "Each variant's git revision. Left out if there are none.",
-    "files": "Which files: those that were measured, or for evidence those that it left, from its `folder`.",
-    "package_sha256": "The hash of the campaign and the files that were sent or packed.",
-    "file_count": "How many files that is.",
-    "commit": "The commit that their sender had checked out.",
-    "left_out": "The files that were not sent.",
-    "pool": "The work pool.",
-    "worker": "The worker.",
-    "waited_seconds": "The wait for a worker, which is not charged.",
-    "install_seconds": "The time to build the campaign's environment, which is not charged.",
-    "required": "Whether its failure fails the phase.",
-    "status": "One of the [statuses of evidence](evidence.md#statuses).",
-    "detail": "What it found, in words.",
-    "seconds": "The time that it took.",
-    "reading": "What was read from the tool's output.",
 }
 _SCALARS = {bool: "boolean", int: "integer", float: "number", str: "string", type(None): "null", Any: "any"}
 
