@@ -39,6 +39,19 @@ def work_folder() -> Path:
     return platformdirs.user_cache_path("benchseal", appauthor=False)
 
 
+def from_cwd(path: Path) -> Path:
+    """Return a path relative to the current folder if it lies inside that, and otherwise as it is."""
+    try:
+        return path.relative_to(Path.cwd())
+    except (ValueError, OSError):  # the current folder may be gone
+        return path
+
+
+def is_regular_file(path: Path) -> bool:
+    """Whether a path is a file itself, and no link, folder or device."""
+    return os.path.isfile(path) and not os.path.islink(path)
+
+
 def strict_json(document: object, indent: int | None = 2) -> str:
     """Return JSON text that any parser accepts. NaN and infinity raise ValueError."""
     return json.dumps(document, indent=indent, allow_nan=False)

@@ -5,8 +5,8 @@ from typing import Any
 from prefect import get_run_logger, task
 from prefect.client.schemas.objects import State
 
-from benchseal.bundle.export import markdown
 from benchseal.config import shell
+from benchseal.output.exports.markdown import markdown
 from benchseal.output.report import forest_svg
 from benchseal.runner.attempts import run_phase
 from benchseal.runner.job import Job

@@ -178,9 +178,9 @@ class CommandRunner:
             self.record(name, command, outcome, allowed, seconds=seconds, required=required)
         return outcome
 
-    def require(self, purpose: Purpose, command: Command, timeout: float | None = None) -> None:
+    def require(self, purpose: Purpose, command: Command) -> None:
         """Run a command as `run` does, and raise OperationError if it fails."""
-        self.require_success(purpose.name, self.run(purpose, command, timeout))
+        self.require_success(purpose.name, self.run(purpose, command))
 
     def require_success(self, name: str, outcome: Outcome) -> None:
         """Raise OperationError, or OutOfTimeError at the phase's limit, unless the outcome is a success."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from benchseal import scratch
 from benchseal.attempt import outputs
 from benchseal.attempt.command_runner import CommandRunner
 from benchseal.attempt.deadline import Deadline
@@ -80,7 +81,7 @@ class PhaseContext:
             scope=project.scope.plus({"phase": phase, "replicate": phase.removeprefix("measurement-")}),
             folder=folder,
             logs=logs,
-            scratch=outputs.scratch_folder(entry.attempt_id),
+            scratch=scratch.location(entry.attempt_id),
             clock=clock,
             budget_left=budget_left,
             monitored_from=began,
@@ -119,7 +120,7 @@ class PhaseContext:
 
         The files that are in `fragile` by then lose only known secrets.
         """
-        out = self.scratch / outputs.ALL_KEPT / name
+        out = self.scratch / scratch.KEPT / name
         out.mkdir(parents=True)
         try:
             yield out

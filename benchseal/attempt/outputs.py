@@ -12,13 +12,6 @@ from benchseal.folders import copy_file
 from benchseal.masking import WITHHELD, Masker
 from benchseal.text import file_name
 
-ALL_KEPT = scratch.KEPT  # under scratch: folders that are stored whole, even after a kill
-
-
-def scratch_folder(attempt_id: str) -> Path:
-    """Return the path of an attempt's scratch folder."""
-    return scratch.location(attempt_id)
-
 
 def store(
     files: Iterable[Path], out: Path, target: Path, masker: Masker, fragile: Collection[Path] = ()
@@ -54,7 +47,7 @@ def store_all(out: Path, target: Path, masker: Masker, fragile: Collection[Path]
 
 def clear_scratch(attempt_id: str, folder: Path, logs: Path, masker: Masker) -> None:
     """Store whatever an attempt had yet to, mask its logs, and remove its scratch."""
-    own = scratch_folder(attempt_id)
+    own = scratch.location(attempt_id)
     for kept in scratch.kept_folders(own):
         store_all(kept, folder, masker)
     for log in {

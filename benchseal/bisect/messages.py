@@ -12,9 +12,8 @@ from benchseal.output.messages.changes import Scale
 from benchseal.schemas.result import Comparison, better_word
 from benchseal.text import count, duration
 
-_SUSPECTS_SHARE = (
-    0.9  # the suspects are the likeliest commits that together hold this share of the probability
-)
+# The suspects are the likeliest commits that together hold this share of the probability.
+_SUSPECTS_SHARE = 0.9
 OBSTACLES: dict[Obstacle, str] = {
     "skipped": "The commits that would narrow it cannot be measured. Mend their build or command, if that "
     "can be done from outside the checkout.",

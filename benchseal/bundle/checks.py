@@ -13,7 +13,7 @@ from benchseal.bundle import edit_detection, seal, signature
 from benchseal.bundle.loop_checks import loop_problems
 from benchseal.bundle.result_checks import result_problems
 from benchseal.errors import BenchsealError, OperationError
-from benchseal.files import sha256_file
+from benchseal.files import is_regular_file, sha256_file
 from benchseal.records import DamagedError, NewerFormatError
 from benchseal.schemas import documents, loop
 from benchseal.schemas.documents import SEAL
@@ -104,7 +104,7 @@ def check_run(
 def check_files(found: Findings, folder: Path, damage: Sequence[str], signers: str | None) -> bool:
     """Check a sealed folder's files and signature. Return False if reading on could leave the folder."""
     found.check("files", lambda: itertools.chain(damage, _file_problems(folder, found.missing_output)))
-    if any(path.is_symlink() or not path.is_file() for path in seal.entries(folder).values()):
+    if not all(map(is_regular_file, seal.entries(folder).values())):
         return False
     _check_signature(found, folder, signers)
     return True

@@ -27,7 +27,6 @@ from benchseal.store.run import Run
 if TYPE_CHECKING:
     from benchseal.bundle.export_sources import ExportedSources
 
-__all__ = ["KINDS", "export_run", "export_text", "export_with_sources", "kind_of", "markdown", "write_report"]
 
 KINDS = {
     "archive": archive.SUFFIXES,

@@ -8,6 +8,7 @@ from pathlib import Path
 from benchseal.config.project import Project
 from benchseal.core.json_values import strings
 from benchseal.errors import OperationError
+from benchseal.files import is_regular_file
 from benchseal.masking import Masker, scan, secrets_in
 from benchseal.masking.values import secrets_of_environment
 from benchseal.messages import Message
@@ -63,7 +64,7 @@ def refuse_secrets(reader: RunReader, files: Mapping[str, Path], not_secret: Col
     findings = [
         f"{name}: {why}"
         for name, path in files.items()
-        if name not in public and path.is_file() and not path.is_symlink()
+        if name not in public and is_regular_file(path)
         if (
             why := scan.in_sealed_file(path, masker, public, is_record=not _WRITTEN_BY_A_COMMAND.search(name))
         )

@@ -14,6 +14,7 @@ from filelock import FileLock
 from benchseal.bundle import seal, transfer_damage, unpacking
 from benchseal.bundle.unpacking import INFO, MARKS, TransferReport
 from benchseal.errors import InputError
+from benchseal.files import is_regular_file
 from benchseal.folders import copy_file, work_subfolder
 from benchseal.records import DamagedError, read_record
 from benchseal.schemas import combined as combined_schema
@@ -116,7 +117,7 @@ def _in_folder(text: str) -> Run | None:
             )
         folder /= unpacking.choose_run(runs, "", str(folder))
     folder = folder.resolve()
-    if (info := folder / INFO).is_file() and not info.is_symlink():
+    if is_regular_file(info := folder / INFO):
         check_schema(info.read_bytes(), f"Run {folder.name}")
     return Run(Store(folder.parent.parent), folder.parent.name, folder.name)
 
@@ -131,7 +132,7 @@ def _junk_files(folder: Path) -> set[str]:
 def _copy(folder: Path, copy: Path, without: set[str]) -> None:
     for name, path in seal.entries(folder).items():
         if name not in without:
-            if path.is_symlink() or not path.is_file():
+            if not is_regular_file(path):
                 raise DamagedError(f"{name} is not a regular file")
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
             copy_file(path, copy / name)

@@ -8,11 +8,11 @@ Schemas 1 and 2 have the logs in the payload. There, the logs are the only files
 """
 
 import json
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from benchseal.files import is_regular_file
 from benchseal.schemas import documents
 from benchseal.schemas.documents import FIRST_SCHEMA_WITH_OUTPUT, OUTPUT
 
@@ -23,14 +23,10 @@ LABEL = "Benchseal-Output-Sha256"
 _LOG_IN_PAYLOAD = re.compile(r"data/(attempts/)?(pilot|freeze|measurement-[ab])(-\d+)?/[^/]+\.std(out|err)")
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path) and not path.is_symlink()
-
-
 def sealed_digest(folder: Path) -> str | None:
     """Return the hash that a run's seal gives for CHECKSUMS, or None if it sealed no output."""
     info = folder / "bag-info.txt"
-    found = _is_file(info) and re.search(
+    found = is_regular_file(info) and re.search(
         rf"^{LABEL}: (\w+)", info.read_text("utf-8", "replace"), re.MULTILINE
     )
     return found[1] if found else None
@@ -40,7 +36,7 @@ def logs_in_payload(folder: Path, names: Iterable[str]) -> list[str]:
     """Pick the commands' logs from the names of a schema-1 or schema-2 run. A later run has none."""
     info = folder / "data" / documents.INFO
     try:
-        is_old = _is_file(info) and json.loads(info.read_bytes())["schema"] < FIRST_SCHEMA_WITH_OUTPUT
+        is_old = is_regular_file(info) and json.loads(info.read_bytes())["schema"] < FIRST_SCHEMA_WITH_OUTPUT
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return []
     return [name for name in names if is_old and _LOG_IN_PAYLOAD.fullmatch(name)]

@@ -10,7 +10,7 @@ from pathlib import Path
 from benchseal import __version__
 from benchseal.bundle import raw_output, signature
 from benchseal.errors import OperationError
-from benchseal.files import is_temporary, replace, sha256_file, sha256_files, write_atomic
+from benchseal.files import is_regular_file, is_temporary, replace, sha256_file, sha256_files, write_atomic
 from benchseal.records import now
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
@@ -130,7 +130,7 @@ def read_manifest(path: Path) -> dict[str, str]:
 def output_digests(folder: Path) -> dict[str, str]:
     """Return the sealed hashes of the files in `output/`. There are none if that folder was left out."""
     digest, checksums = raw_output.sealed_digest(folder), folder / raw_output.CHECKSUMS
-    if not digest or checksums.parent.is_symlink() or checksums.is_symlink() or not checksums.is_file():
+    if not digest or checksums.parent.is_symlink() or not is_regular_file(checksums):
         return {}
     listed = {
         name: each for name, each in read_manifest(checksums).items() if name.startswith(raw_output.FOLDER)
@@ -143,7 +143,7 @@ def missing_output(folder: Path) -> list[str]:
     present = entries(folder)
     if raw_output.sealed_digest(folder) and not any(name.startswith(raw_output.FOLDER) for name in present):
         return [raw_output.FOLDER]
-    if MANIFEST not in present or present[MANIFEST].is_symlink() or not present[MANIFEST].is_file():
+    if MANIFEST not in present or not is_regular_file(present[MANIFEST]):
         return []
     try:
         listed = read_manifest(present[MANIFEST])
@@ -155,7 +155,7 @@ def missing_output(folder: Path) -> list[str]:
 def fixity_problems(folder: Path, may_lack: Collection[str] = ()) -> Iterator[str]:
     """Name each file that was changed, removed or added. Only files found in the folder are ever opened."""
     present = entries(folder)
-    irregular = {name for name, path in present.items() if path.is_symlink() or not path.is_file()}
+    irregular = {name for name, path in present.items() if not is_regular_file(path)}
     yield from (f"{name} is not a regular file" for name in sorted(irregular))
     if absent := [name for name in (SEAL, *TAGS) if name not in present or name in irregular]:
         yield from (f"{name} is missing" for name in absent)

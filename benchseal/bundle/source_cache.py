@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from benchseal.bundle.project_files import SCRIPT, ProjectFile, ProjectFiles
-from benchseal.bundle.sources import UncommittedChanges
+from benchseal.bundle.sources import UncommittedChanges, revisions_of
 from benchseal.bundle.untracked import UntrackedFiles
 from benchseal.config.project import Project
 from benchseal.errors import InputError
@@ -108,7 +108,7 @@ def keep(run: Run, project: Project, paths: Mapping[str, str] | None = None) -> 
     with _locked():
         writer = _CacheWriter(project, project_files := ProjectFiles(reader))
         writer.files([each for each in project_files if each.role != "built"], paths or {})
-        for revision in {each.rev: each for each in reader.info.revisions.values()}.values():
+        for revision in revisions_of(reader):
             with contextlib.suppress(InputError):  # no such repository or commit: the export says so
                 writer.revision(revision, run.store.root)
         kept = writer.kept(run.location, at_freeze=paths is not None)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from benchseal.bundle import seal
 from benchseal.bundle.project_files import ProjectFile, ProjectFiles
+from benchseal.files import is_regular_file
 from benchseal.records import DamagedError, Record, Versioned, read_record
 from benchseal.schemas import git_objects
 from benchseal.schemas.git_objects import RepositoryTree
@@ -74,9 +75,7 @@ class BundledSources:
         self.converted: set[str] = set()  # of the members that were read
         found = seal.entries(reader.folder).items()
         self.members = {name: path for name, path in found if name.startswith(seal.SOURCES)}
-        if irregular := [
-            name for name, path in self.members.items() if path.is_symlink() or not path.is_file()
-        ]:
+        if irregular := [name for name, path in self.members.items() if not is_regular_file(path)]:
             raise DamagedError(f"{irregular[0]} is not a regular file")
 
     @cached_property

@@ -9,7 +9,7 @@ from pathlib import Path
 from benchseal.bundle import seal
 from benchseal.bundle.archive import CHUNK
 from benchseal.errors import OperationError
-from benchseal.files import sha256_file
+from benchseal.files import is_regular_file, sha256_file
 from benchseal.schemas.documents import SEAL
 
 _DESKTOP_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -56,9 +56,7 @@ def _digest(path: Path, ending: bytes) -> str:
 def converted_line_endings(folder: Path) -> dict[str, bytes]:
     """Map each file that differs from the seal only in its line endings to the ending that it had."""
     files = seal.entries(folder)
-    if not {SEAL, *seal.TAGS} <= files.keys() or any(
-        path.is_symlink() or not path.is_file() for path in files.values()
-    ):
+    if not {SEAL, *seal.TAGS} <= files.keys() or not all(map(is_regular_file, files.values())):
         return {}
     payload = sum(path.stat().st_size for name, path in files.items() if name.startswith("data/"))
     crlf = [name for name in (SEAL, seal.SIGNATURE) if name in files and b"\r\n" in files[name].read_bytes()]

@@ -9,6 +9,7 @@ from pathlib import Path, PureWindowsPath
 from benchseal.bundle import archive, raw_output, seal, transfer_damage
 from benchseal.bundle.archive import CHUNK, Member
 from benchseal.errors import InputError, OperationError
+from benchseal.files import is_regular_file
 from benchseal.records import DamagedError
 from benchseal.schemas import documents
 from benchseal.schemas.documents import SEAL
@@ -184,7 +185,7 @@ def _write_run(
 def manifest_names(folder: Path) -> set[str] | None:
     """Return every name that a run's manifests list, or None if they are missing or unreadable."""
     paths = [folder / name for name in (seal.MANIFEST, SEAL)]
-    if any(path.is_symlink() or not path.is_file() for path in paths):
+    if not all(map(is_regular_file, paths)):
         return None
     try:
         return {name for path in paths for name in seal.read_manifest(path)} | set(

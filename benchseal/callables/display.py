@@ -31,15 +31,8 @@ def _html(result: Result, run: Run) -> str:
     """Return a fragment of HTML that takes its colours and fonts from the notebook."""
     view = view_of(result, StoredRun(run.folder))
     table, left_out = short_table(view.rows, view.result, _MOST_ROWS)
-    summed_up = {
-        "Cores": view.cores,
-        "Answers": view.answers,
-        "Noise": view.noise,
-        "Not checked": view.not_checked,
-    }
     lines = [Line("Error", view.error, "bad")] if view.error else []
-    lines += [*view.problems, *view.warnings]
-    lines += [Line(title, full_stop(text), "plain") for title, text in summed_up.items() if text]
+    lines += [*view.problems, *view.warnings, *view.notes("Cores", "Answers", "Noise", "Not checked")]
     return render(
         "benchseal.callables",
         "result.html",

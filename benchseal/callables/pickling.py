@@ -19,6 +19,7 @@ import cloudpickle
 
 from benchseal.callables import compiled
 from benchseal.errors import InputError
+from benchseal.files import from_cwd
 from benchseal.folders import make_private
 
 Function = Callable[..., Any]
@@ -78,7 +79,7 @@ def _search_path() -> tuple[list[str], list[str]]:
 
 def portable(path: Path) -> str:
     """Write a path from the current folder if it lies inside, so that the run can be reproduced elsewhere."""
-    return (path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path).as_posix()
+    return from_cwd(path).as_posix()
 
 
 def _settings() -> Iterator[str]:

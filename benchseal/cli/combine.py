@@ -13,6 +13,7 @@ from benchseal.bundle.export import archive_target, check_target, kind_of, write
 from benchseal.bundle.export_secrets import masker_for
 from benchseal.cli.options import Json, StoreOption, Verbose
 from benchseal.errors import InputError
+from benchseal.files import from_cwd
 from benchseal.output.combined.page import render_combined
 from benchseal.output.combined.text import combined_markdown, print_answer, print_findings
 from benchseal.output.combined.view import CombinedView
@@ -86,9 +87,7 @@ def print_combined(view: CombinedView, run: Run, *, json: bool, full: bool = Fal
         console.print_json({**view.result.document(), "path": run.location})
         return
     print_findings(view, full=full or console.manner.verbose)
-    report = run.data / documents.REPORT
-    here = Path.cwd()
-    console.say(f"Report: {report.relative_to(here) if report.is_relative_to(here) else report}", "dim")
+    console.say(f"Report: {from_cwd(run.data / documents.REPORT)}", "dim")
     print_answer(view)
 
 

@@ -10,13 +10,12 @@ from cyclopts import Parameter
 
 from benchseal.cli.consent import ask_for_consent, show_preview
 from benchseal.cli.options import Accept, BundleArgument, Json, StoreOption, Verbose
-from benchseal.cli.run import Direct, Sign, drive_directly, require_prefect
+from benchseal.cli.run import Direct, Sign, drive_and_show, require_prefect
 from benchseal.config import shell
 from benchseal.config.loader import parse_overrides
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
-from benchseal.output.terminal.results import print_result
 from benchseal.reproduce.prepare import NotVerifiedError, PreparedReproduction, prepare
 from benchseal.reproduce.preview import escape_untrusted, preview_sections
 from benchseal.runner.driver import start_reproduction
@@ -92,15 +91,7 @@ def reproduce(
             invocation=invocation,
             accept=accept,
         )
-    job.observer.note(f"Run {job.run.id} of {job.project.campaign.name}")
-    if direct:
-        result = drive_directly(job)
-    else:
-        from benchseal.deployments.launch import drive_in_flow
-
-        result = drive_in_flow(job)
-    print_result(result, job.run, json=json)
-    return result.exit_code()
+    return drive_and_show(job, None, direct, json, "undecided")
 
 
 @contextlib.contextmanager

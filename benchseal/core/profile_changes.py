@@ -17,16 +17,8 @@ from benchseal.core.student import plain_mean
 
 Stacks = Mapping[tuple[str, ...], float]  # seconds, by call stack, outermost frame first
 Presence = Literal["both", "appeared", "vanished"]
-PROFILE_LOOKS = (
-    3,
-    6,
-    10,
-    16,
-    25,
-    40,
-    64,
-    100,
-)  # blocks at which profiling may stop, as it may once by the clock
+# The numbers of blocks at which profiling may stop, as it may once by the clock.
+PROFILE_LOOKS = (3, 6, 10, 16, 25, 40, 64, 100)
 _MISS = 0.01  # on either side, for all functions, looks and explanations together. 95% with room to spare
 _SUSPECT_MISS = 0.03  # of one interval that is never reported, and only decides whether to go on
 _LEAST_SHARE = 0.0025  # of the whole profile. A smaller function is not tested, nor a smaller change named

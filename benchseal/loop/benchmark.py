@@ -15,6 +15,7 @@ from benchseal.errors import InputError, suggest
 from benchseal.files import strict_json
 from benchseal.loop.records import Benchmark
 from benchseal.masking import MASK
+from benchseal.output.view import UNLIMITED_SECONDS
 from benchseal.records import Scalar
 from benchseal.schemas.revision import WORKTREE
 from benchseal.text import scalar
@@ -22,7 +23,6 @@ from benchseal.text import scalar
 Role = Literal["start", "screen", "confirmation", "holdout", "finish"]
 Cases = Mapping[str, Sequence[Scalar]]
 
-_BUDGET_SECONDS = 86_400.0  # of one run, so large that no command is too slow for it
 _PER_RUN_KEYS = ("name", "baseline", "variants", "claims", "budget")
 _COUNT_KEYS = ("blocks", "min_blocks", "max_blocks", "precision", "soft_limit", "claim_limit")
 _COMMAND_METRICS = (*TIMED_METRICS, "instructions")
@@ -141,7 +141,7 @@ def project_for(
         "variants": {each: benchmark.variant | {"rev": each} for each in variants},
         "cases": shared.get("cases", {}) | dict(holdout or {}),
         "measure": given | measure,
-        "budget": {"total": _BUDGET_SECONDS},
+        "budget": {"total": UNLIMITED_SECONDS},
         "evidence": [
             each | ({"variants": variants[-1:]} if each.get("variants") else {})
             for each in shared.get("evidence", [])

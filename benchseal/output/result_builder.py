@@ -17,10 +17,10 @@ from benchseal.messages import Message, Text, source_of
 from benchseal.output.messages import fairness, ranking, reasons
 from benchseal.output.messages.advice import Advice
 from benchseal.output.messages.changes import Scale
+from benchseal.output.messages.code_layout import code_layout_warnings
 from benchseal.output.messages.headline import headline
 from benchseal.output.messages.lockstep_and_layouts import lockstep_warnings, with_solo_reasons
 from benchseal.output.messages.reasons import failure_words
-from benchseal.output.messages.revisions import revision_warnings
 from benchseal.output.messages.shortfalls import without_false_shortfalls
 from benchseal.records import Caveat
 from benchseal.schemas import ledger
@@ -105,7 +105,7 @@ def build_result(
         ),
         *lockstep_warnings(contents, comparisons),
         *campaign.kind.result_warnings(contents),
-        *revision_warnings(contents, comparisons),
+        *code_layout_warnings(contents, comparisons),
         *_retry_warnings(contents),
         *_earlier_run_warnings(earlier),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from benchseal.core.study import case_id
+from benchseal.output.best_variant import best_variants
 from benchseal.output.messages import claims, wording
 from benchseal.output.shown_result import LockstepMeasurement, is_cpu_time
 from benchseal.schemas.result import Comparison, Measurement, Overall, Result
@@ -119,8 +120,6 @@ def _verdict(result: Result, row: Comparison | Overall) -> tuple[str, wording.To
 
 def table_rows(result: Result, options: TableOptions = DEFAULT_OPTIONS) -> list[TableRow]:
     """Return the table's rows: `overall` first, then a suite's cases from the worst, or all in order."""
-    from benchseal.output.report import ranking  # the report's package imports this module
-
     measured = {(case_id(each.case), each.metric, each.variant): each for each in result.measurements}
     compared = {(case_id(each.case), each.metric, each.variant): each for each in result.comparisons}
     several = wording.has_several_metrics(result)
@@ -131,7 +130,7 @@ def table_rows(result: Result, options: TableOptions = DEFAULT_OPTIONS) -> list[
         key: _format_median(level, options.time_unit, lockstep=key[:2] in lockstep)
         for key, level in measured.items()
     }
-    keys, best = list(measured | compared), ranking.best(result)
+    keys, best = list(measured | compared), best_variants(result)
     if options.by_median:
         order = {key[:2]: None for key in keys}
         places = {subject: place for place, subject in enumerate(order)}

@@ -101,9 +101,7 @@ def _facts(contents: RunReader, result: Result) -> dict[str, Facts | None]:
         "inputs": manifest and {**manifest.files, **(seen.watched | seen.build_sources if seen else {})},
         "settings": dict(_flatten(settings))
         | dict(_flatten(read_document(variables) if variables.is_file() else {}, "variables")),
-        "packages": {name: each for site in seen.packages.values() for name, each in site.items()}
-        if seen
-        else None,
+        "packages": seen.versions if seen else None,
         "machine": machine_facts(contents, host) if host else None,
     }
 
@@ -138,8 +136,7 @@ def _verdicts(view: ResultView) -> Iterator[tuple[str, str]]:
 
 def _devices(contents: StoredRun) -> dict[str, object]:
     """Return the names of the GPUs that the first replicate used."""
-    measured = contents.completed("measurement-a")
-    state = measured.status.devices.get("before") if measured and measured.status else None
+    state = contents.devices
     return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}
 
 

@@ -56,8 +56,7 @@ def _key(group: str, run_id: str) -> str:
 
 def summarise(contents: RunReader, result: Result) -> Summary:
     """Reduce a run and its result to a summary."""
-    measured, host = contents.completed("measurement-a"), result.machine
-    state = measured.status.devices.get("before") if measured and measured.status else None
+    state, host = contents.devices, result.machine
     gpus = (
         [str(device.name) for device in state.devices if device.uuid in state.used_uuids()] if state else []
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from benchseal.output.failed_trials import failures
 from benchseal.output.messages import claims, explanations, fairness, ranking, warning_groups, wording
 from benchseal.output.messages.answers import answers_line
 from benchseal.output.messages.fairness import CheckSummary
@@ -54,6 +55,17 @@ class ResultView:
         """The run's budget, or None if it was given none."""
         total = self.result.budget.total_seconds
         return None if total == UNLIMITED_SECONDS else total
+
+    def notes(self, *titles: str) -> list[Line]:
+        """Return the one-line notes with these titles, in this order, without those that say nothing."""
+        texts = {
+            "Measured": self.source,
+            "Cores": self.cores,
+            "Answers": self.answers,
+            "Noise": self.noise,
+            "Not checked": self.not_checked,
+        }
+        return [Line(title, wording.full_stop(texts[title]), "plain") for title in titles if texts[title]]
 
 
 def view_of(
@@ -134,11 +146,9 @@ def _crashes(result: Result, contents: StoredRun | None) -> tuple[list[Line], li
     )
     if not (contents and may_have_failed):  # spares reading every sample
         return [], []
-    from benchseal.output.report.failures import failures
-
     counted: list[Line] = []
     others: list[Line] = []
-    for each in failures(contents):  # type: ignore[arg-type]
+    for each in failures(contents):
         error = f": {' '.join(each.first.error.split())}" if each.first.error else ""
         text = f"{wording.quoted(each.first.variant)}, {each.extent}, {each.place}{error}"
         (counted if each.counts else others).append(Line("Failed", text, "bad"))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from benchseal.errors import InputError
+from benchseal.files import from_cwd
 
 _NAMED = re.compile(r"(.+):([^\W\d][\w.]*)")
 _IMPORTED = re.compile(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", re.MULTILINE)
@@ -38,16 +39,11 @@ def expand(patterns: Sequence[str]) -> Iterator[tuple[str, str | None]]:
                 f"{place} matches no Python file in {Path.cwd()}. Check the path, as in 'candidates/*.py', "
                 "or add --commands if it is a command."
             )
-        yield from ((_portable(each), name) for each in files)
+        yield from ((from_cwd(each).as_posix(), name) for each in files)
 
 
 def _is_path(place: str) -> bool:
     return place.endswith(".py") or Path(place).is_dir()
-
-
-def _portable(file: Path) -> str:
-    """Spell a path from the current folder if it lies inside, so that the run is not tied to this machine."""
-    return (file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file).as_posix()
 
 
 def _source(place: str) -> bytes:

@@ -26,9 +26,8 @@ class Build(Record):
     """What a finished build made, and what it came from."""
 
     made: dict[str, list[int]]  # every file and folder of the checkout when its build ended
-    outside: (
-        dict[str, list[int]] | None
-    )  # the other files that it read or installed; None if they are not known
+    # The other files that it read or installed, or None if they are not known.
+    outside: dict[str, list[int]] | None
     installed: list[str]  # the code that it left outside the checkout
     environment: str
     empty_submodules: list[str]

@@ -14,7 +14,7 @@ from benchseal.config.project import Project
 from benchseal.errors import InputError
 from benchseal.folders import remove_tree, work_subfolder
 from benchseal.freeze.declared_inputs import find_declared
-from benchseal.machine.lock import machine_lock
+from benchseal.runner.job import hold_machine
 from benchseal.text import duration
 
 _KEPT_SECONDS = 30 * 86400
@@ -29,10 +29,7 @@ def prepare(project: Project, observer: Observer) -> float:
     if (plan := project.environment_plan) is None or plan.marker.exists():
         return 0
 
-    def announce(holder: str) -> None:
-        observer.queued(f"Waiting for {holder}, which is measuring on this machine. Waiting is not charged.")
-
-    with machine_lock(f"the environment of {project.campaign.name}", announce, observer.pulse):
+    with hold_machine(f"the environment of {project.campaign.name}", observer):
         seconds = install(project, observer)
     if problems := find_declared(project, built=False).problems:
         raise InputError("The campaign cannot run in its [environment]:", problems)

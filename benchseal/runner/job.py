@@ -38,6 +38,15 @@ if TYPE_CHECKING:
 _HOME = "campaign-path.json"
 
 
+def hold_machine(name: str, observer: Observer) -> contextlib.AbstractContextManager[None]:
+    """Wait until nothing else measures on this machine, and keep others off it. They are told `name`."""
+
+    def announce(holder: str) -> None:
+        observer.queued(f"Waiting for {holder}, which is measuring on this machine. Waiting is not charged.")
+
+    return machine_lock(name, announce, observer.pulse)
+
+
 @dataclasses.dataclass
 class Job:
     """A run with its project on this machine, which is what the driver's functions work on."""
@@ -57,11 +66,7 @@ class Job:
                 stack.enter_context(self.run.lock())
                 self._mark(stack, "run")
             if machine and "machine" not in self._held:
-                stack.enter_context(
-                    machine_lock(
-                        f"run {self.run.id} of {self.run.group}", self._announce, self.observer.pulse
-                    )
-                )
+                stack.enter_context(hold_machine(f"run {self.run.id} of {self.run.group}", self.observer))
                 self._mark(stack, "machine")
             yield
 
@@ -87,11 +92,6 @@ class Job:
     def _mark(self, stack: contextlib.ExitStack, lock: str) -> None:
         self._held.add(lock)
         stack.callback(self._held.discard, lock)
-
-    def _announce(self, holder: str) -> None:
-        self.observer.queued(
-            f"Waiting for {holder}, which is measuring on this machine. Waiting is not charged."
-        )
 
 
 def _command_to_go_on(job: Job, info: documents.RunInfo) -> str:

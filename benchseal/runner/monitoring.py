@@ -72,9 +72,7 @@ def require_another_device(stored: RunReader, project: Project) -> None:
     """Refuse replicate b on a device that a used, or on one that cannot be told apart from it."""
     from benchseal.machine.gpu import read_devices
 
-    first = stored.completed("measurement-a")
-    state = first.status.devices.get("before") if first and first.status else None
-    used = set(state.used_uuids() if state else ())
+    used = set(stored.devices.used_uuids() if stored.devices else ())
     here = set(read_devices(project.environment(None, project.scope)).used_uuids())
     if not used or not here or used & here:
         cause = (

@@ -19,7 +19,6 @@ from benchseal.fairness.timing import SelfTimedError
 from benchseal.freeze import declared_inputs
 from benchseal.layouts import install
 from benchseal.machine.doctor import Finding, examine
-from benchseal.machine.lock import machine_lock
 from benchseal.process.supervisor import find_program
 from benchseal.records import now
 from benchseal.revisions import builds
@@ -85,11 +84,8 @@ def preflight_context(project: Project, store: Path, observer: Observer) -> Iter
     campaign, revisions = project.campaign, pin_variants(project, store, {})
     project = project.at(revisions)
 
-    def announce(holder: str) -> None:
-        observer.note(f"Waiting for {holder}, which is measuring on this machine.")
-
     with contextlib.ExitStack() as stack:
-        stack.enter_context(machine_lock(f"a first try of {campaign.name}", announce, observer.pulse))
+        stack.enter_context(job.hold_machine(f"a first try of {campaign.name}", observer))
         folder = stack.enter_context(scratch.temporary_folder())
         run = job.create(project, Store(folder), revisions=revisions)
         entry = Entry(

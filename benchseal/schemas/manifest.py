@@ -65,6 +65,11 @@ class Observed(Record):
     build_sources: dict[str, str] = {}  # hashes of what it is likely to read. They are not watched
     folders: list[str] = []  # the project's, that the campaign names
 
+    @property
+    def versions(self) -> dict[str, str]:
+        """The version of each Python package, whichever folder holds it."""
+        return {name: each for site in self.packages.values() for name, each in site.items()}
+
 
 class Manifest(NamedTuple):
     """The hashes of a run's frozen files, with what its pilot observed."""
@@ -95,7 +100,7 @@ class Manifest(NamedTuple):
             incidental=seen.incidental,
             build_sources=seen.build_sources,
             built=seen.built,
-            packages={name: each for site in seen.packages.values() for name, each in site.items()},
+            packages=seen.versions,
             traced=True,
             has_gaps=bool(seen.unobserved),
         )

@@ -22,6 +22,7 @@ from benchseal.schemas import documents, ledger
 from benchseal.schemas.documents import Frozen, PhaseStatus, PilotReport, RunInfo, StoredStudy
 from benchseal.schemas.harness_trials import OUT, harness_trials
 from benchseal.schemas.ledger import Entry, attempt_folder
+from benchseal.schemas.machine import DeviceState
 from benchseal.schemas.manifest import Manifest
 from benchseal.schemas.requests import REQUESTS, read_batches
 from benchseal.schemas.result import Result
@@ -214,6 +215,12 @@ class StoredRun:
         """Each variant's changed files, if the pilot found that none needs to be measured."""
         attempt = self.completed("pilot")
         return attempt.status.unchanged if attempt and attempt.status else {}
+
+    @property
+    def devices(self) -> DeviceState | None:
+        """The state of the GPUs before the first replicate, if that completed and recorded one."""
+        attempt = self.completed("measurement-a")
+        return attempt.status.devices.get("before") if attempt and attempt.status else None
 
     @cached_property
     def findings(self) -> list[Finding]:

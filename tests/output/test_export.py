@@ -11,8 +11,9 @@ from markdown_it import MarkdownIt
 from support import call, call_json, cli_json, posix_only, tool
 
 import benchseal
-from benchseal.bundle.export import export_run, export_text, kind_of, markdown, write_report
+from benchseal.bundle.export import export_run, export_text, kind_of, write_report
 from benchseal.errors import InputError, OperationError
+from benchseal.output.exports.markdown import markdown
 from benchseal.output.report import forest_svg
 from benchseal.schemas.documents import SEAL
 from benchseal.store.lookup import find_run

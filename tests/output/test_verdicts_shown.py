@@ -8,10 +8,12 @@ import pytest
 from browser import open_page, overflows, text_faults
 from support import FIXTURES
 
-from benchseal.bundle.export import export_text, markdown
+from benchseal.bundle.export import export_text
 from benchseal.core.plan import StoppingRule
+from benchseal.output.best_variant import best_variants
+from benchseal.output.exports.markdown import markdown
 from benchseal.output.messages import wording
-from benchseal.output.report import forest_svg, ranking, render_report, stopping, verdicts
+from benchseal.output.report import forest_svg, render_report, stopping, verdicts
 from benchseal.output.result_builder import build_result
 from benchseal.output.result_table import table_rows
 from benchseal.schemas.result import Level
@@ -139,7 +141,7 @@ def test_each_cases_best_variant_is_marked(contest):
     ],
 )
 def test_no_variant_is_best_while_a_rival_could_be(contest, keys, names):
-    found = ranking.best(changed(contest[1], "tiled", **keys)).get(("rows=1000", "load"))
+    found = best_variants(changed(contest[1], "tiled", **keys)).get(("rows=1000", "load"))
     assert (found and found.names) == names
 
 
@@ -147,7 +149,7 @@ def test_the_baseline_is_best_only_when_all_the_others_lose(lab):
     run, result = lab.harness({"old": 1, "new": 0.5, "newer": 0.7})
     assert "Best: old, the baseline" in report(run).read_text("utf-8")
     assert "| baseline | best |" in markdown(result)
-    assert ranking.best(changed(result, "new", verdict="equivalent", reason_code="within-margin")) == {}
+    assert best_variants(changed(result, "new", verdict="equivalent", reason_code="within-margin")) == {}
 
 
 @pytest.mark.slow

@@ -1,12 +1,12 @@
 """Trying a campaign's Python code before there is a run, so that a mistake in it costs no budget."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from benchseal.attempt.context import PhaseContext
 from benchseal.config.fields import product
 from benchseal.config.project import Project
 from benchseal.errors import BudgetError, InputError
+from benchseal.kinds.base import OpenContext
 from benchseal.kinds.executor import Config
 from benchseal.kinds.functions.answer_checks import NO_ANSWER, AnswerChecker, Batch, fresh_seeds
 from benchseal.kinds.functions.keys import code_of, function_table
@@ -16,9 +16,6 @@ from benchseal.text import label, plain
 
 _TRIES = 3  # of a baseline that returns None
 _MISTAKES = ("usage", "unreadable")
-
-
-OpenContext = Callable[[], contextlib.AbstractContextManager[PhaseContext]]
 
 
 def _refusal(project: Project, problems: dict[str, list[str]]) -> InputError:

@@ -48,7 +48,6 @@ class HarnessExecutor(Executor):
 
     def close(self) -> None:
         """Do nothing, since no process or file stays open."""
-        pass
 
     def own_selection(self) -> str:
         """Run the harness's pilot, if it has one, and return the selection that it wrote."""

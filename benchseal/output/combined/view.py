@@ -219,14 +219,12 @@ class CombinedView:
     def warnings(self) -> Iterator[Line]:
         """Yield the runs' warnings, whose files they measured, and what they did not check."""
         yield from self._of_runs([each.view.warnings for each in self.runs])
-        for title, texts in (
-            ("Measured", [measured_files(each.view.result.source) for each in self.runs]),
-            ("Not checked", [each.view.not_checked for each in self.runs]),
-            ("Noise", [each.view.noise for each in self.runs]),
-        ):
-            yield from self._of_runs(
-                [[Line(title, wording.full_stop(each), "plain")] if each else [] for each in texts]
-            )
+        sources = (measured_files(each.view.result.source) for each in self.runs)
+        yield from self._of_runs(
+            [[Line("Measured", wording.full_stop(each), "plain")] if each else [] for each in sources]
+        )
+        for title in ("Not checked", "Noise"):
+            yield from self._of_runs([each.view.notes(title) for each in self.runs])
 
     def _of_runs(self, lines: list[list[Line]]) -> Iterator[Line]:
         """Yield each line once. One that only some of the runs have names them."""

@@ -1,7 +1,7 @@
 """A result as Markdown for a pull request: the answer and the rows that changed, with the rest folded."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from benchseal.output.messages import explanations, ranking
 from benchseal.output.messages.wording import Line, full_stop
@@ -59,16 +59,10 @@ def markdown(
 ) -> str:
     """Return a result short enough for one GitHub comment. `fail_on` is what decides an undecided gate."""
     shown = view_of(result, contents, view, fail_on)
-    summed_up = {
-        "Measured": shown.source,
-        "Answers": shown.answers,
-        "Noise": shown.noise,
-        "Not checked": shown.not_checked,
-    }
     lines = [
         *shown.problems,
         *shown.warnings[:_MOST_WARNINGS],
-        *(Line(title, full_stop(text), "plain") for title, text in summed_up.items() if text),
+        *shown.notes("Measured", "Answers", "Noise", "Not checked"),
     ]
     return paragraphs(
         [f"### benchseal: {safe_text(shown.title)}"],
@@ -86,6 +80,14 @@ def paragraphs(*parts: Sequence[str]) -> str:
     return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
 
 
+def table_lines(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], right: Collection[int] = ()
+) -> list[str]:
+    """Return a table of cells that are escaped already. `right` has the places of right-aligned columns."""
+    rule = ["--:" if place in right else ":--" for place in range(len(headers))]
+    return ["| " + " | ".join(cells) + " |" for cells in (headers, rule, *rows)]
+
+
 def list_items(lines: Sequence[Line]) -> list[str]:
     """Return lines as a list, with their titles in bold."""
     items = [f"- {f'**{each.title}**: ' if each.title else ''}{safe_text(each.text)}" for each in lines]
@@ -94,9 +96,8 @@ def list_items(lines: Sequence[Line]) -> list[str]:
 
 def _ranking(view: ResultView) -> list[str]:
     """Return the table of a ranking."""
-    rows = [ranking.HEADERS, *(row.cells for row in view.ranking)]
-    lines = ["| " + " | ".join(map(safe_text, cells)) + " |" for cells in rows]
-    return cut_to_fit([lines[0], "|" + " :-- |" * len(ranking.HEADERS), *lines[1:]], _TABLE_CHARACTERS)
+    rows = [list(map(safe_text, row.cells)) for row in view.ranking]
+    return cut_to_fit(table_lines(ranking.HEADERS, rows), _TABLE_CHARACTERS)
 
 
 def _rows_in_sight(view: ResultView) -> list[str]:
@@ -126,7 +127,7 @@ def _details(view: ResultView, contents: RunReader | None) -> str:
 
 def _table(table: Table) -> list[str]:
     """Return a table's lines. A win or a loss is in bold, and a change that does not count is struck out."""
-    lines = [[safe_text(each) for each in table.headers], ["--:" if each else ":--" for each in table.right]]
+    lines = []
     for row, cells in zip(table.rows, table.cells, strict=True):
         mark = "~~" if not row.counts else "**" if row.tone in ("good", "bad") else ""
         lines.append(
@@ -135,7 +136,8 @@ def _table(table: Table) -> list[str]:
                 for header, cell in zip(table.headers, cells, strict=True)
             ]
         )
-    return ["| " + " | ".join(cells) + " |" for cells in lines] if table.rows else []
+    right = [place for place, is_figure in enumerate(table.right) if is_figure]
+    return table_lines(list(map(safe_text, table.headers)), lines, right) if lines else []
 
 
 def _explanations(result: Result) -> list[str]:
@@ -176,9 +178,10 @@ def _settings(contents: RunReader) -> list[str]:
     rows += [(key, "*all*", safe_text(value)) for key, value in found.shared.items()]
     if not rows:
         return []
-    lines = ["| Setting | Variant | Value |", "| :-- | :-- | :-- |"]
-    lines += [f"| {safe_text(key)} | {name} | {value} |" for key, name, value in rows]
-    lines = cut_to_fit(lines, _SETTINGS_CHARACTERS, "campaign.json")
+    cells = [(safe_text(key), name, value) for key, name, value in rows]
+    lines = cut_to_fit(
+        table_lines(("Setting", "Variant", "Value"), cells), _SETTINGS_CHARACTERS, "campaign.json"
+    )
     if found.omitted:
         lines += ["", f"{found.omitted:,} more variants and settings are in campaign.json."]
     title = "What was compared" + (", with the differences in bold" if found.differing else "")

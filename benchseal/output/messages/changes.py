@@ -5,12 +5,11 @@ in a gate's limit. 25% faster is a speedup of 1.25. Any other figure is higher o
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
+from benchseal.core.study import Better
 from benchseal.schemas.result import better_word
 from benchseal.text import number
 
-Better = Literal["lower", "higher"]
 _AS_FACTOR = 1.995  # from here, a percentage would round to 100%
 _WHOLE_PERCENTS, _ONE_DECIMAL = 0.05, 0.5  # an interval this wide needs no finer digits
 

@@ -310,7 +310,7 @@ def _of_run(reason: Reason, advice: Advice) -> Message:
         more = (
             Message("more-blocks.set-count", runs=60, blocks=30)
             if advice.campaign.variants
-            else Message("more-blocks.run-more")
+            else Message("more-blocks.harness")
         )
         return Message("few-blocks", trials=reason.found, share=reason.figure, advice=more)
     if reason.code == "trials-failed":

@@ -12,7 +12,6 @@ from benchseal.schemas.result import Recurrence, Reproduces, Result, Side, bette
 from benchseal.schemas.stored_run import StoredRun
 from benchseal.text import count, label, some
 
-_NOT_OF_SPEED = {"faster": "better", "slower": "worse"}
 _REASONS = {
     "recurred": "{all}",
     "differs": "{first}",
@@ -36,7 +35,9 @@ def rows(result: Result) -> list[tuple[str, str, str, str]]:
             side.speedup, side.low, side.high
         )
         word = (
-            side.status if better_word(row.unit) == "faster" else _NOT_OF_SPEED.get(side.status, side.status)
+            side.status
+            if better_word(row.unit) == "faster"
+            else wording.NOT_OF_SPEED.get(side.status, side.status)
         )
         return change if change and word in ("faster", "slower") else ", ".join(filter(None, [change, word]))
 

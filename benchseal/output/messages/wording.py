@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from benchseal.output.messages.changes import Better, Scale
+from benchseal.core.study import Better
+from benchseal.output.messages.changes import Scale
 from benchseal.schemas.result import (
     ClaimResult,
     Comparison,
@@ -38,6 +39,7 @@ _METRIC_NAMES = {
     "system": "system time",
     "peak_rss": "peak memory",
 }
+NOT_OF_SPEED = {"faster": "better", "slower": "worse"}  # the verdicts on any other metric
 _BOUND_SIGNS = {"at-least": "≥ ", "at-most": "≤ ", "unknown": "? "}
 _MOST_NAMED = 8
 _PLAIN_NAME = re.compile(r"[\w./~^:=@+,-]+")
@@ -169,9 +171,7 @@ def same_for_others(rows: Sequence[Comparison], with_metric: bool) -> str:
 
 def verdict_word(row: Comparison | Overall) -> str:
     """Return a verdict as people say it: more memory is worse, and not slower."""
-    if better_word(row.unit) == "faster":
-        return row.verdict
-    return {"faster": "better", "slower": "worse"}.get(row.verdict, row.verdict)
+    return row.verdict if better_word(row.unit) == "faster" else NOT_OF_SPEED.get(row.verdict, row.verdict)
 
 
 def shown_verdict(row: Comparison | Overall, result: Result) -> tuple[str, Tone]:

@@ -10,6 +10,7 @@ from benchseal.output.pages.scales import Scale, linear_scale, time_scale
 from benchseal.output.pages.templates import render
 
 Point = tuple[float, float | None]
+_MOST_POINTS = 600  # of one line
 COLOURS = 8  # the classes c0 to c7 in style.css
 _CHARACTER_PIXELS = 7.5  # a digit of an axis label, in the widest of the usual system fonts
 
@@ -85,11 +86,12 @@ def time_chart(
     markers: Sequence[Marker] = (),
     x: Scale | None = None,
     y: Scale | None = None,
-    points: int = 600,
     height: int = 150,
 ) -> Markup:
-    """Draw a `<figure>` with lines over time, downsampled to `points` each."""
-    lines = [downsample([p[0] for p in line.points], [p[1] for p in line.points], points) for line in series]
+    """Draw a `<figure>` with lines over time. Of many points, each line keeps the extremes."""
+    lines = [
+        downsample([p[0] for p in line.points], [p[1] for p in line.points], _MOST_POINTS) for line in series
+    ]
     if x is None:
         moments = [moment for line in lines for moment, _ in line] + [marker.at for marker in markers]
         moments += [edge for span in spans for edge in (span.start, span.end)]

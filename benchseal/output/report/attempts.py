@@ -2,6 +2,7 @@
 
 from markupsafe import Markup
 
+from benchseal.output.messages.wording import NOT_OF_SPEED
 from benchseal.output.pages import time_scale
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import (
@@ -100,7 +101,7 @@ def _verdict_counts(run: EarlierRun, result: Result) -> str:
     if run.status != "complete":
         return ""
     timed = {better_word(each.unit) for each in result.measurements} == {"faster"}
-    words = {} if timed else {"faster": "better", "slower": "worse"}
+    words = {} if timed else NOT_OF_SPEED
     return ", ".join(f"{amount} {words.get(word, word)}" for word, amount in run.verdicts.items())
 
 

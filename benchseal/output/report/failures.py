@@ -1,71 +1,19 @@
 """The trials that failed, with their errors."""
 
-from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from benchseal.core.study import CaseId, case_id
-from benchseal.core.trials import REPLICATES, Trial
+from benchseal.output.failed_trials import Failure
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import fill, join, more, short
 from benchseal.schemas import documents
-from benchseal.schemas.stored_run import StoredAttempt
-from benchseal.store.reader import RunReader
-from benchseal.text import count, label
 
 _MOST_SHOWN = 12
 
 
-@dataclass
-class Failure:
-    """One variant's trials that failed in one way."""
-
-    first: Trial
-    attempt: StoredAttempt
-    counts: bool  # against the variant, in the verdicts
-    cases: Counter[CaseId] = field(default_factory=Counter)  # the failed trials of each
-
-    @property
-    def trials(self) -> int:
-        """How many trials failed."""
-        return self.cases.total()
-
-    @property
-    def extent(self) -> str:
-        """How many trials failed, how, and on how many cases."""
-        cases = f" on {count(len(self.cases), 'case')}" if len(self.cases) > 1 else ""
-        return f"{self.trials:,} × {self.first.status}{cases}"
-
-    @property
-    def place(self) -> str:
-        """Where the first of them failed."""
-        case = f" at {label(self.first.case)}" if self.first.case else ""
-        apart = "" if self.counts else ", not counted with the measurements"
-        return f"{'first ' * (self.trials > 1)}in {self.attempt.path}{case}{apart}"
-
-
-def failures(contents: RunReader) -> list[Failure]:
-    """Group the failed trials of every attempt, warm-ups included.
-
-    Those that the verdicts count are added up as they are there: all in a complete replicate, and wrong
-    answers in any. The others go by attempt. A configuration that fails in tuning is merely not chosen.
-    """
-    found: dict[tuple[str, str, str | None], Failure] = {}
-    for attempt in contents.attempts:
-        for trial in attempt.trials:
-            if trial.status != "ok" and trial.kind != "tune":
-                counts = attempt.entry.phase in REPLICATES.values() and (
-                    attempt.entry.status == "complete" or trial.status == "wrong-answer"
-                )
-                key = (trial.variant, trial.status, None if counts else attempt.path)
-                found.setdefault(key, Failure(trial, attempt, counts)).cases[case_id(trial.case)] += 1
-    return sorted(found.values(), key=lambda each: (each.first.status != "wrong-answer", not each.counts))
-
-
-def failures_html(contents: RunReader, link: Links) -> Markup:
+def failures_html(found: Sequence[Failure], link: Links) -> Markup:
     """Show each group of failures, with its first error."""
-    found = failures(contents)
     shown = (
         fill(
             '<div class="callout bad failure"><p><b>{}</b>: {}, {}</p>{}{}</div>',

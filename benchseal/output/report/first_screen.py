@@ -69,14 +69,7 @@ def problems_html(view: ResultView) -> Markup:
 
 def caveats_html(view: ResultView) -> Markup:
     """List what could change how the answer is read."""
-    short_lines = {
-        "Measured": view.source,
-        "Cores": view.cores,
-        "Noise": view.noise,
-        "Not checked": view.not_checked,
-    }
-    summed_up = [Line(title, wording.full_stop(text), "plain") for title, text in short_lines.items() if text]
-    return lines_html(view.warnings) + lines_html(summed_up)
+    return lines_html(view.warnings) + lines_html(view.notes("Measured", "Cores", "Noise", "Not checked"))
 
 
 def checks_html(view: ResultView) -> Markup:

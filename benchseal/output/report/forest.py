@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from benchseal.core.study import covers
+from benchseal.output.best_variant import Best, best_variants
 from benchseal.output.messages import changes, wording
 from benchseal.output.messages.wording import disqualified
 from benchseal.output.pages import Scale, log_scale
-from benchseal.output.report import ranking
 from benchseal.output.report.markup import (
     REPLICATE_TONES,
     aside,
@@ -24,12 +25,13 @@ from benchseal.output.report.markup import (
     tick_labels,
     upright,
 )
-from benchseal.output.report.ranking import MOST_ROWS, Best, Row, thresholds
 from benchseal.output.result_table import TableRow, urgency
 from benchseal.output.view import ResultView
-from benchseal.schemas.result import Comparison, Estimate, Overall, Result
+from benchseal.schemas.result import ClaimResult, Comparison, Estimate, Overall, Result
 from benchseal.text import count, label
 
+Row = Comparison | Overall
+MOST_ROWS = 600
 _WIDEST = 1e9  # a ratio beyond this is drawn at the edge
 _TICK_GAP = 13  # percent of the axis
 _ROUND_FRACTIONS = (0.5, 0.1, 0.2, 0.05, 0.01, 0.02, 0.3, 0.15, 0.005, 0.002, 0.001)  # the roundest first
@@ -85,11 +87,34 @@ class Means:
     thresholds: list[float]
 
 
+def _claims_on(result: Result, row: Row) -> list[ClaimResult]:
+    """Return the claims that cover a row.
+
+    The mean across cases answers only to claims on the typical trial of every case.
+    """
+    return [
+        claim
+        for claim in result.claims
+        if (claim.variant, claim.metric) == (row.variant, row.metric)
+        and not claim.is_absolute
+        and (
+            covers(claim.cases, row.case)
+            if isinstance(row, Comparison)
+            else not claim.cases and claim.statistic != "mean"
+        )
+    ]
+
+
+def thresholds(result: Result, row: Row) -> list[float]:
+    """Return the speedups that claims require of a row's typical trial."""
+    return [claim.threshold for claim in _claims_on(result, row) if claim.statistic != "mean"]
+
+
 def means_of(result: Result, row: Row) -> Means | None:
     """Return a row's ratio of means, if a claim or the verdict turns on it."""
     if isinstance(row, Overall) or not row.mean_ratio or disqualified(row):
         return None
-    claims = ranking.claims_on(result, row)
+    claims = _claims_on(result, row)
     stalls = row.reason_code == "mean-disagrees"
     bars = [each.threshold for each in claims if each.statistic == "mean" or (stalls and not each.statistic)]
     estimate = Estimate(
@@ -155,7 +180,7 @@ def panels(view: ResultView) -> Iterator[Panel]:
     The metric with the worst regression comes first.
     """
     result, drawn = view.result, ordered(view)
-    best, shown = ranking.best(result), {id(each.behind): each for each in view.rows}
+    best, shown = best_variants(result), {id(each.behind): each for each in view.rows}
 
     def by_variant(rows: Sequence[Row]) -> list[PanelRow]:
         return [PanelRow(each.variant, each, shown[id(each)]) for each in rows]

@@ -2,7 +2,6 @@
 
 from benchseal.output.report import forest
 from benchseal.output.report.markup import pixels, short, text, tick_labels
-from benchseal.output.report.ranking import MOST_ROWS
 from benchseal.output.view import view_of
 from benchseal.schemas.result import Result
 from benchseal.text import plain
@@ -99,7 +98,7 @@ def forest_svg(result: Result) -> str:
         for entry in panel.rows:
             _row(sheet, view.result, panel, entry)
     if result.comparisons:
-        omitted = len(result.comparisons) - MOST_ROWS
+        omitted = len(result.comparisons) - forest.MOST_ROWS
         sheet.paragraph(_LEGEND + (f" {omitted:,} more rows." if omitted > 0 else ""), "muted", 10)
     height = sheet.y + 10
     frame = f'width="{_WIDTH}" height="{height}" viewBox="0 0 {_WIDTH} {height}"'

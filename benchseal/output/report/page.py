@@ -1,10 +1,11 @@
 """The report as a whole. `report.html` has its order and its prose; the other modules draw its parts."""
 
+from benchseal.output.failed_trials import failures
 from benchseal.output.messages.wording import full_stop
 from benchseal.output.pages import render
 from benchseal.output.report import attempts, evidence, first_screen, machine, pilot, verdicts
 from benchseal.output.report.candidates import candidates_html
-from benchseal.output.report.failures import failures, failures_html
+from benchseal.output.report.failures import failures_html
 from benchseal.output.report.forest import forest_html
 from benchseal.output.report.links import Links
 from benchseal.output.report.markup import short
@@ -27,7 +28,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
     `links` is the URL of the run's data/ folder, ending in a slash, for a page that lies elsewhere.
     """
     view, link, replicates = view_of(result, contents), Links(contents.data, links), contents.observations
-    shown, compared = view.result, settings(contents)
+    shown, compared, failed = view.result, settings(contents), failures(contents)
     parts = {
         "problems": first_screen.problems_html(view),
         "checks": first_screen.checks_html(view),
@@ -35,7 +36,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "caveats": first_screen.caveats_html(view),
         "notes": first_screen.lines_html(view.details, _MOST_NOTES),
         "candidates": candidates_html(view),
-        "failures": failures_html(contents, link),
+        "failures": failures_html(failed, link),
         "settings": settings_html(compared, len(contents.campaign.variants)),
         "overview": verdicts.overview(view),
         "forest": forest_html(view),
@@ -43,7 +44,7 @@ def render_report(contents: RunReader, result: Result, *, links: str = "") -> st
         "unfinished": verdicts.unfinished(shown),
         "levels": verdicts.levels(shown),
         "explanations": evidence.explanations_html(contents, shown),
-        "samples": samples_html(shown, replicates, failures(contents)),
+        "samples": samples_html(shown, replicates, failed),
         "scaling": scaling_html(view),
         "pilot": pilot.pilot_html(contents),
         "budget": attempts.budget(shown, link),

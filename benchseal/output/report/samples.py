@@ -11,9 +11,9 @@ from markupsafe import Markup
 from benchseal.core.counts import has_zero
 from benchseal.core.observations import Observations
 from benchseal.core.study import case_id
+from benchseal.output.failed_trials import Failure
 from benchseal.output.messages.reasons import failure_words
 from benchseal.output.pages import Scale, log_scale
-from benchseal.output.report.failures import Failure
 from benchseal.output.report.markup import (
     REPLICATE_TONES,
     aside,

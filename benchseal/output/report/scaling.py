@@ -7,9 +7,8 @@ from markupsafe import Markup
 from benchseal.output.messages import wording
 from benchseal.output.pages import Scale, linear_scale, log_scale
 from benchseal.output.pages.charts import COLOURS
-from benchseal.output.report.forest import change, metric_title, ordered, speedup_scale
+from benchseal.output.report.forest import change, metric_title, ordered, speedup_scale, thresholds
 from benchseal.output.report.markup import fill, grid, join, more, plot, short, stretched, text, tick_labels
-from benchseal.output.report.ranking import thresholds
 from benchseal.output.view import ResultView
 from benchseal.schemas.result import Comparison, Result
 from benchseal.text import label

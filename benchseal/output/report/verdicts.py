@@ -2,12 +2,11 @@
 
 from markupsafe import Markup
 
+from benchseal.output.best_variant import best_variants
 from benchseal.output.messages import wording
 from benchseal.output.messages.wording import disqualified
-from benchseal.output.report import ranking
-from benchseal.output.report.forest import change, metric_title, ordered, struck_out
+from benchseal.output.report.forest import MOST_ROWS, Row, change, metric_title, ordered, struck_out
 from benchseal.output.report.markup import aside, fill, fold, join, more, pair, short, table
-from benchseal.output.report.ranking import MOST_ROWS, Row
 from benchseal.output.shown_result import is_cpu_time
 from benchseal.output.view import ResultView
 from benchseal.schemas.result import Comparison, Level, Measurement, Result
@@ -21,7 +20,7 @@ _SIGNS = {"faster": "▲", "slower": "▼", "equivalent": "=", "inconclusive": "
 def overview(view: ResultView) -> Markup:
     """Tabulate variants against cases, when the forest plot has too many rows to take in."""
     result = view.result
-    drawn, best, tables = {id(each) for each in ordered(view)}, ranking.best(result), []
+    drawn, best, tables = {id(each) for each in ordered(view)}, best_variants(result), []
     shown = [each for each in result.comparisons if id(each) in drawn]
     signs: dict[str, None] = {}
     for metric in dict.fromkeys(each.metric for each in shown):

@@ -18,6 +18,7 @@ from benchseal.text import plain
 _PIPED_WIDTH = 10_000  # a pipe has no edge to wrap at
 
 
+TONE_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 Style = Literal["auto", "basic", "full", "nocolor", "color", "none"]
 
 

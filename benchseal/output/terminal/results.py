@@ -1,8 +1,9 @@
 """A result in the terminal: a table, a few lines on what to watch out for, and the answer last."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from dataclasses import replace
 
+from benchseal.files import from_cwd
 from benchseal.output.messages import ranking
 from benchseal.output.messages.source import source_line
 from benchseal.output.messages.wording import Line, full_stop
@@ -22,11 +23,11 @@ from benchseal.schemas.stored_run import StoredRun
 from benchseal.store.run import Run
 from benchseal.text import and_more, count, duration
 
-_STYLES = {"good": "green", "bad": "red", "warn": "yellow", "plain": ""}
 _OUTCOME_STYLES = {"confirmed": "green", "contradicted": "red", "undecided": "yellow", "": ""}
 _SHORT_LINES = 10  # for two commands or a gate that passes, with what stderr had
 _MOST_ROWS, _MOST_PROBLEMS, _MOST_WARNINGS, _MOST_DIFFERENCES = 20, 6, 2, 40
 _LONGEST_LINE = 500
+_WHAT_WAS_CHECKED = ("Measured", "Cores", "Answers", "Not checked")
 _FOR_THE_REST = "`benchseal show` has"
 
 
@@ -62,12 +63,12 @@ def print_result(
     else:
         _print_in_short(shown)
     if run.sealed:
-        console.say(f"Report: {_from_here(run.data / documents.REPORT)}", "dim")
+        console.say(f"Report: {from_cwd(run.data / documents.REPORT)}", "dim")
     has_stopped = result.status in ("failed", "cancelled", "interrupted") and not result.failed_checks
     # With no budget to account for and nothing measured, people just run their command again.
     if in_store and has_stopped and (shown.budget_seconds or result.attempts[-1].phase != "pilot"):
         console.say(f'Next: benchseal retry {run.id} --reason "…"', "dim")
-    console.say(full_stop(shown.answer), f"bold {_STYLES[shown.answer.tone]}")
+    console.say(full_stop(shown.answer), f"bold {console.TONE_STYLES[shown.answer.tone]}")
 
 
 def print_findings(
@@ -82,14 +83,6 @@ def print_findings(
     (_print_in_full if full or console.manner.verbose else _print_in_short)(shown)
 
 
-def _from_here(path: Path) -> Path:
-    """Return a path from the current folder, if it lies inside that."""
-    try:
-        return path.relative_to(Path.cwd())
-    except (ValueError, OSError):
-        return path
-
-
 def _print_in_full(view: ResultView) -> None:
     """Print every row, claim, note and warning."""
     if view.ranking:
@@ -100,15 +93,14 @@ def _print_in_full(view: ResultView) -> None:
         console.say()
     _print_extras(view.result)
     claims = [each for each in view.claims if len(view.claims) > 1 and each not in view.problems]
-    checked = _what_was_checked(view, source_line(view.result, in_full=True))
+    checked = replace(view, source=source_line(view.result, in_full=True)).notes(*_WHAT_WAS_CHECKED)
     _print_lines([*view.details, *view.warnings, *claims, *view.problems, *checked])
 
 
 def _print_in_short(view: ResultView) -> None:
     """Print the rows and the lines that matter most, leaving two lines for the report and the answer."""
     problems = _abridged(view.problems, _MOST_PROBLEMS)
-    noise = [Line("Noise", full_stop(view.noise), "plain")] if view.noise else []
-    lines = [*problems, *noise, *_what_was_checked(view, view.source)]
+    lines = [*problems, *view.notes("Noise", *_WHAT_WAS_CHECKED)]
     room = _SHORT_LINES - console.manner.lines_on_stderr - len(lines) - 3  # a header, the report, the answer
     warnings = _abridged(view.warnings, max(1, min(_MOST_WARNINGS, room - 2)))
     if view.ranking:
@@ -142,21 +134,9 @@ def _abridged(lines: Sequence[Line], most: int) -> list[Line]:
     return kept
 
 
-def _what_was_checked(view: ResultView, source: str | None) -> Iterator[Line]:
-    """Yield the lines on whose files ran, the functions' cores and answers, and what was not checked."""
-    if source:
-        yield Line("Measured", full_stop(source), "plain")
-    if view.cores:
-        yield Line("Cores", full_stop(view.cores), "plain")
-    if view.answers:
-        yield Line("Answers", full_stop(view.answers), "plain")
-    if view.not_checked:
-        yield Line("Not checked", full_stop(view.not_checked), "plain")
-
-
 def _print_lines(lines: Sequence[Line]) -> None:
     for line in lines:
-        console.say(line, _STYLES[line.tone])
+        console.say(line, console.TONE_STYLES[line.tone])
 
 
 def _print_rows(table: Table) -> None:
@@ -169,7 +149,7 @@ def _print_rows(table: Table) -> None:
             struck = (
                 " (does not count)" if is_verdict and header == CHANGE and cell and not row.counts else ""
             )
-            styled.append(console.styled(cell + struck, _STYLES[row.tone] if is_verdict else ""))
+            styled.append(console.styled(cell + struck, console.TONE_STYLES[row.tone] if is_verdict else ""))
         rows.append(styled)
     if rows:
         right = [header for header, is_figure in zip(table.headers, table.right, strict=True) if is_figure]
@@ -177,7 +157,10 @@ def _print_rows(table: Table) -> None:
 
 
 def _print_ranking(rows: Sequence[ranking.RankedRow]) -> None:
-    cells = [(row.name, console.styled(row.status, _STYLES[row.tone]), row.change, row.note) for row in rows]
+    cells = [
+        (row.name, console.styled(row.status, console.TONE_STYLES[row.tone]), row.change, row.note)
+        for row in rows
+    ]
     used = len(ranking.HEADERS) - (not any(row.note for row in rows))
     console.print_table(ranking.HEADERS[:used], [each[:used] for each in cells], rule=False)
 

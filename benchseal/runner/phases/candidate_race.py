@@ -32,10 +32,8 @@ _SET_BLOCKS = 5  # for each start of a function's process
 _SOFT_BLOCKS = 20  # that a close candidate gets whatever the soft limit
 _SOFT_FACTOR = 4  # the race's soft limit, in a replicate's
 _COMPILE_SECONDS = 180.0
-_TIMES_BLOCK, _TIMES_TRIAL = (
-    5,
-    50,
-)  # the baseline's first block and typical trial, in a candidate's time limit
+# A candidate's time limit has so many times the baseline's first block, and its typical trial.
+_TIMES_BLOCK, _TIMES_TRIAL = 5, 50
 _ONCE_PROVEN = 5  # times that limit, for a candidate that has worked, so that a stall does not end it
 _TURNS_TO_FIT = 6  # blocks, or sets, of the finalists that a replicate must have time for
 _MISS_RATE = 0.025  # of a pilot's figure, on one side

@@ -55,7 +55,6 @@ MESSAGES = {
     "more-blocks.reproduction": "the plan is the original's, so try a quieter machine",
     "more-blocks.harness": "have the harness run more",
     "more-blocks.harness-count": "raise measure.blocks",
-    "more-blocks.run-more": "have the harness run more",
     "more-blocks.budget": "allow more time with {@budget}",
     "more-blocks.quieter": "try a quieter machine",
     "more-blocks.raise-count": {

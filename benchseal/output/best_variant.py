@@ -1,16 +1,13 @@
-"""Finding the claims that cover a comparison, and which variant is best on each case."""
+"""Finding which variant is best on each case."""
 
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from benchseal.core.study import covers
 from benchseal.output.messages import wording
-from benchseal.schemas.result import ClaimResult, Comparison, Overall, Result
+from benchseal.schemas.result import Comparison, Result
 from benchseal.text import label
 
-MOST_ROWS = 600
-Row = Comparison | Overall
 Subject = tuple[str, str]  # a case's label, and a metric
 _OUT_OF_THE_RUNNING = ("variant-failed", "outputs-differ")
 
@@ -25,35 +22,7 @@ class Best(NamedTuple):
         return self.names == [name]
 
 
-def subject(row: Comparison) -> Subject:
-    """Return a comparison's case label and metric."""
-    return label(row.case), row.metric
-
-
-def claims_on(result: Result, row: Row) -> list[ClaimResult]:
-    """Return the claims that cover a row.
-
-    The mean across cases answers only to claims on the typical trial of every case.
-    """
-    return [
-        claim
-        for claim in result.claims
-        if (claim.variant, claim.metric) == (row.variant, row.metric)
-        and not claim.is_absolute
-        and (
-            covers(claim.cases, row.case)
-            if isinstance(row, Comparison)
-            else not claim.cases and claim.statistic != "mean"
-        )
-    ]
-
-
-def thresholds(result: Result, row: Row) -> list[float]:
-    """Return the speedups that claims require of a row's typical trial."""
-    return [claim.threshold for claim in claims_on(result, row) if claim.statistic != "mean"]
-
-
-def best(result: Result) -> dict[Subject, Best]:
+def best_variants(result: Result) -> dict[Subject, Best]:
     """Find the best variant of each case that has three or more.
 
     One is best when its interval clears every other's.
@@ -63,7 +32,7 @@ def best(result: Result) -> dict[Subject, Best]:
     unsound = {(label(each.case), each.metric, each.variant) for each in result.measurements if each.unsound}
     cases: dict[Subject, list[Comparison]] = {}
     for each in result.comparisons:
-        cases.setdefault(subject(each), []).append(each)
+        cases.setdefault((label(each.case), each.metric), []).append(each)
     found = {}
     for key, rows in cases.items():
         running = [

@@ -7,15 +7,8 @@ from benchseal.schemas.manifest import Manifest, Observed
 from benchseal.schemas.result import Comparison
 from benchseal.store.reader import RunReader
 
-_LAYOUT_RATIO = (
-    1.5  # moving code by a few bytes has changed an interpreter's time by 11%, and a loop's by 50%
-)
-
-
-def revision_warnings(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
-    """Warn if code layout could explain a difference."""
-    if contents.completed("pilot"):
-        yield from _code_layout(contents, comparisons)
+# Moving code by a few bytes has changed an interpreter's time by 11%, and a loop's by 50%.
+_LAYOUT_RATIO = 1.5
 
 
 def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
@@ -25,8 +18,10 @@ def _digests(manifest: Manifest, names: Sequence[str]) -> set[str]:
     return {known.get(name, name) for name in names}
 
 
-def _code_layout(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
+def code_layout_warnings(contents: RunReader, comparisons: Sequence[Comparison]) -> Iterator[Message]:
     """Warn if the variants' machine code differs, and its layout alone could explain the result."""
+    if not contents.completed("pilot"):
+        return
     campaign, manifest = contents.campaign, Manifest.read(contents.data)
     native, baseline = manifest.observed.native if manifest.observed else {}, campaign.baseline_name
     scales, first = contents.study.scales, _digests(manifest, native.get(baseline, []))
