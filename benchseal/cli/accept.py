@@ -26,6 +26,9 @@ def accept(
 ) -> int:
     """Accept a campaign's open regression as intended, so that it no longer stands. The reason is kept.
 
+    For example:
+        benchseal accept parser --reason 'it now validates its input'
+
     Args:
         name: The campaign's name, as `benchseal history` shows it.
         reason: Why the slowdown is intended. It is shown beside the step, on published pages too.

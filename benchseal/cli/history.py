@@ -30,6 +30,10 @@ def history(
 ) -> int:
     """Show what is slower than it was in all campaigns, or one campaign's series, steps and missed nights.
 
+    For example:
+        benchseal history
+        benchseal history parser --html history.html
+
     Args:
         name: The campaign's name, as `benchseal list` shows it.
         html: Also write that campaign's history to this file, as an offline page.
@@ -154,6 +158,9 @@ def prune(
     json: Json = False,
 ) -> int:
     """Delete old runs. Their figures stay in the history, and a run that is in use or followed stays whole.
+
+    For example:
+        benchseal prune --keep-last 30 --dry-run
 
     Args:
         name: Only this campaign's runs.

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from benchseal.cli.history import STYLES, show_regressions
-from benchseal.cli.options import Accept, Json, StoreOption
+from benchseal.cli.options import Accept, Json, StoreOption, Verbose
 from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
@@ -29,8 +29,14 @@ def nightly(
     fail_on: FailOnOption = "undecided",
     store: StoreOption = None,
     json: Json = False,
+    verbose: Verbose = False,
 ) -> int:
-    """Run each campaign afresh, and confirm any lasting step with a rerun. A new regression exits 1, once.
+    """Run one night of campaigns now, and look for regressions against their history.
+
+    A lasting change is confirmed by a second run. A new regression exits 1, once.
+
+    For example:
+        benchseal nightly campaign.toml --update 'git pull' --bisect
 
     Args:
         update: A command to run first, such as 'git pull'. If it fails, nothing is measured.
@@ -38,6 +44,7 @@ def nightly(
         bisect: Turn each confirmed step's range into a commit, and name it in the alert.
         bisect_budget: Seconds that each campaign may spend on measuring its steps' commits.
     """
+    console.manner.verbose = verbose
     require_prefect(direct)
     options: dict[str, Any] = {
         "update": update,

@@ -24,6 +24,9 @@ def publish(
 ) -> int:
     """Write the overview, the charts and the reports as a static site. A run with a secret is withheld.
 
+    For example:
+        benchseal publish site/
+
     Args:
         folder: The site's folder. An earlier site there is updated, and your own files are left alone.
         campaign: Only the campaign of this name. Repeatable.

@@ -44,7 +44,12 @@ def serve(
     link: bool = False,
     json: Json = False,
 ) -> int:
-    """Start the Prefect server and UI, or use PREFECT_API_URL, and run every deployment until Ctrl-C.
+    """Start the Prefect server and its UI, and run what is started there, until Ctrl-C.
+
+    If PREFECT_API_URL is set, it uses that server instead.
+
+    For example:
+        benchseal serve --nightly campaign.toml
 
     Args:
         port: The port of the API and the UI. Default: 4200.
@@ -82,7 +87,10 @@ def deploy(
     yaml: bool = False,
     json: Json = False,
 ) -> int:
-    """Register every deployment on a work pool of the server at PREFECT_API_URL.
+    """Register benchseal's flows on a work pool of the Prefect server at PREFECT_API_URL.
+
+    For example:
+        benchseal deploy --pool benchseal
 
     Args:
         pool: The work pool. One that does not exist is made, for process workers.
