@@ -100,9 +100,16 @@ def require_format(kind: str) -> None:
         )
 
 
+def _masked(view: CombinedView, text: str) -> str:
+    """Mask this environment's secrets in a rendered text, and any that an earlier release stored."""
+    for folder in view.combined.folders:
+        text = masker_for(RunReader(folder)).rendered(text)
+    return text
+
+
 def markdown_of(view: CombinedView) -> str:
-    """Return a combined run as Markdown, with this environment's secrets masked."""
-    return masker_for(RunReader(view.combined.folders[0])).rendered(combined_markdown(view))
+    """Return a combined run as Markdown."""
+    return _masked(view, combined_markdown(view))
 
 
 def write_combined(
@@ -122,4 +129,5 @@ def write_combined_report(run: Run, path: Path | None) -> None:
     view = open_combined(run)
     if path:
         check_target(path)
-        write_text(path, render_combined(view, links=folder_url(run.data, path.resolve().parent)))
+        page = render_combined(view, links=folder_url(run.data, path.resolve().parent))
+        write_text(path, _masked(view, page))

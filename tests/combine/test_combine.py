@@ -174,3 +174,15 @@ def test_a_run_is_named_by_the_gpus_that_each_replicate_could_use(tmp_path, monk
         hidden = Device(index=7, name="T4", selected=False)
         run.completed(phase).status.devices["before"] = DeviceState(devices=[*used, hidden])
     assert hardware_of(run) == f"2 × H100, {host} and A10, {host}"
+
+
+def test_a_report_that_is_written_again_masks_what_is_now_known_to_be_a_secret(tmp_path, monkeypatch):
+    secret = "Zq81vKp0LmT44xRb"
+    crash = f"command = {campaigns.python('-c', f'raise SystemExit({secret!r})')}"
+    call("combine", measure(tmp_path, monkeypatch, new=crash).folder, cwd=tmp_path, expect=3)
+    call("report", "-o", "before.html", cwd=tmp_path)
+    monkeypatch.setenv("SERVICE_TOKEN", secret)
+    call("report", "-o", "after.html", cwd=tmp_path)
+
+    assert secret in (tmp_path / "before.html").read_text()
+    assert secret not in (tmp_path / "after.html").read_text()
