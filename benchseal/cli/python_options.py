@@ -31,6 +31,16 @@ def relative_if_inside_cwd(path: str) -> str:
     return Path(os.path.relpath(path)).as_posix() if inside else path
 
 
+def interpreter(python: str | None, *, has_revisions: bool) -> str:
+    """Turn `--python` into a campaign's key. A path is in the user's folder, whatever the revision."""
+    if python is None:
+        return "python" if shutil.which("python") or not shutil.which("python3") else "python3"
+    path = relative_if_inside_cwd(python)
+    if os.path.dirname(python) and not (os.path.isabs(path) or path.startswith("{here}")):
+        path = f"{'{here}' if has_revisions else '.'}/{path}"
+    return escape_unknown(path, {"here"} if has_revisions else set())
+
+
 @Parameter(name="*")
 @dataclass
 class PythonOptions:
@@ -93,14 +103,6 @@ class PythonOptions:
         """Escape every placeholder in `text` except `known`, and {here} if there are revisions."""
         return escape_unknown(text, {*known, "here"} if self.revs else set(known))
 
-    def interpreter(self) -> str:
-        """Return the Python to run. One named by its path is in the user's folder, whatever the revision."""
-        if self.python is None:
-            return "python" if shutil.which("python") or not shutil.which("python3") else "python3"
-        path = relative_if_inside_cwd(self.python)
-        by_path = os.path.dirname(self.python) and not (os.path.isabs(path) or path.startswith("{here}"))
-        return self.escape_placeholders(f"{'{here}' if self.revs else '.'}/{path}" if by_path else path)
-
     def document(
         self,
         kind: str,
@@ -130,7 +132,7 @@ class PythonOptions:
         identity = Masker.for_commands().text(json_format.dumps([made["name"], table]))
         return made | {
             "name": f"{kind}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}",
-            "functions": table | {"python": self.interpreter()},
+            "functions": table | {"python": interpreter(self.python, has_revisions=bool(self.revs))},
             "accept": list(self.accept),
             "inputs": list(map(self.escape_placeholders, self.inputs)),
             **({"cpus": self.cpus} if self.cpus else {}),

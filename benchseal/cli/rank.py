@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from benchseal.cli import inline_campaign
 from benchseal.cli.compare import MetricName
 from benchseal.cli.inline_campaign import RunFlags
-from benchseal.cli.python_options import PythonOptions
+from benchseal.cli.python_options import interpreter
 from benchseal.cli.run import Direct, drive_and_show, refuse_flags, require_prefect
 from benchseal.errors import InputError
 from benchseal.output.terminal import console
@@ -148,5 +148,5 @@ def _campaign(
         answers={"rtol": functions.rtol, "atol": functions.atol},
         measure=measure,
     )
-    document["functions"]["python"] = PythonOptions(python=functions.python).interpreter()
+    document["functions"]["python"] = interpreter(functions.python, has_revisions=False)
     return document

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from benchseal.core.counts import has_zero
 from benchseal.core.error_rates import allowed_miss_rate
 from benchseal.core.estimates import Estimate, Estimators, estimate_comparison, hull, verdict_of
 from benchseal.core.fairness import Finding, unaccepted_failures
@@ -46,7 +47,7 @@ def pair_estimates(
         next(iter(study.scales)),
     )
     pairs, found = len(names) * (len(names) - 1) // 2, {}
-    for key in (each for each in seen.subjects if each[1] == metric):
+    for key in (each for each in seen.subjects if each[1] == metric and not has_zero(each, [seen])):
         for name, other in itertools.combinations(names, 2):
             against = replace(seen, baseline=other)
             miss_rate = allowed_miss_rate(study, stopping, pairs, len(against.blocks(key, name)))

@@ -141,6 +141,23 @@ def test_a_leader_that_fails_late_gives_way(tmp_path, trouble):
     assert statuses(rows) == {"sleep 0.05": "best", "sleep 0.2": "behind", test: "crashed"}
 
 
+def test_verbose_reports_each_phase_of_a_ranking_of_functions(tmp_path):
+    folder = write(tmp_path, {"bad": "def f(xs): return 1"})
+    done = cli("rank", "--direct", *FUNCTIONS, "--margin", "0.5", "-v", cwd=folder)
+    assert "measurement-b" in done.stderr
+
+
+@posix_only
+@pytest.mark.parametrize("counts", [(10, 0), (0, 10)])
+def test_a_count_of_zero_is_refused_since_it_has_no_ratio(tmp_path, counts):
+    variants = [f"[variants.v{each}]\ncommand = ['echo', '{{\"n\": {each}}}']" for each in counts]
+    metric = "[metrics.n]\nselect = 'n'\nbetter = 'lower'\nexact = true"
+    (tmp_path / "campaign.toml").write_text("\n".join(["name = 'zero'", "[rank]", metric, *variants]))
+    result = cli_json("run", "--direct", cwd=tmp_path, expect=3)
+    assert "v0" in result["error"]
+    assert "Traceback" not in result["error"]
+
+
 def test_with_no_working_candidate_the_baseline_is_best(tmp_path):
     _, rows = rank(
         write(tmp_path, {"bad": "def f(xs): return 1"}), *FUNCTIONS, "--budget", "60", "--margin", "0.5"

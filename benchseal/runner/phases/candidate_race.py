@@ -203,6 +203,11 @@ class CandidateRace:
     def _log_cost(self, trial: Trial) -> float:
         """Return the logarithm of a trial's value, signed so that lower is better."""
         value = next(each for each in trial.values if each.metric == self._metric)
+        if not value.value:
+            raise OperationError(
+                f"{self._metric} is 0 for {trial.variant}, and a ranking goes by ratios. Remove [rank] to "
+                "compare each variant's count with the baseline's."
+            )
         return math.log(value.value * SECONDS_PER.get(value.unit, 1)) * (1 if value.better == "lower" else -1)
 
     def drop_unfair(self) -> bool:
