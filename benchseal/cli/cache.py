@@ -71,7 +71,7 @@ def cold(
     """Drop a private copy from the page cache, and verify that it is gone.
 
     For example:
-        benchseal cache cold "$(benchseal cache stage models/llama --task-root work)" --task-root work
+        benchseal cache cold work/isolated-checkpoints/COPY --task-root work
     """
     return _set_cache_state(
         "Evicting", lambda progress: cache.cold(snapshot, task_root, pattern=pattern, progress=progress), json

@@ -68,7 +68,7 @@ def compare(
 
     For example:
         benchseal compare 'gzip -c big.txt' 'zstd -c big.txt'
-        benchseal compare --rev main --rev WORKTREE --build make ./bench --no-worse-than 0.03
+        benchseal compare --rev main --rev WORKTREE --build make ./bench
 
     Args:
         commands: The commands, each in quotes. Their stdout is not kept.

@@ -63,7 +63,7 @@ def start(
     """Begin a loop: fix the benchmark and its inputs, and take your files as the first version.
 
     For example:
-        benchseal loop start --build make './parse {here}/{file}' -L file a.json --holdout file b.json
+        benchseal loop start --build make ./bench
 
     Args:
         command: What to time, in a private copy of each version. {here} is your own folder.

@@ -50,7 +50,7 @@ def drill(
     """Cancel a request on a real llama-server, restart it, write the evidence and audit it.
 
     For example:
-        benchseal spark drill --evidence-dir evidence --model model.gguf --profile mine.toml
+        benchseal spark drill --evidence-dir evidence --model model.gguf
 
     Args:
         evidence_dir: The folder to write the reports and logs in.

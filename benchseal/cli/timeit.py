@@ -30,7 +30,7 @@ def timeit(
     """Find out which Python statement is faster. The first is the baseline.
 
     For example:
-        benchseal timeit -s 'import math; xs = [0.5] * 100' 'sum(xs)' 'math.fsum(xs)'
+        benchseal timeit -s 'xs = [3, 1, 2] * 100' 'sorted(xs)[0]' 'min(xs)'
 
     Args:
         statements: The statements, each in quotes. One may have several lines.

@@ -33,7 +33,8 @@ def python(code):
 def test_a_regression_is_confirmed_by_a_rerun_and_exits_1_once(store, tmp_path):
     file = campaigns.write(tmp_path, top=ON_CI)
     nights(store, steady(8, 12) + steady(10, 2), machine="ci")
-    done = cli("nightly", file, "--direct", "--json", expect=1)
+    done = cli("nightly", file, "--direct", "--json", "-v", expect=1)
+    assert "Frozen" in done.stderr
     [outcome] = json.loads(done.stdout)["campaigns"]
     assert [run.id for run in store.runs()] == [outcome["run_id"], outcome["rerun_id"]]
     assert [step["commit_range"] for step in outcome["alerts"]] == ["000000000011..000000000012"] * 2
