@@ -23,6 +23,13 @@ deployments:
     job_variables:
       working_dir: .
 - name: default
+  entrypoint: benchseal.flows.backfill.backfill
+  parameters: {}
+  work_pool:
+    name: benchseal
+    job_variables:
+      working_dir: .
+- name: default
   entrypoint: benchseal.flows.cache_prep.cache_prep
   parameters: {}
   work_pool:

@@ -70,12 +70,13 @@ def git(folder: Path, *words: str, feed: str = "") -> str:
     )
 
 
-def generate(folder: Path, rounds: int, seed: int, *, stepped: bool) -> History:
-    """One commit more lies before `good`, since asv leaves out the start of a range."""
-    draws, stream = random.Random(seed), []
-    culprit, padding = draws.randrange(2, COMMITS + 2) if stepped else None, 16
-    for number in range(COMMITS + 2):
-        if number == culprit:
+def write_history(
+    folder: Path, rounds: int, commits: int, steps: list[int], draws: random.Random
+) -> list[str]:
+    """Make a repository that gets slower at these places, and return its commits."""
+    stream, padding = [], 16
+    for number in range(commits):
+        if number in steps:
             rounds = round(rounds * (1 + STEP))
         else:
             padding += draws.randrange(1, 64)
@@ -87,7 +88,14 @@ def generate(folder: Path, rounds: int, seed: int, *, stepped: bool) -> History:
     git(folder, "init", "-q", "--initial-branch=main")
     git(folder, "fast-import", "--quiet", feed="\n".join(stream) + "\n")
     git(folder, "reset", "-q", "--hard")
-    commits = git(folder, "rev-list", "--reverse", "main").split()
+    return git(folder, "rev-list", "--reverse", "main").split()
+
+
+def generate(folder: Path, rounds: int, seed: int, *, stepped: bool) -> History:
+    """One commit more lies before `good`, since asv leaves out the start of a range."""
+    draws = random.Random(seed)
+    culprit = draws.randrange(2, COMMITS + 2) if stepped else None
+    commits = write_history(folder, rounds, COMMITS + 2, [culprit] if culprit else [], draws)
     return History(folder, commits[1], commits[-1], commits[culprit] if culprit else None)
 
 
@@ -107,13 +115,13 @@ def building_seconds(store: Path) -> float:
     return seconds
 
 
-def ours(history: History, *arguments: str) -> tuple[Any, float, float]:
+def ours(folder: Path, *arguments: str) -> tuple[Any, float, float]:
     """Its answer, its seconds, and those with builds aside. No build is kept from an earlier call."""
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["BENCHSEAL_WORK_DIR"], store = scratch, Path(scratch, "store")
         argv = [BENCHSEAL, *arguments, "--build", BUILD, "--store", store, "--json", "./work"]
         began = time.perf_counter()
-        answer = json.loads(quietly(argv, history.folder))
+        answer = json.loads(quietly(argv, folder))
         seconds = time.perf_counter() - began
         return answer, seconds, seconds - building_seconds(store)
 
@@ -134,16 +142,16 @@ def by_git(history: History) -> set[str]:
     return {named}
 
 
-def by_asv(history: History) -> set[str]:
-    """At its defaults. It always names a commit."""
-    home = history.folder.with_name(f"{history.folder.name}-asv")
+def asv_project(folder: Path, **more: object) -> Path:
+    """Write asv's benchmark and settings beside a repository, and return their folder."""
+    home = folder.with_name(f"{folder.name}-asv")
     (home / "benchmarks").mkdir(parents=True)
     (home / "benchmarks" / "__init__.py").touch()
     (home / "benchmarks" / "timed.py").write_text(TIMED_BY_ASV)
     settings = {
         "version": 1,
         "project": "work",
-        "repo": str(history.folder),
+        "repo": str(folder),
         "branches": ["main"],
         "environment_type": "virtualenv",
         "build_command": [f"{shutil.which('env')} {BUILD}"],  # asv looks for programs in its virtualenv only
@@ -151,8 +159,13 @@ def by_asv(history: History) -> set[str]:
         "uninstall_command": [],
         "build_cache_size": 0,
     }
-    (home / "asv.conf.json").write_text(json.dumps(settings))
-    said = ""
+    (home / "asv.conf.json").write_text(json.dumps(settings | more))
+    return home
+
+
+def by_asv(history: History) -> set[str]:
+    """At its defaults. It always names a commit."""
+    home, said = asv_project(history.folder), ""
     for words in (["machine", "--yes"], ["find", f"{history.good}^..{history.bad}", "time_work"]):
         env = {**os.environ, "HOME": str(home)}  # where it describes the machine
         said = subprocess.check_output([ASV, *words], cwd=home, env=env, text=True, stderr=subprocess.STDOUT)
@@ -179,7 +192,7 @@ def main(scratch: Path, histories: int, peer_histories: int) -> None:
     with drifting_load():
         for number in range(2 * histories):
             history = generate(scratch / str(number), rounds, number, stepped=number % 2 == 0)
-            found, *seconds = ours(history, "bisect", history.good, history.bad)
+            found, *seconds = ours(history.folder, "bisect", history.good, history.bad)
             answers["benchseal"].append((history, {each["commit"] for each in found["culprits"]}))
             if history.culprit:
                 bisections.append(seconds)

@@ -20,7 +20,7 @@ Definition = dict[str, Any]
 _NIGHTLY = "nightly_evidence"
 SCHEDULE_SLUG = "nightly"  # tells our schedule from any that was added in the UI
 _TOOLS = ("cache_prep", "resource_monitor", "proxy_stats", "spark_audit", "spark_drill")
-_FLOWS = ("campaign", "job", "bisect", *_TOOLS, _NIGHTLY)
+_FLOWS = ("campaign", "job", "bisect", "backfill", *_TOOLS, _NIGHTLY)
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def definitions(
 ) -> list[Definition]:
     """Define every flow as `<flow>/default`, and `campaign-phase/<pool>` for each pool that takes phases."""
     found = {name: _definition("default", f"{name}.{name}", pool) for name in _FLOWS}
-    for name in ("campaign", "job", "bisect", _NIGHTLY) if store else ():
+    for name in ("campaign", "job", "bisect", "backfill", _NIGHTLY) if store else ():
         found[name]["parameters"]["store"] = store
     # A night that falls due during another is dropped. Queued, they would pile up.
     found[_NIGHTLY]["concurrency_limit"] = {"limit": 1, "collision_strategy": "CANCEL_NEW"}

@@ -4,6 +4,7 @@ import json
 from typing import Literal
 
 from benchseal.bisect.records import Direction, SkippedCommit
+from benchseal.core.fairness import Check
 from benchseal.files import strict_json
 from benchseal.records import Caveat, DamagedError, Record, Versioned, parse
 from benchseal.schemas.result import Case
@@ -11,68 +12,120 @@ from benchseal.store.folder import Store
 from benchseal.text import file_name
 
 _FOLDER = ".backfills"
+StretchOutcome = Literal["step", "equivalent", "inconclusive", "layout"]
 
 
 class Commit(Record):
     """One commit of the range, whether or not it was measured."""
 
     commit: str
-    date: str  # when it was committed
-    title: str  # the first line of its message
+    date: str
+    """When it was committed."""
+    title: str
+    """The first line of its message."""
     tags: list[str] = []
+    """The names of its tags."""
 
 
 class Ratio(Record):
-    """One commit's figure as a multiple of another's, with its interval and the run that measured both."""
+    """One commit's figure as a multiple of another's."""
 
     commit: str
     ratio: float
+    """1.05 is 5% more, whether or not more is better."""
     low: float | None
+    """With `high`, the 95% interval of the ratio."""
     high: float | None
     run_id: str
+    """The run that measured both commits."""
+    unchanged: bool = False
+    """The benchmark's program and data are the same in both, so it was not timed."""
 
 
 class BackfilledStep(Ratio):
     """A change that a fresh run confirmed. It came after `parent`, and no later than `commit`."""
 
     parent: str
+    """What `commit` was compared with."""
     direction: Direction
-    culprit: str | None  # `commit`, or one of the branch that it merged. None if only the range is known
-    title: str | None = None  # the culprit's
-    reason_code: str = "confirmed"  # or why the range could not be narrowed
+    """Whether it got worse or better."""
+    culprit: str | None
+    """`commit`, or a commit of the branch that it merged. Null if only the range is known."""
+    title: str | None = None
+    """The culprit's subject."""
+    reason_code: str = "confirmed"
+    """Or why the range could not be narrowed, as in a bisection."""
+    accepted: list[Check] = []
+    """The fairness checks that it fails, as by changing the answer."""
 
 
 class BackfilledSeries(Record):
-    """One case and metric. Its points are ratios to the reference commit, in commit order."""
+    """One case and metric, over the commits."""
 
     case: Case
     metric: str
     unit: str
     better: Literal["lower", "higher"]
-    reference_value: float  # the reference commit's own median
+    reference_value: float | None
+    """The reference commit's own median, in its best run. Null if it is 0, or was never timed."""
     points: list[Ratio]
+    """Ratios to the reference commit, oldest commit first."""
     steps: list[BackfilledStep] = []
+    """Oldest first."""
+
+
+class Stretch(Record):
+    """The commits between two neighbouring points, which have had a closer look."""
+
+    first: str
+    """The older point's commit."""
+    last: str
+    """The newer point's commit."""
+    outcome: StretchOutcome
+    """With `inconclusive` and `layout`, a step may lie there."""
 
 
 class Backfill(Versioned):
     """The backfill of one variant of a campaign, on one machine."""
 
-    name: str  # the campaign's
-    runs_name: str  # the campaign that its own runs are stored under
+    name: str
+    """The campaign's, as `benchseal history` takes it."""
+    runs_name: str
+    """The campaign that the backfill's own runs are stored under."""
     variant: str
-    machine: str = ""  # the campaign's `machine` label, or else the hardware
-    settings: dict[str, str] = {}  # from `--set`
+    machine: str = ""
+    """The campaign's `machine` label, or else the hardware."""
+    settings: dict[str, str] = {}
+    """From `--set`."""
     status: Literal["complete", "incomplete"] = "incomplete"
     summary: str = ""
     updated_at: str = ""
-    reference: str | None = None  # the commit that every other was measured beside
-    commits: list[Commit] = []  # oldest first, each the parent of the next
+    """When it last learned something."""
+    reference: str | None = None
+    """The commit that every other was measured beside."""
+    commits: list[Commit] = []
+    """Oldest first, each the parent of the next."""
     series: list[BackfilledSeries] = []
+    """One for each case and metric."""
     skipped: list[SkippedCommit] = []
-    searched: list[tuple[str, str]] = []  # the stretches that have had a closer look
+    """The commits that could not be measured."""
+    searched: list[Stretch] = []
+    """Where it looked closer."""
+    timeout: float | None = None
+    """Seconds after which a commit's trial is given up."""
     runs: list[str] = []
+    """The ids of its runs, in order."""
     spent_seconds: float = 0
+    """In all calls together."""
     warnings: list[Caveat] = []
+
+    def places(self) -> dict[str, int]:
+        """Return each commit's index in `commits`."""
+        return {each.commit: place for place, each in enumerate(self.commits)}
+
+    def exit_code(self) -> int:
+        """Return 3 if the budget ran out, and otherwise 0, whatever was found."""
+        return 0 if self.status == "complete" else 3
 
 
 def write_backfill(store: Store, backfill: Backfill) -> None:

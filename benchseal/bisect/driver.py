@@ -63,7 +63,7 @@ def bisect(
     cache = RunCache(template, name, open_store(store), budget, observer, drive, sign, invocation)
     search, found = CommitSearch(cache, repository, question), Findings()
     with cache.open(fresh=fresh):
-        what = f"{template.title} over " if template.title else ""
+        what = f"{template.variant_name} of {template.campaign_name} over " if template.campaign_name else ""
         observer.note(f"Bisecting {what}{count(len(line) - 1, 'commit')}, as {name}")
         try:
             ends, direction = search.compare_ends(first, last)

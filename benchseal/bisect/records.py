@@ -3,9 +3,9 @@
 from typing import Literal
 
 from benchseal.records import Caveat, Record, Versioned
-from benchseal.schemas.result import BudgetUse, Case, Comparison, Explanation, FairnessRow
+from benchseal.schemas.result import BudgetUse, Case, Comparison, Explanation, FairnessRow, Measurement
 
-Role = Literal["ends", "probe", "confirmation"]
+Role = Literal["ends", "probe", "confirmation", "point"]  # a point is a backfill's
 Direction = Literal["regression", "improvement"]
 Obstacle = Literal["skipped", "gradual", "layout", "noise", "budget", "not-searched"]
 
@@ -24,6 +24,7 @@ class RunRequest(Record):
     commits: list[str]  # the baseline first
     question: Question
     measure: dict[str, bool | int | float] = {}  # keys of [measure] that differ from the user's
+    benchmarks: list[str] = []  # of a suite, if only some are wanted
 
 
 class SkippedCommit(Record):
@@ -43,6 +44,8 @@ class RunOutcome(Record):
     run_id: str | None = None  # None if no run could be made
     path: str | None = None
     comparisons: dict[str, Comparison] = {}
+    rows: list[Comparison] = []  # the same for every case and metric, and not only the question's
+    baseline_figures: list[Measurement] = []
     faults: list[SkippedCommit] = []
     timed_out: dict[str, Case] = {}
     longest: dict[str, float] = {}  # each commit's slowest trial that succeeded, in seconds

@@ -81,6 +81,7 @@ class RunCache:
         self._inputs = InputHashes()
         self._unused: list[RunOutcome] = []
         self.used: list[RunOutcome] = []
+        self.changed_input: str | None = None  # the file that made it begin again
 
     @property
     def spent(self) -> float:
@@ -97,11 +98,12 @@ class RunCache:
         try:
             held = FileLock(lock_folder() / f"{self.name}.lock", mode=0o666).acquire(timeout=0)
         except Timeout:
-            raise BusyError("The same bisection is running already. Wait for it, or stop it.") from None
+            raise BusyError(f"{self.name} is running already. Wait for it, or stop it.") from None
         with held:
             if not fresh and not (journal := self._read()).finished:
                 if path := self._inputs.first_changed(journal.inputs):
                     self.observer.note(f"Beginning again, since {path} has changed.")
+                    self.changed_input = path
                 else:
                     self._journal, self._unused = journal, list(journal.taken)
             yield
@@ -122,6 +124,11 @@ class RunCache:
     def finish(self) -> None:
         """Mark the journal as finished, so that the same bisection begins again."""
         self._save(finished=True)
+
+    def forget_runs(self) -> None:
+        """Empty the journal of its runs, once the caller has stored what they showed."""
+        self._unused = []
+        self._save(taken=[])
 
     def get(self, request: RunRequest) -> RunOutcome:
         """Return the outcome of a request, running it only if the journal lacks it.
@@ -144,7 +151,7 @@ class RunCache:
 
         That happens where the clone lacks a commit of a submodule.
         """
-        if not self.used:  # an end that cannot be checked out is an error, which its run raises
+        if request.role == "ends" and not self.used:  # for these it is an error, which their run raises
             return None
         faults = []
         for commit in request.commits:
@@ -177,11 +184,11 @@ class RunCache:
             raise KeyboardInterrupt
         if path := self._inputs.first_changed(self._journal.inputs):
             raise OperationError(
-                f"{path} changed during the bisection, so its runs cannot be compared. "
+                f"{path} changed during the search, so its runs cannot be compared. "
                 "The same command begins again."
             )
-        if request.role == "ends":
-            self._save(inputs=self._inputs.frozen_by(job.run, self.template.root))
+        if request.role in ("ends", "point"):
+            self._save(inputs=self._journal.inputs | self._inputs.frozen_by(job.run, self.template.root))
         return run_results.read_outcome(request, job, result)
 
     def _seal_killed_run(self, request: RunRequest) -> None:

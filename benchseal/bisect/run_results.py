@@ -13,12 +13,12 @@ from benchseal.errors import BudgetError, BuildError, OperationError, UnfairErro
 from benchseal.output.messages.wording import DISQUALIFYING
 from benchseal.runner.job import Job
 from benchseal.schemas.manifest import Manifest
-from benchseal.schemas.result import Comparison, Result
+from benchseal.schemas.result import Comparison, Estimate, Result
 from benchseal.store.reader import RunReader
 from benchseal.text import scalar
 
 # The average width, in standard errors, of an interval that spans both replicates' intervals.
-_INTERVAL_WIDTH_IN_ERRORS = 8
+INTERVAL_WIDTH_IN_ERRORS = 8
 
 
 class OutOfBudgetError(OperationError):
@@ -44,7 +44,9 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         for each in failed
         if not (is_timed and each.status == "timeout")
     }
-    if unfair := result.failed_checks:
+    # A backfill goes on with the other cases, where a check fails for only some.
+    by_case = request.role == "point" and result.status == "complete"
+    if unfair := [each for each in result.failed_checks if not (by_case and each.case)]:
         if request.role == "ends":
             raise UnfairError(f"The {unfair[0].check} check failed. {unfair[0].reason}")
         faults |= {each.variant: (UNFAIR, each.reason) for each in unfair}
@@ -56,21 +58,26 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
             raise OperationError(message)
         code = "build" if isinstance(job.failure, BuildError) else "cannot-run"
         faults = {name: (code, str(message)) for name in commit_of if name in at_fault}
-    rows = _rows_for(request.question, result.comparisons) if result.status == "complete" else []
+    every = [_with_figures(row) for row in result.comparisons] if result.status == "complete" else []
+    rows = _rows_for(request.question, every)
     for row in rows:
         if row.reason_code in (*DISQUALIFYING, "missing") and not (failed or row.reason_code == UNFAIR):
             faults[row.variant] = (row.reason_code, row.reason)
-    usable = [
+    sound = [
         row
-        for row in rows
-        if len(row.replicates) == 2 and row.variant not in faults and row.baseline not in faults
+        for row in every
+        if len(row.replicates) == 2 and row.reason_code not in DISQUALIFYING
+        if row.variant not in faults and row.baseline not in faults
     ]
+    usable = [row for row in rows if row in sound]
     start = _worker_start_seconds(result) if reader.study.resident else 0
     return RunOutcome(
         order=request,
         run_id=run.id,
         path=run.location,
         comparisons={commit_of[row.variant]: row for row in usable},
+        rows=sound,
+        baseline_figures=[each for each in result.measurements if each.variant == reader.study.baseline],
         faults=[
             SkippedCommit(commit=commit_of[name], reason_code=code, reason=why)
             for name, (code, why) in faults.items()
@@ -84,6 +91,15 @@ def read_outcome(request: RunRequest, job: Job, result: Result) -> RunOutcome:
         fairness=result.fairness,
         warnings=result.warnings,
     )
+
+
+def _with_figures(row: Comparison) -> Comparison:
+    """Give a benchmark that was not measured, since nothing in it changed, a speedup of exactly 1."""
+    if row.verdict != "unchanged":
+        return row
+    exact = {"speedup": 1.0, "low": 1.0, "high": 1.0, "mean_ratio": 1.0}
+    replicates = dict.fromkeys("ab", Estimate.model_validate({**exact, "blocks": FEWEST_BLOCKS}))
+    return row.model_copy(update={**exact, "verdict": "equivalent", "replicates": replicates})
 
 
 def _failed_trials(reader: RunReader, at_fault: Collection[str]) -> Iterator[Trial]:
@@ -142,9 +158,10 @@ def _may_have_layout_bias(reader: RunReader, row: Comparison) -> bool:
 
     Where the pilot could not see which files were timed, any command may make or run machine code.
     """
-    campaign, (digests, observed) = reader.campaign, Manifest.read(reader.data)
-    if row.layouts or row.unit == "B" or reader.study.scales[row.metric].exact:
+    is_exact = row.unit == "B" or row.reason_code == "unchanged" or reader.study.scales[row.metric].exact
+    if row.layouts or is_exact:
         return False
+    campaign, (digests, observed) = reader.campaign, Manifest.read(reader.data)
     if observed is None or observed.unobserved:
         return campaign.kind.runs_commands or bool(campaign.setting(row.variant, "build"))
     ours, theirs = (
@@ -166,7 +183,7 @@ def measured_costs(outcome: RunOutcome, place_of: dict[str, int]) -> MeasuredCos
         [place_of[each] for each in (outcome.order.commits[0], *outcome.comparisons)],
         replicates,
         min(each.blocks for row in rows for each in row.replicates.values()),
-        math.log(high / low) / _INTERVAL_WIDTH_IN_ERRORS
+        math.log(high / low) / INTERVAL_WIDTH_IN_ERRORS
         if low and high and outcome.order.role != "probe"
         else None,
     )

@@ -44,7 +44,10 @@ class Findings:
 class CommitSearch:
     """Turns the requests of a `Strategy` into runs, and its conclusions into commits."""
 
-    def __init__(self, cache: RunCache, repository: Repository, question: Question) -> None:
+    def __init__(
+        self, cache: RunCache, repository: Repository, question: Question, benchmarks: Sequence[str] = ()
+    ) -> None:
+        self._benchmarks = list(benchmarks)
         self._cache, self._repository, self.question = cache, repository, question
         self._measure = Measure.model_validate(cache.template.measure)
         self._timeout = self._measure.timeout
@@ -59,6 +62,7 @@ class CommitSearch:
             commits=list(commits),
             question=self.question,
             measure={key: value for key, value in given.items() if value is not None},
+            benchmarks=self._benchmarks,
         )
         outcome = self._cache.get(request)
         self._cache.observer.note(messages.describe_run(outcome))
@@ -81,10 +85,11 @@ class CommitSearch:
             soft_limit=soft_limit,
         )
 
-    def compare_ends(self, first: str, last: str) -> tuple[RunOutcome, int]:
+    def compare_ends(self, first: str, last: str, *, retry: bool = True) -> tuple[RunOutcome, int]:
         """Compare the two ends. Return the outcome, and 1 for a loss, -1 for a gain or else 0.
 
-        This also fixes the question's case and metric, and the timeout of later runs.
+        This also fixes the question's case and metric, and the timeout of later runs. With `retry`, ends that
+        are too close to call get a second, longer run.
         """
         pair = (first, last)
         outcome = self._compare("ends", pair, None, longer_timeout=False)
@@ -93,7 +98,8 @@ class CommitSearch:
             if not outcome.timed_out and self._timeout:
                 self._timeout *= _RETRY_TIMEOUT_FACTOR
         row = outcome.comparisons.get(last)
-        if row and row.verdict == "inconclusive" and not self._sign(outcome) and not self._measure.blocks:
+        is_open = row and row.verdict == "inconclusive" and not self._sign(outcome)
+        if is_open and retry and not self._measure.blocks:
             outcome = self._compare("ends", pair, outcome, longer_timeout=False)
             row = outcome.comparisons.get(last)
         if row:
@@ -104,10 +110,7 @@ class CommitSearch:
         elif outcome.timed_out:
             case = self.question.case | next(iter(outcome.timed_out.values()))
             self.question = Question(case=case, metric=self.question.metric or outcome.first_metric)
-        if self._timeout is None and outcome.longest:
-            self._timeout = float(
-                math.ceil(_DEFAULT_TIMEOUT_FACTOR * max(outcome.longest.values()) + _DEFAULT_TIMEOUT_SECONDS)
-            )
+        self._timeout = self._timeout or default_timeout(outcome)
         return outcome, self._sign(outcome)
 
     def _sign(self, outcome: RunOutcome) -> int:
@@ -128,7 +131,14 @@ class CommitSearch:
         levels = run_results.measured_costs(ends, place_of)
         levels = levels or MeasuredCosts((0, last), [(0, -math.log(_timeout_bound(ends) or 1))] * 2, 1)
         slow = {place_of[each] for each in ends.timed_out if not ends.comparisons}
-        strategy = Strategy(last, levels, self._measure.margin, layout_luck=ends.layout_luck, timed_out=slow)
+        strategy = Strategy(
+            last,
+            levels,
+            self._measure.margin,
+            layout_luck=ends.layout_luck,
+            timed_out=slow,
+            only_pairs=self._cache.template.is_suite,
+        )
         try:
             while planned := strategy.next():
                 self._cache.observer.note(messages.describe_suspects(strategy, line, self._cache.spent))
@@ -246,6 +256,15 @@ class CommitSearch:
         if own or any(row.verdict == "equivalent" for row in ends.comparisons.values()):
             return Findings()
         return "noise" if ends.comparisons else "skipped"
+
+
+def default_timeout(outcome: RunOutcome) -> float | None:
+    """Return a timeout far beyond a run's slowest trial, or None if no trial succeeded."""
+    if not outcome.longest:
+        return None
+    return float(
+        math.ceil(_DEFAULT_TIMEOUT_FACTOR * max(outcome.longest.values()) + _DEFAULT_TIMEOUT_SECONDS)
+    )
 
 
 def _timeout_bound(outcome: RunOutcome) -> float | None:

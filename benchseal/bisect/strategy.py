@@ -21,7 +21,7 @@ from benchseal.bisect.posterior import (
     compute_posterior,
 )
 
-_PROBE_COMMITS = 3  # commits in a probe, besides its baseline
+_PROBE_COMMITS = 3  # commits in a probe besides its baseline, unless a run takes only pairs
 _STEP_IN_ERRORS = 5.0  # a probe is sized so that the step is this many standard errors
 _FEWEST_BLOCKS, _MOST_BLOCKS = 3, 24  # or twice what the ends took, if that is more
 # Probabilities: to go on searching, to confirm a commit, to name it, and that a reported range covers.
@@ -69,7 +69,9 @@ class Strategy:
         *,
         layout_luck: bool = False,
         timed_out: Collection[int] = (),
+        only_pairs: bool = False,
     ) -> None:
+        self._only_pairs = only_pairs
         self._commits, self._layout_luck = commits, layout_luck
         self._least = max(math.log1p(margin), 1e-3)
         self._costs = [ends]
@@ -186,12 +188,9 @@ class Strategy:
         is_settled = np.minimum(past, 1 - past) < _NEGLIGIBLE_SHARE
         is_measured = np.array([place in self.posterior.levels for place in fresh])
         ranks, chosen = np.where(is_settled, 2.0, self._chance_broken(fresh) > 0.5), list[int]()
-        for cut in range(1, _PROBE_COMMITS + 1):
-            best = int(
-                (
-                    ranks + _REMEASURE_PENALTY * is_measured + np.abs(past - cut / (_PROBE_COMMITS + 1))
-                ).argmin()
-            )
+        parts = 2 if self._only_pairs else _PROBE_COMMITS + 1
+        for cut in range(1, parts):
+            best = int((ranks + _REMEASURE_PENALTY * is_measured + np.abs(past - cut / parts)).argmin())
             if not (chosen and ranks[best]):
                 chosen.append(fresh[best])
             ranks[best] = np.inf
@@ -217,6 +216,7 @@ class Strategy:
 
     def _probe(self, places: Sequence[int], usable: Sequence[int]) -> PlannedRun:
         """Plan a probe, against the commit that has been measured most and is surely on one side."""
+        places = places[:1] if self._only_pairs else places
         blocks: Counter[int] = Counter()
         for cost in self._costs:
             blocks.update(dict.fromkeys(cost.places, cost.blocks))

@@ -1,6 +1,7 @@
 """Build the campaign for each run of a bisection, from a command or a campaign file."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from benchseal.config.placeholders import escape_unknown
 from benchseal.config.project import Project
 from benchseal.config.tables import TIMED_METRICS
 from benchseal.core.fairness import Check
+from benchseal.core.study import BENCHMARK
 from benchseal.errors import InputError, suggest
 from benchseal.files import strict_json
 from benchseal.messages import Message
@@ -47,7 +49,8 @@ class CampaignTemplate:
     variant: Mapping[str, Any]
     root: Path
     overrides: Mapping[str, str] = field(default_factory=dict)
-    title: str | None = None  # the variant of a campaign that this is
+    campaign_name: str | None = None  # these two are set if it comes from a campaign
+    variant_name: str | None = None
     explain: bool = False  # profile a culprit and its parent
 
     @classmethod
@@ -100,12 +103,20 @@ class CampaignTemplate:
     @classmethod
     def from_campaign(cls, file: Path, overrides: Mapping[str, str], variant: str | None = None) -> Self:
         """Make a template from one variant of a campaign file."""
-        project = load(file, overrides, look=False)
+        return cls.from_project(load(file, overrides, look=False), overrides, variant)
+
+    @classmethod
+    def from_project(cls, project: Project, overrides: Mapping[str, str], variant: str | None = None) -> Self:
+        """Make a template from one variant of a campaign."""
         name = _choose_variant(project.campaign, variant)
         document = project.campaign.model_dump(exclude_unset=True)
         shared = {key: value for key, value in document.items() if key not in _PER_RUN_KEYS}
-        title = f"{name} of {project.campaign.name}"
-        return cls(shared, document["variants"][name], project.root, overrides, title)
+        return cls(shared, document["variants"][name], project.root, overrides, project.campaign.name, name)
+
+    @property
+    def is_suite(self) -> bool:
+        """Whether it is a suite, of which a run compares only two commits."""
+        return bool(self.shared.get("suite"))
 
     @property
     def measure(self) -> dict[str, Any]:
@@ -144,12 +155,17 @@ class CampaignTemplate:
         template = self.with_measure(**request.measure)
         if "blocks" not in template.measure and not {"precision", "soft_limit"} & template.measure.keys():
             template = template.with_measure(soft_limit=from_commands.SOFT_LIMIT)
+        if self.is_suite:  # whose gates would otherwise get minutes, though nobody reads them here
+            template = template.with_measure(claim_limit=template.measure.get("soft_limit"))
         document = {
             **_narrow_to_question(template.shared, request.question, self.variant),
             "name": name,
             "variants": {variant_name(each): {**self.variant, "rev": each} for each in request.commits},
             "budget": {"total": seconds} | {phase: share * seconds for phase, share in _PHASE_SHARES.items()},
         }
+        asked = request.question.case.get(BENCHMARK)
+        if self.is_suite and (names := [str(asked)] if asked else request.benchmarks):
+            document["suite"] = {**document["suite"], "k": f"^(?:{'|'.join(map(re.escape, names))})$"}
         if self.explain and request.role == "confirmation":
             document = with_profile(document)
         # Over many commits the answer is bound to change, so that is reported and stops nothing.
@@ -165,7 +181,7 @@ def _choose_variant(campaign: Campaign, name: str | None) -> str:
     if not variants:
         raise InputError(
             "A [harness] runs its own trials, so its commits cannot be measured side by side. "
-            "Bisect a command, or a campaign with [variants]."
+            "Give a command, or a campaign with [variants]."
         )
     if name is not None and name not in variants:
         raise InputError(f"The campaign has no variant {name!r}; {suggest(name, variants)}")

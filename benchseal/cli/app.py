@@ -23,6 +23,7 @@ COMMANDS = {
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "rank": ("rank:rank", "Find the best of many functions, kernels or commands."),
         "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
+        "backfill": ("backfill:backfill", "Measure past commits or tags, to start a history today."),
         "loop": ("loop:app", "Try edits one after another, keep the real gains, and seal the total."),
         "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
         "pack": ("pack:pack", "Put a campaign and its files in one archive, to run elsewhere."),

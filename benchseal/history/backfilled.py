@@ -20,15 +20,16 @@ def with_backfills(trends: Sequence[Trend], backfills: Sequence[Backfill]) -> li
     done = set()
     for backfill in backfills:
         for series in backfill.series:
-            subject = subject_of(backfill, series)
+            subject = _subject_of(backfill, series)
             if (key := series_key(subject)) not in done:
                 done.add(key)
                 nights = joined.get(key) or Trend(subject=subject, points=[], steps=[])
-                joined[key] = _join(nights, backfill, series)
+                if series.reference_value or _level_of_nights(nights.points, backfill, series):
+                    joined[key] = _join(nights, backfill, series)
     return [_with_places(each) for each in joined.values()]
 
 
-def subject_of(backfill: Backfill, series: BackfilledSeries) -> SeriesSubject:
+def _subject_of(backfill: Backfill, series: BackfilledSeries) -> SeriesSubject:
     """Return the subject of the nightly series that continues a backfilled one."""
     return SeriesSubject(
         **backfill.model_dump(include={"machine", "settings", "variant"}),
@@ -38,9 +39,9 @@ def subject_of(backfill: Backfill, series: BackfilledSeries) -> SeriesSubject:
 
 
 def _join(nights: Trend, backfill: Backfill, series: BackfilledSeries) -> Trend:
-    place_of = {each.commit: place for place, each in enumerate(backfill.commits)}
-    level = _level_of_nights(nights.points, series, place_of)
-    scale = level or series.reference_value
+    place_of = backfill.places()
+    level = _level_of_nights(nights.points, backfill, series)
+    scale = level or series.reference_value or 1
     placed = [
         (
             place_of[each.commit],
@@ -71,7 +72,7 @@ def _join(nights: Trend, backfill: Backfill, series: BackfilledSeries) -> Trend:
     ]
     steps, earlier = list(nights.steps), []
     for found in series.steps:
-        step = describe_step(backfill, series, found, scale)
+        step = _describe_step(backfill, series, found, scale)
         span = place_of[found.parent], place_of[found.commit]
         for index, nightly in enumerate(steps):
             old, new = place_of_run[nightly.last_old_run], place_of_run[nightly.first_new_run]
@@ -89,10 +90,9 @@ def _join(nights: Trend, backfill: Backfill, series: BackfilledSeries) -> Trend:
     )
 
 
-def _level_of_nights(
-    nights: Sequence[Point], series: BackfilledSeries, place_of: Mapping[str, int]
-) -> float | None:
+def _level_of_nights(nights: Sequence[Point], backfill: Backfill, series: BackfilledSeries) -> float | None:
     """Return the reference commit's figure by the nights within the backfill, or None if there are none."""
+    place_of = backfill.places()
     places = [place_of[each.commit] for each in series.points]
     levels = [
         night.value / series.points[bisect.bisect_right(places, place_of[night.commit]) - 1].ratio
@@ -114,12 +114,12 @@ def _places_of_nights(
     return places
 
 
-def describe_step(backfill: Backfill, series: BackfilledSeries, step: BackfilledStep, scale: float) -> Step:
+def _describe_step(backfill: Backfill, series: BackfilledSeries, step: BackfilledStep, scale: float) -> Step:
     """Return a backfilled step as a history reports it. `scale` is the reference commit's figure."""
     commits = f"{step.parent[:12]}..{step.commit[:12]}"
     before = scale * next((each.ratio for each in series.points if each.commit == step.parent), 1)
     return Step(
-        subject=subject_of(backfill, series),
+        subject=_subject_of(backfill, series),
         direction=step.direction,
         before=before,
         after=before * step.ratio,

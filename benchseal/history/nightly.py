@@ -16,6 +16,7 @@ from benchseal.core.fairness import Check
 from benchseal.errors import BenchsealError, InputError, OperationError, text_of
 from benchseal.files import tail
 from benchseal.history import alerts
+from benchseal.history.backfill_nights import continue_backfills
 from benchseal.history.commit_checks import CommitChecker
 from benchseal.history.exclusions import read_runs
 from benchseal.history.records import (
@@ -182,6 +183,7 @@ def _run_campaign(
         fields["claims_hold"] = not (result.failing_claims(fail_on) or result.failed_checks)
         fields["variant_failed"] = result.variant_failed
         fields["left_out"] = lost = _warn_of_excluded(job)
+        fields["alerts"] = at_seam = continue_backfills(checker, run, accept)
         if suspects := alerts.suspects(run.store, run.group, run.id, hints=checker.bisect):
             fields["unconfirmed"] = [suspect.step for suspect in suspects]
             job = start({CONFIRMS_LABEL: run.id})
@@ -190,10 +192,10 @@ def _run_campaign(
             if (rerun := drive(job)).status == "complete":
                 fields["variant_failed"] = result.variant_failed or rerun.variant_failed
                 fields["left_out"] = lost + [each for each in _warn_of_excluded(job) if each not in lost]
-                fields["alerts"], fields["unconfirmed"] = alerts.confirm(
+                confirmed, fields["unconfirmed"] = alerts.confirm(
                     run.store, run.group, suspects, job.run.id, checker.examine
                 )
-                fields["bisections"] = checker.bisections
+                fields["alerts"], fields["bisections"] = at_seam + confirmed, checker.bisections
             else:
                 error = join(
                     "The rerun that checks a step did not complete: ", rerun.error_text or rerun.summary

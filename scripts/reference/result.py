@@ -29,6 +29,7 @@ DOCUMENTS = {
     "run --dry-run": ("runner.dry_run:DryRun", ""),
     "diff": ("output.run_diff:RunDiff", ""),
     "bisect": ("bisect.records:Bisection", ""),
+    "backfill": ("backfill.records:Backfill", ""),
     "loop try": ("schemas.loop:Try", ""),
     "loop status": ("loop.records:Status", "`loop start` prints it too."),
     "loop restore": ("loop.records:Restored", ""),

@@ -13,7 +13,7 @@ from benchseal.cli import serve as command
 from benchseal.errors import InputError
 
 TOOLS = ["cache-prep", "resource-monitor", "proxy-stats", "spark-audit", "spark-drill"]
-FLOWS = ["campaign", "campaign-job", "bisect", *TOOLS]
+FLOWS = ["campaign", "campaign-job", "bisect", "backfill", *TOOLS]
 NAMES = [f"{flow}/default" for flow in [*FLOWS, "nightly-evidence"]]
 
 

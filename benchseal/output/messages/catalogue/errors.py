@@ -73,8 +73,8 @@ MESSAGES = {
         "form": "Give either the command to time, or a campaign file.",
     },
     "several-variants": {
-        "terminal": "One variant is bisected at a time. Name it with --variant: {variants}.",
-        "form": "One variant is bisected at a time. Name it in variant: {variants}.",
+        "terminal": "One variant is measured at a time. Name it with --variant: {variants}.",
+        "form": "One variant is measured at a time. Name it in variant: {variants}.",
     },
     "output-is-evidence": {
         "terminal": "{path} is part of the evidence. Give --output another name.",
