@@ -157,7 +157,7 @@ func BenchmarkSpin(b *testing.B) {
 def test_a_suite_is_measured_in_pairs_and_its_unchanged_commits_are_not_timed(repo, monkeypatch):
     tool("go")
     monkeypatch.setenv("CGO_ENABLED", "0")
-    put(repo, {"go.mod": "module work\n\ngo 1.21\n", "work_test.go": GO_SUITE})
+    put(repo, {"go.mod": "module example.org/spin\n\ngo 1.21\n", "work_test.go": GO_SUITE})
     commits = [
         commit(repo, {"work.go": f"package work\n\nconst Steps = {steps}\n", "README": str(number)})
         for number, steps in enumerate([1000, 1000, 10_000, 10_000])

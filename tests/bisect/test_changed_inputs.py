@@ -28,7 +28,7 @@ def test_an_edit_to_a_shared_script_stops_the_search_and_the_next_begins_again(r
             put(repo, {"bench.sh": "sh cost.sh > /dev/null; echo ms=20"})
         return result
 
-    with pytest.raises(OperationError, match=r"bench\.sh changed during the bisection"):
+    with pytest.raises(OperationError, match=r"bench\.sh changed during the search"):
         bisect(commits[0], "main", template, drive=edited)
     assert bisect(commits[0], "main", template).status == "none"
 
