@@ -171,6 +171,8 @@ def resolved(given):
     adapter = ADAPTERS[given["schema"]]
     study = adapter.study_of(adapter.with_defaults(given["campaign"]), given["selection"])
     found = StoredStudy(rules=adapter.rules, study=study).document()["study"]
+    if found["harness"]:
+        assert not found["harness"].pop("allows_zero")  # a later field: these releases refused zero
     return released_fields(found, study) | {
         key: found[key] for key in ("layouts", *study.keys() & {"harness"})
     }
