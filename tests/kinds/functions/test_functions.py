@@ -268,7 +268,17 @@ def test_imported_files_are_frozen_where_nothing_can_be_observed(tmp_path, monke
         raise UntraceableError("it is not allowed here")
 
     monkeypatch.setattr("benchseal.freeze.tracer.TracingSupervisor", refuse)
-    job = campaigns.start(trouble(tmp_path, ["old"]))
+    campaign = trouble(tmp_path, ["old"])
+    (tmp_path / "optional.py").write_text("import not_installed")
+    with (tmp_path / "code_.py").open("a") as code:
+        code.write("""
+import importlib.util, sys
+spec = importlib.util.find_spec("optional")
+spec.loader = importlib.util.LazyLoader(spec.loader)
+sys.modules["optional"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["optional"])  # it would fail if anything looked at it
+""")
+    job = campaigns.start(campaign)
     campaigns.benchseal.run_phase(job, "pilot")
     assert "code_.py" in campaigns.stored(job, "source-manifest.json")
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 MOST_ITEMS = 5_000_000  # of an iterator, which is then taken to be endless
 _DEPTH = 3  # of the containers in which unfinished values are looked for
 _SHORT = 256  # members. A longer container is taken to be like its first member
-_SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
+SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 # By package and class: the method that waits for the value, and returns it.
 _WAITS = {
     ("concurrent", "Future"): "result",
@@ -183,7 +183,7 @@ class Finisher:
             return value
         steps, finished = self._steps, []
         for each in members:
-            finished.append(each if type(each) in _SCALARS else await self._finish(each, depth))
+            finished.append(each if type(each) in SCALARS else await self._finish(each, depth))
             if len(members) > _SHORT and self._steps == steps:
                 return value
         if all(new is old for new, old in zip(finished, members)):

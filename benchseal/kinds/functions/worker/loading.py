@@ -33,17 +33,18 @@ def is_library(path: str) -> bool:
     return _is_installed(path) or path.startswith(_STANDARD)
 
 
-def _peek(module: object, key: str) -> str:
-    """Read a module's attribute without `getattr`, at which a lazy module would load."""
+def attributes(value: object) -> dict[str, Any]:
+    """Return an object's own dict, without `getattr`, at which a lazy module or a proxy would do its work."""
     try:
-        return str(object.__getattribute__(module, "__dict__").get(key) or "")
+        found = object.__getattribute__(value, "__dict__")
     except AttributeError:
-        return ""
+        return {}
+    return found if isinstance(found, dict) else {}
 
 
-def _file(module: object) -> str:
+def file_of(module: object) -> str:
     """Return a module's file, or an empty string."""
-    return _peek(module, "__file__")
+    return str(attributes(module).get("__file__") or "")
 
 
 def _top(name: str) -> str:
@@ -58,7 +59,7 @@ def _module(name: str) -> Any:
     path = os.path.abspath(name)
     folder, stem = os.path.split(path[:-3])
     while stem in sys.modules:
-        if _file(sys.modules[stem]) == path:
+        if file_of(sys.modules[stem]) == path:
             return sys.modules[stem]
         stem += "_"
     spec = importlib.util.spec_from_file_location(stem, path)
@@ -86,12 +87,12 @@ def _shadowed(modules: dict[str, Any]) -> dict[str, str]:
     """Return the modules for which an import would now find another file of the user's, with that file."""
     found = {}
     for name, module in modules.items():
-        file, parent = _file(module), modules.get(name.rpartition(".")[0])
+        file, parent = file_of(module), modules.get(name.rpartition(".")[0])
         if not file or name == "__main__" or (file.startswith(_STANDARD) and not _is_installed(file)):
             continue
-        if _peek(module, "__name__") != name:
+        if attributes(module).get("__name__") != name:
             continue  # another module stands in for it, and counts under its own name
-        if "." in name and (_file(parent) or not hasattr(parent, "__path__")):
+        if "." in name and (file_of(parent) or not hasattr(parent, "__path__")):
             continue  # only a namespace package's parts can lie apart
         spec = importlib.machinery.PathFinder.find_spec(name, parent and list(parent.__path__))
         other = spec and spec.origin
@@ -124,7 +125,7 @@ def _with_importers(names: set[str], modules: dict[str, Any]) -> set[str]:
     """Return these packages, and those of the user's that import one of them, and so may hold its code."""
     imported: dict[str, set[str]] = {}
     for name, module in modules.items():
-        file = _file(module)
+        file = file_of(module)
         if file.endswith(".py") and not (is_library(file) or _top(name) in ("__main__", __package__)):
             imported.setdefault(_top(name), set()).update(map(_top, _imports(file)))
     while users := {name for name, others in imported.items() if others & names} - names:
@@ -137,11 +138,11 @@ def _has_code(owner: Any, module: Any) -> bool:
 
     A dataclass or a named tuple has only if somebody wrote it a method.
     """
-    if not isinstance(owner, type) or not _file(module).endswith(".py"):
+    if not isinstance(owner, type) or not file_of(module).endswith(".py"):
         return True
     members = [getattr(each, "fget", None) or getattr(each, "func", each) for each in vars(owner).values()]
     codes = (getattr(getattr(each, "__wrapped__", each), "__code__", None) for each in members)
-    return any(code and code.co_filename == _file(module) for code in codes)
+    return any(code and code.co_filename == file_of(module) for code in codes)
 
 
 def _carrier(arguments: object, modules: dict[str, Any]) -> Any:
@@ -182,9 +183,9 @@ def load_variant(reference: str, maker: Any, arguments: object) -> Any:
     function = load(reference)
     for name, file in _shadowed({name: each for name, each in earlier.items() if name not in stale}).items():
         raise UsageError(
-            f"{reference} puts {file} on its path, but would run {_file(earlier[name])}, which was imported "
-            "before it, for the arguments. Give the variant that folder as its cwd, or make the arguments "
-            f"without {name}"
+            f"{reference} puts {file} on its path, but would run {file_of(earlier[name])}, which was "
+            "imported before it, for the arguments. Give the variant that folder as its cwd, or make the "
+            f"arguments without {name}"
         )
     # A revision may hold the maker's own file, and have no use for it.
     is_unused = own.keys() == {getattr(maker, "__module__", "")} and own.keys().isdisjoint(sys.modules)

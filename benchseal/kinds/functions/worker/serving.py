@@ -14,6 +14,7 @@ import sys
 from . import devices, faults
 from .calls import Calls
 from .compiled import CompiledCode
+from .loading import file_of
 from .statements import Statements
 from .wire import ADDRESS, PROTOCOL, Message
 
@@ -46,8 +47,8 @@ class Link:
                 self._prepare(request)
             if request["do"] != "modules":
                 return request
-            files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
-            self.send({"files": [each for each in files if isinstance(each, str) and os.path.isabs(each)]})
+            files = map(file_of, list(sys.modules.values()))
+            self.send({"files": list(filter(os.path.isabs, files))})
         return None
 
     def _prepare(self, request: Message) -> None:

@@ -15,7 +15,8 @@ import sys
 import types
 from collections.abc import Callable, Iterable, Iterator
 
-from .loading import is_library
+from .finishing import SCALARS
+from .loading import attributes, is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,27 +24,17 @@ if TYPE_CHECKING:
 
 _MOST_OBJECTS = 200_000
 _MOST_BYTES = 512 << 20  # of the arrays that are copied. Any further ones are not watched
-_SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None)})
 _MISSING = object()
 
 
 def _is_constant(value: Any) -> bool:
     """Whether a value is a number or a text, or a tuple of those, and so cannot change."""
-    return type(value) in _SCALARS or (type(value) is tuple and _SCALARS.issuperset(map(type, value)))
-
-
-def attributes(value: object) -> dict[str, Any]:
-    """Return an object's own dict, without running any `__getattr__`, at which a proxy would do its work."""
-    try:
-        found = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return {}
-    return found if isinstance(found, dict) else {}
+    return type(value) in SCALARS or (type(value) is tuple and SCALARS.issuperset(map(type, value)))
 
 
 def _is_same(old: object, new: object) -> bool:
     """Whether a member is the same object as before, or an equal number or text."""
-    return old is new or (type(old) is type(new) and type(old) in _SCALARS and old == new)
+    return old is new or (type(old) is type(new) and type(old) in SCALARS and old == new)
 
 
 def _are_same(old: list[Any], new: list[Any]) -> bool:
@@ -95,7 +86,7 @@ def _save_dict(value: dict[Any, Any], *, is_private: bool) -> _Saved:
         base.update(value, items)
 
     def is_warming() -> bool:
-        kept = (type(old) in _SCALARS or base.get(value, key, _MISSING) is old for key, old in items.items())
+        kept = (type(old) in SCALARS or base.get(value, key, _MISSING) is old for key, old in items.items())
         return is_private and all(kept)
 
     return _Saved(value, has_changed, restore, is_warming)
@@ -113,9 +104,7 @@ def _save_slots(value: object, slots: dict[str, Any]) -> _Saved:
         value,
         lambda: not _are_same(list(slots.values()), list(_slots(value).values())),
         lambda: list(map(functools.partial(object.__setattr__, value), slots, slots.values())),
-        lambda: all(
-            type(old) in _SCALARS or getattr(value, name, None) is old for name, old in slots.items()
-        ),
+        lambda: all(type(old) in SCALARS or getattr(value, name, None) is old for name, old in slots.items()),
     )
 
 
@@ -205,7 +194,7 @@ class State:
             if id(value) not in seen and len(seen) < _MOST_OBJECTS:
                 seen.add(id(value))
                 for members, are_private in self._save(value, is_private=is_private):
-                    if not _SCALARS.issuperset(map(type, members)):
+                    if not SCALARS.issuperset(map(type, members)):
                         waiting += [(each, are_private) for each in members if not _is_constant(each)]
         self._is_whole = len(seen) < _MOST_OBJECTS
 

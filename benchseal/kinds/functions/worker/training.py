@@ -7,8 +7,7 @@ import sys
 import types
 from collections.abc import Iterator
 
-from .loading import is_library
-from .state import attributes
+from .loading import attributes, file_of, is_library
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ def _parts(value: Any) -> list[Any]:
             parts += [value.__defaults__, *map(value.__globals__.get, _global_names(value.__code__))]
         return parts
     module = value if issubclass(type(value), types.ModuleType) else sys.modules.get(type(value).__module__)
-    file = attributes(module).get("__file__")
+    file = file_of(module)
     if issubclass(type(value), types.SimpleNamespace) or (file and not is_library(file)):
         return [attributes(value)]
     return [attributes(value).get("__wrapped__")]
