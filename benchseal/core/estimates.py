@@ -105,6 +105,10 @@ class Estimators(NamedTuple):
     means: Callable[[Pairs, float], LogInterval]
 
 
+# Released rules use these, so they never change.
+RANK_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
+
+
 def median_level(values: Sequence[float]) -> Interval:
     """Return a variant's own median with its interval, which for a few values is their range.
 

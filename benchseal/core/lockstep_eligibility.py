@@ -9,13 +9,7 @@ from collections.abc import Iterator, Sequence
 from operator import attrgetter
 
 from benchseal.core.block_order import TURNS, alternating_order
-from benchseal.core.estimates import (
-    Estimators,
-    estimate_comparison,
-    mean_ratio_interval,
-    sign_test_interval,
-    signed_rank_interval,
-)
+from benchseal.core.estimates import RANK_ESTIMATORS, estimate_comparison
 from benchseal.core.guards import Guards
 from benchseal.core.judgement import Reason
 from benchseal.core.observations import DetailedObservations
@@ -23,7 +17,6 @@ from benchseal.core.plan import Block, Slot
 from benchseal.core.study import Study
 from benchseal.core.trials import Trial
 
-_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
 _MOST_WAITING = 0.05  # of a command's CPU time
 _MOST_PARALLEL = 0.1  # likewise. The compiler and the collector of a single-threaded Go or Node use less
 _LEAST_TOLERANCE = 0.0025
@@ -142,7 +135,7 @@ def _objection_together(
     others = [each for each in study.variants if each != study.baseline]
     for key in seen.subjects:
         for who in others:
-            found = estimate_comparison(_ESTIMATORS, seen, key, who, study.scales[key[1]], 0.025)
+            found = estimate_comparison(RANK_ESTIMATORS, seen, key, who, study.scales[key[1]], 0.025)
             if (
                 found
                 and found.turns

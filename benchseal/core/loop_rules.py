@@ -10,13 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from benchseal.core.estimates import (
-    Estimators,
-    estimate_comparison,
-    mean_ratio_interval,
-    sign_test_interval,
-    signed_rank_interval,
-)
+from benchseal.core.estimates import RANK_ESTIMATORS, estimate_comparison, signed_rank_interval
 from benchseal.core.judgement import INTERVAL_REASONS
 from benchseal.core.observations import DetailedObservations, Observations
 from benchseal.core.plan import FEWEST_BLOCKS
@@ -28,7 +22,6 @@ Row = Mapping[str, Any]  # a comparison, or a mean across cases, under the keys 
 MAX_TRIES = 5000
 CONFIRMATION_SECONDS = 180.0  # for which one may go on measuring, by default
 FINISH_SCREENS = 4  # the total gets at least so many times a first screen's blocks
-_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
 _SCREEN_MISS_RATE, _SCREEN_DEVIATIONS = 0.025, 1.96  # on one side, and the same for a normal variable
 _WORTH_CONFIRMING = 0.03  # a screen must rule out a gain of this much beyond the margin
 _SCREEN_SECONDS, _SCREEN_BLOCKS, _SLOW_BLOCK_SECONDS = 0.6, (6, 60), 2.0
@@ -84,7 +77,7 @@ def pooled_gain(study: Study, replicates: Sequence[Observations], metric: str) -
         assert isinstance(seen, DetailedObservations)
         estimates = [
             estimate_comparison(
-                _ESTIMATORS, seen, key, study.variants[-1], study.scales[metric], _SCREEN_MISS_RATE
+                RANK_ESTIMATORS, seen, key, study.variants[-1], study.scales[metric], _SCREEN_MISS_RATE
             )
             for key in seen.subjects
             if key[1] == metric

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from benchseal.core.claim_floor import CLAIM_FLOOR, ClaimFloor
-from benchseal.core.estimates import Estimators, mean_ratio_interval, sign_test_interval, signed_rank_interval
+from benchseal.core.estimates import RANK_ESTIMATORS, Estimators
 from benchseal.core.fixed_count_rules import (
     judge_fixed_count,
     observe_fixed_count,
@@ -45,10 +45,9 @@ def sequential_rules(estimators: Estimators, floor: ClaimFloor | None = None) ->
     return Rules(scheduler, observe, judge_run)
 
 
-_RANK_ESTIMATORS = Estimators(signed_rank_interval, sign_test_interval, mean_ratio_interval)
 RULES = {
     1: Rules(open_fixed_count_scheduler, observe_fixed_count, judge_fixed_count),
-    2: sequential_rules(_RANK_ESTIMATORS),
-    3: sequential_rules(_RANK_ESTIMATORS, CLAIM_FLOOR)._replace(fails_checks=True),
+    2: sequential_rules(RANK_ESTIMATORS),
+    3: sequential_rules(RANK_ESTIMATORS, CLAIM_FLOOR)._replace(fails_checks=True),
 }
 CURRENT_RULES = 3  # the only ones that measure

@@ -48,9 +48,8 @@ class CaseState(NamedTuple):
     needs_solo: bool = False  # lockstep gives another figure than running alone would
     claim_unsettled: bool = False  # by its interval or by a guard
     unbounded: bool = False  # a suite's gate has yet to rule out a large loss, and would fail for that
-    differs: bool = (
-        False  # the interval gives a verdict or refutes a claim, by less than layout could explain
-    )
+    # the interval gives a verdict or refutes a claim, by less than layout could explain
+    differs: bool = False
 
 
 class StoppingCheck:

@@ -38,7 +38,7 @@ class RestoredRepository:
     """
 
     def __init__(self, original: ProjectFiles[RunReader], workspace: Workspace) -> None:
-        self._original, self._layout, self._sources = original, workspace, BundledSources(original.reader)
+        self._original, self._workspace, self._sources = original, workspace, BundledSources(original.reader)
         self._clone = workspace.local_repo.repository() if workspace.local_repo else None
         self.left_out: list[str] = []
 
@@ -47,7 +47,7 @@ class RestoredRepository:
         revisions = self._original.reader.info.revisions
         for revision in {each.rev: each for each in revisions.values()}.values():
             variants = [name for name, each in revisions.items() if each.rev == revision.rev]
-            self._top = top_of(revision, self._layout.root, self._layout.top)
+            self._top = top_of(revision, self._workspace.root, self._workspace.top)
             try:
                 if rebuilt := self._sources.revision(revision):
                     self._restore_from_bundle(revision, rebuilt, variants)
@@ -56,7 +56,7 @@ class RestoredRepository:
                 else:
                     raise GitError(f"the revision {revision.rev}, {revision.describe()}, is missing")
             except GitError as error:
-                self._layout.problems.append(str(error))
+                self._workspace.problems.append(str(error))
 
     def _restore_from_clone(self, revision: Revision, clone: Repository) -> None:
         parts, uncommitted = Checkout.of(revision, None).parts(clone, [])
@@ -118,7 +118,7 @@ class RestoredRepository:
 
         A missing key or large file is a problem only if the original's commands were seen to use it.
         """
-        workspace, rev, reasons = self._layout, revision.rev, self._sources.index.left_out
+        workspace, rev, reasons = self._workspace, revision.rev, self._sources.index.left_out
         if any(
             reasons.get(f"{rev}:{path}") in (source_cache.TOO_MUCH, source_cache.CHANGED)
             for path in missing_paths
