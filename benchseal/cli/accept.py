@@ -29,6 +29,9 @@ def accept(
     For example:
         benchseal accept parser --reason 'it now validates its input'
 
+    For example:
+        benchseal accept parse --reason "Validates UTF-8 now"
+
     Args:
         name: The campaign's name, as `benchseal history` shows it.
         reason: Why the slowdown is intended. It is shown beside the step, on published pages too.

@@ -27,6 +27,9 @@ def publish(
     For example:
         benchseal publish site/
 
+    For example:
+        benchseal publish site/
+
     Args:
         folder: The site's folder. An earlier site there is updated, and your own files are left alone.
         campaign: Only the campaign of this name. Repeatable.

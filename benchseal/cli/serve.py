@@ -70,7 +70,8 @@ def serve(
         console.print_json({"sign_in_url": address}) if json else console.say(address)
         return 0
     console.note("Starting…")
-    serving.serve(catalogue.definitions(nights, store), host, port, lambda up: _announce(up, nights, json))
+    wanted = catalogue.definitions(nights, store)
+    serving.serve(wanted, host, port, lambda up: _announce(up, nights, json), store)
     console.note("Stopped. Nothing is left running.")
     return 0
 
@@ -206,6 +207,8 @@ def _announce(status: "ServeStatus", nights: "NightlySchedule", json: bool) -> N
     console.say(f"Prefect UI: {status.sign_in_url or status.ui_url or status.api_url}", "bold")
     if status.sign_in_url:
         console.say("The link signs one browser in. `benchseal serve --link` prints another.")
+    if status.overview_url:
+        console.say(f"Overview of all campaigns: {status.overview_url}", "bold")
     console.say(f"Serving {', '.join(status.deployments)}")
     console.say(_describe_schedule(nights, status.kept))
     if status.crashed:

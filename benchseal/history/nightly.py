@@ -16,6 +16,7 @@ from benchseal.core.fairness import Check
 from benchseal.errors import BenchsealError, InputError, OperationError, text_of
 from benchseal.files import tail
 from benchseal.history import alerts
+from benchseal.history.acceptance import apply_trailers
 from benchseal.history.backfill_nights import continue_backfills
 from benchseal.history.commit_checks import CommitChecker
 from benchseal.history.exclusions import read_runs
@@ -39,7 +40,7 @@ from benchseal.schemas.ledger import BusyError, RunStatus
 from benchseal.schemas.result import FailOn, Result
 from benchseal.scratch import temporary_folder
 from benchseal.store.lookup import open_store
-from benchseal.text import count
+from benchseal.text import count, file_name
 
 UPDATE_SECONDS, BISECT_SECONDS = 600.0, 3600.0
 
@@ -78,7 +79,8 @@ def run_night(
         files = {Path(each).expanduser().resolve(): Path(each).expanduser() for each in campaigns}
         for file in files.values():
             checker = CommitChecker(file, location, observer, drive_commits, bisect_budget, bisect)
-            outcomes.append(_run_campaign(checker, began, fail_on, accept, drive))
+            outcome = _run_campaign(checker, began, fail_on, accept, drive)
+            outcomes.append(_with_standing(outcome, checker, began))
             if on_campaign:
                 on_campaign(outcomes[-1])
             if outcomes[-1].status == "cancelled":
@@ -212,6 +214,21 @@ def _run_campaign(
             **_error_fields(f"This is a bug in benchseal; please report it: {error!r}"),
         }
     return CampaignNight.model_validate(fields)
+
+
+def _with_standing(outcome: CampaignNight, checker: CommitChecker, began: str) -> CampaignNight:
+    """Add the regressions that still stand, or that a trailer now accepts. No failure here loses an alert."""
+    if not outcome.name or outcome.status == "cancelled":
+        return outcome
+    folder = checker.file if checker.file.is_dir() else checker.file.parent
+    try:
+        history = apply_trailers(open_store(checker.store), file_name(outcome.name), folder, checker.observer)
+    except (BenchsealError, OSError) as error:
+        failure = {"status": "failed", **_error_fields(text_of(error))}
+        return outcome if outcome.error else outcome.model_copy(update=failure)
+    except KeyboardInterrupt:
+        return outcome.model_copy(update={"status": "cancelled", **_error_fields("The night was cancelled.")})
+    return outcome.with_regressions(history.regressions, began)
 
 
 def _error_fields(error: Text | None) -> dict[str, object]:
