@@ -145,3 +145,11 @@ def test_init_points_editors_at_the_schema_and_keeps_an_existing_one(tmp_path):
     schema.write_text("{}")
     cli("init", "bench/second.toml", cwd=tmp_path)
     assert schema.read_text() == "{}"
+
+
+def test_the_schema_command_prints_the_shipped_schema():
+    assert json.loads(cli("schema").stdout) == SCHEMA
+
+
+def test_a_commands_help_has_its_example():
+    assert "    benchseal verify " in cli("verify", "--help").stdout

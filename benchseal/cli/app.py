@@ -15,79 +15,104 @@ from benchseal.errors import BenchsealError, InputError
 
 # Group -> command -> (module:attribute, summary). A command's module is imported only when it runs.
 COMMANDS = {
-    "Measure": {
-        "run": ("run:run", "Run a campaign file: pilot, freeze, two measurements, evidence."),
-        "compare": ("compare:compare", "Compare commands with no file; the first is the baseline."),
-        "suite": ("suite:suite", "Find the benchmark suite, and compare two revisions on it."),
-        "timeit": ("timeit:timeit", "Compare Python statements; the first is the baseline."),
+    "Start here": {
+        "compare": ("compare:compare", "Find out which command is faster."),
+        "suite": ("suite:suite", "Find out whether your change slowed the project's benchmarks."),
+        "bisect": ("bisect:bisect", "Find the commit that made something slower."),
+        "run": ("run:run", "Run a comparison that is written in a campaign file."),
+        "verify": ("verify:verify", "Check someone's result, and recompute it from its samples."),
+    },
+    "More ways to measure": {
+        "timeit": ("timeit:timeit", "Find out which Python statement is faster."),
         "pytest": ("pytest_suite:pytest", "Compare revisions on a pytest-benchmark suite."),
         "rank": ("rank:rank", "Find the best of many functions, kernels or commands."),
-        "bisect": ("bisect:bisect", "Find the commit that made a command slower, or faster."),
-        "backfill": ("backfill:backfill", "Measure past commits or tags, to start a history today."),
-        "loop": ("loop:app", "Try edits one after another, keep the real gains, and seal the total."),
-        "reproduce": ("reproduce:reproduce", "Measure someone's sealed run again, and say if it recurs."),
-        "pack": ("pack:pack", "Put a campaign and its files in one archive, to run elsewhere."),
-        "resume": ("run:resume", "Run the phases that a run never attempted."),
-        "retry": ("run:retry", "Record a review, try a failed phase again and go on."),
-        "init": ("init:init", "Write a starter campaign."),
+        "loop": ("loop:app", "Try edits one after another, and keep the real gains."),
+        "reproduce": ("reproduce:reproduce", "Measure someone's result again on this machine."),
+    },
+    "Setting up": {
+        "init": ("init:init", "Write a starter campaign, or a GitHub workflow."),
         "doctor": ("doctor:doctor", "Say what on this machine would spoil a measurement."),
+        "inspect": ("inspect:inspect", "Show what benchseal reads from a tool's output."),
+        "schema": ("init:schema", "Print the JSON Schema of campaign files, for an editor."),
+        "completion": ("app:completion", "Print the completion script for bash, zsh or fish."),
     },
     "Results": {
         "list": ("runs:list_runs", "List the runs in the store."),
-        "show": ("runs:show", "Show one run's phases, ledger and verdicts."),
-        "diff": ("diff:diff", "Show two runs side by side, and what differed."),
-        "report": ("export:report", "Find a run's HTML report, or write it again."),
-        "export": ("export:export", "Write a run as an archive, CSV, Markdown, JUnit or hyperfine JSON."),
-        "combine": ("combine:combine", "Seal one result of runs on several machines, or of shards."),
-        "verify": ("verify:verify", "Check a sealed run and recompute its verdicts."),
-        "upload": ("runs:upload", "Finish sending a run to its S3 store."),
-        "history": ("history:history", "Show what is slower than it was, or one campaign's series."),
-        "accept": ("accept:accept", "Accept a standing regression as intended, with a reason."),
-        "publish": ("publish:publish", "Write the overview, charts and reports as a static site."),
-        "prune": ("history:prune", "Delete old runs and keep their figures."),
-        "inspect": ("inspect:inspect", "Show what benchseal reads from a tool's output."),
+        "show": ("runs:show", "Show all of one run's result."),
+        "report": ("export:report", "Find a run's HTML report."),
+        "export": ("export:export", "Write a run as an archive, Markdown, CSV, JUnit or hyperfine's JSON."),
+        "diff": ("diff:diff", "Show two runs side by side."),
+        "resume": ("run:resume", "Go on with a run that stopped between phases."),
+        "retry": ("run:retry", "Try a run's failed phase again."),
+        "prune": ("history:prune", "Delete old runs, and keep their figures."),
     },
-    "Tools": {
-        "cache": ("cache:app", "Inspect and set the page cache's state for a set of files."),
-        "monitor": ("monitor:app", "Sample GPU or host resources and report on them."),
-        "proxy-stats": ("proxy:proxy_stats", "Flush and print a live inference proxy's counters."),
-        "spark": ("spark:app", "Audit or produce cancel and restart evidence."),
+    "Speed over time": {
+        "history": ("history:history", "Show what is slower than it was."),
+        "nightly": ("nightly:nightly", "Run one night of campaigns now, and look for regressions."),
+        "backfill": ("backfill:backfill", "Measure past commits or tags, to start a history today."),
+        "accept": ("accept:accept", "Accept a regression as intended."),
+        "publish": ("publish:publish", "Write the history and the reports as a static site."),
     },
-    "Prefect": {
-        "serve": ("serve:serve", "Start the Prefect server and UI, and run every deployment."),
-        "deploy": ("serve:deploy", "Register every deployment on a work pool."),
+    "Prefect and other machines": {
+        "serve": ("serve:serve", "Start the Prefect server and its UI."),
+        "deploy": ("serve:deploy", "Register benchseal's flows on a work pool."),
         "worker": ("worker:worker", "Measure what --on sends to a work pool."),
-        "nightly": ("nightly:nightly", "Run one night of campaigns now and look for regressions."),
+        "pack": ("pack:pack", "Put a campaign and its files in one archive, to run elsewhere."),
+        "combine": ("combine:combine", "Join runs on several machines, or shards, into one result."),
+        "upload": ("runs:upload", "Finish sending a run to its S3 store."),
+    },
+    "Separate tools": {
+        "cache": ("cache:app", "Put files into the page cache, or drop them from it."),
+        "monitor": ("monitor:app", "Record the use of the GPUs or the host, and look for leaks."),
+        "proxy-stats": ("proxy:proxy_stats", "Print a live inference proxy's counters."),
+        "spark": ("spark:app", "Check that llama-server can be cancelled and restarted."),
     },
 }
+_HELP = """Find out whether something really got faster, with a result that anyone can check.
+
+For example:
+    benchseal compare 'gzip -c big.txt' 'zstd -c big.txt'
+
+`benchseal COMMAND --help` has each command's examples and flags."""
 
 
-def build_app() -> App:
-    """Build the parser for every command, without importing any command's module."""
+def build_app(chosen: str | None = None) -> App:
+    """Build the parser for every command, without importing any command's module.
+
+    The help of the `chosen` command is its whole docstring. That of the others is their summary.
+    """
     app = App(
         name="benchseal",
-        help="Turn a speed claim into a result that a stranger can check.",
+        help=_HELP,
         help_format="plaintext",
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
         suppress_keyboard_interrupt=False,
     )
+    app["--help"].group = app["--version"].group = Group("Options", sort_key=len(COMMANDS))
     for position, (title, commands) in enumerate(COMMANDS.items()):
         group = Group(title, sort_key=position)
         for order, (name, (target, summary)) in enumerate(commands.items()):
-            app.command(f"benchseal.cli.{target}", name=name, help=summary, group=group, sort_key=order)
-
-    @app.command(group=Group("Shell", sort_key=len(COMMANDS)))
-    def completion(shell: str, /) -> int:
-        """Print the completion script for bash, zsh or fish."""
-        for known in ("bash", "zsh", "fish"):
-            if shell == known:
-                print(app.generate_completion(shell=known))
-                return 0
-        raise InputError(f"There is no completion for {shell!r}. Choose bash, zsh or fish.")
-
+            text = None if name == chosen else summary
+            app.command(f"benchseal.cli.{target}", name=name, help=text, group=group, sort_key=order)
     return app
+
+
+def completion(shell: str, /) -> int:
+    """Print the script with which your shell completes benchseal's commands and flags.
+
+    For example:
+        source <(benchseal completion bash)
+
+    Args:
+        shell: bash, zsh or fish.
+    """
+    for known in ("bash", "zsh", "fish"):
+        if shell == known:
+            print(build_app().generate_completion(shell=known))
+            return 0
+    raise InputError(f"There is no completion for {shell!r}. Choose bash, zsh or fish.")
 
 
 def _run(arguments: list[str]) -> int:
@@ -98,13 +123,12 @@ def _run(arguments: list[str]) -> int:
             if arguments[:1] in (["compare"], ["bisect"])
             else arguments
         )
-        code = int(build_app()(words, exit_on_error=False, print_error=False) or 0)
+        app = build_app(arguments[0] if arguments else None)
+        code = int(app(words, exit_on_error=False, print_error=False) or 0)
         sys.stdout.flush()
         return code
     except CycloptsError as error:
-        hint = hyperfine_syntax.hint(
-            arguments, ["completion", *(name for each in COMMANDS.values() for name in each)]
-        )
+        hint = hyperfine_syntax.hint(arguments, [name for each in COMMANDS.values() for name in each])
         return _fail(f"{error}\n{hint or 'Add --help to see the usage.'}", 2, arguments)
     except BenchsealError as error:
         return _fail(str(error), error.exit_code, arguments)

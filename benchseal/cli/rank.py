@@ -78,7 +78,7 @@ def rank(
 
     For example:
         benchseal rank base.py:f 'candidates/*.py:f' --arguments base.py:make
-        benchseal rank --commands 'zstd -1 -c big.txt' 'lz4 -c big.txt' 'gzip -1 -c big.txt'
+        benchseal rank --commands 'zstd -c big' 'lz4 -c big' 'gzip -c big'
 
     Args:
         entries: base.py:f 'candidates/*.py:f' for functions, or problem.py 'candidates/*.py' for

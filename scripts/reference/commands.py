@@ -38,9 +38,9 @@ def _section(name: str, app: App) -> Iterator[str]:
     yield f"## {name}"
     text = (inspect.getdoc(app.default_command) or "").partition("\nArgs:")[0].strip()
     prose, _, examples = text.partition("For example:\n")
-    described(prose, name, "a docstring to its function")
+    described(prose and examples, name, 'a docstring that ends its prose with "For example:" and a command')
     yield _escaped(prose.strip())
-    yield f"```sh\n{textwrap.dedent(examples)}\n```" if examples else ""
+    yield f"```sh\n{textwrap.dedent(examples)}\n```"
     arguments = app.assemble_argument_collection(
         default_parameter=Parameter(negative=()), parse_docstring=True
     )
@@ -50,8 +50,6 @@ def _section(name: str, app: App) -> Iterator[str]:
 def _row(command: str, argument: Argument) -> tuple[str, str]:
     """Return an argument's names, and its help with its choices and its default."""
     subject = f"{command} {argument.name}"
-    if subject == "benchseal completion SHELL":
-        return "`SHELL`", "bash, zsh or fish."
     meaning = _escaped(
         described(argument.parameter.help, subject, "it under Args in the command's docstring")
     )
