@@ -19,6 +19,7 @@ class Commit(Record):
     """One commit of the range, whether or not it was measured."""
 
     commit: str
+    """Its full id."""
     date: str
     """When it was committed."""
     title: str
@@ -31,6 +32,7 @@ class Ratio(Record):
     """One commit's figure as a multiple of another's."""
 
     commit: str
+    """Its full id."""
     ratio: float
     """1.05 is 5% more, whether or not more is better."""
     low: float | None
@@ -98,6 +100,7 @@ class Backfill(Versioned):
     settings: dict[str, str] = {}
     """From `--set`."""
     status: Literal["complete", "incomplete"] = "incomplete"
+    """`incomplete` after a kill, or when the budget ran out."""
     summary: str = ""
     updated_at: str = ""
     """When it last learned something."""
