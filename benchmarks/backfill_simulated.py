@@ -6,7 +6,7 @@ The search, its bisections, and each run's pilot, stopping rule and verdicts are
 machine is simulated. In lockstep the drifting load stretches the time and cancels in the ratio, which leaves
 1% of noise a trial, with one trial in twenty up to 10% slower. Lockstep's turns and the sets of layouts are
 not simulated: each commit keeps 0.2% of luck from its layout. A run is charged its trials and two seconds.
-A thousand histories take about four minutes a row, so by default there is only the first.
+A thousand histories take about three minutes a row, so by default there is only the first.
 """
 
 import math
