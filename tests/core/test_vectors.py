@@ -9,6 +9,7 @@ from functools import cache, partial
 
 import pytest
 from support import FIXTURES
+from vectors import leaves, rows_of, trial_of
 
 from benchseal.core import estimates, load_metrics, rank_statistics, student
 from benchseal.core.estimates import Estimators
@@ -24,30 +25,12 @@ from benchseal.core.reproduction_inputs import InputComparison
 from benchseal.core.rules import RULES, sequential_rules
 from benchseal.core.sample_checks import first_departure
 from benchseal.core.study import Claim, HarnessFiles, Scale, Study
-from benchseal.core.trials import ReplicateAttempt, Replies, Trial, Value
+from benchseal.core.trials import ReplicateAttempt, Replies
 from benchseal.kinds.load.workload import Workload
 from benchseal.schemas import harness_trials
 from benchseal.schemas.documents import StoredStudy
 from benchseal.schemas.legacy.adapters import ADAPTERS
 from benchseal.schemas.manifest import Manifest
-
-
-def rows_of(table):
-    """Expand a table of shared values and columns into one dict a row."""
-    columns = table["columns"]
-    return [
-        table["shared"] | {name: column[row] for name, column in columns.items()}
-        for row in range(table["rows"])
-    ]
-
-
-def trial_of(row):
-    values = {}
-    for name in [name for name in row if name.startswith("values.")]:
-        _, place, field = name.split(".")
-        if (value := row.pop(name)) is not None:
-            values.setdefault(int(place), {})[field] = value
-    return Trial(**row, values=[Value(**values[place]) for place in sorted(values)])
 
 
 def plain_reason(reason):
@@ -209,14 +192,6 @@ def recorded():
     }
 
 
-def leaves(node, path=""):
-    if isinstance(node, dict | list) and node:
-        for key, each in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from leaves(each, f"{path}.{key}")
-    else:
-        yield path, node
-
-
 def is_as_recorded(name, folder):
     found = evaluate(name.partition("/")[0], recorded()[name]["input"], folder)
     return dict(leaves(found)) == expected(name)
@@ -234,6 +209,15 @@ def expected(name):
 def test_a_released_result_is_unchanged(name, tmp_path):
     found = evaluate(name.partition("/")[0], recorded()[name]["input"], tmp_path)
     assert dict(leaves(found)) == expected(name)
+
+
+def test_rules_3_give_the_results_of_rules_2_where_they_add_nothing(tmp_path):
+    """So every estimator and guard below is pinned in both rows. test_later_vectors.py has what they add."""
+    names = [name for name in recorded() if name.startswith("judgements/2-")]
+    found = {
+        name: evaluate("judgements", recorded()[name]["input"] | {"schema": 3}, tmp_path) for name in names
+    }
+    assert (len(names), [name for name in names if dict(leaves(found[name])) != expected(name)]) == (82, [])
 
 
 def codes_in(names, key):

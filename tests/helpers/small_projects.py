@@ -1,4 +1,4 @@
-"""The smallest project of each kind that has machinery of its own. Each function returns its campaign."""
+"""The smallest project of each kind that has machinery of its own. Most functions return its campaign."""
 
 import subprocess
 
@@ -64,3 +64,57 @@ def functions(folder):
 
 def load(folder):
     return load_campaigns.write(folder, *(load_campaigns.service(ttft=each) for each in (0.02, 0.005)))
+
+
+def capacity(folder):
+    sizes = "requests = 12\ninput_tokens = 8\noutput_tokens = 2\nmax_lag = 60"
+    search = f'rate = "max"\nlimits = {{ ttft = 0.5 }}\n{sizes}'
+    file = load_campaigns.write(
+        folder, load_campaigns.service(slots=1, ttft=0.02), "", load=search, tables=""
+    )
+    file.write_text(file.read_text().replace("[variants.new]", ""))
+    return file
+
+
+def go_suite(folder):
+    """One benchmark becomes ten times slower and begins to allocate. Another package is not touched."""
+    tool("go")
+
+    def package(name, steps, more=""):
+        loop = f"for i := 0; i < {steps}; i++ {{ Sink = Sink*31 + i }}; {more}"
+        benchmark = "func BenchmarkWork(b *testing.B) { for i := 0; i < b.N; i++ { Work() } }"
+        return {
+            f"{name}/code.go": f"package {name}\nvar Sink int\nvar Kept []byte\nfunc Work() {{ {loop} }}\n",
+            f"{name}/code_test.go": f'package {name}\nimport "testing"\n{benchmark}\n',
+        }
+
+    settings = "name = 'suite'\nmeasure.blocks = 6\n[suite]\nrev = ['main']\n"
+    module = {"go.mod": "module example.com/m\n\ngo 1.21\n", "campaign.toml": settings}
+    commit(folder, module | package("a", 500) | package("b", 500))
+    put(folder, package("a", 5000, "Kept = make([]byte, 8)"))
+    return folder / "campaign.toml"
+
+
+def candidates(folder):
+    """Return the arguments of `rank` for two right functions, a wrong one and one that crashes."""
+    bodies = {
+        "base": "time.sleep(0.03); return sorted(xs)",
+        "candidates/quick": "time.sleep(0.002); return sorted(xs)",
+        "candidates/wrong": "return xs",
+        "candidates/raises": "return 1 / 0",
+    }
+    maker = "def make(seed): return (random.Random(seed).sample(range(1000), 20),)\n"
+    put(
+        folder,
+        {f"{name}.py": f"import random, time\n{maker}def f(xs): {each}\n" for name, each in bodies.items()},
+    )
+    return [
+        "rank",
+        "base.py:f",
+        "candidates/*.py:f",
+        "--arguments",
+        "base.py:make",
+        "--margin",
+        "0.5",
+        "--direct",
+    ]

@@ -100,7 +100,7 @@ def test_every_released_run_is_published_without_its_logs(tmp_path):
         info = json.loads((run / "data/run.json").read_bytes())
         shutil.copytree(run, tmp_path / "store" / file_name(info["name"]) / info["run_id"])
     done = cli_json("publish", tmp_path / "site", "--store", tmp_path / "store")
-    assert (done["reports"], done["withheld"]) == (len(runs) - 1, [])  # all but the run of a bisection
+    assert (done["reports"], done["withheld"]) == (len(runs) - 2, [])  # all but the runs of bisections
     assert [name for name in contents(tmp_path / "site") if not name.endswith(".html")] == [
         site_folder.MANIFEST
     ]
