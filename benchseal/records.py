@@ -1,5 +1,6 @@
 """What stored records have in common: validation, a schema version, and caveats."""
 
+import json
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -91,6 +92,15 @@ def parse(model: type[R], document: object, source: str) -> R:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"])) or "top level"
         raise DamagedError(f"{source} is damaged at {key}: {first['msg']}") from None
+
+
+def parse_json(model: type[R], data: bytes, source: str) -> R:
+    """Validate the bytes of a stored JSON file, as `parse` does its data."""
+    try:
+        document = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(f"{source} is damaged: {error}") from None
+    return parse(model, document, source)
 
 
 def read_document(path: Path) -> object:

@@ -1,12 +1,15 @@
 """What a backfill found. It is stored beside the campaign's runs, and `--json` prints it."""
 
-import json
-from typing import Literal
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from benchseal.bisect.records import Direction, SkippedCommit
 from benchseal.core.fairness import Check
+from benchseal.core.trials import usable
 from benchseal.files import strict_json
-from benchseal.records import Caveat, DamagedError, Record, Versioned, parse
+from benchseal.records import Caveat, DamagedError, Record, Versioned, parse_json
 from benchseal.schemas.result import Case
 from benchseal.store.folder import Store
 from benchseal.text import file_name
@@ -122,6 +125,20 @@ class Backfill(Versioned):
     """In all calls together."""
     warnings: list[Caveat] = []
 
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        """Refuse a record that a history could not be drawn from."""
+        if not all(datetime.fromisoformat(each.date).tzinfo for each in self.commits):
+            raise ValueError("a commit's date has no time zone")
+        for series in self.series:
+            measured = {each.commit for each in series.points}
+            ends = {commit for each in series.steps for commit in (each.parent, each.commit)}
+            if not measured or not ends <= measured <= self.places().keys():
+                raise ValueError("the commits, points and steps do not belong together")
+            if not all(usable(each.ratio) for each in (*series.points, *series.steps)):
+                raise ValueError("a ratio is out of range")
+        return self
+
     def places(self) -> dict[str, int]:
         """Return each commit's index in `commits`."""
         return {each.commit: place for place, each in enumerate(self.commits)}
@@ -145,8 +162,8 @@ def read_backfills(store: Store, group: str) -> list[Backfill]:
     found = []
     for key, data in zip(keys, store.read_many(keys), strict=True):
         try:
-            found.append(parse(Backfill, json.loads(data or b""), store.locate(key)))
-        except (ValueError, DamagedError):
+            found.append(parse_json(Backfill, data or b"", store.locate(key)))
+        except DamagedError:
             raise DamagedError(
                 f"{store.locate(key)} is damaged. Restore it, or delete it and run the backfill again."
             ) from None

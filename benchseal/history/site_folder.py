@@ -7,10 +7,11 @@ is ever replaced or deleted.
 import contextlib
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from benchseal.errors import InputError
-from benchseal.files import replace, sha256_file, temporary_beside, write_json
+from benchseal.files import is_temporary, replace, sha256_file, temporary_beside, write_json
 from benchseal.records import DamagedError, Versioned, read_record
 from benchseal.text import abridged
 
@@ -55,6 +56,7 @@ def update_site(site: Path, draft: Path) -> None:
             abridged(blocked, _MOST_LISTED),
         )
     site.mkdir(parents=True, exist_ok=True)
+    _delete_temporaries(site, known)
     final = {name: [digest] for name, digest in wanted.items()}
     during = {name: [*known.get(name, ()), *final.get(name, ())] for name in present}
     write_json(site / MANIFEST, Manifest(files=during).document())  # so that a killed update can be repeated
@@ -91,6 +93,13 @@ def _install(source: Path, target: Path) -> None:
         replace(temporary, target)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _delete_temporaries(site: Path, names: Iterable[str]) -> None:
+    """Delete the half-written copies that a killed update left beside these files."""
+    for folder in {(site / name).parent for name in (MANIFEST, *names) if _is_inside(site, name)}:
+        for path in filter(is_temporary, folder.glob(".*") if folder.is_relative_to(site) else ()):
+            path.unlink()
 
 
 def _delete(site: Path, name: str) -> None:

@@ -1,9 +1,11 @@
 """A loop's journal, and what its commands return."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from benchseal.records import Record
-from benchseal.schemas.loop import LoopRecord, Try, Version
+from benchseal.schemas.loop import FIRST, LoopRecord, Try, Version
 from benchseal.schemas.result import Verdict
 
 
@@ -56,6 +58,18 @@ class Journal(LoopRecord):
     saved: list[Version] = []  # files that `restore` replaced, and that no try has
     under_way: Try | None = None  # as it is recorded if its process dies
     finish: Finish | None = None
+
+    @model_validator(mode="after")
+    def _require_consistency(self) -> Self:
+        """Refuse a journal whose numbers lead to no try, or that no run could be made from."""
+        for number, each in enumerate([*self.tries, *filter(None, [self.under_way])], 1):
+            if each.number != number or not FIRST <= each.against < number:
+                raise ValueError(f"try {number} is out of order")
+        if not all(FIRST < each <= len(self.tries) for each in self.undecided):
+            raise ValueError("an undecided try is missing")
+        if not self.screen_blocks or not isinstance(self.benchmark.shared.get("measure"), dict):
+            raise ValueError("it does not say how to measure")
+        return self
 
     def sealed(self) -> LoopRecord:
         """Return the part that the finishing run seals."""

@@ -1,15 +1,17 @@
 """A job: runs of one package on several work pools, or in shards, which are combined when all have ended."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
+from typing import Self
+
+from pydantic import model_validator
 
 from benchseal.config.project import Project
 from benchseal.config.shards import shards_of
 from benchseal.core.combination import PlannedRun
 from benchseal.errors import InputError, OperationError
 from benchseal.files import strict_json
-from benchseal.records import Versioned, parse
+from benchseal.records import Versioned, parse_json
 from benchseal.remote.package import LocalPackage
 from benchseal.remote.parts import Part, read_part
 from benchseal.remote.transfer import send
@@ -28,6 +30,12 @@ class RemoteJob(Versioned):
     plan: JobPlan
     fail_on: FailOn
     reruns: dict[str, list[str]] = {}  # by the planned run's id, the oldest first
+
+    @model_validator(mode="after")
+    def _require_ids(self) -> Self:
+        if not self.plan.runs or not all(each.run_id for each in self.plan.runs):
+            raise ValueError("its plan must name each of its runs")
+        return self
 
     def save(self, store: Store) -> None:
         store.write(f"{JOBS}/{self.plan.job_id}.json", strict_json(self.document()).encode())
@@ -98,8 +106,10 @@ def find_job(store: Store, reference: str) -> RemoteJob | None:
     """Return the job that an id names, or that of the `latest` run. Return None if there is no such job."""
     ids = [name.removesuffix(".json") for name in store.names(JOBS)]
     matches = ids[-1:] if reference == "latest" else [each for each in ids if each == reference]
-    record = store.read(f"{JOBS}/{matches[0]}.json") if matches and RUN_ID.fullmatch(matches[0]) else None
-    job = parse(RemoteJob, json.loads(record), f"Job {matches[0]}") if record else None
+    if not (matches and RUN_ID.fullmatch(matches[0])):
+        return None
+    record = store.read(key := f"{JOBS}/{matches[0]}.json")
+    job = parse_json(RemoteJob, record, store.locate(key)) if record else None
     if job and reference == "latest":
         own = {run_id for each in job.plan.runs for run_id in job.attempts(each)}
         if any(run.id > job.plan.job_id and run.id not in own for run in store.runs()):

@@ -1,7 +1,6 @@
 """A part, which is one run of a package on one work pool, and the status that its worker reports."""
 
 import contextlib
-import json
 import threading
 from collections.abc import Iterator
 from typing import Literal
@@ -9,7 +8,7 @@ from typing import Literal
 from benchseal.attempt.observer import Observer
 from benchseal.errors import OperationError
 from benchseal.files import strict_json
-from benchseal.records import Record, Versioned, parse
+from benchseal.records import Record, Versioned, parse_json
 from benchseal.schemas.ledger import Entry
 from benchseal.schemas.result import FailOn
 from benchseal.store.folder import Store
@@ -44,8 +43,9 @@ class Part(Versioned):
 
 def read_part(store: Store, run_id: str) -> Part | None:
     """Return the part that has this run id, or None if the store has none."""
-    record = store.read(f"{PARTS}/{run_id}.json") if RUN_ID.fullmatch(run_id) else None
-    return parse(Part, json.loads(record), f"Run {run_id}") if record else None
+    key = f"{PARTS}/{run_id}.json"
+    record = store.read(key) if RUN_ID.fullmatch(run_id) else None
+    return parse_json(Part, record, store.locate(key)) if record else None
 
 
 def find_part(store: Store, reference: str) -> Part | None:
@@ -85,7 +85,7 @@ def _status_key(flow_run_id: str) -> str:
 def read_status(store: Store, flow_run_id: str) -> PartStatus:
     """Read what a flow run last reported. One that has reported nothing has no beats."""
     record = store.read(_status_key(flow_run_id))
-    return parse(PartStatus, json.loads(record), "A worker's status") if record else PartStatus()
+    return parse_json(PartStatus, record, "A worker's status") if record else PartStatus()
 
 
 class StatusReporter(Observer):

@@ -1,7 +1,6 @@
 """Sending a package to a store, and receiving it from there. Each content is stored once, by its hash."""
 
 import functools
-import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,7 +9,7 @@ from typing import NamedTuple
 
 from benchseal.errors import OperationError
 from benchseal.files import strict_json
-from benchseal.records import parse
+from benchseal.records import parse_json
 from benchseal.remote.content_cache import ContentCache
 from benchseal.remote.package import LocalPackage, Package
 from benchseal.store.folder import Store, StoreError
@@ -71,7 +70,7 @@ def read_package(store: Store, key: str) -> Package:
     """Read the record of a package that was sent."""
     if (record := store.read(key)) is None:
         raise OperationError(f"{store.locate(key)} has been deleted. Start the run afresh.")
-    return parse(Package, json.loads(record), "The package")
+    return parse_json(Package, record, store.locate(key))
 
 
 def receive(package: Package, store: Store, cache: ContentCache) -> None:
