@@ -4,7 +4,7 @@ import json
 
 import pytest
 from campaigns import start, write
-from support import linux_only
+from support import linux_only, posix_only
 
 import benchseal
 from benchseal.config.loader import load
@@ -12,6 +12,8 @@ from benchseal.freeze.tracer import Tracer
 from benchseal.runner.phases import pilot
 from benchseal.schemas.manifest import Manifest
 from benchseal.store.reader import RunReader
+
+pytestmark = posix_only
 
 
 def reading(name):
