@@ -4,11 +4,13 @@ import contextlib
 import json
 import shutil
 from functools import cache
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import FIXTURES
+from json_edits import ODD, documents, edit, paths
+from support import FIXTURES, call
 
 import benchseal
 from benchseal.bundle import seal
@@ -20,29 +22,16 @@ from benchseal.reproduce.prepare import prepare
 from benchseal.reproduce.preview import preview_sections
 from benchseal.schemas.documents import SEAL
 
-RUNS = FIXTURES / "runs" / "schema-2"
-NAMES = ["explained", "functions", "layouts", "load", "lockstep", "reproduction", "setups", "with-sources"]
-GONE = "(the key is removed)"
-ODD = [GONE, None, 0, -1, 1, 7, 1e308, 10**30, float("nan"), "", "x", "../x", "\0", [], {}, [{}], [0], True]
-FIGURES = ("status", "measurements", "comparisons", "claims", "explanations")
-
-
-def documents(path):
-    text = path.read_text(encoding="utf-8")
-    return [json.loads(each) for each in (text.splitlines() if path.suffix == ".jsonl" else [text])]
-
-
-def paths(node, path):
-    yield path
-    if isinstance(node, dict | list):
-        for key in node if isinstance(node, dict) else {0, len(node) - 1} if node else ():
-            yield from paths(node[key], (*path, key))
+RUNS = FIXTURES / "runs"
+OLD = ["explained", "functions", "layouts", "load", "lockstep", "reproduction", "setups", "with-sources"]
+NAMES = {"schema-2": OLD, "schema-3": sorted(each.name for each in RUNS.glob("schema-3/*"))}
+FIGURES = ("status", "measurements", "comparisons", "claims", "explanations", "ranking", "memory")
 
 
 @cache
-def places(name):
+def places(run):
     """Each file's keys. Of a list, and of a file of lines, only the first and the last item have any."""
-    files = {each: path for each, path in seal.entries(RUNS / name).items() if ".json" in path.suffix}
+    files = {each: path for each, path in seal.entries(run).items() if ".json" in path.suffix}
     found = {each: list(paths(documents(path), ()))[1:] for each, path in sorted(files.items())}
     return {each: keys for each, keys in found.items() if keys}
 
@@ -55,17 +44,6 @@ def unedited_figures(run):
     return [found.result.document()[part] for part in FIGURES]
 
 
-def edit(file, path, value):
-    node = lines = documents(file)
-    for key in path[:-1]:
-        node = node[key]
-    if value is GONE:
-        del node[path[-1]]
-    else:
-        node[path[-1]] = value
-    file.write_bytes("".join(json.dumps(each) + "\n" for each in lines).encode())
-
-
 def forge(run, name, original):
     """Put the edited file's hash into the ledger and the manifests, as a careful forger would."""
     ledger, digests = run / "data" / "gpu-ledger.json", [sha256_file(each / name) for each in (original, run)]
@@ -76,18 +54,22 @@ def forge(run, name, original):
 
 
 @pytest.mark.slow
-@given(st.data())
-def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(tmp_path_factory, data):
-    original, scratch = RUNS / data.draw(st.sampled_from(NAMES)), tmp_path_factory.getbasetemp() / "forged"
-    name = data.draw(st.sampled_from(list(places(original.name))))
-    path, value = data.draw(st.sampled_from(places(original.name)[name])), data.draw(st.sampled_from(ODD))
+@pytest.mark.parametrize("schema", NAMES)
+@given(data=st.data())
+def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(
+    tmp_path_factory, schema, data
+):
+    original = RUNS / schema / data.draw(st.sampled_from(NAMES[schema]))
+    scratch = tmp_path_factory.getbasetemp() / "forged" / schema
+    name = data.draw(st.sampled_from(list(places(original))))
+    path, value = data.draw(st.sampled_from(places(original)[name])), data.draw(st.sampled_from(ODD))
     run = shutil.copytree(original, scratch / original.name, dirs_exist_ok=True)
     edit(run / name, path, value)
     forge(run, name, original)
     try:
         found = benchseal.verify(run)
     except NewerFormatError:
-        assert path[-1] == "schema"
+        assert path[-1] in ("schema", "rules")
         return
     assert found.checks["files"] == "passed"
     if not found.ok:
@@ -98,6 +80,21 @@ def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(t
         write_report(opened.run, scratch / "report.html")
         for kind in KINDS.keys() - {"archive"}:
             export_text(opened.run, kind)
-        if original.name == "with-sources":
+        if (original / "sources").is_dir():
             with prepare(run) as prepared:
                 preview_sections(prepared)
+
+
+@pytest.mark.slow
+@given(st.data())
+def test_an_edit_to_a_combined_run_is_a_finding_or_changes_no_figure(tmp_path_factory, data):
+    original, scratch = FIXTURES / "combined" / "schema-3", tmp_path_factory.getbasetemp() / "forged"
+    name = data.draw(st.sampled_from(["data/combined.json", "data/result.json"]))
+    path, value = data.draw(st.sampled_from(places(original)[name])), data.draw(st.sampled_from(ODD))
+    run = shutil.copytree(original, scratch / "combined", dirs_exist_ok=True)
+    edit(run / name, path, value)
+    seal.seal_folder(run, run.name, None, [], None)
+    call("show", run, expect=ANY)
+    if (done := call("verify", run, "--json", expect=ANY)).returncode == 0:
+        (sealed,), found = documents(original / "data/result.json"), json.loads(done.stdout)["result"]
+        assert all(found[part] == sealed[part] for part in ("status", "machines", "claims"))

@@ -75,6 +75,22 @@ body = { temperature = 0, stop = ["{n}"] }
 limits.ttft = 1
 stall = 1
 
+[capacity]
+claims = [{ variant = "a", metric = "capacity", no_less_than = 5 }]
+load = { rate = "max", limits.ttft = 0.5, attainment = 0.9, input_tokens = 8, output_tokens = 2 }
+variants.a = { url = "http://127.0.0.1:9/v1", model = "m" }
+
+[existing-suite]
+suite = { command = "python {here}", rev = ["main", "WORKTREE"], no_worse_than = 0.1, limits.A = 0.2 }
+
+[shard]
+shard = "1/2"
+accept = ["answer"]
+cases.n = [1, 2]
+claims = [{ variant = "a", at_most = 1 }]
+environment = { requirements = "file", python = "3.11" }
+variants.a.command = "python {n}"
+
 [prompts]
 load = { prompts = "file", concurrency = 1, requests = 1 }
 variants.a = { url = "http://127.0.0.1:9/v1", model = "m", api_key_env = "PATH" }
