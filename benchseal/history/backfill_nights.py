@@ -18,7 +18,7 @@ from benchseal.history.exclusions import read_runs
 from benchseal.history.records import CONFIRMS_LABEL, Step
 from benchseal.history.series import measured_commit
 from benchseal.history.trend import read_history
-from benchseal.messages import Message
+from benchseal.messages import Message, Text
 from benchseal.output.summaries import Summary
 from benchseal.revisions.git import Repository
 from benchseal.store.run import Run
@@ -34,21 +34,22 @@ def continue_backfills(checker: CommitChecker, run: Run, accept: Sequence[Check]
         last = backfill.commits[-1].commit
         try:
             template = CampaignTemplate.from_campaign(checker.file, {}, backfill.variant).accepting(accept)
-            if checker.seconds <= 1 or not is_ancestor(Repository.around(template.root), last, commit):
+            if not is_ancestor(Repository.around(template.root), last, commit):
                 continue
             found = driver.backfill(
                 f"{last}..{commit}",
                 template,
                 extend=backfill,
-                budget=checker.seconds,
+                budget=max(checker.seconds, 1e-3),
                 store=checker.store,
                 observer=checker.observer,
                 drive=checker.drive,
             )
         except (BenchsealError, OSError) as error:
-            facts = {"variant": backfill.variant, "last": variant_name(last), "cause": text_of(error)}
-            checker.observer.show(Message("backfill-not-continued", **facts), is_warning=True)
+            _warn(checker, backfill, text_of(error))
             continue
+        if found.status != "complete":
+            _warn(checker, backfill, "the night's budget for bisecting ran out.")
         checker.seconds -= found.spent_seconds - backfill.spent_seconds
         added.update(map(variant_name, found.places().keys() - backfill.places().keys()))
     series = read_history(run.group, checker.store).series if added else []
@@ -58,6 +59,11 @@ def continue_backfills(checker: CommitChecker, run: Run, accept: Sequence[Check]
         for step in each.steps
         if step.backfill and (step.commit_range or "").partition("..")[2] in added
     ]
+
+
+def _warn(checker: CommitChecker, backfill: Backfill, cause: Text) -> None:
+    facts = {"variant": backfill.variant, "last": variant_name(backfill.commits[-1].commit), "cause": cause}
+    checker.observer.show(Message("backfill-not-continued", **facts), is_warning=True)
 
 
 def _behind(run: Run) -> Iterator[tuple[Backfill, str]]:

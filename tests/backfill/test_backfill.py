@@ -9,6 +9,7 @@ from repositories import commit, git, put, state
 from support import BENCHSEAL, call, call_json, linux_only, tool, wait_until
 
 import benchseal
+from benchseal.attempt.observer import Observer
 from benchseal.backfill import driver
 from benchseal.backfill.records import read_backfills
 from benchseal.bisect.template import CampaignTemplate
@@ -190,6 +191,18 @@ def test_the_first_nights_continue_it_and_report_a_step_at_the_seam(repo):
     [series], [stored] = read_history("tiny").series, read_backfills(Store(repo / ".benchseal"), "tiny")
     assert (stored.commits[-1].commit, series.has_gap, len(series.steps)) == (commits[4], False, 1)
     assert [each.value for each in series.points] == pytest.approx([20, 20] + [30] * 7)
+
+
+@pytest.mark.slow
+def test_a_night_without_time_to_continue_it_warns_and_leaves_a_gap(repo):
+    commits, shown = line(repo, [20, 20]), []
+    backfill(repo, commits[0])
+    commit(repo, files(30))
+    observer = Observer()
+    observer.show = lambda message, **_: shown.append(message.code)
+    assert run_night(["campaign.toml"], bisect_budget=0.5, observer=observer).exit_code() == 0
+    [series] = read_history("tiny").series
+    assert ("backfill-not-continued" in shown, series.has_gap, series.steps) == (True, True, [])
 
 
 @pytest.mark.slow
