@@ -32,6 +32,7 @@ SIDE_BY_SIDE = [
     "nightly_alerts",
     "slow_starts",
     "memory_verdicts",
+    "leak_verdicts",
     "time_to_verdict_asleep",
     "layouts",
 ]
