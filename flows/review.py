@@ -7,7 +7,7 @@ wait.
 
 import json
 import time
-from typing import Any
+from typing import Any, cast
 
 from prefect import get_client, get_run_logger, runtime
 from prefect.client.schemas.objects import State
@@ -115,7 +115,8 @@ def _pause(form: type[ReviewForm], key: str, message: str) -> None:
         if is_suspended
         else Paused(timeout_seconds=_WAIT_SECONDS, pause_key=key, message=message)
     )
-    state.state_details.run_input_keyset = keyset = keyset_from_paused_state(state)
+    keyset = keyset_from_paused_state(state)
+    state.state_details.run_input_keyset = cast(dict[str, str], keyset)
     with get_client(sync_client=True) as client:
         state = propose_state_sync(client, state, flow_run_id=runtime.flow_run.id)
     form.save(keyset)  # only now, since pausing deletes what these keys hold
