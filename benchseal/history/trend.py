@@ -176,8 +176,9 @@ def missed_nights(runs: Sequence[Summary], now: datetime) -> Iterator[MissedNigh
     times = [*(datetime.fromisoformat(run.labels[NIGHT_LABEL]) for run in nights), now]
     gaps = (round((following - began) / _DAY) for began, following in itertools.pairwise(times))
     days = list(itertools.accumulate(gaps, initial=0))
+    measured = {day for run, day in zip(nights, days, strict=False) if run.status in ("complete", "running")}
     for run, began, day, following in zip(nights, times, days, days[1:], strict=False):
-        if run.status not in ("complete", "running"):
+        if day not in measured:
             moment = began.isoformat(timespec="seconds")
             yield MissedNights(since=moment, until=moment, nights=1, reason=run.summary, run_id=run.run_id)
         off = _days_off(days[:-1], day) if following - day > 1 else set()

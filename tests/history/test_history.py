@@ -87,6 +87,12 @@ def test_missed_nights_are_gaps_failures_and_the_time_since_the_last():
     assert list(missed_nights([summary(start, 10, labels={})], start + timedelta(days=9))) == []
 
 
+def test_a_failed_night_that_was_retried_is_not_missed():
+    start = datetime(2026, 3, 1, 2, tzinfo=UTC)
+    runs = [summary(start, 10, status="failed"), summary(start + timedelta(hours=7), 10)]
+    assert list(missed_nights(runs, start + timedelta(hours=20))) == []
+
+
 def test_reruns_do_not_make_a_step_last(store):
     nights(store, [*steady(10, 20), 12])
     rerun(store, 12), rerun(store, 12, 1)

@@ -62,6 +62,10 @@ MESSAGES = {
         "file": "raise measure.blocks, or leave it out",
     },
     "more-blocks.set-count": {"terminal": "use -r {runs}", "file": "set measure.blocks = {blocks}"},
+    "more-blocks.ranking": {
+        "terminal": "measure the leaders again with compare -r {runs}",
+        "file": "set measure.blocks = {blocks}",
+    },
     "more-blocks.maximum": {"terminal": "raise --max-runs", "file": "raise measure.max_blocks"},
     "more-blocks.soft-limit": {
         "terminal": "allow more time with {@budget}",
