@@ -34,10 +34,10 @@ def run(seed: int, slower: int | None) -> tuple[Simulated, float]:
     load, spikes = drifting(0.03), spiky(0)
 
     def noise(machine: Machine) -> float:
-        """A layout's slice is run three times, and the least counts."""
+        """A layout's slice is run three times, and the middle one counts. Real ones get more tries."""
         factors = [load(machine) * spikes(machine) for _ in range(1 if machine.slot.layout is None else 3)]
-        machine.now += 0.01 * (sum(factors) - min(factors))
-        return min(factors)
+        machine.now += 0.01 * (sum(factors) - statistics.median(factors))
+        return statistics.median(factors)
 
     machine = Machine(random.Random(seed), seconds, noise)
     plan = SuitePlan(rechecks=["layouts"] * BENCHMARKS, layouts=256)

@@ -5,6 +5,7 @@ import itertools
 import math
 import os
 import random
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,9 +34,12 @@ from benchseal.schemas.suite_survey import SlicedBenchmark
 _JITTER = 0.25
 _DISTURBED = 1.2  # the product of a pair's times, over the least that it has been
 _MOST_TRIES, _PATIENCE = 6, 1.0  # a pair is run at most so often, and not again after so many seconds
-# A set's figure is the mean of its layouts', which one disturbed slice would move. So each gets this many
-# tries at least, and so many times the usual patience.
-_TRIES_OF_A_LAYOUT = 3
+# A set's figure is the mean of its layouts', which one disturbed slice would move. So a layout's pair is run
+# until so many tries are this close to the median ratio, within limits like those above.
+_AGREEING, _CLOSE = 3, 0.03
+_MOST_TRIES_OF_A_LAYOUT, _PATIENCE_WITH_A_LAYOUT = 15, 3.0
+
+Times = tuple[float, ...]  # of one try, for each variant
 
 
 class SuiteExecutor(Executor):
@@ -82,37 +86,53 @@ class SuiteExecutor(Executor):
             yield [trial for _, slots in pairs for trial in self._take_pair(list(slots))]
 
     def _take_pair(self, slots: Sequence[Slot]) -> list[Trial]:
-        """Run and record each variant's slice of one block.
-
-        If other work has disturbed them, both run again, and each keeps its least figures. The test is on the
-        product of their times, so that it favours neither.
-        """
+        """Run and record each variant's slice of one block, with more tries where noise calls for them."""
         first, planned = slots[0], self._benchmarks[slots[0].case]
         self._layouts.install({name: each.relinked for name, each in planned.copies.items()}, first.layout)
         trials = [new_trial(slot, {BENCHMARK: planned.name}, {}) for slot in slots]
-        began, is_whole = time.monotonic(), first.kind != "warmup" and len(slots) == len(self._sites)
-        least = 1 if first.layout is None else _TRIES_OF_A_LAYOUT
-        for tries in range(1, least * _MOST_TRIES + 1):
-            for slot, trial in zip(slots, trials, strict=True):
-                self._add_slice(slot, planned, trial)
-            if not is_whole or any(trial.status != "ok" for trial in trials):
-                break
-            product = math.prod(trial.values[0].value for trial in trials)
-            quiet = self._quiet[first.case] = min(self._quiet[first.case], product)
-            is_late = time.monotonic() - began > least * _PATIENCE
-            if tries >= least and (product <= _DISTURBED * quiet or is_late or not _is_crowded()):
-                break
+
+        def tries(most: int, patience: float) -> Iterator[Times]:
+            began = time.monotonic()
+            for done in range(1, most + 1):
+                times = tuple(self._add_slice(*each, planned) for each in zip(slots, trials, strict=True))
+                if any(trial.status != "ok" for trial in trials):
+                    return
+                yield times
+                if time.monotonic() - began > patience and (first.layout is None or done >= _AGREEING):
+                    return
+
+        if first.kind == "warmup" or len(slots) < len(self._sites):
+            list(tries(1, 0))
+        elif first.layout is None:
+            self._repeat_while_disturbed(first.case, tries(_MOST_TRIES, _PATIENCE))
+        else:
+            times = typical_try(tries(_MOST_TRIES_OF_A_LAYOUT, _PATIENCE_WITH_A_LAYOUT))
+            for trial, seconds in zip(trials, times, strict=False):
+                if trial.values:
+                    trial.values[0].value = seconds
         for trial in trials:
             self._samples.add(trial)
         self._count += len(trials)
         return trials
 
-    def _add_slice(self, slot: Slot, planned: SlicedBenchmark, trial: Trial) -> None:
-        """Run one slice, and lower the trial's figures to its own where those are less."""
-        began = time.monotonic()
+    def _repeat_while_disturbed(self, case: int, tries: Iterable[Times]) -> None:
+        """Take tries while other work is running and slows them. Each variant keeps its least figures.
+
+        The test is on the product of their times, so that it favours neither.
+        """
+        least: Times = ()
+        for times in tries:
+            least = tuple(map(min, least or times, times))
+            quiet = self._quiet[case] = min(self._quiet[case], math.prod(least))
+            if math.prod(least) <= _DISTURBED * quiet or not _is_crowded():
+                return
+
+    def _add_slice(self, slot: Slot, trial: Trial, planned: SlicedBenchmark) -> float:
+        """Run one slice and return its time. The trial keeps the least of each figure, or the failure."""
+        began, seconds = time.monotonic(), math.nan
         try:
             values = list(_values(self._slice(slot, planned), planned))
-            pairs = zip(trial.values or values, values, strict=True)
+            seconds, pairs = values[0].value, zip(trial.values or values, values, strict=True)
             trial.values = [min(pair, key=lambda each: each.value) for pair in pairs]
         except OutOfTimeError:
             raise
@@ -121,6 +141,7 @@ class SuiteExecutor(Executor):
             trial.error = self._context.project.masker.output(str(error))
         trial.start = trial.start or round(began - self._context.monitored_from, 6)
         trial.wall = round((trial.wall or 0) + time.monotonic() - began, 6)
+        return seconds
 
     def _slice(self, slot: Slot, planned: SlicedBenchmark) -> Slice:
         site, copy = self._sites[slot.variant], planned.copies[slot.variant]
@@ -131,6 +152,24 @@ class SuiteExecutor(Executor):
         )
         length = Length(int(planned.iterations * stretch), planned.seconds * stretch, planned.allocated)
         return self._driver.measure(site, benchmark, length)
+
+
+def typical_try(tries: Iterable[Times]) -> Times:
+    """Take tries until enough agree with the median ratio, and return the quickest of those that do.
+
+    Each variant's least would not do. Where a neighbour on the host slows most slices, one side alone gets a
+    lucky one.
+    """
+    taken: list[Times] = []
+    agreeing: list[Times] = []
+    for times in tries:
+        taken.append(times)
+        ratios = [math.log(first / second) for first, second in taken]
+        middle = min(statistics.median_low(ratios), statistics.median_high(ratios), key=abs)
+        agreeing = [each for each, ratio in zip(taken, ratios, strict=True) if abs(ratio - middle) < _CLOSE]
+        if len(taken) % 2 and len(agreeing) >= _AGREEING:
+            break
+    return min(agreeing, key=math.prod, default=())
 
 
 def _is_crowded() -> bool:

@@ -7,6 +7,7 @@ from repositories import put
 
 from benchseal.kinds.suites.drivers import cmake_build, load_driver
 from benchseal.kinds.suites.drivers.garbage import iterations_spanning_collections
+from benchseal.kinds.suites.executor import typical_try
 
 INCLUDE = "#include <benchmark/benchmark.h>\n"
 VITEST = json.dumps({"devDependencies": {"vitest": "^4"}})
@@ -69,3 +70,16 @@ def test_only_the_options_that_turn_benchmarks_on_are_set(tmp_path, monkeypatch)
 def test_a_slice_spans_more_collections_the_more_they_cost(count, seconds, iterations):
     survey = {"iterations": 1000, "seconds": 1.0, "collections": [{"count": count, "seconds": seconds}]}
     assert iterations_spanning_collections(survey) == iterations
+
+
+@pytest.mark.parametrize(
+    ("tries", "chosen", "left"),
+    [
+        ([(2, 2.2), (1, 1.1), (2.1, 2.3), (9, 9)], (1, 1.1), 1),
+        ([(2, 2.2), (2, 1.1), (2.1, 2.3), (2, 5), (1.9, 2.1), (9, 9)], (1.9, 2.1), 1),
+        ([(1, 1), (1, 2), (1, 3)], (1, 2), 0),
+    ],
+)
+def test_a_layout_keeps_a_typical_pair_and_not_one_sides_lucky_slice(tries, chosen, left):
+    tries = iter(tries)
+    assert (typical_try(tries), len(list(tries))) == (chosen, left)
