@@ -33,12 +33,14 @@ def claims_on(study: Study, subject: Subject, variant: str) -> list[Claim]:
     ]
 
 
-def accepting_commit(study: Study, claim: Claim, subject: Subject) -> str | None:
-    """Return the commit that accepts a gate's loss on a subject, if any does.
+def loss_is_slowdown(better: str, unit: str) -> bool:
+    """Whether a loss on a metric is a slowdown: a higher cost or a lower rate, and not a lower score."""
+    return better != "higher" or unit.endswith("/s")
 
-    A slowdown is a higher cost or a lower rate. A lower score, such as an accuracy, is none.
-    """
-    if claim.no_worse_than is None or (subject.better == "higher" and not subject.unit.endswith("/s")):
+
+def accepting_commit(study: Study, claim: Claim, subject: Subject) -> str | None:
+    """Return the commit that accepts a gate's loss on a subject, if any does."""
+    if claim.no_worse_than is None or not loss_is_slowdown(subject.better, subject.unit):
         return None
     own = (each for each in study.accepted_slowdowns if each.variant == claim.variant)
     return next((each.commit for each in own if each.covers(subject.case)), None)

@@ -1,22 +1,19 @@
 """Accept regressions: with a reason, or by a commit's `Benchseal-Accept: slowdown` trailer."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchseal.attempt.observer import Observer
 from benchseal.core.study import AcceptedSlowdown
 from benchseal.errors import InputError, text_of
-from benchseal.fairness.trailers import read_trailers
 from benchseal.history.acceptance_log import change_accepted
 from benchseal.history.records import Acceptance, AcceptedStep, History, Regression, Step, by_cause
 from benchseal.history.regressions import is_same_step
+from benchseal.history.trailers import TrailerReader
 from benchseal.history.trend import campaign_folder, read_history
 from benchseal.masking import Masker
 from benchseal.messages import join
 from benchseal.records import Versioned, now
-from benchseal.revisions.git import Repository
-from benchseal.schemas.revision import Trailer
 from benchseal.store.folder import Store
 from benchseal.store.lookup import open_store
 from benchseal.text import abridged
@@ -94,7 +91,7 @@ def _is_chosen(step: Step, since: str | None, cases: Sequence[str], metric: str 
 
 
 def _names_case(words: Sequence[str], step: Step) -> bool:
-    """Whether a trailer's words name a step's case. No words name every case."""
+    """Whether these words name a step's case. No words name every case."""
     return AcceptedSlowdown(step.subject.variant, "", words).covers(step.subject.case)
 
 
@@ -121,20 +118,13 @@ def apply_trailers(store: Store, group: str, folder: Path, observer: Observer) -
     They are kept in the store, since pages are made where there is no repository.
     """
     history = read_history(group, store.location)
-
-    @cache
-    def slowdowns(first: str | None, last: str | None) -> list[Trailer]:
-        if not first or not last or first == last:
-            return []
-        found = read_trailers(Repository.around(folder), first, last)
-        return [each for each in found if each.accepts == "slowdown"]
-
+    trailers = TrailerReader(history, folder)
     changed, added, failure = [], [], None
     for each in history.regressions:
         if each.status == "mended" or _has_reason(each):
             continue
         try:
-            commit = _accepting_commit(history, each.step, slowdowns)
+            commit = trailers.accepting_commit(each.step)
         except InputError as error:
             failure = error
             continue
@@ -153,25 +143,3 @@ def apply_trailers(store: Store, group: str, folder: Path, observer: Observer) -
         return history
     change_accepted(store, group, lambda known: _without(known, history, changed) + added)
     return read_history(group, store.location)
-
-
-def _accepting_commit(
-    history: History, step: Step, slowdowns: Callable[[str | None, str | None], list[Trailer]]
-) -> str | None:
-    """Return the commit whose trailer accepts a step: one in its range, or else a later one.
-
-    A later commit that lies in the range of another regression that it names is taken to mean only that one.
-    """
-
-    def naming(other: Step, *, until_now: bool = False) -> list[str]:
-        series = history.series_of(other)
-        old, new = series.ends(other)
-        found = slowdowns(series.points[old].commit, series.points[-1 if until_now else new].commit)
-        return [each.commit for each in found if _names_case(each.words, other)]
-
-    if own := naming(step):
-        return own[0]
-    if not (later := naming(step, until_now=True)):
-        return None
-    taken = {commit for each in history.regressions for commit in naming(each.step)}
-    return next((commit for commit in later if commit not in taken), None)

@@ -197,6 +197,76 @@ def test_a_trailer_accepts_its_own_step_or_else_those_before_it(store, tmp_path,
     assert found == accepted
 
 
+def change(folder, name, trailer=""):
+    """Commit a new file, or nothing if `name` is None, and return the commit."""
+    repositories.put(folder, {name: name} if name else {})
+    if name:
+        repositories.git(folder, "add", name)
+    repositories.git(folder, "commit", "--allow-empty", "-m", f"Change\n\n{trailer}")
+    return repositories.git(folder, "rev-parse", "HEAD")
+
+
+def merge(folder, *changes):
+    """Merge a branch of these changes, each a file's name and a trailer, and return the merge."""
+    repositories.git(folder, "checkout", "-B", "topic")
+    for each in changes:
+        change(folder, *each)
+    repositories.git(folder, "checkout", "main")
+    repositories.git(folder, "merge", "--no-ff", "--no-edit", "topic")
+    return repositories.git(folder, "rev-parse", "HEAD")
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        (lambda folder: change(folder, "slow", TRAILER), "standing"),
+        (lambda folder: merge(folder, ("slow",), (None, TRAILER)), "standing"),
+        (lambda folder: merge(folder, (None, TRAILER)), "accepted"),
+        (lambda folder: change(folder, "CHANGELOG.md", TRAILER), "accepted"),
+    ],
+)
+def test_a_trailer_that_comes_with_changes_accepts_no_earlier_regression(store, tmp_path, later, expected):
+    commits = [*commits_with(tmp_path, 13, {}), later(tmp_path)]
+    watched(store, SLOWED, commits=commits, change=ALONE)
+    apply_trailers(store, "tiny", tmp_path, Observer())
+    assert statuses() == [expected]
+
+
+@pytest.mark.parametrize(
+    ("changes", "is_merged", "expected"),
+    [
+        ([("other", TRAILER), ("slow",)], False, "standing"),
+        ([(None, TRAILER), ("slow",)], False, "standing"),
+        ([("other",), ("slow", TRAILER)], False, "accepted"),
+        ([("slow",), (None, TRAILER)], False, "accepted"),
+        ([("slow",), ("other", TRAILER)], True, "accepted"),
+    ],
+)
+def test_a_trailer_beside_a_known_culprit_must_be_its_own(store, tmp_path, changes, is_merged, expected):
+    commits = commits_with(tmp_path, 10, {})
+    tip = merge(tmp_path, *changes) if is_merged else [change(tmp_path, *each) for each in changes][-1]
+    watched(store, SLOWED, commits=commits + [tip] * 4, change=ALONE)
+    log = json.loads(store.read("tiny/.alerts.json"))
+    log["alerts"][0]["culprits"] = [repositories.git(tmp_path, "rev-list", "-1", "HEAD", "--", "slow")]
+    store.write("tiny/.alerts.json", json.dumps(log).encode())
+    apply_trailers(store, "tiny", tmp_path, Observer())
+    assert statuses() == [expected]
+
+
+@pytest.mark.parametrize(("unit", "expected"), [("%", "standing"), ("tok/s", "accepted")])
+def test_a_trailer_accepts_a_lower_rate_but_no_lower_score(store, tmp_path, unit, expected):
+    def higher_is_better(run):
+        [row], keys = run.comparisons, {"unit": unit, "better": "higher"}
+        figures = [each.model_copy(update=keys) for each in run.measurements]
+        rows = [row.model_copy(update={"speedup": 1 / row.speedup})]
+        return run.model_copy(update={"measurements": figures, "comparisons": rows})
+
+    commits = commits_with(tmp_path, 14, {10: TRAILER})
+    watched(store, steady(13, 10) + steady(10, 4), commits=commits, change=higher_is_better)
+    apply_trailers(store, "tiny", tmp_path, Observer())
+    assert statuses() == [expected] * 2
+
+
 def test_a_clone_that_lacks_the_commits_warns_and_keeps_what_was_accepted(store, tmp_path):
     watched(store, SLOWED, commits=commits_with(tmp_path, 14, {10: TRAILER}), change=ALONE)
     apply_trailers(store, "tiny", tmp_path, Observer())
