@@ -78,7 +78,8 @@ def _join(nights: Trend, backfill: Backfill, series: BackfilledSeries) -> Trend:
             old, new = place_of_run[nightly.last_old_run], place_of_run[nightly.first_new_run]
             if nightly.direction == step.direction and old < span[1] and span[0] < new:  # the same step
                 culprits = list(dict.fromkeys(nightly.culprits + step.culprits))
-                steps[index] = nightly.model_copy(update={"culprits": culprits})
+                known = {"culprits": culprits, "confirmed_by": nightly.confirmed_by or step.confirmed_by}
+                steps[index] = nightly.model_copy(update=known)
                 break
         else:
             earlier.append(step)

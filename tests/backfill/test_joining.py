@@ -50,6 +50,13 @@ def test_a_step_that_both_found_is_listed_once_with_its_commit(tmp_path):
     assert [each.commit for each in series.points] == sorted(each.commit for each in series.points)
 
 
+def test_a_step_that_a_backfill_confirmed_still_stands_once_the_nights_show_it_too(tmp_path):
+    backfilled(store := Store(tmp_path), [0.8] * 10 + [1] * 10, steps=[10])
+    nights(store, steady(16, 10) + steady(20, 10))
+    [step] = own_series(store).steps
+    assert read_history("tiny", store.root).regression_of(step).status == "standing"
+
+
 def test_a_damaged_backfill_is_named(tmp_path):
     backfilled(store := Store(tmp_path), [1, 1])
     next(tmp_path.glob("tiny/.backfills/*.json")).write_text("{")
