@@ -88,10 +88,10 @@ def judge(
     measurements = list(judging.measurements(compared, obstacle))
 
     def applies(claim: Claim) -> bool:
-        """Whether a claim has anything to judge. One on allocations has not, if the tool counts none."""
-        return claim.metric not in study.allocation_metrics or any(
-            each.metric == claim.metric and covers(claim.cases, each.case) for each in subjects
-        )
+        """Whether a claim is judged. A gate on allocations is not, if the tool counts none."""
+        if claim.no_worse_than is None or claim.metric not in study.allocation_metrics:
+            return True
+        return any(each.metric == claim.metric and covers(claim.cases, each.case) for each in subjects)
 
     def judged(claim: Claim) -> JudgedRow:
         against = obstacle or judging.failed(claim.variant)

@@ -18,18 +18,25 @@ from benchseal.text import plain
 FORMAT = "pattern"
 
 
-def read_pattern(paths: Sequence[Path], pattern: str, unit: str | None = None) -> Reading:
+def read_pattern(
+    paths: Sequence[Path], pattern: str, unit: str | None = None, *, is_count: bool = False
+) -> Reading:
     """Return one sample for each benchmark that matches, from the first file that has a match.
 
     A benchmark's matches are inner repetitions, and count once, by their median. A sample is in the
     declared `unit` where what was printed converts to it or has no unit, and otherwise in a unit that
     never rescales: "s", "B", "B/s". Samples can be compared only if their units are equal.
+    Only a count may be zero.
     """
     try:
         for path in filter(Path.is_file, map(Path, paths)):
             with open_text(path) as stream:
                 text = plain(stream.read())
             if found := [read_printed(match) for match in re.finditer(pattern, text, re.MULTILINE)]:
+                if not is_count and not all(each.number for each in found):
+                    raise UnreadableError(
+                        "it is 0, and a ratio needs a finite value above zero; for a count, set exact = true"
+                    )
                 return Reading(format=FORMAT, ok=True, samples=_samples(text, found, unit or ""))
         problem = f"nothing in the output matches {pattern!r}"
     except UnreadableError as error:
@@ -55,7 +62,7 @@ def _samples(text: str, found: Sequence[PrintedNumber], declared: str) -> list[S
                 raise UnreadableError(
                     f"the pattern matches figures in different units, {lines}; put one unit in the pattern"
                 )
-        if not 0 < (value := median(values)) < math.inf:
+        if (value := median(values)) == math.inf:
             raise UnreadableError(f"it is {value:g}, and a ratio needs a finite value above zero")
         samples.append(Sample(name=name, value=value, unit=unit_names[0], better=None, key=key_of(*label)))
     return samples

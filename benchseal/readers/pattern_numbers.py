@@ -45,7 +45,7 @@ def read_printed(found: re.Match[str]) -> PrintedNumber:
     captured = found[group] or ""
     start = found.start(group) + len(captured) - len(captured.lstrip())
     end = start + len(captured.strip())
-    _number(captured, zero=True)
+    _number(captured)
     if _MORE_BEFORE.search(text, max(0, start - 6), start) or _MORE_AFTER.match(text, end):
         _refuse_partial_match(found, start, end)
         if duration := _duration(text, start, end):
@@ -117,7 +117,7 @@ def _spaces_group_digits(whole: re.Match[str], start: int) -> bool:
     return whole.string.endswith(": ", 0, whole.start())
 
 
-def _number(text: str, *, zero: bool = False) -> float:
+def _number(text: str) -> float:
     digits = _SPACING.sub("", text.strip()) if " " not in text.strip() or text.count(" ") > 1 else text
     try:
         number = float(digits.replace(",", "") if _THOUSANDS.fullmatch(digits) else digits)
@@ -128,6 +128,6 @@ def _number(text: str, *, zero: bool = False) -> float:
             else "narrow the pattern's group"
         )
         raise UnreadableError(f"the pattern found {text[:40]!r}, which is not a number; {advice}") from None
-    if not (0 < number < math.inf or (zero and number == 0)):
+    if not 0 <= number < math.inf:
         raise UnreadableError(f"it is {text.strip()}, and a ratio needs a finite value above zero")
     return number

@@ -71,6 +71,38 @@ cases = {{ "benchmark not" = "BenchmarkB" }}
     call("history", "zero", cwd=tmp_path)
 
 
+def test_a_pattern_may_find_a_count_of_zero(tmp_path):
+    (tmp_path / "campaign.toml").write_text(f"""name = "zero"
+[measure]
+blocks = 3
+[metrics.misses]
+pattern = 'misses (\\d+)'
+exact = true
+[variants.old]
+command = ['{sys.executable}', '-S', '-c', 'print("misses 2")']
+[variants.new]
+command = ['{sys.executable}', '-S', '-c', 'print("misses 0")']
+""")
+    [row] = cli_json("run", "--direct", "campaign.toml", cwd=tmp_path)["comparisons"]
+    assert (row["verdict"], row["reason_code"]) == ("faster", "to-zero")
+
+
+def test_only_a_gate_on_allocations_that_nothing_counted_is_left_out(tmp_path):
+    command = f"['{sys.executable}', '-S', '-c', 'print(\"BenchmarkA 9 5.5 ns/op\")']"
+    (tmp_path / "campaign.toml").write_text(f"""name = "uncounted"
+claims = [
+    {{ variant = "new", metric = "allocs", no_worse_than = 0 }},
+    {{ variant = "new", metric = "allocs", at_least = 2 }},
+]
+measure.blocks = 3
+metrics.time.allocations = true
+variants.old.command = {command}
+variants.new.command = {command}
+""")
+    result = cli_json("run", "--direct", "campaign.toml", cwd=tmp_path, expect=1)
+    assert [each["status"] for each in result["claims"]] == ["undecided"]
+
+
 @pytest.mark.parametrize("recheck", ["layouts", "processes"])
 def test_a_suite_rechecks_only_what_differs_and_luck_does_not_pass_for_a_slowdown(recheck):
     """Benchmark 0 is slower. Benchmark 1 is so only as built, or in its first process."""

@@ -49,7 +49,7 @@ class MetricReader:
             ]
         else:
             reading = (
-                read_pattern(sources, metric.pattern, metric.unit)
+                read_pattern(sources, metric.pattern, metric.unit, is_count=metric.exact)
                 if metric.pattern
                 else read_samples(sources[0], select=metric.select, format=metric.format)
             )
