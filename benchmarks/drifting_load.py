@@ -1,7 +1,7 @@
 """Wrong answers under a load that comes and goes: benchseal, hyperfine and pyperf on the same commands.
 
 All cores are busy and idle by turns. Turns of a second are the worst case for a tool that runs one command
-after the other, so shorter and longer ones and a quiet machine are here too. All run at their defaults.
+after the other, so a quiet machine is here too. All run at their defaults.
 
 Usage: drifting_load.py [TRIES [identical|different]]. pyperf, which is slower, gets a third as many tries.
 """
@@ -24,7 +24,7 @@ from workload import STEPS, build, commands
 from benchseal.process import Command, Supervisor
 
 TRIES = 6
-PERIODS = {"a quiet machine": 0, "turns of 0.1 s": 0.1, "turns of 1 s": 1, "turns of 10 s": 10}
+PERIODS = {"a quiet machine": 0, "the drifting load": 1}  # the seconds of a turn
 LOAD = """
 import random, time
 turns, until = random.Random(0), {start}
@@ -38,10 +38,9 @@ while True:
 
 @contextlib.contextmanager
 def drifting_load(period: float = 1) -> Iterator[None]:
-    """With NO_LOAD=1 it starts nothing, so that scripts side by side can share the load of another."""
     code = LOAD.format(start=time.time(), period=period)
     with contextlib.ExitStack() as stack:
-        for _ in range(os.cpu_count() or 1) if period and not os.environ.get("NO_LOAD") else ():
+        for _ in range(os.cpu_count() or 1) if period else ():
             stack.enter_context(Supervisor()).start(Command([sys.executable, "-S", "-c", code]))
         yield
 

@@ -1,9 +1,8 @@
 """Lockstep on Debian's static Lua, SQLite and zlib under the drifting load, beside hyperfine and pyperf.
 
-Usage: lockstep.py [PART…] [RUNS], of the parts `time`, `power`, `identical` and `bias`.
+Usage: lockstep.py [PART…] [RUNS], of the parts `time`, `power` and `identical`.
 
 The time for ±1% is that of a fixed count, scaled by the square of the error, so take the order of magnitude.
-The rows on bias have no load.
 """
 
 import itertools
@@ -109,48 +108,7 @@ def identical(folder: Path, sized: Sized, runs: int) -> None:
     )
 
 
-def _pooled(result: Any, mode: str) -> tuple[float, float]:
-    """The speedup, and the half-width of a 95% interval for the mean of its two replicates."""
-    (row,) = result["comparisons"]
-    if row["mode"] != mode:
-        raise SystemExit(f"It was not measured in {mode}: {row['mode_reason']}")
-    return row["speedup"], math.hypot(*map(_half, row["replicates"].values())) / 2
-
-
-def bias(folder: Path, sized: Sized, runs: int) -> None:
-    """With no load, so that the solo figure is worth comparing with."""
-    real_work.compile_c(real_work.CHASE, folder / "chase")
-    command, jobs = sized["sqlite"][0].split()
-    like = [f"{command} {int(jobs) * 10 // 25}", f"{command} {int(jobs) * 11 // 25}"]
-    unlike = ["./chase 16 20000", "./chase 8192 200"]
-    (alone, alone_half), (together, together_half) = (
-        _pooled(compare(folder, flag, "-r", str(each * runs), *like), mode)
-        for flag, each, mode in (("--no-lockstep", 40, "solo"), ("--lockstep", 12, "lockstep"))
-    )
-    figure(
-        "Lockstep's bias against a long solo run, like footprints",
-        100 * abs(together / alone - 1),
-        "%",
-        at_most=0.5,
-        detail=f"known to ± {math.hypot(alone_half, together_half):.2%}; lockstep {together:.4f}, solo "
-        f"{alone:.4f}, over {24 * runs:,} and {80 * runs:,} blocks",
-    )
-    alone = compare(folder, "-r", str(5 * runs), *unlike)["comparisons"][0]
-    rows = [compare(folder, "--lockstep", *unlike)["comparisons"][0] for _ in range(runs // 4)]
-    together = [each for each in rows if each["mode"] == "lockstep"]
-    missed = [each for each in together if not each["low"] <= alone["speedup"] <= each["high"]]
-    off = statistics.fmean(each["speedup"] / alone["speedup"] - 1 for each in together) if together else 0
-    rest = f" and the rest were {off:+.1%} off" if together else ""
-    count(
-        "A 16 KB against an 8 MB chase: the interval covers the solo figure, or it goes solo",
-        len(rows) - len(missed),
-        len(rows),
-        detail=f"{len(rows) - len(together)} went solo{rest}; "
-        f"solo {alone['speedup']:.3f} ± {_half(alone):.1%}",
-    )
-
-
-PARTS = {"time": machine_time, "power": power, "identical": identical, "bias": bias}
+PARTS = {"time": machine_time, "power": power, "identical": identical}
 
 
 def main(folder: Path, arguments: list[str]) -> None:

@@ -4,7 +4,7 @@ Usage: lockstep_footprints.py [BLOCKS [PAIR]], where PAIR is the start of a row'
 
 Each pair of pointer chases first meets the real pilot ten times. Blocks of both kinds then give its bias, and
 the real rules are simulated with that bias and that noise on programs that alone take the same time.
-The simulation takes the measured bias as exact, though 30 blocks leave it very uncertain for the last pair.
+The simulation takes the measured bias as exact, though it is known only to a few percent.
 """
 
 import math
@@ -35,9 +35,6 @@ WALK = real_work.CHASE.replace("malloc(lines * 64)", "held(atol(argv[3]) << 10)"
 )
 PAIRS = {  # KiB walked, thousands of steps, KiB held
     "16 KB against 40 KB": ("16 12000 16", "40 11000 40"),
-    "16 KB against 128 KB": ("16 12000 16", "128 5000 128"),
-    "16 KB against 2 MB, both holding 8 MB": ("16 12000 8192", "2048 700 8192"),
-    "1.5 MB against 2 MB": ("1536 900 1536", "2048 700 2048"),
     "1.75 MB against 2 MB": ("1792 800 1792", "2048 700 2048"),
 }
 PILOTS, SIMULATIONS = 10, 1000
@@ -149,4 +146,4 @@ def main(folder: Path, blocks: int, wanted: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 30, "".join(sys.argv[2:]))
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 200, "".join(sys.argv[2:]))

@@ -1,6 +1,7 @@
 """Run the benchmarks, and write each one's rows into results.md as soon as it ends.
 
-Usage: run.py [SCRIPT…]. With no script it runs them all, or those that were left when it was stopped.
+Usage: run.py [NAME…]. A name is a script, a command from the lists below, `simulations` or `others`. With no
+name it runs the main list, or what was left of that when it was stopped.
 """
 
 import datetime
@@ -20,8 +21,23 @@ HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.md"
 FINISHED = HERE.parent / "build" / "bench-finished.txt"  # the commands of an unfinished pass
 
-# These simulate, sleep or count verdicts, so they share the machine. The longest come first.
-SIDE_BY_SIDE = [
+# What `make bench` runs: the real runs of docs/performance.md. Each has the machine to itself.
+MAIN = [
+    "time_to_verdict",
+    "drifting_load",
+    "overhead",
+    "layouts 6",
+    "function_times 3",
+    "functions_under_load",
+    "suites go",
+    "suites google_benchmark",
+    "bisection 1",
+    "backfill 1 1",
+    "capacity 1",
+    "remote_cost",
+]
+# These are seeded, so they give the same on any machine, and may share one. The longest come first.
+SIMULATIONS = [
     "suites_simulated",
     "stopping",
     "loop_simulated 1000 lockstep quiet solo",
@@ -33,22 +49,16 @@ SIDE_BY_SIDE = [
     "slow_starts",
     "memory_verdicts",
     "leak_verdicts",
-    "time_to_verdict_asleep",
-    "layouts",
 ]
-ALONE = [
-    "time_to_verdict",
-    "drifting_load",
-    "overhead",
+# Each measures one further part of the product, and is for whoever changes that part.
+OTHERS = [
+    "time_to_verdict_asleep",
     "lockstep",
     "lockstep_footprints",
-    "bisection",
-    "backfill",
     "explain",
-    "suites",
+    "suites criterion",
+    "suites vitest",
     "pytest_suite",
-    "function_times",
-    "functions_under_load",
     "library_times",
     "ranking --seeds 0 --real 1",
     "optimisation_loop 6 1",
@@ -56,9 +66,7 @@ ALONE = [
     "load_beside_aiperf",
     "load_chunks",
     "load_false_verdicts",
-    "capacity 1",
     "prefect_cost",
-    "remote_cost",
     "shards",
     "install_time",
     "verify_speed",
@@ -67,6 +75,8 @@ ALONE = [
     "sanitizer_log",
     "spark_audit",
 ]
+EVERYTHING = [*SIMULATIONS, *MAIN, *OTHERS]
+GROUPS = {"simulations": SIMULATIONS, "others": OTHERS}
 # These peers pin many packages, so each gets an environment of its own.
 PEERS = {
     "otava": ("apache-otava==0.8.0", ["nightly_alerts"]),
@@ -98,7 +108,7 @@ def record(command: str, section: str) -> None:
     """Replace a command's section of the results, and keep those of the other commands."""
     parts = re.split(r"^## `(.*)`\n", RESULTS.read_text("utf-8") if RESULTS.exists() else "", flags=re.M)
     sections = dict(zip(parts[1::2], parts[2::2], strict=True)) | {command: section}
-    listed = [each for each in sorted([*SIDE_BY_SIDE, *ALONE]) if each in sections]
+    listed = [each for each in sorted(EVERYTHING) if each in sections]
     text = HEADING + "".join(f"\n## `{each}`\n\n{sections[each].strip()}\n" for each in listed)
     RESULTS.write_text(text, encoding="utf-8")
 
@@ -128,27 +138,30 @@ def run(command: str) -> bool:
     return True
 
 
-def main(scripts: list[str]) -> None:
-    everything = [*SIDE_BY_SIDE, *ALONE]
-    if unknown := set(scripts) - {*everything, *map(script_of, everything)}:
-        raise SystemExit(f"There is no benchmark {', '.join(sorted(unknown))}. results.md lists them.")
+def commands_named(name: str) -> list[str]:
+    found = GROUPS.get(name) or [each for each in EVERYTHING if name in (each, script_of(each))]
+    if not found:
+        raise SystemExit(f"There is no benchmark {name}. results.md lists them.")
+    return found
+
+
+def main(names: list[str]) -> None:
     FINISHED.parent.mkdir(exist_ok=True)
     FINISHED.touch()
-    finished = FINISHED.read_text("utf-8").splitlines()
-    if scripts:
-        wanted = [each for each in everything if each in scripts or script_of(each) in scripts]
+    if names:
+        wanted = [each for name in names for each in commands_named(name)]
     else:
-        wanted = [each for each in everything if each not in finished]
-        if finished:
-            print(f"Going on with {len(wanted)} of {len(everything)}. To start afresh, delete {FINISHED}.")
+        wanted = [each for each in MAIN if each not in FINISHED.read_text("utf-8").splitlines()]
+        if wanted != MAIN:
+            print(f"Going on with {len(wanted)} of {len(MAIN)}. To start afresh, delete {FINISHED}.")
     install_peers(wanted)
-    shared = [each for each in wanted if each in SIDE_BY_SIDE]
-    with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as pool:
+    shared = [each for each in wanted if each in SIMULATIONS]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
         succeeded = dict(zip(shared, pool.map(run, shared), strict=True))
-    succeeded |= {each: run(each) for each in wanted if each in ALONE}
+    succeeded |= {each: run(each) for each in wanted if each not in shared}
     if failed := [each for each, ok in succeeded.items() if not ok]:
         raise SystemExit(f"These benchmarks failed: {', '.join(failed)}")
-    if set(FINISHED.read_text("utf-8").splitlines()) >= set(everything):
+    if set(FINISHED.read_text("utf-8").splitlines()) >= set(MAIN):
         FINISHED.unlink()
 
 

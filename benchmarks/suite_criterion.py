@@ -93,9 +93,9 @@ def _bounds(estimate: dict[str, dict[str, float]]) -> tuple[float, float]:
     return estimate["confidence_interval"]["lower_bound"], estimate["confidence_interval"]["upper_bound"]
 
 
-def peer_names(folder: Path, slower: str, padding: Mapping[int, int]) -> list[str]:
+def peer_names(folder: Path, slower: str, padding: Mapping[int, int], parts: Sequence[str]) -> list[str]:
     """Return the benchmarks whose change criterion puts above 3%, at its default settings."""
     write(folder, {})
-    _run(folder, "new")
+    _run(folder, "new", parts)
     write(folder, padding, slower)
-    return [name for name, change in _run(folder, "change").items() if _bounds(change)[0] > 0.03]
+    return [name for name, change in _run(folder, "change", parts).items() if _bounds(change)[0] > 0.03]

@@ -114,11 +114,11 @@ def own_figures(folder: Path, count: int, parts: Sequence[str] = PACKAGES) -> di
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def peer_names(folder: Path, slower: str, padding: Mapping[int, int]) -> list[str]:
+def peer_names(folder: Path, slower: str, padding: Mapping[int, int], parts: Sequence[str]) -> list[str]:
     """Return the benchmarks that benchstat calls slower by over 3%, with ten runs of each side."""
     for name, change in (("old.txt", ({}, None)), ("new.txt", (padding, slower))):
         write(folder, *change)
-        own_figures(folder, 10)
+        own_figures(folder, 10, parts)
         (folder / "go.txt").rename(folder / name)
     names, package = [], ""
     for line in quietly(["benchstat", "-format", "csv", "old.txt", "new.txt"], folder).decode().splitlines():

@@ -92,17 +92,17 @@ def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def peer_names(folder: Path, slower: str, padding: Mapping[int, int]) -> list[str]:
+def peer_names(folder: Path, slower: str, padding: Mapping[int, int], parts: Sequence[str]) -> list[str]:
     """Return the benchmarks that compare.py finds over 3% slower at p < 0.05, with ten runs of each side.
 
     $COMPARE_PY is that script, from tools/ in Google Benchmark's source. It needs scipy.
     """
     script = os.environ["COMPARE_PY"]
     write(folder, {})
-    old = _run(folder, 10, "old")
+    old = _run(folder, 10, "old", parts)
     write(folder, padding, slower)
-    new, report, names = _run(folder, 10, "new"), folder / "report.json", []
-    for part in PARTS:
+    new, report, names = _run(folder, 10, "new", parts), folder / "report.json", []
+    for part in parts:
         files = [str(old[part]), str(new[part])]
         quietly([sys.executable, script, "--dump_to_json", str(report), "benchmarks", *files], folder)
         for row in json.loads(report.read_text()):

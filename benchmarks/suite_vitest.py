@@ -73,9 +73,9 @@ def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[
     return {name: statistics.median(each) for name, each in times.items()}
 
 
-def peer_names(folder: Path, slower: str, padding: Mapping[int, int]) -> list[str]:
+def peer_names(folder: Path, slower: str, padding: Mapping[int, int], parts: Sequence[str]) -> list[str]:
     """Return the benchmarks whose median over ten runs is over 3% higher. vitest itself has no test."""
     write(folder, {})
-    old = own_figures(folder, 10)
+    old = own_figures(folder, 10, parts)
     write(folder, padding, slower)
-    return [name for name, seconds in own_figures(folder, 10).items() if seconds > 1.03 * old[name]]
+    return [name for name, seconds in own_figures(folder, 10, parts).items() if seconds > 1.03 * old[name]]

@@ -1,15 +1,15 @@
 """`benchseal suite` at its defaults, on 50 benchmarks in ten parts, under the drifting load.
 
-Usage: suites.py [--runs N] [--rows ROW,…] [--peer] [TOOL…]. The rows are:
+Usage: suites.py [--runs N] [--rows ROW,…] TOOL. The rows are:
 
 planted   The code of all parts moves, and one benchmark does a tenth more work.
 moved     The code of all parts moves.
 one       The code of one part moves.
-figures   With no load, the figures of two parts against those of the tool's own run.
+figures   With no load, the figures of one part against those of the tool's own run.
+peer      The usual method, on a planted change in one part.
 
-Times leave out building and linking layouts, which are given beside them. `--peer` runs the usual method on
-a planted change, which takes 10 to 30 minutes; `--rows=` runs nothing else. It needs benchstat on PATH for
-Go, and for Google Benchmark scipy and $COMPARE_PY, which is tools/compare.py in that library's source.
+Times leave out building and linking layouts, which are given beside them. The peer needs benchstat on PATH
+for Go, and for Google Benchmark scipy and $COMPARE_PY, which is tools/compare.py in that library's source.
 
 A tool is a module suite_TOOL.py, like suite_go.py. It has NAMES (as in results), BASELINE (the usual
 method, in words), write, own_figures and peer_names.
@@ -18,7 +18,6 @@ method, in words), write, own_figures and peer_names.
 import argparse
 import importlib
 import json
-import os
 import random
 import statistics
 import subprocess
@@ -33,7 +32,7 @@ from drifting_load import drifting_load
 from figures import count, figure
 from peers import BENCHSEAL, quietly
 
-PARTS, _COMPARED_PARTS = 10, (1, 8)
+PARTS, _PEER_PART = 10, "part1"  # the one that the tool itself measures
 
 
 class Outcome(NamedTuple):
@@ -53,7 +52,7 @@ def run_suite(folder: Path, *flags: str) -> Outcome:
     if done.returncode not in (0, 1):
         raise SystemExit(done.stderr.decode(errors="replace"))
     result = json.loads(done.stdout)
-    print(result["summary"], file=sys.stderr)
+    print(f"{seconds:.0f} s: {result['summary']}", file=sys.stderr)
     statuses = (
         json.loads(path.read_text()) for path in Path(result["path"]).glob("data/*/phase-status.json")
     )
@@ -110,27 +109,29 @@ def report_times(name: str, whole: list[Outcome], one: list[Outcome]) -> float:
 
 
 def report_peer(name: str, tool: ModuleType, folder: Path, ours: float | None) -> None:
-    began, draws = time.monotonic(), random.Random(0)
-    named = tool.peer_names(folder, slower := draws.choice(tool.NAMES), moved(draws))
-    theirs = time.monotonic() - began
-    detail = f"it {'names' if slower in named else 'misses'} the slower one, "
-    detail += f"and calls {len(set(named) - {slower})} others over 3% slower"
-    if os.environ.get("NO_LOAD"):
-        detail += "; beside other work in place of the drifting load, since its flags set most of its time"
+    """Run the usual method on one part. Its flags fix its time, so the whole would take ten times that."""
+    draws = random.Random(0)
+    slower = draws.choice([each for each in tool.NAMES if _PEER_PART in each])
+    tool.own_figures(folder, 1, [_PEER_PART])  # so that it has built its dependencies
+    began = time.monotonic()
+    named = tool.peer_names(folder, slower, moved(draws), [_PEER_PART])
+    theirs = PARTS * (time.monotonic() - began)
+    detail = f"from one part of ten, in which it {'names' if slower in named else 'misses'} the slower one, "
+    detail += f"and calls {len(set(named) - {slower})} of 4 others over 3% slower"
     figure(f"{name}: time of `{tool.BASELINE}`", theirs, " s", detail=detail)
     if ours:
         figure(f"{name}: time against `{tool.BASELINE}`", ours / theirs, at_most=0.1)
 
 
 def report_figures(name: str, tool: ModuleType, folder: Path) -> None:
-    tool.write(folder, dict.fromkeys(_COMPARED_PARTS, 1))
-    levels = run_suite(folder, "-k", "|".join(f"part{each}" for each in _COMPARED_PARTS)).result
+    tool.write(folder, {1: 1})
+    levels = run_suite(folder, "-k", _PEER_PART).result
     ours = {
         each["case"]["benchmark"]: each["median"]
         for each in levels["measurements"]
         if (each["variant"], each["metric"]) == ("WORKTREE", "time")
     }
-    theirs = tool.own_figures(folder, 3, [f"part{each}" for each in _COMPARED_PARTS])
+    theirs = tool.own_figures(folder, 3, [_PEER_PART])
     gaps = {each: ours[each] / own - 1 for each, own in theirs.items()}
     worst = max(gaps, key=lambda each: abs(gaps[each]))
     detail = f"{worst}; the median of {len(gaps)} is {statistics.median(gaps.values()):+.1%}, "
@@ -139,7 +140,7 @@ def report_figures(name: str, tool: ModuleType, folder: Path) -> None:
     figure(title, 100 * abs(gaps[worst]), "%", at_most=10, detail=detail)
 
 
-def measure(name: str, folder: Path, runs: int, rows: list[str], *, peer: bool) -> None:
+def measure(name: str, folder: Path, runs: int, rows: list[str]) -> None:
     tool = importlib.import_module(f"suite_{name}")
     tool.write(folder, {})
     for words in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
@@ -149,7 +150,7 @@ def measure(name: str, folder: Path, runs: int, rows: list[str], *, peer: bool) 
         if whole := report_verdicts(name, tool, folder, runs, rows):
             one = changes(tool, folder, runs if "one" in rows else 0, 1, plant=False)
             seconds = report_times(name, whole, [each for _, each in one])
-        if peer:
+        if "peer" in rows:
             report_peer(name, tool, folder, seconds)
     if "figures" in rows:
         report_figures(name, tool, folder)
@@ -157,13 +158,9 @@ def measure(name: str, folder: Path, runs: int, rows: list[str], *, peer: bool) 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tools", nargs="*", default=["go"])
+    parser.add_argument("tool", choices=["go", "google_benchmark", "criterion", "vitest"])
     parser.add_argument("--runs", type=int, default=1, help="of each row")
-    parser.add_argument("--rows", default="planted,one", help="of planted, moved, one and figures")
-    parser.add_argument(
-        "--peer", action="store_true", help="also run the usual method, which takes far longer"
-    )
+    parser.add_argument("--rows", default="planted,moved,one,figures,peer")
     options = parser.parse_args()
-    for each in options.tools:
-        with tempfile.TemporaryDirectory() as scratch:
-            measure(each, Path(scratch), options.runs, options.rows.split(","), peer=options.peer)
+    with tempfile.TemporaryDirectory() as scratch:
+        measure(options.tool, Path(scratch), options.runs, options.rows.split(","))

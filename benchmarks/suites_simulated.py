@@ -6,16 +6,16 @@ about 1%, and every fifth by 10% more at one of two offsets. Other slices are no
 
 import functools
 import math
-import os
 import random
 import statistics
+import sys
 
 from figures import figure
 from simulation import Machine, Simulated, drifting, simulate, spiky, study
 
 from benchseal.core.study import Claim, Scale, SuitePlan, loss_bound
 
-RUNS = int(os.environ.get("SIMULATIONS", "40"))
+RUNS = int(sys.argv[1]) if sys.argv[1:] else 1000
 BENCHMARKS, LIMIT = 50, 0.03
 
 

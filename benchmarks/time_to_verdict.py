@@ -1,6 +1,5 @@
 """A whole sealed `compare` of a 1.5× difference against hyperfine's whole run, both at their defaults."""
 
-import contextlib
 import json
 import statistics
 import tempfile
@@ -14,7 +13,8 @@ from peers import BENCHSEAL, quietly, seconds
 from workload import STEPS, build, commands
 
 # The quicker command's seconds, how many times to try, and the target.
-BUSY = [(0.05, 5, 1.0), (1, 3, 1.2)]
+QUIET = [(0.05, 3, 0.56), (1, 1, 0.94)]
+LOADED = [(0.05, 3, 1.0), (1, 3, 1.2)]
 
 
 def race(folder: Path, name: str, pair: Sequence[str], tries: int, target: float) -> None:
@@ -33,9 +33,9 @@ def race(folder: Path, name: str, pair: Sequence[str], tries: int, target: float
 def busy(folder: Path) -> None:
     build(folder)
     step = min(seconds([folder / "work", str(10 * STEPS)], folder) for _ in range(3)) / (10 * STEPS)
-    for setting, load in (("", contextlib.nullcontext), (" under drifting load", drifting_load)):
-        with load():
-            for length, tries, target in BUSY:
+    for setting, period, rows in (("", 0, QUIET), (" under drifting load", 1, LOADED)):
+        with drifting_load(period):
+            for length, tries, target in rows:
                 race(
                     folder,
                     f"{length:g} s of work{setting}",
