@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from benchseal.schemas.ledger import PHASES, RefusedError
     from benchseal.schemas.result import Result
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "PHASES",
     "BenchsealError",
