@@ -7,6 +7,7 @@ name it runs the main list, or what was left of that when it was stopped.
 import datetime
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -55,6 +56,7 @@ OTHERS = [
     "time_to_verdict_asleep",
     "lockstep",
     "lockstep_footprints",
+    "lockstep_footprints 200 1.75",
     "explain",
     "suites criterion",
     "suites vitest",
@@ -94,6 +96,8 @@ def script_of(command: str) -> str:
 
 def install_peers(commands: list[str]) -> None:
     """Install the peers that these commands need under .tools, and name each in a variable such as ASV."""
+    if "suites go" in commands and not shutil.which("benchstat"):
+        raise SystemExit("benchstat is not on PATH. Run: go install golang.org/x/perf/cmd/benchstat@latest")
     for name, (requirement, scripts) in PEERS.items():
         home = HERE.parent / ".tools" / name
         if name.upper() in os.environ or not any(script_of(each) in scripts for each in commands):

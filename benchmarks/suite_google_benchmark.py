@@ -93,11 +93,8 @@ def own_figures(folder: Path, count: int, parts: Sequence[str] = PARTS) -> dict[
 
 
 def peer_names(folder: Path, slower: str, padding: Mapping[int, int], parts: Sequence[str]) -> list[str]:
-    """Return the benchmarks that compare.py finds over 3% slower at p < 0.05, with ten runs of each side.
-
-    $COMPARE_PY is that script, from tools/ in Google Benchmark's source. It needs scipy.
-    """
-    script = os.environ["COMPARE_PY"]
+    """Return the benchmarks that compare.py finds over 3% slower at p < 0.05, with ten runs of each side."""
+    script = os.environ.get("COMPARE_PY", "/usr/share/benchmark/compare.py")  # Debian's libbenchmark-tools
     write(folder, {})
     old = _run(folder, 10, "old", parts)
     write(folder, padding, slower)

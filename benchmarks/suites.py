@@ -9,7 +9,7 @@ figures   With no load, the figures of one part against those of the tool's own 
 peer      The usual method, on a planted change in one part.
 
 Times leave out building and linking layouts, which are given beside them. The peer needs benchstat on PATH
-for Go, and for Google Benchmark scipy and $COMPARE_PY, which is tools/compare.py in that library's source.
+for Go, and for Google Benchmark its compare.py, from Debian's libbenchmark-tools or at $COMPARE_PY.
 
 A tool is a module suite_TOOL.py, like suite_go.py. It has NAMES (as in results), BASELINE (the usual
 method, in words), write, own_figures and peer_names.
