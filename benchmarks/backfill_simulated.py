@@ -106,7 +106,7 @@ class SimulatedRuns:
 
 def backfill(kind: Kind, seed: str) -> Outcome:
     runs = SimulatedRuns(kind, seed)
-    commits = [Commit(commit=f"{place:012}", date="", title="") for place in range(COMMITS)]
+    commits = [Commit(commit=f"{place:012}", date="2020-01-01T00:00Z", title="") for place in range(COMMITS)]
     empty = Backfill(name="", runs_name="", variant="", commits=commits)
     search = BackfillSearch(empty, runs, runs, Observer(), lambda each: each)
     search.run(first_pass(commits, ()))

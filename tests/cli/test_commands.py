@@ -54,7 +54,8 @@ def test_the_starter_runs_and_is_never_overwritten(tmp_path):
     call("init", cwd=tmp_path)
     assert "exists already" in call("init", cwd=tmp_path, expect=2).stderr
     plan = call_json("run", "--dry-run", cwd=tmp_path)
-    assert (len(plan["commands"]), plan["total_seconds"], os.listdir(tmp_path)) == (2, 120, ["campaign.toml"])
+    assert (len(plan["commands"]), plan["total_seconds"]) == (2, 120)
+    assert sorted(os.listdir(tmp_path)) == ["benchseal.schema.json", "campaign.toml"]
 
 
 @pytest.mark.parametrize(

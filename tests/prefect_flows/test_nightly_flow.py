@@ -71,7 +71,8 @@ def test_a_regression_reaches_the_documented_webhook(api, server, webhook, store
         assert words in state.message
         assert words in summary["description"]
     assert picture(summary["data"]).count("<circle") == 16
-    report, history = (server.http.get(each) for each in re.findall(r"\((/reports/.*?)\)", summary["data"]))
+    overview, report, history = map(server.http.get, re.findall(r"\((/reports/.*?)\)", summary["data"]))
+    assert "say &#34;hi&#34;" in overview.text
     assert (store.runs()[0].id in report.text, "History of say" in history.text) == (True, True)
     assert any(key.startswith("history-say-hi") for key in filter(None, shown))
 
