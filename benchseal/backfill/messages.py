@@ -61,9 +61,10 @@ def _unsettled(backfill: Backfill, outcome: str) -> list[str]:
 
 def caveats(backfill: Backfill) -> Iterator[Caveat]:
     """Yield a warning for each way in which a step may have gone unseen."""
-    for outcome in ("inconclusive", "layout"):
-        if ranges := _unsettled(backfill, outcome):
-            yield Caveat.of(Message(f"backfill-{outcome}", ranges=some(ranges)))
+    if ranges := _unsettled(backfill, "inconclusive"):
+        yield Caveat.of(Message("backfill-inconclusive", ranges=some(ranges)))
+    if ranges := _unsettled(backfill, "layout"):
+        yield Caveat.of(Message("backfill-layout", ranges=some(ranges)))
     most = max((len(each.points) for each in backfill.series), default=0)
     if partial := [series_title(each) for each in backfill.series if len(each.points) < most]:
         yield Caveat.of(Message("backfill-partial", series=some(partial)))

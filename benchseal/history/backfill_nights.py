@@ -62,8 +62,9 @@ def continue_backfills(checker: CommitChecker, run: Run, accept: Sequence[Check]
 
 
 def _warn(checker: CommitChecker, backfill: Backfill, cause: Text) -> None:
-    facts = {"variant": backfill.variant, "last": variant_name(backfill.commits[-1].commit), "cause": cause}
-    checker.observer.show(Message("backfill-not-continued", **facts), is_warning=True)
+    last = variant_name(backfill.commits[-1].commit)
+    message = Message("backfill-not-continued", variant=backfill.variant, last=last, cause=cause)
+    checker.observer.show(message, is_warning=True)
 
 
 def _behind(run: Run) -> Iterator[tuple[Backfill, str]]:

@@ -307,10 +307,12 @@ def _of_run(reason: Reason, advice: Advice) -> Message:
     if reason.code == "answers-differ":
         return Message("answers-differ", reason=_outputs_differ(reason, advice))
     if reason.code == "few-blocks":
-        code = "more-blocks.ranking" if advice.campaign.rank else "more-blocks.set-count"
-        more = (
-            Message(code, runs=60, blocks=30) if advice.campaign.variants else Message("more-blocks.harness")
-        )
+        if not advice.campaign.variants:
+            more = Message("more-blocks.harness")
+        elif advice.campaign.rank:
+            more = Message("more-blocks.ranking", runs=60, blocks=30)
+        else:
+            more = Message("more-blocks.set-count", runs=60, blocks=30)
         return Message("few-blocks", trials=reason.found, share=reason.figure, advice=more)
     if reason.code == "trials-failed":
         return Message("trials-failed", variant=reason.who, failures=failure_words(reason.failures))
