@@ -174,7 +174,8 @@ def _write_run(
             f"unpacked. Its largest file is {name}, with {size(largest.size)}"
         )
     sources = sum(each.size for name, each in rest if name.startswith(seal.SOURCES))
-    if sources > (limit := _MAX_SOURCE_BYTES * (1 + read(INFO).count(b'"commit"'))):
+    commits = re.findall(rb'"commit":\s*"', read(INFO))
+    if sources > (limit := _MAX_SOURCE_BYTES * (1 + len(commits))):
         raise DamagedError(
             f"the archive's sources/ has {size(sources)}, and this run's limit is {size(limit)}"
         )

@@ -248,7 +248,12 @@ def test_a_functions_imports_and_first_call_are_no_part_of_its_profile(tmp_path)
     file = campaign(tmp_path, "old:f", "new:f", "tools = ['py-spy']\nblocks = 3")
     file.write_text(file.read_text().replace("command =", "function ="))
     stored = stored_profiles(campaigns.run(file)[0])
-    assert [name in stored for name in ("f (new.py)", "loading (", "compiling (")] == [True, False, False]
+    timed, *untimed = (
+        sum(int(line.split()[-1]) for line in stored.splitlines() if name in line)
+        for name in ("f (new.py)", "loading (", "compiling (")
+    )
+    # py-spy reads a running process, so now and then a sample lacks the callers that mark it as untimed.
+    assert max(untimed) < 0.005 * timed
 
 
 @pytest.mark.slow
