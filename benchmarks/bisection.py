@@ -224,6 +224,6 @@ def main(scratch: Path, histories: int, peer_histories: int) -> None:
 if __name__ == "__main__":
     if not ASV.exists():
         print(__doc__, file=sys.stderr)
-    wanted = int(sys.argv[1]) if sys.argv[1:] else 4
+    wanted = int(sys.argv[1]) if sys.argv[1:] else 1
     with tempfile.TemporaryDirectory() as temporary:
         main(Path(temporary), wanted, int(sys.argv[2]) if sys.argv[2:] else 1)

@@ -67,5 +67,5 @@ def whole(folder: Path, runs: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        reported(Path(scratch), runs_asked(9))
-        whole(Path(scratch), runs_asked(5))
+        reported(Path(scratch), runs_asked(3))
+        whole(Path(scratch), runs_asked(3))

@@ -104,4 +104,4 @@ def main(pairs: int, layouts: str) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 9, sys.argv[2] if sys.argv[2:] else "48")
+    main(int(sys.argv[1]) if sys.argv[1:] else 6, sys.argv[2] if sys.argv[2:] else "48")
