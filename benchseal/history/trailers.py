@@ -66,11 +66,10 @@ class TrailerReader:
 
     def _read(self, first: str, last: str) -> list[_Landed]:
         repository, found = Repository.around(self._folder), []
-        for each in read_trailers(repository, first, last):
-            if each.accepts != "slowdown":
-                continue
+        trailers = [each for each in read_trailers(repository, first, last) if each.accepts == "slowdown"]
+        line = self._commits("--first-parent", "--reverse", f"{first}..{last}") if trailers else []
+        for each in trailers:
             holders = {each.commit, *self._commits("--ancestry-path", f"{each.commit}..{last}")}
-            line = self._commits("--first-parent", "--reverse", f"{first}..{last}")
             landing = next(commit for commit in line if commit in holders)
             changed = fields(repository.ask("diff-tree", "-r", "-z", "--name-only", f"{landing}^", landing))
             has_code = not all(name.endswith(_PROSE) for name in changed)
