@@ -56,7 +56,6 @@ OTHERS = [
     "time_to_verdict_asleep",
     "lockstep",
     "lockstep_footprints",
-    "lockstep_footprints 200 1.75",
     "explain",
     "suites criterion",
     "suites vitest",
