@@ -76,7 +76,8 @@ OTHERS = [
     "sanitizer_log",
     "spark_audit",
 ]
-EVERYTHING = [*SIMULATIONS, *MAIN, *OTHERS]
+ON_A_GPU = ["device_times"]
+EVERYTHING = [*SIMULATIONS, *MAIN, *OTHERS, *ON_A_GPU]
 GROUPS = {"simulations": SIMULATIONS, "others": OTHERS}
 # These peers pin many packages, so each gets an environment of its own.
 PEERS = {

@@ -138,6 +138,7 @@ def build_result(
                 *_phase_and_machine_warnings(contents),
             ]
         ),
+        gpus=contents.gpus,
         earlier_runs=list(earlier),
         earlier_runs_total=earlier_total,
     )

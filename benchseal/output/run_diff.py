@@ -136,8 +136,7 @@ def _verdicts(view: ResultView) -> Iterator[tuple[str, str]]:
 
 def _devices(contents: StoredRun) -> dict[str, object]:
     """Return the names of the GPUs that the first replicate used."""
-    state = contents.devices
-    return {"gpus": [each.name for each in state.devices if each.uuid in state.used_uuids()]} if state else {}
+    return {"gpus": contents.gpus} if contents.devices else {}
 
 
 def _flatten(node: object, key: str = "") -> Iterator[tuple[str, str]]:

@@ -56,10 +56,7 @@ def _key(group: str, run_id: str) -> str:
 
 def summarise(contents: RunReader, result: Result) -> Summary:
     """Reduce a run and its result to a summary."""
-    state, host = contents.devices, result.machine
-    gpus = (
-        [str(device.name) for device in state.devices if device.uuid in state.used_uuids()] if state else []
-    )
+    host = result.machine
     return Summary(
         **{
             key: getattr(result, key)
@@ -69,7 +66,7 @@ def summarise(contents: RunReader, result: Result) -> Summary:
         labels=contents.info.labels,
         overrides=contents.info.overrides,
         machine=contents.campaign.machine and Scope(contents.campaign.vars).expand(contents.campaign.machine),
-        hardware=", ".join([host.hardware, *gpus]) if host else None,
+        hardware=", ".join([host.hardware, *contents.gpus]) if host else None,
         git_commit=host.git_commit if host else None,
         git_dirty=host.git_dirty if host else None,
     )

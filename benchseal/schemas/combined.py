@@ -157,10 +157,8 @@ def hardware_of(run: StoredRun) -> str:
     names = []
     for attempt in list(filter(None, measured)) or run.attempts[-1:]:
         if attempt.status and (host := attempt.status.machine.get("before")):
-            state = attempt.status.devices.get("before")
-            gpus = [each.name or each.describe() for each in state.used_devices()] if state else []
-            cards = [f"{gpus.count(each)} × {each}".removeprefix("1 × ") for each in dict.fromkeys(gpus)]
-            names.append(", ".join([*cards, host.hardware]))
+            state = attempt.status.first_devices
+            names.append(host.hardware_with(state.used_names() if state else []))
     return " and ".join(dict.fromkeys(names)) or "unknown hardware"
 
 

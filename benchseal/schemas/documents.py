@@ -276,6 +276,11 @@ class PhaseStatus(RunRecord):
     proxy: dict[str, Any] | None = None  # counter differences and rates over the phase
 
     @property
+    def first_devices(self) -> DeviceState | None:
+        """The GPUs before the phase, or after it where only the phase showed that one is used."""
+        return self.devices.get("before") or self.devices.get("after")
+
+    @property
     def error_text(self) -> Text | None:
         """The error in a form that can be worded for any surface, or else its stored sentence."""
         return self.error and stored_text(self.error, self.error_source)

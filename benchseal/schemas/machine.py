@@ -1,5 +1,6 @@
 """The stored state of the machine and of its GPUs."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from pydantic import Field
@@ -49,6 +50,11 @@ class Host(Record):
     def hardware(self) -> str:
         return f"{self.cpu}, {self.cpus or '?'} CPUs, {round(self.memory_bytes / 2**30)} GiB"
 
+    def hardware_with(self, gpus: Sequence[str]) -> str:
+        """Name the GPUs, as in `2 × NVIDIA H100`, and then the host."""
+        cards = [f"{gpus.count(each)} × {each}".removeprefix("1 × ") for each in dict.fromkeys(gpus)]
+        return ", ".join([*cards, self.hardware])
+
 
 class GpuProcess(Record):
     """A process on a GPU. Inside a container `pid` may be the host's, and then there is no `name`."""
@@ -97,6 +103,9 @@ class DeviceState(Record):
     def used_devices(self) -> list[Device]:
         """The devices that a program may have used: all but those known to be hidden from it."""
         return [device for device in self.devices if device.selected is not False]
+
+    def used_names(self) -> list[str]:
+        return [device.name or device.describe() for device in self.used_devices()]
 
     def used_uuids(self) -> list[str]:
         return [device.uuid for device in self.used_devices() if device.uuid]

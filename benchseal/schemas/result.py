@@ -510,6 +510,8 @@ class Result(NamesRevisions):
     """How the commands were timed, which depends on the [platform](platforms.md)."""
     machine: Host | None
     """The machine, before the first replicate."""
+    gpus: list[str] = []
+    """The models of the GPUs that the first replicate could use, if the run recorded any."""
     source: Source | None = None
     """Whose files were measured, and where."""
     cores: dict[str, int] = {}
@@ -560,6 +562,11 @@ class Result(NamesRevisions):
     def error_text(self) -> Text | None:
         """The error in a form that can be worded for any surface, or else its stored sentence."""
         return self.error and stored_text(self.error, self.error_source)
+
+    @property
+    def hardware(self) -> str | None:
+        """The GPUs and the host, in a few words."""
+        return self.machine.hardware_with(self.gpus) if self.machine else None
 
     def document(self) -> dict[str, Any]:
         document = super().document()

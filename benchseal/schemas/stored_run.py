@@ -218,9 +218,14 @@ class StoredRun:
 
     @property
     def devices(self) -> DeviceState | None:
-        """The state of the GPUs before the first replicate, if that completed and recorded one."""
+        """The state of the GPUs in the first replicate, if that completed and recorded one."""
         attempt = self.completed("measurement-a")
-        return attempt.status.devices.get("before") if attempt and attempt.status else None
+        return attempt.status.first_devices if attempt and attempt.status else None
+
+    @property
+    def gpus(self) -> list[str]:
+        """The models of the GPUs that the first replicate could use."""
+        return self.devices.used_names() if self.devices else []
 
     @cached_property
     def findings(self) -> list[Finding]:

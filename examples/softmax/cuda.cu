@@ -161,7 +161,9 @@ void load(const Problem& problem) {
     device.bytes = problem.input.size() * sizeof(float);
     device.graphs.assign(variants().size(), nullptr);
     CUDA(cudaMalloc(&device.in, device.bytes));
-    CUDA(cudaMalloc(&device.out, device.bytes));
+    // The timed buffer fills its last page, so the planted overrun would crash before a sanitizer saw it.
+    const bool is_timed = problem.input.size() == static_cast<size_t>(timed_elements());
+    CUDA(cudaMalloc(&device.out, device.bytes + (PLANT_OVERRUN && is_timed ? sizeof(float) : 0)));
     CUDA(cudaStreamCreate(&device.stream));
     CUDA(cudaEventCreate(&device.start));
     CUDA(cudaEventCreate(&device.stop));

@@ -53,7 +53,7 @@ class CaveatCollector:
         reply = batch.reply
         if "likeness" in reply and batch.variant == self._campaign.baseline_name:
             self._likenesses[batch.case].append(reply["likeness"])
-        self._on_device |= "floor" in reply
+        self._on_device |= "on_cuda" in reply
         self._note_state(batch)
         least = SHORT_CALL_SECONDS * reply["calls"] if "apart" in reply else SHORT_SECONDS
         for code, vote in (

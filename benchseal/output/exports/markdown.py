@@ -195,6 +195,6 @@ def _footer(result: Result) -> str:
         result.freeze_sha256 and f"freeze {result.freeze_sha256[:16]}",
         f"margin {result.margin * 100:g}%",
         f"{duration(result.budget.spent_seconds)} spent",
-        result.machine and result.machine.hardware,
+        result.hardware,
     ]
     return safe_text(" · ".join(fact for fact in facts if fact))

@@ -26,7 +26,7 @@ def source_line(result: Result, *, in_full: bool = False) -> str | None:
     """Say whose files were measured and where, or return None where `measured_files` does."""
     if (source := result.source) is None or (files := measured_files(source, in_full=in_full)) is None:
         return None
-    hardware = result.machine.hardware if result.machine else None
+    hardware = result.hardware
     place = f"the pool {source.pool}" + (f" ({hardware})" if hardware else "") if source.pool else hardware
     delays = {"waiting": source.waited_seconds, "installing": source.install_seconds}
     free = " and ".join(f"{duration(seconds)} of {name}" for name, seconds in delays.items() if seconds)

@@ -11,6 +11,7 @@ from functions_support import errors, least_seconds, one_set, write, write_state
 from support import FIXTURES, ROOT, linux_only, tool, unavailable
 
 from benchseal.kinds.functions import answers
+from benchseal.kinds.functions.answer_checks import seeds_from
 from benchseal.kinds.functions.worker.faults import UnreadableError
 from benchseal.kinds.functions.worker.snapshots import snapshot
 
@@ -33,9 +34,9 @@ CODE = f"""
 """
 
 
-def on_a_device(folder, variants, **options):
+def on_a_device(folder, variants, code=CODE, **options):
     shutil.copy(FIXTURES / "functions" / "standin_torch.py", folder / "torch.py")
-    return write(folder, variants, code=CODE, **options)
+    return write(folder, variants, code=code, **options)
 
 
 @pytest.fixture(scope="module")
@@ -54,9 +55,46 @@ def test_the_clock_stops_only_when_every_stream_is_done(device, name):
 def test_each_call_starts_from_a_flushed_cache_and_lies_between_two_events(device):
     log = device[2]
     calls = [place for place, line in enumerate(log) if line == "kernel"]
-    assert {tuple(log[place - 3 : place + 3]) for place in calls} == {
-        ("flush 2 times L2", "synchronize", "record", "kernel", "synchronize", "record")
-    }
+    timed = ("flush 2 times L2", "synchronize", "record", "kernel", "synchronize", "record")
+    assert timed in {tuple(log[place - 3 : place + 3]) for place in calls}
+    assert {log[place - 1] for place in calls} == {"record"}
+
+
+def test_a_batch_follows_untimed_calls_on_arguments_of_their_own(tmp_path):
+    code = (
+        CODE
+        + """
+    def make(seed):
+        (x := torch.Tensor([seed % 1000, 1])).seed = seed
+        return (x,)
+    def noting(x):
+        torch._log(f'saw {x.seed}')
+        return plain(x)
+"""
+    )
+    trials, _ = one_set(on_a_device(tmp_path, ["noting"], code=code))
+    seen = [int(line[4:]) for line in (tmp_path / "device.log").read_text().splitlines() if "saw" in line]
+    first, second = (seeds_from(trial.seed, trial.calls) for trial in trials["noting"][-2:])
+    assert len(set(seen[seen.index(first[-1]) + 1 : seen.index(second[0])])) == 1
+    assert {seen.count(seed) for seed in (*first, *second)} == {1}
+
+
+def test_no_untimed_call_sees_a_buffer_that_is_refilled_with_the_timed_arguments(tmp_path):
+    code = (
+        CODE
+        + """
+    buffer = torch.Tensor([0, 0])
+    def make(seed):
+        buffer.values[0], buffer.values[1] = divmod(seed, 1 << 16)
+        return (buffer,)
+    def noting(x):
+        torch._log(f'saw {x.values}')
+        return plain(x)
+"""
+    )
+    one_set(on_a_device(tmp_path, ["noting"], code=code))
+    seen = [line for line in (tmp_path / "device.log").read_text().splitlines() if "saw" in line]
+    assert len(set(seen)) == len(seen) > 1
 
 
 def test_every_device_in_use_is_waited_for(tmp_path):
@@ -92,6 +130,7 @@ def test_the_device_is_recorded_unasked_and_evidence_captures_one_call(tmp_path,
     job, result = campaigns.run(on_a_device(tmp_path, ["plain", "side_stream"], tables=evidence))
     assert result.status == "complete"
     assert "gpu-unwatched" in campaigns.codes(result)
+    assert result.hardware.startswith(result.gpus[0])
     assert campaigns.stored(job, "measurement-b/phase-status.json")["devices"]["after"]["devices"][0]["uuid"]
     log = [line for line in (tmp_path / "device.log").read_text().splitlines() if line != "synchronize"]
     assert log[-3:] == ["capture", "kernel", "end of capture"]

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 
 from . import tensors
-from .devices import cuda
+from .devices import cuda, is_all_jax, wait_for_cuda
 from .faults import UnreadableError, UsageError, defined_at
 from .kernelbench import Problem
 from .loading import load, load_variant
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 Arguments = tuple["Any", ...]
+_WARM_UP_SECONDS = 0.005
 _QUIET_CALLS = 2  # that leave no gradients, after which none are looked for
 
 
@@ -61,7 +62,8 @@ class Calls:
         self._loops: dict[str, Loop] = {}  # by case and configuration
         self._quiet_calls = collections.Counter[Loop]()
         self._devices: dict[str, list[int]] = {}  # by case
-        self._floor: float | None = None
+        self._refills: dict[str, bool] = {}  # by case: whether new arguments overwrite the ones before
+        self._queued: set[Loop] = set()  # those whose calls return without waiting for the device
 
     def _arguments(self, seeds: Sequence[int], case: Message) -> list[Arguments]:
         """Make one call's arguments for each seed."""
@@ -80,6 +82,24 @@ class Calls:
         if len(set(map(len, batch))) > 1:
             raise UsageError(f"{name} must always return as many arguments{defined_at(make)}")
         return batch
+
+    def _warm_up_arguments(self, case: Message) -> list[Arguments]:
+        """Make the arguments of the untimed calls that come just before a batch on a GPU.
+
+        A process that has waited or copied answers launches its first kernel 100 µs or more late, which is
+        longer than many kernels take. There are none if they would see the timed arguments.
+        """
+        if not wait_for_cuda():
+            return []
+
+        def draw() -> list[Arguments]:
+            return self._arguments([int.from_bytes(self._random(4), "little") >> 1], case)
+
+        if repr(case) not in self._refills:
+            before = snapshot(first := draw(), lenient=True)
+            draw()
+            self._refills[repr(case)] = snapshot(first, lenient=True) != before
+        return [] if self._refills[repr(case)] else draw()
 
     @contextlib.contextmanager
     def _calling(self, request: Message, batch: Sequence[Arguments]) -> Iterator[tuple[Loop, list[Any]]]:
@@ -150,7 +170,8 @@ class Calls:
         if torch and devices:
             for one in batch:
                 prepare()
-                seconds, outcome = torch.timed(functools.partial(loop.run, [one], values), devices, watch.now)
+                call = functools.partial(loop.run, [one], values)
+                seconds, outcome = torch.timed(call, devices, watch.now, queued=loop in self._queued)
                 each.append((seconds, outcome[2]))
         elif self._reset:
             each = list(watch.time_apart(loop, batch, values, prepare))
@@ -159,11 +180,25 @@ class Calls:
             return watch.time(loop, batch, values, reply)
         return sum(seconds for seconds, _ in each), [results[0] for _, results in each]
 
+    def _warm_up(self, loop: Loop, values: list[Any], batch: list[Arguments], devices: list[int]) -> None:
+        """Make the untimed calls before a batch on a GPU, and note if the function only queues work there."""
+        until = self._watch.now() + _WARM_UP_SECONDS
+        if (torch := cuda()) and devices and loop not in self._queued:
+            self._call_reset()
+            if torch.only_queues(functools.partial(loop.run, batch, values), devices):
+                self._queued.add(loop)
+            until = self._watch.now() + _WARM_UP_SECONDS
+        else:
+            self._time(loop, values, batch, devices, self._call_reset, {})
+        while not self._variant["in_place"] and self._watch.now() < until:
+            self._time(loop, values, batch, devices, self._call_reset, {})
+
     def batch(self, request: Message) -> Message:
         """Time one call for each seed, and reply with the seconds and the answers."""
         watch, checked, in_place = self._watch, self._variant["checked"], self._variant["in_place"]
         reply: Message = {}
         steps: list[Step] = []
+        warm_up = self._warm_up_arguments(request["case"])
         with collection(on=False), watch.untimed(reply, "preparing", "beside"):
             batch = self._arguments(request["seeds"], request["case"])
 
@@ -181,6 +216,8 @@ class Calls:
             watched = int.from_bytes(self._random(4), "little") % len(batch)
             before = snapshot(batch[watched], lenient=True)
             with collection(on=False), watch.watching(request, reply) as stopped:
+                if warm_up:
+                    self._warm_up(loop, values, warm_up, self._devices[case])
                 seconds, results = self._time(loop, values, batch, self._devices[case], prepare, reply)
                 with watch.untimed(reply, "copying", "late"):
                     if checked:
@@ -188,6 +225,8 @@ class Calls:
                     if checked and in_place:
                         reply["left"] = self._copied(batch, "works in place on")
                 stopped()
+        if reply["late"] and not in_place and is_all_jax(results):
+            reply["late"] = 0  # JAX's own threads were copying the answers from the device
         if steps and (trained := steps[0].left()):
             reply["trained"] = self._copied([trained], "left")
         elif steps:
@@ -198,14 +237,16 @@ class Calls:
             self._devices[case] = sorted(torch.devices_of(results[0]))
         if torch and self._devices[case]:
             idle = functools.partial(loop.run, (), values)
-            reply["floor"] = self._floor = self._floor or torch.floor(idle, self._devices[case], watch.now)
+            reply["floor"] = torch.floor(idle, self._devices[case], watch.now, queued=loop in self._queued)
         elif self._reset:
             reply["apart"] = True
+        is_copied = checked and len(batch) == 1
+        answer = reply["answers"] if is_copied else snapshot(results[watched], lenient=True)
         return reply | {
             "seconds": seconds,
             "calls": len(batch),
             "size": len(before) + len(reply.get("answers", b"")) // len(batch),
-            "likeness": zlib.crc32(snapshot(results[watched], lenient=True), zlib.crc32(before)),
+            "likeness": zlib.crc32(answer, zlib.crc32(before)),
         }
 
     def reuses(self, request: Message) -> Message:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _LEAST_FLUSH = 256 << 20  # bytes
+_LONG_HOLD = 100  # flushes, which outlast the launching of any call short enough for it to matter
 _FLOOR_TRIES = 5
 
 
@@ -23,6 +24,7 @@ class Cuda:
         self._torch, self.tensor, self._zero = torch, torch.Tensor, torch.Tensor.zero_
         self.uses_cuda, self._synchronize = cuda.is_initialized, cuda.synchronize
         self._record, self._elapsed = cuda.Event.record, cuda.Event.elapsed_time
+        self._has_happened = cuda.Event.query
         self._count, self._has_context = cuda.device_count, getattr(torch._C, "_cuda_hasPrimaryContext", None)
         self._flushers: dict[int, Any] = {}
 
@@ -57,30 +59,58 @@ class Cuda:
             )
         self._zero(self._flushers[device])
 
-    def timed(
-        self, call: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]
-    ) -> tuple[float, Any]:
-        """Time one call, from a flushed L2 and an idle device until all streams are idle again.
+    def _hold(self, device: int, flushes: int) -> Any:
+        """Keep a device busy with flushes, and have all its streams wait. Return the event that frees them.
 
-        The host's span lies inside the events', so it wins only where an event has been tampered with.
+        Returns None where that cannot be done: with several devices in use, or a driver before CUDA 12.5.
         """
-        start, stop = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
-        stream = self._torch.cuda.current_stream(devices[0])
-        for device in devices:
+        if list(filter(self._has_context, range(self._count()))) != [device]:
+            return None
+        freed = self._torch.cuda.Event(enable_timing=True)
+        for _ in range(flushes):
             self._flush(device)
+        self._record(freed, self._torch.cuda.current_stream(device))
+        return freed if driver.hold_streams(freed.cuda_event) else None
+
+    def only_queues(self, call: Callable[[], object], devices: Sequence[int]) -> bool:
+        """Make a call while the device is held, and return whether it came back without waiting for that."""
+        freed = self._hold(devices[0], _LONG_HOLD)
+        call()
+        came_back = freed is not None and not self._has_happened(freed)
         self.finish()
-        self._record(start, stream)
+        return came_back
+
+    def timed(
+        self, call: Callable[[], object], devices: Sequence[int], clock: Callable[[], float], *, queued: bool
+    ) -> tuple[float, Any]:
+        """Time one call, from a flushed L2 until all streams are idle again.
+
+        A `queued` call is launched during the flush, as it would be behind a program's earlier kernels. It
+        takes as long as the device or the host does, whichever is longer. Any other starts on an idle device.
+        """
+        stream = self._torch.cuda.current_stream(devices[0])
+        stop = self._torch.cuda.Event(enable_timing=True)
+        self.finish()
+        if not (start := queued and self._hold(devices[0], 1)):
+            start, queued = self._torch.cuda.Event(enable_timing=True), False
+            for device in devices:
+                self._flush(device)
+            self.finish()
+            self._record(start, stream)
         began = clock()
         result = call()
+        returned = clock()
         self.finish()
-        on_host = clock() - began
+        on_host = (returned if queued else clock()) - began
         self._record(stop, stream)
         self.finish()
         return max(self._elapsed(start, stop) / 1000, on_host), result
 
-    def floor(self, idle: Callable[[], object], devices: Sequence[int], clock: Callable[[], float]) -> float:
+    def floor(
+        self, idle: Callable[[], object], devices: Sequence[int], clock: Callable[[], float], *, queued: bool
+    ) -> float:
         """Return the least seconds that device timing reports for an empty call."""
-        return min(self.timed(idle, devices, clock)[0] for _ in range(_FLOOR_TRIES))
+        return min(self.timed(idle, devices, clock, queued=queued)[0] for _ in range(_FLOOR_TRIES))
 
     def capture(self, *, on: bool) -> None:
         """Begin or end the range that nsys and ncu record."""
@@ -113,6 +143,15 @@ class _Driver:
                 self._library = self._library or ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
             elif sys.platform == "win32" and ctypes.windll.kernel32.GetModuleHandleW("nvcuda.dll"):
                 self._library = self._library or ctypes.WinDLL("nvcuda.dll")
+
+    def hold_streams(self, event: int) -> bool:
+        """Have all later work of the current context wait for an event. Return False if the driver cannot."""
+        if not hasattr(self._library, "cuCtxWaitEvent"):
+            return False
+        from ctypes import byref, c_void_p
+
+        self._library.cuCtxGetCurrent(byref(context := c_void_p()))
+        return not self._library.cuCtxWaitEvent(context, c_void_p(event))
 
     def finish(self) -> bool:
         """Wait for every device on which the process has a context. Return False if there is none."""
@@ -158,10 +197,22 @@ def _finish_jax() -> bool:
     return bool(pending)
 
 
+def is_all_jax(value: object) -> bool:
+    """Whether a value holds only JAX's arrays, which nothing can change once they are ready."""
+    jax: Any = sys.modules.get("jax")
+    leaves = jax.tree_util.tree_leaves(value) if hasattr(jax, "tree_util") else []
+    return bool(leaves) and all(isinstance(each, jax.Array) for each in leaves)
+
+
 driver = _Driver()
+
+
+def wait_for_cuda() -> bool:
+    """Wait until every CUDA device in use is idle. Return False if the process uses none."""
+    torch = cuda()
+    return bool(torch and torch.finish()) or driver.finish()
 
 
 def wait() -> bool:
     """Wait until every device in use is idle. Return False if there was nothing to wait for."""
-    torch = cuda()
-    return any([_finish_jax(), _finish_mps(), (torch and torch.finish()) or driver.finish()])
+    return any([_finish_jax(), _finish_mps(), wait_for_cuda()])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
+from .devices import wait_for_cuda
 from .loops import Loop
 from .state import State
 from .stopwatch import Stopwatch
@@ -49,6 +50,11 @@ class Repeated:
         """Time as many calls as a request asks for, and return the reply and the last result."""
         watch, calls, reply = self._watch, request["calls"], Message()
         with watch.watching(request, reply) as stopped:
+            if (
+                not self._is_new and wait_for_cuda()
+            ):  # a process that has waited launches its first kernel late
+                self.restore()
+                watch.time(self._loop, [self._turn], self._values)
             seconds, result = self._first_call() if self._is_new else (0.0, None)
             turns, self._is_new = itertools.repeat(self._turn, calls - self._is_new), False
             if self._state or request.get("apart"):

@@ -62,7 +62,9 @@ class Link:
             devices.driver.find()
 
     def send(self, message: Message) -> None:
-        """Send a reply."""
+        """Send a reply, which also says if the process uses a CUDA device."""
+        if "seconds" in message and devices.wait_for_cuda():
+            message = {**message, "on_cuda": True}
         self._socket.sendall(_protocol.encode(message, lambda each: self._dumps(each, PROTOCOL)))
 
 

@@ -96,7 +96,7 @@ def _describe(value: Any) -> tuple[object, ...]:
     if numpy and issubclass(kind, (numpy.ndarray, numpy.generic)):
         return _of_numpy(numpy, value)
     if torch and issubclass(kind, torch.tensor):
-        return ("array", "torch", *torch.copy(value))
+        return ("array", "torch", *torch.describe(value))
     if kind.__name__ in ("ArrayImpl", "PRNGKeyArray") and kind.__module__.startswith(("jax.", "jaxlib.")):
         return _of_jax(sys.modules["jax"], numpy, value)
     if kind is getattr(sys.modules.get("cupy"), "ndarray", None):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import sys
+from pickle import PickleBuffer
 
 from .faults import UnreadableError
 
@@ -28,8 +29,8 @@ class Torch:
         self._widen, self._address = tensor.float, tensor.data_ptr
         self._no_hooks = getattr(getattr(torch, "_C", None), "DisableTorchFunction", contextlib.nullcontext)
 
-    def copy(self, value: Any) -> tuple[object, ...]:
-        """Return a tensor's device, its dtype, the dtype of the stored elements, its shape and its bytes."""
+    def describe(self, value: Any) -> tuple[object, ...]:
+        """Return a tensor's device, its dtype, the dtype of the stored elements, its shape and its memory."""
         if type(value) not in self._plain:
             raise UnreadableError(
                 f"a {type(value).__name__}, a subclass of Tensor, which could do its work when it is read"
@@ -49,8 +50,11 @@ class Torch:
             stored = "float32" if name.startswith(_WIDENED) else name
             value = value if stored == name else self._widen(value)
             size = value.numel() * value.element_size()
-            data = bytes((self._byte * size).from_address(self._address(value))) if size else b""
-            return place, name, stored, tuple(value.shape), data
+            if not size:
+                return place, name, stored, tuple(value.shape), b""
+            memory = (self._byte * size).from_address(self._address(value))
+            memory.owner = value  # which must live until the bytes are pickled
+            return place, name, stored, tuple(value.shape), PickleBuffer(memoryview(memory).toreadonly())
 
 
 _found: list[Torch] = []
