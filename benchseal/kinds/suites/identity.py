@@ -23,6 +23,7 @@ class CheckoutPair:
         builds = [build_cache.last_build(project.checkouts[name]) for name in self._tops]
         first, last = (each.tracked if each else {} for each in builds)
         self.changed = sorted({name for name, _ in first.items() ^ last.items()})
+        self._has_same_names = first.keys() == last.keys()
         self._changed_folders = {str(folder) for name in self.changed for folder in Path(name).parents}
         self._digest = cache(self._hash)
 
@@ -53,11 +54,22 @@ class CheckoutPair:
 
         A folder that it listed must hold no change, since it may have used a file's name or size.
         """
-        used = self._names(
-            self._baseline, (seen.ran | seen.read | seen.updatable) - seen.written - {str(program)}
-        )
         listed = self._names(self._baseline, seen.listed)
-        return not any(map(self._differs, used)) and self._changed_folders.isdisjoint(listed)
+        return self._changed_folders.isdisjoint(listed) and not self._any_differs(seen, {str(program)})
+
+    def loads_the_same(self, seen: FileTrace, script: Path) -> bool:
+        """Whether the variant's worker would load what the baseline's was seen to, byte for byte.
+
+        A new or a removed file may change what an import finds. A trace without the script itself shows
+        that the runtime reads its sources unseen, as some versions of Node do through io_uring.
+        """
+        is_whole = os.path.realpath(script) in map(os.path.realpath, seen.read)
+        return self._run_alike and self._has_same_names and is_whole and not self._any_differs(seen, set())
+
+    def _any_differs(self, seen: FileTrace, apart: set[str]) -> bool:
+        """Whether a file that the baseline used, other than those `apart`, differs in the variant."""
+        used = (seen.ran | seen.read | seen.updatable) - seen.written - apart
+        return any(map(self._differs, self._names(self._baseline, used)))
 
     def differing_code(self, variant: str, seen: FileTrace) -> list[str]:
         """Return the paths of the programs and libraries that a variant used, and the other has otherwise."""

@@ -103,6 +103,11 @@ class CheckoutSite:
             merged.absorb(seen)
         return merged if purposes else None
 
+    def end_last_worker(self) -> FileTrace | None:
+        """Stop the worker that answered last, and return the files that it used if it was traced whole."""
+        (worker := self._workers.popitem()[1]).close()
+        return self._context.tracer.files_of(worker) if self._context.tracer else None
+
     def close(self) -> None:
         """Stop the workers. A later request starts a new one."""
         while self._workers:

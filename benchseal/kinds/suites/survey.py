@@ -56,6 +56,7 @@ class _Surveyor:
         self._listed = {name: self._list(site) for name, site in sites.items()}
         self._definitions = [list(self._changed_definitions(site)) for site in sites.values()]
         self._without_layouts: dict[str, list[str]] = {}  # benchmarks, by the cause
+        self._changed_scripts: set[Path] = set()
         # A reproduction measures what its original did.
         original = RunReader(context.run.folder).original.study if context.info.reproduces else None
         self._repeated = [str(case[BENCHMARK]) for case in original.cases] if original else None
@@ -174,6 +175,8 @@ class _Surveyor:
     def _is_unchanged(self, name: str) -> bool:
         """Whether a benchmark's program, and all that it reads, are the same in both revisions."""
         ours, theirs = (listed[name] for listed in self._listed.values())
+        if ours.script:
+            return self._loads_the_same(name, ours.script)
         if not (
             ours.program and theirs.program and self._pair.are_same_programs(ours.program, theirs.program)
         ):
@@ -183,6 +186,15 @@ class _Surveyor:
         if seen is None and not self._first_error(self._baseline, name):
             seen = site.files_used(name, ours.program)
         return seen is not None and self._pair.has_same_files(seen, ours.program)
+
+    def _loads_the_same(self, name: str, script: Path) -> bool:
+        """Whether an interpreted benchmark uses no file that has changed."""
+        if script in self._changed_scripts or self._first_error(self._baseline, name):
+            return False
+        seen = self._sites[self._baseline].end_last_worker()
+        if seen is None or not self._pair.loads_the_same(seen, script):
+            self._changed_scripts.add(script)  # its other benchmarks are spared a worker's start
+        return script not in self._changed_scripts
 
     def _sliced(self, name: str) -> SlicedBenchmark:
         """Size a benchmark's slices, and find how a difference in it can be checked again."""

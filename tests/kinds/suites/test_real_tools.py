@@ -141,7 +141,10 @@ def test_criterion(repo):
     _, times = refuted(repo)
     assert is_much_slower(times["sums/changed:long/work (1)"])
     assert not is_much_slower(times["sums/changed:long/set-up"])
-    assert times["sums/same:spin"]["verdict"] == "unchanged"
+    # One of criterion's dependencies, unicode-linebreak, generates its tables in an order left to chance.
+    programs = list(repo.parent.glob("work/checkouts/*/tree/target/release/deps/same-" + "[0-9a-f]" * 16))
+    first, second = (each.read_bytes() for each in programs)
+    assert (times["sums/same:spin"]["verdict"] == "unchanged") == (first == second)
 
 
 # `hot` runs the same code in both, but the second's objects have too many shapes for the JIT to specialise.
@@ -180,6 +183,10 @@ test('library', async ({ bench }) => {
 test.skip('later', () => {})
 """,
 }
+APART_JS = {
+    4: "import { bench } from 'vitest'\nbench('root', () => { Math.sqrt(2) })",
+    5: "import { test } from 'vitest'\ntest('root', ({ bench }) => bench('2', () => { Math.sqrt(2) }).run())",
+}
 
 
 @pytest.mark.parametrize("version", [4, 5])
@@ -195,10 +202,12 @@ def test_vitest_shows_a_regression_in_the_jit_and_one_in_garbage_collection(repo
         "package.json": json.dumps(manifest),
         ".npmrc": "ignore-scripts=true",
         "a.bench.js": BENCH_JS[version],
+        "apart.bench.js": APART_JS[version],
     }
     commit(repo, files | {"library.js": f"const WORSE = false{LIBRARY_JS}"})
     put(repo, {"library.js": f"const WORSE = true{LIBRARY_JS}"})
     _, times = refuted(repo)
+    assert [times.pop(name)["verdict"] for name in list(times) if "apart" in name] == ["unchanged"]
     assert set(times) == {"a.bench.js > library > jit", "a.bench.js > library > gc"}
     assert all(map(is_much_slower, times.values())), times
 

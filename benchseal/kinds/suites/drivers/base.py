@@ -44,11 +44,13 @@ class Benchmark:
 
     name: str  # unique in the suite, and the same in every revision
     # The compiled program that runs it. Where both revisions' programs, and the files that they then read,
-    # have the same bytes, it is `unchanged`. None for interpreted code, which is always measured.
+    # have the same bytes, it is `unchanged`. None for interpreted code.
     program: Path | None = None
     # Whatever else the driver needs in order to run it. It is stored, so paths count from `Site.folder`.
     address: Mapping[str, str] = field(default_factory=dict)
     source: str | None = None  # a hash of its own code, if the tool gives one. See also `Driver.definitions`
+    # The file that a worker loads it from. Where all that the worker reads is the same, it is `unchanged`.
+    script: Path | None = None
 
 
 class Length(NamedTuple):

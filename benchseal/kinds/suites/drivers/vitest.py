@@ -76,7 +76,8 @@ class VitestDriver(Driver):
             name = " > ".join(filter(None, [project, row["file"], *row["titles"]]))
             uses[name] += 1
             address = {key: str(row.get(key, "")) for key in ("project", "file", "test", "call", "index")}
-            yield Benchmark(name if uses[name] == 1 else f"{name} #{uses[name]}", address=address)
+            name = name if uses[name] == 1 else f"{name} #{uses[name]}"
+            yield Benchmark(name, address=address, script=site.folder / row["file"])
 
     def definitions(self, folder: Path, path: PurePosixPath) -> Iterable[Definition]:
         return (

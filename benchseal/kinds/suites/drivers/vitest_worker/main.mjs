@@ -20,10 +20,11 @@ process.env.TEST = process.env.VITEST = 'true' // as its command line does
 process.env.NODE_ENV ??= 'test'
 
 const { createVitest } = await import(new URL('dist/node.js', pathToFileURL(manifest)))
+// No caches: their files differ between checkouts, so no benchmark would be seen as unchanged.
 const options = { watch: false, cache: false, coverage: { enabled: false }, fileParallelism: false }
 const vitest = await (major < 5
   ? createVitest('benchmark', { ...options, benchmark: { reporters: [{}] } })
-  : createVitest({ ...options, benchmarkOnly: true, reporters: [{}] }))
+  : createVitest({ ...options, benchmarkOnly: true, fsModuleCache: false, reporters: [{}] }))
 const beside = (name) => fileURLToPath(new URL(name, import.meta.url))
 for (const { config } of vitest.projects) {
   config.testTimeout = 0 // a test lasts for as long as it is measured
