@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchseal.errors import BenchsealError
 from benchseal.flows.retries import progress_key
-from benchseal.history.records import CampaignNight, Night
+from benchseal.history.night_records import CampaignNight, Night
 from benchseal.records import now
 from benchseal.schemas.result import FailOn
 from benchseal.store.folder import Store

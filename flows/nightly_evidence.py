@@ -14,8 +14,8 @@ from benchseal.flows.backlog import skip_if_backlogged
 from benchseal.flows.campaign import run_in_flow
 from benchseal.flows.forms import form_flow
 from benchseal.flows.night_progress import NightProgress
+from benchseal.history.night_records import CampaignNight, Night
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
-from benchseal.history.records import CampaignNight, Night
 from benchseal.runner.job import Job
 from benchseal.schemas.result import FailOn, Result
 from benchseal.store.lookup import open_store

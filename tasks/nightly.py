@@ -7,16 +7,9 @@ from prefect import get_run_logger
 from prefect.events import emit_event
 
 from benchseal.errors import BenchsealError
+from benchseal.history.night_records import CampaignNight, Night
 from benchseal.history.overview_page import OVERVIEW_PAGE
-from benchseal.history.records import (
-    CampaignNight,
-    History,
-    Night,
-    Step,
-    by_cause,
-    describe_cause,
-    sort_by_importance,
-)
+from benchseal.history.records import History, Step, by_cause, describe_cause, sort_by_importance
 from benchseal.history.trend import read_history
 from benchseal.schemas import documents
 from benchseal.store.folder import Store

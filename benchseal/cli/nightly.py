@@ -8,8 +8,8 @@ from benchseal.cli.history import STYLES, show_regressions
 from benchseal.cli.options import Accept, Json, StoreOption, Verbose
 from benchseal.cli.run import Direct, FailOnOption, require_prefect
 from benchseal.errors import InputError, OperationError
+from benchseal.history.night_records import Night
 from benchseal.history.nightly import BISECT_SECONDS, UPDATE_SECONDS, run_night
-from benchseal.history.records import Night
 from benchseal.output.terminal import console
 from benchseal.output.terminal.progress import TerminalProgress
 from benchseal.process.signals import signals_as_interrupts

@@ -20,14 +20,8 @@ from benchseal.history.acceptance import apply_trailers
 from benchseal.history.backfill_nights import continue_backfills
 from benchseal.history.commit_checks import CommitChecker
 from benchseal.history.exclusions import read_runs
-from benchseal.history.records import (
-    CONFIRMS_LABEL,
-    NIGHT_LABEL,
-    CampaignNight,
-    ExcludedFigure,
-    Night,
-    why_left_out,
-)
+from benchseal.history.night_records import CampaignNight, Night
+from benchseal.history.records import CONFIRMS_LABEL, NIGHT_LABEL, ExcludedFigure, why_left_out
 from benchseal.history.series import excluded_figures
 from benchseal.machine.lock import lock_folder, machine_lock
 from benchseal.masking import Masker

@@ -5,14 +5,8 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from benchseal.history.records import (
-    CampaignNight,
-    History,
-    ListedRun,
-    MissedNights,
-    Regression,
-    SeriesSubject,
-)
+from benchseal.history.night_records import CampaignNight
+from benchseal.history.records import History, ListedRun, MissedNights, Regression, SeriesSubject
 from benchseal.history.trend import read_history
 from benchseal.records import DamagedError, NewerFormatError, Record, Versioned, now
 from benchseal.store.folder import Store

@@ -7,7 +7,7 @@ from pathlib import Path
 from benchseal.bundle import source_cache
 from benchseal.errors import InputError
 from benchseal.history.exclusions import read_runs
-from benchseal.history.records import PruneDecision, PruneResult
+from benchseal.history.prune_records import PruneDecision, PruneResult
 from benchseal.history.trend import campaign_folder
 from benchseal.messages import Message
 from benchseal.output.summaries import is_alive, write_summary

@@ -36,10 +36,10 @@ DOCUMENTS = {
     "loop finish": ("loop.records:Finish", ""),
     "history NAME": ("history.records:History", ""),
     "history": ("history.overview:Overview", ""),
-    "nightly": ("history.records:Night", ""),
+    "nightly": ("history.night_records:Night", ""),
     "accept": ("history.acceptance:AcceptResult", ""),
     "publish": ("history.publishing:Publication", ""),
-    "prune": ("history.records:PruneResult", ""),
+    "prune": ("history.prune_records:PruneResult", ""),
 }
 # The commands that print a few keys, and have no record for them.
 SMALL_DOCUMENTS = {
