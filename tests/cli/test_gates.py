@@ -4,12 +4,10 @@ from xml.etree.ElementTree import fromstring
 
 import campaigns
 import pytest
-from support import cli, cli_json
+from support import cli, cli_json, optional_module
 
 from benchseal.bundle.export import export_text
 from benchseal.cli.inline_campaign import with_budget
-from benchseal.flows import campaign as campaign_flow
-from benchseal.flows import nightly_evidence as nightly_flow
 from benchseal.history.nightly import run_night
 
 pytestmark = pytest.mark.slow
@@ -62,5 +60,9 @@ def test_a_variant_that_fails_in_a_measurement_fails_a_run_and_a_night_without_c
     assert len(fromstring(export_text(job.run, "junit")).findall(".//failure")) == 1
     night = run_night([file], store=tmp_path / "nights")
     assert (night.exit_code(), night.campaigns[0].outcome) == (1, "a variant failed")
+    optional_module("prefect")
+    from benchseal.flows import campaign as campaign_flow
+    from benchseal.flows import nightly_evidence as nightly_flow
+
     states = [campaign_flow._final_state(result, job, "undecided"), nightly_flow._final_state(night)]
     assert [(each.is_failed(), each.name) for each in states] == [(True, "VariantFailed")] * 2

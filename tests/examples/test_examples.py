@@ -77,11 +77,15 @@ def shortened_llama(tmp_path, blocks):
 
 def test_llama_bench_is_tuned_and_compared(tmp_path):
     tool("llama-bench")
-    result = run(shortened_llama(tmp_path, 6), "bench.toml", model=gguf_model(), prompt=2)
+    folder = shortened_llama(tmp_path, 6)
+    # With so short a prompt, the example's own sizes would tie, and tuning would take all its time.
+    text = (folder / "bench.toml").read_text(encoding="utf-8").replace("[8, 64]", "[1, 8]")
+    (folder / "bench.toml").write_text(text, encoding="utf-8")
+    result = run(folder, "bench.toml", model=gguf_model(), prompt=8)
     (comparison,) = result["comparisons"]
     assert comparison["low"] <= comparison["speedup"] <= comparison["high"]
     tuned = next(each for each in result["measurements"] if each["variant"] == "batched")
-    assert (tuned["unit"], tuned["config"]["ubatch"] in (8, 64)) == ("tokens/s", True)
+    assert (tuned["unit"], tuned["config"]["ubatch"] in (1, 8)) == ("tokens/s", True)
 
 
 def test_two_llama_servers_are_compared(tmp_path):

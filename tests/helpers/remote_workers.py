@@ -1,6 +1,6 @@
 """Real process workers that share only the Prefect server and MinIO with the tests, for a whole session.
 
-    from remote_workers import lab  # noqa: F401
+    from remote_workers import lab, lab_of_the_module  # noqa: F401
 
 `lab.env` is a sender's environment, with the store. `lab.worker(NAME, POOL)` starts a worker unless it is
 running. Where the tests run as root, each is another user with its own host name and machine id, and sees
@@ -171,6 +171,11 @@ class Lab:
         """Do to a worker and its runs what a power cut does. Asking for it again restarts it."""
         kill_all(worker.process)
 
+    def kill_workers(self):
+        for worker in self._workers.values():
+            if worker.process.poll() is None:
+                self.kill(worker)
+
 
 @functools.cache
 def shared():
@@ -180,9 +185,16 @@ def shared():
     return Lab(stack)
 
 
+@pytest.fixture(scope="module")
+def lab_of_the_module():
+    """Each worker asks the server for work every second, which would slow all the tests that follow."""
+    yield shared()
+    shared().kill_workers()
+
+
 @pytest.fixture
-def lab(monkeypatch):
+def lab(lab_of_the_module, monkeypatch):
     """The shared lab. This process can open its store too."""
-    for name, value in shared().s3.items():
+    for name, value in lab_of_the_module.s3.items():
         monkeypatch.setenv(name, value)
-    return shared()
+    return lab_of_the_module

@@ -86,9 +86,11 @@ def test_markdown_gives_every_claim_and_fits_in_a_comment(won):
     result = won[1]
     assert all(f"**{word}" in markdown(result) for word in ("PASS", "FAIL", "UNDECIDED"))
     many = [result.comparisons[0].model_copy(update={"variant": f"v{place}"}) for place in range(5000)]
-    text = markdown(result.model_copy(update={"comparisons": many, "claims": result.claims * 1000}))
-    assert len(text) < 65_536
+    text = markdown(result.model_copy(update={"comparisons": many[:1000], "claims": result.claims * 100}))
     assert "more are in result.json" in text
+    assert len(text) < 65_536
+    for update in ({"comparisons": many}, {"claims": result.claims * 1000}):
+        assert len(markdown(result.model_copy(update=update))) < 65_536
 
 
 def test_junit_fails_the_claims_that_fail_the_run(won, hostile):

@@ -1,1 +1,1 @@
-from remote_workers import lab  # noqa: F401
+from remote_workers import lab, lab_of_the_module  # noqa: F401
