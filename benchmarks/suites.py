@@ -146,10 +146,9 @@ def measure(name: str, folder: Path, runs: int, rows: list[str]) -> None:
     for words in (["init", "-qb", "main"], ["add", "-A"], ["commit", "-qm", "Start"]):
         quietly(["git", "-c", "user.name=bench", "-c", "user.email=bench@example.com", *words], folder)
     with drifting_load():
-        seconds = None
-        if whole := report_verdicts(name, tool, folder, runs, rows):
-            one = changes(tool, folder, runs if "one" in rows else 0, 1, plant=False)
-            seconds = report_times(name, whole, [each for _, each in one])
+        whole = report_verdicts(name, tool, folder, runs, rows)
+        one = [each for _, each in changes(tool, folder, runs if "one" in rows else 0, 1, plant=False)]
+        seconds = report_times(name, whole, one) if whole else None
         if "peer" in rows:
             report_peer(name, tool, folder, seconds)
     if "figures" in rows:
