@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.md"
 FINISHED = HERE.parent / "build" / "bench-finished.txt"  # the commands of an unfinished pass
 
-# What `make bench` runs: the real runs of docs/performance.md. Each has the machine to itself.
+# What `make bench` runs: the chief real runs of docs/performance.md, within an hour. Each has the machine to itself.
 MAIN = [
     "time_to_verdict",
     "drifting_load",
@@ -31,7 +31,6 @@ MAIN = [
     "function_times",
     "functions_under_load",
     "suites go",
-    "suites google_benchmark",
     "bisection",
     "backfill 1 1",
     "capacity 1",
@@ -57,6 +56,7 @@ OTHERS = [
     "lockstep",
     "lockstep_footprints",
     "explain",
+    "suites google_benchmark",
     "suites criterion",
     "suites vitest",
     "pytest_suite",

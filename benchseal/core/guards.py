@@ -29,6 +29,7 @@ _UNTESTED_BLOCKS = 10  # among very many variants, not all can follow themselves
 _MEAN_MISS = 0.005
 _STALL_FACTOR = 3  # a stall is this many times the largest excess that the other variant had
 _ROUGHLY_ALIKE = 0.25  # the lengths of replies, for a metric that is taken per token
+_USUAL_LAYOUT = math.log(1.1)  # what moving a program's code often costs, or gains
 _STALE_GAP = 0.2  # of the blocks; file times tick coarsely, so a few rewrites go unseen
 
 
@@ -44,6 +45,7 @@ class Guards:
     balanced: Floats | None = None  # the log-ratios of sets of layouts, whose blocks are meant to differ
     solo: SoloCheck | None = None
     bounds: frozenset[Bound] = frozenset()  # the ways in which the speedup is only a bound
+    only_as_built: bool = False  # the programs differ, and could not be tried in other layouts
 
     @classmethod
     def of(cls, found: Sequence[Estimate], margin: float, comparisons: int) -> Self:
@@ -74,6 +76,11 @@ class Guards:
         return None
 
     @property
+    def may_be_layout(self) -> Reason | None:
+        """The objection that where the linker put the code could be all of the difference, if it could."""
+        return Reason("may-be-layout") if self.only_as_built and abs(self.centre) < _USUAL_LAYOUT else None
+
+    @property
     def leaning(self) -> Verdict:
         """The verdict that the estimate would give if it were exact."""
         return verdict_of(LogInterval(self.centre, self.centre, self.centre), self.margin)
@@ -82,9 +89,9 @@ class Guards:
         """Return the first guard's objection to a verdict, or None."""
         edge = math.log1p(self.margin)
         if verdict == "faster":
-            return self.against_win(edge, 1, statistic)
+            return self.against_win(edge, 1, statistic) or self.may_be_layout
         if verdict == "slower":
-            return self.bias(-edge, -1)
+            return self.bias(-edge, -1) or self.may_be_layout
         if verdict == "inconclusive":
             carried = (
                 Reason("carry-over", figure=math.exp(self._without_carry_over or 0))
@@ -113,7 +120,7 @@ class Guards:
             return self.unequal_work(line, -1)
         if self._without_carry_over is not None and self._without_carry_over < line:
             return self.unequal_work(line, -1) or self.solo_disagrees
-        return self.bias(line, -1)
+        return self.bias(line, -1) or self.may_be_layout
 
     def bias(self, line: float, side: int) -> Reason | None:
         """Object if the figure itself is wrong, which stands against a loss as much as against a win."""

@@ -51,7 +51,7 @@ from benchseal.core.sample_findings import (
     without_accepted,
 )
 from benchseal.core.sets import values_by_set
-from benchseal.core.study import Bound, Claim, Scale, Study, case_id, covers
+from benchseal.core.study import BENCHMARK, Bound, Claim, Scale, Study, case_id, covers
 from benchseal.core.suites import unmeasured_comparisons
 from benchseal.core.tally import Tally, completed_replicates
 from benchseal.core.trials import ReplicateAttempt
@@ -254,6 +254,9 @@ class _Judge:
             )
         if reason.code in INTERVAL_REASONS:
             guards = Guards.of(list(found.values()), study.margin, self._sharing)
+            guards.only_as_built = bool(
+                study.suite and subject.case.get(BENCHMARK) in study.suite.only_as_built
+            )
             # Two modes, or carry-over, can part the replicates, and are then the better explanation.
             judged = guards.leaning if reason.code == "replicates-disagree" else verdict
             self._note_failed_checks(guards, judged, subject, variant)

@@ -18,6 +18,8 @@ from benchseal.core.rank_statistics import Floats
 from benchseal.core.student import trimmed_mean, weighted_sum
 from benchseal.core.study import Study
 
+_BIASING = ("carry-over", "unequal-work", "may-be-layout")  # such a member leaves the mean without a verdict
+
 
 def mean_across_cases(study: Study, members: Sequence[tuple[Subject, Estimate]]) -> LogInterval | None:
     """Estimate the mean across cases in one replicate, or return None if too few blocks are common.
@@ -68,7 +70,7 @@ def overall_means(study: Study, compared: Sequence[JudgedComparison]) -> Iterato
         verdict = verdict_of(interval, study.margin)
         codes = [each.row.reason.code for each in suite if each.row.reason.code not in INTERVAL_REASONS]
         codes += ["mean-disagrees"] if _stalls_undo(study, members, verdict) else []
-        biased = any(each.row.reason.code in ("carry-over", "unequal-work") for each in members)
+        biased = any(each.row.reason.code in _BIASING for each in members)
         code = {"equivalent": "within-margin", "inconclusive": "too-wide"}.get(verdict, "beyond-margin")
         if codes and (verdict != "slower" or biased):
             verdict, code = "inconclusive", codes[0]

@@ -141,6 +141,7 @@ class SuitePlan:
 
     unmeasured: Sequence[Unmeasured] = ()
     rechecks: Sequence[Recheck | None] = ()  # for each case
+    only_as_built: Sequence[str] = ()  # the benchmarks whose machine code differs, and can have no layouts
     layouts: Count = 0  # the most that are made of a program, for both replicates
 
 

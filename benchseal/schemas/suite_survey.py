@@ -22,6 +22,7 @@ class SlicedBenchmark(Record):
     allocated: int | None = None  # the bytes of an iteration, in the revision that has more
     counts: list[str] = []  # the metrics beside time that its tool gives
     recheck: Recheck | None = None
+    only_as_built: bool = False  # its machine code differs, and cannot be linked in other layouts
     copies: dict[str, BenchmarkCopy]  # by variant
 
 

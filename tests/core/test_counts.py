@@ -1,5 +1,6 @@
 """Counts, zero included, and the rules for suites."""
 
+import dataclasses
 import random
 import sys
 
@@ -163,3 +164,24 @@ def test_a_benchmark_right_on_its_limit_does_not_use_up_a_suites_time():
     run, loss = suite_gate(machine, 6, soft_limit=2, claim_limit=1000)
     assert loss < 0.1
     assert max(looks[-1] for looks in run.looks) < 60
+
+
+@pytest.mark.parametrize(
+    ("loss", "as_built", "status"),
+    [(0.05, ["A", "B"], "undecided"), (0.2, ["A", "B"], "refuted"), (0.05, [], "refuted")],
+)
+def test_a_loss_that_layout_could_explain_does_not_fail_a_suite_that_has_no_layouts(loss, as_built, status):
+    machine = simulation.Machine(
+        random.Random(0), simulation.speedup(1 / (1 + loss), 0.05), simulation.normal(0.01)
+    )
+    gate = [Claim("new", "wall", {}, no_worse_than=0.03, statistic="median")]
+    suite = SuitePlan(rechecks=[None] * 2, only_as_built=as_built, layouts=256)
+    study = simulation.study(2, gate, suite=suite, soft_limit=5, claim_limit=180)
+    study = dataclasses.replace(study, cases=[{"benchmark": name} for name in "AB"])
+
+    (claim,) = simulation.simulate(study, machine).judgement.claims
+
+    assert claim.keys["status"] == status
+    if status == "undecided":
+        assert (claim.reason.code, claim.keys["blocked"]) == ("may-be-layout", False)
+        assert 1 / claim.keys["worst"] - 1 < 0.1

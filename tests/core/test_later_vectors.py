@@ -133,6 +133,7 @@ def test_another_row_of_rules_changes_a_recorded_result(monkeypatch, rules, vect
             "verdicts/suite-rechecks-processes",
         ),
         ("scheduler._BLOCKS_TO_BOUND", 0, "verdicts/suite-unbounded"),
+        ("guards.Guards.may_be_layout", None, "verdicts/suite-may-be-layout"),
         ("absolute_claims.absolute_status", returning("holds"), "verdicts/limits"),
         (
             "observations.DetailedObservations.speedup_bounds",

@@ -169,6 +169,7 @@ class SuiteKind(Kind):
                 plan,
                 unmeasured=survey.unmeasured,
                 rechecks=[each.recheck for each in survey.measured],
+                only_as_built=[each.name for each in survey.measured if each.only_as_built],
                 layouts=max(FEWEST_LAYOUTS, wanted + -wanted % (2 * LAYOUTS_PER_SET)),
             )
         scales = {**study.scales, TIME: dataclasses.replace(study.scales[TIME], has_outliers=True)}

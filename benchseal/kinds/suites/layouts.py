@@ -69,21 +69,22 @@ class LazyLayouts:
     def obstacle(self, files: Files) -> str | None:
         """Say why these files cannot be given layouts in good time, or return None if they can."""
         paths = self._paths(files)
+        every = [(variant, path) for variant, own in paths.items() for path in own]
+        room = self._context.campaign.limit("measurement") / 2
+        if self._context.campaign.measure.layouts is None:
+            room = min(room, _MOST_SECONDS)
         try:
-            for variant, own in paths.items():
-                for path in own:
-                    # Only a whole set shows whether padding can move the code. Go's linker always can.
-                    if not self._replay(variant, path).link.is_go:
-                        self._set(paths, variant, path, 0)
+            replays = [self._replay(*each) for each in every]
+            if _LINKS * sum(self._seconds[path] for _, path in every) > room:
+                return f"linking would take over {duration(room)}"
+            for replay, (variant, path) in zip(replays, every, strict=True):
+                # Only a whole set shows whether padding can move the code. Go's linker always can.
+                if not replay.link.is_go:
+                    self._set(paths, variant, path, 0)
         except NoLayoutsError as error:
             return str(error)
         except LayoutTimeoutError:
             raise self._context.clock.out_of_time("while it tried a layout") from None
-        seconds = _LINKS * sum(self._seconds[path] for own in paths.values() for path in own)
-        is_asked = self._context.campaign.measure.layouts is not None
-        room = self._context.campaign.limit("measurement") / 2
-        if seconds > (room if is_asked else min(room, _MOST_SECONDS)):
-            return f"linking would take over {duration(room if is_asked else min(room, _MOST_SECONDS))}"
         return None
 
     def _set(self, paths: Files, variant: str, path: str, number: int) -> list[Path]:

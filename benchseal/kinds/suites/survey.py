@@ -228,6 +228,7 @@ class _Surveyor:
                 if all(getattr(each, key) is not None for each in best.values())
             ],
             recheck="processes" if has_workers else "layouts" if relinked else None,
+            only_as_built=any(name in each for each in self._without_layouts.values()),
             copies={
                 variant: BenchmarkCopy(
                     seconds=best[variant].seconds,

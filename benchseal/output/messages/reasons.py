@@ -151,6 +151,11 @@ def _of_guard(reason: Reason, row: Comparison, scale: Scale, advice: Advice) -> 
             meant = advice.words(Message("statistic.median"))
             subject = "it" if reason.who != "baseline" else other
             return f"{who} has stalls that undo its median: on average, {subject} is {means}{meant}"
+        case "may-be-layout", _:
+            return (
+                "it differs by under a tenth, which code layout alone can cause, and no other layout could "
+                "be tried; see the warning for the cause"
+            )
         case "only-a-bound", _:
             return "the figures are only bounds, so the difference is not known"
         case "unequal-work", "reply_tokens" | "streamed_tokens":
