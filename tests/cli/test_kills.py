@@ -72,7 +72,7 @@ def killed(folder, arguments, point, stages=(3, 1, 0, 1, 2, 4, 1, 5)):
 def finished(folder, arguments):
     """As a user would go on: with `resume`, then `retry`, or with the same command if it made no run."""
     if not runs(folder):
-        cli(*arguments, cwd=folder)
+        assert subprocess.run([*BENCHSEAL, *arguments], cwd=folder).returncode in (0, 1)  # a gate may fail
     (run,) = runs(folder)
     recorded = {path.read_bytes() for path in run.data.rglob("samples.jsonl")}
     job = benchseal.reopen(run.folder)
