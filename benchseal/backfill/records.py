@@ -135,8 +135,10 @@ class Backfill(Versioned):
             ends = {commit for each in series.steps for commit in (each.parent, each.commit)}
             if not measured or not ends <= measured <= self.places().keys():
                 raise ValueError("the commits, points and steps do not belong together")
-            if not all(usable(each.ratio) for each in (*series.points, *series.steps)):
-                raise ValueError("a ratio is out of range")
+            ratios = (*series.points, *series.steps)
+            optional = [series.reference_value, *(end for each in ratios for end in (each.low, each.high))]
+            if not all(map(usable, [*(each.ratio for each in ratios), *filter(None, optional)])):
+                raise ValueError("a figure is out of range")
         return self
 
     def places(self) -> dict[str, int]:

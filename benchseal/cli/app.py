@@ -145,6 +145,9 @@ def _run(arguments: list[str]) -> int:
                 3,
                 arguments,
             )
+        if isinstance(error, ValueError) and str(error).startswith("embedded null"):
+            cause = "A name or an id has a NUL character in it, so the file that it came from is damaged."
+            return _fail(f"{cause} Put back an earlier copy of that file.", 3, arguments)
         # Python's own exit code for a crash is 1, which callers would read as "the answer is no".
         sys.excepthook(type(error), error, error.__traceback__)
         return _fail(f"This is a bug in benchseal; please report it: {error!r}", 3, arguments)

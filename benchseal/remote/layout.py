@@ -126,7 +126,10 @@ class PackageFolder:
         package, top = self._package, self.top.as_posix()
         if any(TOP in each for each in strings(package.campaign)) and would_need_quotes(TOP, top):
             raise InputError(Message("folder-name-unsafe", folder=top))
-        document = Moves({TOP: top}, package.campaign.get("variants", ())).document(package.campaign)
+        variants = package.campaign.get("variants")  # not yet validated
+        document = Moves({TOP: top}, variants if isinstance(variants, dict) else ()).document(
+            package.campaign
+        )
         if roots := [str(self._path(each) if each else self.top) for each in package.import_roots]:
             search_path = os.pathsep.join(filter(None, [*roots, os.environ.get("PYTHONPATH")]))
             document["env"] = {"PYTHONPATH": escape(search_path), **document.get("env", {})}

@@ -36,12 +36,19 @@ def places(run):
     return {each: keys for each, keys in found.items() if keys}
 
 
+def figures(result):
+    """Why a case was measured solo is the pilot's own sentence, which nothing can be checked against."""
+    document = result.document()
+    document["comparisons"] = [each | {"mode_reason": None} for each in document["comparisons"]]
+    return [document[part] for part in FIGURES]
+
+
 @cache
 def unedited_figures(run):
     """The sealed figures, which `verify` confirms, with today's sentences and keys."""
     found = benchseal.verify(run)
     assert found.ok
-    return [found.result.document()[part] for part in FIGURES]
+    return figures(found.result)
 
 
 def forge(run, name, original):
@@ -74,8 +81,7 @@ def test_an_edit_is_a_finding_or_leaves_a_run_that_opens_with_the_same_figures(
     assert found.checks["files"] == "passed"
     if not found.ok:
         return
-    recomputed = found.result.document()
-    assert [recomputed[part] for part in FIGURES] == unedited_figures(original)
+    assert figures(found.result) == unedited_figures(original)
     with contextlib.suppress(benchseal.BenchsealError), open_run(run, None) as opened:
         write_report(opened.run, scratch / "report.html")
         for kind in KINDS.keys() - {"archive"}:

@@ -172,3 +172,16 @@ def test_a_suites_settings(unchanged_module, others, key, value, encoding):
     settings = {name: each for name, each in (others | {key: value}).items() if each is not GONE}
     (unchanged_module / "benchseal.toml").write_text(toml_of(settings), encoding)
     assert call("suite", cwd=unchanged_module, expect=ANY).returncode in (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("original", "pattern", "path", "value", "command"),
+    [
+        ("sent_job", ".sent/parts/*.json", (0, "run_id"), "\0", ["prune", "--keep-last", "1"]),
+        ("history", "*/.backfills/*.json", (0, "series", 0, "points", 3, "low"), 1e308, ["history", "tiny"]),
+    ],
+)
+def test_damage_that_only_a_long_search_finds(request, original, pattern, path, value, command):
+    folder = fresh_copy(request.getfixturevalue(original))
+    edit(min(folder.glob(f".benchseal/{pattern}")), path, value)
+    assert "damaged" in call(*command, cwd=folder, expect=ANY).stderr

@@ -62,7 +62,7 @@ def find_suite(here: Path, paths: Sequence[str], tool: str | None) -> FoundSuite
 def _existing(here: Path, given: str, repository: Repository) -> Path:
     """Return the path that a word names. Go's `./parser/...` means what `./parser` does."""
     path = (here / given.removesuffix("...")).resolve()
-    if not path.exists():
+    if not os.path.exists(path):
         raise InputError(f"There is no {given} in {here}. Name a folder or a file that holds benchmarks.")
     if not path.is_relative_to(repository.top):
         raise InputError(f"{given} is outside the repository {repository.top}. Run benchseal from its own.")
