@@ -22,7 +22,7 @@ HERE = Path(__file__).resolve().parent
 RESULTS = HERE / "results.md"
 FINISHED = HERE.parent / "build" / "bench-finished.txt"  # the commands of an unfinished pass
 
-# What `make bench` runs: the chief real runs of docs/performance.md, within an hour. Each has the machine to itself.
+# What `make bench` runs, within an hour: the chief real runs. Each has the machine to itself.
 MAIN = [
     "time_to_verdict",
     "drifting_load",
