@@ -77,7 +77,7 @@ class Guards:
 
     @property
     def may_be_layout(self) -> Reason | None:
-        """The objection that where the linker put the code could be all of the difference, if it could."""
+        """The objection that a difference is small enough to come from code layout, which was not varied."""
         return Reason("may-be-layout") if self.only_as_built and abs(self.centre) < _USUAL_LAYOUT else None
 
     @property

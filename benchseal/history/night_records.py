@@ -48,7 +48,7 @@ class CampaignNight(Record):
     """The checks that failed, whether or not that was accepted."""
 
     def with_regressions(self, regressions: Sequence[Regression], began: str) -> Self:
-        """Return the night that `began` at this time, with what its campaign's history says still stands."""
+        """Return a copy with the standing regressions, and those accepted since the night `began`."""
 
         def is_raised(alert: Step, regression: Regression) -> bool:
             step = regression.step

@@ -277,7 +277,7 @@ class PhaseStatus(RunRecord):
 
     @property
     def first_devices(self) -> DeviceState | None:
-        """The GPUs before the phase, or after it where only the phase showed that one is used."""
+        """The earliest record of the GPUs. Without `gpu = true`, there is one only after the phase."""
         return self.devices.get("before") or self.devices.get("after")
 
     @property

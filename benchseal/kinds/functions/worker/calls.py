@@ -182,15 +182,15 @@ class Calls:
 
     def _warm_up(self, loop: Loop, values: list[Any], batch: list[Arguments], devices: list[int]) -> None:
         """Make the untimed calls before a batch on a GPU, and note if the function only queues work there."""
-        until = self._watch.now() + _WARM_UP_SECONDS
+        began = self._watch.now()
         if (torch := cuda()) and devices and loop not in self._queued:
             self._call_reset()
             if torch.only_queues(functools.partial(loop.run, batch, values), devices):
                 self._queued.add(loop)
-            until = self._watch.now() + _WARM_UP_SECONDS
+            began = self._watch.now()  # the device was held for longer than a warm-up lasts
         else:
             self._time(loop, values, batch, devices, self._call_reset, {})
-        while not self._variant["in_place"] and self._watch.now() < until:
+        while not self._variant["in_place"] and self._watch.now() < began + _WARM_UP_SECONDS:
             self._time(loop, values, batch, devices, self._call_reset, {})
 
     def batch(self, request: Message) -> Message:

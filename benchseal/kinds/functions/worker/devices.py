@@ -39,6 +39,10 @@ class Cuda:
             return set().union(*(self.devices_of(each, depth - 1) for each in inner))  # type: ignore[attr-defined]
         return set()
 
+    def _in_use(self) -> list[int]:
+        """Return the devices on which the process has a context."""
+        return list(filter(self._has_context, range(self._count())))
+
     def finish(self) -> bool:
         """Wait for every stream of every device that the process uses. Return False if CUDA is not in use.
 
@@ -46,7 +50,7 @@ class Cuda:
         """
         if not self.uses_cuda():
             return False
-        for device in filter(self._has_context, range(self._count())):
+        for device in self._in_use():
             self._synchronize(device)
         return True
 
@@ -64,7 +68,7 @@ class Cuda:
 
         Returns None where that cannot be done: with several devices in use, or a driver before CUDA 12.5.
         """
-        if list(filter(self._has_context, range(self._count()))) != [device]:
+        if self._in_use() != [device]:
             return None
         freed = self._torch.cuda.Event(enable_timing=True)
         for _ in range(flushes):

@@ -50,9 +50,8 @@ class Repeated:
         """Time as many calls as a request asks for, and return the reply and the last result."""
         watch, calls, reply = self._watch, request["calls"], Message()
         with watch.watching(request, reply) as stopped:
-            if (
-                not self._is_new and wait_for_cuda()
-            ):  # a process that has waited launches its first kernel late
+            # A process that has waited launches its first kernel late, so one untimed call comes first.
+            if not self._is_new and wait_for_cuda():
                 self.restore()
                 watch.time(self._loop, [self._turn], self._values)
             seconds, result = self._first_call() if self._is_new else (0.0, None)
